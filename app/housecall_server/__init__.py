@@ -1,0 +1,1 @@
+"""The Housecall control plane."""

@@ -1,0 +1,1 @@
+"""Housecall: evals that come to your agent."""

@@ -1,0 +1,28 @@
+"""What every test shares: no way to the developer's own servers or keys, and the --no-skips switch."""
+
+import os
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped, as CI does")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+        report.longrepr = f"--no-skips forbids skipping: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_settings(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("HOUSECALL_") or name.endswith(("_API_KEY", "_BASE_URL", "_OPENAI_ENDPOINT")):
+                patch.delenv(name)
+        patch.setenv("HOUSECALL_HOME", str(tmp_path_factory.mktemp("unused-home")))
+        yield
