@@ -1,0 +1,1 @@
+"""The schemas that the runner and the server share."""

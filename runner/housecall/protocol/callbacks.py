@@ -1,0 +1,135 @@
+"""What a runner sends under its lease, and what it gets back."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator, Field
+
+from housecall.protocol.base import Count, Envelope, ErrorText, Name
+from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
+from housecall.protocol.results import TrialKey, TrialResult
+from housecall.protocol.text import clip, printable
+
+Stage = Literal["systematize", "test_set", "inference", "judge"]
+ArtifactName = Literal[
+    "manifest.json",
+    "config.yaml",
+    "inference_set.jsonl",
+    "scores.jsonl",
+    "metrics.json",
+    "artifacts.json",
+    "taxonomy.json",
+    "test_set.jsonl",
+]
+ARTIFACT_NAMES: tuple[str, ...] = get_args(ArtifactName)
+
+
+class Callback(Envelope):
+    lease_token: str
+
+
+class Accepted(Envelope):
+    """The answer to a callback: the lease now lasts this much longer."""
+
+    lease_seconds: float
+
+
+class Activity(Envelope):
+    id: str
+    label: str
+    state: str
+    elapsed_ms: int
+
+
+def _count_or_none(value: Any) -> int | None:
+    return int(value) if type(value) in (int, float) and 0 <= value < 2**31 else None
+
+
+def _trim_activity(value: Any) -> list[Activity]:
+    """Keep the newest entries, mending odd ones: a refused heartbeat would cost a lease."""
+    entries = [dict(entry) for entry in value if isinstance(entry, dict | Activity)] if isinstance(value, list) else []
+    return [
+        Activity(
+            id=_short_text(entry.get("id")),
+            label=_short_text(entry.get("label")),
+            state=_short_text(entry.get("state")),
+            elapsed_ms=_count_or_none(entry.get("elapsed_ms")) or 0,
+        )
+        for entry in entries[-MAX_ACTIVITY_ENTRIES:]
+    ]
+
+
+def _short_text(value: Any) -> str:
+    return clip(printable(str(value)), 200) if isinstance(value, str | int | float) else ""
+
+
+class Progress(Envelope):
+    stage: Stage
+    cases_done: Annotated[int | None, BeforeValidator(_count_or_none)] = None
+    cases_total: Annotated[int | None, BeforeValidator(_count_or_none)] = None
+    activity: Annotated[list[Activity], BeforeValidator(_trim_activity)] = []
+
+
+class ProgressCallback(Callback, Progress):
+    pass
+
+
+class PlannedCase(Envelope):
+    id: Name
+    hash: Annotated[str, Field(pattern=r"^[0-9a-f]{0,64}$")] = ""
+
+
+class PlanCallback(Callback):
+    cases: Annotated[list[PlannedCase], Field(min_length=1)]
+    repeats: Annotated[Count, Field(ge=1)] = 1
+
+
+class PlanReply(Accepted):
+    """`started` trials were announced by an earlier attempt, and have no result."""
+
+    cases: int
+    repeats: int
+    stored: list[tuple[str, int]]
+    started: list[tuple[str, int]]
+
+
+class StartedCallback(Callback, TrialKey):
+    pass
+
+
+class ReleaseCallback(Callback):
+    reason: ErrorText = ""
+
+
+class WatchersReply(Envelope):
+    watching: int
+
+
+class ResultsCallback(Callback):
+    results: list[TrialResult]
+
+
+class ResultsReply(Accepted):
+    """`stored` counts the results that were new."""
+
+    stored: int
+
+
+class StoredResultsCallback(Callback):
+    """Asks for a page of the results that the server holds, which a later attempt needs for its artifacts."""
+
+    cursor: str | None = None
+
+
+class BlobCallback(Callback):
+    sha256: str
+
+
+class CompleteCallback(Callback):
+    ok: bool
+    summary: Any = None
+    error: ErrorText | None = None
+    exit_code: int | None = None
+
+
+class CompleteReply(Envelope):
+    status: str

@@ -1,0 +1,90 @@
+"""A case: one task, what is expected of it, and its own checks."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from housecall.protocol.base import Count, Json, JsonObject, Name, Sha256, Spec, Text, scalar_as_text
+from housecall.protocol.checks import CheckSpec
+from housecall.protocol.text import dump_json
+
+
+def _text_or_object(value: Any) -> Any:
+    if isinstance(value, list):
+        raise ValueError("must be text or a JSON object. For a conversation, use turns")
+    if value is None:
+        raise ValueError("must be text or a JSON object")
+    return scalar_as_text(value)
+
+
+Input = Annotated[Json, BeforeValidator(_text_or_object)]
+Expected = Annotated[Json, BeforeValidator(scalar_as_text)]
+
+
+class Message(Spec):
+    role: Literal["system", "user", "assistant"]
+    content: Text
+
+
+class Turn(Spec):
+    input: Input
+    expected: Expected = None
+    checks: list[CheckSpec] = Field(default_factory=list)
+
+
+class Case(Spec):
+    id: Name = ""
+    input: Input | None = None
+    turns: list[Turn] = Field(default_factory=list)
+    history: list[Message] = Field(default_factory=list)
+    expected: Expected = None
+    checks: list[CheckSpec] = Field(default_factory=list)
+    tags: list[Name] = Field(default_factory=list)
+    metadata: JsonObject = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.input is None and not self.turns:
+            raise ValueError('a case needs "input", or "turns" for a conversation')
+        if self.input is not None and self.turns:
+            raise ValueError('a case has "input" or "turns", not both. Move the input into the first turn')
+        if not self.id:
+            # From the content, so that it survives reordering. Checks count: one input may be checked two ways.
+            self.__dict__["id"] = "case-" + _digest(self.model_dump(exclude_unset=True, exclude={"tags"}))[:12]
+            self.__pydantic_fields_set__.add("id")
+        return self
+
+    @property
+    def inputs(self) -> list[Any]:
+        """What is said to the target, turn by turn."""
+        return [turn.input for turn in self.turns] or [self.input]
+
+    def content_hash(self) -> str:
+        """Equal for two cases that ask and expect the same, whatever their ids, tags and checks."""
+        history = [[message.role, message.content] for message in self.history]
+        expected = [turn.expected for turn in self.turns] + [self.expected]
+        return _digest([self.inputs, history, expected, self.metadata])[:16]
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+class StoredCases(Spec):
+    """A long case list, kept as a JSON Lines blob and named by its hash."""
+
+    sha256: Sha256
+    size: Count
+    count: Annotated[Count, Field(gt=0)]
+
+
+def dump_cases(cases: Iterable[Case]) -> bytes:
+    """The blob that StoredCases names."""
+    return b"".join(dump_json(case.as_written()) + b"\n" for case in cases)
+
+
+def load_cases(blob: bytes) -> Iterator[Case]:
+    return (Case.model_validate_json(line) for line in blob.split(b"\n") if line.strip())

@@ -1,0 +1,176 @@
+"""The kinds of check, as a suite defines them. One that could not fail is refused here."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from housecall.protocol.base import Count, FilledText, Json, JsonObject, Kind, Label, Name
+from housecall.protocol.models import ModelRef, Seconds
+from housecall.protocol.targets import Function
+from housecall.protocol.text import as_text, clip
+from housecall.protocol.values import read_needles, read_number, read_pattern, read_schema
+
+Threshold = Annotated[float, Field(gt=0, le=1)]
+
+
+class CheckKind(Kind):
+    name: Name | None = None
+    weight: Annotated[float, Field(gt=0, le=1e6)] = 1
+    negate: bool = False
+
+    @property
+    def title(self) -> str:
+        """What results call this check."""
+        return self.name or (f"not {self.type}" if self.negate else self.type)
+
+    @property
+    def needs_expected(self) -> bool:
+        return False
+
+    def accept(self, value: Any) -> None:
+        """Raise ValueError unless this check can compare an answer with the value."""
+
+    def describe(self) -> str:
+        """What the check looks for, in words that may leave the device."""
+        return self.title
+
+
+class ValueCheck(CheckKind):
+    """Compares the answer with its `value` or, without one, with the case's `expected`."""
+
+    foreign_safe = True
+    value: Json = None
+
+    @property
+    def needs_expected(self) -> bool:
+        return self.value is None
+
+    @model_validator(mode="after")
+    def _value_is_usable(self) -> Self:
+        if self.value is not None:
+            self.accept(self.value)
+        return self
+
+    def describe(self) -> str:
+        return f"{self.type} {'the expected value' if self.value is None else clip(as_text(self.value), 200)}"
+
+
+class EqualsCheck(ValueCheck):
+    type: Literal["equals"] = "equals"
+    ignore_case: bool = False
+
+
+class ContainsCheck(ValueCheck):
+    type: Literal["contains"] = "contains"
+    ignore_case: bool = False
+    any: bool = False
+
+    def accept(self, value: Any) -> None:
+        read_needles(value)
+
+
+class RegexCheck(ValueCheck):
+    type: Literal["regex"] = "regex"
+
+    def accept(self, value: Any) -> None:
+        read_pattern(value)
+
+
+class NumberCheck(ValueCheck):
+    type: Literal["number"] = "number"
+    tolerance: Annotated[float, Field(ge=0)] = 0
+
+    def accept(self, value: Any) -> None:
+        read_number(value)
+
+
+class JsonSchemaCheck(CheckKind, serialize_by_alias=True):
+    foreign_safe = True
+    type: Literal["json_schema"] = "json_schema"
+    json_schema: JsonObject = Field(alias="schema")
+
+    @model_validator(mode="after")
+    def _schema_is_valid(self) -> Self:
+        read_schema(self.json_schema)
+        return self
+
+
+class ToolCalledCheck(CheckKind):
+    foreign_safe = True
+    type: Literal["tool_called"] = "tool_called"
+    tool: Name
+    args: JsonObject = {}
+    times: Count | None = None
+    after: Name | None = None
+
+    def describe(self) -> str:
+        return f"calls {self.tool}"
+
+
+class MaxSecondsCheck(CheckKind):
+    foreign_safe = True
+    type: Literal["max_seconds"] = "max_seconds"
+    value: Seconds
+
+    def describe(self) -> str:
+        return f"answers within {self.value:g} s"
+
+
+class PythonCheck(CheckKind):
+    type: Literal["python"] = "python"
+    function: Function
+    threshold: Threshold = 0.5
+
+
+class JudgeCheck(CheckKind):
+    """Graded by its own `judge` or, without one, by the suite's."""
+
+    foreign_safe = True
+    judge: ModelRef | None = None
+
+
+class CriteriaCheck(JudgeCheck):
+    type: Literal["criteria"] = "criteria"
+    criteria: Annotated[list[FilledText], Field(min_length=1, max_length=100)]
+    threshold: Threshold = 1
+
+    def describe(self) -> str:
+        return "; ".join(self.criteria)
+
+
+class CorrectCheck(JudgeCheck):
+    type: Literal["correct"] = "correct"
+
+    @property
+    def needs_expected(self) -> bool:
+        return True
+
+    def accept(self, value: Any) -> None:
+        if not as_text(value).strip():
+            raise ValueError("there is nothing for the judge to compare the answer with")
+
+
+class WithheldCheck(CheckKind):
+    """What the server sees of a local run's check. Nothing can execute it."""
+
+    type: Literal["withheld"] = "withheld"
+    description: Label
+
+    def describe(self) -> str:
+        return self.description
+
+
+AnyCheck = (
+    EqualsCheck
+    | ContainsCheck
+    | RegexCheck
+    | NumberCheck
+    | JsonSchemaCheck
+    | ToolCalledCheck
+    | MaxSecondsCheck
+    | PythonCheck
+    | CriteriaCheck
+    | CorrectCheck
+    | WithheldCheck
+)
+CheckSpec = Annotated[AnyCheck, Field(discriminator="type")]

@@ -1,0 +1,53 @@
+"""How a runner introduces itself."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from housecall.protocol.base import Envelope, Label, Name
+
+Labels = Annotated[dict[Name, Name], Field(max_length=64)]
+
+
+class Probe(Envelope):
+    url: Label
+    ok: bool
+    why: Label | None = None
+
+
+class Discovery(Envelope):
+    """How the device found its agent, and what it passed over."""
+
+    url: Label | None = None
+    label: Label | None = None
+    how: Label | None = None
+    probed: Annotated[list[Probe], Field(max_length=200)] = []
+
+
+class Device(Envelope):
+    """A machine plus a project folder."""
+
+    device_id: Name
+    label: Label | None = None
+    agent: Label | None = None
+    project_path: Label | None = None
+    project_name: Label | None = None
+    platform: Label | None = None
+    app_version: Label | None = None
+    capabilities: Annotated[dict[Name, bool], Field(max_length=200)] = {}
+    discovery: Discovery | None = None
+
+
+class OfferedTarget(Envelope):
+    name: Name
+    revision: Name | None = None
+
+
+class RegisterRequest(Device):
+    labels: Labels = {}
+    targets: Annotated[list[OfferedTarget], Field(max_length=200)] = []
+
+
+class RunnerIdentity(Envelope):
+    runner_id: str
+    runner_token: str

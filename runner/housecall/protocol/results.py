@@ -1,0 +1,144 @@
+"""What a trial yields, and what the server makes of a run's trials."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from housecall.protocol.base import Count, Envelope, Json, Name, Share
+
+Outcome = Literal["pass", "fail", "error", "unscored"]
+Elapsed = Annotated[float, Field(ge=0)]
+Tokens = Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class Usage(Envelope):
+    """Input tokens include the cached ones, and output tokens the reasoning."""
+
+    calls: Tokens = 0
+    input_tokens: Tokens = 0
+    output_tokens: Tokens = 0
+    cached_tokens: Tokens = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            calls=self.calls + other.calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+        )
+
+
+class ToolCall(Envelope):
+    name: str
+    args: Json = Field(default_factory=dict)
+    result: Json = None
+
+
+class Answer(Envelope):
+    """What a target gave for one input. `seconds` leaves out our own waits and retries."""
+
+    output: Json
+    seconds: Elapsed
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    usage: Usage | None = None
+
+
+class Exchange(Answer):
+    """One turn of a transcript."""
+
+    input: Json
+
+
+class CriterionVerdict(Envelope):
+    criterion: str
+    passed: bool
+    reason: str
+
+
+class Judgment(Envelope):
+    """A judge's exact prompt and last reply, kept whether or not the reply was usable."""
+
+    model: str
+    system: str
+    prompt: str
+    reply: str | None = None
+    usage: Usage = Field(default_factory=Usage)
+    criteria: list[CriterionVerdict] = Field(default_factory=list)
+
+
+class CheckResult(Envelope):
+    """`passed` and `score` are null when the check could not be graded, or was skipped."""
+
+    name: str
+    type: str = ""
+    passed: bool | None
+    score: Share | None = None
+    reason: str = ""
+    skipped: bool = False
+    weight: float = 1
+    turn: Count | None = None
+    judgment: Judgment | None = None
+
+
+class TrialKey(Envelope):
+    case_id: Name
+    repeat: Count = 0
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.case_id, self.repeat
+
+
+class TrialResult(TrialKey):
+    """`input` and `output` are those of the last turn. The server fills in `attempt`."""
+
+    outcome: Outcome
+    score: Share | None = None
+    input: Json = None
+    output: Json = None
+    expected: Json = None
+    error: str | None = None
+    checks: list[CheckResult] = Field(default_factory=list)
+    tags: list[str] = Field(default_factory=list)
+    history: list[dict[str, Any]] = Field(default_factory=list)
+    transcript: list[Exchange] = Field(default_factory=list)
+    seconds: Elapsed | None = None
+    target_usage: Usage | None = None
+    judge_usage: Usage | None = None
+    attempt: Count | None = None
+
+    @model_validator(mode="after")
+    def _score_fits_outcome(self) -> Self:
+        if self.outcome == "unscored":
+            self.score = None
+        elif self.outcome == "error":
+            self.score = 0.0
+        elif self.score is None:
+            self.score = float(self.outcome == "pass")
+        return self
+
+
+class Summary(Envelope):
+    """Counts are of trials; `pending` ones have no result yet, and become `unscored` when the run ends."""
+
+    cases: int
+    trials: int
+    passed: int
+    failed: int
+    errors: int
+    unscored: int
+    pending: int = 0
+    pass_rate: float | None
+    interval: tuple[float, float] | None
+    mean_score: float | None
+    cost_usd: float | None = None
+    target_usage: Usage = Field(default_factory=Usage)
+    judge_usage: Usage = Field(default_factory=Usage)
+
+
+class GateVerdict(Envelope):
+    """`conclusive` is false when the run gives no verdict on the agent, good or bad."""
+
+    passed: bool
+    reasons: list[str]
+    conclusive: bool = True

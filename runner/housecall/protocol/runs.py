@@ -1,0 +1,94 @@
+"""A run as the API and the JSON report show it."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from housecall.protocol.base import Envelope
+from housecall.protocol.callbacks import Progress
+from housecall.protocol.devices import Discovery
+from housecall.protocol.results import GateVerdict, Outcome, Summary, TrialKey, TrialResult
+
+Status = Literal["queued", "running", "completed", "failed", "cancelled"]
+TERMINAL: frozenset[Status] = frozenset({"completed", "failed", "cancelled"})
+
+Item = TypeVar("Item")
+
+
+class Page(Envelope, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None = None
+
+
+class Run(Envelope):
+    """`waiting` says why a queued run has not started, and `attempt` is 0 until it has."""
+
+    id: str
+    session_id: str
+    suite: str
+    run: str
+    target: str
+    judge: str | None
+    status: Status
+    attempt: int
+    error: str | None
+    url: str
+    summary: Summary
+    gate: GateVerdict
+    waiting: str | None = None
+    progress: Progress | None = None
+    device: str | None = None
+    discovery: Discovery | None = None
+    labels: dict[str, str] = {}
+    parent_run_id: str | None = None
+    created_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+
+class Attempt(Envelope):
+    """One lease. `ending` is null while it is held."""
+
+    attempt: int
+    runner_id: str
+    device: str | None
+    started_at: datetime
+    ended_at: datetime | None
+    ending: Literal["completed", "failed", "cancelled", "expired", "released"] | None
+    reason: str | None = None
+    results: int = 0
+
+
+class Artifact(Envelope):
+    name: str
+    size: int
+    sha256: str
+    attempt: int
+    updated_at: datetime
+
+
+class StatusEvent(Envelope):
+    """The `status` event of a run's stream. A terminal one is the stream's last."""
+
+    status: Status
+    attempt: int
+    reason: str | None = None
+
+
+class TrialOutcome(TrialKey):
+    outcome: Outcome
+
+
+class ResultsEvent(Envelope):
+    """The `results` event of a run's stream: the trials that were newly stored."""
+
+    results: list[TrialOutcome]
+
+
+class RunReport(Run):
+    results: list[TrialResult]
+
+
+class Report(Envelope):
+    session_id: str
+    exit_code: int
+    runs: list[RunReport]

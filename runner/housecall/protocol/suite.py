@@ -1,0 +1,105 @@
+"""A suite as it is written, and the runs that it expands to."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from housecall.protocol.base import Count, Name, Share, Spec
+from housecall.protocol.cases import Case, StoredCases
+from housecall.protocol.checks import AnyCheck, CheckSpec, JudgeCheck, Threshold
+from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_CONCURRENCY, MAX_TRIALS
+from housecall.protocol.models import Model, ModelRef, Seconds
+from housecall.protocol.targets import ModelTarget, NamedTarget, TargetSpec
+
+DEFAULT_RUN_NAME = "default"
+
+
+def _case_form(value: Any) -> str:
+    return "stored" if isinstance(value, dict | StoredCases) else "inline"
+
+
+Cases = Annotated[
+    Annotated[list[Case], Field(min_length=1), Tag("inline")] | Annotated[StoredCases, Tag("stored")],
+    Discriminator(_case_form),
+]
+
+
+class Gate(Spec):
+    # None is 1.0 today. It is kept apart from a written 1.0, which is the author's own choice.
+    min_pass_rate: Share | None = None
+    max_unscored: Count = 0
+
+
+class Plan(Spec):
+    """What a suite and each of its runs have in common."""
+
+    judge: ModelRef | None = None
+    repeats: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 1
+    concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] = 8
+    timeout: Seconds = 120
+    deadline: Seconds = DEFAULT_DEADLINE_SECONDS
+    pass_score: Threshold | None = None
+    side_effects: bool = False
+    checks: list[CheckSpec] = []
+    cases: Cases
+    gate: Gate = Gate()
+
+    @property
+    def case_count(self) -> int:
+        return self.cases.count if isinstance(self.cases, StoredCases) else len(self.cases)
+
+    @property
+    def trial_count(self) -> int:
+        return self.case_count * self.repeats
+
+    @property
+    def inline_cases(self) -> list[Case]:
+        if isinstance(self.cases, StoredCases):
+            raise TypeError("these cases are in a blob: fetch them first")
+        return self.cases
+
+    def written_checks(self) -> Iterator[AnyCheck]:
+        """Every check that the suite, its cases and their turns spell out."""
+        yield from self.checks
+        for case in self.inline_cases:
+            yield from case.checks
+            for turn in case.turns:
+                yield from turn.checks
+
+
+class RunSpec(Plan):
+    """One target with its own cases, checks and gate: the unit that is leased."""
+
+    suite: Name
+    run: Name = DEFAULT_RUN_NAME
+    target: TargetSpec
+
+    def models(self) -> list[Model]:
+        """Every model that the run names, so that a missing key is found before anything is spent."""
+        judges = [check.judge for check in self.written_checks() if isinstance(check, JudgeCheck)]
+        target = self.target if isinstance(self.target, ModelTarget) else None
+        return list(dict.fromkeys(model for model in [target, self.judge, *judges] if model))
+
+    def needs_exec(self) -> bool:
+        """Whether, as foreign work, this needs a runner that was started with --allow-exec."""
+        return not (self.target.foreign_safe and all(check.foreign_safe for check in self.written_checks()))
+
+
+class Suite(Plan):
+    name: Name
+    description: str | None = None
+    target: TargetSpec | None = None
+    targets: Annotated[dict[Name, TargetSpec], Field(min_length=1, max_length=100)] | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_name_targets(self) -> Self:
+        if self.target and self.targets:
+            raise ValueError('a suite has "target" or "targets", not both. Move the target under "targets"')
+        return self
+
+    def expand(self) -> list[RunSpec]:
+        """One run for each target. A suite that names none is left to the device's own."""
+        targets = self.targets or {DEFAULT_RUN_NAME: self.target or NamedTarget()}
+        shared = {field: getattr(self, field) for field in Plan.model_fields if field in self.model_fields_set}
+        return [RunSpec(suite=self.name, run=name, target=target, **shared) for name, target in targets.items()]

@@ -1,0 +1,124 @@
+"""The kinds of target, as a suite defines them."""
+
+import re
+from pathlib import PurePath
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from housecall.protocol.base import FilledText, Kind, Label, Name
+from housecall.protocol.models import Model
+from housecall.protocol.text import clip
+
+_NAME = re.compile(r"\w[\w.-]*")
+_FUNCTION = re.compile(r"[^\s:]+:[^\W\d][\w.]*")
+_SCRIPT = re.compile(r"[\w./-]+\.(py|js|mjs|ts|sh|rb|jar)")
+
+
+def _function(text: str) -> str:
+    if not _FUNCTION.fullmatch(text):
+        raise ValueError(f'"{clip(text, 80)}" must be module:function, such as my_app.agent:reply')
+    return text
+
+
+def _url(text: str) -> str:
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or re.search(r"[\x00-\x20\x7f]", text):
+        raise ValueError("must be an address such as http://127.0.0.1:8000/chat")
+    return text
+
+
+Function = Annotated[str, AfterValidator(_function)]
+
+
+class TargetKind(Kind):
+    def describe(self) -> str:
+        """A label that may leave the device: enough to tell targets apart, and none of their secrets."""
+        raise NotImplementedError
+
+
+class HttpTarget(TargetKind):
+    type: Literal["http"] = "http"
+    url: Annotated[str, AfterValidator(_url)]
+    history_includes_message: bool = False
+
+    def describe(self) -> str:
+        return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", self.url)[0], count=1)
+
+
+class PythonTarget(TargetKind):
+    type: Literal["python"] = "python"
+    function: Function
+
+    def describe(self) -> str:
+        return f"py:{self.function}"
+
+
+class CommandTarget(TargetKind):
+    type: Literal["command"] = "command"
+    run: FilledText
+
+    def describe(self) -> str:
+        words = [word.strip("\"'") for word in self.run.split() if "=" not in word] or ["sh"]
+        names = [PurePath(word).name for word in words[:2]]
+        return "cmd:" + " ".join(names if _SCRIPT.fullmatch(names[-1]) else names[:1])
+
+
+class ModelTarget(TargetKind, Model):
+    foreign_safe = True
+    type: Literal["model"] = "model"
+
+    def describe(self) -> str:
+        return f"model:{self.name}"
+
+
+class NamedTarget(TargetKind):
+    """A target that the device defines. Without a name, the only one that it has."""
+
+    foreign_safe = True
+    type: Literal["named"] = "named"
+    name: Name | None = None
+
+    def describe(self) -> str:
+        return self.name or "the runner's target"
+
+
+class WithheldTarget(TargetKind):
+    """What the server sees of a local run's target. Nothing can execute it."""
+
+    type: Literal["withheld"] = "withheld"
+    label: Label
+
+    def describe(self) -> str:
+        return self.label
+
+
+def parse_target(value: Any) -> Any:
+    """Turn a `--target` string into the mapping that it abbreviates."""
+    if isinstance(value, dict) and "type" not in value and "url" in value:
+        return {"type": "http", **value}
+    if not isinstance(value, str):
+        return value
+    prefix, colon, rest = value.partition(":")
+    if prefix.lower() in ("http", "https") and colon:
+        return {"type": "http", "url": value}
+    if colon and prefix in _PREFIXES:
+        kind, key = _PREFIXES[prefix]
+        return {"type": kind, key: rest}
+    if _NAME.fullmatch(value):
+        return {"type": "named", "name": value}
+    raise ValueError(
+        f'"{clip(value, 80)}" is not a target. '
+        "Use a URL that starts with http://, py:module:function, cmd:COMMAND or model:provider/name"
+    )
+
+
+_PREFIXES = {"py": ("python", "function"), "cmd": ("command", "run"), "model": ("model", "name")}
+
+AnyTarget = HttpTarget | PythonTarget | CommandTarget | ModelTarget | NamedTarget | WithheldTarget
+TargetSpec = Annotated[AnyTarget, Field(discriminator="type"), BeforeValidator(parse_target)]

@@ -1,0 +1,105 @@
+"""Text and JSON from outside, made safe to store and to send."""
+
+import difflib
+import json
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pydantic_core
+
+from housecall.protocol.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
+
+# Marks every place where we cut text, so that redaction can find half of a secret beside it.
+CUT = "…"
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which no UTF-8 file, socket or database takes."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text cannot steer a terminal or upset a text column."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], well_formed(text).replace("\r\n", "\n"))
+
+
+def clip(text: str, limit: int) -> str:
+    """The start of the text, at most `limit` characters long."""
+    return text if len(text) <= limit else text[: limit - 1] + CUT
+
+
+def clip_start(text: str, limit: int) -> str:
+    """The end of the text, at most `limit` characters long."""
+    return text if len(text) <= limit else CUT + text[len(text) - limit + 1 :]
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and any other JSON value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def map_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a JSON value with `change` applied to every key and string."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list):
+        return [map_text(item, change) for item in value]
+    if isinstance(value, dict):
+        return {change(key): map_text(item, change) for key, item in value.items()}
+    return value
+
+
+def parse_json(source: str | bytes) -> Any:
+    """Parse JSON into well-formed text and finite numbers, or raise ValueError.
+
+    Bytes that are not UTF-8 and lone surrogates become U+FFFD; NaN, infinities and runaway nesting are refused.
+    """
+    text = source.decode("utf-8-sig", errors="replace") if isinstance(source, bytes) else well_formed(source)
+    try:
+        value = json.loads(text, parse_float=_finite, parse_constant=_finite)
+        return map_text(value, well_formed) if "\\ud" in text or "\\uD" in text else value
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
+
+
+def _finite(literal: str) -> float:
+    number = float(literal)
+    if not math.isfinite(number):
+        raise ValueError(f"{clip(literal, 20)} is not a finite number")
+    return number
+
+
+def dump_json(value: Any) -> bytes:
+    """Compact, strict UTF-8 JSON of plain values and models."""
+    return pydantic_core.to_json(value, inf_nan_mode="null")
+
+
+def json_excess(value: Any, max_values: int = MAX_JSON_VALUES) -> str | None:
+    """Which limit on JSON the value is past, in words, or None."""
+    level, count = [value], 0
+    for _ in range(MAX_JSON_DEPTH + 1):
+        count += len(level)
+        if count > max_values:
+            return f"more than {max_values:,} JSON values"
+        level = [
+            child
+            for item in level
+            if isinstance(item, list | dict)
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+        if not level:
+            return None
+    return f"JSON nested deeper than {MAX_JSON_DEPTH}"
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or failing that lists them."""
+    names = sorted(known)
+    if nearest := difflib.get_close_matches(word.lower(), names, n=1):
+        return f'Did you mean "{nearest[0]}"?'
+    return f"Use one of: {clip(', '.join(names), 300)}."

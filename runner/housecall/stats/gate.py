@@ -1,0 +1,53 @@
+"""Whether a run passes, and the exit code that follows."""
+
+from collections.abc import Iterable
+
+from housecall.protocol.results import GateVerdict, Summary
+from housecall.protocol.runs import Status
+from housecall.protocol.suite import Gate
+
+_NOT_COMPLETED = {
+    "queued": "The run is waiting for a runner.",
+    "running": "The run has not finished.",
+    "failed": "The run failed before it finished.",
+    "cancelled": "The run was cancelled.",
+}
+
+
+def decide(gate: Gate, status: Status, summary: Summary) -> GateVerdict:
+    if status != "completed":
+        return GateVerdict(passed=False, conclusive=False, reasons=[_NOT_COMPLETED[status]])
+    reasons = []
+    if summary.pass_rate is None:
+        reasons.append("No trial was scored.")
+    if summary.unscored > gate.max_unscored:
+        trials = "1 trial is" if summary.unscored == 1 else f"{summary.unscored:,} trials are"
+        reasons.append(f"{trials} unscored; max_unscored allows {gate.max_unscored:,}.")
+    conclusive = not reasons
+    minimum = 1.0 if gate.min_pass_rate is None else gate.min_pass_rate
+    if summary.pass_rate is not None and summary.pass_rate < minimum:
+        rate, wanted = _told_apart(summary.pass_rate, minimum)
+        reasons.append(f"The pass rate is {rate}; min_pass_rate asks for {wanted}.")
+    elif summary.errors and not (summary.passed or summary.failed):
+        reasons.append("The agent answered no case: every scored trial is an error.")
+    return GateVerdict(passed=not reasons, conclusive=conclusive, reasons=reasons)
+
+
+def exit_code(verdicts: Iterable[GateVerdict]) -> int:
+    """0 if all passed, 1 if a gate failed, and 3, which wins, if any run gave no verdict."""
+    return max((0 if verdict.passed else 1 if verdict.conclusive else 3 for verdict in verdicts), default=3)
+
+
+def percent(rate: float) -> str:
+    """A rate with one decimal, or more where one would round it to all or nothing."""
+    digits = next((d for d in range(1, 6) if 0 < round(rate * 100, d) < 100), 1)
+    return _percent(rate, digits)
+
+
+def _told_apart(first: float, second: float) -> tuple[str, str]:
+    digits = next((d for d in range(1, 9) if _percent(first, d) != _percent(second, d)), 9)
+    return _percent(first, digits), _percent(second, digits)
+
+
+def _percent(rate: float, digits: int) -> str:
+    return f"{rate * 100:.{digits}f}".rstrip("0").rstrip(".") + "%"

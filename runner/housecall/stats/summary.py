@@ -1,0 +1,57 @@
+"""The one definition of a run's counts, pass rate and mean score."""
+
+from collections import Counter
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import NamedTuple
+
+from housecall.protocol.results import Summary, Usage
+from housecall.stats.intervals import wilson
+
+
+class CaseTally(NamedTuple):
+    """The results of one case's repeats. `score` is the sum over the scored ones."""
+
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+    unscored: int = 0
+    score: float = 0
+
+
+def summarize(
+    tallies: Iterable[CaseTally],
+    *,
+    cases: int,
+    trials: int,
+    target_usage: Usage | None = None,
+    judge_usage: Usage | None = None,
+) -> Summary:
+    """Average within each case, then over the cases that have a scored trial. `cases` and `trials` are the plan's."""
+    passed = failed = errors = unscored = scored_cases = 0
+    # Exact, so that a rate which equals the gate's threshold is never a rounding error below it.
+    rates = scores = Fraction()
+    for tally, times in Counter(tallies).items():
+        passed += tally.passed * times
+        failed += tally.failed * times
+        errors += tally.errors * times
+        unscored += tally.unscored * times
+        if scored := tally.passed + tally.failed + tally.errors:
+            scored_cases += times
+            rates += Fraction(tally.passed * times, scored)
+            scores += Fraction(tally.score) * times / scored
+    rate = float(rates / scored_cases) if scored_cases else None
+    return Summary(
+        cases=cases,
+        trials=trials,
+        passed=passed,
+        failed=failed,
+        errors=errors,
+        unscored=unscored,
+        pending=trials - passed - failed - errors - unscored,
+        pass_rate=rate,
+        interval=None if rate is None else wilson(rate, scored_cases),
+        mean_score=float(scores / scored_cases) if scored_cases else None,
+        target_usage=target_usage or Usage(),
+        judge_usage=judge_usage or Usage(),
+    )
