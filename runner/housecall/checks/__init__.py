@@ -1,0 +1,1 @@
+"""Grading a trial, each kind of check behind one small Protocol."""

@@ -1,0 +1,57 @@
+"""What a check is shown, and the two things that it can say."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from housecall.protocol.cases import Message
+from housecall.protocol.results import Exchange, Judgment
+from housecall.protocol.text import as_text
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A turn's check sees the transcript up to that turn, and grades that turn; a trial's check grades them all."""
+
+    transcript: Sequence[Exchange]
+    one_turn: bool = False
+    history: Sequence[Message] = ()
+    expected: Any = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def graded_turns(self) -> Sequence[Exchange]:
+        return self.transcript[-1:] if self.one_turn else self.transcript
+
+    @property
+    def output(self) -> Any:
+        """The last answer: text, or another JSON value."""
+        return self.transcript[-1].output
+
+    @property
+    def text(self) -> str:
+        return as_text(self.output)
+
+
+@dataclass(frozen=True)
+class Grade:
+    """`reason` states what was found, so that it reads right under `negate` too. `score` defaults to 1 or 0."""
+
+    passed: bool
+    reason: str
+    score: float | None = None
+    judgment: Judgment | None = None
+
+
+@dataclass(frozen=True)
+class Ungraded:
+    """We could not tell. `fatal` when every later trial would end the same way, as with a refused key."""
+
+    reason: str
+    fatal: bool = False
+    judgment: Judgment | None = None
+
+
+class Check(Protocol):
+    async def grade(self, evidence: Evidence) -> Grade | Ungraded:
+        """Grade without regard to `negate` or `weight`, which the engine applies."""

@@ -1,0 +1,1 @@
+"""HTTP for the whole runner: one client, one retry policy, one event-stream parser."""

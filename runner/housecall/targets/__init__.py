@@ -1,0 +1,1 @@
+"""The things under test, each kind behind one small Protocol."""

@@ -1,0 +1,64 @@
+"""What a target is given, what it gives back, and the ways in which it can fail.
+
+Nothing here has a field for `expected` or for checks, so a target cannot be shown them by mistake.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from housecall.protocol.cases import Message
+from housecall.protocol.results import Answer, Usage
+
+
+class TargetFailure(Exception):
+    """A turn gave no answer. `usage` is what it cost all the same."""
+
+    def __init__(self, message: str, *, usage: Usage | None = None) -> None:
+        super().__init__(message)
+        self.usage = usage
+
+
+class AgentError(TargetFailure):
+    """The agent crashed, timed out or answered wrongly: the trial is an `error`."""
+
+
+class AgentUnreachable(AgentError):
+    """The call never got to the agent, or our credentials were refused. If no call does, the run stops early."""
+
+
+class NotTheAgentsFault(TargetFailure):
+    """A provider was down, or we failed: the trial is `unscored`. `fatal` when every later trial would be too."""
+
+    def __init__(self, message: str, *, fatal: bool = False, usage: Usage | None = None) -> None:
+        super().__init__(message, usage=usage)
+        self.fatal = fatal
+
+
+def timed_out(seconds: float) -> AgentError:
+    return AgentError(f"Timeout: no answer within {seconds:g} s. If the agent needs longer, raise the suite's timeout.")
+
+
+@dataclass(frozen=True)
+class TrialContext:
+    conversation_id: str  # fresh for each trial and attempt
+    timeout: float  # seconds for one answer, which the target enforces
+    metadata: Mapping[str, Any]
+    folder: Path
+
+    def workspace(self) -> Path:
+        """The trial's own empty folder, made when first asked for."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.folder
+
+
+class Conversation(Protocol):
+    async def send(self, message: Any, history: Sequence[Message]) -> Answer:
+        """Answer one input, text or a JSON object, or raise TargetFailure. `history` is the earlier turns."""
+
+
+class Target(Protocol):
+    def converse(self, trial: TrialContext) -> AbstractAsyncContextManager[Conversation]:
+        """Begin one trial's conversation, which shares no state with any other."""
