@@ -1,0 +1,91 @@
+"""The `python` check: the user's own function grades the answer, in a child process."""
+
+from typing import Any
+
+from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.errors import UsageError
+from housecall.processes.child import CannotStart
+from housecall.processes.python_child import CallFailed
+from housecall.processes.python_pool import PythonPool
+from housecall.processes.signatures import CHECK, Unfillable
+from housecall.protocol.checks import PythonCheck
+from housecall.protocol.limits import MAX_ERROR_CHARS
+from housecall.protocol.results import Exchange
+from housecall.protocol.text import clip
+
+_SHAPES = 'Return True or False, a score from 0 to 1, a (result, reason) pair, or a dict with "passed" or "score".'
+
+# Other tools' names for "passed". Ignoring one would let {"pass": False, "score": 0.9} pass.
+_OTHER_VERDICT_KEYS = ("pass", "pass_", "passes", "ok", "success", "failed", "verdict")
+
+
+class _NoVerdict(Exception):
+    """What the function returned, in words."""
+
+
+async def grade(spec: PythonCheck, evidence: Evidence, *, pool: PythonPool, timeout: float) -> Grade | Ungraded:
+    try:
+        async with pool.borrow(spec.function) as child:
+            returned = await child.call(CHECK, _values(evidence), timeout)
+        return _read(returned.value, spec)
+    except CallFailed as failure:
+        if failure.kind == "assertion":
+            return Grade(False, failure.message.removeprefix("AssertionError: "))
+        cause = f"it returned {failure.message}" if failure.kind == "too_large" else str(failure)
+        return Ungraded(f"The check {spec.function} gave no verdict: {cause}")
+    except _NoVerdict as what:
+        return Ungraded(f"The check {spec.function} returned {what}. {_SHAPES}")
+    except UsageError as error:
+        lasting = isinstance(error, Unfillable) or (isinstance(error, CannotStart) and not error.shortage)
+        return Ungraded(str(error), fatal=lasting)
+
+
+def _values(evidence: Evidence) -> dict[str, Any]:
+    return {
+        "answer": evidence.output,
+        "expected": evidence.expected,
+        "input": evidence.transcript[-1].input,
+        "history": [{"role": turn.role, "content": turn.content} for turn in evidence.history],
+        "transcript": [
+            {"input": turn.input, "output": turn.output, "tool_calls": _tool_calls(turn), "seconds": turn.seconds}
+            for turn in evidence.transcript
+        ],
+        "tool_calls": [call for turn in evidence.graded_turns for call in _tool_calls(turn)],
+        "metadata": dict(evidence.metadata),
+    }
+
+
+def _tool_calls(turn: Exchange) -> list[dict[str, Any]]:
+    return [{"name": call.name, "args": call.args, "result": call.result} for call in turn.tool_calls]
+
+
+def _read(value: Any, spec: PythonCheck) -> Grade:
+    passed, score, reason = _parts(value)
+    if passed is not None and not isinstance(passed, bool):
+        raise _NoVerdict(f'{_show(passed)} as "passed"')
+    if score is not None and (type(score) not in (int, float) or not 0 <= score <= 1):
+        raise _NoVerdict(f"{_show(score)}, which is not a score from 0 to 1")
+    if reason is not None and not isinstance(reason, str):
+        raise _NoVerdict(f"{_show(reason)} as the reason, which must be text")
+    if passed is not None:
+        found = f"{spec.function} returned {passed}"
+    elif score is not None:
+        passed = score >= spec.threshold
+        found = f"{spec.function} scored {score:g}, and the threshold is {spec.threshold:g}"
+    else:
+        raise _NoVerdict("None (one that only asserts must end with `return True`)" if value is None else _show(value))
+    return Grade(passed, clip(reason or found, MAX_ERROR_CHARS), None if score is None else float(score))
+
+
+def _parts(value: Any) -> tuple[Any, Any, Any]:
+    """What stands for passed, the score and the reason, each still to be checked."""
+    if isinstance(value, dict):
+        if value.get("passed") is None and (other := next((key for key in _OTHER_VERDICT_KEYS if key in value), None)):
+            raise _NoVerdict(f'a dict with "{other}" in place of "passed"')
+        return value.get("passed"), value.get("score"), value.get("reason")
+    result, reason = value if isinstance(value, list) and len(value) == 2 else (value, None)
+    return (result, None, reason) if isinstance(result, bool) else (None, result, reason)
+
+
+def _show(value: Any) -> str:
+    return clip(repr(value), 200)

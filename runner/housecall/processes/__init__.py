@@ -1,0 +1,1 @@
+"""The one place where a child process starts: it is contained, timed and ended here."""

@@ -1,0 +1,145 @@
+"""A process group that is always ended whole, even if the runner is killed.
+
+The group's leader is an anchor: a tiny shell that waits for the runner's end of a pipe to close, and then kills the
+group. Neither it nor the child is reaped before the last signal is sent, so neither id can be another process's.
+"""
+
+import asyncio
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from housecall.processes.family import Family
+
+SHELL = "/bin/sh"
+
+# How long the killed may take to go. Only a process stuck in the kernel needs more, and waiting longer would not help.
+KILL_SECONDS = 5.0
+
+_ANCHOR = """
+trap '' HUP INT QUIT TERM USR1 USR2 TSTP TTIN TTOU
+read child && { read never; kill -s KILL -- "-$child"; }
+kill -s KILL 0
+"""
+
+
+class ProcessGroup:
+    """Holds one child and its descendants. Whoever makes one must await `end`."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._anchor = subprocess.Popen(
+            [SHELL, "-c", _ANCHOR, "housecall-anchor"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            cwd="/",
+            env={},
+            process_group=0,
+        )
+        self._family = Family(self._anchor.pid)
+        self._child: subprocess.Popen[bytes] | None = None
+        self.exited = asyncio.Event()
+        self.returncode: int | None = None
+
+    def spawn(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdio: Sequence[int], pass_fds: Sequence[int]
+    ) -> int:
+        stdin, stdout, stderr = stdio
+        self._child = child = subprocess.Popen(
+            argv,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            cwd=cwd,
+            env=env,
+            pass_fds=pass_fds,
+            process_group=self._anchor.pid,
+        )
+        assert self._anchor.stdin is not None
+        with suppress(BrokenPipeError):
+            self._anchor.stdin.write(b"%d\n" % child.pid)
+        threading.Thread(target=self._watch, args=(child,), name=f"child-{child.pid}", daemon=True).start()
+        return child.pid
+
+    async def end(self, grace: float) -> None:
+        """SIGTERM, then SIGKILL for whatever outlasts the grace period. Being cancelled only cuts the grace short."""
+        try:
+            if self._child is not None:
+                self._signal(signal.SIGTERM, signal.SIGCONT)  # a stopped process cannot act on SIGTERM
+                await _until(lambda: self.exited.is_set() and not self._family.living(self._groups()), grace)
+        finally:
+            await self._kill()
+
+    async def _kill(self) -> None:
+        deadline = time.monotonic() + KILL_SECONDS
+        cancelled: asyncio.CancelledError | None = None
+        # Each round kills again, for whoever was born outside the group during the last one.
+        steps = (lambda: not self._signal(signal.SIGKILL), self._reap)
+        for step in steps:
+            while True:
+                try:
+                    await _until(step, deadline - time.monotonic())
+                    break
+                except asyncio.CancelledError as error:
+                    cancelled = error
+        assert self._anchor.stdin is not None
+        self._anchor.stdin.close()
+        if cancelled is not None:
+            raise cancelled
+
+    def _reap(self) -> bool:
+        if self._child is not None:
+            if (code := self._child.poll()) is None:
+                return False
+            self._note_exit(code)
+        return self._anchor.poll() is not None
+
+    def _groups(self) -> set[int]:
+        """The anchor's group, and the one that the child leads if it left, as `timeout` and `setsid` do."""
+        unreaped = [process for process in (self._anchor, self._child) if process and process.returncode is None]
+        return {process.pid for process in unreaped}
+
+    def _signal(self, *signals: int) -> bool:
+        """Signal everyone once, and say whether anyone was seen alive."""
+        groups = self._groups()
+        living = self._family.living(groups)
+        groups |= {member.pid for member in living if member.pid == member.group}
+        strays = [member.pid for member in living if member.group not in groups]
+        for number in signals:
+            for target in [-group for group in groups] + strays:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(target, number)
+        return bool(living)
+
+    def _watch(self, child: subprocess.Popen[bytes]) -> None:
+        code = _exit_code(child)
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._note_exit, code)
+
+    def _note_exit(self, code: int) -> None:
+        if self.returncode is None:
+            self.returncode = code
+            self.exited.set()
+
+
+def _exit_code(child: subprocess.Popen[bytes]) -> int:
+    """Block until the child exits, without reaping it where the platform allows (macOS does from Python 3.13)."""
+    if hasattr(os, "waitid"):
+        with suppress(ChildProcessError):
+            if status := os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT):
+                return status.si_status if status.si_code == os.CLD_EXITED else -status.si_status
+    return child.wait()
+
+
+async def _until(condition: Callable[[], bool], seconds: float) -> None:
+    deadline, pause = time.monotonic() + seconds, 0.001
+    while not condition() and time.monotonic() < deadline:
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, 0.05)

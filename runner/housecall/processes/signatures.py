@@ -1,0 +1,72 @@
+"""Match what Housecall can give a user's function to the parameters that it has."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from housecall.errors import UsageError
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: str  # the name of an inspect.Parameter kind
+    required: bool
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a function is used as, and so what it may ask for."""
+
+    noun: str
+    first: str  # goes to the first parameter, whatever its name
+    second: str  # goes to a required second parameter whose name we do not know
+    by_name: tuple[str, ...]
+
+
+TARGET = Role("target", "input", "history", ("history", "conversation_id", "metadata"))
+CHECK = Role("check", "answer", "expected", ("expected", "input", "history", "transcript", "tool_calls", "metadata"))
+
+
+class Unfillable(UsageError):
+    """The function needs an argument that we do not have."""
+
+
+@dataclass(frozen=True)
+class Binding:
+    """The names of the values to pass in order, and of those to pass by name."""
+
+    positional: tuple[str, ...]
+    named: tuple[str, ...]
+
+    def fill(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        return [values[name] for name in self.positional], {name: values[name] for name in self.named}
+
+
+def bind(function: str, parameters: Sequence[Parameter], role: Role) -> Binding:
+    def refuse(problem: str) -> Unfillable:
+        return Unfillable(
+            f"{function} cannot be called as a {role.noun}: {problem}. A {role.noun} takes the {role.first} first, "
+            f"and then by name any of: {', '.join(role.by_name)}."
+        )
+
+    if not parameters or parameters[0].kind in ("KEYWORD_ONLY", "VAR_KEYWORD"):
+        raise refuse(f"it has no positional parameter for the {role.first}")
+    first, *others = parameters
+    if first.name in role.by_name:
+        raise refuse(f'its first parameter is called "{first.name}", but would get the {role.first}')
+    if first.name == "self":
+        raise refuse("it is a method of a class, so name it on an instance, as in module:instance.method")
+    names = {parameter.name for parameter in others}
+    positional, named = [role.first], []
+    for place, (name, kind, required) in enumerate(others, start=1):
+        if kind.startswith("VAR_"):
+            continue
+        if name in role.by_name and kind != "POSITIONAL_ONLY":
+            named.append(name)
+        elif name in role.by_name and len(positional) == place:
+            positional.append(name)
+        elif required and place == 1 and kind != "KEYWORD_ONLY" and role.second not in names:
+            positional.append(role.second)
+        elif required:
+            raise refuse(f'there is no value for its parameter "{name}", which has no default')
+    return Binding(tuple(positional), tuple(named))

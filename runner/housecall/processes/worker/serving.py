@@ -1,0 +1,100 @@
+"""Import one function, then answer the runner's calls to it, one at a time, over a socket of our own."""
+
+from __future__ import annotations
+
+import asyncio
+import faulthandler
+import inspect
+import io
+import json
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from .failures import describe
+from .loading import load, parameters_of
+from .values import Limits, TextJoiner, to_json
+
+
+class Channel:
+    """Messages as a length and then JSON. Stdin and stdout are left to the user's code."""
+
+    def __init__(self, fd: int) -> None:
+        os.set_inheritable(fd, False)
+        self._fd = fd
+        self._pid = os.getpid()
+
+    def receive(self) -> Any:
+        return json.loads(self._read(int.from_bytes(self._read(4), "big")))
+
+    def send(self, message: dict[str, Any]) -> None:
+        if os.getpid() != self._pid:
+            os._exit(0)  # a fork of the user's came back here, and must not answer a second time
+        data = json.dumps(message, separators=(",", ":")).encode()
+        rest = memoryview(len(data).to_bytes(4, "big") + data)
+        while rest:
+            rest = rest[os.write(self._fd, rest) :]
+
+    def _read(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            chunk = os.read(self._fd, size - len(data))
+            if not chunk:
+                raise EOFError
+            data += chunk
+        return bytes(data)
+
+
+class Caller:
+    """Calls a function of any kind. Async ones share a loop, so that clients bound to it outlive a call."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)
+
+    def call(self, function: Callable[..., Any], request: dict[str, Any]) -> dict[str, Any]:
+        if self._loop.is_closed():
+            self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)  # a function that calls asyncio.run() leaves none set
+        started = time.perf_counter()
+        value = function(*request["args"], **request["kwargs"])
+        if inspect.isawaitable(value):
+            value = self._loop.run_until_complete(value)
+        if isinstance(value, AsyncIterator):
+            value = self._loop.run_until_complete(TextJoiner(self._limits).join_async(value))
+        elif isinstance(value, Iterator):
+            value = TextJoiner(self._limits).join(value)
+        seconds = time.perf_counter() - started
+        return {"value": to_json(value, self._limits, envelope=request["envelope"]), "seconds": seconds}
+
+
+def serve(fd: int) -> None:
+    faulthandler.enable(all_threads=False)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        _serve(Channel(fd))
+    except (EOFError, ConnectionError):
+        return  # the runner has hung up
+
+
+def _serve(channel: Channel) -> None:
+    request = channel.receive()
+    caller = Caller(Limits(**request["limits"]))
+    try:
+        function = load(request["function"], request["folders"])
+        reply: dict[str, Any] = {"parameters": parameters_of(function)}
+    except BaseException as error:
+        channel.send(describe(error))
+        return
+    while True:
+        channel.send(reply)
+        request = channel.receive()
+        try:
+            reply = caller.call(function, request)
+        except BaseException as error:
+            reply = describe(error)

@@ -1,0 +1,135 @@
+"""Turn what a function returned into plain JSON, stopping as soon as it is past a limit."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import math
+from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from .failures import Refusal, clip
+
+ENVELOPE_KEYS = ("response", "events", "usage")
+
+# Python refuses to read or write a much longer integer as text.
+_MAX_INTEGER_BITS = 14_000
+
+
+class Limits(NamedTuple):
+    size: int
+    values: int
+    depth: int
+
+    def too_long(self) -> Refusal:
+        return Refusal("too_large", f"more than {self.size / 2**20:g} MiB")
+
+
+class TextJoiner:
+    """Joins the pieces that a generator yields."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._pieces: list[str] = []
+        self._size = 0
+
+    def join(self, pieces: Iterator[Any]) -> str:
+        for piece in pieces:
+            self._add(piece)
+        return "".join(self._pieces)
+
+    async def join_async(self, pieces: AsyncIterator[Any]) -> str:
+        async for piece in pieces:
+            self._add(piece)
+        return "".join(self._pieces)
+
+    def _add(self, piece: Any) -> None:
+        if not isinstance(piece, str):
+            raise Refusal("not_json", f"it yielded a value of type {type(piece).__name__}, where text is needed")
+        self._size += len(piece)
+        if self._size > self._limits.size:
+            raise self._limits.too_long()
+        if piece:
+            self._pieces.append(piece)
+
+
+def to_json(value: Any, limits: Limits, *, envelope: bool) -> Any:
+    """With `envelope`, a mapping that has a "response" keeps only the envelope's keys, each with limits of its own."""
+    value = _unwrap(value)
+    if envelope and isinstance(value, Mapping) and "response" in value:
+        return {key: _Converter(limits).convert(value[key], (key,)) for key in ENVELOPE_KEYS if key in value}
+    return _Converter(limits).convert(value, ())
+
+
+def _unwrap(value: Any) -> Any:
+    """One level of an object that stands for JSON: an enum, a pydantic model, a dataclass or a NumPy value."""
+    kind = type(value)
+    if kind in (str, int, float, bool, list, dict) or isinstance(value, type):
+        return value
+    if isinstance(value, enum.Enum):
+        return value.value
+    if hasattr(kind, "model_dump"):
+        return value.model_dump(mode="json")
+    if hasattr(kind, "__fields__") and hasattr(kind, "dict"):  # pydantic 1
+        return value.dict()
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value.tolist() if kind.__module__ == "numpy" and hasattr(kind, "tolist") else value
+
+
+class _Converter:
+    """Its count of bytes leaves out JSON's punctuation: the runner applies the exact limit to what gets through."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._values = 0
+        self._size = 0
+
+    def convert(self, value: Any, path: tuple[Any, ...], depth: int = 0) -> Any:
+        self._values += 1
+        if self._values > self._limits.values:
+            raise Refusal("too_large", f"more than {self._limits.values:,} JSON values")
+        if depth > self._limits.depth:
+            raise Refusal("too_large", f"JSON nested deeper than {self._limits.depth}")
+        value = _unwrap(value)
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, int):
+            if value.bit_length() > _MAX_INTEGER_BITS:
+                raise _not_json("an integer with thousands of digits", path)
+            self._spend(value.bit_length() // 4)
+            return value
+        if isinstance(value, float):
+            if not math.isfinite(value):
+                raise _not_json(f"the number {value}", path)
+            return value
+        if isinstance(value, Mapping):
+            return {self._key(key, path): self.convert(item, (*path, key), depth + 1) for key, item in value.items()}
+        if isinstance(value, (list, tuple)):
+            return [self.convert(item, (*path, index), depth + 1) for index, item in enumerate(value)]
+        raise _not_json(f"a value of type {type(value).__name__}", path)
+
+    def _key(self, key: Any, path: tuple[Any, ...]) -> str:
+        key = _unwrap(key)
+        if type(key) is int:
+            key = str(key)
+        if not isinstance(key, str):
+            raise _not_json(f"a key of type {type(key).__name__}", path)
+        return self._text(key)
+
+    def _text(self, text: str) -> str:
+        self._spend(len(text))  # first, so that a huge text is never copied
+        self._spend(len(text.encode(errors="surrogatepass")) - len(text))
+        return text
+
+    def _spend(self, size: int) -> None:
+        self._size += size
+        if self._size > self._limits.size:
+            raise self._limits.too_long()
+
+
+def _not_json(what: str, path: tuple[Any, ...]) -> Refusal:
+    where = f" at {clip('.'.join(map(str, path)), 100)}" if path else ""
+    return Refusal("not_json", f"it returned {what}{where}, which is not JSON")

@@ -1,0 +1,89 @@
+"""A Python function as the agent, called in a child process under the project's own interpreter."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from housecall.errors import UsageError
+from housecall.processes.child import CannotStart
+from housecall.processes.python_child import CallFailed, PythonChild, Returned
+from housecall.processes.python_pool import PythonPool
+from housecall.processes.signatures import TARGET
+from housecall.protocol.cases import Message
+from housecall.protocol.results import Answer
+from housecall.protocol.targets import PythonTarget
+from housecall.targets.answers import make_answer, too_large
+from housecall.targets.base import (
+    AgentError,
+    AgentUnreachable,
+    Conversation,
+    NotTheAgentsFault,
+    TrialContext,
+    timed_out,
+)
+
+
+class PythonAgent:
+    def __init__(self, spec: PythonTarget, pool: PythonPool) -> None:
+        self._function = spec.function
+        self._pool = pool
+
+    @asynccontextmanager
+    async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
+        async with AsyncExitStack() as stack:
+            yield _Conversation(self._function, self._pool, trial, stack)
+
+
+class _Conversation:
+    """Borrows a child at its first turn and keeps it, so that the function can remember the conversation."""
+
+    def __init__(self, function: str, pool: PythonPool, trial: TrialContext, stack: AsyncExitStack) -> None:
+        self._function = function
+        self._pool = pool
+        self._trial = trial
+        self._stack = stack
+        self._child: PythonChild | None = None
+
+    async def send(self, message: Any, history: Sequence[Message]) -> Answer:
+        values = {
+            "input": message,
+            "history": [{"role": turn.role, "content": turn.content} for turn in history],
+            "conversation_id": self._trial.conversation_id,
+            "metadata": dict(self._trial.metadata),
+        }
+        try:
+            if self._child is None:
+                self._child = await self._stack.enter_async_context(self._pool.borrow(self._function))
+            elif not self._child.usable:
+                raise AgentError("Crashed: the Python process did not outlive the conversation's previous turn.")
+            returned = await self._child.call(TARGET, values, self._trial.timeout)
+        except CallFailed as failure:
+            raise self._explain(failure) from None
+        except CannotStart as error:
+            raise NotTheAgentsFault(str(error), fatal=not error.shortage) from error
+        except UsageError as error:
+            raise AgentUnreachable(str(error)) from error
+        return self._answer(returned)
+
+    def _answer(self, returned: Returned) -> Answer:
+        is_envelope = isinstance(returned.value, dict) and "response" in returned.value
+        reply = returned.value if is_envelope else {"response": returned.value}
+        if reply["response"] is None:
+            what = 'None as its "response"' if is_envelope else "None"
+            raise AgentError(f"WrongShape: {self._function} returned {what}. Return the answer, as text or JSON.")
+        return make_answer(reply["response"], returned.seconds, events=reply.get("events"), usage=reply.get("usage"))
+
+    def _explain(self, failure: CallFailed) -> AgentError:
+        match failure.kind:
+            case "timeout":
+                return AgentError(f"{timed_out(self._trial.timeout)}\n{failure.detail}".rstrip())
+            case "too_large":
+                return too_large(failure.message)
+            case "not_json":
+                return AgentError(f"WrongShape: {failure.message}. Return text, or values that JSON can hold.")
+            case "exited":
+                return AgentError(f"SystemExit: {failure}")
+            case "died":
+                return AgentError(f"Crashed: {failure}")
+            case _:
+                return AgentError(str(failure))
