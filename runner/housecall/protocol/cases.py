@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from housecall.protocol.base import Count, Json, JsonObject, Name, Sha256, Spec, Text, scalar_as_text
-from housecall.protocol.checks import CheckSpec
+from housecall.protocol.checks import CheckSpec, one_or_more
 from housecall.protocol.text import dump_json
+
+_DEFAULT_ID = re.compile("case-[0-9a-f]{12}")
 
 
 def _text_or_object(value: Any) -> Any:
@@ -29,20 +32,30 @@ class Message(Spec):
     content: Text
 
 
-class Turn(Spec):
+class _Row(Spec):
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, written: Any) -> Any:
+        """Exports write null in every column that a row does not use."""
+        if not isinstance(written, dict) or None not in written.values():
+            return written
+        return {key: value for key, value in written.items() if value is not None or key not in cls.model_fields}
+
+
+class Turn(_Row):
     input: Input
     expected: Expected = None
     checks: list[CheckSpec] = Field(default_factory=list)
 
 
-class Case(Spec):
+class Case(_Row):
     id: Name = ""
     input: Input | None = None
     turns: list[Turn] = Field(default_factory=list)
     history: list[Message] = Field(default_factory=list)
     expected: Expected = None
     checks: list[CheckSpec] = Field(default_factory=list)
-    tags: list[Name] = Field(default_factory=list)
+    tags: Annotated[list[Name], BeforeValidator(one_or_more)] = Field(default_factory=list)
     metadata: JsonObject = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -56,6 +69,10 @@ class Case(Spec):
             self.__dict__["id"] = "case-" + _digest(self.model_dump(exclude_unset=True, exclude={"tags"}))[:12]
             self.__pydantic_fields_set__.add("id")
         return self
+
+    @property
+    def has_default_id(self) -> bool:
+        return bool(_DEFAULT_ID.fullmatch(self.id))
 
     @property
     def inputs(self) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from housecall.protocol.base import Count, FilledText, Json, JsonObject, Kind, Label, Name
 from housecall.protocol.models import ModelRef, Seconds
@@ -11,6 +11,11 @@ from housecall.protocol.text import as_text, clip
 from housecall.protocol.values import read_needles, read_number, read_pattern, read_schema
 
 Threshold = Annotated[float, Field(gt=0, le=1)]
+
+
+def one_or_more(value: Any) -> Any:
+    """Where a list of texts is wanted, one text is a list of one."""
+    return [value] if isinstance(value, str) else value
 
 
 class CheckKind(Kind):
@@ -51,6 +56,10 @@ class ValueCheck(CheckKind):
             self.accept(self.value)
         return self
 
+    def wanted(self, expected: Any) -> Any:
+        """What the answer is compared with, in a case that expects this."""
+        return expected if self.value is None else self.value
+
     def describe(self) -> str:
         return f"{self.type} {'the expected value' if self.value is None else clip(as_text(self.value), 200)}"
 
@@ -89,10 +98,11 @@ class JsonSchemaCheck(CheckKind, serialize_by_alias=True):
     type: Literal["json_schema"] = "json_schema"
     json_schema: JsonObject = Field(alias="schema")
 
-    @model_validator(mode="after")
-    def _schema_is_valid(self) -> Self:
-        read_schema(self.json_schema)
-        return self
+    @field_validator("json_schema")
+    @classmethod
+    def _schema_is_valid(cls, schema: dict[str, Any]) -> dict[str, Any]:
+        read_schema(schema)
+        return schema
 
 
 class ToolCalledCheck(CheckKind):
@@ -131,7 +141,7 @@ class JudgeCheck(CheckKind):
 
 class CriteriaCheck(JudgeCheck):
     type: Literal["criteria"] = "criteria"
-    criteria: Annotated[list[FilledText], Field(min_length=1, max_length=100)]
+    criteria: Annotated[list[FilledText], Field(min_length=1, max_length=100), BeforeValidator(one_or_more)]
     threshold: Threshold = 1
 
     def describe(self) -> str:

@@ -8,6 +8,8 @@ from housecall.protocol.checks import AnyCheck, ContainsCheck, CorrectCheck, Jud
 from housecall.protocol.limits import MAX_TRIALS
 from housecall.protocol.suite import Plan
 
+Where = tuple[str | int, ...]
+
 _CONTAINS_EXPECTED = ContainsCheck()
 _AGREES_WITH_EXPECTED = CorrectCheck()
 
@@ -21,10 +23,11 @@ class Applied(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """Where in the suite, as keys and indexes, and what is wrong there."""
+    """Where in the suite, as keys and indexes, and what is wrong there. `earlier` is what a duplicate repeats."""
 
-    where: tuple[str | int, ...]
+    where: Where
     message: str
+    earlier: Where | None = None
 
 
 def applied_checks(plan: Plan, case: Case) -> list[Applied]:
@@ -44,37 +47,72 @@ def applied_checks(plan: Plan, case: Case) -> list[Applied]:
     return applied + [Applied(check, case.expected) for check in overall]
 
 
+def is_default(check: AnyCheck) -> bool:
+    """Whether the check stands in for a bare `expected`."""
+    return check is _CONTAINS_EXPECTED or check is _AGREES_WITH_EXPECTED
+
+
+def placed_checks(plan: Plan) -> Iterator[tuple[Where, AnyCheck]]:
+    """Every check that is spelt out, and where."""
+    for number, check in enumerate(plan.checks):
+        yield ("checks", number), check
+    for index, case in enumerate(plan.inline_cases):
+        for number, check in enumerate(case.checks):
+            yield ("cases", index, "checks", number), check
+        for step, turn in enumerate(case.turns):
+            for number, check in enumerate(turn.checks):
+                yield ("cases", index, "turns", step, "checks", number), check
+
+
 def find_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:
     """Everything that would keep these cases from being graded."""
+    yield from trial_limit_faults(plan, max_trials)
+    if not plan.judge:
+        for where, check in placed_checks(plan):
+            if isinstance(check, JudgeCheck) and not check.judge:
+                advice = 'Add "judge: provider/model" to the suite, or pass --judge.'
+                yield Fault(where, f"the {check.type} check needs a judge. {advice}")
+    first_with_id: dict[str, int] = {}
+    for index, case in enumerate(plan.inline_cases):
+        if (first := first_with_id.setdefault(case.id, index)) != index:
+            yield Fault(("cases", index, "id"), _duplicate(case), ("cases", first, "id"))
+        yield from _case_faults(plan, case, ("cases", index))
+
+
+def trial_limit_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:
     if plan.trial_count > max_trials:
         yield Fault(
-            ("cases",),
+            ("cases",) if plan.case_count > max_trials else ("repeats",),
             f"{plan.trial_count:,} trials are past the limit of {max_trials:,} in one run. "
             "Lower repeats, or split the suite.",
         )
-    seen: set[str] = set()
-    for index, case in enumerate(plan.inline_cases):
-        for message in _case_faults(plan, case, seen):
-            yield Fault(("cases", index), message)
-        seen.add(case.id)
 
 
-def _case_faults(plan: Plan, case: Case, earlier_ids: set[str]) -> Iterator[str]:
-    if case.id in earlier_ids:
-        yield f'duplicate case id "{case.id}". Give each case its own id; to try one case several times, set repeats.'
+def _duplicate(case: Case) -> str:
+    if case.has_default_id:
+        return "duplicate case: an earlier one is the same. Remove one; to try a case several times, set repeats."
+    return f'duplicate case id "{case.id}". Give each case its own id; to try one case several times, set repeats.'
+
+
+def _case_faults(plan: Plan, case: Case, where: Where) -> Iterator[Fault]:
     applied = applied_checks(plan, case)
     if not applied:
-        yield f'case "{case.id}" has no check, so it could not fail. Give it "expected" or "checks".'
-    for check, expected, _ in applied:
-        if isinstance(check, JudgeCheck) and not (check.judge or plan.judge):
-            yield f'the {check.type} check needs a judge. Add "judge: provider/model" to the suite, or pass --judge.'
+        yield Fault(where, f'{_name(case)} has no check, so it could not fail. Give it "expected" or "checks".')
+    for check, expected, turn in applied:
         if not check.needs_expected:
             continue
         if expected is None:
             either = "" if isinstance(check, JudgeCheck) else ', or give the check a "value"'
-            yield f'the {check.type} check has nothing to compare with. Give case "{case.id}" an "expected"{either}.'
+            message = f'the {check.type} check has nothing to compare with. Give {_name(case)} an "expected"{either}.'
+            yield Fault(where if turn is None else (*where, "turns", turn), message)
             continue
         try:
             check.accept(expected)
         except ValueError as error:
-            yield f'"expected" of case "{case.id}" does not suit the {check.type} check: {error}.'
+            inner = () if turn is None or case.turns[turn].expected is None else ("turns", turn)
+            message = f'"expected" of {_name(case)} does not suit the {check.type} check: {error}.'
+            yield Fault((*where, *inner, "expected"), message)
+
+
+def _name(case: Case) -> str:
+    return "this case" if case.has_default_id else f'case "{case.id}"'

@@ -1,0 +1,23 @@
+"""The `equals` check: the trimmed answer is the text, or the same JSON."""
+
+from housecall.checks.answers import answer_as_json, show
+from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.protocol.checks import EqualsCheck
+from housecall.protocol.text import json_excess
+from housecall.protocol.values import json_identity
+
+
+async def grade(spec: EqualsCheck, evidence: Evidence) -> Grade | Ungraded:
+    wanted = spec.wanted(evidence.expected)
+    if isinstance(wanted, str):
+        # Both are trimmed: a YAML block ends in a line break that no trimmed answer could have.
+        found, wanted = evidence.text.strip(), wanted.strip()
+    else:
+        try:
+            found = answer_as_json(evidence)
+        except ValueError as error:
+            return Grade(False, f"{error}, so it is not {show(wanted)}")
+    # The wanted value is within the limits on JSON, so an answer past them is something else.
+    if not json_excess(found) and json_identity(found, spec.ignore_case) == json_identity(wanted, spec.ignore_case):
+        return Grade(True, f"the answer is {show(found)}")
+    return Grade(False, f"the answer is {show(found)}, not {show(wanted)}")

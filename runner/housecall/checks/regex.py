@@ -1,0 +1,21 @@
+"""The `regex` check: the pattern matches somewhere in the answer, within a time limit."""
+
+from housecall.checks import timed
+from housecall.checks.answers import show
+from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.protocol.checks import RegexCheck
+from housecall.protocol.values import read_pattern
+
+
+async def grade(spec: RegexCheck, evidence: Evidence) -> Grade | Ungraded:
+    pattern, text = read_pattern(spec.wanted(evidence.expected)), evidence.text
+    shown = show(pattern.pattern)
+    try:
+        found = await timed.within_limit(lambda deadline: deadline.search(pattern, text))
+    except TimeoutError:
+        return Ungraded(f"the search for {shown} took more than {timed.LIMIT_SECONDS:g} s. Simplify its repeats")
+    except MemoryError:
+        return Ungraded(f"the search for {shown} ran out of memory. Simplify its repeats")
+    if found is None:
+        return Grade(False, f"nothing in the answer matches {shown}")
+    return Grade(True, f"{show(found[0])} in the answer matches {shown}")

@@ -1,0 +1,71 @@
+"""Compile a suite's regular expressions, with a library whose searches can be given a time limit."""
+
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from housecall.protocol.text import clip
+
+if TYPE_CHECKING:
+    import regex
+
+# The compiler writes out every repeat that is required, so (a{9999}){9999} would take gigabytes.
+MAX_PATTERN_SIZE = 100_000
+# Matching two letters takes microseconds. A pattern that needs longer is left to the limit at grading.
+_PROBE_SECONDS = 0.05
+
+_PART = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{\s*(?P<least>\d+)[\d,\s]*\}|\S", re.DOTALL)
+_LOOKS_AROUND = re.compile(r"\(\?<?[=!]|\(\?\(|\(\*|\\[bBmMG]")
+_WHOLE_TEXT = re.compile(
+    r"(\(\?[a-z]+\))?(\^|\\A)\(?(\[\\s\\S\]|\[\\S\\s\]|\[\\w\\W\]|\[\\d\\D\])\*\)?(\$|\\[zZ])"
+    r"|\(\?[a-z]*[sm][a-z]*\)\^\(?\.\*\)?\$"
+)
+
+
+@lru_cache(maxsize=1024)
+def compile_pattern(source: str) -> "regex.Pattern[str]":
+    import regex
+
+    shown = f'"{clip(source, 60)}"'
+    if len(source) > MAX_PATTERN_SIZE or _written_out_size(source) > MAX_PATTERN_SIZE:
+        raise ValueError(f"{shown} is past the limit of {MAX_PATTERN_SIZE:,} parts, repeats included. Simplify it")
+    try:
+        return regex.compile(source)
+    except RecursionError:
+        raise ValueError(f"{shown} is nested too deeply. Simplify it") from None
+    except Exception as error:  # besides regex.error, some bad flags and counts raise built-in errors
+        advice = "Put a backslash before punctuation that stands for itself"
+        raise ValueError(f"{shown} is not a regular expression: {error}. {advice}") from None
+
+
+@lru_cache(maxsize=1024)
+def matches_everything(source: str) -> bool:
+    """True only when it is certain: the pattern can match nothing at all at the start, or the end, of any text."""
+    if _WHOLE_TEXT.fullmatch(source):
+        return True
+    if _LOOKS_AROUND.search(source):
+        return False
+    pattern = compile_pattern(source)
+    try:
+        if not pattern.match("", timeout=_PROBE_SECONDS):
+            return False
+        at_end = pattern.match("ab", 2, timeout=_PROBE_SECONDS)
+        return bool(at_end or compile_pattern(rf"(?:{source})\A").match("ab", timeout=_PROBE_SECONDS))
+    except (TimeoutError, ValueError, MemoryError):
+        return False
+
+
+def _written_out_size(source: str) -> int:
+    groups, last = [0], 0
+    for part in _PART.finditer(source):
+        if part["least"]:
+            added = last * max(int(part["least"][:12]) - 1, 0)
+            groups[-1], last = groups[-1] + added, last + added
+        elif part[0] == "(":
+            groups.append(0)
+        else:
+            last = groups.pop() if part[0] == ")" and len(groups) > 1 else 1
+            groups[-1] += last
+        if groups[-1] > MAX_PATTERN_SIZE:
+            break
+    return sum(groups)

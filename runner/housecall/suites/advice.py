@@ -1,0 +1,52 @@
+"""Warnings about a suite that is valid, but probably does not test what its author meant."""
+
+from collections.abc import Iterator
+
+from housecall.protocol.cases import Case
+from housecall.protocol.checks import PythonCheck
+from housecall.protocol.grading import Fault, applied_checks, is_default
+from housecall.protocol.suite import Plan
+from housecall.suites.document import Where
+
+_SENTENCE = (
+    '"expected" is a sentence, and without a judge the answer must contain it word for word. '
+    'Shorten it to the words that matter, or add "judge: provider/model" to compare by meaning.'
+)
+_UNUSED = (
+    'no check reads "expected", so it is not tested. Add a check without a value, such as {type: contains} '
+    "or {type: correct}."
+)
+
+
+def find_doubts(plan: Plan) -> Iterator[Fault]:
+    """Each doubt once, at its first place, with a count of the others."""
+    places: dict[str, list[Where]] = {}
+    for index, case in enumerate(plan.inline_cases):
+        for turn, message in _case_doubts(plan, case):
+            inner = () if turn is None else ("turns", turn)
+            places.setdefault(message, []).append(("cases", index, *inner, "expected"))
+    for message, (first, *others) in places.items():
+        yield Fault(first, f"{message} The same goes for {len(others):,} more." if others else message)
+
+
+def _case_doubts(plan: Plan, case: Case) -> Iterator[tuple[int | None, str]]:
+    unread = {index for index, turn in enumerate(case.turns) if turn.expected is not None}
+    case_is_read = case.expected is None
+    for check, expected, turn in applied_checks(plan, case):
+        if is_default(check) and not plan.judge and _is_sentence(expected):
+            yield turn, _SENTENCE
+        if check.needs_expected or isinstance(check, PythonCheck):
+            if turn is not None and case.turns[turn].expected is not None:
+                unread.discard(turn)
+            else:
+                case_is_read = True
+    yield from ((turn, _UNUSED) for turn in sorted(unread))
+    if not case_is_read:
+        yield None, _UNUSED
+
+
+def _is_sentence(expected: object) -> bool:
+    if not isinstance(expected, str):
+        return False
+    words, text = len(expected.split(maxsplit=8)), expected.rstrip()
+    return words >= 7 or (words >= 3 and text.endswith((".", "!", "?"))) or text.endswith("\u3002")

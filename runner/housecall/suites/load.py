@@ -1,0 +1,117 @@
+"""Load a suite file into the runs that it asks for, or say everything that is wrong with it."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from housecall.protocol.checks import AnyCheck, WithheldCheck
+from housecall.protocol.grading import Fault, find_faults, placed_checks, trial_limit_faults
+from housecall.protocol.limits import MAX_NAME_CHARS
+from housecall.protocol.suite import RunSpec, Suite
+from housecall.protocol.targets import AnyTarget, WithheldTarget
+from housecall.protocol.text import clip
+from housecall.suites.advice import find_doubts
+from housecall.suites.case_files import TABLE_SUFFIXES, read_case_file
+from housecall.suites.document import Document, Where
+from housecall.suites.explain import unknown_kind, validate
+from housecall.suites.locations import WITHHELD
+from housecall.suites.overrides import Overrides, apply_overrides, select_cases, select_runs
+from housecall.suites.problems import SuiteError, first_few, one_line
+from housecall.suites.read import JSON_LINES_SUFFIXES, read_document
+from housecall.suites.scalars import compares_as_json, settle
+
+__all__ = ["LoadedSuite", "Overrides", "SuiteError", "load_suite"]
+
+_NO_OVERRIDES = Overrides()
+_ONLY_CASES = 'Write a suite file with a "target", and name this file under its "cases".'
+
+
+@dataclass(frozen=True)
+class LoadedSuite:
+    """`folder` is absolute, and is what the suite's paths are relative to."""
+
+    name: str
+    folder: Path
+    runs: list[RunSpec]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _Origins:
+    """Where each part of a suite came from: its own file, a file of cases, or a flag."""
+
+    suite: Document
+    cases: Document | None
+    flags: dict[Where, str]
+
+    def say(self, where: Where, message: str) -> str:
+        for changed, flag in self.flags.items():
+            if where[: len(changed)] == changed:
+                return f"{flag}: {message}"
+        document, inner = self._find(where)
+        return document.say(inner, message)
+
+    def report(self, fault: Fault) -> str:
+        if fault.earlier is None:
+            return self.say(fault.where, fault.message)
+        document, inner = self._find(fault.earlier)
+        return self.say(fault.where, f"{fault.message} The first is on line {document.line(inner)}.")
+
+    def _find(self, where: Where) -> tuple[Document, Where]:
+        if self.cases and len(where) > 1 and where[0] == "cases":
+            return self.cases, where[1:]
+        return self.suite, where
+
+
+def load_suite(path: Path, overrides: Overrides = _NO_OVERRIDES) -> LoadedSuite:
+    """Raises SuiteError. The whole suite must be valid, whichever part of it is selected."""
+    document, written = _read_suite(path)
+    case_file = read_case_file(document, written["cases"]) if isinstance(written.get("cases"), str) else None
+    if case_file:
+        written["cases"] = settle(case_file, compares_as_json(document.value))
+    origins = _Origins(document, case_file, apply_overrides(written, overrides))
+
+    suite = validate(Suite, written, origins.say)
+    _refuse(origins, chain(_withheld_kinds(suite), find_faults(suite, max_trials=sys.maxsize)))
+    selected = suite.model_copy(update={"cases": select_cases(suite.inline_cases, overrides)})
+    _refuse(origins, trial_limit_faults(selected))
+
+    notes = [*document.warnings, *(case_file.warnings if case_file else ())]
+    warnings = first_few(chain(map(origins.report, find_doubts(suite)), notes))
+    return LoadedSuite(suite.name, path.parent.resolve(), select_runs(selected.expand(), overrides), warnings)
+
+
+def _read_suite(path: Path) -> tuple[Document, dict[str, Any]]:
+    if path.suffix.lower() in (*JSON_LINES_SUFFIXES, *TABLE_SUFFIXES):
+        raise SuiteError(f"{path}: a suite is a YAML or JSON file. {_ONLY_CASES}")
+    document = read_document(path)
+    if isinstance(document.value, list):
+        raise SuiteError(document.say((), f"this is a list, not a suite. {_ONLY_CASES}"))
+    if not isinstance(document.value, dict):
+        found = "is empty" if document.value is None else 'holds no "key: value" lines'
+        raise SuiteError(document.say((), f'this file {found}. A suite needs "cases", and usually a "target".'))
+    settled = settle(document, compares_as_json({"checks": document.value.get("checks")}))
+    # A key with nothing after it, as when its entries are commented out, is a key left out.
+    written = {key: value for key, value in settled.items() if value is not None or key not in Suite.model_fields}
+    if isinstance(written.get("cases"), dict):
+        raise SuiteError(document.say(("cases",), '"cases" must be a list or a file name. Begin each case with "- ".'))
+    written.setdefault("name", clip(one_line(path.stem).replace("\t", " ").strip(), MAX_NAME_CHARS) or "suite")
+    return document, written
+
+
+def _withheld_kinds(suite: Suite) -> Iterator[Fault]:
+    targets: dict[Where, object] = {("targets", name): target for name, target in (suite.targets or {}).items()}
+    for where, target in {("target",): suite.target, **targets}.items():
+        if isinstance(target, WithheldTarget):
+            yield Fault((*where, "type"), unknown_kind(AnyTarget, WITHHELD))
+    for where, check in placed_checks(suite):
+        if isinstance(check, WithheldCheck):
+            yield Fault((*where, "type"), unknown_kind(AnyCheck, WITHHELD))
+
+
+def _refuse(origins: _Origins, faults: Iterator[Fault]) -> None:
+    if first := next(faults, None):
+        raise SuiteError(map(origins.report, chain([first], faults)))

@@ -1,0 +1,83 @@
+"""What the command line changes in a suite, and which of its cases and targets it selects."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from housecall.protocol.cases import Case
+from housecall.protocol.suite import RunSpec
+from housecall.protocol.text import clip, suggest, well_formed
+from housecall.suites.document import Where
+from housecall.suites.problems import SuiteError, quote
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """`cases`, `tags` and `only_targets` select; each of their values may be several, with commas between."""
+
+    target: str | None = None
+    judge: str | None = None
+    repeats: int | None = None
+    concurrency: int | None = None
+    deadline: float | None = None
+    min_pass_rate: float | None = None
+    cases: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    only_targets: tuple[str, ...] = ()
+
+
+def apply_overrides(suite: dict[str, Any], overrides: Overrides) -> dict[Where, str]:
+    """Change the suite before it is validated. Returns the flag to blame for each place that was changed."""
+    flags: dict[Where, str] = {}
+    for key in ("judge", "repeats", "concurrency", "deadline"):
+        if (value := getattr(overrides, key)) is not None:
+            suite[key], flags[key,] = value, f"--{key}"
+    if overrides.min_pass_rate is not None and isinstance(gate := suite.setdefault("gate", {}), dict):
+        gate["min_pass_rate"], flags["gate", "min_pass_rate"] = overrides.min_pass_rate, "--min-pass-rate"
+    if (target := overrides.target) is not None:
+        own = suite.pop("targets", None)
+        if isinstance(own, dict) and target in own:
+            suite["targets"] = {target: own[target]}
+        else:
+            suite["target"], flags["target",] = well_formed(target), "--target"
+    return flags
+
+
+def select_cases(cases: list[Case], overrides: Overrides) -> list[Case]:
+    """The cases that have one of the ids and one of the tags, in the suite's order."""
+    if not overrides.cases and not overrides.tags:
+        return cases
+    ids = _chosen("--case", "case", overrides.cases, dict.fromkeys(case.id for case in cases))
+    tags = _chosen("--tag", "tag", overrides.tags, dict.fromkeys(tag for case in cases for tag in case.tags))
+    named = [case for case in cases if not ids or case.id in ids]
+    if selected := [case for case in named if not tags or tags.intersection(case.tags)]:
+        return selected
+    theirs = dict.fromkeys(tag for case in named for tag in case.tags)
+    raise SuiteError(f"--case and --tag together select no case. Drop one. Tags of those cases: {_list(theirs)}.")
+
+
+def select_runs(runs: list[RunSpec], overrides: Overrides) -> list[RunSpec]:
+    names = _chosen("--only-target", "target", overrides.only_targets, [run.run for run in runs])
+    return [run for run in runs if not names or run.run in names]
+
+
+def _chosen(flag: str, noun: str, values: tuple[str, ...], known: Collection[str]) -> set[str]:
+    # A name may itself hold a comma.
+    names = [part.strip() for value in values if value not in known for part in value.split(",") if part.strip()]
+    names += [value for value in values if value in known]
+    exist = f"The suite's {noun}s: {_list(known)}."
+    if values and not names:
+        raise SuiteError(f"{flag}: no {noun} is named. {exist}")
+    if unknown := [name for name in names if name not in known]:
+        raise SuiteError(f"{flag}: unknown {noun} {quote(name)}. {_nearest(name, known)}{exist}" for name in unknown)
+    return set(names)
+
+
+def _nearest(name: str, known: Collection[str]) -> str:
+    # Comparing with every id of a very large suite would take longer than the hint is worth.
+    advice = suggest(name, known) if len(known) <= 5000 else ""
+    return f"{advice} " if advice.endswith('"?') else ""
+
+
+def _list(names: Iterable[str]) -> str:
+    return clip(", ".join(names), 400) or "none"

@@ -1,0 +1,26 @@
+"""Read any of our YAML or JSON files: a suite, a list of cases, a project's settings.
+
+`read_document`, then `scalars.settle` for plain values, then `explain.validate` for a model.
+"""
+
+from pathlib import Path
+
+from housecall.suites.document import Document
+from housecall.suites.files import read_text
+from housecall.suites.json_reader import read_json, read_json_lines
+
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+
+
+def read_document(path: Path, already_read: int = 0) -> Document:
+    """The name's ending decides the format, and YAML is the default. An empty file's value is None."""
+    file = read_text(path, already_read)
+    suffix = path.suffix.lower()
+    if suffix == ".json":
+        return read_json(file)
+    if suffix in JSON_LINES_SUFFIXES:
+        return read_json_lines(file)
+
+    from housecall.suites.yaml_reader import read_yaml
+
+    return read_yaml(file)
