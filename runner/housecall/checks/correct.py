@@ -1,0 +1,24 @@
+"""The `correct` check: a judge decides whether the last answer agrees with `expected`."""
+
+from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.checks.judging.ask import ask_judge, prompt_text
+from housecall.net.client import preview
+from housecall.protocol.checks import CorrectCheck
+from housecall.protocol.models import Model
+from housecall.protocol.text import as_text
+from housecall.providers.client import ModelClient
+
+_CRITERIA = {"correct": "Agrees with the expected answer"}
+
+
+async def grade(spec: CorrectCheck, evidence: Evidence, *, client: ModelClient, judge: Model) -> Grade | Ungraded:
+    if evidence.expected is None:
+        return Ungraded('There is nothing to compare the answer with. Give the case an "expected".')
+    task = prompt_text("correct.txt").format(turn=len(evidence.transcript))
+    judgment = await ask_judge(task, _CRITERIA, evidence, client=client, judge=judge)
+    if isinstance(judgment, Ungraded):
+        return judgment
+    (verdict,) = judgment.criteria
+    finding = "agrees" if verdict.passed else "does not agree"
+    expected, why = preview(as_text(evidence.expected), 200), preview(verdict.reason, 400) or "no reason given"
+    return Grade(verdict.passed, f'The answer {finding} with "{expected}" ({why})', float(verdict.passed), judgment)

@@ -1,0 +1,43 @@
+"""The `criteria` check: a judge gives a verdict on each criterion, and we count them."""
+
+from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.checks.judging.ask import ask_judge, prompt_text
+from housecall.net.client import preview
+from housecall.protocol.checks import CriteriaCheck
+from housecall.protocol.models import Model
+from housecall.protocol.results import CriterionVerdict
+from housecall.providers.client import ModelClient
+
+
+async def grade(spec: CriteriaCheck, evidence: Evidence, *, client: ModelClient, judge: Model) -> Grade | Ungraded:
+    criteria = {f"criterion_{number}": text for number, text in enumerate(spec.criteria, 1)}
+    listed = "\n".join(f"{key}: {text}" for key, text in criteria.items())
+    task = prompt_text("criteria.txt").format(scope=_scope(evidence), criteria=listed)
+    judgment = await ask_judge(task, criteria, evidence, client=client, judge=judge)
+    if isinstance(judgment, Ungraded):
+        return judgment
+    share = sum(verdict.passed for verdict in judgment.criteria) / len(criteria)
+    return Grade(share >= spec.threshold, _reason(judgment.criteria, spec.threshold), share, judgment)
+
+
+def _scope(evidence: Evidence) -> str:
+    turns = len(evidence.transcript)
+    if turns == 1:
+        return "what the agent does in turn 1"
+    if evidence.one_turn:
+        return f"only what the agent does in turn {turns}, with the earlier turns as context"
+    return f"what the agent does over the whole conversation, turns 1 to {turns}"
+
+
+def _reason(verdicts: list[CriterionVerdict], threshold: float) -> str:
+    """Names the criteria that were missed or, for a reader of a negated check, those that were met."""
+    missed = [verdict for verdict in verdicts if not verdict.passed]
+    named = "; ".join(
+        f'"{preview(verdict.criterion, 200)}" ({preview(verdict.reason, 400) or "no reason given"})'
+        for verdict in missed or verdicts
+    )
+    found = f"{'Not met' if missed else 'Met'}: {named}"
+    if len(verdicts) == 1:
+        return found
+    needed = f", and {threshold * 100:g}% must be" if threshold < 1 else ""
+    return f"{len(verdicts) - len(missed)} of {len(verdicts)} criteria were met{needed}. {found}"

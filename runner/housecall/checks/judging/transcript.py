@@ -1,0 +1,49 @@
+"""Show a judge the whole transcript as data that cannot pose as an instruction, or as another speaker."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from housecall.checks.base import Evidence
+from housecall.protocol.text import as_text, well_formed
+
+# No vowels or digits, so that a marker never spells a word or a number.
+_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
+_MARKER_LENGTH = 10
+
+
+class Fenced(NamedTuple):
+    marker: str
+    text: str
+
+
+def fence(evidence: Evidence) -> Fenced:
+    """Each part follows a heading that bears the marker. Headings are our words alone, and nothing is cut."""
+    parts = [(heading, well_formed(text)) for heading, text in _parts(evidence)]
+    marker = _marker("\n".join(text for _, text in parts))
+    body = "".join(f"[{marker} {heading}]\n{text}\n" for heading, text in parts)
+    return Fenced(marker, f"{body}[{marker} end of data]")
+
+
+def _parts(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    for message in evidence.history:
+        yield f"history, {message.role}", message.content
+    for number, exchange in enumerate(evidence.transcript, 1):
+        yield f"turn {number}, user", as_text(exchange.input)
+        for call in exchange.tool_calls:
+            yield f"turn {number}, agent calls a tool", f"{call.name} {as_text(call.args)}"
+            if call.result is not None:
+                yield f"turn {number}, tool result", as_text(call.result)
+        yield f"turn {number}, agent answers", as_text(exchange.output)
+    if evidence.expected is not None:
+        yield "reference answer", as_text(evidence.expected)
+
+
+def _marker(data: str) -> str:
+    """Made from the data's hash: whoever wrote the data cannot know it, and equal trials get equal prompts."""
+    digest = data.encode()
+    while True:
+        digest = hashlib.sha256(digest).digest()
+        marker = "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest[:_MARKER_LENGTH])
+        if marker not in data:
+            return marker

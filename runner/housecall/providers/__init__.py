@@ -1,0 +1,1 @@
+"""Calls to language models: providers, their two wire formats, retries and structured replies."""

@@ -1,0 +1,67 @@
+"""Anthropic's messages API."""
+
+from typing import Any
+
+from housecall.protocol.models import Model
+from housecall.protocol.results import ToolCall, Usage
+from housecall.providers.chat import Chat, Ending, HttpRequest, Reply, count_at, dig, text_at, text_of_blocks
+from housecall.providers.routes import Route
+
+API_VERSION = "2026-10-21"
+# The API requires a limit, and thinking counts against it. Too low cuts replies off; too high, and a model refuses it.
+DEFAULT_MAX_TOKENS = 8192
+
+_ENDINGS: dict[str, Ending] = {
+    "end_turn": "complete",
+    "max_tokens": "truncated",
+    "refusal": "refused",
+}
+
+
+def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:
+    body: dict[str, Any] = {
+        "model": route.model_id,
+        "max_tokens": model.max_tokens or DEFAULT_MAX_TOKENS,
+        "messages": [{"role": said.role, "content": said.content} for said in chat.messages if said.role != "system"],
+    }
+    instructions = [chat.system or "", *(said.content for said in chat.messages if said.role == "system")]
+    if system := "\n\n".join(text for text in instructions if text.strip()):
+        body["system"] = [{"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}]
+    if model.temperature is not None:
+        body["temperature"] = model.temperature
+    if model.reasoning_effort:
+        body["output_config"] = {"effort": model.reasoning_effort}
+    if chat.schema and route.format == "schema":
+        body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": chat.schema}
+
+    endpoint = route.endpoint
+    path = endpoint.path.removesuffix("/v1/messages").removesuffix("/v1") + "/v1/messages"
+    return HttpRequest(endpoint.url(path), {"x-api-key": endpoint.key or "", "anthropic-version": API_VERSION}, body)
+
+
+def read_reply(body: Any) -> Reply | None:
+    """None if the body is not a message."""
+    blocks, stop_reason = dig(body, "content"), text_at(body, "stop_reason")
+    if not isinstance(blocks, list):
+        return None
+    return Reply(
+        text=text_of_blocks(blocks),
+        usage=_usage(dig(body, "usage")),
+        ending=_ENDINGS.get(stop_reason, "other"),
+        stop_reason=stop_reason,
+        tool_calls=[
+            ToolCall.model_construct(name=text_at(block, "name"), args=dig(block, "input"))
+            for block in blocks
+            if dig(block, "type") == "tool_use"
+        ],
+    )
+
+
+def _usage(usage: Any) -> Usage:
+    cached = count_at(usage, "cache_read_input_tokens")
+    return Usage(
+        calls=1,
+        input_tokens=count_at(usage, "input_tokens") + count_at(usage, "cache_creation_input_tokens") + cached,
+        output_tokens=count_at(usage, "output_tokens"),
+        cached_tokens=cached,
+    )

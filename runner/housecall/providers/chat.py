@@ -1,0 +1,79 @@
+"""What is asked of a model and what it replies, in no provider's own shape."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from yarl import URL
+
+from housecall.net.client import preview
+from housecall.protocol.cases import Message
+from housecall.protocol.results import ToolCall, Usage
+
+# How a server is asked for JSON: with the schema, for any JSON object, or by the prompt alone.
+Format = Literal["schema", "json", "text"]
+Ending = Literal["complete", "truncated", "refused", "filtered", "other"]
+
+
+@dataclass(frozen=True)
+class Chat:
+    """All that the model is shown. The caller decides where a model's own `system` setting goes."""
+
+    messages: Sequence[Message]
+    system: str | None = None
+    schema: Mapping[str, Any] | None = None
+
+
+class HttpRequest(NamedTuple):
+    url: URL
+    headers: dict[str, str]
+    body: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    usage: Usage
+    ending: Ending
+    stop_reason: str  # the provider's own word for the ending
+    refusal: str = ""
+    tool_calls: Sequence[ToolCall] = ()
+    seconds: float = 0  # of the one request that was answered
+
+    def explain(self) -> str:
+        """Why this is not a whole answer, as the rest of a sentence whose subject is the model."""
+        stop = f"stop reason: {preview(self.stop_reason, 60) or 'none given'}"
+        if self.ending == "refused":
+            said = preview(self.refusal or self.text)
+            return f"refused to answer ({stop})" + (f": {said}" if said else ".")
+        if self.ending == "filtered":
+            return f"had its reply withheld by the provider's content filter ({stop})."
+        if self.ending == "truncated":
+            return (
+                f"was cut off at its token limit ({stop}), so the reply is truncated. "
+                "Raise the model's max_tokens, which counts its reasoning too, or lower its reasoning_effort."
+            )
+        return f"{'did not finish its reply' if self.text.strip() else 'gave an empty reply'} ({stop})."
+
+
+def dig(value: Any, *path: str) -> Any:
+    """What lies at a path of keys in a server's JSON, or None wherever the shape is another."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text_at(value: Any, *path: str) -> str:
+    found = dig(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def count_at(value: Any, *path: str) -> int:
+    """A token count. One that makes no sense counts as 0, and does not cost the reply."""
+    found = dig(value, *path)
+    return found if type(found) is int and 0 <= found < 2**31 else 0
+
+
+def text_of_blocks(blocks: list[Any]) -> str:
+    """The text of a list of content blocks, without the model's thinking."""
+    return "".join(text_at(block, "text") for block in blocks if dig(block, "type") == "text")

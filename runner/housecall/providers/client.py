@@ -1,0 +1,142 @@
+"""The one way to call a model: every call is retried, limited and counted here."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import aiohttp
+
+from housecall.errors import UsageError
+from housecall.net.client import BodyTooLarge, Http, explain, is_certificate_error, never_connected, read_body
+from housecall.net.retry import Retries, TryAgain
+from housecall.protocol.limits import MAX_ANSWER_BYTES, describe_size
+from housecall.protocol.models import Model
+from housecall.protocol.results import Usage
+from housecall.protocol.text import dump_json, parse_json
+from housecall.providers import anthropic, openai
+from housecall.providers.catalog import split_name
+from housecall.providers.chat import Chat, Reply
+from housecall.providers.complaints import read_complaint
+from housecall.providers.diagnosis import LONGEST_RETRY_AFTER, diagnose
+from housecall.providers.endpoints import find_endpoint
+from housecall.providers.failures import Cause, ModelFailure, WrongDialect
+from housecall.providers.routes import Route
+
+DEFAULT_RETRIES = 4
+# Too low cuts off a reasoning model, whose tokens are paid for all the same; too high lets a hung server hold a trial.
+DEFAULT_TIMEOUT = 120
+# JSON may spend six bytes on one of the answer's.
+MAX_BODY_BYTES = 8 * MAX_ANSWER_BYTES
+
+
+class ModelClient:
+    """Make one for each run: it remembers a fatal failure for as long as it lives. Reads only the given `env`."""
+
+    def __init__(self, http: Http, env: Mapping[str, str]) -> None:
+        self.usage = Usage()
+        self._http = http
+        self._env = env
+        self._routes: dict[str, Route] = {}
+        self._reached: set[str] = set()  # providers
+        self._answered: set[str] = set()  # models
+        self._given_up: dict[Model, ModelFailure] = {}
+
+    def require(self, models: Iterable[Model]) -> None:
+        """Raise UsageError, with a line for each problem, unless all these models can be called."""
+        problems = []
+        for model in models:
+            try:
+                self._route(model)
+            except UsageError as error:
+                problems.append(str(error))
+        if problems:
+            raise UsageError("\n".join(dict.fromkeys(problems)))
+
+    def has_answered(self, model: Model) -> bool:
+        return model.name in self._answered
+
+    async def complete(self, model: Model, chat: Chat, *, timeout: float = DEFAULT_TIMEOUT) -> Reply:
+        """One reply, or ModelFailure. The model's own timeout wins over `timeout`; either bounds each request."""
+        count = DEFAULT_RETRIES if model.retries is None else model.retries
+        retries = Retries(count, longest_retry_after=LONGEST_RETRY_AFTER)
+        try:
+            reply = await retries.run(lambda: self._attempt(model, chat, model.timeout or timeout))
+        except ModelFailure as failure:
+            if failure.fatal:
+                self._given_up.setdefault(model, failure)
+            raise
+        self._answered.add(model.name)
+        self.usage += reply.usage
+        return reply
+
+    def _route(self, model: Model) -> Route:
+        if model.name not in self._routes:
+            provider, model_id = split_name(model.name)
+            self._routes[model.name] = Route(find_endpoint(provider, self._env), model_id)
+        return self._routes[model.name]
+
+    def _stop_if_given_up(self, model: Model) -> None:
+        if self._given_up and (failure := self._given_up.get(model)):
+            raise ModelFailure(failure.cause, str(failure))
+
+    async def _attempt(self, model: Model, chat: Chat, timeout: float) -> Reply:
+        while True:
+            self._stop_if_given_up(model)
+            route = self._route(model)
+            try:
+                return await self._request(route, model, chat, timeout)
+            except WrongDialect as refusal:
+                # Calls in flight are refused alike, and a late one must not undo what the others have learned since.
+                if self._routes[model.name] is route:
+                    self._routes[model.name] = refusal.route
+
+    async def _request(self, route: Route, model: Model, chat: Chat, timeout: float) -> Reply:
+        adapter = anthropic if route.endpoint.provider.api == "anthropic" else openai
+        url, headers, body = adapter.build_request(route, model, chat)
+        headers["Content-Type"] = "application/json"
+        started = time.perf_counter()
+        try:
+            async with (
+                asyncio.timeout(timeout),
+                self._http.request("POST", url, headers=headers, data=dump_json(body)) as response,
+            ):
+                self._reached.add(route.endpoint.provider.name)
+                content = await read_body(response, MAX_BODY_BYTES)
+        except BodyTooLarge:
+            message = f"{model.name} sent more than {describe_size(MAX_BODY_BYTES)}. Set the model's max_tokens."
+            raise ModelFailure(Cause.REPLY_TOO_LARGE, message) from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._no_response(error, route, model, timeout) from None
+        seconds = time.perf_counter() - started
+
+        reply: Reply | None = adapter.read_reply(_json_or_none(content)) if response.status == 200 else None
+        if reply is None:
+            complaint = read_complaint(response.status, content, route.endpoint.key)
+            raise diagnose(complaint, response.headers, route, model, chat, worked_before=self.has_answered(model))
+        return replace(reply, seconds=seconds)
+
+    def _no_response(self, error: Exception, route: Route, model: Model, timeout: float) -> Exception:
+        provider = route.endpoint.provider
+        if isinstance(error, TimeoutError) and not never_connected(error):
+            # Not retried: the provider may well have done the work, and charged for it.
+            message = (
+                f"Timeout: {model.name} gave no reply within {timeout:g} s. If it needs longer, raise its timeout."
+            )
+            return ModelFailure(Cause.TIMEOUT, message)
+        if never_connected(error) and provider.name not in self._reached:
+            where = route.endpoint.base_url.host_port_subcomponent
+            advice = f"Check that it is up, and {provider.url_variable} if you set it."
+            failure = ModelFailure(
+                Cause.UNREACHABLE, f"Cannot reach {provider.title} at {where}: {explain(error)}. {advice}"
+            )
+            return failure if is_certificate_error(error) else TryAgain(failure)
+        advice = "Run again later, or raise the model's retries."
+        return TryAgain(ModelFailure(Cause.OUTAGE, f"The call to {provider.title} failed: {explain(error)}. {advice}"))
+
+
+def _json_or_none(content: bytes) -> object:
+    try:
+        return parse_json(content)
+    except ValueError:
+        return None

@@ -1,0 +1,75 @@
+"""Where a provider is called, and with which key, as the environment says."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from yarl import URL
+
+from housecall.errors import UsageError
+from housecall.providers.catalog import BUILT_IN, Provider
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: Provider
+    base_url: URL = field(repr=False)
+    key: str | None = field(repr=False)
+
+    @property
+    def path(self) -> str:
+        return self.base_url.raw_path.rstrip("/")
+
+    def url(self, path: str) -> URL:
+        """The base URL with another path. A query stays, since some gateways want one."""
+        return self.base_url.with_path(path, encoded=True, keep_query=True)
+
+
+def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
+    """Raise UsageError, with a line for each variable that is missing or unusable. No line shows a value."""
+    address = env.get(provider.url_variable, "").strip() or provider.base_url
+    key = env.get(provider.key_variable, "").strip() or None
+    url = _parse_url(address) if address else None
+    problems = []
+    if address is None:
+        problems.append(_no_address(provider))
+    elif url is None:
+        problems.append(
+            f"{provider.url_variable} is not a valid address. "
+            f"Set it to one such as {provider.base_url or 'http://127.0.0.1:8080/v1'}."
+        )
+    elif key and (url.user or url.password):
+        problems.append(
+            f"{provider.url_variable} holds a user name or password, and {provider.key_variable} is set too. "
+            "Keep only one of them."
+        )
+    if key is None and provider.needs_key:
+        problems.append(f"This run needs a key for {provider.title}. Export {provider.key_variable}.")
+    elif key and not (key.isascii() and key.isprintable()):
+        problems.append(
+            f"{provider.key_variable} holds a line break or another character that an HTTP header cannot carry. "
+            "Copy the key again."
+        )
+    if problems or url is None:
+        raise UsageError("\n".join(problems))
+    return Endpoint(provider, url, key)
+
+
+def _no_address(provider: Provider) -> str:
+    nearest = difflib.get_close_matches(provider.name, BUILT_IN, n=1, cutoff=0.75)
+    hint = f'Did you mean "{nearest[0]}"?' if nearest else f"Built in: {', '.join(BUILT_IN)}."
+    return (
+        f'Unknown provider "{provider.name}". {hint} '
+        f"For any other OpenAI-compatible server, set {provider.url_variable} to its address."
+    )
+
+
+def _parse_url(address: str) -> URL | None:
+    try:
+        url = URL(address)
+        # The resolver encodes the host in the same way, and raises on an empty or overlong label.
+        valid = url.scheme in ("http", "https") and bool((url.raw_host or "").encode("idna")) and url.port != 0
+    except ValueError:
+        return None
+    return url if valid and address.isprintable() and not re.search(r"\s", address) else None

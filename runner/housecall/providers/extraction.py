@@ -1,0 +1,65 @@
+"""Find the one JSON object that a model meant as its reply, among whatever it put around it."""
+
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+
+_TAG = "(?:think|thinking|thought|reasoning)"
+# Braces in prose, as in "uses {x}", do not begin an object.
+_LANDMARK = re.compile(rf"""<(?P<open>{_TAG})>|(?P<close></{_TAG}>)|\{{\s*(?:["'\u201c]|\w+\s*:)""", re.IGNORECASE)
+_CLOSING_TAG = re.compile(rf"</{_TAG}>", re.IGNORECASE)
+
+
+class Unusable(ValueError):
+    """A reply that cannot be relied on. The message says why, to the model as well as to the user."""
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len({key.strip().lower() for key, _ in pairs}) < len(pairs):
+        raise Unusable("an object in it has the same key twice")
+    return dict(pairs)
+
+
+# Not strict about raw line breaks inside strings, which models often write and which change no meaning.
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_duplicates, strict=False)
+
+
+def find_object(text: str, keys: Collection[str]) -> tuple[dict[str, Any], str]:
+    """The only top-level object outside the model's thinking that has any of `keys`, and the prose around it."""
+    found: list[dict[str, Any]] = []
+    prose: list[str] = []
+    position = 0
+    while landmark := _LANDMARK.search(text, position):
+        start = landmark.start()
+        prose.append(text[position:start])
+        if landmark["open"]:
+            closing = _CLOSING_TAG.search(text, start)
+            position = closing.end() if closing else len(text)
+        elif landmark["close"]:
+            # Some chat templates open the thinking themselves, so all that came before was thought.
+            found, prose, position = [], [], landmark.end()
+        else:
+            try:
+                value, position = _DECODER.raw_decode(text, start)
+            except (ValueError, RecursionError) as error:
+                found, prose, position = [], [], _end_of_thinking(text, start, error)
+                continue
+            if any(key in value for key in keys):
+                found.append(value)
+            else:
+                prose.append(text[start:position])
+    if not found:
+        raise Unusable("it holds no JSON object with the keys that were asked for")
+    # Compared as JSON, since Python holds 1 and true to be equal.
+    if len(found) > 1 and len({json.dumps(value, sort_keys=True) for value in found}) > 1:
+        raise Unusable("it holds several JSON objects that disagree")
+    return found[0], " ".join([*prose, text[position:]])
+
+
+def _end_of_thinking(text: str, start: int, error: Exception) -> int:
+    """Broken JSON is harmless in a thought. Elsewhere it spoils the reply: an object inside it may be a quotation."""
+    ends = [closing.end() for closing in _CLOSING_TAG.finditer(text, start)]
+    if not ends:
+        raise (error if isinstance(error, Unusable) else Unusable("its JSON is not valid")) from None
+    return ends[-1]

@@ -1,0 +1,84 @@
+"""OpenAI's chat completions, which most other servers speak too."""
+
+from typing import Any
+
+from housecall.protocol.models import Model
+from housecall.protocol.results import ToolCall, Usage
+from housecall.providers.chat import Chat, Ending, HttpRequest, Reply, count_at, dig, text_at, text_of_blocks
+from housecall.providers.routes import Route
+
+_PATH = "/chat/completions"
+_ENDINGS: dict[str, Ending] = {
+    "length": "truncated",
+    "model_length": "truncated",
+    "content_filter": "filtered",
+    "tool_calls": "other",
+    "function_call": "other",
+}
+
+
+def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:
+    messages = [{"role": "system", "content": chat.system}] if chat.system else []
+    messages += [{"role": message.role, "content": message.content} for message in chat.messages]
+    settings = {
+        "temperature": model.temperature,
+        route.token_key: model.max_tokens,
+        "reasoning_effort": model.reasoning_effort,
+    }
+    body: dict[str, Any] = {"model": route.model_id, "messages": messages}
+    body |= {key: value for key, value in settings.items() if value is not None}
+    if chat.schema and route.format == "schema":
+        schema = {"name": "reply", "strict": True, "schema": chat.schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    elif chat.schema and route.format == "json":
+        body["response_format"] = {"type": "json_object"}
+
+    endpoint = route.endpoint
+    path = endpoint.path.removesuffix(_PATH)
+    if endpoint.provider.name == "ollama" and not path:
+        path = "/v1"
+    headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+    return HttpRequest(endpoint.url(path + _PATH), headers, body)
+
+
+def read_reply(body: Any) -> Reply | None:
+    """None if the body is not a completion."""
+    choices = dig(body, "choices")
+    choice = choices[0] if isinstance(choices, list) and choices else None
+    message, stop_reason = dig(choice, "message"), text_at(choice, "finish_reason")
+    ending = _ENDINGS.get(stop_reason, "complete")
+    content = dig(message, "content")
+    if stop_reason == "error" or not isinstance(content, str | list | None):
+        return None
+    # A filtered or truncated choice may come without any message.
+    if not isinstance(message, dict) and ending == "complete":
+        return None
+    refusal = text_at(message, "refusal")
+    return Reply(
+        text=text_of_blocks(content) if isinstance(content, list) else content or "",
+        usage=_usage(dig(body, "usage")),
+        ending="refused" if refusal else ending,
+        stop_reason=stop_reason,
+        refusal=refusal,
+        tool_calls=_tool_calls(dig(message, "tool_calls")),
+    )
+
+
+def _tool_calls(calls: Any) -> list[ToolCall]:
+    return [
+        ToolCall.model_construct(name=text_at(call, "function", "name"), args=dig(call, "function", "arguments"))
+        for call in (calls if isinstance(calls, list) else [])
+    ]
+
+
+def _usage(usage: Any) -> Usage:
+    prompt = count_at(usage, "prompt_tokens")
+    # Some servers count a model's thinking in the total alone.
+    rest_of_total = count_at(usage, "total_tokens") - prompt if prompt else 0
+    return Usage(
+        calls=1,
+        input_tokens=prompt,
+        output_tokens=max(count_at(usage, "completion_tokens"), rest_of_total),
+        cached_tokens=count_at(usage, "prompt_tokens_details", "cached_tokens")
+        or count_at(usage, "prompt_cache_hit_tokens"),
+    )
