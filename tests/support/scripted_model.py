@@ -12,13 +12,18 @@ import asyncio
 import inspect
 import json
 import re
+import socket
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from aiohttp import web
+
+from housecall.net.client import Http
+from housecall.providers.client import ModelClient
 
 KEY = "scripted-key-0123456789"
 
@@ -160,3 +165,19 @@ def _body(call, reply):
         "choices": [{"index": 0, "message": message, "finish_reason": reply.stop or "stop"}],
         "usage": reply.usage or {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15},
     }
+
+
+@asynccontextmanager
+async def scripted_client(script=None, **env):
+    """A scripted server, and a ModelClient that is pointed at it."""
+    with ScriptedModel(script) as server:
+        async with Http({}) as http:
+            yield server, ModelClient(http, server.env | env)
+
+
+@contextmanager
+def refusing_url():
+    """An address that refuses connections. The port stays ours, so that nobody else can be listening there."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"

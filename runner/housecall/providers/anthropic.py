@@ -14,6 +14,7 @@ DEFAULT_MAX_TOKENS = 8192
 _ENDINGS: dict[str, Ending] = {
     "end_turn": "complete",
     "max_tokens": "truncated",
+    "model_context_window_exceeded": "truncated",
     "refusal": "refused",
 }
 

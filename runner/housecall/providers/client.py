@@ -39,7 +39,7 @@ class ModelClient:
         self._env = env
         self._routes: dict[str, Route] = {}
         self._reached: set[str] = set()  # providers
-        self._answered: set[str] = set()  # models
+        self._answered: set[Model] = set()
         self._given_up: dict[Model, ModelFailure] = {}
 
     def require(self, models: Iterable[Model]) -> None:
@@ -54,7 +54,7 @@ class ModelClient:
             raise UsageError("\n".join(dict.fromkeys(problems)))
 
     def has_answered(self, model: Model) -> bool:
-        return model.name in self._answered
+        return model in self._answered
 
     async def complete(self, model: Model, chat: Chat, *, timeout: float = DEFAULT_TIMEOUT) -> Reply:
         """One reply, or ModelFailure. The model's own timeout wins over `timeout`; either bounds each request."""
@@ -66,7 +66,7 @@ class ModelClient:
             if failure.fatal:
                 self._given_up.setdefault(model, failure)
             raise
-        self._answered.add(model.name)
+        self._answered.add(model)
         self.usage += reply.usage
         return reply
 

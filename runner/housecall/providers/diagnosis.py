@@ -19,7 +19,7 @@ _NO_CREDIT = (
 _BAD_KEY = r"api_key_invalid|invalid_api_key|api key (not valid|expired)|pass a valid api key"
 _FILTERED = r"flagged|content_policy_violation|invalid_prompt"
 _TOO_LONG = (
-    r"context[ _](length|size|window)|(prompt|input) is too long|too many tokens|input token count"
+    r"context[ _](length|size|window|limit)|(prompt|input) is too long|too many tokens|input token count"
     r"|string_above_max_length|reduce the length"
 )
 _NO_MODEL = (
@@ -28,7 +28,7 @@ _NO_MODEL = (
 )
 _FORMAT = r"response[_ ]format|json[_ ](schema|object|mode|validate)|output_(config|format)|structured.output|grammar"
 _TOKEN_KEYS = r"max_(completion_)?tokens"
-_UNKNOWN_FIELD = r"unsupported|not supported|unrecognized|unknown|unexpected|not permitted|extra_forbidden"
+_UNKNOWN_FIELD = r"(unsupported|unknown|unexpected)[ _](param|field|prop|key)|unrecognized|not permitted"
 _SETTINGS = {"temperature": "temperature", "reasoning_effort": "effort", "max_tokens": _TOKEN_KEYS}
 
 
@@ -61,7 +61,7 @@ def diagnose(
     if status == 413 or complaint.mentions(_TOO_LONG):
         advice = "Use a model with a larger context window."
         return ModelFailure(Cause.PROMPT_TOO_LONG, f"The prompt is too long for {model.name} {said}. {advice}")
-    if status in (400, 422) and (setting := _refused_setting(complaint, model)):
+    if status in (400, 422) and not worked_before and (setting := _refused_setting(complaint, model)):
         advice = "Change that setting of the model, or leave it out."
         return ModelFailure(Cause.SETTING, f"{model.name} refused the setting {setting} {said}. {advice}")
     if status in (404, 405) or status < 400 or complaint.mentions(_NO_MODEL):
