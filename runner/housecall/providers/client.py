@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -21,6 +22,7 @@ from housecall.providers.complaints import read_complaint
 from housecall.providers.diagnosis import LONGEST_RETRY_AFTER, diagnose
 from housecall.providers.endpoints import find_endpoint
 from housecall.providers.failures import Cause, ModelFailure, WrongDialect
+from housecall.providers.pace import Pace
 from housecall.providers.routes import Route
 
 DEFAULT_RETRIES = 4
@@ -38,16 +40,20 @@ class ModelClient:
         self._http = http
         self._env = env
         self._routes: dict[str, Route] = {}
+        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
         self._reached: set[str] = set()  # providers
         self._answered: set[Model] = set()
         self._given_up: dict[Model, ModelFailure] = {}
 
     def require(self, models: Iterable[Model]) -> None:
-        """Raise UsageError, with a line for each problem, unless all these models can be called."""
+        """Raise UsageError, with a line for each problem, unless all these models can be called.
+
+        Their rates hold from now on, also for a model of the same provider that is called before them.
+        """
         problems = []
         for model in models:
             try:
-                self._route(model)
+                self._pace(model)
             except UsageError as error:
                 problems.append(str(error))
         if problems:
@@ -76,13 +82,19 @@ class ModelClient:
             self._routes[model.name] = Route(find_endpoint(provider, self._env), model_id)
         return self._routes[model.name]
 
+    def _pace(self, model: Model) -> Pace:
+        pace = self._paces[self._route(model).endpoint.provider.name]
+        if model.requests_per_minute:
+            pace.limit(model.requests_per_minute)
+        return pace
+
     def _stop_if_given_up(self, model: Model) -> None:
         if self._given_up and (failure := self._given_up.get(model)):
             raise ModelFailure(failure.cause, str(failure))
 
     async def _attempt(self, model: Model, chat: Chat, timeout: float) -> Reply:
         while True:
-            self._stop_if_given_up(model)
+            await self._pace(model).wait(lambda: self._stop_if_given_up(model))
             route = self._route(model)
             try:
                 return await self._request(route, model, chat, timeout)
