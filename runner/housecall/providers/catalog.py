@@ -20,6 +20,9 @@ class Provider:
     token_key: TokenKey = "max_tokens"
     # Strongest first. A server that refuses one is asked with the next.
     formats: tuple[Format, ...] = ("schema", "json", "text")
+    # For a provider whose variables are not named after it.
+    variable_prefix: str | None = None
+    url_suffix: str = "BASE_URL"
 
     @property
     def key_variable(self) -> str:
@@ -27,11 +30,11 @@ class Provider:
 
     @property
     def url_variable(self) -> str:
-        return f"{self._prefix}_BASE_URL"
+        return f"{self._prefix}_{self.url_suffix}"
 
     @property
     def _prefix(self) -> str:
-        return re.sub(r"\W", "_", self.name.upper())
+        return self.variable_prefix or re.sub(r"\W", "_", self.name.upper())
 
 
 BUILT_IN = {
@@ -46,6 +49,13 @@ BUILT_IN = {
         Provider("groq", "Groq", "https://api.groq.com/openai/v1", token_key="max_completion_tokens"),
         Provider("openrouter", "OpenRouter", "https://openrouter.ai/api/v1"),
         Provider("ollama", "Ollama", "http://localhost:11434/v1", needs_key=False),
+        Provider(
+            "azure",
+            "Azure OpenAI",
+            token_key="max_completion_tokens",
+            variable_prefix="AZURE_OPENAI",
+            url_suffix="ENDPOINT",
+        ),
     )
 }
 

@@ -17,7 +17,7 @@ _NO_CREDIT = (
     r"|credit balance is too low|specified (workspace )?api usage limits|billing_hard_limit|quotaid\W+\w+perday"
 )
 _BAD_KEY = r"api_key_invalid|invalid_api_key|api key (not valid|expired)|pass a valid api key"
-_FILTERED = r"flagged|content_policy_violation|invalid_prompt"
+_FILTERED = r"content_filter|responsibleaipolicyviolation|flagged|content_policy_violation|invalid_prompt"
 _TOO_LONG = (
     r"context[ _](length|size|window|limit)|(prompt|input) is too long|too many tokens|input token count"
     r"|string_above_max_length|reduce the length"

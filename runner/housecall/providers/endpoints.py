@@ -57,6 +57,8 @@ def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
 
 
 def _no_address(provider: Provider) -> str:
+    if provider.name in BUILT_IN:
+        return f"This run needs the address of your {provider.title} resource. Export {provider.url_variable}."
     nearest = difflib.get_close_matches(provider.name, BUILT_IN, n=1, cutoff=0.75)
     hint = f'Did you mean "{nearest[0]}"?' if nearest else f"Built in: {', '.join(BUILT_IN)}."
     return (

@@ -1,10 +1,14 @@
 """OpenAI's chat completions, which most other servers speak too."""
 
+import re
 from typing import Any
+
+from yarl import URL
 
 from housecall.protocol.models import Model
 from housecall.protocol.results import ToolCall, Usage
 from housecall.providers.chat import Chat, Ending, HttpRequest, Reply, count_at, dig, text_at, text_of_blocks
+from housecall.providers.endpoints import Endpoint
 from housecall.providers.routes import Route
 
 _PATH = "/chat/completions"
@@ -35,10 +39,18 @@ def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:
 
     endpoint = route.endpoint
     path = endpoint.path.removesuffix(_PATH)
+    if endpoint.provider.name == "azure":
+        return HttpRequest(_azure_url(endpoint), {"api-key": endpoint.key or ""}, body)
     if endpoint.provider.name == "ollama" and not path:
         path = "/v1"
     headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
     return HttpRequest(endpoint.url(path + _PATH), headers, body)
+
+
+def _azure_url(endpoint: Endpoint) -> URL:
+    """Azure's v1 API takes the deployment as the model and no dated version, whichever of its URLs was pasted."""
+    resource = re.sub(r"/openai(/v1(/.*)?|/deployments/.*|/responses)?$", "", endpoint.path)
+    return endpoint.url(f"{resource}/openai/v1{_PATH}").without_query_params("api-version")
 
 
 def read_reply(body: Any) -> Reply | None:
