@@ -1,6 +1,5 @@
 """Start a child process, and end it with all its descendants when the block is left."""
 
-import asyncio
 import errno
 import os
 import signal
@@ -84,7 +83,7 @@ async def start_child(
                 stderr = _opened(Output(*to_log), ours, childs)
                 source = _opened(Input(stdin), ours, childs).childs_end if stdin else subprocess.DEVNULL
                 group = ProcessGroup()
-                ours.push_async_callback(group.end, grace)
+                ours.push_async_callback(group.end, grace, [stdout.closed, stderr.closed])
                 stdio = (source, stdout.childs_end, stderr.childs_end)
                 pid = group.spawn(argv, cwd, child_environment(env), stdio, pass_fds)
         except (OSError, ValueError, RuntimeError) as error:

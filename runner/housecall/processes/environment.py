@@ -7,7 +7,7 @@ CREDENTIALS = frozenset(
     {"HOUSECALL_API_KEY", "HOUSECALL_SECRET_KEY", "HOUSECALL_DATABASE_URL", "HOUSECALL_STORAGE_URL"}
 )
 
-# A token as a word of its own, or one of full length anywhere. A folder called hcr_tools must not cost a child its PATH.
+# A token as a word of its own, or one of full length anywhere. A folder named hcr_x must not cost a child its PATH.
 _PREFIX = r"(?:hc_live_|hcev_|hcr_)"
 _TOKEN = re.compile(rf"(?<![\w/.-]){_PREFIX}[\w-]|{_PREFIX}[\w-]{{24}}", re.ASCII)
 

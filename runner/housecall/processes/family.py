@@ -46,12 +46,17 @@ class Family:
         return list(found.values())
 
 
-def _all_pids() -> list[int]:
+def can_trace() -> bool:
     try:
         # A /proc that belongs to another PID namespace names other processes than our signals would reach.
-        if Path("/proc/self").readlink().name != str(os.getpid()):
-            return []
-        return [int(name) for name in os.listdir("/proc") if name.isdigit()]  # noqa: PTH208
+        return Path("/proc/self").readlink().name == str(os.getpid())
+    except OSError:
+        return False
+
+
+def _all_pids() -> list[int]:
+    try:
+        return [int(name) for name in os.listdir("/proc") if name.isdigit()] if can_trace() else []  # noqa: PTH208
     except OSError:
         return []
 

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from housecall.processes.family import Family
+from housecall.processes.family import Family, can_trace
 
 SHELL = "/bin/sh"
 
@@ -68,12 +68,16 @@ class ProcessGroup:
         threading.Thread(target=self._watch, args=(child,), name=f"child-{child.pid}", daemon=True).start()
         return child.pid
 
-    async def end(self, grace: float) -> None:
+    async def end(self, grace: float, pipes_closed: Sequence[asyncio.Event]) -> None:
         """SIGTERM, then SIGKILL for whatever outlasts the grace period. Being cancelled only cuts the grace short."""
         try:
             if self._child is not None:
                 self._signal(signal.SIGTERM, signal.SIGCONT)  # a stopped process cannot act on SIGTERM
-                await _until(lambda: self.exited.is_set() and not self._family.living(self._groups()), grace)
+                # Where descendants cannot be listed, an open pipe is the only sign that one still lives.
+                signs = [self.exited] if can_trace() else [self.exited, *pipes_closed]
+                await _until(
+                    lambda: all(sign.is_set() for sign in signs) and not self._family.living(self._groups()), grace
+                )
         finally:
             await self._kill()
 

@@ -78,7 +78,7 @@ class PythonChild:
         args, kwargs = bind(self.function, self.parameters, role).fill(values)
         self._child.stdout.forget()
         self._child.stderr.forget()
-        reply = await self._ask({"args": args, "kwargs": kwargs, "envelope": role.noun == "target"}, timeout)
+        reply = await self._ask({"args": args, "kwargs": kwargs, "envelope": role.envelope}, timeout)
         return Returned(reply["value"], reply["seconds"])
 
     async def load(self, launch: Launch) -> None:

@@ -122,7 +122,7 @@ class Crew:
                 self._starting -= 1
 
     def _failed_to_start(self, error: Exception, *, alone: bool) -> None:
-        """A trial fails only if no child at all can start: beside others, the newcomer may just have been crowded out."""
+        """Trials fail only if no child at all can start: beside others, this one may just have been crowded out."""
         self._ceiling = max(1, len(self._keepers) - 1)
         self._ceiling_until = self._loop.time() + MAKE_DO_SECONDS
         while alone and (waiter := self._next_waiter()):

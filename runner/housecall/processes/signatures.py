@@ -21,9 +21,10 @@ class Role:
     first: str  # goes to the first parameter, whatever its name
     second: str  # goes to a required second parameter whose name we do not know
     by_name: tuple[str, ...]
+    envelope: bool = False  # whether a dict with a "response" wraps the value
 
 
-TARGET = Role("target", "input", "history", ("history", "conversation_id", "metadata"))
+TARGET = Role("target", "input", "history", ("history", "conversation_id", "metadata"), envelope=True)
 CHECK = Role("check", "answer", "expected", ("expected", "input", "history", "transcript", "tool_calls", "metadata"))
 
 

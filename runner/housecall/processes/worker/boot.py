@@ -4,7 +4,7 @@ import sys
 
 
 def boot() -> None:
-    if sys.version_info[:2] < (3, 9):
+    if sys.version_info[:2] < (3, 9):  # noqa: UP036 (this is the project's Python, not ours)
         sys.exit("Python targets and checks need Python 3.9 or later, and this is " + sys.version.split()[0])
     import importlib.util
     from pathlib import Path
