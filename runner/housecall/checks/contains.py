@@ -4,16 +4,13 @@ from housecall.checks.answers import show
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.protocol.checks import ContainsCheck
 from housecall.protocol.text import clip
-from housecall.protocol.values import read_needles
+from housecall.protocol.values import comparable, read_needles
 
 
 async def grade(spec: ContainsCheck, evidence: Evidence) -> Grade | Ungraded:
     needles, text = read_needles(spec.wanted(evidence.expected)), evidence.text
-    if spec.ignore_case:
-        folded = text.casefold()
-        present = [needle for needle in needles if needle.casefold() in folded]
-    else:
-        present = [needle for needle in needles if needle in text]
+    searched = comparable(text, spec.ignore_case)
+    present = [needle for needle in needles if comparable(needle, spec.ignore_case) in searched]
     if len(present) >= (1 if spec.any else len(needles)):
         return Grade(True, f"the answer contains {_listed(present)}")
 

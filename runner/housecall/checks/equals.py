@@ -1,10 +1,12 @@
 """The `equals` check: the trimmed answer is the text, or the same JSON."""
 
+from functools import partial
+
 from housecall.checks.answers import answer_as_json, show
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.protocol.checks import EqualsCheck
 from housecall.protocol.text import json_excess
-from housecall.protocol.values import json_identity
+from housecall.protocol.values import comparable, json_identity
 
 
 async def grade(spec: EqualsCheck, evidence: Evidence) -> Grade | Ungraded:
@@ -17,7 +19,8 @@ async def grade(spec: EqualsCheck, evidence: Evidence) -> Grade | Ungraded:
             found = answer_as_json(evidence)
         except ValueError as error:
             return Grade(False, f"{error}, so it is not {show(wanted)}")
+    text_as = partial(comparable, ignore_case=spec.ignore_case)
     # The wanted value is within the limits on JSON, so an answer past them is something else.
-    if not json_excess(found) and json_identity(found, spec.ignore_case) == json_identity(wanted, spec.ignore_case):
+    if not json_excess(found) and json_identity(found, text_as) == json_identity(wanted, text_as):
         return Grade(True, f"the answer is {show(found)}")
     return Grade(False, f"the answer is {show(found)}, not {show(wanted)}")

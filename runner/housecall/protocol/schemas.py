@@ -77,7 +77,9 @@ def _check(dialect: Any, contents: Any) -> None:
     try:
         # Without formats, since patterns are compiled by the library that will run them.
         dialect.check_schema(contents, format_checker=None)
-    except SchemaError as error:
+    except SchemaError as outer:
+        # Of the forms that a keyword may take, the first is the usual one.
+        error = outer.context[0] if outer.context else outer
         place = "/".join(map(str, error.absolute_path)) or "its top"
         raise ValueError(f"not a JSON Schema: at {clip(place, 100)}, {clip(error.message, 200)}. Correct it") from None
 

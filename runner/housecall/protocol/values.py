@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Hashable
+import unicodedata
+from collections.abc import Callable, Hashable
 from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Any
 
@@ -70,13 +71,19 @@ def read_schema(schema: dict[str, Any]) -> Schema:
     return prepare_schema(json.dumps(schema))
 
 
-def json_identity(value: Any, ignore_case: bool = False) -> Hashable:
+def comparable(text: str, ignore_case: bool) -> str:
+    """An accent is the same whether it is part of its letter or, as macOS may store it, a character after it."""
+    composed = unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", composed.casefold()) if ignore_case else composed
+
+
+def json_identity(value: Any, text_as: Callable[[str], str] = str) -> Hashable:
     """Equal for values that are the same JSON: true is not 1, 1 is 1.0, and keys have no order."""
     if isinstance(value, bool):
         return ("boolean", value)
     if isinstance(value, list):
-        return ("list", *(json_identity(item, ignore_case) for item in value))
+        return ("list", *(json_identity(item, text_as) for item in value))
     if isinstance(value, dict):
-        return frozenset((key, json_identity(item, ignore_case)) for key, item in value.items())
-    same: Hashable = value.casefold() if ignore_case and isinstance(value, str) else value
+        return frozenset((key, json_identity(item, text_as)) for key, item in value.items())
+    same: Hashable = text_as(value) if isinstance(value, str) else value
     return same

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from housecall.protocol.cases import Case
 from housecall.protocol.text import suggest
 from housecall.suites.document import Where
-from housecall.suites.locations import WITHHELD, Location, keys_of, kinds_of, locate
+from housecall.suites.locations import WITHHELD, Location, is_union, keys_of, kinds_of, locate
 from housecall.suites.problems import SuiteError, quote
 
 M = TypeVar("M", bound=BaseModel)
@@ -63,7 +63,7 @@ def _problems(model: type[BaseModel], errors: list[ErrorDetails], say: Say) -> I
         if _is_withheld(location) and WITHHELD in steps:
             location = locate(model, steps[: steps.index(WITHHELD)])
             yield say((*location.where, "type"), unknown_kind(location.wanted, WITHHELD))
-        elif error["type"] == "union_tag_invalid":
+        elif error["type"] == "union_tag_invalid" and isinstance(error["input"]["type"], str):
             yield say((*location.where, "type"), unknown_kind(location.wanted, error["ctx"]["tag"]))
         else:
             yield say(location.where, _explain(error, location))
@@ -81,8 +81,10 @@ def _explain(error: ErrorDetails, location: Location) -> str:
         return _unknown_key(str(location.where[-1]), location.holder)
     if kind == "missing":
         return f"{subject} is missing. Add it."
-    if kind == "union_tag_not_found" or (kind == "model_attributes_type" and "checks" in location.where):
+    if kind in ("union_tag_not_found", "union_tag_invalid", "model_attributes_type") and is_union(location.wanted):
         return f'{subject} needs a "type", such as {{type: {kinds_of(location.wanted)[1][0]}, ...}}.'
+    if kind == "model_type" and isinstance(given, str) and re.match(r"\w+:\S", given):
+        return f"{subject} must be keys and values, not {quote(given)}. Put a space after each key's colon."
     if kind == "value_error":
         cause = str(context["error"])
         cause = f"{subject} {cause}" if re.match(r"(must|is) ", cause) else cause

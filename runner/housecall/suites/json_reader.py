@@ -57,8 +57,8 @@ def read_json_lines(file: TextFile) -> Document:
     numbers: list[int] = []
     problems: list[str] = []
     for number, line in _filled_lines(file.text):
-        if not values and line.rstrip() in ("[", "{"):
-            advice = "a .jsonl file has one whole case on each line. Join each case's lines, or use a .json list."
+        if not values and (line.startswith("[") or line.rstrip() == "{"):
+            advice = "a .jsonl file has one whole case on each line. Write it so, or use a .json list."
             raise SuiteError(at(file.path, number, advice))
         try:
             # Files that were joined end to end keep their byte-order marks.

@@ -61,6 +61,10 @@ def is_model(annotation: Any) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, BaseModel)
 
 
+def is_union(annotation: Any) -> bool:
+    return len(_members(annotation)) > 1
+
+
 def _members(annotation: Any) -> list[Any]:
     if get_origin(bare(annotation)) not in (Union, UnionType):
         return [annotation]

@@ -3,18 +3,24 @@
 `read_document`, then `scalars.settle` for plain values, then `explain.validate` for a model.
 """
 
+import re
 from pathlib import Path
 
 from housecall.suites.document import Document
 from housecall.suites.files import read_text
 from housecall.suites.json_reader import read_json, read_json_lines
+from housecall.suites.problems import SuiteError, at
 
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+_CODE_FENCE = re.compile(r"\s*+```")
 
 
 def read_document(path: Path, already_read: int = 0) -> Document:
     """The name's ending decides the format, and YAML is the default. An empty file's value is None."""
     file = read_text(path, already_read)
+    if fence := _CODE_FENCE.match(file.text):
+        line = fence[0].count("\n") + 1
+        raise SuiteError(at(path, line, "this is a Markdown code fence. Remove it, and the one at the end."))
     suffix = path.suffix.lower()
     if suffix == ".json":
         return read_json(file)

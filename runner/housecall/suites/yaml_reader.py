@@ -11,7 +11,7 @@ from housecall.suites.document import MAX_DEPTH, TOO_DEEP, Bare, Document, Place
 from housecall.suites.files import TextFile
 from housecall.suites.problems import SuiteError, at, quote
 from housecall.suites.scalars import could_be_typed
-from housecall.suites.yaml_syntax import parse_events
+from housecall.suites.yaml_syntax import ODD_SPACE, odd_space_advice, parse_events
 
 # Aliases may add this many values, and a few more for each character of the file: room for a list of checks
 # that every case shares, and none for a few lines that unfold into millions.
@@ -45,6 +45,7 @@ class _Builder:
         self._file = file
         self._events = parse_events(file)
         self._anchors: dict[str, _Node | None] = {}
+        self._unused_anchors: dict[str, int] = {}
         self._spare_values = _ALIASED_VALUES + _ALIASED_VALUES_PER_CHAR * len(file.text)
         self._spare_chars = MAX_SUITE_BYTES - len(file.text)
 
@@ -59,6 +60,9 @@ class _Builder:
             if root.value is not None:
                 raise self._error(_line(event), 'a second document begins here. Remove "---", or give it its own file.')
             root = node
+        for anchor, line in self._unused_anchors.items():
+            note = f"{quote('&' + anchor)} is read as an anchor, not as text. Put the text in quotes to keep it."
+            self.warnings.append(at(self._file.path, line, note))
         return root
 
     def _node(self, event: Any, depth: int) -> _Node:
@@ -73,6 +77,8 @@ class _Builder:
             self._anchors[event.anchor] = None
         if isinstance(event, events.ScalarEvent):
             node = _Node(self._scalar(event), Place(_line(event)), 1, len(event.value))
+            if event.anchor and not event.style:
+                self._unused_anchors[event.anchor] = _line(event)
         elif isinstance(event, events.SequenceStartEvent):
             node = self._list(_line(event), depth + 1)
         else:
@@ -87,6 +93,7 @@ class _Builder:
             raise self._error(line, f"{name} names no anchor above it. Text that begins with * needs quotes.")
         if (node := self._anchors[event.anchor]) is None:
             raise self._error(line, f"{name} is inside its own anchor, so it would never end. Remove it.")
+        self._unused_anchors.pop(event.anchor, None)
         self._spare_values -= node.values
         self._spare_chars -= node.chars
         if self._spare_values < 0 or self._spare_chars < 0:
@@ -100,12 +107,19 @@ class _Builder:
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         if event.tag in _TEXT_TAGS or (event.style and event.tag is None):
             return text
+        self._refuse_odd_space(event)
         if cut := _CUT_BY_COMMENT.match(self._file.text, event.end_mark.index):
             note = f"{quote(cut[0].strip())} begins a comment, so the text ends before it. Put it in quotes to keep it."
             self.warnings.append(at(self._file.path, event.end_mark.line + 1, note))
         if text in ("", "~", "null"):
             return None
         return Bare(text) if could_be_typed(text) else text
+
+    def _refuse_odd_space(self, event: Any) -> None:
+        start = event.start_mark
+        odd = None if event.value.isascii() else ODD_SPACE.match(self._file.text, start.index - start.column)
+        if odd:
+            raise self._error(_line(event), f"not valid YAML: {odd_space_advice(odd)}.")
 
     def _children(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), events.CollectionEndEvent):

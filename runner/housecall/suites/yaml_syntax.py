@@ -10,15 +10,20 @@ from ruamel.yaml.reader import ReaderError
 
 from housecall.suites.files import TextFile
 from housecall.suites.problems import SuiteError, at
+from housecall.suites.yaml_tabs import TabScanner
 
+# A space from a web page or an input method, where YAML needs a plain one: as indentation, or after "-" or "key:".
+ODD_SPACE = re.compile(r"^[ -]*+(?:\w++:)?([\u00a0\u2000-\u200b\u202f\u3000])", re.MULTILINE)
 _PAST_UNICODE = re.compile(r"\\U(?!000|0010)[0-9a-fA-F]{8}")
 _INDENTATION = "this does not line up with the lines above. Check the indentation, and that quotes enclose all the text"
 _ESCAPE = r"in double quotes a backslash begins an escape. Write \\, or use single quotes"
+_VERSION = "only versions 1.1 and 1.2 are known. Remove the %YAML line"
 _ADVICE = {
     r"'\t'": "YAML does not allow a tab here. Use spaces",
     "mapping values are not allowed": 'unexpected ": ". Put text that holds one in quotes, or check the indentation',
     "sequence entries are not allowed": 'unexpected "- ". Begin a list on a line of its own, or put the text in quotes',
     "escape": _ESCAPE,
+    "incompatible YAML": _VERSION,
     "cannot start any token": "text that begins with @, % or ` needs quotes",
     "<block end>": _INDENTATION,
     "'-' indicator": _INDENTATION,
@@ -38,6 +43,7 @@ _UNFINISHED = {
 
 def parse_events(file: TextFile) -> Iterator[Any]:
     yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = TabScanner
     try:
         yield from yaml.parse(file.text)
         return
@@ -47,12 +53,19 @@ def parse_events(file: TextFile) -> Iterator[Any]:
         advice = f"it holds the control character U+{code:04X}. Remove it, or write \\u{code:04x} in double quotes"
     except MarkedYAMLError as error:
         line, advice = _advise(error)
+        # The parser takes such a line for text, and stumbles only on a later one.
+        if (odd := ODD_SPACE.search(file.text)) and (odd_line := file.text.count("\n", 0, odd.end()) + 1) <= line:
+            line, advice = odd_line, odd_space_advice(odd)
     except (ValueError, OverflowError):
         escape = _PAST_UNICODE.search(file.text)
         line, advice = file.text.count("\n", 0, escape.start() if escape else 0) + 1, _ESCAPE
     except AssertionError:
-        line, advice = 1, "only versions 1.1 and 1.2 are known. Remove the %YAML line"
+        line, advice = 1, _VERSION
     raise SuiteError(at(file.path, min(line, file.text.rstrip().count("\n") + 1), f"not valid YAML: {advice}."))
+
+
+def odd_space_advice(found: re.Match[str]) -> str:
+    return f"this line has the special space U+{ord(found[1]):04X} where a plain one belongs. Retype it"
 
 
 def _advise(error: MarkedYAMLError) -> tuple[int, str]:

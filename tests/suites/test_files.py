@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from housecall.protocol.limits import MAX_SUITE_BYTES
+from housecall.suites.load import SuiteError, load_suite
+
+SAMPLES = {
+    "suite.yaml": "cases:\n  - input: |\n      café €5\n      “ok”\n    expected: x\n",
+    "suite.json": '{\n\t"cases": [{"input": "café €5\\n“ok”\\n", "expected": "x"}]\n}\n',
+    "cases.jsonl": '\n{"input": "café €5\\n“ok”\\n", "expected": "x"}\n\n',
+}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_a_file_reads_the_same_however_it_was_saved(write, name, newline, encoding):
+    path = write(name, SAMPLES[name].replace("\n", newline).encode(encoding))
+    suite = load_suite(write("suite.yaml", "cases: cases.jsonl") if name == "cases.jsonl" else path)
+    assert [case.input for case in suite.runs[0].cases] == ["café €5\n“ok”\n"]
+    assert [name in note and "cp1252" in note for note in suite.warnings] == ([True] if encoding == "cp1252" else [])
+
+
+def test_a_damaged_utf8_file_is_refused_rather_than_garbled(refusal):
+    content = "cases:\n- input: café\n  expected: ".encode() + b"\xe9\n"
+    assert refusal(content).startswith("suite.yaml:3: this line is not valid UTF-8.")
+
+
+@pytest.mark.parametrize("content", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", b"PK\x03\x04\x14\0\0\0", b"\0" * 64])
+def test_a_binary_file_is_called_that(refusal, content):
+    assert refusal(content).startswith("suite.yaml: this is not a text file.")
+
+
+@pytest.mark.parametrize(("name", "content"), [("s.yaml", ""), ("s.yaml", "# soon\n---\n"), ("s.json", " \n")])
+def test_an_empty_file_says_what_a_suite_needs(refusal, name, content):
+    assert refusal(content, name).startswith(f'{name}:1: this file is empty. A suite needs "cases"')
+
+
+def test_what_is_not_a_file_is_refused_without_waiting_on_it(write):
+    Path("folder").mkdir()
+    os.mkfifo("pipe.yaml")
+    for name, cause in [("gone.yaml", "no such file"), ("folder", "a folder"), ("pipe.yaml", "a pipe")]:
+        with pytest.raises(SuiteError, match=f"^{name}: .*{cause}"):
+            load_suite(Path(name))
+
+
+def test_a_suite_and_its_cases_share_the_size_limit(write, refusal):
+    os.truncate(write("cases.jsonl", ""), MAX_SUITE_BYTES - 5)
+    assert refusal("cases: cases.jsonl").startswith(
+        "cases.jsonl: this takes the suite's files past the limit of 256 MiB"
+    )
+
+
+def test_a_file_of_cases_given_as_the_suite_says_what_to_write(refusal):
+    assert 'name this file under its "cases"' in refusal('{"input": "hi"}', "cases.jsonl")
+    assert 'name this file under its "cases"' in refusal('[{"input": "hi"}]', "cases.json")
