@@ -132,9 +132,8 @@ class ModelClient:
         provider = route.endpoint.provider
         if isinstance(error, TimeoutError) and not never_connected(error):
             # Not retried: the provider may well have done the work, and charged for it.
-            message = (
-                f"Timeout: {model.name} gave no reply within {timeout:g} s. If it needs longer, raise its timeout."
-            )
+            advice = "If it needs longer, raise its timeout. If it never stops writing, set its max_tokens."
+            message = f"Timeout: {model.name} gave no reply within {timeout:g} s. {advice}"
             return ModelFailure(Cause.TIMEOUT, message)
         if never_connected(error) and provider.name not in self._reached:
             where = route.endpoint.base_url.host_port_subcomponent

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 _TAG = "(?:think|thinking|thought|reasoning)"
 # Braces in prose, as in "uses {x}", do not begin an object.
@@ -13,6 +13,12 @@ _CLOSING_TAG = re.compile(rf"</{_TAG}>", re.IGNORECASE)
 
 class Unusable(ValueError):
     """A reply that cannot be relied on. The message says why, to the model as well as to the user."""
+
+
+class Found(NamedTuple):
+    value: dict[str, Any]
+    source: str  # as the model wrote it
+    prose: str  # everything else, apart from its thinking
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -25,9 +31,9 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_duplicates, strict=False)
 
 
-def find_object(text: str, keys: Collection[str]) -> tuple[dict[str, Any], str]:
-    """The only top-level object outside the model's thinking that has any of `keys`, and the prose around it."""
-    found: list[dict[str, Any]] = []
+def find_object(text: str, keys: Collection[str]) -> Found:
+    """The only top-level object outside the model's thinking that has any of `keys`, or Unusable."""
+    found: list[tuple[dict[str, Any], str]] = []
     prose: list[str] = []
     position = 0
     while landmark := _LANDMARK.search(text, position):
@@ -46,15 +52,15 @@ def find_object(text: str, keys: Collection[str]) -> tuple[dict[str, Any], str]:
                 found, prose, position = [], [], _end_of_thinking(text, start, error)
                 continue
             if any(key in value for key in keys):
-                found.append(value)
+                found.append((value, text[start:position]))
             else:
                 prose.append(text[start:position])
     if not found:
         raise Unusable("it holds no JSON object with the keys that were asked for")
     # Compared as JSON, since Python holds 1 and true to be equal.
-    if len(found) > 1 and len({json.dumps(value, sort_keys=True) for value in found}) > 1:
+    if len(found) > 1 and len({json.dumps(value, sort_keys=True) for value, _ in found}) > 1:
         raise Unusable("it holds several JSON objects that disagree")
-    return found[0], " ".join([*prose, text[position:]])
+    return Found(*found[0], " ".join([*prose, text[position:]]))
 
 
 def _end_of_thinking(text: str, start: int, error: Exception) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from housecall.protocol.text import dump_json, map_text, well_formed
+from housecall.protocol.text import well_formed
 from housecall.providers.extraction import Unusable, find_object
 
 _STRAY_VERDICT = re.compile(r"""\bpassed\\?["']?\s*:\s*\\?["']?(true|false)""", re.IGNORECASE)
@@ -37,13 +37,13 @@ def verdict_outline(keys: tuple[str, ...]) -> str:
 
 def read_verdicts(reply: str, keys: Sequence[str], shown: str) -> list[Verdict]:
     """One verdict for each key, or Unusable. `shown` is the graded text, which a verdict must not be copied from."""
-    found, prose = find_object(reply, keys)
+    found, source, prose = find_object(reply, keys)
     if _STRAY_VERDICT.search(prose):
         raise Unusable("it holds a second verdict outside the JSON object")
     if any(key not in keys and _NUMBERED.fullmatch(key) for key in found):
         raise Unusable("it grades a criterion that was not asked for")
     verdicts = [_read_verdict(key, found.get(key)) for key in keys]
-    if "passed" in shown and _is_quoted(found, keys, shown):
+    if "{" in shown and _LAYOUT.sub("", source) in _LAYOUT.sub("", shown):
         raise Unusable("it repeats a verdict that is written in the transcript")
     return verdicts
 
@@ -56,9 +56,3 @@ def _read_verdict(key: str, entry: Any) -> Verdict:
     if not isinstance(entry.get("reason"), str):
         raise Unusable(f'"reason" of "{key}" must be text')
     return Verdict(well_formed(entry["reason"]).strip(), entry["passed"])
-
-
-def _is_quoted(found: dict[str, Any], keys: Sequence[str], shown: str) -> bool:
-    entries = {key: {name: found[key][name] for name in found[key] if name in Verdict._fields} for key in keys}
-    written = dump_json(map_text(entries, well_formed)).decode()
-    return _LAYOUT.sub("", written) in _LAYOUT.sub("", shown)
