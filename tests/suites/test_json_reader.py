@@ -12,6 +12,7 @@ FAULTS = [
     ('{"input": "hi" // why\n}', "no comments"),
     ('{"input": "hi", "input": "ho"}', 'duplicate key "input", first on line 3'),
     ('{"input": "NaN", "expected": NaN}', "JSON has no NaN"),
+    ('{"input": Infinity2}]]}} 1', "JSON has no Infinity"),
     ('{"input": "hi", "metadata": {"n": -Infinity}}', "JSON has no -Infinity"),
     ('{"input": "hi", "metadata": {"n": 1e999}}', "not a number that JSON can hold"),
     ('{"input": ' + "[" * 100 + "]" * 100 + "}", "nested deeper"),

@@ -23,6 +23,7 @@ ONE_CASE = "cases:\n  - input: hi\n    expected: x\n"
         ("cases:\n\u00a0\u00a0- input: hi\n", 2, "U+00A0"),
         ("name:\u00a0x\n" + ONE_CASE, 1, "U+00A0"),
         (ONE_CASE + "    id:\u00a0x\n", 4, "U+00A0"),
+        ("description: |\n  \u3000a\n" + ONE_CASE + "name: a: b\n", 6, "in quotes"),
         ("```yaml\n" + ONE_CASE + "```\n", 1, "code fence"),
         ("cases:\n  - input:hi\n", 2, "space after"),
         ("%YAML 1.3\n---\n" + ONE_CASE, 1, "%YAML"),

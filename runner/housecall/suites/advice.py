@@ -22,11 +22,21 @@ def find_doubts(plan: Plan) -> Iterator[Fault]:
     """Each doubt once, at its first place, with a count of the others."""
     places: dict[str, list[Where]] = {}
     for index, case in enumerate(plan.inline_cases):
+        if _is_plainly_fine(plan, case):
+            continue
         for turn, message in _case_doubts(plan, case):
             inner = () if turn is None else ("turns", turn)
             places.setdefault(message, []).append(("cases", index, *inner, "expected"))
     for message, (first, *others) in places.items():
         yield Fault(first, f"{message} The same goes for {len(others):,} more." if others else message)
+
+
+def _is_plainly_fine(plan: Plan, case: Case) -> bool:
+    """Spares the commonest cases, of which there may be 200,000, the full examination."""
+    if case.turns:
+        return False
+    bare = not plan.checks and not case.checks
+    return case.expected is None or (bare and (plan.judge is not None or not _is_sentence(case.expected)))
 
 
 def _case_doubts(plan: Plan, case: Case) -> Iterator[tuple[int | None, str]]:

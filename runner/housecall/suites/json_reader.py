@@ -13,6 +13,7 @@ from housecall.suites.files import TextFile
 from housecall.suites.problems import MAX_PROBLEMS, SuiteError, at
 
 _TOKEN = re.compile(r'(?P<text>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*+:)?|[\[\]{}]|[^\s,:\[\]{}"]++')
+_CONSTANT = re.compile("NaN|-?Infinity")
 _FILLED_LINE = re.compile(r"\S[^\n]*")
 _ADVICE = {
     "Unterminated string": "this text has no closing quote. Add it",
@@ -124,8 +125,8 @@ def _find_places(path: Path, text: str, line: int) -> Place:
             keyed = inside[key] = Place(line)
         elif token[0] in ("]", "}"):
             open_places.pop()
-        elif token[0] in ("NaN", "Infinity", "-Infinity"):
-            raise SuiteError(at(path, line, f"JSON has no {token[0]}. Write a number, null, or text in quotes."))
+        elif constant := _CONSTANT.match(token[0]):
+            raise SuiteError(at(path, line, f"JSON has no {constant[0]}. Write a number, null, or text in quotes."))
         else:
             place, keyed = keyed or inside.setdefault(len(inside), Place(line)), None
             if token[0] in ("[", "{"):

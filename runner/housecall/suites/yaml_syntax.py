@@ -53,9 +53,10 @@ def parse_events(file: TextFile) -> Iterator[Any]:
         advice = f"it holds the control character U+{code:04X}. Remove it, or write \\u{code:04x} in double quotes"
     except MarkedYAMLError as error:
         line, advice = _advise(error)
-        # The parser takes such a line for text, and stumbles only on a later one.
-        if (odd := ODD_SPACE.search(file.text)) and (odd_line := file.text.count("\n", 0, odd.end()) + 1) <= line:
-            line, advice = odd_line, odd_space_advice(odd)
+        # The parser takes a line with an odd space for text, and may stumble only on the next.
+        nearby = list(enumerate(file.text.split("\n", line)[:line], 1))[-2:]
+        odd = ((number, odd_space_advice(found)) for number, text in nearby if (found := ODD_SPACE.match(text)))
+        line, advice = next(odd, (line, advice))
     except (ValueError, OverflowError):
         escape = _PAST_UNICODE.search(file.text)
         line, advice = file.text.count("\n", 0, escape.start() if escape else 0) + 1, _ESCAPE
