@@ -1,5 +1,7 @@
 """Errors that end a command. Each message says what happened and what to do next."""
 
+INTERRUPTED = 130  # the exit code after Ctrl-C
+
 
 class HousecallError(Exception):
     """The command could not reach a verdict."""

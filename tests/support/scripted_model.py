@@ -13,7 +13,6 @@ import inspect
 import json
 import re
 import socket
-import threading
 import time
 from collections.abc import Mapping
 from contextlib import asynccontextmanager, contextmanager
@@ -24,6 +23,7 @@ from aiohttp import web
 
 from housecall.net.client import Http
 from housecall.providers.client import ModelClient
+from tests.support.threaded import ThreadedServer
 
 KEY = "scripted-key-0123456789"
 
@@ -80,7 +80,7 @@ def in_turn(*replies):
     return lambda call: replies[min(call.number, len(replies) - 1)]
 
 
-class ScriptedModel:
+class ScriptedModel(ThreadedServer):
     def __init__(self, script=None):
         self.script = script
         self.calls = []
@@ -101,29 +101,14 @@ class ScriptedModel:
             "SCRIPTED_BASE_URL": self.base_url,
         }
 
-    def __enter__(self):
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="scripted-model", daemon=True)
-        self._thread.start()
-        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
-        return self
-
     def __exit__(self, *exception):
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        super().__exit__(*exception)
         if self._errors:
             raise self._errors[0]
 
-    async def _start(self):
-        app = web.Application(client_max_size=2**28)
-        app.router.add_post("/{prefix:.*}chat/completions", self._handle)
-        app.router.add_post("/{prefix:.*}v1/messages", self._handle)
-        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+    def routes(self, router):
+        router.add_post("/{prefix:.*}chat/completions", self._handle)
+        router.add_post("/{prefix:.*}v1/messages", self._handle)
 
     async def _handle(self, request):
         body = await request.json()

@@ -15,8 +15,8 @@ from housecall.protocol.text import clip
 
 # Too low, and a distant host looks down; too high, and a dead one holds every retry for that long.
 CONNECT_SECONDS = 15
-# Below the 5 s after which uvicorn and Node close an idle connection, so that we never write to one as it closes.
-KEEP_ALIVE_SECONDS = 3
+# Below the 2 s after which gunicorn closes an idle connection, so that we never write to one as it closes.
+KEEP_ALIVE_SECONDS = 1.5
 
 
 class BodyTooLarge(Exception):

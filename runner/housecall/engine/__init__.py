@@ -1,0 +1,1 @@
+"""Runs trials and keeps the journal. It knows nothing of routes or leases."""

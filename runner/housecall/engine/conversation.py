@@ -1,0 +1,70 @@
+"""The paid half of a trial: a driver talks to a target."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import Field
+
+from housecall.engine.drivers import Driver
+from housecall.protocol.base import Envelope
+from housecall.protocol.cases import Message
+from housecall.protocol.results import Exchange, Usage
+from housecall.protocol.text import as_text, well_formed
+from housecall.targets.base import (
+    AgentError,
+    AgentUnreachable,
+    NotTheAgentsFault,
+    Target,
+    TargetFailure,
+    TrialContext,
+)
+
+
+class Breakdown(Envelope):
+    """Why a conversation ended early, and at which input."""
+
+    outcome: Literal["error", "unscored"]
+    message: str
+    input: Any = None
+    usage: Usage | None = None
+    unreached: bool = False
+    fatal: bool = False
+
+
+class Conversed(Envelope):
+    transcript: list[Exchange] = Field(default_factory=list)
+    breakdown: Breakdown | None = None
+
+    @property
+    def reached_the_agent(self) -> bool:
+        return bool(self.transcript) or not (self.breakdown and self.breakdown.unreached)
+
+
+async def converse(driver: Driver, target: Target, trial: TrialContext, history: Sequence[Message]) -> Conversed:
+    """Whatever goes wrong costs this trial only."""
+    transcript: list[Exchange] = []
+    said = list(history)
+    message = await driver.next_input(transcript)
+    try:
+        async with target.converse(trial) as conversation:
+            while message is not None:
+                if transcript:
+                    said.append(Message(role="user", content=as_text(transcript[-1].input)))
+                    said.append(Message(role="assistant", content=as_text(transcript[-1].output)))
+                answer = await conversation.send(message, tuple(said))
+                transcript.append(Exchange(input=message, **vars(answer)))
+                message = await driver.next_input(transcript)
+    except TargetFailure as failure:
+        breakdown = Breakdown(
+            outcome="error" if isinstance(failure, AgentError) else "unscored",
+            message=well_formed(str(failure)),
+            input=message,
+            usage=failure.usage,
+            unreached=isinstance(failure, AgentUnreachable),
+            fatal=isinstance(failure, NotTheAgentsFault) and failure.fatal,
+        )
+        return Conversed(transcript=transcript, breakdown=breakdown)
+    except Exception as error:
+        why = well_formed(f"Housecall failed while calling the agent: {type(error).__name__}: {error}")
+        return Conversed(transcript=transcript, breakdown=Breakdown(outcome="unscored", message=why, input=message))
+    return Conversed(transcript=transcript)

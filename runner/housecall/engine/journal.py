@@ -1,0 +1,84 @@
+"""The device's own record of what a run has paid for, so that a crash repeats only what was in flight.
+
+One entry a line: a CRC-32 in hex, a space, and JSON. A line that is torn or damaged is passed over.
+"""
+
+import asyncio
+import os
+import zlib
+from collections.abc import AsyncIterator, Container, Iterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from housecall.engine.conversation import Conversed
+from housecall.protocol.results import TrialKey, TrialResult
+from housecall.protocol.text import dump_json
+
+# Each entry reaches the kernel at once, so this bounds only what a power cut can lose. Lower costs disk time.
+SYNC_SECONDS = 0.5
+
+Key = tuple[str, int]
+
+
+class Entry(TrialKey):
+    """First a trial's answers, and later its result."""
+
+    conversed: Conversed | None = None
+    result: TrialResult | None = None
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        self._dirty = False
+        self._torn = os.fstat(self._file).st_size > 0
+        self.failure: OSError | None = None
+
+    def recall(self, stored: Container[Key]) -> dict[Key, Entry]:
+        """The furthest that each trial got, leaving out those that the server already holds."""
+        return {entry.key: entry for entry in self._entries() if entry.key not in stored}
+
+    def _entries(self) -> Iterator[Entry]:
+        with self._path.open("rb") as file:
+            for line in file:
+                checksum, _, body = line.removesuffix(b"\n").partition(b" ")
+                if body and checksum == b"%08x" % zlib.crc32(body):
+                    with suppress(ValueError):
+                        yield Entry.model_validate_json(body)
+
+    def write(self, entry: Entry) -> None:
+        """A write that fails sets `failure` and goes on: the server may still take what the disk would not."""
+        body = dump_json(entry)
+        line = memoryview(b"%s%08x %s\n" % (b"\n" if self._torn else b"", zlib.crc32(body), body))
+        try:
+            while line:
+                line = line[os.write(self._file, line) :]
+        except OSError as error:
+            self.failure = error
+        self._dirty, self._torn = True, bool(line)
+
+    async def _sync_forever(self) -> None:
+        while True:
+            await asyncio.sleep(SYNC_SECONDS)
+            if self._dirty:
+                self._dirty = False
+                await asyncio.to_thread(self._sync)
+
+    def _sync(self) -> None:
+        try:
+            os.fsync(self._file)
+        except OSError as error:
+            self.failure = error
+
+
+@asynccontextmanager
+async def open_journal(path: Path) -> AsyncIterator[Journal]:
+    journal = Journal(path)
+    syncing = asyncio.create_task(journal._sync_forever())
+    try:
+        yield journal
+    finally:
+        syncing.cancel()
+        journal._sync()
+        os.close(journal._file)

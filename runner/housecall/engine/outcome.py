@@ -1,0 +1,25 @@
+"""From check results to a trial's outcome and score."""
+
+from collections.abc import Sequence
+
+from housecall.protocol.results import CheckResult, Outcome
+
+# Weights such as 0.1 and 0.7 do not add up exactly in floats, and a score at pass_score must pass.
+_DIGITS = 9
+
+
+def settle(checks: Sequence[CheckResult], pass_score: float | None) -> tuple[Outcome, float | None]:
+    """A failure outranks a check that could not be graded, and such a check never lets a trial pass."""
+    graded = [check for check in checks if check.passed is not None]
+    earned = sum(check.weight * (check.score or 0) for check in graded)
+    graded_weight = sum(check.weight for check in graded)
+    open_weight = sum(check.weight for check in checks if check.passed is None)
+    if not graded:
+        return "unscored", None
+    if pass_score is None:
+        failed = not all(check.passed for check in graded)
+    else:
+        failed = round((earned + open_weight) / (graded_weight + open_weight), _DIGITS) < pass_score
+    if not failed and len(graded) < len(checks):
+        return "unscored", None
+    return "fail" if failed else "pass", round(earned / graded_weight, _DIGITS)

@@ -1,0 +1,29 @@
+"""Tell an agent that was never reached from one that fails some cases."""
+
+import asyncio
+
+
+class Reach:
+    """Holds back trials that could not reach the agent until one does, or until every worker has failed to."""
+
+    def __init__(self, workers: int) -> None:
+        self._undecided = workers
+        self._reached = False
+        self._settled = asyncio.Event()
+
+    def succeeded(self) -> None:
+        if not self._settled.is_set():
+            self._reached = True
+            self._settled.set()
+
+    def left(self) -> None:
+        """A worker will make no further call."""
+        self._undecided -= 1
+        if self._undecided <= 0:
+            self._settled.set()
+
+    async def anyone_succeeded(self) -> bool:
+        if not self._settled.is_set():
+            self.left()
+            await self._settled.wait()
+        return self._reached

@@ -1,0 +1,116 @@
+"""What executing a suite takes on this device, and the one place where a kind becomes running code."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from housecall.checks import (
+    contains,
+    correct,
+    criteria,
+    equals,
+    json_schema,
+    max_seconds,
+    number,
+    python,
+    regex,
+    tool_called,
+)
+from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.errors import UsageError
+from housecall.net.client import Http
+from housecall.processes.python_pool import PythonPool
+from housecall.processes.signatures import CHECK, TARGET
+from housecall.protocol.checks import AnyCheck, JudgeCheck, PythonCheck
+from housecall.protocol.suite import RunSpec
+from housecall.protocol.targets import AnyTarget, CommandTarget, HttpTarget, ModelTarget, PythonTarget
+from housecall.providers.client import ModelClient
+from housecall.redaction import Redactor, secrets_in
+from housecall.targets.base import Target
+from housecall.targets.command import CommandAgent
+from housecall.targets.http import HttpAgent
+from housecall.targets.model import ModelAgent
+from housecall.targets.python import PythonAgent
+
+_GRADERS: dict[str, Callable[..., Awaitable[Grade | Ungraded]]] = {
+    "equals": equals.grade,
+    "contains": contains.grade,
+    "regex": regex.grade,
+    "number": number.grade,
+    "json_schema": json_schema.grade,
+    "tool_called": tool_called.grade,
+    "max_seconds": max_seconds.grade,
+    "python": python.grade,
+    "criteria": criteria.grade,
+    "correct": correct.grade,
+}
+
+
+@dataclass(frozen=True)
+class Site:
+    """The project on this device, and what all of its runs share."""
+
+    project: Path
+    env: Mapping[str, str]
+    http: Http
+    models: ModelClient
+    redact: Redactor
+
+
+@dataclass(frozen=True)
+class Rig:
+    """A site, as one suite's folder sees it."""
+
+    site: Site
+    suite_dir: Path
+    python: PythonPool
+
+    async def prepare(self, spec: RunSpec) -> None:
+        """Raise UsageError for whatever would stop this run, before anything is spent."""
+        self.site.models.require(spec.models())
+        self._target(spec.target)
+        if isinstance(spec.target, PythonTarget):
+            await self.python.load(spec.target.function, TARGET)
+        for function in dict.fromkeys(c.function for c in spec.written_checks() if isinstance(c, PythonCheck)):
+            await self.python.load(function, CHECK)
+
+    @asynccontextmanager
+    async def open_target(self, spec: AnyTarget) -> AsyncIterator[Target]:
+        yield self._target(spec)
+
+    def _target(self, spec: AnyTarget) -> Target:
+        match spec:
+            case HttpTarget():
+                return HttpAgent(spec, self.site.http)
+            case PythonTarget():
+                return PythonAgent(spec, self.python)
+            case CommandTarget():
+                return CommandAgent(spec, suite_dir=self.suite_dir, env=self.site.env)
+            case ModelTarget():
+                return ModelAgent(spec, self.site.models)
+        raise UsageError(
+            "This suite names no target that can be run. Add one, such as "
+            '"target: http://127.0.0.1:8000/chat", or pass --target.'
+        )
+
+    async def grade(self, run: RunSpec, check: AnyCheck, evidence: Evidence) -> Grade | Ungraded:
+        extras: dict[str, Any] = {}
+        if isinstance(check, JudgeCheck):
+            extras = {"client": self.site.models, "judge": check.judge or run.judge}
+        elif isinstance(check, PythonCheck):
+            extras = {"pool": self.python, "timeout": run.timeout}
+        return await _GRADERS[check.type](check, evidence, **extras)
+
+
+@asynccontextmanager
+async def open_site(project: Path, env: Mapping[str, str]) -> AsyncIterator[Site]:
+    async with Http(env) as http:
+        yield Site(project, env, http, ModelClient(http, env), Redactor(secrets_in(env)))
+
+
+@asynccontextmanager
+async def open_rig(site: Site, suite_dir: Path) -> AsyncIterator[Rig]:
+    async with PythonPool(site.project, suite_dir, site.env) as pool:
+        yield Rig(site, suite_dir, pool)

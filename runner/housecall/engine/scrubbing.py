@@ -1,0 +1,41 @@
+"""Make a graded result fit to leave the device: without secrets, and small enough to store."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel
+
+from housecall.protocol.limits import MAX_REQUEST_BYTES
+from housecall.protocol.results import TrialResult
+from housecall.protocol.text import clip, dump_json, map_text
+from housecall.redaction import Redactor
+
+# Every answer is within its own limit, but a long conversation of large ones might not fit into one request.
+MAX_RESULT_BYTES = MAX_REQUEST_BYTES // 2
+
+_IDENTIFIERS = {"case_id", "outcome", "type"}
+
+
+def scrub(result: TrialResult, redact: Redactor) -> TrialResult:
+    clean: TrialResult = _rewrite(result, redact)
+    for limit in (2**17, 2**13, 2**9):
+        if len(dump_json(clean)) <= MAX_RESULT_BYTES:
+            return clean
+        clean = _rewrite(clean, partial(clip, limit=limit))
+    return clean.model_copy(update={"transcript": [], "history": []})
+
+
+def _rewrite(value: Any, change: Callable[[str], str]) -> Any:
+    """Change free text at any depth, leaving alone our own keys and what identifies the trial."""
+    if isinstance(value, BaseModel):
+        changed = {
+            name: new
+            for name, old in vars(value).items()
+            if isinstance(old, str | list | dict | BaseModel) and old and name not in _IDENTIFIERS
+            if (new := _rewrite(old, change)) is not old and new != old
+        }
+        return value.model_copy(update=changed) if changed else value
+    if isinstance(value, list):
+        return [_rewrite(item, change) for item in value]
+    return map_text(value, change)

@@ -1,0 +1,149 @@
+"""The one loop over a run's trials."""
+
+import asyncio
+import hashlib
+import uuid
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from housecall.engine.activity import Board
+from housecall.engine.conversation import Breakdown, Conversed, converse
+from housecall.engine.drivers import Script
+from housecall.engine.grading import grade_trial
+from housecall.engine.journal import Entry, Journal, Key
+from housecall.engine.reach import Reach
+from housecall.engine.rig import Rig
+from housecall.engine.scrubbing import scrub
+from housecall.home import remove_tree
+from housecall.protocol.cases import Case
+from housecall.protocol.results import TrialResult
+from housecall.protocol.suite import RunSpec
+from housecall.targets.base import Target, TrialContext
+
+NOT_REACHED = "cases_did_not_reach_the_agent"
+
+_UNCERTAIN = (
+    "Uncertain: an earlier attempt started this trial and left no answer. "
+    "The suite has side_effects, so the agent was not called again."
+)
+
+
+class Recorder(Protocol):
+    """Where results go, and who says whether more may be paid for."""
+
+    async def may_start(self) -> bool:
+        """Wait until another trial may begin. False when none will."""
+
+    async def announce(self, key: Key) -> None:
+        """Return once it is on record that this trial, which has side effects, is about to call the agent."""
+
+    def record(self, result: TrialResult) -> None: ...
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What earlier attempts left with the server."""
+
+    stored: Set[Key] = frozenset()
+    started: Set[Key] = frozenset()
+
+
+def workspace_of(folder: Path, key: Key) -> Path:
+    # Hashed, because a case id is the user's text and no file name.
+    return folder / f"{hashlib.sha256(key[0].encode()).hexdigest()[:16]}-{key[1]}"
+
+
+class Trials:
+    """One attempt at a run's remaining trials. After `run`, `failure` says why the run cannot be finished."""
+
+    def __init__(
+        self, rig: Rig, spec: RunSpec, journal: Journal, recorder: Recorder, board: Board, workspaces: Path
+    ) -> None:
+        self._rig = rig
+        self._spec = spec
+        self._journal = journal
+        self._recorder = recorder
+        self._board = board
+        self._workspaces = workspaces
+        self._reach = Reach(spec.concurrency)
+        self._recalled: dict[Key, Entry] = {}
+        self.failure: str | None = None
+
+    @property
+    def all_done(self) -> bool:
+        return self._board.finished == self._spec.trial_count
+
+    async def run(self, earlier: Earlier) -> None:
+        self._board.finished = len(earlier.stored)
+        self._recalled = await asyncio.to_thread(self._journal.recall, earlier.stored)
+        owed = []
+        for case, repeat in self._remaining(earlier):
+            entry = self._recalled.get((case.id, repeat))
+            if entry and entry.result:
+                self._finish(entry.result)
+            elif entry or (case.id, repeat) in earlier.started:
+                owed.append((case, repeat))
+        # What is already paid for comes first, so that it is stored even if the agent has gone since.
+        await self._share(iter(owed), None)
+        if self.all_done or self.failure:
+            return
+        done = self._recalled.keys() | earlier.started
+        fresh = ((case, repeat) for case, repeat in self._remaining(earlier) if (case.id, repeat) not in done)
+        async with self._rig.open_target(self._spec.target) as target:
+            await self._share(fresh, target)
+
+    def _remaining(self, earlier: Earlier) -> Iterator[tuple[Case, int]]:
+        for case in self._spec.inline_cases:
+            for repeat in range(self._spec.repeats):
+                if (case.id, repeat) not in earlier.stored:
+                    yield case, repeat
+
+    async def _share(self, queue: Iterator[tuple[Case, int]], target: Target | None) -> None:
+        self._reach = Reach(self._spec.concurrency)
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(self._spec.concurrency):
+                workers.create_task(self._work(queue, target))
+
+    async def _work(self, queue: Iterator[tuple[Case, int]], target: Target | None) -> None:
+        for case, repeat in queue:
+            if not await self._recorder.may_start() or self.failure or self._journal.failure:
+                break
+            with self._board.trial(case.id, repeat) as doing:
+                conversed = await self._ask(target, case, repeat) if target else self._recall(case, repeat)
+                if conversed is None:
+                    break
+                doing.state = "judging"
+                result, fatal = await grade_trial(self._rig, self._spec, case, repeat, conversed)
+            result = scrub(result, self._rig.site.redact)
+            self._journal.write(Entry(case_id=case.id, repeat=repeat, result=result))
+            self._finish(result)
+            self.failure = self.failure or fatal
+        self._reach.left()
+
+    def _recall(self, case: Case, repeat: int) -> Conversed:
+        entry = self._recalled.get((case.id, repeat))
+        uncertain = Breakdown(outcome="unscored", message=_UNCERTAIN, input=case.inputs[0])
+        return entry.conversed if entry and entry.conversed else Conversed(breakdown=uncertain)
+
+    async def _ask(self, target: Target, case: Case, repeat: int) -> Conversed | None:
+        """None when no call has reached the agent, which then is not to blame."""
+        if self._spec.side_effects:
+            await self._recorder.announce((case.id, repeat))
+        folder = workspace_of(self._workspaces, (case.id, repeat))
+        if folder.exists():
+            await asyncio.to_thread(remove_tree, folder)
+        trial = TrialContext(str(uuid.uuid4()), self._spec.timeout, case.metadata, folder)
+        conversed = await converse(Script(case.inputs), target, trial, case.history)
+        if conversed.reached_the_agent:
+            self._reach.succeeded()
+        elif conversed.breakdown and not await self._reach.anyone_succeeded():
+            self.failure = self.failure or f"{NOT_REACHED}: {conversed.breakdown.message}"
+            return None
+        self._journal.write(Entry(case_id=case.id, repeat=repeat, conversed=conversed))
+        return conversed
+
+    def _finish(self, result: TrialResult) -> None:
+        self._board.finished += 1
+        self._recorder.record(result)

@@ -1,0 +1,54 @@
+"""Where this user's local state lives."""
+
+import os
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+
+import platformdirs
+
+from housecall.errors import UsageError
+
+
+def find_home() -> Path:
+    """HOUSECALL_HOME, or the platform's data folder; made, private to this user, if it is new."""
+    home = Path(os.environ.get("HOUSECALL_HOME") or platformdirs.user_data_dir("housecall")).expanduser().absolute()
+    try:
+        return private_folder(home)
+    except OSError as error:
+        raise UsageError(f"Cannot use {home}: {error.strerror}. Set HOUSECALL_HOME to a writable folder.") from None
+
+
+def private_folder(path: Path) -> Path:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Replace the file in one step, readable by this user alone."""
+    handle, name = tempfile.mkstemp(dir=private_folder(path.parent), prefix=f".{path.name}.")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(handle)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def remove_tree(path: Path) -> None:
+    """Delete a scratch folder, also where an agent left parts of it read-only. Links are never followed."""
+    if path.is_symlink() or path.is_file():
+        path.unlink()
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if not path.exists():
+        return
+    path.chmod(stat.S_IRWXU)
+    for parent, folders, _ in os.walk(path):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(stat.S_IRWXU)
+    shutil.rmtree(path, ignore_errors=True)

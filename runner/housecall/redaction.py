@@ -1,0 +1,87 @@
+"""Take known secrets out of whatever leaves the device."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote, quote_plus
+
+from housecall.protocol.text import CUT, well_formed
+
+MASK = "[redacted]"
+
+# Shorter values are placeholders such as "none", and masking them would mangle ordinary text.
+MIN_SECRET_CHARS = 8
+# So much of a secret beside a cut is masked too. Lower, and ordinary words begin to match.
+_MIN_FRAGMENT_CHARS = 4
+
+_SECRET_NAME = re.compile(r".*_API_KEY|HOUSECALL_SECRET_KEY|HOUSECALL_DATABASE_URL")
+_OUR_TOKEN = re.compile(r"hc(?:_live|ev|r)_[\w-]{16,}", re.ASCII)
+
+
+def secrets_in(env: Mapping[str, str]) -> list[str]:
+    return [value for name, value in env.items() if _SECRET_NAME.fullmatch(name)]
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._forms: list[str] = []
+        self.add(*secrets)
+
+    def add(self, *secrets: str) -> None:
+        forms = {form for secret in secrets for form in _spellings(secret) if len(form) >= MIN_SECRET_CHARS}
+        # Longest first, so that a secret which contains another is masked whole.
+        self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        if len(text) <= _MIN_FRAGMENT_CHARS:
+            return text
+        for form in self._forms:
+            if form in text:
+                text = text.replace(form, MASK)
+        if "hc" in text:
+            text = _OUR_TOKEN.sub(MASK, text)
+        return self._mask_fragments(text) if CUT in text else text
+
+    def _mask_fragments(self, text: str) -> str:
+        pieces = text.split(CUT)
+        for index, piece in enumerate(pieces):
+            if index > 0 and (size := max((_overlap(form, piece) for form in self._forms), default=0)):
+                piece = MASK + piece[size:]
+            if index < len(pieces) - 1 and (size := max((_overlap(piece, form) for form in self._forms), default=0)):
+                piece = piece[:-size] + MASK
+            pieces[index] = piece
+        return CUT.join(pieces)
+
+
+def _overlap(first: str, second: str) -> int:
+    """The length of the longest end of `first` with which `second` starts, if it is long enough to matter."""
+    seed = second[:_MIN_FRAGMENT_CHARS]
+    start = first.find(seed, max(len(first) - len(second), 0)) if len(seed) == _MIN_FRAGMENT_CHARS else -1
+    while start >= 0 and not second.startswith(first[start:]):
+        start = first.find(seed, start + 1)
+    return len(first) - start if start >= 0 else 0
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    """The secret as programs print it: plain, line by line, escaped for JSON or a URL, and in base64."""
+    secret = well_formed(secret).strip()
+    if len(secret) < MIN_SECRET_CHARS:
+        return
+    yield secret
+    yield " ".join(secret.split())
+    yield from (line.strip() for line in secret.splitlines())
+    for escaped in (json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]):
+        yield escaped
+        yield escaped.replace("/", "\\/")
+    yield repr(secret)[1:-1]
+    yield quote(secret)
+    yield quote(secret, safe="")
+    yield quote_plus(secret)
+    data = secret.encode()
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(data).decode()
+        # In a longer text it may begin at any of three offsets. Its whole groups do not depend on what surrounds it.
+        for skip in range(3):
+            whole = data[skip:]
+            yield encode(whole[: len(whole) // 3 * 3]).decode()

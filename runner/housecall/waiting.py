@@ -1,0 +1,63 @@
+"""The few ways in which the runner waits on several things, none of which leaves a task behind."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
+
+
+async def stop(*tasks: asyncio.Task[Any]) -> None:
+    """Cancel the tasks, and wait until they have cleaned up."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@asynccontextmanager
+async def running(loop: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    """Keep a background loop going for the length of the block. If it dies, the block ends with its error."""
+    with first_error():
+        async with asyncio.TaskGroup() as group:
+            task = group.create_task(loop)
+            yield
+            task.cancel()
+
+
+async def any_of(*waits: Coroutine[Any, Any, Any]) -> None:
+    """Wait for the first to end, and raise its error if it has one."""
+    tasks = [asyncio.create_task(wait) for wait in waits]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
+    finally:
+        await stop(*tasks)
+
+
+async def unless(
+    objection: asyncio.Future[str], work: Coroutine[Any, Any, Value], error: Callable[[str], Exception]
+) -> Value:
+    """Do the work; but when an objection comes first, kill the work and raise it."""
+    task = asyncio.create_task(work)
+    try:
+        both: list[asyncio.Future[Any]] = [task, objection]
+        await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        if objection.done():
+            raise error(objection.result())
+        return task.result()
+    finally:
+        await stop(task)
+
+
+@contextmanager
+def first_error() -> Iterator[None]:
+    """Raise a task group's first error as itself, so that callers can catch it by its type."""
+    try:
+        yield
+    except ExceptionGroup as group:
+        error: Exception = group
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        raise error from error.__cause__
