@@ -1,0 +1,1 @@
+"""The runner: its stream, its leases and its uploads."""

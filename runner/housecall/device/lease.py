@@ -1,0 +1,115 @@
+"""One lease: the callbacks made under it, and whether it can still be counted on."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from housecall.device.server import REQUEST_SECONDS, Refused, Reply, Server, Unavailable
+from housecall.errors import HousecallError
+from housecall.net.retry import Retries, TryAgain
+from housecall.protocol.frames import EvalJob
+from housecall.protocol.text import dump_json
+
+# How long a callback waits for a server that is away. Lower gives up on a slow restart; higher holds a CI job.
+PATIENCE_SECONDS = 15 * 60.0
+# A server that takes heartbeats but fails one callback this often is not away: it cannot store it.
+_FAILURES_WHILE_UP = 5
+# Someone is waiting for the process to exit.
+_RELEASE_SECONDS = 2
+
+
+class LeaseLost(HousecallError):
+    """The run has moved on without this lease. Nothing more may be done or sent under it."""
+
+
+class Undelivered(HousecallError):
+    """The lease may be ours still, but the server did not take what we sent."""
+
+
+class Lease:
+    def __init__(self, server: Server, job: EvalJob) -> None:
+        self.server = server
+        self.job = job
+        self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._renewed = asyncio.Event()
+        self._renewals = 0
+        self._confirmed_at: tuple[float, float] | None = None
+
+    def lose(self, reason: str) -> None:
+        if not self.lost.done():
+            self.lost.set_result(reason)
+
+    @property
+    def certain(self) -> bool:
+        """Whether the server confirmed the lease less than one period ago.
+
+        Both clocks must agree, because the monotonic one may stand still while a laptop sleeps.
+        A wall clock that jumps costs one more heartbeat, and never decides anything.
+        """
+        if self._confirmed_at is None or self.lost.done():
+            return False
+        monotonic, wall = self._confirmed_at
+        return max(time.monotonic() - monotonic, abs(time.time() - wall)) < self.job.lease_seconds
+
+    async def until_certain(self) -> None:
+        while not self.certain:
+            self._renewed.clear()
+            await self._renewed.wait()
+
+    def body(self, **fields: Any) -> bytes:
+        return dump_json({"lease_token": self.job.lease_token, **fields})
+
+    async def send_once(self, callback: str, data: Any, seconds: float | None = REQUEST_SECONDS) -> bytes:
+        # A heartbeat is refused once `complete` has committed, and we may still need to hear that it did.
+        if self.lost.done() and callback != "complete":
+            raise LeaseLost(self.lost.result())
+        asked_at = time.monotonic(), time.time()
+        path = f"/runner/evals/{quote(self.job.id, safe='')}/{callback}"
+        try:
+            async with self.server.open("POST", path, data, seconds=seconds) as response:
+                reply = await response.read()
+        except Refused as refusal:
+            if refusal.status in (401, 403, 404, 409) and refusal.by_housecall:
+                self.lose(str(refusal))
+                raise LeaseLost(str(refusal)) from None
+            raise Undelivered(f"The server refused the run's {callback}: {refusal}") from None
+        if not reply.startswith(b"{") and callback != "blob":
+            raise Unavailable(f"Something other than Housecall answered for {self.server.url}, such as a proxy.")
+        if not self._confirmed_at or asked_at[0] > self._confirmed_at[0]:
+            self._confirmed_at = asked_at
+        self._renewals += 1
+        self._renewed.set()
+        return reply
+
+    async def persist(self, callback: str, send: Callable[[], Awaitable[bytes]]) -> bytes:
+        """Repeat a callback until it is taken. Every callback is safe to repeat."""
+        failures_while_up, renewals_seen = 0, self._renewals
+
+        async def attempt() -> bytes:
+            nonlocal failures_while_up, renewals_seen
+            try:
+                return await send()
+            except Unavailable as error:
+                failures_while_up += self._renewals > renewals_seen
+                renewals_seen = self._renewals
+                undelivered = Undelivered(f"The run's {callback} could not be stored. {error}")
+                raise undelivered if failures_while_up >= _FAILURES_WHILE_UP else TryAgain(undelivered) from None
+
+        return await Retries(count=None, within=PATIENCE_SECONDS, first_wait=0.25, longest_wait=4).run(attempt)
+
+    async def send(self, callback: str, data: bytes) -> bytes:
+        return await self.persist(callback, lambda: self.send_once(callback, data))
+
+    async def call(self, callback: str, reply: type[Reply], **fields: Any) -> Reply:
+        return self.server.parse(await self.send(callback, self.body(**fields)), reply)
+
+    async def complete(self, error: str | None) -> None:
+        await self.send("complete", self.body(ok=error is None, summary={}, error=error))
+
+    async def release(self, reason: str) -> None:
+        """Hand the run back, if the server can be told at once. Otherwise the lease just expires."""
+        with suppress(HousecallError):
+            await self.send_once("release", self.body(reason=reason), _RELEASE_SECONDS)

@@ -1,0 +1,135 @@
+"""`housecall run` from suite files to ended runs, first time or resumed."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from housecall.device.attempt import Assignment
+from housecall.device.connect import connect, named_server
+from housecall.device.identity import describe_device
+from housecall.device.observer import Observer
+from housecall.device.records import Records, SessionRecord, fingerprint
+from housecall.device.runner import Runner, scratch_of
+from housecall.device.runs import unfinished_runs
+from housecall.device.server import Refused, Server
+from housecall.device.sessions import submit, work_through
+from housecall.engine.rig import Rig, Site, open_rig, open_site
+from housecall.errors import HousecallError, UsageError
+from housecall.home import remove_tree
+from housecall.protocol.devices import Device
+from housecall.protocol.sessions import Claim
+from housecall.suites.load import Overrides, load_suite
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to run, and in which project."""
+
+    project: Path
+    suites: Sequence[Path]
+    overrides: Overrides
+
+
+@dataclass(frozen=True)
+class LocalSession:
+    """Runs that are queued for this process, on a server that is up for as long as this object is in use."""
+
+    server: Server
+    record: SessionRecord
+    _home: Path
+    _site: Site
+    _claim: Claim | None
+    _work: Mapping[str, Assignment]
+
+    async def work(self, observer: Observer, draining: asyncio.Event) -> bool:
+        """Whether every run has ended. If not, or if this raises, the session can be resumed."""
+        if self._claim:
+            server = self.server.using(self._claim.runner_token)
+            runner = Runner(server, self._home, self._site.redact, observer, draining)
+            if await work_through(self.server, runner, self._work, draining):
+                return False
+        for run_id in self.record.run_ids:
+            remove_tree(scratch_of(self._home, run_id) / "trials")
+        Records(self._home).forget(self.record)
+        return True
+
+
+@asynccontextmanager
+async def start(order: Order, home: Path, env: Mapping[str, str], observer: Observer) -> AsyncIterator[LocalSession]:
+    async with AsyncExitStack() as stack:
+        site, work = await _prepare(stack, order, env, observer)
+        server = await stack.enter_async_context(connect(home, env))
+        specs = [assignment.spec for assignment in work]
+        claim = await submit(server, specs, describe_device(home, order.project), site.redact)
+        record = SessionRecord(
+            id=claim.session_id,
+            server=named_server(home, env),
+            project=order.project,
+            suites=[path.absolute() for path in order.suites],
+            overrides=asdict(order.overrides),
+            fingerprint=fingerprint(specs),
+            run_ids=[run.id for run in claim.runs],
+            started_at=datetime.now(UTC),
+        )
+        stack.enter_context(Records(home).hold(record))
+        yield LocalSession(server, record, home, site, claim, dict(zip(record.run_ids, work, strict=True)))
+
+
+@asynccontextmanager
+async def resume(
+    record: SessionRecord, home: Path, env: Mapping[str, str], observer: Observer
+) -> AsyncIterator[LocalSession]:
+    """Everything that runs is read again from this device, as the record describes it."""
+    if record.server != named_server(home, env):
+        advice = f"Set HOUSECALL_URL to {record.server}" if record.server else "Unset HOUSECALL_URL"
+        raise UsageError(f"That run was started on {record.server or 'the local server'}. {advice}, and resume again.")
+    settings = {key: tuple(value) if isinstance(value, list) else value for key, value in record.overrides.items()}
+    order = Order(record.project, record.suites, Overrides(**settings))  # type: ignore[arg-type]
+    async with AsyncExitStack() as stack:
+        stack.enter_context(Records(home).hold(record))
+        site, work = await _prepare(stack, order, env, observer)
+        if fingerprint([assignment.spec for assignment in work]) != record.fingerprint:
+            raise UsageError(
+                f"{', '.join(map(str, record.suites))} has changed since the run began, so its results would not "
+                "belong together. Undo the change to resume, or start a new run."
+            )
+        server = await stack.enter_async_context(connect(home, env))
+        claim = await _take_over(server, record, describe_device(home, order.project))
+        by_id = dict(zip(record.run_ids, work, strict=True))
+        unfinished = {run.id: by_id[run.id] for run in claim.runs if run.id in by_id} if claim else {}
+        yield LocalSession(server, record, home, site, claim, unfinished)
+
+
+async def _take_over(server: Server, record: SessionRecord, device: Device) -> Claim | None:
+    """None when every run has ended, so that only the report is left to give."""
+    try:
+        return await server.post(f"/eval-sessions/{record.id}/resume", device, Claim)
+    except Refused as refusal:
+        if refusal.status == 409 and not await unfinished_runs(server, record.run_ids):
+            return None
+        raise
+
+
+async def _prepare(
+    stack: AsyncExitStack, order: Order, env: Mapping[str, str], observer: Observer
+) -> tuple[Site, list[Assignment]]:
+    """Load every suite and check what it needs, so that a mistake in the last one costs nothing."""
+    suites = [load_suite(path, order.overrides) for path in order.suites]
+    site = await stack.enter_async_context(open_site(order.project, env))
+    rigs: dict[Path, Rig] = {}
+    work = []
+    for suite in suites:
+        for warning in suite.warnings:
+            observer.say(f"Warning: {warning}")
+        if suite.folder not in rigs:
+            rigs[suite.folder] = await stack.enter_async_context(open_rig(site, suite.folder))
+        for spec in suite.runs:
+            try:
+                await rigs[suite.folder].prepare(spec)
+            except HousecallError as error:
+                raise UsageError(site.redact(str(error))) from None
+            work.append(Assignment(spec, rigs[suite.folder]))
+    return site, work

@@ -1,0 +1,90 @@
+"""The server on this machine: the one place where the runner imports it."""
+
+import asyncio
+import gc
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from housecall.errors import UsageError
+from housecall.home import write_private
+from housecall.protocol.base import Envelope
+from housecall.protocol.text import dump_json
+
+
+class Access(Envelope):
+    url: str
+    api_key: str
+
+
+@contextmanager
+def _server() -> Iterator[Any]:
+    try:
+        from housecall_server import entry
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"This install has no server ({error.name} is missing). "
+            "Install the full housecall package, or set HOUSECALL_URL and HOUSECALL_API_KEY."
+        ) from None
+    # Modules live for ever, so the collector need not walk them again.
+    gc.freeze()
+    try:
+        yield entry
+    except entry.StartupError as error:
+        raise UsageError(str(error)) from None
+
+
+@asynccontextmanager
+async def embedded(home: Path) -> AsyncIterator[Access]:
+    """The real server, on a free loopback port, for the length of the block."""
+    with _server() as entry, ExitStack() as stack:
+        access = stack.enter_context(entry.embedded(home))
+        try:
+            yield Access(url=access.url, api_key=access.api_key)
+        finally:
+            # Off the loop, which has to close our connections while the server waits for them.
+            await asyncio.to_thread(stack.close)
+
+
+def serve(home: Path, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+    """Serve until stopped, and meanwhile let this home's other commands find the server."""
+    with _server() as entry, ExitStack() as stack:
+
+        def advertise(access: Any) -> None:
+            with suppress(Timeout):  # another server on this home is advertised already
+                stack.enter_context(_advertisement_lock(home).acquire(timeout=0.5))
+                stack.callback((home / "server.json").unlink, missing_ok=True)
+                write_private(home / "server.json", dump_json(Access(url=access.url, api_key=access.api_key)))
+            on_ready(access.url)
+
+        entry.serve(home, host, port, advertise)
+
+
+def advertised(home: Path) -> Access | None:
+    """The `serve` that is up on this home. Its lock proves that it lives, so the key never goes to a stranger."""
+    path = home / "server.json"
+    if not path.exists():
+        return None
+    with suppress(Timeout), _advertisement_lock(home).acquire(timeout=0.01, poll_interval=0.005):
+        path.unlink(missing_ok=True)
+    try:
+        return Access.model_validate_json(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _advertisement_lock(home: Path) -> FileLock:
+    return FileLock(home / "server.lock", thread_local=False)
+
+
+def create_key(home: Path, team: str | None, role: str) -> str:
+    with _server() as entry:
+        return str(entry.create_key(home, team, role))
+
+
+def migrate(home: Path) -> str:
+    with _server() as entry:
+        return str(entry.migrate(home))

@@ -1,0 +1,73 @@
+"""Sends results in batches, and holds new trials back while too many are unsent."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from housecall.device.lease import Lease
+from housecall.protocol.limits import MIB
+from housecall.protocol.results import TrialResult
+from housecall.protocol.text import dump_json
+
+# Lower costs the server a transaction for each few results; higher makes a live view lag.
+_GATHER_SECONDS = 0.2
+# Under the 1 MiB that nginx takes by default. A single result may be larger.
+_BATCH_BYTES = 900_000
+# Unsent results are in the journal too, so this bounds memory and loses nothing.
+_BACKLOG_BYTES = 8 * MIB
+
+
+class Outbox:
+    def __init__(self, lease: Lease, acknowledged: Callable[[list[TrialResult]], Awaitable[None]]) -> None:
+        self._lease = lease
+        self._acknowledged = acknowledged
+        self._unsent: deque[tuple[TrialResult, bytes]] = deque()
+        self._bytes = 0
+        self._closed = False
+        self._urgent = asyncio.Event()
+        self._shrunk = asyncio.Event()
+
+    def put(self, result: TrialResult) -> None:
+        encoded = dump_json(result)
+        self._unsent.append((result, encoded))
+        self._bytes += len(encoded)
+        if self._bytes >= _BATCH_BYTES:
+            self._urgent.set()
+
+    @property
+    def backed_up(self) -> bool:
+        return self._bytes > _BACKLOG_BYTES
+
+    async def until_roomy(self) -> None:
+        while self.backed_up:
+            self._shrunk.clear()
+            await self._shrunk.wait()
+
+    def close(self) -> None:
+        self._closed = True
+        self._urgent.set()
+
+    async def run(self) -> None:
+        """Returns once it is closed and the server has acknowledged everything."""
+        while self._unsent or not self._closed:
+            if self._bytes < _BATCH_BYTES and not self._closed:
+                self._urgent.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_GATHER_SECONDS):
+                        await self._urgent.wait()
+            if self._unsent:
+                await self._send_batch()
+
+    async def _send_batch(self) -> None:
+        batch = [self._unsent.popleft()]
+        size = len(batch[0][1])
+        while self._unsent and size + len(self._unsent[0][1]) <= _BATCH_BYTES:
+            batch.append(self._unsent.popleft())
+            size += len(batch[-1][1])
+        token = dump_json(self._lease.job.lease_token)
+        results = b",".join(encoded for _, encoded in batch)
+        await self._lease.send("results", b'{"lease_token":%s,"results":[%s]}' % (token, results))
+        self._bytes -= size
+        self._shrunk.set()
+        await self._acknowledged([result for result, _ in batch])

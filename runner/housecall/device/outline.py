@@ -1,0 +1,46 @@
+"""What the server is told of a local run: its cases, what its checks look for, and a label for the target."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from housecall.protocol.cases import Case
+from housecall.protocol.checks import AnyCheck
+from housecall.protocol.suite import RunSpec
+from housecall.protocol.text import map_text
+from housecall.redaction import Redactor
+
+_SETTINGS = {"suite", "run", "repeats", "concurrency", "timeout", "deadline", "pass_score", "side_effects", "gate"}
+
+
+def outline_config(spec: RunSpec, redact: Redactor) -> dict[str, Any]:
+    """The run without its cases. Only what is listed here leaves, so a new key stays on the device by default."""
+    config = spec.model_dump(mode="json", include=_SETTINGS, exclude_unset=True)
+    config["target"] = {"type": "withheld", "label": redact(spec.target.describe())}
+    config["checks"] = _outline_checks(spec.checks, redact)
+    judges = [model for model in spec.models() if model is not spec.target]
+    if judges:
+        config["judge"] = judges[0].name
+    return config
+
+
+def outline_case(case: Case, redact: Redactor) -> dict[str, Any]:
+    outline = {"id": case.id} | _content(case, ("input", "expected", "metadata", "tags"), redact)
+    if case.history:
+        outline["history"] = [{"role": said.role, "content": redact(said.content)} for said in case.history]
+    if case.turns:
+        outline["turns"] = [_content(turn, ("input", "expected"), redact) for turn in case.turns]
+    return outline
+
+
+def _content(part: Any, keys: Sequence[str], redact: Redactor) -> dict[str, Any]:
+    content = {key: map_text(getattr(part, key), redact) for key in keys if key in part.model_fields_set}
+    if part.checks:
+        content["checks"] = _outline_checks(part.checks, redact)
+    return content
+
+
+def _outline_checks(checks: Sequence[AnyCheck], redact: Redactor) -> list[dict[str, Any]]:
+    return [
+        {"type": "withheld", "name": check.title, "weight": check.weight, "description": redact(check.describe())}
+        for check in checks
+    ]

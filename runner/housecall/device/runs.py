@@ -1,0 +1,112 @@
+"""Reading and steering runs through the REST API."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from housecall.device.events import read_events
+from housecall.device.lease import PATIENCE_SECONDS
+from housecall.device.server import Refused, Server, Unavailable
+from housecall.errors import UsageError
+from housecall.net.retry import Retries, TryAgain
+from housecall.net.sse import Event
+from housecall.protocol.results import TrialResult
+from housecall.protocol.runs import TERMINAL, Page, Run
+
+# Three of the server's pings.
+_QUIET_SECONDS = 45
+
+
+def run_path(run_id: str, tail: str = "", **query: Any) -> str:
+    return with_query(f"/eval-runs/{quote(run_id, safe='')}{tail}", **query)
+
+
+def with_query(path: str, **query: Any) -> str:
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
+
+
+async def get_run(server: Server, run_id: str) -> Run:
+    return await server.get(run_path(run_id), Run)
+
+
+async def unfinished_runs(server: Server, run_ids: Iterable[str]) -> set[str]:
+    return {run_id for run_id in run_ids if (await get_run(server, run_id)).status not in TERMINAL}
+
+
+async def list_runs(server: Server, limit: int, **filters: str | None) -> list[Run]:
+    runs: list[Run] = []
+    cursor = None
+    while True:
+        path = with_query("/eval-runs", limit=min(limit - len(runs), 100), cursor=cursor, **filters)
+        page = await server.get(path, Page[Run])
+        runs += page.items
+        if not (cursor := page.next_cursor) or len(runs) >= limit:
+            return runs
+
+
+async def find_run(server: Server, reference: str | None) -> Run:
+    """By id, by its URL or by the start of its id. Without a reference, the newest."""
+    prefix = None if reference is None else reference.strip().rstrip("/").rpartition("/")[2]
+    if prefix == "":
+        raise UsageError("The run's id is empty. See the runs with: housecall runs list")
+    try:
+        matches = await list_runs(server, 1 if prefix is None else 6, id_prefix=prefix)
+    except Refused as refusal:
+        if refusal.status != 422:
+            raise
+        matches = []
+    if len(matches) > 1:
+        raise UsageError(f'"{prefix}" starts several runs: {", ".join(run.id for run in matches)}. Type more of it.')
+    if not matches and prefix is None:
+        raise UsageError("There are no runs yet. Start one with: housecall run suite.yaml")
+    if not matches:
+        raise UsageError(f'There is no run "{prefix}". See the runs with: housecall runs list')
+    return matches[0]
+
+
+async def result_pages(server: Server, run_id: str, limit: int = 1000, **filters: Any) -> AsyncIterator[list[Any]]:
+    """A run's results as plain JSON, a page at a time, so that a large run is never held whole."""
+    cursor = None
+    while True:
+        page = json.loads(
+            await server.fetch("GET", run_path(run_id, "/results", limit=limit, cursor=cursor, **filters))
+        )
+        yield page["items"]
+        if not (cursor := page["next_cursor"]):
+            return
+
+
+async def first_results(server: Server, run_id: str, outcome: str, count: int | None) -> list[TrialResult]:
+    results: list[TrialResult] = []
+    async for page in result_pages(server, run_id, min(count or 1000, 1000), outcome=outcome):
+        results += map(TrialResult.model_validate, page)
+        if count and len(results) >= count:
+            break
+    return results[:count]
+
+
+async def follow(server: Server, run_id: str, receive: Callable[[Event], None]) -> Run:
+    """Watch a run to its end. A dropped stream resumes where it was."""
+    last_id = None
+
+    def remember(event: Event) -> None:
+        nonlocal last_id
+        last_id = event.id or last_id
+        receive(event)
+
+    async def one_stream() -> Run:
+        # The plain request that follows tells a proxy that drops streams from a server that is away.
+        with suppress(Unavailable):
+            await read_events(server, run_path(run_id, "/events"), remember, lambda: _QUIET_SECONDS, last_id)
+        try:
+            return await get_run(server, run_id)
+        except Unavailable as error:
+            raise TryAgain(error) from None
+
+    while (run := await Retries(count=None, within=PATIENCE_SECONDS).run(one_stream)).status not in TERMINAL:
+        await asyncio.sleep(0.5)
+    return run

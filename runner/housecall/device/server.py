@@ -1,0 +1,138 @@
+"""Calls to the control plane, and what each way of failing means."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import aiohttp
+from pydantic import BaseModel
+
+from housecall.errors import HousecallError
+from housecall.net.client import Http, explain, is_certificate_error, never_connected, preview
+from housecall.net.retry import Retries, TryAgain, retry_after
+from housecall.protocol.text import as_text, clip, dump_json, parse_json
+
+Reply = TypeVar("Reply", bound=BaseModel)
+
+# For one request. Too low, and a large plan on a busy server never succeeds; too high, and a silent proxy stalls us.
+REQUEST_SECONDS = 60
+# For a person at a terminal: rides out a restart, and still says soon that the server is down.
+BRIEFLY = Retries(count=4, first_wait=0.25)
+
+
+class Unavailable(HousecallError):
+    """The server could not be reached, or could not do it just now."""
+
+    def __init__(self, message: str, *, never_arrived: bool = False, after: float | None = None) -> None:
+        super().__init__(message)
+        self.never_arrived = never_arrived
+        self.after = after
+
+
+class Refused(HousecallError):
+    """The server understood and said no, so asking again will not help."""
+
+    exit_code = 2
+
+    def __init__(self, status: int, detail: str, *, by_housecall: bool = True) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.by_housecall = by_housecall
+
+
+@dataclass(frozen=True)
+class Server:
+    http: Http
+    url: str
+    token: str | None = field(repr=False)
+
+    def using(self, token: str | None) -> "Server":
+        return replace(self, token=token)
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        data: Any = None,
+        *,
+        headers: dict[str, str] | None = None,
+        seconds: float | None = REQUEST_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """One try. Raises Unavailable or Refused, also for a failure while the caller reads the body."""
+        headers = {"Content-Type": "application/json"} | (headers or {}) if isinstance(data, bytes) else headers or {}
+        if self.token:
+            headers = headers | {"Authorization": f"Bearer {self.token}"}
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                self.http.request(method, f"{self.url}/api/v1{path}", headers=headers, data=data) as response,
+            ):
+                if response.status >= 300:
+                    raise await self._failure(response)
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            message = f"Cannot reach the Housecall server at {self.url}: {explain(error)}."
+            if is_certificate_error(error):
+                raise Refused(0, message) from None
+            raise Unavailable(message, never_arrived=never_connected(error)) from None
+
+    async def _failure(self, response: aiohttp.ClientResponse) -> HousecallError:
+        status, body = response.status, await response.content.read(2**16)
+        try:
+            detail = _spell_out(parse_json(body + await response.content.read(2**16))["detail"])
+        except (ValueError, TypeError, KeyError):
+            detail = None
+        if status >= 500 or status in (408, 429):
+            said = detail or "the answer of a proxy, or of a server in trouble"
+            message = f"The Housecall server at {self.url} answered HTTP {status}: {said}"
+            return Unavailable(message, never_arrived=status == 429, after=retry_after(response.headers))
+        if status == 413 and not detail:
+            detail = f"A proxy in front of {self.url} refused a request as too large. Raise its body size limit."
+        if not detail or detail == "Not Found":
+            return self._not_ours(status, f"HTTP {status}")
+        return Refused(status, detail)
+
+    def _not_ours(self, status: int, what: str) -> Refused:
+        return Refused(
+            status,
+            f"{self.url} does not answer as this version of Housecall expects ({what}). "
+            "Check the address and any proxy on the way, and that both sides are up to date.",
+            by_housecall=False,
+        )
+
+    def parse(self, body: bytes, reply: type[Reply]) -> Reply:
+        try:
+            return reply.model_validate_json(body)
+        except ValueError:
+            raise self._not_ours(200, preview(body[:800].decode(errors="replace"), 80)) from None
+
+    async def fetch(
+        self, method: str, path: str, body: Any = None, *, repeatable: bool = True, **options: Any
+    ) -> bytes:
+        """With brief retries. A request that is not `repeatable` is sent again only if it surely never arrived."""
+        data = body if body is None or isinstance(body, bytes) else dump_json(body)
+
+        async def attempt() -> bytes:
+            try:
+                async with self.open(method, path, data, **options) as response:
+                    return await response.read()
+            except Unavailable as error:
+                raise TryAgain(error, error.after) if repeatable or error.never_arrived else error from None
+
+        return await BRIEFLY.run(attempt)
+
+    async def get(self, path: str, reply: type[Reply]) -> Reply:
+        return self.parse(await self.fetch("GET", path), reply)
+
+    async def post(self, path: str, body: Any, reply: type[Reply], **options: Any) -> Reply:
+        return self.parse(await self.fetch("POST", path, body, **options), reply)
+
+
+def _spell_out(detail: Any) -> str:
+    """A detail is a sentence, or a list of field errors."""
+    if isinstance(detail, list) and all(isinstance(item, dict) and "msg" in item for item in detail):
+        detail = "; ".join(f"{'.'.join(map(str, item.get('loc', [])))}: {item['msg']}" for item in detail)
+    return clip(as_text(detail), 2000)

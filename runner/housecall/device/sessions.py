@@ -1,0 +1,98 @@
+"""Submit a local eval session, and work through its runs as they are leased."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from housecall.device.attempt import Assignment
+from housecall.device.lease import PATIENCE_SECONDS, Lease, Undelivered
+from housecall.device.outline import outline_case, outline_config
+from housecall.device.runner import Runner
+from housecall.device.runs import unfinished_runs
+from housecall.device.server import Refused, Server, Unavailable
+from housecall.errors import UsageError
+from housecall.protocol.devices import Device
+from housecall.protocol.limits import MAX_INLINE_CASES_BYTES
+from housecall.protocol.sessions import Claim, MintedSession
+from housecall.protocol.suite import RunSpec
+from housecall.protocol.text import dump_json
+from housecall.redaction import Redactor
+from housecall.waiting import running
+
+# While no lease comes, ask this often whether the runs have ended without us.
+_IDLE_SECONDS = 1
+
+
+async def submit(server: Server, specs: Sequence[RunSpec], device: Device, redact: Redactor) -> Claim:
+    """Mint a session for the outlines of these runs, and claim it for this process alone."""
+    runs = []
+    for spec in specs:
+        cases = [outline_case(case, redact) for case in spec.inline_cases]
+        runs.append(outline_config(spec, redact) | {"cases": await store_cases(server, cases, len(specs))})
+    minted = await server.post("/eval-sessions", {"runs": runs}, MintedSession)
+    request = {"token": minted.token, **device.model_dump(mode="json")}
+    return await server.using(None).post("/eval-sessions/claim", request, Claim, repeatable=False)
+
+
+async def store_cases(server: Server, cases: list[dict[str, Any]], runs: int) -> Any:
+    """The cases themselves if they are few, and otherwise the name of a blob that holds them."""
+    blob = b"".join(dump_json(case) + b"\n" for case in cases)
+    if len(blob) * runs <= MAX_INLINE_CASES_BYTES // 2:
+        return cases
+    digest = hashlib.sha256(blob).hexdigest()
+    await server.fetch("PUT", f"/blobs/{digest}", blob, headers={"Content-Type": "application/octet-stream"})
+    return {"sha256": digest, "size": len(blob), "count": len(cases)}
+
+
+async def work_through(
+    server: Server, runner: Runner, work: Mapping[str, Assignment], draining: asyncio.Event
+) -> set[str]:
+    """Until every run in `work`, which is by run id, has ended or the runner is drained. Returns those left."""
+    open_runs = set(work)
+    rejected: Refused | None = None
+
+    async def listen() -> None:
+        nonlocal rejected
+        try:
+            await runner.stream.listen()
+        except Refused as refusal:  # as it should be once the last run has ended
+            rejected = refusal
+
+    @asynccontextmanager
+    async def own_copy(lease: Lease) -> AsyncIterator[Assignment]:
+        if lease.job.id not in work:
+            raise UsageError("This runner executes only the runs that it submitted itself.")
+        yield work[lease.job.id]
+
+    async with running(listen()):
+        heard = time.monotonic()
+        while open_runs and not draining.is_set():
+            lease = await _next_lease(runner)
+            try:
+                if lease and await runner.work(lease, own_copy):
+                    open_runs.discard(lease.job.id)
+                    continue
+            except Undelivered as error:
+                assert lease
+                await lease.release(str(error))
+                raise
+            was_rejected = rejected
+            try:
+                open_runs = await unfinished_runs(server, open_runs)
+                heard = time.monotonic()
+            except Unavailable:
+                if time.monotonic() - heard > PATIENCE_SECONDS:
+                    raise
+            if open_runs and was_rejected:
+                raise Undelivered(f"The server no longer accepts this runner: {was_rejected}")
+    return open_runs
+
+
+async def _next_lease(runner: Runner) -> Lease | None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_IDLE_SECONDS):
+            return await runner.next_lease()
+    return None

@@ -1,0 +1,65 @@
+"""Keeps the server's copy of a run's artifacts up to date."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import aiohttp
+
+from housecall.device.lease import Lease, Undelivered
+from housecall.device.server import REQUEST_SECONDS
+from housecall.engine.artifacts import Artifacts
+from housecall.protocol.limits import KIB
+
+# Each sync sends whole files again. Results are stored apart and at once, so a longer gap loses nothing.
+SYNC_SECONDS = 60.0
+# An upload that is slower than this is taken for stalled.
+_SLOWEST_BYTES_A_SECOND = 64 * KIB
+
+
+class Uploads:
+    def __init__(self, lease: Lease, artifacts: Artifacts) -> None:
+        self._lease = lease
+        self._artifacts = artifacts
+        self._uploaded: dict[str, str] = {}
+
+    async def keep_in_sync(self) -> None:
+        """Until cancelled. Only the last sync, before `complete`, has to succeed."""
+        while True:
+            started = time.monotonic()
+            await asyncio.sleep(SYNC_SECONDS)
+            with suppress(Undelivered):
+                await self.sync("running")
+            # As the files grow, keep uploading to a tenth of the run's time.
+            await asyncio.sleep(9 * (time.monotonic() - started - SYNC_SECONDS))
+
+    async def sync(self, status: str) -> None:
+        """Upload what has changed, as it is at this moment."""
+        files = [(rows.path, rows.size, rows.sha256.hexdigest()) for rows in self._artifacts.row_files]
+        documents = self._artifacts.documents(status)
+        for path, size, digest in files:
+            await self._upload(path.name, size, digest, partial(_first_bytes, path, size))
+        for name, body in documents.items():
+            await self._upload(name, len(body), hashlib.sha256(body).hexdigest(), partial(bytes, body))
+
+    async def _upload(self, name: str, size: int, digest: str, content: Callable[[], object]) -> None:
+        async def send() -> bytes:
+            form = aiohttp.FormData({"lease_token": self._lease.job.lease_token, "name": name, "sha256": digest})
+            form.add_field("file", content(), filename=name, content_type="application/octet-stream")
+            return await self._lease.send_once("artifacts", form, REQUEST_SECONDS + size / _SLOWEST_BYTES_A_SECOND)
+
+        if self._uploaded.get(name) != digest:
+            await self._lease.persist("artifacts", send)
+            self._uploaded[name] = digest
+
+
+async def _first_bytes(path: Path, size: int) -> AsyncIterator[bytes]:
+    """The file as far as it was hashed: it may grow while it is sent."""
+    with path.open("rb") as file:
+        while size and (chunk := file.read(min(size, 256 * KIB))):
+            size -= len(chunk)
+            yield chunk

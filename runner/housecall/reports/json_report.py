@@ -1,0 +1,31 @@
+"""The JSON report, written piece by piece so that a large run is never held whole."""
+
+import json
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any
+
+from housecall.protocol.runs import Run
+
+Pages = Callable[[str], AsyncIterator[list[Any]]]
+
+# json.dumps escapes all but ASCII, which keeps the report safe on a terminal and in any encoding.
+
+
+async def session_json(session_id: str, exit_code: int, runs: Sequence[Run], pages: Pages) -> AsyncIterator[str]:
+    yield f'{{"session_id": {json.dumps(session_id)}, "exit_code": {exit_code}, "runs": [\n'
+    for index, run in enumerate(runs):
+        yield ",\n" if index else ""
+        async for piece in run_json(run, pages):
+            yield piece
+    yield "\n]}"
+
+
+async def run_json(run: Run, pages: Pages) -> AsyncIterator[str]:
+    """The run, and then one result a line."""
+    yield json.dumps(run.model_dump(mode="json")).removesuffix("}") + ', "results": ['
+    separator = "\n"
+    async for page in pages(run.id):
+        if page:
+            yield separator + ",\n".join(map(json.dumps, page))
+            separator = ",\n"
+    yield "\n]}"

@@ -1,0 +1,46 @@
+"""A loaded suite, before anything has run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rich.text import Text
+
+from housecall.protocol.cases import Case
+from housecall.protocol.grading import applied_checks
+from housecall.protocol.suite import RunSpec
+from housecall.protocol.targets import NamedTarget
+from housecall.reports.terminal import plain
+from housecall.reports.wording import count
+
+
+def _targets(runs: Sequence[RunSpec]) -> list[str]:
+    return [run.target.describe() for run in runs if run.target != NamedTarget()]
+
+
+def suite_line(path: str, runs: Sequence[RunSpec]) -> Text:
+    sizes = f"{count(runs[0].case_count, 'case')}, {count(sum(run.trial_count for run in runs), 'trial')}"
+    return plain(f"{path} is valid: {sizes}, on {' and '.join(_targets(runs)) or 'a target that it does not name'}.")
+
+
+def suite_json(name: str, runs: Sequence[RunSpec]) -> dict[str, Any]:
+    """Each case lists every check that will grade it: its own, the suite's and the default one."""
+    first = runs[0]
+    return {
+        "name": name,
+        "targets": _targets(runs),
+        "judge": first.judge.name if first.judge else None,
+        "repeats": first.repeats,
+        "cases": [_case_json(first, case) for case in first.inline_cases],
+    }
+
+
+def _case_json(run: RunSpec, case: Case) -> dict[str, Any]:
+    applied = applied_checks(run, case)
+
+    def checks(turn: int | None) -> list[dict[str, Any]]:
+        return [entry.check.as_written() for entry in applied if entry.turn == turn]
+
+    return case.model_dump(mode="json") | {
+        "checks": checks(None),
+        "turns": [turn.model_dump(mode="json") | {"checks": checks(index)} for index, turn in enumerate(case.turns)],
+    }

@@ -1,0 +1,141 @@
+"""A run on the terminal: what went wrong and why, and then the verdict.
+
+Every piece of outside text goes through `plain`, and none is ever read as markup.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.text import Text
+
+from housecall.protocol.results import CheckResult, Summary, TrialResult
+from housecall.protocol.runs import TERMINAL, Run
+from housecall.protocol.text import as_text, clip, printable
+from housecall.reports import wording
+
+OUTCOME_STYLES = {"pass": "green", "fail": "red", "error": "magenta", "unscored": "yellow"}
+VERDICT_STYLES = {"passed": "green", "failed": "red", "no verdict": "yellow"}
+
+_LABEL_WIDTH = 12
+_BRIEF_CHARS = 300
+_BRIEF_LINES = 6
+_BRIEF_TURNS = 3
+_BRIEF_TRIALS = 10
+_VERBOSE_CHARS = 20_000
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def field(label: str, text: str, style: str = "") -> Text:
+    """A labelled value. Its further lines are indented, so that they cannot pose as lines of the report."""
+    lines = printable(text).replace("\u2028", "\n").replace("\u2029", "\n").split("\n")
+    return Text.assemble((f"  {label}".ljust(_LABEL_WIDTH), "dim"), (f"\n{' ' * _LABEL_WIDTH}".join(lines), style))
+
+
+def counts(summary: Summary) -> Text:
+    parts = [
+        (f"{summary.passed:,} passed", summary.passed, "pass"),
+        (f"{summary.failed:,} failed", summary.failed, "fail"),
+        (wording.count(summary.errors, "error"), summary.errors, "error"),
+        (f"{summary.unscored:,} unscored", summary.unscored, "unscored"),
+    ]
+    line = Text(", ").join(Text(words, OUTCOME_STYLES[outcome] if n else "") for words, n, outcome in parts)
+    return line.append(f", {summary.pending:,} to go") if summary.pending else line
+
+
+def run_report(run: Run, results: Sequence[TrialResult], *, verbose: bool, command: str) -> Iterator[Text]:
+    """`results` are the first trials of each outcome that is to be shown."""
+    summary = run.summary
+    totals = {"pass": summary.passed, "fail": summary.failed, "error": summary.errors, "unscored": summary.unscored}
+    for outcome, total in totals.items():
+        groups = _alike([result for result in results if result.outcome == outcome], verbose)
+        for group in groups:
+            yield from _trial(group, run, verbose)
+            yield Text()
+        if groups and (hidden := total - sum(map(len, groups))) > 0:
+            hint = f"{hidden:,} more with the outcome {outcome}: {command} runs show {run.id} --verbose"
+            yield Text(f"{hint}\n", "dim")
+    yield from _verdict(run)
+
+
+def _alike(results: list[TrialResult], verbose: bool) -> list[list[TrialResult]]:
+    """Trials that ended with the same error are shown once."""
+    groups: dict[Any, list[TrialResult]] = {}
+    for result in results:
+        groups.setdefault(result.key if verbose or not result.error else result.error, []).append(result)
+    return list(groups.values())[: None if verbose else _BRIEF_TRIALS]
+
+
+def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
+    def short(value: Any, scale: int = 1) -> str:
+        text = as_text(value).strip() or "(empty)"
+        lines = text.split("\n")
+        if not verbose and len(lines) > _BRIEF_LINES * scale:
+            text = "\n".join(lines[: _BRIEF_LINES * scale]) + "…"
+        return clip(text, _VERBOSE_CHARS if verbose else _BRIEF_CHARS * scale)
+
+    def name(result: TrialResult) -> str:
+        return result.case_id + (f" (repeat {result.repeat + 1})" if run.summary.trials > run.summary.cases else "")
+
+    result = group[0]
+    style = OUTCOME_STYLES[result.outcome]
+    yield Text.assemble((result.outcome.upper(), f"bold {style}"), " ", plain(name(result), "bold"))
+    turns = result.transcript if verbose else result.transcript[-_BRIEF_TURNS:]
+    if earlier := len(result.transcript) - len(turns):
+        yield field("", f"({wording.count(earlier, 'earlier turn')})", "dim")
+    for turn in turns:
+        yield field("input", short(turn.input))
+        for call in turn.tool_calls[: None if verbose else _BRIEF_LINES]:
+            yield field("tool", short(f"{call.name} {as_text(call.args)}"))
+        yield field("answer", short(turn.output))
+    if result.input is not None and (result.output is None or not turns):
+        yield field("input", short(result.input))
+    if result.output is not None and not turns:
+        yield field("answer", short(result.output))
+    if result.expected is not None and result.checks:
+        yield field("expected", short(result.expected))
+    # Under pass_score a trial can fail with no check failed, and then every score matters.
+    shown = [c for c in result.checks if verbose or not (c.passed or c.skipped)] or result.checks
+    for check in shown:
+        label, check_style = _check_state(check)
+        where = "" if check.turn is None else f" (turn {check.turn + 1})"
+        yield field(label, f"{check.name}{where}: {short(check.reason, 3)}", check_style)
+        if check.passed is None and check.judgment and check.judgment.reply:
+            yield field("judge", short(check.judgment.reply))
+    if result.error and not result.checks:
+        yield field("error", short(result.error, 4), style)
+    if len(group) > 1:
+        yield field("also", f"{len(group) - 1:,} more: {clip(', '.join(map(name, group[1:])), 100)}", "dim")
+
+
+def _check_state(check: CheckResult) -> tuple[str, str]:
+    if check.passed is None:
+        return ("skipped", "dim") if check.skipped else ("ungraded", "yellow")
+    return ("passed", "green") if check.passed else ("failed", "red")
+
+
+def _verdict(run: Run) -> Iterator[Text]:
+    summary, word = run.summary, wording.verdict(run)
+    style = VERDICT_STYLES.get(word, "")
+    title = wording.run_title(run.suite, run.run, run.target)
+    yield Text.assemble((word.upper(), f"bold {style}"), " ", plain(title, "bold"))
+    yield field("trials", "").append_text(counts(summary))
+    yield field("pass rate", wording.pass_rate(summary))
+    if spent := wording.tokens(summary):
+        yield field("tokens", spent)
+    for reason in run.gate.reasons if run.status in TERMINAL else []:
+        yield field("gate", reason, style)
+    if run.error:
+        yield field("error", run.error, style)
+    if run.waiting:
+        yield field("waiting", run.waiting)
+    facts = [run.id, run.status]
+    if run.started_at and run.ended_at:
+        facts[1] += f" in {wording.duration((run.ended_at - run.started_at).total_seconds())}"
+    if run.attempt > 1:
+        facts.append(f"attempt {run.attempt}")
+    if run.judge:
+        facts.append(f"judged by {run.judge}")
+    yield field("run", ", ".join(facts))

@@ -1,0 +1,48 @@
+"""The phrases in which every report states a run's figures."""
+
+from housecall.protocol.results import Summary, Usage
+from housecall.protocol.runs import TERMINAL, Run
+from housecall.protocol.suite import DEFAULT_RUN_NAME
+from housecall.stats.gate import percent
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def run_title(suite: str, run: str, target: str) -> str:
+    return f"{suite} on {target}" if run in (DEFAULT_RUN_NAME, target) else f"{suite} on {run} ({target})"
+
+
+def verdict(run: Run) -> str:
+    """One word or two for how the run stands."""
+    if run.status == "completed":
+        return "passed" if run.gate.passed else "failed" if run.gate.conclusive else "no verdict"
+    return "no verdict" if run.status in TERMINAL else run.status
+
+
+def pass_rate(summary: Summary) -> str:
+    """With its denominator, which is trials without repeats; with them the rate is a mean over cases."""
+    if summary.pass_rate is None or summary.interval is None:
+        return "none, since no trial was scored"
+    scored = summary.passed + summary.failed + summary.errors
+    basis = f"{summary.passed:,}/{scored:,}" if summary.trials == summary.cases else "mean over cases"
+    low, high = map(percent, summary.interval)
+    return f"{percent(summary.pass_rate)} ({basis}), 95% interval {low} to {high}"
+
+
+def tokens(summary: Summary) -> str:
+    """Empty when nobody reported any."""
+
+    def spent(who: str, usage: Usage) -> str:
+        return f"{who} {usage.input_tokens:,} in, {usage.output_tokens:,} out"
+
+    both = (("target", summary.target_usage), ("judge", summary.judge_usage))
+    return "; ".join(spent(who, usage) for who, usage in both if usage.input_tokens or usage.output_tokens)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.5:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
