@@ -1,0 +1,1 @@
+"""Blobs, and the artifacts of a run."""

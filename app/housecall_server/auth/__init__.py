@@ -1,0 +1,1 @@
+"""Teams, tokens, and who is calling."""

@@ -1,0 +1,48 @@
+"""Route parameters that authenticate. They run before the route does, so before any of the body is read."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from housecall_server.auth import tokens
+from housecall_server.auth.keys import Caller, find_caller
+from housecall_server.devices.registry import Runner, find_runner
+from housecall_server.errors import Forbidden, Unauthenticated
+from housecall_server.services import services_of
+
+_api_key = HTTPBearer(scheme_name="ApiKey", description=f"An API key: {tokens.API_KEY}…", auto_error=False)
+_runner_token = HTTPBearer(scheme_name="RunnerToken", description=f"A runner token: {tokens.RUNNER}…", auto_error=False)
+
+Credentials = HTTPAuthorizationCredentials | None
+
+
+async def _reader(request: Request, bearer: Annotated[Credentials, Depends(_api_key)]) -> Caller:
+    advice = "Make one on the server with: housecall admin create-key"
+    if bearer is None or not bearer.credentials.startswith(tokens.API_KEY):
+        raise Unauthenticated(f'This route needs an API key, as "Authorization: Bearer {tokens.API_KEY}…". {advice}')
+    caller = await services_of(request).db.read(find_caller, bearer.credentials)
+    if caller is None:
+        raise Unauthenticated(f"This server does not know that API key. {advice}")
+    return caller
+
+
+async def _writer(caller: Annotated[Caller, Depends(_reader)]) -> Caller:
+    if caller.role not in ("admin", "member"):
+        raise Forbidden("A viewer's key can only read. Use a key with the role member or admin.")
+    return caller
+
+
+async def _runner(request: Request, bearer: Annotated[Credentials, Depends(_runner_token)]) -> Runner:
+    advice = "Register with POST /api/v1/runners, or claim an eval session."
+    if bearer is None or not bearer.credentials.startswith(tokens.RUNNER):
+        raise Unauthenticated(f'This route needs a runner token, as "Authorization: Bearer {tokens.RUNNER}…". {advice}')
+    runner = await services_of(request).db.read(find_runner, bearer.credentials)
+    if runner is None:
+        raise Unauthenticated(f"This server does not know that runner token. {advice}")
+    return runner
+
+
+Reader = Annotated[Caller, Depends(_reader)]
+Writer = Annotated[Caller, Depends(_writer)]
+CallingRunner = Annotated[Runner, Depends(_runner)]

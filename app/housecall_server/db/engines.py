@@ -1,0 +1,72 @@
+"""Connections to SQLite or PostgreSQL, set up so that one code path is right on both."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from housecall_server.errors import StartupError
+
+READERS = 4
+_POSTGRES_WRITERS = 4
+# Another process may be storing a large plan. Too low, and a local run beside it gets 503s.
+_SQLITE_BUSY_SECONDS = 30
+# Too high, and a wrong address looks like a hang.
+_CONNECT_SECONDS = 10
+
+
+def resolve_url(setting: str | None, home: Path) -> URL:
+    if setting is None:
+        return URL.create("sqlite", database=str(home / "housecall.db"))
+    advice = "Use postgresql://user:password@host/name or sqlite:////path/to/file.db."
+    try:
+        url = make_url(setting)
+    except (ArgumentError, ValueError):
+        raise StartupError(f"HOUSECALL_DATABASE_URL is not a database address. {advice}") from None
+    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:") and not url.host:
+        return url
+    raise StartupError(f"HOUSECALL_DATABASE_URL names neither PostgreSQL nor a SQLite file. {advice}")
+
+
+def writer_count(url: URL) -> int:
+    return 1 if url.drivername == "sqlite" else _POSTGRES_WRITERS
+
+
+def open_engine(url: URL, *, writes: bool) -> Engine:
+    """A reading engine gives each transaction one snapshot. A writing one sees the newest row once it has its lock."""
+    pool = {"pool_size": writer_count(url) if writes else READERS, "max_overflow": 0, "hide_parameters": True}
+    if url.drivername == "sqlite":
+        engine = create_engine(url, connect_args={"timeout": _SQLITE_BUSY_SECONDS}, **pool)
+        event.listen(engine, "connect", _configure_sqlite)
+        event.listen(engine, "begin", _begin_writing if writes else _begin_reading)
+        return engine
+    try:
+        return create_engine(
+            url,
+            isolation_level="READ COMMITTED" if writes else "REPEATABLE READ",
+            connect_args={"connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8"},
+            **pool,
+        )
+    except ImportError:
+        raise StartupError(
+            "HOUSECALL_DATABASE_URL names PostgreSQL, but its driver is not installed. "
+            "Run: pip install 'housecall[postgres]'"
+        ) from None
+
+
+def _configure_sqlite(connection: Any, _record: Any) -> None:
+    connection.isolation_level = None
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_writing(db: Connection) -> None:
+    # A deferred transaction that reads and then writes fails at once when another has written, whatever the timeout.
+    db.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def _begin_reading(db: Connection) -> None:
+    db.exec_driver_sql("BEGIN")

@@ -1,0 +1,256 @@
+"""Every table. A change here needs a migration; a test compares the two. Times are seconds since the epoch."""
+
+import json
+from typing import Any
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+    text,
+)
+
+from housecall.protocol.text import dump_json
+
+
+class JsonText(TypeDecorator[Any]):
+    """JSON kept as text, which unlike jsonb holds any string and reads the same on both databases."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else dump_json(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def _team() -> Column[str]:
+    return Column("team_id", Text, ForeignKey("teams.id"), nullable=False)
+
+
+def _run(*, primary_key: bool = True) -> Column[int]:
+    return Column("run_pk", Integer, ForeignKey("runs.pk", ondelete="CASCADE"), primary_key=primary_key, nullable=False)
+
+
+teams = Table(
+    "teams",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("created_at", Double, nullable=False),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _team(),
+    Column("token_hash", Text, nullable=False, unique=True),
+    Column("role", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _team(),
+    # These four are null for runs that were queued directly.
+    Column("token_hash", Text, unique=True),
+    Column("expires_at", Double),
+    Column("claimed_at", Double),
+    Column("device_id", Text),
+    Column("idempotency_hash", Text),
+    Column("request_hash", Text),
+    Column("created_at", Double, nullable=False),
+    UniqueConstraint("team_id", "idempotency_hash"),
+)
+
+# What was submitted: written once, and large, so it is kept out of the row that every heartbeat rewrites.
+specs = Table(
+    "specs",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    Column("session_id", Text, ForeignKey("sessions.id"), nullable=False, index=True),
+    Column("outline", JsonText, nullable=False),
+    Column("body", JsonText, nullable=False),
+    Column("case_ids", JsonText, nullable=False),
+)
+
+runners = Table(
+    "runners",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _team(),
+    Column("token_hash", Text, nullable=False, unique=True),
+    # Set for a runner that a claim made, which serves that session alone.
+    Column("session_id", Text, ForeignKey("sessions.id")),
+    Column("device_id", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("capabilities", JsonText, nullable=False),
+    Column("labels", JsonText, nullable=False),
+    Column("targets", JsonText, nullable=False),
+    Column("device", JsonText, nullable=False),
+    # The one stream or poll that may be offered runs.
+    Column("connection_id", Text, index=True),
+    Column("online_until", Double, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index(None, "team_id", "online_until"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    # The order of the queue and of listings. `id` is what the API shows.
+    Column("pk", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    _team(),
+    Column("session_id", Text, ForeignKey("sessions.id"), nullable=False, index=True),
+    Column("spec_pk", Integer, ForeignKey("specs.pk"), nullable=False),
+    Column("parent_run_id", Text),
+    # The spec's outline
+    Column("suite", Text, nullable=False),
+    Column("run", Text, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("judge", Text),
+    Column("gate", JsonText, nullable=False),
+    Column("case_count", Integer, nullable=False),
+    Column("repeats", Integer, nullable=False),
+    Column("cases_sha256", Text),
+    Column("deadline_seconds", Double, nullable=False),
+    Column("needs_exec", Boolean, nullable=False),
+    Column("needs_offered_target", Boolean, nullable=False),
+    Column("target_name", Text),
+    # Who may take it. A claimed run goes to `runner_id` alone; for any other, that is who had it last.
+    Column("claimed", Boolean, nullable=False),
+    Column("runner_id", Text, ForeignKey("runners.id"), index=True),
+    Column("device_id", Text),
+    Column("labels", JsonText, nullable=False),
+    Column("leased_target", JsonText),
+    Column("queue_expires_at", Double),
+    # The lease: null unless the run is running. `holder_id` is unique, so a runner holds one run at a time.
+    Column("holder_id", Text, unique=True),
+    Column("lease_hash", Text),
+    Column("leased_at", Double),
+    Column("lease_expires_at", Double),
+    Column("acknowledged", Boolean, nullable=False, default=False),
+    # How far it has come
+    Column("status", Text, nullable=False),
+    Column("attempt", Integer, nullable=False, default=0),
+    Column("attempt_results", Integer, nullable=False, default=0),
+    Column("fruitless_attempts", Integer, nullable=False, default=0),
+    Column("earlier_leased_seconds", Double, nullable=False, default=0),
+    Column("last_event", Integer, nullable=False, default=0),
+    Column("plan_hash", Text),
+    Column("progress", JsonText),
+    Column("tally", JsonText),
+    # How it ended
+    Column("completion_hash", Text),
+    Column("error", Text),
+    Column("summary", JsonText),
+    Column("verdict", JsonText),
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Index(None, "team_id", "pk"),
+    Index(None, "team_id", "suite", "pk"),
+    Index(None, "status", "team_id", "pk"),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    _run(),
+    Column("attempt", Integer, primary_key=True),
+    Column("runner_id", Text, ForeignKey("runners.id"), nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("ending", Text),
+    Column("reason", Text),
+    Column("results", Integer, nullable=False, default=0),
+    # The server ended it, and has yet to tell the runner.
+    Column("cancel_owed", Boolean, nullable=False, default=False),
+    Index(
+        "ix_attempts_cancel_owed",
+        "runner_id",
+        sqlite_where=text("cancel_owed = 1"),
+        postgresql_where=text("cancel_owed"),
+    ),
+)
+
+# One narrow row for each planned trial. `outcome` is null until it has a result, or the run ends.
+trials = Table(
+    "trials",
+    metadata,
+    _run(),
+    Column("position", Integer, primary_key=True),
+    Column("case_id", Text, nullable=False),
+    Column("repeat", Integer, nullable=False),
+    Column("case_hash", Text, nullable=False),
+    Column("started_attempt", Integer),
+    Column("outcome", Text),
+    Column("score", Double),
+    Column("attempt", Integer),
+    Column("size", Integer),
+    UniqueConstraint("run_pk", "case_id", "repeat"),
+)
+
+# A trial's TrialResult, as the JSON that the API serves.
+results = Table(
+    "results",
+    metadata,
+    _run(),
+    Column("position", Integer, primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _run(),
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("data", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
+artifacts = Table(
+    "artifacts",
+    metadata,
+    _run(),
+    Column("name", Text, primary_key=True),
+    Column("sha256", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("updated_at", Double, nullable=False),
+)
+
+watchers = Table(
+    "watchers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _run(primary_key=False),
+    Column("expires_at", Double, nullable=False),
+    Index(None, "run_pk"),
+)

@@ -1,0 +1,1 @@
+"""Runners: their registration and their connections."""

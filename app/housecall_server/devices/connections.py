@@ -1,0 +1,37 @@
+"""A runner connects: its newest connection replaces any other, on whichever server that is."""
+
+import time
+
+from sqlalchemy import Connection, select, update
+
+from housecall_server.auth import tokens
+from housecall_server.db.tables import runners, runs
+from housecall_server.devices.registry import IS_ALIVE, Runner
+from housecall_server.errors import Unauthenticated
+from housecall_server.leases.transitions import lock_run, lose
+from housecall_server.settings import Settings
+
+
+def connect(db: Connection, runner: Runner, settings: Settings) -> str:
+    """Give the id of the connection that is now the runner's one."""
+    connection_id = tokens.new_id()
+    connected = db.execute(
+        update(runners)
+        .where(runners.c.id == runner.id, IS_ALIVE)
+        .values(connection_id=connection_id, online_until=time.time() + settings.presence_seconds)
+    )
+    if connected.rowcount == 0:
+        raise Unauthenticated("This runner token has ended: its session's runs are finished, or were resumed.")
+    return connection_id
+
+
+def connect_stream(db: Connection, runner: Runner, settings: Settings) -> str:
+    """As `connect`, and take back an offer that may have gone down the old stream unseen.
+
+    A poll does not: a polling runner connects again at once after every offer, before it could acknowledge it.
+    """
+    connection_id = connect(db, runner, settings)
+    unseen = select(runs).where(runs.c.holder_id == runner.id, ~runs.c.acknowledged)
+    if run := lock_run(db, unseen):
+        lose(db, run, "The runner reconnected without having acknowledged the offer.", settings)
+    return connection_id

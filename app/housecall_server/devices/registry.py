@@ -1,0 +1,90 @@
+"""Registered runners, and what each of them offers."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, or_, select
+
+from housecall.protocol.devices import Device, OfferedTarget, RunnerIdentity
+from housecall_server.auth import tokens
+from housecall_server.db.database import Record
+from housecall_server.db.tables import runners, runs
+
+_PROFILE = select(*runners.c["id", "team_id", "session_id", "device_id", "capabilities", "labels", "targets"])
+_BY_HASH = _PROFILE.where(runners.c.token_hash == bindparam("hash"))
+
+# A session's runner lives only as long as it has a run to finish; a resume hands its runs to another.
+IS_ALIVE: ColumnElement[bool] = or_(
+    runners.c.session_id.is_(None),
+    exists().where(runs.c.runner_id == runners.c.id, runs.c.ended_at.is_(None)),
+)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """What never changes about a runner. `targets` maps each offered name to its revision."""
+
+    id: str
+    team_id: str
+    session_id: str | None
+    device_id: str
+    capabilities: Sequence[str]
+    labels: Mapping[str, str]
+    targets: Mapping[str, str | None]
+
+
+def register(
+    db: Connection,
+    team_id: str,
+    device: Device,
+    *,
+    labels: Mapping[str, str] | None = None,
+    targets: Sequence[OfferedTarget] = (),
+    session_id: str | None = None,
+    online_for: float = 0,
+) -> RunnerIdentity:
+    identity = RunnerIdentity(runner_id=tokens.new_id(), runner_token=tokens.new_token(tokens.RUNNER))
+    now = time.time()
+    db.execute(
+        insert(runners).values(
+            id=identity.runner_id,
+            team_id=team_id,
+            token_hash=tokens.digest(identity.runner_token),
+            session_id=session_id,
+            device_id=device.device_id,
+            name=device.label or device.device_id,
+            capabilities=[name for name, has in device.capabilities.items() if has],
+            labels=labels or {},
+            targets={target.name: target.revision for target in targets},
+            # Only Device's own fields: a claim also carries its token.
+            device=device.model_dump(mode="json", include=set(Device.model_fields)),
+            online_until=now + online_for if online_for else 0,
+            created_at=now,
+        )
+    )
+    return identity
+
+
+def find_runner(db: Connection, token: str) -> Runner | None:
+    row = db.execute(_BY_HASH, {"hash": tokens.digest(token)}).first()
+    return _runner(row) if row else None
+
+
+def online_runners(db: Connection, team_id: str) -> list[Runner]:
+    """Those that take the team's queued runs, so not the runners of sessions."""
+    online = _PROFILE.where(
+        runners.c.team_id == team_id, runners.c.online_until > time.time(), runners.c.session_id.is_(None)
+    )
+    return [_runner(row) for row in db.execute(online)]
+
+
+def lock_runner(db: Connection, runner_id: str) -> str | None:
+    """Lock the runner's row and give its connection's id. Whoever locks a runner and a run locks the runner first."""
+    locked = select(runners.c.connection_id).where(runners.c.id == runner_id).with_for_update(key_share=True)
+    connection_id: str | None = db.scalar(locked)
+    return connection_id
+
+
+def _runner(row: Record) -> Runner:
+    return Runner(**row._asdict())

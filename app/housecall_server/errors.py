@@ -1,0 +1,50 @@
+"""What can go wrong, in the words that the caller will read."""
+
+
+class StartupError(Exception):
+    """The server cannot start. The message says what to do."""
+
+
+class Refusal(Exception):
+    """A request that is not carried out. Raised anywhere, and translated once, at the HTTP edge."""
+
+    status = 400
+
+
+class Unauthenticated(Refusal):
+    status = 401
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    status = 404
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class Invalid(Refusal):
+    status = 422
+
+
+class Unavailable(Refusal):
+    status = 503
+
+
+class NoSuchRun(NotFound):
+    def __init__(self) -> None:
+        super().__init__("No run has this id. List the team's runs with GET /api/v1/eval-runs.")
+
+
+class LeaseLost(Conflict):
+    def __init__(self, status: str) -> None:
+        now = "running under another lease" if status == "running" else status
+        super().__init__(f"This lease is over: the run is {now}. Stop working on it, and send nothing more.")

@@ -1,0 +1,75 @@
+"""The home folder, and the first transaction of every process that uses it."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from sqlalchemy import URL, Connection
+from sqlalchemy.exc import DBAPIError
+
+from housecall_server.auth import keys
+from housecall_server.db.engines import open_engine
+from housecall_server.errors import StartupError
+
+# Long enough for another process to migrate a large database.
+_LOCK_SECONDS = 300
+
+
+@contextmanager
+def setting_up(home: Path, url: URL) -> Iterator[Connection]:
+    """A writing transaction, under the lock that lets several processes start at once on a new home."""
+    engine = open_engine(url, writes=True)
+    try:
+        _make_private(home)
+        with FileLock(home / "setup.lock", timeout=_LOCK_SECONDS, mode=0o600):
+            if url.drivername == "sqlite" and url.database:
+                # SQLite gives its other files the mode of this one.
+                with suppress(FileExistsError):
+                    Path(url.database).touch(0o600, exist_ok=False)
+            with engine.begin() as db:
+                yield db
+    except Timeout:
+        raise StartupError(f"Another process has been setting up {home} for minutes. Wait for it, or end it.") from None
+    except DBAPIError as error:
+        reason = str(error.orig).strip().partition("\n")[0]
+        if url.drivername == "sqlite":
+            advice = "Check that the file is a Housecall database and can be written, or move it away to start anew."
+            raise StartupError(f"Cannot use the database {url.database}: {reason}. {advice}") from None
+        advice = "Check HOUSECALL_DATABASE_URL, and that PostgreSQL is running."
+        raise StartupError(f"Cannot use the database {url.database}: {reason}. {advice}") from None
+    except OSError as error:
+        raise StartupError(
+            f"Cannot use {error.filename or home}: {error.strerror}. "
+            "Check that HOUSECALL_HOME, and any file in HOUSECALL_DATABASE_URL, can be written."
+        ) from None
+    finally:
+        engine.dispose()
+
+
+def _make_private(home: Path) -> None:
+    home.mkdir(0o700, parents=True, exist_ok=True)
+    mode = home.stat().st_mode
+    # A sticky folder, such as the system's temporary one, is everybody's. A mounted volume may not be ours to change.
+    if mode & 0o077 and not mode & stat.S_ISVTX:
+        with suppress(PermissionError):
+            home.chmod(0o700)
+
+
+def local_key(db: Connection, home: Path) -> str:
+    """An admin key of the local team, kept in the home and replaced if this database does not know it."""
+    team_id = keys.ensure_team(db, keys.LOCAL_TEAM)
+    path = home / "local-key"
+    with suppress(FileNotFoundError):
+        key = path.read_text("ascii", errors="replace").strip()
+        if keys.find_caller(db, key) == keys.Caller(team_id, "admin"):
+            return key
+    key = keys.create_key(db, team_id, "admin")
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(key + "\n")
+    draft.replace(path)
+    return key

@@ -1,0 +1,114 @@
+"""Run the app under uvicorn, starting and stopping without its fixed sleeps and without touching signals."""
+
+import asyncio
+import errno
+import logging
+import socket
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+
+import uvicorn
+
+from housecall_server.app import create_app
+from housecall_server.errors import StartupError
+from housecall_server.services import Services
+
+log = logging.getLogger(__name__)
+
+# Longer than clients and proxies keep an idle connection, or a request could meet one that is just being closed.
+_KEEP_ALIVE_SECONDS = 75
+_BACKLOG = 2048
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except (OSError, OverflowError, TypeError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise StartupError(f"Port {port} on {host} is in use. Stop what uses it, or pass another --port.") from None
+        reason = getattr(error, "strerror", None) or error
+        raise StartupError(f"Cannot listen on {host}, port {port}: {reason}. Check --host and --port.") from None
+
+
+def address_of(listener: socket.socket) -> str:
+    """Where a client on this machine reaches the listener."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class Host(uvicorn.Server):
+    """One server, run once. `stop` may be called from any thread, or from a signal handler."""
+
+    def __init__(self, services: Services, listener: socket.socket) -> None:
+        super().__init__(
+            uvicorn.Config(
+                create_app(services),
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                backlog=_BACKLOG,
+                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            )
+        )
+        self._services = services
+        self._listener = listener
+        self._on_ready: Callable[[], None] = lambda: None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._stopping = asyncio.Event()
+        self._background: list[asyncio.Task[None]] = []
+
+    def run_until_stopped(self, on_ready: Callable[[], None]) -> None:
+        self._on_ready = on_ready
+        with asyncio.Runner(loop_factory=self.config.get_loop_factory()) as runner:
+            try:
+                runner.run(self.serve([self._listener]))
+            finally:
+                # While the loop is still open: a transaction that is just ending will signal it.
+                self._services.db.close()
+
+    def stop(self) -> None:
+        self.should_exit = True
+        if self._loop:
+            with suppress(RuntimeError):  # it has stopped already
+                self._loop.call_soon_threadsafe(self._stopping.set)
+
+    @contextmanager
+    def capture_signals(self) -> Generator[None, None, None]:
+        """Signals are the caller's. uvicorn's handlers would set sse-starlette's flag for the whole process."""
+        yield
+
+    async def main_loop(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._loop.set_exception_handler(
+            lambda _, context: log.error("%s", context["message"], exc_info=context.get("exception"))
+        )
+        self._background = [asyncio.create_task(loop.run(self._services.signals)) for loop in self._services.loops]
+        self._on_ready()
+        # A tick keeps the Date header current, and says whether to stop.
+        while not await self.on_tick(0):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), 1)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        services = self._services
+        for server in self.servers:
+            server.close()
+        services.signals.close()
+        services.links.close()
+        for connection in list(self.server_state.connections):
+            connection.shutdown()
+        if tasks := {*self.server_state.tasks, *self._background}:
+            await asyncio.wait(tasks, timeout=services.settings.shutdown_seconds)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        # Let the requests that were cut off see that, and note their departure.
+        if tasks := set(self.server_state.tasks):
+            await asyncio.wait(tasks, timeout=services.settings.shutdown_seconds)
+        try:
+            await asyncio.wait_for(services.presence.step(), services.settings.shutdown_seconds)
+        except Exception as error:
+            log.warning("Could not record who has left; their presence will lapse instead: %s", error)

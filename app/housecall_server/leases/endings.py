@@ -1,0 +1,39 @@
+"""The ways in which a caller ends an attempt or a run."""
+
+import json
+
+from sqlalchemy import Connection, select
+
+from housecall.protocol.callbacks import CompleteCallback
+from housecall_server.auth import tokens
+from housecall_server.db.tables import runs
+from housecall_server.errors import Conflict, LeaseLost, NoSuchRun
+from housecall_server.leases.lease import Lease, renew, renew_if_held, visible_run
+from housecall_server.leases.transitions import Terminal, finish, lock_run, release
+from housecall_server.settings import Settings
+
+
+def complete(db: Connection, lease: Lease, report: CompleteCallback) -> Terminal:
+    """End the run as its runner says. The same report under the same lease may be sent any number of times."""
+    status: Terminal = "completed" if report.ok else "failed"
+    completion = tokens.digest(json.dumps([lease.runner.id, lease.token, report.ok, report.error, report.exit_code]))
+    if run := renew_if_held(db, lease):
+        error = None if report.ok else report.error or "The runner reported a failure, and gave no reason."
+        finish(db, run, status, error, completion=completion)
+    elif (ended := visible_run(db, lease)).completion_hash != completion:
+        raise LeaseLost(ended.status)
+    return status
+
+
+def hand_back(db: Connection, lease: Lease, reason: str, settings: Settings) -> None:
+    release(db, renew(db, lease), reason or "The runner handed the run back.", settings)
+
+
+def cancel(db: Connection, team_id: str, run_id: str) -> None:
+    run = lock_run(db, select(runs).where(runs.c.id == run_id, runs.c.team_id == team_id))
+    if run is None:
+        raise NoSuchRun
+    if run.status in ("completed", "failed"):
+        raise Conflict(f"The run has already {run.status}, so there is nothing to cancel.")
+    if run.status != "cancelled":
+        finish(db, run, "cancelled", "The run was cancelled.")

@@ -1,0 +1,63 @@
+"""The fence: the one statement with which every callback begins."""
+
+import time
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from housecall.protocol.callbacks import Progress
+from housecall_server.auth import tokens
+from housecall_server.db.database import Record, announce
+from housecall_server.db.tables import runs
+from housecall_server.devices.registry import Runner
+from housecall_server.errors import LeaseLost, NoSuchRun
+from housecall_server.signals import run_changed
+
+_RENEW_IF_HELD = (
+    update(runs)
+    .where(
+        runs.c.id == bindparam("run_id"),
+        runs.c.holder_id == bindparam("caller_id"),
+        runs.c.lease_hash == bindparam("token_hash"),
+    )
+    .values(lease_expires_at=bindparam("until"), acknowledged=True)
+    .returning(runs)
+)
+
+
+class Lease(NamedTuple):
+    """What a caller says that it holds, and for how long a callback renews it."""
+
+    runner: Runner
+    run_id: str
+    token: str
+    seconds: float
+
+
+def renew(db: Connection, lease: Lease) -> Record:
+    """Extend the lease and give its run, locked until the transaction ends; or raise LeaseLost."""
+    if run := renew_if_held(db, lease):
+        return run
+    raise LeaseLost(visible_run(db, lease).status)
+
+
+def renew_if_held(db: Connection, lease: Lease) -> Record | None:
+    guard = {"run_id": lease.run_id, "caller_id": lease.runner.id, "token_hash": tokens.digest(lease.token)}
+    return db.execute(_RENEW_IF_HELD, {**guard, "until": time.time() + lease.seconds}).first()
+
+
+def visible_run(db: Connection, lease: Lease) -> Record:
+    """The run, if this runner may know that it exists."""
+    query = select(runs).where(runs.c.id == lease.run_id, runs.c.team_id == lease.runner.team_id)
+    run = db.execute(query).first()
+    if run is None or lease.runner.session_id not in (None, run.session_id):
+        raise NoSuchRun
+    return run
+
+
+def report_progress(db: Connection, lease: Lease, progress: Progress) -> None:
+    run = renew(db, lease)
+    latest = progress.model_dump(mode="json", include=set(Progress.model_fields))
+    if latest != run.progress:
+        db.execute(update(runs).where(runs.c.pk == run.pk), {"progress": latest})
+        announce(db, run_changed(run.pk))

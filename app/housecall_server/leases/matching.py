@@ -1,0 +1,58 @@
+"""Whether a runner may take a run, and if not, what it lacks."""
+
+from collections.abc import Iterator
+
+from housecall.protocol.devices import OfferedTarget
+from housecall.protocol.frames import EXEC_V1, SUITE_V1
+from housecall_server.db.database import Record
+from housecall_server.db.tables import runs
+from housecall_server.devices.registry import Runner
+
+# All of a run that this module reads.
+REQUIREMENTS = runs.c[
+    "pk",
+    "team_id",
+    "claimed",
+    "runner_id",
+    "device_id",
+    "labels",
+    "needs_exec",
+    "needs_offered_target",
+    "target_name",
+    "leased_target",
+]
+
+
+def can_take(runner: Runner, run: Record) -> bool:
+    if run.claimed:
+        return run.runner_id == runner.id and SUITE_V1 in runner.capabilities
+    return runner.session_id is None and runner.team_id == run.team_id and not any(lacks(runner, run))
+
+
+def lacks(runner: Runner, run: Record) -> Iterator[str]:
+    """What keeps one of the team's runners from a run that was queued for them."""
+    if run.device_id not in (None, runner.device_id):
+        yield f'the device id "{run.device_id}"'
+    if SUITE_V1 not in runner.capabilities:
+        yield f"the capability {SUITE_V1}"
+    if run.needs_exec and EXEC_V1 not in runner.capabilities:
+        yield f"the capability {EXEC_V1} (start it with --allow-exec)"
+    for name, value in run.labels.items():
+        if runner.labels.get(name) != value:
+            yield f"the label {name}={value}"
+    if not run.needs_offered_target:
+        return
+    offered = offered_target(runner, run)
+    if offered is None:
+        yield f'the target "{run.target_name}"' if run.target_name else "exactly one target (the suite names none)"
+    elif run.leased_target and offered != (first := OfferedTarget.model_validate(run.leased_target)):
+        revision = f'at revision "{first.revision}"' if first.revision else "without a revision"
+        yield f'the target "{first.name}" {revision}, on which the run began'
+
+
+def offered_target(runner: Runner, run: Record) -> OfferedTarget | None:
+    """The runner's own target that the run would be tried against."""
+    if run.claimed or not run.needs_offered_target:
+        return None
+    name = run.target_name or (next(iter(runner.targets)) if len(runner.targets) == 1 else None)
+    return OfferedTarget(name=name, revision=runner.targets[name]) if name and name in runner.targets else None

@@ -1,0 +1,109 @@
+"""Ends what has run out of time: leases, runs past their deadline, and runs that nobody can take."""
+
+import logging
+import time
+
+from sqlalchemy import ColumnElement, Connection, and_, delete, func, or_, select, update
+from sqlalchemy.exc import OperationalError
+
+from housecall_server.db.database import Database, Record
+from housecall_server.db.tables import runners, runs, watchers
+from housecall_server.devices.registry import lock_runner, online_runners
+from housecall_server.leases.transitions import finish, lock_run, lose
+from housecall_server.runs.waiting import why_nobody_can_take
+from housecall_server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_DEADLINE_AT = runs.c.leased_at + runs.c.deadline_seconds - runs.c.earlier_leased_seconds
+# A watcher's row is deleted when it leaves, so only a crashed server's rows get this old.
+_STALE_WATCHER_SECONDS = 3600
+
+
+class Reaper:
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self._db = db
+        self._settings = settings
+        self._looked_at = self._awake_since = self._swept_at = time.time()
+        self._broken: set[str] = set()
+        self.interval = min(settings.poll_seconds, settings.lease_seconds / 4)
+
+    async def step(self) -> None:
+        now, lease = time.time(), self._settings.lease_seconds
+        # While this server was down, asleep or cut off from the database, no runner could have renewed through it.
+        if now - self._looked_at > max(lease / 2, 1) + self.interval:
+            self._awake_since = now
+        in_grace = now - self._awake_since < lease
+        due = await self._db.read(_find_due, now, in_grace)
+        self._looked_at = now
+        for run in due:
+            await self._reap(run, now, in_grace)
+            self._looked_at = time.time()
+        if now - self._swept_at > _STALE_WATCHER_SECONDS:
+            await self._db.write(_sweep_watchers, now)
+            self._swept_at = now
+
+    async def _reap(self, run: Record, now: float, in_grace: bool) -> None:
+        try:
+            await self._db.write(_reap_if_due, run, now, in_grace, self._settings)
+        except OperationalError:
+            raise
+        except Exception:
+            if run.id not in self._broken:
+                log.exception("Run %s could not be reaped. The others go on.", run.id)
+            self._broken.add(run.id)
+
+
+def _is_due(now: float, in_grace: bool) -> ColumnElement[bool]:
+    running = runs.c.status == "running"
+    past_deadline = and_(running, now >= _DEADLINE_AT, runs.c.lease_expires_at >= _DEADLINE_AT)
+    if in_grace:
+        return past_deadline
+    return or_(
+        past_deadline,
+        and_(running, func.coalesce(runs.c.lease_expires_at, 0) <= now),
+        and_(runs.c.status == "queued", runs.c.queue_expires_at <= now),
+    )
+
+
+def _find_due(db: Connection, now: float, in_grace: bool) -> list[Record]:
+    return list(db.execute(select(*runs.c["pk", "id", "attempt", "holder_id"]).where(_is_due(now, in_grace))))
+
+
+def _reap_if_due(db: Connection, seen: Record, now: float, in_grace: bool, settings: Settings) -> None:
+    if seen.holder_id:
+        lock_runner(db, seen.holder_id)
+    still_due = select(runs).where(runs.c.pk == seen.pk, runs.c.attempt == seen.attempt, _is_due(now, in_grace))
+    run = lock_run(db, still_due, skip_locked=True)
+    if run is None:
+        return
+    if run.status == "queued":
+        _expire_in_queue(db, run, settings)
+    elif run.leased_at + run.deadline_seconds - run.earlier_leased_seconds <= min(now, run.lease_expires_at or 0):
+        error = f'The run passed its deadline of {run.deadline_seconds:g} s. Raise "deadline", or pass --deadline.'
+        finish(db, run, "failed", error)
+    else:
+        _expire_lease(db, run, settings)
+
+
+def _expire_lease(db: Connection, run: Record, settings: Settings) -> None:
+    # Its stream may be open and dead. Were it offered the run again, it would use up the attempts by itself.
+    db.execute(update(runners).where(runners.c.id == run.holder_id).values(connection_id=None, online_until=0))
+    if run.acknowledged:
+        lose(db, run, f"The lease expired: the runner was silent for {settings.lease_seconds:g} s.", settings)
+    else:
+        lose(db, run, "The runner did not acknowledge the offer.", settings)
+
+
+def _expire_in_queue(db: Connection, run: Record, settings: Settings) -> None:
+    if reason := why_nobody_can_take(run, online_runners(db, run.team_id)):
+        finish(db, run, "failed", f"No runner took the run within {settings.queue_seconds:g} s. {reason}")
+    else:
+        # A runner that can take it is only busy: a long queue is no reason to fail.
+        db.execute(
+            update(runs).where(runs.c.pk == run.pk).values(queue_expires_at=time.time() + settings.queue_seconds)
+        )
+
+
+def _sweep_watchers(db: Connection, now: float) -> None:
+    db.execute(delete(watchers).where(watchers.c.expires_at < now - _STALE_WATCHER_SECONDS))

@@ -1,0 +1,159 @@
+"""The callbacks that a runner sends under its lease. Each renews it, or answers 409 and changes nothing."""
+
+import asyncio
+from typing import Annotated, TypeVar
+
+from fastapi import APIRouter, Depends, Request, Response
+from sqlalchemy import Connection
+
+from housecall.protocol import callbacks
+from housecall.protocol.callbacks import Accepted
+from housecall.protocol.results import TrialResult
+from housecall.protocol.runs import Page
+from housecall_server.artifacts.catalog import publish
+from housecall_server.artifacts.transfers import receive_artifact, send_blob
+from housecall_server.auth.callers import CallingRunner
+from housecall_server.errors import NotFound
+from housecall_server.leases import endings
+from housecall_server.leases.lease import Lease, renew, report_progress
+from housecall_server.presence.tracker import count_watchers
+from housecall_server.runs.pages import MAX_PAGE_ITEMS, ResultQuery, results_page
+from housecall_server.runs.plan import mark_started, store_plan
+from housecall_server.runs.results import store_results
+from housecall_server.services import services_of
+from housecall_server.web.bodies import Limit, read_json
+from housecall_server.web.openapi import BYTES, shapes
+from housecall_server.web.replies import read_position, reply
+
+router = APIRouter(prefix="/evals/{run_id}", tags=["device protocol"])
+
+Body = TypeVar("Body", bound=callbacks.Callback)
+
+_ARTIFACT_FORM = {
+    "type": "object",
+    "required": ["lease_token", "name", "file"],
+    "properties": {
+        "lease_token": {"type": "string"},
+        "name": {"type": "string", "enum": list(callbacks.ARTIFACT_NAMES)},
+        "sha256": {"type": "string"},
+        "file": {"type": "string", "format": "binary"},
+    },
+}
+
+
+class _Call:
+    """An authenticated callback whose body has yet to be read."""
+
+    def __init__(self, request: Request, runner: CallingRunner, run_id: str) -> None:
+        self.request = request
+        self.services = services_of(request)
+        self.settings = self.services.settings
+        self.db = self.services.db
+        self._runner = runner
+        self._run_id = run_id
+
+    def lease(self, token: str) -> Lease:
+        return Lease(self._runner, self._run_id, token, self.settings.lease_seconds)
+
+    async def read(self, model: type[Body]) -> tuple[Lease, Body]:
+        body = await read_json(self.request, model)
+        return self.lease(body.lease_token), body
+
+
+async def _call(request: Request, runner: CallingRunner, run_id: str) -> _Call:
+    return _Call(request, runner, run_id)
+
+
+Call = Annotated[_Call, Depends(_call)]
+
+
+@router.post("/progress", openapi_extra=shapes(takes=callbacks.ProgressCallback, gives=Accepted))
+async def progress(call: Call) -> Response:
+    """The heartbeat."""
+    lease, body = await call.read(callbacks.ProgressCallback)
+    await call.db.write(report_progress, lease, body)
+    return reply(Accepted(lease_seconds=lease.seconds))
+
+
+@router.post("/plan", openapi_extra=shapes(takes=callbacks.PlanCallback, gives=callbacks.PlanReply))
+async def plan(call: Call) -> Response:
+    """Store the run's planned trials, once, and learn which are already stored or started."""
+    lease, body = await call.read(callbacks.PlanCallback)
+    return reply(await call.db.write(store_plan, lease, body))
+
+
+@router.post("/started", openapi_extra=shapes(takes=callbacks.StartedCallback, gives=Accepted))
+async def started(call: Call) -> Response:
+    """A trial with side effects is about to begin."""
+    lease, body = await call.read(callbacks.StartedCallback)
+    await call.db.write(mark_started, lease, body)
+    return reply(Accepted(lease_seconds=lease.seconds))
+
+
+@router.post("/results", openapi_extra=shapes(takes=callbacks.ResultsCallback, gives=callbacks.ResultsReply))
+async def results(call: Call) -> Response:
+    """Store a batch of results. The first stored for a trial wins."""
+    lease, body = await call.read(callbacks.ResultsCallback)
+    stored = await call.db.write(store_results, lease, body.results)
+    return reply(callbacks.ResultsReply(lease_seconds=lease.seconds, stored=stored))
+
+
+@router.post("/stored-results", openapi_extra=shapes(takes=callbacks.StoredResultsCallback, gives=Page[TrialResult]))
+async def stored_results(call: Call) -> Response:
+    """A page of the results that the server holds, in plan order."""
+    lease, body = await call.read(callbacks.StoredResultsCallback)
+    await call.db.write(renew, lease)
+    query = ResultQuery(read_position(body.cursor), MAX_PAGE_ITEMS, call.settings.max_page_bytes)
+    return reply(await call.db.read(results_page, lease.runner.team_id, lease.run_id, query))
+
+
+@router.post("/blob", openapi_extra=shapes(takes=callbacks.BlobCallback, gives=BYTES))
+async def blob(call: Call) -> Response:
+    """Download a blob that this run's spec names."""
+    lease, body = await call.read(callbacks.BlobCallback)
+    run = await call.db.write(renew, lease)
+    if body.sha256 != run.cases_sha256:
+        raise NotFound("This run names no blob with that hash.")
+    return await send_blob(call.request, run.team_id, run.cases_sha256, run.cases_sha256)
+
+
+@router.post("/watchers", openapi_extra=shapes(takes=callbacks.Callback, gives=callbacks.WatchersReply))
+async def watchers(call: Call) -> Response:
+    """How many event streams are open on this run."""
+    lease, _ = await call.read(callbacks.Callback)
+    return reply(callbacks.WatchersReply(watching=await call.db.write(_count_watchers, lease)))
+
+
+def _count_watchers(db: Connection, lease: Lease) -> int:
+    return count_watchers(db, renew(db, lease).pk)
+
+
+@router.post(
+    "/artifacts", openapi_extra=shapes(takes={"multipart/form-data": {"schema": _ARTIFACT_FORM}}, gives=Accepted)
+)
+async def artifacts(call: Call) -> Response:
+    """Store an artifact, replacing any of the same name in one step."""
+    advice = "Send a smaller file, or raise HOUSECALL_MAX_ARTIFACT_BYTES on the server."
+    limit = Limit(call.settings.max_artifact_bytes, "one artifact", advice)
+    async with receive_artifact(call.request, limit) as (token, name, upload):
+        lease = call.lease(token)
+        # Checked twice: now, so that a stale runner stores no blob, and in the transaction that publishes it.
+        run = await call.db.write(renew, lease)
+        await asyncio.to_thread(call.services.blobs.put, run.team_id, upload.sha256, upload.content)
+    await call.db.write(publish, lease, name, upload.sha256, upload.size)
+    return reply(Accepted(lease_seconds=lease.seconds))
+
+
+@router.post("/release", openapi_extra=shapes(takes=callbacks.ReleaseCallback, gives=Accepted))
+async def release(call: Call) -> Response:
+    """Put the run back in the queue. The lease is then over, so `lease_seconds` is 0."""
+    lease, body = await call.read(callbacks.ReleaseCallback)
+    await call.db.write(endings.hand_back, lease, body.reason, call.settings)
+    return reply(Accepted(lease_seconds=0))
+
+
+@router.post("/complete", openapi_extra=shapes(takes=callbacks.CompleteCallback, gives=callbacks.CompleteReply))
+async def complete(call: Call) -> Response:
+    """End the run. Repeating the same report is harmless."""
+    lease, body = await call.read(callbacks.CompleteCallback)
+    return reply(callbacks.CompleteReply(status=await call.db.write(endings.complete, lease, body)))

@@ -1,0 +1,122 @@
+"""Every change of a run's status. Each takes the run's row as read under its lock, in the same transaction."""
+
+import time
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Select, insert, update
+
+from housecall.protocol.devices import OfferedTarget
+from housecall.protocol.runs import Status, StatusEvent
+from housecall.protocol.suite import Gate
+from housecall.stats.gate import decide
+from housecall_server.auth import tokens
+from housecall_server.db.database import Record, announce
+from housecall_server.db.tables import attempts, runs
+from housecall_server.runs.events import append_event
+from housecall_server.runs.summaries import settle_trials
+from housecall_server.settings import Settings
+from housecall_server.signals import DISPATCH, status_changed
+
+Terminal = Literal["completed", "failed", "cancelled"]
+Ending = Literal[Terminal, "expired", "released"]
+
+
+def lock_run(db: Connection, query: Select[*tuple[Any, ...]], *, skip_locked: bool = False) -> Record | None:
+    """The first run that the query finds, locked. Its conditions are checked again after any wait for the lock."""
+    return db.execute(query.limit(1).with_for_update(skip_locked=skip_locked)).first()
+
+
+def grant(db: Connection, run: Record, runner_id: str, target: OfferedTarget | None, settings: Settings) -> str:
+    """queued -> running. Gives the new lease's token."""
+    token, now, attempt = tokens.new_token(tokens.LEASE), time.time(), run.attempt + 1
+    db.execute(insert(attempts).values(run_pk=run.pk, attempt=attempt, runner_id=runner_id, started_at=now))
+    _move(
+        db,
+        run,
+        StatusEvent(status="running", attempt=attempt),
+        runner_id=runner_id,
+        holder_id=runner_id,
+        lease_hash=tokens.digest(token),
+        leased_at=now,
+        lease_expires_at=now + min(settings.offer_seconds, settings.lease_seconds),
+        queue_expires_at=None,
+        leased_target=target,
+        target=target.name if target else run.target,
+        started_at=run.started_at or now,
+    )
+    return token
+
+
+def release(db: Connection, run: Record, reason: str, settings: Settings, *, tell_runner: bool = False) -> None:
+    """running -> queued, through no fault of the run's."""
+    _requeue(db, run, reason, settings, _end_attempt(db, run, "released", reason, tell_runner))
+
+
+def lose(db: Connection, run: Record, reason: str, settings: Settings) -> None:
+    """running -> queued, or failed: the runner fell silent, and the run itself may be what kills runners."""
+    fruitless = 0 if run.attempt_results else run.fruitless_attempts + 1
+    changes = _end_attempt(db, run, "expired", reason, tell_runner=True) | {"fruitless_attempts": fruitless}
+    if fruitless < settings.max_fruitless_attempts:
+        _requeue(db, run, reason, settings, changes)
+    else:
+        error = (
+            f"Gave up after {fruitless} attempts in a row without a new result. {reason} "
+            "Look at the runner's own output for why it stops."
+        )
+        _end_run(db, run, "failed", error, changes)
+
+
+def finish(db: Connection, run: Record, status: Terminal, error: str | None, *, completion: str | None = None) -> None:
+    """queued or running -> a terminal status. `completion` identifies the runner's own `complete`, if that is why."""
+    changes = _end_attempt(db, run, status, error, tell_runner=completion is None) if run.status == "running" else {}
+    _end_run(db, run, status, error, changes | {"completion_hash": completion})
+
+
+def _end_attempt(db: Connection, run: Record, ending: Ending, reason: str | None, tell_runner: bool) -> dict[str, Any]:
+    """Close the attempt's record, and give the changes that take the lease off the run."""
+    now = time.time()
+    db.execute(
+        update(attempts)
+        .where(attempts.c.run_pk == run.pk, attempts.c.attempt == run.attempt)
+        .values(ended_at=now, ending=ending, reason=reason, results=run.attempt_results, cancel_owed=tell_runner)
+    )
+    held_for = max(0, min(now, run.lease_expires_at or now) - (run.leased_at or now))
+    return {
+        **dict.fromkeys(["holder_id", "lease_hash", "leased_at", "lease_expires_at", "progress"]),
+        "acknowledged": False,
+        "attempt_results": 0,
+        "earlier_leased_seconds": run.earlier_leased_seconds + held_for,
+    }
+
+
+def _requeue(db: Connection, run: Record, reason: str, settings: Settings, changes: dict[str, Any]) -> None:
+    expires_at = None if run.claimed else time.time() + settings.queue_seconds
+    event = StatusEvent(status="queued", attempt=run.attempt, reason=reason)
+    _move(db, run, event, queue_expires_at=expires_at, **changes)
+
+
+def _end_run(db: Connection, run: Record, status: Status, error: str | None, changes: dict[str, Any]) -> None:
+    summary = settle_trials(db, run)
+    _move(
+        db,
+        run,
+        StatusEvent(status=status, attempt=run.attempt, reason=error),
+        error=error,
+        summary=summary,
+        verdict=decide(Gate.model_validate(run.gate), status, summary),
+        tally=None,
+        queue_expires_at=None,
+        ended_at=time.time(),
+        **changes,
+    )
+
+
+def _move(db: Connection, run: Record, event: StatusEvent, **changes: Any) -> None:
+    unchanged = update(runs).where(
+        runs.c.pk == run.pk, runs.c.status == run.status, runs.c.attempt == run.attempt, runs.c.ended_at.is_(None)
+    )
+    event_id = append_event(db, run, "status", event)
+    moved = db.execute(unchanged.values(status=event.status, attempt=event.attempt, last_event=event_id, **changes))
+    if moved.rowcount != 1:
+        raise RuntimeError(f"run {run.id} has ended, or changed without its lock")
+    announce(db, DISPATCH, status_changed(run.pk))

@@ -1,0 +1,1 @@
+"""Which runners are online, and who is watching a run."""

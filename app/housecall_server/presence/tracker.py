@@ -1,0 +1,81 @@
+"""Keeps the database's record of this process's runners and watchers true.
+
+Each record has an expiry that is pushed back while the connection lasts, so a crashed server's records lapse.
+"""
+
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from sqlalchemy import Connection, delete, func, insert, select, update
+
+from housecall_server.auth import tokens
+from housecall_server.db.database import Database, chunks
+from housecall_server.db.tables import runners, watchers
+from housecall_server.devices.links import Links
+from housecall_server.signals import DEPARTURE, Signals
+
+
+class Presence:
+    def __init__(self, db: Database, links: Links, signals: Signals, lifetime: float) -> None:
+        self._db = db
+        self._links = links
+        self._signals = signals
+        self._lifetime = lifetime
+        self._watching: set[str] = set()
+        self._left_connections: list[str] = []
+        self._left_watchers: list[str] = []
+        self._refreshed_at = 0.0
+        self.interval = lifetime / 4
+
+    def runner_left(self, connection_id: str) -> None:
+        """Leaves the write to `step`: a stream that is being cancelled cannot await."""
+        self._left_connections.append(connection_id)
+        self._signals.send([DEPARTURE])
+
+    @asynccontextmanager
+    async def watch(self, run_pk: int) -> AsyncIterator[None]:
+        watcher_id = tokens.new_id()
+        self._watching.add(watcher_id)
+        try:
+            await self._db.write(_add_watcher, watcher_id, run_pk, time.time() + self._lifetime)
+            yield
+        finally:
+            self._watching.remove(watcher_id)
+            self._left_watchers.append(watcher_id)
+            self._signals.send([DEPARTURE])
+
+    async def step(self) -> None:
+        left = self._left_connections, self._left_watchers
+        self._left_connections, self._left_watchers = [], []
+        if any(left):
+            await self._db.write(_forget, *left)
+        now = time.time()
+        if abs(now - self._refreshed_at) >= self.interval:
+            here = [link.id for link in self._links.current()], list(self._watching)
+            if any(here):
+                await self._db.write(_extend, *here, now + self._lifetime)
+            self._refreshed_at = now
+
+
+def count_watchers(db: Connection, run_pk: int) -> int:
+    present = select(func.count()).where(watchers.c.run_pk == run_pk, watchers.c.expires_at > time.time())
+    return db.execute(present).scalar_one()
+
+
+def _add_watcher(db: Connection, watcher_id: str, run_pk: int, until: float) -> None:
+    db.execute(insert(watchers).values(id=watcher_id, run_pk=run_pk, expires_at=until))
+
+
+def _extend(db: Connection, connection_ids: Sequence[str], watcher_ids: Sequence[str], until: float) -> None:
+    for ids in chunks(connection_ids):
+        db.execute(update(runners).where(runners.c.connection_id.in_(ids)).values(online_until=until))
+    for ids in chunks(watcher_ids):
+        db.execute(update(watchers).where(watchers.c.id.in_(ids)).values(expires_at=until))
+
+
+def _forget(db: Connection, connection_ids: Sequence[str], watcher_ids: Sequence[str]) -> None:
+    for ids in chunks(connection_ids):
+        db.execute(update(runners).where(runners.c.connection_id.in_(ids)).values(connection_id=None, online_until=0))
+    for ids in chunks(watcher_ids):
+        db.execute(delete(watchers).where(watchers.c.id.in_(ids)))

@@ -1,0 +1,1 @@
+"""Runs: their trials, summaries and events."""

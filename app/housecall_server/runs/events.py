@@ -1,0 +1,39 @@
+"""A run's stored events. Their ids have no gaps, because each is taken under the run's lock."""
+
+import time
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, insert, select
+
+from housecall.protocol.text import dump_json
+from housecall_server.db.database import Record, announce
+from housecall_server.db.tables import events, runs
+from housecall_server.signals import run_changed
+
+# With the size of one event, this bounds what a slow reader holds in memory.
+_EVENTS_PER_READ = 50
+
+
+class News(NamedTuple):
+    events: list[Record]
+    caught_up: bool
+    ended: bool
+    progress: Any
+
+
+def append_event(db: Connection, run: Record, name: str, data: Any, *, after: int | None = None) -> int:
+    """Store the locked run's next event. The caller writes the id that this gives to the run's `last_event`."""
+    event_id: int = (run.last_event if after is None else after) + 1
+    row = {"run_pk": run.pk, "id": event_id, "name": name, "data": dump_json(data).decode(), "created_at": time.time()}
+    db.execute(insert(events), row)
+    announce(db, run_changed(run.pk))
+    return event_id
+
+
+def read_news(db: Connection, run_pk: int, after: int) -> News:
+    run = db.execute(select(runs.c.last_event, runs.c.ended_at, runs.c.progress).where(runs.c.pk == run_pk)).one()
+    found: list[Record] = []
+    if run.last_event > after:
+        newer = select(*events.c["id", "name", "data"]).where(events.c.run_pk == run_pk, events.c.id > after)
+        found = list(db.execute(newer.order_by(events.c.id).limit(_EVENTS_PER_READ)))
+    return News(found, run.last_event <= after + _EVENTS_PER_READ, run.ended_at is not None, run.progress)

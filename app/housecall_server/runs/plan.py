@@ -1,0 +1,78 @@
+"""A run's planned trials. They are stored before inference, so that a trial without a result cannot go unnoticed."""
+
+import hashlib
+
+from sqlalchemy import Connection, func, insert, or_, select, text, update
+
+from housecall.protocol.callbacks import PlanCallback, PlanReply
+from housecall.protocol.results import TrialKey
+from housecall.protocol.text import dump_json
+from housecall_server.db.database import Record, chunks
+from housecall_server.db.tables import runs, trials
+from housecall_server.errors import Invalid
+from housecall_server.leases.lease import Lease, renew
+
+_LARGE_PLAN = 5000
+
+
+class NotPlanned(Invalid):
+    def __init__(self, run: Record, trial: TrialKey) -> None:
+        advice = "Send only planned trials." if run.plan_hash else "Send the plan first."
+        super().__init__(
+            f'Case "{trial.case_id}", repeat {trial.repeat}, is not in the plan. Nothing was stored. {advice}'
+        )
+
+
+def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
+    run = renew(db, lease)
+    if (len(plan.cases), plan.repeats) != (run.case_count, run.repeats):
+        raise Invalid(
+            f"The plan has {len(plan.cases):,} cases and {plan.repeats:,} repeats, but the run was submitted with "
+            f"{run.case_count:,} and {run.repeats:,}. If the suite has changed, start a new run."
+        )
+    plan_hash = hashlib.sha256(dump_json([(case.id, case.hash) for case in plan.cases])).hexdigest()
+    reply = PlanReply(lease_seconds=lease.seconds, cases=run.case_count, repeats=run.repeats, stored=[], started=[])
+    if run.plan_hash is None:
+        _insert_trials(db, run, plan)
+        db.execute(update(runs).where(runs.c.pk == run.pk).values(plan_hash=plan_hash))
+    elif run.plan_hash != plan_hash:
+        raise Invalid("The run already has a different plan. If the suite has changed, start a new run.")
+    else:
+        touched = select(*trials.c["case_id", "repeat", "outcome"]).where(
+            trials.c.run_pk == run.pk, or_(trials.c.outcome.is_not(None), trials.c.started_attempt < run.attempt)
+        )
+        for case_id, repeat, outcome in db.execute(touched.order_by(trials.c.position)):
+            (reply.stored if outcome else reply.started).append((case_id, repeat))
+    if run.case_count * run.repeats >= _LARGE_PLAN:
+        # This took a while, and the runner's heartbeats waited behind it.
+        renew(db, lease)
+    return reply
+
+
+def _insert_trials(db: Connection, run: Record, plan: PlanCallback) -> None:
+    if len({case.id for case in plan.cases}) < len(plan.cases):
+        raise Invalid("Two cases of the plan have the same id. Give each its own.")
+    count = len(plan.cases) * plan.repeats
+    for positions in chunks(range(count)):
+        rows = []
+        for position in positions:
+            index, repeat = divmod(position, plan.repeats)
+            case = plan.cases[index]
+            rows.append(
+                {"run_pk": run.pk, "position": position, "case_id": case.id, "repeat": repeat, "case_hash": case.hash}
+            )
+        db.execute(insert(trials), rows)
+    if count >= _LARGE_PLAN and db.dialect.name == "postgresql":
+        # Until its statistics know of this run, PostgreSQL takes it for tiny and scans all of it for each result.
+        db.execute(text("ANALYZE (SKIP_LOCKED) trials"))
+
+
+def mark_started(db: Connection, lease: Lease, trial: TrialKey) -> None:
+    run = renew(db, lease)
+    marked = db.execute(
+        update(trials)
+        .where(trials.c.run_pk == run.pk, trials.c.case_id == trial.case_id, trials.c.repeat == trial.repeat)
+        .values(started_attempt=func.coalesce(trials.c.started_attempt, run.attempt))
+    )
+    if marked.rowcount == 0:
+        raise NotPlanned(run, trial)

@@ -1,0 +1,109 @@
+"""A run's summary: kept up to date while it runs, and computed from its stored trials when it ends."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sqlalchemy import Connection, case, func, select, update
+
+from housecall.protocol.results import Summary, TrialResult, Usage
+from housecall.stats.summary import CaseTally, summarize
+from housecall_server.db.database import Record, chunks
+from housecall_server.db.tables import trials
+
+# In the order of CaseTally's counts.
+_OUTCOMES = ("pass", "fail", "error", "unscored")
+_MAX_TOKENS = 2**53 - 1
+
+_TALLIES = select(
+    trials.c.case_id,
+    *(func.count(case((trials.c.outcome == outcome, 1))) for outcome in _OUTCOMES),
+    func.coalesce(func.sum(trials.c.score), 0.0),
+).group_by(trials.c.case_id)
+
+
+@dataclass
+class RunningTally:
+    """Enough to summarize an unfinished run without reading its trials.
+
+    Cases with the same counts of outcomes weigh the same in every mean, so `groups` maps those counts to the
+    number of such cases and the sum of their scores.
+    """
+
+    groups: dict[tuple[int, ...], tuple[int, float]]
+    target_usage: dict[str, int]
+    judge_usage: dict[str, int]
+
+    @classmethod
+    def of(cls, run: Record) -> Self:
+        groups, target_usage, judge_usage = run.tally or ([], {}, {})
+        return cls({tuple(counts): (cases, score) for counts, cases, score in groups}, target_usage, judge_usage)
+
+    def dump(self) -> list[Any]:
+        groups = [(counts, cases, score) for counts, (cases, score) in self.groups.items()]
+        return [groups, self.target_usage, self.judge_usage]
+
+    def add(self, new: Iterable[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
+        """`earlier` has the tallies of these results' cases without them."""
+        tallies = dict(earlier)
+        for result in new:
+            before = tallies.get(result.case_id, CaseTally())
+            passed, failed, errors, unscored = (
+                count + (outcome == result.outcome) for count, outcome in zip(before[:4], _OUTCOMES, strict=True)
+            )
+            after = CaseTally(passed, failed, errors, unscored, before.score + (result.score or 0))
+            tallies[result.case_id] = after
+            if any(before):
+                self._count(before, -1)
+            self._count(after, 1)
+            _add_usage(self.target_usage, result.target_usage)
+            _add_usage(self.judge_usage, result.judge_usage)
+
+    def _count(self, tally: CaseTally, sign: int) -> None:
+        cases, score = self.groups.pop(tally[:4], (0, 0.0))
+        if cases + sign:
+            self.groups[tally[:4]] = cases + sign, score + sign * tally.score
+
+
+def _add_usage(total: dict[str, int], usage: Usage | None) -> None:
+    for name, amount in vars(usage).items() if usage else ():
+        total[name] = min(total.get(name, 0) + amount, _MAX_TOKENS)
+
+
+def case_tallies(db: Connection, run_pk: int, case_ids: Sequence[str]) -> dict[str, CaseTally]:
+    return {
+        row[0]: CaseTally(*row[1:])
+        for ids in chunks(case_ids)
+        for row in db.execute(_TALLIES.where(trials.c.run_pk == run_pk, trials.c.case_id.in_(ids)))
+    }
+
+
+def current_summary(run: Record) -> Summary:
+    if run.summary is not None:
+        return Summary.model_validate(run.summary)
+    groups = RunningTally.of(run).groups
+    counted = {CaseTally._make([*counts, score / cases]): cases for counts, (cases, score) in groups.items()}
+    return _summarize(run, Counter(counted))
+
+
+def settle_trials(db: Connection, run: Record) -> Summary:
+    """Turn every trial without a result into `unscored`, and give the run's final summary."""
+    if run.plan_hash is None:
+        return _summarize(run, Counter({CaseTally(unscored=run.repeats): run.case_count}))
+    db.execute(update(trials).where(trials.c.run_pk == run.pk, trials.c.outcome.is_(None)).values(outcome="unscored"))
+    return _summarize(
+        run, Counter(CaseTally(*row[1:]) for row in db.execute(_TALLIES.where(trials.c.run_pk == run.pk)))
+    )
+
+
+def _summarize(run: Record, tallies: Counter[CaseTally]) -> Summary:
+    running = RunningTally.of(run)
+    # summarize counts its tallies first, and takes a Counter's counts as they are.
+    return summarize(
+        tallies,
+        cases=run.case_count,
+        trials=run.case_count * run.repeats,
+        target_usage=Usage(**running.target_usage),
+        judge_usage=Usage(**running.judge_usage),
+    )

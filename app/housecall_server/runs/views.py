@@ -1,0 +1,95 @@
+"""Runs and their attempts as the API shows them. Nothing here reads a trial."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Select, select
+
+from housecall.protocol.runs import Attempt, Page, Run, Status
+from housecall.protocol.suite import Gate
+from housecall.stats.gate import decide
+from housecall_server.db.tables import attempts, runners, runs
+from housecall_server.devices.registry import online_runners
+from housecall_server.errors import NoSuchRun
+from housecall_server.runs.lookup import find_run
+from housecall_server.runs.summaries import current_summary
+from housecall_server.runs.waiting import why_waiting
+
+_WITH_RUNNER = select(
+    runs,
+    *(column.label(f"runner_{column.name}") for column in runners.c["name", "device", "capabilities", "online_until"]),
+).outerjoin(runners, runners.c.id == runs.c.runner_id)
+
+
+class Audience(NamedTuple):
+    """Whose runs to show, and the address at which they reach the API."""
+
+    team_id: str
+    api_url: str
+
+
+class RunFilter(NamedTuple):
+    statuses: Sequence[Status] = ()
+    suite: str | None = None
+    session_id: str | None = None
+    id_prefix: str | None = None
+
+
+def show_run(db: Connection, audience: Audience, run_id: str) -> Run:
+    for _, run in _show(db, audience, _WITH_RUNNER.where(runs.c.id == run_id)):
+        return run
+    raise NoSuchRun
+
+
+def session_runs(db: Connection, audience: Audience, session_id: str) -> list[Run]:
+    """In the order in which they were submitted."""
+    return [
+        run for _, run in _show(db, audience, _WITH_RUNNER.where(runs.c.session_id == session_id).order_by(runs.c.pk))
+    ]
+
+
+def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int | None, limit: int) -> Page[Run]:
+    query = _WITH_RUNNER.order_by(runs.c.pk.desc()).limit(limit + 1)
+    if before is not None:
+        query = query.where(runs.c.pk < before)
+    if wanted.statuses:
+        query = query.where(runs.c.status.in_(set(wanted.statuses)))
+    if wanted.suite is not None:
+        query = query.where(runs.c.suite == wanted.suite)
+    if wanted.session_id is not None:
+        query = query.where(runs.c.session_id == wanted.session_id)
+    if wanted.id_prefix:
+        query = query.where(runs.c.id.startswith(wanted.id_prefix.lower(), autoescape=True))
+    found = _show(db, audience, query)
+    cursor = str(found[limit - 1][0]) if len(found) > limit else None
+    return Page[Run](items=[run for _, run in found[:limit]], next_cursor=cursor)
+
+
+def _show(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]]) -> list[tuple[int, Run]]:
+    online = cache(lambda: online_runners(db, audience.team_id))
+    shown = []
+    for row in db.execute(query.where(runs.c.team_id == audience.team_id)).all():
+        summary = current_summary(row)
+        derived = {
+            "url": f"{audience.api_url}/eval-runs/{row.id}",
+            "summary": summary,
+            "gate": row.verdict or decide(Gate.model_validate(row.gate), row.status, summary),
+            "waiting": why_waiting(row, online),
+            "device": row.runner_name,
+            "discovery": (row.runner_device or {}).get("discovery"),
+        }
+        shown.append((row.pk, Run.model_validate(row._asdict() | derived)))
+    return shown
+
+
+def list_attempts(db: Connection, team_id: str, run_id: str, after: int | None, limit: int) -> Page[Attempt]:
+    run = find_run(db, team_id, run_id)
+    query = select(attempts, runners.c.name.label("device")).join(runners).where(attempts.c.run_pk == run.pk)
+    rows = db.execute(
+        query.where(attempts.c.attempt > (after or 0)).order_by(attempts.c.attempt).limit(limit + 1)
+    ).all()
+    items = [Attempt.model_validate(row._asdict()) for row in rows[:limit]]
+    if items and items[-1].ending is None:
+        items[-1].results = run.attempt_results
+    return Page[Attempt](items=items, next_cursor=str(items[-1].attempt) if len(rows) > limit else None)

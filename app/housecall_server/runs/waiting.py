@@ -1,0 +1,35 @@
+"""Why a run is not being worked on, in words that say what to do."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from housecall.protocol.frames import SUITE_V1
+from housecall_server.db.database import Record
+from housecall_server.devices.registry import Runner
+from housecall_server.leases.matching import lacks
+
+
+def why_waiting(run: Record, online: Callable[[], Sequence[Runner]]) -> str | None:
+    """`run` is joined with its runner. `online` gives the team's runners, and is called only if they matter."""
+    now = time.time()
+    if run.status == "running" and run.claimed and (run.lease_expires_at or 0) < now:
+        # A local run's server dies with it, so nothing may have been there to reap the lease.
+        return _interrupted(run)
+    if run.status != "queued":
+        return None
+    if not run.claimed:
+        return why_nobody_can_take(run, online()) or "Waiting for a runner to be free."
+    if SUITE_V1 not in run.runner_capabilities:
+        return f"The runner that claimed this run lacks the capability {SUITE_V1}. Upgrade it, and resume the run."
+    return _interrupted(run) if run.runner_online_until < now else "Waiting for its turn on the runner that claimed it."
+
+
+def _interrupted(run: Record) -> str:
+    return f"The run was interrupted: its runner on {run.runner_name} is gone. Resume it there, or cancel it."
+
+
+def why_nobody_can_take(run: Record, online: Sequence[Runner]) -> str | None:
+    if not online:
+        return "No runner is online. Start one on a machine that can reach the agent."
+    nearest = min((list(lacks(runner, run)) for runner in online), key=len)
+    return f"No online runner can take this run. The nearest lacks {' and '.join(nearest)}." if nearest else None

@@ -1,0 +1,29 @@
+"""What the routes of one server share."""
+
+from dataclasses import dataclass
+
+from starlette.requests import Request
+
+from housecall_server.artifacts.blobs import Blobs
+from housecall_server.background import Loop
+from housecall_server.db.database import Database
+from housecall_server.devices.links import Links
+from housecall_server.presence.tracker import Presence
+from housecall_server.settings import Settings
+from housecall_server.signals import Signals
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    db: Database
+    blobs: Blobs
+    signals: Signals
+    links: Links
+    presence: Presence
+    loops: list[Loop]
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services

@@ -1,0 +1,1 @@
+"""Eval sessions: submitted work, and the runs that it becomes."""

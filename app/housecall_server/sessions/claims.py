@@ -1,0 +1,93 @@
+"""An eval session's token: minted, claimed once by a device, and resumed by that device."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, select, update
+
+from housecall.protocol.devices import Device, RunnerIdentity
+from housecall.protocol.sessions import Claim, ClaimedRun, ClaimRequest, MintedSession
+from housecall_server.auth import tokens
+from housecall_server.db.database import Record, announce
+from housecall_server.db.tables import runs, sessions
+from housecall_server.devices.registry import register
+from housecall_server.errors import Conflict, NotFound, Unauthenticated
+from housecall_server.leases.transitions import release
+from housecall_server.sessions.intake import Submitted
+from housecall_server.sessions.queueing import Routing, create_session, enqueue
+from housecall_server.settings import Settings
+from housecall_server.signals import DISPATCH
+
+
+def mint(db: Connection, team_id: str, work: Sequence[Submitted], settings: Settings) -> MintedSession:
+    token, expires_at = tokens.new_token(tokens.SESSION), time.time() + settings.session_seconds
+    session_id = create_session(db, team_id, work, token_hash=tokens.digest(token), expires_at=expires_at)
+    return MintedSession(id=session_id, token=token, expires_at=datetime.fromtimestamp(expires_at, UTC))
+
+
+def claim(db: Connection, request: ClaimRequest, settings: Settings) -> Claim:
+    by_token = select(sessions).where(sessions.c.token_hash == tokens.digest(request.token))
+    session = db.execute(by_token.with_for_update(key_share=True)).first()
+    now = time.time()
+    if session is None:
+        raise Unauthenticated("This server does not know that session token. Check that it was copied whole.")
+    if session.claimed_at is not None:
+        raise Conflict("This session token has already been used. Resume its session, or start a new one.")
+    if session.expires_at < now:
+        raise Unauthenticated("This session token has expired. Start a new eval session.")
+    db.execute(update(sessions).where(sessions.c.id == session.id).values(claimed_at=now, device_id=request.device_id))
+    runner = _new_runner(db, session, request, settings)
+    routing = Routing(claimed=True, labels={}, device_id=request.device_id, runner_id=runner.runner_id)
+    enqueue(db, session.team_id, session.id, routing)
+    return _claim(session, runner, _lock_unfinished(db, session))
+
+
+def resume(db: Connection, team_id: str, session_id: str, device: Device, settings: Settings) -> Claim:
+    """Hand the unfinished runs to a new runner, which ends the old one."""
+    session = find_session(db, team_id, session_id, lock=True)
+    if session.claimed_at is None:
+        raise Conflict("No device has claimed this session, so there is nothing to resume.")
+    if session.device_id != device.device_id:
+        raise Conflict("Another device claimed this session. Resume it on that machine, from the same folder.")
+    unfinished = _lock_unfinished(db, session)
+    if not unfinished:
+        raise Conflict("Every run of this session has ended, so there is nothing to resume.")
+    runner = _new_runner(db, session, device, settings)
+    for run in unfinished:
+        if run.status == "running":
+            release(db, run, "The session was resumed by another process.", settings, tell_runner=True)
+    db.execute(
+        update(runs)
+        .where(runs.c.session_id == session.id, runs.c.ended_at.is_(None))
+        .values(runner_id=runner.runner_id)
+    )
+    announce(db, DISPATCH)
+    return _claim(session, runner, unfinished)
+
+
+def find_session(db: Connection, team_id: str, session_id: str, *, lock: bool = False) -> Record:
+    query = select(sessions).where(sessions.c.id == session_id, sessions.c.team_id == team_id)
+    session = db.execute(query.with_for_update(key_share=True) if lock else query).first()
+    if session is None:
+        raise NotFound("No eval session has this id.")
+    return session
+
+
+def _new_runner(db: Connection, session: Record, device: Device, settings: Settings) -> RunnerIdentity:
+    # Online from the start: until its stream opens, its runs are not interrupted.
+    return register(db, session.team_id, device, session_id=session.id, online_for=settings.presence_seconds)
+
+
+def _lock_unfinished(db: Connection, session: Record) -> Sequence[Record]:
+    unfinished = select(runs).where(runs.c.session_id == session.id, runs.c.ended_at.is_(None))
+    return db.execute(unfinished.order_by(runs.c.pk).with_for_update()).all()
+
+
+def _claim(session: Record, runner: RunnerIdentity, claimed: Sequence[Record]) -> Claim:
+    return Claim(
+        runner_id=runner.runner_id,
+        runner_token=runner.runner_token,
+        session_id=session.id,
+        runs=[ClaimedRun(id=run.id, suite=run.suite, run=run.run) for run in claimed],
+    )

@@ -1,0 +1,124 @@
+"""Check submitted work, and turn it into what is stored. This blocks: call it on a thread."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from housecall.protocol.cases import Case, StoredCases, dump_cases
+from housecall.protocol.checks import WithheldCheck
+from housecall.protocol.grading import find_faults
+from housecall.protocol.sessions import Work
+from housecall.protocol.suite import RunSpec
+from housecall.protocol.targets import NamedTarget, WithheldTarget
+from housecall_server.artifacts.blobs import Blobs
+from housecall_server.errors import Invalid
+from housecall_server.settings import Settings
+from housecall_server.web.bodies import parse, quoted
+
+
+class Outline(NamedTuple):
+    """What the server needs to know of a spec without opening it. Each field is a column of its runs."""
+
+    suite: str
+    run: str
+    target: str
+    judge: str | None
+    gate: dict[str, Any]
+    case_count: int
+    repeats: int
+    cases_sha256: str | None
+    deadline_seconds: float
+    needs_exec: bool
+    needs_offered_target: bool
+    target_name: str | None
+
+
+class Submitted(NamedTuple):
+    outline: Outline
+    body: dict[str, Any]
+    case_ids: list[str]
+
+
+@dataclass
+class Intake:
+    """`remote` work is executed from what is stored here, so none of it may be withheld."""
+
+    team_id: str
+    blobs: Blobs
+    settings: Settings
+    remote: bool
+    # The runs of a matrix share their cases.
+    _last_loaded: tuple[StoredCases, list[Case]] | None = field(default=None, init=False)
+
+    def accept(self, work: Work) -> list[Submitted]:
+        return [self._accept(spec) for spec in work.specs()]
+
+    def _accept(self, spec: RunSpec) -> Submitted:
+        whole = self._checked(spec)
+        stored = spec.cases if isinstance(spec.cases, StoredCases) else self._spill(spec.cases)
+        outline = Outline(
+            suite=spec.suite,
+            run=spec.run,
+            target=quoted(spec.target.describe(), 500),
+            judge=spec.judge.name if spec.judge else None,
+            gate=spec.gate.as_written(),
+            case_count=spec.case_count,
+            repeats=spec.repeats,
+            cases_sha256=stored.sha256 if stored else None,
+            deadline_seconds=spec.deadline,
+            needs_exec=whole.needs_exec(),
+            needs_offered_target=isinstance(spec.target, NamedTarget),
+            target_name=spec.target.name if isinstance(spec.target, NamedTarget) else None,
+        )
+        body = (spec.model_copy(update={"cases": stored}) if stored else spec).as_written()
+        return Submitted(outline, body, [case.id for case in whole.inline_cases])
+
+    def _checked(self, spec: RunSpec) -> RunSpec:
+        """The spec with its cases inline, unless it has a fault."""
+        where = f'Suite "{spec.suite}", run "{spec.run}"'
+        # Too many trials is the first fault that is looked for, and needs no case to be read.
+        if isinstance(spec.cases, StoredCases) and spec.trial_count <= self.settings.max_trials:
+            spec = spec.model_copy(update={"cases": self._load(spec.cases)})
+        if fault := next(find_faults(spec, self.settings.max_trials), None):
+            raise Invalid(f"{where}, at {'.'.join(map(str, fault.where))}: {quoted(fault.message, 600)}")
+        withheld = (isinstance(part, WithheldTarget | WithheldCheck) for part in (spec.target, *spec.written_checks()))
+        if self.remote and any(withheld):
+            raise Invalid(f"{where}: no runner can execute a withheld target or check. Send its definition.")
+        return spec
+
+    def _load(self, stored: StoredCases) -> list[Case]:
+        if self._last_loaded and self._last_loaded[0] == stored:
+            return self._last_loaded[1]
+        name = f"blob {stored.sha256[:12]}"
+        size = self.blobs.size(self.team_id, stored.sha256)
+        if size is None:
+            raise Invalid(f"The team has no {name}. Upload the cases first, with PUT /api/v1/blobs/{stored.sha256}.")
+        if size != stored.size:
+            raise Invalid(f'The {name} has {size:,} bytes, not {stored.size:,}. Correct "size".')
+        lines = self.blobs.read(self.team_id, stored.sha256).split(b"\n")
+        if (count := sum(1 for line in lines if line.strip())) != stored.count:
+            raise Invalid(f'The {name} holds {count:,} cases, not {stored.count:,}. Correct "count".')
+        cases = [_read_case(line, f"Line {number} of {name}") for number, line in enumerate(lines, 1) if line.strip()]
+        self._last_loaded = stored, cases
+        return cases
+
+    def _spill(self, cases: list[Case]) -> StoredCases | None:
+        """Move a long case list to a blob, so that frames stay small."""
+        content = dump_cases(cases)
+        if len(content) <= self.settings.max_inline_cases_bytes:
+            return None
+        sha256 = hashlib.sha256(content).hexdigest()
+        self.blobs.put(self.team_id, sha256, content)
+        return StoredCases(sha256=sha256, size=len(content), count=len(cases))
+
+
+def _read_case(line: bytes, where: str) -> Case:
+    """A runner gets the blob as it is, so a line must be readable without any mending."""
+    try:
+        case = Case.model_validate_json(line)
+    except (ValueError, RecursionError, OverflowError):
+        parse(line, Case, where)
+        raise Invalid(f"{where} is not well-formed UTF-8 JSON.") from None
+    if b"NaN" in line or b"Infinity" in line:
+        parse(line, Case, where)
+    return case

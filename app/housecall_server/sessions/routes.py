@@ -1,0 +1,104 @@
+"""Starting runs: through an eval session that a device claims, or straight into the team's queue."""
+
+import asyncio
+import json
+import time
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Request, Response
+from sqlalchemy import Connection
+
+from housecall.protocol.base import Envelope
+from housecall.protocol.devices import Device
+from housecall.protocol.limits import MIB
+from housecall.protocol.runs import Run
+from housecall.protocol.sessions import Claim, ClaimRequest, MintedSession, MintRequest, Queued, QueueRequest
+from housecall_server.auth import tokens
+from housecall_server.auth.callers import Reader, Writer
+from housecall_server.runs.views import Audience, session_runs
+from housecall_server.services import services_of
+from housecall_server.sessions import claims
+from housecall_server.sessions.intake import Intake
+from housecall_server.sessions.queueing import Idempotency, Routing, queue_runs
+from housecall_server.web.bodies import Limit, read_json
+from housecall_server.web.openapi import shapes
+from housecall_server.web.replies import api_url, reply
+
+router = APIRouter(tags=["sessions"])
+
+# A claim's credential is inside its body, so this is all that a stranger can make the server read.
+_CLAIM_LIMIT = Limit(MIB, "a claim", "Send fewer discovery probes.")
+
+
+class EvalSession(Envelope):
+    """`runs` is empty until a minted session is claimed. Runs that were queued directly have no `expires_at`."""
+
+    id: str
+    claimed: bool
+    expires_at: datetime | None
+    runs: list[Run]
+
+
+@router.post("/eval-sessions", openapi_extra=shapes(takes=MintRequest, gives=MintedSession))
+async def mint_session(request: Request, caller: Writer) -> Response:
+    """Store work, and get the token with which one device can claim it."""
+    services = services_of(request)
+    body = await read_json(request, MintRequest)
+    work = await asyncio.to_thread(Intake(caller.team_id, services.blobs, services.settings, remote=False).accept, body)
+    return reply(await services.db.write(claims.mint, caller.team_id, work, services.settings))
+
+
+@router.post("/eval-sessions/claim", openapi_extra=shapes(takes=ClaimRequest, gives=Claim))
+async def claim_session(request: Request) -> Response:
+    """Redeem a session's token, once: its runs are queued for a new runner on this device."""
+    services = services_of(request)
+    body = await read_json(request, ClaimRequest, _CLAIM_LIMIT)
+    return reply(await services.db.write(claims.claim, body, services.settings))
+
+
+@router.post("/eval-sessions/{session_id}/resume", openapi_extra=shapes(takes=Device, gives=Claim))
+async def resume_session(request: Request, caller: Writer, session_id: str) -> Response:
+    """Take over the session's unfinished runs at once, on the device that claimed it."""
+    services = services_of(request)
+    device = await read_json(request, Device)
+    return reply(await services.db.write(claims.resume, caller.team_id, session_id, device, services.settings))
+
+
+@router.get("/eval-sessions/{session_id}", openapi_extra=shapes(gives=EvalSession))
+async def get_session(request: Request, caller: Reader, session_id: str) -> Response:
+    """The session and its runs."""
+    audience = Audience(caller.team_id, api_url(request))
+    return reply(await services_of(request).db.read(_show_session, audience, session_id))
+
+
+def _show_session(db: Connection, audience: Audience, session_id: str) -> EvalSession:
+    session = claims.find_session(db, audience.team_id, session_id)
+    return EvalSession(
+        id=session.id,
+        claimed=session.claimed_at is not None,
+        expires_at=session.expires_at,
+        runs=session_runs(db, audience, session.id),
+    )
+
+
+@router.post("/eval-runs", openapi_extra=shapes(takes=QueueRequest, gives=Queued))
+async def queue(
+    request: Request, caller: Writer, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
+) -> Response:
+    """Queue runs for the team's runners. The same `Idempotency-Key` and body give the same runs."""
+    services = services_of(request)
+    body = await read_json(request, QueueRequest)
+    work = await asyncio.to_thread(Intake(caller.team_id, services.blobs, services.settings, remote=True).accept, body)
+    once = await asyncio.to_thread(_idempotency, idempotency_key, body) if idempotency_key else None
+    expires_at = time.time() + services.settings.queue_seconds
+    routing = Routing(claimed=False, labels=body.labels, device_id=body.device_id, queue_expires_at=expires_at)
+    session_id = await services.db.write(queue_runs, caller.team_id, work, routing, once)
+    runs = await services.db.read(session_runs, Audience(caller.team_id, api_url(request)), session_id)
+    return reply(Queued(session_id=session_id, runs=runs))
+
+
+def _idempotency(key: str, body: QueueRequest) -> Idempotency:
+    """Two bodies are the same whatever their spacing and the order of their keys."""
+    canonical = json.dumps(body.model_dump(mode="json", exclude_unset=True), sort_keys=True)
+    return Idempotency(tokens.digest(key), tokens.digest(canonical))

@@ -1,0 +1,1 @@
+"""The HTTP edge: reading requests, writing replies, and translating errors."""

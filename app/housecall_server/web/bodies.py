@@ -1,0 +1,99 @@
+"""Request bodies: read under a limit, and parsed so that no input is a server error."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
+
+from housecall.protocol.limits import KIB, describe_size
+from housecall.protocol.text import clip, parse_json, printable
+from housecall_server.errors import Invalid, Refusal, TooLarge
+from housecall_server.services import services_of
+
+Body = TypeVar("Body", bound=BaseModel)
+
+# A larger body is parsed on a thread, where it cannot hold up heartbeats. For a smaller one the hop costs more.
+_INLINE_PARSE_BYTES = 256 * KIB
+_FAULTS_SHOWN = 5
+
+
+class Stalled(Refusal):
+    status = 408
+
+
+class Limit(NamedTuple):
+    size: int
+    subject: str
+    advice: str
+
+    def refusal(self) -> TooLarge:
+        return TooLarge(f"This is past the limit of {describe_size(self.size)} for {self.subject}. {self.advice}")
+
+
+async def stream_body(request: Request, limit: Limit, *, framing: int = 0) -> AsyncGenerator[bytes, None]:
+    """The body in chunks. A declared length past the limit is refused before any of it is read."""
+    room = limit.size + framing
+    declared = request.headers.get("content-length", "").lstrip("0")
+    if declared.isdecimal() and int(declared) > room:
+        raise limit.refusal()
+    patience = services_of(request).settings.stall_seconds
+    body = request.stream()
+    while True:
+        try:
+            async with asyncio.timeout(patience):
+                chunk = await anext(body, None)
+        except TimeoutError:
+            raise Stalled(f"No more of the body came for {patience:g} s. Send the request again.") from None
+        if chunk is None:
+            return
+        room -= len(chunk)
+        if room < 0:
+            raise limit.refusal()
+        yield chunk
+
+
+async def read_json(request: Request, model: type[Body], limit: Limit | None = None) -> Body:
+    limit = limit or Limit(
+        services_of(request).settings.max_request_bytes,
+        "one JSON request",
+        "Send less at a time, or raise HOUSECALL_MAX_REQUEST_BYTES on the server.",
+    )
+    raw = b"".join([chunk async for chunk in stream_body(request, limit)]) or b"{}"
+    if len(raw) > _INLINE_PARSE_BYTES:
+        return await asyncio.to_thread(parse, raw, model)
+    return parse(raw, model)
+
+
+def parse(raw: bytes, model: type[Body], subject: str = "The body") -> Body:
+    try:
+        value = parse_json(raw)
+    except ValueError as error:
+        raise Invalid(f"{subject} is not valid JSON: {quoted(str(error), 200)}.") from None
+    if not isinstance(value, dict):
+        raise Invalid(f"{subject} must be a JSON object.")
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        faults = error.errors(include_url=False, include_input=False, include_context=False)
+        raise Invalid(f"{subject} is not valid. {describe_faults(faults)}") from None
+    except (RecursionError, OverflowError):
+        raise Invalid(f"{subject} holds a value that is too large or nested too deeply.") from None
+
+
+def describe_faults(faults: Sequence[Mapping[str, Any]]) -> str:
+    """Where each of the first faults is and what is wrong there, without the input itself."""
+    lines = []
+    for fault in faults[:_FAULTS_SHOWN]:
+        where = ".".join(quoted(str(part), 40) for part in fault["loc"][:12])
+        message = quoted(fault["msg"].removeprefix("Value error, "), 300).rstrip(".")
+        lines.append(f"{where}: {message}." if where else f"{message}.")
+    if len(faults) > _FAULTS_SHOWN:
+        lines.append(f"There are {len(faults) - _FAULTS_SHOWN:,} more faults.")
+    return " ".join(lines)
+
+
+def quoted(text: str, limit: int) -> str:
+    """Text from a request, made fit to go into a message."""
+    return clip(printable(text[: limit + 1]), limit)

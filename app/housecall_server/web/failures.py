@@ -1,0 +1,60 @@
+"""Every failure, translated into a status and {"detail": ...}."""
+
+import logging
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import InterfaceError, OperationalError
+from sse_starlette.sse import SendTimeoutError
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from housecall_server.errors import Refusal
+from housecall_server.web.bodies import describe_faults
+
+log = logging.getLogger(__name__)
+
+
+def translate_failures(app: FastAPI) -> None:
+    for kind in (Refusal, RequestValidationError, ClientDisconnect, OperationalError, InterfaceError, Exception):
+        app.add_exception_handler(kind, _translate)
+    app.add_middleware(_Edge)
+
+
+async def _translate(request: Request, error: Exception) -> Response:
+    match error:
+        case Refusal():
+            return _detail(error.status, str(error))
+        case RequestValidationError():
+            return _detail(422, f"The request is not valid. {describe_faults(error.errors())}")
+        case ClientDisconnect():
+            return _detail(400, "The connection closed before the whole body had come.")
+        case OperationalError() | InterfaceError():
+            log.error("The database failed: %s", error.orig)
+            return _detail(503, "The server cannot use its database just now. Try again shortly.")
+        case _:
+            return _detail(500, "The server failed on this request. Its log has the cause.")
+
+
+def _detail(status: int, message: str) -> Response:
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
+    return JSONResponse({"detail": message}, status, headers)
+
+
+class _Edge:
+    """Refuses NUL, which PostgreSQL cannot even compare with, once for every route."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if "\0" in scope.get("path", ""):
+            app = _detail(404, "Nothing has a NUL character in its address.")
+        elif b"%00" in scope.get("query_string", b""):
+            app = _detail(422, "The query holds a NUL character. Remove it.")
+        try:
+            await app(scope, receive, send)
+        except* SendTimeoutError:
+            log.info("Dropped a stream whose reader had stalled.")

@@ -1,0 +1,223 @@
+"""Create the first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "teams",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_teams")),
+        sa.UniqueConstraint("name", name=op.f("uq_teams_name")),
+    )
+    op.create_table(
+        "api_keys",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_api_keys_team_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_api_keys")),
+        sa.UniqueConstraint("token_hash", name=op.f("uq_api_keys_token_hash")),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("token_hash", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.Column("claimed_at", sa.Double(), nullable=True),
+        sa.Column("device_id", sa.Text(), nullable=True),
+        sa.Column("idempotency_hash", sa.Text(), nullable=True),
+        sa.Column("request_hash", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_sessions_team_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sessions")),
+        sa.UniqueConstraint("team_id", "idempotency_hash", name=op.f("uq_sessions_team_id_idempotency_hash")),
+        sa.UniqueConstraint("token_hash", name=op.f("uq_sessions_token_hash")),
+    )
+    op.create_table(
+        "runners",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=True),
+        sa.Column("device_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("capabilities", sa.Text(), nullable=False),
+        sa.Column("labels", sa.Text(), nullable=False),
+        sa.Column("targets", sa.Text(), nullable=False),
+        sa.Column("device", sa.Text(), nullable=False),
+        sa.Column("connection_id", sa.Text(), nullable=True),
+        sa.Column("online_until", sa.Double(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], name=op.f("fk_runners_session_id")),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_runners_team_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_runners")),
+        sa.UniqueConstraint("token_hash", name=op.f("uq_runners_token_hash")),
+    )
+    with op.batch_alter_table("runners", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_runners_connection_id"), ["connection_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runners_team_id_online_until"), ["team_id", "online_until"], unique=False)
+
+    op.create_table(
+        "specs",
+        sa.Column("pk", sa.Integer(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("outline", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("case_ids", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], name=op.f("fk_specs_session_id")),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_specs")),
+    )
+    with op.batch_alter_table("specs", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_specs_session_id"), ["session_id"], unique=False)
+
+    op.create_table(
+        "runs",
+        sa.Column("pk", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("spec_pk", sa.Integer(), nullable=False),
+        sa.Column("parent_run_id", sa.Text(), nullable=True),
+        sa.Column("suite", sa.Text(), nullable=False),
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("judge", sa.Text(), nullable=True),
+        sa.Column("gate", sa.Text(), nullable=False),
+        sa.Column("case_count", sa.Integer(), nullable=False),
+        sa.Column("repeats", sa.Integer(), nullable=False),
+        sa.Column("cases_sha256", sa.Text(), nullable=True),
+        sa.Column("deadline_seconds", sa.Double(), nullable=False),
+        sa.Column("needs_exec", sa.Boolean(), nullable=False),
+        sa.Column("needs_offered_target", sa.Boolean(), nullable=False),
+        sa.Column("target_name", sa.Text(), nullable=True),
+        sa.Column("claimed", sa.Boolean(), nullable=False),
+        sa.Column("runner_id", sa.Text(), nullable=True),
+        sa.Column("device_id", sa.Text(), nullable=True),
+        sa.Column("labels", sa.Text(), nullable=False),
+        sa.Column("leased_target", sa.Text(), nullable=True),
+        sa.Column("queue_expires_at", sa.Double(), nullable=True),
+        sa.Column("holder_id", sa.Text(), nullable=True),
+        sa.Column("lease_hash", sa.Text(), nullable=True),
+        sa.Column("leased_at", sa.Double(), nullable=True),
+        sa.Column("lease_expires_at", sa.Double(), nullable=True),
+        sa.Column("acknowledged", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("attempt_results", sa.Integer(), nullable=False),
+        sa.Column("fruitless_attempts", sa.Integer(), nullable=False),
+        sa.Column("earlier_leased_seconds", sa.Double(), nullable=False),
+        sa.Column("last_event", sa.Integer(), nullable=False),
+        sa.Column("plan_hash", sa.Text(), nullable=True),
+        sa.Column("progress", sa.Text(), nullable=True),
+        sa.Column("tally", sa.Text(), nullable=True),
+        sa.Column("completion_hash", sa.Text(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("summary", sa.Text(), nullable=True),
+        sa.Column("verdict", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=True),
+        sa.Column("ended_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["runner_id"], ["runners.id"], name=op.f("fk_runs_runner_id")),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], name=op.f("fk_runs_session_id")),
+        sa.ForeignKeyConstraint(["spec_pk"], ["specs.pk"], name=op.f("fk_runs_spec_pk")),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_runs_team_id")),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_runs")),
+        sa.UniqueConstraint("holder_id", name=op.f("uq_runs_holder_id")),
+        sa.UniqueConstraint("id", name=op.f("uq_runs_id")),
+    )
+    with op.batch_alter_table("runs", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_runs_runner_id"), ["runner_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_session_id"), ["session_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_status_team_id_pk"), ["status", "team_id", "pk"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_team_id_pk"), ["team_id", "pk"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_team_id_suite_pk"), ["team_id", "suite", "pk"], unique=False)
+
+    op.create_table(
+        "artifacts",
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_artifacts_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_pk", "name", name=op.f("pk_artifacts")),
+    )
+    op.create_table(
+        "attempts",
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("runner_id", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("ended_at", sa.Double(), nullable=True),
+        sa.Column("ending", sa.Text(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("results", sa.Integer(), nullable=False),
+        sa.Column("cancel_owed", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_attempts_run_pk"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["runner_id"], ["runners.id"], name=op.f("fk_attempts_runner_id")),
+        sa.PrimaryKeyConstraint("run_pk", "attempt", name=op.f("pk_attempts")),
+    )
+    with op.batch_alter_table("attempts", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_attempts_cancel_owed",
+            ["runner_id"],
+            unique=False,
+            sqlite_where=sa.text("cancel_owed = 1"),
+            postgresql_where=sa.text("cancel_owed"),
+        )
+
+    op.create_table(
+        "events",
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_events_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_pk", "id", name=op.f("pk_events")),
+    )
+    op.create_table(
+        "results",
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_results_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_pk", "position", name=op.f("pk_results")),
+    )
+    op.create_table(
+        "trials",
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("case_id", sa.Text(), nullable=False),
+        sa.Column("repeat", sa.Integer(), nullable=False),
+        sa.Column("case_hash", sa.Text(), nullable=False),
+        sa.Column("started_attempt", sa.Integer(), nullable=True),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.Column("score", sa.Double(), nullable=True),
+        sa.Column("attempt", sa.Integer(), nullable=True),
+        sa.Column("size", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_trials_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_pk", "position", name=op.f("pk_trials")),
+        sa.UniqueConstraint("run_pk", "case_id", "repeat", name=op.f("uq_trials_run_pk_case_id_repeat")),
+    )
+    op.create_table(
+        "watchers",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_watchers_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_watchers")),
+    )
+    with op.batch_alter_table("watchers", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_watchers_run_pk"), ["run_pk"], unique=False)
