@@ -1,0 +1,42 @@
+"""An agent and a scripted judge with a fixed delay, which count their calls. Usage: python -m benchmarks.mock MS"""
+
+import asyncio
+import json
+import socket
+import sys
+from collections import Counter
+
+from aiohttp import web
+
+
+def make_app(delay: float) -> web.Application:
+    calls: Counter[str] = Counter()
+
+    async def agent(request: web.Request) -> web.Response:
+        body = await request.json()
+        calls["agent"] += 1
+        await asyncio.sleep(delay)
+        return web.json_response({"response": f"Sorry to hear that: {body['message']} Which order is it?"})
+
+    async def judge(request: web.Request) -> web.Response:
+        schema = (await request.json())["response_format"]["json_schema"]["schema"]
+        calls["judge"] += 1
+        await asyncio.sleep(delay)
+        verdicts = {key: {"reason": "It asks which order it is.", "passed": True} for key in schema["properties"]}
+        choice = {"finish_reason": "stop", "message": {"role": "assistant", "content": json.dumps(verdicts)}}
+        return web.json_response({"choices": [choice], "usage": {"prompt_tokens": 200, "completion_tokens": 20}})
+
+    async def take_counts(request: web.Request) -> web.Response:
+        counts = dict(calls)
+        calls.clear()
+        return web.json_response(counts)
+
+    app = web.Application()
+    app.add_routes([web.post("/chat", agent), web.post("/v1/chat/completions", judge), web.get("/calls", take_counts)])
+    return app
+
+
+if __name__ == "__main__":
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+    web.run_app(make_app(float(sys.argv[1]) / 1000), sock=listener, backlog=1024, access_log=None, print=None)

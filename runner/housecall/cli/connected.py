@@ -1,0 +1,23 @@
+"""Run a command's body against the server that the environment chooses."""
+
+import os
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from housecall.device.server import Server
+
+Value = TypeVar("Value")
+
+
+def connected(body: Callable[["Server"], Awaitable[Value]]) -> Value:
+    import asyncio
+
+    from housecall.device.connect import connect
+    from housecall.home import find_home
+
+    async def run() -> Value:
+        async with connect(find_home(), os.environ) as server:
+            return await body(server)
+
+    return asyncio.run(run())

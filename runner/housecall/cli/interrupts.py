@@ -1,0 +1,60 @@
+"""Ctrl-C: the first finishes the trials in flight, and the second aborts them."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from housecall.cli.console import say
+from housecall.waiting import unless
+
+Value = TypeVar("Value")
+
+# Where nobody can press it again. CI systems kill a job 7 to 10 s after they ask it to stop.
+_UNATTENDED_SECONDS = 4
+
+
+class Aborted(Exception):
+    pass
+
+
+class Interrupts:
+    def __init__(self, *, patient: bool = False) -> None:
+        """A `patient` command waits for its trials however long they take, also without a terminal."""
+        self.draining = asyncio.Event()
+        self._patient = patient
+        self._abort: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    async def guard(self, work: Coroutine[Any, Any, Value]) -> Value:
+        """Do the work, which watches `draining`, or raise Aborted."""
+        with self._handling():
+            return await unless(self._abort, work, Aborted)
+
+    @contextmanager
+    def _handling(self) -> Iterator[None]:
+        loop = asyncio.get_running_loop()
+        earlier = {
+            number: signal.signal(number, lambda number, _: loop.call_soon_threadsafe(self._received, number))
+            for number in (signal.SIGINT, signal.SIGTERM)
+        }
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    def _received(self, number: int) -> None:
+        if self.draining.is_set():
+            self._abort_now()
+            return
+        self.draining.set()
+        say("Stopping after the trials in flight. Press Ctrl-C again to abort them.", "yellow")
+        attended = number == signal.SIGINT and sys.stderr.isatty()
+        if not (attended or self._patient):
+            asyncio.get_running_loop().call_later(_UNATTENDED_SECONDS, self._abort_now)
+
+    def _abort_now(self) -> None:
+        with suppress(asyncio.InvalidStateError):
+            self._abort.set_result("aborted")

@@ -1,0 +1,69 @@
+"""The `housecall` command, and the one place where errors become messages and exit codes."""
+
+import gc
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from housecall.cli import admin, demo, run, runs, serve, validate
+from housecall.errors import INTERRUPTED, HousecallError
+
+app = typer.Typer(
+    name="housecall",
+    help="Evals that come to your agent. New here? Try: housecall demo",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(demo.demo)
+app.command()(run.run)
+app.command()(validate.validate)
+app.add_typer(runs.app, name="runs")
+app.command()(serve.serve)
+app.add_typer(admin.app, name="admin")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from housecall.device.identity import app_version
+
+        print(f"housecall {app_version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Start-up makes many objects and little garbage.
+    gc.set_threshold(50_000, 20, 100)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="housecall")
+    except HousecallError as error:
+        from housecall.cli.console import complain
+
+        complain(error)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except Exception as error:
+        # Python's own exit code would be 1, which here says that the agent failed its gate.
+        from housecall.cli.console import confess
+
+        confess(error)
+        sys.exit(HousecallError.exit_code)
+    finally:
+        # Otherwise the interpreter spends a tenth of a second collecting what the system frees anyway.
+        gc.freeze()

@@ -1,0 +1,76 @@
+"""`housecall run`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from housecall.cli import options
+from housecall.errors import UsageError
+
+
+def run(
+    paths: Annotated[list[Path] | None, Argument(metavar="PATH...", help="Suite files.", show_default=False)] = None,
+    target: options.Target = None,
+    judge: options.Judge = None,
+    repeats: Annotated[int | None, Option(metavar="N", help="Try each case this many times.")] = None,
+    concurrency: Annotated[int | None, Option(metavar="N", help="Trials in flight.")] = None,
+    case: Annotated[list[str] | None, Option(metavar="ID", help="Only these cases. Repeat it, or use commas.")] = None,
+    tag: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only cases with one of these tags.")] = None,
+    only_target: Annotated[list[str] | None, Option(metavar="NAME", help="Only these of the suite's targets.")] = None,
+    min_pass_rate: Annotated[float | None, Option(metavar="RATE", help="The gate's threshold, from 0 to 1.")] = None,
+    deadline: Annotated[float | None, Option(metavar="SECONDS", help="Fail a run that takes longer.")] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with an unfinished run: the id given, or this folder's last.")
+    ] = False,
+    as_json: options.Json = False,
+    output: Annotated[Path | None, Option(metavar="FILE", help="Write the JSON report to this file.")] = None,
+    verbose: options.Verbose = False,
+    path: options.Project = None,
+    headless: Annotated[bool, Option("--headless", help="Never ask anything, as without a terminal.")] = False,
+) -> None:
+    """Run suites here, and gate on them.
+
+    Exits with 0 if every gate passed, 1 if one failed, 2 if nothing was run, and 3 if there is no verdict.
+    """
+    import asyncio
+
+    from housecall.cli.local import conduct
+    from housecall.cli.progress import Progress
+    from housecall.cli.reporting import Outputs
+    from housecall.device import local_run
+    from housecall.device.records import Records
+    from housecall.home import find_home
+    from housecall.suites.load import Overrides
+
+    overrides = Overrides(
+        target=target,
+        judge=judge,
+        repeats=repeats,
+        concurrency=concurrency,
+        deadline=deadline,
+        min_pass_rate=min_pass_rate,
+        cases=tuple(case or ()),
+        tags=tuple(tag or ()),
+        only_targets=tuple(only_target or ()),
+    )
+    home, project, progress = find_home(), options.project_folder(path), Progress(verbose=verbose)
+    if resume:
+        if overrides != Overrides() or len(paths or ()) > 1:
+            raise UsageError("--resume takes one run id at most, and keeps the options that the run began with.")
+        record = Records(home).find(project, str(paths[0]) if paths else None)
+        opening = local_run.resume(record, home, os.environ, progress)
+    elif paths:
+        opening = local_run.start(local_run.Order(project, paths, overrides), home, os.environ, progress)
+    else:
+        raise UsageError("Name a suite to run, as in: housecall run suite.yaml")
+    outputs = Outputs(as_json, output, verbose)
+    outputs.check()
+
+    async def body() -> int:
+        async with opening as session:
+            return await conduct(session, progress, outputs)
+
+    raise typer.Exit(asyncio.run(body()))

@@ -1,0 +1,29 @@
+"""`housecall validate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from housecall.cli import options
+
+
+def validate(
+    path: Annotated[Path, Argument(help="A suite file.", show_default=False)],
+    target: options.Target = None,
+    judge: options.Judge = None,
+    as_json: options.Json = False,
+) -> None:
+    """Load a suite and say what it holds. Runs nothing."""
+    from housecall.cli.console import emit, say, show
+    from housecall.reports.suite import suite_json, suite_line
+    from housecall.suites.load import Overrides, load_suite
+
+    suite = load_suite(path, Overrides(target=target, judge=judge))
+    for warning in suite.warnings:
+        say(f"Warning: {warning}", "yellow")
+    if as_json:
+        emit(json.dumps(suite_json(suite.name, suite.runs), indent=2) + "\n")
+    else:
+        show([suite_line(str(path), suite.runs)])
