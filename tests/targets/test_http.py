@@ -7,9 +7,9 @@ from aiohttp import web
 from housecall.net.client import Http
 from housecall.protocol.cases import Message
 from housecall.protocol.limits import MAX_ANSWER_BYTES
-from housecall.protocol.targets import HttpTarget
+from housecall.protocol.http_target import HttpTarget
 from housecall.targets.base import AgentError, TrialContext
-from housecall.targets.http import HttpAgent
+from housecall.targets.http.agent import HttpAgent
 from tests.support.proxy import hang_up
 
 
@@ -71,8 +71,8 @@ def nested(depth):
         (lambda *_: web.Response(status=429, headers={"Retry-After": "86400"}), "HTTP 429"),
         (lambda _, request: hang_up(request), "ConnectionLost"),
         (cut_short, "ConnectionLost"),
-        (lambda *_: web.Response(text="<html>Hello</html>"), "WrongShape.*<html>Hello"),
-        (lambda *_: {"reply": "Hello"}, 'WrongShape.*"reply"'),
+        (lambda *_: web.Response(text="<html>Hello</html>"), "WrongShape.*\n<html>Hello"),
+        (lambda *_: {"reply": "Hello"}, 'WrongShape.*"response_path: reply".*\n{"reply"'),
         (lambda *_: {"response": None}, "WrongShape"),
         (lambda *_: {"response": float("nan")}, "WrongShape"),
         (lambda *_: web.Response(text="[" * 100_000), "WrongShape"),

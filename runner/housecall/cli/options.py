@@ -12,7 +12,9 @@ Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every trial
 Target = Annotated[
     str | None,
     typer.Option(
-        "--target", metavar="TARGET", help="A URL, py:module:function, cmd:COMMAND or model:provider/name to test."
+        "--target",
+        metavar="TARGET",
+        help="A URL, py:module:function, cmd:COMMAND, model:provider/name, or a name in housecall.yaml.",
     ),
 ]
 Judge = Annotated[str | None, typer.Option(metavar="MODEL", help="The judge, such as openai/gpt-4o-mini.")]

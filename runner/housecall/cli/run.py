@@ -12,7 +12,9 @@ from housecall.errors import UsageError
 
 
 def run(
-    paths: Annotated[list[Path] | None, Argument(metavar="PATH...", help="Suite files.", show_default=False)] = None,
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="PATH...", help="Suite files. Default: housecall.yaml.", show_default=False)
+    ] = None,
     target: options.Target = None,
     judge: options.Judge = None,
     repeats: Annotated[int | None, Option(metavar="N", help="Try each case this many times.")] = None,
@@ -44,6 +46,7 @@ def run(
     from housecall.device.records import Records
     from housecall.home import find_home
     from housecall.suites.load import Overrides
+    from housecall.suites.project import PROJECT_FILE, load_project
 
     overrides = Overrides(
         target=target,
@@ -57,6 +60,8 @@ def run(
         only_targets=tuple(only_target or ()),
     )
     home, project, progress = find_home(), options.project_folder(path), Progress(verbose=verbose)
+    if not (paths or resume) and load_project(project).is_suite:
+        paths = [(path or Path()) / PROJECT_FILE]
     if resume:
         if overrides != Overrides() or len(paths or ()) > 1:
             raise UsageError("--resume takes one run id at most, and keeps the options that the run began with.")
@@ -65,7 +70,7 @@ def run(
     elif paths:
         opening = local_run.start(local_run.Order(project, paths, overrides), home, os.environ, progress)
     else:
-        raise UsageError("Name a suite to run, as in: housecall run suite.yaml")
+        raise UsageError("Name a suite to run, as in: housecall run suite.yaml. To write one: housecall init")
     outputs = Outputs(as_json, output, verbose)
     outputs.check()
 

@@ -18,6 +18,7 @@ from housecall.engine.trials import Earlier, Trials
 from housecall.errors import UsageError
 from housecall.home import private_folder, remove_tree
 from housecall.protocol.callbacks import PlanReply
+from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import Page
 from housecall.protocol.suite import RunSpec
@@ -73,9 +74,10 @@ class Attempt:
         title = run_title(self._spec.suite, self._spec.run, self._rig.site.redact(self._spec.target.describe()))
         self._observer.began(title, self._spec.trial_count, len(earlier.stored))
         workspaces = self._scratch / "trials"
+        log = self._agent_log()
         recorder = LeaseRecorder(self._lease, artifacts, workspaces, self._observer, self._draining)
         async with open_journal(self._scratch / "journal") as journal, running(uploads.keep_in_sync()), recorder:
-            trials = Trials(self._rig, self._spec, journal, recorder, self._board, workspaces)
+            trials = Trials(self._rig, self._spec, journal, recorder, self._board, workspaces, log)
             try:
                 with first_error():
                     await trials.run(earlier)
@@ -85,6 +87,13 @@ class Attempt:
             raise journal.failure or Unfinished
         await uploads.sync("completed" if trials.all_done else "failed")
         return None if trials.all_done else trials.failure
+
+    def _agent_log(self) -> Path:
+        """Outside the scratch folder, so that it outlives the run."""
+        log = private_folder(self._scratch.parents[1] / "logs") / f"{self._scratch.name}.log"
+        if isinstance(self._spec.target, HttpTarget) and self._spec.target.start:
+            self._observer.say(f"Starting the agent. Its log: {log}")
+        return log
 
     async def _plan(self, artifacts: Artifacts) -> Earlier:
         cases = [{"id": case.id, "hash": case.content_hash()} for case in self._spec.inline_cases]

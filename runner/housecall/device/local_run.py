@@ -22,6 +22,7 @@ from housecall.home import remove_tree
 from housecall.protocol.devices import Device
 from housecall.protocol.sessions import Claim
 from housecall.suites.load import Overrides, load_suite
+from housecall.suites.project import with_named_targets
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ async def _prepare(
     stack: AsyncExitStack, order: Order, env: Mapping[str, str], observer: Observer
 ) -> tuple[Site, list[Assignment]]:
     """Load every suite and check what it needs, so that a mistake in the last one costs nothing."""
-    suites = [load_suite(path, order.overrides) for path in order.suites]
+    suites = [with_named_targets(load_suite(path, order.overrides), order.project) for path in order.suites]
     site = await stack.enter_async_context(open_site(order.project, env))
     rigs: dict[Path, Rig] = {}
     work = []

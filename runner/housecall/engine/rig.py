@@ -19,18 +19,23 @@ from housecall.checks import (
     tool_called,
 )
 from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.engine.dotenv import with_dotenv
 from housecall.errors import UsageError
 from housecall.net.client import Http
 from housecall.processes.python_pool import PythonPool
 from housecall.processes.signatures import CHECK, TARGET
 from housecall.protocol.checks import AnyCheck, JudgeCheck, PythonCheck
+from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import AnyTarget, CommandTarget, HttpTarget, ModelTarget, PythonTarget
+from housecall.protocol.targets import AnyTarget, CommandTarget, ModelTarget, PythonTarget
 from housecall.providers.client import ModelClient
 from housecall.redaction import Redactor, secrets_in
 from housecall.targets.base import Target
 from housecall.targets.command import CommandAgent
-from housecall.targets.http import HttpAgent
+from housecall.targets.filling import read_variables, require_case_values
+from housecall.targets.http.agent import HttpAgent
+from housecall.targets.http.launch import StartedAgent
+from housecall.targets.http.requests import require_addresses, written_credentials
 from housecall.targets.model import ModelAgent
 from housecall.targets.python import PythonAgent
 
@@ -50,10 +55,14 @@ _GRADERS: dict[str, Callable[..., Awaitable[Grade | Ungraded]]] = {
 
 @dataclass(frozen=True)
 class Site:
-    """The project on this device, and what all of its runs share."""
+    """The project on this device, and what all of its runs share.
+
+    `env` is the shell's, which children get. `settings` has the project's .env beneath it, for our own use.
+    """
 
     project: Path
     env: Mapping[str, str]
+    settings: Mapping[str, str]
     http: Http
     models: ModelClient
     redact: Redactor
@@ -71,25 +80,40 @@ class Rig:
         """Raise UsageError for whatever would stop this run, before anything is spent."""
         self.site.models.require(spec.models())
         self._target(spec.target)
+        require_case_values(spec.target.templates(), spec.inline_cases)
         if isinstance(spec.target, PythonTarget):
             await self.python.load(spec.target.function, TARGET)
         for function in dict.fromkeys(c.function for c in spec.written_checks() if isinstance(c, PythonCheck)):
             await self.python.load(function, CHECK)
 
     @asynccontextmanager
-    async def open_target(self, spec: AnyTarget) -> AsyncIterator[Target]:
-        yield self._target(spec)
+    async def open_target(self, spec: AnyTarget, log: Path) -> AsyncIterator[Target]:
+        """Raises AgentUnreachable if the agent has to be started, and does not come up. `log` takes its output."""
+        if isinstance(spec, HttpTarget) and spec.start:
+            site = self.site
+            async with StartedAgent(spec, site.http, self._variables(spec), site.project, site.env, log) as agent:
+                yield agent
+        else:
+            yield self._target(spec)
+
+    def _variables(self, spec: AnyTarget) -> dict[str, str]:
+        variables = read_variables(spec.templates(), self.site.settings)
+        self.site.redact.add(*variables.values())
+        if isinstance(spec, HttpTarget):
+            self.site.redact.add(*written_credentials(spec))
+            require_addresses(spec, variables)
+        return variables
 
     def _target(self, spec: AnyTarget) -> Target:
         match spec:
             case HttpTarget():
-                return HttpAgent(spec, self.site.http)
+                return HttpAgent(spec, self.site.http, self._variables(spec))
             case PythonTarget():
                 return PythonAgent(spec, self.python)
             case CommandTarget():
                 return CommandAgent(spec, suite_dir=self.suite_dir, env=self.site.env)
             case ModelTarget():
-                return ModelAgent(spec, self.site.models)
+                return ModelAgent(spec, self.site.models, self._variables(spec))
         raise UsageError(
             "This suite names no target that can be run. Add one, such as "
             '"target: http://127.0.0.1:8000/chat", or pass --target.'
@@ -106,8 +130,9 @@ class Rig:
 
 @asynccontextmanager
 async def open_site(project: Path, env: Mapping[str, str]) -> AsyncIterator[Site]:
+    settings = with_dotenv(project, env)
     async with Http(env) as http:
-        yield Site(project, env, http, ModelClient(http, env), Redactor(secrets_in(env)))
+        yield Site(project, env, settings, http, ModelClient(http, settings), Redactor(secrets_in(settings)))
 
 
 @asynccontextmanager

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from housecall.engine.activity import Board
+from housecall.engine.activity import Board, Doing
 from housecall.engine.conversation import Breakdown, Conversed, converse
 from housecall.engine.drivers import Script
 from housecall.engine.grading import grade_trial
@@ -20,7 +20,8 @@ from housecall.home import remove_tree
 from housecall.protocol.cases import Case
 from housecall.protocol.results import TrialResult
 from housecall.protocol.suite import RunSpec
-from housecall.targets.base import Target, TrialContext
+from housecall.protocol.text import clip
+from housecall.targets.base import AgentUnreachable, Target, TrialContext
 
 NOT_REACHED = "cases_did_not_reach_the_agent"
 
@@ -59,7 +60,7 @@ class Trials:
     """One attempt at a run's remaining trials. After `run`, `failure` says why the run cannot be finished."""
 
     def __init__(
-        self, rig: Rig, spec: RunSpec, journal: Journal, recorder: Recorder, board: Board, workspaces: Path
+        self, rig: Rig, spec: RunSpec, journal: Journal, recorder: Recorder, board: Board, workspaces: Path, log: Path
     ) -> None:
         self._rig = rig
         self._spec = spec
@@ -67,6 +68,7 @@ class Trials:
         self._recorder = recorder
         self._board = board
         self._workspaces = workspaces
+        self._log = log
         self._reach = Reach(spec.concurrency)
         self._recalled: dict[Key, Entry] = {}
         self.failure: str | None = None
@@ -91,8 +93,11 @@ class Trials:
             return
         done = self._recalled.keys() | earlier.started
         fresh = ((case, repeat) for case, repeat in self._remaining(earlier) if (case.id, repeat) not in done)
-        async with self._rig.open_target(self._spec.target) as target:
-            await self._share(fresh, target)
+        try:
+            async with self._rig.open_target(self._spec.target, self._log) as target:
+                await self._share(fresh, target)
+        except AgentUnreachable as failure:
+            self.failure = f"{NOT_REACHED}: {failure}"
 
     def _remaining(self, earlier: Earlier) -> Iterator[tuple[Case, int]]:
         for case in self._spec.inline_cases:
@@ -111,10 +116,10 @@ class Trials:
             if not await self._recorder.may_start() or self.failure or self._journal.failure:
                 break
             with self._board.trial(case.id, repeat) as doing:
-                conversed = await self._ask(target, case, repeat) if target else self._recall(case, repeat)
+                conversed = await self._ask(target, case, repeat, doing) if target else self._recall(case, repeat)
                 if conversed is None:
                     break
-                doing.state = "judging"
+                doing.label, doing.state = case.id, "judging"
                 result, fatal = await grade_trial(self._rig, self._spec, case, repeat, conversed)
             result = scrub(result, self._rig.site.redact)
             self._journal.write(Entry(case_id=case.id, repeat=repeat, result=result))
@@ -127,14 +132,18 @@ class Trials:
         uncertain = Breakdown(outcome="unscored", message=_UNCERTAIN, input=case.inputs[0])
         return entry.conversed if entry and entry.conversed else Conversed(breakdown=uncertain)
 
-    async def _ask(self, target: Target, case: Case, repeat: int) -> Conversed | None:
+    async def _ask(self, target: Target, case: Case, repeat: int, doing: Doing) -> Conversed | None:
         """None when no call has reached the agent, which then is not to blame."""
         if self._spec.side_effects:
             await self._recorder.announce((case.id, repeat))
         folder = workspace_of(self._workspaces, (case.id, repeat))
         if folder.exists():
             await asyncio.to_thread(remove_tree, folder)
-        trial = TrialContext(str(uuid.uuid4()), self._spec.timeout, case.metadata, folder)
+
+        def on_step(label: str) -> None:
+            doing.label = f"{case.id}: {clip(self._rig.site.redact(clip(label, 1000)), 150)}"
+
+        trial = TrialContext(str(uuid.uuid4()), self._spec.timeout, case.metadata, folder, on_step)
         conversed = await converse(Script(case.inputs), target, trial, case.history)
         if conversed.reached_the_agent:
             self._reach.succeeded()

@@ -53,8 +53,10 @@ class LineSplitter:
 class EventParser:
     """An event counts once its blank line arrives, so a partial last one is dropped."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, *, empty_events: bool = False) -> None:
+        """With `empty_events`, a name without data is an event too: agents end their streams so."""
         self._limit = limit
+        self._empty_events = empty_events
         self._lines = LineSplitter(limit)
         self._name = ""
         self._data: list[str] = []
@@ -67,10 +69,17 @@ class EventParser:
             if line:
                 self._read_field(line)
                 continue
-            if self._data:
+            if self._data or (self._empty_events and self._name):
                 events.append(Event(self._name or "message", "\n".join(self._data), self._id))
             self._name, self._data, self._size = "", [], 0
         return events
+
+    def unfinished(self) -> list[Event]:
+        """Once the stream has ended: the event that it broke off in, if any."""
+        rest = self._lines.rest()
+        self._read_field(rest)
+        broke_off = self._data or self._name or (rest.strip() and not rest.startswith((":", "id:", "retry:")))
+        return [Event(self._name or "message", "\n".join(self._data), self._id)] if broke_off else []
 
     def _read_field(self, line: str) -> None:
         field, _, value = line.partition(":")

@@ -32,6 +32,16 @@ class Kind(Spec):
         self.__pydantic_fields_set__.add("type")
 
 
+class TargetKind(Kind):
+    def describe(self) -> str:
+        """A label that may leave the device: enough to tell targets apart, and none of their secrets."""
+        raise NotImplementedError
+
+    def templates(self) -> list[Any]:
+        """The parts of the target in which placeholders are filled."""
+        return []
+
+
 class Envelope(BaseModel):
     """A message between programs: unknown keys are ignored, so that old and new versions mix."""
 

@@ -35,10 +35,15 @@ class ToolCall(Envelope):
 
 
 class Answer(Envelope):
-    """What a target gave for one input. `seconds` leaves out our own waits and retries."""
+    """What a target gave for one input. `seconds` leaves out our own waits and retries.
+
+    `context` is what the agent retrieved: null if it did not say, and empty if it found nothing.
+    """
 
     output: Json
     seconds: Elapsed
+    first_token_seconds: Elapsed | None = None
+    context: list[Any] | None = None
     tool_calls: list[ToolCall] = Field(default_factory=list)
     usage: Usage | None = None
 

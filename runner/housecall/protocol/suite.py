@@ -11,6 +11,7 @@ from housecall.protocol.checks import AnyCheck, CheckSpec, JudgeCheck, Threshold
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_CONCURRENCY, MAX_TRIALS
 from housecall.protocol.models import Model, ModelRef, Seconds
 from housecall.protocol.targets import ModelTarget, NamedTarget, TargetSpec
+from housecall.protocol.templates import variables_in
 
 DEFAULT_RUN_NAME = "default"
 
@@ -83,6 +84,8 @@ class RunSpec(Plan):
 
     def needs_exec(self) -> bool:
         """Whether, as foreign work, this needs a runner that was started with --allow-exec."""
+        if variables_in(self.target.templates()):
+            return True
         return not (self.target.foreign_safe and all(check.foreign_safe for check in self.written_checks()))
 
 

@@ -3,12 +3,13 @@
 import re
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from housecall.protocol.base import FilledText, Kind, Label, Name
+from housecall.protocol.base import FilledText, Label, Name, TargetKind
+from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.models import Model
+from housecall.protocol.templates import CASE_NAMES, Template, names_in
 from housecall.protocol.text import clip
 
 _NAME = re.compile(r"\w[\w.-]*")
@@ -22,33 +23,16 @@ def _function(text: str) -> str:
     return text
 
 
-def _url(text: str) -> str:
-    try:
-        parts = urlsplit(text)
-        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or re.search(r"[\x00-\x20\x7f]", text):
-        raise ValueError("must be an address such as http://127.0.0.1:8000/chat")
-    return text
+def _prompt(template: str) -> str:
+    roots = {name.partition(".")[0] for name in names_in(template)}
+    if not roots.intersection(CASE_NAMES):
+        raise ValueError("the model would never see a case. Put {{input}} in the prompt")
+    if roots & {"port", "session_id"}:
+        raise ValueError("{{port}} and {{session_id}} belong to an HTTP target. Remove them")
+    return template
 
 
 Function = Annotated[str, AfterValidator(_function)]
-
-
-class TargetKind(Kind):
-    def describe(self) -> str:
-        """A label that may leave the device: enough to tell targets apart, and none of their secrets."""
-        raise NotImplementedError
-
-
-class HttpTarget(TargetKind):
-    type: Literal["http"] = "http"
-    url: Annotated[str, AfterValidator(_url)]
-    history_includes_message: bool = False
-
-    def describe(self) -> str:
-        return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", self.url)[0], count=1)
 
 
 class PythonTarget(TargetKind):
@@ -72,6 +56,10 @@ class CommandTarget(TargetKind):
 class ModelTarget(TargetKind, Model):
     foreign_safe = True
     type: Literal["model"] = "model"
+    prompt: Annotated[Template, AfterValidator(_prompt)] | None = None
+
+    def templates(self) -> list[Any]:
+        return [self.prompt]
 
     def describe(self) -> str:
         return f"model:{self.name}"

@@ -3,7 +3,7 @@
 Nothing here has a field for `expected` or for checks, so a target cannot be shown them by mistake.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,6 +47,7 @@ class TrialContext:
     timeout: float  # seconds for one answer, which the target enforces
     metadata: Mapping[str, Any]
     folder: Path
+    on_step: Callable[[str], None] = lambda label: None  # what the agent says that it is doing; shown, never scored
 
     def workspace(self) -> Path:
         """The trial's own empty folder, made when first asked for."""

@@ -1,6 +1,6 @@
 """A language model as the thing under test."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer
 from housecall.protocol.targets import ModelTarget
+from housecall.protocol.templates import names_in
 from housecall.protocol.text import as_text
 from housecall.providers.chat import Chat, Reply
 from housecall.providers.client import ModelClient
@@ -22,25 +23,39 @@ from housecall.targets.base import (
     TrialContext,
     timed_out,
 )
+from housecall.targets.filling import Values
 
 
 class ModelAgent:
-    def __init__(self, spec: ModelTarget, client: ModelClient) -> None:
+    def __init__(self, spec: ModelTarget, client: ModelClient, variables: Mapping[str, str] | None = None) -> None:
         self._spec = spec
+        self._variables = variables or {}
         self._client = client
 
     def converse(self, trial: TrialContext) -> AbstractAsyncContextManager[Conversation]:
-        return nullcontext(_ModelConversation(self._spec, self._client, self._spec.timeout or trial.timeout))
+        return nullcontext(_ModelConversation(self._spec, self._client, trial, self._variables))
 
 
 @dataclass(frozen=True)
 class _ModelConversation:
     spec: ModelTarget
     client: ModelClient
-    timeout: float
+    trial: TrialContext
+    variables: Mapping[str, str]
+
+    @property
+    def timeout(self) -> float:
+        return self.spec.timeout or self.trial.timeout
+
+    def _messages(self, message: Any, history: Sequence[Message]) -> list[Message]:
+        if self.spec.prompt is None:
+            return [*history, Message(role="user", content=as_text(message))]
+        prompt = Values.of_turn(self.trial, message, history, self.variables).fill_text(self.spec.prompt)
+        holds_history = names_in(self.spec.prompt) & {"history", "messages"}
+        return [*([] if holds_history else history), Message(role="user", content=prompt)]
 
     async def send(self, message: Any, history: Sequence[Message]) -> Answer:
-        chat = Chat([*history, Message(role="user", content=as_text(message))], self.spec.system)
+        chat = Chat(self._messages(message, history), self.spec.system)
         try:
             reply = await self.client.complete(self.spec, chat, timeout=self.timeout)
         except ModelFailure as failure:

@@ -71,7 +71,8 @@ class _Conversation:
         if reply["response"] is None:
             what = 'None as its "response"' if is_envelope else "None"
             raise AgentError(f"WrongShape: {self._function} returned {what}. Return the answer, as text or JSON.")
-        return make_answer(reply["response"], returned.seconds, events=reply.get("events"), usage=reply.get("usage"))
+        extras = {key: reply.get(key) for key in ("events", "usage", "context")}
+        return make_answer(reply["response"], returned.seconds, **extras)
 
     def _explain(self, failure: CallFailed) -> AgentError:
         match failure.kind:

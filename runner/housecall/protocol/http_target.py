@@ -1,0 +1,120 @@
+"""An agent behind a URL, as a suite defines it."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, model_validator
+
+from housecall.protocol.base import FilledText, Json, Name, TargetKind
+from housecall.protocol.models import Seconds
+from housecall.protocol.streams import StreamShape
+from housecall.protocol.templates import (
+    CASE_NAMES,
+    PLACEHOLDER,
+    PORT,
+    JsonPath,
+    Template,
+    known_placeholders,
+    names_in,
+)
+
+_ORIGIN = re.compile(r"([^/?#]*//)?[^/?#]*")
+_SET_BY_THE_CLIENT = ("content-length", "transfer-encoding", "connection")
+
+
+def origin_of(url: str) -> str:
+    """The part of a URL, or of its template, before the path."""
+    return url[: _ORIGIN.match(url).end()]  # type: ignore[union-attr]
+
+
+def is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return valid and not re.search(r"[\x00-\x20\x7f]", url)
+
+
+def _url(template: str) -> str:
+    if names_in(origin_of(template)) - {"port"}:
+        raise ValueError("a case may not choose the host. Put {{…}} in the path or the query")
+    example = PLACEHOLDER.sub("1", template)
+    if not is_address(f"http://{example}" if template.startswith("${") and "://" not in template else example):
+        raise ValueError("must be an address such as http://127.0.0.1:8000/chat")
+    return template
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or name.lower() in _SET_BY_THE_CLIENT:
+            raise ValueError(f'"{name}" cannot be the name of a header. Write one such as Authorization')
+        if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
+            raise ValueError(f"the header {name} must be one line")
+    return headers
+
+
+Url = Annotated[Template, AfterValidator(_url)]
+
+
+class HttpTarget(TargetKind):
+    type: Literal["http"] = "http"
+    url: Url
+    method: Literal["POST", "PUT", "GET"] = "POST"
+    shape: Literal["housecall", "openai"] | None = None
+    model: Name | None = None
+    headers: Annotated[dict[str, Template], AfterValidator(_headers)] = {}
+    body: Annotated[Json, AfterValidator(known_placeholders)] = None
+    history_includes_message: bool = False
+
+    response_path: JsonPath | None = None
+    events_path: JsonPath | None = None
+    context_path: JsonPath | None = None
+    usage_path: JsonPath | None = None
+    session_path: JsonPath | None = None
+    stream: StreamShape | None = None
+
+    start: FilledText | None = None
+    ready_url: Url | None = None
+    ready_timeout: Seconds = 60
+
+    @property
+    def is_openai(self) -> bool:
+        if self.shape:
+            return self.shape == "openai"
+        return self.url.partition("?")[0].endswith("/chat/completions") and not self.response_path
+
+    def templates(self) -> list[Any]:
+        return [self.url, self.headers, self.body, self.ready_url]
+
+    @model_validator(mode="after")
+    def _can_work(self) -> Self:
+        roots = {name.partition(".")[0] for name in names_in(self.templates())}
+        if self.method == "GET" and self.body is not None:
+            raise ValueError('a GET has no "body". Put {{input}} in the URL, or remove "method"')
+        if (
+            self.body is not None
+            and not isinstance(self.body, dict | list)
+            and not PLACEHOLDER.fullmatch(str(self.body))
+        ):
+            raise ValueError('"body" must be JSON keys and values, not text. Remove the quotes around it')
+        brings_its_own = self.method == "GET" or (self.body is not None and not self.is_openai)
+        if brings_its_own and not roots.intersection(CASE_NAMES):
+            raise ValueError('the agent would never see a case. Put "{{input}}" in the body or the URL')
+        if self.is_openai and not isinstance(self.body, dict | None):
+            raise ValueError('with the openai shape, "body" holds keys to add to the request')
+        if self.model and not self.is_openai:
+            raise ValueError('"model" belongs to "shape: openai". Add that, or put the model in "body"')
+        if "session_id" in roots and not self.session_path:
+            raise ValueError('{{session_id}} needs "session_path", which says where the agent gives the id')
+        if not self.start and ("port" in roots or self.model_fields_set & {"ready_url", "ready_timeout"}):
+            raise ValueError('{{port}}, "ready_url" and "ready_timeout" need "start", the command that runs the agent')
+        if "port" in roots and not PORT.search(self.start or ""):
+            raise ValueError('"start" must tell the agent its port, as in: uvicorn app:app --port {{port}}')
+        if names_in(self.ready_url) - {"port"}:
+            raise ValueError('"ready_url" is asked before any case, so it may hold only {{port}} and ${VARIABLES}')
+        return self
+
+    def describe(self) -> str:
+        return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", self.url)[0], count=1)

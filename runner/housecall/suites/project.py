@@ -1,0 +1,82 @@
+"""The project's housecall.yaml: targets that are written once, used by name, and stay on the device."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from housecall.protocol.base import Name, Spec
+from housecall.protocol.suite import DEFAULT_RUN_NAME, RunSpec, Suite
+from housecall.protocol.targets import AnyTarget, NamedTarget, TargetSpec, WithheldTarget
+from housecall.protocol.text import suggest
+from housecall.suites.explain import validate
+from housecall.suites.load import LoadedSuite
+from housecall.suites.problems import SuiteError
+from housecall.suites.read import read_document
+from housecall.suites.scalars import settle
+
+PROJECT_FILE = "housecall.yaml"
+
+
+class _Targets(Spec):
+    target: TargetSpec | None = None
+    targets: dict[Name, TargetSpec] = {}
+
+
+@dataclass(frozen=True)
+class Project:
+    """The file may be a suite as well. Its `target` is then the one named "default"."""
+
+    file: Path
+    targets: dict[str, AnyTarget]
+    is_suite: bool = False
+
+    def resolve(self, spec: RunSpec) -> RunSpec:
+        """The run with its named target put in. One that names none, in a project that has none, is left as it is."""
+        if not isinstance(spec.target, NamedTarget) or not (spec.target.name or self.targets):
+            return spec
+        name = self.choose(spec.target.name)
+        return spec.model_copy(
+            update={"target": self.targets[name], "run": name if spec.run == DEFAULT_RUN_NAME else spec.run}
+        )
+
+    def choose(self, name: str | None) -> str:
+        if name is None and len(self.targets) == 1:
+            return next(iter(self.targets))
+        if name is None and DEFAULT_RUN_NAME not in self.targets:
+            raise SuiteError(f"{self.file} has several targets. Choose with --target: {', '.join(self.targets)}.")
+        if (name := name or DEFAULT_RUN_NAME) in self.targets:
+            return name
+        if self.targets:
+            raise SuiteError(f'{self.file} has no target "{name}". {suggest(name, self.targets)}')
+        raise SuiteError(
+            f'There is no target "{name}". Define it under "targets" in {self.file}, '
+            "or give a URL that starts with http://, py:module:function, cmd:COMMAND or model:provider/name."
+        )
+
+
+def with_named_targets(suite: LoadedSuite, folder: Path) -> LoadedSuite:
+    """The project's file is read only if the suite needs it."""
+    if not any(isinstance(run.target, NamedTarget) for run in suite.runs):
+        return suite
+    project = load_project(folder)
+    return replace(suite, runs=[project.resolve(run) for run in suite.runs])
+
+
+def load_project(folder: Path) -> Project:
+    file = folder / PROJECT_FILE
+    if not file.exists():
+        return Project(file, {})
+    document = read_document(file)
+    if not isinstance(document.value, dict | None):
+        raise SuiteError(document.say((), 'this file should hold "targets", each with a name.'))
+    written: dict[str, Any] = {key: value for key, value in (settle(document) or {}).items() if value is not None}
+    of_a_suite = Suite.model_fields.keys() - _Targets.model_fields.keys()
+    own = validate(_Targets, {key: value for key, value in written.items() if key not in of_a_suite}, document.say)
+    targets = own.targets | ({DEFAULT_RUN_NAME: own.target} if own.target else {})
+    for name, target in targets.items():
+        if isinstance(target, NamedTarget | WithheldTarget):
+            where = ("targets", name) if name in own.targets else ("target",)
+            raise SuiteError(
+                document.say(where, "a target here must say what to call, such as a URL, and not be a name.")
+            )
+    return Project(file, targets, is_suite="cases" in written)

@@ -1,0 +1,1 @@
+"""An agent behind a URL: its requests, its answers, whole or streamed, and starting it."""

@@ -1,0 +1,103 @@
+"""Read an answer that came whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.templates import MISSING, follow
+from housecall.protocol.text import CUT, clip, parse_json
+from housecall.targets.base import AgentError
+from housecall.targets.tool_events import first_at
+
+OPENAI_MESSAGE = "choices.0.message"
+
+_ANSWER_KEYS = ("response", "answer", "reply", "output", "content", "text", "result", "completion", "message")
+_MAX_CANDIDATES = 2000
+
+
+@dataclass
+class Reply:
+    """The parts of an answer, as the agent sent them."""
+
+    output: Any
+    events: Any = None
+    context: Any = None
+    usage: Any = None
+    session: Any = None
+    first_token_at: float | None = None
+
+
+def read_whole(spec: HttpTarget, body: bytes) -> Reply:
+    text = body.decode("utf-8-sig", errors="replace")
+    try:
+        document = parse_json(text)
+    except ValueError:
+        document = MISSING
+    if spec.response_path == "$" and not isinstance(document, dict | list):
+        return Reply(document if isinstance(document, str) else text)
+    path = spec.response_path or (f"{OPENAI_MESSAGE}.content" if spec.is_openai else "response")
+    reply = extras_of(spec, document)
+    reply.output = first_at(document, (path,))
+    if spec.is_openai and reply.output is None:
+        reply.output = first_at(document, (f"{OPENAI_MESSAGE}.refusal",)) or ("" if reply.events else None)
+    if reply.output is None:
+        raise wrong_shape(f'there is no answer at "{path}"', text, _advice(document, text))
+    return reply
+
+
+def extras_of(spec: HttpTarget, document: Any) -> Reply:
+    """Everything but the output."""
+    events = ("events", "tool_calls", f"{OPENAI_MESSAGE}.tool_calls")
+    return Reply(
+        output=None,
+        events=first_at(document, (spec.events_path,) if spec.events_path else events),
+        context=first_at(document, (spec.context_path or "context",)),
+        usage=first_at(document, (spec.usage_path or "usage",)),
+        session=first_at(document, (spec.session_path,)) if spec.session_path else None,
+    )
+
+
+def wrong_shape(what: str, received: str, advice: str) -> AgentError:
+    lines = clip(received.strip(), 500).split("\n")
+    shown = "\n".join(lines[:6]) + (CUT if len(lines) > 6 else "")
+    return AgentError(f"WrongShape: {what}. {advice} The agent sent:\n{shown or '(nothing)'}")
+
+
+def _advice(document: Any, text: str) -> str:
+    if isinstance(document, dict | list):
+        path = likeliest_answer(document)
+    else:
+        path = "$" if text.strip() and not text.lstrip().startswith(("<", "{", "[")) else None
+    if path is None:
+        return 'By default the reply is JSON such as {"response": "Hello"}.'
+    return f'Set "response_path: {path}" on the target.'
+
+
+def likeliest_answer(document: Any) -> str | None:
+    """The path of the text that looks most like an answer: by its key, and then by its length."""
+
+    def rank(candidate: tuple[str, str]) -> tuple[int, int]:
+        path, text = candidate
+        key = path.rpartition(".")[2].lower()
+        return next((len(_ANSWER_KEYS) - n for n, word in enumerate(_ANSWER_KEYS) if word in key), 0), len(text)
+
+    texts = [text for text, _ in zip(_texts(document, ""), range(_MAX_CANDIDATES), strict=False)]
+    texts = [(path, text) for path, text in texts if follow(document, path) == text and not _is_aside(path)]
+    return max(texts, key=rank)[0] if texts else None
+
+
+def _is_aside(path: str) -> bool:
+    asides = ("error", "detail", "sources", "context", "documents", "events", "tool_calls")
+    return any(step in asides for step in path.lower().split("."))
+
+
+def _texts(value: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield path.removeprefix("."), value
+    elif isinstance(value, dict) and path.count(".") < 8:
+        for key, item in value.items():
+            yield from _texts(item, f"{path}.{key}")
+    elif isinstance(value, list) and value and path.count(".") < 8:
+        # In a list of messages, the answer is the last.
+        yield from _texts(value[-1], f"{path}.{0 if path.endswith('choices') else -1}")

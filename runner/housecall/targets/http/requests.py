@@ -1,0 +1,95 @@
+"""What is sent to an HTTP agent for one turn."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from yarl import URL
+
+from housecall.errors import UsageError
+from housecall.protocol.http_target import HttpTarget, is_address, origin_of
+from housecall.protocol.templates import PLACEHOLDER, PORT, names_in, variables_in
+from housecall.protocol.text import as_text, dump_json
+from housecall.targets.filling import Values
+
+_FORM = "application/x-www-form-urlencoded"
+_CREDENTIAL = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
+
+
+class Request(NamedTuple):
+    url: URL
+    headers: dict[str, str]
+    body: bytes | None
+
+
+def to_url(filled: str) -> URL:
+    """The path and query exactly as they were escaped: yarl would undo some of it."""
+    origin = origin_of(filled)
+    return URL(f"{URL(origin)}{filled[len(origin) :]}", encoded=True)
+
+
+def require_addresses(spec: HttpTarget, variables: Mapping[str, str]) -> None:
+    """Raise UsageError if a variable makes one of the target's URLs something else."""
+    for template in filter(None, (spec.url, spec.ready_url)):
+        origin = PORT.sub("1", origin_of(template))
+        if not is_address(Values({}, variables).fill_url(origin)):
+            names = ", ".join(sorted(variables_in(origin)))
+            raise UsageError(f"{names} does not make the target's URL an address such as http://127.0.0.1:8000.")
+
+
+def written_credentials(spec: HttpTarget) -> list[str]:
+    """Tokens that are spelled out in the target, which an agent may echo in an error."""
+    values = [value for name, value in spec.headers.items() if _CREDENTIAL.search(name)]
+    values += re.findall(r"//[^/:@]*:([^/@]+)@", spec.url)
+    return [value.split()[-1] for value in values if value.strip() and not PLACEHOLDER.search(value)]
+
+
+class Requests:
+    def __init__(self, spec: HttpTarget) -> None:
+        self._spec = spec
+        self._body = _body_template(spec)
+        given = {name.lower(): value for name, value in spec.headers.items()}
+        self._form = given.get("content-type", "").lower().startswith(_FORM)
+        typed = "content-type" in given or self._body is None
+        self._headers = spec.headers if typed else {"Content-Type": "application/json", **spec.headers}
+        self._same_url_always = not names_in(spec.url)
+        self._url: URL | None = None
+
+    def build(self, values: Values, issued: Any) -> Request:
+        """`issued` is the id that the agent gave this conversation, if it has given one."""
+        names = dict(values.names)
+        if issued is not None:
+            names |= {"session_id": issued, "conversation_id": issued}
+        if self._spec.history_includes_message:
+            names["history"] = names["messages"]
+        values = replace(values, names=names)
+        url = self._url or to_url(values.fill_url(self._spec.url))
+        if self._same_url_always:
+            self._url = url
+        return Request(url, values.fill_headers(self._headers), self._encode(values.fill_json(self._body)))
+
+    def _encode(self, body: Any) -> bytes | None:
+        if self._body is None:
+            return None
+        if self._form and isinstance(body, dict):
+            return urlencode({key: as_text(value) for key, value in body.items()}).encode()
+        return dump_json(body)
+
+
+def _body_template(spec: HttpTarget) -> Any:
+    if spec.method == "GET":
+        return None
+    if spec.is_openai:
+        body = {"model": spec.model or "default", "messages": "{{messages}}"} | (spec.body or {})
+    else:
+        body = {"message": "{{input}}", "history": "{{history}}"} if spec.body is None else spec.body
+    if (
+        spec.session_path
+        and isinstance(body, dict)
+        and not names_in(spec.templates()) & {"conversation_id", "session_id"}
+    ):
+        # Nothing says where the id goes, so it goes back under the name that it came by.
+        body = body | {re.findall(r"[^.\[\]]+", spec.session_path)[-1]: "{{session_id}}"}
+    return body
