@@ -25,7 +25,7 @@ from housecall_server.settings import Settings, load_settings
 
 __all__ = ["LocalAccess", "StartupError", "create_key", "embedded", "migrate", "serve"]
 
-_LOGGERS = ("housecall_server", "uvicorn", "sse_starlette", "python_multipart", "sqlalchemy", "psycopg")
+_LOGGERS = ("housecall_server", "uvicorn", "sse_starlette", "sqlalchemy", "psycopg")
 
 
 class LocalAccess(NamedTuple):

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from tempfile import SpooledTemporaryFile
@@ -18,6 +19,9 @@ from housecall_server.artifacts.blobs import storage_failures
 from housecall_server.errors import Invalid
 from housecall_server.services import services_of
 from housecall_server.web.bodies import Limit, quoted, stream_body
+
+# It warns of every malformed form. That is for the sender to hear, in the reply, and not for our stderr.
+logging.getLogger("python_multipart").addHandler(logging.NullHandler())
 
 # Room for the other fields and the boundaries of a form.
 _FORM_BYTES = 64 * KIB

@@ -2,11 +2,11 @@
 
 import json
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, update
 
-from housecall.protocol.callbacks import CompleteCallback
+from housecall.protocol.callbacks import CompleteCallback, ReleaseCallback
 from housecall_server.auth import tokens
-from housecall_server.db.tables import runs
+from housecall_server.db.tables import runners, runs
 from housecall_server.errors import Conflict, LeaseLost, NoSuchRun
 from housecall_server.leases.lease import Lease, renew, renew_if_held, visible_run
 from housecall_server.leases.transitions import Terminal, finish, lock_run, release
@@ -25,8 +25,10 @@ def complete(db: Connection, lease: Lease, report: CompleteCallback) -> Terminal
     return status
 
 
-def hand_back(db: Connection, lease: Lease, reason: str, settings: Settings) -> None:
-    release(db, renew(db, lease), reason or "The runner handed the run back.", settings)
+def hand_back(db: Connection, lease: Lease, request: ReleaseCallback, settings: Settings) -> None:
+    if request.leaving:
+        db.execute(update(runners).where(runners.c.id == lease.runner.id).values(connection_id=None, online_until=0))
+    release(db, renew(db, lease), request.reason or "The runner handed the run back.", settings)
 
 
 def cancel(db: Connection, team_id: str, run_id: str) -> None:

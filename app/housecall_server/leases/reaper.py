@@ -33,19 +33,19 @@ class Reaper:
         # While this server was down, asleep or cut off from the database, no runner could have renewed through it.
         if now - self._looked_at > max(lease / 2, 1) + self.interval:
             self._awake_since = now
-        in_grace = now - self._awake_since < lease
-        due = await self._db.read(_find_due, now, in_grace)
+        is_due = _is_due(now, self._awake_since, self._settings)
+        due = await self._db.read(_find_due, is_due)
         self._looked_at = now
         for run in due:
-            await self._reap(run, now, in_grace)
+            await self._reap(run, now, is_due)
             self._looked_at = time.time()
         if now - self._swept_at > _STALE_WATCHER_SECONDS:
             await self._db.write(_sweep_watchers, now)
             self._swept_at = now
 
-    async def _reap(self, run: Record, now: float, in_grace: bool) -> None:
+    async def _reap(self, run: Record, now: float, is_due: ColumnElement[bool]) -> None:
         try:
-            await self._db.write(_reap_if_due, run, now, in_grace, self._settings)
+            await self._db.write(_reap_if_due, run, now, is_due, self._settings)
         except OperationalError:
             raise
         except Exception:
@@ -54,26 +54,24 @@ class Reaper:
             self._broken.add(run.id)
 
 
-def _is_due(now: float, in_grace: bool) -> ColumnElement[bool]:
+def _is_due(now: float, awake_since: float, settings: Settings) -> ColumnElement[bool]:
     running = runs.c.status == "running"
     past_deadline = and_(running, now >= _DEADLINE_AT, runs.c.lease_expires_at >= _DEADLINE_AT)
-    if in_grace:
-        return past_deadline
-    return or_(
-        past_deadline,
-        and_(running, func.coalesce(runs.c.lease_expires_at, 0) <= now),
-        and_(runs.c.status == "queued", runs.c.queue_expires_at <= now),
-    )
+    lapsed = and_(running, func.coalesce(runs.c.lease_expires_at, 0) <= now)
+    if awake_since > now - settings.lease_seconds:
+        # The grace is for leases from before this server was there to renew them, not for those granted since.
+        return or_(past_deadline, and_(lapsed, runs.c.leased_at >= awake_since))
+    return or_(past_deadline, lapsed, and_(runs.c.status == "queued", runs.c.queue_expires_at <= now))
 
 
-def _find_due(db: Connection, now: float, in_grace: bool) -> list[Record]:
-    return list(db.execute(select(*runs.c["pk", "id", "attempt", "holder_id"]).where(_is_due(now, in_grace))))
+def _find_due(db: Connection, is_due: ColumnElement[bool]) -> list[Record]:
+    return list(db.execute(select(*runs.c["pk", "id", "attempt", "holder_id"]).where(is_due)))
 
 
-def _reap_if_due(db: Connection, seen: Record, now: float, in_grace: bool, settings: Settings) -> None:
+def _reap_if_due(db: Connection, seen: Record, now: float, is_due: ColumnElement[bool], settings: Settings) -> None:
     if seen.holder_id:
         lock_runner(db, seen.holder_id)
-    still_due = select(runs).where(runs.c.pk == seen.pk, runs.c.attempt == seen.attempt, _is_due(now, in_grace))
+    still_due = select(runs).where(runs.c.pk == seen.pk, runs.c.attempt == seen.attempt, is_due)
     run = lock_run(db, still_due, skip_locked=True)
     if run is None:
         return

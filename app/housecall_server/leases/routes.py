@@ -148,7 +148,7 @@ async def artifacts(call: Call) -> Response:
 async def release(call: Call) -> Response:
     """Put the run back in the queue. The lease is then over, so `lease_seconds` is 0."""
     lease, body = await call.read(callbacks.ReleaseCallback)
-    await call.db.write(endings.hand_back, lease, body.reason, call.settings)
+    await call.db.write(endings.hand_back, lease, body, call.settings)
     return reply(Accepted(lease_seconds=0))
 
 

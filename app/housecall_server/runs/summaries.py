@@ -73,7 +73,7 @@ def _add_usage(total: dict[str, int], usage: Usage | None) -> None:
 
 def case_tallies(db: Connection, run_pk: int, case_ids: Sequence[str]) -> dict[str, CaseTally]:
     return {
-        row[0]: CaseTally(*row[1:])
+        row[0]: CaseTally._make(row[1:])
         for ids in chunks(case_ids)
         for row in db.execute(_TALLIES.where(trials.c.run_pk == run_pk, trials.c.case_id.in_(ids)))
     }
@@ -93,7 +93,7 @@ def settle_trials(db: Connection, run: Record) -> Summary:
         return _summarize(run, Counter({CaseTally(unscored=run.repeats): run.case_count}))
     db.execute(update(trials).where(trials.c.run_pk == run.pk, trials.c.outcome.is_(None)).values(outcome="unscored"))
     return _summarize(
-        run, Counter(CaseTally(*row[1:]) for row in db.execute(_TALLIES.where(trials.c.run_pk == run.pk)))
+        run, Counter(CaseTally._make(row[1:]) for row in db.execute(_TALLIES.where(trials.c.run_pk == run.pk)))
     )
 
 

@@ -57,4 +57,4 @@ class _Edge:
         try:
             await app(scope, receive, send)
         except* SendTimeoutError:
-            log.info("Dropped a stream whose reader had stalled.")
+            log.warning("Dropped a stream whose reader had stalled.")
