@@ -68,7 +68,8 @@ def test_heartbeats_go_on_through_an_upload_that_outlasts_the_lease(alone, proxy
 @pytest.mark.parametrize("callback", ["results", "artifacts"])
 def test_what_cannot_be_stored_is_no_success_and_is_kept(alone, proxy, short_lease_api, agent, callback):
     async def disk_full(name, request, forward):
-        return web.json_response({"detail": "The disk is full."}, status=507) if name == callback else None
+        full = (request.method, name) == ("POST", callback)
+        return web.json_response({"detail": "The disk is full."}, status=507) if full else None
 
     proxy.meddle = disk_full
     failed = alone("run", alone.suite(target=agent.chat, cases=numbered_cases(4)), "--json", code=3)

@@ -110,6 +110,6 @@ class Lease:
         await self.send("complete", self.body(ok=error is None, summary={}, error=error))
 
     async def release(self, reason: str) -> None:
-        """Hand the run back, if the server can be told at once. Otherwise the lease just expires."""
+        """Hand the run back and leave, if the server can be told at once. Otherwise the lease just expires."""
         with suppress(HousecallError):
-            await self.send_once("release", self.body(reason=reason), _RELEASE_SECONDS)
+            await self.send_once("release", self.body(reason=reason, leaving=True), _RELEASE_SECONDS)

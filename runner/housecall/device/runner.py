@@ -3,17 +3,19 @@
 import asyncio
 import re
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
+from typing import Self
 
 from housecall.device.attempt import Assignment, Attempt, Unfinished
 from housecall.device.lease import Lease, LeaseLost
 from housecall.device.observer import Observer
 from housecall.device.server import Server
 from housecall.device.stream import Stream
-from housecall.errors import UsageError
+from housecall.errors import HousecallError, UsageError
 from housecall.protocol.frames import Cancel, EvalJob
 from housecall.redaction import Redactor
+from housecall.waiting import stop
 
 # Decides what, if anything, this device executes for a lease. It refuses by raising UsageError.
 Admit = Callable[[Lease], AbstractAsyncContextManager[Assignment]]
@@ -28,6 +30,8 @@ def scratch_of(home: Path, run_id: str) -> Path:
 
 
 class Runner:
+    """Listens for the length of an `async with`, and on leaving hands back whatever it still holds."""
+
     def __init__(self, server: Server, home: Path, redact: Redactor, observer: Observer, draining: asyncio.Event):
         self._server = server
         self._home = home
@@ -35,8 +39,22 @@ class Runner:
         self._observer = observer
         self._draining = draining
         self._offered: asyncio.Queue[Lease] = asyncio.Queue()
-        self._leases: dict[str, Lease] = {}
-        self.stream = Stream(server, self._receive, observer.say)
+        self._leases: dict[str, Lease] = {}  # by run, until the run or the lease has ended
+
+    async def __aenter__(self) -> Self:
+        self._listening = asyncio.create_task(Stream(self._server, self._receive, self._observer.say).listen())
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        # First, or the run that we hand back would be offered to us again.
+        await stop(self._listening)
+        reason = self._redact(str(error)) if isinstance(error, HousecallError) else "The runner was stopped."
+        await asyncio.gather(*(lease.release(reason) for lease in self._leases.values()))
+
+    @property
+    def deafness(self) -> BaseException | None:
+        """Why no more jobs will come: as a rule, the server refuses our token."""
+        return self._listening.exception() if self._listening.done() else None
 
     def _receive(self, frame: EvalJob | Cancel) -> None:
         known = self._leases.get(frame.id)
@@ -49,26 +67,35 @@ class Runner:
             self._leases[frame.id] = Lease(self._server, frame)
             self._offered.put_nowait(self._leases[frame.id])
 
-    async def next_lease(self) -> Lease:
-        return await self._offered.get()
+    async def next_lease(self, seconds: float) -> Lease | None:
+        """None if none comes in that time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await self._offered.get()
+        return None
 
     async def work(self, lease: Lease, admit: Admit) -> bool:
         """Whether the run was brought to an end. Raises Undelivered, still holding the lease."""
         try:
-            try:
-                scratch = scratch_of(self._home, lease.job.id)
-                async with admit(lease) as assignment:
-                    await Attempt(lease, assignment, scratch, self._observer, self._draining).run()
-            except UsageError as refusal:
-                self._observer.say(f"Refused run {lease.job.id}: {refusal}")
-                await lease.complete(self._redact(str(refusal)))
+            await self._attempt(lease, admit)
+        except Unfinished:
+            return False
         except LeaseLost as lost:
             self._observer.say(f"Stopped work on run {lease.job.id}. {lost}")
+            self.forget(lease)
             return False
-        except Unfinished:
-            await lease.release("The runner was stopped.")
-            return False
-        except asyncio.CancelledError:
-            await lease.release("The runner was aborted.")
-            raise
+        self.forget(lease)
         return True
+
+    async def _attempt(self, lease: Lease, admit: Admit) -> None:
+        try:
+            scratch = scratch_of(self._home, lease.job.id)
+            async with admit(lease) as assignment:
+                await Attempt(lease, assignment, scratch, self._observer, self._draining).run()
+        except UsageError as refusal:
+            self._observer.say(f"Refused run {lease.job.id}: {self._redact(str(refusal))}")
+            await lease.complete(self._redact(str(refusal)))
+
+    def forget(self, lease: Lease) -> None:
+        if self._leases.get(lease.job.id) is lease:
+            del self._leases[lease.job.id]

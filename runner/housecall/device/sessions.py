@@ -4,15 +4,15 @@ import asyncio
 import hashlib
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 from housecall.device.attempt import Assignment
-from housecall.device.lease import PATIENCE_SECONDS, Lease, Undelivered
+from housecall.device.lease import PATIENCE_SECONDS, Lease
 from housecall.device.outline import outline_case, outline_config
 from housecall.device.runner import Runner
 from housecall.device.runs import unfinished_runs
-from housecall.device.server import Refused, Server, Unavailable
+from housecall.device.server import Server, Unavailable
 from housecall.errors import UsageError
 from housecall.protocol.devices import Device
 from housecall.protocol.limits import MAX_INLINE_CASES_BYTES
@@ -20,7 +20,6 @@ from housecall.protocol.sessions import Claim, MintedSession
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.text import dump_json
 from housecall.redaction import Redactor
-from housecall.waiting import running
 
 # While no lease comes, ask this often whether the runs have ended without us.
 _IDLE_SECONDS = 1
@@ -52,14 +51,6 @@ async def work_through(
 ) -> set[str]:
     """Until every run in `work`, which is by run id, has ended or the runner is drained. Returns those left."""
     open_runs = set(work)
-    rejected: Refused | None = None
-
-    async def listen() -> None:
-        nonlocal rejected
-        try:
-            await runner.stream.listen()
-        except Refused as refusal:  # as it should be once the last run has ended
-            rejected = refusal
 
     @asynccontextmanager
     async def own_copy(lease: Lease) -> AsyncIterator[Assignment]:
@@ -67,32 +58,21 @@ async def work_through(
             raise UsageError("This runner executes only the runs that it submitted itself.")
         yield work[lease.job.id]
 
-    async with running(listen()):
+    async with runner:
         heard = time.monotonic()
         while open_runs and not draining.is_set():
-            lease = await _next_lease(runner)
-            try:
-                if lease and await runner.work(lease, own_copy):
-                    open_runs.discard(lease.job.id)
-                    continue
-            except Undelivered as error:
-                assert lease
-                await lease.release(str(error))
-                raise
-            was_rejected = rejected
+            lease = await runner.next_lease(_IDLE_SECONDS)
+            if lease and await runner.work(lease, own_copy):
+                open_runs.discard(lease.job.id)
+                continue
+            # Read first: the token is rightly refused once the last run has ended.
+            deafness = runner.deafness
             try:
                 open_runs = await unfinished_runs(server, open_runs)
                 heard = time.monotonic()
             except Unavailable:
                 if time.monotonic() - heard > PATIENCE_SECONDS:
                     raise
-            if open_runs and was_rejected:
-                raise Undelivered(f"The server no longer accepts this runner: {was_rejected}")
+            if open_runs and deafness:
+                raise deafness
     return open_runs
-
-
-async def _next_lease(runner: Runner) -> Lease | None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_IDLE_SECONDS):
-            return await runner.next_lease()
-    return None

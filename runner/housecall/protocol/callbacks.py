@@ -97,7 +97,10 @@ class StartedCallback(Callback, TrialKey):
 
 
 class ReleaseCallback(Callback):
+    """A runner that is `leaving` is offered nothing more until it connects again."""
+
     reason: ErrorText = ""
+    leaving: bool = False
 
 
 class WatchersReply(Envelope):
