@@ -19,6 +19,7 @@ class Agent(ThreadedServer):
         self.answer = answer or (lambda body, request: f"You said: {body['message']}")
         self.hold = lambda body: False
         self.bodies = []
+        self.requests = []
         self.held = 0
         self._gate = asyncio.Event()
 
@@ -35,10 +36,11 @@ class Agent(ThreadedServer):
         self.loop.call_soon_threadsafe(self._gate.set)
 
     def routes(self, router):
-        router.add_post("/chat{rest:.*}", self._handle)
+        router.add_route("*", r"/chat{rest:[\s\S]*}", self._handle)
 
     async def _handle(self, request):
-        body = await request.json()
+        self.requests.append(request)
+        body = await request.json() if request.content_type == "application/json" else dict(await request.post())
         self.bodies.append(body)
         if self.hold(body):
             self.held += 1

@@ -4,24 +4,10 @@ import json
 import pytest
 from aiohttp import web
 
-from housecall.net.client import Http
 from housecall.protocol.cases import Message
 from housecall.protocol.limits import MAX_ANSWER_BYTES
-from housecall.protocol.http_target import HttpTarget
-from housecall.targets.base import AgentError, TrialContext
-from housecall.targets.http.agent import HttpAgent
+from housecall.targets.base import AgentError
 from tests.support.proxy import hang_up
-
-
-@pytest.fixture
-async def ask(agent, tmp_path):
-    async def ask(message="Hi", history=(), timeout=60, **spec):
-        trial = TrialContext("conversation", timeout, {}, tmp_path)
-        async with HttpAgent(HttpTarget(url=agent.chat, **spec), http).converse(trial) as conversation:
-            return await conversation.send(message, history)
-
-    async with Http({}) as http:
-        yield ask
 
 
 async def test_history_holds_the_earlier_turns_and_on_request_the_message(agent, ask):

@@ -37,7 +37,7 @@ def tool_calls(events: Any) -> list[ToolCall]:
         if kind in RESULT_KINDS and (call := _take_call(unanswered, call_id, name)):
             call.result = result
         elif kind in (*CALL_KINDS, *RESULT_KINDS) and named:
-            calls.append(ToolCall(name=name, args=_arguments(args), result=result or None))
+            calls.append(ToolCall(name=name, args=_arguments(args), result=result))
             if kind in CALL_KINDS:
                 unanswered.append((call_id, calls[-1]))
         elif kind in CALL_KINDS:

@@ -41,12 +41,15 @@ class Assembly:
         self._reply = Reply(output=None, events=[])
         self._pieces: list[str] = []
         self._size = 0
-        self._plain_text = False
+        # The events whose data is bare text: a later piece that happens to look like JSON is text too.
+        self._plain_text: str | None = None
         self._first_events = ""
         self._sample: Frame | None = None
         self.done = False
 
     def add(self, frame: Frame) -> None:
+        if self._plain_text == frame.sse_name:
+            frame = frame._replace(name=frame.sse_name, data=frame.raw)
         if len(self._first_events) < 500:
             self._first_events += f"{frame.name}: {clip(frame.raw, 500)}\n"
         parts = [part for part, rule in self._rules.items() if rule and _picks(rule, frame)]
@@ -76,11 +79,10 @@ class Assembly:
 
     def _take(self, part: str, frame: Frame) -> None:
         rule, value = self._rules[part], self._value(part, frame)
-        if part == "text":
-            # Once one piece is bare text, a later one that happens to look like JSON is text too.
-            self._plain_text |= frame.data is frame.raw and bool(frame.raw) and not (rule and rule.path)
-            if self._plain_text or isinstance(value, str):
-                self._add_text(frame.raw if self._plain_text else value)
+        if part == "text" and isinstance(value, str):
+            if value and value is frame.raw:
+                self._plain_text = frame.sse_name
+            self._add_text(value)
         elif part == "answer" and value is not None:
             self._reply.output = value
             self._reply.first_token_at = self._reply.first_token_at or time.monotonic()

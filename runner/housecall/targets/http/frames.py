@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
-from housecall.net.client import BodyTooLarge
+from housecall.net.client import BodyTooLarge, preview
 from housecall.net.sse import EventParser, LineSplitter
 from housecall.protocol.limits import MAX_ANSWER_BYTES
 from housecall.protocol.text import parse_json
 from housecall.targets.answers import MAX_REPLY_BYTES
+from housecall.targets.base import AgentError
 
 SSE = "text/event-stream"
 NDJSON = ("application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines")
@@ -25,11 +26,13 @@ class Frame(NamedTuple):
     name: str
     data: Any
     raw: str
+    sse_name: str
     whole: bool = True  # false for what was left when the stream ended in the middle of an event
 
 
 def _frame(name: str, raw: str, whole: bool = True) -> Frame:
     data: Any = raw
+    sse_name = name
     if raw.lstrip()[:1] in ("{", "[", '"'):
         try:
             data = parse_json(raw)
@@ -37,7 +40,14 @@ def _frame(name: str, raw: str, whole: bool = True) -> Frame:
             data = raw
     if name == "message" and isinstance(data, dict):
         name = next((data[key] for key in ("event", "type") if isinstance(data.get(key), str)), name)
-    return Frame(name, data, raw, whole)
+    return Frame(name, data, raw, sse_name, whole)
+
+
+def _json_line(line: str) -> Frame:
+    frame = _frame("message", line)
+    if frame.data is line and line.strip() != DONE:
+        raise AgentError(f"WrongShape: a line of the stream is not JSON: {preview(line)}")
+    return frame
 
 
 async def frames_of(response: aiohttp.ClientResponse) -> AsyncGenerator[Frame, None]:
@@ -56,7 +66,7 @@ async def frames_of(response: aiohttp.ClientResponse) -> AsyncGenerator[Frame, N
                 yield _frame(event.name, event.data)
         else:
             for line in filter(str.strip, lines.feed(chunk)):
-                yield _frame("message", line)
+                yield _json_line(line)
     if is_sse:
         for event in events.unfinished():
             yield _frame(event.name, event.data, whole=False)
