@@ -63,10 +63,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_runners")),
         sa.UniqueConstraint("token_hash", name=op.f("uq_runners_token_hash")),
     )
-    with op.batch_alter_table("runners", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_runners_connection_id"), ["connection_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_runners_team_id_online_until"), ["team_id", "online_until"], unique=False)
-
+    op.create_index(op.f("ix_runners_connection_id"), "runners", ["connection_id"], unique=False)
+    op.create_index(op.f("ix_runners_team_id_online_until"), "runners", ["team_id", "online_until"], unique=False)
     op.create_table(
         "specs",
         sa.Column("pk", sa.Integer(), nullable=False),
@@ -77,9 +75,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], name=op.f("fk_specs_session_id")),
         sa.PrimaryKeyConstraint("pk", name=op.f("pk_specs")),
     )
-    with op.batch_alter_table("specs", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_specs_session_id"), ["session_id"], unique=False)
-
+    op.create_index(op.f("ix_specs_session_id"), "specs", ["session_id"], unique=False)
     op.create_table(
         "runs",
         sa.Column("pk", sa.Integer(), nullable=False),
@@ -135,13 +131,11 @@ def upgrade() -> None:
         sa.UniqueConstraint("holder_id", name=op.f("uq_runs_holder_id")),
         sa.UniqueConstraint("id", name=op.f("uq_runs_id")),
     )
-    with op.batch_alter_table("runs", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_runs_runner_id"), ["runner_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_runs_session_id"), ["session_id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_runs_status_team_id_pk"), ["status", "team_id", "pk"], unique=False)
-        batch_op.create_index(batch_op.f("ix_runs_team_id_pk"), ["team_id", "pk"], unique=False)
-        batch_op.create_index(batch_op.f("ix_runs_team_id_suite_pk"), ["team_id", "suite", "pk"], unique=False)
-
+    op.create_index(op.f("ix_runs_runner_id"), "runs", ["runner_id"], unique=False)
+    op.create_index(op.f("ix_runs_session_id"), "runs", ["session_id"], unique=False)
+    op.create_index(op.f("ix_runs_status_team_id_pk"), "runs", ["status", "team_id", "pk"], unique=False)
+    op.create_index(op.f("ix_runs_team_id_pk"), "runs", ["team_id", "pk"], unique=False)
+    op.create_index(op.f("ix_runs_team_id_suite_pk"), "runs", ["team_id", "suite", "pk"], unique=False)
     op.create_table(
         "artifacts",
         sa.Column("run_pk", sa.Integer(), nullable=False),
@@ -168,15 +162,14 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["runner_id"], ["runners.id"], name=op.f("fk_attempts_runner_id")),
         sa.PrimaryKeyConstraint("run_pk", "attempt", name=op.f("pk_attempts")),
     )
-    with op.batch_alter_table("attempts", schema=None) as batch_op:
-        batch_op.create_index(
-            "ix_attempts_cancel_owed",
-            ["runner_id"],
-            unique=False,
-            sqlite_where=sa.text("cancel_owed = 1"),
-            postgresql_where=sa.text("cancel_owed"),
-        )
-
+    op.create_index(
+        "ix_attempts_cancel_owed",
+        "attempts",
+        ["runner_id"],
+        unique=False,
+        sqlite_where=sa.text("cancel_owed = 1"),
+        postgresql_where=sa.text("cancel_owed"),
+    )
     op.create_table(
         "events",
         sa.Column("run_pk", sa.Integer(), nullable=False),
@@ -219,5 +212,4 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_watchers_run_pk"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_watchers")),
     )
-    with op.batch_alter_table("watchers", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_watchers_run_pk"), ["run_pk"], unique=False)
+    op.create_index(op.f("ix_watchers_run_pk"), "watchers", ["run_pk"], unique=False)
