@@ -1,4 +1,4 @@
-"""Choose the server that a command talks to."""
+"""Choose the server that a command talks to, and the credential that it shows."""
 
 import re
 from collections.abc import AsyncIterator, Mapping
@@ -7,7 +7,8 @@ from pathlib import Path
 
 from yarl import URL
 
-from housecall.device import local_server
+from housecall.device import credentials, local_server
+from housecall.device.identity import device_id
 from housecall.device.server import Server
 from housecall.errors import UsageError
 from housecall.net.client import Http
@@ -25,29 +26,50 @@ def server_url(text: str, source: str) -> str:
     return str(url).rstrip("/").removesuffix("/api/v1")
 
 
-def named_server(home: Path, env: Mapping[str, str]) -> str | None:
-    """None means this home's own server."""
-    url = env.get("HOUSECALL_URL")
-    return server_url(url, "HOUSECALL_URL") if url else None
+def named_server(home: Path, env: Mapping[str, str], *, project: Path | None = None) -> str | None:
+    """HOUSECALL_URL, else the server that `project` is paired with, else the last one logged in to.
+
+    None means this home's own server.
+    """
+    if url := env.get("HOUSECALL_URL"):
+        return server_url(url, "HOUSECALL_URL")
+    stored = _stored(home, None, project)
+    return stored.server if stored else None
 
 
 @asynccontextmanager
-async def connect(home: Path, env: Mapping[str, str]) -> AsyncIterator[Server]:
-    """HOUSECALL_URL; or else the `serve` that is up on this home; or else one inside this process."""
+async def connect(home: Path, env: Mapping[str, str], *, project: Path | None = None) -> AsyncIterator[Server]:
+    """The named server; or else the `serve` that is up on this home; or else one inside this process.
+
+    The token is HOUSECALL_API_KEY, or else the stored login. With `project`, it need only be able to register a
+    runner for that folder, so the folder's pairing comes before the login.
+    """
     key = env.get("HOUSECALL_API_KEY", "").strip()
-    if key and not re.fullmatch(r"[\w-]+", key, re.ASCII):
+    if key and not re.fullmatch(credentials.TOKEN_PATTERN, key):
         raise UsageError("HOUSECALL_API_KEY is not a key. It should be one word that starts with hc_live_.")
-    if url := named_server(home, env):
-        if not key:
-            raise UsageError(
-                "HOUSECALL_URL is set, so HOUSECALL_API_KEY is needed too. "
-                "Make one on the server with: housecall admin create-key"
-            )
+    if url := named_server(home, env, project=project):
         async with Http(env) as http:
-            yield Server(http, url, key)
+            yield Server(http, url, key) if key else _with_stored(http, home, url, project)
     elif access := local_server.advertised(home):
         async with Http(env) as http:
             yield Server(http, access.url, key or access.api_key)
     else:
         async with local_server.embedded(home) as access, Http(env) as http:
             yield Server(http, access.url, key or access.api_key)
+
+
+def _stored(home: Path, url: str | None, project: Path | None) -> credentials.Credential | None:
+    stored = credentials.load(home)
+    pairing = stored.find(url, device_id(home, project)) if project else None
+    return pairing or stored.find(url)
+
+
+def _with_stored(http: Http, home: Path, url: str, project: Path | None) -> Server:
+    stored = _stored(home, url, project)
+    if stored is None:
+        lacking, verb = ("This folder is not paired with", "pair") if project else ("You are not logged in to", "login")
+        raise UsageError(f"{lacking} {url}. Set HOUSECALL_API_KEY, or run: housecall {verb} {url}")
+    renewal = (
+        "Pair this folder again with: housecall pair" if stored.device_id else "Log in again with: housecall login"
+    )
+    return Server(http, url, stored.token, renewal=f"{renewal} {url}")

@@ -47,9 +47,11 @@ class Server:
     http: Http
     url: str
     token: str | None = field(repr=False)
+    # How to replace a stored token. The server cannot know where a token came from, so this replaces its advice.
+    renewal: str | None = None
 
     def using(self, token: str | None) -> "Server":
-        return replace(self, token=token)
+        return replace(self, token=token, renewal=None)
 
     @asynccontextmanager
     async def open(
@@ -93,6 +95,8 @@ class Server:
             detail = f"A proxy in front of {self.url} refused a request as too large. Raise its body size limit."
         if not detail or detail == "Not Found":
             return self._not_ours(status, f"HTTP {status}")
+        if status == 401 and self.renewal:
+            detail = f"{detail.partition('. ')[0].rstrip('.')}. {self.renewal}"
         return Refused(status, detail)
 
     def _not_ours(self, status: int, what: str) -> Refused:

@@ -44,10 +44,16 @@ class OfferedTarget(Envelope):
 
 
 class RegisterRequest(Device):
+    """A person's runner takes only that person's runs, unless it is `shared` with the team."""
+
+    shared: bool = False
     labels: Labels = {}
     targets: Annotated[list[OfferedTarget], Field(max_length=200)] = []
 
 
 class RunnerIdentity(Envelope):
+    """`owner_id` is set when the runner takes only that person's runs."""
+
     runner_id: str
     runner_token: str
+    owner_id: str | None = None

@@ -43,6 +43,8 @@ class EvalJob(Envelope):
     spec: dict[str, Any]
     files: list[JobFile] = []
     env: dict[str, str] = {}
+    # A user's id, or null for work that was submitted with a team's key.
+    submitted_by: str | None = None
 
 
 class Cancel(Envelope):
