@@ -14,6 +14,7 @@ from housecall_server.devices.links import Links
 from housecall_server.leases import routes as leases
 from housecall_server.leases.dispatcher import Dispatcher
 from housecall_server.leases.reaper import Reaper
+from housecall_server.pages import assets
 from housecall_server.presence.tracker import Presence
 from housecall_server.runs import routes as runs
 from housecall_server.services import Services
@@ -60,6 +61,7 @@ def create_app(services: Services) -> FastAPI:
     for router in (sessions.router, runs.router, artifacts.router, devices.router):
         app.include_router(router, prefix=API_PREFIX)
     app.include_router(health.router)
+    app.include_router(assets.router)
     for router in (leases.router, devices.device_router):
         app.include_router(router, prefix=_COMPATIBLE_PREFIX, include_in_schema=False)
     return app

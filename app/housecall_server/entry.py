@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from housecall.protocol.base import Name
 from housecall.protocol.limits import MAX_NAME_CHARS
+from housecall.protocol.people import ROLES
 from housecall_server.app import create_services
 from housecall_server.artifacts.blobs import Blobs
 from housecall_server.auth import keys
@@ -74,8 +75,8 @@ def serve(home: Path, host: str, port: int, on_ready: Callable[[LocalAccess], No
 
 def create_key(home: Path, team: str | None, role: str) -> str:
     """A new API key of the team, which is made if it is new. By default, the local one."""
-    if role not in keys.ROLES:
-        raise StartupError(f"That is not a role. Use one of: {', '.join(keys.ROLES)}.")
+    if role not in ROLES:
+        raise StartupError(f"That is not a role. Use one of: {', '.join(ROLES)}.")
     try:
         name = keys.LOCAL_TEAM if team is None else TypeAdapter(Name).validate_python(team)
     except ValidationError:

@@ -10,6 +10,10 @@ class Refusal(Exception):
 
     status = 400
 
+    @property
+    def headers(self) -> dict[str, str]:
+        return {}
+
 
 class Unauthenticated(Refusal):
     status = 401
@@ -27,12 +31,28 @@ class Conflict(Refusal):
     status = 409
 
 
+class Gone(Refusal):
+    status = 410
+
+
 class TooLarge(Refusal):
     status = 413
 
 
 class Invalid(Refusal):
     status = 422
+
+
+class TooManyTries(Refusal):
+    status = 429
+
+    def __init__(self, message: str, wait_seconds: int) -> None:
+        super().__init__(message)
+        self._wait_seconds = wait_seconds
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Retry-After": str(self._wait_seconds)}
 
 
 class Unavailable(Refusal):

@@ -59,14 +59,15 @@ def _make_private(home: Path) -> None:
 
 
 def local_key(db: Connection, home: Path) -> str:
-    """An admin key of the local team, kept in the home and replaced if this database does not know it."""
+    """An admin key of the local team, kept in the home and replaced once it no longer works."""
     team_id = keys.ensure_team(db, keys.LOCAL_TEAM)
     path = home / "local-key"
     with suppress(FileNotFoundError):
         key = path.read_text("ascii", errors="replace").strip()
-        if keys.find_caller(db, key) == keys.Caller(team_id, "admin"):
+        caller = keys.find_caller(db, key)
+        if caller and (caller.team_id, caller.role) == (team_id, "admin"):
             return key
-    key = keys.create_key(db, team_id, "admin")
+    key = keys.create_key(db, team_id, "admin", name="local")
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:

@@ -1,10 +1,11 @@
 """The server's settings, read from HOUSECALL_* variables."""
 
+import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from housecall.protocol import limits
 from housecall_server.errors import StartupError
@@ -19,6 +20,8 @@ class Settings(BaseSettings):
     database_url: str | None = None
     storage_url: str | None = None
     public_url: str | None = None
+    # More names under which pages are served, with commas between them.
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
 
     # Too low, and a slow network costs leases. Too high, and a dead runner's run waits that long.
     lease_seconds: Seconds = 30
@@ -38,6 +41,8 @@ class Settings(BaseSettings):
     stall_seconds: Seconds = 60
     # The longest that a long poll or `?wait=` holds a request.
     max_wait_seconds: Seconds = 3600
+    # How long a browser stays signed in. Too high, and a forgotten one stays useful.
+    sign_in_seconds: Seconds = 14 * 24 * 3600
     # How long requests in flight may take to finish when the server stops.
     shutdown_seconds: Seconds = 2
 
@@ -58,6 +63,14 @@ class Settings(BaseSettings):
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.fragment:
             raise ValueError("must be an address such as https://evals.example.com")
         return url.rstrip("/")
+
+    @field_validator("allowed_hosts", mode="before")
+    @classmethod
+    def _host_names(cls, given: str | tuple[str, ...]) -> tuple[str, ...]:
+        names = given.lower().replace(",", " ").split() if isinstance(given, str) else given
+        if not all(re.fullmatch(r"[a-z0-9_.-]+|\[[0-9a-f:.]+\]", name) for name in names):
+            raise ValueError("must be host names without scheme or port, such as evals.example.com,10.0.0.5")
+        return tuple(name.strip("[]").removesuffix(".") for name in names)
 
 
 def load_settings() -> Settings:

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 DISPATCH = "dispatch"
 # A runner or a watcher of this process has left.
 DEPARTURE = "departure"
+# A key or a sign-in may have ended.
+ACCESS = "access"
 
 
 def run_changed(run_pk: int) -> str:
@@ -40,16 +42,17 @@ class Signals:
         self.closing = False
 
     @contextmanager
-    def listen(self, topic: str) -> Iterator[Listener]:
+    def listen(self, *topics: str) -> Iterator[Listener]:
         listener = Listener()
-        listeners = self._listeners.setdefault(topic, set())
-        listeners.add(listener)
+        for topic in topics:
+            self._listeners.setdefault(topic, set()).add(listener)
         try:
             yield listener
         finally:
-            listeners.remove(listener)
-            if not listeners:
-                del self._listeners[topic]
+            for topic in topics:
+                self._listeners[topic].remove(listener)
+                if not self._listeners[topic]:
+                    del self._listeners[topic]
 
     def send(self, topics: Iterable[str]) -> None:
         for topic in topics:

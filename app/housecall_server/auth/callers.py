@@ -6,7 +6,8 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from housecall_server.auth import tokens
-from housecall_server.auth.keys import Caller, find_caller
+from housecall_server.auth.keys import NEW_KEY_ADVICE, Caller, caller_of, find_key
+from housecall_server.auth.last_use import note_use
 from housecall_server.devices.registry import Runner, find_runner
 from housecall_server.errors import Forbidden, Unauthenticated
 from housecall_server.services import services_of
@@ -18,18 +19,29 @@ Credentials = HTTPAuthorizationCredentials | None
 
 
 async def _reader(request: Request, bearer: Annotated[Credentials, Depends(_api_key)]) -> Caller:
-    advice = "Make one on the server with: housecall admin create-key"
+    advice = NEW_KEY_ADVICE
     if bearer is None or not bearer.credentials.startswith(tokens.API_KEY):
         raise Unauthenticated(f'This route needs an API key, as "Authorization: Bearer {tokens.API_KEY}…". {advice}')
-    caller = await services_of(request).db.read(find_caller, bearer.credentials)
-    if caller is None:
+    database = services_of(request).db
+    key = await database.read(find_key, bearer.credentials)
+    if key is None:
         raise Unauthenticated(f"This server does not know that API key. {advice}")
+    caller = caller_of(key)
+    await note_use(database, key)
     return caller
 
 
 async def _writer(caller: Annotated[Caller, Depends(_reader)]) -> Caller:
-    if caller.role not in ("admin", "member"):
+    if not caller.is_at_least("member"):
         raise Forbidden("A viewer's key can only read. Use a key with the role member or admin.")
+    return caller
+
+
+async def _admin(caller: Annotated[Caller, Depends(_reader)]) -> Caller:
+    if not caller.is_at_least("admin"):
+        raise Forbidden(
+            f"Only an admin can do this, and this key has the role {caller.role}. Ask an admin of the team."
+        )
     return caller
 
 
@@ -45,4 +57,5 @@ async def _runner(request: Request, bearer: Annotated[Credentials, Depends(_runn
 
 Reader = Annotated[Caller, Depends(_reader)]
 Writer = Annotated[Caller, Depends(_writer)]
+Admin = Annotated[Caller, Depends(_admin)]
 CallingRunner = Annotated[Runner, Depends(_runner)]

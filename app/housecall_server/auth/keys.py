@@ -1,23 +1,48 @@
-"""Teams and their API keys."""
+"""Teams, their API keys, and who a key says is calling."""
 
 import time
-from typing import Literal, NamedTuple, get_args
+from datetime import UTC, datetime
+from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
+from housecall.protocol.people import ROLES, Role
 from housecall_server.auth import tokens
+from housecall_server.db.database import Record, announce
+from housecall_server.db.people_tables import one_time_links, users
 from housecall_server.db.tables import api_keys, teams
+from housecall_server.errors import NotFound, Unauthenticated
+from housecall_server.signals import ACCESS, DISPATCH
 
-Role = Literal["admin", "member", "viewer"]
-ROLES: tuple[str, ...] = get_args(Role)
 LOCAL_TEAM = "local"
+NEW_KEY_ADVICE = "Run `housecall login`, or make one on the server with: housecall admin create-key"
 
-_BY_HASH = select(api_keys.c.team_id, api_keys.c.role).where(api_keys.c.token_hash == bindparam("hash"))
+# Enough to tell keys apart, and it leaves 168 bits unknown.
+_PREFIX_CHARS = len(tokens.API_KEY) + 6
+
+KEYS = select(api_keys, users.c.email, users.c.role.label("owner_role"), users.c.deactivated_at).select_from(
+    api_keys.outerjoin(users, api_keys.c.user_id == users.c.id)
+)
+_BY_HASH = KEYS.where(api_keys.c.token_hash == bindparam("hash"))
 
 
 class Caller(NamedTuple):
+    """A person in a browser has no `key_id`, and a key of the team has no `user_id`. `name` is for the audit log."""
+
     team_id: str
     role: Role
+    user_id: str | None = None
+    key_id: str | None = None
+    name: str = ""
+    sign_in_id: str | None = None
+
+    def is_at_least(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+
+class NoSuchKey(NotFound):
+    def __init__(self) -> None:
+        super().__init__("You have no API key with this id. List them with: housecall admin keys")
 
 
 def ensure_team(db: Connection, name: str) -> str:
@@ -29,16 +54,69 @@ def ensure_team(db: Connection, name: str) -> str:
     return team_id
 
 
-def create_key(db: Connection, team_id: str, role: str) -> str:
+def create_key(
+    db: Connection,
+    team_id: str,
+    role: str,
+    *,
+    name: str = "",
+    user_id: str | None = None,
+    expires_at: float | None = None,
+) -> str:
     key = tokens.new_token(tokens.API_KEY)
-    db.execute(
-        insert(api_keys).values(
-            id=tokens.new_id(), team_id=team_id, token_hash=tokens.digest(key), role=role, created_at=time.time()
-        )
-    )
+    secret = {"token_hash": tokens.digest(key), "prefix": key[:_PREFIX_CHARS]}
+    row = {"team_id": team_id, "role": role, "name": name, "user_id": user_id, "expires_at": expires_at, **secret}
+    db.execute(insert(api_keys).values(id=tokens.new_id(), created_at=time.time(), **row))
     return key
 
 
+def revoke_key(db: Connection, team_id: str, key_id: str) -> bool:
+    """End the key, its streams, its runners and the links that it made. False if it was revoked already."""
+    this = (api_keys.c.team_id == team_id) & (api_keys.c.id == key_id)
+    if db.execute(
+        update(api_keys).where(this, api_keys.c.revoked_at.is_(None)).values(revoked_at=time.time())
+    ).rowcount:
+        db.execute(delete(one_time_links).where(one_time_links.c.made_by_key_id == key_id))
+        announce(db, ACCESS, DISPATCH)
+        return True
+    if db.scalar(select(api_keys.c.id).where(this)) is None:
+        raise NoSuchKey
+    return False
+
+
+def find_key(db: Connection, key: str) -> Record | None:
+    """A row of KEYS, whether or not the key still works."""
+    return db.execute(_BY_HASH, {"hash": tokens.digest(key)}).first()
+
+
 def find_caller(db: Connection, key: str) -> Caller | None:
-    row = db.execute(_BY_HASH, {"hash": tokens.digest(key)}).first()
-    return Caller(row.team_id, row.role) if row else None
+    """None unless the key works."""
+    row = find_key(db, key)
+    return caller_of(row) if row and not why_dead(row) else None
+
+
+def caller_of(key: Record) -> Caller:
+    """Raises Unauthenticated, with the reason, for a key that no longer works."""
+    if reason := why_dead(key):
+        raise Unauthenticated(reason)
+    return Caller(key.team_id, role_of(key), key.user_id, key.id, key.email or f"key {key.name or key.prefix}")
+
+
+def role_of(key: Record) -> Role:
+    """A person's key never has more than that person has now."""
+    role: Role = min(key.role, key.owner_role or key.role, key=ROLES.index)
+    return role
+
+
+def why_dead(key: Record) -> str | None:
+    if key.deactivated_at is not None:
+        return "This API key ended when its owner's account was deactivated. Ask an admin of the team for access."
+    if key.revoked_at is not None:
+        return f"This API key was revoked on {moment(key.revoked_at)}. {NEW_KEY_ADVICE}"
+    if key.expires_at is not None and key.expires_at <= time.time():
+        return f"This API key expired on {moment(key.expires_at)}. {NEW_KEY_ADVICE}"
+    return None
+
+
+def moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d at %H:%M} UTC"

@@ -1,16 +1,20 @@
 """Random ids and secret tokens. Only a token's hash is ever stored."""
 
 import hashlib
+import re
 import secrets
 
 API_KEY = "hc_live_"
 SESSION = "hcev_"
 RUNNER = "hcr_"
 LEASE = "hcl_"
+SIGN_IN = "hcs_"
+LINK = "hco_"
 
 # Lower case, without the letters that are read as digits, so that a prefix is easy to type.
 _ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
 _ID_LENGTH = 14
+_TOKEN = re.compile(r"(hc[a-z_]{1,6}_)[0-9a-f]{48}")
 
 
 def new_id() -> str:
@@ -19,6 +23,11 @@ def new_id() -> str:
 
 def new_token(prefix: str) -> str:
     return prefix + secrets.token_hex(24)
+
+
+def masked(text: str) -> str:
+    """The text, without the secret part of any token in it."""
+    return _TOKEN.sub(r"\1…", text)
 
 
 def digest(token: str) -> str:

@@ -67,8 +67,15 @@ api_keys = Table(
     Column("id", Text, primary_key=True),
     _team(),
     Column("token_hash", Text, nullable=False, unique=True),
+    Column("prefix", Text, nullable=False),
+    Column("name", Text, nullable=False),
     Column("role", Text, nullable=False),
+    # Null for a key of the team.
+    Column("user_id", Text, ForeignKey("users.id"), index=True),
     Column("created_at", Double, nullable=False),
+    Column("last_used_at", Double),
+    Column("expires_at", Double),
+    Column("revoked_at", Double),
 )
 
 sessions = Table(

@@ -25,7 +25,7 @@ def translate_failures(app: FastAPI) -> None:
 async def _translate(request: Request, error: Exception) -> Response:
     match error:
         case Refusal():
-            return _detail(error.status, str(error))
+            return _detail(error.status, str(error), error.headers)
         case RequestValidationError():
             return _detail(422, f"The request is not valid. {describe_faults(error.errors())}")
         case ClientDisconnect():
@@ -37,8 +37,8 @@ async def _translate(request: Request, error: Exception) -> Response:
             return _detail(500, "The server failed on this request. Its log has the cause.")
 
 
-def _detail(status: int, message: str) -> Response:
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
+def _detail(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    headers = headers or {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
     return JSONResponse({"detail": message}, status, headers)
 
 

@@ -1,0 +1,75 @@
+"""Every address that a page links or redirects to, and the host names under which pages are served."""
+
+import ipaddress
+import re
+from urllib.parse import quote, urlencode, urlsplit
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from housecall_server.errors import Refusal
+from housecall_server.services import services_of
+from housecall_server.web.bodies import quoted
+
+# Browsers read "//host" and "/\host" as another server, and drop tabs and line breaks first.
+_OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]{0,2000}")
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::[0-9]{1,5})?")
+
+
+def link(request: Request, path: str, **query: str | None) -> str:
+    """The address of one of this server's paths. Empty query values are left out."""
+    given = urlencode({name: value for name, value in query.items() if value})
+    return f"{request.scope.get('root_path', '')}{path}{'?' if given else ''}{given}"
+
+
+def full_link(request: Request, path: str, **query: str | None) -> str:
+    """The same with scheme and host, for somebody to open elsewhere."""
+    base = services_of(request).settings.public_url or f"{request.url.scheme}://{request.url.netloc}"
+    return base + link(request, path, **query)
+
+
+def redirect(request: Request, path: str, **query: str | None) -> Response:
+    return RedirectResponse(link(request, path, **query), 303)
+
+
+def here(request: Request) -> str:
+    """The path and query of this request, as `link` takes them."""
+    path = quote(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
+    query = request.scope["query_string"].decode("latin-1")
+    return f"{path}?{query}" if query else path
+
+
+def confined(path: str | None) -> str:
+    """A path that a visitor gave, or the home page if it could lead off this server."""
+    return path if path and _OWN_PATH.fullmatch(path) else "/"
+
+
+def is_https(request: Request) -> bool:
+    """Also behind a proxy that ends TLS without saying so."""
+    public = urlsplit(services_of(request).settings.public_url or "")
+    return request.scope["scheme"] == "https" or (public.scheme == "https" and public.hostname == _host_name(request))
+
+
+def check_host(request: Request) -> None:
+    """Another site can point its own name at this server's address, and so get its scripts treated as ours."""
+    name, settings = _host_name(request), services_of(request).settings
+    bound = (request.scope.get("server") or [None])[0]
+    known = {"localhost", bound, urlsplit(settings.public_url or "").hostname, *settings.allowed_hosts}
+    if not name or not (name in known or _is_loopback(name)):
+        shown = quoted(name or request.headers.get("host", ""), 100)
+        raise Refusal(
+            f'This server does not serve pages under the name "{shown}". If that is its name, '
+            "set HOUSECALL_PUBLIC_URL to its address, or add the name to HOUSECALL_ALLOWED_HOSTS, and restart it."
+        )
+
+
+def _host_name(request: Request) -> str:
+    found = _HOST.fullmatch(request.headers.get("host", "").lower())
+    return (found[1] or found[2]).removesuffix(".") if found else ""
+
+
+def _is_loopback(name: str) -> bool:
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name.endswith(".localhost")
