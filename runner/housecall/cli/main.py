@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from housecall.cli import admin, demo, run, runs, serve, validate
+from housecall.cli import admin, demo, doctor, init, run, runs, serve, validate
 from housecall.errors import INTERRUPTED, HousecallError
 
 app = typer.Typer(
@@ -19,8 +19,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(demo.demo)
+app.command()(init.init)
 app.command()(run.run)
 app.command()(validate.validate)
+app.command()(doctor.doctor)
 app.add_typer(runs.app, name="runs")
 app.command()(serve.serve)
 app.add_typer(admin.app, name="admin")

@@ -39,6 +39,7 @@ def run(
     """
     import asyncio
 
+    from housecall.cli.asking import asker
     from housecall.cli.local import conduct
     from housecall.cli.progress import Progress
     from housecall.cli.reporting import Outputs
@@ -68,7 +69,8 @@ def run(
         record = Records(home).find(project, str(paths[0]) if paths else None)
         opening = local_run.resume(record, home, os.environ, progress)
     elif paths:
-        opening = local_run.start(local_run.Order(project, paths, overrides), home, os.environ, progress)
+        order = local_run.Order(project, paths, overrides, asker(headless=headless))
+        opening = local_run.start(order, home, os.environ, progress)
     else:
         raise UsageError("Name a suite to run, as in: housecall run suite.yaml. To write one: housecall init")
     outputs = Outputs(as_json, output, verbose)

@@ -14,13 +14,19 @@ def validate(
     target: options.Target = None,
     judge: options.Judge = None,
     as_json: options.Json = False,
+    project: options.Project = None,
 ) -> None:
     """Load a suite and say what it holds. Runs nothing."""
     from housecall.cli.console import emit, say, show
     from housecall.reports.suite import suite_json, suite_line
     from housecall.suites.load import Overrides, load_suite
+    from housecall.suites.project import with_named_targets
+    from housecall.targets.filling import require_case_values
 
     suite = load_suite(path, Overrides(target=target, judge=judge))
+    suite = with_named_targets(suite, options.project_folder(project))
+    for run in suite.runs:
+        require_case_values(run.target.templates(), run.inline_cases)
     for warning in suite.warnings:
         say(f"Warning: {warning}", "yellow")
     if as_json:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from housecall.device.attempt import Assignment
 from housecall.device.connect import connect, named_server
+from housecall.device.discovery.candidates import Ask
+from housecall.device.discovery.targeting import Targeted, with_targets
 from housecall.device.identity import describe_device
 from housecall.device.observer import Observer
 from housecall.device.records import Records, SessionRecord, fingerprint
@@ -19,19 +21,19 @@ from housecall.device.sessions import submit, work_through
 from housecall.engine.rig import Rig, Site, open_rig, open_site
 from housecall.errors import HousecallError, UsageError
 from housecall.home import remove_tree
-from housecall.protocol.devices import Device
+from housecall.protocol.devices import Device, Discovery
 from housecall.protocol.sessions import Claim
 from housecall.suites.load import Overrides, load_suite
-from housecall.suites.project import with_named_targets
 
 
 @dataclass(frozen=True)
 class Order:
-    """What to run, and in which project."""
+    """What to run, and in which project. Without `ask`, nobody is there to choose between agents."""
 
     project: Path
     suites: Sequence[Path]
     overrides: Overrides
+    ask: Ask | None = None
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,10 @@ class LocalSession:
 @asynccontextmanager
 async def start(order: Order, home: Path, env: Mapping[str, str], observer: Observer) -> AsyncIterator[LocalSession]:
     async with AsyncExitStack() as stack:
-        site, work = await _prepare(stack, order, env, observer)
+        site, work, targeted = await _prepare(stack, order, env, observer)
         server = await stack.enter_async_context(connect(home, env))
         specs = [assignment.spec for assignment in work]
-        claim = await submit(server, specs, describe_device(home, order.project), site.redact)
+        claim = await submit(server, specs, _device(home, order.project, targeted.discovery), site.redact)
         record = SessionRecord(
             id=claim.session_id,
             server=named_server(home, env),
@@ -74,6 +76,8 @@ async def start(order: Order, home: Path, env: Mapping[str, str], observer: Obse
             fingerprint=fingerprint(specs),
             run_ids=[run.id for run in claim.runs],
             started_at=datetime.now(UTC),
+            found_target=targeted.found.as_written() if targeted.found else None,
+            discovery=targeted.discovery,
         )
         stack.enter_context(Records(home).hold(record))
         yield LocalSession(server, record, home, site, claim, dict(zip(record.run_ids, work, strict=True)))
@@ -91,17 +95,21 @@ async def resume(
     order = Order(record.project, record.suites, Overrides(**settings))  # type: ignore[arg-type]
     async with AsyncExitStack() as stack:
         stack.enter_context(Records(home).hold(record))
-        site, work = await _prepare(stack, order, env, observer)
+        site, work, _ = await _prepare(stack, order, env, observer, record)
         if fingerprint([assignment.spec for assignment in work]) != record.fingerprint:
             raise UsageError(
                 f"{', '.join(map(str, record.suites))} has changed since the run began, so its results would not "
                 "belong together. Undo the change to resume, or start a new run."
             )
         server = await stack.enter_async_context(connect(home, env))
-        claim = await _take_over(server, record, describe_device(home, order.project))
+        claim = await _take_over(server, record, _device(home, order.project, record.discovery))
         by_id = dict(zip(record.run_ids, work, strict=True))
         unfinished = {run.id: by_id[run.id] for run in claim.runs if run.id in by_id} if claim else {}
         yield LocalSession(server, record, home, site, claim, unfinished)
+
+
+def _device(home: Path, project: Path, discovery: Discovery | None) -> Device:
+    return describe_device(home, project).model_copy(update={"discovery": discovery})
 
 
 async def _take_over(server: Server, record: SessionRecord, device: Device) -> Claim | None:
@@ -115,14 +123,19 @@ async def _take_over(server: Server, record: SessionRecord, device: Device) -> C
 
 
 async def _prepare(
-    stack: AsyncExitStack, order: Order, env: Mapping[str, str], observer: Observer
-) -> tuple[Site, list[Assignment]]:
+    stack: AsyncExitStack,
+    order: Order,
+    env: Mapping[str, str],
+    observer: Observer,
+    resumed: SessionRecord | None = None,
+) -> tuple[Site, list[Assignment], Targeted]:
     """Load every suite and check what it needs, so that a mistake in the last one costs nothing."""
-    suites = [with_named_targets(load_suite(path, order.overrides), order.project) for path in order.suites]
+    suites = [load_suite(path, order.overrides) for path in order.suites]
     site = await stack.enter_async_context(open_site(order.project, env))
+    targeted = await with_targets(suites, site, observer.say, order.ask, resumed)
     rigs: dict[Path, Rig] = {}
     work = []
-    for suite in suites:
+    for suite in targeted.suites:
         for warning in suite.warnings:
             observer.say(f"Warning: {warning}")
         if suite.folder not in rigs:
@@ -133,4 +146,4 @@ async def _prepare(
             except HousecallError as error:
                 raise UsageError(site.redact(str(error))) from None
             work.append(Assignment(spec, rigs[suite.folder]))
-    return site, work
+    return site, work, targeted

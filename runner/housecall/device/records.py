@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from housecall.errors import UsageError
 from housecall.home import private_folder, write_private
 from housecall.protocol.base import Envelope
+from housecall.protocol.devices import Discovery
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.text import dump_json
 
@@ -27,6 +28,8 @@ class SessionRecord(Envelope):
     fingerprint: str
     run_ids: list[str]
     started_at: datetime
+    found_target: dict[str, Any] | None = None  # as written, so that resuming never searches again
+    discovery: Discovery | None = None
 
 
 def fingerprint(specs: Sequence[RunSpec]) -> str:

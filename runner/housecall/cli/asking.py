@@ -1,0 +1,31 @@
+"""Ask the person at the terminal which agent they mean."""
+
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from housecall.cli.console import say
+from housecall.errors import UsageError
+
+
+def asker(*, headless: bool) -> Callable[[Sequence[str]], int] | None:
+    """None where nobody could see the question, or answer it."""
+    return _ask if not headless and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
+
+
+def _ask(options: Sequence[str]) -> int:
+    say("There are several agents:")
+    numbers = [str(number) for number in range(1, len(options) + 1)]
+    for number, option in zip(numbers, options, strict=True):
+        say(f"  {number}. {option}")
+    # The event loop's own handler would leave the first Ctrl-C unanswered until a line is typed.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        while True:
+            print(f"Which one? Type 1 to {len(options)}: ", end="", file=sys.stderr, flush=True)
+            if not (line := sys.stdin.buffer.readline().decode(errors="replace")):
+                raise UsageError("\nNo agent was chosen. Name one with --target.")
+            if line.strip() in numbers:
+                return numbers.index(line.strip())
+    finally:
+        signal.signal(signal.SIGINT, handler)

@@ -1,0 +1,112 @@
+"""Settle a first suite's target and file, write it, and say what to do next."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from rich.text import Text
+
+from housecall.cli.console import command_name, say, show
+from housecall.cli.given_target import read_target
+from housecall.device.discovery.candidates import Ask
+from housecall.device.discovery.search import Search
+from housecall.device.discovery.surroundings import Surroundings
+from housecall.engine.dotenv import with_dotenv
+from housecall.errors import UsageError
+from housecall.net.client import Http
+from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.limits import MAX_NAME_CHARS
+from housecall.protocol.suite import DEFAULT_RUN_NAME
+from housecall.protocol.targets import AnyTarget, NamedTarget
+from housecall.protocol.templates import variables_in
+from housecall.protocol.text import printable
+from housecall.redaction import Redactor, secrets_in
+from housecall.reports.starter import starter_suite
+from housecall.reports.terminal import plain
+from housecall.suites.problems import SuiteError
+from housecall.suites.project import PROJECT_FILE, Project, load_project
+
+_BESIDE = "suite.yaml"
+
+
+async def write_first_suite(folder: Path, wanted: str | None, ask: Ask | None, *, force: bool) -> None:
+    given = None if wanted is None else read_target(wanted)
+    project, file = _destination(folder, force=force)
+    if os.path.lexists(file) and not force:
+        raise _exists(file)
+    settings = with_dotenv(folder, os.environ)
+    async with Http(os.environ) as http:
+        site = Surroundings(folder, settings, http, Redactor(secrets_in(settings)))
+        if isinstance(given, NamedTarget) or (given is None and project.targets and file != project.file):
+            name = _choose(project, given.name if given else None, ask)
+            target = project.targets[name]
+            written = target if file == project.file else NamedTarget(name=name)
+        else:
+            target = written = await _find(given, site, ask)
+    name = " ".join(printable(folder.name).split())[:MAX_NAME_CHARS].strip() or "suite"
+    _write(file, starter_suite(name, written), force=force)
+    show(_next_steps(file, target, settings))
+
+
+def _destination(folder: Path, *, force: bool) -> tuple[Project, Path]:
+    """A housecall.yaml that is no suite holds the project's targets, and is never replaced."""
+    try:
+        project = load_project(folder)
+    except SuiteError as error:
+        if not force:
+            raise UsageError(f"{error}\nMend that file, or replace it with --force.") from None
+        return Project(folder / PROJECT_FILE, {}), folder / PROJECT_FILE
+    return project, folder / _BESIDE if project.file.exists() and not project.is_suite else project.file
+
+
+def _choose(project: Project, name: str | None, ask: Ask | None) -> str:
+    if name is None and ask and len(project.targets) > 1 and DEFAULT_RUN_NAME not in project.targets:
+        return list(project.targets)[ask([f"{key}: {one.describe()}" for key, one in project.targets.items()])]
+    return project.choose(name)
+
+
+async def _find(given: AnyTarget | None, site: Surroundings, ask: Ask | None) -> AnyTarget:
+    search = Search(site, say, ask)
+    if given is None:
+        return (await search.in_project()).target
+    return await search.at(given) if isinstance(given, HttpTarget) else given
+
+
+def _exists(file: Path) -> UsageError:
+    return UsageError(f"{file} exists already, and is left as it is. Run it with: {_run(file)}. Or replace it: --force")
+
+
+def _write(file: Path, text: str, *, force: bool) -> None:
+    """A replacement is moved into place whole, so a full disk leaves the old suite as it was."""
+    draft = file.with_name(f".{file.name}.{os.getpid()}") if force else file
+    try:
+        with draft.open("x", encoding="utf-8") as stream:
+            try:
+                stream.write(text)
+                stream.flush()
+                draft.replace(file)
+            except OSError:
+                draft.unlink()
+                raise
+    except FileExistsError:
+        raise _exists(file) from None
+    except OSError as error:
+        raise UsageError(f"Cannot write {file}: {error.strerror}. Mend that, or choose a folder with --path.") from None
+
+
+def _run(file: Path) -> str:
+    here = file.parent == Path.cwd().resolve()
+    words = [] if file.name == PROJECT_FILE else [file.name if here else str(file)]
+    return f"{command_name()} {shlex.join(['run', *words, *([] if here else ['--path', str(file.parent)])])}"
+
+
+def _next_steps(file: Path, target: AnyTarget, settings: Mapping[str, str]) -> list[Text]:
+    unset = [name for name in sorted(variables_in(target.templates())) if not settings.get(name, "").strip()]
+    steps = [f"Export {name}, or put it in the project's .env file. The agent asks for it." for name in unset]
+    steps += [f"Run it: {_run(file)}", f"Add cases of your own to {file.name}. Its comments show how."]
+    return [
+        plain(f"Wrote {file}, a starter suite for {target.describe()}.", "bold"),
+        Text("Next:"),
+        *(plain(f"  {number}. {step}") for number, step in enumerate(steps, 1)),
+    ]

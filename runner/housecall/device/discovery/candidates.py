@@ -1,0 +1,67 @@
+"""What a search finds: routes that may be the agent, and a note on everything else that it looked at."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from housecall.protocol.devices import Discovery, Probe
+from housecall.protocol.http_target import HttpTarget
+
+# Not named after anything in a document, which could otherwise ask for any of the user's keys.
+BEARER = {"Authorization": "Bearer ${AGENT_TOKEN}"}
+_MAX_PROBES = 200
+
+
+class Unfit(Exception):
+    """Why a route cannot be the agent."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    target: HttpTarget
+    why: str
+    sure: bool = False  # both its name and what it takes say that it is an agent
+    streams: bool = False
+    answer_known: bool = False
+    process: str | None = None
+    notes: tuple[str, ...] = ()  # what the user should check
+
+    @property
+    def label(self) -> str:
+        return self.target.describe() + (f" ({self.process})" if self.process else "")
+
+    def changed(self, *notes: str, **keys: Any) -> Self:
+        """With these keys set on the target. Raises ValueError if that is no valid target."""
+        target = HttpTarget.model_validate(self.target.as_written() | keys)
+        return replace(self, target=target, notes=(*self.notes, *notes))
+
+
+@dataclass
+class Findings:
+    candidates: list[Candidate] = field(default_factory=list)
+    passed_over: list[Probe] = field(default_factory=list)
+
+    def pass_over(self, url: str, why: str) -> None:
+        self.passed_over.append(Probe(url=url, ok=False, why=why))
+
+    def keep(self, wanted: Callable[[Candidate], bool], why_not: str) -> None:
+        """Pass over the candidates that are not wanted, unless that would leave none."""
+        if kept := [candidate for candidate in self.candidates if wanted(candidate)]:
+            for candidate in self.candidates:
+                if not wanted(candidate):
+                    self.pass_over(candidate.target.describe(), why_not)
+            self.candidates = kept
+
+    def record(self, chosen: Candidate, how: str) -> Discovery:
+        url = chosen.target.describe()
+        others = [other.target.describe() for other in self.candidates if other.target.url != chosen.target.url]
+        probed = [
+            Probe(url=url, ok=True, why=chosen.why),
+            *(Probe(url=other, ok=False, why="it fits too, and was not chosen") for other in others),
+            *self.passed_over,
+        ]
+        return Discovery(url=url, label=chosen.label, how=how, probed=probed[:_MAX_PROBES])
+
+
+# Given a line for each option, returns the index of the one that the user picked.
+Ask = Callable[[Sequence[str]], int]

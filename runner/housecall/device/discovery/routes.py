@@ -1,0 +1,139 @@
+"""Turn the routes of an OpenAPI document into targets."""
+
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from housecall.device.discovery.answers import answer_paths
+from housecall.device.discovery.bodies import (
+    INPUT,
+    BodyReader,
+    is_plain,
+)
+from housecall.device.discovery.candidates import Candidate, Findings, Unfit
+from housecall.device.discovery.parameters import Parameters
+from housecall.device.discovery.schemas import Document, listed, mapping
+from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.text import clip
+
+_FORM = "application/x-www-form-urlencoded"
+_AGENT_WORDS = frozenset(
+    "agent agents answer ask assistant bot chat chatbot complete completions converse generate invoke message "  # noqa: SIM905
+    "messages predict prompt qa query question rag reply respond run runs stream talk".split()
+)
+# A route whose name ends in one of these takes text too, and a case sent there would do harm or mean nothing.
+_OTHER_WORDS = frozenset(
+    "add batch broadcast cancel clear comment comments contact delete documents email embed embeddings exec "  # noqa: SIM905
+    "feedback graphql import index ingest log login logs mail moderations notify rate register remove reset "
+    "signup sms sql title tokenize train update upload webhook".split()
+)
+_DEFAULT_BODY = {"message": INPUT, "history": "{{history}}"}
+_MAX_ROUTES = 500
+
+
+def path_prefix(root: dict[str, Any]) -> str:
+    """What the document puts before each path. The host that it names is never used."""
+    servers = listed(root.get("servers"))
+    try:
+        prefix = urlsplit(str(mapping(servers[0]).get("url", "") if servers else root.get("basePath", ""))).path
+    except ValueError:
+        return ""
+    return prefix.rstrip("/") if re.fullmatch(r"(/\w[\w.-]*)*/?", prefix, re.ASCII) else ""
+
+
+def is_model_name(name: Any) -> bool:
+    return isinstance(name, str) and 0 < len(name.strip()) <= 100 and name.isprintable() and is_plain(name)
+
+
+def read_routes(root: dict[str, Any], base: str, model: str | None) -> Findings:
+    findings = Findings()
+    for path, item in list(mapping(root.get("paths")).items())[:_MAX_ROUTES]:
+        if path.startswith("/") and isinstance(mapping(item).get("post"), dict):
+            try:
+                findings.candidates.append(_Route(root, path, item).candidate(base, model))
+            except Unfit as unfit:
+                findings.pass_over(base + clip(path, 200), str(unfit))
+            except ValueError:
+                findings.pass_over(base + clip(path, 200), "its description makes no valid target")
+    return findings
+
+
+class _Route:
+    def __init__(self, root: dict[str, Any], path: str, item: dict[str, Any]) -> None:
+        self._document = Document(root)
+        self._path = path
+        self._post: dict[str, Any] = item["post"]
+        steps = [step for step in path.split("/") if step and "{" not in step] or [""]
+        self._name = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", steps[-1]).lower()))
+        self._agentlike = bool(self._name & _AGENT_WORDS)
+        self._reader = BodyReader(vague=self._agentlike)
+        self._parameters = Parameters(self._document, path, item, self._reader)
+
+    def candidate(self, base: str, model: str | None) -> Candidate:
+        if self._name & _OTHER_WORDS:
+            raise Unfit("its name says that it does something else")
+        if self._post.get("deprecated") is True:
+            raise Unfit("it is deprecated")
+        if not self._agentlike and mapping(self._post.get("responses")).keys() & {"201", "202", "204"}:
+            raise Unfit("it stores what it is sent, and gives no answer")
+        keys: dict[str, Any] = {"url": base + self._parameters.filled_path(), "headers": self._parameters.headers()}
+        if self._path.rstrip("/").endswith("/chat/completions"):
+            keys |= self._openai(model)
+            takes, sure, answer_known = "OpenAI's chat completions", True, True
+        else:
+            body, paths = self._body(keys["headers"]), self._answer()
+            keys |= {key: path for key, path in paths.items() if key != f"{path}_path"}  # not the defaults
+            keys["body"] = None if body == _DEFAULT_BODY else body
+            field = self._reader.takes or self._parameters.input_in_query()
+            takes = f'"{clip(field, 40)}"' if field else "a body that it does not describe"
+            sure, answer_known = self._agentlike and bool(field), bool(paths)
+        keys["url"] += self._parameters.query(carries_input=keys["body"] == {})
+        keys["headers"] = keys["headers"] or None
+        made_up = ", ".join(clip(name, 40) for name in self._reader.made_up[:10])
+        return Candidate(
+            HttpTarget.model_validate({key: value for key, value in keys.items() if value is not None}),
+            f"its OpenAPI document says that it takes {takes}",
+            sure=sure,
+            streams="stream" in self._name,
+            answer_known=answer_known,
+            notes=(f"The agent requires {made_up}, so the target has made-up values there.",) if made_up else (),
+        )
+
+    def _content(self) -> dict[str, Any]:
+        if in_swagger := list(self._parameters.placed("body").values()):
+            return {"application/json": in_swagger[0]}
+        return mapping(self._document.resolve(self._post.get("requestBody")).get("content"))
+
+    def _body(self, headers: dict[str, str]) -> dict[str, Any] | None:
+        """None is the default body, for a route that reads its request itself and so declares none."""
+        content = self._content()
+        kind = next((kind for kind in content if "json" in kind), _FORM if _FORM in content else None)
+        if content and not kind:
+            raise Unfit("it takes neither JSON nor a form")
+        schema = self._document.schema(mapping(content.get(kind or "")).get("schema"))
+        if kind == _FORM:
+            headers["Content-Type"] = _FORM
+        if body := self._reader.read(schema):
+            return body
+        if not schema.names and self._parameters.input_in_query():
+            return {}
+        if not schema.names and self._agentlike:
+            return None
+        raise Unfit(f"it takes no message, only: {clip(', '.join(schema.names), 100) or 'nothing'}")
+
+    def _openai(self, model: str | None) -> dict[str, Any]:
+        schema = self._document.schema(mapping(self._content().get("application/json")).get("schema"))
+        written = schema.field("model").keys
+        names = [written.get("default"), written.get("const"), *listed(written.get("enum")), model]
+        body = self._reader.complete(schema, {"model": None, "messages": "{{messages}}"})
+        return {
+            "shape": "openai",
+            "model": next(filter(is_model_name, names), None),
+            "body": {key: value for key, value in body.items() if key not in ("model", "messages")} or None,
+        }
+
+    def _answer(self) -> dict[str, str]:
+        responses = mapping(self._post.get("responses"))
+        reply = self._document.resolve(responses.get("200") or responses.get("201"))
+        described = mapping(reply.get("content")).get("application/json", reply)  # Swagger 2 has no "content"
+        return answer_paths(self._document.schema(mapping(described).get("schema")))

@@ -1,0 +1,99 @@
+"""Read the schemas of an OpenAPI document, which may be wrong in any way."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+from housecall.device.discovery.candidates import Unfit
+
+# Schemas refer to themselves and to each other, so a small document can describe an endless one.
+_MAX_DEPTH = 8
+_MAX_STEPS = 3000
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def word(name: str) -> str:
+    """`threadId`, `thread_id` and `Thread-ID` are one word."""
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+class Document:
+    """Make one for each route: it bounds the work that is spent on it."""
+
+    def __init__(self, root: dict[str, Any]) -> None:
+        self.root = root
+        self._steps = 0
+
+    def resolve(self, node: Any) -> dict[str, Any]:
+        """Follows references within the document. One to anywhere else describes nothing."""
+        self._steps += 1
+        if self._steps > _MAX_STEPS:
+            raise Unfit("its schema is too large to read")
+        keys = mapping(node)
+        for _ in range(_MAX_DEPTH):
+            if not isinstance(reference := keys.get("$ref"), str):
+                return keys
+            found = self.root if reference.startswith("#/") else {}
+            for step in reference.split("/")[1:]:
+                found = mapping(found.get(unquote(step).replace("~1", "/").replace("~0", "~")))
+            keys = found | {key: value for key, value in keys.items() if key != "$ref"}
+        return {}
+
+    def schema(self, node: Any) -> "Schema":
+        return Schema(self, self._flatten(node, 0))
+
+    def _flatten(self, node: Any, depth: int) -> dict[str, Any]:
+        """`allOf` is merged. Of alternatives, text is preferred, and then the first that is not null."""
+        flat = self.resolve(node)
+        if depth >= _MAX_DEPTH:
+            return flat
+        options = [self._flatten(option, depth + 1) for option in listed(flat.get("anyOf") or flat.get("oneOf"))]
+        options.sort(key=lambda option: (option.get("type") == "null", option.get("type") != "string"))
+        for part in [*options[:1], *(self._flatten(part, depth + 1) for part in listed(flat.get("allOf")))]:
+            properties = mapping(part.get("properties")) | mapping(flat.get("properties"))
+            required = listed(part.get("required")) + listed(flat.get("required"))
+            flat = part | flat | {"properties": properties, "required": required}
+        return flat
+
+
+@dataclass(frozen=True)
+class Schema:
+    document: Document
+    keys: dict[str, Any]
+
+    @property
+    def kind(self) -> str | None:
+        written = self.keys.get("type")
+        kinds = [kind for kind in listed(written) or [written] if isinstance(kind, str) and kind != "null"]
+        return "string" if "string" in kinds else kinds[0] if kinds else "object" if self.names else None
+
+    @property
+    def names(self) -> list[str]:
+        return list(mapping(self.keys.get("properties")))
+
+    @property
+    def items(self) -> "Schema":
+        return self.document.schema(self.keys.get("items"))
+
+    @property
+    def is_free_text(self) -> bool:
+        return self.kind in ("string", None) and not self.keys.keys() & {"enum", "const", "format", "contentMediaType"}
+
+    def requires(self, name: str) -> bool:
+        return name in listed(self.keys.get("required"))
+
+    def field(self, name: str) -> "Schema":
+        return self.document.schema(mapping(self.keys.get("properties")).get(name))
+
+    def named(self, words: tuple[str, ...]) -> list[str]:
+        """The fields that are called by one of these words, in the order of the words."""
+        names = [name for name in self.names if word(name) in words]
+        return sorted(names, key=lambda name: words.index(word(name)))

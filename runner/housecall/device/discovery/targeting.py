@@ -1,0 +1,64 @@
+"""Give a target to the runs that name none: the project's, or else the agent that is running in it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from housecall.device.discovery.candidates import Ask
+from housecall.device.discovery.surroundings import Surroundings
+from housecall.device.records import SessionRecord
+from housecall.engine.rig import Site
+from housecall.protocol.devices import Discovery
+from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.suite import RunSpec
+from housecall.protocol.targets import NamedTarget
+from housecall.suites.load import LoadedSuite
+from housecall.suites.project import PROJECT_FILE, with_named_targets
+
+
+@dataclass(frozen=True)
+class Targeted:
+    suites: list[LoadedSuite]
+    discovery: Discovery | None = None
+    found: HttpTarget | None = None  # only one that a search found
+
+
+async def with_targets(
+    suites: Sequence[LoadedSuite],
+    site: Site,
+    say: Callable[[str], None],
+    ask: Ask | None,
+    resumed: SessionRecord | None,
+) -> Targeted:
+    """A resumed session keeps the agent that it began with, whatever has been started or written since."""
+    if resumed and resumed.found_target:
+        suites = _aimed_at(HttpTarget.model_validate(resumed.found_target), suites)
+    named = [with_named_targets(suite, site.project) for suite in suites]
+    before, after = ([run for suite in group for run in suite.runs] for group in (suites, named))
+    open_runs = [new for old, new in zip(before, after, strict=True) if _names_none(old)]
+    if resumed or not open_runs:
+        return Targeted(named)
+    if not _names_none(open_runs[0]):
+        target = open_runs[0].target
+        label = site.redact(target.describe())
+        say(f"Using {label}: the suite names no target, and this is the one in {PROJECT_FILE}.")
+        url = label if isinstance(target, HttpTarget) else None
+        return Targeted(named, Discovery(url=url, label=label, how=PROJECT_FILE))
+
+    from housecall.device.discovery.search import Search
+
+    # A search may ask the user and call the agent, which would be wasted on a run that lacks a key.
+    site.models.require(model for run in after for model in run.models())
+    surroundings = Surroundings(site.project, site.settings, site.http, site.redact)
+    found = await Search(surroundings, say, ask).in_project()
+    return Targeted(_aimed_at(found.target, named), found.record, found.target)
+
+
+def _names_none(run: RunSpec) -> bool:
+    return isinstance(run.target, NamedTarget) and run.target.name is None
+
+
+def _aimed_at(target: HttpTarget, suites: Sequence[LoadedSuite]) -> list[LoadedSuite]:
+    def aimed(run: RunSpec) -> RunSpec:
+        return run.model_copy(update={"target": target}) if _names_none(run) else run
+
+    return [replace(suite, runs=[aimed(run) for run in suite.runs]) for suite in suites]

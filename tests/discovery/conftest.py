@@ -1,0 +1,3 @@
+from tests.discovery.running import running
+
+__all__ = ["running"]
