@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from housecall.protocol.text import CUT, well_formed
 
@@ -15,18 +15,36 @@ MIN_SECRET_CHARS = 8
 # So much of a secret beside a cut is masked too. Lower, and ordinary words begin to match.
 _MIN_FRAGMENT_CHARS = 4
 
-_SECRET_NAME = re.compile(r".*_API_KEY|HOUSECALL_SECRET_KEY|HOUSECALL_DATABASE_URL")
+_SECRET_NAME = re.compile(
+    r".*_API_(KEY|TOKEN)|AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)|HOUSECALL_(SECRET_KEY|DATABASE_URL)"
+)
+_ADDRESS_NAME = re.compile(r".*_(PROXY|BASE_URL|API_BASE|ENDPOINT)", re.IGNORECASE)
+# Not a URL parser: the password of a malformed address is as secret as any.
+_LOGIN = re.compile(r"(?:\w+://)?(?P<user>[^:]*):(?P<password>.+)@(?P<host>[^@]*)", re.DOTALL)
 _OUR_TOKEN = re.compile(r"hc(?:_live|ev|r)_[\w-]{16,}", re.ASCII)
 
 
 def secrets_in(env: Mapping[str, str]) -> list[str]:
-    return [value for name, value in env.items() if _SECRET_NAME.fullmatch(name)]
+    secrets = [value for name, value in env.items() if _SECRET_NAME.fullmatch(name)]
+    for name, value in env.items():
+        if _ADDRESS_NAME.fullmatch(name) and (login := _LOGIN.fullmatch(value.strip())):
+            # A password too short to mask on its own is still masked beside its user or its host.
+            forms = login["password"], f"{login['user']}:{login['password']}"
+            secrets += [*forms, *map(unquote, forms)]
+            if len(forms[1]) < MIN_SECRET_CHARS:
+                secrets.append(f"{forms[1]}@{login['host']}")
+    return secrets
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: list[str] = []
+        self._names: dict[str, str] = {}
         self.add(*secrets)
+
+    def rename(self, label: str, name: str) -> None:
+        """Wherever a target's label would leave the device, its name does."""
+        self._names[label] = name
 
     def add(self, *secrets: str) -> None:
         forms = {form for secret in secrets for form in _spellings(secret) if len(form) >= MIN_SECRET_CHARS}
@@ -36,6 +54,8 @@ class Redactor:
     def __call__(self, text: str) -> str:
         if len(text) <= _MIN_FRAGMENT_CHARS:
             return text
+        for label, name in self._names.items():
+            text = text.replace(label, name)
         for form in self._forms:
             if form in text:
                 text = text.replace(form, MASK)

@@ -1,16 +1,17 @@
-"""The runner's HTTP client: one connection pool, the environment's proxies, and bounded reads."""
+"""The runner's HTTP client: one connection pool, the environment's proxies and authorities, and bounded reads."""
 
-import ipaddress
 import ssl
-import urllib.request
-from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import aiohttp
 from yarl import URL
 
+from housecall.net.authorities import UnusableAuthorities, explain_refusal, trusting
+from housecall.net.connections import CautiousResponse
+from housecall.net.proxies import Proxies, UnusableProxy
 from housecall.protocol.text import clip
 
 # Too low, and a distant host looks down; too high, and a dead one holds every retry for that long.
@@ -23,21 +24,23 @@ class BodyTooLarge(Exception):
     pass
 
 
+class _Way(NamedTuple):
+    proxy: URL | None
+    tls: ssl.SSLContext | bool  # True is the system's authorities
+
+
 class Http:
     """Callers bound each request with `asyncio.timeout`. Redirects are never followed, and no cookie is kept."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
-        # The lower-case spelling wins, as it does for curl.
-        self._proxies = {
-            name.lower().removesuffix("_proxy"): value
-            for name, value in sorted(env.items())
-            if name.lower().endswith("_proxy") and value
-        }
-        self._proxy_for_origin: dict[tuple[str, str | None, int | None], str | None] = {}
+        self._proxies = Proxies(env)
+        self._cert_file = env.get("SSL_CERT_FILE", "").strip()
+        self._ways: dict[tuple[str, str | None, int | None], _Way] = {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
+            response_class=CautiousResponse,
         )
 
     async def __aenter__(self) -> Self:
@@ -52,29 +55,44 @@ class Http:
         self, method: str, url: str | URL, *, headers: Mapping[str, str] | None = None, data: Any = None
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         address = URL(url)
-        return self._session.request(
-            method, address, headers=headers, data=data, proxy=self._proxy(address), allow_redirects=False
+        proxy, tls = self._way(address)
+        sending = self._session.request(
+            method, address, headers=headers, data=data, proxy=proxy, ssl=tls, allow_redirects=False
         )
+        return sending if proxy is None else self._through_proxy(sending, address)
 
-    def _proxy(self, url: URL) -> str | None:
+    def obstacle(self, url: URL) -> str | None:
+        """Why the proxy or certificate settings rule this address out, if they do. Nothing is sent."""
+        try:
+            self._way(url)
+        except aiohttp.ClientError as error:
+            return explain(error)
+        return None
+
+    def _way(self, url: URL) -> _Way:
         # Decided once for each origin: aiohttp's own trust_env costs four times a plain request.
         origin = url.scheme, url.host, url.port
-        if origin not in self._proxy_for_origin:
-            proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
-            if is_loopback(url.host or "") or urllib.request.proxy_bypass_environment(  # type: ignore[attr-defined]
-                f"{url.host}:{url.port}", self._proxies
-            ):
-                proxy = None
-            self._proxy_for_origin[origin] = f"http://{proxy}" if proxy and "://" not in proxy else proxy
-        return self._proxy_for_origin[origin]
+        if origin not in self._ways:
+            proxy = self._proxies.for_url(url)
+            secure = url.scheme == "https" or (proxy is not None and proxy.scheme == "https")
+            self._ways[origin] = _Way(proxy, trusting(self._cert_file) if secure and self._cert_file else True)
+        return self._ways[origin]
 
-
-def is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
+    @asynccontextmanager
+    async def _through_proxy(
+        self, sending: AbstractAsyncContextManager[aiohttp.ClientResponse], url: URL
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A refused login is a setting to correct. Trying it again could lock the user's account."""
+        try:
+            async with sending as response:
+                if response.status != 407:
+                    yield response
+                    return
+        except aiohttp.ClientHttpProxyError as error:
+            if error.status != 407:
+                raise
+        variable = self._proxies.variable_for(url)
+        raise UnusableProxy(f"the proxy wants a valid login (407). Put user:password@ before the host in {variable}")
 
 
 async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
@@ -104,20 +122,25 @@ def preview(text: str, limit: int = 300) -> str:
 
 def never_connected(error: BaseException) -> bool:
     """Whether the request surely did not reach the other side."""
-    return isinstance(
-        error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError
-    )
+    failed = aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError
+    return isinstance(error, failed | UnusableProxy | UnusableAuthorities)
 
 
 def is_certificate_error(error: BaseException) -> bool:
     return isinstance(error, ssl.SSLError | aiohttp.ClientSSLError)
 
 
+def needs_the_user(error: BaseException) -> bool:
+    """Whether every further try would fail alike, until a certificate or a setting is changed."""
+    return is_certificate_error(error) or isinstance(error, UnusableProxy)
+
+
 def explain(error: BaseException) -> str:
     """Why a request failed, in a few words that hold no URL, since a URL may hold a secret."""
+    if isinstance(error, UnusableProxy | UnusableAuthorities):
+        return str(error.description)
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        why = getattr(error.certificate_error, "verify_message", "not valid")
-        return f"its certificate was refused: {why}. To trust your own authority, set SSL_CERT_FILE to its PEM file"
+        return explain_refusal(error.certificate_error)
     if is_certificate_error(error):
         return "the TLS handshake failed. If it speaks plain HTTP, use http://"
     if isinstance(error, aiohttp.ClientProxyConnectionError):

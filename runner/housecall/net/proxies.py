@@ -1,0 +1,80 @@
+"""Which proxy, if any, the environment names for an address."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+
+import aiohttp
+from yarl import URL
+
+
+class UnusableProxy(aiohttp.InvalidURL):
+    """No request can pass until the user changes a variable. `description` says how, and shows none of its value."""
+
+    def __init__(self, description: str) -> None:
+        super().__init__("proxy", description)
+
+
+class Proxies:
+    """A variable is examined only once a request needs it, so a bad one does not stop a run that stays on loopback."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._exempt = re.findall(r"[^,;\s]+", env.get(self._set_name("no") or "", "").lower())
+
+    def variable_for(self, url: URL) -> str | None:
+        """The variable that decides for this address, or None if it is called directly."""
+        host = (url.host or "").rstrip(".")
+        if is_loopback(host) or any(_covers(entry, host, url.port) for entry in self._exempt):
+            return None
+        return self._set_name(url.scheme) or self._set_name("all")
+
+    def for_url(self, url: URL) -> URL | None:
+        """Raises UnusableProxy."""
+        name = self.variable_for(url)
+        return _parse(name, self._env[name].strip()) if name else None
+
+    def _set_name(self, kind: str) -> str | None:
+        """The lower-case spelling wins, as it does for curl."""
+        names = (f"{kind}_proxy", f"{kind.upper()}_PROXY")
+        return next((name for name in names if self._env.get(name, "").strip()), None)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+def _covers(entry: str, host: str, port: int | None) -> bool:
+    """An entry of NO_PROXY is `*`, a network, or a name with its subdomains and perhaps a port."""
+    entry = entry.removesuffix(f":{port}") if entry.count(":") == 1 or entry.startswith("[") else entry
+    try:
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
+    except ValueError:
+        name = entry.lstrip("*.").rstrip(".")
+        return entry == "*" or host == name or host.endswith(f".{name}")
+
+
+def _parse(name: str, value: str) -> URL:
+    if re.match(r"socks\w*://", value, re.IGNORECASE):
+        raise UnusableProxy(
+            f"{name} names a SOCKS proxy, which Housecall cannot use. "
+            "Set it to an http:// proxy, or add this host to NO_PROXY"
+        )
+    try:
+        url = URL(value if "://" in value else f"http://{value}")
+        valid = url.scheme in ("http", "https") and (url.raw_host or "").encode("idna") and url.port
+        # A path, query or fragment is what an unescaped password turns into.
+        valid = valid and url.path == "/" and not re.search(r"[?#\s]", value)
+        f"{url.user}:{url.password}".encode("latin-1")
+    except ValueError:
+        valid = False
+    if not valid or ":" in (url.user or ""):
+        raise UnusableProxy(
+            f"{name} is not a proxy's address. Write it as http://proxy.example.com:3128, or with user:password@ "
+            "before the host. In a password, write # as %23, / as %2F and ? as %3F"
+        )
+    return url
