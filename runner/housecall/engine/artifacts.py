@@ -92,6 +92,8 @@ def _transcript_row(result: TrialResult) -> dict[str, Any]:
     events = list(result.history)
     for turn in result.transcript:
         events.append({"role": "user", "content": as_text(turn.input)})
+        if turn.context is not None:
+            events.append({"role": "context", "context": turn.context})
         events += [
             {"role": "tool_call", "tool_name": call.name, "tool_args": call.args, "tool_result": call.result}
             for call in turn.tool_calls

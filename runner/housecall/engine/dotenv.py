@@ -9,10 +9,19 @@ from housecall.errors import UsageError
 
 
 def with_dotenv(project: Path, env: Mapping[str, str]) -> Mapping[str, str]:
-    """A variable that the shell leaves empty counts as unset. Values are taken as written: `$` stays `$`."""
+    return beneath(env, read_dotenv(project))
+
+
+def beneath(env: Mapping[str, str], written: Mapping[str, str]) -> Mapping[str, str]:
+    """A variable that the shell leaves empty counts as unset."""
+    return {**env, **{name: value for name, value in written.items() if not env.get(name, "").strip()}}
+
+
+def read_dotenv(project: Path) -> dict[str, str]:
+    """Values are taken as written: `$` stays `$`."""
     path = project / ".env"
     if not path.is_file():  # some projects keep a virtual environment under this name
-        return env
+        return {}
     import dotenv
 
     try:
@@ -21,7 +30,9 @@ def with_dotenv(project: Path, env: Mapping[str, str]) -> Mapping[str, str]:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Make it readable, or move it away.") from None
     # Windows PowerShell writes UTF-16.
     text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+    if "\x00" in text:
+        raise UsageError(f"{path} is not a text file that can be read. Save it as UTF-8, or move it away.")
     # The file is the project's, and may hold lines for other tools.
     logging.getLogger("dotenv.main").setLevel(logging.ERROR)
     written = dotenv.dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
-    return {**env, **{name: value for name, value in written.items() if value and not env.get(name, "").strip()}}
+    return {name: value for name, value in written.items() if value}

@@ -1,5 +1,6 @@
 """What executing a suite takes on this device, and the one place where a kind becomes running code."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from housecall.checks import (
     correct,
     criteria,
     equals,
+    grounded,
     json_schema,
     max_seconds,
     number,
@@ -19,7 +21,7 @@ from housecall.checks import (
     tool_called,
 )
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.engine.dotenv import with_dotenv
+from housecall.engine.dotenv import beneath, read_dotenv
 from housecall.errors import UsageError
 from housecall.net.client import Http
 from housecall.processes.python_pool import PythonPool
@@ -50,6 +52,7 @@ _GRADERS: dict[str, Callable[..., Awaitable[Grade | Ungraded]]] = {
     "python": python.grade,
     "criteria": criteria.grade,
     "correct": correct.grade,
+    "grounded": grounded.grade,
 }
 
 
@@ -78,7 +81,7 @@ class Rig:
 
     async def prepare(self, spec: RunSpec) -> None:
         """Raise UsageError for whatever would stop this run, before anything is spent."""
-        self.site.models.require(spec.models())
+        await asyncio.to_thread(self.site.models.require, spec.models())  # it may have to import litellm
         self._target(spec.target)
         require_case_values(spec.target.templates(), spec.inline_cases)
         if isinstance(spec.target, PythonTarget):
@@ -129,10 +132,15 @@ class Rig:
 
 
 @asynccontextmanager
-async def open_site(project: Path, env: Mapping[str, str]) -> AsyncIterator[Site]:
-    settings = with_dotenv(project, env)
+async def open_site(
+    project: Path, env: Mapping[str, str], keys: Mapping[str, str] | None = None
+) -> AsyncIterator[Site]:
+    """`keys` come from the server, and count only where the device has none of its own."""
+    env, written = dict(env), read_dotenv(project)  # a copy, since libraries write to the process's own
+    settings = beneath(beneath(env, written), keys or {})
+    redact = Redactor([*secrets_in(env), *secrets_in(written), *(keys or {}).values()])
     async with Http(env) as http:
-        yield Site(project, env, settings, http, ModelClient(http, settings), Redactor(secrets_in(settings)))
+        yield Site(project, env, settings, http, ModelClient(http, settings), redact)
 
 
 @asynccontextmanager

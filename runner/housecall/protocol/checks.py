@@ -160,6 +160,13 @@ class CorrectCheck(JudgeCheck):
             raise ValueError("there is nothing for the judge to compare the answer with")
 
 
+class GroundedCheck(JudgeCheck):
+    type: Literal["grounded"] = "grounded"
+
+    def describe(self) -> str:
+        return "claims only what the retrieved context says"
+
+
 class WithheldCheck(CheckKind):
     """What the server sees of a local run's check. Nothing can execute it."""
 
@@ -181,6 +188,7 @@ AnyCheck = (
     | PythonCheck
     | CriteriaCheck
     | CorrectCheck
+    | GroundedCheck
     | WithheldCheck
 )
 CheckSpec = Annotated[AnyCheck, Field(discriminator="type")]

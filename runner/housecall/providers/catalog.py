@@ -15,7 +15,7 @@ class Provider:
     name: str
     title: str
     base_url: str | None = None
-    api: Literal["openai", "anthropic"] = "openai"
+    api: Literal["openai", "anthropic", "litellm"] = "openai"
     needs_key: bool = True
     token_key: TokenKey = "max_tokens"
     # Strongest first. A server that refuses one is asked with the next.

@@ -30,6 +30,12 @@ class HttpRequest(NamedTuple):
     body: dict[str, Any]
 
 
+class HttpResponse(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    content: bytes
+
+
 @dataclass(frozen=True)
 class Reply:
     text: str

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import aiohttp
+from yarl import URL
 
 from housecall.errors import UsageError
-from housecall.net.client import BodyTooLarge, Http, explain, is_certificate_error, never_connected, read_body
+from housecall.net.client import BodyTooLarge, Http, explain, needs_the_user, never_connected, read_body
 from housecall.net.retry import Retries, TryAgain
 from housecall.protocol.limits import MAX_ANSWER_BYTES, describe_size
 from housecall.protocol.models import Model
@@ -17,11 +18,12 @@ from housecall.protocol.results import Usage
 from housecall.protocol.text import dump_json, parse_json
 from housecall.providers import anthropic, openai
 from housecall.providers.catalog import split_name
-from housecall.providers.chat import Chat, Reply
+from housecall.providers.chat import Chat, HttpResponse, Reply
 from housecall.providers.complaints import read_complaint
 from housecall.providers.diagnosis import LONGEST_RETRY_AFTER, diagnose
 from housecall.providers.endpoints import find_endpoint
 from housecall.providers.failures import Cause, ModelFailure, WrongDialect
+from housecall.providers.litellm import access
 from housecall.providers.pace import Pace
 from housecall.providers.routes import Route
 
@@ -49,6 +51,7 @@ class ModelClient:
         """Raise UsageError, with a line for each problem, unless all these models can be called.
 
         Their rates hold from now on, also for a model of the same provider that is called before them.
+        Call it in a thread: importing litellm, where a model needs it, takes seconds.
         """
         problems = []
         for model in models:
@@ -64,6 +67,8 @@ class ModelClient:
 
     async def complete(self, model: Model, chat: Chat, *, timeout: float = DEFAULT_TIMEOUT) -> Reply:
         """One reply, or ModelFailure. The model's own timeout wins over `timeout`; either bounds each request."""
+        if model.name not in self._routes and access.serves(split_name(model.name)[0], self._env):
+            await asyncio.to_thread(self._route, model)
         count = DEFAULT_RETRIES if model.retries is None else model.retries
         retries = Retries(count, longest_retry_after=LONGEST_RETRY_AFTER)
         try:
@@ -79,7 +84,13 @@ class ModelClient:
     def _route(self, model: Model) -> Route:
         if model.name not in self._routes:
             provider, model_id = split_name(model.name)
-            self._routes[model.name] = Route(find_endpoint(provider, self._env), model_id)
+            if access.serves(provider, self._env):
+                endpoint = access.find_endpoint(provider, model_id, self._env)
+            else:
+                endpoint = find_endpoint(provider, self._env)
+            if endpoint.base_url and (obstacle := self._http.obstacle(endpoint.base_url)):
+                raise UsageError(f"Cannot reach {provider.title}: {obstacle}.")
+            self._routes.setdefault(model.name, Route(endpoint, model_id))
         return self._routes[model.name]
 
     def _pace(self, model: Model) -> Pace:
@@ -104,17 +115,10 @@ class ModelClient:
                     self._routes[model.name] = refusal.route
 
     async def _request(self, route: Route, model: Model, chat: Chat, timeout: float) -> Reply:
-        adapter = anthropic if route.endpoint.provider.api == "anthropic" else openai
-        url, headers, body = adapter.build_request(route, model, chat)
-        headers["Content-Type"] = "application/json"
         started = time.perf_counter()
         try:
-            async with (
-                asyncio.timeout(timeout),
-                self._http.request("POST", url, headers=headers, data=dump_json(body)) as response,
-            ):
-                self._reached.add(route.endpoint.provider.name)
-                content = await read_body(response, MAX_BODY_BYTES)
+            async with asyncio.timeout(timeout):
+                response = await self._send(route, model, chat, timeout)
         except BodyTooLarge:
             message = f"{model.name} sent more than {describe_size(MAX_BODY_BYTES)}. Set the model's max_tokens."
             raise ModelFailure(Cause.REPLY_TOO_LARGE, message) from None
@@ -122,11 +126,27 @@ class ModelClient:
             raise self._no_response(error, route, model, timeout) from None
         seconds = time.perf_counter() - started
 
-        reply: Reply | None = adapter.read_reply(_json_or_none(content)) if response.status == 200 else None
+        read_reply = anthropic.read_reply if route.endpoint.provider.api == "anthropic" else openai.read_reply
+        reply = read_reply(_json_or_none(response.content)) if response.status == 200 else None
         if reply is None:
-            complaint = read_complaint(response.status, content, route.endpoint.key)
+            complaint = read_complaint(response.status, response.content, route.endpoint.key)
             raise diagnose(complaint, response.headers, route, model, chat, worked_before=self.has_answered(model))
         return replace(reply, seconds=seconds)
+
+    async def _send(self, route: Route, model: Model, chat: Chat, timeout: float) -> HttpResponse:
+        provider = route.endpoint.provider
+
+        async def exchange(method: str, url: URL, headers: Mapping[str, str], body: bytes) -> HttpResponse:
+            async with self._http.request(method, url, headers=headers, data=body) as response:
+                self._reached.add(provider.name)
+                return HttpResponse(response.status, response.headers, await read_body(response, MAX_BODY_BYTES))
+
+        if provider.api == "litellm":
+            from housecall.providers.litellm import calls
+
+            return await calls.complete(route, openai.build_body(route, model, chat), timeout, exchange)
+        url, headers, body = (anthropic if provider.api == "anthropic" else openai).build_request(route, model, chat)
+        return await exchange("POST", url, headers | {"Content-Type": "application/json"}, dump_json(body))
 
     def _no_response(self, error: Exception, route: Route, model: Model, timeout: float) -> Exception:
         provider = route.endpoint.provider
@@ -136,12 +156,12 @@ class ModelClient:
             message = f"Timeout: {model.name} gave no reply within {timeout:g} s. {advice}"
             return ModelFailure(Cause.TIMEOUT, message)
         if never_connected(error) and provider.name not in self._reached:
-            where = route.endpoint.base_url.host_port_subcomponent
+            host = route.endpoint.base_url.host_port_subcomponent
+            message = f"Cannot reach {provider.title}{f' at {host}' if host else ''}: {explain(error)}."
+            if needs_the_user(error):
+                return ModelFailure(Cause.UNREACHABLE, message)
             advice = f"Check that it is up, and {provider.url_variable} if you set it."
-            failure = ModelFailure(
-                Cause.UNREACHABLE, f"Cannot reach {provider.title} at {where}: {explain(error)}. {advice}"
-            )
-            return failure if is_certificate_error(error) else TryAgain(failure)
+            return TryAgain(ModelFailure(Cause.UNREACHABLE, f"{message} {advice}"))
         advice = "Run again later, or raise the model's retries."
         return TryAgain(ModelFailure(Cause.OUTAGE, f"The call to {provider.title} failed: {explain(error)}. {advice}"))
 

@@ -1,6 +1,5 @@
 """Where a provider is called, and with which key, as the environment says."""
 
-import difflib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 from yarl import URL
 
 from housecall.errors import UsageError
-from housecall.providers.catalog import BUILT_IN, Provider
+from housecall.providers.catalog import Provider
 
 
 @dataclass(frozen=True)
@@ -16,6 +15,8 @@ class Endpoint:
     provider: Provider
     base_url: URL = field(repr=False)
     key: str | None = field(repr=False)
+    # For litellm alone: further credentials, by the names of its arguments.
+    arguments: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def path(self) -> str:
@@ -33,7 +34,9 @@ def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
     url = _parse_url(address) if address else None
     problems = []
     if address is None:
-        problems.append(_no_address(provider))
+        problems.append(
+            f"This run needs the address of your {provider.title} resource. Export {provider.url_variable}."
+        )
     elif url is None:
         problems.append(
             f"{provider.url_variable} is not a valid address. "
@@ -54,17 +57,6 @@ def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
     if problems or url is None:
         raise UsageError("\n".join(problems))
     return Endpoint(provider, url, key)
-
-
-def _no_address(provider: Provider) -> str:
-    if provider.name in BUILT_IN:
-        return f"This run needs the address of your {provider.title} resource. Export {provider.url_variable}."
-    nearest = difflib.get_close_matches(provider.name, BUILT_IN, n=1, cutoff=0.75)
-    hint = f'Did you mean "{nearest[0]}"?' if nearest else f"Built in: {', '.join(BUILT_IN)}."
-    return (
-        f'Unknown provider "{provider.name}". {hint} '
-        f"For any other OpenAI-compatible server, set {provider.url_variable} to its address."
-    )
 
 
 def _parse_url(address: str) -> URL | None:

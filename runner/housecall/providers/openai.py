@@ -21,7 +21,7 @@ _ENDINGS: dict[str, Ending] = {
 }
 
 
-def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:
+def build_body(route: Route, model: Model, chat: Chat) -> dict[str, Any]:
     messages = [{"role": "system", "content": chat.system}] if chat.system else []
     messages += [{"role": message.role, "content": message.content} for message in chat.messages]
     settings = {
@@ -36,8 +36,11 @@ def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
     elif chat.schema and route.format == "json":
         body["response_format"] = {"type": "json_object"}
+    return body
 
-    endpoint = route.endpoint
+
+def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:
+    endpoint, body = route.endpoint, build_body(route, model, chat)
     path = endpoint.path.removesuffix(_PATH)
     if endpoint.provider.name == "azure":
         return HttpRequest(_azure_url(endpoint), {"api-key": endpoint.key or ""}, body)

@@ -20,6 +20,7 @@ _LABEL_WIDTH = 12
 _BRIEF_CHARS = 300
 _BRIEF_LINES = 6
 _BRIEF_TURNS = 3
+_BRIEF_PASSAGES = 3
 _BRIEF_TRIALS = 10
 _VERBOSE_CHARS = 20_000
 
@@ -87,6 +88,8 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
         yield field("", f"({wording.count(earlier, 'earlier turn')})", "dim")
     for turn in turns:
         yield field("input", short(turn.input))
+        if turn.context is not None:
+            yield from _context(turn.context, verbose)
         for call in turn.tool_calls[: None if verbose else _BRIEF_LINES]:
             yield field("tool", short(f"{call.name} {as_text(call.args)}"))
         yield field("answer", short(turn.output))
@@ -108,6 +111,15 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
         yield field("error", short(result.error, 4), style)
     if len(group) > 1:
         yield field("also", f"{len(group) - 1:,} more: {clip(', '.join(map(name, group[1:])), 100)}", "dim")
+
+
+def _context(passages: Sequence[Any], verbose: bool) -> Iterator[Text]:
+    shown = passages if verbose else passages[:_BRIEF_PASSAGES]
+    for passage in shown or ["(nothing retrieved)"]:
+        text = " ".join(as_text(passage).split()) or "(empty)"
+        yield field("context", clip(text, _VERBOSE_CHARS if verbose else _BRIEF_CHARS // 2), "dim")
+    if hidden := len(passages) - len(shown):
+        yield field("", f"({wording.count(hidden, 'more passage')})", "dim")
 
 
 def _check_state(check: CheckResult) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 
 from housecall.checks.base import Evidence, Ungraded
-from housecall.checks.judging.transcript import fence
+from housecall.checks.judging.transcript import Fenced, fence
 from housecall.checks.judging.verdicts import read_verdicts, verdict_outline, verdict_schema
 from housecall.net.client import preview
 from housecall.protocol.cases import Message
@@ -30,11 +30,11 @@ def prompt_text(name: str) -> str:
 
 
 async def ask_judge(
-    task: str, criteria: Mapping[str, str], evidence: Evidence, *, client: ModelClient, judge: Model
+    task: str, criteria: Mapping[str, str], shown: Evidence | Fenced, *, client: ModelClient, judge: Model
 ) -> Judgment | Ungraded:
     """`criteria` maps each key of the reply to what it stands for. The judgment has a verdict for each, in order."""
     keys = tuple(criteria)
-    data = fence(evidence)
+    data = shown if isinstance(shown, Fenced) else fence(shown)
     system = "\n\n".join(filter(None, [prompt_text("judging/system.txt"), judge.system]))
     question = prompt_text("judging/question.txt").format(
         marker=data.marker, data=data.text, task=task, outline=verdict_outline(keys)

@@ -1,7 +1,7 @@
 """Show a judge the whole transcript as data that cannot pose as an instruction, or as another speaker."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from housecall.checks.base import Evidence
@@ -18,8 +18,12 @@ class Fenced(NamedTuple):
 
 
 def fence(evidence: Evidence) -> Fenced:
+    return fence_parts(_parts(evidence))
+
+
+def fence_parts(headed: Iterable[tuple[str, str]]) -> Fenced:
     """Each part follows a heading that bears the marker. Headings are our words alone, and nothing is cut."""
-    parts = [(heading, well_formed(text)) for heading, text in _parts(evidence)]
+    parts = [(heading, well_formed(text)) for heading, text in headed]
     marker = _marker("\n".join(text for _, text in parts))
     body = "".join(f"[{marker} {heading}]\n{text}\n" for heading, text in parts)
     return Fenced(marker, f"{body}[{marker} end of data]")

@@ -1,0 +1,93 @@
+"""The `grounded` check: a judge looks for each statement of the answer in the retrieved context, and we count."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.checks.judging.ask import ask_judge, prompt_text
+from housecall.checks.judging.transcript import fence_parts
+from housecall.net.client import preview
+from housecall.protocol.checks import GroundedCheck
+from housecall.protocol.models import Model
+from housecall.protocol.results import CriterionVerdict
+from housecall.protocol.text import as_text
+from housecall.providers.client import ModelClient
+
+# More, and providers refuse the schema or the judge's reply is cut off. Neighbouring sentences are then joined.
+MAX_STATEMENTS = 20
+_NAMED_IN_REASON = 3
+# A full stop ends a sentence unless a small letter follows, or it closes the number of a list's item.
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!^\d\.)(?<!^\d\d\.)[ \t]+(?![ \ta-z])|(?<=[\u3002\uff01\uff1f])|\n", re.M)
+
+_NO_CONTEXT = (
+    'The agent returned no context to compare the answer with. Return what it retrieved as "context" beside '
+    'the answer, or say where that is with the target\'s "context_path".'
+)
+_EMPTY_CONTEXT = (
+    "The agent's context is empty, so nothing supports the answer. If it did retrieve something, return that as "
+    '"context", or correct the target\'s "context_path".'
+)
+
+
+async def grade(spec: GroundedCheck, evidence: Evidence, *, client: ModelClient, judge: Model) -> Grade | Ungraded:
+    contexts = [turn.context for turn in evidence.transcript if turn.context is not None]
+    if not _holds_anything(contexts):
+        return _fails_either_way(spec, _EMPTY_CONTEXT if contexts else _NO_CONTEXT)
+    if not (statements := statements_of(evidence.output)):
+        return _fails_either_way(spec, "The answer is empty, so there is nothing to look for in the context.")
+    criteria = {f"criterion_{number}": text for number, text in enumerate(statements, 1)}
+    task = prompt_text("grounded.txt").format(turn=len(evidence.transcript))
+    judgment = await ask_judge(task, criteria, fence_parts(_parts(evidence, statements)), client=client, judge=judge)
+    if isinstance(judgment, Ungraded):
+        return judgment
+    missed = [verdict for verdict in judgment.criteria if not verdict.passed]
+    return Grade(not missed, _reason(missed, len(statements)), 1 - len(missed) / len(statements), judgment)
+
+
+def statements_of(output: Any) -> list[str]:
+    """The answer's sentences and lines, with nothing left out. JSON is one statement."""
+    pieces = _SENTENCE_END.split(output) if isinstance(output, str) else [as_text(output)]
+    pieces = [piece.strip() for piece in pieces if piece.strip()]
+    size = math.ceil(len(pieces) / MAX_STATEMENTS) or 1
+    return ["\n".join(pieces[start : start + size]) for start in range(0, len(pieces), size)]
+
+
+def _fails_either_way(spec: GroundedCheck, reason: str) -> Grade:
+    """The engine swaps a negated grade, and an agent must not pass by keeping its context to itself."""
+    return Grade(spec.negate, reason)
+
+
+def _holds_anything(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(_holds_anything, value.values() if isinstance(value, dict) else value))
+    return value is not None and bool(as_text(value).strip())
+
+
+def _parts(evidence: Evidence, statements: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Without tool results or the reference answer, which the judge could take for support."""
+    for message in evidence.history:
+        yield f"history, {message.role}", message.content
+    shown = set()
+    for number, exchange in enumerate(evidence.transcript, 1):
+        yield f"turn {number}, user", as_text(exchange.input)
+        for passage in map(as_text, filter(_holds_anything, exchange.context or ())):
+            if passage not in shown:
+                shown.add(passage)
+                yield f"turn {number}, retrieved context", passage
+        if number < len(evidence.transcript):
+            yield f"turn {number}, agent answers", as_text(exchange.output)
+    for number, statement in enumerate(statements, 1):
+        yield f"turn {len(evidence.transcript)}, agent answers, statement {number}", statement
+
+
+def _reason(missed: Sequence[CriterionVerdict], total: int) -> str:
+    if not missed:
+        return "Every claim of the answer is in the retrieved context."
+    named = "; ".join(
+        f'"{preview(verdict.criterion, 200)}" ({preview(verdict.reason, 400) or "no reason given"})'
+        for verdict in missed[:_NAMED_IN_REASON]
+    )
+    share = f" ({len(missed)} of {total} statements)" if total > 1 else ""
+    return f"Not in the retrieved context{share}: {named}"

@@ -1,0 +1,1 @@
+"""Every other provider, through the `litellm` extra. It translates; sending, retrying and counting stay ours."""

@@ -1,0 +1,191 @@
+"""Other providers are called through the real litellm, at a scripted server, under the same rules as our own."""
+
+import asyncio
+import sys
+import threading
+from contextlib import asynccontextmanager
+
+import pytest
+
+from housecall.checks import criteria
+from housecall.checks.base import Evidence, Ungraded
+from housecall.errors import UsageError
+from housecall.net.client import Http
+from housecall.protocol.cases import Message
+from housecall.protocol.checks import CriteriaCheck
+from housecall.protocol.models import Model
+from housecall.protocol.results import Exchange, Usage
+from housecall.providers.chat import Chat
+from housecall.providers.client import MAX_BODY_BYTES, ModelClient
+from housecall.providers.failures import Cause, ModelFailure
+from housecall.providers.litellm import library
+from tests.support.scripted_model import KEY, Reply, ScriptedModel, in_turn, refusing_url
+
+HELLO = Chat([Message(role="user", content="Hello")])
+# litellm calls the first with OpenAI's library, and the second with a client of its own.
+BOTH = pytest.mark.parametrize("name", ["deepinfra/scripted", "xai/scripted"])
+AWS = {"AWS_ACCESS_KEY_ID": "AKIASCRIPTED", "AWS_SECRET_ACCESS_KEY": KEY, "AWS_REGION": "eu-west-1"}
+
+
+class WithBedrock(ScriptedModel):
+    def routes(self, router):
+        super().routes(router)
+        router.add_post("/model/{id}/converse", self._handle)
+
+
+@asynccontextmanager
+async def served(script=None, **env):
+    with WithBedrock(script) as server:
+        for prefix in ("DEEPINFRA", "XAI", "HOSTED_VLLM"):
+            env = {f"{prefix}_API_BASE": server.base_url} | env
+        env = {"DEEPINFRA_API_KEY": KEY, "XAI_API_KEY": KEY, "BEDROCK_API_BASE": server.url} | env
+        async with Http({}) as http:
+            yield server, ModelClient(http, env)
+
+
+async def problem(name, **env):
+    async with Http({}) as http:
+        with pytest.raises(UsageError) as raised:
+            ModelClient(http, env).require([Model(name=name)])
+    return str(raised.value)
+
+
+@BOTH
+async def test_a_call_is_retried_by_us_and_counted_once(name):
+    async with served(in_turn(Reply(status=429, headers={"retry-after-ms": "1"}), "Hi")) as (server, client):
+        reply = await client.complete(Model(name=name, temperature=0.5), HELLO)
+    assert (reply.text, client.usage) == ("Hi", Usage(calls=1, input_tokens=10, output_tokens=5))
+    sent = [(call.body["model"], call.body["temperature"], call.headers["Authorization"]) for call in server.calls]
+    assert sent == [("scripted", 0.5, f"Bearer {KEY}")] * 2
+
+
+async def test_a_provider_with_another_wire_format_is_translated_and_signed():
+    message = {"role": "assistant", "content": [{"text": "Hi"}]}
+    usage = {"inputTokens": 7, "outputTokens": 2, "totalTokens": 9}
+    body = {"output": {"message": message}, "stopReason": "max_tokens", "usage": usage}
+    async with served(in_turn(Reply(body=body)), **AWS) as (server, client):
+        reply = await client.complete(Model(name="bedrock/amazon.nova-lite-v1:0", max_tokens=2), HELLO)
+    assert (reply.text, reply.ending, reply.usage.input_tokens) == ("Hi", "truncated", 7)
+    (call,) = server.calls
+    assert call.path == "/model/amazon.nova-lite-v1%3A0/converse"
+    assert call.body["inferenceConfig"] == {"maxTokens": 2}
+    assert "Credential=AKIASCRIPTED/" in call.headers["Authorization"]
+    assert "/eu-west-1/" in call.headers["Authorization"]
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (Reply(status=500), Cause.OUTAGE),
+        (Reply(hang_up=True), Cause.OUTAGE),
+        (Reply(body=b"<html>"), Cause.OUTAGE),
+        (Reply(f"{KEY} is wrong", status=401), Cause.KEY),
+        (Reply(status=429, headers={"retry-after": "9000"}), Cause.QUOTA),
+        (Reply(status=404), Cause.NO_SUCH_MODEL),
+        (Reply("context length exceeded", status=400), Cause.PROMPT_TOO_LONG),
+        (Reply(body=b" " * (MAX_BODY_BYTES + 1)), Cause.REPLY_TOO_LARGE),
+        (Reply(delay=60), Cause.TIMEOUT),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+async def test_a_failure_keeps_its_cause_and_litellm_neither_retries_nor_prints(name, reply, cause, capfd):
+    async with served(in_turn("Hi", reply)) as (server, client):
+        await client.complete(Model(name=name), HELLO)
+        with pytest.raises(ModelFailure) as raised:
+            await client.complete(Model(name=name, retries=0, timeout=1 if reply.delay else 60), HELLO)
+    assert (raised.value.cause, len(server.calls)) == (cause, 2)
+    assert KEY not in str(raised.value)
+    assert capfd.readouterr() == ("", "")
+
+
+@BOTH
+async def test_a_server_that_is_down_is_unreachable(name):
+    with refusing_url() as url:
+        async with served(DEEPINFRA_API_BASE=url, XAI_API_BASE=url) as (_, client):
+            with pytest.raises(ModelFailure, match="the connection was refused") as raised:
+                await client.complete(Model(name=name, retries=0), HELLO)
+    assert raised.value.cause == Cause.UNREACHABLE
+
+
+async def test_a_setting_that_litellm_refuses_is_not_dropped():
+    async with served() as (server, client):
+        with pytest.raises(ModelFailure, match="refused the setting reasoning_effort"):
+            await client.complete(Model(name="deepinfra/scripted", reasoning_effort="low"), HELLO)
+    assert server.calls == []
+
+
+async def test_calls_at_once_keep_their_own_outcomes_and_the_providers_rate():
+    model = Model(name="deepinfra/scripted", retries=0, requests_per_minute=600)
+    async with served(lambda call: Reply(call.prompt, status=int(call.prompt), delay=0.5)) as (_, client):
+        await asyncio.to_thread(client.require, [model])
+        chats = [Chat([Message(role="user", content=status)]) for status in ("500", "200", "413")]
+        started = asyncio.get_running_loop().time()
+        ends = await asyncio.gather(*(client.complete(model, chat) for chat in chats), return_exceptions=True)
+        assert asyncio.get_running_loop().time() - started >= 0.7
+    assert (ends[0].cause, ends[1].text, ends[2].cause) == (Cause.OUTAGE, "200", Cause.PROMPT_TOO_LONG)
+
+
+@BOTH
+async def test_a_judge_is_sent_the_schema_and_its_reply_is_validated_here(name):
+    evidence = Evidence([Exchange(input="Hi", output="Hello", seconds=1)])
+    async with served(lambda call: call.verdicts("true")) as (server, client):
+        grade = await criteria.grade(
+            CriteriaCheck(criteria=["Greets"]), evidence, client=client, judge=Model(name=name)
+        )
+    assert isinstance(grade, Ungraded)
+    assert [call.schema["required"] for call in server.calls] == [["criterion_1"]] * 3
+
+
+async def test_a_server_without_a_key_is_not_sent_another_providers(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    async with served(OPENAI_API_KEY=KEY) as (server, client):
+        await client.complete(Model(name="hosted_vllm/scripted"), HELLO)
+    assert KEY not in str(server.calls[0].headers)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("xai/grok", "Export XAI_API_KEY."),
+        ("together_ai/m", "Export TOGETHERAI_API_KEY."),
+        ("sambanova/m", "Export SAMBANOVA_API_KEY."),
+        ("bedrock/m", "Export AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."),
+        ("vertex_ai/m", "Export VERTEXAI_PROJECT and VERTEXAI_LOCATION."),
+        ("hosted_vllm/m", "Export HOSTED_VLLM_API_BASE."),
+        ("litellm_proxy/m", "Export LITELLM_PROXY_API_BASE."),
+        ("custom_openai/m", "Export CUSTOM_OPENAI_API_BASE."),
+        ("bedrok/m", 'Did you mean "bedrock"?'),
+        ("github_copilot/m", "signs in through a browser"),
+        ("huggingface/https://elsewhere.test", "cannot be an address"),
+    ],
+)
+async def test_what_would_stop_every_call_is_reported_first(monkeypatch, name, advice):
+    for variable in (*AWS, "AWS_PROFILE", "AWS_ROLE_ARN", "VERTEXAI_PROJECT", "VERTEXAI_LOCATION"):
+        monkeypatch.delenv(variable, raising=False)
+    assert advice in await problem(name)
+
+
+async def test_without_the_extra_the_error_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "litellm", None)
+    assert "pip install litellm" in await problem("bedrock/m")
+
+
+async def test_litellm_is_loaded_only_when_needed_and_first_off_the_event_loop(monkeypatch):
+    threads, load = [], library.load
+    monkeypatch.setattr(library, "load", lambda: threads.append(threading.current_thread()) or load())
+    with ScriptedModel() as direct:
+        async with served(XAI_BASE_URL=direct.base_url) as (_, client):
+            await client.complete(Model(name="xai/scripted"), HELLO)
+            assert (threads, len(direct.calls)) == ([], 1)
+            await client.complete(Model(name="deepinfra/scripted"), HELLO)
+    assert threads[0] is not threading.current_thread()
+
+
+def test_a_run_through_litellm_prints_nothing_of_its_own(cli, scripted):
+    suite = cli.suite(target="model:xai/scripted", cases=[{"input": "Hi", "expected": "You said: Hi"}])
+    env = {"XAI_API_BASE": scripted.base_url}
+    assert "Export XAI_API_KEY" in cli("run", suite, code=2, env=env).stderr
+    done = cli("run", suite, "--json", env=env | {"XAI_API_KEY": KEY})
+    assert (done.run["summary"]["passed"], len(scripted.calls)) == (1, 1)
+    assert [word for word in ("litellm", "warning", "task") if word in done.stderr.lower().replace(cli.name, "")] == []
