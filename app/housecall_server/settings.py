@@ -31,6 +31,10 @@ class Settings(BaseSettings):
     queue_seconds: Seconds = 600
     # How long a session's token may be claimed. Too high, and a leaked one stays useful.
     session_seconds: Seconds = 900
+    # How long a login's or pairing's code lasts. Too low, and nobody can sign in first; too high, and it is guessed.
+    pairing_seconds: Seconds = 600
+    # How often a command asks whether its code was approved. Too high, and the terminal seems stuck.
+    pairing_poll_seconds: Amount = 2
     # How soon a change made by another process is seen. Too low, and an idle server keeps the database busy.
     poll_seconds: Seconds = 1
     # Must stay below the idle timeout of any proxy in front.

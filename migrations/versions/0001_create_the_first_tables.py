@@ -40,22 +40,6 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_audit_entries_team_id_pk"), "audit_entries", ["team_id", "pk"], unique=False)
     op.create_table(
-        "sessions",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("team_id", sa.Text(), nullable=False),
-        sa.Column("token_hash", sa.Text(), nullable=True),
-        sa.Column("expires_at", sa.Double(), nullable=True),
-        sa.Column("claimed_at", sa.Double(), nullable=True),
-        sa.Column("device_id", sa.Text(), nullable=True),
-        sa.Column("idempotency_hash", sa.Text(), nullable=True),
-        sa.Column("request_hash", sa.Text(), nullable=True),
-        sa.Column("created_at", sa.Double(), nullable=False),
-        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_sessions_team_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_sessions")),
-        sa.UniqueConstraint("team_id", "idempotency_hash", name=op.f("uq_sessions_team_id_idempotency_hash")),
-        sa.UniqueConstraint("token_hash", name=op.f("uq_sessions_token_hash")),
-    )
-    op.create_table(
         "users",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("team_id", sa.Text(), nullable=False),
@@ -98,6 +82,40 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_api_keys_user_id"), "api_keys", ["user_id"], unique=False)
     op.create_table(
+        "device_codes",
+        sa.Column("device_code_hash", sa.Text(), nullable=False),
+        sa.Column("user_code_hash", sa.Text(), nullable=False),
+        sa.Column("request", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("poll_seconds", sa.Integer(), nullable=False),
+        sa.Column("polled_at", sa.Double(), nullable=True),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_device_codes_user_id")),
+        sa.PrimaryKeyConstraint("device_code_hash", name=op.f("pk_device_codes")),
+        sa.UniqueConstraint("user_code_hash", name=op.f("uq_device_codes_user_code_hash")),
+    )
+    op.create_index(op.f("ix_device_codes_expires_at"), "device_codes", ["expires_at"], unique=False)
+    op.create_table(
+        "devices",
+        sa.Column("pk", sa.Integer(), nullable=False),
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("project_path", sa.Text(), nullable=True),
+        sa.Column("platform", sa.Text(), nullable=True),
+        sa.Column("revoked", sa.Boolean(), nullable=False),
+        sa.Column("revoked_at", sa.Double(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_devices_team_id")),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_devices_user_id")),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_devices")),
+        sa.UniqueConstraint("team_id", "id", name=op.f("uq_devices_team_id_id")),
+    )
+    op.create_table(
         "one_time_links",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("team_id", sa.Text(), nullable=False),
@@ -118,27 +136,20 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_one_time_links_team_id"), "one_time_links", ["team_id"], unique=False)
     op.create_table(
-        "runners",
+        "pairings",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("team_id", sa.Text(), nullable=False),
-        sa.Column("token_hash", sa.Text(), nullable=False),
-        sa.Column("session_id", sa.Text(), nullable=True),
         sa.Column("device_id", sa.Text(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("capabilities", sa.Text(), nullable=False),
-        sa.Column("labels", sa.Text(), nullable=False),
-        sa.Column("targets", sa.Text(), nullable=False),
-        sa.Column("device", sa.Text(), nullable=False),
-        sa.Column("connection_id", sa.Text(), nullable=True),
-        sa.Column("online_until", sa.Double(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("ended", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
-        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], name=op.f("fk_runners_session_id")),
-        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_runners_team_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_runners")),
-        sa.UniqueConstraint("token_hash", name=op.f("uq_runners_token_hash")),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_pairings_team_id")),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_pairings_user_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_pairings")),
+        sa.UniqueConstraint("token_hash", name=op.f("uq_pairings_token_hash")),
     )
-    op.create_index(op.f("ix_runners_connection_id"), "runners", ["connection_id"], unique=False)
-    op.create_index(op.f("ix_runners_team_id_online_until"), "runners", ["team_id", "online_until"], unique=False)
+    op.create_index(op.f("ix_pairings_team_id_device_id"), "pairings", ["team_id", "device_id"], unique=False)
     op.create_table(
         "sign_ins",
         sa.Column("id", sa.Text(), nullable=False),
@@ -150,6 +161,58 @@ def upgrade() -> None:
         sa.UniqueConstraint("token_hash", name=op.f("uq_sign_ins_token_hash")),
     )
     op.create_index(op.f("ix_sign_ins_user_id"), "sign_ins", ["user_id"], unique=False)
+    op.create_table(
+        "sessions",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("key_id", sa.Text(), nullable=True),
+        sa.Column("token_hash", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.Column("claimed_at", sa.Double(), nullable=True),
+        sa.Column("device_id", sa.Text(), nullable=True),
+        sa.Column("idempotency_hash", sa.Text(), nullable=True),
+        sa.Column("request_hash", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["key_id"], ["api_keys.id"], name=op.f("fk_sessions_key_id")),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_sessions_team_id")),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_sessions_user_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sessions")),
+        sa.UniqueConstraint("team_id", "idempotency_hash", name=op.f("uq_sessions_team_id_idempotency_hash")),
+        sa.UniqueConstraint("token_hash", name=op.f("uq_sessions_token_hash")),
+    )
+    op.create_table(
+        "runners",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=True),
+        sa.Column("device_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("capabilities", sa.Text(), nullable=False),
+        sa.Column("labels", sa.Text(), nullable=False),
+        sa.Column("targets", sa.Text(), nullable=False),
+        sa.Column("device", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("key_id", sa.Text(), nullable=True),
+        sa.Column("pairing_id", sa.Text(), nullable=True),
+        sa.Column("owner_id", sa.Text(), nullable=True),
+        sa.Column("ended", sa.Text(), nullable=True),
+        sa.Column("connection_id", sa.Text(), nullable=True),
+        sa.Column("online_until", sa.Double(), nullable=False),
+        sa.Column("last_seen_at", sa.Double(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["key_id"], ["api_keys.id"], name=op.f("fk_runners_key_id")),
+        sa.ForeignKeyConstraint(["pairing_id"], ["pairings.id"], name=op.f("fk_runners_pairing_id")),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], name=op.f("fk_runners_session_id")),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_runners_team_id")),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_runners_user_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_runners")),
+        sa.UniqueConstraint("token_hash", name=op.f("uq_runners_token_hash")),
+    )
+    op.create_index(op.f("ix_runners_connection_id"), "runners", ["connection_id"], unique=False)
+    op.create_index(op.f("ix_runners_team_id_device_id"), "runners", ["team_id", "device_id"], unique=False)
+    op.create_index(op.f("ix_runners_team_id_online_until"), "runners", ["team_id", "online_until"], unique=False)
     op.create_table(
         "specs",
         sa.Column("pk", sa.Integer(), nullable=False),
@@ -169,6 +232,7 @@ def upgrade() -> None:
         sa.Column("session_id", sa.Text(), nullable=False),
         sa.Column("spec_pk", sa.Integer(), nullable=False),
         sa.Column("parent_run_id", sa.Text(), nullable=True),
+        sa.Column("submitted_by", sa.Text(), nullable=True),
         sa.Column("suite", sa.Text(), nullable=False),
         sa.Column("run", sa.Text(), nullable=False),
         sa.Column("target", sa.Text(), nullable=False),

@@ -8,6 +8,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import NEW_KEY_ADVICE, Caller, caller_of, find_key
 from housecall_server.auth.last_use import note_use
+from housecall_server.devices.pairings import Pairing, find_pairing
 from housecall_server.devices.registry import Runner, find_runner
 from housecall_server.errors import Forbidden, Unauthenticated
 from housecall_server.services import services_of
@@ -55,7 +56,23 @@ async def _runner(request: Request, bearer: Annotated[Credentials, Depends(_runn
     return runner
 
 
+async def _reader_or_pairing(request: Request, bearer: Annotated[Credentials, Depends(_api_key)]) -> Caller | Pairing:
+    """The pairing may have ended: only registering needs one in good standing."""
+    if bearer and bearer.credentials.startswith(tokens.RUNNER):
+        return await services_of(request).db.read(find_pairing, bearer.credentials)
+    return await _reader(request, bearer)
+
+
+async def _writer_or_pairing(by: Annotated[Caller | Pairing, Depends(_reader_or_pairing)]) -> Caller | Pairing:
+    if isinstance(by, Caller):
+        return await _writer(by)
+    by.require_standing()
+    return by
+
+
 Reader = Annotated[Caller, Depends(_reader)]
 Writer = Annotated[Caller, Depends(_writer)]
 Admin = Annotated[Caller, Depends(_admin)]
 CallingRunner = Annotated[Runner, Depends(_runner)]
+ReaderOrPairing = Annotated[Caller | Pairing, Depends(_reader_or_pairing)]
+WriterOrPairing = Annotated[Caller | Pairing, Depends(_writer_or_pairing)]

@@ -83,6 +83,9 @@ sessions = Table(
     metadata,
     Column("id", Text, primary_key=True),
     _team(),
+    # Who submitted it. A key of the team has no user, and a person in a browser has no key.
+    Column("user_id", Text, ForeignKey("users.id")),
+    Column("key_id", Text, ForeignKey("api_keys.id")),
     # These four are null for runs that were queued directly.
     Column("token_hash", Text, unique=True),
     Column("expires_at", Double),
@@ -119,11 +122,21 @@ runners = Table(
     Column("labels", JsonText, nullable=False),
     Column("targets", JsonText, nullable=False),
     Column("device", JsonText, nullable=False),
+    # The credential behind it, with which it stands or falls.
+    Column("user_id", Text, ForeignKey("users.id")),
+    Column("key_id", Text, ForeignKey("api_keys.id")),
+    Column("pairing_id", Text, ForeignKey("pairings.id")),
+    # Set when it takes only that person's runs.
+    Column("owner_id", Text),
+    # Why it was put out for good, as a key of `standing.REASONS`.
+    Column("ended", Text),
     # The one stream or poll that may be offered runs.
     Column("connection_id", Text, index=True),
     Column("online_until", Double, nullable=False),
+    Column("last_seen_at", Double),
     Column("created_at", Double, nullable=False),
     Index(None, "team_id", "online_until"),
+    Index(None, "team_id", "device_id"),
 )
 
 runs = Table(
@@ -136,6 +149,8 @@ runs = Table(
     Column("session_id", Text, ForeignKey("sessions.id"), nullable=False, index=True),
     Column("spec_pk", Integer, ForeignKey("specs.pk"), nullable=False),
     Column("parent_run_id", Text),
+    # Its session's user, here too because matching reads it.
+    Column("submitted_by", Text),
     # The spec's outline
     Column("suite", Text, nullable=False),
     Column("run", Text, nullable=False),

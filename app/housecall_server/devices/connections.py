@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select, update
 from housecall_server.auth import tokens
 from housecall_server.db.tables import runners, runs
 from housecall_server.devices.registry import IS_ALIVE, Runner
+from housecall_server.devices.standing import require_standing
 from housecall_server.errors import Unauthenticated
 from housecall_server.leases.transitions import lock_run, lose
 from housecall_server.settings import Settings
@@ -18,9 +19,12 @@ def connect(db: Connection, runner: Runner, settings: Settings) -> str:
     connected = db.execute(
         update(runners)
         .where(runners.c.id == runner.id, IS_ALIVE)
-        .values(connection_id=connection_id, online_until=time.time() + settings.presence_seconds)
+        .values(
+            connection_id=connection_id, online_until=time.time() + settings.presence_seconds, last_seen_at=time.time()
+        )
     )
     if connected.rowcount == 0:
+        require_standing(db, runner.id)
         raise Unauthenticated("This runner token has ended: its session's runs are finished, or were resumed.")
     return connection_id
 

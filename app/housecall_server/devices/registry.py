@@ -4,20 +4,23 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, insert, or_, select
 
 from housecall.protocol.devices import Device, OfferedTarget, RunnerIdentity
 from housecall_server.auth import tokens
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runners, runs
+from housecall_server.devices.ownership import Sponsor
+from housecall_server.devices.standing import FAULT, REASONS, require_standing
 
-_PROFILE = select(*runners.c["id", "team_id", "session_id", "device_id", "capabilities", "labels", "targets"])
-_BY_HASH = _PROFILE.where(runners.c.token_hash == bindparam("hash"))
+_COLUMNS = runners.c["id", "team_id", "session_id", "device_id", "capabilities", "labels", "targets", "owner_id"]
+_PROFILE = select(*_COLUMNS)
+_BY_HASH = select(*_COLUMNS, FAULT.label("fault")).where(runners.c.token_hash == bindparam("hash"))
 
 # A session's runner lives only as long as it has a run to finish; a resume hands its runs to another.
-IS_ALIVE: ColumnElement[bool] = or_(
-    runners.c.session_id.is_(None),
-    exists().where(runs.c.runner_id == runners.c.id, runs.c.ended_at.is_(None)),
+IS_ALIVE: ColumnElement[bool] = and_(
+    or_(runners.c.session_id.is_(None), exists().where(runs.c.runner_id == runners.c.id, runs.c.ended_at.is_(None))),
+    FAULT.is_(None),
 )
 
 
@@ -32,24 +35,33 @@ class Runner:
     capabilities: Sequence[str]
     labels: Mapping[str, str]
     targets: Mapping[str, str | None]
+    # Set when it takes only that person's runs.
+    owner_id: str | None
 
 
 def register(
     db: Connection,
-    team_id: str,
+    sponsor: Sponsor,
     device: Device,
     *,
     labels: Mapping[str, str] | None = None,
     targets: Sequence[OfferedTarget] = (),
+    owner_id: str | None = None,
     session_id: str | None = None,
     online_for: float = 0,
 ) -> RunnerIdentity:
-    identity = RunnerIdentity(runner_id=tokens.new_id(), runner_token=tokens.new_token(tokens.RUNNER))
+    identity = RunnerIdentity(
+        runner_id=tokens.new_id(), runner_token=tokens.new_token(tokens.RUNNER), owner_id=owner_id
+    )
     now = time.time()
     db.execute(
         insert(runners).values(
             id=identity.runner_id,
-            team_id=team_id,
+            team_id=sponsor.team_id,
+            user_id=sponsor.user_id,
+            key_id=sponsor.key_id,
+            pairing_id=sponsor.pairing_id,
+            owner_id=owner_id,
             token_hash=tokens.digest(identity.runner_token),
             session_id=session_id,
             device_id=device.device_id,
@@ -63,18 +75,25 @@ def register(
             created_at=now,
         )
     )
+    require_standing(db, identity.runner_id)
     return identity
 
 
 def find_runner(db: Connection, token: str) -> Runner | None:
+    """Raises Unauthenticated, with the reason, for one that has lost its standing."""
     row = db.execute(_BY_HASH, {"hash": tokens.digest(token)}).first()
+    if row and row.fault:
+        raise REASONS[row.fault].refusal()
     return _runner(row) if row else None
 
 
 def online_runners(db: Connection, team_id: str) -> list[Runner]:
     """Those that take the team's queued runs, so not the runners of sessions."""
     online = _PROFILE.where(
-        runners.c.team_id == team_id, runners.c.online_until > time.time(), runners.c.session_id.is_(None)
+        runners.c.team_id == team_id,
+        runners.c.online_until > time.time(),
+        runners.c.session_id.is_(None),
+        FAULT.is_(None),
     )
     return [_runner(row) for row in db.execute(online)]
 
@@ -87,4 +106,4 @@ def lock_runner(db: Connection, runner_id: str) -> str | None:
 
 
 def _runner(row: Record) -> Runner:
-    return Runner(**row._asdict())
+    return Runner(*row[: len(_COLUMNS)])

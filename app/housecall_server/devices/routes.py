@@ -1,4 +1,4 @@
-"""How a runner registers, and the two ways in which frames reach it."""
+"""The team's devices, how a runner registers, and the two ways in which frames reach it."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,31 +6,50 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
 
+from housecall.protocol.admin import KnownDevice
 from housecall.protocol.devices import RegisterRequest, RunnerIdentity
 from housecall.protocol.frames import Cancel, EvalJob, Hello, PollReply, PollRequest
+from housecall.protocol.runs import Page
 from housecall.protocol.text import dump_json
-from housecall_server.auth.callers import CallingRunner, Writer
+from housecall_server.auth.callers import CallingRunner, Reader, Writer, WriterOrPairing
 from housecall_server.devices.connections import connect, connect_stream
+from housecall_server.devices.enrolment import enrol, revoke
 from housecall_server.devices.links import Link
-from housecall_server.devices.registry import register
+from housecall_server.devices.views import list_devices, show_device
 from housecall_server.errors import Invalid
+from housecall_server.runs.routes import PageSize
 from housecall_server.services import services_of
 from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import EVENTS, shapes
-from housecall_server.web.replies import event_stream, hold, reply, sse_event
+from housecall_server.web.replies import event_stream, hold, read_position, reply, sse_event
 
 router = APIRouter(tags=["runners"])
 device_router = APIRouter(tags=["device protocol"])
 
 
 @router.post("/runners", openapi_extra=shapes(takes=RegisterRequest, gives=RunnerIdentity))
-async def register_runner(request: Request, caller: Writer) -> Response:
-    """Register a runner that takes the team's queued runs."""
+async def register_runner(request: Request, by: WriterOrPairing) -> Response:
+    """Register the device's one daemon, in place of any earlier one. Takes a key, or the device's pairing."""
     body = await read_json(request, RegisterRequest)
     if len({target.name for target in body.targets}) < len(body.targets):
         raise Invalid("Two of the offered targets have the same name. Offer each name once.")
-    db = services_of(request).db
-    return reply(await db.write(register, caller.team_id, body, labels=body.labels, targets=body.targets))
+    services = services_of(request)
+    return reply(await services.db.write(enrol, by, body, services.settings))
+
+
+@router.get("/devices", openapi_extra=shapes(gives=Page[KnownDevice]))
+async def get_devices(request: Request, caller: Reader, limit: PageSize = 100, cursor: str | None = None) -> Response:
+    """The team's devices: whose each is, whether it is online, and what its daemon offers."""
+    return reply(await services_of(request).db.read(list_devices, caller.team_id, read_position(cursor), limit))
+
+
+# A device chooses its own id, which may hold a slash.
+@router.post("/devices/{device_id:path}/revoke", openapi_extra=shapes(gives=KnownDevice))
+async def revoke_device(request: Request, caller: Writer, device_id: str) -> Response:
+    """End the device's pairing and its runners at once, and requeue its run. For its owner or an admin."""
+    services = services_of(request)
+    await services.db.write(revoke, caller, device_id, services.settings)
+    return reply(await services.db.read(show_device, caller.team_id, device_id))
 
 
 @device_router.get("/stream", openapi_extra=shapes(gives=EVENTS, events=(Hello, EvalJob, Cancel)))

@@ -10,6 +10,7 @@ from housecall_server.auth import tokens
 from housecall_server.db.database import Record, announce
 from housecall_server.db.tables import runs
 from housecall_server.devices.registry import Runner
+from housecall_server.devices.standing import require_standing
 from housecall_server.errors import LeaseLost, NoSuchRun
 from housecall_server.signals import run_changed
 
@@ -43,7 +44,10 @@ def renew(db: Connection, lease: Lease) -> Record:
 
 def renew_if_held(db: Connection, lease: Lease) -> Record | None:
     guard = {"run_id": lease.run_id, "caller_id": lease.runner.id, "token_hash": tokens.digest(lease.token)}
-    return db.execute(_RENEW_IF_HELD, {**guard, "until": time.time() + lease.seconds}).first()
+    run = db.execute(_RENEW_IF_HELD, {**guard, "until": time.time() + lease.seconds}).first()
+    # A statement of its own: after waiting for a lock, PostgreSQL would look again at the run's row alone.
+    require_standing(db, lease.runner.id)
+    return run
 
 
 def visible_run(db: Connection, lease: Lease) -> Record:

@@ -12,6 +12,7 @@ from housecall_server.devices.registry import Runner
 REQUIREMENTS = runs.c[
     "pk",
     "team_id",
+    "submitted_by",
     "claimed",
     "runner_id",
     "device_id",
@@ -26,7 +27,13 @@ REQUIREMENTS = runs.c[
 def can_take(runner: Runner, run: Record) -> bool:
     if run.claimed:
         return run.runner_id == runner.id and SUITE_V1 in runner.capabilities
-    return runner.session_id is None and runner.team_id == run.team_id and not any(lacks(runner, run))
+    in_queue_of = runner.session_id is None and runner.team_id == run.team_id
+    return in_queue_of and works_for(runner, run) and not any(lacks(runner, run))
+
+
+def works_for(runner: Runner, run: Record) -> bool:
+    """Whether the runner takes the runs of whoever submitted this one."""
+    return runner.owner_id in (None, run.submitted_by)
 
 
 def lacks(runner: Runner, run: Record) -> Iterator[str]:

@@ -13,6 +13,7 @@ from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import attempts, runners, runs, specs
 from housecall_server.devices.links import Link
 from housecall_server.devices.registry import IS_ALIVE, lock_runner
+from housecall_server.devices.standing import fault_of
 from housecall_server.leases.matching import REQUIREMENTS, can_take, offered_target
 from housecall_server.leases.transitions import grant, lock_run, release
 from housecall_server.settings import Settings
@@ -96,7 +97,7 @@ def claim(db: Connection, link: Link, run_pk: int, settings: Settings) -> Offer 
     if lock_runner(db, runner.id) != link.id or db.scalar(select(runs.c.pk).where(runs.c.holder_id == runner.id)):
         return None
     run = lock_run(db, select(runs).where(runs.c.pk == run_pk, runs.c.status == "queued"), skip_locked=True)
-    if run is None or not can_take(runner, run):
+    if run is None or not can_take(runner, run) or fault_of(db, runner.id):
         return None
     job = EvalJob(
         id=run.id,
@@ -106,6 +107,7 @@ def claim(db: Connection, link: Link, run_pk: int, settings: Settings) -> Offer 
         lease_token=grant(db, run, runner.id, offered_target(runner, run), settings),
         lease_seconds=settings.lease_seconds,
         spec=db.execute(select(specs.c.body).where(specs.c.pk == run.spec_pk)).scalar_one(),
+        submitted_by=run.submitted_by,
     )
     return Offer(run.pk, job.attempt, dump_json(job))
 

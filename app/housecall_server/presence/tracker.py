@@ -69,13 +69,15 @@ def _add_watcher(db: Connection, watcher_id: str, run_pk: int, until: float) -> 
 
 def _extend(db: Connection, connection_ids: Sequence[str], watcher_ids: Sequence[str], until: float) -> None:
     for ids in chunks(connection_ids):
-        db.execute(update(runners).where(runners.c.connection_id.in_(ids)).values(online_until=until))
+        present = update(runners).where(runners.c.connection_id.in_(ids))
+        db.execute(present.values(online_until=until, last_seen_at=time.time()))
     for ids in chunks(watcher_ids):
         db.execute(update(watchers).where(watchers.c.id.in_(ids)).values(expires_at=until))
 
 
 def _forget(db: Connection, connection_ids: Sequence[str], watcher_ids: Sequence[str]) -> None:
     for ids in chunks(connection_ids):
-        db.execute(update(runners).where(runners.c.connection_id.in_(ids)).values(connection_id=None, online_until=0))
+        left = update(runners).where(runners.c.connection_id.in_(ids))
+        db.execute(left.values(connection_id=None, online_until=0, last_seen_at=time.time()))
     for ids in chunks(watcher_ids):
         db.execute(delete(watchers).where(watchers.c.id.in_(ids)))

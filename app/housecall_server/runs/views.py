@@ -16,7 +16,7 @@ from housecall_server.runs.lookup import find_run
 from housecall_server.runs.summaries import current_summary
 from housecall_server.runs.waiting import why_waiting
 
-_WITH_RUNNER = select(
+WITH_RUNNER = select(
     runs,
     *(column.label(f"runner_{column.name}") for column in runners.c["name", "device", "capabilities", "online_until"]),
 ).outerjoin(runners, runners.c.id == runs.c.runner_id)
@@ -37,7 +37,7 @@ class RunFilter(NamedTuple):
 
 
 def show_run(db: Connection, audience: Audience, run_id: str) -> Run:
-    for _, run in _show(db, audience, _WITH_RUNNER.where(runs.c.id == run_id)):
+    for _, run in _show(db, audience, WITH_RUNNER.where(runs.c.id == run_id)):
         return run
     raise NoSuchRun
 
@@ -45,12 +45,12 @@ def show_run(db: Connection, audience: Audience, run_id: str) -> Run:
 def session_runs(db: Connection, audience: Audience, session_id: str) -> list[Run]:
     """In the order in which they were submitted."""
     return [
-        run for _, run in _show(db, audience, _WITH_RUNNER.where(runs.c.session_id == session_id).order_by(runs.c.pk))
+        run for _, run in _show(db, audience, WITH_RUNNER.where(runs.c.session_id == session_id).order_by(runs.c.pk))
     ]
 
 
 def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int | None, limit: int) -> Page[Run]:
-    query = _WITH_RUNNER.order_by(runs.c.pk.desc()).limit(limit + 1)
+    query = WITH_RUNNER.order_by(runs.c.pk.desc()).limit(limit + 1)
     if before is not None:
         query = query.where(runs.c.pk < before)
     if wanted.statuses:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from housecall.protocol.frames import SUITE_V1
 from housecall_server.db.database import Record
 from housecall_server.devices.registry import Runner
-from housecall_server.leases.matching import lacks
+from housecall_server.leases.matching import lacks, works_for
 
 
 def why_waiting(run: Record, online: Callable[[], Sequence[Runner]]) -> str | None:
@@ -31,5 +31,9 @@ def _interrupted(run: Record) -> str:
 def why_nobody_can_take(run: Record, online: Sequence[Runner]) -> str | None:
     if not online:
         return "No runner is online. Start one on a machine that can reach the agent."
-    nearest = min((list(lacks(runner, run)) for runner in online), key=len)
-    return f"No online runner can take this run. The nearest lacks {' and '.join(nearest)}." if nearest else None
+    obstacles = [(list(lacks(runner, run)), not works_for(runner, run)) for runner in online]
+    missing, private = min(obstacles, key=lambda obstacle: (len(obstacle[0]) + obstacle[1], obstacle[1]))
+    faults = [f"lacks {' and '.join(missing)}"] if missing else []
+    if private:
+        faults.append("takes only its owner's runs (start it with --shared, or submit the run as its owner)")
+    return f"No online runner can take this run. The nearest {', and '.join(faults)}." if faults else None

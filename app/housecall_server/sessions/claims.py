@@ -9,10 +9,13 @@ from sqlalchemy import Connection, select, update
 from housecall.protocol.devices import Device, RunnerIdentity
 from housecall.protocol.sessions import Claim, ClaimedRun, ClaimRequest, MintedSession
 from housecall_server.auth import tokens
+from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record, announce
 from housecall_server.db.tables import runs, sessions
+from housecall_server.devices.enrolment import sponsor_of
+from housecall_server.devices.ownership import Sponsor, admit
 from housecall_server.devices.registry import register
-from housecall_server.errors import Conflict, NotFound, Unauthenticated
+from housecall_server.errors import Conflict, Forbidden, NotFound, Unauthenticated
 from housecall_server.leases.transitions import release
 from housecall_server.sessions.intake import Submitted
 from housecall_server.sessions.queueing import Routing, create_session, enqueue
@@ -20,9 +23,9 @@ from housecall_server.settings import Settings
 from housecall_server.signals import DISPATCH
 
 
-def mint(db: Connection, team_id: str, work: Sequence[Submitted], settings: Settings) -> MintedSession:
+def mint(db: Connection, caller: Caller, work: Sequence[Submitted], settings: Settings) -> MintedSession:
     token, expires_at = tokens.new_token(tokens.SESSION), time.time() + settings.session_seconds
-    session_id = create_session(db, team_id, work, token_hash=tokens.digest(token), expires_at=expires_at)
+    session_id = create_session(db, caller, work, token_hash=tokens.digest(token), expires_at=expires_at)
     return MintedSession(id=session_id, token=token, expires_at=datetime.fromtimestamp(expires_at, UTC))
 
 
@@ -37,23 +40,30 @@ def claim(db: Connection, request: ClaimRequest, settings: Settings) -> Claim:
     if session.expires_at < now:
         raise Unauthenticated("This session token has expired. Start a new eval session.")
     db.execute(update(sessions).where(sessions.c.id == session.id).values(claimed_at=now, device_id=request.device_id))
-    runner = _new_runner(db, session, request, settings)
+    # A claim gets only the session's own runs, so a token may be handed to another person's device.
+    sponsor = Sponsor(session.team_id, session.user_id, session.key_id, issued_at=session.created_at)
+    admit(db, sponsor, request)
+    runner = _new_runner(db, sponsor, session, request, settings)
     routing = Routing(claimed=True, labels={}, device_id=request.device_id, runner_id=runner.runner_id)
     enqueue(db, session.team_id, session.id, routing)
     return _claim(session, runner, _lock_unfinished(db, session))
 
 
-def resume(db: Connection, team_id: str, session_id: str, device: Device, settings: Settings) -> Claim:
+def resume(db: Connection, caller: Caller, session_id: str, device: Device, settings: Settings) -> Claim:
     """Hand the unfinished runs to a new runner, which ends the old one."""
-    session = find_session(db, team_id, session_id, lock=True)
+    session = find_session(db, caller.team_id, session_id, lock=True)
     if session.claimed_at is None:
         raise Conflict("No device has claimed this session, so there is nothing to resume.")
     if session.device_id != device.device_id:
         raise Conflict("Another device claimed this session. Resume it on that machine, from the same folder.")
+    owner_id = admit(db, sponsor_of(caller), device).user_id or session.user_id
+    same_team_key = caller.user_id is None and caller.key_id == session.key_id
+    if owner_id not in (None, caller.user_id) and not same_team_key:
+        raise Forbidden("This session's device belongs to another person. Only they can resume it; you can cancel it.")
     unfinished = _lock_unfinished(db, session)
     if not unfinished:
         raise Conflict("Every run of this session has ended, so there is nothing to resume.")
-    runner = _new_runner(db, session, device, settings)
+    runner = _new_runner(db, sponsor_of(caller), session, device, settings)
     for run in unfinished:
         if run.status == "running":
             release(db, run, "The session was resumed by another process.", settings, tell_runner=True)
@@ -74,9 +84,11 @@ def find_session(db: Connection, team_id: str, session_id: str, *, lock: bool = 
     return session
 
 
-def _new_runner(db: Connection, session: Record, device: Device, settings: Settings) -> RunnerIdentity:
+def _new_runner(
+    db: Connection, sponsor: Sponsor, session: Record, device: Device, settings: Settings
+) -> RunnerIdentity:
     # Online from the start: until its stream opens, its runs are not interrupted.
-    return register(db, session.team_id, device, session_id=session.id, online_for=settings.presence_seconds)
+    return register(db, sponsor, device, session_id=session.id, online_for=settings.presence_seconds)
 
 
 def _lock_unfinished(db: Connection, session: Record) -> Sequence[Record]:

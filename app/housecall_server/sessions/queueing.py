@@ -8,6 +8,7 @@ from sqlalchemy import Connection, insert, select
 
 from housecall.protocol.runs import StatusEvent
 from housecall_server.auth import tokens
+from housecall_server.auth.keys import Caller
 from housecall_server.db.database import announce
 from housecall_server.db.tables import runs, sessions, specs, teams
 from housecall_server.errors import Invalid
@@ -31,9 +32,10 @@ class Routing(NamedTuple):
     queue_expires_at: float | None = None
 
 
-def create_session(db: Connection, team_id: str, work: Sequence[Submitted], **columns: Any) -> str:
+def create_session(db: Connection, caller: Caller, work: Sequence[Submitted], **columns: Any) -> str:
     session_id = tokens.new_id()
-    db.execute(insert(sessions).values(id=session_id, team_id=team_id, created_at=time.time(), **columns))
+    who = {"team_id": caller.team_id, "user_id": caller.user_id, "key_id": caller.key_id}
+    db.execute(insert(sessions).values(id=session_id, created_at=time.time(), **who, **columns))
     rows = [
         {"session_id": session_id, "outline": spec.outline._asdict(), "body": spec.body, "case_ids": spec.case_ids}
         for spec in work
@@ -45,6 +47,7 @@ def create_session(db: Connection, team_id: str, work: Sequence[Submitted], **co
 def enqueue(db: Connection, team_id: str, session_id: str, routing: Routing) -> None:
     """Make one run of each of the session's specs, in the order in which they were submitted."""
     shared = {"team_id": team_id, "session_id": session_id, "status": "queued", "last_event": 1, **routing._asdict()}
+    shared["submitted_by"] = db.scalar(select(sessions.c.user_id).where(sessions.c.id == session_id))
     outlines = select(specs.c.pk, specs.c.outline).where(specs.c.session_id == session_id).order_by(specs.c.pk)
     for spec_pk, outline in db.execute(outlines).all():
         row = {"id": tokens.new_id(), "spec_pk": spec_pk, "created_at": time.time(), **shared, **outline}
@@ -54,17 +57,17 @@ def enqueue(db: Connection, team_id: str, session_id: str, routing: Routing) -> 
 
 
 def queue_runs(
-    db: Connection, team_id: str, work: Sequence[Submitted], routing: Routing, once: Idempotency | None
+    db: Connection, caller: Caller, work: Sequence[Submitted], routing: Routing, once: Idempotency | None
 ) -> str:
     """Queue runs for the team's runners, and give their session's id."""
-    columns = {}
+    team_id, columns = caller.team_id, {}
     if once:
         # Makes a twin of this request wait here, and then find this one's session.
         db.execute(select(teams.c.id).where(teams.c.id == team_id).with_for_update(key_share=True))
         if earlier := _earlier_session(db, team_id, once):
             return earlier
         columns = {"idempotency_hash": once.key_hash, "request_hash": once.request_hash}
-    session_id = create_session(db, team_id, work, **columns)
+    session_id = create_session(db, caller, work, **columns)
     enqueue(db, team_id, session_id, routing)
     return session_id
 

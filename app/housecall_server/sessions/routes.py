@@ -46,7 +46,7 @@ async def mint_session(request: Request, caller: Writer) -> Response:
     services = services_of(request)
     body = await read_json(request, MintRequest)
     work = await asyncio.to_thread(Intake(caller.team_id, services.blobs, services.settings, remote=False).accept, body)
-    return reply(await services.db.write(claims.mint, caller.team_id, work, services.settings))
+    return reply(await services.db.write(claims.mint, caller, work, services.settings))
 
 
 @router.post("/eval-sessions/claim", openapi_extra=shapes(takes=ClaimRequest, gives=Claim))
@@ -62,7 +62,7 @@ async def resume_session(request: Request, caller: Writer, session_id: str) -> R
     """Take over the session's unfinished runs at once, on the device that claimed it."""
     services = services_of(request)
     device = await read_json(request, Device)
-    return reply(await services.db.write(claims.resume, caller.team_id, session_id, device, services.settings))
+    return reply(await services.db.write(claims.resume, caller, session_id, device, services.settings))
 
 
 @router.get("/eval-sessions/{session_id}", openapi_extra=shapes(gives=EvalSession))
@@ -93,7 +93,7 @@ async def queue(
     once = await asyncio.to_thread(_idempotency, idempotency_key, body) if idempotency_key else None
     expires_at = time.time() + services.settings.queue_seconds
     routing = Routing(claimed=False, labels=body.labels, device_id=body.device_id, queue_expires_at=expires_at)
-    session_id = await services.db.write(queue_runs, caller.team_id, work, routing, once)
+    session_id = await services.db.write(queue_runs, caller, work, routing, once)
     runs = await services.db.read(session_runs, Audience(caller.team_id, api_url(request)), session_id)
     return reply(Queued(session_id=session_id, runs=runs))
 

@@ -1,23 +1,70 @@
-"""`housecall admin …`."""
+"""`housecall admin …`, and those of its commands that work straight on the database."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
-app = typer.Typer(help="Manage the server's database.", no_args_is_help=True, rich_markup_mode=None)
+from housecall.cli import admin_queue
 
-Role = Annotated[Literal["admin", "member", "viewer"], Option(help="Viewers can only read.")]
+from housecall.cli import admin_keys, admin_people
+
+app = typer.Typer(help="Manage the server, and inspect the team's work.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(admin_people.app)
+app.add_typer(admin_keys.app)
+app.add_typer(admin_queue.app)
+
+Role = Annotated[admin_people.Role, Option(help="Viewers can only read.")]
+Email = Annotated[str, Argument(metavar="EMAIL", help="With which the person signs in.")]
 Team = Annotated[str | None, Option(metavar="NAME", help="Made if it is new. Default: the local team.")]
 
 
 @app.command()
-def create_key(team: Team = None, role: Role = "admin") -> None:
+def create_key(
+    team: Team = None,
+    role: Role = "admin",
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="What it is for, such as CI.")] = None,
+    expires_in: Annotated[str | None, Option(metavar="TIME", help="Such as 12h or 90d. Default: never.")] = None,
+) -> None:
     """Make an API key, and print it this once. Works straight on the database."""
+    from housecall.cli.admin_input import seconds_in
+    from housecall.device import local_server
+    from housecall.home import find_home
+    from housecall.protocol.people import MAX_KEY_SECONDS
+
+    seconds = None if expires_in is None else seconds_in(expires_in, MAX_KEY_SECONDS)
+    print(local_server.create_key(find_home(), team, role, name, seconds))
+
+
+@app.command()
+def create_user(
+    email: Email,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="Default: the email up to its @.")] = None,
+    role: Annotated[
+        admin_people.Role | None, Option(help="Default: admin for a team's first account, else member.")
+    ] = None,
+    team: Team = None,
+) -> None:
+    """Make an account. Works straight on the database; asks for the password, or reads it from stdin."""
+    from housecall.cli.admin_input import ask_password
+    from housecall.cli.console import say
     from housecall.device import local_server
     from housecall.home import find_home
 
-    print(local_server.create_key(find_home(), team, role))
+    user = local_server.create_user(find_home(), team, email, name, role, ask_password)
+    say(f"{user.email} can now sign in, with the role {user.role}.")
+
+
+@app.command()
+def reset_password(email: Email) -> None:
+    """Set a password. Works straight on the database; asks for the password, or reads it from stdin."""
+    from housecall.cli.admin_input import ask_password
+    from housecall.cli.console import say
+    from housecall.device import local_server
+    from housecall.home import find_home
+
+    local_server.reset_password(find_home(), email, ask_password)
+    say(f"{email} has a new password, and is signed out of every browser.")
 
 
 @app.command()

@@ -68,7 +68,10 @@ def _with_stored(http: Http, home: Path, url: str, project: Path | None) -> Serv
     stored = _stored(home, url, project)
     if stored is None:
         lacking, verb = ("This folder is not paired with", "pair") if project else ("You are not logged in to", "login")
-        raise UsageError(f"{lacking} {url}. Set HOUSECALL_API_KEY, or run: housecall {verb} {url}")
+        raise UsageError(
+            f"{lacking} {url}. Run `housecall {verb} {url}`, "
+            "or set HOUSECALL_API_KEY to a key made on the server with: housecall admin create-key"
+        )
     renewal = (
         "Pair this folder again with: housecall pair" if stored.device_id else "Log in again with: housecall login"
     )

@@ -10,7 +10,7 @@ import aiohttp
 from pydantic import BaseModel
 
 from housecall.errors import HousecallError
-from housecall.net.client import Http, explain, is_certificate_error, never_connected, preview
+from housecall.net.client import Http, explain, needs_the_user, never_connected, preview
 from housecall.net.retry import Retries, TryAgain, retry_after
 from housecall.protocol.text import as_text, clip, dump_json, parse_json
 
@@ -36,10 +36,12 @@ class Refused(HousecallError):
 
     exit_code = 2
 
-    def __init__(self, status: int, detail: str, *, by_housecall: bool = True) -> None:
+    def __init__(self, status: int, detail: str, *, by_housecall: bool = True, code: str | None = None) -> None:
         super().__init__(detail)
         self.status = status
         self.by_housecall = by_housecall
+        # The `error` of RFC 8628, on the routes of the device flow.
+        self.code = code
 
 
 @dataclass(frozen=True)
@@ -77,16 +79,17 @@ class Server:
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             message = f"Cannot reach the Housecall server at {self.url}: {explain(error)}."
-            if is_certificate_error(error):
+            if needs_the_user(error):
                 raise Refused(0, message) from None
             raise Unavailable(message, never_arrived=never_connected(error)) from None
 
     async def _failure(self, response: aiohttp.ClientResponse) -> HousecallError:
         status, body = response.status, await response.content.read(2**16)
         try:
-            detail = _spell_out(parse_json(body + await response.content.read(2**16))["detail"])
+            answer = parse_json(body + await response.content.read(2**16))
+            detail = _spell_out(answer["detail"])
         except (ValueError, TypeError, KeyError):
-            detail = None
+            answer, detail = {}, None
         if status >= 500 or status in (408, 429):
             said = detail or "the answer of a proxy, or of a server in trouble"
             message = f"The Housecall server at {self.url} answered HTTP {status}: {said}"
@@ -97,7 +100,7 @@ class Server:
             return self._not_ours(status, f"HTTP {status}")
         if status == 401 and self.renewal:
             detail = f"{detail.partition('. ')[0].rstrip('.')}. {self.renewal}"
-        return Refused(status, detail)
+        return Refused(status, detail, code=answer.get("error"))
 
     def _not_ours(self, status: int, what: str) -> Refused:
         return Refused(

@@ -34,15 +34,24 @@ class Run(Envelope):
     url: str
     summary: Summary
     gate: GateVerdict
+    local: bool = False  # whether only the device that claimed it can execute it
     waiting: str | None = None
     progress: Progress | None = None
     device: str | None = None
     discovery: Discovery | None = None
     labels: dict[str, str] = {}
     parent_run_id: str | None = None
+    # A user's id, or null for a run that was submitted with a key of the team.
+    submitted_by: str | None = None
     created_at: datetime
     started_at: datetime | None = None
     ended_at: datetime | None = None
+
+
+class RetryRequest(Envelope):
+    """With `only_errors`, trials that passed or failed are carried over, and errors and unscored ones run again."""
+
+    only_errors: bool = False
 
 
 class Attempt(Envelope):

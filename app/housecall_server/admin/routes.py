@@ -1,0 +1,65 @@
+"""Inspecting and steering the team's work."""
+
+from fastapi import APIRouter, Request, Response
+
+from housecall.protocol.admin import HeldLease, KnownDevice, KnownRunner, QueuedRun, Timeline
+from housecall.protocol.runs import Page, Run
+from housecall_server.admin import listings, steering
+from housecall_server.admin.timeline import timeline
+from housecall_server.auth.callers import Admin
+from housecall_server.devices.views import list_devices
+from housecall_server.runs.routes import PageSize, Word
+from housecall_server.runs.views import Audience, show_run
+from housecall_server.services import services_of
+from housecall_server.web.openapi import shapes
+from housecall_server.web.replies import api_url, read_position, reply
+
+router = APIRouter(prefix="/admin", tags=["admin"])
+
+
+@router.get("/queue", openapi_extra=shapes(gives=Page[QueuedRun]))
+async def get_queue(request: Request, caller: Admin, limit: PageSize = 100, cursor: str | None = None) -> Response:
+    """The queued runs, next first, and why each waits."""
+    return reply(await services_of(request).db.read(listings.list_queue, caller.team_id, read_position(cursor), limit))
+
+
+@router.get("/leases", openapi_extra=shapes(gives=Page[HeldLease]))
+async def get_leases(request: Request, caller: Admin, limit: PageSize = 100, cursor: str | None = None) -> Response:
+    """The leases that are held, with their age and the time that they have left."""
+    return reply(await services_of(request).db.read(listings.list_leases, caller.team_id, read_position(cursor), limit))
+
+
+@router.get("/runners", openapi_extra=shapes(gives=Page[KnownRunner]))
+async def get_runners(request: Request, caller: Admin, limit: PageSize = 100, cursor: Word = None) -> Response:
+    """The runners whose token still works, and what they offer."""
+    return reply(await services_of(request).db.read(listings.list_runners, caller.team_id, cursor, limit))
+
+
+@router.get("/devices", openapi_extra=shapes(gives=Page[KnownDevice]))
+async def get_all_devices(
+    request: Request, caller: Admin, limit: PageSize = 100, cursor: str | None = None
+) -> Response:
+    """The team's devices, revoked ones too."""
+    return reply(await services_of(request).db.read(list_devices, caller.team_id, read_position(cursor), limit))
+
+
+@router.get("/runs/{run_id}/timeline", openapi_extra=shapes(gives=Timeline))
+async def get_timeline(request: Request, caller: Admin, run_id: str) -> Response:
+    """Who submitted the run, each attempt with its artifacts, and the end."""
+    return reply(await services_of(request).db.read(timeline, caller.team_id, run_id))
+
+
+@router.post("/runs/{run_id}/requeue", openapi_extra=shapes(gives=Run))
+async def requeue_run(request: Request, caller: Admin, run_id: str) -> Response:
+    """Take a running run's lease away. It keeps its results, and goes to the next runner that can take it."""
+    services = services_of(request)
+    await services.db.write(steering.requeue, caller, run_id, services.settings)
+    return reply(await services.db.read(show_run, Audience(caller.team_id, api_url(request)), run_id))
+
+
+@router.post("/runs/{run_id}/cancel", openapi_extra=shapes(gives=Run))
+async def cancel_any_run(request: Request, caller: Admin, run_id: str) -> Response:
+    """End the run now, keeping its results, and note it in the audit log."""
+    db = services_of(request).db
+    await db.write(steering.cancel, caller, run_id)
+    return reply(await db.read(show_run, Audience(caller.team_id, api_url(request)), run_id))

@@ -1,0 +1,51 @@
+"""A daemon joins the team's runners, and a device is put out."""
+
+import time
+
+from sqlalchemy import Connection, and_, update
+
+from housecall.protocol.devices import RegisterRequest, RunnerIdentity
+from housecall_server.audit.log import record
+from housecall_server.auth.keys import Caller
+from housecall_server.db.device_tables import devices
+from housecall_server.db.tables import runners
+from housecall_server.devices.eviction import evict
+from housecall_server.devices.ownership import Sponsor, daemons_of, find_device, take
+from housecall_server.devices.pairings import Pairing, end_pairings, of_device, reread
+from housecall_server.devices.registry import register
+from housecall_server.errors import Forbidden, NotFound
+from housecall_server.settings import Settings
+
+
+def sponsor_of(caller: Caller) -> Sponsor:
+    return Sponsor(caller.team_id, caller.user_id, caller.key_id, is_admin=caller.role == "admin")
+
+
+def enrol(db: Connection, by: Caller | Pairing, request: RegisterRequest, settings: Settings) -> RunnerIdentity:
+    """Register the device's one daemon, in place of any earlier one."""
+    if isinstance(by, Pairing):
+        if request.device_id != by.device_id:
+            raise Forbidden("This pairing is for another machine or folder. Pair this one with: housecall pair")
+        find_device(db, by.team_id, by.device_id, lock=True)
+        reread(db, by).require_standing()
+        sponsor = Sponsor(by.team_id, by.user_id, pairing_id=by.id)
+    else:
+        sponsor = sponsor_of(by)
+    take(db, sponsor, request)
+    evict(db, daemons_of(sponsor.team_id, request.device_id), "replaced", settings)
+    owner_id = None if request.shared else sponsor.user_id
+    return register(db, sponsor, request, labels=request.labels, targets=request.targets, owner_id=owner_id)
+
+
+def revoke(db: Connection, caller: Caller, device_id: str, settings: Settings) -> None:
+    """End the device's pairing and all its runners, and bar every credential that exists now from it."""
+    known = find_device(db, caller.team_id, device_id, lock=True)
+    if known is None:
+        raise NotFound("No device has this id. List the team's devices with GET /api/v1/devices.")
+    if caller.role != "admin" and (caller.user_id is None or caller.user_id != known.user_id):
+        raise Forbidden("Only a device's owner or an admin can revoke it. Ask one of them.")
+    db.execute(update(devices).where(devices.c.pk == known.pk).values(revoked=True, revoked_at=time.time()))
+    end_pairings(db, of_device(known.team_id, known.id), "revoked")
+    evict(db, and_(runners.c.team_id == known.team_id, runners.c.device_id == known.id), "revoked", settings)
+    if not known.revoked:
+        record(db, caller, "device.revoke", known.id, known.name)

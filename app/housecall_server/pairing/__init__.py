@@ -1,0 +1,1 @@
+"""The device flow, by which a person gives a command their API key or a runner identity."""

@@ -1,0 +1,140 @@
+"""`housecall admin queue` and the other commands that inspect and steer the team's work, over REST."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+from typer import Argument
+
+from housecall.cli import options, runs
+from housecall.cli.connected import connected
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+    from rich.text import Text
+
+    from housecall.device.server import Server
+
+Item = TypeVar("Item", bound="BaseModel")
+
+app = typer.Typer(rich_markup_mode=None)
+
+DeviceId = Annotated[str, Argument(metavar="DEVICE", help="A device's id or name, or the start of its id.")]
+
+
+@app.command()
+def queue(as_json: options.Json = False) -> None:
+    """List the queued runs, next first, and why each waits."""
+    from housecall.protocol.admin import QueuedRun
+    from housecall.reports.admin import queue_table
+
+    _list("queue", QueuedRun, queue_table, "No run is queued.", as_json)
+
+
+@app.command()
+def leases(as_json: options.Json = False) -> None:
+    """List the leases: who holds each, since when, and for how much longer."""
+    from housecall.protocol.admin import HeldLease
+    from housecall.reports.admin import lease_table
+
+    _list("leases", HeldLease, lease_table, "No run is leased.", as_json)
+
+
+@app.command()
+def runners(as_json: options.Json = False) -> None:
+    """List the runners, and what each offers."""
+    from housecall.protocol.admin import KnownRunner
+    from housecall.reports.admin import runner_table
+
+    _list("runners", KnownRunner, runner_table, "No runner is registered. Start one with: housecall runner", as_json)
+
+
+@app.command()
+def devices(as_json: options.Json = False) -> None:
+    """List the devices, and whose they are."""
+    from housecall.protocol.admin import KnownDevice
+    from housecall.reports.admin import device_table
+
+    _list("devices", KnownDevice, device_table, "No device is known. Add one with: housecall pair", as_json)
+
+
+@app.command()
+def timeline(run: runs.RunId, as_json: options.Json = False) -> None:
+    """Show all that happened to a run, in order."""
+    from housecall.cli.console import show
+    from housecall.device.runs import find_run
+    from housecall.protocol.admin import Timeline
+    from housecall.reports.admin import timeline_lines
+
+    async def body(server: "Server") -> Timeline:
+        return await server.get(f"/admin/runs/{(await find_run(server, run)).id}/timeline", Timeline)
+
+    found = connected(body)
+    if as_json:
+        _emit(found.model_dump(mode="json"))
+    else:
+        show(timeline_lines(found))
+
+
+@app.command()
+def cancel(run: runs.RunId, as_json: options.Json = False) -> None:
+    """Cancel a run. The results that it has stored stay."""
+    _steer(run, "cancel", "is cancelled", as_json)
+
+
+@app.command()
+def requeue(run: runs.RunId, as_json: options.Json = False) -> None:
+    """Take a running run's lease away, and put the run back in the queue."""
+    _steer(run, "requeue", "went back to the queue, with the results that it had stored", as_json)
+
+
+@app.command()
+def revoke(device: DeviceId, as_json: options.Json = False) -> None:
+    """End a device's pairing and its runners at once. Its run goes back to the queue."""
+    from housecall.cli.console import say
+    from housecall.device.inspection import revoke_device
+
+    revoked = connected(lambda server: revoke_device(server, device))
+    if as_json:
+        _emit(revoked.model_dump(mode="json"))
+    else:
+        say(f"Device {revoked.id} ({revoked.name}) is revoked. If the machine is lost, also revoke any API key on it.")
+
+
+def _list(
+    name: str, kind: type[Item], draw: Callable[[Sequence[Item]], Iterable["Text"]], if_none: str, as_json: bool
+) -> None:
+    from housecall.cli.console import say, show
+    from housecall.device.inspection import list_all
+
+    items = connected(lambda server: list_all(server, f"/admin/{name}", kind))
+    if as_json:
+        _emit([item.model_dump(mode="json") for item in items])
+    elif items:
+        show(draw(items))
+    else:
+        say(if_none)
+
+
+def _steer(reference: str, action: str, done: str, as_json: bool) -> None:
+    from housecall.cli.console import say
+    from housecall.device.runs import find_run
+    from housecall.protocol.runs import Run
+
+    async def body(server: "Server") -> Run:
+        path = f"/admin/runs/{(await find_run(server, reference)).id}/{action}"
+        # A second requeue would take away the next attempt's lease.
+        return await server.post(path, None, Run, repeatable=action == "cancel")
+
+    run = connected(body)
+    if as_json:
+        _emit(run.model_dump(mode="json"))
+    else:
+        say(f"Run {run.id} {done}.")
+
+
+def _emit(value: object) -> None:
+    from housecall.cli.console import emit
+
+    emit(json.dumps(value, indent=2) + "\n")
