@@ -9,22 +9,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
-
-from housecall.protocol.base import Name
-from housecall.protocol.limits import MAX_NAME_CHARS
-from housecall.protocol.people import ROLES
 from housecall_server.app import create_services
 from housecall_server.artifacts.blobs import Blobs
-from housecall_server.auth import keys
+from housecall_server.background import Loop
 from housecall_server.db import schema
 from housecall_server.db.engines import resolve_url
 from housecall_server.errors import StartupError
-from housecall_server.home import local_key, setting_up
+from housecall_server.home import KeyKeeper, local_key, setting_up
 from housecall_server.hosting import Host, address_of, listen
+from housecall_server.people.links import first_admin_link
+from housecall_server.people.offline import create_key, create_user, reset_password
 from housecall_server.settings import Settings, load_settings
+from housecall_server.signals import ACCESS
 
-__all__ = ["LocalAccess", "StartupError", "create_key", "embedded", "migrate", "serve"]
+__all__ = ["LocalAccess", "StartupError", "create_key", "create_user", "embedded", "migrate", "reset_password", "serve"]
 
 _LOGGERS = ("housecall_server", "uvicorn", "sse_starlette", "sqlalchemy", "psycopg")
 
@@ -39,7 +37,7 @@ class LocalAccess(NamedTuple):
 @contextmanager
 def embedded(home: Path, settings: Settings | None = None) -> Iterator[LocalAccess]:
     """A server on a thread and a free loopback port. It prints nothing: its errors go to server.log in the home."""
-    host, access = _prepare(home, settings or load_settings(), "127.0.0.1", 0)
+    host, access, _ = _prepare(home, settings or load_settings(), "127.0.0.1", 0)
     ready: Future[None] = Future()
 
     def run() -> None:
@@ -61,29 +59,28 @@ def embedded(home: Path, settings: Settings | None = None) -> Iterator[LocalAcce
             thread.join()
 
 
-def serve(home: Path, host: str, port: int, on_ready: Callable[[LocalAccess], None]) -> None:
-    """Serve until SIGTERM or SIGINT, then return. Errors go to stderr."""
-    server, access = _prepare(home, load_settings(), host, port)
+def serve(
+    home: Path,
+    host: str,
+    port: int,
+    on_ready: Callable[[LocalAccess, str | None], None],
+    on_new_key: Callable[[LocalAccess], None] = lambda _: None,
+) -> None:
+    """Serve until SIGTERM or SIGINT, then return. Errors go to stderr.
+
+    `on_ready` also gets the link that creates the first admin, while there is no user. `on_new_key` is called when
+    the local key has ended and been replaced.
+    """
+    settings = load_settings()
+    settings = settings.model_copy(update={"allowed_hosts": (*settings.allowed_hosts, host.lower())})
+    server, access, link = _prepare(home, settings, host, port, on_new_key)
     previous = {number: signal.signal(number, lambda *_: server.stop()) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         with _logging_to(logging.StreamHandler()):
-            server.run_until_stopped(lambda: on_ready(access))
+            server.run_until_stopped(lambda: on_ready(access, link))
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
-
-
-def create_key(home: Path, team: str | None, role: str) -> str:
-    """A new API key of the team, which is made if it is new. By default, the local one."""
-    if role not in ROLES:
-        raise StartupError(f"That is not a role. Use one of: {', '.join(ROLES)}.")
-    try:
-        name = keys.LOCAL_TEAM if team is None else TypeAdapter(Name).validate_python(team)
-    except ValidationError:
-        raise StartupError(f"A team's name is one line of 1 to {MAX_NAME_CHARS} characters. Choose another.") from None
-    with setting_up(home, resolve_url(load_settings().database_url, home)) as db:
-        schema.upgrade(db)
-        return keys.create_key(db, keys.ensure_team(db, name), role)
 
 
 def migrate(home: Path) -> str:
@@ -92,15 +89,23 @@ def migrate(home: Path) -> str:
         return schema.upgrade(db)
 
 
-def _prepare(home: Path, settings: Settings, host: str, port: int) -> tuple[Host, LocalAccess]:
+def _prepare(
+    home: Path, settings: Settings, host: str, port: int, on_new_key: Callable[[LocalAccess], None] | None = None
+) -> tuple[Host, LocalAccess, str | None]:
+    """Only `serve` gives `on_new_key`. Any other server is too short-lived to keep its key or to offer a link."""
     url = resolve_url(settings.database_url, home)
     listener = listen(host, port)
     try:
+        address = address_of(listener)
         with setting_up(home, url) as db:
             schema.upgrade(db)
             key = local_key(db, home)
+            link = first_admin_link(db, settings.public_url or address) if on_new_key else None
         services = create_services(settings, url, Blobs(settings.storage_url, home))
-        return Host(services, listener), LocalAccess(address_of(listener), key)
+        if on_new_key:
+            keeper = KeyKeeper(services.db, home, url, key, lambda new: on_new_key(LocalAccess(address, new)))
+            services.loops.append(Loop("keeper of the local key", keeper.step, settings.poll_seconds, ACCESS))
+        return Host(services, listener), LocalAccess(address, key), link
     except BaseException:
         listener.close()
         raise

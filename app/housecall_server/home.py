@@ -1,9 +1,11 @@
 """The home folder, and the first transaction of every process that uses it."""
 
+import asyncio
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -11,6 +13,7 @@ from sqlalchemy import URL, Connection
 from sqlalchemy.exc import DBAPIError
 
 from housecall_server.auth import keys
+from housecall_server.db.database import Database
 from housecall_server.db.engines import open_engine
 from housecall_server.errors import StartupError
 
@@ -74,3 +77,24 @@ def local_key(db: Connection, home: Path) -> str:
         file.write(key + "\n")
     draft.replace(path)
     return key
+
+
+@dataclass
+class KeyKeeper:
+    """Replaces the local key when it ends under a running server, whose machine would otherwise be locked out."""
+
+    database: Database
+    home: Path
+    url: URL
+    key: str
+    on_new_key: Callable[[str], None]
+
+    async def step(self) -> None:
+        if await self.database.read(keys.find_caller, self.key) is None:
+            key = await asyncio.to_thread(self._replace)
+            self.on_new_key(key)
+            self.key = key
+
+    def _replace(self) -> str:
+        with setting_up(self.home, self.url) as db:
+            return local_key(db, self.home)

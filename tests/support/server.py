@@ -175,9 +175,18 @@ class Server(Client):
             result = db.execute(text(statement), parameters)
             return result.all() if result.returns_rows else None
 
+    def with_key(self, role, **columns):
+        """Another key of the same team."""
+        with self.transaction() as db:
+            key = keys.create_key(db, keys.find_caller(db, self.token).team_id, role, **columns)
+        return self.calling_with(key)
+
     def as_team(self, team, role="admin"):
         with self.transaction() as db:
             key = keys.create_key(db, keys.ensure_team(db, team), role)
+        return self.calling_with(key)
+
+    def calling_with(self, key):
         other = Server(self.http, key, self.url, self.home, self.database_url)
         other.streams = self.streams
         return other

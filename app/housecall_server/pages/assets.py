@@ -34,10 +34,10 @@ def asset_link(request: Request, name: str) -> str:
     return link(request, f"/static/{name}", v=_assets()[name].version)
 
 
-@router.get("/static/{name}")
-async def get_asset(name: str, v: str = "") -> Response:
-    if (asset := _assets().get(name)) is None:
+@router.get("/static/{asset}")
+async def get_asset(asset: str, v: str = "") -> Response:
+    if (found := _assets().get(asset)) is None:
         raise NotFound("There is no such file. Reload the page.")
-    keep = "public, max-age=31536000, immutable" if v == asset.version else "no-cache"
+    keep = "public, max-age=31536000, immutable" if v == found.version else "no-cache"
     headers = {"Cache-Control": keep, "X-Content-Type-Options": "nosniff"}
-    return Response(asset.content, media_type=asset.media_type, headers=headers)
+    return Response(found.content, media_type=found.media_type, headers=headers)

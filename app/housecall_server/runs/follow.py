@@ -3,22 +3,30 @@
 import time
 from collections.abc import AsyncIterator
 
+from sqlalchemy import Connection
+
 from housecall.protocol.text import dump_json
+from housecall_server.auth import standing
+from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record
-from housecall_server.runs.events import read_news
+from housecall_server.errors import Unauthenticated
+from housecall_server.runs.events import News, read_news
 from housecall_server.runs.lookup import find_run
 from housecall_server.services import Services
-from housecall_server.signals import run_changed, status_changed
+from housecall_server.signals import ACCESS, run_changed, status_changed
 from housecall_server.web.replies import sse_event
 
 
-async def stream_events(services: Services, run_pk: int, after: int) -> AsyncIterator[bytes]:
+async def stream_events(services: Services, caller: Caller, run_pk: int, after: int) -> AsyncIterator[bytes]:
     """Read from the database as fast as the client takes them, so a stalled reader piles nothing up."""
     progress = None
-    with services.signals.listen(run_changed(run_pk)) as listener:
+    with services.signals.listen(run_changed(run_pk), ACCESS) as listener:
         async with services.presence.watch(run_pk):
             while not services.signals.closing:
-                news = await services.db.read(read_news, run_pk, after)
+                try:
+                    news = await services.db.read(_news_for, caller, run_pk, after)
+                except Unauthenticated:
+                    return  # the client learns why when it reconnects
                 if news.events:
                     after = news.events[-1].id
                     yield b"".join(sse_event(event.name, event.data.encode(), event.id) for event in news.events)
@@ -32,10 +40,16 @@ async def stream_events(services: Services, run_pk: int, after: int) -> AsyncIte
                 await listener.wait(services.settings.poll_seconds)
 
 
-async def wait_for_end(services: Services, run: Record, at_most: float) -> None:
+def _news_for(db: Connection, caller: Caller, run_pk: int, after: int) -> News:
+    standing.confirm(db, caller)
+    return read_news(db, run_pk, after)
+
+
+async def wait_for_end(services: Services, caller: Caller, run: Record, at_most: float) -> None:
     until = time.monotonic() + at_most
-    with services.signals.listen(status_changed(run.pk)) as listener:
+    with services.signals.listen(status_changed(run.pk), ACCESS) as listener:
         while not services.signals.closing and (left := until - time.monotonic()) > 0:
             if (await services.db.read(find_run, run.team_id, run.id)).ended_at is not None:
                 return
             await listener.wait(min(left, services.settings.poll_seconds))
+            await services.db.read(standing.confirm, caller)

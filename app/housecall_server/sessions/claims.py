@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select, update
 
 from housecall.protocol.devices import Device, RunnerIdentity
 from housecall.protocol.sessions import Claim, ClaimedRun, ClaimRequest, MintedSession
+from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record, announce
@@ -64,6 +65,7 @@ def resume(db: Connection, caller: Caller, session_id: str, device: Device, sett
     if not unfinished:
         raise Conflict("Every run of this session has ended, so there is nothing to resume.")
     runner = _new_runner(db, sponsor_of(caller), session, device, settings)
+    record(db, caller, "run.resume", session.id)
     for run in unfinished:
         if run.status == "running":
             release(db, run, "The session was resumed by another process.", settings, tell_runner=True)

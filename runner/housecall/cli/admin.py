@@ -5,9 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from housecall.cli import admin_queue
-
-from housecall.cli import admin_keys, admin_people
+from housecall.cli import admin_keys, admin_people, admin_queue
 
 app = typer.Typer(help="Manage the server, and inspect the team's work.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(admin_people.app)

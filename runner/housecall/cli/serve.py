@@ -16,8 +16,11 @@ def serve(
 
     home = find_home()
 
-    def ready(url: str) -> None:
+    def ready(url: str, first_admin_link: str | None) -> None:
         say(f"Housecall is serving on {url} (home: {home}).", "green")
         say(f"Commands on this machine now use it. For others, make a key with: {command_name()} admin create-key")
+        if first_admin_link:
+            say("Nobody has an account yet. To create the first admin, open this link within a day. It works once:")
+            say(first_admin_link, "bold")
 
     local_server.serve(home, host, port, ready)

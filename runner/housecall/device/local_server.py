@@ -5,7 +5,7 @@ import gc
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
@@ -13,6 +13,9 @@ from housecall.errors import UsageError
 from housecall.home import write_private
 from housecall.protocol.base import Envelope
 from housecall.protocol.text import dump_json
+
+if TYPE_CHECKING:
+    from housecall.protocol.people import User
 
 
 class Access(Envelope):
@@ -49,18 +52,27 @@ async def embedded(home: Path) -> AsyncIterator[Access]:
             await asyncio.to_thread(stack.close)
 
 
-def serve(home: Path, host: str, port: int, on_ready: Callable[[str], None]) -> None:
-    """Serve until stopped, and meanwhile let this home's other commands find the server."""
+def serve(home: Path, host: str, port: int, on_ready: Callable[[str, str | None], None]) -> None:
+    """Serve until stopped, and meanwhile let this home's other commands find the server.
+
+    `on_ready` gets its address, and the link for the first admin if it has no user.
+    """
+    lock = _advertisement_lock(home)
+
+    def publish(access: Any) -> None:
+        if lock.is_locked:
+            write_private(home / "server.json", dump_json(Access(url=access.url, api_key=access.api_key)))
+
     with _server() as entry, ExitStack() as stack:
 
-        def advertise(access: Any) -> None:
+        def advertise(access: Any, first_admin_link: str | None) -> None:
             with suppress(Timeout):  # another server on this home is advertised already
-                stack.enter_context(_advertisement_lock(home).acquire(timeout=0.5))
+                stack.enter_context(lock.acquire(timeout=0.5))
                 stack.callback((home / "server.json").unlink, missing_ok=True)
-                write_private(home / "server.json", dump_json(Access(url=access.url, api_key=access.api_key)))
-            on_ready(access.url)
+            publish(access)
+            on_ready(access.url, first_admin_link)
 
-        entry.serve(home, host, port, advertise)
+        entry.serve(home, host, port, advertise, publish)
 
 
 def advertised(home: Path) -> Access | None:
@@ -80,9 +92,22 @@ def _advertisement_lock(home: Path) -> FileLock:
     return FileLock(home / "server.lock", thread_local=False)
 
 
-def create_key(home: Path, team: str | None, role: str) -> str:
+def create_key(home: Path, team: str | None, role: str, name: str | None, seconds: float | None) -> str:
     with _server() as entry:
-        return str(entry.create_key(home, team, role))
+        return str(entry.create_key(home, team, role, name, seconds))
+
+
+def create_user(
+    home: Path, team: str | None, email: str, name: str | None, role: str | None, ask_password: Callable[[], str]
+) -> "User":
+    with _server() as entry:
+        user: User = entry.create_user(home, team, email, name, role, ask_password)
+        return user
+
+
+def reset_password(home: Path, email: str, ask_password: Callable[[], str]) -> None:
+    with _server() as entry:
+        entry.reset_password(home, email, ask_password)
 
 
 def migrate(home: Path) -> str:

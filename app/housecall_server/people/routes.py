@@ -1,0 +1,70 @@
+"""The team's people and their invitations."""
+
+from fastapi import APIRouter, Request, Response
+
+from housecall.protocol.people import Invitation, InvitationRequest, Me, OneTimeLink, ResetRequest, RoleRequest, User
+from housecall.protocol.runs import Page
+from housecall_server.auth.callers import Admin, Reader
+from housecall_server.pages.addresses import full_link
+from housecall_server.people import accounts, links, membership
+from housecall_server.runs.routes import PageSize
+from housecall_server.services import services_of
+from housecall_server.web.bodies import read_json
+from housecall_server.web.openapi import shapes
+from housecall_server.web.replies import reply
+
+router = APIRouter(tags=["people"])
+
+
+@router.get("/me", openapi_extra=shapes(gives=Me))
+async def get_me(request: Request, caller: Reader) -> Response:
+    """Whose key this is, in which team, and the role that it has now."""
+    return reply(await services_of(request).db.read(accounts.describe, caller))
+
+
+@router.get("/users", openapi_extra=shapes(gives=Page[User]))
+async def list_users(request: Request, caller: Admin, limit: PageSize = 100, cursor: str | None = None) -> Response:
+    """The team's accounts, oldest first, with those that were deactivated."""
+    return reply(await services_of(request).db.read(accounts.list_users, caller.team_id, cursor, limit))
+
+
+@router.post("/users/{user_id}/role", openapi_extra=shapes(takes=RoleRequest, gives=User))
+async def set_role(request: Request, caller: Admin, user_id: str) -> Response:
+    """Takes effect at once, on the person's sign-ins, keys and devices too."""
+    body = await read_json(request, RoleRequest)
+    return reply(await services_of(request).db.write(membership.set_role, caller, user_id, body.role))
+
+
+@router.post("/users/{user_id}/deactivate", openapi_extra=shapes(gives=User))
+async def deactivate_user(request: Request, caller: Admin, user_id: str) -> Response:
+    """End the account for good, with its sign-ins, keys, links and devices. Repeating this is harmless."""
+    return reply(await services_of(request).db.write(membership.deactivate, caller, user_id))
+
+
+@router.post("/users/{user_id}/reset-link", openapi_extra=shapes(takes=ResetRequest, gives=OneTimeLink))
+async def create_reset_link(request: Request, caller: Admin, user_id: str) -> Response:
+    """A one-time link with which the person chooses a new password. It replaces any earlier one."""
+    body = await read_json(request, ResetRequest)
+    start = full_link(request, links.PATH)
+    return reply(await services_of(request).db.write(links.offer_reset, caller, user_id, body.expires_in, start))
+
+
+@router.post("/invitations", openapi_extra=shapes(takes=InvitationRequest, gives=OneTimeLink))
+async def invite(request: Request, caller: Admin) -> Response:
+    """A one-time link that makes an account. The server sends no mail: pass the link on yourself."""
+    body = await read_json(request, InvitationRequest)
+    return reply(await services_of(request).db.write(links.invite, caller, body, full_link(request, links.PATH)))
+
+
+@router.get("/invitations", openapi_extra=shapes(gives=Page[Invitation]))
+async def list_invitations(
+    request: Request, caller: Admin, limit: PageSize = 100, cursor: str | None = None
+) -> Response:
+    """The invitations that can still be used, without their links."""
+    return reply(await services_of(request).db.read(links.list_invitations, caller.team_id, cursor, limit))
+
+
+@router.post("/invitations/{invitation_id}/revoke", openapi_extra=shapes(gives=Invitation))
+async def revoke_invitation(request: Request, caller: Admin, invitation_id: str) -> Response:
+    """Withdraw an invitation that has not been used."""
+    return reply(await services_of(request).db.write(links.withdraw, caller, invitation_id))

@@ -1,0 +1,34 @@
+"""What the admin commands read from a person: lengths of time, and passwords."""
+
+import getpass
+import re
+import sys
+
+from housecall.errors import UsageError
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
+# More than any password, so that a file piped in by mistake is refused and not read whole.
+_MAX_STDIN_BYTES = 4096
+
+
+def seconds_in(text: str, most: float) -> float:
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd])", text.strip())
+    if not found or not 0 < (seconds := float(found[1]) * _UNITS[found[2]]) <= most:
+        raise UsageError(f"--expires-in takes a time such as 30m, 12h or 90d, of at most {most / _UNITS['d']:g}d.")
+    return seconds
+
+
+def ask_password() -> str:
+    """Never an argument, which other users of the machine and the shell's history would see."""
+    if not sys.stdin.isatty():
+        password = sys.stdin.buffer.read(_MAX_STDIN_BYTES).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+        if not password:
+            raise UsageError("No password came on stdin. Pipe one in, or run this in a terminal to be asked.")
+        return password
+    try:
+        password = getpass.getpass("New password: ")
+        if getpass.getpass("Repeat it: ") != password:
+            raise UsageError("The two passwords differ, so nothing was changed. Run the command again.")
+    except EOFError:
+        raise UsageError("No password was typed, so nothing was changed.") from None
+    return password

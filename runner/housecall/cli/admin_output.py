@@ -1,0 +1,45 @@
+"""What the admin commands print: JSON for a program, or else a table or a sentence."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+    from rich.text import Text
+
+    from housecall.protocol.people import OneTimeLink
+
+
+def print_list(
+    items: Sequence["BaseModel"], table: Callable[[Any], Iterable["Text"]], as_json: bool, if_none: str
+) -> None:
+    from housecall.cli.console import emit, say, show
+
+    if as_json:
+        emit(json.dumps([item.model_dump(mode="json") for item in items], indent=2) + "\n")
+    elif items:
+        show(table(items))
+    else:
+        say(if_none)
+
+
+def print_done(item: "BaseModel", as_json: bool, sentence: str) -> None:
+    from housecall.cli.console import emit, say
+
+    if as_json:
+        emit(json.dumps(item.model_dump(mode="json"), indent=2) + "\n")
+    else:
+        say(sentence)
+
+
+def print_link(link: "OneTimeLink", as_json: bool) -> None:
+    """The link alone goes to stdout, so that it can be piped."""
+    from housecall.cli.console import emit
+    from housecall.reports.tables import local_time
+
+    print_done(
+        link, as_json, f"Send this to {link.email} privately. It works once, until {local_time(link.expires_at)}."
+    )
+    if not as_json:
+        emit(link.url + "\n")

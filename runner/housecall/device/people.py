@@ -1,0 +1,56 @@
+"""The team's people and keys, through the REST API."""
+
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from housecall.device.runs import with_query
+from housecall.device.server import Server
+from housecall.errors import UsageError
+from housecall.protocol.people import ApiKey, Invitation, User
+from housecall.protocol.runs import Page
+
+Item = TypeVar("Item", bound=BaseModel)
+
+_PAGE_ITEMS = 1000
+
+
+async def listed(
+    server: Server, path: str, page_type: type[Page[Item]], limit: int | None = None, **filters: str | None
+) -> list[Item]:
+    items: list[Item] = []
+    cursor = None
+    while True:
+        size = min(limit - len(items), _PAGE_ITEMS) if limit else _PAGE_ITEMS
+        page = await server.get(with_query(path, limit=size, cursor=cursor, **filters), page_type)
+        items += page.items
+        if not (cursor := page.next_cursor) or len(items) == limit:
+            return items
+
+
+async def find_user(server: Server, reference: str) -> User:
+    """By email or id. Of the accounts that one email has had, the newest."""
+    for user in reversed(await listed(server, "/users", Page[User])):
+        if reference.strip().lower() in (user.email, user.id):
+            return user
+    raise UsageError(f'Nobody in this team is "{reference}". See who is with: housecall admin users')
+
+
+async def find_invitation(server: Server, reference: str) -> Invitation:
+    for invitation in await listed(server, "/invitations", Page[Invitation]):
+        if reference.strip().lower() in (invitation.email, invitation.id):
+            return invitation
+    raise UsageError(f'"{reference}" has no open invitation. See them with: housecall admin invitations')
+
+
+async def find_key(server: Server, reference: str) -> ApiKey:
+    """By id, name or prefix, or by a whole key that has leaked, which is neither sent nor repeated."""
+    wanted = reference.strip()
+    keys = await listed(server, "/keys", Page[ApiKey])
+    matches = [key for key in keys if wanted in (key.id, key.name) or wanted.startswith(key.prefix)]
+    matches = [key for key in matches if key.state == "active"] or matches[-1:]
+    if len(matches) > 1:
+        raise UsageError(f"Several keys match: {', '.join(key.id for key in matches)}. Give one of these ids.")
+    if not matches:
+        raise UsageError("None of your keys has that id, name or prefix. See them with: housecall admin keys")
+    return matches[0]

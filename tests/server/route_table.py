@@ -1,0 +1,171 @@
+"""Who may call each route. test_route_table.py fails until a new route is listed here, and then holds it to its line.
+
+A new path parameter also needs a real object in `make_world`. A route that checks its body first needs one in BODIES.
+"""
+
+from typing import NamedTuple
+
+from fastapi.routing import iter_route_contexts
+
+from housecall_server.app import create_app
+from tests.support.people import join
+from tests.support.server import device
+
+API = "/api/v1"
+
+# Needs no credential, or has its own inside the request.
+PUBLIC = [
+    "GET /healthz",
+    "GET /readyz",
+    "GET /openapi.json",
+    "GET /static/{asset}",
+    f"POST {API}/eval-sessions/claim",
+    f"POST {API}/device/code",
+    f"POST {API}/device/token",
+]
+# An API key with at least this role. Paths are under API.
+KEY = {
+    "viewer": [
+        "GET /me",
+        "GET /keys",
+        "POST /keys",
+        "POST /keys/{key_id}/expiry",
+        "POST /keys/{key_id}/revoke",
+        "GET /eval-sessions/{session_id}",
+        "GET /eval-runs",
+        "GET /eval-runs/{run_id}",
+        "GET /eval-runs/{run_id}/results",
+        "GET /eval-runs/{run_id}/attempts",
+        "GET /eval-runs/{run_id}/events",
+        "GET /eval-runs/{run_id}/artifacts",
+        "GET /eval-runs/{run_id}/artifacts/{name}",
+        "GET /devices",
+        "POST /device/logout",
+    ],
+    "member": [
+        "PUT /blobs/{sha256}",
+        "POST /eval-sessions",
+        "POST /eval-sessions/{session_id}/resume",
+        "POST /eval-runs",
+        "POST /eval-runs/{run_id}/cancel",
+        "POST /eval-runs/{run_id}/retry",
+        "POST /runners",
+        "POST /devices/{device_id}/revoke",
+    ],
+    "admin": [
+        "GET /users",
+        "POST /users/{user_id}/role",
+        "POST /users/{user_id}/reset-link",
+        "POST /users/{user_id}/deactivate",
+        "GET /invitations",
+        "POST /invitations",
+        "POST /invitations/{invitation_id}/revoke",
+        "GET /audit-log",
+        "GET /admin/queue",
+        "GET /admin/leases",
+        "GET /admin/runners",
+        "GET /admin/devices",
+        "GET /admin/runs/{run_id}/timeline",
+        "POST /admin/runs/{run_id}/requeue",
+        "POST /admin/runs/{run_id}/cancel",
+    ],
+}
+# A runner token. Paths are under each of RUNNER_PREFIXES.
+RUNNER_PREFIXES = [f"{API}/runner", f"{API}/workbench/coding-agent/local-runner"]
+CALLBACKS = [
+    "progress",
+    "plan",
+    "started",
+    "results",
+    "stored-results",
+    "blob",
+    "watchers",
+    "artifacts",
+    "release",
+    "complete",
+]
+RUNNER = ["GET /stream", "POST /poll", *(f"POST /evals/{{run_id}}/{callback}" for callback in CALLBACKS)]
+# A page for anybody, or for a browser that is signed in with at least this role.
+PAGE = {
+    None: ["GET /sign-in", "POST /sign-in", "GET /welcome/{token}", "POST /welcome/{token}"],
+    "viewer": ["GET /", "GET /device", "POST /device", "POST /sign-out"],
+    "member": [],
+    "admin": [],
+}
+
+BODIES = {
+    "/keys": {"name": "another"},
+    "/keys/{key_id}/expiry": {"expires_in": 3600},
+    "/users/{user_id}/role": {"role": "member"},
+    "/users/{user_id}/reset-link": {},
+    "/invitations": {"email": "invited@example.com"},
+    "/eval-runs/{run_id}/retry": {},
+}
+# Path parameters that name nothing of a team's. Any other must give 404 to another team.
+NOT_OWNED = {"name": "metrics.json", "sha256": "0" * 64, "asset": "housecall.css"}
+
+
+class Route(NamedTuple):
+    kind: str
+    role: str | None
+    method: str
+    path: str
+
+    def __str__(self):
+        return f"{self.method} {self.path}"
+
+
+def _routes(kind, role, lines, prefix=""):
+    return [Route(kind, role, method, prefix + path) for method, path in map(str.split, lines)]
+
+
+ROUTES = [
+    *_routes("public", None, PUBLIC),
+    *(route for role, lines in KEY.items() for route in _routes("key", role, lines, API)),
+    *(route for prefix in RUNNER_PREFIXES for route in _routes("runner", None, RUNNER, prefix)),
+    *(route for role, lines in PAGE.items() for route in _routes("page", role, lines)),
+]
+
+
+def served():
+    """Every route of the app, also those that the OpenAPI document leaves out. A mount or a socket shows as ANY."""
+    return {
+        f"{method} {route.path_format}"
+        for route in iter_route_contexts(create_app(None).routes)
+        for method in set(route.methods or ["ANY"]) - {"HEAD"}
+    }
+
+
+class World(NamedTuple):
+    """A person, and one object of each kind that they could reach with a high enough role."""
+
+    person: object
+    job: object
+    ids: dict
+
+    def path(self, route):
+        return route.path.format(**self.ids, **NOT_OWNED)
+
+    def body(self, route):
+        callback = {"stage": "judge", "ok": True, "results": [], "cases": [{"id": "a"}], "case_id": "a", "sha256": ""}
+        usual = device("another", lease_token=self.job.token, wait=0, **callback)
+        return BODIES.get(route.path.removeprefix(API), usual)
+
+
+async def make_world(server, role):
+    person, colleague = await join(server, f"{role}@example.com", role), await join(server, f"with-{role}@example.com")
+    job = await server.leased()
+    await job.upload(b"{}")
+    await server.queue(labels={"waits": "for ever"})
+    await (colleague if role == "viewer" else person).api.register(f"device-of-{role}")
+    invitation = await server.post("/invitations", {"email": f"next-{role}@example.com"})
+    ids = {
+        "run_id": job.id,
+        "session_id": job.runner.identity["session_id"],
+        "device_id": f"device-of-{role}",
+        "user_id": colleague.id,
+        "key_id": (await person.api.post("/keys", {"name": "spare"}))["id"],
+        "invitation_id": invitation["id"],
+        "token": invitation["url"].rpartition("/")[2],
+    }
+    return World(person, job, ids)
