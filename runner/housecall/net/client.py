@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import lru_cache
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
@@ -38,10 +39,11 @@ class Http:
         self._ways: dict[tuple[str, str | None, int | None], _Way] = {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             response_class=CautiousResponse,
         )
+        # aiohttp would send a GET or PUT again by itself when a connection drops, and an agent may have acted on it.
+        self._session._retry_connection = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -52,12 +54,25 @@ class Http:
         await self._session.close()
 
     def request(
-        self, method: str, url: str | URL, *, headers: Mapping[str, str] | None = None, data: Any = None
+        self,
+        method: str,
+        url: str | URL,
+        *,
+        headers: Mapping[str, str] | None = None,
+        data: Any = None,
+        connect_seconds: float = CONNECT_SECONDS,
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         address = URL(url)
         proxy, tls = self._way(address)
         sending = self._session.request(
-            method, address, headers=headers, data=data, proxy=proxy, ssl=tls, allow_redirects=False
+            method,
+            address,
+            headers=headers,
+            data=data,
+            proxy=proxy,
+            ssl=tls,
+            allow_redirects=False,
+            timeout=_timeout(min(connect_seconds, CONNECT_SECONDS)),
         )
         return sending if proxy is None else self._through_proxy(sending, address)
 
@@ -93,6 +108,11 @@ class Http:
                 raise
         variable = self._proxies.variable_for(url)
         raise UnusableProxy(f"the proxy wants a valid login (407). Put user:password@ before the host in {variable}")
+
+
+@lru_cache(maxsize=16)
+def _timeout(connect_seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=None, sock_connect=connect_seconds)
 
 
 async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
