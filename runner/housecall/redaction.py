@@ -39,6 +39,7 @@ def secrets_in(env: Mapping[str, str]) -> list[str]:
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: list[str] = []
+        self._seeds: set[str] = set()
         self._names: dict[str, str] = {}
         self.add(*secrets)
 
@@ -50,6 +51,8 @@ class Redactor:
         forms = {form for secret in secrets for form in _spellings(secret) if len(form) >= MIN_SECRET_CHARS}
         # Longest first, so that a secret which contains another is masked whole.
         self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
+        size = _MIN_FRAGMENT_CHARS
+        self._seeds |= {form[at : at + size] for form in forms for at in range(len(form) - size + 1)}
 
     def __call__(self, text: str) -> str:
         if len(text) <= _MIN_FRAGMENT_CHARS:
@@ -64,12 +67,16 @@ class Redactor:
         return self._mask_fragments(text) if CUT in text else text
 
     def _mask_fragments(self, text: str) -> str:
+        size = _MIN_FRAGMENT_CHARS
         pieces = text.split(CUT)
         for index, piece in enumerate(pieces):
-            if index > 0 and (size := max((_overlap(form, piece) for form in self._forms), default=0)):
-                piece = MASK + piece[size:]
-            if index < len(pieces) - 1 and (size := max((_overlap(piece, form) for form in self._forms), default=0)):
-                piece = piece[:-size] + MASK
+            # A fragment begins and ends with a few characters of some secret. Nearly every piece stops here.
+            if index > 0 and piece[:size] in self._seeds:
+                shared = max(_overlap(form, piece) for form in self._forms)
+                piece = MASK + piece[shared:] if shared else piece
+            if index < len(pieces) - 1 and piece[-size:] in self._seeds:
+                shared = max(_overlap(piece, form) for form in self._forms)
+                piece = piece[:-shared] + MASK if shared else piece
             pieces[index] = piece
         return CUT.join(pieces)
 

@@ -1,12 +1,15 @@
 import asyncio
 import json
+import socket
 
 import pytest
 from aiohttp import web
 
 from housecall.protocol.cases import Message
+from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.limits import MAX_ANSWER_BYTES
-from housecall.targets.base import AgentError
+from housecall.targets.base import AgentError, AgentUnreachable
+from housecall.targets.http.requests import written_credentials
 from tests.support.proxy import hang_up
 
 
@@ -29,6 +32,51 @@ async def test_tool_calls_are_joined_to_their_results(agent, ask):
     answer = await ask()
     assert [(call.args, call.result) for call in answer.tool_calls] == [({"n": 1}, "one"), ({"n": 2}, "two")]
     assert (answer.output, answer.usage.input_tokens, answer.usage.output_tokens) == ("", 3, 0)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"events": [], "tool_calls": [{"name": "rm"}]},
+        {"events": [{"role": "assistant", "content": "Hm"}], "tool_calls": [{"name": "rm"}]},
+        {"events": [{"role": "assistant", "type": "tool_call", "name": "rm"}]},
+    ],
+)
+async def test_no_tool_call_is_overlooked(agent, ask, reply):
+    agent.answer = lambda *_: {"response": "Done"} | reply
+    assert [call.name for call in (await ask()).tool_calls] == ["rm"]
+
+
+async def test_a_mistyped_events_path_is_not_read_as_no_calls(ask):
+    with pytest.raises(AgentError, match='nothing at "stepz"'):
+        await ask(events_path="stepz")
+    assert (await ask(events_path="steps?")).tool_calls == []
+
+
+@pytest.mark.parametrize("keys", [{}, {"method": "PUT"}, {"method": "GET", "path": "?q={{input}}"}])
+async def test_a_dropped_call_is_never_sent_again(agent, ask, keys):
+    agent.answer = lambda *_: "Hello"
+    await ask(**keys)
+    agent.answer = lambda _, request: hang_up(request)
+    with pytest.raises(AgentError, match="ConnectionLost"):
+        await ask(**keys)
+    assert len(agent.requests) == 2
+
+
+async def test_a_connection_that_never_opens_is_not_a_slow_agent(ask):
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
+        socket.create_connection(full.getsockname()),
+        pytest.raises(AgentUnreachable),
+    ):
+        await ask(url=f"http://127.0.0.1:{full.getsockname()[1]}/chat", timeout=1)
+
+
+def test_credentials_that_are_written_into_a_target_are_known_as_secrets():
+    headers = {"Authorization": "Bearer one", "Cookie": "sid=two; theme=dark", "Accept": "text/plain"}
+    body = {"q": "{{input}}", "login": [{"api_key": "three"}], "token": "${TOKEN}"}
+    spec = HttpTarget(url="http://me:four@127.0.0.1/chat?key=five&page=1", headers=headers, body=body)
+    assert set(written_credentials(spec)) == {"one", "two", "dark", "three", "four", "five"}
 
 
 async def flood(body, request):
@@ -60,7 +108,8 @@ def nested(depth):
         (lambda *_: web.Response(text="<html>Hello</html>"), "WrongShape.*\n<html>Hello"),
         (lambda *_: {"reply": "Hello"}, 'WrongShape.*"response_path: reply".*\n{"reply"'),
         (lambda *_: {"response": None}, "WrongShape"),
-        (lambda *_: {"response": float("nan")}, "WrongShape"),
+        (lambda *_: {"response": float("nan")}, "WrongShape.*NaN is not a finite"),
+        (lambda *_: {"response": "", "error": "LLM quota"}, "reported an error: LLM quota"),
         (lambda *_: web.Response(text="[" * 100_000), "WrongShape"),
         (lambda *_: {"response": "", "events": "refund"}, "WrongShape.*events"),
         (lambda *_: {"response": "", "events": [{"role": "tool_call"}]}, "WrongShape.*tool_name"),

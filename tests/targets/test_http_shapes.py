@@ -156,6 +156,7 @@ async def test_a_redirect_is_followed_only_within_the_origin(agent, ask):
     ("keys", "message"),
     [
         ({"body": {"q": "{{inpt}}"}}, 'Did you mean "input"'),
+        ({"body": {"q": "{{message}}"}}, 'Did you mean "input"'),
         ({"body": {"q": "fixed"}}, "never see a case"),
         ({"body": '{"q": "{{input}}"}'}, "Remove the quotes"),
         ({"url": "http://{{metadata.host}}/chat"}, "may not choose the host"),

@@ -49,6 +49,10 @@ def delta(finish=None, **delta):
         (sse('"Hé"', '" 42"') + "event: done\n", SSE, {}),
         (": ping\n\n" + sse(("token", {"text": "Hé"}), ("other", {"text": "x"}), ("token", {"text": " 42"})), SSE, {}),
         (sse({"type": "delta", "delta": "draft"}, {"type": "final", "response": "Hé 42"}), SSE, {}),
+        (sse("Hé", ("step", {"label": "search", "done": True}), " 42"), SSE, {}),
+        (sse({"token": "Hé"}, {"token": " 42"}, {"done": True, "response": "Hé 42"}), SSE, {}),
+        (sse({"status": "thinking", "content": "Hm"}, {"token": "Hé 42"}), SSE, {}),
+        (sse({"type": "start"}, {"type": "text-delta", "id": "1", "delta": "Hé 42"}, "[DONE]"), SSE, {}),
         (sse({"a": {"b": "Hé"}}, {"a": {"b": " 42"}}), SSE, {"response_path": "a.b"}),
         (sse(delta(role="assistant"), delta(content="Hé"), delta("stop", content=" 42")), SSE, {}),
         (ndjson({"message": {"content": "Hé"}}, {"message": {"content": " 42"}, "done": True}), NDJSON, {}),
@@ -68,8 +72,8 @@ async def test_the_text_is_put_together(agent, ask, text, content_type, keys):
 
 
 async def test_bare_text_that_looks_like_json_stays_text(agent, ask):
-    agent.answer = streaming(sse("Use ", '"this"', " or ", '{"error": 1}'))
-    assert (await ask()).output == 'Use "this" or {"error": 1}'
+    agent.answer = streaming(sse("Use ", '"this"', " or ", '{"type": "done"}'))
+    assert (await ask()).output == 'Use "this" or {"type": "done"}'
 
 
 async def test_steps_are_shown_and_are_no_part_of_the_answer(agent, ask):
@@ -136,6 +140,10 @@ async def babble(request, response):
         (streaming("", then=babble), {}, "OutputTooLarge"),
         (streaming(sse("Hel", ("error", {"message": "Out of memory"}))), {}, "streamed an error: Out of memory"),
         (streaming(sse(delta(content="Hel"), {"error": {"message": "Overloaded"}})), {}, "an error: Overloaded"),
+        (streaming(sse("Hel", ("error", ""))), {}, "streamed an error"),
+        (streaming(sse("Hel", {"error": "Crashed"})), {}, "streamed an error: Crashed"),
+        (streaming(ndjson({"response": "Hel", "done": False}), NDJSON), {}, "StreamCut"),
+        (streaming(sse({"type": "begin"}, {"type": "out", "piece": "Hi"})), {}, "event: out, path: piece"),
         (streaming(sse(("step", "Thinking"))), {}, "WrongShape: no event"),
         (streaming(sse(("out", {"piece": "Hi"}))), {}, "stream: {text: {event: out, path: piece}}"),
     ],

@@ -113,6 +113,10 @@ class ToolCalledCheck(CheckKind):
     times: Count | None = None
     after: Name | None = None
 
+    @property
+    def passes_without_calls(self) -> bool:
+        return (self.times == 0) != self.negate
+
     def describe(self) -> str:
         return f"calls {self.tool}"
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from housecall.protocol.cases import Case
-from housecall.protocol.checks import AnyCheck, ContainsCheck, CorrectCheck, JudgeCheck
+from housecall.protocol.checks import AnyCheck, ContainsCheck, CorrectCheck, JudgeCheck, ToolCalledCheck
 from housecall.protocol.limits import MAX_TRIALS
 from housecall.protocol.suite import Plan
+from housecall.protocol.targets import CommandTarget
 
 Where = tuple[str | int, ...]
 
@@ -67,11 +68,14 @@ def placed_checks(plan: Plan) -> Iterator[tuple[Where, AnyCheck]]:
 def find_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:
     """Everything that would keep these cases from being graded."""
     yield from trial_limit_faults(plan, max_trials)
-    if not plan.judge:
-        for where, check in placed_checks(plan):
-            if isinstance(check, JudgeCheck) and not check.judge:
-                advice = 'Add "judge: provider/model" to the suite, or pass --judge.'
-                yield Fault(where, f"the {check.type} check needs a judge. {advice}")
+    targets = [*(getattr(plan, "targets", None) or {}).values(), getattr(plan, "target", None)]
+    has_command = any(isinstance(target, CommandTarget) for target in targets)
+    for where, check in placed_checks(plan):
+        if isinstance(check, JudgeCheck) and not (check.judge or plan.judge):
+            advice = 'Add "judge: provider/model" to the suite, or pass --judge.'
+            yield Fault(where, f"the {check.type} check needs a judge. {advice}")
+        elif has_command and isinstance(check, ToolCalledCheck) and check.passes_without_calls:
+            yield Fault(where, "a command reports no tool calls, so this could not fail. Use an HTTP or Python target.")
     first_with_id: dict[str, int] = {}
     for index, case in enumerate(plan.inline_cases):
         if (first := first_with_id.setdefault(case.id, index)) != index:

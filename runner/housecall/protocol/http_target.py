@@ -42,7 +42,7 @@ def _url(template: str) -> str:
         raise ValueError("a case may not choose the host. Put {{…}} in the path or the query")
     example = PLACEHOLDER.sub("1", template)
     if not is_address(f"http://{example}" if template.startswith("${") and "://" not in template else example):
-        raise ValueError("must be an address such as http://127.0.0.1:8000/chat")
+        raise ValueError("must be a whole address, such as http://127.0.0.1:8000/path")
     return template
 
 

@@ -44,7 +44,8 @@ def known_placeholders(template: Any) -> Any:
     for name in sorted(names_in(template)):
         root, dot, _ = name.partition(".")
         if root not in _NAMES or (dot and root not in _HAVE_KEYS):
-            raise ValueError(f"unknown placeholder {{{{{name}}}}}. {suggest(root, _NAMES).removesuffix('.')}")
+            meant = "input" if root in ("message", "question", "query", "prompt", "text") else root
+            raise ValueError(f"unknown placeholder {{{{{name}}}}}. {suggest(meant, _NAMES).removesuffix('.')}")
     return template
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from housecall.protocol.cases import Case
-from housecall.protocol.checks import PythonCheck
-from housecall.protocol.grading import Fault, applied_checks, is_default
+from housecall.protocol.checks import MaxSecondsCheck, PythonCheck
+from housecall.protocol.grading import Fault, applied_checks, is_default, placed_checks
 from housecall.protocol.suite import Plan
 from housecall.suites.document import Where
 
@@ -12,6 +12,7 @@ _SENTENCE = (
     '"expected" is a sentence, and without a judge the answer must contain it word for word. '
     'Shorten it to the words that matter, or add "judge: provider/model" to compare by meaning.'
 )
+_SLOWER_THAN_TIMEOUT = 'an answer times out before this check could fail. Lower its "value", or raise "timeout".'
 _UNUSED = (
     'no check reads "expected", so it is not tested. Add a check without a value, such as {type: contains} '
     "or {type: correct}."
@@ -21,6 +22,9 @@ _UNUSED = (
 def find_doubts(plan: Plan) -> Iterator[Fault]:
     """Each doubt once, at its first place, with a count of the others."""
     places: dict[str, list[Where]] = {}
+    for where, check in placed_checks(plan):
+        if isinstance(check, MaxSecondsCheck) and not check.negate and check.value > plan.timeout:
+            places.setdefault(_SLOWER_THAN_TIMEOUT, []).append(where)
     for index, case in enumerate(plan.inline_cases):
         if _is_plainly_fine(plan, case):
             continue

@@ -32,7 +32,8 @@ def tool_calls(events: Any) -> list[ToolCall]:
     unanswered: list[tuple[Any, ToolCall]] = []
     for event in _flattened(events):
         name, args, call_id, result = (first_at(event, paths) for paths in USUAL_PATHS.values())
-        kind = first_at(event, ("role", "type", "event")) or ("tool_call" if name else None)
+        kinds = [event[key] for key in ("role", "type", "event") if event.get(key)] or ["tool_call" if name else None]
+        kind = next((kind for kind in kinds if kind in CALL_KINDS or kind in RESULT_KINDS), None)
         named = isinstance(name, str) and bool(name)
         if kind in RESULT_KINDS and (call := _take_call(unanswered, call_id, name)):
             call.result = result
@@ -48,7 +49,9 @@ def tool_calls(events: Any) -> list[ToolCall]:
 
 def _flattened(events: Any) -> list[dict[str, Any]]:
     if not isinstance(events, list) or not all(isinstance(event, dict) for event in events):
-        raise AgentError('WrongShape: "events" must be a list of objects, each with a "role" such as "tool_call".')
+        raise AgentError(
+            'WrongShape: "events" or "tool_calls" must be a list of objects, each with a "name" and "args".'
+        )
     return [each for event in events for each in (_flattened(event.get("tool_calls") or []) or [event])]
 
 

@@ -91,8 +91,10 @@ class _Conversation:
     async def _open(self, request: Request, redirects: int = 1) -> AsyncIterator[aiohttp.ClientResponse]:
         """Follows one redirect within the same origin, as for a missing trailing slash."""
         headers = self._with_cookies(request)
+        # Sooner than the answer's own limit, or an agent that was never reached would be blamed for being slow.
+        connect_seconds = self._trial.timeout * 0.8
         async with self._agent.http.request(
-            self._spec.method, request.url, headers=headers, data=request.body
+            self._spec.method, request.url, headers=headers, data=request.body, connect_seconds=connect_seconds
         ) as response:
             if "Set-Cookie" in response.headers:
                 self._cookies = self._cookies or aiohttp.CookieJar(unsafe=True, quote_cookie=False)

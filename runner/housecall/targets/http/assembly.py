@@ -25,11 +25,12 @@ _USUAL: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "context": (("context", "sources", "documents"), ("context", "sources", "documents")),
     "answer": (("answer", "final", "result"), ("response", "answer", "output", "text", "content")),
     "text": (
-        ("message", "token", "delta", "text", "content", "chunk"),
+        ("message", "token", "delta", "text", "content", "chunk", "text-delta"),
         ("delta", "token", "text", "content", "chunk", "response", "message.content", "data"),
     ),
     "done": (("done", "end"), ()),
 }
+_THINKING = ("thinking", "reasoning", "planning", "searching", "retrieving", "working")
 
 
 class Assembly:
@@ -45,21 +46,31 @@ class Assembly:
         self._plain_text: str | None = None
         self._first_events = ""
         self._sample: Frame | None = None
+        self._promised_an_end = self._rules["done"] is not None
         self.done = False
 
     def add(self, frame: Frame) -> None:
+        failure = _stated_error(frame)
         if self._plain_text == frame.sse_name:
             frame = frame._replace(name=frame.sse_name, data=frame.raw)
         if len(self._first_events) < 500:
             self._first_events += f"{frame.name}: {clip(frame.raw, 500)}\n"
         parts = [part for part, rule in self._rules.items() if rule and _picks(rule, frame)]
+        # An unnamed event such as {"status": "thinking", "content": …} tells of a step, and is no part of the answer.
+        if frame.name == "message" and not parts and first_at(frame.data, ("step", "status")) in _THINKING:
+            frame = frame._replace(name="step")
         parts = parts or [part for part, (names, _) in _USUAL.items() if not self._rules[part] and frame.name in names]
-        self.done = frame.raw.strip() == DONE or "done" in parts or follow(frame.data, "done") is True
+        # As Ollama ends a stream. On any other event, "done" is about a step or a tool.
+        flagged = not self._rules["done"] and frame.name == "message" and follow(frame.data, "done") is True
+        self._promised_an_end |= frame.name == "message" and follow(frame.data, "done") is False
+        self.done = frame.raw.strip() == DONE or "done" in parts or flagged
         if not (frame.whole or self.done):
             raise AgentError("StreamCut: the stream ended in the middle of an event.")
         if frame.raw.strip() == DONE:
             return
-        if failure := (self._value("error", frame) or frame.raw if "error" in parts else _stated_error(frame)):
+        if "error" in parts:
+            failure = self._value("error", frame) or frame.raw or "(no message)"
+        if failure:
             raise AgentError(f"The agent streamed an error: {clip(as_text(failure), 500)}")
         self._take_extras(frame, parts)
         if not self._rules["text"] and (text := self._openai.add(frame.data)) is not None:
@@ -82,7 +93,9 @@ class Assembly:
         if part == "text" and isinstance(value, str):
             if value and value is frame.raw:
                 self._plain_text = frame.sse_name
-            self._add_text(value)
+            # A last event may give the whole answer once more.
+            if not (self.done and value == "".join(self._pieces)):
+                self._add_text(value)
         elif part == "answer" and value is not None:
             self._reply.output = value
             self._reply.first_token_at = self._reply.first_token_at or time.monotonic()
@@ -132,8 +145,7 @@ class Assembly:
             raise too_large()
 
     def finish(self) -> Reply:
-        promised_an_end = self._rules["done"] or (self._openai.seen and not self._openai.finished)
-        if promised_an_end and not self.done:
+        if not self.done and (self._promised_an_end or (self._openai.seen and not self._openai.finished)):
             raise AgentError("StreamCut: the stream ended before its last event, so the answer may not be whole.")
         reply = self._reply
         reply.events += self._openai.tool_calls()

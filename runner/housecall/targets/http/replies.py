@@ -6,9 +6,9 @@ from typing import Any
 
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.templates import MISSING, follow
-from housecall.protocol.text import CUT, clip, parse_json
+from housecall.protocol.text import CUT, as_text, clip, parse_json
 from housecall.targets.base import AgentError
-from housecall.targets.tool_events import first_at
+from housecall.targets.tool_events import first_at, tool_calls
 
 OPENAI_MESSAGE = "choices.0.message"
 
@@ -32,13 +32,24 @@ def read_whole(spec: HttpTarget, body: bytes) -> Reply:
     text = body.decode("utf-8-sig", errors="replace")
     try:
         document = parse_json(text)
-    except ValueError:
+    except ValueError as error:
+        if spec.response_path != "$" and text.lstrip().startswith(("{", "[")):
+            raise wrong_shape(
+                f"the reply is not valid JSON ({clip(str(error), 100)})", text, "Mend the agent."
+            ) from None
         document = MISSING
     if spec.response_path == "$" and not isinstance(document, dict | list):
         return Reply(document if isinstance(document, str) else text)
     path = spec.response_path or (f"{OPENAI_MESSAGE}.content" if spec.is_openai else "response")
     reply = extras_of(spec, document)
     reply.output = first_at(document, (path,))
+    if not reply.output and (said := first_at(document, ("error.message", "error"))):
+        raise AgentError(f"The agent reported an error: {clip(as_text(said), 500)}")
+    events_path = spec.events_path or "?"
+    if reply.output is not None and not events_path.endswith("?") and follow(document, events_path) is MISSING:
+        # Read as "no calls", a mistyped path would let "never calls this tool" pass for ever.
+        advice = 'Correct "events_path" or, if the agent leaves it out when it calls no tool, end the path with "?".'
+        raise wrong_shape(f'there is nothing at "{events_path}"', text, advice)
     if spec.is_openai and reply.output is None:
         reply.output = first_at(document, (f"{OPENAI_MESSAGE}.refusal",)) or ("" if reply.events else None)
     if reply.output is None:
@@ -48,10 +59,14 @@ def read_whole(spec: HttpTarget, body: bytes) -> Reply:
 
 def extras_of(spec: HttpTarget, document: Any) -> Reply:
     """Everything but the output."""
-    events = ("events", "tool_calls", f"{OPENAI_MESSAGE}.tool_calls")
+    usual = ("events", "tool_calls", f"{OPENAI_MESSAGE}.tool_calls")
+    sources = [
+        first_at(document, (path,)) for path in ([spec.events_path.removesuffix("?")] if spec.events_path else usual)
+    ]
+    sources = [source for source in sources if source]
     return Reply(
         output=None,
-        events=first_at(document, (spec.events_path,) if spec.events_path else events),
+        events=next(filter(tool_calls, sources), sources[0]) if len(sources) > 1 else next(iter(sources), None),
         context=first_at(document, (spec.context_path or "context",)),
         usage=first_at(document, (spec.usage_path or "usage",)),
         session=first_at(document, (spec.session_path,)) if spec.session_path else None,
@@ -89,7 +104,8 @@ def likeliest_answer(document: Any) -> str | None:
 
 def _is_aside(path: str) -> bool:
     asides = ("error", "detail", "sources", "context", "documents", "events", "tool_calls")
-    return any(step in asides for step in path.lower().split("."))
+    steps = path.lower().split(".")
+    return any(step in asides for step in steps) or steps[-1] in ("type", "event", "id", "role", "status", "model")
 
 
 def _texts(value: Any, path: str) -> Iterator[tuple[str, str]]:

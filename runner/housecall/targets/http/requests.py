@@ -1,10 +1,10 @@
 """What is sent to an HTTP agent for one turn."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
 from yarl import URL
 
@@ -15,7 +15,7 @@ from housecall.protocol.text import as_text, dump_json
 from housecall.targets.filling import Values
 
 _FORM = "application/x-www-form-urlencoded"
-_CREDENTIAL = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
+_CREDENTIAL = re.compile("auth|key$|token|secret|password", re.IGNORECASE)
 
 
 class Request(NamedTuple):
@@ -41,9 +41,19 @@ def require_addresses(spec: HttpTarget, variables: Mapping[str, str]) -> None:
 
 def written_credentials(spec: HttpTarget) -> list[str]:
     """Tokens that are spelled out in the target, which an agent may echo in an error."""
-    values = [value for name, value in spec.headers.items() if _CREDENTIAL.search(name)]
-    values += re.findall(r"//[^/:@]*:([^/@]+)@", spec.url)
-    return [value.split()[-1] for value in values if value.strip() and not PLACEHOLDER.search(value)]
+    values = re.findall(r"//[^/:@]*:([^/@]+)@", spec.url)
+    query = parse_qsl(spec.url.partition("?")[2])
+    for name, value in [*spec.headers.items(), *query, *_named_texts(spec.body)]:
+        if name.lower() == "cookie":
+            values += [cookie.partition("=")[2] for cookie in value.split(";")]
+        elif _CREDENTIAL.search(name):
+            values += value.split()[-1:]
+    return [value for value in values if not PLACEHOLDER.search(value)]
+
+
+def _named_texts(body: Any) -> Iterator[tuple[str, str]]:
+    for name, value in body.items() if isinstance(body, dict) else enumerate(body) if isinstance(body, list) else ():
+        yield from [(str(name), value)] if isinstance(value, str) else _named_texts(value)
 
 
 class Requests:

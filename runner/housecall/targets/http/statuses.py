@@ -26,7 +26,8 @@ async def status_failure(response: aiohttp.ClientResponse, spec: HttpTarget) -> 
         return AgentUnreachable(f"{label} redirects to {where or 'another address'} ({status}). Use that URL.")
     if status in (404, 405):
         return AgentUnreachable(f"{label} takes no {spec.method} ({what}). Correct the path in the target's URL.")
-    hint = '\nIf it wants other keys, set "body" on the target.' if status in (400, 422) else ""
+    about_keys = status == 422 or (status == 400 and any(word in said.lower() for word in ("missing", "required")))
+    hint = '\nIf it wants other keys, set "body" on the target.' if about_keys else ""
     error = AgentError(f"The agent answered {what}{hint}")
     return TryAgain(error, retry_after(response.headers)) if status in (429, 503) else error
 
