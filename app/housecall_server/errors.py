@@ -67,4 +67,4 @@ class NoSuchRun(NotFound):
 class LeaseLost(Conflict):
     def __init__(self, status: str) -> None:
         now = "running under another lease" if status == "running" else status
-        super().__init__(f"This lease is over: the run is {now}. Stop working on it, and send nothing more.")
+        super().__init__(f"This lease is over: the run is {now}.")

@@ -17,6 +17,8 @@ def complete(db: Connection, lease: Lease, report: CompleteCallback) -> Terminal
     """End the run as its runner says. The same report under the same lease may be sent any number of times."""
     status: Terminal = "completed" if report.ok else "failed"
     completion = tokens.digest(json.dumps([lease.runner.id, lease.token, report.ok, report.error, report.exit_code]))
+    if report.leaving:
+        _disconnect(db, lease)
     if run := renew_if_held(db, lease):
         error = None if report.ok else report.error or "The runner reported a failure, and gave no reason."
         finish(db, run, status, error, completion=completion)
@@ -27,8 +29,13 @@ def complete(db: Connection, lease: Lease, report: CompleteCallback) -> Terminal
 
 def hand_back(db: Connection, lease: Lease, request: ReleaseCallback, settings: Settings) -> None:
     if request.leaving:
-        db.execute(update(runners).where(runners.c.id == lease.runner.id).values(connection_id=None, online_until=0))
+        _disconnect(db, lease)
     release(db, renew(db, lease), request.reason or "The runner handed the run back.", settings)
+
+
+def _disconnect(db: Connection, lease: Lease) -> None:
+    """In the transaction that frees the runner, so that it is not offered another run as it exits."""
+    db.execute(update(runners).where(runners.c.id == lease.runner.id).values(connection_id=None, online_until=0))
 
 
 def cancel(db: Connection, team_id: str, run_id: str) -> None:

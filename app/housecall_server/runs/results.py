@@ -1,7 +1,7 @@
 """Store a batch of results, in a fixed number of statements. This is the server's hot path."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
@@ -29,15 +29,21 @@ def store_results(db: Connection, lease: Lease, batch: Sequence[TrialResult]) ->
     """Give how many were new. The run's lock keeps any other batch out, so the first stored for a trial wins."""
     run = renew(db, lease)
     new = _unstored(db, run, batch)
-    if not new:
-        return 0
+    for result in new.values():
+        result.attempt, result.carried_from = run.attempt, None
+    if new:
+        fill_trials(db, run, new, attempt_results=run.attempt_results + len(new), fruitless_attempts=0)
+    return len(new)
+
+
+def fill_trials(db: Connection, run: Record, new: Mapping[int, TrialResult], **counters: int) -> None:
+    """Give trials of the locked run their results, by position. `counters` are further columns of the run to set."""
     tally = RunningTally.of(run)
     earlier = case_tallies(db, run.pk, list({result.case_id for result in new.values()})) if run.repeats > 1 else {}
     tally.add(new.values(), earlier)
 
     filled, bodies = [], []
     for position, result in new.items():
-        result.attempt = run.attempt
         body = _serialize(result)
         outcome = {"outcome": result.outcome, "score": result.score, "attempt": run.attempt, "size": len(body)}
         filled.append({"run": run.pk, "at": position, **outcome})
@@ -50,9 +56,7 @@ def store_results(db: Connection, lease: Lease, batch: Sequence[TrialResult]) ->
     for start in range(0, len(outcomes), _RESULTS_PER_EVENT):
         event = {"results": outcomes[start : start + _RESULTS_PER_EVENT]}
         event_id = append_event(db, run, "results", event, after=event_id)
-    counters = {"attempt_results": run.attempt_results + len(new), "fruitless_attempts": 0, "last_event": event_id}
-    db.execute(_UPDATE_RUN, {"run_pk": run.pk, "tally": tally.dump(), **counters})
-    return len(new)
+    db.execute(_UPDATE_RUN, {"run_pk": run.pk, "tally": tally.dump(), "last_event": event_id, **counters})
 
 
 def _unstored(db: Connection, run: Record, batch: Sequence[TrialResult]) -> dict[int, TrialResult]:

@@ -1,4 +1,4 @@
-"""Reading, following and cancelling runs."""
+"""Reading, following, cancelling and retrying runs."""
 
 from typing import Annotated
 
@@ -7,14 +7,16 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from housecall.protocol.callbacks import Progress
 from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.results import Outcome, TrialResult
-from housecall.protocol.runs import Attempt, Page, ResultsEvent, Run, Status, StatusEvent
+from housecall.protocol.runs import Attempt, Page, ResultsEvent, RetryRequest, Run, Status, StatusEvent
+from housecall_server.admin.steering import cancel
 from housecall_server.auth.callers import Reader, Writer
-from housecall_server.leases.endings import cancel
 from housecall_server.runs import views
 from housecall_server.runs.follow import stream_events, wait_for_end
 from housecall_server.runs.lookup import find_run
 from housecall_server.runs.pages import MAX_PAGE_ITEMS, ResultQuery, results_page
+from housecall_server.runs.retry import retry
 from housecall_server.services import services_of
+from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import EVENTS, shapes
 from housecall_server.web.replies import api_url, event_stream, hold, read_position, reply
 
@@ -49,7 +51,7 @@ async def get_run(
     services = services_of(request)
     if wait:
         run = await services.db.read(find_run, caller.team_id, run_id)
-        await hold(request, wait_for_end(services, run, min(wait, services.settings.max_wait_seconds)))
+        await hold(request, wait_for_end(services, caller, run, min(wait, services.settings.max_wait_seconds)))
     return reply(await services.db.read(views.show_run, views.Audience(caller.team_id, api_url(request)), run_id))
 
 
@@ -86,12 +88,22 @@ async def get_events(
     services = services_of(request)
     run = await services.db.read(find_run, caller.team_id, run_id)
     after = min(read_position(last_event_id, "Last-Event-ID") or 0, run.last_event)
-    return event_stream(request, stream_events(services, run.pk, after))
+    return event_stream(request, stream_events(services, caller, run.pk, after))
 
 
 @router.post("/{run_id}/cancel", openapi_extra=shapes(gives=Run))
 async def cancel_run(request: Request, caller: Writer, run_id: str) -> Response:
     """End the run now, keeping its results. Repeating this is harmless."""
     db = services_of(request).db
-    await db.write(cancel, caller.team_id, run_id)
+    await db.write(cancel, caller, run_id)
     return reply(await db.read(views.show_run, views.Audience(caller.team_id, api_url(request)), run_id))
+
+
+@router.post("/{run_id}/retry", openapi_extra=shapes(takes=RetryRequest, gives=Run))
+async def retry_run(request: Request, caller: Writer, run_id: str) -> Response:
+    """Queue an ended run again, as a new run whose `parent_run_id` is this one. The body is optional."""
+    services = services_of(request)
+    has_body = request.headers.get("content-length", "0") != "0" or "transfer-encoding" in request.headers
+    wanted = await read_json(request, RetryRequest) if has_body else RetryRequest()
+    new_id = await services.db.write(retry, caller, run_id, wanted, services.settings)
+    return reply(await services.db.read(views.show_run, views.Audience(caller.team_id, api_url(request)), new_id))

@@ -19,6 +19,8 @@ def why_waiting(run: Record, online: Callable[[], Sequence[Runner]]) -> str | No
         return None
     if not run.claimed:
         return why_nobody_can_take(run, online()) or "Waiting for a runner to be free."
+    if run.runner_id is None:
+        return f"Only the device that has its suite can execute this retry. There, run: housecall run --resume {run.id}"
     if SUITE_V1 not in run.runner_capabilities:
         return f"The runner that claimed this run lacks the capability {SUITE_V1}. Upgrade it, and resume the run."
     return _interrupted(run) if run.runner_online_until < now else "Waiting for its turn on the runner that claimed it."

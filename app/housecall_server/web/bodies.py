@@ -66,6 +66,12 @@ async def read_json(request: Request, model: type[Body], limit: Limit | None = N
     return parse(raw, model)
 
 
+_PLAINER = {
+    "extra_forbidden": "unknown key. Check its spelling; `housecall validate` names the nearest key of a suite",
+    "model_type": "must be a JSON object",
+}
+
+
 def parse(raw: bytes, model: type[Body], subject: str = "The body") -> Body:
     try:
         value = parse_json(raw)
@@ -88,6 +94,9 @@ def describe_faults(faults: Sequence[Mapping[str, Any]]) -> str:
     for fault in faults[:_FAULTS_SHOWN]:
         where = ".".join(quoted(str(part), 40) for part in fault["loc"][:12])
         message = quoted(fault["msg"].removeprefix("Value error, "), 300).rstrip(".")
+        message = _PLAINER.get(fault["type"], message)
+        if fault["type"] == "list_type" and "cases" in fault["loc"]:
+            message = "must be a list. The server reads no file: inline the cases, or PUT them to /blobs"
         lines.append(f"{where}: {message}." if where else f"{message}.")
     if len(faults) > _FAULTS_SHOWN:
         lines.append(f"There are {len(faults) - _FAULTS_SHOWN:,} more faults.")

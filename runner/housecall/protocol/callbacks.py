@@ -129,6 +129,7 @@ class BlobCallback(Callback):
 
 class CompleteCallback(Callback):
     ok: bool
+    leaving: bool = False
     summary: Any = None
     error: ErrorText | None = None
     exit_code: int | None = None

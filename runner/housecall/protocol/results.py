@@ -95,7 +95,10 @@ class TrialKey(Envelope):
 
 
 class TrialResult(TrialKey):
-    """`input` and `output` are those of the last turn. The server fills in `attempt`."""
+    """`input` and `output` are those of the last turn.
+
+    The server fills in `attempt` and, for a trial that a retry did not repeat, the run that it was `carried_from`.
+    """
 
     outcome: Outcome
     score: Share | None = None
@@ -111,6 +114,7 @@ class TrialResult(TrialKey):
     target_usage: Usage | None = None
     judge_usage: Usage | None = None
     attempt: Count | None = None
+    carried_from: Name | None = None
 
     @model_validator(mode="after")
     def _score_fits_outcome(self) -> Self:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import Envelope, Spec
 from housecall.protocol.callbacks import Progress
 from housecall.protocol.devices import Discovery
 from housecall.protocol.results import GateVerdict, Outcome, Summary, TrialKey, TrialResult
@@ -48,7 +48,7 @@ class Run(Envelope):
     ended_at: datetime | None = None
 
 
-class RetryRequest(Envelope):
+class RetryRequest(Spec):
     """With `only_errors`, trials that passed or failed are carried over, and errors and unscored ones run again."""
 
     only_errors: bool = False

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from housecall.protocol.base import Envelope, Name
 from housecall.protocol.devices import Device, Labels, RunnerIdentity
@@ -15,6 +15,9 @@ MAX_RUNS = 1000
 
 class Work(Envelope):
     """A suite as in its file, or runs that are already expanded."""
+
+    # A misspelt "labels" would otherwise send the run to the wrong runner.
+    model_config = ConfigDict(extra="forbid")
 
     suite: Suite | None = None
     runs: Annotated[list[RunSpec], Field(min_length=1, max_length=MAX_RUNS)] | None = None

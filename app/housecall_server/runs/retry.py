@@ -1,0 +1,61 @@
+"""Try an ended run again, as a new run. The ended one never changes."""
+
+import time
+
+from sqlalchemy import Connection, insert, literal, select, update
+
+from housecall.protocol.results import TrialResult
+from housecall.protocol.runs import RetryRequest
+from housecall_server.audit.log import record
+from housecall_server.auth.keys import Caller
+from housecall_server.db.database import Record, chunks
+from housecall_server.db.tables import results, runs, specs, trials
+from housecall_server.errors import Conflict
+from housecall_server.runs.lookup import find_run
+from housecall_server.runs.results import fill_trials
+from housecall_server.sessions.intake import Outline, Submitted
+from housecall_server.sessions.queueing import Routing, create_session, enqueue
+from housecall_server.settings import Settings
+
+# Results that are in memory at once. One may be megabytes.
+_CARRIED_AT_ONCE = 100
+
+
+def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, settings: Settings) -> str:
+    """Give the new run's id. It goes where the ended one went: to the same device, or the same kind of runner."""
+    parent = find_run(db, caller.team_id, run_id)
+    if parent.ended_at is None:
+        raise Conflict(f"The run is still {parent.status}. Let it end, resume it or cancel it, and then retry it.")
+    if request.only_errors and not (parent.summary["errors"] or parent.summary["unscored"]):
+        raise Conflict("The run has no error and no unscored trial, so there is nothing to repeat. Retry all of it.")
+    spec = db.execute(select(specs).where(specs.c.pk == parent.spec_pk)).one()
+    work = [Submitted(Outline(**spec.outline), spec.body, spec.case_ids)]
+    claim = {"claimed_at": time.time(), "device_id": parent.device_id} if parent.claimed else {}
+    session_id = create_session(db, caller, work, **claim)
+    expires_at = None if parent.claimed else time.time() + settings.queue_seconds
+    enqueue(db, caller.team_id, session_id, Routing(parent.claimed, parent.labels, parent.device_id, None, expires_at))
+    inherited = {"parent_run_id": parent.id}
+    if carries := request.only_errors and parent.plan_hash:
+        # Carried results and new ones must be of one agent, so the revision is inherited too.
+        inherited |= {"plan_hash": parent.plan_hash, "leased_target": parent.leased_target}
+    new_id: str = db.execute(
+        update(runs).where(runs.c.session_id == session_id).values(inherited).returning(runs.c.id)
+    ).scalar_one()
+    if carries:
+        _carry_over(db, parent, new_id)
+    record(db, caller, "run.retry", new_id, f"of {parent.id}")
+    return new_id
+
+
+def _carry_over(db: Connection, parent: Record, new_id: str) -> None:
+    planned = trials.c["position", "case_id", "repeat", "case_hash"]
+    of_parent = trials.c.run_pk == parent.pk
+    copy = select(literal(find_run(db, parent.team_id, new_id).pk), *planned).where(of_parent)
+    db.execute(insert(trials).from_select([trials.c.run_pk, *planned], copy))
+    decided = db.scalars(select(trials.c.position).where(of_parent, trials.c.outcome.in_(["pass", "fail"]))).all()
+    for positions in chunks(decided, _CARRIED_AT_ONCE):
+        stored = select(results).where(results.c.run_pk == parent.pk, results.c.position.in_(positions))
+        carried = {row.position: TrialResult.model_validate_json(row.body) for row in db.execute(stored)}
+        for result in carried.values():
+            result.carried_from = result.carried_from or parent.id
+        fill_trials(db, find_run(db, parent.team_id, new_id), carried)
