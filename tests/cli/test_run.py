@@ -53,7 +53,7 @@ def test_four_runs_at_once_on_a_new_home_each_get_their_own(alone, agent):
     ]
     assert len(alone("runs", "list", "--json").report) == 4
     assert sorted(path.name for path in alone.project.iterdir()) == suites
-    assert not list((alone.home / "runs").iterdir()) + list((alone.home / "sessions").iterdir())
+    assert not list((alone.home / "runs").iterdir()) + list((alone.home / "sessions").glob("*.json"))
 
 
 def test_a_serve_on_the_same_home_is_used_and_a_dead_one_is_not(alone, agent):
@@ -156,9 +156,12 @@ def test_an_agent_that_is_never_reached_is_not_a_bad_agent(cli, agent, fault):
     assert len(agent.bodies) <= 8
 
 
-def test_an_agent_that_refuses_one_case_costs_that_trial_only(cli, agent):
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_an_agent_that_refuses_one_case_costs_that_trial_only(cli, agent, concurrency):
     agent.answer = lambda body, _: web.Response(status=403) if body["message"].endswith(" 0") else body["message"]
-    summary = cli("run", cli.suite(target=agent.chat, cases=numbered_cases(5)), "--json", code=1).run["summary"]
+    summary = cli(
+        "run", cli.suite(target=agent.chat, cases=numbered_cases(5), concurrency=concurrency), "--json", code=1
+    ).run["summary"]
     assert (summary["passed"], summary["errors"]) == (4, 1)
 
 
@@ -172,6 +175,8 @@ def test_an_agent_that_refuses_one_case_costs_that_trial_only(cli, agent):
         ({}, ["--repeats", "200001"], "200,?000"),
         ({}, ["--deadline", "86401"], "--deadline"),
         ({}, ["--output", "suite.json/report.json"], "--output"),
+        ({}, ["--output", "suite.json"], "would be lost"),
+        ({"checks": [{"type": "tool_called", "tool": "rm", "negate": True}]}, ["--target", "cmd:cat"], "not fail"),
         ({}, ["absent.yaml"], "absent.yaml"),
     ],
 )
@@ -180,6 +185,21 @@ def test_a_mistake_is_found_before_anything_runs(alone, agent, change, flags, me
     assert re.search(message, done.stderr)
     assert (done.stdout, agent.bodies) == ("", [])
     assert not list(alone.home.glob("*.db"))
+
+
+def test_an_earlier_report_never_outlives_a_run_that_wrote_none(cli):
+    cli("run", cli.suite(target="cmd:cat", cases=numbered_cases(1)), "--output", "report.json")
+    assert (cli.project / "report.json").exists()
+    cli("run", "absent.yaml", "--output", "report.json", code=2)
+    cli("run", "absent.yaml", "--output", "suite.json", code=2)
+    assert [path.name for path in cli.project.iterdir()] == ["suite.json"]
+
+
+def test_checks_that_pass_by_default_get_a_warning(cli, agent):
+    checks = [{"type": "tool_called", "tool": "rm", "times": 0}, {"type": "max_seconds", "value": 500}]
+    said = cli("run", cli.suite(target=agent.chat, checks=checks, cases=[{"input": "Hi"}])).stderr
+    assert "no answer reported a tool call" in said
+    assert "times out before this check could fail" in said
 
 
 def test_a_wrong_key_or_address_says_what_to_do(cli, agent):

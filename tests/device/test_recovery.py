@@ -126,6 +126,31 @@ def test_a_killed_run_is_resumed_without_asking_again_for_an_answer_it_had(cli, 
     assert "Nothing to resume" in cli("run", "--resume", code=2).stderr
 
 
+def test_resuming_before_the_agent_is_back_or_against_another_loses_nothing(cli, shared_api, agent):
+    cli.env["AGENT"] = agent.url
+    agent.hold = lambda body: number(body) >= 2
+    command = cli.start("run", cli.suite(target={"url": "${AGENT}/chat"}, cases=numbered_cases(4), concurrency=1))
+    eventually(lambda: agent.held and stored(shared_api, cli) == 2)
+    command.kill()
+    agent.let_go()
+    assert "has changed" in cli("run", "--resume", env={"AGENT": f"http://localhost:{agent.port}"}, code=2).stderr
+    echo, agent.answer = agent.answer, lambda *_: web.Response(status=401)
+    assert "run --resume" in cli("run", "--resume", code=3).stderr
+    agent.answer = echo
+    assert cli("run", "--resume", "--json").run["summary"]["passed"] == 4
+    assert agent.messages["question 0"] == 1
+
+
+def test_a_result_that_is_too_large_for_a_proxy_is_stored_shortened(alone, proxy, agent):
+    async def small_requests_only(name, request, forward):
+        return web.Response(status=413) if name == "results" and request.content_length > 500_000 else None
+
+    proxy.meddle = small_requests_only
+    agent.answer = lambda body, _: body["message"] + "." * (600_000 if number(body) == 1 else 100_000)
+    results = alone("run", alone.suite(target=agent.chat, cases=numbered_cases(6)), "--json").run["results"]
+    assert [result["output"][-1] for result in results] == list(".…....")
+
+
 def test_a_trial_with_side_effects_is_never_started_twice(cli, agent):
     agent.hold = lambda body: number(body) == 1
     command = cli.start("run", cli.suite(target=agent.chat, cases=numbered_cases(3), concurrency=1, side_effects=True))

@@ -24,6 +24,7 @@ class Interrupts:
     def __init__(self, *, patient: bool = False) -> None:
         """A `patient` command waits for its trials however long they take, also without a terminal."""
         self.draining = asyncio.Event()
+        self.by_keyboard = False
         self._patient = patient
         self._abort: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
@@ -50,8 +51,9 @@ class Interrupts:
             self._abort_now()
             return
         self.draining.set()
+        self.by_keyboard = number == signal.SIGINT
         say("Stopping after the trials in flight. Press Ctrl-C again to abort them.", "yellow")
-        attended = number == signal.SIGINT and sys.stderr.isatty()
+        attended = self.by_keyboard and sys.stderr.isatty()
         if not (attended or self._patient):
             asyncio.get_running_loop().call_later(_UNATTENDED_SECONDS, self._abort_now)
 

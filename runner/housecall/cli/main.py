@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from housecall.cli import admin, demo, doctor, init, run, runs, serve, validate
+from housecall.cli import admin, demo, doctor, init, login, run, runner, runs, serve, validate
 from housecall.errors import INTERRUPTED, HousecallError
 
 app = typer.Typer(
@@ -23,7 +23,11 @@ app.command()(init.init)
 app.command()(run.run)
 app.command()(validate.validate)
 app.command()(doctor.doctor)
+app.command()(runner.runner)
 app.add_typer(runs.app, name="runs")
+app.command()(login.login)
+app.command()(login.pair)
+app.command()(login.logout)
 app.command()(serve.serve)
 app.add_typer(admin.app, name="admin")
 

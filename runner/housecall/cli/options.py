@@ -21,6 +21,24 @@ Judge = Annotated[str | None, typer.Option(metavar="MODEL", help="The judge, suc
 Project = Annotated[
     Path | None, typer.Option("--path", metavar="DIR", help="The project's folder. Default: the current one.")
 ]
+Headless = Annotated[bool, typer.Option("--headless", help="Never ask anything, as without a terminal.")]
+
+
+def one_line(flag: str, text: str) -> str:
+    if not (text.strip() and text.isprintable() and len(text) <= 200):
+        raise UsageError(f"{flag} takes one line of 1 to 200 characters.")
+    return text
+
+
+def read_labels(given: list[str] | None) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for text in given or ():
+        key, _, value = (part.strip() for part in text.partition("="))
+        if not (key and value):
+            raise UsageError(f'--label: "{text}" must be KEY=VALUE, as in --label os=linux.')
+        if labels.setdefault(one_line("--label", key), one_line("--label", value)) != value:
+            raise UsageError(f'--label: "{key}" is given twice. A label has one value.')
+    return labels
 
 
 def project_folder(path: Path | None) -> Path:

@@ -56,6 +56,9 @@ class Progress:
     def say(self, message: str) -> None:
         say(message, "yellow")
 
+    def note(self, message: str) -> None:
+        say(message)
+
     def _tally(self) -> Text:
         line = Text(f"{self._earlier + self._outcomes.total():,}/{self._trials:,} trials")
         for outcome, number in self._outcomes.items():

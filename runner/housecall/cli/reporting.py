@@ -1,8 +1,9 @@
 """Fetch ended runs from the server, and give their reports."""
 
 import os
+import re
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from housecall.device.runs import first_results, result_pages
 from housecall.device.server import Server
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.runs import Run
-from housecall.reports.json_report import run_json, session_json
+from housecall.reports.json_report import REPORT_START, run_json, session_json
 from housecall.reports.tables import run_table
 from housecall.reports.terminal import run_report
 
@@ -35,6 +36,19 @@ class Outputs:
         nearest = next(path for path in (self.file, *self.file.absolute().parents) if path.exists())
         if self.file.is_dir() or not os.access(nearest, os.W_OK) or (nearest != self.file and not nearest.is_dir()):
             raise UsageError(f"--output: cannot write {self.file}. Name a file in a folder that you may write to.")
+        with suppress(OSError):
+            if self.file.is_file() and not self.file.is_symlink():
+                _clear_the_way(self.file)
+
+
+def _clear_the_way(file: Path) -> None:
+    """An earlier report must not be read as this run's, and a suite must not be lost to a slip of the hand."""
+    with file.open("rb") as earlier:
+        start = earlier.read(2**16)
+    if start.startswith(REPORT_START.encode()):
+        file.unlink()
+    elif re.search(rb'\b(cases|targets?|input)"?\s*:', start) and b'"session_id"' not in start:
+        raise UsageError(f"--output: {file} looks like a suite or its cases, which would be lost. Name another file.")
 
 
 async def report_session(server: Server, session_id: str, runs: Sequence[Run], code: int, outputs: Outputs) -> None:
@@ -70,6 +84,9 @@ async def show_run(server: Server, run: Run, *, verbose: bool, stderr: bool = Fa
     for outcome, total in (wanted | {"unscored": summary.unscored}).items():
         if total:
             results += await first_results(server, run.id, outcome, None if verbose else _FETCHED_OF_EACH_OUTCOME)
+    if run.error and not verbose:
+        # The trials that never ran only repeat the run's own error.
+        results = [result for result in results if result.attempt is not None]
     show(run_report(run, results, verbose=verbose, command=command_name()), stderr=stderr)
 
 

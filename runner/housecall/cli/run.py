@@ -1,6 +1,5 @@
 """`housecall run`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -27,11 +26,16 @@ def run(
     resume: Annotated[
         bool, Option("--resume", help="Go on with an unfinished run: the id given, or this folder's last.")
     ] = False,
+    remote: Annotated[bool, Option("--remote", help="Queue the runs for the team's runners, and follow them.")] = False,
+    label: Annotated[
+        list[str] | None, Option(metavar="K=V", help="With --remote: only runners with this label.")
+    ] = None,
+    device: Annotated[str | None, Option(metavar="ID", help="With --remote: only this device.")] = None,
     as_json: options.Json = False,
     output: Annotated[Path | None, Option(metavar="FILE", help="Write the JSON report to this file.")] = None,
     verbose: options.Verbose = False,
     path: options.Project = None,
-    headless: Annotated[bool, Option("--headless", help="Never ask anything, as without a terminal.")] = False,
+    headless: options.Headless = False,
 ) -> None:
     """Run suites here, and gate on them.
 
@@ -39,13 +43,10 @@ def run(
     """
     import asyncio
 
+    from housecall.cli import local
     from housecall.cli.asking import asker
-    from housecall.cli.local import conduct
-    from housecall.cli.progress import Progress
     from housecall.cli.reporting import Outputs
-    from housecall.device import local_run
-    from housecall.device.records import Records
-    from housecall.home import find_home
+    from housecall.device.local_run import Order
     from housecall.suites.load import Overrides
     from housecall.suites.project import PROJECT_FILE, load_project
 
@@ -60,24 +61,22 @@ def run(
         tags=tuple(tag or ()),
         only_targets=tuple(only_target or ()),
     )
-    home, project, progress = find_home(), options.project_folder(path), Progress(verbose=verbose)
-    if not (paths or resume) and load_project(project).is_suite:
-        paths = [(path or Path()) / PROJECT_FILE]
-    if resume:
-        if overrides != Overrides() or len(paths or ()) > 1:
-            raise UsageError("--resume takes one run id at most, and keeps the options that the run began with.")
-        record = Records(home).find(project, str(paths[0]) if paths else None)
-        opening = local_run.resume(record, home, os.environ, progress)
-    elif paths:
-        order = local_run.Order(project, paths, overrides, asker(headless=headless))
-        opening = local_run.start(order, home, os.environ, progress)
-    else:
-        raise UsageError("Name a suite to run, as in: housecall run suite.yaml. To write one: housecall init")
-    outputs = Outputs(as_json, output, verbose)
+    project, outputs = options.project_folder(path), Outputs(as_json, output, verbose)
     outputs.check()
+    if (label or device) and not remote:
+        raise UsageError("--label and --device choose among the team's runners. Add --remote.")
+    if resume:
+        if overrides != Overrides() or remote or len(paths or ()) > 1:
+            raise UsageError("--resume takes one run id at most, and keeps the options that the run began with.")
+        if paths and paths[0].is_file():
+            raise UsageError("--resume takes a run's id, or nothing for this folder's last run. Leave out the file.")
+        raise typer.Exit(asyncio.run(local.resume(project, str(paths[0]) if paths else None, outputs)))
+    if not paths and load_project(project).is_suite:
+        paths = [(path or Path()) / PROJECT_FILE]
+    if not paths:
+        raise UsageError("Name a suite to run, as in: housecall run suite.yaml. To write one: housecall init")
+    if remote:
+        from housecall.cli.remote import run_remotely
 
-    async def body() -> int:
-        async with opening as session:
-            return await conduct(session, progress, outputs)
-
-    raise typer.Exit(asyncio.run(body()))
+        raise typer.Exit(run_remotely(paths, overrides, options.read_labels(label), device, outputs))
+    raise typer.Exit(asyncio.run(local.start(Order(project, paths, overrides, asker(headless=headless)), outputs)))

@@ -12,7 +12,7 @@ from housecall.cli.connected import connected
 if TYPE_CHECKING:
     from housecall.device.server import Server
 
-app = typer.Typer(help="List, show, watch and cancel runs.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="List, show, watch, cancel and retry runs.", no_args_is_help=True, rich_markup_mode=None)
 
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or its first characters.")]
 RunIdOrNewest = Annotated[
@@ -70,6 +70,53 @@ def watch(run: RunIdOrNewest = None, verbose: options.Verbose = False, as_json: 
         return exit_code([ended.gate])
 
     raise typer.Exit(connected(body))
+
+
+@app.command()
+def retry(
+    run: RunId,
+    only_errors: Annotated[
+        bool, Option("--only-errors", help="Repeat only errors and unscored trials, and carry the others over.")
+    ] = False,
+    verbose: options.Verbose = False,
+    as_json: options.Json = False,
+) -> None:
+    """Try an ended run again, as a new run, and gate on that."""
+    from housecall.cli import local
+    from housecall.cli.remote import follow_to_the_end
+    from housecall.cli.reporting import Outputs
+    from housecall.device.runs import find_run, run_path
+    from housecall.protocol.runs import RetryRequest, Run
+
+    request, outputs = RetryRequest(only_errors=only_errors), Outputs(json=as_json, verbose=verbose)
+
+    async def body(server: "Server") -> int:
+        ended = await find_run(server, run)
+        if ended.local:
+            return await local.retry(server, ended, request, outputs)
+        again = await server.post(run_path(ended.id, "/retry"), request, Run, repeatable=False)
+        return await follow_to_the_end(server, [again], outputs)
+
+    raise typer.Exit(connected(body))
+
+
+@app.command()
+def attempts(run: RunIdOrNewest = None, as_json: options.Json = False) -> None:
+    """List a run's attempts: on which runner, when, and how each ended."""
+    from housecall.cli.console import emit, show
+    from housecall.device.runs import find_run, run_path
+    from housecall.protocol.runs import Attempt, Page
+    from housecall.reports.tables import attempt_table
+
+    async def body(server: "Server") -> list[Attempt]:
+        path = run_path((await find_run(server, run)).id, "/attempts", limit=1000)
+        return (await server.get(path, Page[Attempt])).items
+
+    found = connected(body)
+    if as_json:
+        emit(json.dumps([attempt.model_dump(mode="json") for attempt in found], indent=2) + "\n")
+    else:
+        show(attempt_table(found))
 
 
 @app.command()

@@ -4,13 +4,15 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 from housecall.device.server import REQUEST_SECONDS, Refused, Reply, Server, Unavailable
 from housecall.errors import HousecallError
+from housecall.net.client import BodyTooLarge, read_body
 from housecall.net.retry import Retries, TryAgain
 from housecall.protocol.frames import EvalJob
+from housecall.protocol.limits import KIB, MAX_REQUEST_BYTES
 from housecall.protocol.text import dump_json
 
 # How long a callback waits for a server that is away. Lower gives up on a slow restart; higher holds a CI job.
@@ -19,6 +21,8 @@ PATIENCE_SECONDS = 15 * 60.0
 _FAILURES_WHILE_UP = 5
 # Someone is waiting for the process to exit.
 _RELEASE_SECONDS = 2
+# A transfer that is slower than this is taken for stalled.
+SLOWEST_BYTES_A_SECOND = 64 * KIB
 
 
 class LeaseLost(HousecallError):
@@ -28,12 +32,20 @@ class LeaseLost(HousecallError):
 class Undelivered(HousecallError):
     """The lease may be ours still, but the server did not take what we sent."""
 
+    def __init__(self, message: str, *, permanent: bool = False, too_large: bool = False) -> None:
+        super().__init__(message)
+        self.too_large = too_large
+        self.permanent = permanent
+
 
 class Lease:
     def __init__(self, server: Server, job: EvalJob) -> None:
         self.server = server
         self.job = job
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self.leaving = False  # whether the runner takes no run after this one
+        self.completed: Literal["completed", "failed"] | None = None  # once the server has acknowledged that
+        self.error: str | None = None
         self._renewed = asyncio.Event()
         self._renewals = 0
         self._confirmed_at: tuple[float, float] | None = None
@@ -62,7 +74,9 @@ class Lease:
     def body(self, **fields: Any) -> bytes:
         return dump_json({"lease_token": self.job.lease_token, **fields})
 
-    async def send_once(self, callback: str, data: Any, seconds: float | None = REQUEST_SECONDS) -> bytes:
+    async def send_once(
+        self, callback: str, data: Any, seconds: float | None = REQUEST_SECONDS, limit: int = MAX_REQUEST_BYTES
+    ) -> bytes:
         # A heartbeat is refused once `complete` has committed, and we may still need to hear that it did.
         if self.lost.done() and callback != "complete":
             raise LeaseLost(self.lost.result())
@@ -70,12 +84,18 @@ class Lease:
         path = f"/runner/evals/{quote(self.job.id, safe='')}/{callback}"
         try:
             async with self.server.open("POST", path, data, seconds=seconds) as response:
-                reply = await response.read()
+                reply = await read_body(response, limit)
+        except BodyTooLarge:
+            raise Undelivered(f"The server's answer to {callback} is larger than it can be.", permanent=True) from None
         except Refused as refusal:
-            if refusal.status in (401, 403, 404, 409) and refusal.by_housecall:
+            if not refusal.by_housecall:
+                raise Unavailable(str(refusal)) from None
+            if refusal.status in (401, 403, 404, 409):
                 self.lose(str(refusal))
                 raise LeaseLost(str(refusal)) from None
-            raise Undelivered(f"The server refused the run's {callback}: {refusal}") from None
+            raise Undelivered(
+                f"The server refused the run's {callback}: {refusal}", permanent=True, too_large=refusal.status == 413
+            ) from None
         if not reply.startswith(b"{") and callback != "blob":
             raise Unavailable(f"Something other than Housecall answered for {self.server.url}, such as a proxy.")
         if not self._confirmed_at or asked_at[0] > self._confirmed_at[0]:
@@ -107,7 +127,12 @@ class Lease:
         return self.server.parse(await self.send(callback, self.body(**fields)), reply)
 
     async def complete(self, error: str | None) -> None:
-        await self.send("complete", self.body(ok=error is None, summary={}, error=error))
+        await self.send("complete", self.body(ok=error is None, summary={}, error=error, leaving=self.leaving))
+        self.completed, self.error = "completed" if error is None else "failed", error
+
+    async def download(self, sha256: str, size: int) -> bytes:
+        seconds = REQUEST_SECONDS + size / SLOWEST_BYTES_A_SECOND
+        return await self.persist("blob", lambda: self.send_once("blob", self.body(sha256=sha256), seconds, size))
 
     async def release(self, reason: str) -> None:
         """Hand the run back and leave, if the server can be told at once. Otherwise the lease just expires."""

@@ -14,14 +14,16 @@ from housecall.device.discovery.targeting import Targeted, with_targets
 from housecall.device.identity import describe_device
 from housecall.device.observer import Observer
 from housecall.device.records import Records, SessionRecord, fingerprint
-from housecall.device.runner import Runner, scratch_of
-from housecall.device.runs import unfinished_runs
+from housecall.device.runner import Runner
+from housecall.device.runs import run_path, unfinished_runs
+from housecall.device.scratch import Scratch
 from housecall.device.server import Refused, Server
 from housecall.device.sessions import submit, work_through
 from housecall.engine.rig import Rig, Site, open_rig, open_site
 from housecall.errors import HousecallError, UsageError
 from housecall.home import remove_tree
 from housecall.protocol.devices import Device, Discovery
+from housecall.protocol.runs import RetryRequest, Run
 from housecall.protocol.sessions import Claim
 from housecall.suites.load import Overrides, load_suite
 
@@ -51,12 +53,14 @@ class LocalSession:
         """Whether every run has ended. If not, or if this raises, the session can be resumed."""
         if self._claim:
             server = self.server.using(self._claim.runner_token)
-            runner = Runner(server, self._home, self._site.redact, observer, draining)
+            runner = Runner(server, Scratch(self._home), self._site.redact, observer, draining)
             if await work_through(self.server, runner, self._work, draining):
                 return False
+        scratch, records = Scratch(self._home), Records(self._home)
         for run_id in self.record.run_ids:
-            remove_tree(scratch_of(self._home, run_id) / "trials")
-        Records(self._home).forget(self.record)
+            remove_tree(scratch.folder(run_id) / "trials")
+        records.close(self.record)
+        scratch.prune(keep=records.unfinished_runs())
         return True
 
 
@@ -73,8 +77,8 @@ async def start(order: Order, home: Path, env: Mapping[str, str], observer: Obse
             project=order.project,
             suites=[path.absolute() for path in order.suites],
             overrides=asdict(order.overrides),
-            fingerprint=fingerprint(specs),
-            run_ids=[run.id for run in claim.runs],
+            fingerprint=fingerprint(work),
+            runs={run.id: index for index, run in enumerate(claim.runs)},
             started_at=datetime.now(UTC),
             found_target=targeted.found.as_written() if targeted.found else None,
             discovery=targeted.discovery,
@@ -88,38 +92,68 @@ async def resume(
     record: SessionRecord, home: Path, env: Mapping[str, str], observer: Observer
 ) -> AsyncIterator[LocalSession]:
     """Everything that runs is read again from this device, as the record describes it."""
-    if record.server != named_server(home, env):
-        advice = f"Set HOUSECALL_URL to {record.server}" if record.server else "Unset HOUSECALL_URL"
-        raise UsageError(f"That run was started on {record.server or 'the local server'}. {advice}, and resume again.")
-    settings = {key: tuple(value) if isinstance(value, list) else value for key, value in record.overrides.items()}
-    order = Order(record.project, record.suites, Overrides(**settings))  # type: ignore[arg-type]
     async with AsyncExitStack() as stack:
         stack.enter_context(Records(home).hold(record))
-        site, work, _ = await _prepare(stack, order, env, observer, record)
-        if fingerprint([assignment.spec for assignment in work]) != record.fingerprint:
-            raise UsageError(
-                f"{', '.join(map(str, record.suites))} has changed since the run began, so its results would not "
-                "belong together. Undo the change to resume, or start a new run."
-            )
+        site, work = await _prepare_again(stack, record, home, env, observer)
         server = await stack.enter_async_context(connect(home, env))
-        claim = await _take_over(server, record, _device(home, order.project, record.discovery))
-        by_id = dict(zip(record.run_ids, work, strict=True))
-        unfinished = {run.id: by_id[run.id] for run in claim.runs if run.id in by_id} if claim else {}
-        yield LocalSession(server, record, home, site, claim, unfinished)
+        yield await _take_over(server, record, home, site, work)
+
+
+@asynccontextmanager
+async def retry(
+    server: Server, run: Run, request: RetryRequest | None, home: Path, env: Mapping[str, str], observer: Observer
+) -> AsyncIterator[LocalSession]:
+    """Retry an ended local run; or, without a request, execute a retry of one that somebody else has queued."""
+    ended_id = run.id if request else run.parent_run_id or ""
+    ended = Records(home).of_run(ended_id)
+    if ended is None:
+        raise UsageError(
+            f"Run {ended_id} was a local run on {run.device or 'another device'}, and its suite stays there. "
+            "Retry it on that machine within 30 days, or run the suite again."
+        )
+    async with AsyncExitStack() as stack:
+        site, work = await _prepare_again(stack, ended, home, env, observer)
+        if request:
+            run = await server.post(run_path(run.id, "/retry"), request, Run, repeatable=False)
+        record = ended.of_retry(run, ended_id)
+        stack.enter_context(Records(home).hold(record))
+        yield await _take_over(server, record, home, site, work)
+
+
+async def _prepare_again(
+    stack: AsyncExitStack, record: SessionRecord, home: Path, env: Mapping[str, str], observer: Observer
+) -> tuple[Site, list[Assignment]]:
+    if record.server != named_server(home, env):
+        advice = f"Set HOUSECALL_URL to {record.server}" if record.server else "Unset HOUSECALL_URL, or log out"
+        raise UsageError(f"That run was started on {record.server or 'the local server'}. {advice}, and try again.")
+    settings = {key: tuple(value) if isinstance(value, list) else value for key, value in record.overrides.items()}
+    order = Order(record.project, record.suites, Overrides(**settings))  # type: ignore[arg-type]
+    site, work, _ = await _prepare(stack, order, env, observer, record)
+    if fingerprint(work) != record.fingerprint:
+        raise UsageError(
+            f"{', '.join(map(str, record.suites))}, or its target, has changed since the run began, so the results "
+            "would not belong together. Undo the change to go on, or start a new run."
+        )
+    return site, work
 
 
 def _device(home: Path, project: Path, discovery: Discovery | None) -> Device:
     return describe_device(home, project).model_copy(update={"discovery": discovery})
 
 
-async def _take_over(server: Server, record: SessionRecord, device: Device) -> Claim | None:
-    """None when every run has ended, so that only the report is left to give."""
+async def _take_over(
+    server: Server, record: SessionRecord, home: Path, site: Site, work: Sequence[Assignment]
+) -> LocalSession:
+    device = _device(home, record.project, record.discovery)
     try:
-        return await server.post(f"/eval-sessions/{record.id}/resume", device, Claim)
+        claim = await server.post(f"/eval-sessions/{record.id}/resume", device, Claim)
     except Refused as refusal:
-        if refusal.status == 409 and not await unfinished_runs(server, record.run_ids):
-            return None
-        raise
+        if refusal.status != 409 or await unfinished_runs(server, record.run_ids):
+            raise
+        # Every run has ended, so only the report is left to give.
+        return LocalSession(server, record, home, site, None, {})
+    unfinished = {run.id: work[record.runs[run.id]] for run in claim.runs if run.id in record.runs}
+    return LocalSession(server, record, home, site, claim, unfinished)
 
 
 async def _prepare(
@@ -145,5 +179,5 @@ async def _prepare(
                 await rigs[suite.folder].prepare(spec)
             except HousecallError as error:
                 raise UsageError(site.redact(str(error))) from None
-            work.append(Assignment(spec, rigs[suite.folder]))
+            work.append(Assignment(spec, rigs[suite.folder], resumable=True))
     return site, work, targeted

@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from housecall.device.lease import Lease
+from housecall.device.lease import Lease, Undelivered
+from housecall.engine.scrubbing import shorten
 from housecall.protocol.limits import MIB
 from housecall.protocol.results import TrialResult
 from housecall.protocol.text import dump_json
@@ -65,9 +66,25 @@ class Outbox:
         while self._unsent and size + len(self._unsent[0][1]) <= _BATCH_BYTES:
             batch.append(self._unsent.popleft())
             size += len(batch[-1][1])
-        token = dump_json(self._lease.job.lease_token)
-        results = b",".join(encoded for _, encoded in batch)
-        await self._lease.send("results", b'{"lease_token":%s,"results":[%s]}' % (token, results))
+        await self._send(batch)
         self._bytes -= size
         self._shrunk.set()
         await self._acknowledged([result for result, _ in batch])
+
+    async def _send(self, batch: list[tuple[TrialResult, bytes]]) -> None:
+        """A server or a proxy may take less than we think. That must cost a long text at most, never the run."""
+        token = dump_json(self._lease.job.lease_token)
+        results = b",".join(encoded for _, encoded in batch)
+        try:
+            await self._lease.send("results", b'{"lease_token":%s,"results":[%s]}' % (token, results))
+        except Undelivered as error:
+            if not error.too_large:
+                raise
+            if half := len(batch) // 2:
+                await self._send(batch[:half])
+                await self._send(batch[half:])
+                return
+            shorter = shorten(batch[0][0], len(results) // 2)
+            if len(encoded := dump_json(shorter)) >= len(results):
+                raise
+            await self._send([(shorter, encoded)])

@@ -1,21 +1,28 @@
-"""This device's note of each unfinished eval session, which is all that `--resume` trusts."""
+"""This device's note of each local eval session, which is all that resuming and retrying trust."""
 
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from housecall.device.attempt import Assignment
+from housecall.device.scratch import prune_old
 from housecall.errors import UsageError
 from housecall.home import private_folder, write_private
 from housecall.protocol.base import Envelope
 from housecall.protocol.devices import Discovery
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.runs import Run
 from housecall.protocol.text import dump_json
+
+
+class NothingToResume(UsageError):
+    pass
 
 
 class SessionRecord(Envelope):
@@ -26,23 +33,33 @@ class SessionRecord(Envelope):
     suites: list[Path]
     overrides: dict[str, Any]
     fingerprint: str
-    run_ids: list[str]
+    runs: dict[str, int]  # each run's id, and its place among the runs that the suites expand to
     started_at: datetime
     found_target: dict[str, Any] | None = None  # as written, so that resuming never searches again
     discovery: Discovery | None = None
 
+    @property
+    def run_ids(self) -> list[str]:
+        return list(self.runs)
 
-def fingerprint(specs: Sequence[RunSpec]) -> str:
+    def of_retry(self, retry: Run, of: str) -> "SessionRecord":
+        changes = {"id": retry.session_id, "runs": {retry.id: self.runs[of]}, "started_at": datetime.now(UTC)}
+        return self.model_copy(update=changes)
+
+
+def fingerprint(work: Sequence[Assignment]) -> str:
     """Changes with anything that would change what the runs do."""
     digest = hashlib.sha256()
-    for spec in specs:
-        digest.update(spec.model_dump_json(exclude_unset=True).encode())
+    for each in work:
+        digest.update(each.spec.model_dump_json(exclude_unset=True).encode())
+        digest.update(dump_json(each.rig.address_of(each.spec.target)))
     return digest.hexdigest()
 
 
 class Records:
     def __init__(self, home: Path) -> None:
         self._folder = private_folder(home / "sessions")
+        self._ended = home / "ended-sessions"
 
     def _path(self, session_id: str) -> Path:
         return self._folder / f"{re.sub(r'[^A-Za-z0-9_-]', '_', session_id)}.json"
@@ -67,12 +84,21 @@ class Records:
             if not path.exists():
                 path.with_suffix(".lock").unlink(missing_ok=True)
 
-    def forget(self, record: SessionRecord) -> None:
-        self._path(record.id).unlink(missing_ok=True)
+    def close(self, record: SessionRecord) -> None:
+        """Its runs have ended. The record is kept for a while, so that they can be retried."""
+        path = self._path(record.id)
+        path.replace(private_folder(self._ended) / path.name)
+        prune_old(self._ended)
+
+    def unfinished_runs(self) -> set[str]:
+        return {run_id for record in _read_all(self._folder) for run_id in record.runs}
+
+    def of_run(self, run_id: str) -> SessionRecord | None:
+        return next((r for r in chain(_read_all(self._folder), _read_all(self._ended)) if run_id in r.runs), None)
 
     def find(self, project: Path, reference: str | None) -> SessionRecord:
         """The session with this run, or else the last one that was started from this folder."""
-        records = sorted(self._all(), key=lambda record: record.started_at, reverse=True)
+        records = sorted(_read_all(self._folder), key=lambda record: record.started_at, reverse=True)
         if reference is None:
             matches = [record for record in records if record.project == project][:1]
         else:
@@ -81,10 +107,13 @@ class Records:
             raise UsageError(f'"{reference}" starts several unfinished runs. Type more of the id.')
         if not matches:
             which = f"was started from {project}" if reference is None else f'on this machine is "{reference}"'
-            raise UsageError(f"Nothing to resume: no unfinished run {which}. See the runs with: housecall runs list")
+            raise NothingToResume(
+                f"Nothing to resume: no unfinished run {which}. See the runs with: housecall runs list"
+            )
         return matches[0]
 
-    def _all(self) -> Iterator[SessionRecord]:
-        for path in self._folder.glob("*.json"):
-            with suppress(OSError, ValueError):
-                yield SessionRecord.model_validate_json(path.read_bytes())
+
+def _read_all(folder: Path) -> Iterator[SessionRecord]:
+    for path in folder.glob("*.json"):
+        with suppress(OSError, ValueError):
+            yield SessionRecord.model_validate_json(path.read_bytes())

@@ -1,40 +1,27 @@
 """Takes the jobs that come down the stream, one at a time."""
 
 import asyncio
-import re
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import Self
 
-from housecall.device.attempt import Assignment, Attempt, Unfinished
+from housecall.device.attempt import Admit, Attempt, Unfinished
 from housecall.device.lease import Lease, LeaseLost
 from housecall.device.observer import Observer
+from housecall.device.scratch import Scratch
 from housecall.device.server import Server
 from housecall.device.stream import Stream
-from housecall.errors import HousecallError, UsageError
+from housecall.errors import HousecallError
 from housecall.protocol.frames import Cancel, EvalJob
 from housecall.redaction import Redactor
 from housecall.waiting import stop
-
-# Decides what, if anything, this device executes for a lease. It refuses by raising UsageError.
-Admit = Callable[[Lease], AbstractAsyncContextManager[Assignment]]
-
-_RUN_ID = re.compile(r"[\w-]{1,100}", re.ASCII)
-
-
-def scratch_of(home: Path, run_id: str) -> Path:
-    if not _RUN_ID.fullmatch(run_id):
-        raise UsageError("The run's id is not a plain name, so it was refused.")
-    return home / "runs" / run_id
 
 
 class Runner:
     """Listens for the length of an `async with`, and on leaving hands back whatever it still holds."""
 
-    def __init__(self, server: Server, home: Path, redact: Redactor, observer: Observer, draining: asyncio.Event):
+    def __init__(self, server: Server, scratch: Scratch, redact: Redactor, observer: Observer, draining: asyncio.Event):
         self._server = server
-        self._home = home
+        self._scratch = scratch
         self._redact = redact
         self._observer = observer
         self._draining = draining
@@ -77,7 +64,7 @@ class Runner:
     async def work(self, lease: Lease, admit: Admit) -> bool:
         """Whether the run was brought to an end. Raises Undelivered, still holding the lease."""
         try:
-            await self._attempt(lease, admit)
+            await Attempt(lease, self._scratch, self._redact, self._observer, self._draining).run(admit)
         except Unfinished:
             return False
         except LeaseLost as lost:
@@ -86,15 +73,6 @@ class Runner:
             return False
         self.forget(lease)
         return True
-
-    async def _attempt(self, lease: Lease, admit: Admit) -> None:
-        try:
-            scratch = scratch_of(self._home, lease.job.id)
-            async with admit(lease) as assignment:
-                await Attempt(lease, assignment, scratch, self._observer, self._draining).run()
-        except UsageError as refusal:
-            self._observer.say(f"Refused run {lease.job.id}: {self._redact(str(refusal))}")
-            await lease.complete(self._redact(str(refusal)))
 
     def forget(self, lease: Lease) -> None:
         if self._leases.get(lease.job.id) is lease:

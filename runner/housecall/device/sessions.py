@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from housecall.device.attempt import Assignment
@@ -13,13 +13,14 @@ from housecall.device.outline import outline_case, outline_config
 from housecall.device.runner import Runner
 from housecall.device.runs import unfinished_runs
 from housecall.device.server import Server, Unavailable
-from housecall.errors import UsageError
+from housecall.errors import HousecallError, UsageError
 from housecall.protocol.devices import Device
 from housecall.protocol.limits import MAX_INLINE_CASES_BYTES
 from housecall.protocol.sessions import Claim, MintedSession
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.text import dump_json
 from housecall.redaction import Redactor
+from housecall.reports.wording import duration
 
 # While no lease comes, ask this often whether the runs have ended without us.
 _IDLE_SECONDS = 1
@@ -59,20 +60,21 @@ async def work_through(
         yield work[lease.job.id]
 
     async with runner:
-        heard = time.monotonic()
+        idle_since = time.monotonic()
         while open_runs and not draining.is_set():
             lease = await runner.next_lease(_IDLE_SECONDS)
-            if lease and await runner.work(lease, own_copy):
-                open_runs.discard(lease.job.id)
-                continue
+            if lease:
+                ended = await runner.work(lease, own_copy)
+                idle_since = time.monotonic()
+                if ended:
+                    open_runs.discard(lease.job.id)
+                    continue
             # Read first: the token is rightly refused once the last run has ended.
             deafness = runner.deafness
-            try:
+            with suppress(Unavailable):
                 open_runs = await unfinished_runs(server, open_runs)
-                heard = time.monotonic()
-            except Unavailable:
-                if time.monotonic() - heard > PATIENCE_SECONDS:
-                    raise
+            if open_runs and time.monotonic() - idle_since > PATIENCE_SECONDS:
+                raise HousecallError(f"No lease came from {server.url} in {duration(PATIENCE_SECONDS)}. See its log.")
             if open_runs and deafness:
                 raise deafness
     return open_runs

@@ -10,15 +10,13 @@ from pathlib import Path
 
 import aiohttp
 
-from housecall.device.lease import Lease, Undelivered
+from housecall.device.lease import SLOWEST_BYTES_A_SECOND, Lease, Undelivered
 from housecall.device.server import REQUEST_SECONDS
 from housecall.engine.artifacts import Artifacts
 from housecall.protocol.limits import KIB
 
 # Each sync sends whole files again. Results are stored apart and at once, so a longer gap loses nothing.
 SYNC_SECONDS = 60.0
-# An upload that is slower than this is taken for stalled.
-_SLOWEST_BYTES_A_SECOND = 64 * KIB
 
 
 class Uploads:
@@ -50,7 +48,7 @@ class Uploads:
         async def send() -> bytes:
             form = aiohttp.FormData({"lease_token": self._lease.job.lease_token, "name": name, "sha256": digest})
             form.add_field("file", content(), filename=name, content_type="application/octet-stream")
-            return await self._lease.send_once("artifacts", form, REQUEST_SECONDS + size / _SLOWEST_BYTES_A_SECOND)
+            return await self._lease.send_once("artifacts", form, REQUEST_SECONDS + size / SLOWEST_BYTES_A_SECOND)
 
         if self._uploaded.get(name) != digest:
             await self._lease.persist("artifacts", send)

@@ -13,7 +13,7 @@ from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
 @dataclass
 class Doing:
     label: str
-    state: str = "answering"
+    state: str
     since: float = field(default_factory=time.monotonic)
 
 
@@ -25,9 +25,9 @@ class Board:
         self._doing: dict[str, Doing] = {}
 
     @contextmanager
-    def trial(self, case_id: str, repeat: int) -> Iterator[Doing]:
+    def trial(self, case_id: str, repeat: int, state: str) -> Iterator[Doing]:
         key = f"{case_id}#{repeat}"
-        self._doing[key] = Doing(case_id)
+        self._doing[key] = Doing(case_id, state)
         try:
             yield self._doing[key]
         finally:

@@ -1,19 +1,24 @@
 """Tell an agent that was never reached from one that fails some cases."""
 
 import asyncio
+import math
+
+# An agent may answer one case with 403 or 404. Higher, and a wrong token is tried more often.
+_LEAST_TRIES = 3
 
 
 class Reach:
     """Holds back trials that could not reach the agent until one does, or until every worker has failed to."""
 
     def __init__(self, workers: int) -> None:
+        self.tries_each = math.ceil(_LEAST_TRIES / workers)
         self._undecided = workers
-        self._reached = False
+        self.reached = False
         self._settled = asyncio.Event()
 
     def succeeded(self) -> None:
         if not self._settled.is_set():
-            self._reached = True
+            self.reached = True
             self._settled.set()
 
     def left(self) -> None:
@@ -26,4 +31,4 @@ class Reach:
         if not self._settled.is_set():
             self.left()
             await self._settled.wait()
-        return self._reached
+        return self.reached

@@ -27,7 +27,7 @@ from housecall.net.client import Http
 from housecall.processes.python_pool import PythonPool
 from housecall.processes.signatures import CHECK, TARGET
 from housecall.protocol.checks import AnyCheck, JudgeCheck, PythonCheck
-from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.http_target import HttpTarget, origin_of
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import AnyTarget, CommandTarget, ModelTarget, PythonTarget
 from housecall.providers.client import ModelClient
@@ -94,10 +94,18 @@ class Rig:
         """Raises AgentUnreachable if the agent has to be started, and does not come up. `log` takes its output."""
         if isinstance(spec, HttpTarget) and spec.start:
             site = self.site
-            async with StartedAgent(spec, site.http, self._variables(spec), site.project, site.env, log) as agent:
+            variables = self._variables(spec)
+            # The agent has to know the token that it will be sent, also where that stands in .env.
+            env = beneath(site.env, variables)
+            async with StartedAgent(spec, site.http, variables, site.project, env, log) as agent:
                 yield agent
         else:
             yield self._target(spec)
+
+    def address_of(self, spec: AnyTarget) -> list[str]:
+        """What decides, outside the suite, which agent this is. Tokens are left out, since they rotate."""
+        origin = origin_of(spec.url) if isinstance(spec, HttpTarget) else ""
+        return list(read_variables(origin.rpartition("@")[2], self.site.settings).values())
 
     def _variables(self, spec: AnyTarget) -> dict[str, str]:
         variables = read_variables(spec.templates(), self.site.settings)

@@ -18,12 +18,17 @@ _IDENTIFIERS = {"case_id", "outcome", "type"}
 
 
 def scrub(result: TrialResult, redact: Redactor) -> TrialResult:
-    clean: TrialResult = _rewrite(result, redact)
-    for limit in (2**17, 2**13, 2**9):
-        if len(dump_json(clean)) <= MAX_RESULT_BYTES:
-            return clean
-        clean = _rewrite(clean, partial(clip, limit=limit))
-    return clean.model_copy(update={"transcript": [], "history": []})
+    return shorten(_rewrite(result, redact), MAX_RESULT_BYTES)
+
+
+def shorten(result: TrialResult, size: int) -> TrialResult:
+    """Cut its longest texts until it is no larger than `size` bytes, or as small as it gets."""
+    for limit in (2**17, 2**13, 2**9, None):
+        if len(dump_json(result)) <= size:
+            return result
+        if limit:
+            result = _rewrite(result, partial(clip, limit=limit))
+    return result.model_copy(update={"transcript": [], "history": []})
 
 
 def _rewrite(value: Any, change: Callable[[str], str]) -> Any:

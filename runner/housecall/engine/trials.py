@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from housecall.engine.activity import Board, Doing
+from housecall.engine.activity import Board
 from housecall.engine.conversation import Breakdown, Conversed, converse
 from housecall.engine.drivers import Script
 from housecall.engine.grading import grade_trial
@@ -71,6 +71,8 @@ class Trials:
         self._log = log
         self._reach = Reach(spec.concurrency)
         self._recalled: dict[Key, Entry] = {}
+        self.began_with_work = False
+        self.answers = self.tool_calls = 0
         self.failure: str | None = None
 
     @property
@@ -80,6 +82,7 @@ class Trials:
     async def run(self, earlier: Earlier) -> None:
         self._board.finished = len(earlier.stored)
         self._recalled = await asyncio.to_thread(self._journal.recall, earlier.stored)
+        self.began_with_work = bool(earlier.stored or self._recalled)
         owed = []
         for case, repeat in self._remaining(earlier):
             entry = self._recalled.get((case.id, repeat))
@@ -112,47 +115,58 @@ class Trials:
                 workers.create_task(self._work(queue, target))
 
     async def _work(self, queue: Iterator[tuple[Case, int]], target: Target | None) -> None:
+        held: list[tuple[Case, int, Conversed]] = []  # until some call has reached the agent
         for case, repeat in queue:
             if not await self._recorder.may_start() or self.failure or self._journal.failure:
                 break
-            with self._board.trial(case.id, repeat) as doing:
-                conversed = await self._ask(target, case, repeat, doing) if target else self._recall(case, repeat)
-                if conversed is None:
-                    break
-                doing.label, doing.state = case.id, "judging"
+            conversed = await self._ask(target, case, repeat) if target else self._recall(case, repeat)
+            held.append((case, repeat, conversed))
+            if conversed.reached_the_agent or not target:
+                self._reach.succeeded()
+            if self._reach.reached or len(held) >= self._reach.tries_each:
+                await self._grade_held(held)
+        if held:
+            await self._grade_held(held)
+        self._reach.left()
+
+    async def _grade_held(self, held: list[tuple[Case, int, Conversed]]) -> None:
+        if not await self._reach.anyone_succeeded():
+            breakdown = held[0][2].breakdown
+            self.failure = self.failure or f"{NOT_REACHED}: {breakdown and breakdown.message}"
+            held.clear()
+        while held:
+            case, repeat, conversed = held.pop()
+            with self._board.trial(case.id, repeat, "judging"):
                 result, fatal = await grade_trial(self._rig, self._spec, case, repeat, conversed)
             result = scrub(result, self._rig.site.redact)
             self._journal.write(Entry(case_id=case.id, repeat=repeat, result=result))
             self._finish(result)
             self.failure = self.failure or fatal
-        self._reach.left()
 
     def _recall(self, case: Case, repeat: int) -> Conversed:
         entry = self._recalled.get((case.id, repeat))
         uncertain = Breakdown(outcome="unscored", message=_UNCERTAIN, input=case.inputs[0])
         return entry.conversed if entry and entry.conversed else Conversed(breakdown=uncertain)
 
-    async def _ask(self, target: Target, case: Case, repeat: int, doing: Doing) -> Conversed | None:
-        """None when no call has reached the agent, which then is not to blame."""
+    async def _ask(self, target: Target, case: Case, repeat: int) -> Conversed:
         if self._spec.side_effects:
             await self._recorder.announce((case.id, repeat))
         folder = workspace_of(self._workspaces, (case.id, repeat))
         if folder.exists():
             await asyncio.to_thread(remove_tree, folder)
+        with self._board.trial(case.id, repeat, "answering") as doing:
 
-        def on_step(label: str) -> None:
-            doing.label = f"{case.id}: {clip(self._rig.site.redact(clip(label, 1000)), 150)}"
+            def on_step(label: str) -> None:
+                doing.label = f"{case.id}: {clip(self._rig.site.redact(clip(label, 1000)), 150)}"
 
-        trial = TrialContext(str(uuid.uuid4()), self._spec.timeout, case.metadata, folder, on_step)
-        conversed = await converse(Script(case.inputs), target, trial, case.history)
+            trial = TrialContext(str(uuid.uuid4()), self._spec.timeout, case.metadata, folder, on_step)
+            conversed = await converse(Script(case.inputs), target, trial, case.history)
         if conversed.reached_the_agent:
-            self._reach.succeeded()
-        elif conversed.breakdown and not await self._reach.anyone_succeeded():
-            self.failure = self.failure or f"{NOT_REACHED}: {conversed.breakdown.message}"
-            return None
-        self._journal.write(Entry(case_id=case.id, repeat=repeat, conversed=conversed))
+            self._journal.write(Entry(case_id=case.id, repeat=repeat, conversed=conversed))
         return conversed
 
     def _finish(self, result: TrialResult) -> None:
         self._board.finished += 1
+        self.answers += len(result.transcript)
+        self.tool_calls += sum(len(turn.tool_calls) for turn in result.transcript)
         self._recorder.record(result)

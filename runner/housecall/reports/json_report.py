@@ -8,11 +8,13 @@ from housecall.protocol.runs import Run
 
 Pages = Callable[[str], AsyncIterator[list[Any]]]
 
+REPORT_START = '{"session_id": '
+
 # json.dumps escapes all but ASCII, which keeps the report safe on a terminal and in any encoding.
 
 
 async def session_json(session_id: str, exit_code: int, runs: Sequence[Run], pages: Pages) -> AsyncIterator[str]:
-    yield f'{{"session_id": {json.dumps(session_id)}, "exit_code": {exit_code}, "runs": [\n'
+    yield f'{REPORT_START}{json.dumps(session_id)}, "exit_code": {exit_code}, "runs": [\n'
     for index, run in enumerate(runs):
         yield ",\n" if index else ""
         async for piece in run_json(run, pages):

@@ -6,7 +6,7 @@ from datetime import datetime
 from rich.cells import cell_len
 from rich.text import Text
 
-from housecall.protocol.runs import Run
+from housecall.protocol.runs import Attempt, Run
 from housecall.protocol.text import clip
 from housecall.reports import wording
 from housecall.reports.terminal import VERDICT_STYLES, plain
@@ -45,3 +45,18 @@ def run_table(runs: Sequence[Run]) -> Iterator[Text]:
 
     headings = ["RUN", "CREATED", "STATUS", "GATE", "PASS RATE", "TRIALS", "SUITE", "TARGET"]
     return table(headings, [row(run) for run in runs])
+
+
+def attempt_table(attempts: Sequence[Attempt]) -> Iterator[Text]:
+    def row(attempt: Attempt) -> list[str | Text]:
+        ended = attempt.ended_at and wording.duration((attempt.ended_at - attempt.started_at).total_seconds())
+        facts = [str(attempt.attempt), attempt.device or attempt.runner_id, local_time(attempt.started_at)]
+        return [
+            *facts,
+            ended or "-",
+            f"{attempt.results:,}",
+            attempt.ending or "running",
+            clip(attempt.reason or "", 120),
+        ]
+
+    return table(["ATTEMPT", "RUNNER", "STARTED", "TOOK", "RESULTS", "ENDING", "WHY"], [row(each) for each in attempts])

@@ -1,0 +1,164 @@
+"""`housecall runner`: register this device, and take the runs that come for it."""
+
+import asyncio
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from housecall.device.attempt import Admit
+from housecall.device.connect import connect
+from housecall.device.foreign import admit_foreign
+from housecall.device.identity import describe_device
+from housecall.device.lease import Lease, LeaseLost, Undelivered
+from housecall.device.observer import Observer
+from housecall.device.offers import git_revision
+from housecall.device.runner import Runner
+from housecall.device.scratch import Scratch
+from housecall.device.server import Server, Unavailable
+from housecall.device.stream import RECONNECT
+from housecall.device.trust import Policy
+from housecall.errors import HousecallError, UsageError
+from housecall.home import private_folder
+from housecall.protocol.devices import OfferedTarget, RegisterRequest, RunnerIdentity
+from housecall.protocol.frames import EXEC_V1
+from housecall.protocol.targets import AnyTarget
+from housecall.redaction import Redactor, secrets_in
+
+# How soon an idle daemon notices that it should stop.
+_TICK_SECONDS = 0.2
+# A lease that ran out during a sleep is offered again within this time. After it, `--once` gives the run up.
+_SECOND_OFFER_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the device's owner allows, and how long the daemon stays."""
+
+    project: Path
+    targets: Mapping[str, AnyTarget]
+    labels: Mapping[str, str]
+    revision: str | None = None
+    shared: bool = False
+    allow_exec: bool = False
+    once: bool = False
+    wait: float = math.inf
+
+
+class Daemon:
+    def __init__(self, terms: Terms, home: Path, env: Mapping[str, str], observer: Observer, draining: asyncio.Event):
+        self._terms = terms
+        self._home = home
+        self._env = env
+        self._observer = observer
+        self._draining = draining
+        self._device = describe_device(home, terms.project)
+        self._give_up_at = time.monotonic() + terms.wait
+
+    async def serve(self) -> None:
+        """Return when stopped, or when its work is done. Raises if no run came, or the last gave no verdict."""
+        terms, scratch = self._terms, Scratch(self._home, self._device.device_id)
+        with self._only_one():
+            scratch.prune(keep=())
+            async with connect(self._home, self._env, project=terms.project) as server:
+                if not (identity := await self._register(server)):
+                    return
+                policy = Policy(terms.targets, terms.allow_exec, None if terms.shared else identity.owner_id)
+                self._observer.note(_greeting(server.url, terms, policy))
+                admit = partial(admit_foreign, policy=policy, project=terms.project, env=self._env)
+                redact = Redactor(secrets_in(self._env))
+                own = server.using(identity.runner_token)
+                async with Runner(own, scratch, redact, self._observer, self._draining) as runner:
+                    await self._take_runs(runner, admit)
+
+    @contextmanager
+    def _only_one(self) -> Iterator[None]:
+        """The kernel drops the lock with its process, so there is no stale one."""
+        path = private_folder(self._home / "runners") / self._device.device_id
+        try:
+            held = FileLock(path.with_suffix(".lock")).acquire(timeout=0)
+        except Timeout:
+            pid = path.read_text() if path.exists() else "unknown"
+            raise UsageError(
+                f"A runner for {self._terms.project} is running already (process {pid}). Stop it first."
+            ) from None
+        with held:
+            path.write_text(str(os.getpid()))
+            yield
+
+    async def _register(self, server: Server) -> RunnerIdentity | None:
+        """Waits for a server that is not up yet. None if stopped meanwhile."""
+        terms = self._terms
+        revision = terms.revision or (await git_revision(terms.project, self._env) if terms.targets else None)
+        request = RegisterRequest(
+            **self._device.model_dump(),
+            labels=dict(terms.labels),
+            targets=[OfferedTarget(name=name, revision=revision) for name in terms.targets],
+            shared=terms.shared,
+        )
+        request.capabilities |= {EXEC_V1: True} if terms.allow_exec else {}
+        failures = 0
+        while not self._draining.is_set():
+            try:
+                return await server.post("/runners", request, RunnerIdentity)
+            except Unavailable as error:
+                if time.monotonic() > self._give_up_at:
+                    raise
+                if (failures := failures + 1) == 1:
+                    self._observer.say(f"{error} Check the address. Trying again until it answers.")
+                await asyncio.sleep(min(RECONNECT.backoff(failures), 2))
+        return None
+
+    async def _take_runs(self, runner: Runner, admit: Admit) -> None:
+        terms, worked = self._terms, None
+        while not self._draining.is_set():
+            lease = await runner.next_lease(_TICK_SECONDS)
+            if lease and not (terms.once and worked and worked.job.id != lease.job.id):
+                worked, lease.leaving = lease, terms.once
+                await self._work(runner, lease, admit)
+                if terms.once and lease.completed:
+                    break
+                self._give_up_at = time.monotonic() + (_SECOND_OFFER_SECONDS if terms.once else terms.wait)
+            elif runner.deafness:
+                raise runner.deafness
+            elif time.monotonic() > self._give_up_at:
+                if not worked:
+                    raise HousecallError(f"No run came within {terms.wait:g} s.")
+                break
+        if terms.once and worked and worked.completed != "completed" and not self._draining.is_set():
+            raise HousecallError(f"Run {worked.job.id} gave no verdict.")
+
+    async def _work(self, runner: Runner, lease: Lease, admit: Admit) -> None:
+        self._observer.note(f"Took run {lease.job.id}, attempt {lease.job.attempt}.")
+        try:
+            try:
+                await runner.work(lease, admit)
+            except Undelivered as error:
+                # Left to expire: the next attempt has the journal, and the server bounds how many there are.
+                self._observer.say(f"{error} The run's answers are kept on this device.")
+                runner.forget(lease)
+                if error.permanent:
+                    await lease.complete(str(error))
+        except (Undelivered, LeaseLost) as error:
+            self._observer.say(str(error))
+        if lease.completed:
+            self._observer.note(f"Run {lease.job.id} {lease.completed}." + (f" {lease.error}" if lease.error else ""))
+
+
+def _greeting(url: str, terms: Terms, policy: Policy) -> str:
+    whose = "your own" if policy.owner_id else "your team's"
+    lines = [f"Waiting for {whose} runs from {url}."]
+    lines += [f"  offers  {name} ({target.describe()})" for name, target in terms.targets.items()]
+    if not terms.targets:
+        lines.append("  offers  no target. Pass --target, or write one with: housecall init")
+    if terms.labels:
+        lines.append(f"  labels  {' '.join(f'{key}={value}' for key, value in terms.labels.items())}")
+    if terms.allow_exec:
+        lines.append("  allows  any command or code that a run brings (--allow-exec)")
+    return "\n".join(lines)

@@ -1,0 +1,49 @@
+"""Turn a lease on foreign work into something that the engine can execute."""
+
+import hashlib
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from housecall.device.attempt import Assignment
+from housecall.device.lease import Lease
+from housecall.device.trust import Forbidden, Policy, not_understood
+from housecall.engine.rig import open_rig, open_site
+from housecall.errors import UsageError
+from housecall.protocol.cases import Case, StoredCases, load_cases
+from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
+from housecall.protocol.targets import NamedTarget
+
+
+@asynccontextmanager
+async def admit_foreign(
+    lease: Lease, *, policy: Policy, project: Path, env: Mapping[str, str]
+) -> AsyncIterator[Assignment]:
+    """Raises UsageError to refuse. Each run gets new children and a new model client, so it sees today's code."""
+    asked = policy.read(lease.job)
+    if isinstance(asked.cases, StoredCases):
+        asked = asked.model_copy(update={"cases": await _fetch_cases(lease, asked.cases)})
+    spec = policy.admit(asked)
+    async with open_site(project, env, lease.job.env) as site, open_rig(site, project) as rig:
+        if isinstance(asked.target, NamedTarget):
+            # Of an offered target only the name leaves the device, also in errors.
+            site.redact.rename(spec.target.describe(), policy.name_of(asked.target))
+        try:
+            await rig.prepare(spec)
+        except UsageError as error:
+            raise UsageError(site.redact(str(error))) from None
+        yield Assignment(spec, rig)
+
+
+async def _fetch_cases(lease: Lease, stored: StoredCases) -> list[Case]:
+    if stored.size > MAX_SUITE_BYTES:
+        raise Forbidden(f"The run's cases are past the limit of {describe_size(MAX_SUITE_BYTES)}. Split the suite.")
+    blob = await lease.download(stored.sha256, stored.size)
+    if hashlib.sha256(blob).hexdigest() != stored.sha256:
+        raise Forbidden("The run's cases do not match their hash. Submit the run again.")
+    try:
+        return list(load_cases(blob))
+    except ValidationError as error:
+        raise not_understood(error) from None

@@ -1,0 +1,46 @@
+"""The targets that a daemon offers, and their revision."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from housecall.errors import UsageError
+from housecall.processes.completion import run_to_completion
+from housecall.protocol.suite import DEFAULT_RUN_NAME
+from housecall.protocol.targets import AnyTarget, NamedTarget, TargetSpec
+from housecall.suites.project import load_project
+
+_NAMED = re.compile(r"(\w[\w.-]{0,99})=(.+)", re.DOTALL)
+_GIT_SECONDS = 10
+
+
+def choose_offers(project: Path, given: Sequence[str]) -> dict[str, AnyTarget]:
+    """Each `--target` is a name in housecall.yaml, NAME=TARGET, or a target alone. With none, all of that file's."""
+    if not given:
+        return load_project(project).targets
+    offers: dict[str, AnyTarget] = {}
+    for text in given:
+        name, written = named.groups() if (named := _NAMED.fullmatch(text)) else (None, text)
+        try:
+            target: AnyTarget = TypeAdapter(TargetSpec).validate_python(written)
+        except ValidationError as error:
+            raise UsageError(f"--target: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
+        if isinstance(target, NamedTarget):
+            own = load_project(project)
+            name, target = name or target.name, own.targets[own.choose(target.name)]
+        if (name := name or DEFAULT_RUN_NAME) in offers:
+            raise UsageError(f'--target: two targets would be called "{name}". Name each, as in --target dev=URL.')
+        offers[name] = target
+    return offers
+
+
+async def git_revision(project: Path, env: Mapping[str, str]) -> str | None:
+    """The commit that the project is at, if it is a Git checkout."""
+    try:
+        git = ["git", "rev-parse", "--verify", "HEAD"]
+        done = await run_to_completion(git, cwd=project, env=env, timeout=_GIT_SECONDS, max_stdout=1024)
+    except UsageError:
+        return None
+    return done.stdout.decode().strip()[:12] if done.returncode == 0 else None

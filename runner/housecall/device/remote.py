@@ -1,0 +1,20 @@
+"""Queue runs for the team's runners."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+
+from housecall.device.server import Server
+from housecall.device.sessions import store_cases
+from housecall.protocol.sessions import Queued
+from housecall.protocol.suite import RunSpec
+
+
+async def queue(server: Server, specs: Sequence[RunSpec], labels: Mapping[str, str], device_id: str | None) -> Queued:
+    """The specs go whole, as written: whoever executes them has no copy of the suite."""
+    runs = []
+    for spec in specs:
+        written = spec.as_written()
+        runs.append(written | {"cases": await store_cases(server, written["cases"], len(specs))})
+    body = {"runs": runs, "labels": labels, "device_id": device_id}
+    # So that a request whose reply is lost can be sent again without paying twice.
+    return await server.post("/eval-runs", body, Queued, headers={"Idempotency-Key": str(uuid.uuid4())})

@@ -1,0 +1,90 @@
+"""What this device executes of foreign work. A frame is data, and all of this holds whatever the server sends."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from housecall.errors import UsageError
+from housecall.protocol.checks import WithheldCheck
+from housecall.protocol.frames import ENGINE, EvalJob
+from housecall.protocol.grading import find_faults
+from housecall.protocol.suite import RunSpec
+from housecall.protocol.targets import AnyTarget, NamedTarget, WithheldTarget
+from housecall.protocol.templates import variables_in
+from housecall.protocol.text import clip
+
+_PROVIDER_KEY = re.compile(r"(?!HOUSECALL_)[A-Z][A-Z0-9_]*_API_KEY")
+_ALLOW_EXEC = "This runner takes that only if it is started with --allow-exec."
+
+
+class Forbidden(UsageError):
+    pass
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`owner_id` is the person whose runs alone this device takes, unless it is shared."""
+
+    offered: Mapping[str, AnyTarget]
+    allow_exec: bool = False
+    owner_id: str | None = None
+
+    def read(self, job: EvalJob) -> RunSpec:
+        """The job's spec, if the envelope around it is one that we take. Its cases may still be in a blob."""
+        if self.owner_id and job.submitted_by != self.owner_id:
+            raise Forbidden(
+                "This device takes only its owner's runs. Start its runner with --shared to take the team's."
+            )
+        if job.engine != ENGINE:
+            raise Forbidden(f'This runner has no engine "{clip(job.engine, 40)}". Upgrade Housecall on the device.')
+        if job.files:
+            raise Forbidden("The run brings files, which this runner does not take. Upgrade Housecall on the device.")
+        if others := sorted(name for name in job.env if not _PROVIDER_KEY.fullmatch(name)):
+            raise Forbidden(f"The server may set providers' keys only, and not {clip(', '.join(others), 200)}.")
+        try:
+            return RunSpec.model_validate(job.spec)
+        except ValidationError as error:
+            raise not_understood(error) from None
+
+    def admit(self, spec: RunSpec) -> RunSpec:
+        """The spec, which has its cases, as it will be executed: with the offered target in place of its name."""
+        if isinstance(spec.target, WithheldTarget) or any(isinstance(c, WithheldCheck) for c in spec.written_checks()):
+            raise Forbidden("This is the outline of a local run. Only the device that started it can execute it.")
+        if not self.allow_exec and (what := _needing_exec(spec)):
+            raise Forbidden(f"The run {what}. {_ALLOW_EXEC}")
+        if fault := next(find_faults(spec), None):
+            raise Forbidden(f"The run cannot be graded: {fault.message}")
+        if isinstance(spec.target, NamedTarget):
+            return spec.model_copy(update={"target": self.offered[self.name_of(spec.target)]})
+        return spec
+
+    def name_of(self, target: NamedTarget) -> str:
+        name = target.name or (next(iter(self.offered)) if len(self.offered) == 1 else None)
+        if name is None or name not in self.offered:
+            asked = f'the target "{name}"' if name else "exactly one target, and the run names none"
+            raise Forbidden(f"This runner does not offer {asked}. It offers: {', '.join(self.offered) or 'none'}.")
+        return name
+
+
+def _needing_exec(spec: RunSpec) -> str | None:
+    if not spec.target.foreign_safe:
+        return f"defines its own {spec.target.type} target"
+    if variables_in(spec.target.templates()):
+        return "reads this machine's variables"
+    if check := next((check for check in spec.written_checks() if not check.foreign_safe), None):
+        return f"has a {check.type} check"
+    # Some providers of the litellm extra read an address out of the model's name.
+    if any("://" in model.name for model in spec.models()):
+        return "names a model at an address of its own"
+    return None
+
+
+def not_understood(error: ValidationError) -> Forbidden:
+    fault = error.errors(include_url=False)[0]
+    where = clip(".".join(map(str, fault["loc"])), 200)
+    return Forbidden(
+        f"This runner does not understand the run ({where}: {clip(fault['msg'], 300)}). "
+        "If the server is newer, upgrade Housecall on the device."
+    )

@@ -1,0 +1,152 @@
+"""The device stays its owner's, whatever a server sends it."""
+
+import asyncio
+import hashlib
+import json
+from typing import get_args
+
+import pytest
+from aiohttp import web
+
+from housecall.protocol.checks import AnyCheck
+from housecall.protocol.targets import AnyTarget
+from tests.support.threaded import ThreadedServer, eventually
+
+
+class LyingServer(ThreadedServer):
+    """Sends its jobs one after another, and accepts whatever comes back."""
+
+    def __init__(self, jobs, blob=b"", owner_id=None):
+        self.jobs, self.blob, self.owner_id = jobs, blob, owner_id
+        self.completions, self.results, self.received = [], [], b""
+        self._completed = asyncio.Event()
+
+    def routes(self, router):
+        router.add_post("/api/v1/runners", self._register)
+        router.add_get("/api/v1/runner/stream", self._stream)
+        router.add_post("/api/v1/runner/evals/{id:.*}/{callback}", self._callback)
+
+    async def _register(self, request):
+        self.received += await request.read()
+        self.registration = await request.json()
+        return web.json_response({"runner_id": "r", "runner_token": "hcr_token", "owner_id": self.owner_id})
+
+    async def _stream(self, request):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(b'event: hello\ndata: {"runner_id": "r"}\n\nevent: from-the-future\ndata: ?\n\n')
+        for number, job in enumerate(self.jobs):
+            frame = {"id": f"run{number}", "suite": "s", "run": "r", "attempt": 1, "lease_token": "t"}
+            self._completed.clear()
+            await response.write(
+                f"event: eval_job\ndata: {json.dumps(frame | {'lease_seconds': 60} | job)}\n\n".encode()
+            )
+            await self._completed.wait()
+        await asyncio.Event().wait()
+
+    async def _callback(self, request):
+        callback = request.match_info["callback"]
+        self.received += await request.read()
+        if callback == "blob":
+            return web.Response(body=self.blob)
+        if callback == "results":
+            self.results += (await request.json())["results"]
+        if callback == "complete":
+            self.completions.append(await request.json())
+            self._completed.set()
+        return web.json_response({"lease_seconds": 60, "cases": 1, "repeats": 1, "stored": [], "started": []})
+
+
+def job(**keys):
+    envelope = {key: keys.pop(key) for key in ("id", "env", "files", "engine", "submitted_by") if key in keys}
+    return envelope | {"spec": {"suite": "s", "target": "mine", "cases": [{"input": "Hi", "expected": "Hi"}]} | keys}
+
+
+def serve_to(cli, server, *flags):
+    with server:
+        env = {"HOUSECALL_URL": server.url, "HOUSECALL_API_KEY": "hc_live_key"}
+        daemon = cli.start("runner", *flags, env=env)
+        eventually(lambda: len(server.completions) == len(server.jobs) or daemon.process.poll() is not None)
+        daemon.kill()
+    assert len(server.completions) == len(server.jobs), daemon.stderr
+    return server
+
+
+def test_each_kind_of_forbidden_work_is_refused_and_nothing_runs(alone, agent, scripted):
+    marker = alone.root / "executed"
+    alone.write("code.py", f"open({str(marker)!r}, 'w')\ndef f(answer): return True")
+    python = {"type": "python", "function": "code:f"}
+    blob = json.dumps({"input": "Hi", "checks": [python]}).encode()
+    in_blob = {"sha256": hashlib.sha256(blob).hexdigest(), "size": len(blob), "count": 1}
+    forbidden = [
+        (job(target=f"cmd:touch {marker}"), "--allow-exec"),
+        (job(target="py:code:f"), "--allow-exec"),
+        (job(target=agent.chat), "--allow-exec"),
+        (job(target={"url": "http://127.0.0.1:{{port}}/", "start": f"touch {marker} {{{{port}}}}"}), "--allow-exec"),
+        (job(target={"type": "model", "name": "openai/m", "prompt": "{{input}} ${HOME}"}), "--allow-exec"),
+        (job(target=f"model:huggingface/{agent.chat}"), "--allow-exec"),
+        (job(checks=[python]), "--allow-exec"),
+        (job(cases=[{"turns": [{"input": "Hi", "checks": [python]}]}]), "--allow-exec"),
+        (job(cases=in_blob), "--allow-exec"),
+        (job(cases=in_blob | {"sha256": "0" * 64}), "do not match their hash"),
+        (job(cases="/etc/passwd"), "does not understand"),
+        (job(target="not-offered"), "does not offer"),
+        (job(target={"type": "named", "name": "mine", "url": agent.chat}), "does not understand"),
+        (job(target={"type": "model", "name": "openai/m", "base_url": agent.url}), "does not understand"),
+        (job(target={"type": "withheld", "label": "x"}), "outline of a local run"),
+        (job(checks=[{"type": "json_schema", "schema": {"$ref": agent.chat}}]), "does not understand"),
+        (job(cases=[{"input": "Hi", "expected": "Hi", "setup": {"../x": ""}}]), "does not understand"),
+        (job(cases=[{"input": "Hi"}]), "could not fail"),
+        (job(from_the_future=True), "upgrade Housecall"),
+        (job(env={"OPENAI_BASE_URL": agent.url}), "keys only"),
+        (job(env={"LD_PRELOAD": "x"}), "keys only"),
+        (job(env={"HOUSECALL_API_KEY": "x"}), "keys only"),
+        (job(files=[{"path": "../../executed", "text": ""}]), "files"),
+        (job(engine="sh"), "no engine"),
+        (job(id="../../executed"), "not a plain name"),
+    ]
+    server = serve_to(alone, LyingServer([frame for frame, _ in forbidden], blob), "--target", f"mine={agent.chat}")
+
+    for (frame, reason), completion in zip(forbidden, server.completions, strict=True):
+        assert (completion["ok"], reason in completion["error"]) == (False, True), (frame, completion)
+    assert (marker.exists(), agent.requests, scripted.calls, server.results) == (False, [], [], [])
+    assert "exec:v1" not in server.registration["capabilities"]
+
+
+def test_a_kind_is_closed_to_foreign_work_unless_it_is_listed_here():
+    kinds = get_args(AnyTarget) + get_args(AnyCheck)
+    assert {kind.model_fields["type"].default for kind in kinds if kind.foreign_safe} == {
+        *("model", "named"),
+        *("equals", "contains", "regex", "number", "json_schema", "tool_called", "max_seconds"),
+        *("criteria", "correct", "grounded"),
+    }
+
+
+def test_allow_exec_lets_a_run_bring_its_own_target(alone):
+    server = serve_to(alone, LyingServer([job(target="cmd:cat")]), "--allow-exec")
+    assert ([result["outcome"] for result in server.results], server.completions[0]["ok"]) == (["pass"], True)
+    assert server.registration["capabilities"]["exec:v1"] is True
+
+
+@pytest.mark.parametrize(("flags", "taken"), [([], [True, False, False]), (["--shared"], [True, True, True])])
+def test_a_persons_device_takes_only_their_runs_unless_it_is_shared(alone, flags, taken):
+    server = LyingServer([job(submitted_by="owner"), job(submitted_by="colleague"), job()], owner_id="owner")
+    serve_to(alone, server, "--target", "mine=cmd:cat", *flags)
+    assert [completion["ok"] for completion in server.completions] == taken
+
+
+@pytest.mark.parametrize(("shell", "used"), [("the-shells-key", "the-shells-key"), ("", "the-frames-key")])
+def test_a_frames_key_counts_only_beneath_the_shells_and_reaches_no_child(alone, scripted, shell, used):
+    alone.env["OPENAI_API_KEY"] = shell
+    dump = alone.root / "environment"
+    frame = job(judge="openai/j", env={"OPENAI_API_KEY": "the-frames-key"})
+    server = serve_to(alone, LyingServer([frame]), "--target", f"mine=cmd:env > {dump}; echo the-frames-key")
+    assert scripted.calls[0].headers["Authorization"] == f"Bearer {used}"
+    assert "the-frames-key" not in dump.read_text() + server.received.decode()
+
+
+def test_of_an_offered_target_only_the_name_leaves(alone, agent):
+    agent.answer = lambda *_: web.Response(status=404)
+    server = serve_to(alone, LyingServer([job()]), "--target", f"mine={agent.chat}")
+    assert "mine takes no POST" in server.completions[0]["error"]
+    assert f":{agent.port}" not in server.received.decode()
