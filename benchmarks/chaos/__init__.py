@@ -1,0 +1,1 @@
+"""Kill, pause, restart and cut while runs execute, and then check what was stored."""

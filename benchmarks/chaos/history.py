@@ -1,0 +1,54 @@
+"""What must hold of a run's stored history, whatever befell it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from benchmarks.chaos.witness import Write
+from housecall.protocol.results import TrialResult
+from housecall.protocol.runs import Attempt, Run
+
+
+@dataclass(frozen=True)
+class History:
+    run: Run
+    attempts: Sequence[Attempt]
+    results: Sequence[TrialResult]
+    writes: Sequence[tuple[int, Write]]  # each with the attempt whose token it bore
+
+    def violations(self) -> Iterator[str]:
+        for check in (self._ended, self._one_lease_at_a_time, self._no_stale_write, self._nothing_lost):
+            yield from (f"run {self.run.id}: {violation}" for violation in check())
+
+    def _ended(self) -> Iterator[str]:
+        summary = self.run.summary
+        if self.run.status != "completed":
+            yield f"is {self.run.status}: {self.run.error or self.run.waiting}"
+        elif not len({result.key for result in self.results}) == len(self.results) == summary.passed == summary.trials:
+            yield f"does not hold each trial exactly once, passed: {summary}"
+
+    def _one_lease_at_a_time(self) -> Iterator[str]:
+        for earlier, later in pairwise(self.attempts):
+            if earlier.ended_at is None or earlier.ended_at > later.started_at:
+                yield f"attempt {later.attempt} began before attempt {earlier.attempt} ended"
+
+    def _no_stale_write(self) -> Iterator[str]:
+        for number, write in self.writes:
+            attempt = self.attempts[number - 1]
+            late = attempt.ended_at and write.sent_at > attempt.ended_at.timestamp()
+            repeated_completion = write.callback == "complete" and attempt.ending == "completed"
+            if write.status == 200 and late and not repeated_completion:
+                yield f"accepted {write.callback} under the old lease of attempt {number}"
+
+    def _nothing_lost(self) -> Iterator[str]:
+        """What is stored for a trial is its first acknowledged result, or one that was sent no later."""
+        stored = {result.case_id: result for result in self.results}
+        sent: set[tuple[str, str | None, int]] = set()
+        for number, write in self.writes:
+            outputs = write.outputs
+            if write.status in (200, None):
+                sent |= {(case_id, output, number) for case_id, output in outputs.items()}
+            for case_id in outputs if write.status == 200 else ():
+                result = stored.get(case_id)
+                if not result or (case_id, result.output, result.attempt) not in sent:
+                    yield f"lost or replaced the acknowledged result of {case_id}"

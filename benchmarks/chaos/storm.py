@@ -1,0 +1,172 @@
+"""One seeded storm of faults. The seed fixes which faults come, though not how they interleave with the work."""
+
+import asyncio
+import json
+import random
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import aiohttp
+from aiohttp import web
+
+from benchmarks.chaos.cluster import LEASE_SECONDS, Process, free_port, start_runner, start_server
+from benchmarks.chaos.history import History
+from benchmarks.chaos.witness import Witness
+from housecall.device.runs import get_run, result_pages, run_path, unfinished_runs
+from housecall.device.server import Server, Unavailable
+from housecall.net.client import Http
+from housecall.protocol.results import TrialResult
+from housecall.protocol.runs import Attempt, Page
+from housecall.protocol.sessions import Queued
+
+WEIGHTS = {
+    "cut connections": 45,
+    "deliver writes late": 20,
+    "pause a runner": 17,
+    "kill a runner": 13,
+    "kill the server": 5,
+}
+CASES, CONCURRENCY, ANSWER_SECONDS = 60, 4, 0.15
+_GAP_SECONDS = 0.6
+_SETTLE_SECONDS = 120
+
+
+@dataclass
+class Outcome:
+    faults: Counter[str] = field(default_factory=Counter)
+    figures: Counter[str] = field(default_factory=Counter)
+    violations: list[str] = field(default_factory=list)
+
+
+async def storm(
+    folder: Path,
+    *,
+    seed: int,
+    faults: int,
+    runners: int = 3,
+    weights: Mapping[str, int] = WEIGHTS,
+    token_check: bool = True,
+) -> Outcome:
+    outcome, dice, port = Outcome(), random.Random(seed), free_port()
+
+    async def agent(request: web.Request) -> web.Response:
+        outcome.figures["agent calls"] += 1
+        answer = f"answer {outcome.figures['agent calls']}"  # never the same twice, so that a replaced one shows
+        await asyncio.sleep(ANSWER_SECONDS)
+        return web.json_response({"response": answer})
+
+    async with AsyncExitStack() as stack:
+        upstream = aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(), connector=aiohttp.TCPConnector(force_close=True)
+        )
+        witness = Witness(await stack.enter_async_context(upstream), f"http://127.0.0.1:{port}")
+        url = await stack.enter_async_context(
+            _serving(web.post("/chat", agent), web.route("*", "/api/{rest:.*}", witness.handle))
+        )
+        server = start_server(folder / "server", port, token_check=token_check)
+        stack.callback(server.kill)
+        api = Server(await stack.enter_async_context(Http({})), f"http://127.0.0.1:{port}", await _key_of(server))
+        crew: list[Process] = []
+        for number in range(runners):
+            crew.append(start_runner(folder / f"runner-{number}", url, api.token or "", f"{url}/chat"))
+            stack.callback(crew[-1].kill)
+
+        run_ids: list[str] = []
+        open_runs: set[str] = set()
+        # Every kind comes at least once, also in a short storm.
+        kinds = [*weights, *dice.choices(list(weights), list(weights.values()), k=faults)][:faults]
+        dice.shuffle(kinds)
+        for kind in kinds:
+            open_runs = await _keep_busy(api, run_ids, open_runs, runners + 1)
+            while not witness.writes:
+                await asyncio.sleep(0.1)
+            await asyncio.sleep(dice.uniform(0, 2 * _GAP_SECONDS))
+            await _inflict(kind, dice, witness, server, crew)
+            outcome.faults[kind] += 1
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while (open_runs := await _keep_busy(api, run_ids, open_runs, 0)) and time.monotonic() < deadline:
+            await witness.deliver_late()
+            await asyncio.sleep(0.5)
+        outcome.violations += [f"exited by itself: {p.log.read_text()[-2000:]}" for p in (server, *crew) if p.exited]
+        for run_id in run_ids:
+            _tally(outcome, await _history(api, witness, run_id))
+    return outcome
+
+
+async def _inflict(kind: str, dice: random.Random, witness: Witness, server: Process, crew: list[Process]) -> None:
+    runner, seconds = dice.choice(crew), dice.uniform(0.3, 2) * LEASE_SECONDS
+    match kind:
+        case "cut connections":
+            witness.cut()
+        case "deliver writes late":
+            await witness.deliver_late()
+        case "pause a runner":
+            runner.pause(seconds)
+        case "kill a runner":
+            runner.kill_and_restart()
+        case "kill the server":
+            server.kill_and_restart()
+
+
+async def _keep_busy(api: Server, run_ids: list[str], open_runs: set[str], wanted: int) -> set[str]:
+    """The runs that have not ended, after queueing enough. Waits for a server that is restarting."""
+    cases = [{"id": f"case-{n}", "input": "Hello", "expected": "answer"} for n in range(CASES)]
+    body = {"suite": {"name": "chaos", "cases": cases, "concurrency": CONCURRENCY}}
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    while True:
+        try:
+            open_runs = await unfinished_runs(api, open_runs)
+            while len(open_runs) < wanted:
+                queued = await api.post("/eval-runs", body, Queued, headers={"Idempotency-Key": str(len(run_ids))})
+                run_ids.append(queued.runs[0].id)
+                open_runs.add(queued.runs[0].id)
+            return open_runs
+        except Unavailable:
+            if time.monotonic() > deadline:
+                raise
+
+
+async def _history(api: Server, witness: Witness, run_id: str) -> History:
+    attempts = await api.get(run_path(run_id, "/attempts", limit=1000), Page[Attempt])
+    results = [TrialResult.model_validate(result) async for page in result_pages(api, run_id) for result in page]
+    writes = [(witness.leases[write.token][1], write) for write in witness.writes if f"/{run_id}/" in write.path]
+    return History(await get_run(api, run_id), attempts.items, results, writes)
+
+
+def _tally(outcome: Outcome, history: History) -> None:
+    outcome.violations += history.violations()
+    outcome.figures.update(
+        {
+            "runs": 1,
+            "trials": len(history.results),
+            "leases": len(history.attempts),
+            "writes accepted": sum(write.status == 200 for _, write in history.writes),
+            "stale writes refused": sum(write.status == 409 for _, write in history.writes),
+        }
+    )
+
+
+async def _key_of(server: Process) -> str:
+    advertised = server.log.with_name("home") / "server.json"
+    while not advertised.exists():
+        if server.exited:
+            raise RuntimeError(server.log.read_text())
+        await asyncio.sleep(0.05)
+    return str(json.loads(advertised.read_text())["api_key"])
+
+
+@asynccontextmanager
+async def _serving(*routes: web.RouteDef) -> AsyncIterator[str]:
+    app = web.Application()
+    app.add_routes(routes)
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
