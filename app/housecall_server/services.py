@@ -1,6 +1,7 @@
 """What the routes of one server share."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 
 from starlette.requests import Request
 
@@ -22,6 +23,8 @@ class Services:
     links: Links
     presence: Presence
     loops: list[Loop]
+    # A password's hash takes 64 MiB, so a flood of sign-ins must queue.
+    hashing: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
 
 
 def services_of(request: Request) -> Services:

@@ -1,4 +1,4 @@
-"""What holds for every route: authentication, roles, teams, limits, and no server error on bad input."""
+"""What holds for every route: limits, and no server error on bad input. Who may call is in test_route_table.py."""
 
 import asyncio
 import json
@@ -8,9 +8,14 @@ from urllib.parse import urlsplit
 import pytest
 from yarl import URL
 
-from tests.support.server import PATIENCE, Job, device, suite
+from tests.server.route_table import API, PUBLIC, make_world
+from tests.support.server import PATIENCE, device, suite
 
 CLAIM = "/eval-sessions/claim"
+# These take forms too, and refuse as RFC 8628 says.
+DEVICE_FLOW = ("/device/code", "/device/token")
+PUBLIC_PATHS = [line.split()[1] for line in PUBLIC]
+WITHOUT_BODY = ("/cancel", "/requeue", "/revoke", "/deactivate", "/logout")
 
 
 @pytest.fixture
@@ -30,62 +35,20 @@ def routes(document):
     ]
 
 
-def filled(path, job):
-    session_id = job.runner.identity["session_id"]
-    return path.format(run_id=job.id, session_id=session_id, name="metrics.json", sha256="0" * 64)
-
-
-async def test_every_route_wants_its_own_kind_of_token(server, routes):
-    job = await server.leased()
-    assert len(routes) > 20
-    for method, path in routes:
-        if path == CLAIM:
-            continue
-        other_kind = server.token if path.startswith("/runner/") else job.runner.token
-        for token in (None, other_kind, "hc_live_" + "0" * 48, "hcr_" + "0" * 48, "hc_live_é"):
-            detail = await server.using(token).call(method, filled(path, job), 401)
-            assert not token or token not in detail
+def filled(path, world):
+    return path.format(**world.ids, name="metrics.json", sha256="0" * 64)
 
 
 async def test_a_stranger_is_refused_before_any_of_the_body_is_sent(server, routes):
-    job = await server.leased()
+    world = await make_world(server, "admin")
     for method, path in routes:
         if method != "GET":
             reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(server.url).port)
-            head = f"{method} /api/v1{filled(path, job)} HTTP/1.1\r\nHost: x\r\nContent-Length: 2000000\r\n\r\n"
+            head = f"{method} /api/v1{filled(path, world)} HTTP/1.1\r\nHost: x\r\nContent-Length: 2000000\r\n\r\n"
             writer.write(head.encode())
             status = await asyncio.wait_for(reader.readline(), PATIENCE)
-            assert status.split()[1] == (b"413" if path == CLAIM else b"401")
+            assert status.split()[1] == (b"413" if API + path in PUBLIC_PATHS else b"401")
             writer.close()
-
-
-async def test_a_viewer_only_reads(server, routes):
-    job = await server.leased()
-    await job.upload(b"{}")
-    await job.complete()
-    viewer = server.as_team("local", "viewer")
-    for method, path in routes:
-        if path != CLAIM and not path.startswith("/runner/"):
-            await viewer.call(method, filled(path, job), 200 if method == "GET" else 403)
-    assert await server.as_team("local", "member").queue()
-
-
-async def test_another_teams_objects_do_not_exist(server, routes):
-    job = await server.leased()
-    await job.upload(b"{}")
-    stranger = server.as_team("other")
-    runner = await stranger.register()
-    body = device(
-        lease_token=job.token, stage="judge", ok=True, results=[], cases=[{"id": "a"}], case_id="a", sha256=""
-    )
-    await Job(runner, job.frame).upload(b"theirs", expect=404)
-    for method, path in routes:
-        if re.search("{run_id}|{session_id}", path) and (method, path[-9:]) != ("POST", "artifacts"):
-            caller = runner if path.startswith("/runner/") else stranger
-            await caller.call(method, filled(path, job), 404, json=body)
-    await server.queue()
-    assert await stranger.items("/eval-runs") == await runner.poll() == []
-    await job.beat()
 
 
 async def test_no_token_is_stored(server):
@@ -101,7 +64,7 @@ async def test_no_token_is_stored(server):
 
 
 async def test_a_bad_body_is_a_short_refusal_on_every_route(server, routes):
-    job = await server.leased()
+    world = await make_world(server, "admin")
     long = "x" * 20_000
     bodies = [b"{", b"[]", b"null", b"\xff\xfe", b'{"a": NaN}', b'{"a": 1e999}', b"[" * 100_000, b"9" * 5000]
     odd = ["\0", "\ud800", long, 10**400, {long: long}, [long]]
@@ -119,16 +82,23 @@ async def test_a_bad_body_is_a_short_refusal_on_every_route(server, routes):
         "cursor",
     )
     for method, path in routes:
-        if method != "POST" or path.endswith(("/cancel", "/poll")):
+        if method != "POST" or path.endswith((*WITHOUT_BODY, "/poll")) or path in DEVICE_FLOW:
             continue
-        caller = job.runner if path.startswith("/runner/") else server
+        caller = world.job.runner if path.startswith("/runner/") else server
         for body in bodies:
-            assert len(await caller.call(method, filled(path, job), 422, data=body)) < 500
+            assert len(await caller.call(method, filled(path, world), 422, data=body)) < 500
         for value in odd:
             body = dict.fromkeys(names, value) | {"device_id": [value]}
-            async with caller.request(method, filled(path, job), json=body) as response:
+            async with caller.request(method, filled(path, world), json=body) as response:
                 assert response.status in (409, 422), path
                 assert len((await response.json())["detail"]) < 2500
+
+
+async def test_a_bad_body_is_a_short_refusal_in_the_device_flow(server):
+    for path in DEVICE_FLOW:
+        for body in (b"{", b"[]", b'{"a": NaN}', b"[" * 10_000, b"scope=\xff%00", b'{"scope": "\\ud800"}'):
+            assert len(await server.call("POST", path, 400, data=body)) < 500
+        await server.call("POST", path, 413, data=b"[" * 100_000)
 
 
 async def test_odd_text_in_a_suite_or_a_device_is_stored_or_refused(server):
@@ -191,7 +161,7 @@ async def test_the_openapi_document_is_whole(document):
         for operation in methods.values():
             assert operation["description"]
             assert operation["responses"]["200"]["content"]
-            assert ("security" in operation) == (path not in ("/healthz", "/readyz", f"/api/v1{CLAIM}"))
+            assert ("security" in operation) == (path not in PUBLIC_PATHS)
 
 
 async def test_a_lost_database_is_a_503_until_it_is_back(server, home):

@@ -26,7 +26,7 @@ from tests.support.server import PATIENCE, connected, running_server
 SERVE = """
 import json, pathlib, sys
 from housecall_server.entry import serve
-serve(pathlib.Path(sys.argv[1]), "127.0.0.1", 0, lambda access: print(json.dumps(access), flush=True))
+serve(pathlib.Path(sys.argv[1]), "127.0.0.1", 0, lambda access, _: print(json.dumps(access), flush=True))
 print("returned")
 """
 EMBED = """

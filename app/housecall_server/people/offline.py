@@ -87,7 +87,7 @@ def _team(name: str | None) -> str:
 
 def _role(role: str) -> Role:
     if role not in ROLES:
-        raise StartupError(f"That is not a role. Use one of: {', '.join(ROLES)}.")
+        raise StartupError(f"That is not a role. Use one of: {', '.join(reversed(ROLES))}.")
     return role
 
 

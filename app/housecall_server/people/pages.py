@@ -14,7 +14,7 @@ from housecall_server.pages.routing import page_router, refuse
 from housecall_server.pages.visitors import SignedIn, Visitor
 from housecall_server.people import accounts, links, passwords, signing_in, welcome
 from housecall_server.people.fields import read_email, read_name
-from housecall_server.services import services_of
+from housecall_server.services import Services, services_of
 
 router = page_router()
 
@@ -67,21 +67,21 @@ async def use_link(request: Request, _: Visitor, token: str) -> Response:
     offer = await services.db.read(welcome.find_link, token)
     form = await read_form(request)
     try:
-        person = await _newcomer(offer, form)
+        person = await _newcomer(services, offer, form)
         cookie = await services.db.write(welcome.redeem, token, person, services.settings.sign_in_seconds)
     except (Invalid, Conflict) as refusal:
         return refuse(request, refusal, "welcome.html", offer=offer, typed=form, rules=passwords)
     return await _enter(request, cookie, "/")
 
 
-async def _newcomer(offer: Record, form: Form) -> welcome.Newcomer:
+async def _newcomer(services: Services, offer: Record, form: Form) -> welcome.Newcomer:
     name = "" if offer.purpose == "reset" else read_name(form.get("name", ""))
     email = offer.email or read_email(form.get("email", ""))
     password = form.get("password", "")
     passwords.check_rules(password, email)
     if form.get("again") != password:
         raise Invalid("The two passwords differ. Type the same one in both fields.")
-    return welcome.Newcomer(email, name, await passwords.hash_password(password))
+    return welcome.Newcomer(email, name, await passwords.hash_password(services, password))
 
 
 async def _enter(request: Request, token: str, path: str) -> Response:

@@ -2,15 +2,12 @@
 
 import asyncio
 import unicodedata
-from concurrent.futures import ThreadPoolExecutor
 
 from housecall_server.errors import Invalid
+from housecall_server.services import Services
 
 MIN_CHARS = 12
 MAX_CHARS = 256
-
-# A hash takes 64 MiB, so a flood of sign-ins must queue. These threads do nothing else.
-_hashers = ThreadPoolExecutor(2, "housecall-password")
 
 
 def check_rules(password: str, email: str) -> None:
@@ -31,13 +28,15 @@ def hash_blocking(password: str) -> str:
     return PasswordHasher().hash(_canonical(password))
 
 
-async def hash_password(password: str) -> str:
-    return await asyncio.get_running_loop().run_in_executor(_hashers, hash_blocking, password)
+async def hash_password(services: Services, password: str) -> str:
+    async with services.hashing:
+        return await asyncio.to_thread(hash_blocking, password)
 
 
-async def matches(stored: str | None, password: str) -> bool:
+async def matches(services: Services, stored: str | None, password: str) -> bool:
     """With no stored hash this does the same work, so that its time does not say whether an account exists."""
-    return await asyncio.get_running_loop().run_in_executor(_hashers, _matches, stored, password[: MAX_CHARS * 4])
+    async with services.hashing:
+        return await asyncio.to_thread(_matches, stored, password[: MAX_CHARS * 4])
 
 
 def _matches(stored: str | None, password: str) -> bool:

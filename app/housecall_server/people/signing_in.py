@@ -29,7 +29,7 @@ async def sign_in(services: Services, typed_email: str, password: str, address: 
     await throttle.spend(services.db, BY_ADDRESS, address)
     await throttle.spend(services.db, BY_ACCOUNT, email)
     user = await services.db.read(accounts.find_by_email, email)
-    if not await passwords.matches(user.password_hash if user else None, password) or user is None:
+    if not await passwords.matches(services, user.password_hash if user else None, password) or user is None:
         raise WrongPassword
     return await services.db.write(_admit, user, address, services.settings.sign_in_seconds)
 

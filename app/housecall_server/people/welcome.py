@@ -15,8 +15,6 @@ from housecall_server.errors import Gone
 from housecall_server.people import accounts
 from housecall_server.people.signing_in import replace_password
 
-_ASK = "Ask an admin of your team for a new one."
-
 
 class Newcomer(NamedTuple):
     email: str
@@ -29,9 +27,13 @@ def find_link(db: Connection, token: str) -> Record:
     query = select(one_time_links, teams.c.name.label("team")).join_from(one_time_links, teams)
     link = db.execute(query.where(one_time_links.c.token_hash == tokens.digest(token))).first()
     if link is None:
-        raise Gone(f"It was used or withdrawn, or was not copied whole. If you used it, sign in. If not: {_ASK}")
+        raise Gone(
+            "It was used or withdrawn, or not copied whole. If you used it, sign in. If not, ask an admin for another."
+        )
     if link.expires_at <= time.time():
-        advice = "Restart the server, which prints a new one." if link.purpose == "setup" else _ASK
+        advice = (
+            "Restart the server, which prints a new one." if link.purpose == "setup" else "Ask an admin for another."
+        )
         raise Gone(f"It expired on {moment(link.expires_at)}. {advice}")
     return link
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, insert, select
 
 from housecall.protocol.runs import StatusEvent
+from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.db.database import announce
@@ -41,6 +42,8 @@ def create_session(db: Connection, caller: Caller, work: Sequence[Submitted], **
         for spec in work
     ]
     db.execute(insert(specs), rows)
+    suites = ", ".join(dict.fromkeys(spec.outline.suite for spec in work))
+    record(db, caller, "run.submit", session_id, f"{len(work)} {'run' if len(work) == 1 else 'runs'} of {suites}")
     return session_id
 
 
