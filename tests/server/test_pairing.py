@@ -182,6 +182,7 @@ async def test_a_bad_request_gets_the_error_code_of_the_standard(server):
     for body, error in [
         (b"scope=everything", "invalid_scope"),
         (b"scope=pair", "invalid_request"),
+        (b"no form", "invalid_request"),
         (b"scope=pair&device_id=a%00b", "invalid_request"),
         (b"scope=login&scope=pair", "invalid_request"),
         (b'{"scope": ', "invalid_request"),

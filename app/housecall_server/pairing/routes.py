@@ -96,7 +96,10 @@ async def _read(request: Request, model: type[Body]) -> Body:
     raw = b"".join([chunk async for chunk in stream_body(request, _LIMIT)])
     if raw.lstrip().startswith((b"{", b"[")):
         return parse(raw, model)
-    fields = parse_qsl(raw.decode(errors="replace"))
+    try:
+        fields = parse_qsl(raw.decode().strip(), strict_parsing=True)
+    except ValueError:
+        raise Invalid("The body must be a URL-encoded form or a JSON object.") from None
     if len(dict(fields)) < len(fields):
         raise Invalid("A field is given twice. Send each once.")
     return parse(dump_json(dict(fields)), model)
