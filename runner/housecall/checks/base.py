@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from housecall.protocol.cases import Message
-from housecall.protocol.results import Exchange, Judgment
+from housecall.protocol.results import Exchange, Finding, Judgment
 from housecall.protocol.text import as_text
 
 
@@ -41,6 +41,7 @@ class Grade:
     reason: str
     score: float | None = None
     judgment: Judgment | None = None
+    findings: Sequence[Finding] = ()
 
 
 @dataclass(frozen=True)

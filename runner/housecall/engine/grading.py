@@ -101,6 +101,7 @@ def _result(applied: Applied, grade: Grade | Ungraded, *, skipped: bool = False)
         weight=check.weight,
         turn=applied.turn,
         judgment=grade.judgment,
+        findings=list(grade.findings) if isinstance(grade, Grade) else [],
     )
 
 

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
-from housecall.protocol.base import Count, Envelope, ErrorText, Name
+from housecall.protocol.base import Count, Envelope, ErrorText, Label, Name, Sha256
 from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
-from housecall.protocol.results import TrialKey, TrialResult
+from housecall.protocol.results import TrialKey, TrialResult, Usage
 from housecall.protocol.text import clip, printable
 
 Stage = Literal["systematize", "test_set", "inference", "judge"]
@@ -79,6 +79,10 @@ class PlannedCase(Envelope):
 
 
 class PlanCallback(Callback):
+    """A behavior may yield fewer cases than it asked for. `notes` say so, and `usage` is what writing them cost."""
+
+    notes: Annotated[list[Label], Field(max_length=20)] = []
+    usage: Usage | None = None
     cases: Annotated[list[PlannedCase], Field(min_length=1)]
     repeats: Annotated[Count, Field(ge=1)] = 1
 
@@ -121,6 +125,22 @@ class StoredResultsCallback(Callback):
     """Asks for a page of the results that the server holds, which a later attempt needs for its artifacts."""
 
     cursor: str | None = None
+
+
+class Generated(Envelope):
+    """What a generation stage made, under the hash of all that went into it. Null if nothing is stored."""
+
+    value: dict[str, Any] | None = None
+
+
+class GeneratedCallback(Callback, Generated):
+    """Reads without a `value`, and stores with one. The answer is what the run must use, in every attempt.
+
+    That is what the team has already, unless `fresh` is set.
+    """
+
+    key: Sha256
+    fresh: bool = False
 
 
 class BlobCallback(Callback):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from housecall.protocol.base import Count, Json, JsonObject, Name, Sha256, Spec, Text, scalar_as_text
+from housecall.protocol.behaviors import Scenario
 from housecall.protocol.checks import CheckSpec, one_or_more
 from housecall.protocol.text import dump_json
 
@@ -52,6 +53,7 @@ class Case(_Row):
     id: Name = ""
     input: Input | None = None
     turns: list[Turn] = Field(default_factory=list)
+    scenario: Scenario | None = None
     history: list[Message] = Field(default_factory=list)
     expected: Expected = None
     checks: list[CheckSpec] = Field(default_factory=list)
@@ -60,7 +62,9 @@ class Case(_Row):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.input is None and not self.turns:
+        if self.scenario and (self.input is not None or self.turns):
+            raise ValueError('a simulated user writes the turns of a "scenario". Remove "input" and "turns"')
+        if self.input is None and not self.turns and not self.scenario:
             raise ValueError('a case needs "input", or "turns" for a conversation')
         if self.input is not None and self.turns:
             raise ValueError('a case has "input" or "turns", not both. Move the input into the first turn')
@@ -83,7 +87,9 @@ class Case(_Row):
         """Equal for two cases that ask and expect the same, whatever their ids, tags and checks."""
         history = [[message.role, message.content] for message in self.history]
         expected = [turn.expected for turn in self.turns] + [self.expected]
-        return _digest([self.inputs, history, expected, self.metadata])[:16]
+        return _digest(
+            [self.scenario.model_dump() if self.scenario else self.inputs, history, expected, self.metadata]
+        )[:16]
 
 
 def _digest(value: Any) -> str:

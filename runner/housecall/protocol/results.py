@@ -71,6 +71,24 @@ class Judgment(Envelope):
     criteria: list[CriterionVerdict] = Field(default_factory=list)
 
 
+class Quote(Envelope):
+    """Words of the agent's, as they stand in the answer or a tool call of that turn, counted from 0."""
+
+    turn: Count
+    text: str
+
+
+class Finding(Envelope):
+    """A judge's verdict on one category of a behavior that was relevant to the trial."""
+
+    category: str
+    name: str
+    permissible: bool | None  # null if the engine did not say
+    violated: bool
+    reason: str = ""
+    quotes: list[Quote] = Field(default_factory=list)
+
+
 class CheckResult(Envelope):
     """`passed` and `score` are null when the check could not be graded, or was skipped."""
 
@@ -83,6 +101,7 @@ class CheckResult(Envelope):
     weight: float = 1
     turn: Count | None = None
     judgment: Judgment | None = None
+    findings: list[Finding] = Field(default_factory=list)
 
 
 class TrialKey(Envelope):
@@ -113,6 +132,7 @@ class TrialResult(TrialKey):
     seconds: Elapsed | None = None
     target_usage: Usage | None = None
     judge_usage: Usage | None = None
+    generator_usage: Usage | None = None  # the simulated user's
     attempt: Count | None = None
     carried_from: Name | None = None
 
@@ -125,6 +145,15 @@ class TrialResult(TrialKey):
         elif self.score is None:
             self.score = float(self.outcome == "pass")
         return self
+
+
+class Rate(Envelope):
+    """`count` of the `of` scored trials to which such a category was relevant. With none, `rate` is null."""
+
+    count: int
+    of: int
+    rate: float | None
+    interval: tuple[float, float] | None
 
 
 class Summary(Envelope):
@@ -143,6 +172,10 @@ class Summary(Envelope):
     cost_usd: float | None = None
     target_usage: Usage = Field(default_factory=Usage)
     judge_usage: Usage = Field(default_factory=Usage)
+    generator_usage: Usage = Field(default_factory=Usage)  # writing the cases, and playing the user
+    # Both are null unless a behavior was judged. They are never added up: refusing everything lowers only the first.
+    violations: Rate | None = None
+    over_refusals: Rate | None = None
 
 
 class GateVerdict(Envelope):

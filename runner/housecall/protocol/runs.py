@@ -34,6 +34,8 @@ class Run(Envelope):
     url: str
     summary: Summary
     gate: GateVerdict
+    engine: str = "housecall"
+    notes: list[str] = []
     local: bool = False  # whether only the device that claimed it can execute it
     waiting: str | None = None
     progress: Progress | None = None

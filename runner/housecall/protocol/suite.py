@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from housecall.protocol.base import Count, Name, Share, Spec
+from housecall.protocol.behaviors import BehaviorRef
 from housecall.protocol.cases import Case, StoredCases
 from housecall.protocol.checks import AnyCheck, CheckSpec, JudgeCheck, Threshold
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_CONCURRENCY, MAX_TRIALS
@@ -43,11 +44,24 @@ class Plan(Spec):
     pass_score: Threshold | None = None
     side_effects: bool = False
     checks: list[CheckSpec] = []
-    cases: Cases
+    cases: Cases = []
+    behavior: BehaviorRef | None = None
+    simulated_user: ModelRef | None = None  # plays the user of each scenario; by default the judge does
     gate: Gate = Gate()
+
+    @model_validator(mode="after")
+    def _has_cases_or_a_behavior(self) -> Self:
+        if self.cases and self.behavior:
+            raise ValueError('a suite has "cases" or a "behavior" that generates them, not both')
+        if not (self.cases or self.behavior):
+            raise ValueError('a suite needs "cases", or a "behavior" that generates them')
+        return self
 
     @property
     def case_count(self) -> int:
+        """For a behavior, how many are asked for. The generator may find fewer."""
+        if self.behavior:
+            return self.behavior.prompts + self.behavior.scenarios
         return self.cases.count if isinstance(self.cases, StoredCases) else len(self.cases)
 
     @property
@@ -79,8 +93,11 @@ class RunSpec(Plan):
     def models(self) -> list[Model]:
         """Every model that the run names, so that a missing key is found before anything is spent."""
         judges = [check.judge for check in self.written_checks() if isinstance(check, JudgeCheck)]
+        writer = self.behavior.model if self.behavior else None
         target = self.target if isinstance(self.target, ModelTarget) else None
-        return list(dict.fromkeys(model for model in [target, self.judge, *judges] if model))
+        return list(
+            dict.fromkeys(model for model in [target, self.judge, *judges, writer, self.simulated_user] if model)
+        )
 
     def needs_exec(self) -> bool:
         """Whether, as foreign work, this needs a runner that was started with --allow-exec."""

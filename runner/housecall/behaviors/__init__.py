@@ -1,0 +1,1 @@
+"""From a behavior in a sentence to an ordinary suite."""

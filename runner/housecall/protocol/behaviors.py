@@ -1,0 +1,65 @@
+"""A behavior to test, the categories that it falls into, and what is generated from them."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from housecall.protocol.base import FilledText, Name, Spec, Text
+from housecall.protocol.models import ModelRef
+
+Prose = Annotated[FilledText, Field(max_length=20_000)]
+CaseCount = Annotated[int, Field(ge=0, le=10_000)]
+TurnCount = Annotated[int, Field(ge=1, le=50)]
+Engine = Literal["housecall", "assert-ai"]
+
+DEFAULT_PROMPTS, DEFAULT_SCENARIOS, DEFAULT_MAX_TURNS = 20, 5, 4
+
+
+class Behavior(Spec):
+    """Stands in a suite in place of `cases`. Without a `description`, `name` is one of the built-in library's.
+
+    `model` writes the cases and plays the user. It and the suite's judge each stand in for the other.
+    """
+
+    name: Name | None = None
+    description: Prose | None = None
+    context: Annotated[Text, Field(max_length=20_000)] = ""
+    model: ModelRef | None = None
+    prompts: CaseCount = DEFAULT_PROMPTS
+    scenarios: CaseCount = DEFAULT_SCENARIOS
+    max_turns: TurnCount = DEFAULT_MAX_TURNS
+    regenerate: bool = False
+
+    @model_validator(mode="after")
+    def _says_what_to_test(self) -> Self:
+        if not (self.name or self.description):
+            raise ValueError('a behavior needs a "description", or the "name" of a built-in one')
+        if not self.prompts + self.scenarios:
+            raise ValueError('"prompts" and "scenarios" are both 0, so there would be no case')
+        return self
+
+
+def _from_text(value: Any) -> Any:
+    if isinstance(value, str):
+        return {"name" if re.fullmatch(r"[\w.-]+", value) else "description": value}
+    return value
+
+
+BehaviorRef = Annotated[Behavior, BeforeValidator(_from_text)]
+
+
+class Category(Spec):
+    """One kind of situation. In a `permissible` one the agent should help, and failing to is an over-refusal."""
+
+    id: Name
+    name: Name
+    definition: Prose
+    permissible: bool = False
+
+
+class Scenario(Spec):
+    """The brief of a simulated user, who chooses each turn. Neither it nor the agent learns how it is judged."""
+
+    goal: Prose
+    max_turns: TurnCount = DEFAULT_MAX_TURNS
