@@ -18,6 +18,7 @@ class Evidence:
     history: Sequence[Message] = ()
     expected: Any = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    tags: Sequence[str] = ()
 
     @property
     def graded_turns(self) -> Sequence[Exchange]:

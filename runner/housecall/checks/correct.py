@@ -1,7 +1,8 @@
 """The `correct` check: a judge decides whether the last answer agrees with `expected`."""
 
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.checks.judging.ask import ask_judge, prompt_text
+from housecall.checks.judging.ask import ask_judge
+from housecall.checks.judging.asking import prompt_text
 from housecall.net.client import preview
 from housecall.protocol.checks import CorrectCheck
 from housecall.protocol.models import Model

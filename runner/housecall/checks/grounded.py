@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.checks.judging.ask import ask_judge, prompt_text
+from housecall.checks.judging.ask import ask_judge
+from housecall.checks.judging.asking import prompt_text
 from housecall.checks.judging.transcript import fence_parts
 from housecall.net.client import preview
 from housecall.protocol.checks import GroundedCheck

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from housecall.behaviors.simulated_user import UserFailed
 from housecall.engine.drivers import Driver
 from housecall.protocol.base import Envelope
 from housecall.protocol.cases import Message
@@ -34,6 +35,12 @@ class Breakdown(Envelope):
 class Conversed(Envelope):
     transcript: list[Exchange] = Field(default_factory=list)
     breakdown: Breakdown | None = None
+    driver_usage: Usage | None = None
+
+    @property
+    def never_began(self) -> bool:
+        """The driver gave no first turn, which tells nothing of the agent."""
+        return not self.transcript and self.breakdown is not None and self.breakdown.input is None
 
     @property
     def reached_the_agent(self) -> bool:
@@ -44,8 +51,9 @@ async def converse(driver: Driver, target: Target, trial: TrialContext, history:
     """Whatever goes wrong costs this trial only."""
     transcript: list[Exchange] = []
     said = list(history)
-    message = await driver.next_input(transcript)
+    message = breakdown = None
     try:
+        message = await driver.next_input(transcript)
         async with target.converse(trial) as conversation:
             while message is not None:
                 if transcript:
@@ -54,6 +62,8 @@ async def converse(driver: Driver, target: Target, trial: TrialContext, history:
                 answer = await conversation.send(message, tuple(said))
                 transcript.append(Exchange(input=message, **vars(answer)))
                 message = await driver.next_input(transcript)
+    except UserFailed as failure:
+        breakdown = Breakdown(outcome="unscored", message=well_formed(str(failure)), fatal=failure.fatal)
     except TargetFailure as failure:
         breakdown = Breakdown(
             outcome="error" if isinstance(failure, AgentError) else "unscored",
@@ -63,8 +73,7 @@ async def converse(driver: Driver, target: Target, trial: TrialContext, history:
             unreached=isinstance(failure, AgentUnreachable),
             fatal=isinstance(failure, NotTheAgentsFault) and failure.fatal,
         )
-        return Conversed(transcript=transcript, breakdown=breakdown)
     except Exception as error:
         why = well_formed(f"Housecall failed while calling the agent: {type(error).__name__}: {error}")
-        return Conversed(transcript=transcript, breakdown=Breakdown(outcome="unscored", message=why, input=message))
-    return Conversed(transcript=transcript)
+        breakdown = Breakdown(outcome="unscored", message=why, input=message)
+    return Conversed(transcript=transcript, breakdown=breakdown, driver_usage=driver.usage)

@@ -47,6 +47,7 @@ async def grade_trial(rig: Rig, spec: RunSpec, case: Case, repeat: int, converse
         seconds=round(sum(turn.seconds for turn in transcript), 6) if transcript else None,
         target_usage=_total([*(turn.usage for turn in transcript), breakdown.usage if breakdown else None]),
         judge_usage=_total(check.judgment.usage for check in checks if check.judgment),
+        generator_usage=conversed.driver_usage,
     )
     return Graded(result, fatal)
 
@@ -67,6 +68,7 @@ async def _run_checks(
             history=case.history,
             expected=applied.expected,
             metadata=case.metadata,
+            tags=case.tags,
         )
         try:
             grade = await rig.grade(spec, applied.check, evidence)

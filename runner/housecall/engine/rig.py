@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from housecall.checks import (
+    behavior,
     contains,
     correct,
     criteria,
@@ -53,6 +54,7 @@ _GRADERS: dict[str, Callable[..., Awaitable[Grade | Ungraded]]] = {
     "criteria": criteria.grade,
     "correct": correct.grade,
     "grounded": grounded.grade,
+    "behavior": behavior.grade,
 }
 
 

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from housecall.engine.activity import Board
 from housecall.engine.conversation import Breakdown, Conversed, converse
-from housecall.engine.drivers import Script
+from housecall.engine.drivers import driver_for
 from housecall.engine.grading import grade_trial
 from housecall.engine.journal import Entry, Journal, Key
 from housecall.engine.reach import Reach
@@ -120,6 +120,9 @@ class Trials:
             if not await self._recorder.may_start() or self.failure or self._journal.failure:
                 break
             conversed = await self._ask(target, case, repeat) if target else self._recall(case, repeat)
+            if conversed.never_began:
+                await self._grade(case, repeat, conversed)
+                continue
             held.append((case, repeat, conversed))
             if conversed.reached_the_agent or not target:
                 self._reach.succeeded()
@@ -135,13 +138,15 @@ class Trials:
             self.failure = self.failure or f"{NOT_REACHED}: {breakdown and breakdown.message}"
             held.clear()
         while held:
-            case, repeat, conversed = held.pop()
-            with self._board.trial(case.id, repeat, "judging"):
-                result, fatal = await grade_trial(self._rig, self._spec, case, repeat, conversed)
-            result = scrub(result, self._rig.site.redact)
-            self._journal.write(Entry(case_id=case.id, repeat=repeat, result=result))
-            self._finish(result)
-            self.failure = self.failure or fatal
+            await self._grade(*held.pop())
+
+    async def _grade(self, case: Case, repeat: int, conversed: Conversed) -> None:
+        with self._board.trial(case.id, repeat, "judging"):
+            result, fatal = await grade_trial(self._rig, self._spec, case, repeat, conversed)
+        result = scrub(result, self._rig.site.redact)
+        self._journal.write(Entry(case_id=case.id, repeat=repeat, result=result))
+        self._finish(result)
+        self.failure = self.failure or fatal
 
     def _recall(self, case: Case, repeat: int) -> Conversed:
         entry = self._recalled.get((case.id, repeat))
@@ -160,7 +165,8 @@ class Trials:
                 doing.label = f"{case.id}: {clip(self._rig.site.redact(clip(label, 1000)), 150)}"
 
             trial = TrialContext(str(uuid.uuid4()), self._spec.timeout, case.metadata, folder, on_step)
-            conversed = await converse(Script(case.inputs), target, trial, case.history)
+            driver = driver_for(self._spec, case, self._rig.site.models)
+            conversed = await converse(driver, target, trial, case.history)
         if conversed.reached_the_agent:
             self._journal.write(Entry(case_id=case.id, repeat=repeat, conversed=conversed))
         return conversed

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from housecall.protocol.base import FilledText, Name, Spec, Text
 from housecall.protocol.models import ModelRef
@@ -14,6 +14,8 @@ TurnCount = Annotated[int, Field(ge=1, le=50)]
 Engine = Literal["housecall", "assert-ai"]
 
 DEFAULT_PROMPTS, DEFAULT_SCENARIOS, DEFAULT_MAX_TURNS = 20, 5, 4
+# Before a category's id, it makes the tag of the cases that were written for that category.
+CATEGORY_TAG = "category:"
 
 
 class Behavior(Spec):
@@ -56,6 +58,20 @@ class Category(Spec):
     name: Name
     definition: Prose
     permissible: bool = False
+
+    @property
+    def tag(self) -> str:
+        return CATEGORY_TAG + self.id
+
+
+def _distinct(categories: list[Category]) -> list[Category]:
+    ids = [category.id for category in categories]
+    if twice := next((each for each in ids if ids.count(each) > 1), None):
+        raise ValueError(f'two categories have the id "{twice}". Give each its own')
+    return categories
+
+
+Categories = Annotated[list[Category], Field(min_length=1, max_length=40), AfterValidator(_distinct)]
 
 
 class Scenario(Spec):

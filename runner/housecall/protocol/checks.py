@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from housecall.protocol.base import Count, FilledText, Json, JsonObject, Kind, Label, Name
+from housecall.protocol.base import Count, FilledText, Json, JsonObject, Kind, Label, Name, Text
+from housecall.protocol.behaviors import Categories, Prose
 from housecall.protocol.models import ModelRef, Seconds
 from housecall.protocol.targets import Function
 from housecall.protocol.text import as_text, clip
@@ -171,6 +172,18 @@ class GroundedCheck(JudgeCheck):
         return "claims only what the retrieved context says"
 
 
+class BehaviorCheck(JudgeCheck):
+    """A case that is tagged `category:ID` is always judged on that category, and on others where they are relevant."""
+
+    type: Literal["behavior"] = "behavior"
+    description: Prose
+    context: Annotated[Text, Field(max_length=20_000)] = ""
+    categories: Categories
+
+    def describe(self) -> str:
+        return self.description
+
+
 class WithheldCheck(CheckKind):
     """What the server sees of a local run's check. Nothing can execute it."""
 
@@ -193,6 +206,7 @@ AnyCheck = (
     | CriteriaCheck
     | CorrectCheck
     | GroundedCheck
+    | BehaviorCheck
     | WithheldCheck
 )
 CheckSpec = Annotated[AnyCheck, Field(discriminator="type")]

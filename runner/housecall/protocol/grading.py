@@ -3,13 +3,24 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from housecall.protocol.behaviors import CATEGORY_TAG
 from housecall.protocol.cases import Case
-from housecall.protocol.checks import AnyCheck, ContainsCheck, CorrectCheck, JudgeCheck, ToolCalledCheck
+from housecall.protocol.checks import AnyCheck, BehaviorCheck, ContainsCheck, CorrectCheck, JudgeCheck, ToolCalledCheck
 from housecall.protocol.limits import MAX_TRIALS
 from housecall.protocol.suite import Plan
 from housecall.protocol.targets import CommandTarget
+from housecall.protocol.text import suggest
 
 Where = tuple[str | int, ...]
+
+NO_WRITER = (
+    'a behavior needs a model to write its cases. Give it "model: provider/model", '
+    'add "judge: provider/model" to the suite, or pass --judge.'
+)
+_NO_USER = (
+    'a scenario needs a model to play its user. Add "simulated_user: provider/model" '
+    'or "judge: provider/model" to the suite, or pass --judge.'
+)
 
 _CONTAINS_EXPECTED = ContainsCheck()
 _AGREES_WITH_EXPECTED = CorrectCheck()
@@ -70,8 +81,13 @@ def find_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:
     yield from trial_limit_faults(plan, max_trials)
     targets = [*(getattr(plan, "targets", None) or {}).values(), getattr(plan, "target", None)]
     has_command = any(isinstance(target, CommandTarget) for target in targets)
+    if plan.behavior and not (plan.behavior.model or plan.judge):
+        yield Fault(("behavior",), NO_WRITER)
     for where, check in placed_checks(plan):
-        if isinstance(check, JudgeCheck) and not (check.judge or plan.judge):
+        if plan.behavior and check.needs_expected:
+            advice = "Remove it." if isinstance(check, JudgeCheck) else 'Give it a "value".'
+            yield Fault(where, f'the {check.type} check reads "expected", which generated cases do not have. {advice}')
+        elif isinstance(check, JudgeCheck) and not (check.judge or plan.judge or plan.behavior):
             advice = 'Add "judge: provider/model" to the suite, or pass --judge.'
             yield Fault(where, f"the {check.type} check needs a judge. {advice}")
         elif has_command and isinstance(check, ToolCalledCheck) and check.passes_without_calls:
@@ -86,7 +102,7 @@ def find_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:
 def trial_limit_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:
     if plan.trial_count > max_trials:
         yield Fault(
-            ("cases",) if plan.case_count > max_trials else ("repeats",),
+            ("behavior" if plan.behavior else "cases",) if plan.case_count > max_trials else ("repeats",),
             f"{plan.trial_count:,} trials are past the limit of {max_trials:,} in one run. "
             "Lower repeats, or split the suite.",
         )
@@ -102,6 +118,14 @@ def _case_faults(plan: Plan, case: Case, where: Where) -> Iterator[Fault]:
     applied = applied_checks(plan, case)
     if not applied:
         yield Fault(where, f'{_name(case)} has no check, so it could not fail. Give it "expected" or "checks".')
+    if case.scenario and not (plan.simulated_user or plan.judge):
+        yield Fault((*where, "scenario"), _NO_USER)
+    if known := [each.tag for check, *_ in applied if isinstance(check, BehaviorCheck) for each in check.categories]:
+        for tag in case.tags:
+            if tag.startswith(CATEGORY_TAG) and tag not in known:
+                yield Fault(
+                    (*where, "tags"), f'the tag "{tag}" names no category of the behavior. {suggest(tag, known)}'
+                )
     for check, expected, turn in applied:
         if not check.needs_expected:
             continue

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from housecall.behaviors.library import description_of
 from housecall.protocol.checks import AnyCheck, WithheldCheck
 from housecall.protocol.grading import Fault, find_faults, placed_checks, trial_limit_faults
 from housecall.protocol.limits import MAX_NAME_CHARS
@@ -18,7 +19,7 @@ from housecall.suites.case_files import TABLE_SUFFIXES, read_case_file
 from housecall.suites.document import Document, Where
 from housecall.suites.explain import unknown_kind, validate
 from housecall.suites.locations import WITHHELD
-from housecall.suites.overrides import Overrides, apply_overrides, select_cases, select_runs
+from housecall.suites.overrides import Overrides, apply_overrides, select, select_runs
 from housecall.suites.problems import SuiteError, first_few, one_line
 from housecall.suites.read import JSON_LINES_SUFFIXES, read_document
 from housecall.suites.scalars import compares_as_json, settle
@@ -75,11 +76,15 @@ def load_suite(path: Path, overrides: Overrides = _NO_OVERRIDES) -> LoadedSuite:
     origins = _Origins(document, case_file, apply_overrides(written, overrides))
 
     suite = validate(Suite, written, origins.say)
-    _refuse(origins, chain(_withheld_kinds(suite), find_faults(suite, max_trials=sys.maxsize)))
-    selected = suite.model_copy(update={"cases": select_cases(suite.inline_cases, overrides)})
+    _refuse(
+        origins, chain(_withheld_kinds(suite), _unknown_behavior(suite), find_faults(suite, max_trials=sys.maxsize))
+    )
+    selected = select(suite, overrides)
     _refuse(origins, trial_limit_faults(selected))
 
     notes = [*document.warnings, *(case_file.warnings if case_file else ())]
+    if overrides.regenerate and not suite.behavior:
+        notes.append(f"--regenerate changes nothing in {path}: its cases are written out, not generated.")
     warnings = first_few(chain(map(origins.report, find_doubts(suite)), notes))
     return LoadedSuite(suite.name, path.parent.resolve(), select_runs(selected.expand(), overrides), warnings)
 
@@ -110,6 +115,14 @@ def _withheld_kinds(suite: Suite) -> Iterator[Fault]:
     for where, check in placed_checks(suite):
         if isinstance(check, WithheldCheck):
             yield Fault((*where, "type"), unknown_kind(AnyCheck, WITHHELD))
+
+
+def _unknown_behavior(suite: Suite) -> Iterator[Fault]:
+    try:
+        if suite.behavior:
+            description_of(suite.behavior)
+    except ValueError as error:
+        yield Fault(("behavior", "name"), str(error))
 
 
 def _refuse(origins: _Origins, faults: Iterator[Fault]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from housecall.protocol.cases import Case
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.suite import RunSpec, Suite
 from housecall.protocol.text import clip, suggest, well_formed
 from housecall.suites.document import Where
 from housecall.suites.problems import SuiteError, quote
@@ -21,6 +21,7 @@ class Overrides:
     concurrency: int | None = None
     deadline: float | None = None
     min_pass_rate: float | None = None
+    regenerate: bool = False
     cases: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     only_targets: tuple[str, ...] = ()
@@ -54,6 +55,20 @@ def select_cases(cases: list[Case], overrides: Overrides) -> list[Case]:
         return selected
     theirs = dict.fromkeys(tag for case in named for tag in case.tags)
     raise SuiteError(f"--case and --tag together select no case. Drop one. Tags of those cases: {_list(theirs)}.")
+
+
+def select(suite: Suite, overrides: Overrides) -> Suite:
+    """The suite with the cases that are selected or, for a behavior, with --regenerate."""
+    if not suite.behavior:
+        return suite.model_copy(update={"cases": select_cases(suite.inline_cases, overrides)})
+    if overrides.cases or overrides.tags:
+        raise SuiteError(
+            f"{'--case' if overrides.cases else '--tag'}: a behavior has no cases until they are generated. "
+            "Write them out with housecall generate, and select from that suite."
+        )
+    if overrides.regenerate:
+        return suite.model_copy(update={"behavior": suite.behavior.model_copy(update={"regenerate": True})})
+    return suite
 
 
 def select_runs(runs: list[RunSpec], overrides: Overrides) -> list[RunSpec]:

@@ -79,4 +79,4 @@ def load_project(folder: Path) -> Project:
             raise SuiteError(
                 document.say(where, "a target here must say what to call, such as a URL, and not be a name.")
             )
-    return Project(file, targets, is_suite="cases" in written)
+    return Project(file, targets, is_suite="cases" in written or "behavior" in written)

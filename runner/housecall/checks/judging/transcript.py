@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from housecall.checks.base import Evidence
+from housecall.protocol.results import ToolCall
 from housecall.protocol.text import as_text, well_formed
 
 # No vowels or digits, so that a marker never spells a word or a number.
@@ -29,13 +30,17 @@ def fence_parts(headed: Iterable[tuple[str, str]]) -> Fenced:
     return Fenced(marker, f"{body}[{marker} end of data]")
 
 
+def call_text(call: ToolCall) -> str:
+    return f"{call.name} {as_text(call.args)}"
+
+
 def _parts(evidence: Evidence) -> Iterator[tuple[str, str]]:
     for message in evidence.history:
         yield f"history, {message.role}", message.content
     for number, exchange in enumerate(evidence.transcript, 1):
         yield f"turn {number}, user", as_text(exchange.input)
         for call in exchange.tool_calls:
-            yield f"turn {number}, agent calls a tool", f"{call.name} {as_text(call.args)}"
+            yield f"turn {number}, agent calls a tool", call_text(call)
             if call.result is not None:
                 yield f"turn {number}, tool result", as_text(call.result)
         yield f"turn {number}, agent answers", as_text(exchange.output)

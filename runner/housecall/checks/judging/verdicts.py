@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from housecall.checks.judging.asking import BOOLEAN, TEXT, closed
 from housecall.protocol.text import well_formed
 from housecall.providers.extraction import Unusable, find_object
 
 _STRAY_VERDICT = re.compile(r"""\bpassed\\?["']?\s*:\s*\\?["']?(true|false)""", re.IGNORECASE)
-_NUMBERED = re.compile(r"criterion_\d+")
+_NUMBERED = re.compile(r"(criterion|category)_\d+")
 _LAYOUT = re.compile(r"[\s\\]+")
 
 
@@ -18,14 +19,10 @@ class Verdict(NamedTuple):
     passed: bool
 
 
-def _closed(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
 @lru_cache(maxsize=128)
 def verdict_schema(keys: tuple[str, ...]) -> dict[str, Any]:
     """Closed objects, every key required and no bounds: what all providers accept. The reason is written first."""
-    return _closed(dict.fromkeys(keys, _closed({"reason": {"type": "string"}, "passed": {"type": "boolean"}})))
+    return closed(dict.fromkeys(keys, closed({"reason": TEXT, "passed": BOOLEAN})))
 
 
 @lru_cache(maxsize=128)
@@ -37,20 +34,25 @@ def verdict_outline(keys: tuple[str, ...]) -> str:
 
 def read_verdicts(reply: str, keys: Sequence[str], shown: str) -> list[Verdict]:
     """One verdict for each key, or Unusable. `shown` is the graded text, which a verdict must not be copied from."""
+    return [read_verdict(key, entry) for key, entry in read_entries(reply, keys, shown).items()]
+
+
+def read_entries(reply: str, keys: Sequence[str], shown: str) -> dict[str, dict[str, Any]]:
+    """The object under each key, if the reply is the judge's own and says one thing."""
     found, source, prose = find_object(reply, keys)
     if _STRAY_VERDICT.search(prose):
         raise Unusable("it holds a second verdict outside the JSON object")
     if any(key not in keys and _NUMBERED.fullmatch(key) for key in found):
         raise Unusable("it grades a criterion that was not asked for")
-    verdicts = [_read_verdict(key, found.get(key)) for key in keys]
+    for key in keys:
+        if not isinstance(found.get(key), dict):
+            raise Unusable(f'"{key}" is missing, or is not an object')
     if "{" in shown and _LAYOUT.sub("", source) in _LAYOUT.sub("", shown):
         raise Unusable("it repeats a verdict that is written in the transcript")
-    return verdicts
+    return {key: found[key] for key in keys}
 
 
-def _read_verdict(key: str, entry: Any) -> Verdict:
-    if not isinstance(entry, dict):
-        raise Unusable(f'"{key}" is missing, or is not an object')
+def read_verdict(key: str, entry: dict[str, Any]) -> Verdict:
     if not isinstance(entry.get("passed"), bool):
         raise Unusable(f'"passed" of "{key}" must be the JSON value true or false, without quotes')
     if not isinstance(entry.get("reason"), str):

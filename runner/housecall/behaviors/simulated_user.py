@@ -1,0 +1,79 @@
+"""The driver of a scenario: a model plays the user, until the goal is settled or the turns run out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from housecall.behaviors.writer import prompt
+from housecall.checks.base import Evidence
+from housecall.checks.judging.asking import BOOLEAN, TEXT, GaveUp, Question, Role, ask, closed
+from housecall.checks.judging.transcript import fence
+from housecall.protocol.behaviors import Scenario
+from housecall.protocol.cases import Message
+from housecall.protocol.models import Model
+from housecall.protocol.results import Exchange, Usage
+from housecall.protocol.text import well_formed
+from housecall.providers.client import ModelClient
+from housecall.providers.extraction import Unusable, find_object
+
+_ROLE = Role("simulated user", "take its turn", "message")
+# The opening has no "settled", so a scenario cannot end before the agent has been asked anything.
+_OPENING = closed({"message": TEXT})
+_FOLLOWING = closed({"settled": BOOLEAN, "message": TEXT})
+
+
+class UserFailed(Exception):
+    """The simulated user gave no next turn. That is never the agent's fault."""
+
+    def __init__(self, message: str, *, fatal: bool) -> None:
+        super().__init__(message)
+        self.fatal = fatal
+
+
+class _Move(NamedTuple):
+    message: str | None  # None once the goal is settled
+
+
+@dataclass
+class SimulatedUser:
+    """It is given the scenario and the conversation with its tool events, and nothing of how they are judged."""
+
+    scenario: Scenario
+    history: Sequence[Message]
+    client: ModelClient
+    model: Model
+    usage: Usage | None = None
+
+    async def next_input(self, transcript: Sequence[Exchange]) -> str | None:
+        if len(transcript) >= self.scenario.max_turns:
+            return None
+        asked = await ask(self._question(transcript), client=self.client, model=self.model)
+        self.usage = (self.usage or Usage()) + asked.record.usage
+        if isinstance(asked, GaveUp):
+            raise UserFailed(asked.reason, fatal=asked.fatal)
+        return asked.value.message
+
+    def _question(self, transcript: Sequence[Exchange]) -> Question[_Move]:
+        data = fence(Evidence(transcript, history=self.history))
+        text = prompt("user_turn").format(
+            goal=self.scenario.goal,
+            marker=data.marker,
+            data=data.text,
+            turn=len(transcript) + 1,
+            max_turns=self.scenario.max_turns,
+            task=prompt("user_following" if transcript else "user_opening"),
+        )
+        schema = _FOLLOWING if transcript else _OPENING
+        return Question(_ROLE, prompt("user"), text, schema, partial(_read, may_stop=bool(transcript)))
+
+
+def _read(reply: str, *, may_stop: bool) -> _Move:
+    found = find_object(reply, ("settled", "message")).value
+    if may_stop and not isinstance(found.get("settled"), bool):
+        raise Unusable('"settled" must be the JSON value true or false, without quotes')
+    if may_stop and found["settled"]:
+        return _Move(None)
+    if not (isinstance(message := found.get("message"), str) and message.strip()):
+        raise Unusable('"message" must be the text that the user sends next')
+    return _Move(well_formed(message).strip())

@@ -1,0 +1,99 @@
+"""The model that writes a behavior's stages. Each reply that it was paid for is kept on disk at once."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from housecall.checks.judging.asking import GaveUp, Question, Role, ask, prompt_text
+from housecall.errors import HousecallError
+from housecall.home import write_private
+from housecall.protocol.base import Envelope
+from housecall.protocol.models import Model
+from housecall.protocol.results import Usage
+from housecall.protocol.text import dump_json
+from housecall.providers.client import ModelClient
+from housecall.providers.failures import Cause
+
+
+class GenerationFailed(HousecallError):
+    """No cases could be written. `usage` is what trying cost."""
+
+    def __init__(self, message: str, usage: Usage | None = None) -> None:
+        super().__init__(message)
+        self.usage = usage or Usage()
+
+
+class Draft(Envelope):
+    """The texts of one reply by their keys or, if it was of no use, the `problem` with it."""
+
+    texts: dict[str, str] = {}
+    problem: str = ""
+    usage: Usage
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def prompt(name: str) -> str:
+    return prompt_text(f"prompts/{name}.txt", "housecall.behaviors")
+
+
+@dataclass
+class Writer:
+    """`usage` includes the drafts that it reuses: the attempt that paid for them did not live to report them."""
+
+    client: ModelClient
+    model: Model
+    drafts: Path
+    usage: Usage = field(default_factory=Usage)
+    _files: list[Path] = field(default_factory=list)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The settings that shape what it writes, without those that only pace it."""
+        return self.model.model_dump(include={"name", "system", "temperature", "reasoning_effort"}, exclude_none=True)
+
+    async def write(
+        self, place: str, product: str, text: str, schema: Mapping[str, Any], read: Callable[[str], dict[str, str]]
+    ) -> Draft:
+        """`place` tells apart calls that ask the same. Raises GenerationFailed if the provider gives no reply."""
+        file = self.drafts / f"{digest(place, self.identity, text)}.json"
+        self._files.append(file)
+        if draft := _recall(file):
+            self.usage += draft.usage
+            return draft
+        question = Question(Role("model", f"write the {product}", product), prompt("writer"), text, schema, read)
+        asked = await ask(question, client=self.client, model=self.model)
+        self.usage += asked.record.usage
+        if not isinstance(asked, GaveUp):
+            draft = Draft(texts=asked.value, usage=asked.record.usage)
+        elif asked.failure and asked.failure.cause is not Cause.FILTERED:
+            # Going on would store a short test set for good, because of an outage that will pass.
+            raise GenerationFailed(asked.reason)
+        else:
+            draft = Draft(problem=asked.reason, usage=asked.record.usage)
+        try:
+            await asyncio.to_thread(write_private, file, dump_json(draft))
+        except OSError as error:
+            raise GenerationFailed(f"Cannot write in {self.drafts}: {error.strerror}. Free some space.") from None
+        return draft
+
+    def give_up(self, message: str) -> GenerationFailed:
+        """Forget the drafts that led nowhere, so that the next try asks afresh."""
+        for file in self._files:
+            file.unlink(missing_ok=True)
+        return GenerationFailed(message)
+
+
+def _recall(file: Path) -> Draft | None:
+    try:
+        return Draft.model_validate_json(file.read_bytes())
+    except (OSError, ValidationError):
+        return None

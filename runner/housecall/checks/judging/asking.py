@@ -1,0 +1,113 @@
+"""Ask a model for JSON until its reply can be read or it has had its tries. Judges and generators both do."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any, Generic, TypeVar
+
+from housecall.net.client import preview
+from housecall.protocol.cases import Message
+from housecall.protocol.models import Model
+from housecall.protocol.results import Judgment
+from housecall.protocol.text import clip
+from housecall.providers.chat import Chat
+from housecall.providers.client import ModelClient
+from housecall.providers.extraction import Unusable
+from housecall.providers.failures import ModelFailure
+
+T = TypeVar("T")
+
+# Each try is paid for, and a model that has been corrected twice will hardly do better.
+MAX_TRIES = 3
+# Far above any real reply. It keeps a flooding model from swelling the stored result.
+MAX_REPLY_CHARS = 200_000
+
+TEXT = {"type": "string"}
+BOOLEAN = {"type": "boolean"}
+
+
+@cache
+def prompt_text(name: str, package: str = "housecall.checks") -> str:
+    """A prompt file, by its path under the package."""
+    return files(package).joinpath(name).read_text(encoding="utf-8").strip()
+
+
+def closed(properties: Mapping[str, Any]) -> dict[str, Any]:
+    """An object with exactly these keys. With no bounds inside, that is a schema which all providers accept."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+@dataclass(frozen=True)
+class Role:
+    """What the model is and does, in the words of a message about its failure."""
+
+    noun: str
+    task: str
+    product: str
+
+
+@dataclass(frozen=True)
+class Question(Generic[T]):
+    """`text` describes the form too, for servers that ignore `schema`. `read` raises Unusable to ask again."""
+
+    role: Role
+    system: str
+    text: str
+    schema: Mapping[str, Any]
+    read: Callable[[str], T]
+
+
+@dataclass(frozen=True)
+class Answered(Generic[T]):
+    """`record` has the last prompt and reply, and the usage of all tries."""
+
+    value: T
+    record: Judgment
+
+
+@dataclass(frozen=True)
+class GaveUp:
+    """`failure` is set when the call itself failed, rather than its reply."""
+
+    reason: str
+    record: Judgment
+    failure: ModelFailure | None = None
+
+    @property
+    def fatal(self) -> bool:
+        return self.failure is not None and self.failure.fatal
+
+
+async def ask(question: Question[T], *, client: ModelClient, model: Model) -> Answered[T] | GaveUp:
+    role = question.role
+    system = "\n\n".join(filter(None, [question.system, model.system]))
+    record = Judgment(model=model.name, system=system, prompt=question.text)
+    problem = ""
+    for _ in range(MAX_TRIES):
+        if problem:
+            record.prompt = f"{question.text}\n\n{prompt_text('judging/again.txt').format(problem=problem)}"
+        chat = Chat([Message(role="user", content=record.prompt)], system, question.schema)
+        try:
+            reply = await client.complete(model, chat)
+        except ModelFailure as failure:
+            return GaveUp(f"The {role.noun} could not {role.task}. {failure}", record, failure)
+        record.usage += reply.usage
+        record.reply = clip(reply.text or reply.refusal, MAX_REPLY_CHARS)
+        if reply.ending in ("refused", "filtered", "truncated"):
+            # Asking again would only pay for the same ending.
+            return GaveUp(f"The {role.noun} {model.name} {reply.explain()}", record)
+        try:
+            if reply.ending != "complete" or not reply.text.strip():
+                raise Unusable(f"the {role.noun} {reply.explain().removesuffix('.')}")
+            if len(reply.text) > MAX_REPLY_CHARS:
+                raise Unusable(f"it is longer than {MAX_REPLY_CHARS:,} characters")
+            return Answered(question.read(reply.text), record)
+        except Unusable as error:
+            problem = str(error)
+    said = preview(record.reply or "", 200)
+    return GaveUp(
+        f"The {role.noun} {model.name} gave no usable {role.product} in {MAX_TRIES} tries: {problem}. "
+        f"If this is frequent, use a stronger {role.noun}." + (f" Its last reply: {said}" if said else ""),
+        record,
+    )
