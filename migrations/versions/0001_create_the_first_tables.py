@@ -40,6 +40,47 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_audit_entries_team_id_pk"), "audit_entries", ["team_id", "pk"], unique=False)
     op.create_table(
+        "behaviors",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=True),
+        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("enabled", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_behaviors_team_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_behaviors")),
+        sa.UniqueConstraint("team_id", "name", name=op.f("uq_behaviors_team_id_name")),
+    )
+    op.create_table(
+        "eval_settings",
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("chosen", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_eval_settings_team_id")),
+        sa.PrimaryKeyConstraint("team_id", name=op.f("pk_eval_settings")),
+    )
+    op.create_table(
+        "generations",
+        sa.Column("pk", sa.Integer(), nullable=False),
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_generations_team_id")),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_generations")),
+    )
+    op.create_index(op.f("ix_generations_team_id_key_pk"), "generations", ["team_id", "key", "pk"], unique=False)
+    op.create_table(
+        "model_keys",
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("provider", sa.Text(), nullable=False),
+        sa.Column("sealed", sa.Text(), nullable=False),
+        sa.Column("saved_by", sa.Text(), nullable=False),
+        sa.Column("saved_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["team_id"], ["teams.id"], name=op.f("fk_model_keys_team_id")),
+        sa.PrimaryKeyConstraint("team_id", "provider", name=op.f("pk_model_keys")),
+    )
+    op.create_table(
         "users",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("team_id", sa.Text(), nullable=False),
@@ -151,17 +192,6 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_pairings_team_id_device_id"), "pairings", ["team_id", "device_id"], unique=False)
     op.create_table(
-        "sign_ins",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("user_id", sa.Text(), nullable=False),
-        sa.Column("token_hash", sa.Text(), nullable=False),
-        sa.Column("expires_at", sa.Double(), nullable=False),
-        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_sign_ins_user_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_sign_ins")),
-        sa.UniqueConstraint("token_hash", name=op.f("uq_sign_ins_token_hash")),
-    )
-    op.create_index(op.f("ix_sign_ins_user_id"), "sign_ins", ["user_id"], unique=False)
-    op.create_table(
         "sessions",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("team_id", sa.Text(), nullable=False),
@@ -171,6 +201,8 @@ def upgrade() -> None:
         sa.Column("expires_at", sa.Double(), nullable=True),
         sa.Column("claimed_at", sa.Double(), nullable=True),
         sa.Column("device_id", sa.Text(), nullable=True),
+        sa.Column("behavior_order", sa.Text(), nullable=True),
+        sa.Column("problems", sa.Text(), nullable=True),
         sa.Column("idempotency_hash", sa.Text(), nullable=True),
         sa.Column("request_hash", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -181,6 +213,20 @@ def upgrade() -> None:
         sa.UniqueConstraint("team_id", "idempotency_hash", name=op.f("uq_sessions_team_id_idempotency_hash")),
         sa.UniqueConstraint("token_hash", name=op.f("uq_sessions_token_hash")),
     )
+    op.create_table(
+        "sign_ins",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("key_id", sa.Text(), nullable=True),
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["key_id"], ["api_keys.id"], name=op.f("fk_sign_ins_key_id")),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_sign_ins_user_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sign_ins")),
+        sa.UniqueConstraint("token_hash", name=op.f("uq_sign_ins_token_hash")),
+    )
+    op.create_index(op.f("ix_sign_ins_key_id"), "sign_ins", ["key_id"], unique=False)
+    op.create_index(op.f("ix_sign_ins_user_id"), "sign_ins", ["user_id"], unique=False)
     op.create_table(
         "runners",
         sa.Column("id", sa.Text(), nullable=False),
@@ -237,6 +283,8 @@ def upgrade() -> None:
         sa.Column("run", sa.Text(), nullable=False),
         sa.Column("target", sa.Text(), nullable=False),
         sa.Column("judge", sa.Text(), nullable=True),
+        sa.Column("engine", sa.Text(), nullable=False),
+        sa.Column("generates", sa.Boolean(), nullable=False),
         sa.Column("gate", sa.Text(), nullable=False),
         sa.Column("case_count", sa.Integer(), nullable=False),
         sa.Column("repeats", sa.Integer(), nullable=False),
@@ -245,6 +293,7 @@ def upgrade() -> None:
         sa.Column("needs_exec", sa.Boolean(), nullable=False),
         sa.Column("needs_offered_target", sa.Boolean(), nullable=False),
         sa.Column("target_name", sa.Text(), nullable=True),
+        sa.Column("providers", sa.Text(), nullable=False),
         sa.Column("claimed", sa.Boolean(), nullable=False),
         sa.Column("runner_id", sa.Text(), nullable=True),
         sa.Column("device_id", sa.Text(), nullable=True),
@@ -256,6 +305,7 @@ def upgrade() -> None:
         sa.Column("leased_at", sa.Double(), nullable=True),
         sa.Column("lease_expires_at", sa.Double(), nullable=True),
         sa.Column("acknowledged", sa.Boolean(), nullable=False),
+        sa.Column("last_lease_hash", sa.Text(), nullable=True),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("attempt_results", sa.Integer(), nullable=False),
@@ -265,6 +315,7 @@ def upgrade() -> None:
         sa.Column("plan_hash", sa.Text(), nullable=True),
         sa.Column("progress", sa.Text(), nullable=True),
         sa.Column("tally", sa.Text(), nullable=True),
+        sa.Column("notes", sa.Text(), nullable=True),
         sa.Column("completion_hash", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("summary", sa.Text(), nullable=True),
@@ -328,6 +379,14 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_events_run_pk"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_pk", "id", name=op.f("pk_events")),
+    )
+    op.create_table(
+        "generations_used",
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("generation_pk", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["generation_pk"], ["generations.pk"], name=op.f("fk_generations_used_generation_pk")),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_generations_used_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_pk", "generation_pk", name=op.f("pk_generations_used")),
     )
     op.create_table(
         "results",

@@ -27,6 +27,7 @@ PUBLIC = [
 KEY = {
     "viewer": [
         "GET /me",
+        "POST /view-links",
         "GET /keys",
         "POST /keys",
         "POST /keys/{key_id}/expiry",
@@ -39,11 +40,16 @@ KEY = {
         "GET /eval-runs/{run_id}/events",
         "GET /eval-runs/{run_id}/artifacts",
         "GET /eval-runs/{run_id}/artifacts/{name}",
+        "GET /generated/{sha256}",
         "GET /devices",
         "POST /device/logout",
+        "GET /eval-behaviors",
+        "GET /eval-settings",
+        "GET /model-keys",
     ],
     "member": [
         "PUT /blobs/{sha256}",
+        "PUT /generated/{sha256}",
         "POST /eval-sessions",
         "POST /eval-sessions/{session_id}/resume",
         "POST /eval-runs",
@@ -51,6 +57,10 @@ KEY = {
         "POST /eval-runs/{run_id}/retry",
         "POST /runners",
         "POST /devices/{device_id}/revoke",
+        "POST /eval-behaviors",
+        "PATCH /eval-behaviors/{behavior_id}",
+        "DELETE /eval-behaviors/{behavior_id}",
+        "PATCH /eval-settings",
     ],
     "admin": [
         "GET /users",
@@ -61,6 +71,8 @@ KEY = {
         "POST /invitations",
         "POST /invitations/{invitation_id}/revoke",
         "GET /audit-log",
+        "PUT /model-keys/{provider}",
+        "DELETE /model-keys/{provider}",
         "GET /admin/queue",
         "GET /admin/leases",
         "GET /admin/runners",
@@ -79,15 +91,22 @@ CALLBACKS = [
     "results",
     "stored-results",
     "blob",
+    "generated",
     "watchers",
     "artifacts",
     "release",
     "complete",
+    "report",
 ]
-RUNNER = ["GET /stream", "POST /poll", *(f"POST /evals/{{run_id}}/{callback}" for callback in CALLBACKS)]
+RUNNER = [
+    "GET /stream",
+    "POST /poll",
+    "POST /resume",
+    *(f"POST /evals/{{run_id}}/{callback}" for callback in CALLBACKS),
+]
 # A page for anybody, or for a browser that is signed in with at least this role.
 PAGE = {
-    None: ["GET /sign-in", "POST /sign-in", "GET /welcome/{token}", "POST /welcome/{token}"],
+    None: ["GET /sign-in", "POST /sign-in", "GET /welcome/{token}", "POST /welcome/{token}", "GET /view/{token}", "POST /view/{token}"],
     "viewer": ["GET /", "GET /device", "POST /device", "POST /sign-out"],
     "member": [],
     "admin": [],
@@ -100,9 +119,11 @@ BODIES = {
     "/users/{user_id}/reset-link": {},
     "/invitations": {"email": "invited@example.com"},
     "/eval-runs/{run_id}/retry": {},
+    "/eval-behaviors/{behavior_id}": {"enabled": False},
+    "/model-keys/{provider}": {"key": "a-model-key"},
 }
 # Path parameters that name nothing of a team's. Any other must give 404 to another team.
-NOT_OWNED = {"name": "metrics.json", "sha256": "0" * 64, "asset": "housecall.css"}
+NOT_OWNED = {"provider": "openai", "name": "metrics.json", "sha256": "0" * 64, "asset": "housecall.css"}
 
 
 class Route(NamedTuple):
@@ -148,6 +169,7 @@ class World(NamedTuple):
 
     def body(self, route):
         callback = {"stage": "judge", "ok": True, "results": [], "cases": [{"id": "a"}], "case_id": "a", "sha256": ""}
+        callback["key"] = "0" * 64
         usual = device("another", lease_token=self.job.token, wait=0, **callback)
         return BODIES.get(route.path.removeprefix(API), usual)
 
@@ -165,6 +187,7 @@ async def make_world(server, role):
         "device_id": f"device-of-{role}",
         "user_id": colleague.id,
         "key_id": (await person.api.post("/keys", {"name": "spare"}))["id"],
+        "behavior_id": (await server.post("/eval-behaviors", {"name": role, "description": "Is polite."}))["id"],
         "invitation_id": invitation["id"],
         "token": invitation["url"].rpartition("/")[2],
     }

@@ -91,6 +91,9 @@ sessions = Table(
     Column("expires_at", Double),
     Column("claimed_at", Double),
     Column("device_id", Text),
+    # The behaviors that a claim is to render, and those that could not be.
+    Column("behavior_order", JsonText),
+    Column("problems", JsonText),
     Column("idempotency_hash", Text),
     Column("request_hash", Text),
     Column("created_at", Double, nullable=False),
@@ -156,6 +159,9 @@ runs = Table(
     Column("run", Text, nullable=False),
     Column("target", Text, nullable=False),
     Column("judge", Text),
+    Column("engine", Text, nullable=False, default="housecall"),
+    # Its cases are generated, so until the plan `case_count` is only how many were asked for.
+    Column("generates", Boolean, nullable=False, default=False),
     Column("gate", JsonText, nullable=False),
     Column("case_count", Integer, nullable=False),
     Column("repeats", Integer, nullable=False),
@@ -164,6 +170,7 @@ runs = Table(
     Column("needs_exec", Boolean, nullable=False),
     Column("needs_offered_target", Boolean, nullable=False),
     Column("target_name", Text),
+    Column("providers", JsonText, nullable=False),
     # Who may take it. A claimed run goes to `runner_id` alone; for any other, that is who had it last.
     Column("claimed", Boolean, nullable=False),
     Column("runner_id", Text, ForeignKey("runners.id"), index=True),
@@ -177,6 +184,8 @@ runs = Table(
     Column("leased_at", Double),
     Column("lease_expires_at", Double),
     Column("acknowledged", Boolean, nullable=False, default=False),
+    # Outlives the lease, whose holder may still read the run's report.
+    Column("last_lease_hash", Text),
     # How far it has come
     Column("status", Text, nullable=False),
     Column("attempt", Integer, nullable=False, default=0),
@@ -187,6 +196,7 @@ runs = Table(
     Column("plan_hash", Text),
     Column("progress", JsonText),
     Column("tally", JsonText),
+    Column("notes", JsonText),
     # How it ended
     Column("completion_hash", Text),
     Column("error", Text),
@@ -275,4 +285,23 @@ watchers = Table(
     _run(primary_key=False),
     Column("expires_at", Double, nullable=False),
     Index(None, "run_pk"),
+)
+
+# What a generation stage made, under the hash of its inputs. Regenerating adds a row, and changes none.
+generations = Table(
+    "generations",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    _team(),
+    Column("key", Text, nullable=False),
+    Column("value", JsonText, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index(None, "team_id", "key", "pk"),
+)
+
+generations_used = Table(
+    "generations_used",
+    metadata,
+    _run(),
+    Column("generation_pk", Integer, ForeignKey("generations.pk"), primary_key=True),
 )

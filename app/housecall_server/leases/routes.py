@@ -14,6 +14,7 @@ from housecall_server.artifacts.catalog import publish
 from housecall_server.artifacts.transfers import receive_artifact, send_blob
 from housecall_server.auth.callers import CallingRunner
 from housecall_server.errors import NotFound
+from housecall_server.generations.store import for_run
 from housecall_server.leases import endings
 from housecall_server.leases.lease import Lease, renew, report_progress
 from housecall_server.presence.tracker import count_watchers
@@ -105,6 +106,13 @@ async def stored_results(call: Call) -> Response:
     await call.db.write(renew, lease)
     query = ResultQuery(read_position(body.cursor), MAX_PAGE_ITEMS, call.settings.max_page_bytes)
     return reply(await call.db.read(results_page, lease.runner.team_id, lease.run_id, query))
+
+
+@router.post("/generated", openapi_extra=shapes(takes=callbacks.GeneratedCallback, gives=callbacks.Generated))
+async def generated(call: Call) -> Response:
+    """Read or store what a generation stage made. The answer is what this run must use."""
+    lease, body = await call.read(callbacks.GeneratedCallback)
+    return reply(callbacks.Generated(value=await call.db.write(for_run, lease, body)))
 
 
 @router.post("/blob", openapi_extra=shapes(takes=callbacks.BlobCallback, gives=BYTES))

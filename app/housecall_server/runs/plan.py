@@ -11,6 +11,7 @@ from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import runs, trials
 from housecall_server.errors import Invalid
 from housecall_server.leases.lease import Lease, renew
+from housecall_server.runs.summaries import RunningTally
 
 _LARGE_PLAN = 5000
 
@@ -25,16 +26,20 @@ class NotPlanned(Invalid):
 
 def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
     run = renew(db, lease)
-    if (len(plan.cases), plan.repeats) != (run.case_count, run.repeats):
+    cases = min(len(plan.cases), run.case_count) if run.generates and run.plan_hash is None else run.case_count
+    if (len(plan.cases), plan.repeats) != (cases, run.repeats):
         raise Invalid(
             f"The plan has {len(plan.cases):,} cases and {plan.repeats:,} repeats, but the run was submitted with "
             f"{run.case_count:,} and {run.repeats:,}. If the suite has changed, start a new run."
         )
     plan_hash = hashlib.sha256(dump_json([(case.id, case.hash) for case in plan.cases])).hexdigest()
-    reply = PlanReply(lease_seconds=lease.seconds, cases=run.case_count, repeats=run.repeats, stored=[], started=[])
+    reply = PlanReply(lease_seconds=lease.seconds, cases=cases, repeats=run.repeats, stored=[], started=[])
     if run.plan_hash is None:
         _insert_trials(db, run, plan)
-        db.execute(update(runs).where(runs.c.pk == run.pk).values(plan_hash=plan_hash))
+        tally = RunningTally.of(run)
+        tally.spend("generator", plan.usage)
+        planned = {"plan_hash": plan_hash, "case_count": cases, "notes": plan.notes, "tally": tally.dump()}
+        db.execute(update(runs).where(runs.c.pk == run.pk).values(planned))
     elif run.plan_hash != plan_hash:
         raise Invalid("The run already has a different plan. If the suite has changed, start a new run.")
     else:

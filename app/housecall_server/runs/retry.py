@@ -11,6 +11,7 @@ from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import results, runs, specs, trials
 from housecall_server.errors import Conflict
+from housecall_server.generations.store import inherit
 from housecall_server.runs.lookup import find_run
 from housecall_server.runs.results import fill_trials
 from housecall_server.sessions.intake import Outline, Submitted
@@ -37,10 +38,10 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
     inherited = {"parent_run_id": parent.id}
     if carries := request.only_errors and parent.plan_hash:
         # Carried results and new ones must be of one agent, so the revision is inherited too.
-        inherited |= {"plan_hash": parent.plan_hash, "leased_target": parent.leased_target}
-    new_id: str = db.execute(
-        update(runs).where(runs.c.session_id == session_id).values(inherited).returning(runs.c.id)
-    ).scalar_one()
+        inherited |= {name: getattr(parent, name) for name in ("plan_hash", "case_count", "notes", "leased_target")}
+    new = db.execute(update(runs).where(runs.c.session_id == session_id).values(inherited).returning(runs)).one()
+    new_id: str = new.id
+    inherit(db, parent.pk, new.pk)
     if carries:
         _carry_over(db, parent, new_id)
     record(db, caller, "run.retry", new_id, f"of {parent.id}")

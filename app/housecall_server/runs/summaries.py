@@ -8,6 +8,7 @@ from typing import Any, Self
 from sqlalchemy import Connection, case, func, select, update
 
 from housecall.protocol.results import Summary, TrialResult, Usage
+from housecall.stats.findings import behavior_flags, rate_of
 from housecall.stats.summary import CaseTally, summarize
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import trials
@@ -28,21 +29,22 @@ class RunningTally:
     """Enough to summarize an unfinished run without reading its trials.
 
     Cases with the same counts of outcomes weigh the same in every mean, so `groups` maps those counts to the
-    number of such cases and the sum of their scores.
+    number of such cases and the sum of their scores. `usage` is by who spent it. `findings` has, for violations and
+    over-refusals, the trials that had one and the trials that could have.
     """
 
     groups: dict[tuple[int, ...], tuple[int, float]]
-    target_usage: dict[str, int]
-    judge_usage: dict[str, int]
+    usage: dict[str, dict[str, int]]
+    findings: dict[str, list[int]]
 
     @classmethod
     def of(cls, run: Record) -> Self:
-        groups, target_usage, judge_usage = run.tally or ([], {}, {})
-        return cls({tuple(counts): (cases, score) for counts, cases, score in groups}, target_usage, judge_usage)
+        groups, usage, findings = run.tally or ([], {}, {})
+        return cls({tuple(counts): (cases, score) for counts, cases, score in groups}, usage, findings)
 
     def dump(self) -> list[Any]:
         groups = [(counts, cases, score) for counts, (cases, score) in self.groups.items()]
-        return [groups, self.target_usage, self.judge_usage]
+        return [groups, self.usage, self.findings]
 
     def add(self, new: Iterable[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
         """`earlier` has the tallies of these results' cases without them."""
@@ -57,18 +59,22 @@ class RunningTally:
             if any(before):
                 self._count(before, -1)
             self._count(after, 1)
-            _add_usage(self.target_usage, result.target_usage)
-            _add_usage(self.judge_usage, result.judge_usage)
+            self.spend("target", result.target_usage)
+            self.spend("judge", result.judge_usage)
+            self.spend("generator", result.generator_usage)
+            for kind, found in behavior_flags(result).items():
+                had, could = self.findings.get(kind, (0, 0))
+                self.findings[kind] = [had + bool(found), could + (found is not None)]
+
+    def spend(self, spender: str, usage: Usage | None) -> None:
+        for name, amount in vars(usage).items() if usage else ():
+            total = self.usage.setdefault(spender, {})
+            total[name] = min(total.get(name, 0) + amount, _MAX_TOKENS)
 
     def _count(self, tally: CaseTally, sign: int) -> None:
         cases, score = self.groups.pop(tally[:4], (0, 0.0))
         if cases + sign:
             self.groups[tally[:4]] = cases + sign, score + sign * tally.score
-
-
-def _add_usage(total: dict[str, int], usage: Usage | None) -> None:
-    for name, amount in vars(usage).items() if usage else ():
-        total[name] = min(total.get(name, 0) + amount, _MAX_TOKENS)
 
 
 def case_tallies(db: Connection, run_pk: int, case_ids: Sequence[str]) -> dict[str, CaseTally]:
@@ -100,10 +106,7 @@ def settle_trials(db: Connection, run: Record) -> Summary:
 def _summarize(run: Record, tallies: Counter[CaseTally]) -> Summary:
     running = RunningTally.of(run)
     # summarize counts its tallies first, and takes a Counter's counts as they are.
-    return summarize(
-        tallies,
-        cases=run.case_count,
-        trials=run.case_count * run.repeats,
-        target_usage=Usage(**running.target_usage),
-        judge_usage=Usage(**running.judge_usage),
-    )
+    summary = summarize(tallies, cases=run.case_count, trials=run.case_count * run.repeats)
+    spent = {f"{spender}_usage": Usage(**usage) for spender, usage in running.usage.items()}
+    rates = {kind: rate_of(had, could, run.repeats) for kind, (had, could) in running.findings.items()}
+    return summary.model_copy(update=spent | rates)

@@ -75,6 +75,7 @@ def _show(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]]) -
             "url": f"{audience.api_url}/eval-runs/{row.id}",
             "summary": summary,
             "gate": row.verdict or decide(Gate.model_validate(row.gate), row.status, summary),
+            "notes": row.notes or [],
             "local": row.claimed,
             "waiting": why_waiting(row, online),
             "device": row.runner_name,

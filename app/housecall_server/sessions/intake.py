@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from housecall.protocol.cases import Case, StoredCases, dump_cases
 from housecall.protocol.checks import WithheldCheck
 from housecall.protocol.grading import find_faults
+from housecall.protocol.providers import providers_of
 from housecall.protocol.sessions import Work
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import NamedTarget, WithheldTarget
@@ -31,12 +32,42 @@ class Outline(NamedTuple):
     needs_exec: bool
     needs_offered_target: bool
     target_name: str | None
+    providers: list[str]
+    generates: bool = False
+    engine: str = "housecall"
 
 
 class Submitted(NamedTuple):
     outline: Outline
     body: dict[str, Any]
     case_ids: list[str]
+
+
+def as_submitted(spec: RunSpec, whole: RunSpec | None = None, stored: StoredCases | None = None) -> Submitted:
+    """For a spec without faults. If its cases are `stored`, `whole` has them inline."""
+    whole = whole or spec
+    judge = spec.judge or (spec.behavior.model if spec.behavior else None)
+    withheld = spec.target.providers if isinstance(spec.target, WithheldTarget) else []
+    outline = Outline(
+        suite=spec.suite,
+        run=spec.run,
+        target=quoted(spec.target.describe(), 500),
+        judge=judge.name if judge else None,
+        gate=spec.gate.as_written(),
+        case_count=spec.case_count,
+        repeats=spec.repeats,
+        cases_sha256=stored.sha256 if stored else None,
+        deadline_seconds=spec.deadline,
+        needs_exec=whole.needs_exec(),
+        needs_offered_target=isinstance(spec.target, NamedTarget),
+        target_name=spec.target.name if isinstance(spec.target, NamedTarget) else None,
+        generates=spec.behavior is not None,
+        providers=sorted({*providers_of(whole.models()), *withheld}),
+    )
+    body = (spec.model_copy(update={"cases": stored}) if stored else spec).as_written()
+    # What a run shows as unscored if it ends before its cases are written.
+    unwritten = [f"unwritten-{number + 1}" for number in range(spec.case_count)] if spec.behavior else []
+    return Submitted(outline, body, unwritten or [case.id for case in whole.inline_cases])
 
 
 @dataclass
@@ -56,22 +87,7 @@ class Intake:
     def _accept(self, spec: RunSpec) -> Submitted:
         whole = self._checked(spec)
         stored = spec.cases if isinstance(spec.cases, StoredCases) else self._spill(spec.cases)
-        outline = Outline(
-            suite=spec.suite,
-            run=spec.run,
-            target=quoted(spec.target.describe(), 500),
-            judge=spec.judge.name if spec.judge else None,
-            gate=spec.gate.as_written(),
-            case_count=spec.case_count,
-            repeats=spec.repeats,
-            cases_sha256=stored.sha256 if stored else None,
-            deadline_seconds=spec.deadline,
-            needs_exec=whole.needs_exec(),
-            needs_offered_target=isinstance(spec.target, NamedTarget),
-            target_name=spec.target.name if isinstance(spec.target, NamedTarget) else None,
-        )
-        body = (spec.model_copy(update={"cases": stored}) if stored else spec).as_written()
-        return Submitted(outline, body, [case.id for case in whole.inline_cases])
+        return as_submitted(spec, whole, stored)
 
     def _checked(self, spec: RunSpec) -> RunSpec:
         """The spec with its cases inline, unless it has a fault."""

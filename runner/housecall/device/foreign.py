@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from housecall.device.attempt import Assignment
+from housecall.device.assignment import Assignment
 from housecall.device.lease import Lease
 from housecall.device.trust import Forbidden, Policy, not_understood
 from housecall.engine.rig import open_rig, open_site

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from housecall.device.attempt import Assignment
+from housecall.device.assignment import Assignment
 from housecall.device.connect import connect, named_server
 from housecall.device.discovery.candidates import Ask
 from housecall.device.discovery.targeting import Targeted, with_targets

@@ -17,6 +17,9 @@ def outline_config(spec: RunSpec, redact: Redactor) -> dict[str, Any]:
     config = spec.model_dump(mode="json", include=_SETTINGS, exclude_unset=True)
     config["target"] = {"type": "withheld", "label": redact(spec.target.describe())}
     config["checks"] = _outline_checks(spec.checks, redact)
+    if behavior := spec.behavior:
+        writer = {"model": behavior.model.name} if behavior.model else {}
+        config["behavior"] = map_text(behavior.as_written(), redact) | writer
     judges = [model for model in spec.models() if model is not spec.target]
     if judges:
         config["judge"] = judges[0].name
@@ -25,6 +28,8 @@ def outline_config(spec: RunSpec, redact: Redactor) -> dict[str, Any]:
 
 def outline_case(case: Case, redact: Redactor) -> dict[str, Any]:
     outline = {"id": case.id} | _content(case, ("input", "expected", "metadata", "tags"), redact)
+    if case.scenario:
+        outline["scenario"] = {"goal": redact(case.scenario.goal), "max_turns": case.scenario.max_turns}
     if case.history:
         outline["history"] = [{"role": said.role, "content": redact(said.content)} for said in case.history]
     if case.turns:

@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from housecall.device.attempt import Assignment
+from housecall.device.assignment import Assignment
 from housecall.device.scratch import prune_old
 from housecall.errors import UsageError
 from housecall.home import private_folder, write_private

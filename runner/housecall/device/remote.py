@@ -14,7 +14,11 @@ async def queue(server: Server, specs: Sequence[RunSpec], labels: Mapping[str, s
     runs = []
     for spec in specs:
         written = spec.as_written()
-        runs.append(written | {"cases": await store_cases(server, written["cases"], len(specs))})
+        if spec.behavior:
+            written.pop("cases", None)
+        else:
+            written["cases"] = await store_cases(server, written["cases"], len(specs))
+        runs.append(written)
     body = {"runs": runs, "labels": labels, "device_id": device_id}
     # So that a request whose reply is lost can be sent again without paying twice.
     return await server.post("/eval-runs", body, Queued, headers={"Idempotency-Key": str(uuid.uuid4())})

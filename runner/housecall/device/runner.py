@@ -4,7 +4,8 @@ import asyncio
 from contextlib import suppress
 from typing import Self
 
-from housecall.device.attempt import Admit, Attempt, Unfinished
+from housecall.device.attempt import Admit, Attempt
+from housecall.device.execution import Unfinished
 from housecall.device.lease import Lease, LeaseLost
 from housecall.device.observer import Observer
 from housecall.device.scratch import Scratch

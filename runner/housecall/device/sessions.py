@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from housecall.device.attempt import Assignment
+from housecall.device.assignment import Assignment
 from housecall.device.lease import PATIENCE_SECONDS, Lease
 from housecall.device.outline import outline_case, outline_config
 from housecall.device.runner import Runner
@@ -31,7 +31,8 @@ async def submit(server: Server, specs: Sequence[RunSpec], device: Device, redac
     runs = []
     for spec in specs:
         cases = [outline_case(case, redact) for case in spec.inline_cases]
-        runs.append(outline_config(spec, redact) | {"cases": await store_cases(server, cases, len(specs))})
+        stored = {"cases": await store_cases(server, cases, len(specs))} if cases else {}
+        runs.append(outline_config(spec, redact) | stored)
     minted = await server.post("/eval-sessions", {"runs": runs}, MintedSession)
     request = {"token": minted.token, **device.model_dump(mode="json")}
     return await server.using(None).post("/eval-sessions/claim", request, Claim, repeatable=False)

@@ -8,7 +8,7 @@ from housecall.device.events import Silent, read_events
 from housecall.device.server import Refused, Server, Unavailable
 from housecall.net.retry import Retries
 from housecall.net.sse import Event
-from housecall.protocol.frames import Cancel, EvalJob, Hello, PollReply, PollRequest
+from housecall.protocol.frames import PROTOCOL_VERSION, Cancel, EvalJob, Hello, PollReply, PollRequest
 from housecall.protocol.text import dump_json
 
 # A stream that is open this long without a hello is being buffered. Too low, and a busy server looks like a proxy.
@@ -83,6 +83,11 @@ class Stream:
             return
         frame = self._server.parse(event.data.encode(), _FRAMES[event.name])
         if isinstance(frame, Hello):
+            if frame.protocol != PROTOCOL_VERSION:
+                older = "this machine" if frame.protocol > PROTOCOL_VERSION else "the server"
+                raise Refused(
+                    0, f"{self._server.url} speaks another version of the protocol. Upgrade Housecall on {older}."
+                )
             self._hello, self._hello_at = frame, time.monotonic()
             self._connected()
         else:

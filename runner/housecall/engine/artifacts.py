@@ -36,8 +36,15 @@ class Rows:
 
 
 class Artifacts:
-    def __init__(self, folder: Path, config: dict[str, Any], limit: int = MAX_ARTIFACT_BYTES) -> None:
-        """`config` is the run as the server knows it."""
+    def __init__(
+        self,
+        folder: Path,
+        config: dict[str, Any],
+        limit: int = MAX_ARTIFACT_BYTES,
+        generated: dict[str, bytes] | None = None,
+    ) -> None:
+        """`config` is the run as the server knows it, and `generated` a behavior's own files."""
+        self._generated = generated or {}
         self._config = config
         self._started = datetime.now(UTC)
         self._usage = {"inference": Usage(), "judge": Usage()}
@@ -81,7 +88,7 @@ class Artifacts:
                 "stages": dict.fromkeys(self._usage, status),
             },
         }
-        return {name: f"{json.dumps(body, indent=2)}\n".encode() for name, body in documents.items()}
+        return self._generated | {name: f"{json.dumps(body, indent=2)}\n".encode() for name, body in documents.items()}
 
 
 def _identity(result: TrialResult) -> dict[str, Any]:

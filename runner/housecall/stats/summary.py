@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from housecall.protocol.results import Summary, Usage
+from housecall.protocol.results import Summary
 from housecall.stats.intervals import wilson
 
 
@@ -19,14 +19,7 @@ class CaseTally(NamedTuple):
     score: float = 0
 
 
-def summarize(
-    tallies: Iterable[CaseTally],
-    *,
-    cases: int,
-    trials: int,
-    target_usage: Usage | None = None,
-    judge_usage: Usage | None = None,
-) -> Summary:
+def summarize(tallies: Iterable[CaseTally], *, cases: int, trials: int) -> Summary:
     """Average within each case, then over the cases that have a scored trial. `cases` and `trials` are the plan's."""
     passed = failed = errors = unscored = scored_cases = 0
     # Exact, so that a rate which equals the gate's threshold is never a rounding error below it.
@@ -52,6 +45,4 @@ def summarize(
         pass_rate=rate,
         interval=None if rate is None else wilson(rate, scored_cases),
         mean_score=float(scores / scored_cases) if scored_cases else None,
-        target_usage=target_usage or Usage(),
-        judge_usage=judge_usage or Usage(),
     )

@@ -1,0 +1,1 @@
+"""Generated categories and cases, kept so that they are paid for once."""

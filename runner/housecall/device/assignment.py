@@ -1,0 +1,116 @@
+"""A run in our own engine: generate its cases if it has none, then the plan, the trials and the artifacts."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from housecall.device.execution import Job, Unfinished
+from housecall.device.generated import LeaseStore
+from housecall.device.lease import Lease
+from housecall.device.outline import outline_config
+from housecall.device.recorder import LeaseRecorder
+from housecall.device.uploads import Uploads
+from housecall.engine.activity import Board
+from housecall.engine.artifacts import Artifacts
+from housecall.engine.journal import open_journal
+from housecall.engine.rig import Rig
+from housecall.engine.trials import Earlier, Trials
+from housecall.errors import HousecallError, UsageError
+from housecall.protocol.callbacks import PlanReply, Progress, Stage
+from housecall.protocol.checks import ToolCalledCheck
+from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.results import TrialResult, Usage
+from housecall.protocol.runs import Page
+from housecall.protocol.suite import RunSpec
+from housecall.reports.wording import run_title
+from housecall.waiting import first_error, running
+
+_STAGE_WORDS = {"systematize": "Sorting the behavior into categories", "test_set": "Writing the cases"}
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What this device has agreed to execute for a job. A `resumable` run can wait for its owner to mend things."""
+
+    spec: RunSpec
+    rig: Rig
+    resumable: bool = False
+
+    async def execute(self, job: Job) -> str | None:
+        failure = await (self._generate_and_run(job) if self.spec.behavior else self._run(job, self.spec))
+        return failure and self.rig.site.redact(failure)
+
+    async def _generate_and_run(self, job: Job) -> str | None:
+        from housecall.behaviors.generate import GenerationFailed, generate
+
+        def on_stage(stage: Stage) -> None:
+            job.progress = partial(Progress, stage=stage)
+            if stage in _STAGE_WORDS:
+                job.observer.note(f"{self.spec.suite}: {_STAGE_WORDS[stage]}.")
+
+        site = self.rig.site
+        job.progress = partial(Progress, stage="systematize")
+        store = LeaseStore(job.lease, site.redact, fresh=bool(self.spec.behavior and self.spec.behavior.regenerate))
+        try:
+            made = await generate(self.spec, site.models, store, drafts=job.folder / "drafts", on_stage=on_stage)
+        except GenerationFailed as failure:
+            return str(failure)
+        notes = [site.redact(note) for note in made.notes]
+        return await self._run(job, made.spec, made.files, notes, made.usage)
+
+    async def _run(
+        self,
+        job: Job,
+        spec: RunSpec,
+        files: dict[str, bytes] | None = None,
+        notes: list[str] | None = None,
+        usage: Usage | None = None,
+    ) -> str | None:
+        lease, redact = job.lease, self.rig.site.redact
+        artifacts = Artifacts(job.folder, outline_config(spec, redact), generated=files)
+        uploads = Uploads(lease, artifacts)
+        cases = [{"id": case.id, "hash": case.content_hash()} for case in spec.inline_cases]
+        plan = await lease.call("plan", PlanReply, cases=cases, repeats=spec.repeats, notes=notes or [], usage=usage)
+        earlier = await _catch_up(lease, plan, artifacts)
+        board = Board(spec.case_count, spec.repeats)
+        job.progress = board.progress
+        title = run_title(spec.suite, spec.run, redact(spec.target.describe()))
+        job.observer.began(title, spec.trial_count, len(earlier.stored))
+        if isinstance(spec.target, HttpTarget) and spec.target.start:
+            job.observer.note(f"Starting the agent. Its log: {job.agent_log}")
+
+        workspaces = job.folder / "trials"
+        recorder = LeaseRecorder(lease, artifacts, workspaces, job.observer, job.draining)
+        async with open_journal(job.folder / "journal") as journal, running(uploads.keep_in_sync()), recorder:
+            trials = Trials(self.rig, spec, journal, recorder, board, workspaces, job.agent_log)
+            try:
+                with first_error():
+                    await trials.run(earlier)
+            except UsageError as error:
+                trials.failure = str(error)
+
+        if trials.answers and not (trials.tool_calls or earlier.stored) and _forbids_a_tool(spec):
+            job.observer.say(
+                "Warning: no answer reported a tool call, so the checks that forbid one passed by default. "
+                'If the agent has tools, return "events", or set the target\'s "events_path".'
+            )
+        if not trials.all_done and not trials.failure:
+            raise journal.failure or Unfinished
+        if not trials.all_done and self.resumable and trials.began_with_work:
+            # As after a reboot, with the agent not up yet. Failing the run would waste what it has.
+            raise HousecallError(redact(trials.failure or ""))
+        await uploads.sync("completed" if trials.all_done else "failed")
+        return None if trials.all_done else trials.failure
+
+
+async def _catch_up(lease: Lease, plan: PlanReply, artifacts: Artifacts) -> Earlier:
+    """The artifacts are of the whole run, so they need the results of earlier attempts too."""
+    cursor, more = None, bool(plan.stored)
+    while more:
+        page = await lease.call("stored-results", Page[TrialResult], cursor=cursor)
+        artifacts.add(page.items)
+        cursor, more = page.next_cursor, page.next_cursor is not None
+    return Earlier(set(plan.stored), set(plan.started) - set(plan.stored))
+
+
+def _forbids_a_tool(spec: RunSpec) -> bool:
+    return any(isinstance(check, ToolCalledCheck) and check.passes_without_calls for check in spec.written_checks())

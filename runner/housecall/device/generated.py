@@ -1,0 +1,48 @@
+"""The team's generated categories and cases, which the server keeps by the hash of what went into them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from housecall.device.lease import Lease
+from housecall.device.runs import with_query
+from housecall.device.server import Server
+from housecall.protocol.callbacks import Generated
+from housecall.protocol.text import map_text
+from housecall.redaction import Redactor
+
+
+@dataclass(frozen=True)
+class LeaseStore:
+    """Whatever it gives is pinned to the run, so every attempt has the same cases. `fresh` passes over the team's."""
+
+    lease: Lease
+    redact: Redactor
+    fresh: bool = False
+
+    async def get(self, key: str) -> dict[str, Any] | None:
+        return (await self.lease.call("generated", Generated, key=key, fresh=self.fresh)).value
+
+    async def put(self, key: str, value: dict[str, Any]) -> dict[str, Any]:
+        value = map_text(value, self.redact)
+        return (await self.lease.call("generated", Generated, key=key, fresh=self.fresh, value=value)).value or value
+
+
+@dataclass(frozen=True)
+class TeamStore:
+    """The same store, outside any run."""
+
+    server: Server
+    redact: Redactor
+    fresh: bool = False
+
+    async def get(self, key: str) -> dict[str, Any] | None:
+        return None if self.fresh else (await self.server.get(f"/generated/{key}", Generated)).value
+
+    async def put(self, key: str, value: dict[str, Any]) -> dict[str, Any]:
+        value = map_text(value, self.redact)
+        stored = await self.server.fetch("PUT", with_query(f"/generated/{key}", fresh=self.fresh), {"value": value})
+        return self.server.parse(stored, Generated).value or value
+
+
+def team_store(server: Server, *, fresh: bool = False, redact: Redactor | None = None) -> TeamStore:
+    return TeamStore(server, redact or Redactor(), fresh)
