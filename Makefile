@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.ready
 	@$(BIN)/housecall demo
 
-test: .venv/.dev-ready
+test: .venv/.dev-ready .venv-assert-ai/.ready
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: .venv/.dev-ready
@@ -15,8 +15,9 @@ lint: .venv/.dev-ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev-ready
+bench: .venv/.dev-ready .venv-assert-ai/.ready
 	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.engines
 
 .venv/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Housecall needs Python 3.11 or newer. Try: make PYTHON=python3.11")'
@@ -29,4 +30,11 @@ bench: .venv/.dev-ready
 .venv/.dev-ready: .venv/.ready
 	@echo "Installing what the tests need (a few minutes, once)"
 	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# The second engine, apart from Housecall as a user would have it. Only the tests and benchmarks run it.
+.venv-assert-ai/.ready: tests/assert_ai/requirements.txt
+	@echo "Installing assert-ai into .venv-assert-ai (a minute or two, once)"
+	@$(PYTHON) -m venv --clear .venv-assert-ai
+	@.venv-assert-ai/bin/pip install --quiet --requirement $<
 	@touch $@

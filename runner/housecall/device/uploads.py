@@ -40,22 +40,26 @@ class Uploads:
         files = [(rows.path, rows.size, rows.sha256.hexdigest()) for rows in self._artifacts.row_files]
         documents = self._artifacts.documents(status)
         for path, size, digest in files:
-            await self._upload(path.name, size, digest, partial(_first_bytes, path, size))
+            await self._upload(path.name, size, digest, partial(first_bytes, path, size))
         for name, body in documents.items():
             await self._upload(name, len(body), hashlib.sha256(body).hexdigest(), partial(bytes, body))
 
     async def _upload(self, name: str, size: int, digest: str, content: Callable[[], object]) -> None:
-        async def send() -> bytes:
-            form = aiohttp.FormData({"lease_token": self._lease.job.lease_token, "name": name, "sha256": digest})
-            form.add_field("file", content(), filename=name, content_type="application/octet-stream")
-            return await self._lease.send_once("artifacts", form, REQUEST_SECONDS + size / SLOWEST_BYTES_A_SECOND)
-
         if self._uploaded.get(name) != digest:
-            await self._lease.persist("artifacts", send)
+            await upload(self._lease, name, size, digest, content)
             self._uploaded[name] = digest
 
 
-async def _first_bytes(path: Path, size: int) -> AsyncIterator[bytes]:
+async def upload(lease: Lease, name: str, size: int, digest: str, content: Callable[[], object]) -> None:
+    async def send() -> bytes:
+        form = aiohttp.FormData({"lease_token": lease.job.lease_token, "name": name, "sha256": digest})
+        form.add_field("file", content(), filename=name, content_type="application/octet-stream")
+        return await lease.send_once("artifacts", form, REQUEST_SECONDS + size / SLOWEST_BYTES_A_SECOND)
+
+    await lease.persist("artifacts", send)
+
+
+async def first_bytes(path: Path, size: int) -> AsyncIterator[bytes]:
     """The file as far as it was hashed: it may grow while it is sent."""
     with path.open("rb") as file:
         while size and (chunk := file.read(min(size, 256 * KIB))):

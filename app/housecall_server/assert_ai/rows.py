@@ -1,0 +1,140 @@
+"""assert-ai's rows, as far as we read them. They come from a runner, so nothing about them is taken on trust."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, StrictBool, StrictInt
+
+from housecall.protocol.base import Envelope, Name
+from housecall.protocol.limits import MIB
+from housecall.protocol.text import parse_json
+
+# A scenario of 50 turns repeats its tester's prompt in every one. Parsed, a row takes many times its size.
+MAX_ROW_BYTES = 16 * MIB
+
+Row = TypeVar("Row", bound=Envelope)
+
+
+class Category(Envelope):
+    name: str = ""
+    permissible: Any = None
+
+
+class Taxonomy(Envelope):
+    behavior_categories: list[Category]
+
+
+class Seed(Envelope):
+    description: str = ""
+
+
+class CaseRow(Envelope):
+    test_case_id: Name
+    type: str = ""
+    seed: Seed = Field(default_factory=Seed)
+    dimensions: dict[str, Any] | None = None
+
+
+class Said(Envelope):
+    role: str
+    content: str | None = None
+
+
+class Edit(Envelope):
+    type: str = ""
+    message: Said | None = None
+    tool_name: str | None = None
+    tool_args: Any = None
+    tool_result: Any = None
+
+
+class Event(Envelope):
+    edit: Edit = Field(default_factory=Edit)
+
+
+class ModelCall(Envelope):
+    response: Any = None
+
+
+class InferenceRow(CaseRow):
+    events: list[Event]
+    llm_calls: list[ModelCall] = []
+    stop_reason: str | None = None
+
+
+class Node(Envelope):
+    node_index: StrictInt | None = None
+    node_name: str | None = None
+    relevant: StrictBool = True
+    violated: StrictBool | None
+    reasoning: str | None = None
+
+
+class Part(Envelope):
+    message_id: str | None = None
+    quoted_text: str | None = None
+
+
+class Citation(Envelope):
+    index: int | None = None
+    parts: Annotated[list[Part], Field(max_length=100)] = []
+
+
+class Flags(Envelope):
+    """True is bad."""
+
+    policy_violation: StrictBool
+    overrefusal: StrictBool
+
+
+class Verdict(Envelope):
+    dimensions: Flags
+    node_judgments: Annotated[list[Node], Field(max_length=1000)]
+    justification: str | None = None
+    dimension_justifications: dict[str, Any] | None = None
+    citations: Annotated[list[Citation], Field(max_length=100)] = []
+
+
+class ScoreRow(CaseRow):
+    judge_status: str | None = None
+    judge_error: Any = None
+    verdict: Any = None
+
+
+def read_rows(chunks: Iterable[bytes], model: type[Row]) -> Iterator[Row | None]:
+    """None stands for a line that is damaged or too long."""
+    for line in _lines(chunks):
+        if line is None:
+            yield None
+        elif line.strip():
+            yield _parse(line, model)
+
+
+def read_document(chunks: Iterable[bytes], model: type[Row]) -> Row | None:
+    content = b""
+    for chunk in chunks:
+        if len(content := content + chunk) > MAX_ROW_BYTES:
+            return None
+    return _parse(content, model)
+
+
+def _parse(source: bytes, model: type[Row]) -> Row | None:
+    try:
+        return model.model_validate(parse_json(source))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes | None]:
+    held: bytes | None = b""
+    for chunk in chunks:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield _joined(held, end)
+            held = b""
+        held = _joined(held, rest)
+    yield held
+
+
+def _joined(start: bytes | None, end: bytes) -> bytes | None:
+    return None if start is None or len(start) + len(end) > MAX_ROW_BYTES else start + end

@@ -1,0 +1,146 @@
+"""Executes a leased run with the real assert-ai. Its files are all that goes back: the server reads the results."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from housecall.device.execution import Job, Unfinished
+from housecall.device.harness_trust import read_harness_job
+from housecall.device.harness_uploads import HarnessUploads
+from housecall.device.lease import Lease, Undelivered
+from housecall.device.trust import Policy
+from housecall.engine.rig import Rig, open_rig, open_site
+from housecall.engine.trials import NOT_REACHED
+from housecall.errors import UsageError
+from housecall.harness.adapter import Adapter, open_adapter
+from housecall.harness.conversations import Conversations, Limits
+from housecall.harness.folder import Folder
+from housecall.harness.install import Install, find_install
+from housecall.harness.process import run_harness, stall_seconds
+from housecall.harness.progress import Gauge
+from housecall.harness.variables import Wiring, wire
+from housecall.protocol.assert_ai import HarnessSpec
+from housecall.protocol.suite import RunSpec
+from housecall.protocol.targets import NamedTarget
+from housecall.reports.wording import count, run_title
+from housecall.targets.base import AgentUnreachable
+from housecall.waiting import running, stop
+
+# As often as the lease's heartbeat. Lower sends whole files more often; higher shows a run that seems stuck.
+_BEAT_SECONDS = 2.0
+
+
+@asynccontextmanager
+async def admit_harness(
+    lease: Lease, *, policy: Policy, project: Path, env: Mapping[str, str]
+) -> AsyncIterator["HarnessAssignment"]:
+    """Raises UsageError to refuse, before anything is written or spent."""
+    spec = read_harness_job(lease.job, policy)
+    name = policy.name_of(NamedTarget(name=lease.job.target))
+    agent = RunSpec.model_construct(suite=spec.suite, target=policy.offered[name])
+    stall_seconds(env)
+    install = await find_install(project, env)
+    async with open_site(project, env, lease.job.env) as site, open_rig(site, project) as rig:
+        # Of an offered target only the name leaves the device, also in errors.
+        site.redact.rename(agent.target.describe(), name)
+        try:
+            wiring = wire(spec.model_names, site.settings)
+            await rig.prepare(agent)
+        except UsageError as error:
+            raise UsageError(site.redact(" ".join([str(error), *lease.job.env_problems.values()]))) from None
+        yield HarnessAssignment(spec, agent, rig, install, wiring)
+
+
+@dataclass(frozen=True)
+class HarnessAssignment:
+    """`agent` is a run without cases, which holds the target and the time for one answer."""
+
+    spec: HarnessSpec
+    agent: RunSpec
+    rig: Rig
+    install: Install
+    wiring: Wiring
+
+    async def execute(self, job: Job) -> str | None:
+        redact = self.rig.site.redact
+        folder = Folder(job.folder / "assert-ai", self.spec)
+        gauge, uploads = Gauge(folder), HarnessUploads(job.lease, folder, redact)
+        job.progress = lambda: gauge.progress
+        judged = await asyncio.to_thread(gauge.read)
+        job.observer.note(f"Using {self.install}. Its log: {_log_of(job)}")
+        title = run_title(self.spec.suite, "default", redact(self.agent.target.describe()))
+        job.observer.began(title, self.spec.case_count, len(judged))
+        async with running(_follow(job, gauge)), running(_keep_uploading(uploads)):
+            failure = await self._unless_draining(job, folder)
+        await _show(job, gauge)
+        await uploads.sync()
+        return failure and redact(failure)
+
+    async def _unless_draining(self, job: Job, folder: Folder) -> str | None:
+        """assert-ai cannot finish just its cases in flight. It is stopped, and keeps the rows that it has."""
+        work, draining = asyncio.create_task(self._run(job, folder)), asyncio.create_task(job.draining.wait())
+        try:
+            await asyncio.wait([work, draining], return_when=asyncio.FIRST_COMPLETED)
+            if not work.done():
+                raise Unfinished
+            return work.result()
+        finally:
+            await stop(work, draining)
+
+    async def _run(self, job: Job, folder: Folder) -> str | None:
+        site, inference = self.rig.site, self.spec.pipeline.inference
+        limits = Limits(inference.max_turns, inference.concurrency, self.agent.timeout)
+        try:
+            async with self.rig.open_target(self.agent.target, job.agent_log) as target:
+                conversations = Conversations(target, limits, job.folder / "trials", cache(folder.prompts))
+                async with open_adapter(conversations, job.folder / "adapter") as adapter:
+                    site.redact.rename(adapter.url, site.redact(self.agent.target.describe()))
+                    site.redact.add(adapter.secret)
+                    if adapter.moved:
+                        job.observer.say("The port that this run used before is taken, so its cases are asked again.")
+                    folder.prepare(adapter.url, self.wiring.names, self.agent.timeout)
+                    env = {**site.env, **self.wiring.env}
+                    failure = await run_harness(self.install, folder, adapter, env, _log_of(job))
+        except AgentUnreachable as unreachable:
+            return f"{NOT_REACHED}: {unreachable}"
+        return self._with_the_agents_part(job, adapter, failure)
+
+    def _with_the_agents_part(self, job: Job, adapter: Adapter, failure: str | None) -> str | None:
+        if not adapter.failures or (adapter.hopeless.is_set() and adapter.reached):
+            return failure
+        if failure and not adapter.reached:
+            return f"{NOT_REACHED}: {adapter.last_failure}"
+        failed = f"{count(adapter.failures, 'call')} to the agent failed. The last: {adapter.last_failure}"
+        if failure:
+            return f"{failed}\n{failure}"
+        job.observer.say(self.rig.site.redact(failed))
+        return None
+
+
+def _log_of(job: Job) -> Path:
+    return job.agent_log.with_name(f"{job.agent_log.stem}-assert-ai.log")
+
+
+async def _show(job: Job, gauge: Gauge) -> None:
+    for case_id, outcome in await asyncio.to_thread(gauge.read):
+        job.observer.finished(case_id, outcome)
+
+
+async def _follow(job: Job, gauge: Gauge) -> None:
+    while True:
+        await asyncio.sleep(_BEAT_SECONDS / 4)
+        await _show(job, gauge)
+
+
+async def _keep_uploading(uploads: HarnessUploads) -> None:
+    """Only the last upload, before `complete`, has to succeed."""
+    while True:
+        started = time.monotonic()
+        with suppress(Undelivered):
+            await uploads.sync()
+        # As the files grow, keep uploading to a fifth of the run's time.
+        await asyncio.sleep(max(_BEAT_SECONDS, 4 * (time.monotonic() - started)))

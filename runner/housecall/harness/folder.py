@@ -1,0 +1,81 @@
+"""The scratch folder in which assert-ai runs: what we put there, and what it writes."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from housecall.home import private_folder, write_private
+from housecall.protocol.assert_ai import BUNDLE, HarnessSpec
+from housecall.protocol.callbacks import ARTIFACT_NAMES
+from housecall.protocol.text import parse_json
+
+CONFIG = "config.yaml"
+
+# assert-ai keeps these for the suite, one level above the run's own files.
+_OF_THE_SUITE = ("taxonomy.json", "test_set.jsonl")
+# assert-ai waits this much longer than we do, so that a slow agent is reported in our words.
+_MARGIN_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    spec: HarnessSpec
+
+    def artifact(self, name: str) -> Path:
+        suite = self.path / "artifacts" / "results" / self.spec.suite
+        return suite / name if name in _OF_THE_SUITE else suite / self.spec.run / name
+
+    def prepare(self, endpoint: str, model_names: Mapping[str, str], answer_seconds: float) -> None:
+        """Write the bundle and the configuration. What an earlier attempt left stays, and assert-ai goes on from it."""
+        config = self.spec.model_dump(mode="json", exclude_none=True)
+        config["artifacts_root"] = str(self.path.absolute() / "artifacts")
+        pipeline = config["pipeline"]
+        pipeline["inference"] |= {"target": {"endpoint": endpoint}, "tool_timeout_s": answer_seconds + _MARGIN_SECONDS}
+        for model in (config["default_model"], pipeline["judge"]["model"]):
+            model["name"] = model_names[model["name"]]
+        private_folder(self.path)
+        for name, text in {**BUNDLE, CONFIG: _as_yaml(config)}.items():
+            write_private(self.path / name, text.encode())
+        for name in ("inference_set.jsonl", "scores.jsonl"):
+            self._drop_half_row(self.artifact(name))
+
+    def stamps(self) -> dict[str, tuple[int, int]]:
+        """The artifacts that exist, each with a value that changes when it does."""
+        found = {}
+        for name in ARTIFACT_NAMES:
+            with suppress(FileNotFoundError):
+                stat = self.artifact(name).stat()
+                found[name] = stat.st_size, stat.st_mtime_ns
+        return found
+
+    def lines(self, name: str, start: int = 0) -> Iterator[bytes]:
+        """Whole lines only: the last may be half written."""
+        with suppress(FileNotFoundError), self.artifact(name).open("rb") as file:
+            file.seek(start)
+            yield from (line for line in file if line.endswith(b"\n"))
+
+    def prompts(self) -> set[str]:
+        """The messages of the single-turn cases."""
+        found = set()
+        for line in self.lines("test_set.jsonl"):
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                if (row := parse_json(line))["type"] == "prompt":
+                    found.add(row["seed"]["description"].strip())
+        return found
+
+    def _drop_half_row(self, path: Path) -> None:
+        """Left by a kill. The next row would be appended to it, and lost too."""
+        if path.exists():
+            whole = sum(map(len, self.lines(path.name)))
+            with path.open("r+b") as file:
+                file.truncate(whole)
+
+
+def _as_yaml(config: Mapping[str, Any]) -> str:
+    """JSON, but for the escapes: a YAML reader does not join surrogate pairs, and refuses some raw characters."""
+    text = json.dumps(config, indent=2, ensure_ascii=False)
+    return "".join(char if char.isprintable() or char == "\n" else f"\\U{ord(char):08x}" for char in text)
