@@ -72,7 +72,7 @@ async def test_what_people_type_stays_text_and_pages_hold_no_inline_code(server)
     pages += [await browser.get("/"), await Browser(server).sign_in(markup, expect=400)]
     for page in pages:
         assert "&#34;&gt;&lt;script&gt;alert(1)&lt;/script&gt;{{7*7}}" in page.html
-        assert not re.search(r"<script|<style|\sstyle=|\son\w+=", page.html)
+        assert not re.search(r"<script(?![^>]* src=./static/)|<style|\sstyle=|\son\w+=", page.html)
         assert "unsafe" not in page.headers["Content-Security-Policy"]
     stylesheet = await browser.get(re.search(r'rel="stylesheet" href="([^"]+)"', pages[0].html)[1])
     assert stylesheet.headers["Content-Type"].startswith("text/css")

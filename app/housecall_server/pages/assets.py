@@ -1,4 +1,4 @@
-"""The files in static/. Their addresses change with their content, so browsers may keep them."""
+"""The files in each feature's static/. Their addresses change with their content, so browsers may keep them."""
 
 import hashlib
 from functools import cache
@@ -23,7 +23,7 @@ class _Asset(NamedTuple):
 
 @cache
 def _assets() -> dict[str, _Asset]:
-    files = {path: path.read_bytes() for path in (Path(__file__).parent / "static").iterdir() if path.suffix in _TYPES}
+    files = {path: path.read_bytes() for path in Path(__file__).parents[1].glob("*/static/*") if path.suffix in _TYPES}
     return {
         path.name: _Asset(content, _TYPES[path.suffix], hashlib.sha256(content).hexdigest()[:12])
         for path, content in files.items()

@@ -33,7 +33,7 @@ def csrf_token(secret: str) -> str:
     return hmac.new(secret.encode(), b"form", "sha256").hexdigest()
 
 
-async def read_form(request: Request, limit: Limit = _LIMIT) -> Form:
+async def read_form(request: Request, limit: Limit = _LIMIT, max_fields: int = _MAX_FIELDS) -> Form:
     """The fields of a URL-encoded form that holds `{{ csrf_field }}`."""
     secret = browser_secret(request)
     # Another port of this host can set our cookies, but cannot forge this header.
@@ -41,9 +41,9 @@ async def read_form(request: Request, limit: Limit = _LIMIT) -> Form:
         raise ForgedForm
     body = b"".join([chunk async for chunk in stream_body(request, limit)]).decode(errors="replace")
     try:
-        fields = parse_qsl(body, keep_blank_values=True, max_num_fields=_MAX_FIELDS)
+        fields = parse_qsl(body, keep_blank_values=True, max_num_fields=max_fields)
     except ValueError:
-        raise Invalid(f"A form can have at most {_MAX_FIELDS} fields. Reload the page and try again.") from None
+        raise Invalid(f"A form can have at most {max_fields} fields. Reload the page and try again.") from None
     form = Form(fields)
     if not hmac.compare_digest(form.get("csrf", "").encode(), csrf_token(secret).encode()):
         raise ForgedForm

@@ -8,7 +8,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from housecall_server.auth import tokens
-from housecall_server.auth.keys import moment
 from housecall_server.pages.addresses import link
 from housecall_server.pages.assets import asset_link
 from housecall_server.pages.cookies import VISITOR, set_cookie
@@ -40,6 +39,8 @@ def render(request: Request, template: str, *, status: int = 200, **values: Any)
 def _environment() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+    from housecall_server.pages.filters import FILTERS, spelled_out
+
     # A feature keeps its templates in its own folder.
     folders = sorted(Path(__file__).parents[1].glob("*/templates"))
     environment = Environment(
@@ -49,6 +50,7 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        finalize=spelled_out,
     )
-    environment.filters["moment"] = moment
+    environment.filters.update(FILTERS)
     return environment
