@@ -26,7 +26,10 @@ def issue(db: Connection, caller: Caller, wanted: KeyRequest) -> CreatedKey:
     if owner is None and not caller.is_at_least("admin"):
         raise Forbidden("Only an admin can make a key of the team. Ask one, or get your own with: housecall login")
     expires_at = _expiry(db, caller, wanted.expires_in)
-    secret = keys.create_key(db, caller.team_id, role, name=wanted.name, user_id=owner, expires_at=expires_at)
+    parent_id = caller.key_id if owner else None
+    secret = keys.create_key(
+        db, caller.team_id, role, name=wanted.name, user_id=owner, expires_at=expires_at, parent_id=parent_id
+    )
     key = keys.find_key(db, secret)
     assert key is not None
     record(db, caller, "key.create", key.id, f"{_label(key)}, {role}, of {key.email or 'the team'}, {_lifetime(key)}")

@@ -27,7 +27,7 @@ _BY_HASH = KEYS.where(api_keys.c.token_hash == bindparam("hash"))
 
 
 class Caller(NamedTuple):
-    """A person in a browser has no `key_id`, and a key of the team has no `user_id`. `name` is for the audit log."""
+    """A person who gave a password has no `key_id`, and a key of the team no `user_id`. `name` is for the audit log."""
 
     team_id: str
     role: Role
@@ -62,21 +62,27 @@ def create_key(
     name: str = "",
     user_id: str | None = None,
     expires_at: float | None = None,
+    parent_id: str | None = None,
 ) -> str:
     key = tokens.new_token(tokens.API_KEY)
     secret = {"token_hash": tokens.digest(key), "prefix": key[:_PREFIX_CHARS]}
     row = {"team_id": team_id, "role": role, "name": name, "user_id": user_id, "expires_at": expires_at, **secret}
-    db.execute(insert(api_keys).values(id=tokens.new_id(), created_at=time.time(), **row))
+    db.execute(insert(api_keys).values(id=tokens.new_id(), created_at=time.time(), parent_id=parent_id, **row))
     return key
 
 
 def revoke_key(db: Connection, team_id: str, key_id: str) -> bool:
-    """End the key, its streams, its runners and the links that it made. False if it was revoked already."""
+    """End the key, its streams, its runners, and its links and personal keys. False if it was revoked already."""
     this = (api_keys.c.team_id == team_id) & (api_keys.c.id == key_id)
     if db.execute(
         update(api_keys).where(this, api_keys.c.revoked_at.is_(None)).values(revoked_at=time.time())
     ).rowcount:
-        db.execute(delete(one_time_links).where(one_time_links.c.made_by_key_id == key_id))
+        ending = [key_id]
+        while ending:
+            parent_id = ending.pop()
+            db.execute(delete(one_time_links).where(one_time_links.c.made_by_key_id == parent_id))
+            children = update(api_keys).where(api_keys.c.parent_id == parent_id, api_keys.c.revoked_at.is_(None))
+            ending += db.scalars(children.values(revoked_at=time.time()).returning(api_keys.c.id))
         announce(db, ACCESS, DISPATCH)
         return True
     if db.scalar(select(api_keys.c.id).where(this)) is None:

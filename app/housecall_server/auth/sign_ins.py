@@ -1,13 +1,14 @@
-"""A person's sign-ins: one for each browser, known by the hash of its cookie."""
+"""Sign-ins: one for each browser, known by the hash of its cookie."""
 
 import time
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from housecall_server.auth import tokens
-from housecall_server.auth.keys import Caller
+from housecall_server.auth.keys import KEYS, Caller, caller_of, why_dead
 from housecall_server.db.database import announce
 from housecall_server.db.people_tables import sign_ins, users
+from housecall_server.db.tables import api_keys
 from housecall_server.signals import ACCESS
 
 
@@ -17,6 +18,15 @@ def start(db: Connection, user_id: str, seconds: float) -> str:
     db.execute(update(users).where(users.c.id == user_id).values(last_sign_in_at=now))
     db.execute(delete(sign_ins).where(sign_ins.c.user_id == user_id, sign_ins.c.expires_at <= now))
     row = {"id": tokens.new_id(), "user_id": user_id, "token_hash": tokens.digest(token), "expires_at": now + seconds}
+    db.execute(insert(sign_ins), row)
+    return token
+
+
+def start_for_key(db: Connection, key_id: str, seconds: float) -> str:
+    """The cookie of a browser that acts as this key."""
+    token, now = tokens.new_token(tokens.SIGN_IN), time.time()
+    db.execute(delete(sign_ins).where(sign_ins.c.key_id == key_id, sign_ins.c.expires_at <= now))
+    row = {"id": tokens.new_id(), "key_id": key_id, "token_hash": tokens.digest(token), "expires_at": now + seconds}
     db.execute(insert(sign_ins), row)
     return token
 
@@ -31,10 +41,13 @@ def find_by_id(db: Connection, sign_in_id: str) -> Caller | None:
 
 def _find(db: Connection, which: ColumnElement[bool]) -> Caller | None:
     row = db.execute(
-        select(sign_ins.c.id, sign_ins.c.user_id, users.c.team_id, users.c.role, users.c.email)
-        .join_from(sign_ins, users)
+        select(*sign_ins.c["id", "user_id", "key_id"], *users.c["team_id", "role", "email"])
+        .outerjoin_from(sign_ins, users)
         .where(which, sign_ins.c.expires_at > time.time(), users.c.deactivated_at.is_(None))
     ).first()
+    if row and row.key_id:
+        key = db.execute(KEYS.where(api_keys.c.id == row.key_id)).one()
+        return None if why_dead(key) else caller_of(key)._replace(sign_in_id=row.id)
     return Caller(row.team_id, row.role, row.user_id, None, row.email, row.id) if row else None
 
 
@@ -44,5 +57,6 @@ def end(db: Connection, token: str) -> None:
 
 
 def end_all(db: Connection, user_id: str) -> None:
-    db.execute(delete(sign_ins).where(sign_ins.c.user_id == user_id))
+    their_keys = select(api_keys.c.id).where(api_keys.c.user_id == user_id)
+    db.execute(delete(sign_ins).where((sign_ins.c.user_id == user_id) | sign_ins.c.key_id.in_(their_keys)))
     announce(db, ACCESS)

@@ -10,7 +10,7 @@ from housecall_server.errors import Unauthenticated
 
 def confirm(db: Connection, caller: Caller) -> Caller:
     """The caller with the role that they have now. Raises Unauthenticated if their key or sign-in has ended."""
-    if caller.key_id:
+    if caller.key_id and caller.sign_in_id is None:
         return caller_of(db.execute(KEYS.where(api_keys.c.id == caller.key_id)).one())
     if caller.sign_in_id is None:
         return caller

@@ -73,6 +73,8 @@ api_keys = Table(
     # Null for a key of the team.
     Column("user_id", Text, ForeignKey("users.id"), index=True),
     Column("created_at", Double, nullable=False),
+    # For a person's key that another of theirs made. It ends with that one, or a lost key could outlive its revocation.
+    Column("parent_id", Text, index=True),
     Column("last_used_at", Double),
     Column("expires_at", Double),
     Column("revoked_at", Double),
@@ -245,6 +247,9 @@ trials = Table(
     Column("score", Double),
     Column("attempt", Integer),
     Column("size", Integer),
+    Column("seconds", Double),
+    Column("turns", Integer),
+    Column("tool_calls", Integer),
     UniqueConstraint("run_pk", "case_id", "repeat"),
 )
 

@@ -37,12 +37,16 @@ def enrol(db: Connection, by: Caller | Pairing, request: RegisterRequest, settin
     return register(db, sponsor, request, labels=request.labels, targets=request.targets, owner_id=owner_id)
 
 
+def may_revoke(caller: Caller, owner_id: str | None) -> bool:
+    return caller.role == "admin" or (caller.user_id is not None and caller.user_id == owner_id)
+
+
 def revoke(db: Connection, caller: Caller, device_id: str, settings: Settings) -> None:
     """End the device's pairing and all its runners, and bar every credential that exists now from it."""
     known = find_device(db, caller.team_id, device_id, lock=True)
     if known is None:
         raise NotFound("No device has this id. List the team's devices with GET /api/v1/devices.")
-    if caller.role != "admin" and (caller.user_id is None or caller.user_id != known.user_id):
+    if not may_revoke(caller, known.user_id):
         raise Forbidden("Only a device's owner or an admin can revoke it. Ask one of them.")
     db.execute(update(devices).where(devices.c.pk == known.pk).values(revoked=True, revoked_at=time.time()))
     end_pairings(db, of_device(known.team_id, known.id), "revoked")

@@ -9,7 +9,7 @@ from housecall.protocol.devices import Device
 from housecall_server.db.database import Record
 from housecall_server.db.device_tables import devices, pairings
 from housecall_server.db.tables import api_keys, runners, runs, teams
-from housecall_server.devices.standing import REASONS
+from housecall_server.devices.standing import FAULT, REASONS
 from housecall_server.errors import Forbidden
 
 
@@ -54,7 +54,7 @@ def take(db: Connection, sponsor: Sponsor, device: Device) -> None:
 
 
 def require_takeable(db: Connection, sponsor: Sponsor, known: Record) -> None:
-    if known.user_id == sponsor.user_id:
+    if known.user_id == sponsor.user_id and (sponsor.user_id or known.revoked):
         return
     if known.revoked:
         pinned = exists().where(
@@ -67,11 +67,18 @@ def require_takeable(db: Connection, sponsor: Sponsor, known: Record) -> None:
             "This device belongs to another person. Use their login or pairing, or have them or an admin "
             f"free it with: housecall admin revoke {known.id}"
         )
-    elif not sponsor.is_admin and db.scalar(select(exists().where(daemons_of(known.team_id, known.id)))):
+    elif not sponsor.is_admin and _is_another_keys(db, sponsor, known):
         raise Forbidden(
-            "This device is one of the team's runners. Use the team's key, or have an admin "
+            "This device is one of the team's runners. Use the key that registered it, or have an admin "
             f"free it with: housecall admin revoke {known.id}"
         )
+
+
+def _is_another_keys(db: Connection, sponsor: Sponsor, known: Record) -> bool:
+    """Another key of the team may follow the device's own, but only once that has ended."""
+    last = select(runners.c.key_id, FAULT).where(daemons_of(known.team_id, known.id))
+    key_id, fault = db.execute(last.order_by(runners.c.created_at.desc()).limit(1)).first() or (None, "none yet")
+    return fault != "none yet" and key_id != sponsor.key_id and bool(sponsor.user_id or not fault)
 
 
 def _add(db: Connection, sponsor: Sponsor, device: Device) -> Record:
@@ -88,7 +95,11 @@ def _description(device: Device) -> dict[str, Any]:
 
 
 def _issued_at(db: Connection, sponsor: Sponsor) -> float:
-    for table, credential_id in ((api_keys, sponsor.key_id), (pairings, sponsor.pairing_id)):
+    """A key that another key made is as old as that one."""
+    key_id = sponsor.key_id
+    while key_id and (parent_id := db.scalar(select(api_keys.c.parent_id).where(api_keys.c.id == key_id))):
+        key_id = parent_id
+    for table, credential_id in ((api_keys, key_id), (pairings, sponsor.pairing_id)):
         if credential_id:
             return float(db.execute(select(table.c.created_at).where(table.c.id == credential_id)).scalar_one())
     return sponsor.issued_at or float("inf")

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.devices import OfferedTarget
-from housecall.protocol.frames import EXEC_V1, SUITE_V1
+from housecall.protocol.frames import AGENT_EVAL_V1, EXEC_V1, SUITE_V1
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs
 from housecall_server.devices.registry import Runner
@@ -17,6 +18,7 @@ REQUIREMENTS = runs.c[
     "runner_id",
     "device_id",
     "labels",
+    "engine",
     "needs_exec",
     "needs_offered_target",
     "target_name",
@@ -24,26 +26,35 @@ REQUIREMENTS = runs.c[
 ]
 
 
+def engine_capability(run: Record) -> str:
+    return AGENT_EVAL_V1 if run.engine == ASSERT_AI else SUITE_V1
+
+
 def can_take(runner: Runner, run: Record) -> bool:
     if run.claimed:
-        return run.runner_id == runner.id and SUITE_V1 in runner.capabilities
+        return run.runner_id == runner.id and engine_capability(run) in runner.capabilities
     in_queue_of = runner.session_id is None and runner.team_id == run.team_id
     return in_queue_of and works_for(runner, run) and not any(lacks(runner, run))
 
 
 def works_for(runner: Runner, run: Record) -> bool:
     """Whether the runner takes the runs of whoever submitted this one."""
-    return runner.owner_id in (None, run.submitted_by)
+    return takes_runs_of(runner, run.submitted_by)
+
+
+def takes_runs_of(runner: Runner, user_id: str | None) -> bool:
+    return runner.owner_id in (None, user_id)
 
 
 def lacks(runner: Runner, run: Record) -> Iterator[str]:
     """What keeps one of the team's runners from a run that was queued for them."""
     if run.device_id not in (None, runner.device_id):
         yield f'the device id "{run.device_id}"'
-    if SUITE_V1 not in runner.capabilities:
-        yield f"the capability {SUITE_V1}"
+    if (needed := engine_capability(run)) not in runner.capabilities:
+        yield f"the capability {needed}" + (" (see why with `housecall doctor`)" if needed == AGENT_EVAL_V1 else "")
     if run.needs_exec and EXEC_V1 not in runner.capabilities:
-        yield f"the capability {EXEC_V1} (start it with --allow-exec)"
+        safer = f"name a target that it offers ({', '.join(runner.targets)}), or " if runner.targets else ""
+        yield f"the capability {EXEC_V1} ({safer}start it with --allow-exec)"
     for name, value in run.labels.items():
         if runner.labels.get(name) != value:
             yield f"the label {name}={value}"
@@ -51,7 +62,8 @@ def lacks(runner: Runner, run: Record) -> Iterator[str]:
         return
     offered = offered_target(runner, run)
     if offered is None:
-        yield f'the target "{run.target_name}"' if run.target_name else "exactly one target (the suite names none)"
+        wanted = f'the target "{run.target_name}"' if run.target_name else "exactly one target (the suite names none)"
+        yield f"{wanted}; it offers {', '.join(runner.targets) or 'none'}"
     elif run.leased_target and offered != (first := OfferedTarget.model_validate(run.leased_target)):
         revision = f'at revision "{first.revision}"' if first.revision else "without a revision"
         yield f'the target "{first.name}" {revision}, on which the run began'

@@ -7,16 +7,21 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, exists, select, update
 
+from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.frames import Cancel, EvalJob
 from housecall.protocol.text import dump_json
-from housecall_server.db.database import Record, chunks
-from housecall_server.db.tables import attempts, runners, runs, specs
+from housecall_server.assert_ai.specs import as_harness_job
+from housecall_server.db.database import Record, announce, chunks
+from housecall_server.db.tables import api_keys, attempts, runners, runs, sessions, specs
 from housecall_server.devices.links import Link
 from housecall_server.devices.registry import IS_ALIVE, lock_runner
-from housecall_server.devices.standing import fault_of
+from housecall_server.devices.standing import fault_of, person_fault
 from housecall_server.leases.matching import REQUIREMENTS, can_take, offered_target
-from housecall_server.leases.transitions import grant, lock_run, release
+from housecall_server.leases.terms import terms_for
+from housecall_server.leases.transitions import finish, grant, lock_run, release
+from housecall_server.model_keys.store import keys_for_lease
 from housecall_server.settings import Settings
+from housecall_server.signals import DISPATCH
 
 
 class OwedCancel(NamedTuple):
@@ -99,17 +104,34 @@ def claim(db: Connection, link: Link, run_pk: int, settings: Settings) -> Offer 
     run = lock_run(db, select(runs).where(runs.c.pk == run_pk, runs.c.status == "queued"), skip_locked=True)
     if run is None or not can_take(runner, run) or fault_of(db, runner.id):
         return None
+    keys = keys_for_lease(db, run.team_id, run.providers, settings)
+    if not run.claimed and _has_lost_access(db, run):
+        finish(db, run, "cancelled", "The run was cancelled, because whoever submitted it has lost access since.")
+        announce(db, DISPATCH)
+        return None
+    terms = terms_for(runner.capabilities, settings)
     job = EvalJob(
         id=run.id,
         suite=run.suite,
         run=run.run,
         attempt=run.attempt + 1,
-        lease_token=grant(db, run, runner.id, offered_target(runner, run), settings),
-        lease_seconds=settings.lease_seconds,
+        lease_token=grant(db, run, runner.id, offered_target(runner, run), terms.offer_seconds),
+        lease_seconds=terms.lease_seconds,
         spec=db.execute(select(specs.c.body).where(specs.c.pk == run.spec_pk)).scalar_one(),
+        env=keys.env,
+        env_problems=keys.problems,
         submitted_by=run.submitted_by,
     )
+    if run.engine == ASSERT_AI:
+        job = as_harness_job(db, job, runner.id, None if run.claimed else run.target_name)
     return Offer(run.pk, job.attempt, dump_json(job))
+
+
+def _has_lost_access(db: Connection, run: Record) -> bool:
+    """On a shared runner, queued work would otherwise outlive a revocation. A key that only expired does not count."""
+    revoked = exists().where(api_keys.c.id == sessions.c.key_id, api_keys.c.revoked_at.is_not(None))
+    lost = revoked | person_fault(sessions.c.user_id).is_not(None)
+    return bool(db.scalar(select(lost).select_from(sessions).where(sessions.c.id == run.session_id)))
 
 
 def withdraw(db: Connection, offer: Offer, settings: Settings) -> None:

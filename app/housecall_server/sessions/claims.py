@@ -1,5 +1,6 @@
 """An eval session's token: minted, claimed once by a device, and resumed by that device."""
 
+import shlex
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -7,27 +8,43 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, select, update
 
 from housecall.protocol.devices import Device, RunnerIdentity
-from housecall.protocol.sessions import Claim, ClaimedRun, ClaimRequest, MintedSession
+from housecall.protocol.sessions import Claim, ClaimedRun, ClaimProblem, ClaimRequest, MintedSession, Unfinished
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
+from housecall_server.behaviors.orders import Order, render_order
 from housecall_server.db.database import Record, announce
 from housecall_server.db.tables import runs, sessions
 from housecall_server.devices.enrolment import sponsor_of
 from housecall_server.devices.ownership import Sponsor, admit
-from housecall_server.devices.registry import register
-from housecall_server.errors import Conflict, Forbidden, NotFound, Unauthenticated
+from housecall_server.devices.registry import Runner, register
+from housecall_server.errors import Conflict, Forbidden, Invalid, NotFound, Unauthenticated
 from housecall_server.leases.transitions import release
 from housecall_server.sessions.intake import Submitted
-from housecall_server.sessions.queueing import Routing, create_session, enqueue
+from housecall_server.sessions.queueing import Routing, create_session, enqueue, open_session, store_specs
 from housecall_server.settings import Settings
 from housecall_server.signals import DISPATCH
 
 
-def mint(db: Connection, caller: Caller, work: Sequence[Submitted], settings: Settings) -> MintedSession:
+def mint(
+    db: Connection,
+    caller: Caller,
+    work: Sequence[Submitted] | Order,
+    settings: Settings,
+    server_url: str,
+    target: str | None = None,
+) -> MintedSession:
+    """The device finds its agent before it claims, so a `target` can only reach it in the command."""
     token, expires_at = tokens.new_token(tokens.SESSION), time.time() + settings.session_seconds
-    session_id = create_session(db, caller, work, token_hash=tokens.digest(token), expires_at=expires_at)
-    return MintedSession(id=session_id, token=token, expires_at=datetime.fromtimestamp(expires_at, UTC))
+    columns = {"token_hash": tokens.digest(token), "expires_at": expires_at}
+    if isinstance(work, Order):
+        session_id = open_session(db, caller, list(work.behaviors.values()), behavior_order=work, **columns)
+    else:
+        session_id = create_session(db, caller, work, **columns)
+    command = ["housecall", "run", "--token", token, "--url", server_url, *(["--target", target] if target else [])]
+    return MintedSession(
+        id=session_id, token=token, expires_at=datetime.fromtimestamp(expires_at, UTC), command=shlex.join(command)
+    )
 
 
 def claim(db: Connection, request: ClaimRequest, settings: Settings) -> Claim:
@@ -37,17 +54,32 @@ def claim(db: Connection, request: ClaimRequest, settings: Settings) -> Claim:
     if session is None:
         raise Unauthenticated("This server does not know that session token. Check that it was copied whole.")
     if session.claimed_at is not None:
-        raise Conflict("This session token has already been used. Resume its session, or start a new one.")
+        raise Conflict(
+            "This session token has already been used. Go on with `housecall run --resume`, or make a new token."
+        )
     if session.expires_at < now:
-        raise Unauthenticated("This session token has expired. Start a new eval session.")
+        raise Unauthenticated("This session token has expired. Make a new one, and use it within the time shown.")
     db.execute(update(sessions).where(sessions.c.id == session.id).values(claimed_at=now, device_id=request.device_id))
     # A claim gets only the session's own runs, so a token may be handed to another person's device.
+    # One that was minted in a browser therefore makes a new device nobody's.
     sponsor = Sponsor(session.team_id, session.user_id, session.key_id, issued_at=session.created_at)
-    admit(db, sponsor, request)
+    admit(db, sponsor if session.key_id else sponsor._replace(user_id=None), request)
     runner = _new_runner(db, sponsor, session, request, settings)
     routing = Routing(claimed=True, labels={}, device_id=request.device_id, runner_id=runner.runner_id)
+    problems = _render_behaviors(db, session, request) if session.behavior_order else []
     enqueue(db, session.team_id, session.id, routing)
-    return _claim(session, runner, _lock_unfinished(db, session))
+    if found := request.discovery and (request.discovery.label or request.discovery.url):
+        named = update(runs).where(runs.c.session_id == session.id, runs.c.needs_offered_target)
+        db.execute(named.values(target=found))
+    return _claim(session, runner, _lock_unfinished(db, session)).model_copy(update={"problems": problems})
+
+
+def _render_behaviors(db: Connection, session: Record, device: Device) -> list[ClaimProblem]:
+    capabilities = [name for name, has in device.capabilities.items() if has]
+    work, problems = render_order(db, session.team_id, Order.model_validate(session.behavior_order), capabilities)
+    store_specs(db, session.id, work)
+    db.execute(update(sessions).where(sessions.c.id == session.id).values(problems=problems))
+    return problems
 
 
 def resume(db: Connection, caller: Caller, session_id: str, device: Device, settings: Settings) -> Claim:
@@ -76,6 +108,19 @@ def resume(db: Connection, caller: Caller, session_id: str, device: Device, sett
     )
     announce(db, DISPATCH)
     return _claim(session, runner, unfinished)
+
+
+def resume_own(db: Connection, runner: Runner, settings: Settings) -> Unfinished:
+    """As `resume`, for a runner that has kept its token and has no other credential."""
+    if runner.session_id is None:
+        raise Invalid("Only the runner of a claimed session can resume it. A daemon just connects again.")
+    unfinished = _lock_unfinished(db, find_session(db, runner.team_id, runner.session_id, lock=True))
+    if any(run.runner_id != runner.id for run in unfinished):
+        raise Unauthenticated("This runner token has ended: its session was resumed with an API key.")
+    for run in unfinished:
+        if run.status == "running":
+            release(db, run, "The session was resumed by another process.", settings, tell_runner=True)
+    return Unfinished(runs=[ClaimedRun(id=run.id, suite=run.suite, run=run.run) for run in unfinished])
 
 
 def find_session(db: Connection, team_id: str, session_id: str, *, lock: bool = False) -> Record:

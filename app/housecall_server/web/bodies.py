@@ -79,6 +79,8 @@ def parse(raw: bytes, model: type[Body], subject: str = "The body") -> Body:
         raise Invalid(f"{subject} is not valid JSON: {quoted(str(error), 200)}.") from None
     if not isinstance(value, dict):
         raise Invalid(f"{subject} must be a JSON object.")
+    if "suite" in model.model_fields and "cases" in value and "target" not in model.model_fields:
+        raise Invalid(f'{subject} is a suite. Wrap it, as in {{"suite": …}}.')
     try:
         return model.model_validate(value)
     except ValidationError as error:
