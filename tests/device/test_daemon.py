@@ -122,6 +122,43 @@ def test_the_revision_is_the_projects_commit(cli, shared_api, agent):
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True)[:12]
     daemon(cli, agent)
     assert commit in json.dumps(shared_api.get("/admin/runners?limit=1000"))
+    subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "Second"], check=True, env=cli.env)
+    commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True)[:12]
+    eventually(lambda: commit in json.dumps(shared_api.get("/admin/runners?limit=1000")))
+
+
+def test_a_run_that_kills_every_runner_is_given_up_with_the_reason(alone, short_lease_api):
+    alone.env |= short_lease_api.env
+    path = queue(short_lease_api, alone, 1)
+    for _ in range(3):
+        assert alone("runner", "--target", f"{alone.name}=cmd:kill -9 $PPID", code=-signal.SIGKILL)
+    run = ended(short_lease_api, path)
+    assert (run["status"], run["attempt"], "3 attempts in a row" in run["error"]) == ("failed", 3, True)
+
+
+def test_a_half_done_run_waits_for_an_agent_that_is_not_back_yet(alone, short_lease_api, agent):
+    alone.env |= short_lease_api.env
+    agent.hold = lambda body: body["message"] == "question 1"
+    first, path = daemon(alone, agent), queue(short_lease_api, alone, 2)
+    eventually(lambda: agent.held and short_lease_api.get(path)["summary"]["passed"])
+    first.kill()
+    echo, agent.answer = agent.answer, lambda *_: web.Response(status=401)
+    agent.let_go()
+    daemon(alone, agent).until_it_says("did_not_reach_the_agent")
+    agent.answer = echo
+    assert ended(short_lease_api, path)["summary"]["passed"] == 2
+
+
+def test_the_projects_own_suite_goes_to_its_runner_by_name(cli, agent):
+    cli.suite("housecall.yaml", targets={cli.name: agent.chat}, cases=numbered_cases(1))
+    cli.start("runner").until_it_says("Waiting for")
+    assert "no device" in cli("run", "--remote", "--device", "absent", code=2).stderr
+    assert cli("run", "--remote", "--json").run["target"] == cli.name
+
+
+def test_remote_work_is_not_left_on_a_server_that_ends_with_the_command(alone):
+    assert "housecall pair URL" in alone("runner", code=2).stderr
+    assert "housecall login URL" in alone("run", alone.suite(cases=numbered_cases(1)), "--remote", code=2).stderr
 
 
 def test_a_runner_that_is_cut_off_starts_no_trial_and_goes_on_when_the_server_is_back(
@@ -219,10 +256,11 @@ def test_a_submission_whose_reply_is_lost_queues_one_run(alone, proxy, short_lea
     assert (proxy.answered("eval-runs"), len(short_lease_api.get(f"/eval-runs?suite={alone.name}")["items"])) == (2, 1)
 
 
-def test_interrupting_ci_leaves_the_run_queued_and_says_how_to_follow_it(cli, shared_api):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_interrupting_ci_leaves_the_run_queued_and_says_how_to_follow_it(cli, shared_api, number):
     ci = cli.start("run", cli.suite(target="nobody", cases=numbered_cases(1)), "--remote")
     run_id = ci.until_it_says(r"Run (\w+) is queued")[1]
-    ci.signal(signal.SIGINT)
+    ci.signal(number)
     assert f"runs watch {run_id}" in ci.wait(130).stderr
     assert shared_api.post(f"/eval-runs/{run_id}/cancel")["attempt"] == 0
 

@@ -75,6 +75,7 @@ def serve_to(cli, server, *flags):
 def test_each_kind_of_forbidden_work_is_refused_and_nothing_runs(alone, agent, scripted):
     marker = alone.root / "executed"
     alone.write("code.py", f"open({str(marker)!r}, 'w')\ndef f(answer): return True")
+    alone.write(".env", f"BILLING_BASE_URL={agent.chat}")
     python = {"type": "python", "function": "code:f"}
     blob = json.dumps({"input": "Hi", "checks": [python]}).encode()
     in_blob = {"sha256": hashlib.sha256(blob).hexdigest(), "size": len(blob), "count": 1}
@@ -85,6 +86,8 @@ def test_each_kind_of_forbidden_work_is_refused_and_nothing_runs(alone, agent, s
         (job(target={"url": "http://127.0.0.1:{{port}}/", "start": f"touch {marker} {{{{port}}}}"}), "--allow-exec"),
         (job(target={"type": "model", "name": "openai/m", "prompt": "{{input}} ${HOME}"}), "--allow-exec"),
         (job(target=f"model:huggingface/{agent.chat}"), "--allow-exec"),
+        (job(target="model:billing/x"), "has no BILLING_BASE_URL"),
+        (job(judge="llamafile/x"), "has no LLAMAFILE_BASE_URL"),
         (job(checks=[python]), "--allow-exec"),
         (job(cases=[{"turns": [{"input": "Hi", "checks": [python]}]}]), "--allow-exec"),
         (job(cases=in_blob), "--allow-exec"),

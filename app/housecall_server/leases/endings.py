@@ -9,7 +9,7 @@ from housecall_server.auth import tokens
 from housecall_server.db.tables import runners, runs
 from housecall_server.errors import Conflict, LeaseLost, NoSuchRun
 from housecall_server.leases.lease import Lease, renew, renew_if_held, visible_run
-from housecall_server.leases.transitions import Terminal, finish, lock_run, release
+from housecall_server.leases.transitions import Terminal, finish, lock_run, lose, release
 from housecall_server.settings import Settings
 
 
@@ -30,7 +30,11 @@ def complete(db: Connection, lease: Lease, report: CompleteCallback) -> Terminal
 def hand_back(db: Connection, lease: Lease, request: ReleaseCallback, settings: Settings) -> None:
     if request.leaving:
         _disconnect(db, lease)
-    release(db, renew(db, lease), request.reason or "The runner handed the run back.", settings)
+    run, reason = renew(db, lease), request.reason or "The runner handed the run back."
+    if request.failed:
+        lose(db, run, reason, settings, "released")
+    else:
+        release(db, run, reason, settings)
 
 
 def _disconnect(db: Connection, lease: Lease) -> None:

@@ -26,7 +26,7 @@ def lock_run(db: Connection, query: Select[*tuple[Any, ...]], *, skip_locked: bo
     return db.execute(query.limit(1).with_for_update(skip_locked=skip_locked)).first()
 
 
-def grant(db: Connection, run: Record, runner_id: str, target: OfferedTarget | None, settings: Settings) -> str:
+def grant(db: Connection, run: Record, runner_id: str, target: OfferedTarget | None, offer_seconds: float) -> str:
     """queued -> running. Gives the new lease's token."""
     token, now, attempt = tokens.new_token(tokens.LEASE), time.time(), run.attempt + 1
     db.execute(insert(attempts).values(run_pk=run.pk, attempt=attempt, runner_id=runner_id, started_at=now))
@@ -37,8 +37,9 @@ def grant(db: Connection, run: Record, runner_id: str, target: OfferedTarget | N
         runner_id=runner_id,
         holder_id=runner_id,
         lease_hash=tokens.digest(token),
+        last_lease_hash=tokens.digest(token),
         leased_at=now,
-        lease_expires_at=now + min(settings.offer_seconds, settings.lease_seconds),
+        lease_expires_at=now + offer_seconds,
         queue_expires_at=None,
         leased_target=target,
         target=target.name if target else run.target,
@@ -52,10 +53,10 @@ def release(db: Connection, run: Record, reason: str, settings: Settings, *, tel
     _requeue(db, run, reason, settings, _end_attempt(db, run, "released", reason, tell_runner))
 
 
-def lose(db: Connection, run: Record, reason: str, settings: Settings) -> None:
-    """running -> queued, or failed: the runner fell silent, and the run itself may be what kills runners."""
+def lose(db: Connection, run: Record, reason: str, settings: Settings, ending: Ending = "expired") -> None:
+    """running -> queued, or failed: the runner fell silent or gave up, and the run itself may be why."""
     fruitless = 0 if run.attempt_results else run.fruitless_attempts + 1
-    changes = _end_attempt(db, run, "expired", reason, tell_runner=True) | {"fruitless_attempts": fruitless}
+    changes = _end_attempt(db, run, ending, reason, tell_runner=ending == "expired") | {"fruitless_attempts": fruitless}
     if fruitless < settings.max_fruitless_attempts:
         _requeue(db, run, reason, settings, changes)
     else:

@@ -1,5 +1,6 @@
 """`housecall admin …`, and those of its commands that work straight on the database."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -17,6 +18,20 @@ Email = Annotated[str, Argument(metavar="EMAIL", help="With which the person sig
 Team = Annotated[str | None, Option(metavar="NAME", help="Made if it is new. Default: the local team.")]
 
 
+def _say_if_not_the_servers() -> None:
+    from housecall.cli.console import say
+    from housecall.device.connect import named_server
+    from housecall.device.local_server import advertised
+    from housecall.home import find_home
+
+    home = find_home()
+    if (url := named_server(home, os.environ)) and not (advertised(home) or os.environ.get("HOUSECALL_DATABASE_URL")):
+        say(
+            f"Note: this writes to the database in {home}. For {url}, run it on that server or use its Settings.",
+            "yellow",
+        )
+
+
 @app.command()
 def create_key(
     team: Team = None,
@@ -31,6 +46,7 @@ def create_key(
     from housecall.protocol.people import MAX_KEY_SECONDS
 
     seconds = None if expires_in is None else seconds_in(expires_in, MAX_KEY_SECONDS)
+    _say_if_not_the_servers()
     print(local_server.create_key(find_home(), team, role, name, seconds))
 
 
@@ -49,6 +65,7 @@ def create_user(
     from housecall.device import local_server
     from housecall.home import find_home
 
+    _say_if_not_the_servers()
     user = local_server.create_user(find_home(), team, email, name, role, ask_password)
     say(f"{user.email} can now sign in, with the role {user.role}.")
 

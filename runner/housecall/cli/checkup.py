@@ -7,11 +7,14 @@ from pathlib import Path
 
 from housecall.cli.checkup_target import check_target
 from housecall.cli.given_target import read_target
+from housecall.device import credentials
 from housecall.device.connect import connect, named_server
+from housecall.device.identity import device_id
 from housecall.device.local_server import advertised
 from housecall.device.server import Refused, Server, Unavailable
 from housecall.engine.rig import Rig, Site, open_rig, open_site
 from housecall.errors import HousecallError
+from housecall.harness.install import OVERRIDE, NotInstalled, find_install
 from housecall.home import find_home
 from housecall.processes.completion import run_to_completion
 from housecall.processes.interpreter import find_interpreter
@@ -30,7 +33,7 @@ _ANSWER_SECONDS = 10
 
 
 async def check_up(project: Path, suite: Path | None, target: str | None, env: Mapping[str, str]) -> list[Finding]:
-    findings = [await _check_server(env)]
+    findings = [await _check_server(env), *await _check_pairing(project, env)]
     redact = Redactor(secrets_in(env))
     async with AsyncExitStack() as stack:
         try:
@@ -42,6 +45,7 @@ async def check_up(project: Path, suite: Path | None, target: str | None, env: M
             folder, runs = _load(project, suite, target, findings)
             rig = await stack.enter_async_context(open_rig(site, folder))
             findings += await _check_runs(rig, runs)
+    findings.append(await _check_assert_ai(project, env))
     return [replace(finding, detail=redact(finding.detail)) for finding in findings]
 
 
@@ -87,6 +91,22 @@ async def _check_server(env: Mapping[str, str]) -> Finding:
     return Finding("server", "ok", f"The local one starts, with its data in {home}.")
 
 
+async def _check_pairing(project: Path, env: Mapping[str, str]) -> list[Finding]:
+    try:
+        home = find_home()
+        if not (pairing := credentials.load(home).find(None, device_id(home, project))):
+            return []
+        async with connect(
+            home, {**env, "HOUSECALL_URL": pairing.server, "HOUSECALL_API_KEY": ""}, project=project
+        ) as server:
+            # This can register nothing, and the pairing is checked before the body.
+            await server.fetch("POST", "/runners", b"[]", seconds=_ANSWER_SECONDS)
+    except HousecallError as error:
+        if not (isinstance(error, Refused) and error.status == 422):
+            return [Finding("pairing", "problem", str(error))]
+    return [Finding("pairing", "ok", f"This folder is paired with {server.url}, for: housecall runner")]
+
+
 async def _try_key(server: Server) -> None:
     async with server.open("GET", "/eval-runs?limit=1", seconds=_ANSWER_SECONDS):
         pass
@@ -108,6 +128,15 @@ def _check_keys(site: Site, runs: Sequence[RunSpec]) -> list[Finding]:
         except HousecallError as error:
             findings.append(Finding("keys", "problem", f"{name}: {error}"))
     return findings or [Finding("keys", "ok", "No model is named, so no key is needed.")]
+
+
+async def _check_assert_ai(project: Path, env: Mapping[str, str]) -> Finding:
+    try:
+        return Finding("assert-ai", "ok", f"Found {await find_install(project, env)}.")
+    except NotInstalled:
+        return Finding("assert-ai", "ok", f"Not found. Only that engine needs it; {OVERRIDE} names its Python.")
+    except HousecallError as error:
+        return Finding("assert-ai", "problem", str(error))
 
 
 def _needs_python(run: RunSpec) -> bool:

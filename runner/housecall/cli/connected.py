@@ -10,14 +10,14 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 
-def connected(body: Callable[["Server"], Awaitable[Value]]) -> Value:
+def connected(body: Callable[["Server"], Awaitable[Value]], *, lasting: bool = False) -> Value:
     import asyncio
 
     from housecall.device.connect import connect
     from housecall.home import find_home
 
     async def run() -> Value:
-        async with connect(find_home(), os.environ) as server:
+        async with connect(find_home(), os.environ, lasting=lasting) as server:
             return await body(server)
 
     return asyncio.run(run())

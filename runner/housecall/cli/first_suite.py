@@ -104,6 +104,8 @@ def _run(file: Path) -> str:
 def _next_steps(file: Path, target: AnyTarget, settings: Mapping[str, str]) -> list[Text]:
     unset = [name for name in sorted(variables_in(target.templates())) if not settings.get(name, "").strip()]
     steps = [f"Export {name}, or put it in the project's .env file. The agent asks for it." for name in unset]
+    if unset and isinstance(target, HttpTarget) and not target.response_path:
+        steps.append(f"Let Housecall see an answer, to learn its shape: {command_name()} init --force")
     steps += [f"Run it: {_run(file)}", f"Add cases of your own to {file.name}. Its comments show how."]
     return [
         plain(f"Wrote {file}, a starter suite for {target.describe()}.", "bold"),

@@ -1,6 +1,7 @@
 """Follow runs that execute on the team's runners, through to their report and exit code."""
 
 import asyncio
+import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,12 +9,15 @@ from housecall.cli.connected import connected
 from housecall.cli.console import command_name, say
 from housecall.cli.reporting import Outputs, report_session
 from housecall.cli.watching import watch_run
+from housecall.device.inspection import find_device
 from housecall.device.remote import queue
 from housecall.device.server import Server
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.protocol.runs import Run
+from housecall.protocol.targets import NamedTarget
 from housecall.stats.gate import exit_code
 from housecall.suites.load import Overrides, load_suite
+from housecall.suites.project import PROJECT_FILE
 
 
 def run_remotely(
@@ -24,16 +28,29 @@ def run_remotely(
     for warning in (warning for suite in suites for warning in suite.warnings):
         say(f"Warning: {warning}", "yellow")
 
+    specs = [
+        # The targets of housecall.yaml are the ones that a runner in that project offers.
+        spec.model_copy(update={"target": NamedTarget(name=spec.run)})
+        if path.name == PROJECT_FILE and not overrides.target and not isinstance(spec.target, NamedTarget)
+        else spec
+        for path, suite in zip(paths, suites, strict=True)
+        for spec in suite.runs
+    ]
+
     async def body(server: Server) -> int:
-        queued = await queue(server, [spec for suite in suites for spec in suite.runs], labels, device_id)
+        pinned = device_id and (await find_device(server, device_id)).id
+        queued = await queue(server, specs, labels, pinned)
         return await follow_to_the_end(server, queued.runs, outputs)
 
-    return connected(body)
+    return connected(body, lasting=True)
 
 
 async def follow_to_the_end(server: Server, runs: Sequence[Run], outputs: Outputs) -> int:
     for run in runs:
         say(f"Queued run {run.id}: {run.url}")
+    # As when a CI job is cancelled.
+    if task := asyncio.current_task():
+        signal.signal(signal.SIGTERM, lambda *_: task.get_loop().call_soon_threadsafe(task.cancel))
     try:
         ended = [await watch_run(server, run, verbose=outputs.verbose) for run in runs]
         code = exit_code(run.gate for run in ended)

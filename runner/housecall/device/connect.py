@@ -38,24 +38,37 @@ def named_server(home: Path, env: Mapping[str, str], *, project: Path | None = N
 
 
 @asynccontextmanager
-async def connect(home: Path, env: Mapping[str, str], *, project: Path | None = None) -> AsyncIterator[Server]:
+async def connect(
+    home: Path, env: Mapping[str, str], *, project: Path | None = None, lasting: bool = False
+) -> AsyncIterator[Server]:
     """The named server; or else the `serve` that is up on this home; or else one inside this process.
 
     The token is HOUSECALL_API_KEY, or else the stored login. With `project`, it need only be able to register a
-    runner for that folder, so the folder's pairing comes before the login.
+    runner for that folder, so the folder's pairing comes before the login. A command that is of no use with
+    a server that ends with it asks for a `lasting` one.
     """
     key = env.get("HOUSECALL_API_KEY", "").strip()
     if key and not re.fullmatch(credentials.TOKEN_PATTERN, key):
         raise UsageError("HOUSECALL_API_KEY is not a key. It should be one word that starts with hc_live_.")
     if url := named_server(home, env, project=project):
+        if key and not env.get("HOUSECALL_URL"):
+            # The key may be another server's.
+            raise UsageError(
+                f"HOUSECALL_API_KEY is set, so set HOUSECALL_URL too. Or unset it, to use your login to {url}."
+            )
         async with Http(env) as http:
             yield Server(http, url, key) if key else _with_stored(http, home, url, project)
     elif access := local_server.advertised(home):
         async with Http(env) as http:
             yield Server(http, access.url, key or access.api_key)
+    elif lasting:
+        raise UsageError(
+            f"This needs the team's server. Run: housecall {'pair' if project else 'login'} URL. "
+            "Or set HOUSECALL_URL and HOUSECALL_API_KEY, or start one here with: housecall serve"
+        )
     else:
         async with local_server.embedded(home) as access, Http(env) as http:
-            yield Server(http, access.url, key or access.api_key)
+            yield Server(http, access.url, key or access.api_key, embedded=True)
 
 
 def _stored(home: Path, url: str | None, project: Path | None) -> credentials.Credential | None:

@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,8 +15,9 @@ from filelock import FileLock, Timeout
 from housecall.device.attempt import Admit
 from housecall.device.connect import connect
 from housecall.device.foreign import admit_foreign
+from housecall.device.harness_capability import harness_capability
 from housecall.device.identity import describe_device
-from housecall.device.lease import Lease, LeaseLost, Undelivered
+from housecall.device.lease import Lease, Undelivered
 from housecall.device.observer import Observer
 from housecall.device.offers import git_revision
 from housecall.device.runner import Runner
@@ -30,11 +31,14 @@ from housecall.protocol.devices import OfferedTarget, RegisterRequest, RunnerIde
 from housecall.protocol.frames import EXEC_V1
 from housecall.protocol.targets import AnyTarget
 from housecall.redaction import Redactor, secrets_in
+from housecall.waiting import any_of
 
 # How soon an idle daemon notices that it should stop.
 _TICK_SECONDS = 0.2
 # A lease that ran out during a sleep is offered again within this time. After it, `--once` gives the run up.
 _SECOND_OFFER_SECONDS = 5
+# How often an idle daemon asks Git for the commit. A run that comes sooner after a change gets the old revision.
+_REVISION_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,10 @@ class Daemon:
         self._observer = observer
         self._draining = draining
         self._device = describe_device(home, terms.project)
+        self._redact = Redactor(secrets_in(env))
+        self._revision: str | None = None
+        self._look_again_at = 0.0
+        self._has_worked = False
         self._give_up_at = time.monotonic() + terms.wait
 
     async def serve(self) -> None:
@@ -66,16 +74,19 @@ class Daemon:
         terms, scratch = self._terms, Scratch(self._home, self._device.device_id)
         with self._only_one():
             scratch.prune(keep=())
-            async with connect(self._home, self._env, project=terms.project) as server:
-                if not (identity := await self._register(server)):
-                    return
-                policy = Policy(terms.targets, terms.allow_exec, None if terms.shared else identity.owner_id)
-                self._observer.note(_greeting(server.url, terms, policy))
-                admit = partial(admit_foreign, policy=policy, project=terms.project, env=self._env)
-                redact = Redactor(secrets_in(self._env))
-                own = server.using(identity.runner_token)
-                async with Runner(own, scratch, redact, self._observer, self._draining) as runner:
-                    await self._take_runs(runner, admit)
+            async with connect(self._home, self._env, project=terms.project, lasting=True) as server:
+                while (identity := await self._register(server)) and await self._serve_as(identity, server, scratch):
+                    self._observer.note("The project is at another commit now.")
+
+    async def _serve_as(self, identity: RunnerIdentity, server: Server, scratch: Scratch) -> bool:
+        """Whether to register again, with a new revision."""
+        terms = self._terms
+        policy = Policy(terms.targets, terms.allow_exec, None if terms.shared else identity.owner_id)
+        self._observer.note(_greeting(server.url, terms, policy))
+        admit = partial(admit_foreign, policy=policy, project=terms.project, env=self._env)
+        own = server.using(identity.runner_token)
+        async with Runner(own, scratch, self._redact, self._observer, self._draining) as runner:
+            return await self._take_runs(runner, admit)
 
     @contextmanager
     def _only_one(self) -> Iterator[None]:
@@ -95,14 +106,15 @@ class Daemon:
     async def _register(self, server: Server) -> RunnerIdentity | None:
         """Waits for a server that is not up yet. None if stopped meanwhile."""
         terms = self._terms
-        revision = terms.revision or (await git_revision(terms.project, self._env) if terms.targets else None)
+        self._revision = await self._revision_now()
         request = RegisterRequest(
             **self._device.model_dump(),
             labels=dict(terms.labels),
-            targets=[OfferedTarget(name=name, revision=revision) for name in terms.targets],
+            targets=[OfferedTarget(name=name, revision=self._revision) for name in terms.targets],
             shared=terms.shared,
         )
         request.capabilities |= {EXEC_V1: True} if terms.allow_exec else {}
+        request.capabilities |= await harness_capability(terms.project, self._env, self._observer.say)
         failures = 0
         while not self._draining.is_set():
             try:
@@ -115,40 +127,59 @@ class Daemon:
                 await asyncio.sleep(min(RECONNECT.backoff(failures), 2))
         return None
 
-    async def _take_runs(self, runner: Runner, admit: Admit) -> None:
+    async def _take_runs(self, runner: Runner, admit: Admit) -> bool:
         terms, worked = self._terms, None
         while not self._draining.is_set():
             lease = await runner.next_lease(_TICK_SECONDS)
             if lease and not (terms.once and worked and worked.job.id != lease.job.id):
-                worked, lease.leaving = lease, terms.once
+                worked, self._has_worked, lease.leaving = lease, True, terms.once
                 await self._work(runner, lease, admit)
                 if terms.once and lease.completed:
                     break
                 self._give_up_at = time.monotonic() + (_SECOND_OFFER_SECONDS if terms.once else terms.wait)
             elif runner.deafness:
                 raise runner.deafness
+            elif not (terms.once and worked) and await self._has_moved_on():
+                return True
             elif time.monotonic() > self._give_up_at:
-                if not worked:
+                if not self._has_worked:
                     raise HousecallError(f"No run came within {terms.wait:g} s.")
                 break
         if terms.once and worked and worked.completed != "completed" and not self._draining.is_set():
             raise HousecallError(f"Run {worked.job.id} gave no verdict.")
+        return False
 
     async def _work(self, runner: Runner, lease: Lease, admit: Admit) -> None:
         self._observer.note(f"Took run {lease.job.id}, attempt {lease.job.attempt}.")
         try:
-            try:
-                await runner.work(lease, admit)
-            except Undelivered as error:
-                # Left to expire: the next attempt has the journal, and the server bounds how many there are.
-                self._observer.say(f"{error} The run's answers are kept on this device.")
-                runner.forget(lease)
-                if error.permanent:
-                    await lease.complete(str(error))
-        except (Undelivered, LeaseLost) as error:
-            self._observer.say(str(error))
+            await runner.work(lease, admit)
+        except Exception as error:  # whatever a run does, the daemon goes on and the server counts the attempt
+            why = self._redact(str(error) if isinstance(error, HousecallError) else f"The runner failed: {error!r}")
+            self._observer.say(f"{why} The run's answers are kept on this device.")
+            await self._give_up(lease, why, permanent=isinstance(error, Undelivered) and error.permanent)
+            runner.forget(lease)
         if lease.completed:
             self._observer.note(f"Run {lease.job.id} {lease.completed}." + (f" {lease.error}" if lease.error else ""))
+
+    async def _give_up(self, lease: Lease, why: str, *, permanent: bool) -> None:
+        if permanent:
+            with suppress(HousecallError):
+                await lease.complete(why)
+            return
+        # Time for an agent or a disk to come back, since the run may well be offered here again.
+        await any_of(asyncio.sleep(lease.job.lease_seconds * 2 / 3), self._draining.wait())
+        await lease.give_up(why)
+
+    async def _revision_now(self) -> str | None:
+        terms = self._terms
+        return terms.revision or (await git_revision(terms.project, self._env) if terms.targets else None)
+
+    async def _has_moved_on(self) -> bool:
+        """Whether the project is at another commit than we offered. Each run executes the code as it is now."""
+        if time.monotonic() < self._look_again_at:
+            return False
+        self._look_again_at = time.monotonic() + _REVISION_SECONDS
+        return self._revision is not None and await self._revision_now() not in (self._revision, None)
 
 
 def _greeting(url: str, terms: Terms, policy: Policy) -> str:

@@ -1,6 +1,7 @@
 """Turn a lease on foreign work into something that the engine can execute."""
 
 import hashlib
+import platform
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -8,10 +9,12 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from housecall.device.assignment import Assignment
+from housecall.device.execution import Executable
 from housecall.device.lease import Lease
 from housecall.device.trust import Forbidden, Policy, not_understood
 from housecall.engine.rig import open_rig, open_site
 from housecall.errors import UsageError
+from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.cases import Case, StoredCases, load_cases
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.protocol.targets import NamedTarget
@@ -20,8 +23,14 @@ from housecall.protocol.targets import NamedTarget
 @asynccontextmanager
 async def admit_foreign(
     lease: Lease, *, policy: Policy, project: Path, env: Mapping[str, str]
-) -> AsyncIterator[Assignment]:
+) -> AsyncIterator[Executable]:
     """Raises UsageError to refuse. Each run gets new children and a new model client, so it sees today's code."""
+    if lease.job.engine == ASSERT_AI:
+        from housecall.device.harness import admit_harness
+
+        async with admit_harness(lease, policy=policy, project=project, env=env) as assignment:
+            yield assignment
+        return
     asked = policy.read(lease.job)
     if isinstance(asked.cases, StoredCases):
         asked = asked.model_copy(update={"cases": await _fetch_cases(lease, asked.cases)})
@@ -33,8 +42,8 @@ async def admit_foreign(
         try:
             await rig.prepare(spec)
         except UsageError as error:
-            raise UsageError(site.redact(str(error))) from None
-        yield Assignment(spec, rig)
+            raise UsageError(site.redact(f"On the device {platform.node()}: {error}")) from None
+        yield Assignment(spec, rig, resumable=True)
 
 
 async def _fetch_cases(lease: Lease, stored: StoredCases) -> list[Case]:

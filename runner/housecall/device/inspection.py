@@ -26,7 +26,13 @@ async def list_all(server: Server, path: str, kind: type[Item]) -> list[Item]:
 
 
 async def revoke_device(server: Server, reference: str) -> KnownDevice:
-    """By id, by name or by the start of its id. A device's owner may do this too, so it takes the team's routes."""
+    """A device's owner may do this too, so it takes the team's routes."""
+    device = await find_device(server, reference)
+    return await server.post(f"/devices/{quote(device.id, safe='')}/revoke", None, KnownDevice)
+
+
+async def find_device(server: Server, reference: str) -> KnownDevice:
+    """By id, by name or by the start of its id."""
     if not reference.strip():
         raise UsageError("The device's id is empty. See the devices with: housecall admin devices")
     known = await list_all(server, "/devices", KnownDevice)
@@ -38,4 +44,4 @@ async def revoke_device(server: Server, reference: str) -> KnownDevice:
     if len(matches) > 1:
         some = ", ".join(device.id for device in matches[:5])
         raise UsageError(f'"{reference}" fits {len(matches)} devices, such as {some}. Give the whole id.')
-    return await server.post(f"/devices/{quote(matches[0].id, safe='')}/revoke", None, KnownDevice)
+    return matches[0]

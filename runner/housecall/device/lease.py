@@ -134,6 +134,11 @@ class Lease:
         seconds = REQUEST_SECONDS + size / SLOWEST_BYTES_A_SECOND
         return await self.persist("blob", lambda: self.send_once("blob", self.body(sha256=sha256), seconds, size))
 
+    async def give_up(self, reason: str) -> None:
+        """Hand the run back for another try, of which the server allows only a few."""
+        with suppress(HousecallError):
+            await self.send_once("release", self.body(reason=reason, failed=True))
+
     async def release(self, reason: str) -> None:
         """Hand the run back and leave, if the server can be told at once. Otherwise the lease just expires."""
         with suppress(HousecallError):

@@ -51,6 +51,8 @@ class Server:
     token: str | None = field(repr=False)
     # How to replace a stored token. The server cannot know where a token came from, so this replaces its advice.
     renewal: str | None = None
+    # Whether it runs inside this process, and so lives only for this command.
+    embedded: bool = False
 
     def using(self, token: str | None) -> "Server":
         return replace(self, token=token, renewal=None)
@@ -98,7 +100,7 @@ class Server:
             detail = f"A proxy in front of {self.url} refused a request as too large. Raise its body size limit."
         if not detail or detail == "Not Found":
             return self._not_ours(status, f"HTTP {status}")
-        if status == 401 and self.renewal:
+        if status == 401 and self.renewal and "deactivated" not in detail:
             detail = f"{detail.partition('. ')[0].rstrip('.')}. {self.renewal}"
         return Refused(status, detail, code=answer.get("error"))
 

@@ -1,5 +1,6 @@
 """What this device executes of foreign work. A frame is data, and all of this holds whatever the server sends."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,8 +13,8 @@ from housecall.protocol.frames import ENGINE, EvalJob
 from housecall.protocol.grading import find_faults
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import AnyTarget, NamedTarget, WithheldTarget
-from housecall.protocol.templates import variables_in
 from housecall.protocol.text import clip
+from housecall.providers.catalog import BUILT_IN, split_name
 
 _PROVIDER_KEY = re.compile(r"(?!HOUSECALL_)[A-Z][A-Z0-9_]*_API_KEY")
 _ALLOW_EXEC = "This runner takes that only if it is started with --allow-exec."
@@ -31,18 +32,22 @@ class Policy:
     allow_exec: bool = False
     owner_id: str | None = None
 
-    def read(self, job: EvalJob) -> RunSpec:
-        """The job's spec, if the envelope around it is one that we take. Its cases may still be in a blob."""
+    def require_envelope(self, job: EvalJob) -> None:
+        """What holds for a job of any engine."""
         if self.owner_id and job.submitted_by != self.owner_id:
             raise Forbidden(
                 "This device takes only its owner's runs. Start its runner with --shared to take the team's."
             )
+        if others := sorted(name for name in job.env if not _PROVIDER_KEY.fullmatch(name)):
+            raise Forbidden(f"The server may set providers' keys only, and not {clip(', '.join(others), 200)}.")
+
+    def read(self, job: EvalJob) -> RunSpec:
+        """The job's spec, if the envelope around it is one that we take. Its cases may still be in a blob."""
+        self.require_envelope(job)
         if job.engine != ENGINE:
             raise Forbidden(f'This runner has no engine "{clip(job.engine, 40)}". Upgrade Housecall on the device.')
         if job.files:
             raise Forbidden("The run brings files, which this runner does not take. Upgrade Housecall on the device.")
-        if others := sorted(name for name in job.env if not _PROVIDER_KEY.fullmatch(name)):
-            raise Forbidden(f"The server may set providers' keys only, and not {clip(', '.join(others), 200)}.")
         try:
             return RunSpec.model_validate(job.spec)
         except ValidationError as error:
@@ -52,7 +57,7 @@ class Policy:
         """The spec, which has its cases, as it will be executed: with the offered target in place of its name."""
         if isinstance(spec.target, WithheldTarget) or any(isinstance(c, WithheldCheck) for c in spec.written_checks()):
             raise Forbidden("This is the outline of a local run. Only the device that started it can execute it.")
-        if not self.allow_exec and (what := _needing_exec(spec)):
+        if not self.allow_exec and (what := spec.needs_exec() or _unknown_provider(spec)):
             raise Forbidden(f"The run {what}. {_ALLOW_EXEC}")
         if fault := next(find_faults(spec), None):
             raise Forbidden(f"The run cannot be graded: {fault.message}")
@@ -68,16 +73,15 @@ class Policy:
         return name
 
 
-def _needing_exec(spec: RunSpec) -> str | None:
-    if not spec.target.foreign_safe:
-        return f"defines its own {spec.target.type} target"
-    if variables_in(spec.target.templates()):
-        return "reads this machine's variables"
-    if check := next((check for check in spec.written_checks() if not check.foreign_safe), None):
-        return f"has a {check.type} check"
-    # Some providers of the litellm extra read an address out of the model's name.
-    if any("://" in model.name for model in spec.models()):
-        return "names a model at an address of its own"
+def _unknown_provider(spec: RunSpec) -> str | None:
+    """A provider that is neither built in nor exported by the owner.
+
+    A project's .env has base URLs of services that are no models, and litellm reads addresses out of models' names.
+    """
+    for model in spec.models():
+        provider, _ = split_name(model.name)
+        if provider.name not in BUILT_IN and not os.environ.get(provider.url_variable, "").strip():
+            return f'calls the provider "{provider.name}", for which the runner\'s shell has no {provider.url_variable}'
     return None
 
 

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from housecall.protocol.base import Count, Envelope, ErrorText, Label, Name, Sha256
 from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
-from housecall.protocol.results import TrialKey, TrialResult, Usage
+from housecall.protocol.results import Outcome, TrialKey, TrialResult, Usage
 from housecall.protocol.text import clip, printable
 
 Stage = Literal["systematize", "test_set", "inference", "judge"]
@@ -101,9 +101,13 @@ class StartedCallback(Callback, TrialKey):
 
 
 class ReleaseCallback(Callback):
-    """A runner that is `leaving` is offered nothing more until it connects again."""
+    """A runner that is `leaving` is offered nothing more until it connects again.
+
+    An attempt that `failed` counts towards the limit on attempts without a new result.
+    """
 
     reason: ErrorText = ""
+    failed: bool = False
     leaving: bool = False
 
 
@@ -125,6 +129,14 @@ class StoredResultsCallback(Callback):
     """Asks for a page of the results that the server holds, which a later attempt needs for its artifacts."""
 
     cursor: str | None = None
+
+
+class ReportCallback(Callback):
+    """Asks for the run, and a page of its results: all of them, or those with one of the `outcomes`."""
+
+    cursor: str | None = None
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    outcomes: Annotated[list[Outcome], Field(max_length=4)] = []
 
 
 class Generated(Envelope):

@@ -99,11 +99,13 @@ class RunSpec(Plan):
             dict.fromkeys(model for model in [target, self.judge, *judges, writer, self.simulated_user] if model)
         )
 
-    def needs_exec(self) -> bool:
-        """Whether, as foreign work, this needs a runner that was started with --allow-exec."""
+    def needs_exec(self) -> str | None:
+        """Why, as foreign work, this needs a runner that was started with --allow-exec; or None."""
+        if not self.target.foreign_safe:
+            return f"defines its own {self.target.type} target"
         if variables_in(self.target.templates()):
-            return True
-        return not (self.target.foreign_safe and all(check.foreign_safe for check in self.written_checks()))
+            return "reads the device's variables"
+        return next((f"has a {check.type} check" for check in self.written_checks() if not check.foreign_safe), None)
 
 
 class Suite(Plan):

@@ -18,7 +18,7 @@ _MARGIN = 22
 class Finding:
     """Only a problem stops evals. Unless all is well, `detail` also says what to do."""
 
-    check: Literal["server", "suite", "target", "keys", "interpreter"]
+    check: Literal["server", "pairing", "suite", "target", "keys", "interpreter", "assert-ai"]
     status: Literal["ok", "warning", "problem"]
     detail: str
 

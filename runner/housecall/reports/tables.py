@@ -35,10 +35,10 @@ def run_table(runs: Sequence[Run]) -> Iterator[Text]:
         return [
             run.id,
             local_time(run.created_at),
-            run.status,
+            "interrupted" if run.local and "interrupted" in (run.waiting or "") else run.status,
             Text(word, VERDICT_STYLES[word]) if word in VERDICT_STYLES else "-",
             "-" if summary.pass_rate is None else percent(summary.pass_rate),
-            f"{summary.trials:,}",
+            f"{summary.trials - summary.pending:,}/{summary.trials:,}" if summary.pending else f"{summary.trials:,}",
             clip(run.suite, 40),
             clip(run.target, 60),
         ]

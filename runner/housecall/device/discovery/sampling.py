@@ -76,9 +76,12 @@ async def _learn(candidate: Candidate, response: aiohttp.ClientResponse) -> Cand
     if path is None:
         return candidate.changed(f'{_UNKNOWN}: it holds no text. Set "response_path" on the target.')
     keys = {} if path == "response" else {"response_path": path}
-    for name, value in mapping(document).items():
-        if word(name) in CONTEXT_WORDS and name != "context" and name.isidentifier() and isinstance(value, list):
-            keys.setdefault("context_path", name)
+    # Beside the answer, or else at the top.
+    for parent in (path.rpartition(".")[0], ""):
+        for name, value in mapping(follow(document, parent)).items():
+            found = f"{parent}.{name}".removeprefix(".")
+            if word(name) in CONTEXT_WORDS and found != "context" and name.isidentifier() and isinstance(value, list):
+                keys.setdefault("context_path", found)
     return candidate.changed(**keys)
 
 
