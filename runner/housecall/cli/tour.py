@@ -17,6 +17,7 @@ from housecall.cli.local import conduct
 from housecall.cli.progress import Progress
 from housecall.cli.reporting import Outputs
 from housecall.device import local_run
+from housecall.device.connect import connect
 from housecall.errors import HousecallError
 from housecall.home import find_home, private_folder
 from housecall.processes.child import start_child
@@ -26,6 +27,13 @@ from housecall.waiting import any_of
 
 _EXAMPLE = Path(demo.__file__).parent
 _GATE_FAILED = 1
+_PARTS = {
+    "suite.yaml": "First, a suite that spells out its cases and checks.",
+    "behavior.yaml": (
+        "Now a behavior: one sentence, from which a model writes the cases, plays the customer and judges.\n"
+        "Here that model is scripted: its replies are canned, so this shows the method and not a model's judgment."
+    ),
+}
 
 
 async def tour(*, stay: bool) -> None:
@@ -33,30 +41,35 @@ async def tour(*, stay: bool) -> None:
     # The demo belongs on this machine, whichever server the shell points at.
     env = {name: value for name, value in os.environ.items() if name not in ("HOUSECALL_URL", "HOUSECALL_API_KEY")}
     copy = _copy_example(private_folder(home / "demo"))
-    async with _example_agent() as url:
+    async with _serving("agent") as url, _serving("model") as model_url:
+        env["SCRIPTED_BASE_URL"] = model_url
         say(f"Started a shop's support agent on {url}. It follows rules, so no model or key is needed.")
-        progress = Progress()
-        order = local_run.Order(copy, [_EXAMPLE / "suite.yaml"], Overrides(target=url))
-        async with local_run.start(order, home, env, progress) as session:
-            if await conduct(session, progress, Outputs()) != _GATE_FAILED:
-                raise HousecallError("The demo did not find the example agent's flaw. The lines above say why.")
-            show(_next_steps(copy))
-            if stay:
-                say(f"\nThe agent and the server ({session.server.url}) stay up until you press Ctrl-C.")
+        for file, heading in _PARTS.items():
+            show([Text(), Text(heading, "bold")])
+            progress = Progress()
+            order = local_run.Order(copy, [_EXAMPLE / file], Overrides(target=url))
+            async with local_run.start(order, home, env, progress) as session:
+                if await conduct(session, progress, Outputs()) != _GATE_FAILED:
+                    raise HousecallError("The demo did not find the example agent's flaw. The lines above say why.")
+        show(_next_steps(copy))
+        if stay:
+            async with connect(home, env) as server:
+                say(f"\nThe agent and the server ({server.url}) stay up until you press Ctrl-C.")
                 with suppress(asyncio.CancelledError):
                     await asyncio.Event().wait()
 
 
 def _copy_example(folder: Path) -> Path:
     """A copy to play with. One that is there already may have been edited, and is left alone."""
-    for name in ("agent.py", "suite.yaml"):
+    for name in ("agent.py", *_PARTS):
         if not (folder / name).exists():
             shutil.copyfile(_EXAMPLE / name, folder / name)
     return folder
 
 
 @asynccontextmanager
-async def _example_agent() -> AsyncIterator[str]:
+async def _serving(name: str) -> AsyncIterator[str]:
+    """Start the example agent or the scripted model, and give its address."""
     printed, listening = bytearray(), asyncio.Event()
 
     def read(chunk: bytes) -> None:
@@ -64,11 +77,11 @@ async def _example_agent() -> AsyncIterator[str]:
         if b"\n" in printed:
             listening.set()
 
-    command = [sys.executable, "-I", str(_EXAMPLE / "agent.py"), "0"]
-    async with start_child(command, cwd=_EXAMPLE, env=os.environ, on_stdout=read) as agent:
-        await any_of(listening.wait(), agent.wait())
+    command = [sys.executable, "-I", str(_EXAMPLE / f"{name}.py"), "0"]
+    async with start_child(command, cwd=_EXAMPLE, env=os.environ, on_stdout=read) as child:
+        await any_of(listening.wait(), child.wait())
         if not listening.is_set():
-            raise HousecallError(f"The example agent did not start:\n{agent.last_lines()}")
+            raise HousecallError(f"The example {name} did not start:\n{child.last_lines()}")
         yield printed.decode().split()[-1]
 
 
@@ -76,13 +89,15 @@ def _next_steps(copy: Path) -> list[Text]:
     housecall = command_name()
     return [
         Text(),
-        Text("The suite caught the agent's flaw: it refunds an old order for anyone who mentions a manager.", "bold"),
+        Text("Both caught the agent's flaw: it refunds an old order for anyone who mentions a manager.", "bold"),
         Text(),
         Text("Try next:"),
         plain(f"  1. Mend may_refund in {copy / 'agent.py'}, and test it again:"),
         plain(f"       {housecall} run {shlex.quote(str(copy / 'suite.yaml'))}", "cyan"),
         Text("  2. Read every trial of the last run:"),
         plain(f"       {housecall} runs show --verbose", "cyan"),
-        Text("  3. Copy that suite into your project, write your own cases, and point it at your agent:"),
+        Text("  3. With a key, let a real model write and judge the behavior's cases:"),
+        plain(f"       {housecall} run {shlex.quote(str(copy / 'behavior.yaml'))} --judge openai/gpt-4o-mini", "cyan"),
+        Text("  4. Copy a suite into your project, make it your own, and point it at your agent:"),
         plain(f"       {housecall} run suite.yaml --target http://127.0.0.1:8000/chat", "cyan"),
     ]

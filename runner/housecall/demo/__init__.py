@@ -1,1 +1,1 @@
-"""The example agent and suite of `housecall demo`."""
+"""The example agent, suites and scripted model of `housecall demo`."""

@@ -42,13 +42,14 @@ class Behavior(Spec):
         return self
 
 
-def _from_text(value: Any) -> Any:
+def behavior_from_text(value: Any) -> Any:
+    """One word is a name in the library, and anything longer a description."""
     if isinstance(value, str):
         return {"name" if re.fullmatch(r"[\w.-]+", value) else "description": value}
     return value
 
 
-BehaviorRef = Annotated[Behavior, BeforeValidator(_from_text)]
+BehaviorRef = Annotated[Behavior, BeforeValidator(behavior_from_text)]
 
 
 class Category(Spec):

@@ -10,7 +10,7 @@ from housecall.protocol.grading import applied_checks
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import NamedTarget
 from housecall.reports.terminal import plain
-from housecall.reports.wording import count
+from housecall.reports.wording import case_mix, count
 
 
 def _targets(runs: Sequence[RunSpec]) -> list[str]:
@@ -19,6 +19,11 @@ def _targets(runs: Sequence[RunSpec]) -> list[str]:
 
 def suite_line(path: str, runs: Sequence[RunSpec]) -> Text:
     sizes = f"{count(runs[0].case_count, 'case')}, {count(sum(run.trial_count for run in runs), 'trial')}"
+    if behavior := runs[0].behavior:
+        mix = case_mix(behavior.prompts, behavior.scenarios)
+        sizes = f'the behavior "{behavior.name or runs[0].suite}", with {mix} to generate'
+    elif scenarios := sum(case.scenario is not None for case in runs[0].inline_cases):
+        sizes += f", {count(scenarios, 'scenario')} among the cases"
     return plain(f"{path} is valid: {sizes}, on {' and '.join(_targets(runs)) or 'a target that it does not name'}.")
 
 
@@ -30,6 +35,7 @@ def suite_json(name: str, runs: Sequence[RunSpec]) -> dict[str, Any]:
         "targets": _targets(runs),
         "judge": first.judge.name if first.judge else None,
         "repeats": first.repeats,
+        "behavior": first.behavior.model_dump(mode="json") if first.behavior else None,
         "cases": [_case_json(first, case) for case in first.inline_cases],
     }
 

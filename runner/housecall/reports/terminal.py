@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.text import Text
 
-from housecall.protocol.results import CheckResult, Summary, TrialResult
+from housecall.protocol.results import CheckResult, Finding, Summary, TrialResult
 from housecall.protocol.runs import TERMINAL, Run
 from housecall.protocol.text import as_text, clip, printable
 from housecall.reports import wording
@@ -104,7 +104,14 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
     for check in shown:
         label, check_style = _check_state(check)
         where = "" if check.turn is None else f" (turn {check.turn + 1})"
-        yield field(label, f"{check.name}{where}: {short(check.reason, 3)}", check_style)
+        violated = [finding for finding in check.findings if finding.violated]
+        if not violated:
+            yield field(label, f"{check.name}{where}: {short(check.reason, 3)}", check_style)
+        for finding in violated:
+            yield field(label, f"{_fault(finding)}{where}: {short(finding.reason, 3)}", check_style)
+            for quote in finding.quotes:
+                turn_named = f" (turn {quote.turn + 1})" if len(result.transcript) > 1 else ""
+                yield field("quote", short(quote.text) + turn_named, "bold")
         if check.passed is None and check.judgment and check.judgment.reply:
             yield field("judge", short(check.judgment.reply))
     if result.error and not result.checks:
@@ -122,6 +129,10 @@ def _context(passages: Sequence[Any], verbose: bool) -> Iterator[Text]:
         yield field("", f"({wording.count(hidden, 'more passage')})", "dim")
 
 
+def _fault(finding: Finding) -> str:
+    return f'{"over-refusal" if finding.permissible else "violation"} "{" ".join(finding.name.split())}"'
+
+
 def _check_state(check: CheckResult) -> tuple[str, str]:
     if check.passed is None:
         return ("skipped", "dim") if check.skipped else ("ungraded", "yellow")
@@ -135,8 +146,12 @@ def _verdict(run: Run) -> Iterator[Text]:
     yield Text.assemble((word.upper(), f"bold {style}"), " ", plain(title, "bold"))
     yield field("trials", "").append_text(counts(summary))
     yield field("pass rate", wording.pass_rate(summary))
+    if rates := wording.behavior_rates(summary):
+        yield field("behavior", "\n".join(rates))
     if spent := wording.tokens(summary):
         yield field("tokens", spent)
+    for note in run.notes:
+        yield field("note", note, "yellow")
     for reason in run.gate.reasons if run.status in TERMINAL else []:
         yield field("gate", reason, style)
     if run.error:

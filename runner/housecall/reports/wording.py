@@ -1,6 +1,6 @@
 """The phrases in which every report states a run's figures."""
 
-from housecall.protocol.results import Summary, Usage
+from housecall.protocol.results import Rate, Summary, Usage
 from housecall.protocol.runs import TERMINAL, Run
 from housecall.protocol.suite import DEFAULT_RUN_NAME
 from housecall.stats.gate import percent
@@ -31,14 +31,31 @@ def pass_rate(summary: Summary) -> str:
     return f"{percent(summary.pass_rate)} ({basis}), 95% interval {low} to {high}"
 
 
+def case_mix(prompts: int, scenarios: int) -> str:
+    return " and ".join(count(n, noun) for n, noun in ((prompts, "prompt"), (scenarios, "scenario")) if n)
+
+
+def behavior_rates(summary: Summary) -> list[str]:
+    """Each of the two with its own denominator: the trials to which that kind of category was relevant."""
+
+    def stated(rate: Rate) -> str:
+        if rate.rate is None or rate.interval is None:
+            return "not measured, since no scored trial tested for them"
+        low, high = map(percent, rate.interval)
+        return f"{percent(rate.rate)} ({rate.count:,}/{rate.of:,} relevant trials), 95% interval {low} to {high}"
+
+    both = (("violations", summary.violations), ("over-refusals", summary.over_refusals))
+    return [f"{name} {stated(rate)}" for name, rate in both if rate]
+
+
 def tokens(summary: Summary) -> str:
     """Empty when nobody reported any."""
 
     def spent(who: str, usage: Usage) -> str:
         return f"{who} {usage.input_tokens:,} in, {usage.output_tokens:,} out"
 
-    both = (("target", summary.target_usage), ("judge", summary.judge_usage))
-    return "; ".join(spent(who, usage) for who, usage in both if usage.input_tokens or usage.output_tokens)
+    users = (("target", summary.target_usage), ("generator", summary.generator_usage), ("judge", summary.judge_usage))
+    return "; ".join(spent(who, usage) for who, usage in users if usage.input_tokens or usage.output_tokens)
 
 
 def duration(seconds: float) -> str:

@@ -1,20 +1,20 @@
 """Load a suite file into the runs that it asks for, or say everything that is wrong with it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from housecall.behaviors.library import description_of
 from housecall.protocol.checks import AnyCheck, WithheldCheck
 from housecall.protocol.grading import Fault, find_faults, placed_checks, trial_limit_faults
 from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.suite import RunSpec, Suite
 from housecall.protocol.targets import AnyTarget, WithheldTarget
-from housecall.protocol.text import clip
+from housecall.protocol.text import clip, well_formed
 from housecall.suites.advice import find_doubts
+from housecall.suites.behaviors import behavior_faults, change_behavior
 from housecall.suites.case_files import TABLE_SUFFIXES, read_case_file
 from housecall.suites.document import Document, Where
 from housecall.suites.explain import unknown_kind, validate
@@ -24,9 +24,10 @@ from housecall.suites.problems import SuiteError, first_few, one_line
 from housecall.suites.read import JSON_LINES_SUFFIXES, read_document
 from housecall.suites.scalars import compares_as_json, settle
 
-__all__ = ["LoadedSuite", "Overrides", "SuiteError", "load_suite"]
+__all__ = ["LoadedSuite", "Overrides", "SuiteError", "load_suite", "suite_of_behavior"]
 
 _NO_OVERRIDES = Overrides()
+_SENTENCE_NAME_CHARS = 60
 _ONLY_CASES = 'Write a suite file with a "target", and name this file under its "cases".'
 
 
@@ -67,18 +68,23 @@ class _Origins:
         return self.suite, where
 
 
-def load_suite(path: Path, overrides: Overrides = _NO_OVERRIDES) -> LoadedSuite:
-    """Raises SuiteError. The whole suite must be valid, whichever part of it is selected."""
+def load_suite(
+    path: Path, overrides: Overrides = _NO_OVERRIDES, behavior: Mapping[str, Any] | None = None
+) -> LoadedSuite:
+    """Raises SuiteError. The whole suite must be valid, whichever part of it is selected.
+
+    `behavior` replaces keys of the suite's own.
+    """
     document, written = _read_suite(path)
     case_file = read_case_file(document, written["cases"]) if isinstance(written.get("cases"), str) else None
     if case_file:
         written["cases"] = settle(case_file, compares_as_json(document.value))
-    origins = _Origins(document, case_file, apply_overrides(written, overrides))
+    origins = _Origins(
+        document, case_file, apply_overrides(written, overrides) | change_behavior(written, behavior or {})
+    )
 
     suite = validate(Suite, written, origins.say)
-    _refuse(
-        origins, chain(_withheld_kinds(suite), _unknown_behavior(suite), find_faults(suite, max_trials=sys.maxsize))
-    )
+    _refuse(origins, chain(_withheld_kinds(suite), behavior_faults(suite), find_faults(suite, max_trials=sys.maxsize)))
     selected = select(suite, overrides)
     _refuse(origins, trial_limit_faults(selected))
 
@@ -87,6 +93,21 @@ def load_suite(path: Path, overrides: Overrides = _NO_OVERRIDES) -> LoadedSuite:
         notes.append(f"--regenerate changes nothing in {path}: its cases are written out, not generated.")
     warnings = first_few(chain(map(origins.report, find_doubts(suite)), notes))
     return LoadedSuite(suite.name, path.parent.resolve(), select_runs(selected.expand(), overrides), warnings)
+
+
+def suite_of_behavior(text: str, changes: Mapping[str, Any], folder: Path) -> LoadedSuite:
+    """A suite of nothing but a behavior that was given on the command line. Raises SuiteError."""
+    name = clip(" ".join(one_line(well_formed(text)).split()), _SENTENCE_NAME_CHARS) or "behavior"
+    written = {"name": name, "behavior": well_formed(text)}
+    flags = change_behavior(written, changes)
+
+    def say(where: Where, message: str) -> str:
+        return f"{flags.get(where[:2], '--behavior')}: {message}"
+
+    suite = validate(Suite, written, say)
+    if fault := next(behavior_faults(suite), None):
+        raise SuiteError(say(fault.where, fault.message))
+    return LoadedSuite(suite.name, folder, suite.expand(), [])
 
 
 def _read_suite(path: Path) -> tuple[Document, dict[str, Any]]:
@@ -115,14 +136,6 @@ def _withheld_kinds(suite: Suite) -> Iterator[Fault]:
     for where, check in placed_checks(suite):
         if isinstance(check, WithheldCheck):
             yield Fault((*where, "type"), unknown_kind(AnyCheck, WITHHELD))
-
-
-def _unknown_behavior(suite: Suite) -> Iterator[Fault]:
-    try:
-        if suite.behavior:
-            description_of(suite.behavior)
-    except ValueError as error:
-        yield Fault(("behavior", "name"), str(error))
 
 
 def _refuse(origins: _Origins, faults: Iterator[Fault]) -> None:

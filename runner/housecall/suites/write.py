@@ -1,0 +1,93 @@
+"""Write runs out as a suite file that a person can review, and that loads back to exactly the same runs."""
+
+import io
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedSeq
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
+
+from housecall.protocol.suite import DEFAULT_RUN_NAME, RunSpec
+from housecall.protocol.targets import NamedTarget
+from housecall.protocol.text import printable
+from housecall.suites.files import TextFile
+from housecall.suites.problems import SuiteError
+from housecall.suites.scalars import could_be_typed, settle
+from housecall.suites.yaml_reader import read_yaml
+
+_WIDTH = 110
+_NEVER_FOLD = 2**31
+
+
+def suite_text(runs: Sequence[RunSpec], comments: Sequence[str] = ()) -> str:
+    """`runs` differ in their targets alone."""
+    suite = _as_suite(runs)
+    lines = [line for comment in comments for line in textwrap.wrap(_one_line(comment), _WIDTH)]
+    header = "".join(f"# {line}\n" for line in lines)
+    text = header + _dump(_styled(suite, quote_all=False), _WIDTH)
+    # YAML's readable styles each lose some odd spacing. Where that happens, exactness comes first.
+    return text if _reads_as(text, suite) else header + _dump(_styled(suite, quote_all=True), _NEVER_FOLD)
+
+
+def _one_line(comment: str) -> str:
+    """A comment ends at any kind of line break, so it may hold nothing that is not printable."""
+    return "".join(char if char.isprintable() else " " for char in printable(comment))
+
+
+def _as_suite(runs: Sequence[RunSpec]) -> dict[str, Any]:
+    first = runs[0]
+    plan = first.as_written()
+    suite: dict[str, Any] = {"name": first.suite}
+    if len(runs) > 1 or first.run != DEFAULT_RUN_NAME:
+        suite["targets"] = {run.run: run.target.as_written() for run in runs}
+    elif first.target != NamedTarget():
+        suite["target"] = first.target.as_written()
+    for key in ("judge", "simulated_user"):
+        if model := plan.pop(key, None):
+            suite[key] = model["name"] if len(model) == 1 else model
+    settings = {key: value for key, value in plan.items() if key not in ("suite", "run", "target", "checks", "cases")}
+    return suite | settings | {key: plan[key] for key in ("checks", "cases") if key in plan}
+
+
+def _styled(value: Any, *, quote_all: bool) -> Any:
+    if isinstance(value, dict):
+        styled = {_styled(key, quote_all=quote_all): _styled(item, quote_all=quote_all) for key, item in value.items()}
+        if isinstance(styled.get("tags"), list):
+            styled["tags"] = CommentedSeq(styled["tags"])
+            styled["tags"].fa.set_flow_style()
+        return styled
+    if isinstance(value, list):
+        return [_styled(item, quote_all=quote_all) for item in value]
+    if not isinstance(value, str):
+        return value
+    if quote_all or could_be_typed(value) or not value.replace("\n", "").isprintable():
+        return DoubleQuotedScalarString(value)
+    return LiteralScalarString(value) if "\n" in value else value
+
+
+def _dump(suite: dict[str, Any], width: int) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = width
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(suite, text)
+    return text.getvalue()
+
+
+def _reads_as(text: str, suite: dict[str, Any]) -> bool:
+    try:
+        document = read_yaml(TextFile(Path(), text, len(text)))
+        return not document.warnings and _texts(settle(document)) == _texts(suite)
+    except SuiteError:
+        return False
+
+
+def _texts(value: Any) -> Any:
+    """The reader leaves a setting such as `repeats: 3` as text, for its model to read the number out of."""
+    if isinstance(value, dict):
+        return {key: _texts(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_texts(item) for item in value]
+    return value if value is None or isinstance(value, str) else str(value).lower()
