@@ -12,6 +12,7 @@ from housecall_server.audit import routes as audit
 from housecall_server.auth import routes as keys
 from housecall_server.background import Loop
 from housecall_server.behaviors import routes as behaviors
+from housecall_server.dashboard.router import ROUTERS as DASHBOARD
 from housecall_server.db.database import Database
 from housecall_server.devices import routes as devices
 from housecall_server.devices.eviction import Evictor
@@ -79,7 +80,8 @@ def create_app(services: Services) -> FastAPI:
     app.include_router(pairing_pages.router)
     for router in (people.router, view_links.api, keys.router, audit.router):
         app.include_router(router, prefix=API_PREFIX)
-    app.include_router(people_pages.router)
+    for router in (people_pages.router, *DASHBOARD):
+        app.include_router(router)
     app.include_router(view_links.pages)
     app.include_router(health.router)
     app.include_router(assets.router)

@@ -93,6 +93,7 @@ def _prepare(
     home: Path, settings: Settings, host: str, port: int, on_new_key: Callable[[LocalAccess], None] | None = None
 ) -> tuple[Host, LocalAccess, str | None]:
     """Only `serve` gives `on_new_key`. Any other server is too short-lived to keep its key or to offer a link."""
+    settings = settings.model_copy(update={"secret_key_file": settings.secret_key_file or home / "secret-key"})
     url = resolve_url(settings.database_url, home)
     listener = listen(host, port)
     try:

@@ -1,10 +1,11 @@
 """The server's settings, read from HOUSECALL_* variables."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from housecall.protocol import limits
@@ -20,11 +21,16 @@ class Settings(BaseSettings):
     database_url: str | None = None
     storage_url: str | None = None
     public_url: str | None = None
+    # What model keys are encrypted under. Without it, the content of the file, by default secret-key in the home.
+    secret_key: SecretStr | None = None
+    secret_key_file: Path | None = None
     # More names under which pages are served, with commas between them.
     allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
 
     # Too low, and a slow network costs leases. Too high, and a dead runner's run waits that long.
     lease_seconds: Seconds = 30
+    # The lease of a runner that declares only agent_eval_v1. Those beat every 20 s, so 30 would leave no slack.
+    assert_ai_lease_seconds: Seconds = 300
     # How long an offer may go without a first callback, at most one lease. Too low, and a slow link never gets a run.
     offer_seconds: Seconds = 10
     # How long a remote run waits while no online runner could take it. Too low, and a reboot fails it.

@@ -26,7 +26,8 @@ async def test_a_local_run_goes_from_mint_to_a_verdict(server):
     }
     minted = await server.post("/eval-sessions", {"runs": [spec]})
     session = await server.get(f"/eval-sessions/{minted['id']}")
-    assert session == {"id": minted["id"], "claimed": False, "expires_at": minted["expires_at"], "runs": []}
+    unclaimed = {"claimed": False, "runs": [], "problems": []}
+    assert session == {"id": minted["id"], "expires_at": minted["expires_at"], **unclaimed}
 
     request = device(token=minted["token"], label="Laptop", discovery={"how": "flag"})
     claim = await server.using(None).post("/eval-sessions/claim", request)

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, insert, select
 
 from housecall.protocol.runs import StatusEvent
+from housecall.protocol.sessions import QueueRequest
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.db.database import announce
-from housecall_server.db.tables import runs, sessions, specs, teams
+from housecall_server.db.tables import runs, sessions, specs
+from housecall_server.db.teams import lock_team
 from housecall_server.errors import Invalid
 from housecall_server.runs.events import append_event
 from housecall_server.sessions.intake import Submitted
+from housecall_server.settings import Settings
 from housecall_server.signals import DISPATCH
 
 
@@ -33,18 +36,34 @@ class Routing(NamedTuple):
     queue_expires_at: float | None = None
 
 
+def team_routing(request: QueueRequest, settings: Settings) -> Routing:
+    expires_at = time.time() + settings.queue_seconds
+    return Routing(claimed=False, labels=request.labels, device_id=request.device_id, queue_expires_at=expires_at)
+
+
 def create_session(db: Connection, caller: Caller, work: Sequence[Submitted], **columns: Any) -> str:
+    session_id = open_session(db, caller, [spec.outline.suite for spec in work], **columns)
+    store_specs(db, session_id, work)
+    return session_id
+
+
+def open_session(db: Connection, caller: Caller, suites: Sequence[str], **columns: Any) -> str:
+    """A session without specs. `suites` has the suite of each run that it is to have."""
     session_id = tokens.new_id()
     who = {"team_id": caller.team_id, "user_id": caller.user_id, "key_id": caller.key_id}
     db.execute(insert(sessions).values(id=session_id, created_at=time.time(), **who, **columns))
+    what = f"{len(suites)} {'run' if len(suites) == 1 else 'runs'} of {', '.join(dict.fromkeys(suites))}"
+    record(db, caller, "run.submit", session_id, what)
+    return session_id
+
+
+def store_specs(db: Connection, session_id: str, work: Sequence[Submitted]) -> None:
     rows = [
         {"session_id": session_id, "outline": spec.outline._asdict(), "body": spec.body, "case_ids": spec.case_ids}
         for spec in work
     ]
-    db.execute(insert(specs), rows)
-    suites = ", ".join(dict.fromkeys(spec.outline.suite for spec in work))
-    record(db, caller, "run.submit", session_id, f"{len(work)} {'run' if len(work) == 1 else 'runs'} of {suites}")
-    return session_id
+    if rows:
+        db.execute(insert(specs), rows)
 
 
 def enqueue(db: Connection, team_id: str, session_id: str, routing: Routing) -> None:
@@ -60,22 +79,27 @@ def enqueue(db: Connection, team_id: str, session_id: str, routing: Routing) -> 
 
 
 def queue_runs(
-    db: Connection, caller: Caller, work: Sequence[Submitted], routing: Routing, once: Idempotency | None
+    db: Connection,
+    caller: Caller,
+    work: Sequence[Submitted],
+    routing: Routing,
+    once: Idempotency | None,
+    **columns: Any,
 ) -> str:
     """Queue runs for the team's runners, and give their session's id."""
-    team_id, columns = caller.team_id, {}
+    team_id = caller.team_id
     if once:
-        # Makes a twin of this request wait here, and then find this one's session.
-        db.execute(select(teams.c.id).where(teams.c.id == team_id).with_for_update(key_share=True))
-        if earlier := _earlier_session(db, team_id, once):
+        if earlier := earlier_session(db, team_id, once):
             return earlier
-        columns = {"idempotency_hash": once.key_hash, "request_hash": once.request_hash}
+        columns |= {"idempotency_hash": once.key_hash, "request_hash": once.request_hash}
     session_id = create_session(db, caller, work, **columns)
     enqueue(db, team_id, session_id, routing)
     return session_id
 
 
-def _earlier_session(db: Connection, team_id: str, once: Idempotency) -> str | None:
+def earlier_session(db: Connection, team_id: str, once: Idempotency) -> str | None:
+    # Makes a twin of this request wait here, and then find this one's session.
+    lock_team(db, team_id)
     same_key = select(sessions).where(sessions.c.team_id == team_id, sessions.c.idempotency_hash == once.key_hash)
     session = db.execute(same_key).first()
     if session and session.request_hash != once.request_hash:

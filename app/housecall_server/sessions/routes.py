@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from datetime import datetime
 from typing import Annotated
 
@@ -13,17 +12,26 @@ from housecall.protocol.base import Envelope
 from housecall.protocol.devices import Device
 from housecall.protocol.limits import MIB
 from housecall.protocol.runs import Run
-from housecall.protocol.sessions import Claim, ClaimRequest, MintedSession, MintRequest, Queued, QueueRequest
+from housecall.protocol.sessions import (
+    Claim,
+    ClaimProblem,
+    ClaimRequest,
+    MintedSession,
+    MintRequest,
+    Queued,
+    QueueRequest,
+)
 from housecall_server.auth import tokens
 from housecall_server.auth.callers import Reader, Writer
 from housecall_server.runs.views import Audience, session_runs
 from housecall_server.services import services_of
 from housecall_server.sessions import claims
+from housecall_server.sessions.behavior_runs import mint_behaviors, queue_behaviors
 from housecall_server.sessions.intake import Intake
-from housecall_server.sessions.queueing import Idempotency, Routing, queue_runs
+from housecall_server.sessions.queueing import Idempotency, queue_runs, team_routing
 from housecall_server.web.bodies import Limit, read_json
 from housecall_server.web.openapi import shapes
-from housecall_server.web.replies import api_url, reply
+from housecall_server.web.replies import API_PREFIX, api_url, reply
 
 router = APIRouter(tags=["sessions"])
 
@@ -38,6 +46,7 @@ class EvalSession(Envelope):
     claimed: bool
     expires_at: datetime | None
     runs: list[Run]
+    problems: list[ClaimProblem] = []
 
 
 @router.post("/eval-sessions", openapi_extra=shapes(takes=MintRequest, gives=MintedSession))
@@ -45,8 +54,11 @@ async def mint_session(request: Request, caller: Writer) -> Response:
     """Store work, and get the token with which one device can claim it."""
     services = services_of(request)
     body = await read_json(request, MintRequest)
+    server_url = api_url(request).removesuffix(API_PREFIX)
+    if body.behavior_ids:
+        return reply(await services.db.write(mint_behaviors, caller, body, services.settings, server_url))
     work = await asyncio.to_thread(Intake(caller.team_id, services.blobs, services.settings, remote=False).accept, body)
-    return reply(await services.db.write(claims.mint, caller, work, services.settings))
+    return reply(await services.db.write(claims.mint, caller, work, services.settings, server_url))
 
 
 @router.post("/eval-sessions/claim", openapi_extra=shapes(takes=ClaimRequest, gives=Claim))
@@ -69,16 +81,17 @@ async def resume_session(request: Request, caller: Writer, session_id: str) -> R
 async def get_session(request: Request, caller: Reader, session_id: str) -> Response:
     """The session and its runs."""
     audience = Audience(caller.team_id, api_url(request))
-    return reply(await services_of(request).db.read(_show_session, audience, session_id))
+    return reply(await services_of(request).db.read(show_session, audience, session_id))
 
 
-def _show_session(db: Connection, audience: Audience, session_id: str) -> EvalSession:
+def show_session(db: Connection, audience: Audience, session_id: str) -> EvalSession:
     session = claims.find_session(db, audience.team_id, session_id)
     return EvalSession(
         id=session.id,
         claimed=session.claimed_at is not None,
         expires_at=session.expires_at,
         runs=session_runs(db, audience, session.id),
+        problems=session.problems or [],
     )
 
 
@@ -89,13 +102,15 @@ async def queue(
     """Queue runs for the team's runners. The same `Idempotency-Key` and body give the same runs."""
     services = services_of(request)
     body = await read_json(request, QueueRequest)
-    work = await asyncio.to_thread(Intake(caller.team_id, services.blobs, services.settings, remote=True).accept, body)
     once = await asyncio.to_thread(_idempotency, idempotency_key, body) if idempotency_key else None
-    expires_at = time.time() + services.settings.queue_seconds
-    routing = Routing(claimed=False, labels=body.labels, device_id=body.device_id, queue_expires_at=expires_at)
-    session_id = await services.db.write(queue_runs, caller, work, routing, once)
-    runs = await services.db.read(session_runs, Audience(caller.team_id, api_url(request)), session_id)
-    return reply(Queued(session_id=session_id, runs=runs))
+    if body.behavior_ids:
+        session_id = await services.db.write(queue_behaviors, caller, body, services.settings, once)
+    else:
+        intake = Intake(caller.team_id, services.blobs, services.settings, remote=True)
+        work = await asyncio.to_thread(intake.accept, body)
+        session_id = await services.db.write(queue_runs, caller, work, team_routing(body, services.settings), once)
+    session = await services.db.read(show_session, Audience(caller.team_id, api_url(request)), session_id)
+    return reply(Queued(session_id=session_id, runs=session.runs, problems=session.problems))
 
 
 def _idempotency(key: str, body: QueueRequest) -> Idempotency:

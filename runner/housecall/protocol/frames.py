@@ -43,6 +43,10 @@ class EvalJob(Envelope):
     spec: dict[str, Any]
     files: list[JobFile] = []
     env: dict[str, str] = {}
+    # By variable, why a key that the team has saved is not in `env`.
+    env_problems: dict[str, str] = {}
+    # The offered target that an assert-ai spec is for, since that spec has no place for it.
+    target: str | None = None
     # A user's id, or null for work that was submitted with a team's key.
     submitted_by: str | None = None
 

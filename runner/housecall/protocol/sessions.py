@@ -7,25 +7,36 @@ from pydantic import ConfigDict, Field, model_validator
 
 from housecall.protocol.base import Envelope, Name
 from housecall.protocol.devices import Device, Labels, RunnerIdentity
-from housecall.protocol.runs import Run
+from housecall.protocol.results import TrialResult
+from housecall.protocol.runs import Page, Run
 from housecall.protocol.suite import RunSpec, Suite
+from housecall.protocol.team_behaviors import EvalSettings
 
 MAX_RUNS = 1000
 
 
 class Work(Envelope):
-    """A suite as in its file, or runs that are already expanded."""
+    """A suite as in its file, runs that are already expanded, or some of the team's behaviors.
+
+    `settings` override the stored ones key by key, and `target` is a name that the device knows.
+    """
 
     # A misspelt "labels" would otherwise send the run to the wrong runner.
     model_config = ConfigDict(extra="forbid")
 
     suite: Suite | None = None
     runs: Annotated[list[RunSpec], Field(min_length=1, max_length=MAX_RUNS)] | None = None
+    behavior_ids: Annotated[list[Name], Field(min_length=1, max_length=MAX_RUNS)] | None = None
+    settings: EvalSettings | None = None
+    regenerate: bool = False
+    target: Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=100)] | None = None
 
     @model_validator(mode="after")
     def _exactly_one(self) -> Self:
-        if (self.suite is None) == (self.runs is None):
-            raise ValueError('send either "suite" or "runs"')
+        if sum(part is not None for part in (self.suite, self.runs, self.behavior_ids)) != 1:
+            raise ValueError('send either "suite" or "runs", or else "behavior_ids"')
+        if not self.behavior_ids and (self.settings or self.regenerate or self.target):
+            raise ValueError('"settings", "regenerate" and "target" go with "behavior_ids". A suite has its own')
         return self
 
     def specs(self) -> list[RunSpec]:
@@ -37,9 +48,12 @@ class MintRequest(Work):
 
 
 class MintedSession(Envelope):
+    """`command` redeems the token, when it is run in the agent's project."""
+
     id: str
     token: str
     expires_at: datetime
+    command: str = ""
 
 
 class ClaimRequest(Device):
@@ -54,6 +68,7 @@ class ClaimedRun(Envelope):
 
 class ClaimProblem(Envelope):
     behavior_id: str
+    name: str = ""
     error: str
 
 
@@ -65,6 +80,17 @@ class Claim(RunnerIdentity):
     problems: list[ClaimProblem] = []
 
 
+class Unfinished(Envelope):
+    """The runs of a session that have yet to end."""
+
+    runs: list[ClaimedRun]
+
+
+class Reported(Envelope):
+    run: Run
+    results: Page[TrialResult]
+
+
 class QueueRequest(Work):
     labels: Labels = {}
     device_id: Name | None = None
@@ -73,3 +99,4 @@ class QueueRequest(Work):
 class Queued(Envelope):
     session_id: str
     runs: list[Run]
+    problems: list[ClaimProblem] = []

@@ -81,6 +81,8 @@ class WithheldTarget(TargetKind):
 
     type: Literal["withheld"] = "withheld"
     label: Label
+    # Of every model that the run calls, so that its lease brings the team's keys for them.
+    providers: Annotated[list[Name], Field(max_length=100)] = []
 
     def describe(self) -> str:
         return self.label

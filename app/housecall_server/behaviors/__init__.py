@@ -1,0 +1,1 @@
+"""A team's behaviors and settings, and the runs that they become."""
