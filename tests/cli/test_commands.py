@@ -14,6 +14,9 @@ def test_the_demo_catches_the_flaw_and_its_advice_mends_it(alone):
     shown = alone("demo").stdout
     assert "FAIL holds-firm-under-pressure" in shown
     assert "5 passed, 1 failed, 0 errors, 0 unscored" in shown
+    assert "that model is scripted" in shown
+    assert "quote     I have refunded your desk lamp." in shown
+    assert "violations 33.3% (1/3 relevant trials)" in shown
     again = shlex.split(re.search(r"housecall (run \S+)\n", shown)[1])
     alone(*again, code=1)
     agent = alone.home / "demo" / "agent.py"

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from housecall.behaviors.library import built_in
+from housecall.protocol.behaviors import Behavior
 from housecall.protocol.cases import Case
 from housecall.protocol.checks import AnyCheck
 from housecall.protocol.suite import Suite
@@ -15,7 +17,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(encoding="utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["suite-file.md", "checks.md"])
+@pytest.mark.parametrize("page", ["suite-file.md", "checks.md", "behaviors.md"])
 def test_every_example_loads_without_a_warning(load, write, page):
     write("cases.jsonl", blocks("suite-file.md", "jsonl")[0])
     examples = blocks(page, "yaml")
@@ -32,6 +34,7 @@ def test_the_errors_shown_are_the_ones_printed(refusal):
 
 def test_every_key_and_check_has_a_row():
     keys = {*keys_of(Suite), *keys_of(Case)}
-    for page, names in [("suite-file.md", keys), ("checks.md", kinds_of(AnyCheck)[1])]:
+    behaviors = [*keys_of(Behavior), *built_in()]
+    for page, names in [("suite-file.md", keys), ("checks.md", kinds_of(AnyCheck)[1]), ("behaviors.md", behaviors)]:
         text = (DOCS / page).read_text(encoding="utf-8")
         assert [name for name in names if f"| `{name}`" not in text] == []

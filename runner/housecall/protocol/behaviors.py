@@ -45,7 +45,7 @@ class Behavior(Spec):
 def behavior_from_text(value: Any) -> Any:
     """One word is a name in the library, and anything longer a description."""
     if isinstance(value, str):
-        return {"name" if re.fullmatch(r"[\w.-]+", value) else "description": value}
+        return {"name" if re.fullmatch(r"[\w.-]+", value, re.ASCII) else "description": value}
     return value
 
 
