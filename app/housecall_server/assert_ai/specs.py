@@ -19,6 +19,12 @@ _CASES_PER_CATEGORY = 4
 
 def as_assert_ai(ours: Submitted, behavior: TeamBehavior, settings: EvalSettings) -> Submitted:
     """`ours` is the same run for our own engine: its gate, target and providers hold for both."""
+    spec = harness_spec(behavior, settings)
+    outline = ours.outline._replace(suite=spec.suite, run=spec.run, engine=ASSERT_AI, generates=False)
+    return Submitted(outline, spec.as_written(), ours.case_ids)
+
+
+def harness_spec(behavior: TeamBehavior, settings: EvalSettings) -> HarnessSpec:
     # Given a run's name a second time, assert-ai calls nobody and returns the old results.
     suite, run = _folder_name(behavior.name), f"assert-ai-{secrets.token_hex(4)}"
     counts = {"prompt": settings.prompts, "scenario": settings.scenarios}
@@ -37,8 +43,7 @@ def as_assert_ai(ours: Submitted, behavior: TeamBehavior, settings: EvalSettings
             "judge": {"model": {"name": settings.judge_model or settings.model}},
         },
     }
-    outline = ours.outline._replace(suite=suite, run=run, engine=ASSERT_AI, generates=False)
-    return Submitted(outline, HarnessSpec.model_validate(spec).as_written(), ours.case_ids)
+    return HarnessSpec.model_validate(spec)
 
 
 def _folder_name(name: str) -> str:

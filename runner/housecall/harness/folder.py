@@ -1,6 +1,7 @@
 """The scratch folder in which assert-ai runs: what we put there, and what it writes."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -76,6 +77,6 @@ class Folder:
 
 
 def _as_yaml(config: Mapping[str, Any]) -> str:
-    """JSON, but for the escapes: a YAML reader does not join surrogate pairs, and refuses some raw characters."""
+    """JSON that a YAML reader takes the same way. That joins no surrogate pairs, and refuses or folds these raw."""
     text = json.dumps(config, indent=2, ensure_ascii=False)
-    return "".join(char if char.isprintable() or char == "\n" else f"\\U{ord(char):08x}" for char in text)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
