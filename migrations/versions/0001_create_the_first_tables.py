@@ -391,6 +391,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_pk", "generation_pk", name=op.f("pk_generations_used")),
     )
     op.create_table(
+        "previews",
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("input", sa.Text(), nullable=False),
+        sa.Column("output", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("facets", sa.Text(), nullable=False),
+        sa.Column("words", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_previews_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_pk", "position", name=op.f("pk_previews")),
+    )
+    op.create_table(
         "results",
         sa.Column("run_pk", sa.Integer(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
@@ -417,10 +429,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_pk", "position", name=op.f("pk_trials")),
         sa.UniqueConstraint("run_pk", "case_id", "repeat", name=op.f("uq_trials_run_pk_case_id_repeat")),
     )
+    op.create_index(
+        "ix_trials_outcome",
+        "trials",
+        ["run_pk", "outcome", "position"],
+        unique=False,
+        sqlite_where=sa.text("outcome IS NOT NULL"),
+        postgresql_where=sa.text("outcome IS NOT NULL"),
+    )
     op.create_table(
         "watchers",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_watchers_run_pk"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_watchers")),

@@ -106,10 +106,56 @@ RUNNER = [
 ]
 # A page for anybody, or for a browser that is signed in with at least this role.
 PAGE = {
-    None: ["GET /sign-in", "POST /sign-in", "GET /welcome/{token}", "POST /welcome/{token}", "GET /view/{token}", "POST /view/{token}"],
-    "viewer": ["GET /", "GET /device", "POST /device", "POST /sign-out"],
-    "member": [],
-    "admin": [],
+    None: [
+        "GET /sign-in",
+        "POST /sign-in",
+        "GET /welcome/{token}",
+        "POST /welcome/{token}",
+        "GET /view/{token}",
+        "POST /view/{token}",
+    ],
+    "viewer": [
+        "GET /runs/{run_id}/trials/{position}",
+        "GET /sessions/{session_id}",
+        "GET /suites",
+        "GET /",
+        "GET /runs/{run_id}",
+        "GET /runs/{run_id}/artifacts/{name}",
+        "GET /device",
+        "POST /device",
+        "POST /sign-out",
+        "GET /new/{session_id}",
+        "GET /behaviors",
+        "GET /behaviors/{behavior_id}",
+        "GET /devices",
+        "GET /settings",
+        "GET /settings/model-keys",
+        "GET /settings/api-keys",
+        "POST /settings/api-keys",
+    ],
+    "member": [
+        "POST /runs/{run_id}/cancel",
+        "POST /runs/{run_id}/retry",
+        "GET /new",
+        "POST /new",
+        "POST /behaviors",
+        "POST /behaviors/{behavior_id}",
+        "POST /devices",
+        "POST /settings",
+    ],
+    "admin": [
+        "POST /settings/model-keys",
+        "GET /settings/members",
+        "POST /settings/members",
+        "GET /settings/invitations",
+        "POST /settings/invitations",
+        "GET /admin",
+        "GET /admin/runs",
+        "GET /admin/runs/{run_id}",
+        "POST /admin/runs/{run_id}",
+        "GET /admin/runners",
+        "GET /admin/audit",
+    ],
 }
 
 BODIES = {
@@ -123,7 +169,7 @@ BODIES = {
     "/model-keys/{provider}": {"key": "a-model-key"},
 }
 # Path parameters that name nothing of a team's. Any other must give 404 to another team.
-NOT_OWNED = {"provider": "openai", "name": "metrics.json", "sha256": "0" * 64, "asset": "housecall.css"}
+NOT_OWNED = {"position": 0, "provider": "openai", "name": "metrics.json", "sha256": "0" * 64, "asset": "housecall.css"}
 
 
 class Route(NamedTuple):

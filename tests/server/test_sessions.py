@@ -41,7 +41,7 @@ async def test_a_local_run_goes_from_mint_to_a_verdict(server):
     [run] = (await server.get(f"/eval-sessions/{minted['id']}"))["runs"]
     assert (run["target"], run["device"], run["discovery"]["how"]) == ("py:shop:reply", "Laptop", "flag")
     assert run["gate"] == {"passed": True, "reasons": [], "conclusive": True}
-    assert run["url"] == f"{server.url}/api/v1/eval-runs/{job.id}"
+    assert run["url"] == f"{server.url}/runs/{job.id}"
 
 
 async def test_a_token_is_claimed_once_even_in_a_race(server):

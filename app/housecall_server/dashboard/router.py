@@ -2,6 +2,22 @@
 
 from fastapi import APIRouter
 
+from housecall_server.dashboard import admin, behaviors, devices, home, matrix, new_eval, run, suite, trial
+from housecall_server.dashboard.settings import api_keys, evals, invitations, members, model_keys
+
 ROUTERS: list[APIRouter] = [
-    # One line for each module of pages.
+    home.router,
+    run.router,
+    new_eval.router,
+    behaviors.router,
+    devices.router,
+    admin.router,
+    evals.router,
+    model_keys.router,
+    api_keys.router,
+    members.router,
+    invitations.router,
+    trial.router,
+    matrix.router,
+    suite.router,
 ]

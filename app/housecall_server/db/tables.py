@@ -251,6 +251,14 @@ trials = Table(
     Column("turns", Integer),
     Column("tool_calls", Integer),
     UniqueConstraint("run_pk", "case_id", "repeat"),
+    Index(
+        "ix_trials_outcome",
+        "run_pk",
+        "outcome",
+        "position",
+        sqlite_where=text("outcome IS NOT NULL"),
+        postgresql_where=text("outcome IS NOT NULL"),
+    ),
 )
 
 # A trial's TrialResult, as the JSON that the API serves.
@@ -288,6 +296,8 @@ watchers = Table(
     metadata,
     Column("id", Text, primary_key=True),
     _run(primary_key=False),
+    Column("user_id", Text),
+    Column("name", Text, nullable=False, default=""),
     Column("expires_at", Double, nullable=False),
     Index(None, "run_pk"),
 )

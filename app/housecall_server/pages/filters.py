@@ -35,11 +35,13 @@ def standing(run: Run) -> str:
     return "interrupted" if lost and run.waiting else wording.verdict(run)
 
 
-def tally(counts: Counts) -> str:
-    finished = counts.passed + counts.failed + counts.errors + counts.unscored
-    text = f"{counts.passed:,} passed, {counts.failed:,} failed, {wording.count(counts.errors, 'error')}"
-    text += f", {counts.unscored:,} unscored"
-    return f"{text}, {counts.trials - finished:,} to go" if finished < counts.trials else text
+def tally(counts: Counts, brief: bool = False) -> str:
+    """The counts in words. A brief one leaves out those that are 0."""
+    to_go = counts.trials - counts.passed - counts.failed - counts.errors - counts.unscored
+    errors = "error" if counts.errors == 1 else "errors"
+    parts = {"passed": counts.passed, "failed": counts.failed, errors: counts.errors, "unscored": counts.unscored}
+    said = [f"{number:,} {word}" for word, number in parts.items() if number or not brief]
+    return ", ".join([*said, f"{to_go:,} to go"] if to_go else said)
 
 
 def segments(counts: Counts) -> list[tuple[str, float, float]]:

@@ -6,7 +6,7 @@ from housecall_server.auth import sign_ins
 from housecall_server.auth.throttle import client_address
 from housecall_server.db.database import Record
 from housecall_server.errors import Conflict, Invalid, TooManyTries
-from housecall_server.pages.addresses import confined, full_link, redirect
+from housecall_server.pages.addresses import confined, redirect
 from housecall_server.pages.cookies import SIGN_IN, read_cookie, set_cookie
 from housecall_server.pages.forms import Form, read_form
 from housecall_server.pages.rendering import render
@@ -17,12 +17,6 @@ from housecall_server.people.fields import read_email, read_name
 from housecall_server.services import Services, services_of
 
 router = page_router()
-
-
-@router.get("/")
-async def home(request: Request, caller: SignedIn) -> Response:
-    me = await services_of(request).db.read(accounts.describe, caller)
-    return render(request, "home.html", me=me, server=full_link(request, ""))
 
 
 @router.get("/sign-in")
@@ -42,7 +36,7 @@ async def sign_in(request: Request) -> Response:
         token = await signing_in.sign_in(services_of(request), email, form.get("password", ""), client_address(request))
     except (signing_in.WrongPassword, TooManyTries) as refusal:
         return refuse(request, refusal, "sign_in.html", next=onward, email=email)
-    return await _enter(request, token, onward)
+    return await enter(request, token, onward)
 
 
 @router.post("/sign-out")
@@ -71,7 +65,7 @@ async def use_link(request: Request, _: Visitor, token: str) -> Response:
         cookie = await services.db.write(welcome.redeem, token, person, services.settings.sign_in_seconds)
     except (Invalid, Conflict) as refusal:
         return refuse(request, refusal, "welcome.html", offer=offer, typed=form, rules=passwords)
-    return await _enter(request, cookie, "/")
+    return await enter(request, cookie, "/")
 
 
 async def _newcomer(services: Services, offer: Record, form: Form) -> welcome.Newcomer:
@@ -84,7 +78,7 @@ async def _newcomer(services: Services, offer: Record, form: Form) -> welcome.Ne
     return welcome.Newcomer(email, name, await passwords.hash_password(services, password))
 
 
-async def _enter(request: Request, token: str, path: str) -> Response:
+async def enter(request: Request, token: str, path: str) -> Response:
     services = services_of(request)
     if earlier := read_cookie(request, SIGN_IN):
         await services.db.write(sign_ins.end, earlier)

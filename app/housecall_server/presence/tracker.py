@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from housecall_server.auth import tokens
+from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Database, chunks
 from housecall_server.db.tables import runners, watchers
 from housecall_server.devices.links import Links
@@ -34,11 +35,11 @@ class Presence:
         self._signals.send([DEPARTURE])
 
     @asynccontextmanager
-    async def watch(self, run_pk: int) -> AsyncIterator[None]:
+    async def watch(self, run_pk: int, caller: Caller) -> AsyncIterator[None]:
         watcher_id = tokens.new_id()
         self._watching.add(watcher_id)
         try:
-            await self._db.write(_add_watcher, watcher_id, run_pk, time.time() + self._lifetime)
+            await self._db.write(_add_watcher, watcher_id, run_pk, caller, time.time() + self._lifetime)
             yield
         finally:
             self._watching.remove(watcher_id)
@@ -63,8 +64,9 @@ def count_watchers(db: Connection, run_pk: int) -> int:
     return db.execute(present).scalar_one()
 
 
-def _add_watcher(db: Connection, watcher_id: str, run_pk: int, until: float) -> None:
-    db.execute(insert(watchers).values(id=watcher_id, run_pk=run_pk, expires_at=until))
+def _add_watcher(db: Connection, watcher_id: str, run_pk: int, caller: Caller, until: float) -> None:
+    who = {"user_id": caller.user_id, "name": caller.name}
+    db.execute(insert(watchers).values(id=watcher_id, run_pk=run_pk, expires_at=until, **who))
 
 
 def _extend(db: Connection, connection_ids: Sequence[str], watcher_ids: Sequence[str], until: float) -> None:

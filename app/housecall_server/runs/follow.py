@@ -21,7 +21,7 @@ async def stream_events(services: Services, caller: Caller, run_pk: int, after: 
     """Read from the database as fast as the client takes them, so a stalled reader piles nothing up."""
     progress = None
     with services.signals.listen(run_changed(run_pk), ACCESS) as listener:
-        async with services.presence.watch(run_pk):
+        async with services.presence.watch(run_pk, caller):
             while not services.signals.closing:
                 try:
                     news = await services.db.read(_news_for, caller, run_pk, after)

@@ -81,12 +81,17 @@ def _never_planned(db: Connection, run: Record, query: ResultQuery) -> list[_Tri
     return list(islice((trial for trial in submitted if query.case_id in (None, trial.case_id)), query.limit + 1))
 
 
-def _without_result(run: Record, trial: _Trial) -> bytes:
+def why_no_result(run: Record, started_attempt: int | None) -> str:
     error = {
         "completed": "The runner completed the run without a result for this trial.",
         "cancelled": "The run was cancelled before this trial had a result.",
         "failed": f"The run failed before this trial had a result: {clip(run.error or '', 200)}",
     }[run.status]
-    if trial.started_attempt is not None:
+    if started_attempt is not None:
         error += " The trial had started, so its side effects may have happened."
+    return error
+
+
+def _without_result(run: Record, trial: _Trial) -> bytes:
+    error = why_no_result(run, trial.started_attempt)
     return dump_json(TrialResult(case_id=trial.case_id, repeat=trial.repeat, outcome="unscored", error=error))

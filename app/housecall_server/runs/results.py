@@ -8,11 +8,13 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 from housecall.protocol.results import TrialResult
 from housecall.protocol.text import dump_json, json_excess
 from housecall_server.db.database import Record, chunks
+from housecall_server.db.preview_tables import previews
 from housecall_server.db.tables import results, runs, trials
 from housecall_server.errors import Invalid
 from housecall_server.leases.lease import Lease, renew
 from housecall_server.runs.events import append_event
 from housecall_server.runs.plan import NotPlanned
+from housecall_server.runs.previews import preview_of
 from housecall_server.runs.summaries import RunningTally, case_tallies
 
 _PLANNED = select(*trials.c["case_id", "repeat", "position", "outcome"]).where(
@@ -46,10 +48,13 @@ def fill_trials(db: Connection, run: Record, new: Mapping[int, TrialResult], **c
     for position, result in new.items():
         body = _serialize(result)
         outcome = {"outcome": result.outcome, "score": result.score, "attempt": run.attempt, "size": len(body)}
-        filled.append({"run": run.pk, "at": position, **outcome})
+        calls = sum(len(exchange.tool_calls) for exchange in result.transcript)
+        effort = {"seconds": result.seconds, "turns": len(result.transcript), "tool_calls": calls}
+        filled.append({"run": run.pk, "at": position, **effort, **outcome})
         bodies.append({"run_pk": run.pk, "position": position, "body": body.decode()})
     db.execute(_FILL, filled)
     db.execute(insert(results), bodies)
+    db.execute(insert(previews), [{"run_pk": run.pk, "position": at, **preview_of(each)} for at, each in new.items()])
 
     outcomes = [{"case_id": each.case_id, "repeat": each.repeat, "outcome": each.outcome} for each in new.values()]
     event_id = run.last_event

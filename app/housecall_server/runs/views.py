@@ -9,12 +9,14 @@ from sqlalchemy import Connection, Select, select
 from housecall.protocol.runs import Attempt, Page, Run, Status
 from housecall.protocol.suite import Gate
 from housecall.stats.gate import decide
+from housecall_server.db.database import Record
 from housecall_server.db.tables import attempts, runners, runs
 from housecall_server.devices.registry import online_runners
 from housecall_server.errors import NoSuchRun
 from housecall_server.runs.lookup import find_run
 from housecall_server.runs.summaries import current_summary
 from housecall_server.runs.waiting import why_waiting
+from housecall_server.web.replies import API_PREFIX
 
 WITH_RUNNER = select(
     runs,
@@ -37,7 +39,7 @@ class RunFilter(NamedTuple):
 
 
 def show_run(db: Connection, audience: Audience, run_id: str) -> Run:
-    for _, run in _show(db, audience, WITH_RUNNER.where(runs.c.id == run_id)):
+    for _, run in show_rows(db, audience, WITH_RUNNER.where(runs.c.id == run_id)):
         return run
     raise NoSuchRun
 
@@ -45,7 +47,8 @@ def show_run(db: Connection, audience: Audience, run_id: str) -> Run:
 def session_runs(db: Connection, audience: Audience, session_id: str) -> list[Run]:
     """In the order in which they were submitted."""
     return [
-        run for _, run in _show(db, audience, WITH_RUNNER.where(runs.c.session_id == session_id).order_by(runs.c.pk))
+        run
+        for _, run in show_rows(db, audience, WITH_RUNNER.where(runs.c.session_id == session_id).order_by(runs.c.pk))
     ]
 
 
@@ -61,18 +64,19 @@ def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int
         query = query.where(runs.c.session_id == wanted.session_id)
     if wanted.id_prefix:
         query = query.where(runs.c.id.startswith(wanted.id_prefix.lower(), autoescape=True))
-    found = _show(db, audience, query)
-    cursor = str(found[limit - 1][0]) if len(found) > limit else None
+    found = show_rows(db, audience, query)
+    cursor = str(found[limit - 1][0].pk) if len(found) > limit else None
     return Page[Run](items=[run for _, run in found[:limit]], next_cursor=cursor)
 
 
-def _show(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]]) -> list[tuple[int, Run]]:
+def show_rows(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]]) -> list[tuple[Record, Run]]:
+    """Each of the team's rows that a query built on WITH_RUNNER finds, with its Run."""
     online = cache(lambda: online_runners(db, audience.team_id))
     shown = []
     for row in db.execute(query.where(runs.c.team_id == audience.team_id)).all():
         summary = current_summary(row)
         derived = {
-            "url": f"{audience.api_url}/eval-runs/{row.id}",
+            "url": f"{audience.api_url.removesuffix(API_PREFIX)}/runs/{row.id}",
             "summary": summary,
             "gate": row.verdict or decide(Gate.model_validate(row.gate), row.status, summary),
             "notes": row.notes or [],
@@ -81,7 +85,7 @@ def _show(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]]) -
             "device": row.runner_name,
             "discovery": (row.runner_device or {}).get("discovery"),
         }
-        shown.append((row.pk, Run.model_validate(row._asdict() | derived)))
+        shown.append((row, Run.model_validate(row._asdict() | derived)))
     return shown
 
 
