@@ -5,7 +5,7 @@ import os
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.fixtures", "tests.support.browser"]
+pytest_plugins = ["tests.support.fixtures", "tests.support.team", "tests.support.browser"]
 
 
 def pytest_addoption(parser):

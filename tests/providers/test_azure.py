@@ -35,7 +35,7 @@ async def test_any_address_of_the_resource_leads_to_its_v1_api(path):
 
 async def test_both_missing_variables_are_named():
     async with Http({}) as http:
-        with pytest.raises(UsageError, match=r"Export AZURE_OPENAI_ENDPOINT\.\n.*Export AZURE_OPENAI_API_KEY\."):
+        with pytest.raises(UsageError, match=r"Export AZURE_OPENAI_ENDPOINT\.\n.*Export AZURE_OPENAI_API_KEY, or"):
             ModelClient(http, {}).require([JUDGE])
 
 

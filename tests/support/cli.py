@@ -135,7 +135,7 @@ class Cli:
         command = self.start("serve", "--port", port, env=env)
         url = command.until_it_says(r"serving on (http://[\d.:]+)")[1]
         api = Api(url, json.loads((self.home / "server.json").read_text())["api_key"])
-        api.command = command
+        api.command, api.home = command, self.home
         return api
 
     def close(self):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select
 
-from housecall.protocol.providers import PROVIDER_NAME, TITLES, SavedKey, key_variable
+from housecall.protocol.providers import NOT_A_PROVIDER, TITLES, SavedKey, is_provider_name, key_variable
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
 from housecall_server.db.behavior_tables import model_keys
@@ -17,8 +17,6 @@ from housecall_server.model_keys.sealing import Undecryptable, seal, unseal
 from housecall_server.settings import Settings
 
 _MAX_KEY_CHARS = 4096
-# Shorter than any provider's keys, so that one pasted here by mistake is refused, and not listed for all to see.
-_MAX_PROVIDER_CHARS = 30
 
 
 class LeasedKeys(NamedTuple):
@@ -77,9 +75,8 @@ def _delete(db: Connection, caller: Caller, provider: str) -> bool:
 
 
 def _provider(name: str) -> str:
-    well_formed = PROVIDER_NAME.fullmatch(name) and len(name) <= _MAX_PROVIDER_CHARS
-    if not well_formed or key_variable(name).startswith("HOUSECALL_"):
-        raise Invalid(f"That is not a provider's name. Use the part of a model's name before /: {', '.join(TITLES)}.")
+    if not is_provider_name(name):
+        raise Invalid(NOT_A_PROVIDER)
     return name.lower()
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, insert, select
 
 from housecall.protocol.runs import StatusEvent
-from housecall.protocol.sessions import QueueRequest
+from housecall.protocol.sessions import ClaimProblem, QueueRequest
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
@@ -84,15 +84,15 @@ def queue_runs(
     work: Sequence[Submitted],
     routing: Routing,
     once: Idempotency | None,
-    **columns: Any,
+    problems: Sequence[ClaimProblem] = (),
 ) -> str:
     """Queue runs for the team's runners, and give their session's id."""
-    team_id = caller.team_id
+    team_id, columns = caller.team_id, {}
     if once:
         if earlier := earlier_session(db, team_id, once):
             return earlier
-        columns |= {"idempotency_hash": once.key_hash, "request_hash": once.request_hash}
-    session_id = create_session(db, caller, work, **columns)
+        columns = {"idempotency_hash": once.key_hash, "request_hash": once.request_hash}
+    session_id = create_session(db, caller, work, problems=list(problems), **columns)
     enqueue(db, team_id, session_id, routing)
     return session_id
 

@@ -1,23 +1,42 @@
 """Carry a local eval session through to its report and exit code."""
 
+import asyncio
 import os
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, Protocol
 
-from housecall.cli.console import command_name, complain, say
+from rich.text import Text
+
+from housecall.cli.console import command_name, complain, say, show
 from housecall.cli.interrupts import Aborted, Interrupts
 from housecall.cli.progress import Progress
-from housecall.cli.reporting import Outputs, report_session
+from housecall.cli.reporting import Outputs, give_reports
 from housecall.device import local_run
 from housecall.device.connect import connect
-from housecall.device.local_run import LocalSession
-from housecall.device.records import NothingToResume, Records
-from housecall.device.runs import find_run, get_run
+from housecall.device.observer import Observer
+from housecall.device.records import NothingToResume, Records, SessionRecord
+from housecall.device.runs import find_run
 from housecall.device.server import Server
+from housecall.device.sessions import NotReady
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.home import find_home
 from housecall.protocol.runs import RetryRequest, Run
 from housecall.stats.gate import exit_code
+
+
+class Session(Protocol):
+    """Runs that are queued for this process: of suites on this device, or of a claim."""
+
+    @property
+    def record(self) -> SessionRecord: ...
+
+    async def work(self, observer: Observer, draining: asyncio.Event) -> bool: ...
+
+    async def runs(self) -> list[Run]: ...
+
+    def pages(self, run_id: str, limit: int = 1000, outcome: str | None = None) -> AsyncIterator[list[Any]]: ...
 
 
 async def start(order: local_run.Order, outputs: Outputs) -> int:
@@ -39,23 +58,38 @@ async def resume(project: Path, reference: str | None, outputs: Outputs) -> int:
             if not (run.local and run.parent_run_id and run.status == "queued"):
                 raise
             return await retry(server, run, None, outputs)
+    if record.handoff:
+        from housecall.device import handoff
+
+        async with handoff.resume(record, record.handoff, home, os.environ) as claimed:
+            return await conduct(claimed, progress, outputs)
     async with local_run.resume(record, home, os.environ, progress) as session:
         return await conduct(session, progress, outputs)
 
 
 async def retry(server: Server, run: Run, request: RetryRequest | None, outputs: Outputs) -> int:
     progress = Progress(verbose=outputs.verbose)
+    ended = Records(find_home()).of_run(run.id if request else run.parent_run_id or "")
+    if ended and ended.handoff:
+        from housecall.device import handoff
+
+        async with handoff.retry(server, run, request, ended, find_home(), os.environ) as claimed:
+            return await conduct(claimed, progress, outputs)
     async with local_run.retry(server, run, request, find_home(), os.environ, progress) as session:
         return await conduct(session, progress, outputs)
 
 
-async def conduct(session: LocalSession, progress: Progress, outputs: Outputs) -> int:
+async def conduct(session: Session, progress: Progress, outputs: Outputs) -> int:
     interrupts = Interrupts()
     try:
         ended = await interrupts.guard(session.work(progress, interrupts.draining))
         code, what = INTERRUPTED, "Interrupted"
     except Aborted:
         ended, code, what = False, INTERRUPTED, "Interrupted"
+    except NotReady as error:
+        complain(error)
+        say(f"Nothing has run, and the runs wait. Then go on with: {_resume_command(session)}")
+        return error.exit_code
     except HousecallError as error:
         complain(error)
         ended, code, what = False, HousecallError.exit_code, "The run is not finished"
@@ -64,16 +98,29 @@ async def conduct(session: LocalSession, progress: Progress, outputs: Outputs) -
     if outputs.json or outputs.file:
         with suppress(HousecallError):
             await _report(session, code, outputs)
-    say(f"{what}. Its answers so far are kept. Go on with: {command_name()} run --resume {session.record.run_ids[0]}")
+    say(f"{what}. Its answers so far are kept. Go on with: {_resume_command(session)}")
     return code
 
 
-async def _report(session: LocalSession, code: int | None, outputs: Outputs) -> int:
+def _resume_command(session: Session) -> str:
+    return f"{command_name()} run --resume {session.record.run_ids[0]}"
+
+
+async def _report(session: Session, code: int | None, outputs: Outputs) -> int:
+    handoff = session.record.handoff
+    problems = handoff.problems if handoff else []
     try:
-        runs = [await get_run(session.server, run_id) for run_id in session.record.run_ids]
-        code = exit_code(run.gate for run in runs) if code is None else code
-        await report_session(session.server, session.record.id, runs, code, outputs)
+        runs = await session.runs()
+        if code is None:
+            code = HousecallError.exit_code if problems else exit_code(run.gate for run in runs)
+        await give_reports(session.pages, session.record.id, runs, code, outputs, problems)
     except HousecallError as error:
         # Whatever it was, exit 2 would claim that nothing had run.
         raise HousecallError(str(error)) from None
+    if handoff:
+        say_finished(sum(run.status == "completed" for run in runs), len(runs) + len(problems), outputs)
     return code
+
+
+def say_finished(completed: int, named: int, outputs: Outputs) -> None:
+    show([Text(), Text(f"Finished {completed} of {named}.")], stderr=outputs.json)

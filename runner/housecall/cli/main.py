@@ -7,7 +7,23 @@ from typing import Annotated
 
 import typer
 
-from housecall.cli import admin, demo, doctor, init, login, run, runner, runs, serve, validate
+from housecall.cli import (
+    admin,
+    behaviors,
+    compare,
+    demo,
+    doctor,
+    generate,
+    init,
+    login,
+    model_keys,
+    run,
+    runner,
+    runs,
+    serve,
+    validate,
+    view,
+)
 from housecall.errors import INTERRUPTED, HousecallError
 
 app = typer.Typer(
@@ -21,10 +37,15 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(init.init)
 app.command()(run.run)
+app.command()(view.view)
 app.command()(validate.validate)
+app.command()(generate.generate)
 app.command()(doctor.doctor)
 app.command()(runner.runner)
+app.command()(compare.compare)
 app.add_typer(runs.app, name="runs")
+app.add_typer(behaviors.app, name="behaviors")
+app.add_typer(model_keys.app, name="model-keys")
 app.command()(login.login)
 app.command()(login.pair)
 app.command()(login.logout)

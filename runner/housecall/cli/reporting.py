@@ -11,10 +11,11 @@ from pathlib import Path
 from rich.text import Text
 
 from housecall.cli.console import command_name, emit, show
-from housecall.device.runs import first_results, result_pages
+from housecall.device.runs import ResultPages, first_results, result_pages
 from housecall.device.server import Server
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.runs import Run
+from housecall.protocol.sessions import ClaimProblem
 from housecall.reports.json_report import REPORT_START, run_json, session_json
 from housecall.reports.tables import run_table
 from housecall.reports.terminal import run_report
@@ -52,9 +53,20 @@ def _clear_the_way(file: Path) -> None:
 
 
 async def report_session(server: Server, session_id: str, runs: Sequence[Run], code: int, outputs: Outputs) -> None:
+    await give_reports(partial(result_pages, server), session_id, runs, code, outputs)
+
+
+async def give_reports(
+    pages: ResultPages,
+    session_id: str,
+    runs: Sequence[Run],
+    code: int,
+    outputs: Outputs,
+    problems: Sequence[ClaimProblem] = (),
+) -> None:
     for run in runs:
         show([Text()], stderr=True)
-        await show_run(server, run, verbose=outputs.verbose, stderr=outputs.json)
+        await _show_run(pages, run, verbose=outputs.verbose, stderr=outputs.json)
     if len(runs) > 1:
         show([Text(), *run_table(runs)], stderr=outputs.json)
     if not (outputs.json or outputs.file):
@@ -65,7 +77,7 @@ async def report_session(server: Server, session_id: str, runs: Sequence[Run], c
             if outputs.file:
                 outputs.file.parent.mkdir(parents=True, exist_ok=True)
                 writers.append(stack.enter_context(outputs.file.open("w", encoding="ascii")).write)  # type: ignore[arg-type]
-            async for piece in session_json(session_id, code, runs, partial(result_pages, server)):
+            async for piece in session_json(session_id, code, runs, pages, problems):
                 for write in writers:
                     write(piece)
             for write in writers:
@@ -78,12 +90,16 @@ async def report_session(server: Server, session_id: str, runs: Sequence[Run], c
 
 
 async def show_run(server: Server, run: Run, *, verbose: bool, stderr: bool = False) -> None:
+    await _show_run(partial(result_pages, server), run, verbose=verbose, stderr=stderr)
+
+
+async def _show_run(pages: ResultPages, run: Run, *, verbose: bool, stderr: bool) -> None:
     summary = run.summary
     wanted = {"pass": summary.passed * verbose, "fail": summary.failed, "error": summary.errors}
     results = []
     for outcome, total in (wanted | {"unscored": summary.unscored}).items():
         if total:
-            results += await first_results(server, run.id, outcome, None if verbose else _FETCHED_OF_EACH_OUTCOME)
+            results += await first_results(pages, run.id, outcome, None if verbose else _FETCHED_OF_EACH_OUTCOME)
     if run.error and not verbose:
         # The trials that never ran only repeat the run's own error.
         results = [result for result in results if result.attempt is not None]

@@ -12,7 +12,12 @@ from housecall.errors import UsageError
 
 def run(
     paths: Annotated[
-        list[Path] | None, Argument(metavar="PATH...", help="Suite files. Default: housecall.yaml.", show_default=False)
+        list[Path] | None,
+        Argument(
+            metavar="PATH...",
+            help="Suite files. Default: housecall.yaml, or else the team's behaviors.",
+            show_default=False,
+        ),
     ] = None,
     target: options.Target = None,
     judge: options.Judge = None,
@@ -23,6 +28,9 @@ def run(
     only_target: Annotated[list[str] | None, Option(metavar="NAME", help="Only these of the suite's targets.")] = None,
     min_pass_rate: Annotated[float | None, Option(metavar="RATE", help="The gate's threshold, from 0 to 1.")] = None,
     deadline: Annotated[float | None, Option(metavar="SECONDS", help="Fail a run that takes longer.")] = None,
+    regenerate: Annotated[
+        bool, Option("--regenerate", help="Write new cases for a behavior, in place of the stored ones.")
+    ] = False,
     resume: Annotated[
         bool, Option("--resume", help="Go on with an unfinished run: the id given, or this folder's last.")
     ] = False,
@@ -31,13 +39,23 @@ def run(
         list[str] | None, Option(metavar="K=V", help="With --remote: only runners with this label.")
     ] = None,
     device: Annotated[str | None, Option(metavar="ID", help="With --remote: only this device.")] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="BEHAVIOR", help="Only these of the team's switched-on behaviors.")
+    ] = None,
+    token: Annotated[
+        str | None, Option("--token", metavar="TOKEN", help="Run what this token (hcev_…) names. Needs no login.")
+    ] = None,
+    url: Annotated[str | None, Option(metavar="SERVER", help="With --token: the server that made it.")] = None,
+    allow_exec: Annotated[
+        bool, Option("--allow-exec", help="With --token: let its runs bring commands, code and targets.")
+    ] = False,
     as_json: options.Json = False,
     output: Annotated[Path | None, Option(metavar="FILE", help="Write the JSON report to this file.")] = None,
     verbose: options.Verbose = False,
     path: options.Project = None,
     headless: options.Headless = False,
 ) -> None:
-    """Run suites here, and gate on them.
+    """Run suites or behaviors here, and gate on them.
 
     Exits with 0 if every gate passed, 1 if one failed, 2 if nothing was run, and 3 if there is no verdict.
     """
@@ -57,6 +75,7 @@ def run(
         concurrency=concurrency,
         deadline=deadline,
         min_pass_rate=min_pass_rate,
+        regenerate=regenerate,
         cases=tuple(case or ()),
         tags=tuple(tag or ()),
         only_targets=tuple(only_target or ()),
@@ -65,16 +84,35 @@ def run(
     outputs.check()
     if (label or device) and not remote:
         raise UsageError("--label and --device choose among the team's runners. Add --remote.")
+    if (url or allow_exec) and token is None:
+        raise UsageError("--url and --allow-exec go with --token. To name a server otherwise, set HOUSECALL_URL.")
+    if token is not None:
+        from housecall.cli import handoff
+
+        others = {"a suite file": paths, "--only": only, "--resume": resume, "--remote": remote}
+        extra = [name for name, given in others.items() if given]
+        if extra := extra + handoff.flags_given(overrides, apart_from={"target"}):
+            raise UsageError(f"--token runs exactly what the token names. Leave out {', '.join(extra)}.")
+        ask = asker(headless=headless)
+        raise typer.Exit(asyncio.run(handoff.redeem(token, url, project, target, allow_exec, ask, outputs)))
     if resume:
-        if overrides != Overrides() or remote or len(paths or ()) > 1:
+        if overrides != Overrides() or remote or only or len(paths or ()) > 1:
             raise UsageError("--resume takes one run id at most, and keeps the options that the run began with.")
         if paths and paths[0].is_file():
             raise UsageError("--resume takes a run's id, or nothing for this folder's last run. Leave out the file.")
         raise typer.Exit(asyncio.run(local.resume(project, str(paths[0]) if paths else None, outputs)))
-    if not paths and load_project(project).is_suite:
+    if only and paths:
+        raise UsageError("--only chooses among the team's behaviors. Leave out the file, or choose cases with --case.")
+    if not (paths or only) and load_project(project).is_suite:
         paths = [(path or Path()) / PROJECT_FILE]
     if not paths:
-        raise UsageError("Name a suite to run, as in: housecall run suite.yaml. To write one: housecall init")
+        from housecall.cli import behavior_run
+
+        choice = behavior_run.Choice(only or (), overrides)
+        if remote:
+            labels = options.read_labels(label)
+            raise typer.Exit(asyncio.run(behavior_run.run_remotely(choice, labels, device, outputs)))
+        raise typer.Exit(asyncio.run(behavior_run.run_here(choice, project, asker(headless=headless), outputs)))
     if remote:
         from housecall.cli.remote import run_remotely
 

@@ -6,22 +6,24 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from housecall.device.assignment import Assignment
-from housecall.device.connect import connect, named_server
+from housecall.device.connect import named_server
+from housecall.device.connecting import Connecting, already, connecting
 from housecall.device.discovery.candidates import Ask
 from housecall.device.discovery.targeting import Targeted, with_targets
 from housecall.device.identity import describe_device
 from housecall.device.observer import Observer
 from housecall.device.records import Records, SessionRecord, fingerprint
 from housecall.device.runner import Runner
-from housecall.device.runs import run_path, unfinished_runs
+from housecall.device.runs import get_run, result_pages, run_path, unfinished_runs
+from housecall.device.saved_keys import expect_saved_keys
 from housecall.device.scratch import Scratch
 from housecall.device.server import Refused, Server
-from housecall.device.sessions import submit, work_through
+from housecall.device.sessions import submit, tidy_up, work_through
 from housecall.engine.rig import Rig, Site, open_rig, open_site
 from housecall.errors import HousecallError, UsageError
-from housecall.home import remove_tree
 from housecall.protocol.devices import Device, Discovery
 from housecall.protocol.runs import RetryRequest, Run
 from housecall.protocol.sessions import Claim
@@ -56,19 +58,22 @@ class LocalSession:
             runner = Runner(server, Scratch(self._home), self._site.redact, observer, draining)
             if await work_through(self.server, runner, self._work, draining):
                 return False
-        scratch, records = Scratch(self._home), Records(self._home)
-        for run_id in self.record.run_ids:
-            remove_tree(scratch.folder(run_id) / "trials")
-        records.close(self.record)
-        scratch.prune(keep=records.unfinished_runs())
+        tidy_up(self._home, Scratch(self._home), self.record)
         return True
+
+    async def runs(self) -> list[Run]:
+        return [await get_run(self.server, run_id) for run_id in self.record.run_ids]
+
+    def pages(self, run_id: str, limit: int = 1000, outcome: str | None = None) -> AsyncIterator[list[Any]]:
+        return result_pages(self.server, run_id, limit, outcome=outcome)
 
 
 @asynccontextmanager
 async def start(order: Order, home: Path, env: Mapping[str, str], observer: Observer) -> AsyncIterator[LocalSession]:
     async with AsyncExitStack() as stack:
-        site, work, targeted = await _prepare(stack, order, env, observer)
-        server = await stack.enter_async_context(connect(home, env))
+        connected = connecting(stack, home, env)
+        site, work, targeted = await _prepare(stack, order, env, observer, connected)
+        server = await connected()
         specs = [assignment.spec for assignment in work]
         claim = await submit(server, specs, _device(home, order.project, targeted.discovery), site.redact)
         record = SessionRecord(
@@ -94,9 +99,9 @@ async def resume(
     """Everything that runs is read again from this device, as the record describes it."""
     async with AsyncExitStack() as stack:
         stack.enter_context(Records(home).hold(record))
-        site, work = await _prepare_again(stack, record, home, env, observer)
-        server = await stack.enter_async_context(connect(home, env))
-        yield await _take_over(server, record, home, site, work)
+        connected = connecting(stack, home, env)
+        site, work = await _prepare_again(stack, record, home, env, observer, connected)
+        yield await _take_over(await connected(), record, home, site, work)
 
 
 @asynccontextmanager
@@ -112,7 +117,7 @@ async def retry(
             "Retry it on that machine within 30 days, or run the suite again."
         )
     async with AsyncExitStack() as stack:
-        site, work = await _prepare_again(stack, ended, home, env, observer)
+        site, work = await _prepare_again(stack, ended, home, env, observer, already(server))
         if request:
             run = await server.post(run_path(run.id, "/retry"), request, Run, repeatable=False)
         record = ended.of_retry(run, ended_id)
@@ -121,14 +126,19 @@ async def retry(
 
 
 async def _prepare_again(
-    stack: AsyncExitStack, record: SessionRecord, home: Path, env: Mapping[str, str], observer: Observer
+    stack: AsyncExitStack,
+    record: SessionRecord,
+    home: Path,
+    env: Mapping[str, str],
+    observer: Observer,
+    connected: Connecting,
 ) -> tuple[Site, list[Assignment]]:
     if record.server != named_server(home, env):
         advice = f"Set HOUSECALL_URL to {record.server}" if record.server else "Unset HOUSECALL_URL, or log out"
         raise UsageError(f"That run was started on {record.server or 'the local server'}. {advice}, and try again.")
     settings = {key: tuple(value) if isinstance(value, list) else value for key, value in record.overrides.items()}
     order = Order(record.project, record.suites, Overrides(**settings))  # type: ignore[arg-type]
-    site, work, _ = await _prepare(stack, order, env, observer, record)
+    site, work, _ = await _prepare(stack, order, env, observer, connected, record)
     if fingerprint(work) != record.fingerprint:
         raise UsageError(
             f"{', '.join(map(str, record.suites))}, or its target, has changed since the run began, so the results "
@@ -161,12 +171,18 @@ async def _prepare(
     order: Order,
     env: Mapping[str, str],
     observer: Observer,
+    connected: Connecting,
     resumed: SessionRecord | None = None,
 ) -> tuple[Site, list[Assignment], Targeted]:
     """Load every suite and check what it needs, so that a mistake in the last one costs nothing."""
     suites = [load_suite(path, order.overrides) for path in order.suites]
     site = await stack.enter_async_context(open_site(order.project, env))
+    named = {model for suite in suites for spec in suite.runs for model in spec.models()}
+    await expect_saved_keys(site, list(named), connected, observer.say)
     targeted = await with_targets(suites, site, observer.say, order.ask, resumed)
+    # A target in housecall.yaml may be a model too.
+    since = {model for suite in targeted.suites for spec in suite.runs for model in spec.models()} - named
+    await expect_saved_keys(site, list(since), connected, observer.say)
     rigs: dict[Path, Rig] = {}
     work = []
     for suite in targeted.suites:

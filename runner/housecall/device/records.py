@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import Field
 
 from housecall.device.assignment import Assignment
 from housecall.device.scratch import prune_old
@@ -18,11 +19,22 @@ from housecall.home import private_folder, write_private
 from housecall.protocol.base import Envelope
 from housecall.protocol.devices import Discovery
 from housecall.protocol.runs import Run
+from housecall.protocol.sessions import ClaimedRun, ClaimProblem
 from housecall.protocol.text import dump_json
 
 
 class NothingToResume(UsageError):
     pass
+
+
+class Handoff(Envelope):
+    """What a session whose runs the server wrote needs in order to go on, and to report, without an API key."""
+
+    runner_token: str = Field(repr=False)
+    runs: list[ClaimedRun]
+    problems: list[ClaimProblem] = []
+    allow_exec: bool = False
+    leases: dict[str, str] = Field(default={}, repr=False)  # each run's latest lease token
 
 
 class SessionRecord(Envelope):
@@ -37,6 +49,7 @@ class SessionRecord(Envelope):
     started_at: datetime
     found_target: dict[str, Any] | None = None  # as written, so that resuming never searches again
     discovery: Discovery | None = None
+    handoff: Handoff | None = None
 
     @property
     def run_ids(self) -> list[str]:
@@ -77,12 +90,16 @@ class Records:
                 f"Stop that one first, or follow it with: housecall runs watch {record.run_ids[0]}"
             ) from None
         try:
-            write_private(path, dump_json(record))
+            self.save(record)
             yield
         finally:
             lock.release()
             if not path.exists():
                 path.with_suffix(".lock").unlink(missing_ok=True)
+
+    def save(self, record: SessionRecord) -> None:
+        """Only for whoever holds it."""
+        write_private(self._path(record.id), dump_json(record))
 
     def close(self, record: SessionRecord) -> None:
         """Its runs have ended. The record is kept for a while, so that they can be retried."""

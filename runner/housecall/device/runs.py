@@ -19,6 +19,9 @@ from housecall.protocol.runs import TERMINAL, Page, Run
 # Three of the server's pings.
 _QUIET_SECONDS = 45
 
+# `result_pages`, with its server given, or another way to the same pages.
+ResultPages = Callable[..., AsyncIterator[list[Any]]]
+
 
 def run_path(run_id: str, tail: str = "", **query: Any) -> str:
     return with_query(f"/eval-runs/{quote(run_id, safe='')}{tail}", **query)
@@ -80,9 +83,9 @@ async def result_pages(server: Server, run_id: str, limit: int = 1000, **filters
             return
 
 
-async def first_results(server: Server, run_id: str, outcome: str, count: int | None) -> list[TrialResult]:
+async def first_results(pages: ResultPages, run_id: str, outcome: str, count: int | None) -> list[TrialResult]:
     results: list[TrialResult] = []
-    async for page in result_pages(server, run_id, min(count or 1000, 1000), outcome=outcome):
+    async for page in pages(run_id, min(count or 1000, 1000), outcome=outcome):
         results += map(TrialResult.model_validate, page)
         if count and len(results) >= count:
             break

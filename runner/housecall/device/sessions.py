@@ -3,19 +3,27 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from housecall.device.assignment import Assignment
+from housecall.device.attempt import Admit
 from housecall.device.lease import PATIENCE_SECONDS, Lease
 from housecall.device.outline import outline_case, outline_config
+from housecall.device.records import Records, SessionRecord
 from housecall.device.runner import Runner
 from housecall.device.runs import unfinished_runs
+from housecall.device.saved_keys import use_leased_keys
+from housecall.device.scratch import Scratch
 from housecall.device.server import Server, Unavailable
 from housecall.errors import HousecallError, UsageError
+from housecall.home import remove_tree
 from housecall.protocol.devices import Device
 from housecall.protocol.limits import MAX_INLINE_CASES_BYTES
+from housecall.protocol.providers import providers_of
 from housecall.protocol.sessions import Claim, MintedSession
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.text import dump_json
@@ -25,6 +33,14 @@ from housecall.reports.wording import duration
 # While no lease comes, ask this often whether the runs have ended without us.
 _IDLE_SECONDS = 1
 
+StillOpen = Callable[[Collection[str]], Awaitable[set[str]]]
+
+
+class NotReady(HousecallError):
+    """Nothing has run, since the device lacks something. The session waits to be resumed."""
+
+    exit_code = UsageError.exit_code
+
 
 async def submit(server: Server, specs: Sequence[RunSpec], device: Device, redact: Redactor) -> Claim:
     """Mint a session for the outlines of these runs, and claim it for this process alone."""
@@ -32,7 +48,9 @@ async def submit(server: Server, specs: Sequence[RunSpec], device: Device, redac
     for spec in specs:
         cases = [outline_case(case, redact) for case in spec.inline_cases]
         stored = {"cases": await store_cases(server, cases, len(specs))} if cases else {}
-        runs.append(outline_config(spec, redact) | stored)
+        config = outline_config(spec, redact)
+        config["target"]["providers"] = providers_of(spec.models())
+        runs.append(config | stored)
     minted = await server.post("/eval-sessions", {"runs": runs}, MintedSession)
     request = {"token": minted.token, **device.model_dump(mode="json")}
     return await server.using(None).post("/eval-sessions/claim", request, Claim, repeatable=False)
@@ -52,20 +70,29 @@ async def work_through(
     server: Server, runner: Runner, work: Mapping[str, Assignment], draining: asyncio.Event
 ) -> set[str]:
     """Until every run in `work`, which is by run id, has ended or the runner is drained. Returns those left."""
-    open_runs = set(work)
 
     @asynccontextmanager
     async def own_copy(lease: Lease) -> AsyncIterator[Assignment]:
         if lease.job.id not in work:
             raise UsageError("This runner executes only the runs that it submitted itself.")
-        yield work[lease.job.id]
+        own = work[lease.job.id]
+        await use_leased_keys(own.rig.site, own.spec.models(), lease.job)
+        yield own
 
+    return await take_leases(runner, work, own_copy, partial(unfinished_runs, server), draining)
+
+
+async def take_leases(
+    runner: Runner, run_ids: Collection[str], admit: Admit, still_open: StillOpen, draining: asyncio.Event
+) -> set[str]:
+    """Until these runs have ended or the runner is drained. Returns those left."""
+    open_runs = set(run_ids)
     async with runner:
         idle_since = time.monotonic()
         while open_runs and not draining.is_set():
             lease = await runner.next_lease(_IDLE_SECONDS)
             if lease:
-                ended = await runner.work(lease, own_copy)
+                ended = await runner.work(lease, admit)
                 idle_since = time.monotonic()
                 if ended:
                     open_runs.discard(lease.job.id)
@@ -73,9 +100,18 @@ async def work_through(
             # Read first: the token is rightly refused once the last run has ended.
             deafness = runner.deafness
             with suppress(Unavailable):
-                open_runs = await unfinished_runs(server, open_runs)
+                open_runs = await still_open(open_runs)
             if open_runs and time.monotonic() - idle_since > PATIENCE_SECONDS:
-                raise HousecallError(f"No lease came from {server.url} in {duration(PATIENCE_SECONDS)}. See its log.")
+                raise HousecallError(f"No lease came from the server in {duration(PATIENCE_SECONDS)}. See its log.")
             if open_runs and deafness:
                 raise deafness
     return open_runs
+
+
+def tidy_up(home: Path, scratch: Scratch, record: SessionRecord) -> None:
+    """Once every run of the session has ended."""
+    records = Records(home)
+    for run_id in record.run_ids:
+        remove_tree(scratch.folder(run_id) / "trials")
+    records.close(record)
+    scratch.prune(keep=records.unfinished_runs())

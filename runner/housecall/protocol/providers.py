@@ -27,8 +27,12 @@ _BARE_NAMES = {
     "anthropic": re.compile(r"claude-[^/]+"),
     "gemini": re.compile(r"gemini-[^/]+"),
 }
-PROVIDER_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]*")
-_FULL_NAME = re.compile(rf"({PROVIDER_NAME.pattern})/(\S.*)")
+_PROVIDER = re.compile(r"[A-Za-z][A-Za-z0-9_.-]*")
+_FULL_NAME = re.compile(rf"({_PROVIDER.pattern})/(\S.*)")
+# Shorter than any provider's keys, so that one pasted in the wrong place is refused, and not listed for all to see.
+_MAX_PROVIDER_CHARS = 30
+
+NOT_A_PROVIDER = f"That is not a provider's name. Use the part of a model's name before the slash: {', '.join(TITLES)}."
 
 
 class UnknownProvider(ValueError):
@@ -67,6 +71,12 @@ def variable_prefix(provider: str) -> str:
 
 def key_variable(provider: str) -> str:
     return f"{variable_prefix(provider)}_API_KEY"
+
+
+def is_provider_name(name: str) -> bool:
+    """Whether a key can be saved under it."""
+    well_formed = _PROVIDER.fullmatch(name) and len(name) <= _MAX_PROVIDER_CHARS
+    return bool(well_formed) and not key_variable(name).startswith("HOUSECALL_")
 
 
 class SavedKey(Envelope):

@@ -40,7 +40,7 @@ class ModelClient:
     def __init__(self, http: Http, env: Mapping[str, str]) -> None:
         self.usage = Usage()
         self._http = http
-        self._env = env
+        self._own_env = self._env = env
         self._routes: dict[str, Route] = {}
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
         self._reached: set[str] = set()  # providers
@@ -61,6 +61,13 @@ class ModelClient:
                 problems.append(str(error))
         if problems:
             raise UsageError("\n".join(dict.fromkeys(problems)))
+
+    def supply(self, keys: Mapping[str, str]) -> None:
+        """Use these where the environment has none, in place of any supplied before. No call may be in flight."""
+        env = {**self._own_env, **{name: key for name, key in keys.items() if not self._own_env.get(name, "").strip()}}
+        if env != self._env:
+            self._env = env
+            self._routes.clear()
 
     def has_answered(self, model: Model) -> bool:
         return model in self._answered

@@ -48,7 +48,10 @@ def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
             "Keep only one of them."
         )
     if key is None and provider.needs_key:
-        problems.append(f"This run needs a key for {provider.title}. Export {provider.key_variable}.")
+        problems.append(
+            f"This run needs a key for {provider.title}. Export {provider.key_variable}, "
+            f"or save one with: housecall model-keys set {provider.name}"
+        )
     elif key and not (key.isascii() and key.isprintable()):
         problems.append(
             f"{provider.key_variable} holds a line break or another character that an HTTP header cannot carry. "

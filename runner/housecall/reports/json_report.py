@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 from housecall.protocol.runs import Run
+from housecall.protocol.sessions import ClaimProblem
 
 Pages = Callable[[str], AsyncIterator[list[Any]]]
 
@@ -13,13 +14,16 @@ REPORT_START = '{"session_id": '
 # json.dumps escapes all but ASCII, which keeps the report safe on a terminal and in any encoding.
 
 
-async def session_json(session_id: str, exit_code: int, runs: Sequence[Run], pages: Pages) -> AsyncIterator[str]:
+async def session_json(
+    session_id: str, exit_code: int, runs: Sequence[Run], pages: Pages, problems: Sequence[ClaimProblem] = ()
+) -> AsyncIterator[str]:
     yield f'{REPORT_START}{json.dumps(session_id)}, "exit_code": {exit_code}, "runs": [\n'
     for index, run in enumerate(runs):
         yield ",\n" if index else ""
         async for piece in run_json(run, pages):
             yield piece
-    yield "\n]}"
+    unqueued = f', "problems": {json.dumps([problem.model_dump() for problem in problems])}' if problems else ""
+    yield f"\n]{unqueued}}}"
 
 
 async def run_json(run: Run, pages: Pages) -> AsyncIterator[str]:

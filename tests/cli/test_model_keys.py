@@ -1,0 +1,62 @@
+"""`housecall model-keys`, and a local run that uses a saved key, against a scripted model."""
+
+import subprocess
+
+import pytest
+
+from tests.support.cli import HOUSECALL
+
+SAVED = "sk-saved-7f3a9c1e5b"
+
+
+@pytest.fixture
+def suite(alone, team):
+    """Its target is one provider's model and its judge another's. The shell has only the first one's key."""
+    alone.env |= team.env | {"ANTHROPIC_API_KEY": " "}
+    cases = [{"input": "Hi", "checks": [{"type": "criteria", "criteria": ["Is polite"], "judge": "claude-x"}]}]
+    return alone.suite(target="model:openai/m", cases=cases)
+
+
+def save(cli, provider):
+    command = [HOUSECALL, "model-keys", "set", provider]
+    done = subprocess.run(command, input=f"{SAVED}\n", env=cli.env, text=True, capture_output=True, check=True)
+    assert SAVED not in done.stdout + done.stderr
+
+
+def test_a_key_in_neither_place_stops_the_run_before_it_exists(alone, team, suite, scripted):
+    said = alone("run", suite, code=2).stderr
+    assert said.startswith("This run needs a key for Anthropic. Export ANTHROPIC_API_KEY, or save one with: ")
+    assert not scripted.calls and team.get("/eval-runs")["items"] == []
+
+
+def test_a_saved_key_serves_where_the_shell_has_none_and_is_redacted(alone, suite, scripted):
+    save(alone, "anthropic")
+    save(alone, "openai")
+    scripted.script = lambda call: call.verdicts(reason=f"I was sent {SAVED}") if call.anthropic else None
+    ran = alone("run", suite, "--json")
+    target, judge = scripted.calls
+    assert target.headers["Authorization"] == f"Bearer {alone.env['OPENAI_API_KEY']}"
+    assert judge.headers["x-api-key"] == SAVED
+    assert "I was sent [redacted]" in ran.stdout and SAVED not in ran.stdout + ran.stderr
+    assert not [path for path in alone.home.rglob("*") if path.is_file() and SAVED.encode() in path.read_bytes()]
+
+
+def test_a_key_that_cannot_be_decrypted_says_why_and_the_shells_own_still_works(alone, scripted):
+    alone.env |= {"HOUSECALL_SECRET_KEY": "the first secret"}
+    save(alone, "openai")
+    alone.env |= {"HOUSECALL_SECRET_KEY": "the second secret"}
+    suite = alone.suite(target="model:openai/m", cases=[{"input": "Hi", "expected": "Hi"}])
+    assert "cannot be decrypted" in alone("run", suite, env={"OPENAI_API_KEY": ""}, code=2).stderr
+    assert "decrypted" not in alone("run", suite).stderr
+
+
+def test_a_key_is_never_an_argument_and_is_never_shown(alone, team):
+    alone.env |= team.env
+    for arguments in (["openai", SAVED], ["openai", f"--key={SAVED}"], [SAVED * 2], ["openai"]):
+        assert SAVED not in alone("model-keys", "set", *arguments, code=2).stderr
+    assert alone("model-keys", "list", "--json").report == []
+    save(alone, "OpenAI")
+    listed = alone("model-keys", "list").stdout
+    assert "OPENAI_API_KEY" in listed and SAVED[-4:] not in listed
+    alone("model-keys", "remove", "openai")
+    assert "No key is saved" in alone("model-keys", "remove", "openai", code=2).stderr

@@ -1,0 +1,43 @@
+"""When a local run asks for the team's keys, and which of a lease's it takes."""
+
+import pytest
+
+from housecall.device.saved_keys import expect_saved_keys, use_leased_keys
+from housecall.engine.rig import open_site
+from housecall.errors import HousecallError, UsageError
+from housecall.protocol.frames import EvalJob
+from housecall.protocol.models import Model
+
+MODELS = [Model(name="gpt-4o"), Model(name="ollama/llama")]
+
+
+async def no_server():
+    raise HousecallError("The server was asked.")
+
+
+def job(**env):
+    return EvalJob(id="r", suite="s", run="r", attempt=1, lease_token="t", lease_seconds=30, spec={}, env=env)
+
+
+@pytest.mark.parametrize(("env", "asked"), [({"OPENAI_API_KEY": "own"}, False), ({}, True)])
+async def test_the_server_is_asked_only_for_a_key_that_is_needed_and_missing(tmp_path, env, asked):
+    said = []
+    async with open_site(tmp_path, env) as site:
+        await expect_saved_keys(site, MODELS, no_server, said.append)
+    assert bool(said) == asked
+
+
+async def test_a_lease_sets_nothing_but_the_keys_of_the_runs_own_providers(tmp_path):
+    async with open_site(tmp_path, {}) as site:
+        await use_leased_keys(site, MODELS, job(OPENAI_API_KEY="k", OPENAI_BASE_URL="not a url", GROQ_API_KEY="k"))
+        with pytest.raises(UsageError, match="GROQ_API_KEY"):
+            site.models.require([Model(name="groq/m")])
+
+
+async def test_a_key_that_was_removed_since_the_check_leaves_the_run_resumable(tmp_path):
+    async with open_site(tmp_path, {}) as site:
+        site.models.supply({"OPENAI_API_KEY": "expected"})
+        site.models.require(MODELS)
+        with pytest.raises(HousecallError, match="needs a key for OpenAI") as raised:
+            await use_leased_keys(site, MODELS, job())
+    assert not isinstance(raised.value, UsageError)
