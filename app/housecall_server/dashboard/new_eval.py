@@ -1,0 +1,122 @@
+"""The New eval pages: choose behaviors, and then get a command to copy or queue them for a device."""
+
+import json
+import time
+
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+from sqlalchemy import Connection
+
+from housecall.protocol.sessions import MAX_RUNS, MintRequest, QueueRequest
+from housecall_server.auth import tokens
+from housecall_server.auth.keys import Caller
+from housecall_server.behaviors.catalog import list_behaviors
+from housecall_server.behaviors.team_settings import read_settings, require_usable_models
+from housecall_server.dashboard.behaviors import by_group
+from housecall_server.dashboard.editing import FIXABLE, PROSE_FORM, checked, require_role, show
+from housecall_server.dashboard.new_eval_places import list_places, read_place
+from housecall_server.dashboard.settings.eval_fields import as_fields, read_fields
+from housecall_server.errors import Invalid, Refusal
+from housecall_server.model_keys.store import list_keys
+from housecall_server.pages.addresses import full_link, link, redirect
+from housecall_server.pages.forms import Form, read_form
+from housecall_server.pages.routing import page_router
+from housecall_server.pages.visitors import SignedIn
+from housecall_server.runs.views import Audience
+from housecall_server.services import services_of
+from housecall_server.sessions.behavior_runs import mint_behaviors, queue_behaviors
+from housecall_server.sessions.queueing import Idempotency, earlier_session
+from housecall_server.sessions.routes import EvalSession, show_session
+from housecall_server.settings import Settings
+from housecall_server.web.replies import api_url
+
+router = page_router()
+
+_DEED = "start an eval"
+_LABELS = {"behavior_ids": "Behaviors", "target": "Target"}
+_ADVICE = {"target": "give a name under `targets` in housecall.yaml, which is one word, or leave it empty"}
+# A box for each behavior, and the settings.
+_MAX_FIELDS = MAX_RUNS + 50
+
+
+@router.get("/new")
+async def new_eval_page(request: Request, caller: SignedIn) -> Response:
+    require_role(caller, "member", _DEED)
+    return await _form(request, caller)
+
+
+@router.post("/new")
+async def start_eval(request: Request, caller: SignedIn) -> Response:
+    form, services = await read_form(request, PROSE_FORM, _MAX_FIELDS), services_of(request)
+    require_role(caller, "member", _DEED)
+    try:
+        work = _read_work(form)
+        if form.get("place"):
+            session_id = await services.db.write(_queue, caller, work, form, services.settings)
+            return redirect(request, f"/new/{session_id}")
+        minted = await services.db.write(mint_behaviors, caller, work, services.settings, full_link(request, ""))
+    except FIXABLE as refusal:
+        return await _form(request, caller, refusal, form)
+    # Shown in this answer and not after a redirect, so that the token is in no address.
+    runs = len(set(form.getlist("behavior")))
+    return show(request, "new_eval_waiting.html", session=minted, command=minted.command, state="waiting", runs=runs)
+
+
+@router.get("/new/{session_id}")
+async def waiting_page(request: Request, caller: SignedIn, session_id: str) -> Response:
+    """Leads on to the runs once there are any. With `?poll`, it tells the page's script where things stand."""
+    session = await services_of(request).db.read(show_session, Audience(caller.team_id, api_url(request)), session_id)
+    state, onward = _standing(session)
+    if "poll" in request.query_params:
+        return JSONResponse({"state": state, "next": link(request, onward)})
+    if state == "started":
+        return redirect(request, onward)
+    return show(request, "new_eval_waiting.html", session=session, command=None, state=state, runs=None)
+
+
+def _standing(session: EvalSession) -> tuple[str, str]:
+    """The state, and the page that shows it. A behavior that could not be run is not passed over in silence."""
+    here = f"/new/{session.id}"
+    if session.problems:
+        return "problems", here
+    if session.runs:
+        return "started", f"/runs/{session.runs[0].id}" if len(session.runs) == 1 else f"/sessions/{session.id}"
+    return "expired" if session.expires_at and session.expires_at.timestamp() < time.time() else "waiting", here
+
+
+def _read_work(form: Form) -> MintRequest:
+    if not (chosen := form.getlist("behavior")):
+        raise Invalid("No behavior is chosen, so there is nothing to run. Tick at least one.")
+    settings = read_fields(form)
+    require_usable_models(settings)
+    target = None if form.get("place") else form.get("target", "").strip() or None
+    work = {"behavior_ids": chosen, "settings": settings, "regenerate": "regenerate" in form, "target": target}
+    return checked(MintRequest, work, _LABELS, _ADVICE)
+
+
+def _queue(db: Connection, caller: Caller, work: MintRequest, form: Form, settings: Settings) -> str:
+    """The same form, sent again unchanged, gives the same runs, even if its device has left since."""
+    sent = tokens.digest(json.dumps(form.multi_items()))
+    once = Idempotency(sent, sent)
+    if earlier := earlier_session(db, caller.team_id, once):
+        return earlier
+    place = read_place(db, caller, form["place"])
+    pinned = dict(work) | {"device_id": place.device_id, "target": place.target}
+    return queue_behaviors(db, caller, checked(QueueRequest, pinned, _LABELS), settings, once)
+
+
+async def _form(request: Request, caller: Caller, refusal: Refusal | None = None, sent: Form | None = None) -> Response:
+    services = services_of(request)
+    behaviors = await services.db.read(list_behaviors, caller)
+    stored = as_fields(await services.db.read(read_settings, caller))
+    return show(
+        request,
+        "new_eval.html",
+        refusal,
+        groups=by_group(behaviors),
+        chosen=set(sent.getlist("behavior")) if sent else {each.id for each in behaviors if each.enabled},
+        typed=stored | dict(sent or {}),
+        places=await services.db.read(list_places, caller),
+        saved_keys=await services.db.read(list_keys, caller, services.settings),
+        once=tokens.new_id(),
+    )

@@ -1,0 +1,1 @@
+"""The Settings pages. Each part has its own address and its own file."""
