@@ -63,6 +63,8 @@ def instant(at: datetime | float) -> datetime:
 
 
 def duration(seconds: float) -> str:
+    if 0 < seconds < 0.001:
+        return "<1 ms"
     return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else wording.duration(seconds)
 
 

@@ -1,0 +1,26 @@
+"""The page of an eval session: the matrix of its targets by its cases."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from housecall_server.dashboard.matrix_queries import read_matrix
+from housecall_server.dashboard.suite_queries import target_of
+from housecall_server.pages.rendering import render
+from housecall_server.pages.routing import page_router
+from housecall_server.pages.visitors import SignedIn
+from housecall_server.runs.views import Audience
+from housecall_server.services import services_of
+from housecall_server.web.replies import api_url
+
+router = page_router()
+
+
+@router.get("/sessions/{session_id}")
+async def show_matrix(
+    request: Request, caller: SignedIn, session_id: str, page: Annotated[int, Query(ge=1)] = 1
+) -> Response:
+    matrix = await services_of(request).db.read(
+        read_matrix, Audience(caller.team_id, api_url(request)), session_id, page
+    )
+    return render(request, "matrix.html", matrix=matrix, target_of=target_of)

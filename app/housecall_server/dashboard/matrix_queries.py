@@ -1,0 +1,154 @@
+"""One page of an eval session's matrix: its runs across, and its cases down."""
+
+import time
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from sqlalchemy import Connection, Double, case, cast, func, select
+
+from housecall.protocol.runs import Run
+from housecall_server.db.database import Record
+from housecall_server.db.tables import runs, sessions, specs, trials
+from housecall_server.errors import NotFound
+from housecall_server.runs.views import Audience, session_runs
+
+_MOST_ROWS, _FEWEST_ROWS, _CELLS_OF_A_PAGE = 50, 10, 600
+# More repeats than this are counted, and not drawn one by one.
+_REPEATS_DRAWN = 10
+_OUTCOMES = ("pass", "fail", "error", "unscored")
+
+
+class Cell(NamedTuple):
+    """A case in one run. `position` is of its first trial that did not pass, else its first; None before the plan.
+
+    The time, turns and tool calls are means over its repeats.
+    """
+
+    state: str
+    position: int | None = None
+    passed: int = 0
+    finished: int = 0
+    seconds: float | None = None
+    turns: float | None = None
+    tool_calls: float | None = None
+    repeats: Sequence[tuple[int, str]] = ()
+
+
+class Column(NamedTuple):
+    """`status` is the run's, or "lost" while nobody works on a run that has begun."""
+
+    run: Run
+    status: str
+    repeats: int
+    unwritten: bool
+    cells: dict[str, Cell]
+
+
+class Matrix(NamedTuple):
+    session: Record
+    columns: list[Column]
+    case_ids: list[str]
+    first: int
+    total: int
+    page: int
+    pages: int
+
+    @property
+    def unclaimed(self) -> bool:
+        return not self.columns and self.session.claimed_at is None and (self.session.expires_at or 0) > time.time()
+
+    @property
+    def may_change(self) -> bool:
+        return self.unclaimed or any(column.run.ended_at is None for column in self.columns)
+
+
+def is_alive(run: Record) -> bool:
+    """By the lease and not the status: a local run's server dies with it, and leaves nobody to reap it."""
+    return bool(run.status == "running" and (run.lease_expires_at or 0) > time.time())
+
+
+def trials_in_flight(run: Record) -> set[tuple[str, int]]:
+    """Those that the last heartbeat named."""
+    keys = (entry["id"].rpartition("#") for entry in (run.progress or {}).get("activity", ()))
+    return {(case_id, int(repeat)) for case_id, _, repeat in keys if repeat.isdecimal()}
+
+
+def read_matrix(db: Connection, audience: Audience, session_id: str, page: int) -> Matrix:
+    """A page past the last gives the last."""
+    session = db.execute(
+        select(sessions).where(sessions.c.id == session_id, sessions.c.team_id == audience.team_id)
+    ).first()
+    if session is None:
+        raise NotFound("There is no such eval session. Check the address, or find its runs on the home page.")
+    shown = session_runs(db, audience, session_id)
+    rows = {row.id: row for row in db.execute(select(runs).where(runs.c.session_id == session_id))}
+    lists: dict[object, list[str]] = {}
+    for run in shown:
+        # The runs of a matrix share one long list, which is read once.
+        if (key := _list_key(rows[run.id])) not in lists:
+            lists[key] = _case_ids(db, rows[run.id])
+    every = list(dict.fromkeys(chain.from_iterable(lists.values())))
+    size = max(_FEWEST_ROWS, min(_MOST_ROWS, _CELLS_OF_A_PAGE // max(len(shown), 1)))
+    pages = max(1, -(-len(every) // size))
+    first = (min(page, pages) - 1) * size
+    case_ids = every[first : first + size]
+    members = {key: list(set(case_ids).intersection(ids)) for key, ids in lists.items()}
+    columns = [_column(db, run, rows[run.id], members[_list_key(rows[run.id])]) for run in shown]
+    return Matrix(session, columns, case_ids, first, len(every), min(page, pages), pages)
+
+
+def _list_key(run: Record) -> object:
+    return run.cases_sha256 or run.plan_hash or run.pk
+
+
+def _case_ids(db: Connection, run: Record) -> list[str]:
+    if run.plan_hash and not run.cases_sha256:
+        planned = select(trials.c.case_id).where(trials.c.run_pk == run.pk, trials.c.repeat == 0)
+        return list(db.scalars(planned.order_by(trials.c.position)))
+    if run.generates:
+        return []
+    return list(db.execute(select(specs.c.case_ids).where(specs.c.pk == run.spec_pk)).scalar_one())
+
+
+def _column(db: Connection, run: Run, row: Record, case_ids: list[str]) -> Column:
+    cells = dict.fromkeys(case_ids, Cell("unscored" if row.ended_at else "pending"))
+    if row.plan_hash:
+        cells |= _planned_cells(db, row, case_ids)
+    begun = run.status == "running" or (run.status == "queued" and run.attempt > 0)
+    status = "lost" if begun and not is_alive(row) else run.status
+    return Column(run, status, row.repeats, bool(row.generates and not row.plan_hash), cells)
+
+
+def _planned_cells(db: Connection, run: Record, case_ids: list[str]) -> dict[str, Cell]:
+    trial, alive = trials.c, is_alive(run)
+    these = (trial.run_pk == run.pk) & trial.case_id.in_(case_ids)
+    in_flight = trials_in_flight(run) if alive else set()
+    drawn: dict[str, list[tuple[int, str]]] = {}
+    if 1 < run.repeats <= _REPEATS_DRAWN:
+        each = select(*trial["case_id", "repeat", "position", "outcome"]).where(these).order_by(trial.repeat)
+        for case_id, repeat, position, outcome in db.execute(each):
+            waiting = "running" if (case_id, repeat) in in_flight else "pending"
+            drawn.setdefault(case_id, []).append((position, outcome or waiting))
+    totals = select(
+        trial.case_id,
+        func.coalesce(func.min(case((trial.outcome != "pass", trial.position))), func.min(trial.position)),
+        func.count(case((trial.outcome.is_(None) & (trial.started_attempt == run.attempt), 1))),
+        *(func.avg(cast(column, Double)) for column in trial["seconds", "turns", "tool_calls"]),
+        *(func.count(case((trial.outcome == outcome, 1))) for outcome in _OUTCOMES),
+    )
+    busy, cells = {case_id for case_id, _ in in_flight}, {}
+    for case_id, position, started, seconds, turns, calls, *counts in db.execute(
+        totals.where(these).group_by(trial.case_id)
+    ):
+        unfinished = "running" if case_id in busy or (alive and started) else "pending"
+        state = unfinished if sum(counts) < run.repeats else overall(*counts)
+        cells[case_id] = Cell(state, position, counts[0], sum(counts), seconds, turns, calls, drawn.get(case_id, ()))
+    return cells
+
+
+def overall(passed: int, failed: int, errors: int, unscored: int) -> str:
+    """One word for a case's repeats."""
+    if passed and (failed or errors):
+        return "mixed"
+    return "fail" if failed else "error" if errors else "pass" if passed else "unscored" if unscored else "pending"

@@ -1,0 +1,44 @@
+// Keeps #refreshed up to date for as long as the server marks it with data-refresh.
+// Each answer is the whole state, so a missed one leaves no gap and doubles nothing.
+
+// Lower loads the server; higher makes a quick run look stuck. A costly page gives its own as data-refresh.
+const EVERY_MS = 1500;
+// After this long without an answer, nothing on the page may look alive.
+const PATIENCE_MS = 8000;
+
+const current = () => document.getElementById("refreshed");
+let shown = null;
+
+function showLive(live) {
+  document.getElementById("not-live").hidden = live;
+  document.body.classList.toggle("not-live", !live);
+}
+
+function replaceWith(fresh) {
+  const old = current();
+  const focused = old.contains(document.activeElement) ? document.activeElement : null;
+  const left = old.querySelector(".scroll")?.scrollLeft;
+  old.replaceWith(fresh);
+  fresh.querySelector(".scroll")?.scrollTo({ left });
+  const twin = (each) => (focused.id ? each.id === focused.id : each.href === focused.href);
+  if (focused) [...fresh.querySelectorAll("a, [tabindex]")].find(twin)?.focus({ preventScroll: true });
+  dispatchEvent(new Event("housecall:updated"));
+}
+
+async function refresh() {
+  const reply = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  // Signed out, or the thing is gone: the page itself says what to do.
+  if (reply.redirected || reply.status === 404) return location.reload();
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  const fresh = page.getElementById("refreshed");
+  if (!fresh) throw new Error(`HTTP ${reply.status}`);
+  if (fresh.outerHTML === shown) return;
+  shown = fresh.outerHTML;
+  document.title = page.title;
+  replaceWith(fresh);
+}
+
+while ("refresh" in current().dataset) {
+  await new Promise((resolve) => setTimeout(resolve, current().dataset.refresh || EVERY_MS));
+  if (!document.hidden) await refresh().then(() => showLive(true), () => showLive(false));
+}

@@ -1,0 +1,28 @@
+"""The page of a suite: its pass rate over time, and its flaky cases."""
+
+from fastapi import Request, Response
+
+from housecall_server.dashboard import charts, suite_queries
+from housecall_server.pages.rendering import render
+from housecall_server.pages.routing import page_router
+from housecall_server.pages.visitors import SignedIn
+from housecall_server.runs.routes import Word
+from housecall_server.runs.views import Audience
+from housecall_server.services import services_of
+from housecall_server.web.replies import api_url
+
+router = page_router()
+
+
+@router.get("/suites")
+async def show_suite(request: Request, caller: SignedIn, name: Word = None, target: Word = None) -> Response:
+    audience = Audience(caller.team_id, api_url(request))
+    if not name:
+        suites = await services_of(request).db.read(suite_queries.list_suites, caller.team_id)
+        return render(request, "suites.html", suites=suites)
+    history = await services_of(request).db.read(suite_queries.read_history, audience, name, target or None)
+    trend = charts.draw_trend(history.runs, history.targets)
+    shades = {one: charts.shade_of(one, history.targets) for one in history.targets}
+    return render(
+        request, "suite.html", name=name, only=target, history=history, trend=trend, shades=shades, suites=suite_queries
+    )

@@ -1,0 +1,123 @@
+"""A suite's recent runs by target, and the cases whose outcomes do not hold still."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, case, func, select
+
+from housecall.protocol.runs import Run
+from housecall.protocol.suite import DEFAULT_RUN_NAME
+from housecall_server.db.database import Record
+from housecall_server.db.tables import runs, trials
+from housecall_server.errors import NotFound
+from housecall_server.runs.views import Audience, RunFilter, list_runs
+
+_SUITES_SHOWN = 200
+RUNS_SHOWN = 60
+FLAKY_RUNS = 10
+FLAKY_SHOWN = 25
+# Trials that one page may search for flaky cases. Too high, and a large suite's page is slow.
+_FLAKY_BUDGET = 300_000
+
+
+class Showing(NamedTuple):
+    """A case in one run: how many of its scored trials passed."""
+
+    run: Run
+    position: int
+    passed: int
+    scored: int
+
+
+class Flaky(NamedTuple):
+    """`mixed` counts the runs in which its repeats differed, and `flips` its changes from one run to the next."""
+
+    case_id: str
+    target: str
+    mixed: int
+    flips: int
+    showings: list[Showing]
+
+
+class History(NamedTuple):
+    """Runs are oldest first. `partial` says that fewer runs were searched for flaky cases, because they are large."""
+
+    runs: list[Run]
+    targets: list[str]
+    has_older: bool
+    flaky: list[Flaky]
+    partial: bool
+
+
+def target_of(run: str, target: str) -> str:
+    """A run's name under `targets:` stays the same when the address behind it changes."""
+    return target if run == DEFAULT_RUN_NAME else run
+
+
+def list_suites(db: Connection, team_id: str) -> list[Record]:
+    """The most recently run first."""
+    each = select(runs.c.suite, func.count().label("runs"), func.max(runs.c.created_at).label("last"))
+    newest = each.where(runs.c.team_id == team_id).group_by(runs.c.suite).order_by(func.max(runs.c.pk).desc())
+    return list(db.execute(newest.limit(_SUITES_SHOWN)))
+
+
+def read_history(db: Connection, audience: Audience, name: str, only: str | None) -> History:
+    page = list_runs(db, audience, RunFilter(suite=name), None, RUNS_SHOWN)
+    if not page.items:
+        raise NotFound("No run is of a suite with this name. Check the address, or pick a suite on the home page.")
+    by_target: dict[str, list[Run]] = {}
+    for run in page.items:
+        by_target.setdefault(target_of(run.run, run.target), []).append(run)
+    if only is not None and only not in by_target:
+        raise NotFound("No recent run of this suite has that target. Remove it from the address to see them all.")
+    flaky, room, partial = [], _FLAKY_BUDGET, False
+    for target, newest_first in by_target.items():
+        if only in (None, target):
+            completed, searched = [run for run in newest_first if run.status == "completed"][:FLAKY_RUNS], []
+            while completed and completed[0].summary.trials <= room:
+                room -= completed[0].summary.trials
+                searched.append(completed.pop(0))
+            partial |= bool(completed)
+            flaky += _flaky(db, target, searched)
+    flaky.sort(key=lambda one: (-one.mixed - one.flips, one.case_id))
+    shown = [run for run in reversed(page.items) if only in (None, target_of(run.run, run.target))]
+    return History(shown, sorted(by_target), page.next_cursor is not None, flaky, partial)
+
+
+def _flaky(db: Connection, target: str, recent: Sequence[Run]) -> list[Flaky]:
+    """One change is a regression or a fix. It takes a change back, with the same content, to be flaky."""
+    could_differ = len(recent) > 2 or any(run.summary.trials > run.summary.cases for run in recent)
+    if not (could_differ and any(run.summary.failed or run.summary.errors for run in recent)):
+        return []
+    by_id = {run.id: run for run in recent}
+    by_pk = {pk: by_id[run_id] for pk, run_id in db.execute(select(runs.c.pk, runs.c.id).where(runs.c.id.in_(by_id)))}
+    trial = trials.c
+    once_bad = select(trial.case_id).where(trial.run_pk.in_(by_pk), trial.outcome.in_(["fail", "error"]))
+    passed = func.count(case((trial.outcome == "pass", 1)))
+    showings = (
+        select(
+            *trial["case_id", "case_hash", "run_pk"],
+            func.coalesce(func.min(case((trial.outcome != "pass", trial.position))), func.min(trial.position)),
+            passed.label("passed"),
+            func.count().label("scored"),
+            func.lag(passed > 0).over(partition_by=trial["case_id", "case_hash"], order_by=trial.run_pk).label("was"),
+        )
+        .where(trial.run_pk.in_(by_pk), trial.outcome != "unscored")
+        .group_by(*trial["case_id", "case_hash", "run_pk"])
+    )
+    seen = showings.where(trial.case_id.in_(once_bad)).subquery().c
+    mixed = func.count(case(((seen.passed > 0) & (seen.passed < seen.scored), 1)))
+    flips = func.count(case((seen.was != (seen.passed > 0), 1)))
+    found = db.execute(
+        select(seen.case_id, seen.case_hash, mixed, flips)
+        .group_by(seen.case_id, seen.case_hash)
+        .having((mixed > 0) | (flips > 1))
+        .order_by((mixed + flips).desc(), seen.case_id)
+        .limit(FLAKY_SHOWN + 1)
+    )
+    flaky = {(case_id, content): Flaky(case_id, target, m, f, []) for case_id, content, m, f in found}
+    theirs = showings.where(trial.case_id.in_({case_id for case_id, _ in flaky})).order_by(trial.run_pk)
+    for case_id, content, run_pk, position, good, scored, _ in db.execute(theirs):
+        if one := flaky.get((case_id, content)):
+            one.showings.append(Showing(by_pk[run_pk], position, good, scored))
+    return list(flaky.values())

@@ -1,0 +1,34 @@
+"""The page of one trial, and its download."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from housecall.protocol.results import Outcome
+from housecall_server.dashboard import trial_preview, trial_queries
+from housecall_server.pages.rendering import render
+from housecall_server.pages.routing import page_router
+from housecall_server.pages.visitors import SignedIn
+from housecall_server.services import services_of
+
+router = page_router()
+
+
+@router.get("/runs/{run_id}/trials/{position}")
+async def show_trial(
+    request: Request,
+    caller: SignedIn,
+    run_id: str,
+    position: int,
+    outcome: Annotated[Outcome | None, Query()] = None,
+    download: bool = False,
+) -> Response:
+    db = services_of(request).db
+    if download:
+        body = await db.read(trial_queries.download, caller.team_id, run_id, position)
+        # The run was found, so its id is one of ours and safe in a header.
+        saved_as = f'attachment; filename="{run_id}-trial-{position}.json"'
+        return Response(body, media_type="application/json", headers={"Content-Disposition": saved_as})
+    trial = await db.read(trial_queries.find_trial, caller.team_id, run_id, position, [outcome] if outcome else [])
+
+    return render(request, "trial.html", trial=trial, only=outcome, previews=trial_preview)

@@ -1,0 +1,96 @@
+"""How much of a trial's text one page shows, and which words in it a judge cited."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from housecall.protocol.results import CheckResult, ToolCall, TrialResult
+from housecall.protocol.text import as_text
+
+Item = TypeVar("Item")
+
+# Too low, and an ordinary long answer or judge's prompt needs the download. Too high, and the browser stalls.
+_CHARS_OF_ONE_TEXT = 20_000
+_CHARS_OF_A_SECTION = 150_000
+_ITEMS_OF_A_SECTION = 400
+# What a text still shows when the section's room is used up.
+_FEWEST_CHARS = 200
+_QUOTES_OF_A_TURN = 50
+_ONE_LINE_JSON = 100
+
+
+class Passage(NamedTuple):
+    """Runs of text, each with whether it was cited, and how many characters follow that are not shown."""
+
+    pieces: list[tuple[str, bool]]
+    left_out: int
+    is_json: bool
+
+    @property
+    def cited(self) -> bool:
+        return any(cited for _, cited in self.pieces)
+
+
+class Preview:
+    """The room of one section of the page. `cut` says whether anything has been left out so far."""
+
+    def __init__(self) -> None:
+        self.cut = False
+        self._chars = _CHARS_OF_A_SECTION
+        self._items = _ITEMS_OF_A_SECTION
+
+    def text(self, value: Any, quotes: Sequence[str] = (), limit: int = _CHARS_OF_ONE_TEXT) -> Passage:
+        whole = as_text(value)
+        # A quote is of the JSON on one line, so that is how cited JSON stays.
+        if not isinstance(value, str) and _ONE_LINE_JSON < len(whole) < limit and not any(q in whole for q in quotes):
+            whole = json.dumps(value, ensure_ascii=False, indent=2)
+        shown = whole[: min(limit, max(self._chars, _FEWEST_CHARS))]
+        self._chars -= len(shown)
+        self.cut |= len(shown) < len(whole)
+        pieces = list(_split(shown, quotes))
+        return Passage(pieces, len(whole) - len(shown), not isinstance(value, str))
+
+    def some(self, items: Sequence[Item]) -> Iterator[Item]:
+        """As many as there is room for, counting those that are taken while these are."""
+        for item in items:
+            if self._items <= 0:
+                self.cut = True
+                return
+            self._items -= 1
+            yield item
+
+
+def _split(text: str, quotes: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    """Each quote is marked where it first stands. Quotes may overlap."""
+    at = 0
+    for start, end in sorted((found, found + len(q)) for q in quotes if q and (found := text.find(q)) >= 0):
+        if start > at:
+            yield text[at:start], False
+        if end > at:
+            yield text[max(start, at) : end], True
+            at = end
+    if at < len(text):
+        yield text[at:], False
+
+
+def quotes_by_turn(result: TrialResult) -> dict[int, list[str]]:
+    quotes: dict[int, list[str]] = defaultdict(list)
+    for quote in (quote for check in result.checks for finding in check.findings for quote in finding.quotes):
+        if len(quotes[quote.turn]) < _QUOTES_OF_A_TURN:
+            quotes[quote.turn].append(quote.text)
+    return quotes
+
+
+def quotes_of_arguments(call: ToolCall, quotes: Sequence[str]) -> list[str]:
+    """A judge reads a call as its name and then its arguments, which the page shows apart."""
+    return [quote.removeprefix(f"{call.name} ") for quote in quotes]
+
+
+def state_of(check: CheckResult) -> str:
+    return "skipped" if check.skipped else {True: "pass", False: "fail", None: "unscored"}[check.passed]
+
+
+def deciding_checks(result: TrialResult) -> list[CheckResult]:
+    """The checks that explain why a trial did not pass."""
+    return [check for check in result.checks if state_of(check) == result.outcome != "pass"]

@@ -1,0 +1,132 @@
+"""Find one trial, its neighbours in the run, and the same case in earlier runs of the suite."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from housecall.protocol.results import Outcome, TrialResult
+from housecall.stats.summary import CaseTally
+from housecall_server.dashboard.matrix_queries import is_alive, overall, trials_in_flight
+from housecall_server.dashboard.suite_queries import target_of
+from housecall_server.db.database import Record
+from housecall_server.db.tables import results, runs, specs, trials
+from housecall_server.errors import NotFound
+from housecall_server.runs.lookup import find_run
+from housecall_server.runs.pages import ResultQuery, results_page
+from housecall_server.runs.summaries import case_tallies
+
+_EARLIER_SHOWN = 8
+# How far back to look for them. A case that is new would otherwise search every run of the suite.
+_EARLIER_SEARCHED = 50
+_REPEATS_SHOWN = 30
+
+
+class Earlier(NamedTuple):
+    """`position` is that of the case's first trial there."""
+
+    run: Record
+    position: int
+    tally: CaseTally
+    differs: bool
+
+    @property
+    def state(self) -> str:
+        return overall(*self.tally[:4])
+
+    @property
+    def target(self) -> str:
+        return target_of(self.run.run, self.run.target)
+
+
+class Trial(NamedTuple):
+    """`state` is the outcome; or, while there is no `result`, "running" or "pending"."""
+
+    run: Record
+    position: int
+    case_id: str
+    repeat: int
+    state: str
+    result: TrialResult | None
+    previous: int | None = None
+    next: int | None = None
+    repeats: Sequence[Record] = ()
+    earlier: Sequence[Earlier] = ()
+
+
+def stored_result(db: Connection, run: Record, position: int) -> str | None:
+    """As the API serves it, also for a trial that became unscored when its run ended."""
+    if not 0 <= position < run.case_count * run.repeats:
+        raise NotFound(f"This run has no such trial: it has {run.case_count * run.repeats:,}. Go back to the run.")
+    body: str | None = db.scalar(
+        select(results.c.body).where(results.c.run_pk == run.pk, results.c.position == position)
+    )
+    if body is None and run.ended_at is not None:
+        page = results_page(db, run.team_id, run.id, ResultQuery(position - 1, 1, 0))
+        return page[page.index(b"[") + 1 : page.rindex(b"]")].decode()
+    return body
+
+
+def download(db: Connection, team_id: str, run_id: str, position: int) -> str:
+    if (body := stored_result(db, find_run(db, team_id, run_id), position)) is None:
+        raise NotFound("This trial has no result yet. Try again when it has ended.")
+    return body
+
+
+def find_trial(db: Connection, team_id: str, run_id: str, position: int, outcomes: Sequence[Outcome]) -> Trial:
+    """The neighbours are the nearest trials with one of `outcomes`, if any is given."""
+    run = find_run(db, team_id, run_id)
+    body = stored_result(db, run, position)
+    result = TrialResult.model_validate_json(body) if body else None
+    of_run = trials.c.run_pk == run.pk
+    row = db.execute(select(trials).where(of_run, trials.c.position == position)).first()
+    if row is None:
+        if result is None:
+            index, repeat = divmod(position, run.repeats)
+            case_ids = db.execute(select(specs.c.case_ids).where(specs.c.pk == run.spec_pk)).scalar_one()
+            return Trial(run, position, case_ids[index], repeat, "pending", None)
+        return Trial(run, position, result.case_id, result.repeat, result.outcome, result)
+    running = is_alive(run) and (
+        (row.case_id, row.repeat) in trials_in_flight(run) or row.started_attempt == run.attempt
+    )
+    wanted = of_run & trials.c.outcome.in_(set(outcomes)) if outcomes else of_run
+    first = max(0, row.repeat - _REPEATS_SHOWN // 2)
+    repeats = select(*trials.c["position", "repeat", "outcome"]).where(
+        of_run, trials.c.case_id == row.case_id, trials.c.repeat.between(first, first + _REPEATS_SHOWN - 1)
+    )
+    return Trial(
+        run,
+        position,
+        row.case_id,
+        row.repeat,
+        result.outcome if result else "running" if running else "pending",
+        result,
+        previous=_nearest(db, wanted & (trials.c.position < position), trials.c.position.desc()),
+        next=_nearest(db, wanted & (trials.c.position > position), trials.c.position.asc()),
+        repeats=db.execute(repeats.order_by(trials.c.repeat)).all() if run.repeats > 1 else (),
+        earlier=_earlier(db, run, row),
+    )
+
+
+def _nearest(db: Connection, which: ColumnElement[bool], order: ColumnElement[int]) -> int | None:
+    position: int | None = db.scalar(select(trials.c.position).where(which).order_by(order).limit(1))
+    return position
+
+
+def _earlier(db: Connection, run: Record, trial: Record) -> list[Earlier]:
+    before = select(*runs.c["pk", "id", "run", "target", "created_at"]).where(
+        runs.c.team_id == run.team_id, runs.c.suite == run.suite, runs.c.pk < run.pk
+    )
+    recent = {row.pk: row for row in db.execute(before.order_by(runs.c.pk.desc()).limit(_EARLIER_SEARCHED))}
+    same_case = select(*trials.c["run_pk", "position", "case_hash"]).where(
+        trials.c.run_pk.in_(recent), trials.c.case_id == trial.case_id, trials.c.repeat == 0
+    )
+    return [
+        Earlier(
+            recent[run_pk],
+            position,
+            case_tallies(db, run_pk, [trial.case_id])[trial.case_id],
+            differs=bool(case_hash and trial.case_hash and case_hash != trial.case_hash),
+        )
+        for run_pk, position, case_hash in sorted(db.execute(same_case), key=lambda row: -row.run_pk)[:_EARLIER_SHOWN]
+    ]

@@ -1,0 +1,60 @@
+"""Links to the dashboard, and opening them in the person's browser."""
+
+import asyncio
+import os
+import signal
+import sys
+import threading
+from urllib.parse import quote, urlencode
+
+from housecall.cli.console import say
+from housecall.device.server import Server
+from housecall.protocol.text import printable
+
+# Too low, and a command ends before its browser has started. Some browsers return only when they are closed.
+_LAUNCH_SECONDS = 1
+
+
+def at_a_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
+def run_page(run_id: str) -> str:
+    return f"/runs/{quote(run_id, safe='')}"
+
+
+async def signed_in_link(server: Server, path: str) -> str:
+    """It works once, and gives the browser what the server's key may do."""
+    from housecall.protocol.people import ViewLink
+
+    link = printable((await server.post("/view-links", None, ViewLink)).url)
+    return link if path == "/" else f"{link}?{urlencode({'next': path}, safe='/')}"
+
+
+def open_browser(link: str) -> bool:
+    """False where there is none to open."""
+    import webbrowser
+
+    # Without a display, `webbrowser` would start a text browser in this very terminal.
+    has_display = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+    if not (has_display and link.startswith(("http://", "https://"))):
+        return False
+    launch = threading.Thread(target=webbrowser.open, args=(link,), daemon=True)
+    launch.start()
+    launch.join(_LAUNCH_SECONDS)
+    return True
+
+
+async def keep_serving(message: str) -> None:
+    """Until Ctrl-C or SIGTERM. That is the way to end such a command, so it is no failure."""
+    loop, stopped = asyncio.get_running_loop(), asyncio.Event()
+    earlier = {
+        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopped.set))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        say(message)
+        await stopped.wait()
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
