@@ -26,7 +26,9 @@ sign_ins = Table(
     "sign_ins",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("user_id", Text, ForeignKey("users.id"), nullable=False, index=True),
+    # A password gives a sign-in of a user. A view link gives one of its key, with which it stands or falls.
+    Column("user_id", Text, ForeignKey("users.id"), index=True),
+    Column("key_id", Text, ForeignKey("api_keys.id"), index=True),
     Column("token_hash", Text, nullable=False, unique=True),
     Column("expires_at", Double, nullable=False),
 )

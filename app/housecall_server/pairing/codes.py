@@ -84,6 +84,11 @@ def decide(db: Connection, person: Caller, typed: str, *, approve: bool) -> Pend
 
 
 def obstacle(db: Connection, person: Caller, request: CodeRequest) -> str | None:
+    if person.key_id:
+        # The credential would outlive that key, and have its owner's whole role.
+        return (
+            "This browser was signed in with an API key, which cannot approve. Sign out, and sign in with a password."
+        )
     if request.device_id is None:
         return None
     if not person.is_at_least("member"):

@@ -1,4 +1,4 @@
-"""Making one-time links: for the first admin, an invitation, or a new password. Only a hash is stored."""
+"""Making one-time links: for the first admin, an invitation, a new password or `view`. Only a hash is stored."""
 
 import time
 from datetime import UTC, datetime
@@ -21,6 +21,8 @@ from housecall_server.people.membership import find_active, lock_as_admin
 PATH = "/welcome/"
 # The link is in the server's log. Too high, and an old log stays useful; a restart prints a new one.
 _SETUP_SECONDS = DAY
+# Too low, and there is no time to copy it out of an SSH session. Too high, and one in a log stays useful.
+_VIEW_SECONDS = 5 * 60
 
 _link = one_time_links.c
 
@@ -52,6 +54,11 @@ def offer_reset(db: Connection, caller: Caller, user_id: str, seconds: float, st
     return _make(db, caller, "reset", seconds, start, email=user.email, user_id=user_id)
 
 
+def offer_view(db: Connection, caller: Caller, start: str) -> OneTimeLink:
+    """Signs a browser in as the caller's key."""
+    return _make(db, caller, "view", _VIEW_SECONDS, start)
+
+
 def list_invitations(db: Connection, team_id: str, cursor: str | None, limit: int) -> Page[Invitation]:
     open_ones = (_link.team_id == team_id) & (_link.purpose == "invitation") & (_link.expires_at > time.time())
     rows, next_cursor = oldest_first(db, select(one_time_links).where(open_ones), one_time_links, cursor, limit)
@@ -71,7 +78,7 @@ def withdraw(db: Connection, caller: Caller, invitation_id: str) -> Invitation:
 def _make(
     db: Connection,
     maker: Caller,
-    purpose: Literal["setup", "invitation", "reset"],
+    purpose: Literal["setup", "invitation", "reset", "view"],
     seconds: float,
     start: str,
     **whom: str,

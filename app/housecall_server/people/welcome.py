@@ -26,7 +26,7 @@ def find_link(db: Connection, token: str) -> Record:
     """Changes nothing, because chat programs and mail scanners open links too."""
     query = select(one_time_links, teams.c.name.label("team")).join_from(one_time_links, teams)
     link = db.execute(query.where(one_time_links.c.token_hash == tokens.digest(token))).first()
-    if link is None:
+    if link is None or link.purpose == "view":
         raise Gone(
             "It was used or withdrawn, or not copied whole. If you used it, sign in. If not, ask an admin for another."
         )

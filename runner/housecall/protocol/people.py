@@ -90,6 +90,13 @@ class OneTimeLink(Envelope):
     expires_at: datetime
 
 
+class ViewLink(Envelope):
+    """The first browser to open `url` acts as the key that made it. Add `?next=PATH` to choose its first page."""
+
+    url: str
+    expires_at: datetime
+
+
 class AuditEntry(Envelope):
     id: int
     at: datetime
