@@ -1,6 +1,7 @@
 """What the runner does around the harness, shown with a stand-in harness through a real lease."""
 
 import json
+import signal
 import socket
 
 import psutil
@@ -8,7 +9,8 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from tests.assert_ai.support import artifacts, daemon, ended, queue, stand_in_environment
+from tests.assert_ai.support import artifacts, daemon, ended, order, queue, stand_in_environment
+from tests.support.agent import Agent
 from tests.support.scripted_model import KEY, refusing_url
 from tests.support.threaded import eventually
 
@@ -99,6 +101,31 @@ def test_a_runner_with_a_broken_override_says_so_and_is_not_offered_the_run(cli,
     assert "HOUSECALL_EVAL_PYTHON" in runner.stderr
     eventually(lambda: "lacks the capability agent_eval_v1" in shared_api.get(path)["waiting"])
     shared_api.post(f"{path}/cancel")
+
+
+def test_a_token_runs_it_and_a_missing_key_does_not_cost_the_token(cli, shared_api, agent):
+    token = shared_api.post("/eval-sessions", order(shared_api, cli))["token"]
+    refused = cli("run", "--token", token, "--target", agent.chat, code=2, env={"OPENAI_API_KEY": ""})
+    assert "OPENAI_API_KEY" in refused.stderr and not agent.bodies
+    run = cli("run", "--resume", "--json").run
+    assert (run["engine"], run["summary"]["passed"]) == ("assert-ai", 3)
+
+
+def test_a_resumed_run_is_handed_back_with_its_files_if_the_agent_is_not_back_yet(cli, shared_api):
+    with Agent() as agent:
+        agent.hold = lambda body: len(agent.bodies) == 2
+        path = queue(shared_api, cli)
+        first = daemon(cli, agent.chat)
+        eventually(lambda: agent.held)
+        first.signal(signal.SIGTERM)
+        first.wait()
+    with refusing_url() as url:
+        assert "cases_did_not_reach_the_agent" in daemon(cli, f"{url}/chat", "--once").wait(3).stderr
+    second = shared_api.get(f"{path}/attempts")["items"][1]
+    assert second["ending"] == "released" and "cases_did_not_reach_the_agent" in second["reason"]
+    (kept,) = cli.home.glob("runners/*/*/assert-ai/artifacts/results/*/*/scores.jsonl")
+    assert len(kept.read_text().splitlines()) == 1
+    shared_api.request("POST", f"{path}/cancel")
 
 
 def test_doctor_says_which_version_it_found_and_how(cli):

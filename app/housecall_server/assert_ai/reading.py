@@ -39,7 +39,8 @@ class _Metrics(Envelope):
 
     def usage(self, stage: str) -> Usage:
         names = {"cached_tokens": "cached_input_tokens"}
-        return Usage(**{name: count_in(self.stages.get(stage), names.get(name, name)) for name in Usage.model_fields})
+        counts = ("calls", "input_tokens", "output_tokens", "cached_tokens")
+        return Usage(**{name: count_in(self.stages.get(stage), names.get(name, name)) for name in counts})
 
 
 @dataclass

@@ -9,6 +9,7 @@ from sqlalchemy.exc import OperationalError
 from housecall_server.db.database import Database, Record
 from housecall_server.db.tables import runners, runs, watchers
 from housecall_server.devices.registry import lock_runner, online_runners
+from housecall_server.leases.terms import terms_for
 from housecall_server.leases.transitions import finish, lock_run, lose
 from housecall_server.runs.waiting import why_nobody_can_take
 from housecall_server.settings import Settings
@@ -88,7 +89,9 @@ def _expire_lease(db: Connection, run: Record, settings: Settings) -> None:
     # Its stream may be open and dead. Were it offered the run again, it would use up the attempts by itself.
     db.execute(update(runners).where(runners.c.id == run.holder_id).values(connection_id=None, online_until=0))
     if run.acknowledged:
-        lose(db, run, f"The lease expired: the runner was silent for {settings.lease_seconds:g} s.", settings)
+        capabilities = db.execute(select(runners.c.capabilities).where(runners.c.id == run.holder_id)).scalar_one()
+        seconds = terms_for(capabilities, settings).lease_seconds
+        lose(db, run, f"The lease expired: the runner was silent for {seconds:g} s.", settings)
     else:
         lose(db, run, "The runner did not acknowledge the offer.", settings)
 

@@ -12,11 +12,13 @@ from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import Page
 from housecall_server.artifacts.catalog import publish
 from housecall_server.artifacts.transfers import receive_artifact, send_blob
+from housecall_server.assert_ai.completion import complete_run
 from housecall_server.auth.callers import CallingRunner
 from housecall_server.errors import NotFound
 from housecall_server.generations.store import for_run
 from housecall_server.leases import endings
 from housecall_server.leases.lease import Lease, renew, report_progress
+from housecall_server.leases.terms import terms_for
 from housecall_server.presence.tracker import count_watchers
 from housecall_server.runs.pages import MAX_PAGE_ITEMS, ResultQuery, results_page
 from housecall_server.runs.plan import mark_started, store_plan
@@ -54,7 +56,8 @@ class _Call:
         self._run_id = run_id
 
     def lease(self, token: str) -> Lease:
-        return Lease(self._runner, self._run_id, token, self.settings.lease_seconds)
+        terms = terms_for(self._runner.capabilities, self.settings)
+        return Lease(self._runner, self._run_id, token, terms.lease_seconds)
 
     async def read(self, model: type[Body]) -> tuple[Lease, Body]:
         body = await read_json(self.request, model)
@@ -164,4 +167,4 @@ async def release(call: Call) -> Response:
 async def complete(call: Call) -> Response:
     """End the run. Repeating the same report is harmless."""
     lease, body = await call.read(callbacks.CompleteCallback)
-    return reply(callbacks.CompleteReply(status=await call.db.write(endings.complete, lease, body)))
+    return reply(callbacks.CompleteReply(status=await complete_run(call.db, call.services.blobs, lease, body)))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from housecall.protocol.frames import SUITE_V1
 from housecall_server.db.database import Record
 from housecall_server.devices.registry import Runner
-from housecall_server.leases.matching import lacks, works_for
+from housecall_server.leases.matching import engine_capability, lacks, works_for
 
 
 def why_waiting(run: Record, online: Callable[[], Sequence[Runner]]) -> str | None:
@@ -21,8 +21,9 @@ def why_waiting(run: Record, online: Callable[[], Sequence[Runner]]) -> str | No
         return why_nobody_can_take(run, online()) or "Waiting for a runner to be free."
     if run.runner_id is None:
         return f"Only the device that has its suite can execute this retry. There, run: housecall run --resume {run.id}"
-    if SUITE_V1 not in run.runner_capabilities:
-        return f"The runner that claimed this run lacks the capability {SUITE_V1}. Upgrade it, and resume the run."
+    if (needed := engine_capability(run)) not in run.runner_capabilities:
+        advice = "Upgrade it" if needed == SUITE_V1 else "Install assert-ai there"
+        return f"The runner that claimed this run lacks the capability {needed}. {advice}, and resume the run."
     return _interrupted(run) if run.runner_online_until < now else "Waiting for its turn on the runner that claimed it."
 
 

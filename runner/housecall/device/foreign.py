@@ -12,17 +12,13 @@ from housecall.device.assignment import Assignment
 from housecall.device.execution import Executable
 from housecall.device.lease import Lease
 from housecall.device.saved_keys import with_key_problems
-from housecall.device.trust import Forbidden, Policy, not_understood
+from housecall.device.trust import Forbidden, Policy, Unprepared, not_understood
 from housecall.engine.rig import open_rig, open_site
 from housecall.errors import UsageError
 from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.cases import Case, StoredCases, load_cases
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.protocol.targets import NamedTarget
-
-
-class Unprepared(UsageError):
-    """The run is allowed, but the device lacks something for it, such as a key."""
 
 
 @asynccontextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from housecall.device.execution import Executable
-from housecall.device.foreign import Unprepared, admit_foreign
+from housecall.device.foreign import admit_foreign
 from housecall.device.handoff_agent import Agent
 from housecall.device.handoff_reports import Reports
 from housecall.device.lease import Lease
@@ -18,7 +18,7 @@ from housecall.device.runner import Runner
 from housecall.device.scratch import Scratch
 from housecall.device.server import Server
 from housecall.device.sessions import NotReady, take_leases, tidy_up
-from housecall.device.trust import Forbidden, Policy
+from housecall.device.trust import Forbidden, Policy, Unprepared
 from housecall.errors import HousecallError
 from housecall.protocol.runs import Run
 from housecall.protocol.sessions import Unfinished

@@ -1,6 +1,7 @@
 """Executes a leased run with the real assert-ai. Its files are all that goes back: the server reads the results."""
 
 import asyncio
+import platform
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -12,10 +13,11 @@ from housecall.device.execution import Job, Unfinished
 from housecall.device.harness_trust import read_harness_job
 from housecall.device.harness_uploads import HarnessUploads
 from housecall.device.lease import Lease, Undelivered
-from housecall.device.trust import Policy
+from housecall.device.saved_keys import with_key_problems
+from housecall.device.trust import Policy, Unprepared
 from housecall.engine.rig import Rig, open_rig, open_site
 from housecall.engine.trials import NOT_REACHED
-from housecall.errors import UsageError
+from housecall.errors import HousecallError, UsageError
 from housecall.harness.adapter import Adapter, open_adapter
 from housecall.harness.conversations import Conversations, Limits
 from housecall.harness.folder import Folder
@@ -42,16 +44,17 @@ async def admit_harness(
     spec = read_harness_job(lease.job, policy)
     name = policy.name_of(NamedTarget(name=lease.job.target))
     agent = RunSpec.model_construct(suite=spec.suite, target=policy.offered[name])
-    stall_seconds(env)
-    install = await find_install(project, env)
     async with open_site(project, env, lease.job.env) as site, open_rig(site, project) as rig:
         # Of an offered target only the name leaves the device, also in errors.
         site.redact.rename(agent.target.describe(), name)
         try:
+            stall_seconds(env)
+            install = await find_install(project, env)
             wiring = wire(spec.model_names, site.settings)
             await rig.prepare(agent)
         except UsageError as error:
-            raise UsageError(site.redact(" ".join([str(error), *lease.job.env_problems.values()]))) from None
+            lacking = with_key_problems(error, lease.job)
+            raise Unprepared(site.redact(f"On the device {platform.node()}: {lacking}")) from None
         yield HarnessAssignment(spec, agent, rig, install, wiring)
 
 
@@ -71,6 +74,7 @@ class HarnessAssignment:
         gauge, uploads = Gauge(folder), HarnessUploads(job.lease, folder, redact)
         job.progress = lambda: gauge.progress
         judged = await asyncio.to_thread(gauge.read)
+        began_with_work = gauge.progress.stage != "systematize"
         job.observer.note(f"Using {self.install}. Its log: {_log_of(job)}")
         title = run_title(self.spec.suite, "default", redact(self.agent.target.describe()))
         job.observer.began(title, self.spec.case_count, len(judged))
@@ -78,6 +82,9 @@ class HarnessAssignment:
             failure = await self._unless_draining(job, folder)
         await _show(job, gauge)
         await uploads.sync()
+        if failure and failure.startswith(NOT_REACHED) and began_with_work:
+            # As after a reboot, with the agent not up yet. Failing the run would waste what it has.
+            raise HousecallError(redact(failure))
         return failure and redact(failure)
 
     async def _unless_draining(self, job: Job, folder: Folder) -> str | None:
@@ -103,17 +110,20 @@ class HarnessAssignment:
                     if adapter.moved:
                         job.observer.say("The port that this run used before is taken, so its cases are asked again.")
                     folder.prepare(adapter.url, self.wiring.names, self.agent.timeout)
+                    before = folder.stamps()
                     env = {**site.env, **self.wiring.env}
                     failure = await run_harness(self.install, folder, adapter, env, _log_of(job))
         except AgentUnreachable as unreachable:
             return f"{NOT_REACHED}: {unreachable}"
+        if adapter.failures and not adapter.reached:
+            # Those rows would blame an agent that was never called, and keep a later attempt from calling it.
+            folder.drop_rows_since(before)
+            return f"{NOT_REACHED}: {adapter.last_failure}"
         return self._with_the_agents_part(job, adapter, failure)
 
     def _with_the_agents_part(self, job: Job, adapter: Adapter, failure: str | None) -> str | None:
-        if not adapter.failures or (adapter.hopeless.is_set() and adapter.reached):
+        if not adapter.failures or adapter.hopeless.is_set():
             return failure
-        if failure and not adapter.reached:
-            return f"{NOT_REACHED}: {adapter.last_failure}"
         failed = f"{count(adapter.failures, 'call')} to the agent failed. The last: {adapter.last_failure}"
         if failure:
             return f"{failed}\n{failure}"

@@ -24,6 +24,10 @@ class Forbidden(UsageError):
     pass
 
 
+class Unprepared(UsageError):
+    """The run is allowed, but the device lacks something for it, such as a key."""
+
+
 @dataclass(frozen=True)
 class Policy:
     """`owner_id` is the person whose runs alone this device takes, unless it is shared."""

@@ -1,10 +1,12 @@
 """The scratch folder in which assert-ai runs: what we put there, and what it writes."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +43,16 @@ class Folder:
         private_folder(self.path)
         for name, text in {**BUNDLE, CONFIG: _as_yaml(config)}.items():
             write_private(self.path / name, text.encode())
+        # A kill may have left half a row. The next would be appended to it, and lost too.
+        self.drop_rows_since(self.stamps())
+
+    def drop_rows_since(self, stamps: Mapping[str, tuple[int, int]]) -> None:
+        """Cut the transcripts and the scores back to the whole rows that they had then."""
         for name in ("inference_set.jsonl", "scores.jsonl"):
-            self._drop_half_row(self.artifact(name))
+            size = stamps.get(name, (0, 0))[0]
+            kept = max((end for end in accumulate(map(len, self.lines(name))) if end <= size), default=0)
+            with suppress(FileNotFoundError):
+                os.truncate(self.artifact(name), kept)
 
     def stamps(self) -> dict[str, tuple[int, int]]:
         """The artifacts that exist, each with a value that changes when it does."""
@@ -67,13 +77,6 @@ class Folder:
                 if (row := parse_json(line))["type"] == "prompt":
                     found.add(row["seed"]["description"].strip())
         return found
-
-    def _drop_half_row(self, path: Path) -> None:
-        """Left by a kill. The next row would be appended to it, and lost too."""
-        if path.exists():
-            whole = sum(map(len, self.lines(path.name)))
-            with path.open("r+b") as file:
-                file.truncate(whole)
 
 
 def _as_yaml(config: Mapping[str, Any]) -> str:

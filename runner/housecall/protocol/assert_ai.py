@@ -1,5 +1,6 @@
 """The part of assert-ai's configuration that a server may send. It has no key for code, a sandbox or a path."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -14,6 +15,11 @@ ASSERT_AI = "assert-ai"
 BUNDLE = {".env": ""}
 
 FolderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$", max_length=200)]
+
+
+def harness_calls(prompts: int, scenarios: int, max_turns: int) -> int:
+    """About how many model calls a run makes. It writes five cases a call at most, and spends every turn."""
+    return 2 + math.ceil(prompts / 5) + math.ceil(scenarios / 5) + scenarios * max_turns + prompts + scenarios
 
 
 class HarnessModel(Spec):

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from housecall.behaviors.estimate import model_calls
 from housecall.protocol.providers import SavedKey
+from housecall.protocol.assert_ai import ASSERT_AI, harness_calls
 from housecall.protocol.team_behaviors import EvalSettings, TeamBehavior
 from housecall.protocol.text import clip
 from housecall.reports.tables import local_time, table
@@ -20,7 +21,11 @@ def spending_plan(behaviors: Sequence[TeamBehavior], settings: EvalSettings) -> 
     yield from (f"  {behavior.name:<{width}}  {behavior.title}" for behavior in behaviors)
     calls = sum(model_calls(settings.prompts, settings.scenarios, settings.max_turns).values()) * len(behaviors)
     models = " and ".join(model.name for model in settings.models())
-    yield f"About {count(calls, 'model call')} to {models}; fewer where the cases are already written."
+    if settings.engine == ASSERT_AI:
+        calls = harness_calls(settings.prompts, settings.scenarios, settings.max_turns) * len(behaviors)
+        yield f"About {count(calls, 'model call')} to {models}, made by assert-ai."
+    else:
+        yield f"About {count(calls, 'model call')} to {models}; fewer where the cases are already written."
 
 
 def behavior_table(behaviors: Sequence[TeamBehavior]) -> Iterator[Text]:
