@@ -7,11 +7,14 @@ import socket
 
 import pytest
 
+from tests.discovery.running import running
 from tests.support.behavior_model import POLICY, PROMISE, stages
 from tests.support.cli import numbered_cases
 from tests.support.scripted_model import KEY
 from tests.support.team import add_behaviors
 from tests.support.threaded import eventually
+
+__all__ = ["running"]
 
 
 def printed(team, **work):
@@ -22,10 +25,10 @@ def printed(team, **work):
 def start_held(alone, team, agent, *names):
     """A hand-off whose first run has answered two cases, and waits on the third."""
     agent.answer, agent.hold = lambda body, request: POLICY, lambda body: len(agent.bodies) == 3
-    command = printed(team, behavior_ids=add_behaviors(team, *names), settings={"concurrency": 1})
-    running = alone.start(*command, "--target", agent.chat, "--json")
-    eventually(lambda: agent.held or running.process.poll() is not None)
-    return running
+    arguments = printed(team, behavior_ids=add_behaviors(team, *names), settings={"concurrency": 1})
+    command = alone.start(*arguments, "--target", agent.chat, "--json")
+    eventually(lambda: agent.held or command.process.poll() is not None)
+    return command
 
 
 def test_the_printed_command_runs_each_behavior_and_reports_without_a_login(alone, team):
@@ -38,6 +41,13 @@ def test_the_printed_command_runs_each_behavior_and_reports_without_a_login(alon
         assert run == team.get(f"/eval-runs/{run['id']}") and run["summary"]["trials"] == 4
     (line,) = alone(*command, code=2).stderr.splitlines()
     assert "already been used" in line
+
+
+def test_the_agent_that_runs_in_the_project_is_found_and_recorded(alone, team, running):
+    agent = running.agent("history")
+    run = alone(*printed(team, behavior_ids=add_behaviors(team, "one")), "--json").run
+    assert run["target"].startswith(agent.url) and run["discovery"]["url"].startswith(agent.url)
+    assert len(agent.posts) == run["summary"]["passed"] == 4
 
 
 def test_an_agent_that_is_not_there_does_not_burn_the_token(alone, team):
@@ -93,10 +103,10 @@ def test_a_missing_key_does_not_cost_the_tokens_runs(alone, team, scripted):
 def test_a_hand_off_is_resumed_without_a_login_and_repeats_only_what_was_in_flight(
     alone, team, agent, scripted, number
 ):
-    running = start_held(alone, team, agent, "one", "two")
+    command = start_held(alone, team, agent, "one", "two")
     assert "still being worked on" in alone("run", "--resume", code=2).stderr
-    running.signal(number)
-    running.wait(130 if number == signal.SIGINT else -number)
+    command.signal(number)
+    command.wait(130 if number == signal.SIGINT else -number)
     agent.let_go()
     runs = alone("run", "--resume", "--json").report["runs"]
     assert [(run["attempt"], run["summary"]["passed"]) for run in runs] == [(2, 4), (1, 4)]
@@ -105,12 +115,12 @@ def test_a_hand_off_is_resumed_without_a_login_and_repeats_only_what_was_in_flig
 
 
 def test_cancelled_runs_are_noticed_and_the_others_go_on(alone, team, agent):
-    running = start_held(alone, team, agent, "running", "kept", "waiting")
+    command = start_held(alone, team, agent, "running", "kept", "waiting")
     for name in ("waiting", "running"):
         team.post(f"/eval-runs/{team.newest(name)['id']}/cancel")
-    runs = running.wait(3).report["runs"]
+    runs = command.wait(3).report["runs"]
     assert [run["status"] for run in runs] == ["cancelled", "completed", "cancelled"]
-    assert len(runs[0]["results"]) == 4 and running.stderr.endswith("Finished 1 of 3.\n")
+    assert len(runs[0]["results"]) == 4 and command.stderr.endswith("Finished 1 of 3.\n")
 
 
 def test_a_handed_off_run_is_retried_only_on_the_same_agent(alone, team):

@@ -13,6 +13,7 @@ from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.behaviors.orders import Order, render_order
+from housecall_server.comparisons.baselines import apply_terms
 from housecall_server.db.database import Record, announce
 from housecall_server.db.tables import runs, sessions
 from housecall_server.devices.enrolment import sponsor_of
@@ -68,9 +69,8 @@ def claim(db: Connection, request: ClaimRequest, settings: Settings) -> Claim:
     routing = Routing(claimed=True, labels={}, device_id=request.device_id, runner_id=runner.runner_id)
     problems = _render_behaviors(db, session, request) if session.behavior_order else []
     enqueue(db, session.team_id, session.id, routing)
-    if found := request.discovery and (request.discovery.label or request.discovery.url):
-        named = update(runs).where(runs.c.session_id == session.id, runs.c.needs_offered_target)
-        db.execute(named.values(target=found))
+    _label_target(db, session, request)
+    apply_terms(db, session.id)
     return _claim(session, runner, _lock_unfinished(db, session)).model_copy(update={"problems": problems})
 
 
@@ -106,6 +106,7 @@ def resume(db: Connection, caller: Caller, session_id: str, device: Device, sett
         .where(runs.c.session_id == session.id, runs.c.ended_at.is_(None))
         .values(runner_id=runner.runner_id)
     )
+    _label_target(db, session, device)
     announce(db, DISPATCH)
     return _claim(session, runner, unfinished)
 
@@ -136,6 +137,13 @@ def _new_runner(
 ) -> RunnerIdentity:
     # Online from the start: until its stream opens, its runs are not interrupted.
     return register(db, sponsor, device, session_id=session.id, online_for=settings.presence_seconds)
+
+
+def _label_target(db: Connection, session: Record, device: Device) -> None:
+    """Runs that leave their target to the device show the agent that it found."""
+    if found := device.discovery and (device.discovery.label or device.discovery.url):
+        open_to_it = (runs.c.session_id == session.id, runs.c.needs_offered_target, runs.c.ended_at.is_(None))
+        db.execute(update(runs).where(*open_to_it).values(target=found))
 
 
 def _lock_unfinished(db: Connection, session: Record) -> Sequence[Record]:
