@@ -20,7 +20,8 @@ async def test_eval_settings_are_stored_as_typed_and_can_be_emptied(server, admi
     seen = await follow(admin.browser, await send(admin.browser, "/settings", **fields))
     assert {name: value_of(seen, name) for name in fields} == fields
     assert (await server.get("/eval-settings"))["min_pass_rate"] == 0.577
-    await send(admin.browser, "/settings", judge_model="", min_pass_rate="")
+    emptied = await send(admin.browser, "/settings", judge_model="", min_pass_rate="", engine="assert-ai")
+    assert "<option selected>assert-ai" in (await follow(admin.browser, emptied)).html
     stored = await server.get("/eval-settings")
     assert (stored["prompts"], stored["judge_model"], stored["min_pass_rate"]) == (3, None, None)
 

@@ -15,6 +15,7 @@ _LABELS = {
     "scenarios": "Scenarios",
     "max_turns": "Turns",
     "concurrency": "Trials at once",
+    "engine": "Engine",
     "context": "About your agent",
     "min_pass_rate": "Pass rate needed",
 }
