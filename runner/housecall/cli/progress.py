@@ -12,7 +12,12 @@ from housecall.reports import wording
 from housecall.reports.terminal import OUTCOME_STYLES
 
 if TYPE_CHECKING:
+    import asyncio
+
     from rich.live import Live
+
+    from housecall.cli.audience import Audience
+    from housecall.device.lease import Lease
 
 # Lower floods a CI log; higher makes a slow run look stuck.
 _PLAIN_LINE_SECONDS = 10
@@ -20,12 +25,17 @@ _BAR_WIDTH = 24
 
 
 class Progress:
-    def __init__(self, *, verbose: bool = False) -> None:
+    def __init__(self, *, verbose: bool = False, audience: "Audience | None" = None) -> None:
         self._verbose = verbose
+        self._audience = audience
         self._live: Live | None = None
         self._outcomes: Counter[str] = Counter(dict.fromkeys(OUTCOME_STYLES, 0))
         self._trials = self._earlier = 0
         self._began = self._last_line = time.monotonic()
+
+    async def admitted(self, lease: "Lease", draining: "asyncio.Event") -> None:
+        if self._audience:
+            await self._audience.gather(lease, draining)
 
     def began(self, title: str, trials: int, done: int) -> None:
         self._outcomes = Counter(dict.fromkeys(OUTCOME_STYLES, 0))

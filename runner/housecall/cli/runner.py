@@ -40,6 +40,8 @@ def runner(
     """Take runs from the server, and execute them on this machine. Opens no port."""
     import asyncio
 
+    from housecall.cli.audience import Audience
+    from housecall.cli.browsing import at_a_terminal
     from housecall.cli.interrupts import Aborted, Interrupts
     from housecall.cli.progress import Progress
     from housecall.device.daemon import Daemon, Terms
@@ -60,10 +62,9 @@ def runner(
 
     async def body() -> int:
         interrupts = Interrupts(patient=True)
+        progress = Progress(audience=Audience() if once and not headless and at_a_terminal() else None)
         try:
-            await interrupts.guard(
-                Daemon(terms, find_home(), dict(os.environ), Progress(), interrupts.draining).serve()
-            )
+            await interrupts.guard(Daemon(terms, find_home(), dict(os.environ), progress, interrupts.draining).serve())
         except Aborted:
             return INTERRUPTED
         # A service manager that asks a daemon to stop expects 0.

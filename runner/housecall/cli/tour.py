@@ -6,16 +6,18 @@ import shlex
 import shutil
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from rich.text import Text
 
 from housecall import demo
+from housecall.cli import browsing
 from housecall.cli.console import command_name, say, show
 from housecall.cli.local import conduct
+from housecall.cli.outputs import Outputs
 from housecall.cli.progress import Progress
-from housecall.cli.reporting import Outputs
+from housecall.cli.tour_history import run_history
 from housecall.device import local_run
 from housecall.device.connect import connect
 from housecall.errors import HousecallError
@@ -44,19 +46,23 @@ async def tour(*, stay: bool) -> None:
     async with _serving("agent") as url, _serving("model") as model_url:
         env["SCRIPTED_BASE_URL"] = model_url
         say(f"Started a shop's support agent on {url}. It follows rules, so no model or key is needed.")
+        orders = {
+            "suite.yaml": await run_history(private_folder(copy / "versions"), home, env),
+            "behavior.yaml": local_run.Order(copy, [_EXAMPLE / "behavior.yaml"], Overrides(target=url)),
+        }
         for file, heading in _PARTS.items():
             show([Text(), Text(heading, "bold")])
             progress = Progress()
-            order = local_run.Order(copy, [_EXAMPLE / file], Overrides(target=url))
-            async with local_run.start(order, home, env, progress) as session:
-                if await conduct(session, progress, Outputs()) != _GATE_FAILED:
+            async with local_run.start(orders[file], home, env, progress) as session:
+                if await conduct(session, progress, Outputs(), names_view=False) != _GATE_FAILED:
                     raise HousecallError("The demo did not find the example agent's flaw. The lines above say why.")
         show(_next_steps(copy))
         if stay:
             async with connect(home, env) as server:
-                say(f"\nThe agent and the server ({server.url}) stay up until you press Ctrl-C.")
-                with suppress(asyncio.CancelledError):
-                    await asyncio.Event().wait()
+                link = await browsing.signed_in_link(server, "/")
+                opening = "Opening the dashboard" if browsing.open_browser(link) else "Open the dashboard"
+                say(f"\n{opening} (the link works once): {link}", "bold")
+                await browsing.keep_serving(f"The agent and the server ({server.url}) stay up until you press Ctrl-C.")
 
 
 def _copy_example(folder: Path) -> Path:
@@ -94,8 +100,8 @@ def _next_steps(copy: Path) -> list[Text]:
         Text("Try next:"),
         plain(f"  1. Mend may_refund in {copy / 'agent.py'}, and test it again:"),
         plain(f"       {housecall} run {shlex.quote(str(copy / 'suite.yaml'))}", "cyan"),
-        Text("  2. Read every trial of the last run:"),
-        plain(f"       {housecall} runs show --verbose", "cyan"),
+        Text("  2. See the trend, the regression and every trial in the dashboard:"),
+        plain(f"       {housecall} view", "cyan"),
         Text("  3. With a key, let a real model write and judge the behavior's cases:"),
         plain(f"       {housecall} run {shlex.quote(str(copy / 'behavior.yaml'))} --judge openai/gpt-4o-mini", "cyan"),
         Text("  4. Copy a suite into your project, make it your own, and point it at your agent:"),

@@ -60,6 +60,7 @@ class Attempt:
                 work = await stack.enter_async_context(admit(self._lease))
             except UsageError as refusal:
                 return self._redact(f"The runner refused the run. {refusal}")
+            await self._observer.admitted(self._lease, self._draining)
             log = self._scratch.log(run_id)
             self._job = Job(self._lease, private_folder(folder), log, self._observer, self._draining)
             return await work.execute(self._job)

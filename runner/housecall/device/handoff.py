@@ -101,7 +101,7 @@ async def reach(url: str | None, home: Path, env: Mapping[str, str]) -> AsyncIte
             yield Server(http, advertised.url, None)
         else:
             async with local_server.embedded(home) as access:
-                yield Server(http, access.url, None)
+                yield Server(http, access.url, None, embedded=True)
 
 
 @asynccontextmanager

@@ -1,11 +1,16 @@
 """What a runner tells the person who started it."""
 
+import asyncio
 from typing import Protocol
 
+from housecall.device.lease import Lease
 from housecall.protocol.results import Outcome
 
 
 class Observer(Protocol):
+    async def admitted(self, lease: Lease, draining: asyncio.Event) -> None:
+        """Nothing of the run is executed until this returns. Heartbeats go on meanwhile."""
+
     def began(self, title: str, trials: int, done: int) -> None:
         """An attempt begins, with `done` of its trials already stored."""
 
