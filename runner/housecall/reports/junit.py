@@ -1,0 +1,93 @@
+"""JUnit XML: a test suite for each run, and a test case for each trial."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from html import escape
+
+from housecall.protocol.results import TrialResult
+from housecall.protocol.runs import Run
+from housecall.protocol.text import clip, printable
+from housecall.reports import wording
+from housecall.reports.overview import Overview, facts, seconds_taken, title
+from housecall.reports.trials import Pages, every_trial, one_line, preview_text, reason, trial_name
+
+JUNIT_START = '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="Housecall"'
+
+_ELEMENTS = {"fail": "failure", "error": "error", "unscored": "skipped"}
+_MESSAGE_CHARS = 500
+_PREVIEW_CHARS = 2_000
+_FACT_CHARS = 4_000
+
+
+async def junit_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
+    unqueued = Counter(error=len(overview.problems))
+    yield f"{JUNIT_START}{_attributes(_counts(sum(map(_outcomes, overview.runs), unqueued)))}>\n"
+    for run in overview.runs:
+        name = title(run)
+        yield _suite_start(run)
+        if outcome := _gate_outcome(run):
+            story = "\n".join(f"{label}: {clip(text, _FACT_CHARS)}" for label, text in facts(run))
+            yield _case(f"{name} (gate)", "gate", outcome, " ".join([*run.gate.reasons, run.error or ""]), story)
+        async for results in every_trial(pages, run):
+            yield "".join(_trial(run, name, result) for result in results)
+        yield "</testsuite>\n"
+    if overview.problems:
+        yield f'<testsuite name="not queued"{_attributes(_counts(unqueued))}>\n'
+        for problem in overview.problems:
+            yield _case("not queued", problem.name or problem.behavior_id, "error", problem.error, problem.error)
+        yield "</testsuite>\n"
+    yield "</testsuites>\n"
+
+
+def _gate_outcome(run: Run) -> str | None:
+    """The gate is a test case only where the trials do not tell its verdict; otherwise the counts are the summary's."""
+    told = run.status == "completed" and (run.gate.passed or run.summary.failed or run.summary.errors)
+    if told and run.baseline is None:
+        return None
+    return {"passed": "pass", "failed": "fail"}.get(wording.verdict(run), "error")
+
+
+def _outcomes(run: Run) -> Counter[str]:
+    summary, gate = run.summary, _gate_outcome(run)
+    trials = {"pass": summary.passed, "fail": summary.failed, "error": summary.errors, "unscored": summary.unscored}
+    return Counter(trials) + Counter([gate] if gate else [])
+
+
+def _counts(outcomes: Counter[str]) -> dict[str, object]:
+    failures, errors, skipped = (outcomes[outcome] for outcome in _ELEMENTS)
+    return {"tests": outcomes.total(), "failures": failures, "errors": errors, "skipped": skipped}
+
+
+def _suite_start(run: Run) -> str:
+    times = {"time": f"{seconds_taken(run) or 0:.3f}", "timestamp": f"{run.started_at or run.created_at:%Y-%m-%dT%X}"}
+    properties = "".join(
+        f"<property{_attributes({'name': label, 'value': one_line(text, _FACT_CHARS)})}/>\n"
+        for label, text in [("verdict", wording.verdict(run)), *facts(run)]
+    )
+    attributes = _attributes({"name": title(run)} | _counts(_outcomes(run)) | times)
+    return f"<testsuite{attributes}>\n<properties>\n{properties}</properties>\n"
+
+
+def _trial(run: Run, suite: str, result: TrialResult) -> str:
+    story = "" if result.outcome == "pass" else preview_text(result, _PREVIEW_CHARS)
+    return _case(suite, trial_name(run, result), result.outcome, reason(result), story, result.seconds or 0)
+
+
+def _case(suite: str, name: str, outcome: str, message: str, story: str, seconds: float = 0) -> str:
+    start = "<testcase" + _attributes({"classname": suite, "name": name, "time": f"{seconds:.3f}"})
+    if element := _ELEMENTS.get(outcome):
+        attributes = _attributes({"message": one_line(message, _MESSAGE_CHARS)})
+        return f"{start}><{element}{attributes}>{_text(story)}</{element}></testcase>\n"
+    return f"{start}><system-out>{_text(story)}</system-out></testcase>\n" if story else f"{start}/>\n"
+
+
+def _attributes(values: Mapping[str, object]) -> str:
+    quoted = "".join(f' {name}="{_text(str(value))}"' for name, value in values.items())
+    return quoted.replace("\n", "&#10;").replace("\t", "&#9;")
+
+
+def _text(text: str) -> str:
+    """XML 1.0 has no way to write most control characters, or these two."""
+    legal = printable(text).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
+    # Jenkins and GitLab would attach the file that follows.
+    return escape(legal.replace("[[ATTACHMENT|", "[[ATTACHMENT |"))

@@ -1,0 +1,120 @@
+"""Markdown that fits a pull request's comment: the verdict, each run's figures, and as many bad trials as fit."""
+
+from collections.abc import AsyncIterator
+
+from housecall.protocol.runs import Run
+from housecall.reports import wording
+from housecall.reports.markdown_text import code, fenced, prose, table
+from housecall.reports.overview import Overview, Table, counts, facts, link, title
+from housecall.reports.trials import Pages, first_trials, preview_text, totals, trial_name
+
+# CI finds its earlier comment by this line, so it never changes.
+MARKER = "<!-- housecall-report -->"
+
+# GitHub takes 65,536 characters. Counting bytes is safe however it counts them, and the rest is for the last lines.
+_BYTES = 62_000
+_TABLE_BYTES = 12_000
+_TRIALS_OF_EACH_OUTCOME = 20
+_PREVIEW_CHARS = 400
+_FACTS = 30
+_SIGNS = {"passed": "✅", "failed": "❌"}
+_HEADINGS = {"fail": "failed", "error": "in error", "unscored": "unscored"}
+
+
+class _Room:
+    def __init__(self, size: int) -> None:
+        self.left = size
+
+    def takes(self, block: str) -> bool:
+        size = len(block.encode()) + 2
+        fits = size <= self.left
+        self.left -= size * fits
+        return fits
+
+
+async def markdown_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
+    room = _Room(_BYTES)
+    blocks = [f"{MARKER}\n## {_sign(overview.verdict)} Housecall: {overview.verdict}"]
+    tables = overview.tables()
+    shown = [block for block in map(_table, tables) if room.takes(block)]
+    # Figures come before any trial, so that one run's failures cannot crowd out another's verdict.
+    sections = [(run, block) for run in overview.worst_first() if room.takes(block := _section(run))]
+    blocks += shown
+    unseen = sum(map(_bad_trials, overview.runs))
+    sharing = sum(bool(_bad_trials(run)) for run, _ in sections)
+    for run, section in sections:
+        blocks.append(section)
+        if _bad_trials(run):
+            share = _Room(size := room.left // sharing)
+            details, listed = await _details(run, pages, share)
+            blocks += details
+            unseen, sharing, room.left = unseen - listed, sharing - 1, room.left - size + share.left
+    missing = [
+        wording.count(number, noun) + rest
+        for number, noun, rest in (
+            (len(tables) - len(shown), "table", ""),
+            (len(overview.runs) - len(sections), "run", ""),
+            (unseen, "trial", " that did not pass"),
+        )
+        if number
+    ]
+    if missing:
+        blocks.append(f"Left out to fit a comment: {', '.join(missing)}. The JSON, JUnit and CSV reports hold all.")
+    yield "\n\n".join(blocks) + "\n"
+
+
+def _sign(verdict: str) -> str:
+    return _SIGNS.get(verdict, "⚠️")
+
+
+def _bad_trials(run: Run) -> int:
+    return run.summary.failed + run.summary.errors + run.summary.unscored
+
+
+def _table(source: Table) -> str:
+    room = _Room(_TABLE_BYTES)
+    rows = []
+    for name, *figures in source.rows:
+        row = [code(name, 120), *(prose(text, 200) for text in figures)]
+        if not room.takes(" | ".join(row)):
+            break
+        rows.append(row)
+    parts = [f"### {prose(source.title, 200)}", table(source.headings, rows)]
+    if more := len(source.rows) - len(rows):
+        parts.append(f"Left out to fit a comment: {wording.count(more, 'row')}.")
+    if source.finding:
+        parts.append(f"**Finding:** {prose(source.finding, 1_000)}")
+    return "\n\n".join(parts)
+
+
+def _section(run: Run) -> str:
+    verdict, known = wording.verdict(run), [("trials", counts(run.summary)), *facts(run)]
+    lines = [f"- **{label.capitalize()}:** {prose(text, 1_000)}" for label, text in known[:_FACTS]]
+    if more := len(known[_FACTS:]):
+        lines.append(f"- Left out to fit a comment: {wording.count(more, 'line')}.")
+    if address := link(run):
+        lines.append(f"- [Open the run]({address})")
+    return f"### {_sign(verdict)} {code(title(run))}: {verdict}\n\n" + "\n".join(lines)
+
+
+async def _details(run: Run, pages: Pages, room: _Room) -> tuple[list[str], int]:
+    """The blocks, and how many trials they show."""
+    blocks, listed = [], 0
+    wanted = {outcome: total for outcome, total in totals(run.summary).items() if total and outcome != "pass"}
+    for index, (outcome, total) in enumerate(wanted.items()):
+        share = _Room(size := room.left // (len(wanted) - index))
+        trials = []
+        if share.takes(_folded(f"{total:,} of {total:,} {_HEADINGS[outcome]}", [])):
+            async for result in first_trials(pages, run, outcome, _TRIALS_OF_EACH_OUTCOME):
+                block = f"#### {code(trial_name(run, result))}\n\n{fenced(preview_text(result, _PREVIEW_CHARS))}"
+                if share.takes(block):
+                    trials.append(block)
+        if trials:
+            some = "" if len(trials) == total else f"{len(trials):,} of "
+            blocks.append(_folded(f"{some}{total:,} {_HEADINGS[outcome]}", trials))
+            listed, room.left = listed + len(trials), room.left - size + share.left
+    return blocks, listed
+
+
+def _folded(summary: str, blocks: list[str]) -> str:
+    return "\n\n".join([f"<details><summary>{summary}</summary>", *blocks, "</details>"])
