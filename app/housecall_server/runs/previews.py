@@ -49,6 +49,9 @@ def _reason(result: TrialResult) -> str:
         return result.error
     deciding = {"pass": True, "fail": False}.get(result.outcome)
     checks = [check for check in result.checks if check.passed is deciding and not check.skipped]
+    if deciding:
+        # The checks that every case shares come first, and say the same of each.
+        checks.reverse()
     return " · ".join(map(_said_by, checks[:5]))
 
 
