@@ -34,7 +34,7 @@ router = page_router()
 
 _DEED = "start an eval"
 _LABELS = {"behavior_ids": "Behaviors", "target": "Target"}
-_ADVICE = {"target": "give a name under `targets` in housecall.yaml, which is one word, or leave it empty"}
+_ADVICE = {"target": "give a name from housecall.yaml, which is one word, or leave it empty"}
 # A box for each behavior, and the settings.
 _MAX_FIELDS = MAX_RUNS + 50
 

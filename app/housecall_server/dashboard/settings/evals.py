@@ -1,4 +1,4 @@
-"""Settings > Eval settings."""
+"""Settings > Evals."""
 
 from fastapi import Request, Response
 
