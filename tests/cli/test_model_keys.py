@@ -25,7 +25,7 @@ def save(cli, provider):
 
 def test_a_key_in_neither_place_stops_the_run_before_it_exists(alone, team, suite, scripted):
     said = alone("run", suite, code=2).stderr
-    assert said.startswith("This run needs a key for Anthropic. Export ANTHROPIC_API_KEY, or save one with: ")
+    assert said.startswith("This run needs a key for Anthropic. Export ANTHROPIC_API_KEY, or save one under Settings")
     assert not scripted.calls and team.get("/eval-runs")["items"] == []
 
 

@@ -20,8 +20,9 @@ async def problems(env, *names):
 async def test_every_missing_key_is_named_once_and_an_empty_one_is_missing():
     assert await problems({"OPENAI_API_KEY": " "}, "claude-a", "anthropic/b", "gpt-4o") == (
         "This run needs a key for Anthropic. Export ANTHROPIC_API_KEY, "
-        "or save one with: housecall model-keys set anthropic\n"
-        "This run needs a key for OpenAI. Export OPENAI_API_KEY, or save one with: housecall model-keys set openai"
+        "or save one under Settings > Model keys or with: housecall model-keys set anthropic\n"
+        "This run needs a key for OpenAI. Export OPENAI_API_KEY, "
+        "or save one under Settings > Model keys or with: housecall model-keys set openai"
     )
 
 

@@ -95,5 +95,5 @@ def _undecryptable(provider: str) -> str:
     return (
         f"The team's key for {TITLES.get(provider, provider)} cannot be decrypted: the server's secret "
         "(HOUSECALL_SECRET_KEY, or the file secret-key in its home) is not the one that it was saved under. "
-        f"Put that back, or save the key again with: housecall model-keys set {provider}"
+        f"Put that back, or save the key again under Settings > Model keys or with: housecall model-keys set {provider}"
     )

@@ -50,7 +50,7 @@ def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
     if key is None and provider.needs_key:
         problems.append(
             f"This run needs a key for {provider.title}. Export {provider.key_variable}, "
-            f"or save one with: housecall model-keys set {provider.name}"
+            f"or save one under Settings > Model keys or with: housecall model-keys set {provider.name}"
         )
     elif key and not (key.isascii() and key.isprintable()):
         problems.append(
