@@ -9,8 +9,10 @@ from junitparser import JUnitXml
 
 from housecall.cli.outputs import Outputs
 from housecall.errors import HousecallError, UsageError
+from tests.cli.test_handoff import printed
 from tests.reports.stored import Stored, trial
 from tests.support.cli import numbered_cases
+from tests.support.team import add_behaviors
 
 NAMES = {"file": "r.json", "junit": "r.xml", "markdown": "r.md", "html": "r.html", "csv": "r.csv"}
 
@@ -42,8 +44,8 @@ def test_a_run_writes_every_report_and_export_writes_the_same(cli):
 
     assert cli("runs", "export", run["id"], run["id"][:-2], *flags("exported")).stdout == ""
     assert contents(cli.project / "exported") == written
-    printed = cli("runs", "export", run["id"], "--markdown", "-", env={"PYTHONIOENCODING": "ascii"})
-    assert printed.stdout.encode() == written["r.md"]
+    shown = cli("runs", "export", run["id"], "--markdown", "-", env={"PYTHONIOENCODING": "ascii"})
+    assert shown.stdout.encode() == written["r.md"]
     assert "--junit" in cli("runs", "export", run["id"], code=2).stderr
 
     cli("run", "absent.yaml", *flags("ran"), code=2)
@@ -125,3 +127,12 @@ def test_a_remote_run_of_two_targets_is_reported_with_its_leaderboard(cli):
     assert b"echo wins" in written["r.html"]
     cli("runs", "export", *[run["id"] for run in json.loads(written["r.json"])["runs"]], *flags("exported"))
     assert contents(cli.project / "exported") == written
+
+
+def test_a_token_run_writes_the_same_reports_without_a_login(alone, team):
+    alone.write("housecall.yaml", "targets: {dev: 'py:agents:flawed'}")
+    alone(*printed(team, behavior_ids=add_behaviors(team, "one"), target="dev"), *flags("ran"), code=1)
+    written = contents(alone.project / "ran")
+    assert written.keys() == set(NAMES.values())
+    assert JUnitXml.fromstring(written["r.xml"]).tests == 4
+    assert all(b"violation " in written[name] for name in ("r.xml", "r.md", "r.html", "r.csv"))
