@@ -94,10 +94,11 @@ def _flaky(db: Connection, target: str, recent: Sequence[Run]) -> list[Flaky]:
     trial = trials.c
     once_bad = select(trial.case_id).where(trial.run_pk.in_(by_pk), trial.outcome.in_(["fail", "error"]))
     passed = func.count(case((trial.outcome == "pass", 1)))
+    first_bad = func.min(case((trial.outcome != "pass", trial.position)))
     showings = (
         select(
             *trial["case_id", "case_hash", "run_pk"],
-            func.coalesce(func.min(case((trial.outcome != "pass", trial.position))), func.min(trial.position)),
+            func.coalesce(first_bad, func.min(trial.position)).label("shown"),
             passed.label("passed"),
             func.count().label("scored"),
             func.lag(passed > 0).over(partition_by=trial["case_id", "case_hash"], order_by=trial.run_pk).label("was"),
@@ -117,7 +118,7 @@ def _flaky(db: Connection, target: str, recent: Sequence[Run]) -> list[Flaky]:
     )
     flaky = {(case_id, content): Flaky(case_id, target, m, f, []) for case_id, content, m, f in found}
     theirs = showings.where(trial.case_id.in_({case_id for case_id, _ in flaky})).order_by(trial.run_pk)
-    for case_id, content, run_pk, position, good, scored, _ in db.execute(theirs):
-        if one := flaky.get((case_id, content)):
-            one.showings.append(Showing(by_pk[run_pk], position, good, scored))
+    for row in db.execute(theirs):
+        if one := flaky.get((row.case_id, row.case_hash)):
+            one.showings.append(Showing(by_pk[row.run_pk], row.shown, row.passed, row.scored))
     return list(flaky.values())
