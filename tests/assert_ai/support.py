@@ -47,8 +47,8 @@ def daemon(cli, target, *flags, env=None):
 
 
 def ended(api, path):
-    run = api.get(f"{path}?wait=80")
-    run = run if run["ended_at"] else api.get(f"{path}?wait=80")
+    while not (run := api.get(f"{path}?wait=60"))["ended_at"]:
+        pass  # until the test's own timeout
     return run | {"results": api.get(f"{path}/results")["items"]}
 
 

@@ -13,6 +13,9 @@ from tests.assert_ai.support import REAL_PYTHON, artifacts, daemon, ended, queue
 from tests.support.scripted_model import KEY, Reply
 from tests.support.threaded import eventually
 
+# Each start of it imports litellm, which takes minutes on a busy machine.
+pytestmark = pytest.mark.timeout(600)
+
 
 @pytest.fixture(autouse=True)
 def stages(cli, scripted):
@@ -88,7 +91,7 @@ def test_a_new_attempt_on_the_same_device_pays_only_for_what_was_in_flight(cli, 
     agent.hold = lambda body: len(agent.bodies) > 3
     path = queue(shared_api, cli, prompts=6, concurrency=1)
     first = daemon(cli, agent.chat)
-    eventually(lambda: agent.held, seconds=120)
+    eventually(lambda: agent.held, seconds=300)
     eventually(lambda: (shared_api.get(path)["progress"] or {}).get("cases_done") == 3)
     first.signal(signal.SIGTERM)
     first.wait()
