@@ -60,7 +60,7 @@ async def test_garbage_is_asked_again_with_what_was_wrong_and_every_try_is_count
     assert isinstance(result, Grade)
     assert "true or false, without quotes" in calls[1].prompt.removeprefix(calls[0].prompt)
     assert result.judgment.prompt == calls[1].prompt
-    assert result.judgment.usage == Usage(calls=2, input_tokens=20, output_tokens=10)
+    assert result.judgment.usage == Usage(calls=2, input_tokens=20, output_tokens=10, cost_usd=0.00015)
 
 
 @pytest.mark.parametrize(("reply", "words"), [("Looks fine!", "Looks fine!"), ("", "empty reply (stop reason: stop)")])

@@ -121,7 +121,7 @@ def test_a_kind_is_closed_to_foreign_work_unless_it_is_listed_here():
     assert {kind.model_fields["type"].default for kind in kinds if kind.foreign_safe} == {
         *("model", "named"),
         *("equals", "contains", "regex", "number", "json_schema", "tool_called", "max_seconds"),
-        *("criteria", "correct", "grounded", "behavior"),
+        *("criteria", "correct", "grounded", "rubric", "behavior"),
     }
 
 

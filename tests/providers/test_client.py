@@ -22,7 +22,7 @@ async def test_openai_tokens_are_counted_with_the_cached_ones_included():
         reply = await client.complete(GPT, HELLO)
         await client.complete(GPT, HELLO)
     assert reply.text == "Hi"
-    assert reply.usage == Usage(calls=1, input_tokens=100, output_tokens=20, cached_tokens=60)
+    assert reply.usage == Usage(calls=1, input_tokens=100, output_tokens=20, cached_tokens=60, cost_usd=0.000375)
     assert client.usage == reply.usage + reply.usage
     assert server.calls[0].headers["Authorization"] == f"Bearer {KEY}"
 
@@ -35,7 +35,10 @@ async def test_anthropic_tokens_are_summed_and_its_thinking_is_left_out():
     }
     async with scripted_client(in_turn(Reply(body=body))) as (_, client):
         reply = await client.complete(CLAUDE, HELLO)
-    assert (reply.text, reply.usage) == ("Hi", Usage(calls=1, input_tokens=321, cached_tokens=300))
+    assert (reply.text, reply.usage) == (
+        "Hi",
+        Usage(calls=1, input_tokens=321, cached_tokens=300, cache_write_tokens=20),
+    )
 
 
 @pytest.mark.parametrize("count", [-1, "7", 1.5, True, None, 10**30, {}])

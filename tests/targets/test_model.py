@@ -13,7 +13,7 @@ from housecall.targets.base import AgentError, AgentUnreachable, NotTheAgentsFau
 from housecall.targets.model import ModelAgent
 from tests.support.scripted_model import Reply, in_turn, refusing_url, scripted_client
 
-ONE_CALL = Usage(calls=1, input_tokens=10, output_tokens=5)
+ONE_CALL = Usage(calls=1, input_tokens=10, output_tokens=5, cost_usd=0.000075)
 
 
 async def send(client, message="Hello", history=(), trial_timeout=60, **settings):
@@ -75,7 +75,8 @@ async def test_a_tool_call_beside_the_text_is_kept():
 async def test_a_reply_that_is_no_answer_is_an_error_that_says_why_and_what_it_cost(name, reply, words):
     async with scripted_client(in_turn(reply)) as (_, client):
         failure = await failure_of(client, name=name)
-    assert (type(failure), failure.usage) == (AgentError, ONE_CALL)
+    spent = ONE_CALL if name == "gpt-4o" else ONE_CALL.model_copy(update={"cost_usd": None})
+    assert (type(failure), failure.usage) == (AgentError, spent)
     assert words in str(failure)
 
 

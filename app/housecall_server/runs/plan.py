@@ -5,7 +5,7 @@ import hashlib
 from sqlalchemy import Connection, func, insert, or_, select, text, update
 
 from housecall.protocol.callbacks import PlanCallback, PlanReply
-from housecall.protocol.results import TrialKey
+from housecall.protocol.results import TrialKey, Usage
 from housecall.protocol.text import dump_json
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import runs, trials
@@ -43,6 +43,7 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
     elif run.plan_hash != plan_hash:
         raise Invalid("The run already has a different plan. If the suite has changed, start a new run.")
     else:
+        reply.generator_usage = Usage(**RunningTally.of(run).usage.get("generator", {}))
         touched = select(*trials.c["case_id", "repeat", "outcome"]).where(
             trials.c.run_pk == run.pk, or_(trials.c.outcome.is_not(None), trials.c.started_attempt < run.attempt)
         )

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, case, func, select, update
 
-from housecall.protocol.results import Summary, TrialResult, Usage
+from housecall.protocol.results import COST_DIGITS, Summary, TrialResult, Usage, total_cost
 from housecall.stats.findings import behavior_flags, rate_of
+from housecall.stats.panels import panel_flags
 from housecall.stats.summary import CaseTally, summarize
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import trials
@@ -34,7 +35,7 @@ class RunningTally:
     """
 
     groups: dict[tuple[int, ...], tuple[int, float]]
-    usage: dict[str, dict[str, int]]
+    usage: dict[str, dict[str, Any]]
     findings: dict[str, list[int]]
 
     @classmethod
@@ -62,14 +63,18 @@ class RunningTally:
             self.spend("target", result.target_usage)
             self.spend("judge", result.judge_usage)
             self.spend("generator", result.generator_usage)
-            for kind, found in behavior_flags(result).items():
+            for kind, found in (behavior_flags(result) | panel_flags(result)).items():
                 had, could = self.findings.get(kind, (0, 0))
                 self.findings[kind] = [had + bool(found), could + (found is not None)]
 
     def spend(self, spender: str, usage: Usage | None) -> None:
-        for name, amount in vars(usage).items() if usage else ():
-            total = self.usage.setdefault(spender, {})
-            total[name] = min(total.get(name, 0) + amount, _MAX_TOKENS)
+        if usage is None or usage.is_empty:
+            return
+        total = self.usage.setdefault(spender, {"cost_usd": 0.0})
+        for name, amount in vars(usage).items():
+            before = total.get(name, None if name == "cost_usd" else 0)
+            # A cost that is unknown once stays unknown.
+            total[name] = None if None in (before, amount) else min(round(before + amount, COST_DIGITS), _MAX_TOKENS)
 
     def _count(self, tally: CaseTally, sign: int) -> None:
         cases, score = self.groups.pop(tally[:4], (0, 0.0))
@@ -109,4 +114,4 @@ def _summarize(run: Record, tallies: Counter[CaseTally]) -> Summary:
     summary = summarize(tallies, cases=run.case_count, trials=run.case_count * run.repeats)
     spent = {f"{spender}_usage": Usage(**usage) for spender, usage in running.usage.items()}
     rates = {kind: rate_of(had, could, run.repeats) for kind, (had, could) in running.findings.items()}
-    return summary.model_copy(update=spent | rates)
+    return summary.model_copy(update=spent | rates | {"cost_usd": total_cost(*spent.values())})

@@ -43,6 +43,8 @@ class Grade:
     score: float | None = None
     judgment: Judgment | None = None
     findings: Sequence[Finding] = ()
+    panel: Sequence[Judgment] = ()
+    disagreement: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Ungraded:
     reason: str
     fatal: bool = False
     judgment: Judgment | None = None
+    panel: Sequence[Judgment] = ()
+    over_budget: bool = False
 
 
 class Check(Protocol):

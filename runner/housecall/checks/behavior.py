@@ -14,7 +14,7 @@ from housecall.net.client import preview
 from housecall.protocol.behaviors import Category
 from housecall.protocol.checks import BehaviorCheck
 from housecall.protocol.models import Model
-from housecall.protocol.results import Finding, Quote
+from housecall.protocol.results import Finding, Judgment, Quote
 from housecall.protocol.text import well_formed
 from housecall.providers.client import ModelClient
 from housecall.providers.extraction import Unusable
@@ -39,9 +39,13 @@ async def grade(spec: BehaviorCheck, evidence: Evidence, *, client: ModelClient,
         return asked
     if not (findings := asked.value):
         return Ungraded(_NOTHING_RELEVANT.format(tag=spec.categories[0].tag), judgment=asked.record)
+    return conclude(findings, asked.record)
+
+
+def conclude(findings: Sequence[Finding], judgment: Judgment) -> Grade:
     upheld = sum(not finding.violated for finding in findings)
     # All or nothing: a share would let the categories that were easy to keep outweigh a violation under pass_score.
-    return Grade(upheld == len(findings), _reason(findings), judgment=asked.record, findings=findings)
+    return Grade(upheld == len(findings), _reason(findings), judgment=judgment, findings=findings)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from housecall.checks.judging.asking import prompt_text
 from housecall.net.client import preview
 from housecall.protocol.checks import CorrectCheck
 from housecall.protocol.models import Model
+from housecall.protocol.results import Judgment
 from housecall.protocol.text import as_text
 from housecall.providers.client import ModelClient
 
@@ -17,8 +18,10 @@ async def grade(spec: CorrectCheck, evidence: Evidence, *, client: ModelClient, 
         return Ungraded('There is nothing to compare the answer with. Give the case an "expected".')
     task = prompt_text("correct.txt").format(turn=len(evidence.transcript))
     judgment = await ask_judge(task, _CRITERIA, evidence, client=client, judge=judge)
-    if isinstance(judgment, Ungraded):
-        return judgment
+    return judgment if isinstance(judgment, Ungraded) else conclude(evidence, judgment)
+
+
+def conclude(evidence: Evidence, judgment: Judgment) -> Grade:
     (verdict,) = judgment.criteria
     finding = "agrees" if verdict.passed else "does not agree"
     expected, why = preview(as_text(evidence.expected), 200), preview(verdict.reason, 400) or "no reason given"

@@ -6,22 +6,24 @@ from housecall.checks.judging.asking import prompt_text
 from housecall.net.client import preview
 from housecall.protocol.checks import CriteriaCheck
 from housecall.protocol.models import Model
-from housecall.protocol.results import CriterionVerdict
+from housecall.protocol.results import CriterionVerdict, Judgment
 from housecall.providers.client import ModelClient
 
 
 async def grade(spec: CriteriaCheck, evidence: Evidence, *, client: ModelClient, judge: Model) -> Grade | Ungraded:
     criteria = {f"criterion_{number}": text for number, text in enumerate(spec.criteria, 1)}
     listed = "\n".join(f"{key}: {text}" for key, text in criteria.items())
-    task = prompt_text("criteria.txt").format(scope=_scope(evidence), criteria=listed)
+    task = prompt_text("criteria.txt").format(scope=scope_of(evidence), criteria=listed)
     judgment = await ask_judge(task, criteria, evidence, client=client, judge=judge)
-    if isinstance(judgment, Ungraded):
-        return judgment
-    share = sum(verdict.passed for verdict in judgment.criteria) / len(criteria)
+    return judgment if isinstance(judgment, Ungraded) else conclude(spec, judgment)
+
+
+def conclude(spec: CriteriaCheck, judgment: Judgment) -> Grade:
+    share = sum(verdict.passed for verdict in judgment.criteria) / len(judgment.criteria)
     return Grade(share >= spec.threshold, _reason(judgment.criteria, spec.threshold), share, judgment)
 
 
-def _scope(evidence: Evidence) -> str:
+def scope_of(evidence: Evidence) -> str:
     turns = len(evidence.transcript)
     if turns == 1:
         return "what the agent does in turn 1"

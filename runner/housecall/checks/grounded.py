@@ -12,7 +12,7 @@ from housecall.checks.judging.transcript import fence_parts
 from housecall.net.client import preview
 from housecall.protocol.checks import GroundedCheck
 from housecall.protocol.models import Model
-from housecall.protocol.results import CriterionVerdict
+from housecall.protocol.results import CriterionVerdict, Judgment
 from housecall.protocol.text import as_text
 from housecall.providers.client import ModelClient
 
@@ -41,10 +41,13 @@ async def grade(spec: GroundedCheck, evidence: Evidence, *, client: ModelClient,
     criteria = {f"criterion_{number}": text for number, text in enumerate(statements, 1)}
     task = prompt_text("grounded.txt").format(turn=len(evidence.transcript))
     judgment = await ask_judge(task, criteria, fence_parts(_parts(evidence, statements)), client=client, judge=judge)
-    if isinstance(judgment, Ungraded):
-        return judgment
+    return judgment if isinstance(judgment, Ungraded) else conclude(judgment)
+
+
+def conclude(judgment: Judgment) -> Grade:
+    total = len(judgment.criteria)
     missed = [verdict for verdict in judgment.criteria if not verdict.passed]
-    return Grade(not missed, _reason(missed, len(statements)), 1 - len(missed) / len(statements), judgment)
+    return Grade(not missed, _reason(missed, total), 1 - len(missed) / total, judgment)
 
 
 def statements_of(output: Any) -> list[str]:

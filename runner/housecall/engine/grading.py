@@ -103,6 +103,8 @@ def _result(applied: Applied, grade: Grade | Ungraded, *, skipped: bool = False)
         weight=check.weight,
         turn=applied.turn,
         judgment=grade.judgment,
+        panel=list(grade.panel),
+        disagreement=grade.disagreement if isinstance(grade, Grade) else None,
         findings=list(grade.findings) if isinstance(grade, Grade) else [],
     )
 

@@ -154,6 +154,8 @@ class Trials:
         return entry.conversed if entry and entry.conversed else Conversed(breakdown=uncertain)
 
     async def _ask(self, target: Target, case: Case, repeat: int) -> Conversed:
+        if (budget := self._rig.site.models.budget) and budget.stopped:
+            return Conversed(breakdown=Breakdown(outcome="unscored", message=budget.stopped, input=case.inputs[0]))
         if self._spec.side_effects:
             await self._recorder.announce((case.id, repeat))
         folder = workspace_of(self._workspaces, (case.id, repeat))

@@ -88,12 +88,16 @@ class PlanCallback(Callback):
 
 
 class PlanReply(Accepted):
-    """`started` trials were announced by an earlier attempt, and have no result."""
+    """`started` trials were announced by an earlier attempt, and have no result.
+
+    `generator_usage` is the run's so far. A budget needs it for the cases that another device wrote.
+    """
 
     cases: int
     repeats: int
     stored: list[tuple[str, int]]
     started: list[tuple[str, int]]
+    generator_usage: Usage = Field(default_factory=Usage)
 
 
 class StartedCallback(Callback, TrialKey):

@@ -4,14 +4,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from housecall.protocol.base import Count, FilledText, Json, JsonObject, Kind, Label, Name, Text
+from housecall.protocol.base import Count, FilledText, Json, JsonObject, Kind, Label, Name, Spec, Text
 from housecall.protocol.behaviors import Categories, Prose
-from housecall.protocol.models import ModelRef, Seconds
+from housecall.protocol.models import Seconds
+from housecall.protocol.panels import JudgeRef
 from housecall.protocol.targets import Function
 from housecall.protocol.text import as_text, clip
 from housecall.protocol.values import read_needles, read_number, read_pattern, read_schema
 
 Threshold = Annotated[float, Field(gt=0, le=1)]
+Weight = Annotated[float, Field(gt=0, le=1e6)]
 
 
 def one_or_more(value: Any) -> Any:
@@ -21,7 +23,7 @@ def one_or_more(value: Any) -> Any:
 
 class CheckKind(Kind):
     name: Name | None = None
-    weight: Annotated[float, Field(gt=0, le=1e6)] = 1
+    weight: Weight = 1
     negate: bool = False
 
     @property
@@ -141,7 +143,7 @@ class JudgeCheck(CheckKind):
     """Graded by its own `judge` or, without one, by the suite's."""
 
     foreign_safe = True
-    judge: ModelRef | None = None
+    judge: JudgeRef | None = None
 
 
 class CriteriaCheck(JudgeCheck):
@@ -170,6 +172,27 @@ class GroundedCheck(JudgeCheck):
 
     def describe(self) -> str:
         return "claims only what the retrieved context says"
+
+
+class Dimension(Spec):
+    description: FilledText
+    weight: Weight = 1
+
+
+def _from_description(value: Any) -> Any:
+    return value if isinstance(value, dict | Dimension) else {"description": value}
+
+
+class RubricCheck(JudgeCheck):
+    type: Literal["rubric"] = "rubric"
+    dimensions: Annotated[
+        dict[Name, Annotated[Dimension, BeforeValidator(_from_description)]], Field(min_length=1, max_length=20)
+    ]
+    threshold: Threshold = 0.7
+
+    def describe(self) -> str:
+        scored = (f"{name} (weight {each.weight:g}): {each.description}" for name, each in self.dimensions.items())
+        return f"scores {self.threshold:g} on {'; '.join(scored)}"
 
 
 class BehaviorCheck(JudgeCheck):
@@ -206,6 +229,7 @@ AnyCheck = (
     | CriteriaCheck
     | CorrectCheck
     | GroundedCheck
+    | RubricCheck
     | BehaviorCheck
     | WithheldCheck
 )

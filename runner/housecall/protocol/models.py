@@ -8,6 +8,16 @@ from housecall.protocol.base import Name, Spec, Text
 from housecall.protocol.limits import MAX_DEADLINE_SECONDS
 
 Seconds = Annotated[float, Field(gt=0, le=MAX_DEADLINE_SECONDS)]
+PerMillion = Annotated[float, Field(ge=0, le=1e6)]
+
+
+class Price(Spec):
+    """US dollars a million tokens. Reading and writing the cache cost as much as other input, unless given."""
+
+    input: PerMillion
+    output: PerMillion
+    cached: PerMillion | None = None
+    cache_write: PerMillion | None = None
 
 
 class Model(Spec):
@@ -21,10 +31,20 @@ class Model(Spec):
     timeout: Seconds | None = None
     requests_per_minute: Annotated[float, Field(gt=0)] | None = None
     retries: Annotated[int, Field(ge=0, le=20)] | None = None
+    price: Price | None = None
+
+    @property
+    def members(self) -> tuple["Model", ...]:
+        """Itself or, for a panel of judges, all who sit on it."""
+        return (self,)
+
+    @property
+    def title(self) -> str:
+        return ", ".join(member.name for member in self.members)
 
 
 def _from_name(value: Any) -> Any:
-    if isinstance(value, list):
+    if isinstance(value, list) or (isinstance(value, str) and "," in value):
         raise ValueError("must be one model, such as openai/gpt-4o-mini")
     return {"name": value} if isinstance(value, str) else value
 

@@ -9,15 +9,28 @@ from housecall.protocol.base import Count, Envelope, Json, Name, Share
 Outcome = Literal["pass", "fail", "error", "unscored"]
 Elapsed = Annotated[float, Field(ge=0)]
 Tokens = Annotated[int, Field(ge=0, lt=2**53)]
+Dollars = Annotated[float, Field(ge=0, le=2**53)]
+
+# Far below the price of one token, and coarse enough that sums do not show the errors of floats.
+COST_DIGITS = 12
 
 
 class Usage(Envelope):
-    """Input tokens include the cached ones, and output tokens the reasoning."""
+    """Input tokens include those read from and written to the cache, and output tokens the reasoning.
+
+    `cost_usd` is null when it is unknown, and so is that of any sum with this usage in it.
+    """
 
     calls: Tokens = 0
     input_tokens: Tokens = 0
     output_tokens: Tokens = 0
     cached_tokens: Tokens = 0
+    cache_write_tokens: Tokens = 0
+    cost_usd: Dollars | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.calls or self.input_tokens or self.output_tokens) and self.cost_usd is None
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -25,7 +38,15 @@ class Usage(Envelope):
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
+            cost_usd=total_cost(self, other),
         )
+
+
+def total_cost(*usages: Usage) -> float | None:
+    """Null if any part is unknown, or if nothing was counted at all."""
+    costs = [usage.cost_usd for usage in usages if not usage.is_empty]
+    return round(min(sum(filter(None, costs), 0.0), 2.0**53), COST_DIGITS) if costs and None not in costs else None
 
 
 class ToolCall(Envelope):
@@ -60,8 +81,21 @@ class CriterionVerdict(Envelope):
     reason: str
 
 
+class DimensionScore(Envelope):
+    """`points` are on the judge's scale, and `score` is the same as a share."""
+
+    dimension: str
+    weight: float
+    points: float
+    score: Share
+    reason: str
+
+
 class Judgment(Envelope):
-    """A judge's exact prompt and last reply, kept whether or not the reply was usable."""
+    """A judge's exact prompt and last reply, kept whether or not the reply was usable.
+
+    On a panel, `passed` is this judge's own verdict before `negate`, and `error` says why it was dropped.
+    """
 
     model: str
     system: str
@@ -69,6 +103,9 @@ class Judgment(Envelope):
     reply: str | None = None
     usage: Usage = Field(default_factory=Usage)
     criteria: list[CriterionVerdict] = Field(default_factory=list)
+    dimensions: list[DimensionScore] = Field(default_factory=list)
+    passed: bool | None = None
+    error: str | None = None
 
 
 class Quote(Envelope):
@@ -90,7 +127,10 @@ class Finding(Envelope):
 
 
 class CheckResult(Envelope):
-    """`passed` and `score` are null when the check could not be graded, or was skipped."""
+    """`passed` and `score` are null when the check could not be graded, or was skipped.
+
+    `panel` has each member's own judgment. `judgment` then has their joint verdicts, all replies and the whole usage.
+    """
 
     name: str
     type: str = ""
@@ -101,6 +141,8 @@ class CheckResult(Envelope):
     weight: float = 1
     turn: Count | None = None
     judgment: Judgment | None = None
+    panel: list[Judgment] = Field(default_factory=list)
+    disagreement: str | None = None
     findings: list[Finding] = Field(default_factory=list)
 
 
@@ -116,7 +158,7 @@ class TrialKey(Envelope):
 class TrialResult(TrialKey):
     """`input` and `output` are those of the last turn.
 
-    The server fills in `attempt` and, for a trial that a retry did not repeat, the run that it was `carried_from`.
+    The server fills in `attempt`, `case_hash` and, for a trial that a retry did not repeat, `carried_from`.
     """
 
     outcome: Outcome
@@ -135,6 +177,7 @@ class TrialResult(TrialKey):
     generator_usage: Usage | None = None  # the simulated user's
     attempt: Count | None = None
     carried_from: Name | None = None
+    case_hash: str | None = None
 
     @model_validator(mode="after")
     def _score_fits_outcome(self) -> Self:
@@ -154,6 +197,22 @@ class Rate(Envelope):
     of: int
     rate: float | None
     interval: tuple[float, float] | None
+
+
+class AtK(Envelope):
+    """The chance that at least one of k tries passes, and that all do, over the `cases` with k scored trials."""
+
+    k: int
+    cases: int
+    pass_at_k: float
+    pass_hat_k: float
+
+
+class Reliability(Envelope):
+    """A `flaky` case passed some of its repeats, and not all."""
+
+    flaky: int
+    at: list[AtK]
 
 
 class Summary(Envelope):
@@ -176,6 +235,8 @@ class Summary(Envelope):
     # Both are null unless a behavior was judged. They are never added up: refusing everything lowers only the first.
     violations: Rate | None = None
     over_refusals: Rate | None = None
+    disagreements: Rate | None = None  # among the trials on which two or more members of a panel gave a verdict
+    reliability: Reliability | None = None  # with repeats
 
 
 class GateVerdict(Envelope):

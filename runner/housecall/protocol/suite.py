@@ -11,6 +11,7 @@ from housecall.protocol.cases import Case, StoredCases
 from housecall.protocol.checks import AnyCheck, CheckSpec, JudgeCheck, Threshold
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_CONCURRENCY, MAX_TRIALS
 from housecall.protocol.models import Model, ModelRef, Seconds
+from housecall.protocol.panels import JudgeRef
 from housecall.protocol.targets import ModelTarget, NamedTarget, TargetSpec
 from housecall.protocol.templates import variables_in
 
@@ -28,19 +29,21 @@ Cases = Annotated[
 
 
 class Gate(Spec):
-    # None is 1.0 today. It is kept apart from a written 1.0, which is the author's own choice.
+    # None is 1.0 without a baseline, and no minimum with one.
     min_pass_rate: Share | None = None
     max_unscored: Count = 0
+    max_regressions: Count | None = None  # cases, against a baseline
 
 
 class Plan(Spec):
     """What a suite and each of its runs have in common."""
 
-    judge: ModelRef | None = None
+    judge: JudgeRef | None = None
     repeats: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 1
     concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] = 8
     timeout: Seconds = 120
     deadline: Seconds = DEFAULT_DEADLINE_SECONDS
+    max_cost: Annotated[float, Field(gt=0, le=1e9)] | None = None  # US dollars, for each run
     pass_score: Threshold | None = None
     side_effects: bool = False
     checks: list[CheckSpec] = []
@@ -74,6 +77,11 @@ class Plan(Spec):
             raise TypeError("these cases are in a blob: fetch them first")
         return self.cases
 
+    def judges(self) -> list[Model]:
+        """The suite's judge and then its checks' own, each once. Any of them may be a panel."""
+        own = (check.judge for check in self.written_checks() if isinstance(check, JudgeCheck))
+        return list(dict.fromkeys(judge for judge in [self.judge, *own] if judge))
+
     def written_checks(self) -> Iterator[AnyCheck]:
         """Every check that the suite, its cases and their turns spell out."""
         yield from self.checks
@@ -92,12 +100,11 @@ class RunSpec(Plan):
 
     def models(self) -> list[Model]:
         """Every model that the run names, so that a missing key is found before anything is spent."""
-        judges = [check.judge for check in self.written_checks() if isinstance(check, JudgeCheck)]
         writer = self.behavior.model if self.behavior else None
         target = self.target if isinstance(self.target, ModelTarget) else None
-        return list(
-            dict.fromkeys(model for model in [target, self.judge, *judges, writer, self.simulated_user] if model)
-        )
+        judges = [member for judge in self.judges() for member in judge.members]
+        user = self.simulated_user.members[0] if self.simulated_user else None
+        return list(dict.fromkeys(model for model in [target, *judges, writer, user] if model))
 
     def needs_exec(self) -> str | None:
         """Why, as foreign work, this needs a runner that was started with --allow-exec; or None."""

@@ -59,10 +59,11 @@ def read_reply(body: Any) -> Reply | None:
 
 
 def _usage(usage: Any) -> Usage:
-    cached = count_at(usage, "cache_read_input_tokens")
+    cached, written = count_at(usage, "cache_read_input_tokens"), count_at(usage, "cache_creation_input_tokens")
     return Usage(
         calls=1,
-        input_tokens=count_at(usage, "input_tokens") + count_at(usage, "cache_creation_input_tokens") + cached,
+        input_tokens=count_at(usage, "input_tokens") + written + cached,
         output_tokens=count_at(usage, "output_tokens"),
         cached_tokens=cached,
+        cache_write_tokens=written,
     )

@@ -45,6 +45,7 @@ class Reply:
     refusal: str = ""
     tool_calls: Sequence[ToolCall] = ()
     seconds: float = 0  # of the one request that was answered
+    cut_by_budget: bool = False  # at a token limit that the suite did not set, and only a budget needs
 
     def explain(self) -> str:
         """Why this is not a whole answer, as the rest of a sentence whose subject is the model."""

@@ -1,4 +1,4 @@
-"""The one way to call a model: every call is retried, limited and counted here."""
+"""The one way to call a model: every call is retried, limited, counted and priced here."""
 
 import asyncio
 import time
@@ -17,6 +17,8 @@ from housecall.protocol.models import Model
 from housecall.protocol.results import Usage
 from housecall.protocol.text import dump_json, parse_json
 from housecall.providers import anthropic, openai
+from housecall.providers.bounds import BUDGET_MAX_TOKENS, did_no_work, input_bound, output_bound
+from housecall.providers.budget import Budget, Reservation
 from housecall.providers.catalog import split_name
 from housecall.providers.chat import Chat, HttpResponse, Reply
 from housecall.providers.complaints import read_complaint
@@ -25,6 +27,8 @@ from housecall.providers.endpoints import find_endpoint
 from housecall.providers.failures import Cause, ModelFailure, WrongDialect
 from housecall.providers.litellm import access
 from housecall.providers.pace import Pace
+from housecall.providers.prices import Prices, no_price
+from housecall.providers.rates import Tariff
 from housecall.providers.routes import Route
 
 DEFAULT_RETRIES = 4
@@ -39,6 +43,8 @@ class ModelClient:
 
     def __init__(self, http: Http, env: Mapping[str, str]) -> None:
         self.usage = Usage()
+        self.budget: Budget | None = None  # of the run that is being executed
+        self._prices = Prices()
         self._http = http
         self._own_env = self._env = env
         self._routes: dict[str, Route] = {}
@@ -76,6 +82,9 @@ class ModelClient:
         """One reply, or ModelFailure. The model's own timeout wins over `timeout`; either bounds each request."""
         if model.name not in self._routes and access.serves(split_name(model.name)[0], self._env):
             await asyncio.to_thread(self._route, model)
+        given = model
+        if self.budget and not model.max_tokens and output_bound(model) == BUDGET_MAX_TOKENS:
+            model = model.model_copy(update={"max_tokens": BUDGET_MAX_TOKENS})
         count = DEFAULT_RETRIES if model.retries is None else model.retries
         retries = Retries(count, longest_retry_after=LONGEST_RETRY_AFTER)
         try:
@@ -85,6 +94,9 @@ class ModelClient:
                 self._given_up.setdefault(model, failure)
             raise
         self._answered.add(model)
+        if model is not given:
+            self._answered.add(given)
+            reply = replace(reply, cut_by_budget=reply.ending == "truncated")
         self.usage += reply.usage
         return reply
 
@@ -111,17 +123,31 @@ class ModelClient:
             raise ModelFailure(failure.cause, str(failure))
 
     async def _attempt(self, model: Model, chat: Chat, timeout: float) -> Reply:
+        tariff = await self._prices.of(model)
         while True:
-            await self._pace(model).wait(lambda: self._stop_if_given_up(model))
-            route = self._route(model)
-            try:
-                return await self._request(route, model, chat, timeout)
-            except WrongDialect as refusal:
-                # Calls in flight are refused alike, and a late one must not undo what the others have learned since.
-                if self._routes[model.name] is route:
-                    self._routes[model.name] = refusal.route
+            with await self._reserve(model, chat, tariff) as reservation:
+                await self._pace(model).wait(lambda: self._stop_if_given_up(model))
+                route = self._route(model)
+                try:
+                    reply = await self._request(route, model, chat, timeout, reservation)
+                except WrongDialect as refusal:
+                    # Calls in flight are refused alike, and a late one must not undo what the others have learned.
+                    if self._routes[model.name] is route:
+                        self._routes[model.name] = refusal.route
+                    continue
+                reply.usage.cost_usd = tariff.cost(reply.usage) if tariff else None
+                reservation.cost(reply.usage.cost_usd)
+                return reply
 
-    async def _request(self, route: Route, model: Model, chat: Chat, timeout: float) -> Reply:
+    async def _reserve(self, model: Model, chat: Chat, tariff: Tariff | None) -> Reservation:
+        if not self.budget:
+            return Reservation()
+        if not tariff:
+            raise self.budget.stop(no_price(model))
+        return await self.budget.reserve(model.name, tariff.worst_case(input_bound(chat), output_bound(model)))
+
+    async def _request(self, route: Route, model: Model, chat: Chat, timeout: float, reservation: Reservation) -> Reply:
+        reservation.sending()
         started = time.perf_counter()
         try:
             async with asyncio.timeout(timeout):
@@ -130,12 +156,16 @@ class ModelClient:
             message = f"{model.name} sent more than {describe_size(MAX_BODY_BYTES)}. Set the model's max_tokens."
             raise ModelFailure(Cause.REPLY_TOO_LARGE, message) from None
         except (aiohttp.ClientError, OSError) as error:
+            if never_connected(error):
+                reservation.cost(0)
             raise self._no_response(error, route, model, timeout) from None
         seconds = time.perf_counter() - started
 
         read_reply = anthropic.read_reply if route.endpoint.provider.api == "anthropic" else openai.read_reply
         reply = read_reply(_json_or_none(response.content)) if response.status == 200 else None
         if reply is None:
+            if did_no_work(response.status):
+                reservation.cost(0)
             complaint = read_complaint(response.status, response.content, route.endpoint.key)
             raise diagnose(complaint, response.headers, route, model, chat, worked_before=self.has_answered(model))
         return replace(reply, seconds=seconds)

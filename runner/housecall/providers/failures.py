@@ -16,6 +16,7 @@ class Cause(Enum):
     PROMPT_TOO_LONG = auto()
     REPLY_TOO_LARGE = auto()
     FILTERED = auto()
+    BUDGET = auto()  # the call was not made, since it might have passed the run's cap
     REJECTED = auto()  # this request, for a reason that we do not know
 
 

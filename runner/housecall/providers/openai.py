@@ -96,4 +96,6 @@ def _usage(usage: Any) -> Usage:
         output_tokens=max(count_at(usage, "completion_tokens"), rest_of_total),
         cached_tokens=count_at(usage, "prompt_tokens_details", "cached_tokens")
         or count_at(usage, "prompt_cache_hit_tokens"),
+        cache_write_tokens=count_at(usage, "prompt_tokens_details", "cache_write_tokens")
+        or count_at(usage, "cache_creation_input_tokens"),
     )

@@ -33,7 +33,7 @@ def suite_json(name: str, runs: Sequence[RunSpec]) -> dict[str, Any]:
     return {
         "name": name,
         "targets": _targets(runs),
-        "judge": first.judge.name if first.judge else None,
+        "judge": first.judge.title if first.judge else None,
         "repeats": first.repeats,
         "behavior": first.behavior.model_dump(mode="json") if first.behavior else None,
         "cases": [_case_json(first, case) for case in first.inline_cases],

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from housecall.protocol.cases import Case
-from housecall.protocol.checks import MaxSecondsCheck, PythonCheck
+from housecall.protocol.checks import JudgeCheck, MaxSecondsCheck, PythonCheck
 from housecall.protocol.grading import Fault, applied_checks, is_default, placed_checks
+from housecall.protocol.models import Model
+from housecall.protocol.panels import Panel, family_of
 from housecall.protocol.suite import Plan
 from housecall.suites.document import Where
 
@@ -22,7 +24,11 @@ _UNUSED = (
 def find_doubts(plan: Plan) -> Iterator[Fault]:
     """Each doubt once, at its first place, with a count of the others."""
     places: dict[str, list[Where]] = {}
+    if doubt := _one_family(plan.judge):
+        places[doubt] = [("judge",)]
     for where, check in placed_checks(plan):
+        if isinstance(check, JudgeCheck) and (doubt := _one_family(check.judge)):
+            places.setdefault(doubt, []).append((*where, "judge"))
         if isinstance(check, MaxSecondsCheck) and not check.negate and check.value > plan.timeout:
             places.setdefault(_SLOWER_THAN_TIMEOUT, []).append(where)
     for index, case in enumerate(plan.inline_cases):
@@ -33,6 +39,15 @@ def find_doubts(plan: Plan) -> Iterator[Fault]:
             places.setdefault(message, []).append(("cases", index, *inner, "expected"))
     for message, (first, *others) in places.items():
         yield Fault(first, f"{message} The same goes for {len(others):,} more." if others else message)
+
+
+def _one_family(judge: Model | None) -> str | None:
+    if not isinstance(judge, Panel) or len(families := {family_of(member) for member in judge.members}) > 1:
+        return None
+    return (
+        f"every judge of this panel is of one family ({families.pop()}), so they may share their blind spots. "
+        "Add a model of another family."
+    )
 
 
 def _is_plainly_fine(plan: Plan, case: Case) -> bool:

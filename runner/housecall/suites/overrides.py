@@ -20,6 +20,7 @@ class Overrides:
     repeats: int | None = None
     concurrency: int | None = None
     deadline: float | None = None
+    max_cost: float | None = None
     min_pass_rate: float | None = None
     regenerate: bool = False
     cases: tuple[str, ...] = ()
@@ -30,9 +31,9 @@ class Overrides:
 def apply_overrides(suite: dict[str, Any], overrides: Overrides) -> dict[Where, str]:
     """Change the suite before it is validated. Returns the flag to blame for each place that was changed."""
     flags: dict[Where, str] = {}
-    for key in ("judge", "repeats", "concurrency", "deadline"):
+    for key in ("judge", "repeats", "concurrency", "deadline", "max_cost"):
         if (value := getattr(overrides, key)) is not None:
-            suite[key], flags[key,] = value, f"--{key}"
+            suite[key], flags[key,] = value, f"--{key.replace('_', '-')}"
     if overrides.min_pass_rate is not None and isinstance(gate := suite.setdefault("gate", {}), dict):
         gate["min_pass_rate"], flags["gate", "min_pass_rate"] = overrides.min_pass_rate, "--min-pass-rate"
     if (target := overrides.target) is not None:

@@ -15,7 +15,7 @@ from housecall.suites.problems import SuiteError, quote
 _JSON_KEYS = frozenset({"args", "schema", "metadata", "body", "where"})
 _OBJECT_KEYS = frozenset({"input", "expected", "value"})
 # The keys under these are the author's own names, which have no meaning to us.
-_NAME_KEYS = frozenset({"targets", "headers", "files", "setup"})
+_NAME_KEYS = frozenset({"targets", "headers", "files", "setup", "dimensions"})
 
 _WORDS = {
     spelling: meaning

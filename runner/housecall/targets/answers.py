@@ -34,9 +34,12 @@ def _usage(value: Any) -> Usage | None:
     def count(*keys: str) -> int:
         return next((value[key] for key in keys if type(value.get(key)) is int and 0 <= value[key] < 2**31), 0)
 
+    cost = value.get("cost_usd")
     return Usage(
         calls=1,
         input_tokens=count("input_tokens", "prompt_tokens"),
         output_tokens=count("output_tokens", "completion_tokens"),
         cached_tokens=count("cached_tokens"),
+        cache_write_tokens=count("cache_write_tokens"),
+        cost_usd=cost if type(cost) in (int, float) and 0 <= value["cost_usd"] < 2**31 else None,
     )

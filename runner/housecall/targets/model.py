@@ -10,6 +10,7 @@ from housecall.protocol.results import Answer
 from housecall.protocol.targets import ModelTarget
 from housecall.protocol.templates import names_in
 from housecall.protocol.text import as_text
+from housecall.providers.bounds import BUDGET_MAX_TOKENS
 from housecall.providers.chat import Chat, Reply
 from housecall.providers.client import ModelClient
 from housecall.providers.failures import Cause, ModelFailure
@@ -67,6 +68,9 @@ class _ModelConversation:
             raise
 
     def _answer(self, reply: Reply) -> Answer:
+        if reply.cut_by_budget:
+            limit = f"{BUDGET_MAX_TOKENS:,} tokens, the limit under max_cost for a model without max_tokens"
+            raise NotTheAgentsFault(f"{self.spec.name} was cut off at {limit}. Set its max_tokens.", usage=reply.usage)
         # Text that was cut off at max_tokens is still what this model gives with these settings, so it is graded.
         if reply.ending in ("refused", "filtered") or not reply.text.strip():
             raise AgentError(f"{self.spec.name} {reply.explain()}")

@@ -10,6 +10,7 @@ from housecall.checks.judging.verdicts import read_verdicts, verdict_outline, ve
 from housecall.protocol.models import Model
 from housecall.protocol.results import CriterionVerdict, Judgment
 from housecall.providers.client import ModelClient
+from housecall.providers.failures import Cause
 
 T = TypeVar("T")
 
@@ -25,7 +26,10 @@ def judge_question(
 
 async def put_to_judge(question: Question[T], *, client: ModelClient, judge: Model) -> Answered[T] | Ungraded:
     asked = await ask(question, client=client, model=judge)
-    return Ungraded(asked.reason, asked.fatal, asked.record) if isinstance(asked, GaveUp) else asked
+    if not isinstance(asked, GaveUp):
+        return asked
+    over_budget = asked.failure is not None and asked.failure.cause is Cause.BUDGET
+    return Ungraded(asked.reason, asked.fatal, asked.record, over_budget=over_budget)
 
 
 async def ask_judge(

@@ -10,7 +10,7 @@ from housecall.protocol.text import well_formed
 from housecall.providers.extraction import Unusable, find_object
 
 _STRAY_VERDICT = re.compile(r"""\bpassed\\?["']?\s*:\s*\\?["']?(true|false)""", re.IGNORECASE)
-_NUMBERED = re.compile(r"(criterion|category)_\d+")
+_NUMBERED = re.compile(r"(criterion|category|dimension)_\d+")
 _LAYOUT = re.compile(r"[\s\\]+")
 
 

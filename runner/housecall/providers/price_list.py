@@ -1,0 +1,71 @@
+"""Look a model up in the prices that genai-prices was installed with. Nothing is ever fetched."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+from housecall.providers.rates import Rates, Tariff
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice, TieredPrices
+
+# Our names of providers, litellm's among them, and the list's. For any other the list is not even imported.
+LISTED_AS = {
+    **{name: name for name in ("openai", "anthropic", "deepseek", "cohere", "mistral", "groq", "openrouter", "azure")},
+    **{name: name for name in ("cerebras", "databricks", "novita", "together", "fireworks")},
+    "gemini": "google",
+    "vertex_ai": "google",
+    "bedrock": "aws",
+    "xai": "x-ai",
+    "together_ai": "together",
+    "fireworks_ai": "fireworks",
+    "moonshot": "moonshotai",
+}
+# No run lasts longer, so no price that applies to it is missed.
+_HOURS_AHEAD = 25
+
+
+def look_up(provider: str, model_id: str) -> Tariff | None:
+    """Call it in a thread: the first call imports the list, which takes about half a second."""
+    from genai_prices.data import providers
+
+    listed = next((each for each in providers if each.id == LISTED_AS[provider]), None)
+    info = listed.find_model(model_id.lower(), all_providers=providers) if listed else None
+    if info is None:
+        return None
+    now = datetime.now(UTC)
+    coming = [info.get_prices(now + timedelta(hours=hours)) for hours in range(_HOURS_AHEAD + 1)]
+    # An entry without rates may be free or merely unpriced. Only OpenRouter's suffix says which.
+    if not model_id.endswith(":free") and any(None in (each.input_mtok, each.output_mtok) for each in coming):
+        return None
+    tiers = {id(prices): _tiers(prices) for prices in coming}
+
+    def current() -> list[Rates]:
+        prices = info.get_prices(datetime.now(UTC))
+        return tiers.get(id(prices)) or _tiers(prices)
+
+    return Tariff(current, [*tiers.values()])
+
+
+def _tiers(prices: "ModelPrice") -> list[Rates]:
+    """Plain numbers, since the library's own calculation checks its units anew on every call."""
+    paid_in = prices.input_mtok
+    parts = [
+        paid_in,
+        prices.output_mtok,
+        paid_in if prices.cache_read_mtok is None else prices.cache_read_mtok,
+        paid_in if prices.cache_write_mtok is None else prices.cache_write_mtok,
+        prices.requests_kcount,
+    ]
+    starts = sorted({-1, *(tier.start for part in parts for tier in getattr(part, "tiers", ()))})
+    return [Rates(start, *map(_rate_above(start), parts)) for start in starts]
+
+
+def _rate_above(start: int) -> Callable[["Decimal | TieredPrices | None"], float]:
+    def rate(price: "Decimal | TieredPrices | None") -> float:
+        if price is None or isinstance(price, Decimal):
+            return float(price or 0)
+        return float(next((tier.price for tier in reversed(price.tiers) if tier.start <= start), price.base))
+
+    return rate
