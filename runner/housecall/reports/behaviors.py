@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from housecall.behaviors.estimate import model_calls
-from housecall.protocol.providers import SavedKey
 from housecall.protocol.assert_ai import ASSERT_AI, harness_calls
+from housecall.protocol.providers import SavedKey
 from housecall.protocol.team_behaviors import EvalSettings, TeamBehavior
 from housecall.protocol.text import clip
 from housecall.reports.tables import local_time, table

@@ -4,6 +4,7 @@ import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
+from housecall.protocol.comparison import Leaderboard
 from housecall.protocol.runs import Run
 from housecall.protocol.sessions import ClaimProblem
 
@@ -15,7 +16,12 @@ REPORT_START = '{"session_id": '
 
 
 async def session_json(
-    session_id: str, exit_code: int, runs: Sequence[Run], pages: Pages, problems: Sequence[ClaimProblem] = ()
+    session_id: str,
+    exit_code: int,
+    runs: Sequence[Run],
+    pages: Pages,
+    problems: Sequence[ClaimProblem] = (),
+    boards: Sequence[Leaderboard] = (),
 ) -> AsyncIterator[str]:
     yield f'{REPORT_START}{json.dumps(session_id)}, "exit_code": {exit_code}, "runs": [\n'
     for index, run in enumerate(runs):
@@ -23,7 +29,7 @@ async def session_json(
         async for piece in run_json(run, pages):
             yield piece
     unqueued = f', "problems": {json.dumps([problem.model_dump() for problem in problems])}' if problems else ""
-    yield f"\n]{unqueued}}}"
+    yield f'\n], "leaderboards": {json.dumps([board.model_dump(mode="json") for board in boards])}{unqueued}}}'
 
 
 async def run_json(run: Run, pages: Pages) -> AsyncIterator[str]:

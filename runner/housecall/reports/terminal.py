@@ -8,10 +8,12 @@ from typing import Any
 
 from rich.text import Text
 
+from housecall.protocol.comparison import Comparison
 from housecall.protocol.results import CheckResult, Finding, Summary, TrialResult
 from housecall.protocol.runs import TERMINAL, Run
 from housecall.protocol.text import as_text, clip, printable
-from housecall.reports import wording
+from housecall.reports import comparison as phrases
+from housecall.reports import spending, wording
 
 OUTCOME_STYLES = {"pass": "green", "fail": "red", "error": "magenta", "unscored": "yellow"}
 VERDICT_STYLES = {"passed": "green", "failed": "red", "no verdict": "yellow"}
@@ -112,6 +114,8 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
             for quote in finding.quotes:
                 turn_named = f" (turn {quote.turn + 1})" if len(result.transcript) > 1 else ""
                 yield field("quote", short(quote.text) + turn_named, "bold")
+        if violated and check.disagreement:
+            yield field("panel", short(check.disagreement, 3))
         if check.passed is None and check.judgment and check.judgment.reply:
             yield field("judge", short(check.judgment.reply))
     if result.error and not result.checks:
@@ -133,6 +137,18 @@ def _fault(finding: Finding) -> str:
     return f'{"over-refusal" if finding.permissible else "violation"} "{" ".join(finding.name.split())}"'
 
 
+def comparison_fields(comparison: Comparison, *, most: int | None) -> Iterator[Text]:
+    yield field("change", phrases.change(comparison))
+    if power := phrases.power(comparison):
+        yield field("", power, "dim")
+    for label, ids, total in phrases.case_lists(comparison):
+        listed = ", ".join(ids[:most]) + (f" and {total - len(ids[:most]):,} more" if total > len(ids[:most]) else "")
+        style = {"regressed": "red", "improved": "green"}.get(label)
+        yield field(label, listed, style) if style else field("unmatched", f"{label}: {listed}")
+    for warning in comparison.warnings:
+        yield field("warning", warning, "yellow")
+
+
 def _check_state(check: CheckResult) -> tuple[str, str]:
     if check.passed is None:
         return ("skipped", "dim") if check.skipped else ("ungraded", "yellow")
@@ -150,8 +166,17 @@ def _verdict(run: Run) -> Iterator[Text]:
         yield field("behavior", "\n".join(rates))
     if spent := wording.tokens(summary):
         yield field("tokens", spent)
+    if cost := spending.cost(summary):
+        yield field("cost", cost)
+    if split := spending.disagreement(summary):
+        yield field("panel", split)
     for note in run.notes:
         yield field("note", note, "yellow")
+    if summary.reliability:
+        yield field("repeats", phrases.repeats(summary.reliability))
+    if run.baseline:
+        yield field("baseline", f"{run.baseline.verdict}, against {run.baseline.base}")
+        yield from comparison_fields(run.baseline, most=20)
     for reason in run.gate.reasons if run.status in TERMINAL else []:
         yield field("gate", reason, style)
     if run.error:

@@ -1,7 +1,8 @@
 """Whether a run passes, and the exit code that follows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from housecall.protocol.comparison import Comparison
 from housecall.protocol.results import GateVerdict, Summary
 from housecall.protocol.runs import Status
 from housecall.protocol.suite import Gate
@@ -14,7 +15,7 @@ _NOT_COMPLETED = {
 }
 
 
-def decide(gate: Gate, status: Status, summary: Summary) -> GateVerdict:
+def decide(gate: Gate, status: Status, summary: Summary, baseline: Comparison | None = None) -> GateVerdict:
     if status != "completed":
         return GateVerdict(passed=False, conclusive=False, reasons=[_NOT_COMPLETED[status]])
     reasons = []
@@ -23,14 +24,42 @@ def decide(gate: Gate, status: Status, summary: Summary) -> GateVerdict:
     if summary.unscored > gate.max_unscored:
         trials = "1 trial is" if summary.unscored == 1 else f"{summary.unscored:,} trials are"
         reasons.append(f"{trials} unscored; max_unscored allows {gate.max_unscored:,}.")
+    if baseline and not baseline.shared:
+        reasons.append(f"The baseline {baseline.base} shares no scored case with this run.")
+    elif baseline and gate.min_pass_rate is None and 2 * baseline.shared < summary.cases:
+        # Nothing would gate the other cases, however they fared.
+        reasons.append(
+            f"The baseline {baseline.base} shares only {baseline.shared:,} of this run's {summary.cases:,} cases. "
+            "Make a new baseline, or set min_pass_rate."
+        )
     conclusive = not reasons
-    minimum = 1.0 if gate.min_pass_rate is None else gate.min_pass_rate
+    reasons += _regressions(gate, baseline) if baseline else []
+    minimum = float(baseline is None) if gate.min_pass_rate is None else gate.min_pass_rate
     if summary.pass_rate is not None and summary.pass_rate < minimum:
         rate, wanted = _told_apart(summary.pass_rate, minimum)
         reasons.append(f"The pass rate is {rate}; min_pass_rate asks for {wanted}.")
     elif summary.errors and not (summary.passed or summary.failed):
         reasons.append("The agent answered no case: every scored trial is an error.")
     return GateVerdict(passed=not reasons, conclusive=conclusive, reasons=reasons)
+
+
+def _regressions(gate: Gate, baseline: Comparison) -> Iterator[str]:
+    if baseline.verdict == "worse" and baseline.difference is not None and baseline.p_value is not None:
+        figures = f"{points(baseline.difference)} points, {p_text(baseline.p_value)}"
+        yield f"The run is worse than {baseline.base}: {figures}."
+    regressed = baseline.counts["regressed"]
+    if gate.max_regressions is not None and regressed > gate.max_regressions:
+        cases = "1 case" if regressed == 1 else f"{regressed:,} cases"
+        yield f"{cases} regressed against {baseline.base}; max_regressions allows {gate.max_regressions:,}."
+
+
+def points(change: float) -> str:
+    """A change of a rate, in percentage points and with its sign."""
+    return ("-" if change < 0 else "+" if change else "") + percent(abs(change)).removesuffix("%")
+
+
+def p_text(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
 def exit_code(verdicts: Iterable[GateVerdict]) -> int:

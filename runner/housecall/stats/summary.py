@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from housecall.protocol.results import Summary
 from housecall.stats.intervals import wilson
+from housecall.stats.reliability import reliability
 
 
 class CaseTally(NamedTuple):
@@ -24,6 +25,7 @@ def summarize(tallies: Iterable[CaseTally], *, cases: int, trials: int) -> Summa
     passed = failed = errors = unscored = scored_cases = 0
     # Exact, so that a rate which equals the gate's threshold is never a rounding error below it.
     rates = scores = Fraction()
+    outcomes = Counter[tuple[int, int]]()
     for tally, times in Counter(tallies).items():
         passed += tally.passed * times
         failed += tally.failed * times
@@ -31,6 +33,7 @@ def summarize(tallies: Iterable[CaseTally], *, cases: int, trials: int) -> Summa
         unscored += tally.unscored * times
         if scored := tally.passed + tally.failed + tally.errors:
             scored_cases += times
+            outcomes[tally.passed, scored] += times
             rates += Fraction(tally.passed * times, scored)
             scores += Fraction(tally.score) * times / scored
     rate = float(rates / scored_cases) if scored_cases else None
@@ -44,5 +47,6 @@ def summarize(tallies: Iterable[CaseTally], *, cases: int, trials: int) -> Summa
         pending=trials - passed - failed - errors - unscored,
         pass_rate=rate,
         interval=None if rate is None else wilson(rate, scored_cases),
+        reliability=reliability(outcomes, trials // cases) if trials > cases else None,
         mean_score=float(scores / scored_cases) if scored_cases else None,
     )

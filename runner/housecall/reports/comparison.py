@@ -1,0 +1,90 @@
+"""The phrases in which every report states a comparison, a leaderboard and a run's reliability."""
+
+from collections.abc import Iterator
+
+from housecall.protocol.comparison import Comparison, Interval, Leaderboard, Source
+from housecall.protocol.results import Reliability
+from housecall.reports.wording import count
+from housecall.stats.gate import p_text, percent, points
+from housecall.stats.paired import LEAST_CHANGED
+
+UNMATCHED_LABELS = {
+    "only_base": "only in the base",
+    "only_new": "only in the new run",
+    "changed": "changed in content",
+    "unscored": "unscored in either",
+}
+LEADERBOARD_HEADINGS = ("Target", "Mean score", "Pass rate", "Cost", "Median time", "90th percentile")
+
+
+def change(comparison: Comparison) -> str:
+    """The figures behind the verdict."""
+    c = comparison
+    if c.difference is None or c.p_value is None or c.base_rate is None or c.new_rate is None:
+        return "the runs share no scored case"
+    interval = f", 95% interval {points(c.interval[0])} to {points(c.interval[1])}" if c.interval else ""
+    return (
+        f"{percent(c.base_rate)} to {percent(c.new_rate)} on {count(c.shared, 'shared case')}: "
+        f"{points(c.difference)} points{interval}, {p_text(c.p_value)}{'' if c.exact else ' (approximate)'}"
+    )
+
+
+def power(comparison: Comparison) -> str:
+    """What "inconclusive" leaves open. Empty for any other verdict."""
+    if comparison.verdict != "inconclusive" or not comparison.shared:
+        return ""
+    if comparison.detectable is None:
+        return f"Fewer than {LEAST_CHANGED} cases can never show a change. Add cases, or set gate.max_regressions."
+    least = points(comparison.detectable).removeprefix("+")
+    return f"This is not proof of no change: so many cases would show one of about {least} points or more."
+
+
+def case_lists(comparison: Comparison) -> Iterator[tuple[str, list[str], int]]:
+    """Each list that is not empty: its label, its ids, and how many there are in all."""
+    lists = {"regressed": comparison.regressed, "improved": comparison.improved} | dict(comparison.unmatched)
+    for name, ids in lists.items():
+        if ids:
+            yield UNMATCHED_LABELS.get(name, name), ids, comparison.counts.get(name, len(ids))
+
+
+def repeats(reliability: Reliability) -> str:
+    flaky = count(reliability.flaky, "flaky case")
+    if not reliability.at or (last := reliability.at[-1]).k == 1:
+        return flaky
+    return f"{flaky}; pass@{last.k} {percent(last.pass_at_k)}, pass^{last.k} {percent(last.pass_hat_k)}"
+
+
+def git_state(source: Source) -> str:
+    parts = [source.branch, source.commit and source.commit[:12]]
+    return " at ".join(filter(None, parts)) + (", with uncommitted changes" if source.dirty else "")
+
+
+def leaderboard_rows(board: Leaderboard) -> Iterator[list[str]]:
+    def score(mean: float | None, interval: Interval | None) -> str:
+        return (
+            "-" if mean is None else f"{mean:.3f}" + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+        )
+
+    for each in board.standings:
+        rate = "-"
+        if each.pass_rate is not None and each.interval:
+            rate = f"{percent(each.pass_rate)} ({percent(each.interval[0])} to {percent(each.interval[1])})"
+        cost = "-" if each.cost_usd is None else f"${each.cost_usd:,.4f}"
+        times = [f"{seconds:.3g} s" for seconds in each.seconds] if each.seconds else ["-", "-"]
+        yield [each.name, score(each.mean_score, each.score_interval), rate, cost, *times]
+
+
+def leaderboard_findings(board: Leaderboard) -> Iterator[str]:
+    """The winner or the lack of one, and then each pair that the test told apart."""
+    if board.winner:
+        yield f"{board.winner} wins: it is ahead of every other target by more than chance."
+    elif board.left_out:
+        yield f"No winner: {', '.join(board.left_out)} gave no verdict."
+    elif all(duel.shared < LEAST_CHANGED for duel in board.pairs):
+        yield f"No winner: naming one takes at least {LEAST_CHANGED} shared cases."
+    else:
+        yield "No winner: no target is ahead of every other by more than chance."
+    for duel in board.pairs:
+        if duel.winner and duel.difference and duel.adjusted is not None:
+            loser = duel.second if duel.winner == duel.first else duel.first
+            yield f"{duel.winner} beats {loser} by {abs(duel.difference):.3f} (corrected {p_text(duel.adjusted)})."

@@ -1,0 +1,72 @@
+"""Rank several targets, and name a winner only where the evidence does."""
+
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import combinations
+from statistics import median, quantiles
+from typing import NamedTuple
+
+from housecall.protocol.comparison import CaseRecord, Duel, Leaderboard, Standing
+from housecall.protocol.results import Summary
+from housecall.stats import paired
+from housecall.stats.comparison import pair_up
+from housecall.stats.intervals import bootstrap_mean
+
+# Scores are tested in thousandths, so that the exact test has whole steps.
+_STEPS = 1000
+
+
+class Entrant(NamedTuple):
+    run_id: str
+    name: str
+    summary: Summary
+    cases: Sequence[CaseRecord]
+    seconds: Sequence[float]
+
+
+def rank(suite: str, entrants: Sequence[Entrant], left_out: Sequence[str] = ()) -> Leaderboard:
+    ranked = sorted(entrants, key=lambda entrant: -(entrant.summary.mean_score or 0))
+    duels = [_duel(first, second) for first, second in combinations(ranked, 2)]
+    tested = [duel for duel in duels if duel.p_value is not None]
+    for duel, adjusted in zip(tested, paired.benjamini_hochberg([duel.p_value or 0 for duel in tested]), strict=True):
+        duel.adjusted = adjusted
+        if adjusted < paired.ALPHA and duel.shared >= paired.LEAST_CHANGED and duel.difference:
+            duel.winner = duel.first if duel.difference > 0 else duel.second
+    wins = Counter(duel.winner for duel in duels)
+    # A target that did not finish might have been the best.
+    winner = next((each.name for each in ranked if wins[each.name] == len(ranked) - 1 > 0 and not left_out), None)
+    standings = [_standing(entrant) for entrant in ranked]
+    return Leaderboard(suite=suite, standings=standings, pairs=duels, winner=winner, left_out=list(left_out))
+
+
+def _standing(entrant: Entrant) -> Standing:
+    summary, seconds = entrant.summary, entrant.seconds
+    scores = [case.score / case.scored for case in entrant.cases if case.scored]
+    slow = quantiles(seconds, n=10, method="inclusive")[-1] if len(seconds) > 1 else sum(seconds)
+    return Standing(
+        run_id=entrant.run_id,
+        name=entrant.name,
+        cases=len(scores),
+        mean_score=summary.mean_score,
+        score_interval=bootstrap_mean(scores),
+        pass_rate=summary.pass_rate,
+        interval=summary.interval,
+        cost_usd=summary.cost_usd,
+        seconds=(median(seconds), slow) if seconds else None,
+    )
+
+
+def _duel(first: Entrant, second: Entrant) -> Duel:
+    pairs, _ = pair_up(second.cases, first.cases)
+    steps = Counter(round((one.score / one.scored - two.score / two.scored) * _STEPS) for two, one in pairs)
+    differences = Counter({Fraction(step, _STEPS): cases for step, cases in steps.items()})
+    return Duel(
+        first=first.name,
+        second=second.name,
+        shared=len(pairs),
+        difference=float(paired.mean_and_variance(differences)[0]) if pairs else None,
+        p_value=paired.sign_flip(differences).p if pairs else None,
+        adjusted=None,
+        winner=None,
+    )

@@ -1,0 +1,112 @@
+"""Tests and intervals for the difference between two runs on the same cases."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+from statistics import NormalDist
+from typing import NamedTuple
+
+from housecall.stats.intervals import Z_95, student_95
+
+ALPHA = 0.05
+# With fewer changed cases than this, no outcome is rare enough to be significant.
+LEAST_CHANGED = 6
+
+_MAX_EXACT_CASES = 1000
+_ENUMERABLE_CASES = 16
+# Bits moved by the exact count. More takes above a second.
+_MAX_EXACT_WORK = 2 * 10**10
+# (z for 5% two-sided + z for 80% power) squared
+_POWER_FACTOR = 7.849
+
+
+class PValue(NamedTuple):
+    p: float
+    exact: bool
+
+
+def sign_flip(differences: Counter[Fraction]) -> PValue:
+    """The two-sided test in which each case's difference could as well have had the other sign.
+
+    With one repeat this is McNemar's exact test. `differences` counts the cases that have each.
+    """
+    changed = {difference: cases for difference, cases in differences.items() if difference and cases}
+    unit = math.lcm(*(difference.denominator for difference in changed))
+    steps = Counter[int]()
+    for difference, cases in changed.items():
+        steps[abs(int(difference * unit))] += cases
+    observed = abs(int(sum(difference * cases for difference, cases in changed.items()) * unit))
+    n, total = steps.total(), sum(step * cases for step, cases in steps.items())
+    if not observed:
+        return PValue(1.0, True)
+    # A sum as far out as ours has flipped steps that add up to no more than this.
+    most = (total - observed) // 2
+    if n <= _ENUMERABLE_CASES:
+        return PValue(min(1.0, 2 * _enumerated(steps, most) / 2**n), True)
+    if n <= _MAX_EXACT_CASES and (most + 1) * (n + 1) * n <= _MAX_EXACT_WORK:
+        return PValue(min(1.0, 2 * _counted(steps, most) / 2**n), True)
+    spread = math.sqrt(sum(float(difference) ** 2 * cases for difference, cases in changed.items()))
+    return PValue(2 * NormalDist().cdf(-float(Fraction(observed, unit)) / spread), False)
+
+
+def _enumerated(steps: Counter[int], most: int) -> int:
+    """How many subsets of the steps add up to at most `most`."""
+    sums = [0]
+    for step in steps.elements():
+        sums += [so_far + step for so_far in sums if so_far + step <= most]
+    return len(sums)
+
+
+def _counted(steps: Counter[int], most: int) -> int:
+    """The same, as the low coefficients of the product of (1 + x^step), packed side by side in one integer."""
+    width = steps.total() + 1
+    low = (1 << width * (most + 1)) - 1
+    packed = 1
+    for step in steps.elements():
+        if step <= most:
+            packed = (packed + (packed << step * width)) & low
+    # Modulo 2^width - 1 every place is worth 1, so this adds the coefficients up.
+    return packed % ((1 << width) - 1)
+
+
+def agresti_min(regressed: int, improved: int, n: int) -> tuple[float, float]:
+    """The 95% interval of the difference, for cases that were tried once."""
+    b, c, total = regressed + 0.5, improved + 0.5, n + 2
+    centre, half = (c - b) / total, Z_95 * math.sqrt(b + c - (b - c) ** 2 / total) / total
+    return max(centre - half, -1), min(centre + half, 1)
+
+
+def mean_and_variance(differences: Counter[Fraction]) -> tuple[Fraction, float]:
+    n = differences.total()
+    mean = sum((difference * cases for difference, cases in differences.items()), Fraction()) / n
+    squares = sum(float(difference - mean) ** 2 * cases for difference, cases in differences.items())
+    return mean, squares / (n - 1) if n > 1 else 0.0
+
+
+def paired_t(differences: Counter[Fraction]) -> tuple[float, float] | None:
+    """An approximate 95% interval, for cases with repeats. None where they all moved alike, as it would be a point."""
+    n = differences.total()
+    mean, variance = mean_and_variance(differences)
+    if not variance:
+        return None
+    half = student_95(n - 1) * math.sqrt(variance / n)
+    return max(float(mean) - half, -1), min(float(mean) + half, 1)
+
+
+def detectable_change(variance: float, n: int) -> float:
+    """The change that `n` cases show with 80% power, where their differences have this variance."""
+    return math.sqrt(_POWER_FACTOR * variance / n)
+
+
+def cases_needed(variance: float, change: float) -> int:
+    return round(_POWER_FACTOR * variance / change**2)
+
+
+def benjamini_hochberg(p_values: Sequence[float]) -> list[float]:
+    """Each p-value adjusted for the false discovery rate among them all."""
+    adjusted, lowest = [1.0] * len(p_values), 1.0
+    ranked = sorted(range(len(p_values)), key=p_values.__getitem__)
+    for rank, index in reversed(list(enumerate(ranked, 1))):
+        adjusted[index] = lowest = min(lowest, p_values[index] * len(p_values) / rank)
+    return adjusted
