@@ -10,61 +10,19 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import aiohttp
 
+from benchmarks.filler import Filler
 from housecall_server.entry import embedded
 from housecall_server.settings import Settings
 
 SMALL = 100
 ROUNDS = 41
-BATCH = 2000
 GOAL = 2
 PAGES = {"all trials": "", "failures": "?outcome=fail"}
 # These read every preview of the run, and are reported without a goal.
 SCANS = {"breakdown": "?view=breakdown", "search without a match": "?q=nowhere"}
-
-
-class Filler:
-    """Makes a run through the device protocol, as a runner does."""
-
-    def __init__(self, http: aiohttp.ClientSession, key: str, trials: int) -> None:
-        self._http, self._token, self._trials = http, key, trials
-
-    async def _post(self, path: str, **body: Any) -> Any:
-        headers = {"Authorization": f"Bearer {self._token}"}
-        async with self._http.post(f"/api/v1{path}", json=body, headers=headers, raise_for_status=True) as reply:
-            return await reply.json()
-
-    async def send(self, callback: str, **body: Any) -> None:
-        await self._post(f"/runner/evals/{self.id}/{callback}", lease_token=self._lease, **body)
-
-    async def start(self) -> None:
-        cases = [{"id": f"c{n}", "input": "Hi", "expected": "Hello"} for n in range(self._trials)]
-        minted = await self._post("/eval-sessions", suite={"name": f"of-{self._trials}", "cases": cases})
-        device = {"device_id": f"for-{self._trials}", "capabilities": {"suite_v1": True}}
-        self._token = (await self._post("/eval-sessions/claim", token=minted["token"], **device))["runner_token"]
-        job = (await self._post("/runner/poll", wait=60))["events"][-1]["data"]
-        self.id, self._lease = job["id"], job["lease_token"]
-        await self.send("plan", cases=[{"id": case["id"]} for case in cases])
-
-    async def fill(self, first: int, end: int) -> None:
-        for start in range(first, end, BATCH):
-            await self.send("results", results=[self._result(n) for n in range(start, min(start + BATCH, end))])
-
-    def _result(self, number: int) -> dict[str, Any]:
-        """Either run has 25 failures, spread evenly: the hard case for a page of failures."""
-        passed = number % (self._trials // 25) > 0
-        return {
-            "case_id": f"c{number}",
-            "outcome": "pass" if passed else "fail",
-            "input": f"Where is order {number}?",
-            "output": "It is on its way, and should be with you by Friday.",
-            "tags": [f"region-{number % 5}"],
-            "seconds": 0.25,
-            "checks": [{"name": "contains", "passed": passed, "reason": "the answer names the day"}],
-        }
 
 
 async def compare(http: aiohttp.ClientSession, runs: list[Filler], state: str, name: str, query: str) -> float:

@@ -1,33 +1,23 @@
 """Put one server together: its services, its background loops and its routes."""
 
+import re
 from importlib.metadata import version
 
 from fastapi import FastAPI, Response
 from sqlalchemy import URL
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from housecall_server.admin import routes as admin
 from housecall_server.artifacts import routes as artifacts
 from housecall_server.artifacts.blobs import Blobs
-from housecall_server.audit import routes as audit
-from housecall_server.auth import routes as keys
 from housecall_server.background import Loop
-from housecall_server.behaviors import routes as behaviors
-from housecall_server.dashboard.router import ROUTERS as DASHBOARD
+from housecall_server.comparisons import routes as comparisons
 from housecall_server.db.database import Database
 from housecall_server.devices import routes as devices
 from housecall_server.devices.eviction import Evictor
 from housecall_server.devices.links import Links
-from housecall_server.generations import routes as generations
 from housecall_server.leases import routes as leases
 from housecall_server.leases.dispatcher import Dispatcher
 from housecall_server.leases.reaper import Reaper
-from housecall_server.model_keys import routes as model_keys
-from housecall_server.pages import assets
-from housecall_server.pairing import pages as pairing_pages
-from housecall_server.pairing import routes as pairing
-from housecall_server.people import pages as people_pages
-from housecall_server.people import routes as people
-from housecall_server.people import view_links
 from housecall_server.presence.tracker import Presence
 from housecall_server.runs import routes as runs
 from housecall_server.services import Services
@@ -35,13 +25,17 @@ from housecall_server.sessions import device_routes as own_session
 from housecall_server.sessions import routes as sessions
 from housecall_server.settings import Settings
 from housecall_server.signals import ACCESS, DEPARTURE, DISPATCH, Signals
-from housecall_server.web import health
 from housecall_server.web.failures import translate_failures
 from housecall_server.web.openapi import DocumentedApp
 from housecall_server.web.replies import API_PREFIX
 
 # Where PreMan's eval runner, whose protocol this is, sends its callbacks.
 _COMPATIBLE_PREFIX = f"{API_PREFIX}/workbench/coding-agent/local-runner"
+_OF_A_RUN = re.compile(
+    rf"{API_PREFIX}/(runner/|blobs/|eval-(runs|sessions)(/[^/]+(/(results|resume|leaderboards))?)?$)"
+)
+
+DEVICE_ROUTERS = (leases.router, devices.device_router, own_session.router)
 
 
 def create_services(settings: Settings, database_url: URL, blobs: Blobs) -> Services:
@@ -59,7 +53,7 @@ def create_services(settings: Settings, database_url: URL, blobs: Blobs) -> Serv
     return Services(settings, db, blobs, signals, links, presence, loops)
 
 
-def create_app(services: Services) -> FastAPI:
+def create_app(services: Services, *, lazily: bool = False) -> FastAPI:
     app = DocumentedApp(
         title="Housecall",
         version=version("housecall"),
@@ -71,20 +65,34 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     translate_failures(app)
-    for router in (leases.router, devices.device_router, own_session.router):
+    for router in DEVICE_ROUTERS:
         app.include_router(router, prefix=f"{API_PREFIX}/runner")
-    for router in (sessions.router, runs.router, generations.router, artifacts.router, devices.router):
+    for router in (sessions.router, runs.router, comparisons.router, artifacts.router, devices.router):
         app.include_router(router, prefix=API_PREFIX)
-    for router in (pairing.router, admin.router, behaviors.router, model_keys.router):
-        app.include_router(router, prefix=API_PREFIX)
-    app.include_router(pairing_pages.router)
-    for router in (people.router, view_links.api, keys.router, audit.router):
-        app.include_router(router, prefix=API_PREFIX)
-    for router in (people_pages.router, *DASHBOARD):
-        app.include_router(router)
-    app.include_router(view_links.pages)
-    app.include_router(health.router)
-    app.include_router(assets.router)
-    for router in (leases.router, devices.device_router, own_session.router):
-        app.include_router(router, prefix=_COMPATIBLE_PREFIX, include_in_schema=False)
+    if lazily:
+        app.add_middleware(_TeamRoutesOnDemand, whole=app)
+    else:
+        _include_team_routes(app)
     return app
+
+
+def _include_team_routes(app: FastAPI) -> None:
+    from housecall_server import team_routes
+
+    team_routes.include(app)
+    for router in DEVICE_ROUTERS:
+        app.include_router(router, prefix=_COMPATIBLE_PREFIX, include_in_schema=False)
+
+
+class _TeamRoutesOnDemand:
+    """Building the routes that a local run never calls would slow every one of them."""
+
+    def __init__(self, app: ASGIApp, whole: FastAPI) -> None:
+        self._app = app
+        self._incomplete: FastAPI | None = whole
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._incomplete and not _OF_A_RUN.match(scope.get("path", "")):
+            _include_team_routes(self._incomplete)
+            self._incomplete = None
+        await self._app(scope, receive, send)

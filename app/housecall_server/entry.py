@@ -106,7 +106,7 @@ def _prepare(
         if on_new_key:
             keeper = KeyKeeper(services.db, home, url, key, lambda new: on_new_key(LocalAccess(address, new)))
             services.loops.append(Loop("keeper of the local key", keeper.step, settings.poll_seconds, ACCESS))
-        return Host(services, listener), LocalAccess(address, key), link
+        return Host(services, listener, lazily=not on_new_key), LocalAccess(address, key), link
     except BaseException:
         listener.close()
         raise

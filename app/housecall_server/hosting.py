@@ -41,10 +41,10 @@ def address_of(listener: socket.socket) -> str:
 class Host(uvicorn.Server):
     """One server, run once. `stop` may be called from any thread, or from a signal handler."""
 
-    def __init__(self, services: Services, listener: socket.socket) -> None:
+    def __init__(self, services: Services, listener: socket.socket, *, lazily: bool = False) -> None:
         super().__init__(
             uvicorn.Config(
-                create_app(services),
+                create_app(services, lazily=lazily),
                 lifespan="off",
                 ws="none",
                 log_config=None,

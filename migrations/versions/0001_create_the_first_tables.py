@@ -262,6 +262,13 @@ def upgrade() -> None:
     op.create_index(op.f("ix_runners_team_id_device_id"), "runners", ["team_id", "device_id"], unique=False)
     op.create_index(op.f("ix_runners_team_id_online_until"), "runners", ["team_id", "online_until"], unique=False)
     op.create_table(
+        "session_terms",
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("terms", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], name=op.f("fk_session_terms_session_id")),
+        sa.PrimaryKeyConstraint("session_id", name=op.f("pk_session_terms")),
+    )
+    op.create_table(
         "specs",
         sa.Column("pk", sa.Integer(), nullable=False),
         sa.Column("session_id", sa.Text(), nullable=False),
@@ -280,6 +287,10 @@ def upgrade() -> None:
         sa.Column("session_id", sa.Text(), nullable=False),
         sa.Column("spec_pk", sa.Integer(), nullable=False),
         sa.Column("parent_run_id", sa.Text(), nullable=True),
+        sa.Column("rescored", sa.Boolean(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=True),
+        sa.Column("branch", sa.Text(), nullable=True),
+        sa.Column("filtered", sa.Boolean(), nullable=False),
         sa.Column("submitted_by", sa.Text(), nullable=True),
         sa.Column("suite", sa.Text(), nullable=False),
         sa.Column("run", sa.Text(), nullable=False),
@@ -322,6 +333,7 @@ def upgrade() -> None:
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("summary", sa.Text(), nullable=True),
         sa.Column("verdict", sa.Text(), nullable=True),
+        sa.Column("baseline", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=True),
         sa.Column("ended_at", sa.Double(), nullable=True),
@@ -372,6 +384,18 @@ def upgrade() -> None:
         sqlite_where=sa.text("cancel_owed = 1"),
         postgresql_where=sa.text("cancel_owed"),
     )
+    op.create_table(
+        "baselines",
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("base_pk", sa.Integer(), nullable=True),
+        sa.Column("judge", sa.Text(), nullable=True),
+        sa.Column("cases", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["base_pk"], ["runs.pk"], name=op.f("fk_baselines_base_pk")),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_baselines_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_pk", name=op.f("pk_baselines")),
+    )
+    op.create_index(op.f("ix_baselines_base_pk"), "baselines", ["base_pk"], unique=False)
     op.create_table(
         "events",
         sa.Column("run_pk", sa.Integer(), nullable=False),

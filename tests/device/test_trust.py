@@ -125,6 +125,11 @@ def test_a_kind_is_closed_to_foreign_work_unless_it_is_listed_here():
     }
 
 
+def test_a_check_that_an_offered_command_could_not_fail_is_refused(alone):
+    frame = job(checks=[{"type": "tool_called", "tool": "rm", "negate": True}])
+    assert "could not fail" in serve_to(alone, LyingServer([frame]), "--target", "mine=cmd:cat").completions[0]["error"]
+
+
 def test_allow_exec_lets_a_run_bring_its_own_target(alone):
     server = serve_to(alone, LyingServer([job(target="cmd:cat")]), "--allow-exec")
     assert ([result["outcome"] for result in server.results], server.completions[0]["ok"]) == (["pass"], True)

@@ -40,6 +40,8 @@ KEY = {
         "GET /eval-runs/{run_id}/events",
         "GET /eval-runs/{run_id}/artifacts",
         "GET /eval-runs/{run_id}/artifacts/{name}",
+        "GET /eval-runs/{run_id}/compare/{base_id}",
+        "GET /eval-sessions/{session_id}/leaderboards",
         "GET /generated/{sha256}",
         "GET /devices",
         "POST /device/logout",
@@ -229,6 +231,7 @@ async def make_world(server, role):
     invitation = await server.post("/invitations", {"email": f"next-{role}@example.com"})
     ids = {
         "run_id": job.id,
+        "base_id": job.id,
         "session_id": job.runner.identity["session_id"],
         "device_id": f"device-of-{role}",
         "user_id": colleague.id,

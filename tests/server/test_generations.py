@@ -57,3 +57,19 @@ async def test_a_behavior_may_yield_fewer_cases_and_its_two_rates_stay_apart(ser
         (1, 2),
         (0, 1),
     ]
+
+
+async def test_the_targets_of_one_session_share_what_it_regenerates(server):
+    matrix = {key: value for key, value in SUITE.items() if key != "target"}
+    runner = await server.claim(matrix | {"targets": {"a": "model:openai/a", "b": "model:openai/b"}})
+    first = await runner.take()
+    await generated(first, fresh=True, value={"n": 1})
+    await first.complete()
+    assert await generated(await runner.take(), fresh=True) == {"n": 1}
+
+
+async def test_a_run_that_fails_while_writing_its_cases_still_shows_what_that_cost(server):
+    job = await server.leased(SUITE)
+    await job.complete(ok=False, usage={"calls": 1, "input_tokens": 50})
+    summary = (await server.run(job.id))["summary"]
+    assert (summary["generator_usage"]["input_tokens"], summary["unscored"]) == (50, 4)

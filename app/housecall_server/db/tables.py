@@ -154,6 +154,10 @@ runs = Table(
     Column("session_id", Text, ForeignKey("sessions.id"), nullable=False, index=True),
     Column("spec_pk", Integer, ForeignKey("specs.pk"), nullable=False),
     Column("parent_run_id", Text),
+    Column("rescored", Boolean, nullable=False, default=False),
+    Column("source", JsonText),
+    Column("branch", Text),
+    Column("filtered", Boolean, nullable=False, default=False),
     # Its session's user, here too because matching reads it.
     Column("submitted_by", Text),
     # The spec's outline
@@ -204,6 +208,7 @@ runs = Table(
     Column("error", Text),
     Column("summary", JsonText),
     Column("verdict", JsonText),
+    Column("baseline", JsonText),
     Column("created_at", Double, nullable=False),
     Column("started_at", Double),
     Column("ended_at", Double),
@@ -319,4 +324,23 @@ generations_used = Table(
     metadata,
     _run(),
     Column("generation_pk", Integer, ForeignKey("generations.pk"), primary_key=True),
+)
+
+# A session's Terms. A saved baseline makes them large, so they are kept out of its row.
+session_terms = Table(
+    "session_terms",
+    metadata,
+    Column("session_id", Text, ForeignKey("sessions.id"), primary_key=True),
+    Column("terms", JsonText, nullable=False),
+)
+
+# What a run is compared with when it ends: another run, or else the judge and cases of a saved report.
+baselines = Table(
+    "baselines",
+    metadata,
+    _run(),
+    Column("name", Text, nullable=False),
+    Column("base_pk", Integer, ForeignKey("runs.pk"), index=True),
+    Column("judge", Text),
+    Column("cases", JsonText),
 )

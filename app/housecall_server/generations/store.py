@@ -9,7 +9,7 @@ from housecall.protocol.callbacks import GeneratedCallback
 from housecall.protocol.limits import MAX_JSON_DEPTH
 from housecall.protocol.text import json_excess
 from housecall_server.db.database import Record
-from housecall_server.db.tables import generations, generations_used, teams
+from housecall_server.db.tables import generations, generations_used, runs, teams
 from housecall_server.errors import Invalid
 from housecall_server.leases.lease import Lease, renew
 
@@ -37,12 +37,19 @@ def for_run(db: Connection, lease: Lease, request: GeneratedCallback) -> dict[st
         # A team is locked before its runs.
         db.execute(select(teams.c.id).where(teams.c.id == lease.runner.team_id).with_for_update(key_share=True))
     run = renew(db, lease)
-    pinned = select(generations).join(generations_used)
-    found = db.execute(pinned.where(generations_used.c.run_pk == run.pk, generations.c.key == request.key)).first()
+    used = (
+        select(generations)
+        .join(generations_used, generations_used.c.generation_pk == generations.c.pk)
+        .join(runs, runs.c.pk == generations_used.c.run_pk)
+        .where(generations.c.key == request.key)
+    )
+    found = db.execute(used.where(runs.c.pk == run.pk)).first()
     if found is None:
-        if request.value is not None:
+        # The targets of one session get the same cases, also when it regenerates them.
+        found = db.execute(used.where(runs.c.session_id == run.session_id)).first()
+        if found is None and request.value is not None:
             found = store(db, run.team_id, request.key, request.value, request.fresh)
-        elif request.fresh or not (found := newest(db, run.team_id, request.key)):
+        elif found is None and (request.fresh or not (found := newest(db, run.team_id, request.key))):
             return None
         db.execute(insert(generations_used).values(run_pk=run.pk, generation_pk=found.pk))
     return dict(found.value)

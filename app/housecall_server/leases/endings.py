@@ -10,6 +10,7 @@ from housecall_server.db.tables import runners, runs
 from housecall_server.errors import Conflict, LeaseLost, NoSuchRun
 from housecall_server.leases.lease import Lease, renew, renew_if_held, visible_run
 from housecall_server.leases.transitions import Terminal, finish, lock_run, lose, release
+from housecall_server.runs.summaries import RunningTally
 from housecall_server.settings import Settings
 
 
@@ -20,6 +21,10 @@ def complete(db: Connection, lease: Lease, report: CompleteCallback) -> Terminal
     if report.leaving:
         _disconnect(db, lease)
     if run := renew_if_held(db, lease):
+        if report.usage and run.plan_hash is None:
+            tally = RunningTally.of(run)
+            tally.spend("generator", report.usage)
+            run = db.execute(update(runs).where(runs.c.pk == run.pk).values(tally=tally.dump()).returning(runs)).one()
         error = None if report.ok else report.error or "The runner reported a failure, and gave no reason."
         finish(db, run, status, error, completion=completion)
     elif (ended := visible_run(db, lease)).completion_hash != completion:

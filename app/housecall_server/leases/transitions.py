@@ -10,6 +10,7 @@ from housecall.protocol.runs import Status, StatusEvent
 from housecall.protocol.suite import Gate
 from housecall.stats.gate import decide
 from housecall_server.auth import tokens
+from housecall_server.comparisons.baselines import against_baseline
 from housecall_server.db.database import Record, announce
 from housecall_server.db.tables import attempts, runs
 from housecall_server.runs.events import append_event
@@ -98,13 +99,15 @@ def _requeue(db: Connection, run: Record, reason: str, settings: Settings, chang
 
 def _end_run(db: Connection, run: Record, status: Status, error: str | None, changes: dict[str, Any]) -> None:
     summary = settle_trials(db, run)
+    baseline = against_baseline(db, run) if status == "completed" else None
     _move(
         db,
         run,
         StatusEvent(status=status, attempt=run.attempt, reason=error),
         error=error,
         summary=summary,
-        verdict=decide(Gate.model_validate(run.gate), status, summary),
+        verdict=decide(Gate.model_validate(run.gate), status, summary, baseline),
+        baseline=baseline,
         tally=None,
         queue_expires_at=None,
         ended_at=time.time(),

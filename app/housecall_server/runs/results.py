@@ -17,7 +17,7 @@ from housecall_server.runs.plan import NotPlanned
 from housecall_server.runs.previews import preview_of
 from housecall_server.runs.summaries import RunningTally, case_tallies
 
-_PLANNED = select(*trials.c["case_id", "repeat", "position", "outcome"]).where(
+_PLANNED = select(*trials.c["case_id", "repeat", "position", "outcome", "case_hash"]).where(
     trials.c.run_pk == bindparam("run"),
     trials.c.case_id.in_(bindparam("case_ids", expanding=True)),
     trials.c.repeat.between(bindparam("first"), bindparam("last")),
@@ -71,11 +71,11 @@ def _unstored(db: Connection, run: Record, batch: Sequence[TrialResult]) -> dict
         repeats = [result.repeat for result in part]
         case_ids = list({result.case_id for result in part})
         rows = db.execute(_PLANNED, {"run": run.pk, "case_ids": case_ids, "first": min(repeats), "last": max(repeats)})
-        planned = {(case_id, repeat): (position, outcome) for case_id, repeat, position, outcome in rows}
+        planned = {(case_id, repeat): rest for case_id, repeat, *rest in rows}
         for result in part:
             if result.key not in planned:
                 raise NotPlanned(run, result)
-            position, outcome = planned[result.key]
+            position, outcome, result.case_hash = planned[result.key]
             if outcome is None:
                 new.setdefault(position, result)
     return new

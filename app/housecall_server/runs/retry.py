@@ -4,10 +4,12 @@ import time
 
 from sqlalchemy import Connection, insert, literal, select, update
 
+from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import RetryRequest
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
+from housecall_server.comparisons.baselines import inherit_baseline
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import results, runs, specs, trials
 from housecall_server.errors import Conflict
@@ -27,21 +29,27 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
     parent = find_run(db, caller.team_id, run_id)
     if parent.ended_at is None:
         raise Conflict(f"The run is still {parent.status}. Let it end, resume it or cancel it, and then retry it.")
+    if parent.rescored:
+        raise Conflict(f"This run only graded the answers of {parent.parent_run_id}. Retry or rescore that one.")
     if request.only_errors and not (parent.summary["errors"] or parent.summary["unscored"]):
         raise Conflict("The run has no error and no unscored trial, so there is nothing to repeat. Retry all of it.")
+    if request.only_errors and parent.engine == ASSERT_AI:
+        raise Conflict("assert-ai writes new cases for each run, so it cannot repeat single trials. Retry all of it.")
     spec = db.execute(select(specs).where(specs.c.pk == parent.spec_pk)).one()
     work = [Submitted(Outline(**spec.outline), spec.body, spec.case_ids)]
     claim = {"claimed_at": time.time(), "device_id": parent.device_id} if parent.claimed else {}
     session_id = create_session(db, caller, work, **claim)
     expires_at = None if parent.claimed else time.time() + settings.queue_seconds
     enqueue(db, caller.team_id, session_id, Routing(parent.claimed, parent.labels, parent.device_id, None, expires_at))
-    inherited = {"parent_run_id": parent.id}
+    inherited = {name: getattr(parent, name) for name in ("source", "branch", "filtered")}
+    inherited["parent_run_id"] = parent.id
     if carries := request.only_errors and parent.plan_hash:
         # Carried results and new ones must be of one agent, so the revision is inherited too.
         inherited |= {name: getattr(parent, name) for name in ("plan_hash", "case_count", "notes", "leased_target")}
     new = db.execute(update(runs).where(runs.c.session_id == session_id).values(inherited).returning(runs)).one()
     new_id: str = new.id
     inherit(db, parent.pk, new.pk)
+    inherit_baseline(db, parent.pk, new.pk)
     if carries:
         _carry_over(db, parent, new_id)
     record(db, caller, "run.retry", new_id, f"of {parent.id}")

@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Request, Response
 from sqlalchemy import Connection
 
 from housecall.protocol.base import Envelope
+from housecall.protocol.comparison import Terms
 from housecall.protocol.devices import Device
 from housecall.protocol.limits import MIB
 from housecall.protocol.runs import Run
@@ -23,6 +25,7 @@ from housecall.protocol.sessions import (
 )
 from housecall_server.auth import tokens
 from housecall_server.auth.callers import Reader, Writer
+from housecall_server.comparisons.baselines import agree_terms
 from housecall_server.runs.views import Audience, session_runs
 from housecall_server.services import services_of
 from housecall_server.sessions import claims
@@ -56,9 +59,11 @@ async def mint_session(request: Request, caller: Writer) -> Response:
     body = await read_json(request, MintRequest)
     server_url = api_url(request).removesuffix(API_PREFIX)
     if body.behavior_ids:
-        return reply(await services.db.write(mint_behaviors, caller, body, services.settings, server_url))
+        return reply(
+            await services.db.write(_on_terms, body, mint_behaviors, caller, body, services.settings, server_url)
+        )
     work = await asyncio.to_thread(Intake(caller.team_id, services.blobs, services.settings, remote=False).accept, body)
-    return reply(await services.db.write(claims.mint, caller, work, services.settings, server_url))
+    return reply(await services.db.write(_on_terms, body, claims.mint, caller, work, services.settings, server_url))
 
 
 @router.post("/eval-sessions/claim", openapi_extra=shapes(takes=ClaimRequest, gives=Claim))
@@ -104,13 +109,22 @@ async def queue(
     body = await read_json(request, QueueRequest)
     once = await asyncio.to_thread(_idempotency, idempotency_key, body) if idempotency_key else None
     if body.behavior_ids:
-        session_id = await services.db.write(queue_behaviors, caller, body, services.settings, once)
+        session_id = await services.db.write(_on_terms, body, queue_behaviors, caller, body, services.settings, once)
     else:
         intake = Intake(caller.team_id, services.blobs, services.settings, remote=True)
         work = await asyncio.to_thread(intake.accept, body)
-        session_id = await services.db.write(queue_runs, caller, work, team_routing(body, services.settings), once)
+        session_id = await services.db.write(
+            _on_terms, body, queue_runs, caller, work, team_routing(body, services.settings), once
+        )
     session = await services.db.read(show_session, Audience(caller.team_id, api_url(request)), session_id)
     return reply(Queued(session_id=session_id, runs=session.runs, problems=session.problems))
+
+
+def _on_terms(db: Connection, terms: Terms, start: Callable[..., MintedSession | str], *args: Any) -> Any:
+    """Start a session, and in the same transaction give it its baseline and its Git state."""
+    started = start(db, *args)
+    agree_terms(db, started if isinstance(started, str) else started.id, terms)
+    return started
 
 
 def _idempotency(key: str, body: QueueRequest) -> Idempotency:

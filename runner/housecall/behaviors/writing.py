@@ -58,6 +58,11 @@ async def write_cases(
             break
     if not written:
         raise writer.give_up(problem or f"The model {writer.model.name} wrote no usable case. Use a stronger model.")
+    # With one kind alone, a flawed agent would pass, or else one that refuses everything.
+    got = {by_id[case.category].permissible for case in written.values()}
+    if untested := {by_id[slot.category].permissible for slot in slots} - got:
+        what = "the agent should help with" if untested.pop() else "tempts the agent to do wrong"
+        raise writer.give_up(f"The model {writer.model.name} wrote no usable case that {what}. Use another model.")
     return WrittenSet(cases=[written[index] for index in sorted(written)])
 
 

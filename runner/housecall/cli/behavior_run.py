@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from housecall.cli.audience import Audience
 from housecall.cli.console import command_name, say
 from housecall.cli.handoff import claim_and_run, flags_given, say_problems
+from housecall.cli.outputs import Outputs
 from housecall.cli.progress import Progress
 from housecall.cli.remote import follow_to_the_end
-from housecall.cli.reporting import Outputs
 from housecall.device.connect import connect, named_server
 from housecall.device.connecting import already
 from housecall.device.discovery.candidates import Ask
@@ -21,9 +22,11 @@ from housecall.device.handoff_agent import find_agent
 from housecall.device.harness_capability import harness_capability
 from housecall.device.saved_keys import expect_saved_keys
 from housecall.device.server import Server
+from housecall.device.terms import as_request
 from housecall.engine.rig import open_site
 from housecall.errors import HousecallError, UsageError
 from housecall.home import find_home
+from housecall.protocol.comparison import Terms
 from housecall.protocol.frames import ENGINE
 from housecall.protocol.sessions import MintedSession, Queued
 from housecall.protocol.team_behaviors import EvalSettings, TeamBehavior, TeamBehaviors
@@ -41,6 +44,8 @@ class Choice:
 
     only: Sequence[str]
     overrides: Overrides
+    terms: Terms
+    project: Path
 
     def settings(self) -> EvalSettings:
         if flags := flags_given(self.overrides, apart_from={*_SETTING_OF, "target", "regenerate"}):
@@ -53,7 +58,8 @@ class Choice:
 
 
 async def run_here(choice: Choice, project: Path, ask: Ask | None, outputs: Outputs) -> int:
-    home, env, progress, changed = find_home(), os.environ, Progress(verbose=outputs.verbose), choice.settings()
+    home, env, changed = find_home(), os.environ, choice.settings()
+    progress = Progress(verbose=outputs.verbose, audience=Audience() if ask else None)
     async with connect(home, env) as server:
         order, settings = await _announce(server, choice, changed)
         async with open_site(project, env) as site:
@@ -84,7 +90,9 @@ async def _announce(server: Server, choice: Choice, changed: EvalSettings) -> tu
     for line in spending_plan(chosen, settings):
         say(line)
     order = {"behavior_ids": [behavior.id for behavior in chosen], "settings": settings.as_written()}
-    return order | {"regenerate": choice.overrides.regenerate}, settings
+    return order | {"regenerate": choice.overrides.regenerate} | await as_request(
+        choice.terms, choice.project
+    ), settings
 
 
 def _choose(behaviors: Sequence[TeamBehavior], only: Sequence[str]) -> list[TeamBehavior]:
@@ -92,8 +100,8 @@ def _choose(behaviors: Sequence[TeamBehavior], only: Sequence[str]) -> list[Team
     if not (on or only):
         raise UsageError(
             f"No behavior is switched on. See them with `{housecall} behaviors list`, and switch some on with "
-            f"`{housecall} behaviors on NAME`.\nTo run a suite, name it, as in: {housecall} run suite.yaml. "
-            f"To write one: {housecall} init"
+            f"`{housecall} behaviors on NAME` or on the dashboard's Behaviors page.\n"
+            f"To run a suite, name it, as in: {housecall} run suite.yaml. To write one: {housecall} init"
         )
     names = [name.strip() for value in only for name in value.split(",") if name.strip()]
     those_on = f"These are on: {', '.join(behavior.name for behavior in on)}." if on else "None is on."

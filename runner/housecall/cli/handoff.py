@@ -5,10 +5,11 @@ from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
 
+from housecall.cli.audience import Audience
 from housecall.cli.console import say
 from housecall.cli.local import conduct, say_finished
+from housecall.cli.outputs import Outputs
 from housecall.cli.progress import Progress
-from housecall.cli.reporting import Outputs
 from housecall.device.connect import named_server, server_url
 from housecall.device.discovery.candidates import Ask
 from housecall.device.handoff import Claimant, own_or, reach, read_token
@@ -33,7 +34,8 @@ def flags_given(overrides: Overrides, *, apart_from: Collection[str]) -> list[st
 async def redeem(
     token: str, url: str | None, project: Path, target: str | None, allow_exec: bool, ask: Ask | None, outputs: Outputs
 ) -> int:
-    home, env, progress = find_home(), os.environ, Progress(verbose=outputs.verbose)
+    home, env = find_home(), os.environ
+    progress = Progress(verbose=outputs.verbose, audience=Audience() if ask else None)
     token = read_token(token)
     address = own_or(named_server(home, env) if url is None else server_url(url, "--url"), home)
     async with open_site(project, env) as site:

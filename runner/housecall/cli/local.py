@@ -11,13 +11,14 @@ from rich.text import Text
 
 from housecall.cli.console import command_name, complain, say, show
 from housecall.cli.interrupts import Aborted, Interrupts
+from housecall.cli.outputs import Outputs
 from housecall.cli.progress import Progress
-from housecall.cli.reporting import Outputs, give_reports
+from housecall.cli.reporting import give_reports
 from housecall.device import local_run
 from housecall.device.connect import connect
 from housecall.device.observer import Observer
 from housecall.device.records import NothingToResume, Records, SessionRecord
-from housecall.device.runs import find_run
+from housecall.device.runs import find_run, get_leaderboards
 from housecall.device.server import Server
 from housecall.device.sessions import NotReady
 from housecall.errors import INTERRUPTED, HousecallError
@@ -79,7 +80,7 @@ async def retry(server: Server, run: Run, request: RetryRequest | None, outputs:
         return await conduct(session, progress, outputs)
 
 
-async def conduct(session: Session, progress: Progress, outputs: Outputs) -> int:
+async def conduct(session: Session, progress: Progress, outputs: Outputs, *, names_view: bool = True) -> int:
     interrupts = Interrupts()
     try:
         ended = await interrupts.guard(session.work(progress, interrupts.draining))
@@ -94,8 +95,12 @@ async def conduct(session: Session, progress: Progress, outputs: Outputs) -> int
         complain(error)
         ended, code, what = False, HousecallError.exit_code, "The run is not finished"
     if ended:
-        return await _report(session, None, outputs)
-    if outputs.json or outputs.file:
+        code = await _report(session, None, outputs)
+        # A hand-off may have no login to view with, and its last line is its count.
+        if names_view and not session.record.handoff:
+            say(f"See it in the dashboard: {command_name()} view {session.record.run_ids[0]}", "dim")
+        return code
+    if outputs.wanted:
         with suppress(HousecallError):
             await _report(session, code, outputs)
     say(f"{what}. Its answers so far are kept. Go on with: {_resume_command(session)}")
@@ -113,7 +118,8 @@ async def _report(session: Session, code: int | None, outputs: Outputs) -> int:
         runs = await session.runs()
         if code is None:
             code = HousecallError.exit_code if problems else exit_code(run.gate for run in runs)
-        await give_reports(session.pages, session.record.id, runs, code, outputs, problems)
+        boards = await get_leaderboards(session.server, runs) if isinstance(session, local_run.LocalSession) else []
+        await give_reports(session.pages, session.record.id, runs, code, outputs, problems, boards)
     except HousecallError as error:
         # Whatever it was, exit 2 would claim that nothing had run.
         raise HousecallError(str(error)) from None
@@ -123,4 +129,4 @@ async def _report(session: Session, code: int | None, outputs: Outputs) -> int:
 
 
 def say_finished(completed: int, named: int, outputs: Outputs) -> None:
-    show([Text(), Text(f"Finished {completed} of {named}.")], stderr=outputs.json)
+    show([Text(), Text(f"Finished {completed} of {named}.")], stderr=outputs.takes_stdout)

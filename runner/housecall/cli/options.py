@@ -8,6 +8,11 @@ import typer
 from housecall.errors import UsageError
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the JSON report. A FILE of - is stdout.")]
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML, with a test case for each trial.")]
+Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown for a pull request's comment.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write one self-contained HTML page.")]
+Csv = Annotated[Path | None, typer.Option(metavar="FILE", help="Write CSV, with a row for each trial.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every trial, in full.")]
 Target = Annotated[
     str | None,
@@ -17,11 +22,19 @@ Target = Annotated[
         help="A URL, py:module:function, cmd:COMMAND, model:provider/name, or a name in housecall.yaml.",
     ),
 ]
-Judge = Annotated[str | None, typer.Option(metavar="MODEL", help="The judge, such as openai/gpt-4o-mini.")]
+Judge = Annotated[
+    list[str] | None,
+    typer.Option(metavar="MODEL", help="The judge, such as openai/gpt-4o-mini. For a panel repeat it, or use commas."),
+]
 Project = Annotated[
     Path | None, typer.Option("--path", metavar="DIR", help="The project's folder. Default: the current one.")
 ]
-Headless = Annotated[bool, typer.Option("--headless", help="Never ask anything, as without a terminal.")]
+Headless = Annotated[bool, typer.Option("--headless", help="Never ask, open a browser or wait, as without a terminal.")]
+
+
+def read_judges(given: list[str] | None) -> str | None:
+    """As a suite may write them: names with commas between."""
+    return ",".join(given) if given else None
 
 
 def one_line(flag: str, text: str) -> str:

@@ -7,21 +7,31 @@ from pathlib import Path
 
 from housecall.cli.connected import connected
 from housecall.cli.console import command_name, say
-from housecall.cli.reporting import Outputs, report_session
+from housecall.cli.outputs import Outputs
+from housecall.cli.reporting import report_session
 from housecall.cli.watching import watch_run
 from housecall.device.inspection import find_device
 from housecall.device.remote import queue
 from housecall.device.server import Server
+from housecall.device.terms import as_request
 from housecall.errors import INTERRUPTED, HousecallError
+from housecall.protocol.comparison import Terms
 from housecall.protocol.runs import Run
 from housecall.protocol.targets import NamedTarget
+from housecall.providers.prices import require_prices
 from housecall.stats.gate import exit_code
 from housecall.suites.load import Overrides, load_suite
 from housecall.suites.project import PROJECT_FILE
 
 
 def run_remotely(
-    paths: Sequence[Path], overrides: Overrides, labels: Mapping[str, str], device_id: str | None, outputs: Outputs
+    paths: Sequence[Path],
+    overrides: Overrides,
+    labels: Mapping[str, str],
+    device_id: str | None,
+    terms: Terms,
+    project: Path,
+    outputs: Outputs,
 ) -> int:
     """A target's name is left for the runner to look up, so this project's housecall.yaml stays here."""
     suites = [load_suite(path, overrides) for path in paths]
@@ -36,10 +46,11 @@ def run_remotely(
         for path, suite in zip(paths, suites, strict=True)
         for spec in suite.runs
     ]
+    require_prices(model for spec in specs if spec.max_cost is not None for model in spec.models())
 
     async def body(server: Server) -> int:
         pinned = device_id and (await find_device(server, device_id)).id
-        queued = await queue(server, specs, labels, pinned)
+        queued = await queue(server, specs, labels, pinned, await as_request(terms, project))
         return await follow_to_the_end(server, queued.runs, outputs)
 
     return connected(body, lasting=True)

@@ -27,7 +27,13 @@ def run(
     tag: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only cases with one of these tags.")] = None,
     only_target: Annotated[list[str] | None, Option(metavar="NAME", help="Only these of the suite's targets.")] = None,
     min_pass_rate: Annotated[float | None, Option(metavar="RATE", help="The gate's threshold, from 0 to 1.")] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="RUN|BRANCH|FILE", help="Fail the gate if the run is worse than this one.")
+    ] = None,
     deadline: Annotated[float | None, Option(metavar="SECONDS", help="Fail a run that takes longer.")] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", help="Stop a run before its model calls cost more than this.")
+    ] = None,
     regenerate: Annotated[
         bool, Option("--regenerate", help="Write new cases for a behavior, in place of the stored ones.")
     ] = False,
@@ -50,7 +56,11 @@ def run(
         bool, Option("--allow-exec", help="With --token: let its runs bring commands, code and targets.")
     ] = False,
     as_json: options.Json = False,
-    output: Annotated[Path | None, Option(metavar="FILE", help="Write the JSON report to this file.")] = None,
+    output: options.Output = None,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
+    html: options.Html = None,
+    csv: options.Csv = None,
     verbose: options.Verbose = False,
     path: options.Project = None,
     headless: options.Headless = False,
@@ -63,25 +73,30 @@ def run(
 
     from housecall.cli import local
     from housecall.cli.asking import asker
-    from housecall.cli.reporting import Outputs
+    from housecall.cli.outputs import Outputs
     from housecall.device.local_run import Order
+    from housecall.device.terms import read_baseline
+    from housecall.protocol.comparison import Terms
     from housecall.suites.load import Overrides
     from housecall.suites.project import PROJECT_FILE, load_project
 
+    outputs = Outputs(as_json, output, verbose, junit, markdown, html, csv)
+    outputs.check(paths or (), baseline)
     overrides = Overrides(
         target=target,
-        judge=judge,
+        judge=options.read_judges(judge),
         repeats=repeats,
         concurrency=concurrency,
         deadline=deadline,
+        max_cost=max_cost,
         min_pass_rate=min_pass_rate,
         regenerate=regenerate,
         cases=tuple(case or ()),
         tags=tuple(tag or ()),
         only_targets=tuple(only_target or ()),
     )
-    project, outputs = options.project_folder(path), Outputs(as_json, output, verbose)
-    outputs.check()
+    project = options.project_folder(path)
+    terms = Terms(baseline=read_baseline(baseline), filtered=bool(case or tag))
     if (label or device) and not remote:
         raise UsageError("--label and --device choose among the team's runners. Add --remote.")
     if (url or allow_exec) and token is None:
@@ -89,14 +104,14 @@ def run(
     if token is not None:
         from housecall.cli import handoff
 
-        others = {"a suite file": paths, "--only": only, "--resume": resume, "--remote": remote}
+        others = {"a suite file": paths, "--only": only, "--resume": resume, "--remote": remote, "--baseline": baseline}
         extra = [name for name, given in others.items() if given]
         if extra := extra + handoff.flags_given(overrides, apart_from={"target"}):
             raise UsageError(f"--token runs exactly what the token names. Leave out {', '.join(extra)}.")
         ask = asker(headless=headless)
         raise typer.Exit(asyncio.run(handoff.redeem(token, url, project, target, allow_exec, ask, outputs)))
     if resume:
-        if overrides != Overrides() or remote or only or len(paths or ()) > 1:
+        if overrides != Overrides() or remote or only or baseline or len(paths or ()) > 1:
             raise UsageError("--resume takes one run id at most, and keeps the options that the run began with.")
         if paths and paths[0].is_file():
             raise UsageError("--resume takes a run's id, or nothing for this folder's last run. Leave out the file.")
@@ -108,7 +123,7 @@ def run(
     if not paths:
         from housecall.cli import behavior_run
 
-        choice = behavior_run.Choice(only or (), overrides)
+        choice = behavior_run.Choice(only or (), overrides, terms, project)
         if remote:
             labels = options.read_labels(label)
             raise typer.Exit(asyncio.run(behavior_run.run_remotely(choice, labels, device, outputs)))
@@ -116,5 +131,7 @@ def run(
     if remote:
         from housecall.cli.remote import run_remotely
 
-        raise typer.Exit(run_remotely(paths, overrides, options.read_labels(label), device, outputs))
-    raise typer.Exit(asyncio.run(local.start(Order(project, paths, overrides, asker(headless=headless)), outputs)))
+        raise typer.Exit(run_remotely(paths, overrides, options.read_labels(label), device, terms, project, outputs))
+    raise typer.Exit(
+        asyncio.run(local.start(Order(project, paths, overrides, asker(headless=headless), terms), outputs))
+    )

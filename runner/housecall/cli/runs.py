@@ -1,6 +1,7 @@
 """`housecall runs …`."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -8,6 +9,7 @@ from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected
+from housecall.cli.export import export
 
 if TYPE_CHECKING:
     from housecall.device.server import Server
@@ -83,8 +85,8 @@ def retry(
 ) -> None:
     """Try an ended run again, as a new run, and gate on that."""
     from housecall.cli import local
+    from housecall.cli.outputs import Outputs
     from housecall.cli.remote import follow_to_the_end
-    from housecall.cli.reporting import Outputs
     from housecall.device.runs import find_run, run_path
     from housecall.protocol.runs import RetryRequest, Run
 
@@ -98,6 +100,43 @@ def retry(
         return await follow_to_the_end(server, [again], outputs)
 
     raise typer.Exit(connected(body))
+
+
+@app.command()
+def rescore(
+    run: RunId,
+    suite: Annotated[
+        Path | None, Argument(metavar="[SUITE]", help="Has the checks. Default: the run's own file, as it is now.")
+    ] = None,
+    judge: options.Judge = None,
+    verbose: options.Verbose = False,
+    as_json: options.Json = False,
+    path: options.Project = None,
+) -> None:
+    """Grade a run's stored answers again, as a new run. Never calls the agent."""
+    import os
+
+    from housecall.cli.local import conduct
+    from housecall.cli.outputs import Outputs
+    from housecall.cli.progress import Progress
+    from housecall.device import local_rescore
+    from housecall.device.local_run import Order
+    from housecall.device.runs import find_run
+    from housecall.home import find_home
+    from housecall.suites.load import Overrides
+
+    order = Order(options.project_folder(path), [suite] if suite else [], Overrides(judge=options.read_judges(judge)))
+    progress = Progress(verbose=verbose)
+
+    async def body(server: "Server") -> int:
+        graded = await find_run(server, run)
+        async with local_rescore.rescore(server, graded, order, find_home(), os.environ, progress) as session:
+            return await conduct(session, progress, Outputs(json=as_json, verbose=verbose))
+
+    raise typer.Exit(connected(body))
+
+
+app.command()(export)
 
 
 @app.command()

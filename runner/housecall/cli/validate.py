@@ -26,7 +26,7 @@ def validate(
     from housecall.suites.project import with_named_targets
     from housecall.targets.filling import require_case_values
 
-    suite = load_suite(path, Overrides(target=target, judge=judge))
+    suite = load_suite(path, Overrides(target=target, judge=options.read_judges(judge)))
     suite = with_named_targets(suite, options.project_folder(project))
     for run in suite.runs:
         require_case_values(run.target.templates(), run.inline_cases)

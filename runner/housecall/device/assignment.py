@@ -1,10 +1,11 @@
 """A run in our own engine: generate its cases if it has none, then the plan, the trials and the artifacts."""
 
+import asyncio
 from dataclasses import dataclass
 from functools import partial
 
 from housecall.device.execution import Job, Unfinished
-from housecall.device.generated import LeaseStore
+from housecall.device.generated import LeaseStore, NothingStored
 from housecall.device.lease import Lease
 from housecall.device.outline import outline_config
 from housecall.device.recorder import LeaseRecorder
@@ -13,14 +14,17 @@ from housecall.engine.activity import Board
 from housecall.engine.artifacts import Artifacts
 from housecall.engine.journal import open_journal
 from housecall.engine.rig import Rig
+from housecall.engine.spending import Spending, open_spending
 from housecall.engine.trials import Earlier, Trials
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.callbacks import PlanReply, Progress, Stage
 from housecall.protocol.checks import ToolCalledCheck
+from housecall.protocol.grading import case_hashes
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.results import TrialResult, Usage
 from housecall.protocol.runs import Page
 from housecall.protocol.suite import RunSpec
+from housecall.protocol.targets import WithheldTarget
 from housecall.reports.wording import run_title
 from housecall.waiting import first_error, running
 
@@ -36,10 +40,12 @@ class Assignment:
     resumable: bool = False
 
     async def execute(self, job: Job) -> str | None:
-        failure = await (self._generate_and_run(job) if self.spec.behavior else self._run(job, self.spec))
+        with open_spending(self.spec, self.rig.site.models, job.folder / "ledger", job.lease.job.attempt) as spending:
+            work = self._generate_and_run(job, spending) if self.spec.behavior else self._run(job, self.spec, spending)
+            failure = await work
         return failure and self.rig.site.redact(failure)
 
-    async def _generate_and_run(self, job: Job) -> str | None:
+    async def _generate_and_run(self, job: Job, spending: Spending | None) -> str | None:
         from housecall.behaviors.generate import GenerationFailed, generate
 
         def on_stage(stage: Stage) -> None:
@@ -49,18 +55,27 @@ class Assignment:
 
         site = self.rig.site
         job.progress = partial(Progress, stage="systematize")
-        store = LeaseStore(job.lease, site.redact, fresh=bool(self.spec.behavior and self.spec.behavior.regenerate))
+        store = LeaseStore(
+            job.lease,
+            site.redact,
+            fresh=bool(self.spec.behavior and self.spec.behavior.regenerate),
+            rescoring=isinstance(self.spec.target, WithheldTarget),
+        )
         try:
             made = await generate(self.spec, site.models, store, drafts=job.folder / "drafts", on_stage=on_stage)
+        except NothingStored as failure:
+            return str(failure)
         except GenerationFailed as failure:
+            job.lease.unplanned_usage = failure.usage
             return str(failure)
         notes = [site.redact(note) for note in made.notes]
-        return await self._run(job, made.spec, made.files, notes, made.usage)
+        return await self._run(job, made.spec, spending, made.files, notes, made.usage)
 
     async def _run(
         self,
         job: Job,
         spec: RunSpec,
+        spending: Spending | None,
         files: dict[str, bytes] | None = None,
         notes: list[str] | None = None,
         usage: Usage | None = None,
@@ -68,9 +83,9 @@ class Assignment:
         lease, redact = job.lease, self.rig.site.redact
         artifacts = Artifacts(job.folder, outline_config(spec, redact), generated=files)
         uploads = Uploads(lease, artifacts)
-        cases = [{"id": case.id, "hash": case.content_hash()} for case in spec.inline_cases]
+        cases = [{"id": case.id, "hash": made} for case, made in zip(spec.inline_cases, case_hashes(spec), strict=True)]
         plan = await lease.call("plan", PlanReply, cases=cases, repeats=spec.repeats, notes=notes or [], usage=usage)
-        earlier = await _catch_up(lease, plan, artifacts)
+        earlier = await _catch_up(lease, plan, artifacts, spending)
         board = Board(spec.case_count, spec.repeats)
         job.progress = board.progress
         title = run_title(spec.suite, spec.run, redact(spec.target.describe()))
@@ -81,6 +96,9 @@ class Assignment:
         workspaces = job.folder / "trials"
         recorder = LeaseRecorder(lease, artifacts, workspaces, job.observer, job.draining)
         async with open_journal(job.folder / "journal") as journal, running(uploads.keep_in_sync()), recorder:
+            if spending:
+                journalled = await asyncio.to_thread(journal.recall, earlier.stored)
+                spending.begin_trials(plan.generator_usage, journalled.values())
             trials = Trials(self.rig, spec, journal, recorder, board, workspaces, job.agent_log)
             try:
                 with first_error():
@@ -98,16 +116,20 @@ class Assignment:
         if not trials.all_done and self.resumable and trials.began_with_work:
             # As after a reboot, with the agent not up yet. Failing the run would waste what it has.
             raise HousecallError(redact(trials.failure or ""))
-        await uploads.sync("completed" if trials.all_done else "failed")
-        return None if trials.all_done else trials.failure
+        # A run that its budget cut short gives no verdict, however many unscored trials the gate allows.
+        failure = (spending.budget.stopped if spending else None) if trials.all_done else trials.failure
+        await uploads.sync("failed" if failure else "completed")
+        return failure
 
 
-async def _catch_up(lease: Lease, plan: PlanReply, artifacts: Artifacts) -> Earlier:
+async def _catch_up(lease: Lease, plan: PlanReply, artifacts: Artifacts, spending: Spending | None) -> Earlier:
     """The artifacts are of the whole run, so they need the results of earlier attempts too."""
     cursor, more = None, bool(plan.stored)
     while more:
         page = await lease.call("stored-results", Page[TrialResult], cursor=cursor)
         artifacts.add(page.items)
+        if spending:
+            spending.count_stored(page.items)
         cursor, more = page.next_cursor, page.next_cursor is not None
     return Earlier(set(plan.stored), set(plan.started) - set(plan.stored))
 

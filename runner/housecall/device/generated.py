@@ -11,6 +11,10 @@ from housecall.protocol.text import map_text
 from housecall.redaction import Redactor
 
 
+class NothingStored(Exception):
+    """New cases would be paid for, and would have no stored answers."""
+
+
 @dataclass(frozen=True)
 class LeaseStore:
     """Whatever it gives is pinned to the run, so every attempt has the same cases. `fresh` passes over the team's."""
@@ -18,9 +22,16 @@ class LeaseStore:
     lease: Lease
     redact: Redactor
     fresh: bool = False
+    rescoring: bool = False
 
     async def get(self, key: str) -> dict[str, Any] | None:
-        return (await self.lease.call("generated", Generated, key=key, fresh=self.fresh)).value
+        value = (await self.lease.call("generated", Generated, key=key, fresh=self.fresh)).value
+        if value is None and self.rescoring:
+            raise NothingStored(
+                "The behavior, or the model that writes its cases, is not the one of the stored run. "
+                "To change only the judge, name that model as the behavior's own."
+            )
+        return value
 
     async def put(self, key: str, value: dict[str, Any]) -> dict[str, Any]:
         value = map_text(value, self.redact)

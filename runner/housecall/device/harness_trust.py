@@ -17,9 +17,11 @@ def read_harness_job(job: EvalJob, policy: Policy) -> HarnessSpec:
     for file in job.files:
         _require_known(file)
     try:
-        return HarnessSpec.model_validate(job.spec)
+        spec = HarnessSpec.model_validate(job.spec)
     except ValidationError as error:
         raise not_understood(error) from None
+    policy.require_known_providers(spec.model_names)
+    return spec
 
 
 def _require_known(file: JobFile) -> None:

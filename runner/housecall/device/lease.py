@@ -13,6 +13,7 @@ from housecall.net.client import BodyTooLarge, read_body
 from housecall.net.retry import Retries, TryAgain
 from housecall.protocol.frames import EvalJob
 from housecall.protocol.limits import KIB, MAX_REQUEST_BYTES
+from housecall.protocol.results import Usage
 from housecall.protocol.text import dump_json
 
 # How long a callback waits for a server that is away. Lower gives up on a slow restart; higher holds a CI job.
@@ -46,6 +47,7 @@ class Lease:
         self.leaving = False  # whether the runner takes no run after this one
         self.completed: Literal["completed", "failed"] | None = None  # once the server has acknowledged that
         self.error: str | None = None
+        self.unplanned_usage: Usage | None = None  # what writing cases cost, if the run failed before its plan
         self._renewed = asyncio.Event()
         self._renewals = 0
         self._confirmed_at: tuple[float, float] | None = None
@@ -127,7 +129,10 @@ class Lease:
         return self.server.parse(await self.send(callback, self.body(**fields)), reply)
 
     async def complete(self, error: str | None) -> None:
-        await self.send("complete", self.body(ok=error is None, summary={}, error=error, leaving=self.leaving))
+        await self.send(
+            "complete",
+            self.body(ok=error is None, summary={}, error=error, leaving=self.leaving, usage=self.unplanned_usage),
+        )
         self.completed, self.error = "completed" if error is None else "failed", error
 
     async def download(self, sha256: str, size: int) -> bytes:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,17 @@ from housecall.device.discovery.targeting import Targeted, with_targets
 from housecall.device.identity import describe_device
 from housecall.device.observer import Observer
 from housecall.device.records import Records, SessionRecord, fingerprint
+from housecall.device.rescoring import Rescoring
 from housecall.device.runner import Runner
 from housecall.device.runs import get_run, result_pages, run_path, unfinished_runs
 from housecall.device.saved_keys import expect_saved_keys
 from housecall.device.scratch import Scratch
 from housecall.device.server import Refused, Server
 from housecall.device.sessions import submit, tidy_up, work_through
+from housecall.device.terms import as_request
 from housecall.engine.rig import Rig, Site, open_rig, open_site
 from housecall.errors import HousecallError, UsageError
+from housecall.protocol.comparison import Terms
 from housecall.protocol.devices import Device, Discovery
 from housecall.protocol.runs import RetryRequest, Run
 from housecall.protocol.sessions import Claim
@@ -38,6 +41,8 @@ class Order:
     suites: Sequence[Path]
     overrides: Overrides
     ask: Ask | None = None
+    terms: Terms = field(default_factory=Terms)
+    rescoring: Rescoring | None = None
 
 
 @dataclass(frozen=True)
@@ -69,13 +74,21 @@ class LocalSession:
 
 
 @asynccontextmanager
-async def start(order: Order, home: Path, env: Mapping[str, str], observer: Observer) -> AsyncIterator[LocalSession]:
+async def start(
+    order: Order, home: Path, env: Mapping[str, str], observer: Observer, server: Server | None = None
+) -> AsyncIterator[LocalSession]:
     async with AsyncExitStack() as stack:
-        connected = connecting(stack, home, env)
+        connected = already(server) if server else connecting(stack, home, env)
         site, work, targeted = await _prepare(stack, order, env, observer, connected)
         server = await connected()
         specs = [assignment.spec for assignment in work]
-        claim = await submit(server, specs, _device(home, order.project, targeted.discovery), site.redact)
+        claim = await submit(
+            server,
+            specs,
+            _device(home, order.project, targeted.discovery),
+            site.redact,
+            await as_request(order.terms, order.project),
+        )
         record = SessionRecord(
             id=claim.session_id,
             server=named_server(home, env),
@@ -87,6 +100,7 @@ async def start(order: Order, home: Path, env: Mapping[str, str], observer: Obse
             started_at=datetime.now(UTC),
             found_target=targeted.found.as_written() if targeted.found else None,
             discovery=targeted.discovery,
+            rescoring=order.rescoring,
         )
         stack.enter_context(Records(home).hold(record))
         yield LocalSession(server, record, home, site, claim, dict(zip(record.run_ids, work, strict=True)))
@@ -137,7 +151,7 @@ async def _prepare_again(
         advice = f"Set HOUSECALL_URL to {record.server}" if record.server else "Unset HOUSECALL_URL, or log out"
         raise UsageError(f"That run was started on {record.server or 'the local server'}. {advice}, and try again.")
     settings = {key: tuple(value) if isinstance(value, list) else value for key, value in record.overrides.items()}
-    order = Order(record.project, record.suites, Overrides(**settings))  # type: ignore[arg-type]
+    order = Order(record.project, record.suites, Overrides(**settings), rescoring=record.rescoring)  # type: ignore[arg-type]
     site, work, _ = await _prepare(stack, order, env, observer, connected, record)
     if fingerprint(work) != record.fingerprint:
         raise UsageError(
@@ -176,6 +190,8 @@ async def _prepare(
 ) -> tuple[Site, list[Assignment], Targeted]:
     """Load every suite and check what it needs, so that a mistake in the last one costs nothing."""
     suites = [load_suite(path, order.overrides) for path in order.suites]
+    if order.rescoring:
+        suites = [replace(suites[0], runs=[order.rescoring.spec_from(suites[0].runs)])]
     site = await stack.enter_async_context(open_site(order.project, env))
     named = {model for suite in suites for spec in suite.runs for model in spec.models()}
     await expect_saved_keys(site, list(named), connected, observer.say)

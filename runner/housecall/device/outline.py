@@ -9,7 +9,18 @@ from housecall.protocol.suite import RunSpec
 from housecall.protocol.text import map_text
 from housecall.redaction import Redactor
 
-_SETTINGS = {"suite", "run", "repeats", "concurrency", "timeout", "deadline", "pass_score", "side_effects", "gate"}
+_SETTINGS = {
+    "suite",
+    "run",
+    "repeats",
+    "concurrency",
+    "timeout",
+    "deadline",
+    "pass_score",
+    "side_effects",
+    "gate",
+    "max_cost",
+}
 
 
 def outline_config(spec: RunSpec, redact: Redactor) -> dict[str, Any]:
@@ -20,9 +31,9 @@ def outline_config(spec: RunSpec, redact: Redactor) -> dict[str, Any]:
     if behavior := spec.behavior:
         writer = {"model": behavior.model.name} if behavior.model else {}
         config["behavior"] = map_text(behavior.as_written(), redact) | writer
-    judges = [model for model in spec.models() if model is not spec.target]
-    if judges:
-        config["judge"] = judges[0].name
+    if judges := spec.judges() or [model for model in spec.models() if model is not spec.target]:
+        names = [{"name": member.name} for member in judges[0].members]
+        config["judge"] = names if len(names) > 1 else names[0]
     return config
 
 

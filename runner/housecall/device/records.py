@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from housecall.device.assignment import Assignment
+from housecall.device.rescoring import Rescoring
 from housecall.device.scratch import prune_old
 from housecall.errors import UsageError
 from housecall.home import private_folder, write_private
@@ -49,6 +50,7 @@ class SessionRecord(Envelope):
     started_at: datetime
     found_target: dict[str, Any] | None = None  # as written, so that resuming never searches again
     discovery: Discovery | None = None
+    rescoring: Rescoring | None = None
     handoff: Handoff | None = None
 
     @property

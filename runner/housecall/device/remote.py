@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from housecall.device.server import Server
 from housecall.device.sessions import store_cases
@@ -9,7 +10,9 @@ from housecall.protocol.sessions import Queued
 from housecall.protocol.suite import RunSpec
 
 
-async def queue(server: Server, specs: Sequence[RunSpec], labels: Mapping[str, str], device_id: str | None) -> Queued:
+async def queue(
+    server: Server, specs: Sequence[RunSpec], labels: Mapping[str, str], device_id: str | None, terms: Mapping[str, Any]
+) -> Queued:
     """The specs go whole, as written: whoever executes them has no copy of the suite."""
     runs = []
     for spec in specs:
@@ -19,6 +22,6 @@ async def queue(server: Server, specs: Sequence[RunSpec], labels: Mapping[str, s
         else:
             written["cases"] = await store_cases(server, written["cases"], len(specs))
         runs.append(written)
-    body = {"runs": runs, "labels": labels, "device_id": device_id}
+    body = {"runs": runs, "labels": labels, "device_id": device_id, **terms}
     # So that a request whose reply is lost can be sent again without paying twice.
     return await server.post("/eval-runs", body, Queued, headers={"Idempotency-Key": str(uuid.uuid4())})

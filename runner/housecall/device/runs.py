@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -13,6 +13,7 @@ from housecall.device.server import Refused, Server, Unavailable
 from housecall.errors import UsageError
 from housecall.net.retry import Retries, TryAgain
 from housecall.net.sse import Event
+from housecall.protocol.comparison import Leaderboard
 from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import TERMINAL, Page, Run
 
@@ -49,6 +50,13 @@ async def list_runs(server: Server, limit: int, **filters: str | None) -> list[R
         runs += page.items
         if not (cursor := page.next_cursor) or len(runs) >= limit:
             return runs
+
+
+async def get_leaderboards(server: Server, runs: Sequence[Run]) -> list[Leaderboard]:
+    """Of the session of these runs. Asks only if they could have one."""
+    if len({run.suite for run in runs}) == len(runs):
+        return []
+    return (await server.get(f"/eval-sessions/{runs[0].session_id}/leaderboards", Page[Leaderboard])).items
 
 
 async def find_run(server: Server, reference: str | None) -> Run:

@@ -42,7 +42,9 @@ class NotReady(HousecallError):
     exit_code = UsageError.exit_code
 
 
-async def submit(server: Server, specs: Sequence[RunSpec], device: Device, redact: Redactor) -> Claim:
+async def submit(
+    server: Server, specs: Sequence[RunSpec], device: Device, redact: Redactor, terms: Mapping[str, Any]
+) -> Claim:
     """Mint a session for the outlines of these runs, and claim it for this process alone."""
     runs = []
     for spec in specs:
@@ -51,7 +53,7 @@ async def submit(server: Server, specs: Sequence[RunSpec], device: Device, redac
         config = outline_config(spec, redact)
         config["target"]["providers"] = providers_of(spec.models())
         runs.append(config | stored)
-    minted = await server.post("/eval-sessions", {"runs": runs}, MintedSession)
+    minted = await server.post("/eval-sessions", {"runs": runs, **terms}, MintedSession)
     request = {"token": minted.token, **device.model_dump(mode="json")}
     return await server.using(None).post("/eval-sessions/claim", request, Claim, repeatable=False)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -61,13 +61,24 @@ class Policy:
         """The spec, which has its cases, as it will be executed: with the offered target in place of its name."""
         if isinstance(spec.target, WithheldTarget) or any(isinstance(c, WithheldCheck) for c in spec.written_checks()):
             raise Forbidden("This is the outline of a local run. Only the device that started it can execute it.")
-        if not self.allow_exec and (what := spec.needs_exec() or _unknown_provider(spec)):
+        if not self.allow_exec and (what := spec.needs_exec()):
             raise Forbidden(f"The run {what}. {_ALLOW_EXEC}")
+        self.require_known_providers(model.name for model in spec.models())
+        if isinstance(spec.target, NamedTarget):
+            spec = spec.model_copy(update={"target": self.offered[self.name_of(spec.target)]})
         if fault := next(find_faults(spec), None):
             raise Forbidden(f"The run cannot be graded: {fault.message}")
-        if isinstance(spec.target, NamedTarget):
-            return spec.model_copy(update={"target": self.offered[self.name_of(spec.target)]})
         return spec
+
+    def require_known_providers(self, model_names: Iterable[str]) -> None:
+        """Those that are built in, or that the owner has exported.
+
+        A project's .env has base URLs of services that are no models, and litellm reads addresses out of model names.
+        """
+        for provider, _ in map(split_name, () if self.allow_exec else model_names):
+            if provider.name not in BUILT_IN and not os.environ.get(provider.url_variable, "").strip():
+                why = f"the runner's shell has no {provider.url_variable}"
+                raise Forbidden(f'The run calls the provider "{provider.name}", for which {why}. {_ALLOW_EXEC}')
 
     def name_of(self, target: NamedTarget) -> str:
         name = target.name or (next(iter(self.offered)) if len(self.offered) == 1 else None)
@@ -75,18 +86,6 @@ class Policy:
             asked = f'the target "{name}"' if name else "exactly one target, and the run names none"
             raise Forbidden(f"This runner does not offer {asked}. It offers: {', '.join(self.offered) or 'none'}.")
         return name
-
-
-def _unknown_provider(spec: RunSpec) -> str | None:
-    """A provider that is neither built in nor exported by the owner.
-
-    A project's .env has base URLs of services that are no models, and litellm reads addresses out of models' names.
-    """
-    for model in spec.models():
-        provider, _ = split_name(model.name)
-        if provider.name not in BUILT_IN and not os.environ.get(provider.url_variable, "").strip():
-            return f'calls the provider "{provider.name}", for which the runner\'s shell has no {provider.url_variable}'
-    return None
 
 
 def not_understood(error: ValidationError) -> Forbidden:

@@ -17,8 +17,10 @@ from housecall.checks import (
     json_schema,
     max_seconds,
     number,
+    panel,
     python,
     regex,
+    rubric,
     tool_called,
 )
 from housecall.checks.base import Evidence, Grade, Ungraded
@@ -29,10 +31,13 @@ from housecall.processes.python_pool import PythonPool
 from housecall.processes.signatures import CHECK, TARGET
 from housecall.protocol.checks import AnyCheck, JudgeCheck, PythonCheck
 from housecall.protocol.http_target import HttpTarget, origin_of
+from housecall.protocol.panels import Panel
 from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import AnyTarget, CommandTarget, ModelTarget, PythonTarget
+from housecall.protocol.targets import AnyTarget, CommandTarget, ModelTarget, PythonTarget, WithheldTarget
 from housecall.providers.client import ModelClient
+from housecall.providers.prices import require_prices
 from housecall.redaction import Redactor, secrets_in
+from housecall.targets.absent import AbsentAgent
 from housecall.targets.base import Target
 from housecall.targets.command import CommandAgent
 from housecall.targets.filling import read_variables, require_case_values
@@ -54,6 +59,7 @@ _GRADERS: dict[str, Callable[..., Awaitable[Grade | Ungraded]]] = {
     "criteria": criteria.grade,
     "correct": correct.grade,
     "grounded": grounded.grade,
+    "rubric": rubric.grade,
     "behavior": behavior.grade,
 }
 
@@ -84,6 +90,8 @@ class Rig:
     async def prepare(self, spec: RunSpec) -> None:
         """Raise UsageError for whatever would stop this run, before anything is spent."""
         await asyncio.to_thread(self.site.models.require, spec.models())  # it may have to import litellm
+        if spec.max_cost is not None:
+            await asyncio.to_thread(require_prices, spec.models())
         self._target(spec.target)
         require_case_values(spec.target.templates(), spec.inline_cases)
         if isinstance(spec.target, PythonTarget):
@@ -121,6 +129,8 @@ class Rig:
         match spec:
             case HttpTarget():
                 return HttpAgent(spec, self.site.http, self._variables(spec))
+            case WithheldTarget():
+                return AbsentAgent()
             case PythonTarget():
                 return PythonAgent(spec, self.python)
             case CommandTarget():
@@ -136,6 +146,8 @@ class Rig:
         extras: dict[str, Any] = {}
         if isinstance(check, JudgeCheck):
             extras = {"client": self.site.models, "judge": check.judge or run.judge}
+            if isinstance(extras["judge"], Panel):
+                return await panel.grade(_GRADERS[check.type], check, evidence, **extras)
         elif isinstance(check, PythonCheck):
             extras = {"pool": self.python, "timeout": run.timeout}
         return await _GRADERS[check.type](check, evidence, **extras)

@@ -165,6 +165,7 @@ class BlobCallback(Callback):
 
 class CompleteCallback(Callback):
     ok: bool
+    usage: Usage | None = None  # what writing cases cost, in a run that sent no plan
     leaving: bool = False
     summary: Any = None
     error: ErrorText | None = None

@@ -1,5 +1,6 @@
 """Which checks apply to a case, and the faults of a run that no single field shows."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from housecall.protocol.checks import AnyCheck, BehaviorCheck, ContainsCheck, Co
 from housecall.protocol.limits import MAX_TRIALS
 from housecall.protocol.suite import Plan
 from housecall.protocol.targets import CommandTarget
-from housecall.protocol.text import suggest
+from housecall.protocol.text import dump_json, suggest
 
 Where = tuple[str | int, ...]
 
@@ -144,3 +145,11 @@ def _case_faults(plan: Plan, case: Case, where: Where) -> Iterator[Fault]:
 
 def _name(case: Case) -> str:
     return "this case" if case.has_default_id else f'case "{case.id}"'
+
+
+def case_hashes(plan: Plan) -> Iterator[str]:
+    """For each case, the hash of what it asks and expects, followed by that of its checks."""
+    shared = dump_json([plan.pass_score, [check.as_written() for check in plan.checks]])
+    for case in plan.inline_cases:
+        own = [[check.as_written() for check in checks] for checks in (case.checks, *(t.checks for t in case.turns))]
+        yield case.content_hash() + hashlib.sha256(shared + dump_json(own)).hexdigest()[:8]

@@ -5,6 +5,7 @@ from typing import Generic, Literal, TypeVar
 
 from housecall.protocol.base import Envelope, Spec
 from housecall.protocol.callbacks import Progress
+from housecall.protocol.comparison import Comparison, Leaderboard, Source
 from housecall.protocol.devices import Discovery
 from housecall.protocol.results import GateVerdict, Outcome, Summary, TrialKey, TrialResult
 
@@ -43,6 +44,10 @@ class Run(Envelope):
     discovery: Discovery | None = None
     labels: dict[str, str] = {}
     parent_run_id: str | None = None
+    rescored: bool = False  # its answers are its parent's
+    source: Source | None = None
+    filtered: bool = False
+    baseline: Comparison | None = None
     # A user's id, or null for a run that was submitted with a key of the team.
     submitted_by: str | None = None
     created_at: datetime
@@ -103,3 +108,4 @@ class Report(Envelope):
     session_id: str
     exit_code: int
     runs: list[RunReport]
+    leaderboards: list[Leaderboard] = []

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from housecall.protocol.base import Envelope, Name
+from housecall.protocol.comparison import Terms
 from housecall.protocol.devices import Device, Labels, RunnerIdentity
 from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import Page, Run
@@ -15,7 +16,7 @@ from housecall.protocol.team_behaviors import EvalSettings
 MAX_RUNS = 1000
 
 
-class Work(Envelope):
+class Work(Terms):
     """A suite as in its file, runs that are already expanded, or some of the team's behaviors.
 
     `settings` override the stored ones key by key, and `target` is a name that the device knows.

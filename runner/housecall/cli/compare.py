@@ -1,0 +1,64 @@
+"""`housecall compare`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument
+
+from housecall.cli import options
+from housecall.cli.connected import connected
+from housecall.errors import HousecallError, UsageError
+
+if TYPE_CHECKING:
+    from housecall.device.server import Server
+    from housecall.protocol.comparison import Comparison
+
+_HELP = "A run's id, its first characters, or a JSON report of one run."
+
+
+def compare(
+    base: Annotated[str, Argument(metavar="BASE_RUN", help=_HELP)],
+    new: Annotated[str, Argument(metavar="NEW_RUN", help=_HELP)],
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every case that changed.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Say whether the new run is better or worse than the base, on the cases that they share.
+
+    Exits with 0 whatever the verdict, and with 3 if they share no case. To gate on it, use: run --baseline
+    """
+    from housecall.cli.console import emit, show
+    from housecall.reports.terminal_comparison import comparison_report
+
+    files = [Path(reference) for reference in (base, new) if reference.lower().endswith(".json")]
+    if len(files) == 1:
+        raise UsageError("Compare two runs, or two reports. To save a run as one: housecall runs show RUN --json")
+    comparison = _of_reports(*files) if files else connected(lambda server: _of_runs(server, base, new))
+    if as_json:
+        emit(json.dumps(comparison.model_dump(mode="json"), indent=2) + "\n")
+    else:
+        show(comparison_report(comparison, verbose=verbose))
+    if not comparison.shared:
+        raise HousecallError("The runs share no scored case, so there is no verdict. Compare runs of one suite.")
+
+
+async def _of_runs(server: "Server", base: str, new: str) -> "Comparison":
+    from housecall.device.runs import find_run, run_path
+    from housecall.protocol.comparison import Comparison
+
+    base_run, new_run = await find_run(server, base), await find_run(server, new)
+    return await server.get(run_path(new_run.id, f"/compare/{base_run.id}"), Comparison)
+
+
+def _of_reports(*paths: Path) -> "Comparison":
+    from housecall.device.terms import read_report
+    from housecall.stats import comparison
+
+    sides = []
+    for path in paths:
+        first, *others = read_report(path).runs
+        if others:
+            raise UsageError(f"{path} holds several runs. Save one of them with: housecall runs show RUN --json")
+        sides.append(comparison.Side(str(path), first.cases, first.judge))
+    return comparison.compare(*sides)

@@ -1,0 +1,58 @@
+"""`housecall runs rescore`: a local run whose answers are another run's."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from housecall.device import local_run
+from housecall.device.observer import Observer
+from housecall.device.records import Records
+from housecall.device.rescoring import fill_journal, match_cases
+from housecall.device.scratch import Scratch
+from housecall.device.server import Server
+from housecall.engine.journal import open_journal
+from housecall.errors import UsageError
+from housecall.home import private_folder
+from housecall.protocol.comparison import Terms
+from housecall.protocol.runs import TERMINAL, Run
+from housecall.redaction import Redactor, secrets_in
+from housecall.reports.wording import count
+from housecall.suites.load import load_suite
+
+
+@asynccontextmanager
+async def rescore(
+    server: Server, run: Run, order: local_run.Order, home: Path, env: Mapping[str, str], observer: Observer
+) -> AsyncIterator[local_run.LocalSession]:
+    """An `order` without a suite means the file that the run was started from, as it is now."""
+    if run.status not in TERMINAL:
+        raise UsageError(f"Run {run.id} is still {run.status}. Let it end or cancel it, and then rescore it.")
+    order = order if order.suites else _as_started(run, order, home)
+    suites = {path: load_suite(path, order.overrides) for path in order.suites}
+    path = next((path for path, suite in suites.items() if suite.name == run.suite), order.suites[0])
+    spec = suites[path].runs[0]
+    rescoring = await match_cases(server, run, spec, Redactor(secrets_in(env)))
+    if not spec.behavior:
+        if new := spec.case_count - len(rescoring.answered_by):
+            observer.say(f"Warning: leaving out {count(new, 'case')} that run {run.id} was not asked.")
+        if gone := run.summary.cases - len(set(rescoring.answered_by.values())):
+            observer.say(f"Warning: leaving out {count(gone, 'case')} of run {run.id} that the suite does not ask.")
+    order = replace(order, suites=[path], rescoring=rescoring, terms=Terms(rescores=run.id, filtered=True))
+    async with local_run.start(order, home, env, observer, server) as session:
+        folder = private_folder(Scratch(home).folder(session.record.run_ids[0]))
+        async with open_journal(folder / "journal") as journal:
+            await fill_journal(journal, server, rescoring)
+        yield session
+
+
+def _as_started(run: Run, order: local_run.Order, home: Path) -> local_run.Order:
+    record = Records(home).of_run(run.id)
+    if record is None or not record.suites:
+        raise UsageError(
+            f"Run {run.id} was not started from a suite here. Name one: housecall runs rescore {run.id} SUITE"
+        )
+    earlier = record.overrides
+    overrides = replace(order.overrides, judge=order.overrides.judge or earlier.get("judge"))
+    overrides = replace(overrides, min_pass_rate=earlier.get("min_pass_rate"))
+    return replace(order, project=record.project, suites=record.suites, overrides=overrides)
