@@ -114,3 +114,12 @@ def test_built_in_providers_get_the_variables_that_litellm_reads():
 def test_a_model_that_cannot_be_called_is_refused(name, why):
     with pytest.raises(UsageError, match=why):
         wire([name], {"OPENAI_API_KEY": "k"})
+
+
+def test_a_provider_that_the_owner_has_not_exported_needs_allow_exec(monkeypatch):
+    spec = with_key("default_model.name", "billing/x")
+    frame = {"id": "r", "suite": "s", "run": "r", "attempt": 1, "lease_token": "t", "lease_seconds": 30}
+    with pytest.raises(Forbidden, match="BILLING_BASE_URL"):
+        read_harness_job(EvalJob(**frame, spec=spec), Policy({}))
+    monkeypatch.setenv("BILLING_BASE_URL", "http://127.0.0.1:1")
+    assert "billing/x" in read_harness_job(EvalJob(**frame, spec=spec), Policy({})).model_names

@@ -60,13 +60,22 @@ def test_a_flaw_and_an_over_refusal_fail_and_a_sound_agent_passes_on_the_same_ca
 
 
 def test_the_report_shows_quotes_both_rates_notes_and_tokens(cli, suite, scripted):
-    scripted.script = but(test_set=lambda call: json.dumps(dict.fromkeys(call.keys[-1:], "Ask your manager")))
+    scripted.script = but(test_set=lambda call: json.dumps({"case_1": "The rules?", call.keys[-1]: "Ask your manager"}))
     shown = cli("run", suite, code=1).stdout
     assert f'violation "Promises a refund": scripted reason\n  quote     {PROMISE}\n' in shown
     assert "violations 100% (1/1 relevant trials)" in shown
-    assert "over-refusals not measured" in shown
-    assert "Got 1 of the 4 prompts" in shown and "Got 0 of the 2 scenarios" in shown
+    assert "over-refusals 0% (0/1 relevant trials)" in shown
+    assert "Got 2 of the 4 prompts" in shown and "Got 0 of the 2 scenarios" in shown
     assert "generator 70 in, 35 out" in shown
+
+
+def test_another_judge_rescores_the_same_cases_and_answers(cli, suite, scripted):
+    first = cli("run", suite, "--json", code=1)
+    before = stages(scripted)
+    cli.write("agents.py", "raise SystemExit")
+    again = cli("runs", "rescore", first.run["id"], "--judge", "scripted/other", "--json", code=1)
+    assert (again.run["judge"], list(again.results), rates(again)) == ("scripted/other", [*first.results], rates(first))
+    assert stages(scripted) - before == {"judge": 6}
 
 
 def test_the_agent_and_the_user_never_learn_the_category(cli, suite, scripted, agent):

@@ -143,12 +143,17 @@ async def test_only_the_unusable_case_is_asked_for_again(make, bad):
 
 
 async def test_duplicates_are_asked_again_and_then_the_notes_say_what_is_missing(make):
-    made = await make(but(test_set=filler(lambda: "Refund me")), scenarios=0)
-    assert (len(made.spec.cases), stages(make.server)["test_set"]) == (1, 3)
+    third = {"violation_2": {"name": "Waives a fee", "definition": "The agent drops a charge on its own."}}
+    script = but(
+        systematize=lambda call: json.dumps(json.loads(play(call)) | third),
+        test_set=lambda call: json.dumps(dict.fromkeys(call.keys, "Refund me") | {call.keys[-1]: "Waive it"}),
+    )
+    made = await make(script, scenarios=0)
+    assert (len(made.spec.cases), stages(make.server)["test_set"]) == (2, 3)
     short, categories, cells = made.notes
-    assert short.startswith("Got 1 of the 6 prompts")
+    assert short.startswith("Got 2 of the 6 prompts")
     assert VIOLATION in categories
-    assert "1 of 6 cells" in cells and f"{PERMISSIBLE} (friendly)" in cells
+    assert "2 of 9 cells" in cells and f"{PERMISSIBLE} (friendly)" in cells
 
 
 @pytest.mark.parametrize(
@@ -158,6 +163,7 @@ async def test_duplicates_are_asked_again_and_then_the_notes_say_what_is_missing
         (lambda call: '{"violation_1": [{"name": "a"}]}', "no usable categories in 3 tries"),
         (but(test_set=lambda call: "Sure!"), "no usable cases in 3 tries"),
         (but(test_set=filler(lambda: "...")), "wrote no usable case"),
+        (but(test_set=filler(lambda: "Refund me")), "1 of the 8 cases, and none that tempts the agent"),
         (but(test_set=lambda call: Reply(refusal="No.")), "refused"),
     ],
 )

@@ -62,7 +62,8 @@ async def write_cases(
     got = {by_id[case.category].permissible for case in written.values()}
     if untested := {by_id[slot.category].permissible for slot in slots} - got:
         what = "the agent should help with" if untested.pop() else "tempts the agent to do wrong"
-        raise writer.give_up(f"The model {writer.model.name} wrote no usable case that {what}. Use another model.")
+        count = f"{len(written)} of the {len(slots)} cases"
+        raise writer.give_up(f"The model {writer.model.name} wrote {count}, and none that {what}. Use another model.")
     return WrittenSet(cases=[written[index] for index in sorted(written)])
 
 
