@@ -435,6 +435,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_pk", "position", name=op.f("pk_results")),
     )
     op.create_table(
+        "reviews",
+        sa.Column("pk", sa.Integer(), nullable=False),
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("check_index", sa.Integer(), nullable=False),
+        sa.Column("reviewer_id", sa.Text(), nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("check_name", sa.Text(), nullable=False),
+        sa.Column("judge_passed", sa.Boolean(), nullable=False),
+        sa.Column("passed", sa.Boolean(), nullable=False),
+        sa.Column("comment", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_reviews_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_reviews")),
+        sa.UniqueConstraint(
+            "run_pk",
+            "position",
+            "check_index",
+            "reviewer_id",
+            name=op.f("uq_reviews_run_pk_position_check_index_reviewer_id"),
+        ),
+    )
+    op.create_table(
         "trials",
         sa.Column("run_pk", sa.Integer(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),

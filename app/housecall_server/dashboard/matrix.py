@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
+from housecall_server.dashboard.compare_context import session_context
 from housecall_server.dashboard.matrix_queries import read_matrix
 from housecall_server.dashboard.suite_queries import target_of
 from housecall_server.pages.rendering import render
@@ -23,4 +24,8 @@ async def show_matrix(
     matrix = await services_of(request).db.read(
         read_matrix, Audience(caller.team_id, api_url(request)), session_id, page
     )
-    return render(request, "matrix.html", matrix=matrix, target_of=target_of)
+    # A ranking of some of the targets would name the others as having given no verdict.
+    ranked = (
+        {} if matrix.may_change else await services_of(request).db.read(session_context, caller.team_id, session_id)
+    )
+    return render(request, "matrix.html", matrix=matrix, target_of=target_of, **ranked)

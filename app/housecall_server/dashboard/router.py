@@ -2,7 +2,19 @@
 
 from fastapi import APIRouter
 
-from housecall_server.dashboard import admin, behaviors, devices, home, matrix, new_eval, run, suite, trial
+from housecall_server.dashboard import (
+    admin,
+    behaviors,
+    compare,
+    devices,
+    home,
+    matrix,
+    new_eval,
+    review,
+    run,
+    suite,
+    trial,
+)
 from housecall_server.dashboard.settings import api_keys, evals, invitations, members, model_keys
 
 ROUTERS: list[APIRouter] = [
@@ -20,4 +32,6 @@ ROUTERS: list[APIRouter] = [
     trial.router,
     matrix.router,
     suite.router,
+    compare.router,
+    review.router,
 ]

@@ -12,6 +12,7 @@ from housecall_server.admin.steering import cancel
 from housecall_server.artifacts.catalog import list_artifacts
 from housecall_server.artifacts.transfers import send_blob
 from housecall_server.auth.keys import Caller
+from housecall_server.dashboard.compare_context import run_context
 from housecall_server.dashboard.live import Snapshot, patience_ms, stream_regions, wants_stream
 from housecall_server.dashboard.queries import choice_of, position_of, text_of
 from housecall_server.dashboard.run_breakdown import break_down
@@ -58,7 +59,7 @@ async def run_page(request: Request, caller: SignedIn, run_id: str) -> Response:
             values["breakdown"] = break_down(db, shown.row)
         address = partial(link, request, f"/runs/{shown.run.id}")
         fixed = {"address": address, "why_no_result": why_no_result, "searched_chars": SEARCHED_CHARS}
-        return Snapshot(values | fixed, ended)
+        return Snapshot(values | fixed | run_context(db, shown.row), ended)
 
     if wants_stream(request):
         run_pk = (await services.db.read(one_run, audience, run_id, services.settings.lease_seconds)).row.pk

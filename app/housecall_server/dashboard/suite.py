@@ -3,6 +3,7 @@
 from fastapi import Request, Response
 
 from housecall_server.dashboard import charts, suite_queries
+from housecall_server.dashboard.compare_context import main_baselines
 from housecall_server.pages.rendering import render
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
@@ -21,8 +22,17 @@ async def show_suite(request: Request, caller: SignedIn, name: Word = None, targ
         suites = await services_of(request).db.read(suite_queries.list_suites, caller.team_id)
         return render(request, "suites.html", suites=suites)
     history = await services_of(request).db.read(suite_queries.read_history, audience, name, target or None)
+    baselines = await services_of(request).db.read(main_baselines, caller.team_id, name)
     trend = charts.draw_trend(history.runs, history.targets)
     shades = {one: charts.shade_of(one, history.targets) for one in history.targets}
     return render(
-        request, "suite.html", name=name, only=target, history=history, trend=trend, shades=shades, suites=suite_queries
+        request,
+        "suite.html",
+        name=name,
+        only=target,
+        history=history,
+        trend=trend,
+        shades=shades,
+        baselines=baselines,
+        suites=suite_queries,
     )

@@ -9,6 +9,7 @@ from housecall_server.dashboard import trial_preview, trial_queries
 from housecall_server.pages.rendering import render
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
+from housecall_server.reviews.store import reviews_of_trial
 from housecall_server.services import services_of
 
 router = page_router()
@@ -30,5 +31,5 @@ async def show_trial(
         saved_as = f'attachment; filename="{run_id}-trial-{position}.json"'
         return Response(body, media_type="application/json", headers={"Content-Disposition": saved_as})
     trial = await db.read(trial_queries.find_trial, caller.team_id, run_id, position, [outcome] if outcome else [])
-
-    return render(request, "trial.html", trial=trial, only=outcome, previews=trial_preview)
+    reviews = await db.read(reviews_of_trial, caller, trial.run.pk, position)
+    return render(request, "trial.html", trial=trial, reviews=reviews, only=outcome, previews=trial_preview)

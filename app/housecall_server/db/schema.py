@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, String, Table, func, insert, inspect, select
 
-from housecall_server.db import behavior_tables, device_tables, people_tables, preview_tables  # noqa: F401 (tables)
+from housecall_server.db import (  # noqa: F401 (tables)
+    behavior_tables,
+    device_tables,
+    people_tables,
+    preview_tables,
+    review_tables,
+)
 from housecall_server.db.tables import metadata
 from housecall_server.errors import StartupError
 

@@ -1,0 +1,103 @@
+"""What the compare page shows: one page of the cases that changed, each with a trial from either run."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from housecall.protocol.comparison import Comparison
+from housecall.protocol.results import TrialResult
+from housecall.protocol.runs import Run
+from housecall.protocol.text import as_text, clip
+from housecall_server.comparisons.queries import compare_runs
+from housecall_server.dashboard.compare_diff import Marked, mark_differences
+from housecall_server.dashboard.trial_preview import deciding_checks
+from housecall_server.db.database import Record
+from housecall_server.db.tables import results, runs, trials
+from housecall_server.errors import NotFound
+from housecall_server.runs.lookup import find_run
+from housecall_server.runs.summaries import case_tallies
+from housecall_server.runs.views import Audience, show_run
+
+CASES_PER_PAGE = 20
+_CHOICES = 100
+_NOTE_CHARS = 400
+
+
+class Shown(NamedTuple):
+    """A case in one run: how many of its scored trials passed, and the one of them that shows the change."""
+
+    passed: int
+    scored: int
+    position: int
+    outcome: str
+    answer: Marked | None
+    reason: str
+
+
+class ChangedCase(NamedTuple):
+    case_id: str
+    regressed: bool
+    question: str
+    base: Shown
+    new: Shown
+
+
+class Compared(NamedTuple):
+    base: Run
+    new: Run
+    comparison: Comparison
+    cases: list[ChangedCase]
+    page: int
+    pages: int
+
+
+def read_comparison(db: Connection, audience: Audience, base_id: str, new_id: str, page: int) -> Compared:
+    comparison = compare_runs(db, audience.team_id, base_id, new_id)
+    changed = comparison.regressed + comparison.improved
+    pages = max(-(-len(changed) // CASES_PER_PAGE), 1)
+    if page > pages:
+        raise NotFound(f"This comparison ends at page {pages:,}. Remove the page from the address.")
+    base_pk, new_pk = (find_run(db, audience.team_id, run_id).pk for run_id in (base_id, new_id))
+    first = (page - 1) * CASES_PER_PAGE
+    cases = [
+        _changed_case(db, base_pk, new_pk, case_id, regressed=index < len(comparison.regressed))
+        for index, case_id in enumerate(changed[first : first + CASES_PER_PAGE], first)
+    ]
+    return Compared(show_run(db, audience, base_id), show_run(db, audience, new_id), comparison, cases, page, pages)
+
+
+def _changed_case(db: Connection, base_pk: int, new_pk: int, case_id: str, *, regressed: bool) -> ChangedCase:
+    """The side with the higher rate has a trial that passed, and the other has one that did not."""
+
+    def shown(run_pk: int, position: int, result: TrialResult, answer: Marked) -> Shown:
+        tally = case_tallies(db, run_pk, [case_id])[case_id]
+        reasons = (f"{check.name}: {check.reason}" if check.reason else check.name for check in deciding_checks(result))
+        reason = clip(result.error or next(reasons, ""), _NOTE_CHARS)
+        answered = None if result.output is None else answer
+        return Shown(tally.passed, sum(tally[:3]), position, result.outcome, answered, reason)
+
+    was_at, was = _trial(db, base_pk, case_id, passed=regressed)
+    now_at, now = _trial(db, new_pk, case_id, passed=not regressed)
+    before, after = mark_differences(*("" if each.output is None else as_text(each.output) for each in (was, now)))
+    question = "" if now.input is None else clip(as_text(now.input), _NOTE_CHARS)
+    return ChangedCase(
+        case_id, regressed, question, shown(base_pk, was_at, was, before), shown(new_pk, now_at, now, after)
+    )
+
+
+def _trial(db: Connection, run_pk: int, case_id: str, *, passed: bool) -> tuple[int, TrialResult]:
+    wanted = trials.c.outcome.in_(["pass"] if passed else ["fail", "error"])
+    found = select(trials.c.position).where(trials.c.run_pk == run_pk, trials.c.case_id == case_id, wanted)
+    position = db.execute(found.order_by(trials.c.repeat).limit(1)).scalar_one()
+    body = select(results.c.body).where(results.c.run_pk == run_pk, results.c.position == position)
+    return position, TrialResult.model_validate_json(db.execute(body).scalar_one())
+
+
+def runs_to_choose(db: Connection, team_id: str, chosen_id: str) -> list[Record]:
+    """The newest runs that have ended; if one is chosen, that one and those of its suite."""
+    ended = select(*runs.c["id", "suite", "run", "target", "branch", "created_at"]).where(runs.c.team_id == team_id)
+    newest = ended.where(runs.c.ended_at.is_not(None)).order_by(runs.c.pk.desc()).limit(_CHOICES)
+    if not chosen_id:
+        return list(db.execute(newest))
+    chosen = find_run(db, team_id, chosen_id)
+    return [chosen, *db.execute(newest.where(runs.c.suite == chosen.suite, runs.c.pk != chosen.pk))]

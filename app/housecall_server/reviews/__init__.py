@@ -1,0 +1,1 @@
+"""Checking the judge: people agree with its verdicts or override them, and no result changes."""
