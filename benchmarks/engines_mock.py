@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-import socket
 import sys
 from collections import Counter
 
 from aiohttp import web
 
 from benchmarks.engines_script import Script, flawed_answer
+from benchmarks.mock import serve
 
 # No tokenizer is at hand, and the same rule is applied to both engines.
 _CHARS_PER_TOKEN = 4
@@ -45,6 +45,4 @@ def make_app(delay: float) -> web.Application:
 
 
 if __name__ == "__main__":
-    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-    print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
-    web.run_app(make_app(float(sys.argv[1]) / 1000), sock=listener, backlog=1024, access_log=None, print=None)
+    serve(make_app(float(sys.argv[1]) / 1000))

@@ -36,7 +36,11 @@ def make_app(delay: float) -> web.Application:
     return app
 
 
-if __name__ == "__main__":
+def serve(app: web.Application) -> None:
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
-    web.run_app(make_app(float(sys.argv[1]) / 1000), sock=listener, backlog=1024, access_log=None, print=None)
+    web.run_app(app, sock=listener, backlog=1024, access_log=None, print=None)
+
+
+if __name__ == "__main__":
+    serve(make_app(float(sys.argv[1]) / 1000))

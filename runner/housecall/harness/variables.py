@@ -8,7 +8,7 @@ from yarl import URL
 from housecall.errors import UsageError
 from housecall.providers.catalog import Provider, split_name
 from housecall.providers.endpoints import Endpoint, find_endpoint
-from housecall.providers.litellm.access import serves
+from housecall.providers.litellm.access import NO_KEY, refuse_address, refuse_browser_sign_in, serves
 
 _SWITCHES = {
     # litellm would fetch these from the internet as it starts.
@@ -39,8 +39,6 @@ _KNOWN = {
 # litellm reads one address for each provider, and a run has two models. These take any OpenAI-compatible server.
 _SPARE = ("litellm_proxy", "hosted_vllm")
 _CLOUD_PREFIXES = {"bedrock": "AWS_", "sagemaker": "AWS_", "sagemaker_chat": "AWS_", "vertex_ai": "VERTEXAI_"}
-# For a server that needs no key. Without any, litellm would send it the one for OpenAI.
-_NO_KEY = "none"
 
 
 class Wiring(NamedTuple):
@@ -55,9 +53,7 @@ def wire(models: Sequence[str], settings: Mapping[str, str]) -> Wiring:
     wiring, spare = Wiring({}, dict(_SWITCHES)), iter(_SPARE)
     for name in models:
         provider, model_id = split_name(name)
-        if "://" in model_id:
-            # Some providers would send the key there, and only the device may say where its keys go.
-            raise UsageError(f"A model's name cannot be an address. Set {provider.url_variable} to it instead.")
+        refuse_address(provider, model_id)
         if serves(provider, settings):
             route, variables = provider.name, _own_variables(provider, settings)
         else:
@@ -67,7 +63,7 @@ def wire(models: Sequence[str], settings: Mapping[str, str]) -> Wiring:
             else:
                 route = provider.name if provider.name in ("openai", "anthropic", "azure") else next(spare)
                 prefix, address = route.upper(), _address(endpoint)
-                variables = {f"{prefix}_API_BASE": address, f"{prefix}_API_KEY": endpoint.key or _NO_KEY}
+                variables = {f"{prefix}_API_BASE": address, f"{prefix}_API_KEY": endpoint.key or NO_KEY}
                 variables |= {"OPENAI_BASE_URL": address} if route == "openai" else {}
         wiring.names[name] = f"{route}/{model_id}"
         wiring.env.update(variables)
@@ -76,8 +72,7 @@ def wire(models: Sequence[str], settings: Mapping[str, str]) -> Wiring:
 
 def _own_variables(provider: Provider, settings: Mapping[str, str]) -> dict[str, str]:
     """Of a provider that only litellm knows. They may stand in the project's .env, which the child does not see."""
-    if provider.name in ("github_copilot", "chatgpt"):
-        raise UsageError(f"{provider.name} signs in through a browser, which a run cannot wait for. Use another model.")
+    refuse_browser_sign_in(provider)
     prefix = _CLOUD_PREFIXES.get(provider.name, provider.key_variable.removesuffix("API_KEY"))
     variables = {name: value for name, value in settings.items() if name.startswith(prefix) and value.strip()}
     if not variables and provider.name not in _CLOUD_PREFIXES:

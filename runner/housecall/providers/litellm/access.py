@@ -28,7 +28,7 @@ _VERTEX = {"VERTEXAI_PROJECT": "vertex_project", "VERTEXAI_LOCATION": "vertex_lo
 # Providers that sign in without a key. Their variables are handed over, because litellm cannot see the project's .env.
 _CLOUDS = {"bedrock": _AWS, "sagemaker": _AWS, "sagemaker_chat": _AWS, "vertex_ai": _VERTEX}
 # For a server of the user's own. Without any key litellm would send it the one for OpenAI.
-_NO_KEY = "none"
+NO_KEY = "none"
 
 
 def serves(provider: Provider, env: Mapping[str, str]) -> bool:
@@ -71,7 +71,7 @@ def find_endpoint(provider: Provider, model_id: str, env: Mapping[str, str]) -> 
     checked = endpoints.find_endpoint(provider, written)
     arguments |= {"api_base": own_address} if own_address else {}
     address = checked.base_url if own_address else URL(usual_address or "")
-    return Endpoint(provider, address, key or (None if cloud else _NO_KEY), arguments)
+    return Endpoint(provider, address, key or (None if cloud else NO_KEY), arguments)
 
 
 def _library_for(provider: Provider, model_id: str) -> Any:
@@ -90,12 +90,20 @@ def _library_for(provider: Provider, model_id: str) -> Any:
     known = [*BUILT_IN, *(getattr(name, "value", name) for name in litellm.provider_list)]
     if provider.name not in known:
         raise UsageError(_unknown(provider, known))
+    refuse_browser_sign_in(provider)
+    refuse_address(provider, model_id)
+    return litellm
+
+
+def refuse_browser_sign_in(provider: Provider) -> None:
     if provider.name in _SIGN_IN_BY_BROWSER:
         raise UsageError(f"{provider.name} signs in through a browser, which a run cannot wait for. Use another model.")
+
+
+def refuse_address(provider: Provider, model_id: str) -> None:
+    """Some providers would send the key there, and only the device may say where its keys go."""
     if "://" in model_id:
-        # Some providers would send the key there, and only the device may say where its keys go.
         raise UsageError(f"A model's name cannot be an address. Set {provider.url_variable} to it instead.")
-    return litellm
 
 
 def _unknown(provider: Provider, known: Iterable[str]) -> str:
