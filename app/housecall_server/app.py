@@ -19,7 +19,6 @@ from housecall_server.leases import routes as leases
 from housecall_server.leases.dispatcher import Dispatcher
 from housecall_server.leases.reaper import Reaper
 from housecall_server.presence.tracker import Presence
-from housecall_server.reviews import routes as reviews
 from housecall_server.runs import routes as runs
 from housecall_server.services import Services
 from housecall_server.sessions import device_routes as own_session
@@ -68,7 +67,7 @@ def create_app(services: Services, *, lazily: bool = False) -> FastAPI:
     translate_failures(app)
     for router in DEVICE_ROUTERS:
         app.include_router(router, prefix=f"{API_PREFIX}/runner")
-    for router in (sessions.router, runs.router, comparisons.router, reviews.router, artifacts.router, devices.router):
+    for router in (sessions.router, runs.router, comparisons.router, artifacts.router, devices.router):
         app.include_router(router, prefix=API_PREFIX)
     if lazily:
         app.add_middleware(_TeamRoutesOnDemand, whole=app)

@@ -15,6 +15,7 @@ from housecall_server.pairing import routes as pairing
 from housecall_server.people import pages as people_pages
 from housecall_server.people import routes as people
 from housecall_server.people import view_links
+from housecall_server.reviews import routes as reviews
 from housecall_server.web import health
 from housecall_server.web.replies import API_PREFIX
 
@@ -22,7 +23,7 @@ from housecall_server.web.replies import API_PREFIX
 def include(app: FastAPI) -> None:
     for router in (generations.router, pairing.router, admin.router, behaviors.router, model_keys.router):
         app.include_router(router, prefix=API_PREFIX)
-    for router in (people.router, view_links.api, keys.router, audit.router):
+    for router in (people.router, view_links.api, keys.router, audit.router, reviews.router):
         app.include_router(router, prefix=API_PREFIX)
     for router in (pairing_pages.router, people_pages.router, *DASHBOARD, view_links.pages):
         app.include_router(router)
