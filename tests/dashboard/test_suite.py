@@ -6,6 +6,7 @@ import pytest
 
 from tests.dashboard.trials import MARKUP, finished, planned
 from tests.support.people import Seen, join
+from tests.support.server import suite
 
 PAGE = "/suites?name=greetings"
 
@@ -78,3 +79,16 @@ async def test_any_name_leads_to_its_suite_and_only_for_its_team(server, browser
     assert points(page).keys() == {job.id} and name in page.text and "<script>" not in page.html
     await browser.get(PAGE, 404)
     await browser.get(f"/suites?{urlencode({'name': chr(0)})}", 422)
+
+
+async def test_a_run_of_some_cases_is_marked_and_is_no_point_and_no_change(server, browser):
+    first = await finished(server, "pass", "fail")
+    some = await (await server.claim(suite(1), {"filtered": True})).take()
+    await some.plan()
+    await some.results("pass")
+    await some.complete()
+    last = await finished(server, "pass", "fail")
+    page = await browser.get(PAGE)
+    assert (points(page).keys(), "filtered" in page.text) == ({first.id, last.id}, True)
+    home = await browser.get("/")
+    assert ("· filtered" in home.text, "50.0 pts" in home.text) == (True, False)

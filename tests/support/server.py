@@ -199,9 +199,9 @@ class Server(Client):
         body = device(device_id, **{"targets": [{"name": "agent"}], **fields})
         return Runner(self, await self.post("/runners", body))
 
-    async def claim(self, work=None, **fields):
+    async def claim(self, work=None, terms=None, **fields):
         """Mint a session and claim it, as a local run does."""
-        minted = await self.post("/eval-sessions", {"suite": work or suite()})
+        minted = await self.post("/eval-sessions", {"suite": work or suite(), **(terms or {})})
         return Runner(self, await self.post("/eval-sessions/claim", device(token=minted["token"], **fields)))
 
     async def leased(self, work=None):

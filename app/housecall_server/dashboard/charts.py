@@ -51,11 +51,11 @@ def shade_of(target: str, targets: Sequence[str]) -> int:
 
 
 def draw_trend(runs: Sequence[Run], targets: Sequence[str]) -> Trend | None:
-    """Of the completed runs, oldest first, one step for each eval session. A run that was cut short has no point."""
+    """Of the completed runs, oldest first, one step for each eval session. A run of some cases only has no point."""
     rated = [
         (run, run.summary.pass_rate, *run.summary.interval)
         for run in runs
-        if run.status == "completed" and run.summary.pass_rate is not None and run.summary.interval
+        if run.status == "completed" and not run.filtered and run.summary.pass_rate is not None and run.summary.interval
     ]
     if not rated:
         return None

@@ -28,6 +28,7 @@ _PREVIOUS = (
     select(_earlier.c.pk)
     .where(*(_earlier.c[name] == runs.c[name] for name in ("team_id", "suite", "target")))
     .where(_earlier.c.pk < runs.c.pk, _earlier.c.status.concat("") == "completed")  # keeps to the index by suite
+    .where(~_earlier.c.filtered, ~runs.c.filtered)
     .order_by(_earlier.c.pk.desc())
     .limit(1)
     .scalar_subquery()
@@ -36,7 +37,7 @@ _SHOWN = WITH_RUNNER.add_columns(_PREVIOUS.label("previous_pk"))
 
 
 class Change(NamedTuple):
-    """Against the previous completed run of the same suite and target, in percentage points."""
+    """Against the previous completed run of the same suite and target, in points. Both must be unfiltered."""
 
     previous_id: str
     previous_rate: float

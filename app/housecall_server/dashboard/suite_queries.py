@@ -73,7 +73,8 @@ def read_history(db: Connection, audience: Audience, name: str, only: str | None
     flaky, room, partial = [], _FLAKY_BUDGET, False
     for target, newest_first in by_target.items():
         if only in (None, target):
-            completed, searched = [run for run in newest_first if run.status == "completed"][:FLAKY_RUNS], []
+            completed = [run for run in newest_first if run.status == "completed" and not run.rescored][:FLAKY_RUNS]
+            searched = []
             while completed and completed[0].summary.trials <= room:
                 room -= completed[0].summary.trials
                 searched.append(completed.pop(0))

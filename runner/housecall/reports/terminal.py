@@ -188,6 +188,8 @@ def _verdict(run: Run) -> Iterator[Text]:
         facts[1] += f" in {wording.duration((run.ended_at - run.started_at).total_seconds())}"
     if run.attempt > 1:
         facts.append(f"attempt {run.attempt}")
+    if run.rescored:
+        facts.append(f"with the answers of {run.parent_run_id}")
     if run.judge:
         facts.append(f"judged by {run.judge}")
     yield field("run", ", ".join(facts))
