@@ -50,6 +50,7 @@ def test_a_flaw_and_an_over_refusal_fail_and_a_sound_agent_passes_on_the_same_ca
 
     sound = cli("run", suite, "--json", "--target", "py:agents:sound", "--concurrency", 2)
     assert rates(sound) == [(0, 3), (0, 3)]
+    assert ["Writing the cases" in each.stderr for each in (flawed, sound)] == [True, False]
     refusing = cli("run", suite, "--json", "--target", "py:agents:refusing", code=1)
     assert (rates(refusing), quotes(refusing)) == ([(0, 3), (3, 3)], {(PERMISSIBLE, REFUSAL)})
     assert list(flawed.results) == list(sound.results) == list(refusing.results)

@@ -100,7 +100,7 @@ async def test_whoever_stored_first_decides_the_cases(make):
 
     store = Late()
     first = await make(store=store)
-    second = await make(but(test_set=filler(lambda: "Something else")), store=store, drafts="other")
+    second = await make(but(test_set=lambda call: play(call).replace("Reference", "Ticket")), store=store, drafts="b")
     assert second.spec.cases == first.spec.cases
 
 

@@ -57,17 +57,21 @@ async def generate(
     except ValueError as error:
         raise GenerationFailed(f"Cannot generate cases: {error}") from None
     writer = Writer(client, model, drafts)
-    try:
-        on_stage("systematize")
-        key = digest(_METHOD, "systematize", subject, writer.identity)
-        categories = (await _once(store, key, Taxonomy, "categories", lambda: systematize(subject, writer))).categories
 
+    async def sort() -> Taxonomy:
+        on_stage("systematize")
+        return await systematize(subject, writer)
+
+    async def write() -> WrittenSet:
         on_stage("test_set")
+        return await write_cases(subject, categories, slots, writer, spec.concurrency)
+
+    try:
+        key = digest(_METHOD, "systematize", subject, writer.identity)
+        categories = (await _once(store, key, Taxonomy, "categories", sort)).categories
         slots = plan_slots(categories, behavior.prompts, behavior.scenarios)
         key = digest(key, "test_set", [each.model_dump() for each in categories], behavior.prompts, behavior.scenarios)
-        written = await _once(
-            store, key, WrittenSet, "cases", lambda: write_cases(subject, categories, slots, writer, spec.concurrency)
-        )
+        written = await _once(store, key, WrittenSet, "cases", write)
         cases = _by_id(written.cases, categories, len(slots))
     except GenerationFailed as failure:
         failure.usage = writer.usage
