@@ -36,7 +36,7 @@ def test_compare_gives_the_verdict_and_lists_what_changed(cli, agent):
     assert "The checks differ in 1 of" in found["warnings"][0]
     assert cli("compare", "base.json", "new.json", "--json").report | {"base": base, "new": new} == found
     assert cli("compare", new, base).stdout.startswith("BETTER")
-    assert "would show one of about 39.6 points" in cli("compare", base, base).stdout
+    assert "it takes about 39.6 points" in cli("compare", base, base).stdout
     other = cli("run", cli.suite(target="cmd:cat", cases=[{"input": "x", "expected": "x"}]), "--json").run["id"]
     assert "share no scored case" in cli("compare", base, other, code=3).stderr
 
@@ -75,6 +75,10 @@ def test_a_saved_report_is_the_baseline_where_there_is_no_server(alone, agent, t
     suite = alone.suite(**keys, gate={"max_regressions": 0})
     run = alone("run", suite, "--baseline", "main.json", "--json", env=elsewhere, code=1).run
     assert run["gate"]["reasons"] == ["1 case regressed against main.json; max_regressions allows 0."]
+
+    failing(agent, 3)
+    few = alone("run", alone.suite(**keys | {"cases": numbered_cases(5)}), "--baseline", "main.json", code=3)
+    assert "Most cases regressed against main.json" in few.stdout
 
     unrelated = alone.suite(target="cmd:cat", cases=[{"input": "x", "expected": "x"}])
     assert "shares no scored case" in alone("run", unrelated, "--baseline", "main.json", code=3).stdout
@@ -140,6 +144,7 @@ def test_rescoring_grades_stored_answers_and_never_calls_the_agent(cli, agent, s
     assert [result["outcome"] for result in done.run["results"]] == ["pass", "error", "pass"]
     assert (done.run["parent_run_id"], done.run["rescored"], done.run["target"]) == (first["id"], True, first["target"])
     assert "leaving out 1 case" in done.stderr
+    assert f"with the answers of {first['id']}" in done.stderr
 
     scripted.script = lambda call: call.verdicts(False)
     cli.write("other.json", json.dumps({"cases": cases[2:]}))

@@ -82,7 +82,8 @@ def _stored(db: Connection, reference: str, run: Record, queued: int) -> dict[st
     if len(named) != 1:
         raise Invalid(
             f'The baseline "{reference}" is no run, and no branch with a completed, unfiltered run of {_title(run)}. '
-            "Run the suite on that branch first, or name a run's id or a saved JSON report."
+            f"Run the suite on that branch first, or name a saved JSON report, or {_SHORTEST_ID_PREFIX} or more "
+            "characters of a run's id."
         )
     base = named[0]
     if queued > 1:

@@ -36,7 +36,7 @@ def power(comparison: Comparison) -> str:
     if comparison.detectable is None:
         return f"Fewer than {LEAST_CHANGED} cases can never show a change. Add cases, or set gate.max_regressions."
     least = points(comparison.detectable).removeprefix("+")
-    return f"This is not proof of no change: so many cases would show one of about {least} points or more."
+    return f"This is not proof of no change: with this many cases, it takes about {least} points to show one."
 
 
 def case_lists(comparison: Comparison) -> Iterator[tuple[str, list[str], int]]:
@@ -70,7 +70,7 @@ def leaderboard_rows(board: Leaderboard) -> Iterator[list[str]]:
         if each.pass_rate is not None and each.interval:
             rate = f"{percent(each.pass_rate)} ({percent(each.interval[0])} to {percent(each.interval[1])})"
         cost = "-" if each.cost_usd is None else f"${each.cost_usd:,.4f}"
-        times = [f"{seconds:.3g} s" for seconds in each.seconds] if each.seconds else ["-", "-"]
+        times = [f"{seconds:,.3f} s" for seconds in each.seconds] if each.seconds else ["-", "-"]
         yield [each.name, score(each.mean_score, each.score_interval), rate, cost, *times]
 
 

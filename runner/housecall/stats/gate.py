@@ -6,6 +6,7 @@ from housecall.protocol.comparison import Comparison
 from housecall.protocol.results import GateVerdict, Summary
 from housecall.protocol.runs import Status
 from housecall.protocol.suite import Gate
+from housecall.stats.paired import LEAST_CHANGED
 
 _NOT_COMPLETED = {
     "queued": "The run is waiting for a runner.",
@@ -32,6 +33,11 @@ def decide(gate: Gate, status: Status, summary: Summary, baseline: Comparison | 
             f"The baseline {baseline.base} shares only {baseline.shared:,} of this run's {summary.cases:,} cases. "
             "Make a new baseline, or set min_pass_rate."
         )
+    elif baseline and gate.min_pass_rate is None and gate.max_regressions is None and _too_few_to_fail(baseline):
+        reasons.append(
+            f"Most cases regressed against {baseline.base}, and fewer than {LEAST_CHANGED} can never show that it is "
+            "more than chance. Add cases, or set max_regressions or min_pass_rate."
+        )
     conclusive = not reasons
     reasons += _regressions(gate, baseline) if baseline else []
     minimum = float(baseline is None) if gate.min_pass_rate is None else gate.min_pass_rate
@@ -41,6 +47,10 @@ def decide(gate: Gate, status: Status, summary: Summary, baseline: Comparison | 
     elif summary.errors and not (summary.passed or summary.failed):
         reasons.append("The agent answered no case: every scored trial is an error.")
     return GateVerdict(passed=not reasons, conclusive=conclusive, reasons=reasons)
+
+
+def _too_few_to_fail(baseline: Comparison) -> bool:
+    return baseline.shared < min(LEAST_CHANGED, 2 * baseline.counts["regressed"])
 
 
 def _regressions(gate: Gate, baseline: Comparison) -> Iterator[str]:
