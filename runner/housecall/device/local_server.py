@@ -25,6 +25,8 @@ class Access(Envelope):
 
 @contextmanager
 def _server() -> Iterator[Any]:
+    # Modules live for ever, so the collector need not walk them, now or later.
+    gc.disable()
     try:
         from housecall_server import entry
     except ModuleNotFoundError as error:
@@ -32,8 +34,9 @@ def _server() -> Iterator[Any]:
             f"This install has no server ({error.name} is missing). "
             "Install the full housecall package, or set HOUSECALL_URL and HOUSECALL_API_KEY."
         ) from None
-    # Modules live for ever, so the collector need not walk them again.
-    gc.freeze()
+    finally:
+        gc.freeze()
+        gc.enable()
     try:
         yield entry
     except entry.StartupError as error:

@@ -68,6 +68,7 @@ class Trials:
         self._recorder = recorder
         self._board = board
         self._workspaces = workspaces
+        self._has_leftovers = workspaces.exists()  # from an earlier attempt
         self._log = log
         self._reach = Reach(spec.concurrency)
         self._recalled: dict[Key, Entry] = {}
@@ -159,7 +160,7 @@ class Trials:
         if self._spec.side_effects:
             await self._recorder.announce((case.id, repeat))
         folder = workspace_of(self._workspaces, (case.id, repeat))
-        if folder.exists():
+        if self._has_leftovers and folder.exists():
             await asyncio.to_thread(remove_tree, folder)
         with self._board.trial(case.id, repeat, "answering") as doing:
 

@@ -1,14 +1,14 @@
 """The one retry policy: bounded, jittered, and obedient to Retry-After."""
 
+import asyncio
 import math
 import random
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
-
-import tenacity
 
 Value = TypeVar("Value")
 
@@ -35,32 +35,22 @@ class Retries:
 
     async def run(self, attempt: Callable[[], Awaitable[Value]]) -> Value:
         """Call `attempt` until it returns, raises anything but TryAgain, or the retries are used up."""
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(TryAgain), wait=self._wait, stop=self._stop, reraise=True
-        )
-        try:
-            async for trying in retrying:
-                with trying:
-                    return await attempt()
-        except TryAgain as last:
-            raise last.error from None
-        raise AssertionError("tenacity ends by returning or raising")
-
-    def _wait(self, state: tenacity.RetryCallState) -> float:
-        asked = _asked_wait(state)
-        return self.backoff(state.attempt_number) if asked is None else max(asked, self.first_wait / 2)
-
-    def _stop(self, state: tenacity.RetryCallState) -> bool:
-        return (
-            (self.count is not None and state.attempt_number > self.count)
-            or (_asked_wait(state) or 0) > self.longest_retry_after
-            or (state.seconds_since_start or 0) + state.upcoming_sleep > self.within
-        )
-
-
-def _asked_wait(state: tenacity.RetryCallState) -> float | None:
-    error = state.outcome.exception() if state.outcome else None
-    return error.after if isinstance(error, TryAgain) else None
+        # A plain loop, since tenacity's bookkeeping cost a twentieth of a run's CPU on calls that never failed.
+        started, failures = time.monotonic(), 0
+        while True:
+            try:
+                return await attempt()
+            except TryAgain as passing:
+                failures += 1
+                asked = passing.after
+                wait = self.backoff(failures) if asked is None else max(asked, self.first_wait / 2)
+                if (
+                    (self.count is not None and failures > self.count)
+                    or (asked or 0) > self.longest_retry_after
+                    or time.monotonic() - started + wait > self.within
+                ):
+                    raise passing.error from None
+            await asyncio.sleep(wait)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
