@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from housecall.device.connect import connect
+from housecall.device.connect import connect, named_server
 from housecall.device.server import Server
 
 Connecting = Callable[[], Awaitable[Server]]
@@ -21,6 +21,12 @@ def connecting(stack: AsyncExitStack, home: Path, env: Mapping[str, str]) -> Con
         return server
 
     return connected
+
+
+def has_no_server_yet(home: Path, env: Mapping[str, str]) -> bool:
+    """Whether connecting would make a new database, in which nothing can have been saved."""
+    kept = any((home / name).exists() for name in ("housecall.db", "server.json"))
+    return not (kept or env.get("HOUSECALL_DATABASE_URL") or named_server(home, env))
 
 
 def already(server: Server) -> Connecting:

@@ -10,7 +10,7 @@ from typing import Any
 
 from housecall.device.assignment import Assignment
 from housecall.device.connect import named_server
-from housecall.device.connecting import Connecting, already, connecting
+from housecall.device.connecting import Connecting, already, connecting, has_no_server_yet
 from housecall.device.discovery.candidates import Ask
 from housecall.device.discovery.targeting import Targeted, with_targets
 from housecall.device.identity import describe_device
@@ -79,7 +79,8 @@ async def start(
 ) -> AsyncIterator[LocalSession]:
     async with AsyncExitStack() as stack:
         connected = already(server) if server else connecting(stack, home, env)
-        site, work, targeted = await _prepare(stack, order, env, observer, connected)
+        keeper = None if not server and has_no_server_yet(home, env) else connected
+        site, work, targeted = await _prepare(stack, order, env, observer, keeper)
         server = await connected()
         specs = [assignment.spec for assignment in work]
         claim = await submit(
@@ -185,7 +186,7 @@ async def _prepare(
     order: Order,
     env: Mapping[str, str],
     observer: Observer,
-    connected: Connecting,
+    connected: Connecting | None,
     resumed: SessionRecord | None = None,
 ) -> tuple[Site, list[Assignment], Targeted]:
     """Load every suite and check what it needs, so that a mistake in the last one costs nothing."""

@@ -16,11 +16,11 @@ _STAND_IN = "saved-for-the-team"
 
 
 async def expect_saved_keys(
-    site: Site, models: Sequence[Model], server: Connecting, say: Callable[[str], None]
+    site: Site, models: Sequence[Model], server: Connecting | None, say: Callable[[str], None]
 ) -> None:
     """Let the checks that follow pass for keys that the team has. The server is asked only if they would fail."""
     lacking = {variable for variable in _variables(models) if not site.settings.get(variable, "").strip()}
-    if not lacking:
+    if not lacking or server is None:
         return
     with suppress(UsageError):
         await asyncio.to_thread(site.models.require, models)
