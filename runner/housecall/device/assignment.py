@@ -26,7 +26,7 @@ from housecall.protocol.runs import Page
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import WithheldTarget
 from housecall.reports.wording import run_title
-from housecall.waiting import first_error, running
+from housecall.waiting import running
 
 _STAGE_WORDS = {"systematize": "Sorting the behavior into categories", "test_set": "Writing the cases"}
 
@@ -101,7 +101,7 @@ class Assignment:
                 spending.begin_trials(plan.generator_usage, journalled.values())
             trials = Trials(self.rig, spec, journal, recorder, board, workspaces, job.agent_log)
             try:
-                with first_error():
+                async with running(self.rig.site.models.look_up_prices(spec.models())):
                     await trials.run(earlier)
             except UsageError as error:
                 trials.failure = str(error)

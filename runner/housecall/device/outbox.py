@@ -12,7 +12,7 @@ from housecall.protocol.results import TrialResult
 from housecall.protocol.text import dump_json
 
 # Lower costs the server a transaction for each few results; higher makes a live view lag.
-_GATHER_SECONDS = 0.2
+_GATHER_SECONDS = 0.4
 # Under the 1 MiB that nginx takes by default. A single result may be larger.
 _BATCH_BYTES = 900_000
 # Unsent results are in the journal too, so this bounds memory and loses nothing.

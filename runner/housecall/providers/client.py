@@ -68,6 +68,11 @@ class ModelClient:
         if problems:
             raise UsageError("\n".join(dict.fromkeys(problems)))
 
+    async def look_up_prices(self, models: Iterable[Model]) -> None:
+        """Ahead of the first call, which would otherwise wait for the list to load."""
+        for model in models:
+            await self._prices.of(model)
+
     def supply(self, keys: Mapping[str, str]) -> None:
         """Use these where the environment has none, in place of any supplied before. No call may be in flight."""
         env = {**self._own_env, **{name: key for name, key in keys.items() if not self._own_env.get(name, "").strip()}}
