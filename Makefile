@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.ready
 	@$(BIN)/housecall demo
 
+# More workers than a small machine has cores, since many tests wait for a lease or a child process.
 test: .venv/.dev-ready .venv-assert-ai/.ready
-	$(BIN)/pytest -n 2 $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/.dev-ready
 	$(BIN)/ruff check .
@@ -29,12 +30,12 @@ bench: .venv/.dev-ready .venv-assert-ai/.ready
 # The tools, litellm and LangGraph are several times the size of Housecall itself, and the demo needs none of them.
 .venv/.dev-ready: .venv/.ready
 	@echo "Installing what the tests need (a few minutes, once)"
-	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
 # The second engine, apart from Housecall as a user would have it. Only the tests and benchmarks run it.
 .venv-assert-ai/.ready: tests/assert_ai/requirements.txt
 	@echo "Installing assert-ai into .venv-assert-ai (a minute or two, once)"
 	@$(PYTHON) -m venv --clear .venv-assert-ai
-	@.venv-assert-ai/bin/pip install --quiet --requirement $<
+	@.venv-assert-ai/bin/pip install --quiet --no-compile --requirement $<
 	@touch $@
