@@ -15,6 +15,7 @@ from housecall.redaction import Redactor
 MAX_RESULT_BYTES = MAX_REQUEST_BYTES // 2
 
 _IDENTIFIERS = {"case_id", "outcome", "type"}
+_NUMBERS = (int, float)
 
 
 def scrub(result: TrialResult, redact: Redactor) -> TrialResult:
@@ -33,14 +34,17 @@ def shorten(result: TrialResult, size: int) -> TrialResult:
 
 def _rewrite(value: Any, change: Callable[[str], str]) -> Any:
     """Change free text at any depth, leaving alone our own keys and what identifies the trial."""
-    if isinstance(value, BaseModel):
-        changed = {
-            name: new
-            for name, old in vars(value).items()
-            if isinstance(old, str | list | dict | BaseModel) and old and name not in _IDENTIFIERS
-            if (new := _rewrite(old, change)) is not old and new != old
-        }
-        return value.model_copy(update=changed) if changed else value
+    # The plain types come first, since asking whether something is a model is many times slower.
+    if isinstance(value, str):
+        return change(value)
     if isinstance(value, list):
         return [_rewrite(item, change) for item in value]
-    return map_text(value, change)
+    if not isinstance(value, BaseModel):
+        return map_text(value, change)
+    changed = {
+        name: new
+        for name, old in vars(value).items()
+        if old and not isinstance(old, _NUMBERS) and name not in _IDENTIFIERS
+        if (new := _rewrite(old, change)) is not old and new != old
+    }
+    return value.model_copy(update=changed) if changed else value

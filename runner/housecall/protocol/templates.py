@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -57,10 +58,15 @@ def _path(text: str) -> str:
 
 def follow(value: Any, path: str) -> Any:
     """What is at `data.reply`, `messages[-1].content` or `sources.*.text`, or MISSING. `$` is the whole value."""
-    return _follow(value, re.findall(r"[^.\[\]]+", path.removeprefix("$")))
+    return _follow(value, _steps(path))
 
 
-def _follow(value: Any, steps: list[str]) -> Any:
+@lru_cache(maxsize=256)
+def _steps(path: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^.\[\]]+", path.removeprefix("$")))
+
+
+def _follow(value: Any, steps: tuple[str, ...]) -> Any:
     for index, step in enumerate(steps):
         if isinstance(value, dict) and step in value:
             value = value[step]

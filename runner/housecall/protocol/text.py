@@ -25,6 +25,8 @@ def well_formed(text: str) -> str:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that text cannot steer a terminal or upset a text column."""
+    if text.isascii() and text.isprintable():
+        return text
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], well_formed(text).replace("\r\n", "\n"))
 
 
@@ -61,7 +63,7 @@ def parse_json(source: str | bytes) -> Any:
     """
     text = source.decode("utf-8-sig", errors="replace") if isinstance(source, bytes) else well_formed(source)
     try:
-        value = json.loads(text, parse_float=_finite, parse_constant=_finite)
+        value = _DECODER.decode(text)
         return map_text(value, well_formed) if "\\ud" in text or "\\uD" in text else value
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
@@ -72,6 +74,9 @@ def _finite(literal: str) -> float:
     if not math.isfinite(number):
         raise ValueError(f"{clip(literal, 20)} is not a finite number")
     return number
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 
 
 def dump_json(value: Any) -> bytes:
