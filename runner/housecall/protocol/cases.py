@@ -10,7 +10,9 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from housecall.protocol.base import Count, Json, JsonObject, Name, Sha256, Spec, Text, scalar_as_text
 from housecall.protocol.behaviors import Scenario
-from housecall.protocol.checks import CheckSpec, one_or_more
+from housecall.protocol.check_kind import one_or_more
+from housecall.protocol.checks import CheckSpec
+from housecall.protocol.files import CaseFile, FileTexts
 from housecall.protocol.text import dump_json
 
 _DEFAULT_ID = re.compile("case-[0-9a-f]{12}")
@@ -59,6 +61,8 @@ class Case(_Row):
     checks: list[CheckSpec] = Field(default_factory=list)
     tags: Annotated[list[Name], BeforeValidator(one_or_more)] = Field(default_factory=list)
     metadata: JsonObject = Field(default_factory=dict)
+    setup: FileTexts = Field(default_factory=dict)
+    files: list[CaseFile] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -87,9 +91,10 @@ class Case(_Row):
         """Equal for two cases that ask and expect the same, whatever their ids, tags and checks."""
         history = [[message.role, message.content] for message in self.history]
         expected = [turn.expected for turn in self.turns] + [self.expected]
-        return _digest(
-            [self.scenario.model_dump() if self.scenario else self.inputs, history, expected, self.metadata]
-        )[:16]
+        content = [self.scenario.model_dump() if self.scenario else self.inputs, history, expected, self.metadata]
+        if self.setup or self.files:
+            content += [self.setup, {file.name: file.sha256 for file in self.files}]
+        return _digest(content)[:16]
 
 
 def _digest(value: Any) -> str:

@@ -2,45 +2,24 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from housecall.protocol.base import Count, FilledText, Json, JsonObject, Kind, Label, Name, Spec, Text
+from housecall.protocol.base import Count, FilledText, Json, JsonObject, Label, Name, Spec, Text
 from housecall.protocol.behaviors import Categories, Prose
+from housecall.protocol.check_kind import CheckKind, Threshold, Weight, one_or_more
 from housecall.protocol.models import Seconds
 from housecall.protocol.panels import JudgeRef
 from housecall.protocol.targets import Function
 from housecall.protocol.text import as_text, clip
 from housecall.protocol.values import read_needles, read_number, read_pattern, read_schema
-
-Threshold = Annotated[float, Field(gt=0, le=1)]
-Weight = Annotated[float, Field(gt=0, le=1e6)]
-
-
-def one_or_more(value: Any) -> Any:
-    """Where a list of texts is wanted, one text is a list of one."""
-    return [value] if isinstance(value, str) else value
-
-
-class CheckKind(Kind):
-    name: Name | None = None
-    weight: Weight = 1
-    negate: bool = False
-
-    @property
-    def title(self) -> str:
-        """What results call this check."""
-        return self.name or (f"not {self.type}" if self.negate else self.type)
-
-    @property
-    def needs_expected(self) -> bool:
-        return False
-
-    def accept(self, value: Any) -> None:
-        """Raise ValueError unless this check can compare an answer with the value."""
-
-    def describe(self) -> str:
-        """What the check looks for, in words that may leave the device."""
-        return self.title
+from housecall.protocol.workspace_checks import (
+    CommandCheck,
+    FileContainsCheck,
+    FileExistsCheck,
+    FileMatchesCheck,
+    FileNotEmptyCheck,
+    TestsCheck,
+)
 
 
 class ValueCheck(CheckKind):
@@ -108,11 +87,20 @@ class JsonSchemaCheck(CheckKind, serialize_by_alias=True):
         return schema
 
 
+def _pattern(value: str) -> str:
+    read_pattern(value)
+    return value
+
+
 class ToolCalledCheck(CheckKind):
+    """`args_match` holds a pattern for an argument's text. With `any_turn`, a turn's check counts earlier calls too."""
+
     foreign_safe = True
     type: Literal["tool_called"] = "tool_called"
     tool: Name
     args: JsonObject = {}
+    args_match: dict[str, Annotated[Text, AfterValidator(_pattern)]] = {}
+    any_turn: bool = False
     times: Count | None = None
     after: Name | None = None
 
@@ -231,6 +219,12 @@ AnyCheck = (
     | GroundedCheck
     | RubricCheck
     | BehaviorCheck
+    | FileExistsCheck
+    | FileNotEmptyCheck
+    | FileContainsCheck
+    | FileMatchesCheck
+    | CommandCheck
+    | TestsCheck
     | WithheldCheck
 )
 CheckSpec = Annotated[AnyCheck, Field(discriminator="type")]

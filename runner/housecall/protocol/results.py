@@ -67,6 +67,7 @@ class Answer(Envelope):
     context: list[Any] | None = None
     tool_calls: list[ToolCall] = Field(default_factory=list)
     usage: Usage | None = None
+    log: str | None = None  # what a program printed beside its answer; shown, never graded
 
 
 class Exchange(Answer):
@@ -138,12 +139,21 @@ class CheckResult(Envelope):
     score: Share | None = None
     reason: str = ""
     skipped: bool = False
+    advisory: bool = False  # it did not count towards the outcome or the score
     weight: float = 1
     turn: Count | None = None
     judgment: Judgment | None = None
     panel: list[Judgment] = Field(default_factory=list)
     disagreement: str | None = None
     findings: list[Finding] = Field(default_factory=list)
+
+
+class WorkspaceRecord(Envelope):
+    """What the agent changed, as a unified diff, and its log of all turns, the one that broke down included."""
+
+    diff: str = ""
+    log: str = ""
+    confined: bool = False
 
 
 class TrialKey(Envelope):
@@ -175,6 +185,9 @@ class TrialResult(TrialKey):
     target_usage: Usage | None = None
     judge_usage: Usage | None = None
     generator_usage: Usage | None = None  # the simulated user's
+    workspace: WorkspaceRecord | None = None
+    cached: bool = False  # copied from an earlier run on the device, so nothing was called or spent
+    skipped: bool = False  # an unscored repeat that `fail_fast` left out, because another had not passed
     attempt: Count | None = None
     carried_from: Name | None = None
     case_hash: str | None = None

@@ -1,17 +1,19 @@
 """A suite as it is written, and the runs that it expands to."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from housecall.protocol.base import Count, Name, Share, Spec
 from housecall.protocol.behaviors import BehaviorRef
 from housecall.protocol.cases import Case, StoredCases
-from housecall.protocol.checks import AnyCheck, CheckSpec, JudgeCheck, Threshold
+from housecall.protocol.check_kind import Threshold
+from housecall.protocol.checks import AnyCheck, CheckSpec, JudgeCheck
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_CONCURRENCY, MAX_TRIALS
 from housecall.protocol.models import Model, ModelRef, Seconds
 from housecall.protocol.panels import JudgeRef
+from housecall.protocol.skills import Skill
 from housecall.protocol.targets import ModelTarget, NamedTarget, TargetSpec
 from housecall.protocol.templates import variables_in
 
@@ -46,6 +48,11 @@ class Plan(Spec):
     max_cost: Annotated[float, Field(gt=0, le=1e9)] | None = None  # US dollars, for each run
     pass_score: Threshold | None = None
     side_effects: bool = False
+    sandbox: Literal["auto", "required", "off"] = "auto"
+    rounds: Annotated[int, Field(ge=1, le=20)] | None = None  # by default 3 in a case with a held-out check, else 1
+    cache: bool = False
+    fail_fast: bool = False  # skip a case's repeats once one has not passed
+    skill: Skill | None = None
     checks: list[CheckSpec] = []
     cases: Cases = []
     behavior: BehaviorRef | None = None

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from housecall.protocol.base import FilledText, Label, Name, TargetKind
+from housecall.protocol.files import RelativePath
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.models import Model
 from housecall.protocol.templates import CASE_NAMES, Template, names_in
@@ -44,8 +45,11 @@ class PythonTarget(TargetKind):
 
 
 class CommandTarget(TargetKind):
+    """In a sandbox it sees, of the suite's folder, only the files that `run` names and what `reads` lists."""
+
     type: Literal["command"] = "command"
     run: FilledText
+    reads: list[RelativePath] = []
 
     def describe(self) -> str:
         words = [word.strip("\"'") for word in self.run.split() if "=" not in word] or ["sh"]

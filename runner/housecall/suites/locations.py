@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from pydantic import BaseModel, Tag
 
-from housecall.protocol.checks import CheckKind
+from housecall.protocol.check_kind import CheckKind
 from housecall.suites.document import Where
 
 # The server's stand-in for what stays on a device. A file may not use it, and no message offers it.

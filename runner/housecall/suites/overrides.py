@@ -23,9 +23,15 @@ class Overrides:
     max_cost: float | None = None
     min_pass_rate: float | None = None
     regenerate: bool = False
+    tools: str | None = None
+    fail_fast: bool = False
+    no_cache: bool = False
+    without_skill: bool = False
     cases: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     only_targets: tuple[str, ...] = ()
+    only_models: tuple[str, ...] = ()
+    only_runners: tuple[str, ...] = ()
 
 
 def apply_overrides(suite: dict[str, Any], overrides: Overrides) -> dict[Where, str]:

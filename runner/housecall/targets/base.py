@@ -14,11 +14,12 @@ from housecall.protocol.results import Answer, Usage
 
 
 class TargetFailure(Exception):
-    """A turn gave no answer. `usage` is what it cost all the same."""
+    """A turn gave no answer. `usage` is what it cost all the same, and `log` what a program printed."""
 
-    def __init__(self, message: str, *, usage: Usage | None = None) -> None:
+    def __init__(self, message: str, *, usage: Usage | None = None, log: str | None = None) -> None:
         super().__init__(message)
         self.usage = usage
+        self.log = log
 
 
 class AgentError(TargetFailure):
@@ -32,8 +33,10 @@ class AgentUnreachable(AgentError):
 class NotTheAgentsFault(TargetFailure):
     """A provider was down, or we failed: the trial is `unscored`. `fatal` when every later trial would be too."""
 
-    def __init__(self, message: str, *, fatal: bool = False, usage: Usage | None = None) -> None:
-        super().__init__(message, usage=usage)
+    def __init__(
+        self, message: str, *, fatal: bool = False, usage: Usage | None = None, log: str | None = None
+    ) -> None:
+        super().__init__(message, usage=usage, log=log)
         self.fatal = fatal
 
 
