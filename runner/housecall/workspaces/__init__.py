@@ -1,0 +1,1 @@
+"""A trial's workspace: filling it, reading it back safely, and saying what the agent changed."""

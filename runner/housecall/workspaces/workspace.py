@@ -1,0 +1,16 @@
+"""The folder in which an agent works, with what its checks need in order to run there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from housecall.processes.sandbox import Sandbox
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    scratch: Path  # the trial's own folder, which the agent never sees
+    sandbox: Sandbox
+    env: Mapping[str, str] = field(repr=False)
+    suite_dir: Path
