@@ -329,6 +329,8 @@ def upgrade() -> None:
         sa.Column("progress", sa.Text(), nullable=True),
         sa.Column("tally", sa.Text(), nullable=True),
         sa.Column("notes", sa.Text(), nullable=True),
+        sa.Column("agent_version", sa.Text(), nullable=True),
+        sa.Column("confined", sa.Boolean(), nullable=True),
         sa.Column("completion_hash", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("summary", sa.Text(), nullable=True),

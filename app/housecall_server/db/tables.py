@@ -203,6 +203,9 @@ runs = Table(
     Column("progress", JsonText),
     Column("tally", JsonText),
     Column("notes", JsonText),
+    Column("agent_version", Text),
+    # Null for a run without workspaces. Once false, it stays so.
+    Column("confined", Boolean),
     # How it ended
     Column("completion_hash", Text),
     Column("error", Text),

@@ -14,6 +14,7 @@ from housecall_server.leases.lease import Lease, renew
 from housecall_server.runs.summaries import RunningTally
 
 _LARGE_PLAN = 5000
+_THEN = ", then "
 
 
 class NotPlanned(Invalid):
@@ -49,10 +50,22 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
         )
         for case_id, repeat, outcome in db.execute(touched.order_by(trials.c.position)):
             (reply.stored if outcome else reply.started).append((case_id, repeat))
+    _note_conditions(db, run, plan)
     if run.case_count * run.repeats >= _LARGE_PLAN:
         # This took a while, and the runner's heartbeats waited behind it.
         renew(db, lease)
     return reply
+
+
+def _note_conditions(db: Connection, run: Record, plan: PlanCallback) -> None:
+    """Each attempt adds to what is known of the run, and none can take back what an earlier one said."""
+    versions = run.agent_version.split(_THEN) if run.agent_version else []
+    if plan.agent_version and plan.agent_version not in versions:
+        versions.append(plan.agent_version)
+    said = [each for each in (run.confined, plan.confined) if each is not None]
+    noted = {"agent_version": _THEN.join(versions) or None, "confined": all(said) if said else None}
+    if any(getattr(run, name) != value for name, value in noted.items()):
+        db.execute(update(runs).where(runs.c.pk == run.pk).values(noted))
 
 
 def _insert_trials(db: Connection, run: Record, plan: PlanCallback) -> None:

@@ -61,6 +61,8 @@ def fill_trials(db: Connection, run: Record, new: Mapping[int, TrialResult], **c
     for start in range(0, len(outcomes), _RESULTS_PER_EVENT):
         event = {"results": outcomes[start : start + _RESULTS_PER_EVENT]}
         event_id = append_event(db, run, "results", event, after=event_id)
+    if any(each.workspace and not each.workspace.confined for each in new.values()):
+        counters["confined"] = False
     db.execute(_UPDATE_RUN, {"run_pk": run.pk, "tally": tally.dump(), "last_event": event_id, **counters})
 
 

@@ -45,7 +45,8 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
     inherited["parent_run_id"] = parent.id
     if carries := request.only_errors and parent.plan_hash:
         # Carried results and new ones must be of one agent, so the revision is inherited too.
-        inherited |= {name: getattr(parent, name) for name in ("plan_hash", "case_count", "notes", "leased_target")}
+        kept = ("plan_hash", "case_count", "notes", "leased_target", "agent_version", "confined")
+        inherited |= {name: getattr(parent, name) for name in kept}
     new = db.execute(update(runs).where(runs.c.session_id == session_id).values(inherited).returning(runs)).one()
     new_id: str = new.id
     inherit(db, parent.pk, new.pk)

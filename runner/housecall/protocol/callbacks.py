@@ -79,12 +79,17 @@ class PlannedCase(Envelope):
 
 
 class PlanCallback(Callback):
-    """A behavior may yield fewer cases than it asked for. `notes` say so, and `usage` is what writing them cost."""
+    """A behavior may yield fewer cases than it asked for. `notes` say so, and `usage` is what writing them cost.
+
+    `confined` says whether this attempt's workspaces are in a sandbox, and is null for a run that has none.
+    """
 
     notes: Annotated[list[Label], Field(max_length=20)] = []
     usage: Usage | None = None
     cases: Annotated[list[PlannedCase], Field(min_length=1)]
     repeats: Annotated[Count, Field(ge=1)] = 1
+    agent_version: Label | None = None
+    confined: bool | None = None
 
 
 class PlanReply(Accepted):

@@ -36,6 +36,8 @@ class Run(Envelope):
     summary: Summary
     gate: GateVerdict
     engine: str = "housecall"
+    agent_version: str | None = None  # the coding agent's; each of them, if it changed between attempts
+    confined: bool | None = None  # false if any attempt or trial had no sandbox; null without a workspace
     notes: list[str] = []
     local: bool = False  # whether only the device that claimed it can execute it
     waiting: str | None = None
