@@ -1,0 +1,170 @@
+"""A world as a suite declares it, and the check on how it ended."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator, model_validator
+
+from housecall.protocol.base import Count, JsonObject, Name, Spec
+from housecall.protocol.check_kind import CheckKind
+from housecall.protocol.limits import MAX_NAME_CHARS, MIB, describe_size
+from housecall.protocol.text import as_text, clip, parse_json, suggest
+from housecall.protocol.world_actions import FILTERS, WRITES, Action
+from housecall.protocol.world_conditions import Record, Where, read_time
+from housecall.protocol.world_defaults import completed, default_actions
+from housecall.protocol.world_params import Description, Identifier
+from housecall.protocol.world_record import Change, WorldCall, WorldRecord
+
+__all__ = ["Change", "Clock", "World", "WorldCall", "WorldRecord", "WorldRef", "WorldStateCheck", "check_faults"]
+
+MAX_STEPS = 500
+MAX_WORLD_BYTES = 8 * MIB
+
+
+class Clock(Spec):
+    """The first call happens at `start`, and each later one `step` seconds after the last."""
+
+    start: str = "2026-01-05T09:00:00Z"
+    step: Annotated[float, Field(ge=0, le=366 * 86400)] = 60
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _is_a_time(cls, written: Any) -> str:
+        time = read_time(str(written))
+        if not time or not 1000 < time.year < 9000:
+            raise ValueError("must be an ISO 8601 time, such as 2026-03-02T09:00:00Z")
+        return time.isoformat().replace("+00:00", "Z")
+
+    def after(self, steps: int) -> str:
+        start = read_time(self.start)
+        assert start
+        return (start + timedelta(seconds=self.step * steps)).isoformat().replace("+00:00", "Z")
+
+
+def is_id(value: Any) -> bool:
+    return type(value) in (str, int) and bool(str(value).strip()) and len(str(value)) <= MAX_NAME_CHARS
+
+
+def _identified(records: list[Record]) -> list[Record]:
+    """Records without ids are numbered from 1."""
+    try:
+        records = parse_json(json.dumps(records, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"must hold only JSON values: {error}") from None
+    if not any("id" in record for record in records):
+        return [{"id": number, **record} for number, record in enumerate(records, 1)]
+    seen: set[str] = set()
+    for number, record in enumerate(records, 1):
+        if not is_id(record.get("id")):
+            raise ValueError(f'record {number} needs an "id" like the others: short text or a whole number')
+        if (key := str(record["id"])) in seen:
+            raise ValueError(f'two records have the id "{key}". Change one')
+        seen.add(key)
+    return records
+
+
+class World(Spec):
+    name: Name = "world"
+    description: Description = ""
+    collections: Annotated[
+        dict[Identifier, Annotated[list[JsonObject], AfterValidator(_identified)]], Field(min_length=1, max_length=100)
+    ]
+    actions: Annotated[dict[Identifier, Action], Field(min_length=1, max_length=600)] | None = None
+    clock: Clock = Field(default_factory=Clock)
+    max_steps: Annotated[int, Field(ge=1, le=MAX_STEPS)] = 100
+    lenient: bool = False  # unknown arguments are ignored, and not refused
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if len(json.dumps(self.collections, ensure_ascii=False).encode()) > MAX_WORLD_BYTES:
+            raise ValueError(f"the records are past the limit of {describe_size(MAX_WORLD_BYTES)}. Use fewer")
+        for name, action in (self.actions or {}).items():
+            if fault := next(self._faults(action), None):
+                raise ValueError(f'the action "{name}" {fault}')
+        return self
+
+    def tools(self) -> dict[str, Action]:
+        """Every action, with whatever its author left out filled in."""
+        actions = self.actions or {n: a for each in self.collections for n, a in default_actions(each).items()}
+        return {name: completed(action, self.collections[action.collection]) for name, action in actions.items()}
+
+    def fields_of(self, collection: str) -> set[str] | None:
+        """Every field that a record there has or can be given, or None if the agent may choose its own."""
+        records = self.collections[collection]
+        fields = {"id", *(field for record in records for field in record)}
+        for action in (self.actions or default_actions(collection)).values():
+            if action.collection == collection and action.writes:
+                written = [(use, field) for _, _, use, field in completed(action, records).uses() if use in WRITES]
+                if any(use == "merge" for use, _ in written):
+                    return None
+                fields.update(action.set, (field for _, field in written))
+        return fields
+
+    def unknown_names(self, collection: str, fields: Iterable[str] = ()) -> Iterator[str]:
+        """What is wrong with naming these fields of this collection, in words that go on from who names them."""
+        if collection not in self.collections:
+            yield f'names the unknown collection "{collection}". {suggest(collection, self.collections)}'
+        elif fields and (known := self.fields_of(collection)) is not None:
+            for field in fields:
+                if field not in known and field.partition(".")[0].partition("[")[0] not in known:
+                    yield f'names "{clip(field, 60)}", which no record in {collection} has. {suggest(field, known)}'
+
+    def _faults(self, action: Action) -> Iterator[str]:
+        yield from self.unknown_names(action.collection)
+        action = completed(action, self.collections[action.collection])
+        yield from action.placeholder_faults()
+        uses = list(action.uses())
+        read = [field for _, _, use, field in uses if use in (*FILTERS, "range")]
+        order = [action.order.removeprefix("-")] if action.order else []
+        yield from self.unknown_names(action.collection, [*read, *action.where, *order, *(action.returns or [])])
+        for guard in action.guards:
+            yield from self.unknown_names(guard.collection or action.collection, guard.where)
+        for _, param, _, _ in uses:
+            for collection in param.refers_to:
+                yield from self.unknown_names(collection)
+        if action.type == "update" and not (action.set or any(use in WRITES for _, _, use, _ in uses)):
+            yield 'changes nothing. Give it "set", or a parameter to write'
+        if action.type == "search" and not any(use in ("query", "sql") for _, _, use, _ in uses):
+            yield 'has nothing to search for. Give a parameter "use: query"'
+        picks = any(use in FILTERS and not param.optional for _, param, use, _ in uses)
+        if action.type in ("get", "update", "delete") and not (picks or "id" in action.where):
+            yield 'does not say which record it means. Give it a parameter with "field: id" that is not optional'
+
+
+def _world_form(value: Any) -> str:
+    return "built-in" if isinstance(value, str) else "declared"
+
+
+WorldRef = Annotated[
+    Annotated[World, Tag("declared")] | Annotated[Literal["workplace"], Tag("built-in")], Discriminator(_world_form)
+]
+
+
+class WorldStateCheck(CheckKind):
+    """Passes when the collection ends with `count` matching records or, without a count, with any."""
+
+    foreign_safe = True
+    type: Literal["world_state"] = "world_state"
+    collection: Name
+    where: Where = {}
+    count: Count | None = None
+
+    def describe(self) -> str:
+        amount = "a record" if self.count is None else f"{self.count:,} record{'' if self.count == 1 else 's'}"
+        return f"{self.collection} ends with {amount}" + (f" like {clip(as_text(self.where), 200)}" * bool(self.where))
+
+
+def check_faults(check: WorldStateCheck, world: World | None) -> list[str]:
+    """Why this check makes no sense in this world, each as a whole message. Usually there are none."""
+    if world is None:
+        return ['a world_state check needs a world. Add "world" to the suite.']
+    faults = list(world.unknown_names(check.collection, check.where))
+    if not faults and world.actions:
+        can = {action.type for action in world.actions.values() if action.collection == check.collection}
+        if not can & {"create", "update", "delete"}:
+            faults.append(f"has one possible outcome, since no action changes {check.collection}. Add one that does.")
+        elif not check.where and check.count is None and "delete" not in can and world.collections[check.collection]:
+            faults.append(f'could not fail, since {check.collection} always has a record. Add "where" or "count".')
+    return [f"the world_state check {fault}" for fault in faults]
