@@ -22,7 +22,7 @@ class Kind(IntEnum):
 class Mount(NamedTuple):
     path: Path  # with no link among its folders
     kind: Kind
-    link_to: str = ""
+    source: str = ""  # what a link leads to, or the folder that is shown in place of `path`
 
 
 def trace(path: Path) -> tuple[Path, list[Mount]]:
@@ -53,15 +53,15 @@ def arguments(mounts: Iterable[Mount]) -> Iterator[str]:
     chosen = {mount.path.parts: mount for mount in sorted(mounts, key=lambda mount: mount.kind)}
     made: dict[tuple[str, ...], Kind] = {}
     for parts in sorted(chosen):
-        path, kind, link_to = chosen[parts]
+        path, kind, source = chosen[parts]
         around = next((made[parts[:end]] for end in range(len(parts) - 1, 0, -1) if parts[:end] in made), Kind.EMPTY)
         in_sight = around >= Kind.READABLE
         if kind is Kind.WRITABLE:
-            yield from ("--bind", str(path), str(path))
+            yield from ("--bind", source or str(path), str(path))
         elif kind is Kind.READABLE and around is not Kind.READABLE:
             yield from ("--ro-bind-try", str(path), str(path))
         elif kind is Kind.LINK and not in_sight:
-            yield from ("--symlink", link_to, str(path))
+            yield from ("--symlink", source, str(path))
         elif kind is Kind.EMPTY and not in_sight:
             yield from ("--tmpfs", str(path))
         elif kind <= Kind.EMPTY and in_sight and os.path.exists(path):  # noqa: PTH110 (which never raises)

@@ -39,7 +39,7 @@ class Sandbox:
     homes: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
     system: tuple[Mount, ...] = field(default=(), repr=False)
-    _tools: dict[tuple[str, str], list[Mount]] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _tools: dict[tuple[str, ...], list[Mount]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def confined(self) -> bool:
@@ -53,16 +53,21 @@ class Sandbox:
         env: Mapping[str, str],
         writable: Sequence[Path] = (),
         readable: Sequence[Path] = (),
+        copy: Path | None = None,
     ) -> str | Sequence[str]:
         """The command to start in its place, with the same `cwd` and `env`. Every path keeps its name.
 
-        HOME is empty at each start, unless it is in `cwd` or `writable`, which must exist.
+        HOME is empty at each start, unless it is in `cwd` or `writable`, which must exist. A `readable` program
+        brings its install. `copy` is shown in place of `cwd`, so that absolute paths in it still lead into it.
         """
         if self.bwrap is None:
             return command
         argv = [SHELL, "-c", command] if isinstance(command, str) else list(command)
         own = [path.absolute() for path in (cwd, *writable)]
-        mounts = [*self.system, *self._tools_for(argv[0], env), *_named(own, readable)]
+        programs = (argv[0], *(str(path) for path in readable if path.parent.name == "bin"))
+        mounts = [*self.system, *self._tools_for(programs, env), *_named(own, readable)]
+        if copy is not None:
+            mounts.append(Mount(cwd.resolve(), Kind.WRITABLE, str(copy.resolve())))
         variables = []
         for name, fallback in (("HOME", _TMP), ("TMPDIR", _TMP)):
             folder = Path(env.get(name, ""))
@@ -75,10 +80,10 @@ class Sandbox:
         place = ("--remount-ro", "/", "--chdir", str(own[0]))
         return [self.bwrap, *_ISOLATION, *arguments(mounts), *variables, *place, "--", *argv]
 
-    def _tools_for(self, program: str, env: Mapping[str, str]) -> list[Mount]:
-        key = (program, env.get("PATH", os.defpath))
+    def _tools_for(self, programs: Sequence[str], env: Mapping[str, str]) -> list[Mount]:
+        key = (*programs, *env.get("PATH", os.defpath).split(os.pathsep))
         if key not in self._tools:
-            paths = [Path(entry) for entry in (program, *key[1].split(os.pathsep)) if entry.startswith("/")]
+            paths = [Path(entry) for entry in key if entry.startswith("/")]
             self._tools[key] = installs(paths, env, homes=self.homes, hidden=self.hidden)
         return self._tools[key]
 

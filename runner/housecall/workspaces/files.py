@@ -49,7 +49,8 @@ def parts_of(name: str) -> tuple[str, ...]:
     return written.parts
 
 
-def _create(folder: Path, name: str, executable: bool) -> BinaryIO:
+def clear(folder: Path, name: str) -> Path:
+    """Make way for a file: afterwards its folders are real ones, and nothing has its name."""
     path = folder
     for part in parts_of(name):
         _make_folder(path)
@@ -59,6 +60,11 @@ def _create(folder: Path, name: str, executable: bool) -> BinaryIO:
         remove_tree(path)
     else:
         path.unlink(missing_ok=True)
+    return path
+
+
+def _create(folder: Path, name: str, executable: bool) -> BinaryIO:
+    path = clear(folder, name)
     return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if executable else 0o644), "wb")
 
 

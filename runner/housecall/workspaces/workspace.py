@@ -14,3 +14,6 @@ class Workspace:
     sandbox: Sandbox
     env: Mapping[str, str] = field(repr=False)
     suite_dir: Path
+    # What `fill` was given, so that a `tests` check can put back the case's own tests and their settings.
+    setup: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, Path] = field(default_factory=dict)

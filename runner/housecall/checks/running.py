@@ -1,0 +1,144 @@
+"""What the `command` and `tests` checks share: a place that is ready for the command, and running it there."""
+
+import asyncio
+import re
+import shlex
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from housecall.checks.base import Grade, Ungraded
+from housecall.home import private_folder, remove_tree
+from housecall.processes.child import CannotStart, describe_exit
+from housecall.processes.commands import expand, named_files, words_of
+from housecall.processes.completion import Finished, run_to_completion
+from housecall.protocol.limits import MIB, describe_size
+from housecall.protocol.text import clip_start
+from housecall.protocol.workspace_checks import RunningCheck
+from housecall.workspaces.copies import TooLarge, copy_workspace
+from housecall.workspaces.tampering import undo_tampering, write_afresh
+from housecall.workspaces.workspace import Workspace
+
+T = TypeVar("T")
+
+MAX_OUTPUT_BYTES = 16 * MIB
+TAIL_CHARS = 1200
+
+NO_WORKSPACE = Ungraded("this trial's workspace is gone, so there is nothing to check. Run the suite again")
+
+_NOT_FOUND = 127  # a shell's code for a missing program
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_PROGRAM = re.compile(r"[\w+-][\w.+-]*|/[^$`]+")
+
+
+class NotRun(Exception):
+    def __init__(self, verdict: Grade | Ungraded) -> None:
+        self.verdict = verdict
+
+
+@dataclass(frozen=True)
+class Ran:
+    succeeded: bool
+    exited: bool  # by itself, and not stopped by us
+    ending: str  # as the end of a sentence about the command
+    tail: str
+
+    def reason(self, verdict: str) -> str:
+        return f"{verdict}\n{self.tail}" if self.tail else verdict
+
+
+@dataclass(frozen=True)
+class Place:
+    """`folder` is the workspace or a copy of it. `outbox` is fresh, and the only other folder open to the command."""
+
+    spec: RunningCheck
+    workspace: Workspace
+    folder: Path
+    outbox: Path
+
+    async def run(self, variables: Mapping[str, str]) -> Ran:
+        """Raises NotRun if the command's program is missing."""
+        env = {**self.workspace.env, "HOUSECALL_SUITE_DIR": str(self.workspace.suite_dir.absolute()), **variables}
+        finished = await self._start(f"exec 2>&1; {self.spec.run}", env)
+        if finished.returncode == _NOT_FOUND:
+            await self._require_program(env)
+        if finished.overflowed:
+            ending = f"printed more than {describe_size(MAX_OUTPUT_BYTES)}, and was stopped"
+        elif finished.returncode is None:
+            ending = f"did not end within {self.spec.timeout:g} s"
+        else:
+            ending = describe_exit(finished.returncode)
+        printed = finished.stdout[-8 * TAIL_CHARS :].decode(errors="replace") + finished.stderr
+        tail = clip_start(_COLOUR.sub("", printed).strip("\n"), TAIL_CHARS)
+        exited = finished.returncode is not None and not finished.overflowed
+        return Ran(exited and finished.returncode == 0, exited, ending, tail)
+
+    async def _start(self, script: str, env: Mapping[str, str]) -> Finished:
+        workspace = self.workspace
+        command = workspace.sandbox.wrap(
+            script,
+            cwd=workspace.folder,
+            env=env,
+            writable=[self.outbox],
+            readable=named_files(self.spec.run, env, workspace.suite_dir) if workspace.sandbox.confined else (),
+            copy=None if self.folder == workspace.folder else self.folder,
+        )
+        timeout = self.spec.timeout
+        return await run_to_completion(command, cwd=self.folder, env=env, timeout=timeout, max_stdout=MAX_OUTPUT_BYTES)
+
+    async def _require_program(self, env: Mapping[str, str]) -> None:
+        """The exit code alone proves nothing: the code under test can choose it, to have its failure left out."""
+        program = expand(next(iter(words_of(self.spec.run)), ""), env)
+        if _PROGRAM.fullmatch(program) and (await self._start(f"command -v {shlex.quote(program)}", env)).returncode:
+            where = " in the sandbox" if self.workspace.sandbox.confined else ""
+            raise NotRun(Ungraded(f"{program} was not found{where}. Install it, and put its folder on PATH"))
+
+
+@asynccontextmanager
+async def prepared(spec: RunningCheck, workspace: Workspace, put_back: Sequence[str] = ()) -> AsyncIterator[Place]:
+    """The check's files are written afresh: into a copy if they are held out, or if anything must be put back."""
+    own = Path(tempfile.mkdtemp(prefix="check-", dir=private_folder(workspace.scratch))).absolute()
+    place = Place(spec, workspace, own / "copy" if spec.held_out or put_back else workspace.folder, own / "outbox")
+    try:
+        await off_loop(lambda: _prepare(place, put_back))
+        yield place
+    finally:
+        await off_loop(lambda: remove_tree(own))
+
+
+def _prepare(place: Place, put_back: Sequence[str]) -> None:
+    workspace = place.workspace
+    place.outbox.mkdir()
+    if not place.spec.held_out:
+        write_afresh(workspace.folder, place.spec.files)
+    if place.folder != workspace.folder:
+        copy_workspace(workspace.folder, place.folder)
+        undo_tampering(workspace, place.folder, put_back)
+        write_afresh(place.folder, place.spec.files)
+
+
+async def off_loop(work: Callable[[], T]) -> T:
+    """A cancel waits for the work, which would otherwise go on writing into a folder that is being removed."""
+    task = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+
+
+FAILURES = (NotRun, TooLarge, CannotStart, OSError)
+
+
+def verdict_for(spec: RunningCheck, error: Exception) -> Grade | Ungraded:
+    """What one of FAILURES means for the check."""
+    if isinstance(error, NotRun):
+        return error.verdict
+    if isinstance(error, TooLarge):  # the agent's doing, so it fails under `negate` too
+        return Grade(spec.negate, f"the workspace has {error}, which is past the limit for a check")
+    if isinstance(error, CannotStart):
+        return Ungraded(str(error))
+    return Ungraded(f"the check's files could not be prepared: {error}. Check that disk")
