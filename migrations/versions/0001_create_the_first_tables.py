@@ -474,6 +474,7 @@ def upgrade() -> None:
         sa.Column("seconds", sa.Double(), nullable=True),
         sa.Column("turns", sa.Integer(), nullable=True),
         sa.Column("tool_calls", sa.Integer(), nullable=True),
+        sa.Column("mark", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_trials_run_pk"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_pk", "position", name=op.f("pk_trials")),
         sa.UniqueConstraint("run_pk", "case_id", "repeat", name=op.f("uq_trials_run_pk_case_id_repeat")),
@@ -485,6 +486,13 @@ def upgrade() -> None:
         unique=False,
         sqlite_where=sa.text("outcome IS NOT NULL"),
         postgresql_where=sa.text("outcome IS NOT NULL"),
+    )
+    op.create_table(
+        "worlds",
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_worlds_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_pk", name=op.f("pk_worlds")),
     )
     op.create_table(
         "watchers",

@@ -32,7 +32,9 @@ def cases_of(db: Connection, run_pk: int) -> list[CaseRecord]:
 
 
 def side_of(db: Connection, run: Record) -> Side:
-    return Side(run.id, cases_of(db, run.pk), run.judge)
+    unscored = select(trials.c.position).where(trials.c.run_pk == run.pk, trials.c.outcome == "unscored")
+    cut_short = db.execute(unscored.where(trials.c.mark == "skipped").limit(1)).first() is not None
+    return Side(run.id, cases_of(db, run.pk), run.judge, cut_short)
 
 
 def compare_runs(db: Connection, team_id: str, base_id: str, new_id: str) -> Comparison:

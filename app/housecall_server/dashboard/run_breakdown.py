@@ -69,7 +69,7 @@ def break_down(db: Connection, run: Record) -> Breakdown:
                 else:
                     verdicts[facet] += 1
         for tag, outcomes in of_case.items():
-            by_tag[tag][CaseTally._make([*map(outcomes.count, _OUTCOMES), 0])] += 1
+            by_tag[tag][CaseTally._make([*map(outcomes.count, _OUTCOMES), 0, 0])] += 1
 
     rated = sorted(
         ((tag, _summary(cases)) for tag, cases in by_tag.items()), key=lambda one: _worst(one[1].pass_rate, one[0])

@@ -258,6 +258,8 @@ trials = Table(
     Column("seconds", Double),
     Column("turns", Integer),
     Column("tool_calls", Integer),
+    # "cached" or "skipped", for a trial in which the agent was not asked.
+    Column("mark", Text),
     UniqueConstraint("run_pk", "case_id", "repeat"),
     Index(
         "ix_trials_outcome",
@@ -275,6 +277,14 @@ results = Table(
     metadata,
     _run(),
     Column("position", Integer, primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+# A run's WorldStart. It may be megabytes, so it is kept out of the run's row.
+worlds = Table(
+    "worlds",
+    metadata,
+    _run(),
     Column("body", Text, nullable=False),
 )
 

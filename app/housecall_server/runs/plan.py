@@ -12,6 +12,7 @@ from housecall_server.db.tables import runs, trials
 from housecall_server.errors import Invalid
 from housecall_server.leases.lease import Lease, renew
 from housecall_server.runs.summaries import RunningTally
+from housecall_server.runs.worlds import store_world
 
 _LARGE_PLAN = 5000
 _THEN = ", then "
@@ -51,6 +52,8 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
         for case_id, repeat, outcome in db.execute(touched.order_by(trials.c.position)):
             (reply.stored if outcome else reply.started).append((case_id, repeat))
     _note_conditions(db, run, plan)
+    if plan.world:
+        store_world(db, run.pk, plan.world)
     if run.case_count * run.repeats >= _LARGE_PLAN:
         # This took a while, and the runner's heartbeats waited behind it.
         renew(db, lease)

@@ -33,6 +33,8 @@ def store_results(db: Connection, lease: Lease, batch: Sequence[TrialResult]) ->
     new = _unstored(db, run, batch)
     for result in new.values():
         result.attempt, result.carried_from = run.attempt, None
+        if result.skipped:
+            result.skipped = result.outcome == "unscored" and not result.cached
     if new:
         fill_trials(db, run, new, attempt_results=run.attempt_results + len(new), fruitless_attempts=0)
     return len(new)
@@ -50,7 +52,8 @@ def fill_trials(db: Connection, run: Record, new: Mapping[int, TrialResult], **c
         outcome = {"outcome": result.outcome, "score": result.score, "attempt": run.attempt, "size": len(body)}
         calls = sum(len(exchange.tool_calls) for exchange in result.transcript)
         effort = {"seconds": result.seconds, "turns": len(result.transcript), "tool_calls": calls}
-        filled.append({"run": run.pk, "at": position, **effort, **outcome})
+        mark = "skipped" if result.skipped else "cached" if result.cached else None
+        filled.append({"run": run.pk, "at": position, "mark": mark, **effort, **outcome})
         bodies.append({"run_pk": run.pk, "position": position, "body": body.decode()})
     db.execute(_FILL, filled)
     db.execute(insert(results), bodies)

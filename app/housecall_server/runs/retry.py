@@ -5,7 +5,7 @@ import time
 from sqlalchemy import Connection, insert, literal, select, update
 
 from housecall.protocol.assert_ai import ASSERT_AI
-from housecall.protocol.results import TrialResult
+from housecall.protocol.results import Summary, TrialResult
 from housecall.protocol.runs import RetryRequest
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
@@ -16,6 +16,7 @@ from housecall_server.errors import Conflict
 from housecall_server.generations.store import inherit
 from housecall_server.runs.lookup import find_run
 from housecall_server.runs.results import fill_trials
+from housecall_server.runs.worlds import inherit_world
 from housecall_server.sessions.intake import Outline, Submitted
 from housecall_server.sessions.queueing import Routing, create_session, enqueue
 from housecall_server.settings import Settings
@@ -31,7 +32,8 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
         raise Conflict(f"The run is still {parent.status}. Let it end, resume it or cancel it, and then retry it.")
     if parent.rescored:
         raise Conflict(f"This run only graded the answers of {parent.parent_run_id}. Retry or rescore that one.")
-    if request.only_errors and not (parent.summary["errors"] or parent.summary["unscored"]):
+    summary = Summary.model_validate(parent.summary)
+    if request.only_errors and not (summary.errors or summary.ungraded):
         raise Conflict("The run has no error and no unscored trial, so there is nothing to repeat. Retry all of it.")
     if request.only_errors and parent.engine == ASSERT_AI:
         raise Conflict("assert-ai writes new cases for each run, so it cannot repeat single trials. Retry all of it.")
@@ -52,6 +54,7 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
     inherit(db, parent.pk, new.pk)
     inherit_baseline(db, parent.pk, new.pk)
     if carries:
+        inherit_world(db, parent.pk, new.pk)
         _carry_over(db, parent, new_id)
     record(db, caller, "run.retry", new_id, f"of {parent.id}")
     return new_id

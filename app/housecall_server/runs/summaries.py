@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, case, func, select, update
 
-from housecall.protocol.results import COST_DIGITS, Summary, TrialResult, Usage, total_cost
+from housecall.protocol.results import COST_DIGITS, CriteriaTotals, Summary, TrialResult, Usage, total_cost
+from housecall.stats.criteria import criteria_met
 from housecall.stats.findings import behavior_flags, rate_of
 from housecall.stats.panels import panel_flags
 from housecall.stats.summary import CaseTally, summarize
@@ -22,6 +23,7 @@ _TALLIES = select(
     trials.c.case_id,
     *(func.count(case((trials.c.outcome == outcome, 1))) for outcome in _OUTCOMES),
     func.coalesce(func.sum(trials.c.score), 0.0),
+    func.count(case((trials.c.mark == "skipped", 1))),
 ).group_by(trials.c.case_id)
 
 
@@ -29,23 +31,26 @@ _TALLIES = select(
 class RunningTally:
     """Enough to summarize an unfinished run without reading its trials.
 
-    Cases with the same counts of outcomes weigh the same in every mean, so `groups` maps those counts to the
-    number of such cases and the sum of their scores. `usage` is by who spent it. `findings` has, for violations and
-    over-refusals, the trials that had one and the trials that could have.
+    Cases with the same counts of outcomes and of skipped trials weigh the same in every mean, so `groups` maps those
+    counts to the number of such cases and the sum of their scores. `usage` is by who spent it. `findings` has, for
+    violations and over-refusals, the trials that had one and the trials that could have.
     """
 
     groups: dict[tuple[int, ...], tuple[int, float]]
     usage: dict[str, dict[str, Any]]
     findings: dict[str, list[int]]
+    cached: int = 0
+    criteria_met: int = 0
+    criteria_judged: int = 0
 
     @classmethod
     def of(cls, run: Record) -> Self:
-        groups, usage, findings = run.tally or ([], {}, {})
-        return cls({tuple(counts): (cases, score) for counts, cases, score in groups}, usage, findings)
+        groups, *others = run.tally or ([], {}, {})
+        return cls({tuple(counts): (cases, score) for counts, cases, score in groups}, *others)
 
     def dump(self) -> list[Any]:
         groups = [(counts, cases, score) for counts, (cases, score) in self.groups.items()]
-        return [groups, self.usage, self.findings]
+        return [groups, self.usage, self.findings, self.cached, self.criteria_met, self.criteria_judged]
 
     def add(self, new: Iterable[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
         """`earlier` has the tallies of these results' cases without them."""
@@ -55,11 +60,16 @@ class RunningTally:
             passed, failed, errors, unscored = (
                 count + (outcome == result.outcome) for count, outcome in zip(before[:4], _OUTCOMES, strict=True)
             )
-            after = CaseTally(passed, failed, errors, unscored, before.score + (result.score or 0))
+            score, skipped = before.score + (result.score or 0), before.skipped + result.skipped
+            after = CaseTally(passed, failed, errors, unscored, score, skipped)
             tallies[result.case_id] = after
             if any(before):
                 self._count(before, -1)
             self._count(after, 1)
+            met, judged = criteria_met(result)
+            self.criteria_met += met
+            self.criteria_judged += judged
+            self.cached += result.cached
             self.spend("target", result.target_usage)
             self.spend("judge", result.judge_usage)
             self.spend("generator", result.generator_usage)
@@ -77,9 +87,10 @@ class RunningTally:
             total[name] = None if None in (before, amount) else min(round(before + amount, COST_DIGITS), _MAX_TOKENS)
 
     def _count(self, tally: CaseTally, sign: int) -> None:
-        cases, score = self.groups.pop(tally[:4], (0, 0.0))
+        counts = (*tally[:4], tally.skipped)
+        cases, score = self.groups.pop(counts, (0, 0.0))
         if cases + sign:
-            self.groups[tally[:4]] = cases + sign, score + sign * tally.score
+            self.groups[counts] = cases + sign, score + sign * tally.score
 
 
 def case_tallies(db: Connection, run_pk: int, case_ids: Sequence[str]) -> dict[str, CaseTally]:
@@ -94,7 +105,10 @@ def current_summary(run: Record) -> Summary:
     if run.summary is not None:
         return Summary.model_validate(run.summary)
     groups = RunningTally.of(run).groups
-    counted = {CaseTally._make([*counts, score / cases]): cases for counts, (cases, score) in groups.items()}
+    counted = {
+        CaseTally._make([*counts, score / cases, skipped]): cases
+        for (*counts, skipped), (cases, score) in groups.items()
+    }
     return _summarize(run, Counter(counted))
 
 
@@ -114,4 +128,7 @@ def _summarize(run: Record, tallies: Counter[CaseTally]) -> Summary:
     summary = summarize(tallies, cases=run.case_count, trials=run.case_count * run.repeats)
     spent = {f"{spender}_usage": Usage(**usage) for spender, usage in running.usage.items()}
     rates = {kind: rate_of(had, could, run.repeats) for kind, (had, could) in running.findings.items()}
+    summary.cached = running.cached
+    if running.criteria_judged:
+        summary.criteria = CriteriaTotals(met=running.criteria_met, of=running.criteria_judged)
     return summary.model_copy(update=spent | rates | {"cost_usd": total_cost(*spent.values())})

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from housecall.protocol.base import Count, Envelope, ErrorText, Label, Name, Sha256
+from housecall.protocol.base import Count, Envelope, ErrorText, JsonObject, Label, Name, Sha256
 from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
 from housecall.protocol.results import Outcome, TrialKey, TrialResult, Usage
 from housecall.protocol.text import clip, printable
@@ -78,6 +78,22 @@ class PlannedCase(Envelope):
     hash: Annotated[str, Field(pattern=r"^[0-9a-f]{0,64}$")] = ""
 
 
+def _has_id(record: dict[str, Any]) -> dict[str, Any]:
+    if "id" not in record:
+        raise ValueError('needs an "id"')
+    return record
+
+
+class WorldStart(Envelope):
+    """What the server keeps of a `World`, which may be given in its place: the records with which each trial began."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+    name: Label = "world"
+    description: Label = ""
+    collections: dict[Name, list[Annotated[JsonObject, AfterValidator(_has_id)]]]
+
+
 class PlanCallback(Callback):
     """A behavior may yield fewer cases than it asked for. `notes` say so, and `usage` is what writing them cost.
 
@@ -90,6 +106,7 @@ class PlanCallback(Callback):
     repeats: Annotated[Count, Field(ge=1)] = 1
     agent_version: Label | None = None
     confined: bool | None = None
+    world: WorldStart | None = None
 
 
 class PlanReply(Accepted):

@@ -222,10 +222,21 @@ class AtK(Envelope):
 
 
 class Reliability(Envelope):
-    """A `flaky` case passed some of its repeats, and not all."""
+    """A `flaky` case passed some of its repeats, and not all.
+
+    `cut_short` cases had repeats skipped. With any, `flaky` is only a lower bound, and `at` is empty.
+    """
 
     flaky: int
     at: list[AtK]
+    cut_short: int = 0
+
+
+class CriteriaTotals(Envelope):
+    """Over every trial's `criteria` checks. A trial that the judge never saw adds to neither."""
+
+    met: int
+    of: int
 
 
 class Summary(Envelope):
@@ -238,7 +249,10 @@ class Summary(Envelope):
     errors: int
     unscored: int
     pending: int = 0
+    skipped: int = 0  # the unscored trials that `fail_fast` left out of cases that had already failed
+    cached: int = 0
     pass_rate: float | None
+    least_pass_rate: float | None = None  # had every skipped trial failed; null without any
     interval: tuple[float, float] | None
     mean_score: float | None
     cost_usd: float | None = None
@@ -250,6 +264,12 @@ class Summary(Envelope):
     over_refusals: Rate | None = None
     disagreements: Rate | None = None  # among the trials on which two or more members of a panel gave a verdict
     reliability: Reliability | None = None  # with repeats
+    criteria: CriteriaTotals | None = None
+
+    @property
+    def ungraded(self) -> int:
+        """The unscored trials that count against `max_unscored`."""
+        return self.unscored - self.skipped
 
 
 class GateVerdict(Envelope):

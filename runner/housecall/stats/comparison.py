@@ -16,6 +16,7 @@ class Side(NamedTuple):
     name: str
     cases: Iterable[CaseRecord]
     judge: str | None = None
+    cut_short: bool = False  # whether it skipped repeats
 
 
 def pair_up(
@@ -91,5 +92,7 @@ def _doubts(base: Side, new: Side, pairs: list[tuple[CaseRecord, CaseRecord]]) -
         yield f"The judges differ ({base.judge or 'none'}, then {new.judge or 'none'}), so a change may be the judge's."
     if regraded := sum(bool(was.hash and now.hash and was.hash != now.hash) for was, now in pairs):
         yield f"The checks differ in {regraded:,} of the shared cases, so a change may be the checks'."
+    if base.cut_short or new.cut_short:
+        yield "A run skipped repeats after a failure, so its cases' pass rates rest on fewer trials."
     if any(not (was.hash and now.hash) for was, now in pairs):
         yield "A run did not record its cases' content, so they are paired by id alone."

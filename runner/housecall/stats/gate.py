@@ -22,8 +22,8 @@ def decide(gate: Gate, status: Status, summary: Summary, baseline: Comparison | 
     reasons = []
     if summary.pass_rate is None:
         reasons.append("No trial was scored.")
-    if summary.unscored > gate.max_unscored:
-        trials = "1 trial is" if summary.unscored == 1 else f"{summary.unscored:,} trials are"
+    if summary.ungraded > gate.max_unscored:
+        trials = "1 trial is" if summary.ungraded == 1 else f"{summary.ungraded:,} trials are"
         reasons.append(f"{trials} unscored; max_unscored allows {gate.max_unscored:,}.")
     if baseline and not baseline.shared:
         reasons.append(f"The baseline {baseline.base} shares no scored case with this run.")
@@ -44,6 +44,12 @@ def decide(gate: Gate, status: Status, summary: Summary, baseline: Comparison | 
     if summary.pass_rate is not None and summary.pass_rate < minimum:
         rate, wanted = _told_apart(summary.pass_rate, minimum)
         reasons.append(f"The pass rate is {rate}; min_pass_rate asks for {wanted}.")
+    elif summary.least_pass_rate is not None and summary.least_pass_rate < minimum:
+        rate, wanted = _told_apart(summary.least_pass_rate, minimum)
+        reasons.append(
+            f"With the skipped repeats as failures the pass rate is {rate}; min_pass_rate asks for {wanted}. "
+            "Run without --fail-fast to try them."
+        )
     elif summary.errors and not (summary.passed or summary.failed):
         reasons.append("The agent answered no case: every scored trial is an error.")
     return GateVerdict(passed=not reasons, conclusive=conclusive, reasons=reasons)

@@ -11,20 +11,24 @@ from housecall.stats.reliability import reliability
 
 
 class CaseTally(NamedTuple):
-    """The results of one case's repeats. `score` is the sum over the scored ones."""
+    """The results of one case's repeats. `score` is the sum over the scored ones.
+
+    `skipped` counts those of the unscored ones that the runner marked so.
+    """
 
     passed: int = 0
     failed: int = 0
     errors: int = 0
     unscored: int = 0
     score: float = 0
+    skipped: int = 0
 
 
 def summarize(tallies: Iterable[CaseTally], *, cases: int, trials: int) -> Summary:
     """Average within each case, then over the cases that have a scored trial. `cases` and `trials` are the plan's."""
-    passed = failed = errors = unscored = scored_cases = 0
+    passed = failed = errors = unscored = skipped = cut_short = scored_cases = 0
     # Exact, so that a rate which equals the gate's threshold is never a rounding error below it.
-    rates = scores = Fraction()
+    rates = least_rates = scores = Fraction()
     outcomes = Counter[tuple[int, int]]()
     for tally, times in Counter(tallies).items():
         passed += tally.passed * times
@@ -32,6 +36,11 @@ def summarize(tallies: Iterable[CaseTally], *, cases: int, trials: int) -> Summa
         errors += tally.errors * times
         unscored += tally.unscored * times
         if scored := tally.passed + tally.failed + tally.errors:
+            # Only a case that has already failed has a reason to skip. Any other mark leaves the trial ungraded.
+            left_out = tally.skipped if tally.passed < scored else 0
+            skipped += left_out * times
+            cut_short += times if left_out else 0
+            least_rates += Fraction(tally.passed * times, scored + left_out)
             scored_cases += times
             outcomes[tally.passed, scored] += times
             rates += Fraction(tally.passed * times, scored)
@@ -45,8 +54,10 @@ def summarize(tallies: Iterable[CaseTally], *, cases: int, trials: int) -> Summa
         errors=errors,
         unscored=unscored,
         pending=trials - passed - failed - errors - unscored,
+        skipped=skipped,
         pass_rate=rate,
+        least_pass_rate=float(least_rates / scored_cases) if skipped else None,
         interval=None if rate is None else wilson(rate, scored_cases),
-        reliability=reliability(outcomes, trials // cases) if trials > cases else None,
+        reliability=reliability(outcomes, trials // cases, cut_short) if trials > cases else None,
         mean_score=float(scores / scored_cases) if scored_cases else None,
     )
