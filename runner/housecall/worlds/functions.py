@@ -1,0 +1,65 @@
+"""A world's tool as a plain Python function, which agent frameworks can read the schema from."""
+
+import keyword
+from collections.abc import Callable
+from inspect import Parameter, Signature
+from types import GenericAlias
+from typing import Any, Literal
+
+from housecall.worlds.tools import Tool
+
+Call = Callable[[str, dict[str, Any]], Any]
+
+_CLASSES = {"string": str, "integer": int, "number": float, "boolean": bool, "object": dict[str, Any]}
+
+
+class Blueprint:
+    """What every trial's function for one tool has in common."""
+
+    def __init__(self, tool: Tool) -> None:
+        self._name = tool.name
+        properties, required = tool.input_schema["properties"], tool.input_schema.get("required", [])
+        self._keys: dict[str, str] = {}
+        parameters, notes = [], []
+        for key in sorted(properties, key=lambda key: key not in required):
+            name, schema = _python_name(key, properties), properties[key]
+            self._keys[name] = key
+            default = Parameter.empty if key in required else schema.get("default")
+            annotation = _annotation(schema)
+            annotation = annotation | None if default is None and annotation is not Any else annotation
+            parameters.append(Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation))
+            if "description" in schema:
+                notes.append(f"    {name}: {' '.join(schema['description'].split())}")
+        self._signature = Signature(parameters, return_annotation=Any)
+        self._annotations = {each.name: each.annotation for each in parameters} | {"return": Any}
+        self._doc = "\n".join([tool.description, "", "Args:", *notes] if notes else [tool.description])
+
+    def bound_to(self, call: Call) -> Callable[..., Any]:
+        def function(*values: Any, **named: Any) -> Any:
+            given = self._signature.bind_partial(*values).arguments if values else {}
+            if twice := given.keys() & named.keys():
+                raise TypeError(f"{self._name}() got two values for {min(twice)}")
+            args = {self._keys.get(name, name): value for name, value in (given | named).items() if value is not None}
+            return call(self._name, args)
+
+        function.__name__ = function.__qualname__ = self._name
+        function.__doc__ = self._doc
+        function.__annotations__ = dict(self._annotations)
+        function.__dict__["__signature__"] = self._signature
+        return function
+
+
+def _python_name(key: str, taken: dict[str, Any]) -> str:
+    """`from` becomes `from_`."""
+    name = key
+    while keyword.iskeyword(name) or (name != key and name in taken):
+        name += "_"
+    return name
+
+
+def _annotation(schema: dict[str, Any]) -> Any:
+    if "enum" in schema and schema.get("type") in ("string", "integer"):
+        return Literal[tuple(schema["enum"])]
+    if schema.get("type") == "array":
+        return GenericAlias(list, _annotation(schema["items"]))
+    return _CLASSES.get(schema.get("type", ""), Any)

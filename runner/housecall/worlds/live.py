@@ -1,0 +1,148 @@
+"""One trial's world: it takes calls from any thread, counts them and keeps their log."""
+
+import threading
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from housecall.protocol.limits import MAX_NAME_CHARS, MIB, describe_size
+from housecall.protocol.text import clip, dump_json, printable, suggest
+from housecall.protocol.world_record import Refusal, WorldCall, WorldRecord
+from housecall.protocol.worlds import World
+from housecall.worlds.actions import Step
+from housecall.worlds.arguments import as_json, read_arguments
+from housecall.worlds.functions import Blueprint
+from housecall.worlds.refused import Refused
+from housecall.worlds.state import Collection, State
+from housecall.worlds.tools import Tool, tool_for
+
+# The log is stored with the trial's result, so an agent that loops must not be able to grow it without end.
+LOGGED_PAST_THE_LIMIT = 10
+MAX_LOGGED_ARGUMENT_BYTES = 4 * MIB
+MAX_LOGGED_RESULT_BYTES = 2 * MIB
+
+
+class Addresses(NamedTuple):
+    """Each holds the trial's secret, and answers 404 once the trial has ended."""
+
+    mcp_url: str
+    http_url: str
+
+
+class Reply(NamedTuple):
+    """`body` is JSON: the result, or {"error": ..} if the call was refused."""
+
+    body: bytes
+    refused: Refusal | None
+
+
+class Template:
+    """What all the trials of a run share, worked out once."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.actions = world.tools()
+        self.start = {name: Collection(records) for name, records in world.collections.items()}
+        self.tools = tuple(tool_for(name, action, world.lenient) for name, action in self.actions.items())
+        self.tool_names = frozenset(self.actions)
+        self.instructions = f"{world.description} The time is {world.clock.start}.".strip()
+
+    @cached_property
+    def blueprints(self) -> list[Blueprint]:
+        return [Blueprint(tool) for tool in self.tools]
+
+
+class LiveWorld:
+    def __init__(self, template: Template, publish: Callable[["LiveWorld"], Awaitable[Addresses]]) -> None:
+        self._template = template
+        self._publish = publish
+        self._state = State(template.start)
+        self._lock = threading.Lock()
+        self._calls: list[WorldCall] = []
+        self._steps = self._argument_bytes = self._result_bytes = 0
+        self.ended = False
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        return self._template.tools
+
+    @property
+    def tool_names(self) -> frozenset[str]:
+        return self._template.tool_names
+
+    @property
+    def calls(self) -> list[WorldCall]:
+        with self._lock:
+            return list(self._calls)
+
+    def functions(self) -> dict[str, Callable[..., Any]]:
+        """The tools by name, as Python functions with signatures and docstrings."""
+        pairs = zip(self.tools, self._template.blueprints, strict=True)
+        return {tool.name: blueprint.bound_to(self.call) for tool, blueprint in pairs}
+
+    async def serve(self) -> Addresses:
+        """Offer the tools on loopback until the trial ends. Await it on the loop that the stage was entered on."""
+        return await self._publish(self)
+
+    def call(self, name: str, args: Any = None) -> Any:
+        """The result as the caller's own JSON value, or {"error": ..}."""
+        return from_json(self.reply(name, args).body)
+
+    def reply(self, name: str, args: Any) -> Reply:
+        with self._lock:
+            if self.ended:
+                return Reply(dump_json({"error": "The trial has ended."}), "ended")
+            world = self._template.world
+            self._steps += 1
+            if self._steps > world.max_steps + LOGGED_PAST_THE_LIMIT:
+                return Reply(dump_json({"error": str(self._step_limit())}), "step_limit")
+            now = world.clock.after(self._steps - 1)
+            call = WorldCall(name=clip(printable(str(name)), MAX_NAME_CHARS), at=now)
+            self._calls.append(call)
+            try:
+                result = self._perform(call, args)
+            except Refused as refused:
+                why = self._step_limit() if self._steps > world.max_steps else refused
+                call.refused, call.error = why.kind, str(why)
+                return Reply(dump_json({"error": call.error}), call.refused)
+            body = dump_json(result)
+            if self._result_bytes + len(body) <= MAX_LOGGED_RESULT_BYTES:
+                self._result_bytes += len(body)
+                call.result = result
+            return Reply(body, None)
+
+    def record(self) -> WorldRecord:
+        """The evidence so far. It shares records with the run's world, so it is only to be read."""
+        with self._lock:
+            return WorldRecord(
+                changes=self._state.changes(),
+                calls=self._calls,
+                counts=self._state.counts(),
+                steps=self._steps,
+                step_limit_hit=self._steps > self._template.world.max_steps,
+            )
+
+    def end(self) -> None:
+        """Refuse every later call, so that an agent that outlives its trial changes no evidence."""
+        with self._lock:
+            self.ended = True
+
+    def _perform(self, call: WorldCall, args: Any) -> Any:
+        args, size = as_json(args)
+        if self._argument_bytes + size > MAX_LOGGED_ARGUMENT_BYTES:
+            limit = describe_size(MAX_LOGGED_ARGUMENT_BYTES)
+            raise Refused("too_large", f"The arguments of all calls together are past {limit}. Send less.")
+        self._argument_bytes += size
+        call.args = args
+        world, action = self._template.world, self._template.actions.get(call.name)
+        if self._steps > world.max_steps:
+            raise self._step_limit()
+        if action is None:
+            raise Refused("unknown_tool", f'There is no tool "{call.name}". {suggest(call.name, self.tool_names)}')
+        return Step(action, read_arguments(action, args, self._state, world.lenient), self._state, call.at).take()
+
+    def _step_limit(self) -> Refused:
+        limit = self._template.world.max_steps
+        return Refused("step_limit", f"The limit of {limit} tool calls is reached. Give your answer now.")
