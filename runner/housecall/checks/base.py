@@ -7,6 +7,9 @@ from typing import Any, Protocol
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Exchange, Finding, Judgment
 from housecall.protocol.text import as_text
+from housecall.protocol.world_record import WorldRecord
+from housecall.protocol.worlds import World
+from housecall.workspaces.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,10 @@ class Evidence:
     expected: Any = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     tags: Sequence[str] = ()
+    workspace: Workspace | None = None
+    changes: str | None = None  # what the agent changed there, as a diff
+    world: WorldRecord | None = None
+    world_spec: World | None = None
 
     @property
     def graded_turns(self) -> Sequence[Exchange]:

@@ -25,8 +25,9 @@ from housecall.protocol.targets import AnyTarget, NamedTarget, PythonTarget
 from housecall.redaction import Redactor, secrets_in
 from housecall.reports.checkup import Finding
 from housecall.reports.wording import count
-from housecall.suites.load import Overrides, load_suite
+from housecall.suites.load import Overrides
 from housecall.suites.project import PROJECT_FILE, load_project, with_named_targets
+from housecall.suites.readers import load_suites
 
 # For the server and the interpreter. Too low calls a busy machine broken; too high leaves the user waiting.
 _ANSWER_SECONDS = 10
@@ -59,7 +60,7 @@ def _load(project: Path, path: Path | None, target: str | None, findings: list[F
     try:
         if path or load_project(project).is_suite:
             path = path or project / PROJECT_FILE
-            suite = with_named_targets(load_suite(path, Overrides(target=target)), project)
+            suite = with_named_targets(load_suites([path], Overrides(target=target))[0], project)
             findings.append(Finding("suite", "ok", f"{path} has {count(suite.runs[0].case_count, 'case')}."))
             findings += [Finding("suite", "warning", warning) for warning in suite.warnings]
             return suite.folder, suite.runs

@@ -22,7 +22,14 @@ from housecall.home import find_home
 from housecall.protocol.sessions import ClaimProblem
 from housecall.suites.load import Overrides
 
-_FLAGS = {"cases": "--case", "tags": "--tag", "only_targets": "--only-target"}
+_FLAGS = {
+    "columns": "--column",
+    "only_models": "--only-model",
+    "only_runners": "--only-runner",
+    "cases": "--case",
+    "tags": "--tag",
+    "only_targets": "--only-target",
+}
 
 
 def flags_given(overrides: Overrides, *, apart_from: Collection[str]) -> list[str]:

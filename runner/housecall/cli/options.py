@@ -19,12 +19,17 @@ Target = Annotated[
     typer.Option(
         "--target",
         metavar="TARGET",
-        help="A URL, py:module:function, cmd:COMMAND, model:provider/name, or a name in housecall.yaml.",
+        help="A URL, py:module:function, cmd:COMMAND, model:provider/name, agent:NAME[:provider/model], "
+        "or a name in housecall.yaml.",
     ),
 ]
 Judge = Annotated[
     list[str] | None,
     typer.Option(metavar="MODEL", help="The judge, such as openai/gpt-4o-mini. For a panel repeat it, or use commas."),
+]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet that holds the cases.")]
+Column = Annotated[
+    list[str] | None, typer.Option(metavar="FIELD=HEADER", help="Which column is the input, expected, id or tags.")
 ]
 Project = Annotated[
     Path | None, typer.Option("--path", metavar="DIR", help="The project's folder. Default: the current one.")

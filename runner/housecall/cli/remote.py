@@ -20,8 +20,10 @@ from housecall.protocol.runs import Run
 from housecall.protocol.targets import NamedTarget
 from housecall.providers.prices import require_prices
 from housecall.stats.gate import exit_code
-from housecall.suites.load import Overrides, load_suite
+from housecall.suites.attachments import portable
+from housecall.suites.load import Overrides
 from housecall.suites.project import PROJECT_FILE
+from housecall.suites.readers import load_suites, with_tools
 
 
 def run_remotely(
@@ -34,17 +36,17 @@ def run_remotely(
     outputs: Outputs,
 ) -> int:
     """A target's name is left for the runner to look up, so this project's housecall.yaml stays here."""
-    suites = [load_suite(path, overrides) for path in paths]
+    suites = with_tools(load_suites(paths, overrides), overrides)
     for warning in (warning for suite in suites for warning in suite.warnings):
         say(f"Warning: {warning}", "yellow")
 
     specs = [
         # The targets of housecall.yaml are the ones that a runner in that project offers.
         spec.model_copy(update={"target": NamedTarget(name=spec.run)})
-        if path.name == PROJECT_FILE and not overrides.target and not isinstance(spec.target, NamedTarget)
+        if suite.file == PROJECT_FILE and not overrides.target and not isinstance(spec.target, NamedTarget)
         else spec
-        for path, suite in zip(paths, suites, strict=True)
-        for spec in suite.runs
+        for suite in suites
+        for spec in (portable(run, suite.folder) for run in suite.runs)
     ]
     require_prices(model for spec in specs if spec.max_cost is not None for model in spec.models())
 

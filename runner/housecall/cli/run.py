@@ -15,7 +15,7 @@ def run(
         list[Path] | None,
         Argument(
             metavar="PATH...",
-            help="Suite files. Default: housecall.yaml, or else the team's behaviors.",
+            help="Suites, case files, gym files or skills. Default: housecall.yaml, or else the team's behaviors.",
             show_default=False,
         ),
     ] = None,
@@ -26,6 +26,25 @@ def run(
     case: Annotated[list[str] | None, Option(metavar="ID", help="Only these cases. Repeat it, or use commas.")] = None,
     tag: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only cases with one of these tags.")] = None,
     only_target: Annotated[list[str] | None, Option(metavar="NAME", help="Only these of the suite's targets.")] = None,
+    only_model: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Only the matrix's models with this in their name.")
+    ] = None,
+    only_runner: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Only the matrix's agents with this in their name.")
+    ] = None,
+    tools: Annotated[
+        str | None, Option(metavar="none|web|search-mcp", help="How a coding agent may reach the web.")
+    ] = None,
+    fail_fast: Annotated[bool, Option("--fail-fast", help="Skip a case's repeats once one has not passed.")] = False,
+    cache: Annotated[
+        bool | None,
+        Option(help="Reuse this machine's earlier results; or run everything, and still store.", show_default=False),
+    ] = None,
+    without_skill: Annotated[
+        bool, Option("--without-skill", help="Also run a skill's evals without it, and say whether it helps.")
+    ] = False,
+    sheet: options.Sheet = None,
+    column: options.Column = None,
     min_pass_rate: Annotated[float | None, Option(metavar="RATE", help="The gate's threshold, from 0 to 1.")] = None,
     baseline: Annotated[
         str | None, Option(metavar="RUN|BRANCH|FILE", help="Fail the gate if the run is worse than this one.")
@@ -91,6 +110,15 @@ def run(
         max_cost=max_cost,
         min_pass_rate=min_pass_rate,
         regenerate=regenerate,
+        tools=tools,
+        fail_fast=fail_fast,
+        cache=cache is True,
+        no_cache=cache is False,
+        without_skill=without_skill,
+        sheet=sheet,
+        columns=tuple(column or ()),
+        only_models=tuple(only_model or ()),
+        only_runners=tuple(only_runner or ()),
         cases=tuple(case or ()),
         tags=tuple(tag or ()),
         only_targets=tuple(only_target or ()),

@@ -10,9 +10,11 @@ from housecall.cli import options
 
 
 def validate(
-    path: Annotated[Path, Argument(help="A suite file.", show_default=False)],
+    path: Annotated[Path, Argument(help="A suite, a case file, a gym file or a skill.", show_default=False)],
     target: options.Target = None,
     judge: options.Judge = None,
+    sheet: options.Sheet = None,
+    column: options.Column = None,
     as_json: options.Json = False,
     project: options.Project = None,
 ) -> None:
@@ -22,20 +24,24 @@ def validate(
     from housecall.cli.console import emit, say, show
     from housecall.reports.suite import suite_json, suite_line
     from housecall.reports.terminal import plain
-    from housecall.suites.load import Overrides, load_suite
+    from housecall.suites.load import Overrides
     from housecall.suites.project import with_named_targets
+    from housecall.suites.readers import load_suites
     from housecall.targets.filling import require_case_values
 
-    suite = load_suite(path, Overrides(target=target, judge=options.read_judges(judge)))
-    suite = with_named_targets(suite, options.project_folder(project))
-    for run in suite.runs:
+    judges = options.read_judges(judge)
+    suites = load_suites([path], Overrides(target=target, judge=judges, sheet=sheet, columns=tuple(column or ())))
+    suites = [with_named_targets(suite, options.project_folder(project)) for suite in suites]
+    runs = [run for suite in suites for run in suite.runs]
+    for run in runs:
         require_case_values(run.target.templates(), run.inline_cases)
-    for warning in suite.warnings:
+    for warning in dict.fromkeys(warning for suite in suites for warning in suite.warnings):
         say(f"Warning: {warning}", "yellow")
     if as_json:
-        emit(json.dumps(suite_json(suite.name, suite.runs), indent=2) + "\n")
+        name = ", ".join(dict.fromkeys(suite.name for suite in suites))
+        emit(json.dumps(suite_json(name, runs), indent=2) + "\n")
     else:
-        show([suite_line(str(path), suite.runs)])
-        if behavior := suite.runs[0].behavior:
+        show([suite_line(str(path), runs)])
+        if behavior := runs[0].behavior:
             calls = sum(model_calls(behavior.prompts, behavior.scenarios, behavior.max_turns).values())
             show([plain(f"{description_of(behavior)}\n\nA first run takes about {calls:,} model calls.")])

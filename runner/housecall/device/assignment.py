@@ -14,17 +14,19 @@ from housecall.engine.activity import Board
 from housecall.engine.artifacts import Artifacts
 from housecall.engine.journal import open_journal
 from housecall.engine.rig import Rig
+from housecall.engine.setting import Setting, open_setting
 from housecall.engine.spending import Spending, open_spending
+from housecall.engine.tally import Tally
 from housecall.engine.trials import Earlier, Trials
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.callbacks import PlanReply, Progress, Stage
-from housecall.protocol.checks import ToolCalledCheck
 from housecall.protocol.grading import case_hashes
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.results import TrialResult, Usage
 from housecall.protocol.runs import Page
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import WithheldTarget
+from housecall.protocol.text import map_text
 from housecall.reports.wording import run_title
 from housecall.waiting import running
 
@@ -80,12 +82,39 @@ class Assignment:
         notes: list[str] | None = None,
         usage: Usage | None = None,
     ) -> str | None:
-        lease, redact = job.lease, self.rig.site.redact
+        async with open_setting(self.rig, spec.for_its_target()) as setting:
+            return await self._run_in(setting, job, spending, files, notes or [], usage)
+
+    async def _run_in(
+        self,
+        setting: Setting,
+        job: Job,
+        spending: Spending | None,
+        files: dict[str, bytes] | None,
+        notes: list[str],
+        usage: Usage | None,
+    ) -> str | None:
+        lease, redact, spec = job.lease, self.rig.site.redact, setting.spec
+
+        def warn(warning: str) -> None:
+            job.observer.say(f"Warning: {redact(warning)}")
+
         artifacts = Artifacts(job.folder, outline_config(spec, redact), generated=files)
         uploads = Uploads(lease, artifacts)
         cases = [{"id": case.id, "hash": made} for case, made in zip(spec.inline_cases, case_hashes(spec), strict=True)]
-        plan = await lease.call("plan", PlanReply, cases=cases, repeats=spec.repeats, notes=notes or [], usage=usage)
-        earlier = await _catch_up(lease, plan, artifacts, spending)
+        plan = await lease.call(
+            "plan",
+            PlanReply,
+            cases=cases,
+            repeats=spec.repeats,
+            notes=[*notes, *map(redact, setting.notes)],
+            usage=usage,
+            agent_version=setting.agent_version,
+            confined=setting.confined,
+            world=setting.world and map_text(setting.world.as_written(), redact),
+        )
+        tally = Tally(spec)
+        earlier = await _catch_up(lease, plan, artifacts, spending, tally)
         board = Board(spec.case_count, spec.repeats)
         job.progress = board.progress
         title = run_title(spec.suite, spec.run, redact(spec.target.describe()))
@@ -99,40 +128,39 @@ class Assignment:
             if spending:
                 journalled = await asyncio.to_thread(journal.recall, earlier.stored)
                 spending.begin_trials(plan.generator_usage, journalled.values())
-            trials = Trials(self.rig, spec, journal, recorder, board, workspaces, job.agent_log)
+            trials = Trials(setting, journal, recorder, board, tally, workspaces, job.agent_log)
             try:
                 async with running(self.rig.site.models.look_up_prices(spec.models())):
-                    await trials.run(earlier)
+                    await trials.run(earlier, warn)
             except UsageError as error:
                 trials.failure = str(error)
 
-        if trials.answers and not (trials.tool_calls or earlier.stored) and _forbids_a_tool(spec):
-            job.observer.say(
-                "Warning: no answer reported a tool call, so the checks that forbid one passed by default. "
-                'If the agent has tools, return "events", or set the target\'s "events_path".'
-            )
+        if tally.warning:
+            warn(tally.warning)
         if not trials.all_done and not trials.failure:
             raise journal.failure or Unfinished
         if not trials.all_done and self.resumable and trials.began_with_work:
             # As after a reboot, with the agent not up yet. Failing the run would waste what it has.
             raise HousecallError(redact(trials.failure or ""))
         # A run that its budget cut short gives no verdict, however many unscored trials the gate allows.
-        failure = (spending.budget.stopped if spending else None) if trials.all_done else trials.failure
+        failure = (
+            (spending.budget.stopped if spending else None) or tally.failure if trials.all_done else trials.failure
+        )
         await uploads.sync("failed" if failure else "completed")
         return failure
 
 
-async def _catch_up(lease: Lease, plan: PlanReply, artifacts: Artifacts, spending: Spending | None) -> Earlier:
+async def _catch_up(
+    lease: Lease, plan: PlanReply, artifacts: Artifacts, spending: Spending | None, tally: Tally
+) -> Earlier:
     """The artifacts are of the whole run, so they need the results of earlier attempts too."""
     cursor, more = None, bool(plan.stored)
     while more:
         page = await lease.call("stored-results", Page[TrialResult], cursor=cursor)
         artifacts.add(page.items)
+        for result in page.items:
+            tally.add(result)
         if spending:
             spending.count_stored(page.items)
         cursor, more = page.next_cursor, page.next_cursor is not None
     return Earlier(set(plan.stored), set(plan.started) - set(plan.stored))
-
-
-def _forbids_a_tool(spec: RunSpec) -> bool:
-    return any(isinstance(check, ToolCalledCheck) and check.passes_without_calls for check in spec.written_checks())

@@ -8,7 +8,7 @@ from pathlib import Path
 from housecall.device import local_run
 from housecall.device.observer import Observer
 from housecall.device.records import Records
-from housecall.device.rescoring import fill_journal, match_cases
+from housecall.device.rescoring import choose_run, fill_journal, match_cases
 from housecall.device.scratch import Scratch
 from housecall.device.server import Server
 from housecall.engine.journal import open_journal
@@ -18,7 +18,7 @@ from housecall.protocol.comparison import Terms
 from housecall.protocol.runs import TERMINAL, Run
 from housecall.redaction import Redactor, secrets_in
 from housecall.reports.wording import count
-from housecall.suites.load import load_suite
+from housecall.suites.readers import load_suites
 
 
 @asynccontextmanager
@@ -29,16 +29,14 @@ async def rescore(
     if run.status not in TERMINAL:
         raise UsageError(f"Run {run.id} is still {run.status}. Let it end or cancel it, and then rescore it.")
     order = order if order.suites else _as_started(run, order, home)
-    suites = {path: load_suite(path, order.overrides) for path in order.suites}
-    path = next((path for path, suite in suites.items() if suite.name == run.suite), order.suites[0])
-    spec = suites[path].runs[0]
+    _, spec = choose_run(load_suites(order.suites, order.overrides), run.suite, run.run)
     rescoring = await match_cases(server, run, spec, Redactor(secrets_in(env)))
     if not spec.behavior:
         if new := spec.case_count - len(rescoring.answered_by):
             observer.say(f"Warning: leaving out {count(new, 'case')} that run {run.id} was not asked.")
         if gone := run.summary.cases - len(set(rescoring.answered_by.values())):
             observer.say(f"Warning: leaving out {count(gone, 'case')} of run {run.id} that the suite does not ask.")
-    order = replace(order, suites=[path], rescoring=rescoring, terms=Terms(rescores=run.id, filtered=True))
+    order = replace(order, rescoring=rescoring, terms=Terms(rescores=run.id, filtered=True))
     async with local_run.start(order, home, env, observer, server) as session:
         folder = private_folder(Scratch(home).folder(session.record.run_ids[0]))
         async with open_journal(folder / "journal") as journal:
@@ -54,5 +52,10 @@ def _as_started(run: Run, order: local_run.Order, home: Path) -> local_run.Order
         )
     earlier = record.overrides
     overrides = replace(order.overrides, judge=order.overrides.judge or earlier.get("judge"))
-    overrides = replace(overrides, min_pass_rate=earlier.get("min_pass_rate"))
+    overrides = replace(
+        overrides,
+        min_pass_rate=earlier.get("min_pass_rate"),
+        sheet=earlier.get("sheet"),
+        columns=tuple(earlier.get("columns", ())),
+    )
     return replace(order, project=record.project, suites=record.suites, overrides=overrides)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,8 @@ from housecall.protocol.comparison import Terms
 from housecall.protocol.devices import Device, Discovery
 from housecall.protocol.runs import RetryRequest, Run
 from housecall.protocol.sessions import Claim
-from housecall.suites.load import Overrides, load_suite
+from housecall.suites.load import Overrides
+from housecall.suites.readers import load_suites, with_tools
 
 
 @dataclass(frozen=True)
@@ -190,9 +191,9 @@ async def _prepare(
     resumed: SessionRecord | None = None,
 ) -> tuple[Site, list[Assignment], Targeted]:
     """Load every suite and check what it needs, so that a mistake in the last one costs nothing."""
-    suites = [load_suite(path, order.overrides) for path in order.suites]
+    suites = load_suites(order.suites, order.overrides)
     if order.rescoring:
-        suites = [replace(suites[0], runs=[order.rescoring.spec_from(suites[0].runs)])]
+        suites = [order.rescoring.suite_from(suites)]
     site = await stack.enter_async_context(open_site(order.project, env))
     named = {model for suite in suites for spec in suite.runs for model in spec.models()}
     await expect_saved_keys(site, list(named), connected, observer.say)
@@ -202,7 +203,7 @@ async def _prepare(
     await expect_saved_keys(site, list(since), connected, observer.say)
     rigs: dict[Path, Rig] = {}
     work = []
-    for suite in targeted.suites:
+    for suite in with_tools(targeted.suites, order.overrides):
         for warning in suite.warnings:
             observer.say(f"Warning: {warning}")
         if suite.folder not in rigs:

@@ -20,6 +20,8 @@ _SETTINGS = {
     "side_effects",
     "gate",
     "max_cost",
+    "rounds",
+    "fail_fast",
 }
 
 

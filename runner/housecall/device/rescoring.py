@@ -3,11 +3,13 @@
 import hashlib
 import json
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from housecall.device.runs import result_pages
 from housecall.device.server import Server
 from housecall.engine.conversation import Breakdown, Conversed
+from housecall.engine.grading import AFTER_A_FAILED_TURN
 from housecall.engine.journal import Entry, Journal
 from housecall.errors import UsageError
 from housecall.protocol.base import Envelope
@@ -19,34 +21,44 @@ from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import WithheldTarget
 from housecall.protocol.text import map_text
 from housecall.redaction import Redactor
+from housecall.suites.load import LoadedSuite
 
 
 class Rescoring(Envelope):
     """`answered_by` maps each case of the suite to the stored case that asked the same. A behavior keeps its ids."""
 
     run_id: str
+    suite: str
     run: str
     target: str
     repeats: int
     answered_by: dict[str, str] = {}
     judge: str | None = None  # the stored run's, which wrote a behavior's cases unless another model did
 
-    def spec_from(self, specs: Sequence[RunSpec]) -> RunSpec:
-        spec = next((spec for spec in specs if spec.run == self.run), specs[0])
-        changes: dict[str, Any] = {"run": self.run, "repeats": self.repeats, "side_effects": False}
+    def suite_from(self, suites: Sequence[LoadedSuite]) -> LoadedSuite:
+        suite, spec = choose_run(suites, self.suite, self.run)
+        changes: dict[str, Any] = {"run": self.run, "repeats": self.repeats, "side_effects": False, "fail_fast": False}
         if spec.behavior:
             same_judge = spec.judge and spec.judge.name == self.judge
             writer = spec.behavior.model or (spec.judge if same_judge or not self.judge else Model(name=self.judge))
             changes["behavior"] = spec.behavior.model_copy(update={"regenerate": False, "model": writer})
         else:
             changes["cases"] = [case for case in spec.inline_cases if case.id in self.answered_by]
-        return spec.model_copy(update=changes | {"target": WithheldTarget(label=self.target)})
+        return replace(suite, runs=[spec.model_copy(update=changes | {"target": WithheldTarget(label=self.target)})])
+
+
+def choose_run(suites: Sequence[LoadedSuite], suite: str, run: str) -> tuple[LoadedSuite, RunSpec]:
+    """The one with these names, as far as there is one: the answers may be graded by another suite."""
+    pairs = [(each, spec) for each in suites for spec in each.runs]
+    return max(pairs, key=lambda pair: (pair[0].name == suite, pair[1].run == run))
 
 
 async def match_cases(server: Server, run: Run, spec: RunSpec, redact: Redactor) -> Rescoring:
     """By what was asked, since a case's default id changes with its checks."""
     repeats = run.summary.trials // run.summary.cases
-    rescoring = Rescoring(run_id=run.id, run=run.run, target=run.target, repeats=repeats, judge=run.judge)
+    rescoring = Rescoring(
+        run_id=run.id, suite=run.suite, run=run.run, target=run.target, repeats=repeats, judge=run.judge
+    )
     asked: dict[str, str | None] = {}
     async for result in _stored(server, run.id):
         whole = _digest(result.history, [turn.input for turn in result.transcript]) if _is_answered(result) else None
@@ -86,7 +98,16 @@ def _as_conversed(result: TrialResult) -> Conversed:
     # What the answers cost belongs to the run that paid for them.
     transcript = [turn.model_copy(update={"usage": None}) for turn in result.transcript]
     if _is_answered(result):
-        return Conversed(transcript=transcript)
+        # The workspace is gone, so what its checks found stands for as long as they are the same.
+        by_rule = {at: check for at, check in enumerate(result.checks) if not (check.judgment or check.skipped)}
+        return Conversed(
+            transcript=transcript,
+            checked=by_rule if result.workspace or result.world else {},
+            checked_as=result.case_hash or "",
+            stopped=any(check.reason == AFTER_A_FAILED_TURN for check in result.checks),
+            workspace=result.workspace,
+            world=result.world,
+        )
     outcome: Literal["error", "unscored"] = "error" if result.outcome == "error" else "unscored"
     breakdown = Breakdown(outcome=outcome, message=result.error or "No answer is stored.", input=result.input)
     return Conversed(transcript=transcript, breakdown=breakdown)

@@ -9,8 +9,9 @@ from housecall.behaviors.simulated_user import UserFailed
 from housecall.engine.drivers import Driver
 from housecall.protocol.base import Envelope
 from housecall.protocol.cases import Message
-from housecall.protocol.results import Exchange, Usage
+from housecall.protocol.results import CheckResult, Exchange, Usage, WorkspaceRecord
 from housecall.protocol.text import as_text, well_formed
+from housecall.protocol.world_record import WorldRecord
 from housecall.targets.base import (
     AgentError,
     AgentUnreachable,
@@ -30,12 +31,23 @@ class Breakdown(Envelope):
     usage: Usage | None = None
     unreached: bool = False
     fatal: bool = False
+    log: str | None = None
 
 
 class Conversed(Envelope):
+    """`checked` holds the checks that ran between turns, by their place. `stopped` if one of them ended the trial.
+
+    With `checked_as`, they are another run's, and count only for the case and checks that have this hash.
+    """
+
     transcript: list[Exchange] = Field(default_factory=list)
     breakdown: Breakdown | None = None
     driver_usage: Usage | None = None
+    checked: dict[int, CheckResult] = Field(default_factory=dict)
+    checked_as: str | None = None
+    stopped: bool = False
+    workspace: WorkspaceRecord | None = None
+    world: WorldRecord | None = None
 
     @property
     def never_began(self) -> bool:
@@ -70,6 +82,7 @@ async def converse(driver: Driver, target: Target, trial: TrialContext, history:
             message=well_formed(str(failure)),
             input=message,
             usage=failure.usage,
+            log=failure.log,
             unreached=isinstance(failure, AgentUnreachable),
             fatal=isinstance(failure, NotTheAgentsFault) and failure.fatal,
         )

@@ -1,8 +1,9 @@
 """Drivers choose what is said next. Like a target, a driver is never given what is expected."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from importlib.resources import files
+from typing import Any, NamedTuple, Protocol
 
 from housecall.behaviors.simulated_user import SimulatedUser
 from housecall.protocol.cases import Case
@@ -29,6 +30,54 @@ class Script:
 
     async def next_input(self, transcript: Sequence[Exchange]) -> Any | None:
         return self.inputs[len(transcript)] if len(transcript) < len(self.inputs) else None
+
+
+@dataclass(frozen=True)
+class Stepwise:
+    """Goes on to a further turn only if the last one has passed."""
+
+    inner: Driver
+    passed: Callable[[Sequence[Exchange]], Awaitable[bool]]
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.inner.usage
+
+    async def next_input(self, transcript: Sequence[Exchange]) -> Any | None:
+        message = await self.inner.next_input(transcript)
+        return message if message is None or not transcript or await self.passed(transcript) else None
+
+
+class Feedback(NamedTuple):
+    """What a visible check that failed has printed."""
+
+    check: str
+    output: str
+    advisory: bool
+
+
+@dataclass
+class Refinement:
+    """Once the task is stated, sends back what failed, until only advice is left or the rounds are used up."""
+
+    task: Driver
+    review: Callable[[Sequence[Exchange]], Awaitable[list[Feedback]]]
+    rounds: int
+    _round: int = 1
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.task.usage
+
+    async def next_input(self, transcript: Sequence[Exchange]) -> Any | None:
+        if self._round == 1 and (message := await self.task.next_input(transcript)) is not None:
+            return message
+        failed = await self.review(transcript) if self._round < self.rounds else []
+        if all(each.advisory for each in failed):
+            return None
+        self._round += 1
+        listed = (f"{each.check}{' (advisory)' if each.advisory else ''}:\n{each.output}" for each in failed)
+        return files(__package__).joinpath("refine.txt").read_text("utf-8").format(feedback="\n\n".join(listed))
 
 
 def driver_for(spec: RunSpec, case: Case, client: ModelClient) -> Driver:

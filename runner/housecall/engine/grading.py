@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.checks.base import Ungraded
+from housecall.engine.checking import Checking, result_of, weight_of
 from housecall.engine.conversation import Conversed
-from housecall.engine.outcome import settle
-from housecall.engine.rig import Rig
-from housecall.protocol.cases import Case
+from housecall.engine.outcome import settle, settle_stopped
 from housecall.protocol.checks import JudgeCheck, PythonCheck
-from housecall.protocol.grading import Applied, applied_checks
-from housecall.protocol.results import CheckResult, Exchange, TrialResult, Usage
-from housecall.protocol.suite import RunSpec
-from housecall.protocol.text import well_formed
+from housecall.protocol.grading import Applied, case_hash, pass_score_of
+from housecall.protocol.results import CheckResult, Outcome, TrialResult, Usage
+from housecall.protocol.tasks import is_held_out
+from housecall.protocol.workspace_checks import RunningCheck
+
+AFTER_A_FAILED_TURN = "Skipped: an earlier turn had failed."
 
 
 class Graded(NamedTuple):
@@ -20,17 +21,20 @@ class Graded(NamedTuple):
     fatal: str | None  # why no later trial could be scored either
 
 
-async def grade_trial(rig: Rig, spec: RunSpec, case: Case, repeat: int, conversed: Conversed) -> Graded:
-    transcript, breakdown = conversed.transcript, conversed.breakdown
+async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> Graded:
+    case, transcript, breakdown = checking.case, conversed.transcript, conversed.breakdown
     checks: list[CheckResult] = []
+    outcome: Outcome
+    pass_score = pass_score_of(checking.spec, checking.applied)
     if breakdown:
         outcome, score = breakdown.outcome, None
         error: str | None = breakdown.message
         fatal = error if breakdown.fatal else None
     else:
-        checks, fatal = await _run_checks(rig, spec, case, transcript)
-        outcome, score = settle(checks, spec.pass_score)  # type: ignore[assignment]
-        error = next(check.reason for check in checks if check.passed is None) if outcome == "unscored" else None
+        checks = await _run_checks(checking, conversed, pass_score)
+        outcome, score = settle_stopped(checks) if conversed.stopped else settle(checks, pass_score)
+        error = _why_unscored(checks) if outcome == "unscored" else None
+        fatal = checking.fatal
     result = TrialResult(
         case_id=case.id,
         repeat=repeat,
@@ -48,65 +52,44 @@ async def grade_trial(rig: Rig, spec: RunSpec, case: Case, repeat: int, converse
         target_usage=_total([*(turn.usage for turn in transcript), breakdown.usage if breakdown else None]),
         judge_usage=_total(check.judgment.usage for check in checks if check.judgment),
         generator_usage=conversed.driver_usage,
+        workspace=conversed.workspace,
+        world=conversed.world,
+        pass_score=None if conversed.stopped else pass_score,
     )
     return Graded(result, fatal)
 
 
-async def _run_checks(
-    rig: Rig, spec: RunSpec, case: Case, transcript: Sequence[Exchange]
-) -> tuple[list[CheckResult], str | None]:
+async def _run_checks(checking: Checking, conversed: Conversed, pass_score: float | None) -> list[CheckResult]:
     """The results in the order in which the checks were written."""
     results: dict[int, CheckResult] = {}
-    failed, fatal = False, None
-    for index, applied in sorted(enumerate(applied_checks(spec, case)), key=lambda entry: _cost(entry[1])):
-        if failed and spec.pass_score is None and isinstance(applied.check, JudgeCheck):
-            results[index] = _result(applied, Ungraded("Skipped: the trial had already failed."), skipped=True)
+    if conversed.checked and conversed.checked_as in (None, case_hash(checking.spec, checking.case)):
+        # A judge may have joined or left a task, which changes the weights.
+        results = {
+            index: found.model_copy(update={"weight": weight_of(applied)})
+            for index, applied in enumerate(checking.applied)
+            if (found := conversed.checked.get(index)) and not isinstance(applied.check, JudgeCheck)
+        }
+    failed = any(result.passed is False and not result.advisory for result in results.values())
+    for index, applied in sorted(enumerate(checking.applied), key=lambda entry: _cost(entry[1])):
+        if index in results:
             continue
-        evidence = Evidence(
-            transcript=transcript if applied.turn is None else transcript[: applied.turn + 1],
-            one_turn=applied.turn is not None,
-            history=case.history,
-            expected=applied.expected,
-            metadata=case.metadata,
-            tags=case.tags,
-        )
-        try:
-            grade = await rig.grade(spec, applied.check, evidence)
-            results[index] = _result(applied, grade)
-        except Exception as error:
-            grade = Ungraded(f"The check crashed: {type(error).__name__}: {error}")
-            results[index] = _result(applied, grade)
-        failed |= results[index].passed is False
-        if isinstance(grade, Ungraded) and grade.fatal:
-            fatal = grade.reason
-    return [results[index] for index in sorted(results)], fatal
+        if conversed.stopped:
+            results[index] = result_of(applied, Ungraded(AFTER_A_FAILED_TURN), skipped=True)
+        elif failed and pass_score is None and isinstance(applied.check, JudgeCheck):
+            results[index] = result_of(applied, Ungraded("Skipped: the trial had already failed."), skipped=True)
+        else:
+            results[index] = result = await checking.run(applied, conversed)
+            failed |= result.passed is False and not result.advisory
+    return [results[index] for index in sorted(results)]
 
 
 def _cost(applied: Applied) -> int:
-    return 2 if isinstance(applied.check, JudgeCheck) else int(isinstance(applied.check, PythonCheck))
-
-
-def _result(applied: Applied, grade: Grade | Ungraded, *, skipped: bool = False) -> CheckResult:
     check = applied.check
-    passed = score = None
-    if isinstance(grade, Grade):
-        passed, score = grade.passed, float(grade.passed) if grade.score is None else grade.score
-        if check.negate:
-            passed, score = not passed, 1 - score
-    return CheckResult(
-        name=check.title,
-        type=check.type,
-        passed=passed,
-        score=score,
-        reason=well_formed(grade.reason),
-        skipped=skipped,
-        weight=check.weight,
-        turn=applied.turn,
-        judgment=grade.judgment,
-        panel=list(grade.panel),
-        disagreement=grade.disagreement if isinstance(grade, Grade) else None,
-        findings=list(grade.findings) if isinstance(grade, Grade) else [],
-    )
+    return 3 if isinstance(check, JudgeCheck) else isinstance(check, PythonCheck | RunningCheck) + is_held_out(check)
+
+
+def _why_unscored(checks: Sequence[CheckResult]) -> str:
+    return next(check.reason for check in checks if check.passed is None and not check.advisory)
 
 
 def _total(usages: Iterable[Usage | None]) -> Usage | None:

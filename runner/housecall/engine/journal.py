@@ -27,6 +27,15 @@ class Entry(TrialKey):
     result: TrialResult | None = None
 
 
+def checked_line(body: bytes) -> bytes:
+    return b"%08x %s\n" % (zlib.crc32(body), body)
+
+
+def read_checked(line: bytes) -> bytes | None:
+    checksum, _, body = line.removesuffix(b"\n").partition(b" ")
+    return body if checksum == b"%08x" % zlib.crc32(body) else None
+
+
 class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -42,15 +51,13 @@ class Journal:
     def _entries(self) -> Iterator[Entry]:
         with self._path.open("rb") as file:
             for line in file:
-                checksum, _, body = line.removesuffix(b"\n").partition(b" ")
-                if body and checksum == b"%08x" % zlib.crc32(body):
+                if body := read_checked(line):
                     with suppress(ValueError):
                         yield Entry.model_validate_json(body)
 
     def write(self, entry: Entry) -> None:
         """A write that fails sets `failure` and goes on: the server may still take what the disk would not."""
-        body = dump_json(entry)
-        line = memoryview(b"%s%08x %s\n" % (b"\n" if self._torn else b"", zlib.crc32(body), body))
+        line = memoryview((b"\n" if self._torn else b"") + checked_line(dump_json(entry)))
         try:
             while line:
                 line = line[os.write(self._file, line) :]

@@ -10,6 +10,7 @@ _DIGITS = 9
 
 def settle(checks: Sequence[CheckResult], pass_score: float | None) -> tuple[Outcome, float | None]:
     """A failure outranks a check that could not be graded, and such a check never lets a trial pass."""
+    checks = [check for check in checks if not check.advisory and (check.weight or pass_score is None)]
     graded = [check for check in checks if check.passed is not None]
     earned = sum(check.weight * (check.score or 0) for check in graded)
     graded_weight = sum(check.weight for check in graded)
@@ -23,3 +24,10 @@ def settle(checks: Sequence[CheckResult], pass_score: float | None) -> tuple[Out
     if not failed and len(graded) < len(checks):
         return "unscored", None
     return "fail" if failed else "pass", round(earned / graded_weight, _DIGITS)
+
+
+def settle_stopped(checks: Sequence[CheckResult]) -> tuple[Outcome, float]:
+    """A turn failed, so the checks of what would have followed earn nothing."""
+    counted = [check for check in checks if not check.advisory]
+    earned = sum(check.weight * (check.score or 0) for check in counted)
+    return "fail", round(earned / (sum(check.weight for check in counted) or 1), _DIGITS)

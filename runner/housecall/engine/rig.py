@@ -5,14 +5,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from housecall.checks import (
     behavior,
+    command,
     contains,
     correct,
     criteria,
     equals,
+    files,
     grounded,
     json_schema,
     max_seconds,
@@ -21,19 +23,25 @@ from housecall.checks import (
     python,
     regex,
     rubric,
+    tests,
     tool_called,
 )
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.engine.dotenv import beneath, read_dotenv
 from housecall.errors import UsageError
+from housecall.home import find_home
 from housecall.net.client import Http
 from housecall.processes.python_pool import PythonPool
+from housecall.processes.sandbox import Sandbox, find_sandbox
 from housecall.processes.signatures import CHECK, TARGET
+from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.checks import AnyCheck, JudgeCheck, PythonCheck
 from housecall.protocol.http_target import HttpTarget, origin_of
 from housecall.protocol.panels import Panel
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import AnyTarget, CommandTarget, ModelTarget, PythonTarget, WithheldTarget
+from housecall.protocol.workspace_checks import WorkspaceCheck
+from housecall.providers.catalog import split_name
 from housecall.providers.client import ModelClient
 from housecall.providers.prices import require_prices
 from housecall.redaction import Redactor, secrets_in
@@ -46,6 +54,11 @@ from housecall.targets.http.launch import StartedAgent
 from housecall.targets.http.requests import require_addresses, written_credentials
 from housecall.targets.model import ModelAgent
 from housecall.targets.python import PythonAgent
+
+if TYPE_CHECKING:
+    from housecall.targets.agents.target import CodingAgent
+
+_NO_WORKSPACE = "This check needs the workspace, which is not kept after a run. Run the suite again to change it."
 
 _GRADERS: dict[str, Callable[..., Awaitable[Grade | Ungraded]]] = {
     "equals": equals.grade,
@@ -61,6 +74,9 @@ _GRADERS: dict[str, Callable[..., Awaitable[Grade | Ungraded]]] = {
     "grounded": grounded.grade,
     "rubric": rubric.grade,
     "behavior": behavior.grade,
+    **dict.fromkeys(("file_exists", "file_not_empty", "file_contains", "file_matches"), files.grade),
+    "command": command.grade,
+    "tests": tests.grade,
 }
 
 
@@ -78,6 +94,10 @@ class Site:
     models: ModelClient
     redact: Redactor
 
+    @property
+    def home(self) -> Path:
+        return find_home()
+
 
 @dataclass(frozen=True)
 class Rig:
@@ -93,11 +113,36 @@ class Rig:
         if spec.max_cost is not None:
             await asyncio.to_thread(require_prices, spec.models())
         self._target(spec.target)
+        if isinstance(spec.target, AgentTarget):
+            self.coding_agent(spec.target).require()
+            if spec.max_cost is not None:
+                raise UsageError(
+                    "A coding agent makes its own model calls, so max_cost could not hold them. Remove it."
+                )
+        if spec.sandbox == "required" and not isinstance(spec.target, WithheldTarget):
+            await self._require_sandbox(spec.target)
         require_case_values(spec.target.templates(), spec.inline_cases)
         if isinstance(spec.target, PythonTarget):
             await self.python.load(spec.target.function, TARGET)
         for function in dict.fromkeys(c.function for c in spec.written_checks() if isinstance(c, PythonCheck)):
             await self.python.load(function, CHECK)
+
+    async def sandbox(self) -> Sandbox:
+        return await find_sandbox(self.site.env, hidden=[self.site.home, self.site.project, self.suite_dir])
+
+    async def _require_sandbox(self, target: AnyTarget) -> None:
+        needs = 'The suite has "sandbox: required"'
+        if not target.runs_in_workspace:
+            raise UsageError(f"{needs}, and only a cmd: or agent: target can be confined. Change one of the two.")
+        if not (sandbox := await self.sandbox()).confined:
+            raise UsageError(f"{needs}, but {sandbox.why_not}. Install the package bubblewrap on a Linux machine.")
+
+    def coding_agent(self, spec: AgentTarget) -> "CodingAgent":
+        from housecall.targets.agents.target import CodingAgent
+
+        site = self.site
+        self._variables(spec)
+        return CodingAgent(spec, http=site.http, settings=site.settings, env=site.env, suite_dir=self.suite_dir)
 
     @asynccontextmanager
     async def open_target(self, spec: AnyTarget, log: Path) -> AsyncIterator[Target]:
@@ -117,6 +162,12 @@ class Rig:
         origin = origin_of(spec.url) if isinstance(spec, HttpTarget) else ""
         return list(read_variables(origin.rpartition("@")[2], self.site.settings).values())
 
+    def surroundings_of(self, spec: RunSpec) -> list[str | None]:
+        """What decides, outside the suite, who answers and who judges."""
+        own = [spec.target.model] if isinstance(spec.target, AgentTarget) and spec.target.model else []
+        providers = [split_name(name)[0] for name in (*own, *(model.name for model in spec.models()))]
+        return [*self.address_of(spec.target), *(self.site.settings.get(each.url_variable) for each in providers)]
+
     def _variables(self, spec: AnyTarget) -> dict[str, str]:
         variables = read_variables(spec.templates(), self.site.settings)
         self.site.redact.add(*variables.values())
@@ -135,6 +186,8 @@ class Rig:
                 return PythonAgent(spec, self.python)
             case CommandTarget():
                 return CommandAgent(spec, suite_dir=self.suite_dir, env=self.site.env)
+            case AgentTarget():
+                return self.coding_agent(spec)
             case ModelTarget():
                 return ModelAgent(spec, self.site.models, self._variables(spec))
         raise UsageError(
@@ -144,6 +197,8 @@ class Rig:
 
     async def grade(self, run: RunSpec, check: AnyCheck, evidence: Evidence) -> Grade | Ungraded:
         extras: dict[str, Any] = {}
+        if isinstance(check, WorkspaceCheck) and evidence.workspace is None:
+            return Ungraded(_NO_WORKSPACE)
         if isinstance(check, JudgeCheck):
             extras = {"client": self.site.models, "judge": check.judge or run.judge}
             if isinstance(extras["judge"], Panel):

@@ -3,23 +3,25 @@
 import asyncio
 import hashlib
 import uuid
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Protocol
 
 from housecall.engine.activity import Board
-from housecall.engine.conversation import Breakdown, Conversed, converse
-from housecall.engine.drivers import driver_for
+from housecall.engine.conversation import Breakdown, Conversed
 from housecall.engine.grading import grade_trial
 from housecall.engine.journal import Entry, Journal, Key
 from housecall.engine.reach import Reach
-from housecall.engine.rig import Rig
 from housecall.engine.scrubbing import scrub
+from housecall.engine.setting import Setting
+from housecall.engine.staging import WORKSPACE, checking_of, hold
+from housecall.engine.tally import Tally
 from housecall.home import remove_tree
+from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.cases import Case
 from housecall.protocol.results import TrialResult
-from housecall.protocol.suite import RunSpec
 from housecall.protocol.text import clip
 from housecall.targets.base import AgentUnreachable, Target, TrialContext
 
@@ -29,6 +31,10 @@ _UNCERTAIN = (
     "Uncertain: an earlier attempt started this trial and left no answer. "
     "The suite has side_effects, so the agent was not called again."
 )
+
+_SKIPPED = "Skipped: an earlier repeat of this case had not passed."
+
+Owed = tuple[Case, int]
 
 
 class Recorder(Protocol):
@@ -60,10 +66,19 @@ class Trials:
     """One attempt at a run's remaining trials. After `run`, `failure` says why the run cannot be finished."""
 
     def __init__(
-        self, rig: Rig, spec: RunSpec, journal: Journal, recorder: Recorder, board: Board, workspaces: Path, log: Path
+        self,
+        setting: Setting,
+        journal: Journal,
+        recorder: Recorder,
+        board: Board,
+        tally: Tally,
+        workspaces: Path,
+        log: Path,
     ) -> None:
-        self._rig = rig
-        self._spec = spec
+        self._setting = setting
+        self._rig = setting.rig
+        self._spec = spec = setting.spec
+        self._tally = tally
         self._journal = journal
         self._recorder = recorder
         self._board = board
@@ -73,14 +88,13 @@ class Trials:
         self._reach = Reach(spec.concurrency)
         self._recalled: dict[Key, Entry] = {}
         self.began_with_work = False
-        self.answers = self.tool_calls = 0
         self.failure: str | None = None
 
     @property
     def all_done(self) -> bool:
         return self._board.finished == self._spec.trial_count
 
-    async def run(self, earlier: Earlier) -> None:
+    async def run(self, earlier: Earlier, warn: Callable[[str], None]) -> None:
         self._board.finished = len(earlier.stored)
         self._recalled = await asyncio.to_thread(self._journal.recall, earlier.stored)
         self.began_with_work = bool(earlier.stored or self._recalled)
@@ -96,30 +110,59 @@ class Trials:
         if self.all_done or self.failure:
             return
         done = self._recalled.keys() | earlier.started
-        fresh = ((case, repeat) for case, repeat in self._remaining(earlier) if (case.id, repeat) not in done)
+        fresh: Iterator[Owed] = (owed for owed in self._remaining(earlier) if (owed[0].id, owed[1]) not in done)
+        if self._setting.cache:
+            fresh = iter(await self._take_from_cache(fresh))
+            if self.all_done:
+                return
         try:
             async with self._rig.open_target(self._spec.target, self._log) as target:
+                if isinstance(self._spec.target, AgentTarget):
+                    for warning in await self._rig.coding_agent(self._spec.target).warm_up():
+                        warn(warning)
                 await self._share(fresh, target)
         except AgentUnreachable as failure:
             self.failure = f"{NOT_REACHED}: {failure}"
 
-    def _remaining(self, earlier: Earlier) -> Iterator[tuple[Case, int]]:
+    async def _take_from_cache(self, fresh: Iterable[Owed]) -> list[Owed]:
+        """The trials that still need the agent, which is then not even started if there are none."""
+        cache, missed = self._setting.cache, []
+        for case, repeat in fresh:
+            if cache and (result := await asyncio.to_thread(cache.get, case, repeat)):
+                self._finish(result)
+            elif not self._skip(case, repeat):
+                missed.append((case, repeat))
+        return missed
+
+    def _skip(self, case: Case, repeat: int) -> bool:
+        if not (self._spec.fail_fast and case.id in self._tally.not_passed):
+            return False
+        shown = {"input": case.inputs[0], "expected": case.expected, "tags": case.tags}
+        result = TrialResult(case_id=case.id, repeat=repeat, outcome="unscored", error=_SKIPPED, skipped=True, **shown)
+        self._finish(scrub(result, self._rig.site.redact))
+        return True
+
+    def _remaining(self, earlier: Earlier) -> Iterator[Owed]:
         for case in self._spec.inline_cases:
             for repeat in range(self._spec.repeats):
                 if (case.id, repeat) not in earlier.stored:
                     yield case, repeat
 
-    async def _share(self, queue: Iterator[tuple[Case, int]], target: Target | None) -> None:
+    async def _share(self, queue: Iterator[Owed], target: Target | None) -> None:
         self._reach = Reach(self._spec.concurrency)
+        # To stop at a case's first failure, one worker has to take all of its repeats, in turn.
+        cases = (list(repeats) for _, repeats in groupby(queue, key=lambda owed: owed[0].id))
         async with asyncio.TaskGroup() as workers:
             for _ in range(self._spec.concurrency):
-                workers.create_task(self._work(queue, target))
+                workers.create_task(self._work(chain.from_iterable(cases) if self._spec.fail_fast else queue, target))
 
-    async def _work(self, queue: Iterator[tuple[Case, int]], target: Target | None) -> None:
+    async def _work(self, queue: Iterator[Owed], target: Target | None) -> None:
         held: list[tuple[Case, int, Conversed]] = []  # until some call has reached the agent
         for case, repeat in queue:
             if not await self._recorder.may_start() or self.failure or self._journal.failure:
                 break
+            if target and self._skip(case, repeat):
+                continue
             conversed = await self._ask(target, case, repeat) if target else self._recall(case, repeat)
             if conversed.never_began:
                 await self._grade(case, repeat, conversed)
@@ -143,11 +186,14 @@ class Trials:
 
     async def _grade(self, case: Case, repeat: int, conversed: Conversed) -> None:
         with self._board.trial(case.id, repeat, "judging"):
-            result, fatal = await grade_trial(self._rig, self._spec, case, repeat, conversed)
+            folder = workspace_of(self._workspaces, (case.id, repeat)) if self._setting.sandbox else self._workspaces
+            result, fatal = await grade_trial(checking_of(self._setting, case, folder), repeat, conversed)
         result = scrub(result, self._rig.site.redact)
         self._journal.write(Entry(case_id=case.id, repeat=repeat, result=result))
         self._finish(result)
         self.failure = self.failure or fatal
+        if self._setting.cache and not self._tally.is_hollow(result):
+            await asyncio.to_thread(self._setting.cache.put, case, result)
 
     def _recall(self, case: Case, repeat: int) -> Conversed:
         entry = self._recalled.get((case.id, repeat))
@@ -167,15 +213,13 @@ class Trials:
             def on_step(label: str) -> None:
                 doing.label = f"{case.id}: {clip(self._rig.site.redact(clip(label, 1000)), 150)}"
 
-            trial = TrialContext(str(uuid.uuid4()), self._spec.timeout, case.metadata, folder, on_step)
-            driver = driver_for(self._spec, case, self._rig.site.models)
-            conversed = await converse(driver, target, trial, case.history)
+            trial = TrialContext(str(uuid.uuid4()), self._spec.timeout, case.metadata, folder / WORKSPACE, on_step)
+            conversed = await hold(self._setting, target, case, trial)
         if conversed.reached_the_agent:
             self._journal.write(Entry(case_id=case.id, repeat=repeat, conversed=conversed))
         return conversed
 
     def _finish(self, result: TrialResult) -> None:
         self._board.finished += 1
-        self.answers += len(result.transcript)
-        self.tool_calls += sum(len(turn.tool_calls) for turn in result.transcript)
+        self._tally.add(result)
         self._recorder.record(result)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from housecall.protocol.base import FilledText, Name, Spec, TargetKind, Text
-from housecall.protocol.http_target import Url, _headers
+from housecall.protocol.http_target import Url, valid_headers
 from housecall.protocol.models import Model, Price
 from housecall.protocol.providers import split_model
 from housecall.protocol.templates import names_in
@@ -66,7 +66,7 @@ class McpServer(Spec):
     args: list[Argument] = []
     env: dict[Annotated[str, AfterValidator(_variable)], Argument] = {}
     url: Url | None = None
-    headers: Annotated[dict[str, Text], AfterValidator(_headers)] = {}
+    headers: Annotated[dict[str, Text], AfterValidator(valid_headers)] = {}
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -80,6 +80,7 @@ class McpServer(Spec):
 
 
 class AgentTarget(TargetKind):
+    runs_in_workspace = True
     type: Literal["agent"] = "agent"
     agent: Annotated[AgentName, BeforeValidator(_agent)]
     model: Annotated[Name, AfterValidator(_model)] | None = None

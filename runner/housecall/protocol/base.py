@@ -33,6 +33,9 @@ class Kind(Spec):
 
 
 class TargetKind(Kind):
+    # Whether it is a program that we start in the trial's workspace, and so can confine.
+    runs_in_workspace: ClassVar[bool] = False
+
     def describe(self) -> str:
         """A label that may leave the device: enough to tell targets apart, and none of their secrets."""
         raise NotImplementedError

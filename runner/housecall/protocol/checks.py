@@ -20,6 +20,7 @@ from housecall.protocol.workspace_checks import (
     FileNotEmptyCheck,
     TestsCheck,
 )
+from housecall.protocol.worlds import WorldStateCheck
 
 
 class ValueCheck(CheckKind):
@@ -171,11 +172,21 @@ def _from_description(value: Any) -> Any:
     return value if isinstance(value, dict | Dimension) else {"description": value}
 
 
+_OF_CODE = {
+    "correctness": (0.40, "The code does what the task asks, for every input that the task allows."),
+    "completeness": (0.25, "Every part of the task is done, with nothing stubbed or fitted to the examples."),
+    "code_quality": (0.20, "The code is clear and idiomatic, and no longer than it needs to be."),
+    "robustness": (0.15, "Edge cases and bad input are handled sensibly."),
+}
+
+
 class RubricCheck(JudgeCheck):
+    """Without `dimensions`, it grades the code that the agent left in its workspace."""
+
     type: Literal["rubric"] = "rubric"
     dimensions: Annotated[
         dict[Name, Annotated[Dimension, BeforeValidator(_from_description)]], Field(min_length=1, max_length=20)
-    ]
+    ] = Field(default_factory=lambda: {name: Dimension(weight=w, description=d) for name, (w, d) in _OF_CODE.items()})
     threshold: Threshold = 0.7
 
     def describe(self) -> str:
@@ -225,6 +236,7 @@ AnyCheck = (
     | FileMatchesCheck
     | CommandCheck
     | TestsCheck
+    | WorldStateCheck
     | WithheldCheck
 )
 CheckSpec = Annotated[AnyCheck, Field(discriminator="type")]

@@ -1,16 +1,27 @@
 """Which checks apply to a case, and the faults of a run that no single field shows."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from housecall.protocol.behaviors import CATEGORY_TAG
 from housecall.protocol.cases import Case
-from housecall.protocol.checks import AnyCheck, BehaviorCheck, ContainsCheck, CorrectCheck, JudgeCheck, ToolCalledCheck
+from housecall.protocol.checks import (
+    AnyCheck,
+    BehaviorCheck,
+    ContainsCheck,
+    CorrectCheck,
+    JudgeCheck,
+    RubricCheck,
+    ToolCalledCheck,
+)
 from housecall.protocol.limits import MAX_TRIALS
 from housecall.protocol.suite import Plan
 from housecall.protocol.targets import CommandTarget
+from housecall.protocol.tasks import PASS_SCORE, ROUNDS, is_advisory, is_held_out, leaks, task_weights
 from housecall.protocol.text import dump_json, suggest
+from housecall.protocol.workspace_checks import WorkspaceCheck
+from housecall.protocol.worlds import WorldStateCheck, check_faults
 
 Where = tuple[str | int, ...]
 
@@ -33,6 +44,7 @@ class Applied(NamedTuple):
     check: AnyCheck
     expected: Any
     turn: int | None = None
+    weight: float | None = None  # in place of the check's own
 
 
 class Fault(NamedTuple):
@@ -57,7 +69,25 @@ def applied_checks(plan: Plan, case: Case) -> list[Applied]:
     overall = [*plan.checks, *case.checks]
     if not overall and case.expected is not None and not expected_is_used:
         overall = [default]
-    return applied + [Applied(check, case.expected) for check in overall]
+    if not any(map(is_held_out, overall)):
+        return applied + [Applied(check, case.expected) for check in overall]
+    if plan.judge and not any(isinstance(check, JudgeCheck) for check in overall):
+        overall.append(RubricCheck())
+    applied += [Applied(check, case.expected) for check in overall]
+    weights = task_weights([each.check for each in applied])
+    return [each._replace(weight=weight) for each, weight in zip(applied, weights, strict=True)]
+
+
+def pass_score_of(plan: Plan, applied: Sequence[Applied]) -> float | None:
+    return plan.pass_score or (PASS_SCORE if _is_task(applied) else None)
+
+
+def rounds_of(plan: Plan, applied: Sequence[Applied]) -> int:
+    return plan.rounds or (ROUNDS if _is_task(applied) else 1)
+
+
+def _is_task(applied: Sequence[Applied]) -> bool:
+    return applied[-1].weight is not None
 
 
 def is_default(check: AnyCheck) -> bool:
@@ -81,7 +111,7 @@ def find_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:
     """Everything that would keep these cases from being graded."""
     yield from trial_limit_faults(plan, max_trials)
     targets = [*(getattr(plan, "targets", None) or {}).values(), getattr(plan, "target", None)]
-    has_command = any(isinstance(target, CommandTarget) for target in targets)
+    has_command = not plan.world and any(isinstance(target, CommandTarget) for target in targets)
     if plan.behavior and not (plan.behavior.model or plan.judge):
         yield Fault(("behavior",), NO_WRITER)
     for where, check in placed_checks(plan):
@@ -93,6 +123,10 @@ def find_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:
             yield Fault(where, f"the {check.type} check needs a judge. {advice}")
         elif has_command and isinstance(check, ToolCalledCheck) and check.passes_without_calls:
             yield Fault(where, "a command reports no tool calls, so this could not fail. Use an HTTP or Python target.")
+        elif is_held_out(check) and "turns" in where:
+            yield Fault(where, "a held-out check runs after the last turn. Move it to the case's own checks.")
+        elif isinstance(check, WorldStateCheck) and not isinstance(plan.world, str):
+            yield from (Fault(where, message) for message in check_faults(check, plan.world))
     first_with_id: dict[str, int] = {}
     for index, case in enumerate(plan.inline_cases):
         if (first := first_with_id.setdefault(case.id, index)) != index:
@@ -119,6 +153,14 @@ def _case_faults(plan: Plan, case: Case, where: Where) -> Iterator[Fault]:
     applied = applied_checks(plan, case)
     if not applied:
         yield Fault(where, f'{_name(case)} has no check, so it could not fail. Give it "expected" or "checks".')
+    elif all(is_advisory(each.check) for each in applied):
+        yield Fault(where, f"{_name(case)} has only advisory checks, so it could not fail. Add one that counts.")
+    elif _is_task(applied):
+        for name, key in leaks(case, [each.check for each in applied]):
+            message = f'"{key}" of {_name(case)} gives the agent the text of the held-out file {name}.'
+            yield Fault((*where, key), f"{message} Take it out of one of the two.")
+    if _grades_code_that_is_not_there(case, applied):
+        yield Fault(where, f'a rubric without "dimensions" grades code, and {_name(case)} has no workspace. Add some.')
     if case.scenario and not (plan.simulated_user or plan.judge):
         yield Fault((*where, "scenario"), _NO_USER)
     if known := [each.tag for check, *_ in applied if isinstance(check, BehaviorCheck) for each in check.categories]:
@@ -127,7 +169,7 @@ def _case_faults(plan: Plan, case: Case, where: Where) -> Iterator[Fault]:
                 yield Fault(
                     (*where, "tags"), f'the tag "{tag}" names no category of the behavior. {suggest(tag, known)}'
                 )
-    for check, expected, turn in applied:
+    for check, expected, turn, _ in applied:
         if not check.needs_expected:
             continue
         if expected is None:
@@ -143,13 +185,30 @@ def _case_faults(plan: Plan, case: Case, where: Where) -> Iterator[Fault]:
             yield Fault((*where, *inner, "expected"), message)
 
 
+def _grades_code_that_is_not_there(case: Case, applied: Sequence[Applied]) -> bool:
+    return any(
+        isinstance(each.check, RubricCheck) and "dimensions" not in each.check.model_fields_set for each in applied
+    ) and not (case.setup or case.files or any(isinstance(each.check, WorkspaceCheck) for each in applied))
+
+
 def _name(case: Case) -> str:
     return "this case" if case.has_default_id else f'case "{case.id}"'
 
 
 def case_hashes(plan: Plan) -> Iterator[str]:
     """For each case, the hash of what it asks and expects, followed by that of its checks."""
-    shared = dump_json([plan.pass_score, [check.as_written() for check in plan.checks]])
-    for case in plan.inline_cases:
-        own = [[check.as_written() for check in checks] for checks in (case.checks, *(t.checks for t in case.turns))]
-        yield case.content_hash() + hashlib.sha256(shared + dump_json(own)).hexdigest()[:8]
+    shared = _shared_checks(plan)
+    return (_hash(case, shared) for case in plan.inline_cases)
+
+
+def case_hash(plan: Plan, case: Case) -> str:
+    return _hash(case, _shared_checks(plan))
+
+
+def _shared_checks(plan: Plan) -> bytes:
+    return dump_json([plan.pass_score, [check.as_written() for check in plan.checks]])
+
+
+def _hash(case: Case, shared: bytes) -> str:
+    own = [[check.as_written() for check in checks] for checks in (case.checks, *(t.checks for t in case.turns))]
+    return case.content_hash() + hashlib.sha256(shared + dump_json(own)).hexdigest()[:8]

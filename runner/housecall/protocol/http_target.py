@@ -46,7 +46,7 @@ def _url(template: str) -> str:
     return template
 
 
-def _headers(headers: dict[str, str]) -> dict[str, str]:
+def valid_headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or name.lower() in _SET_BY_THE_CLIENT:
             raise ValueError(f'"{name}" cannot be the name of a header. Write one such as Authorization')
@@ -64,7 +64,7 @@ class HttpTarget(TargetKind):
     method: Literal["POST", "PUT", "GET"] = "POST"
     shape: Literal["housecall", "openai"] | None = None
     model: Name | None = None
-    headers: Annotated[dict[str, Template], AfterValidator(_headers)] = {}
+    headers: Annotated[dict[str, Template], AfterValidator(valid_headers)] = {}
     body: Annotated[Json, AfterValidator(known_placeholders)] = None
     history_includes_message: bool = False
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from housecall.protocol.base import Count, Envelope, Json, Name, Share
+from housecall.protocol.world_record import WorldRecord
 
 Outcome = Literal["pass", "fail", "error", "unscored"]
 Elapsed = Annotated[float, Field(ge=0)]
@@ -186,6 +187,8 @@ class TrialResult(TrialKey):
     judge_usage: Usage | None = None
     generator_usage: Usage | None = None  # the simulated user's
     workspace: WorkspaceRecord | None = None
+    world: WorldRecord | None = None
+    pass_score: Share | None = None  # what the score had to reach, where that decided
     cached: bool = False  # copied from an earlier run on the device, so nothing was called or spent
     skipped: bool = False  # an unscored repeat that `fail_fast` left out, because another had not passed
     attempt: Count | None = None

@@ -5,17 +5,21 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
+from housecall.protocol.agent_target import TURN_SECONDS, AgentTarget
 from housecall.protocol.base import Count, Name, Share, Spec
 from housecall.protocol.behaviors import BehaviorRef
 from housecall.protocol.cases import Case, StoredCases
 from housecall.protocol.check_kind import Threshold
 from housecall.protocol.checks import AnyCheck, CheckSpec, JudgeCheck
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_CONCURRENCY, MAX_TRIALS
+from housecall.protocol.matrix import Matrix
 from housecall.protocol.models import Model, ModelRef, Seconds
 from housecall.protocol.panels import JudgeRef
 from housecall.protocol.skills import Skill
 from housecall.protocol.targets import ModelTarget, NamedTarget, TargetSpec
 from housecall.protocol.templates import variables_in
+from housecall.protocol.workspace_checks import WorkspaceCheck
+from housecall.protocol.worlds import WorldRef
 
 DEFAULT_RUN_NAME = "default"
 
@@ -51,8 +55,10 @@ class Plan(Spec):
     sandbox: Literal["auto", "required", "off"] = "auto"
     rounds: Annotated[int, Field(ge=1, le=20)] | None = None  # by default 3 in a case with a held-out check, else 1
     cache: bool = False
+    refresh_cache: bool = False  # run every trial, and still store its result
     fail_fast: bool = False  # skip a case's repeats once one has not passed
     skill: Skill | None = None
+    world: WorldRef | None = None
     checks: list[CheckSpec] = []
     cases: Cases = []
     behavior: BehaviorRef | None = None
@@ -113,12 +119,36 @@ class RunSpec(Plan):
         user = self.simulated_user.members[0] if self.simulated_user else None
         return list(dict.fromkeys(model for model in [target, *judges, writer, user] if model))
 
+    def has_workspaces(self) -> bool:
+        """Whether each trial gets a workspace that is filled, confined and compared. Else it is just a folder."""
+        return (
+            isinstance(self.target, AgentTarget)
+            or self.sandbox == "required"
+            or any(case.setup or case.files for case in self.inline_cases)
+            or any(isinstance(check, WorkspaceCheck) for check in self.written_checks())
+        )
+
+    def for_its_target(self) -> Self:
+        """With a coding agent's defaults for what the suite has not set."""
+        if not isinstance(self.target, AgentTarget):
+            return self
+        defaults = {"timeout": TURN_SECONDS} | ({"concurrency": 1} if self.target.is_local else {})
+        return self.model_copy(
+            update={key: value for key, value in defaults.items() if key not in self.model_fields_set}
+        )
+
     def needs_exec(self) -> str | None:
         """Why, as foreign work, this needs a runner that was started with --allow-exec; or None."""
         if not self.target.foreign_safe:
             return f"defines its own {self.target.type} target"
         if variables_in(self.target.templates()):
             return "reads the device's variables"
+        if any(case.setup or case.files for case in self.inline_cases):
+            return "puts files into a workspace"
+        if self.skill:
+            return "has a skill"
+        if self.sandbox == "off":
+            return "turns the sandbox off"
         return next((f"has a {check.type} check" for check in self.written_checks() if not check.foreign_safe), None)
 
 
@@ -127,15 +157,19 @@ class Suite(Plan):
     description: str | None = None
     target: TargetSpec | None = None
     targets: Annotated[dict[Name, TargetSpec], Field(min_length=1, max_length=100)] | None = None
+    matrix: Matrix | None = None
 
     @model_validator(mode="after")
     def _one_way_to_name_targets(self) -> Self:
         if self.target and self.targets:
             raise ValueError('a suite has "target" or "targets", not both. Move the target under "targets"')
+        if self.matrix and (self.target or self.targets):
+            raise ValueError('a "matrix" makes the targets. Remove it, or the suite\'s own')
         return self
 
     def expand(self) -> list[RunSpec]:
         """One run for each target. A suite that names none is left to the device's own."""
-        targets = self.targets or {DEFAULT_RUN_NAME: self.target or NamedTarget()}
+        own = self.matrix.targets() if self.matrix else self.targets
+        targets = own or {DEFAULT_RUN_NAME: self.target or NamedTarget()}
         shared = {field: getattr(self, field) for field in Plan.model_fields if field in self.model_fields_set}
         return [RunSpec(suite=self.name, run=name, target=target, **shared) for name, target in targets.items()]

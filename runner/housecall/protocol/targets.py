@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from housecall.protocol.agent_target import AgentTarget, parse_agent
 from housecall.protocol.base import FilledText, Label, Name, TargetKind
 from housecall.protocol.files import RelativePath
 from housecall.protocol.http_target import HttpTarget
@@ -47,6 +48,7 @@ class PythonTarget(TargetKind):
 class CommandTarget(TargetKind):
     """In a sandbox it sees, of the suite's folder, only the files that `run` names and what `reads` lists."""
 
+    runs_in_workspace = True
     type: Literal["command"] = "command"
     run: FilledText
     reads: list[RelativePath] = []
@@ -96,11 +98,15 @@ def parse_target(value: Any) -> Any:
     """Turn a `--target` string into the mapping that it abbreviates."""
     if isinstance(value, dict) and "type" not in value and "url" in value:
         return {"type": "http", **value}
+    if isinstance(value, dict) and "type" not in value and "agent" in value:
+        return {"type": "agent", **value}
     if not isinstance(value, str):
         return value
     prefix, colon, rest = value.partition(":")
     if prefix.lower() in ("http", "https") and colon:
         return {"type": "http", "url": value}
+    if colon and prefix == "agent":
+        return parse_agent(rest)
     if colon and prefix in _PREFIXES:
         kind, key = _PREFIXES[prefix]
         return {"type": kind, key: rest}
@@ -108,11 +114,11 @@ def parse_target(value: Any) -> Any:
         return {"type": "named", "name": value}
     raise ValueError(
         f'"{clip(value, 80)}" is not a target. '
-        "Use a URL that starts with http://, py:module:function, cmd:COMMAND or model:provider/name"
+        "Use a URL that starts with http://, py:module:function, cmd:COMMAND, model:provider/name or agent:NAME"
     )
 
 
 _PREFIXES = {"py": ("python", "function"), "cmd": ("command", "run"), "model": ("model", "name")}
 
-AnyTarget = HttpTarget | PythonTarget | CommandTarget | ModelTarget | NamedTarget | WithheldTarget
+AnyTarget = HttpTarget | PythonTarget | CommandTarget | ModelTarget | AgentTarget | NamedTarget | WithheldTarget
 TargetSpec = Annotated[AnyTarget, Field(discriminator="type"), BeforeValidator(parse_target)]

@@ -12,19 +12,32 @@ from housecall.protocol.targets import NamedTarget
 from housecall.reports.terminal import plain
 from housecall.reports.wording import case_mix, count
 
+_TARGETS_NAMED = 4
+
 
 def _targets(runs: Sequence[RunSpec]) -> list[str]:
     return [run.target.describe() for run in runs if run.target != NamedTarget()]
 
 
+def _cases(runs: Sequence[RunSpec]) -> list[tuple[RunSpec, Case]]:
+    """Each once, with the first run that has it. The runs of a matrix need not all have the same."""
+    found: dict[tuple[str, str], tuple[RunSpec, Case]] = {}
+    for run in runs:
+        for case in run.inline_cases:
+            found.setdefault((run.suite, case.id), (run, case))
+    return list(found.values())
+
+
 def suite_line(path: str, runs: Sequence[RunSpec]) -> Text:
-    sizes = f"{count(runs[0].case_count, 'case')}, {count(sum(run.trial_count for run in runs), 'trial')}"
+    sizes = f"{count(len(_cases(runs)), 'case')}, {count(sum(run.trial_count for run in runs), 'trial')}"
     if behavior := runs[0].behavior:
         mix = case_mix(behavior.prompts, behavior.scenarios)
         sizes = f'the behavior "{behavior.name or runs[0].suite}", with {mix} to generate'
     elif scenarios := sum(case.scenario is not None for case in runs[0].inline_cases):
         sizes += f", {count(scenarios, 'scenario')} among the cases"
-    return plain(f"{path} is valid: {sizes}, on {' and '.join(_targets(runs)) or 'a target that it does not name'}.")
+    targets = list(dict.fromkeys(_targets(runs)))
+    named = " and ".join(targets) if len(targets) <= _TARGETS_NAMED else count(len(runs), "target")
+    return plain(f"{path} is valid: {sizes}, on {named or 'a target that it does not name'}.")
 
 
 def suite_json(name: str, runs: Sequence[RunSpec]) -> dict[str, Any]:
@@ -36,7 +49,7 @@ def suite_json(name: str, runs: Sequence[RunSpec]) -> dict[str, Any]:
         "judge": first.judge.title if first.judge else None,
         "repeats": first.repeats,
         "behavior": first.behavior.model_dump(mode="json") if first.behavior else None,
-        "cases": [_case_json(first, case) for case in first.inline_cases],
+        "cases": [_case_json(run, case) for run, case in _cases(runs)],
     }
 
 

@@ -61,7 +61,7 @@ def _is_plainly_fine(plan: Plan, case: Case) -> bool:
 def _case_doubts(plan: Plan, case: Case) -> Iterator[tuple[int | None, str]]:
     unread = {index for index, turn in enumerate(case.turns) if turn.expected is not None}
     case_is_read = case.expected is None
-    for check, expected, turn in applied_checks(plan, case):
+    for check, expected, turn, _ in applied_checks(plan, case):
         if is_default(check) and not plan.judge and _is_sentence(expected):
             yield turn, _SENTENCE
         if check.needs_expected or isinstance(check, PythonCheck):

@@ -14,6 +14,7 @@ from housecall.protocol.suite import RunSpec, Suite
 from housecall.protocol.targets import AnyTarget, WithheldTarget
 from housecall.protocol.text import clip, well_formed
 from housecall.suites.advice import find_doubts
+from housecall.suites.attachments import attach_files
 from housecall.suites.behaviors import behavior_faults, change_behavior
 from housecall.suites.case_files import TABLE_SUFFIXES, read_case_file
 from housecall.suites.document import Document, Where
@@ -39,6 +40,7 @@ class LoadedSuite:
     folder: Path
     runs: list[RunSpec]
     warnings: list[str]
+    file: str | None = None  # its name, for a suite of our own format
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ def load_suite(
         document, case_file, apply_overrides(written, overrides) | change_behavior(written, behavior or {})
     )
 
+    attach_files(written, path.parent, origins.say)
     suite = validate(Suite, written, origins.say)
     _refuse(origins, chain(_withheld_kinds(suite), behavior_faults(suite), find_faults(suite, max_trials=sys.maxsize)))
     selected = select(suite, overrides)
@@ -92,7 +95,9 @@ def load_suite(
     if overrides.regenerate and not suite.behavior:
         notes.append(f"--regenerate changes nothing in {path}: its cases are written out, not generated.")
     warnings = first_few(chain(map(origins.report, find_doubts(suite)), notes))
-    return LoadedSuite(suite.name, path.parent.resolve(), select_runs(selected.expand(), overrides), warnings)
+    return LoadedSuite(
+        suite.name, path.parent.resolve(), select_runs(selected.expand(), overrides), warnings, path.name
+    )
 
 
 def suite_of_behavior(text: str, changes: Mapping[str, Any], folder: Path) -> LoadedSuite:

@@ -1,11 +1,13 @@
 """What the command line changes in a suite, and which of its cases and targets it selects."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.cases import Case
 from housecall.protocol.suite import RunSpec, Suite
+from housecall.protocol.targets import ModelTarget
 from housecall.protocol.text import clip, suggest, well_formed
 from housecall.suites.document import Where
 from housecall.suites.problems import SuiteError, quote
@@ -25,7 +27,10 @@ class Overrides:
     regenerate: bool = False
     tools: str | None = None
     fail_fast: bool = False
+    cache: bool = False
     no_cache: bool = False
+    sheet: str | None = None
+    columns: tuple[str, ...] = ()  # each FIELD=HEADER
     without_skill: bool = False
     cases: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
@@ -43,7 +48,7 @@ def apply_overrides(suite: dict[str, Any], overrides: Overrides) -> dict[Where, 
     if overrides.min_pass_rate is not None and isinstance(gate := suite.setdefault("gate", {}), dict):
         gate["min_pass_rate"], flags["gate", "min_pass_rate"] = overrides.min_pass_rate, "--min-pass-rate"
     if (target := overrides.target) is not None:
-        own = suite.pop("targets", None)
+        own, _ = suite.pop("targets", None), suite.pop("matrix", None)
         if isinstance(own, dict) and target in own:
             suite["targets"] = {target: own[target]}
         else:
@@ -80,7 +85,33 @@ def select(suite: Suite, overrides: Overrides) -> Suite:
 
 def select_runs(runs: list[RunSpec], overrides: Overrides) -> list[RunSpec]:
     names = _chosen("--only-target", "target", overrides.only_targets, [run.run for run in runs])
-    return [run for run in runs if not names or run.run in names]
+    runs = [run for run in runs if not names or run.run in names]
+    runs = _by_substring("--only-model", overrides.only_models, runs, _model_of)
+    return _by_substring("--only-runner", overrides.only_runners, runs, _agent_of)
+
+
+def _model_of(run: RunSpec) -> str | None:
+    if isinstance(run.target, ModelTarget):
+        return run.target.name
+    return run.target.model if isinstance(run.target, AgentTarget) else None
+
+
+def _agent_of(run: RunSpec) -> str | None:
+    return run.target.agent if isinstance(run.target, AgentTarget) else None
+
+
+def _by_substring(
+    flag: str, values: tuple[str, ...], runs: list[RunSpec], name_of: Callable[[RunSpec], str | None]
+) -> list[RunSpec]:
+    if not values:
+        return runs
+    parts = [part.strip() for value in values for part in value.split(",") if part.strip()]
+    known = dict.fromkeys(filter(None, map(name_of, runs)))
+    if unknown := [part for part in parts or [""] if not any(part and part in name for name in known)]:
+        raise SuiteError(
+            f"{flag}: nothing has {quote(part)} in its name. There are: {_list(known)}." for part in unknown
+        )
+    return [run for run in runs if any(part in (name_of(run) or "") for part in parts)]
 
 
 def _chosen(flag: str, noun: str, values: tuple[str, ...], known: Collection[str]) -> set[str]:

@@ -12,10 +12,12 @@ from housecall.suites.document import MAX_DEPTH, TOO_DEEP, Bare, Document, Where
 from housecall.suites.problems import SuiteError, quote
 
 # Everything under these keys is JSON. An object under `input`, `expected` or `value` is JSON too.
-_JSON_KEYS = frozenset({"args", "schema", "metadata", "body", "where"})
+_JSON_KEYS = frozenset({"args", "schema", "metadata", "body", "where", "collections", "set"})
 _OBJECT_KEYS = frozenset({"input", "expected", "value"})
 # The keys under these are the author's own names, which have no meaning to us.
-_NAME_KEYS = frozenset({"targets", "headers", "files", "setup", "dimensions"})
+_NAME_KEYS = frozenset(
+    {"targets", "headers", "files", "setup", "dimensions", "actions", "params", "env", "mcp_servers", "args_match"}
+)
 
 _WORDS = {
     spelling: meaning
@@ -79,6 +81,8 @@ class _Settler:
         return settled
 
     def _holds_json(self, holder: dict[str, Any], key: str, item: Any) -> bool:
+        if key == "args" and isinstance(item, list):  # of a program
+            return False
         if key in _JSON_KEYS or (key in _OBJECT_KEYS and isinstance(item, dict)):
             return True
         if key == "expected" and isinstance(item, list):

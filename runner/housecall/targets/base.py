@@ -5,10 +5,11 @@ Nothing here has a field for `expected` or for checks, so a target cannot be sho
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from housecall.processes.sandbox import UNCONFINED, Sandbox
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer, Usage
 
@@ -51,11 +52,21 @@ class TrialContext:
     metadata: Mapping[str, Any]
     folder: Path
     on_step: Callable[[str], None] = lambda label: None  # what the agent says that it is doing; shown, never scored
+    sandbox: Sandbox = UNCONFINED
+    variables: Mapping[str, str] = field(default_factory=dict)  # for a child's environment
+    mcp_servers: Mapping[str, str] = field(default_factory=dict)  # by name, the URL of each
+    skill: Path | None = None  # its folder
 
     def workspace(self) -> Path:
-        """The trial's own empty folder, made when first asked for."""
+        """The trial's own folder, made when first asked for."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return self.folder
+
+    def private(self) -> Path:
+        """A folder beside the workspace, for what an agent needs and no check or diff should see."""
+        folder = self.folder.with_name(f"{self.folder.name}-private")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
 
 
 class Conversation(Protocol):

@@ -44,6 +44,8 @@ def _parts(evidence: Evidence) -> Iterator[tuple[str, str]]:
             if call.result is not None:
                 yield f"turn {number}, tool result", as_text(call.result)
         yield f"turn {number}, agent answers", as_text(exchange.output)
+    if evidence.changes is not None:
+        yield "what the agent changed in its files, as a diff", evidence.changes or "(nothing)"
     if evidence.expected is not None:
         yield "reference answer", as_text(evidence.expected)
 

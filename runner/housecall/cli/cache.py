@@ -1,0 +1,18 @@
+"""`housecall cache`."""
+
+import typer
+
+app = typer.Typer(help="The results that this machine keeps for suites with a cache.", no_args_is_help=True)
+
+
+@app.command()
+def clear() -> None:
+    """Forget every cached result. Stored runs stay as they are."""
+    from housecall.cli.console import say
+    from housecall.engine.cache import cache_folder
+    from housecall.home import find_home, remove_tree
+
+    folder = cache_folder(find_home())
+    count = sum(1 for _ in folder.glob("*"))
+    remove_tree(folder)
+    say(f"Cleared {count:,} cached result{'' if count == 1 else 's'}.")

@@ -1,0 +1,62 @@
+"""Set a run up on this device before its first trial: its sandbox, its world, its coding agent and its cache."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from housecall.engine.rig import Rig
+from housecall.processes.sandbox import UNCONFINED, Sandbox
+from housecall.protocol.agent_target import AgentTarget
+from housecall.protocol.suite import RunSpec
+from housecall.protocol.targets import WithheldTarget
+from housecall.protocol.workspace_checks import RunningCheck
+from housecall.protocol.worlds import World
+
+if TYPE_CHECKING:
+    from housecall.engine.cache import ResultCache
+    from housecall.worlds.stage import Stage
+
+
+@dataclass
+class Setting:
+    """`sandbox` is None if the trials need no workspace, and `confined` if nothing runs in one."""
+
+    rig: Rig
+    spec: RunSpec
+    sandbox: Sandbox | None = None
+    confined: bool | None = None
+    stage: "Stage | None" = None
+    world: World | None = None
+    agent_version: str | None = None
+    cache: "ResultCache | None" = None
+    notes: list[str] = field(default_factory=list)
+
+
+@asynccontextmanager
+async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
+    setting = Setting(rig, spec)
+    if spec.has_workspaces():
+        setting.sandbox = sandbox = UNCONFINED if spec.sandbox == "off" else await rig.sandbox()
+        if spec.target.runs_in_workspace or any(isinstance(check, RunningCheck) for check in spec.written_checks()):
+            setting.confined = sandbox.confined and spec.target.runs_in_workspace
+        if spec.target.runs_in_workspace and not sandbox.confined:
+            why = 'the suite has "sandbox: off"' if spec.sandbox == "off" else sandbox.why_not
+            setting.notes.append(f"Not confined, because {why}. The agent can read and change whatever you can.")
+    program = None
+    if isinstance(spec.target, AgentTarget):
+        identity = await rig.coding_agent(spec.target).identity()
+        setting.agent_version, program = identity.version, identity.digest
+    if spec.cache and not isinstance(spec.target, WithheldTarget):
+        from housecall.engine.cache import ResultCache
+
+        setting.cache = await asyncio.to_thread(ResultCache, rig, spec, program, setting.confined)
+    async with AsyncExitStack() as stack:
+        if spec.world:
+            from housecall.worlds import resolve
+            from housecall.worlds.stage import Stage
+
+            setting.world = resolve(spec.world)
+            setting.stage = await stack.enter_async_context(Stage(setting.world))
+        yield setting
