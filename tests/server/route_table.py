@@ -9,7 +9,7 @@ from fastapi.routing import iter_route_contexts
 
 from housecall_server.app import create_app
 from tests.support.people import join
-from tests.support.server import device
+from tests.support.server import device, suite
 
 API = "/api/v1"
 
@@ -49,6 +49,11 @@ KEY = {
         "GET /eval-behaviors",
         "GET /eval-settings",
         "GET /model-keys",
+        "GET /suites",
+        "GET /suites/{suite_id}",
+        "GET /suites/{suite_id}/cases",
+        "GET /lookup/run",
+        "GET /lookup/suite",
     ],
     "member": [
         "PUT /blobs/{sha256}",
@@ -65,6 +70,7 @@ KEY = {
         "PATCH /eval-behaviors/{behavior_id}",
         "DELETE /eval-behaviors/{behavior_id}",
         "PATCH /eval-settings",
+        "POST /suites",
     ],
     "admin": [
         "GET /users",
@@ -242,6 +248,7 @@ async def make_world(server, role):
         "user_id": colleague.id,
         "key_id": (await person.api.post("/keys", {"name": "spare"}))["id"],
         "behavior_id": (await server.post("/eval-behaviors", {"name": role, "description": "Is polite."}))["id"],
+        "suite_id": (await server.post("/suites", {"suite": suite()}))["id"],
         "invitation_id": invitation["id"],
         "token": invitation["url"].rpartition("/")[2],
     }

@@ -11,6 +11,7 @@ from housecall_server.db import (  # noqa: F401 (tables)
     people_tables,
     preview_tables,
     review_tables,
+    suite_tables,
 )
 from housecall_server.db.tables import metadata
 from housecall_server.errors import StartupError
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 # Every migration, oldest first. A test holds this to the migrations folder.
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 HEAD = REVISIONS[-1]
 
 _ADVISORY_LOCK = int.from_bytes(b"hcschema")

@@ -85,11 +85,11 @@ class Intake:
         return [self._accept(spec) for spec in work.specs()]
 
     def _accept(self, spec: RunSpec) -> Submitted:
-        whole = self._checked(spec)
+        whole = self.checked(spec)
         stored = spec.cases if isinstance(spec.cases, StoredCases) else self._spill(spec.cases)
         return as_submitted(spec, whole, stored)
 
-    def _checked(self, spec: RunSpec) -> RunSpec:
+    def checked(self, spec: RunSpec) -> RunSpec:
         """The spec with its cases inline, unless it has a fault."""
         where = f'Suite "{spec.suite}", run "{spec.run}"'
         # Too many trials is the first fault that is looked for, and needs no case to be read.
@@ -123,9 +123,15 @@ class Intake:
         content = dump_cases(cases)
         if len(content) <= self.settings.max_inline_cases_bytes:
             return None
+        return self._put(content, len(cases))
+
+    def store(self, cases: list[Case]) -> StoredCases:
+        return self._put(dump_cases(cases), len(cases))
+
+    def _put(self, content: bytes, count: int) -> StoredCases:
         sha256 = hashlib.sha256(content).hexdigest()
         self.blobs.put(self.team_id, sha256, content)
-        return StoredCases(sha256=sha256, size=len(content), count=len(cases))
+        return StoredCases(sha256=sha256, size=len(content), count=count)
 
 
 def _read_case(line: bytes, where: str) -> Case:

@@ -62,6 +62,11 @@ async def mint_session(request: Request, caller: Writer) -> Response:
         return reply(
             await services.db.write(_on_terms, body, mint_behaviors, caller, body, services.settings, server_url)
         )
+    if body.stored_suite:
+        from housecall_server.suites import starting
+
+        ordered = await starting.order(services, Audience(caller.team_id, api_url(request)), body)
+        return reply(await services.db.write(starting.mint, caller, ordered, services.settings, server_url))
     work = await asyncio.to_thread(Intake(caller.team_id, services.blobs, services.settings, remote=False).accept, body)
     return reply(await services.db.write(_on_terms, body, claims.mint, caller, work, services.settings, server_url))
 
@@ -108,15 +113,22 @@ async def queue(
     services = services_of(request)
     body = await read_json(request, QueueRequest)
     once = await asyncio.to_thread(_idempotency, idempotency_key, body) if idempotency_key else None
+    audience = Audience(caller.team_id, api_url(request))
     if body.behavior_ids:
         session_id = await services.db.write(_on_terms, body, queue_behaviors, caller, body, services.settings, once)
+    elif body.stored_suite:
+        from housecall_server.suites import starting
+
+        ordered = await starting.order(services, audience, body)
+        routing = team_routing(body, services.settings)
+        session_id = await services.db.write(starting.queue, caller, ordered, routing, once)
     else:
         intake = Intake(caller.team_id, services.blobs, services.settings, remote=True)
         work = await asyncio.to_thread(intake.accept, body)
         session_id = await services.db.write(
             _on_terms, body, queue_runs, caller, work, team_routing(body, services.settings), once
         )
-    session = await services.db.read(show_session, Audience(caller.team_id, api_url(request)), session_id)
+    session = await services.db.read(show_session, audience, session_id)
     return reply(Queued(session_id=session_id, runs=session.runs, problems=session.problems))
 
 

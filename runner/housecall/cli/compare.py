@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from housecall.device.server import Server
     from housecall.protocol.comparison import Comparison
 
-_HELP = "A run's id, its first characters, or a JSON report of one run."
+_HELP = "A run's id or URL, its suite's name, a part of an id or a name, or a JSON report of one run."
 
 
 def compare(

@@ -21,6 +21,7 @@ from housecall.cli import (
     runner,
     runs,
     serve,
+    suites,
     validate,
     view,
 )
@@ -44,6 +45,7 @@ app.command()(doctor.doctor)
 app.command()(runner.runner)
 app.command()(compare.compare)
 app.add_typer(runs.app, name="runs")
+app.add_typer(suites.app, name="suites")
 app.add_typer(behaviors.app, name="behaviors")
 app.add_typer(model_keys.app, name="model-keys")
 app.command()(login.login)

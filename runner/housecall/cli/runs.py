@@ -16,10 +16,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="List, show, watch, cancel and retry runs.", no_args_is_help=True, rich_markup_mode=None)
 
-RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or its first characters.")]
-RunIdOrNewest = Annotated[
-    str | None, Argument(metavar="[RUN]", help="A run's id, or its first characters. Default: the newest.")
-]
+_NAMING = "A run's id or URL, or its suite's name for the newest. A part of an id or a name will do."
+RunId = Annotated[str, Argument(metavar="RUN", help=_NAMING)]
+RunIdOrNewest = Annotated[str | None, Argument(metavar="[RUN]", help=f"{_NAMING} Default: the newest.")]
 
 
 @app.command("list")

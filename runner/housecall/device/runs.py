@@ -9,13 +9,14 @@ from urllib.parse import quote, urlencode
 
 from housecall.device.events import read_events
 from housecall.device.lease import PATIENCE_SECONDS
-from housecall.device.server import Refused, Server, Unavailable
+from housecall.device.server import Server, Unavailable
 from housecall.errors import UsageError
 from housecall.net.retry import Retries, TryAgain
 from housecall.net.sse import Event
 from housecall.protocol.comparison import Leaderboard
 from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import TERMINAL, Page, Run
+from housecall.protocol.text import well_formed
 
 # Three of the server's pings.
 _QUIET_SECONDS = 45
@@ -60,23 +61,14 @@ async def get_leaderboards(server: Server, runs: Sequence[Run]) -> list[Leaderbo
 
 
 async def find_run(server: Server, reference: str | None) -> Run:
-    """By id, by its URL or by the start of its id. Without a reference, the newest."""
-    prefix = None if reference is None else reference.strip().rstrip("/").rpartition("/")[2]
-    if prefix == "":
+    """By id, by its URL, or by its suite's name or a part of either. Without a reference, the newest."""
+    if reference is None:
+        if not (newest := await list_runs(server, 1)):
+            raise UsageError("There are no runs yet. Start one with: housecall run suite.yaml")
+        return newest[0]
+    if not reference.strip():
         raise UsageError("The run's id is empty. See the runs with: housecall runs list")
-    try:
-        matches = await list_runs(server, 1 if prefix is None else 6, id_prefix=prefix)
-    except Refused as refusal:
-        if refusal.status != 422:
-            raise
-        matches = []
-    if len(matches) > 1:
-        raise UsageError(f'"{prefix}" starts several runs: {", ".join(run.id for run in matches)}. Type more of it.')
-    if not matches and prefix is None:
-        raise UsageError("There are no runs yet. Start one with: housecall run suite.yaml")
-    if not matches:
-        raise UsageError(f'There is no run "{prefix}". See the runs with: housecall runs list')
-    return matches[0]
+    return await server.get(with_query("/lookup/run", reference=well_formed(reference)), Run)
 
 
 async def result_pages(server: Server, run_id: str, limit: int = 1000, **filters: Any) -> AsyncIterator[list[Any]]:

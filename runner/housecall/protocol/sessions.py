@@ -10,6 +10,7 @@ from housecall.protocol.comparison import Terms
 from housecall.protocol.devices import Device, Labels, RunnerIdentity
 from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import Page, Run
+from housecall.protocol.stored_suites import Reference
 from housecall.protocol.suite import RunSpec, Suite
 from housecall.protocol.team_behaviors import EvalSettings
 
@@ -17,7 +18,7 @@ MAX_RUNS = 1000
 
 
 class Work(Terms):
-    """A suite as in its file, runs that are already expanded, or some of the team's behaviors.
+    """A suite as in its file, runs that are already expanded, a stored suite, or some of the team's behaviors.
 
     `settings` override the stored ones key by key, and `target` is a name that the device knows.
     """
@@ -27,6 +28,7 @@ class Work(Terms):
 
     suite: Suite | None = None
     runs: Annotated[list[RunSpec], Field(min_length=1, max_length=MAX_RUNS)] | None = None
+    stored_suite: Reference | None = None
     behavior_ids: Annotated[list[Name], Field(min_length=1, max_length=MAX_RUNS)] | None = None
     settings: EvalSettings | None = None
     regenerate: bool = False
@@ -34,10 +36,12 @@ class Work(Terms):
 
     @model_validator(mode="after")
     def _exactly_one(self) -> Self:
-        if sum(part is not None for part in (self.suite, self.runs, self.behavior_ids)) != 1:
-            raise ValueError('send either "suite" or "runs", or else "behavior_ids"')
-        if not self.behavior_ids and (self.settings or self.regenerate or self.target):
-            raise ValueError('"settings", "regenerate" and "target" go with "behavior_ids". A suite has its own')
+        if sum(part is not None for part in (self.suite, self.runs, self.stored_suite, self.behavior_ids)) != 1:
+            raise ValueError('send either "suite" or "runs", or else "stored_suite" or "behavior_ids"')
+        if not self.behavior_ids and (self.settings or self.regenerate):
+            raise ValueError('"settings" and "regenerate" go with "behavior_ids". A suite has its own')
+        if self.target and not (self.behavior_ids or self.stored_suite):
+            raise ValueError('"target" must go with "behavior_ids" or "stored_suite". A suite has its own')
         return self
 
     def specs(self) -> list[RunSpec]:

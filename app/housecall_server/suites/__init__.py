@@ -1,0 +1,1 @@
+"""Stored suites: versions that never change, and starting runs of them."""

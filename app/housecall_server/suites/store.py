@@ -1,0 +1,96 @@
+"""Add a version of a suite, and read versions."""
+
+import hashlib
+import time
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, func, insert, select
+
+from housecall.protocol.runs import Page
+from housecall.protocol.stored_suites import Pushed, StoredSuite, SuiteVersion
+from housecall.protocol.suite import DEFAULT_RUN_NAME, Suite
+from housecall.protocol.targets import NamedTarget
+from housecall.protocol.text import dump_json
+from housecall_server.audit.log import record
+from housecall_server.auth import tokens
+from housecall_server.auth.keys import Caller
+from housecall_server.db.database import Record
+from housecall_server.db.suite_tables import suite_versions
+from housecall_server.db.teams import lock_team
+from housecall_server.errors import Invalid, NotFound
+from housecall_server.runs.views import Audience
+from housecall_server.sessions.intake import Intake
+from housecall_server.web.bodies import quoted
+from housecall_server.web.replies import API_PREFIX
+
+_OUTLINES = select(*(column for column in suite_versions.c if column.name != "body"))
+
+
+class Content(NamedTuple):
+    """A suite that has been checked. Each field is a column of its version."""
+
+    name: str
+    sha256: str
+    body: dict[str, Any]
+    outline: dict[str, Any]
+
+
+def prepare(intake: Intake, suite: Suite) -> Content:
+    """Refuse what could not be run, and put the cases in a blob. This blocks: call it on a thread."""
+    specs = [intake.checked(spec) for spec in suite.expand()]
+    first = specs[0]
+    if any(case.files for case in first.inline_cases):
+        raise Invalid('A stored suite cannot have cases with "files". Write text files into them with "setup".')
+    # Written out again, so that the same cases have the same hash however they were sent.
+    body = (
+        suite if suite.behavior else suite.model_copy(update={"cases": intake.store(first.inline_cases)})
+    ).as_written()
+    own = [spec for spec in specs if len(specs) > 1 or spec.target != NamedTarget()]
+    outline = {
+        "cases": suite.case_count,
+        "targets": [quoted(spec.target.describe(), 200) if spec.run == DEFAULT_RUN_NAME else spec.run for spec in own],
+        "judge": suite.judge.title if suite.judge else None,
+        "needs_exec": next(filter(None, (spec.needs_exec() for spec in specs)), None),
+    }
+    return Content(suite.name, hashlib.sha256(dump_json(body)).hexdigest(), body, outline)
+
+
+def push(db: Connection, caller: Caller, audience: Audience, content: Content) -> Pushed:
+    """Only the newest version is compared, so that a name always stands for what was last pushed."""
+    lock_team(db, caller.team_id)
+    of_name = _OUTLINES.where(suite_versions.c.team_id == caller.team_id, suite_versions.c.name == content.name)
+    newest_first = of_name.order_by(suite_versions.c.version.desc()).limit(1)
+    newest = db.execute(newest_first).first()
+    created = newest is None or newest.sha256 != content.sha256
+    if created:
+        row = {"id": tokens.new_id(), "team_id": caller.team_id, "version": newest.version + 1 if newest else 1}
+        row |= {"pushed_by": quoted(tokens.masked(caller.name), 200), "created_at": time.time()}
+        db.execute(insert(suite_versions).values(**row, **content._asdict()))
+        record(db, caller, "suite.push", str(row["id"]), f"{content.name}@{row['version']}")
+    return Pushed(**_shown(db.execute(newest_first).one(), audience), created=created)
+
+
+def list_versions(
+    db: Connection, audience: Audience, name: str | None, before: int | None, limit: int
+) -> Page[SuiteVersion]:
+    """Every version of one suite or, without a name, the newest of each. The last pushed comes first."""
+    ours = suite_versions.c.team_id == audience.team_id
+    newest = select(func.max(suite_versions.c.pk)).where(ours).group_by(suite_versions.c.name).correlate(None)
+    query = _OUTLINES.where(ours, suite_versions.c.pk.in_(newest) if name is None else suite_versions.c.name == name)
+    if before is not None:
+        query = query.where(suite_versions.c.pk < before)
+    rows = db.execute(query.order_by(suite_versions.c.pk.desc()).limit(limit + 1)).all()
+    items = [SuiteVersion(**_shown(row, audience)) for row in rows[:limit]]
+    return Page[SuiteVersion](items=items, next_cursor=str(rows[limit - 1].pk) if len(rows) > limit else None)
+
+
+def show_suite(db: Connection, audience: Audience, suite_id: str) -> StoredSuite:
+    wanted = select(suite_versions).where(suite_versions.c.id == suite_id, suite_versions.c.team_id == audience.team_id)
+    if (row := db.execute(wanted).first()) is None:
+        raise NotFound("No stored suite has this id. List them with: housecall suites list")
+    return StoredSuite(**_shown(row, audience), suite=row.body)
+
+
+def _shown(row: Record, audience: Audience) -> dict[str, Any]:
+    url = f"{audience.api_url.removesuffix(API_PREFIX)}/suites/{row.id}"
+    return {**row._asdict(), **row.outline, "url": url}

@@ -1,0 +1,105 @@
+"""`housecall suites …`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from housecall.cli import options
+from housecall.cli.connected import connected
+
+if TYPE_CHECKING:
+    from housecall.device.server import Server
+    from housecall.protocol.stored_suites import StoredSuite, SuiteVersion
+    from housecall.protocol.suite import Suite
+
+app = typer.Typer(help="Push, list and pull the team's stored suites.", no_args_is_help=True, rich_markup_mode=None)
+
+_NAMING = "A stored suite's name or a part of it, its id, or its URL."
+
+
+@app.command()
+def push(
+    path: Annotated[Path, Argument(metavar="PATH", help="A suite file.")],
+    whole: Annotated[
+        bool, Option("--whole", help="Also store its targets' definitions and held-out tests, for the team to read.")
+    ] = False,
+    judge: options.Judge = None,
+    as_json: options.Json = False,
+) -> None:
+    """Store a suite as a new version, unless its newest version is the same."""
+    import os
+
+    from housecall.cli.console import emit, say
+    from housecall.device.sharing import share
+    from housecall.device.stored_suites import push_suite
+    from housecall.engine.dotenv import read_dotenv
+    from housecall.redaction import Redactor, secrets_in
+    from housecall.reports.stored_suites import kept_targets, pushed_version
+    from housecall.suites.load import Overrides, load_suite
+
+    loaded = load_suite(path, Overrides(judge=options.read_judges(judge)))
+    for warning in loaded.warnings:
+        say(f"Warning: {warning}", "yellow")
+    settings = (os.environ, read_dotenv(Path.cwd()), read_dotenv(loaded.folder))
+    shared = share(loaded.runs, Redactor(secret for env in settings for secret in secrets_in(env)), whole=whole)
+    pushed = connected(lambda server: push_suite(server, shared.suite))
+    say(pushed_version(pushed))
+    if shared.kept:
+        say(kept_targets(shared.kept))
+    if as_json:
+        emit(json.dumps(pushed.model_dump(mode="json"), indent=2) + "\n")
+
+
+@app.command("list")
+def list_(
+    suite: Annotated[str | None, Argument(metavar="[NAME]", help=f"List this one's versions. {_NAMING}")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the stored suites, the last pushed first."""
+    from housecall.cli.console import emit, say, show
+    from housecall.device.stored_suites import find_suite, list_suites
+    from housecall.reports.stored_suites import suite_table
+
+    async def body(server: "Server") -> list["SuiteVersion"]:
+        return await list_suites(server, None if suite is None else (await find_suite(server, suite)).name)
+
+    versions = connected(body)
+    if as_json:
+        emit(json.dumps([version.model_dump(mode="json") for version in versions], indent=2) + "\n")
+    elif versions:
+        show(suite_table(versions))
+    else:
+        say("No suite is stored yet. Store one with: housecall suites push suite.yaml")
+
+
+@app.command()
+def pull(
+    suite: Annotated[str, Argument(metavar="NAME[@VERSION]", help=f"{_NAMING} Default version: the newest.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="PATH", help="A .yaml or .json file, or a folder. Default: here.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace a file that is different.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write a stored suite to a file that `housecall run` takes."""
+    from housecall.cli.console import emit, say
+    from housecall.device.pulling import file_for, write_suite
+    from housecall.device.stored_suites import find_suite, with_cases
+    from housecall.reports.stored_suites import pulled_version
+
+    async def body(server: "Server") -> tuple["StoredSuite", "Suite"]:
+        stored = await find_suite(server, suite)
+        return stored, await with_cases(server, stored)
+
+    stored, whole = connected(body)
+    file = file_for(whole, output)
+    written = write_suite(whole, file, force=force)
+    say(pulled_version(stored, file, written=written))
+    if stored.needs_exec:
+        say(f"Warning: this suite {stored.needs_exec}. Read it before you run it on this machine.", "yellow")
+    if as_json:
+        facts = stored.model_dump(mode="json", exclude={"suite"})
+        emit(json.dumps(facts | {"file": str(file), "written": written}, indent=2) + "\n")

@@ -1,0 +1,71 @@
+"""What of a suite file may leave the device when it is pushed."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from housecall.errors import UsageError
+from housecall.protocol.suite import DEFAULT_RUN_NAME, Plan, RunSpec, Suite
+from housecall.protocol.targets import NamedTarget
+from housecall.protocol.templates import variables_in
+from housecall.protocol.text import CUT, dump_json
+from housecall.redaction import Redactor
+
+
+class Shared(NamedTuple):
+    """`kept` names the runs whose target's definition stays here."""
+
+    suite: Suite
+    kept: list[str]
+
+
+def share(runs: Sequence[RunSpec], redact: Redactor, *, whole: bool) -> Shared:
+    """`runs` differ in their targets alone. Unless it goes `whole`, a target that needs this device goes by name."""
+    first = runs[0]
+    _refuse_files(first, whole=whole)
+    kept = (
+        []
+        if whole
+        else [run.run for run in runs if not run.target.foreign_safe or variables_in(run.target.templates())]
+    )
+    keys: dict[str, Any] = {key: getattr(first, key) for key in Plan.model_fields if key in first.model_fields_set}
+    if len(runs) > 1 or first.run != DEFAULT_RUN_NAME:
+        keys["targets"] = {run.run: NamedTarget(name=run.run) if run.run in kept else run.target for run in runs}
+    elif not kept and first.target != NamedTarget():
+        keys["target"] = first.target
+    suite = Suite(name=first.suite, **keys)
+    if place := next(_secret_places(suite, redact), None):
+        raise UsageError(
+            f"{place} holds a key or a token, which everyone in the team could then read. Nothing was pushed. "
+            "Take it out; a target can read it from ${VARIABLE}."
+        )
+    return Shared(suite, kept)
+
+
+def _refuse_files(spec: RunSpec, *, whole: bool) -> None:
+    if case := next((case for case in spec.inline_cases if case.files), None):
+        raise UsageError(
+            f'The case "{case.id}" has "files", which a stored suite cannot hold. '
+            'Write text files into the case with "setup", or keep this suite in your repository.'
+        )
+    held_out = next((check for check in spec.written_checks() if getattr(check, "held_out", False)), None)
+    if held_out and not whole:
+        raise UsageError(
+            f'The check "{held_out.title}" is held out, so it stays on this device, and nothing was pushed. '
+            "To let everyone in the team read it, add --whole."
+        )
+
+
+def _secret_places(suite: Suite, redact: Redactor) -> Iterator[str]:
+    """A secret is not masked, as it is in results, since that would change what the suite tests."""
+
+    def has_one(value: Any) -> bool:
+        # Beside an ellipsis, a few letters of a secret would be enough.
+        text = dump_json(value).decode().replace(CUT, " ")
+        return redact(text) != text
+
+    written = suite.as_written()
+    for key, value in written.items():
+        if key == "cases" and has_one(value):
+            yield from (f'The case "{case["id"]}"' for case in value if has_one(case))
+        elif has_one(value):
+            yield f'The suite\'s "{key}"'
