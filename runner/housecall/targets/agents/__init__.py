@@ -1,0 +1,1 @@
+"""Coding agents' command-line programs as targets, one adapter for each."""

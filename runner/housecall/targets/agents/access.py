@@ -1,0 +1,109 @@
+"""How a coding agent gets to its model: the address, the format spoken there, and the key."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from housecall.errors import UsageError
+from housecall.protocol.agent_target import AgentTarget
+from housecall.protocol.models import Model
+from housecall.providers import openai
+from housecall.providers.catalog import BUILT_IN, Provider, split_name
+from housecall.providers.chat import Chat
+from housecall.providers.endpoints import Endpoint, find_endpoint
+from housecall.providers.routes import Route
+
+# Agents insist on a key, also for a server that wants none.
+_NO_KEY = "none"
+
+
+class Abilities(NamedTuple):
+    """An agent with a `maker` speaks only its maker's `format`, which of the built-in providers `also` serve."""
+
+    maker: str | None = None
+    format: str = ""
+    also: Container[str] = ()
+
+
+@dataclass(frozen=True)
+class Access:
+    """`known` when the agent's own support for this provider is used, and not ours for a compatible server.
+
+    `url` is what comes before /chat/completions, /responses or /messages. Without it or `key`, the login decides.
+    """
+
+    provider: Provider
+    model: str | None
+    known: bool
+    url: str | None = field(repr=False)
+    key: str | None = field(repr=False)
+
+    @property
+    def by_login(self) -> bool:
+        return self.key is None
+
+    @property
+    def api(self) -> Literal["anthropic", "openai"]:
+        return "anthropic" if self.provider.api == "anthropic" else "openai"
+
+    @property
+    def root(self) -> str | None:
+        """For clients that add /v1 themselves."""
+        return self.url and self.url.removesuffix("/v1")
+
+
+def find_access(spec: AgentTarget, abilities: Abilities, settings: Mapping[str, str]) -> Access:
+    """Raises UsageError."""
+    provider, model = _named(spec, abilities)
+    moved = bool(settings.get(provider.url_variable, "").strip())
+    compatible = spec.is_local or (moved and provider.name not in BUILT_IN)
+    by_login = spec.use_login and not compatible
+    _require_a_common_format(spec, abilities, provider, by_login=by_login)
+    if by_login:
+        url = _url(find_endpoint(replace(provider, needs_key=False), settings)) if moved else None
+        return Access(provider, model, known=True, url=url, key=None)
+    if provider.name not in BUILT_IN and not moved:
+        login = "" if abilities.maker or spec.is_local else f", or set use_login: true if {spec.agent} knows it"
+        raise UsageError(f'Where is the provider "{provider.name}"? Export {provider.url_variable}{login}.')
+    try:
+        endpoint = find_endpoint(provider, settings)
+    except UsageError as error:
+        if not provider.needs_key or settings.get(provider.key_variable, "").strip():
+            raise
+        raise UsageError(f"{error}\nOr let {spec.agent} use your own login, with use_login: true.") from None
+    # At another address, "openai" is as likely a server that has only chat completions.
+    known = provider.name == "anthropic" or (provider.name == "openai" and not moved)
+    return Access(provider, model, known, _url(endpoint), endpoint.key or _NO_KEY)
+
+
+def _named(spec: AgentTarget, abilities: Abilities) -> tuple[Provider, str | None]:
+    if spec.model:
+        return split_name(spec.model)
+    if abilities.maker:
+        return BUILT_IN[abilities.maker], None
+    raise UsageError(f"{spec.agent} needs a model. Name one, as in agent:{spec.agent}:ollama/qwen3-coder:30b.")
+
+
+def _require_a_common_format(spec: AgentTarget, abilities: Abilities, provider: Provider, *, by_login: bool) -> None:
+    if abilities.maker in (None, provider.name):
+        return
+    if by_login:
+        raise UsageError(f"{spec.agent}'s login is for {abilities.maker}, not {provider.name}. Remove use_login.")
+    if provider.name in BUILT_IN and provider.name not in abilities.also:
+        raise UsageError(
+            f"{spec.agent} cannot use {spec.model}: it speaks only {abilities.format}, which {provider.title} does not "
+            f"serve at its address. Give it a model from {abilities.maker}, or use opencode, pi or goose."
+        )
+
+
+def _url(endpoint: Endpoint) -> str:
+    if endpoint.provider.api == "anthropic":
+        url = endpoint.url(endpoint.path.removesuffix("/v1/messages").removesuffix("/v1") + "/v1")
+    else:
+        url = openai.build_request(Route(endpoint, "-"), Model(name="-"), Chat([])).url
+    if url.query or url.user or url.password:
+        raise UsageError(
+            f"{endpoint.provider.url_variable} holds a query or a login, which a coding agent cannot send. "
+            f"Give the plain address, and the key in {endpoint.provider.key_variable}."
+        )
+    return str(url).removesuffix("/chat/completions")

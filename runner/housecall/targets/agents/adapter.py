@@ -1,0 +1,76 @@
+"""What one coding agent's adapter is given for a trial, and what it has to do."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from housecall.protocol.agent_target import AgentTarget
+from housecall.targets.agents.access import Abilities, Access
+from housecall.targets.agents.events import Event
+from housecall.targets.agents.servers import Server
+from housecall.targets.agents.turn import Turn
+
+# Where an agent that lets us choose looks for its provider's key.
+KEY_VARIABLE = "MODEL_API_KEY"
+# The name under which an agent gets a provider that it does not know itself.
+OUR_PROVIDER = "housecall"
+
+
+@dataclass(frozen=True)
+class Setting:
+    spec: AgentTarget
+    access: Access
+    servers: Mapping[str, Server]
+    home: Path
+    workspace: Path
+
+    @property
+    def web(self) -> bool:
+        return self.spec.tools == "web"
+
+    def write(self, relative: str, content: Any) -> Path:
+        """A file in the agent's home. Anything but text is written as JSON."""
+        path = self.home / relative
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2), encoding="utf-8")
+        return path
+
+
+class Adapter(ABC):
+    """One conversation with one program. It writes only in `configure`: later, the home is the agent's to change."""
+
+    program: ClassVar[str]
+    install: ClassVar[str]  # the end of "Install it …"
+    abilities: ClassVar[Abilities]
+    # Where the user's login is, by default, and where the copy goes; then the variable that moves it, and to where.
+    login: ClassVar[str]
+    login_moved: ClassVar[tuple[str, str]]
+    skills: ClassVar[str]
+    # About how long its first request is, before any task.
+    prompt_tokens: ClassVar[int]
+    guesses_prices: ClassVar[bool] = False
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.session: str | None = None
+
+    @abstractmethod
+    def configure(self) -> dict[str, str]:
+        """Write its configuration, and return the variables that it needs."""
+
+    @abstractmethod
+    def arguments(self) -> list[str]:
+        """For the next turn, whose prompt goes to stdin."""
+
+    @abstractmethod
+    def read(self, event: Event, turn: Turn) -> None:
+        """Record one event of any shape."""
+
+    def bare_name(self, tool: str, pattern: str) -> str:
+        """An MCP tool's own name. `pattern` is the agent's prefix, with {} for the server."""
+        names = sorted(self.setting.servers, key=len, reverse=True)
+        prefixes = (pattern.format(spelling) for name in names for spelling in (name, name.replace("-", "_")))
+        return next((tool.removeprefix(prefix) for prefix in prefixes if tool.startswith(prefix)), tool)

@@ -1,0 +1,131 @@
+"""One trial's conversation with a coding agent: a process for each turn, which continues the agent's own session."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from housecall.processes.child import CannotStart, describe_exit, start_child
+from housecall.processes.completion import DRAIN_SECONDS
+from housecall.protocol.cases import Message
+from housecall.protocol.results import Answer, Usage
+from housecall.protocol.text import as_text, clip, well_formed
+from housecall.targets.agents.adapter import Adapter
+from housecall.targets.agents.events import EventStream
+from housecall.targets.agents.turn import Turn
+from housecall.targets.answers import make_answer
+from housecall.targets.base import AgentError, AgentUnreachable, NotTheAgentsFault, TrialContext, timed_out
+
+_REFUSED = re.compile(r"\b40[13]\b|unauthori[sz]ed|authenticat|api[ _-]?key|not logged in", re.IGNORECASE)
+_NOT_THERE = re.compile(
+    r"\b404\b|connection (error|refused)|(unable to|cannot|could not) connect|ECONNREFUSED|error sending request",
+    re.IGNORECASE,
+)
+_SESSION = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
+
+
+class _Ending(NamedTuple):
+    returncode: int | None
+    seconds: float
+    stderr: str
+    excess: str | None
+
+
+@dataclass(frozen=True)
+class AgentConversation:
+    adapter: Adapter
+    program: Path
+    env: Mapping[str, str]
+    readable: Sequence[Path]
+    trial: TrialContext
+    price: Callable[[Turn], Awaitable[Usage | None]]
+
+    def confined(self, argv: Sequence[str]) -> str | Sequence[str]:
+        setting = self.adapter.setting
+        return self.trial.sandbox.wrap(
+            argv, cwd=setting.workspace, env=self.env, writable=[setting.home], readable=self.readable
+        )
+
+    async def send(self, message: Any, history: Sequence[Message]) -> Answer:
+        turn = Turn(self.trial.on_step)
+        ending = await self._run(_prompt(message, () if self.adapter.session else history), turn)
+        turn.finish_saying()
+        if ending.stderr:
+            turn.log.add(f"[stderr] {ending.stderr}")
+        if not _SESSION.fullmatch(self.adapter.session or ""):  # it becomes an argument
+            self.adapter.session = None
+        usage, log = await self.price(turn), str(turn.log)
+        try:
+            if failure := self._failure(turn, ending, usage):
+                raise failure
+            answer = make_answer(turn.text, ending.seconds, events=turn.tool_events())
+        except AgentError as error:
+            error.usage, error.log = usage, log
+            raise
+        return answer.model_copy(update={"usage": usage, "log": log})
+
+    async def _run(self, prompt: str, turn: Turn) -> _Ending:
+        stream = EventStream(lambda event: self.adapter.read(event, turn), turn.log.add)
+        command = self.confined([str(self.program), *self.adapter.arguments()])
+        cwd = self.adapter.setting.workspace
+        try:
+            async with start_child(
+                command, cwd=cwd, env=self.env, stdin=prompt.encode(), on_stdout=stream.add
+            ) as child:
+                started = time.monotonic()
+                await _first([child.wait(), stream.overflowed.wait()], self.trial.timeout)
+                seconds, returncode = time.monotonic() - started, child.returncode
+                if returncode is not None:
+                    await _first([child.stdout.closed.wait()], DRAIN_SECONDS)
+                child.stdout.catch_up()
+                stream.close()
+                return _Ending(returncode, seconds, _COLOURS.sub("", child.stderr.last_lines()), stream.excess)
+        except CannotStart as error:
+            raise NotTheAgentsFault(str(error), fatal=not error.shortage) from error
+
+    def _failure(self, turn: Turn, ending: _Ending, usage: Usage | None) -> AgentError | None:
+        agent = self.adapter.setting.spec.agent
+        if ending.excess:
+            return AgentError(f"OutputTooLarge: {agent} printed {ending.excess}, which is the limit for one turn.")
+        # Once the model has answered, the trial has begun, and a later refusal is no reason to stop the run.
+        began = usage is not None or turn.called_a_tool
+        if ending.returncode is None:
+            last = f"\nIt last reported: {clip(turn.trouble, 1000)}" if turn.trouble else ""
+            stuck = not began and (_REFUSED.search(last) or _NOT_THERE.search(last))
+            return (AgentUnreachable if stuck else AgentError)(f"{timed_out(self.trial.timeout)}{last}")
+        if turn.failure:
+            advice = self._advice(turn.failure)
+            kind = AgentUnreachable if advice and not began else AgentError
+            return kind(f"AgentFailed: {agent} reported: {clip(turn.failure, 2000)}\n{advice}".rstrip())
+        if ending.returncode != 0 or not turn.ended:
+            unfinished = "" if turn.ended else " before it finished its turn"
+            headline = f"AgentFailed: {agent} {describe_exit(ending.returncode)}{unfinished}."
+            kind = AgentError if began or self.adapter.session else AgentUnreachable
+            return kind(f"{headline}\n{ending.stderr or clip(str(turn.log), 1000)}".rstrip())
+        return None
+
+    def _advice(self, failure: str) -> str:
+        access = self.adapter.setting.access
+        if _REFUSED.search(failure):
+            login = f"Sign in to {self.adapter.program} again."
+            return login if access.by_login else f"Check {access.provider.key_variable}."
+        return f"Check the model's name and {access.provider.url_variable}." if _NOT_THERE.search(failure) else ""
+
+
+def _prompt(message: Any, history: Sequence[Message]) -> str:
+    """No agent takes turns that it was not part of, so those are told to it."""
+    earlier = "".join(f"<{turn.role}>\n{turn.content}\n</{turn.role}>\n\n" for turn in history)
+    return well_formed(earlier + as_text(message))
+
+
+async def _first(waits: Sequence[Awaitable[Any]], timeout: float) -> None:
+    tasks = [asyncio.ensure_future(wait) for wait in waits]
+    try:
+        await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()

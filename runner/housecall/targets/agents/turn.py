@@ -1,0 +1,131 @@
+"""What an agent did in one turn, in no agent's own shape."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from housecall.protocol.limits import KIB
+from housecall.protocol.results import Usage
+from housecall.protocol.text import CUT, as_text, clip, printable
+
+MAX_LOG_CHARS = 64 * KIB
+_MAX_ENTRY_CHARS = 2000
+# A tool's result is shown and never matched, so it is cut: each one, and all of them to fit in an answer.
+_MAX_RESULT_CHARS = 8000
+_ALL_RESULTS_CHARS = 128 * KIB
+
+
+class Log:
+    """Keeps the start and the end."""
+
+    def __init__(self) -> None:
+        self._start: list[str] = []
+        self._end: deque[str] = deque()
+        self._start_chars = self._end_chars = self._left_out = 0
+
+    def add(self, entry: str) -> None:
+        entry = clip(printable(clip(entry, _MAX_ENTRY_CHARS)), _MAX_ENTRY_CHARS)
+        if self._start_chars < MAX_LOG_CHARS // 4:
+            self._start.append(entry)
+            self._start_chars += len(entry) + 1
+            return
+        self._end.append(entry)
+        self._end_chars += len(entry) + 1
+        while self._end_chars > MAX_LOG_CHARS // 2:
+            self._end_chars -= len(self._end.popleft()) + 1
+            self._left_out += 1
+
+    def __str__(self) -> str:
+        gap = [f"{CUT} {self._left_out:,} entries are left out {CUT}"] if self._left_out else []
+        return "\n".join([*self._start, *gap, *self._end])
+
+
+@dataclass
+class _Call:
+    name: str
+    args: Any
+    result: str | None = None
+
+
+class Turn:
+    """`ended` once the agent itself said so. `requests` are the model's calls, and `total` their sum, as it reports."""
+
+    def __init__(self, on_step: Callable[[str], None] = lambda label: None) -> None:
+        self._on_step = on_step
+        self._calls: list[_Call] = []
+        self._by_id: dict[str, _Call] = {}
+        self._pieces: list[str] = []
+        self._speaking = False
+        self.log = Log()
+        self.ended = False
+        self.failure: str | None = None
+        self.trouble: str | None = None  # its last warning or error
+        self.requests: dict[str | int, Usage] = {}
+        self.total: Usage | None = None
+
+    @property
+    def text(self) -> str:
+        """The last thing that it said."""
+        return "".join(self._pieces)
+
+    @property
+    def called_a_tool(self) -> bool:
+        return bool(self._calls)
+
+    def say(self, text: str) -> None:
+        if text.strip():
+            self.finish_saying()
+            self._pieces = [text]
+            self.log.add(f"[says] {text}")
+
+    def say_more(self, piece: str) -> None:
+        """For agents that report a message as it is written."""
+        if not self._speaking:
+            self._pieces, self._speaking = [], True
+        self._pieces.append(piece)
+
+    def finish_saying(self) -> None:
+        if self._speaking:
+            self._speaking = False
+            self.log.add(f"[says] {self.text}")
+
+    def call(self, call_id: str, name: str, args: Any) -> None:
+        """A call that is reported again, as when it starts and when it ends, counts once."""
+        if call_id and (known := self._by_id.get(call_id)) and known.result is None:
+            known.args = args or known.args
+            return
+        self.finish_saying()
+        self._by_id[call_id] = call = _Call(name, args)
+        self._calls.append(call)
+        self.log.add(f"[calls] {name} {as_text(args)}")
+        self._on_step(clip(name, 100))
+
+    def result(self, call_id: str, text: str, *, failed: bool = False) -> None:
+        if call := self._by_id.get(call_id):
+            call.result = clip(text, _MAX_RESULT_CHARS)
+            self.log.add(f"[{'tool failed' if failed else 'result'}] {text}")
+
+    def spend(self, usage: Usage, request_id: str = "") -> None:
+        if usage.input_tokens or usage.output_tokens:
+            self.requests[request_id or len(self.requests)] = usage
+
+    def warn(self, message: str) -> None:
+        self.trouble = message
+        self.log.add(f"[warning] {message}")
+
+    def fail(self, message: str) -> None:
+        self.failure = self.trouble = message or "it gave no reason"
+        self.log.add(f"[error] {self.failure}")
+
+    def tool_events(self) -> list[dict[str, Any]]:
+        room = max(_ALL_RESULTS_CHARS // max(len(self._calls), 1), 1)
+        return [
+            {
+                "role": "tool_call",
+                "name": each.name,
+                "args": each.args,
+                "result": each.result and clip(each.result, room),
+            }
+            for each in self._calls
+        ]
