@@ -28,9 +28,16 @@ def test_a_damaged_utf8_file_is_refused_rather_than_garbled(refusal):
     assert refusal(content).startswith("suite.yaml:3: this line is not valid UTF-8.")
 
 
-@pytest.mark.parametrize("content", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", b"PK\x03\x04\x14\0\0\0", b"\0" * 64])
-def test_a_binary_file_is_called_that(refusal, content):
-    assert refusal(content).startswith("suite.yaml: this is not a text file.")
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "this seems to be an image, not YAML or JSON."),
+        (b"PK\x03\x04\x14\0\0\0", "this seems to be a workbook or zip archive that is damaged"),
+        (b"\0" * 64, "this is not a text file."),
+    ],
+)
+def test_a_binary_file_is_called_what_it_is(refusal, content, message):
+    assert refusal(content).startswith(f"suite.yaml: {message}")
 
 
 @pytest.mark.parametrize(("name", "content"), [("s.yaml", ""), ("s.yaml", "# soon\n---\n"), ("s.json", " \n")])

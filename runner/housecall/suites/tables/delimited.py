@@ -1,0 +1,129 @@
+"""The rows of a CSV or TSV file, whichever separator it uses."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from housecall.protocol.limits import MAX_SUITE_BYTES
+from housecall.suites.tables.columns import Columns
+from housecall.suites.tables.layout import HEADER_ROWS, fields_in, find_header
+from housecall.suites.tables.table import MAX_CELLS, Grid, Notes, Row, TableError, check_size, quote, say
+
+_SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": '"|"'}
+_SEP_LINE = re.compile(r'"?sep=([^\w\n"])"?[,;\t ]*(?=\n)', re.IGNORECASE)
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_NOT_A_TABLE = (
+    (r"\s*```", "this is a Markdown code fence. Remove it, and the one at the end."),
+    (r'\s*(\[\s*)?\{\s*"', "this seems to be JSON. Give its name the ending .json, or .jsonl for a case on each line."),
+    (r"(---\n)?(cases:\n *)?- \w+: ", "this seems to be YAML. Give its name the ending .yaml."),
+    (r"\s*\|.*\n *\|? *:?--", "this seems to be a Markdown table. Paste it into a spreadsheet, and save that."),
+)
+# What a spreadsheet writes in place of a value that it lost.
+_LOST = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|ERROR!|SPILL!|#{4,})|\d[.,]\d+E\+(1[1-9]|2\d)")
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    separator: str
+    spaced: bool = True  # a space after a separator belongs to it
+    quoted: bool = True
+
+
+def read_delimited(text: str, filename: str, given: Columns) -> Grid:
+    for start, cause in _NOT_A_TABLE:
+        if re.match(start, text):
+            raise TableError(say(filename, 1, cause))
+    # The library's default refuses a cell of 128 KiB, which is a short document.
+    csv.field_size_limit(MAX_SUITE_BYTES)
+    separators = sorted(_SEPARATORS, key=lambda mark: mark != "\t" or not filename.lower().endswith(".tsv"))
+    if declared := _SEP_LINE.match(text):
+        separators, text = [declared[1]], text[declared.end() :]
+    dialect = max(map(_Dialect, separators), key=lambda dialect: _fit(text, dialect, given))
+    dialect = replace(dialect, spaced=_is_spaced(text, dialect, given))
+    grid = Grid(filename, [], Notes(filename))
+    try:
+        grid.rows = list(_rows(text, filename, dialect))
+    except TableError:
+        # Google Sheets and database exports write TSV without quoting, so a quote there is only a character.
+        if dialect.separator != "\t" or len({line.count("\t") for line in text.split("\n") if line}) > 1:
+            raise
+        grid.rows = list(_rows(text, filename, replace(dialect, quoted=False)))
+        grid.notes.add("quotes", None, "its quotes do not pair up, so every quote is read as part of the text.")
+    if grid.rows:
+        _check_rows(grid, dialect.separator, find_header(grid.rows, given))
+    return grid
+
+
+def _rows(text: str, filename: str, dialect: _Dialect) -> Iterator[Row]:
+    def lines() -> Iterator[str]:
+        # The library would make a list of all of a row's cells before their number could be checked.
+        marks = 0
+        for found in _LINE.finditer(text):
+            marks = found[0].count(dialect.separator) + (marks if reader.line_num >= number else 0)
+            if marks > MAX_CELLS:
+                check_size(filename, number, count, marks)
+            yield found[0]
+
+    quoting = csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE
+    reader = csv.reader(
+        lines(), delimiter=dialect.separator, skipinitialspace=dialect.spaced, quoting=quoting, strict=True
+    )
+    number, count, width = 1, 0, 0
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                count, width = count + 1, max(width, len(cells))
+                check_size(filename, number, count, width)
+                yield Row(number, cells)
+            number = reader.line_num + 1
+    except csv.Error as error:
+        cause = "is never closed" if "end of data" in str(error) else "closes before its cell ends"
+        advice = 'Put the whole cell in quotes, and write each quote inside it twice: "say ""hi"" twice".'
+        raise TableError(say(filename, number, f"a quote in this row {cause}. {advice}")) from None
+
+
+def _top(text: str, dialect: _Dialect) -> list[Row]:
+    rows: list[Row] = []
+    for quoted in (True, False):
+        with suppress(TableError):
+            rows.clear()
+            rows.extend(islice(_rows(text, "", replace(dialect, quoted=quoted)), HEADER_ROWS))
+            break
+    return rows
+
+
+def _fit(text: str, dialect: _Dialect, given: Columns) -> tuple[int, float, int]:
+    """The right separator finds the usual names in the header, and as many cells in each row."""
+    if not (rows := _top(text, dialect)):
+        return 0, 0, 0
+    head, *body = rows[find_header(rows, given) :]
+    fields, width = len(fields_in(head, given)), len(head.cells)
+    if width == 1:
+        return fields, 0, 1
+    return fields, sum(len(row.cells) == width for row in (head, *body)) / len(rows), width
+
+
+def _is_spaced(text: str, dialect: _Dialect, given: Columns) -> bool:
+    """Only the header can tell: in another row, a space may be the start of the text."""
+    if not (rows := _top(text, dialect)):
+        return False
+    header = next(islice(_LINE.finditer(text), rows[find_header(rows, given)].number - 1, None))
+    return f"{dialect.separator} " in re.sub(r'"[^"]*"', '""', header[0])
+
+
+def _check_rows(grid: Grid, separator: str, header: int) -> None:
+    width = len(grid.rows[header].cells)
+    for number, cells in grid.rows[header + 1 :]:
+        if len(cells) > width and (extra := "".join(cells[width:]).strip()):
+            cause = f"this row has {len(cells)} cells and the header has {width}, so {quote(extra)} is in no column."
+            advice = f"Put text that holds a {_SEPARATORS.get(separator, quote(separator))} in double quotes."
+            raise TableError(say(grid.filename, number, f"{cause} {advice}"))
+        if len(cells) < width:
+            note = f"this row has {len(cells)} of the header's {width} cells, so the last are read as empty."
+            grid.notes.add("short", number, f"{note} Text with a line break needs double quotes.")
+        for cell in filter(_LOST.fullmatch, cells):
+            note = f"{quote(cell)} is read as it stands, but a spreadsheet may have written it in place of the value."
+            grid.notes.add(("lost", cells.index(cell)), number, f"{note} Check it.")

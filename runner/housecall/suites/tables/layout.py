@@ -1,0 +1,97 @@
+"""Find the header among a file's rows, and make a table of what is under it."""
+
+import re
+
+from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
+from housecall.suites.tables.columns import Columns, field_of, metadata_key, plain_name
+from housecall.suites.tables.table import Grid, Row, Table, TableError, letter, quote, say
+
+# How many rows from the top may be the header.
+HEADER_ROWS = 30
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+
+
+def fields_in(row: Row, given: Columns) -> set[str]:
+    """The parts of a case that this row would name, were it the header."""
+    named = {plain_name(name): field for field, name in given if name}
+    found = (named.get(plain_name(cell[:500])) or field_of(cell) for cell in row.cells)
+    return {field for field in found if field}
+
+
+def find_header(rows: list[Row], given: Columns) -> int:
+    """The header's index: the first row that names most parts of a case, or else the first of the table's width."""
+    top = rows[:HEADER_ROWS]
+    widths = [sum(1 for cell in row.cells if cell.strip()) for row in top]
+    scores = [len(fields_in(row, given)) for row in top]
+    best = scores.index(max(scores))
+    # One usual name may be a value, such as "question" in a column of kinds. Then a row as wide is above it.
+    apart = best > 0 and top[best].number > top[best - 1].number + 1
+    if scores[best] > 1 or (scores[best] and (apart or max(widths[:best], default=0) < widths[best])):
+        return best
+    return next(index for index, width in enumerate(widths) if width * 2 > max(widths))
+
+
+def table_of(grid: Grid, given: Columns) -> Table:
+    if not grid.rows:
+        empty = "this file is empty" if grid.sheet is None else f"the sheet {quote(grid.sheet)} is empty"
+        raise TableError(say(grid.filename, None, f'{empty}. Add a header such as "input", and a row for each case.'))
+    at = find_header(grid.rows, given)
+    head = grid.rows[at]
+    for row in grid.rows[:at]:
+        grid.notes.add("title", row.number, f"{quote(_first(row))} is above the header, so its row is not a case.")
+    rows = _body(grid, head, grid.rows[at + 1 :])
+    names = _names(grid, head, rows, given)
+    width, kept = max(names) + 1, list(names)
+    for row in rows:
+        row.cells.extend([""] * (width - len(row.cells)))
+        row.cells[:] = row.cells[:width] if len(kept) == width else [row.cells[column] for column in kept]
+    numbers, places = {row.number for row in rows}, {column: place for place, column in enumerate(kept)}
+    gaps = [gap._replace(column=places[gap.column]) for gap in grid.gaps if gap.number in numbers]
+    return Table(list(names.values()), rows, grid.notes.lines(), grid.filename, grid.sheet, head.number, gaps)
+
+
+def _body(grid: Grid, head: Row, below: list[Row]) -> list[Row]:
+    rows, size = [], 0
+    repeats_count = sum(1 for cell in head.cells if cell.strip()) > 1
+    for row in below:
+        if repeats_count and row.cells == head.cells:
+            grid.notes.add("header", row.number, "this row repeats the header, so it is not a case.")
+            continue
+        # A workbook stores a text once however many cells show it, and each case will repeat the header.
+        size += sum(map(len, row.cells)) + sum(map(len, head.cells))
+        if size > MAX_SUITE_BYTES:
+            cause = f"the text up to here is past the limit of {describe_size(MAX_SUITE_BYTES)}. Split the table."
+            raise TableError(say(grid.filename, row.number, cause))
+        rows.append(row)
+    if not rows:
+        raise TableError(say(grid.filename, head.number, "there are no cases under this header. Add a row for each."))
+    if _TOTAL.fullmatch(first := _first(rows[-1])):
+        grid.notes.add("total", rows[-1].number, f"{quote(first)} is read as a case. Remove the row if it is a sum.")
+    return rows
+
+
+def _names(grid: Grid, head: Row, rows: list[Row], given: Columns) -> dict[int, str]:
+    """A different name for each column that has a header or a value."""
+    names: dict[int, str] = {}
+    taken: set[str] = set()
+    for column in range(max(len(row.cells) for row in (head, *rows))):
+        name = " ".join(head.cells[column].split()) if column < len(head.cells) else ""
+        if not name:
+            if not any(column < len(row.cells) and row.cells[column].strip() for row in rows):
+                continue
+            name = f"column {letter(column)}"
+            grid.notes.add("unnamed", head.number, f"{name} has no header, so it is called {quote(name)}.")
+        while metadata_key(name) in taken:
+            if fields_in(Row(head.number, [name]), given):
+                cause = f"two columns are called {quote(name)}. Rename or remove one, such as column {letter(column)}."
+                raise TableError(say(grid.filename, head.number, cause))
+            name = f"{name} {letter(column)}"
+            note = f"column {letter(column)} has the header of an earlier one, so it is called {quote(name)}."
+            grid.notes.add("twice", head.number, note)
+        names[column] = name
+        taken.add(metadata_key(name))
+    return names
+
+
+def _first(row: Row) -> str:
+    return next(cell.strip() for cell in row.cells if cell.strip())

@@ -1,0 +1,109 @@
+"""A table of text, the limits on its size, and the way that its faults are said."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from housecall.errors import UsageError
+from housecall.protocol.limits import MAX_TRIALS
+from housecall.protocol.text import clip, printable
+
+# A title and a header come on top of the cases.
+MAX_ROWS = MAX_TRIALS + 100
+MAX_COLUMNS = 1000
+MAX_CELLS = 5_000_000
+
+
+class TableError(UsageError):
+    """The message names the file, the cause and what to do."""
+
+
+class Row(NamedTuple):
+    """`number` is the line of a text file on which the row begins, or its row in a sheet."""
+
+    number: int
+    cells: list[str]
+
+
+class Gap(NamedTuple):
+    """A cell that has no usable value, such as #REF!. `column` counts from 0."""
+
+    number: int
+    column: int
+    cause: str
+
+
+@dataclass
+class Table:
+    """Every row has one cell for each name in `header`, and no two names are alike."""
+
+    header: list[str]
+    rows: list[Row]
+    warnings: list[str] = field(default_factory=list)
+    filename: str = ""
+    sheet: str | None = None
+    header_number: int = 1
+    gaps: list[Gap] = field(default_factory=list)
+
+
+class Notes:
+    """Warnings about one file. Each kind is said once, at its first place, with a count of the others."""
+
+    def __init__(self, filename: str) -> None:
+        self._filename = filename
+        self._first: dict[object, str] = {}
+        self._more: dict[object, int] = {}
+
+    def add(self, kind: object, number: int | None, message: str) -> None:
+        if kind in self._first:
+            self._more[kind] = self._more.get(kind, 0) + 1
+        else:
+            self._first[kind] = say(self._filename, number, message)
+
+    def lines(self) -> list[str]:
+        return [
+            f"{line} The same goes for {self._more[kind]:,} more." if kind in self._more else line
+            for kind, line in self._first.items()
+        ]
+
+
+@dataclass
+class Grid:
+    """The rows of a file or sheet that are not empty, before a header is found among them."""
+
+    filename: str
+    rows: list[Row]
+    notes: Notes
+    sheet: str | None = None
+    gaps: list[Gap] = field(default_factory=list)
+
+
+def check_size(filename: str, number: int, rows: int, columns: int) -> None:
+    """Called as rows are read, so that reading stops at the limit."""
+    if rows > MAX_ROWS:
+        cause = f"this file has more cases than the limit of {MAX_TRIALS:,} trials in one run. Split it."
+    elif columns > MAX_COLUMNS:
+        cause = f"this row is wider than the limit of {MAX_COLUMNS:,} columns. Remove some."
+    elif rows * columns > MAX_CELLS:
+        cause = f"the table is past the limit of {MAX_CELLS:,} cells. Split it, or remove some columns."
+    else:
+        return
+    raise TableError(say(filename, number, cause))
+
+
+def say(filename: str, number: int | None, message: str) -> str:
+    place = filename if number is None else f"{filename}:{number}"
+    return printable(f"{place}: {message}").replace("\n", "\\n")
+
+
+def quote(text: object) -> str:
+    return f'"{clip(str(text), 60)}"'
+
+
+def listed(names: list[str]) -> str:
+    return clip(", ".join(map(quote, names[:50])), 400)
+
+
+def letter(column: int) -> str:
+    """A spreadsheet's name for the column that counts from 0."""
+    before, last = divmod(column, 26)
+    return (letter(before - 1) if before else "") + chr(ord("A") + last)
