@@ -33,12 +33,12 @@ _CLASSES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
 }
 # Model providers allow a tool's name 64 characters, and an MCP client puts its own prefix before ours.
-_IDENTIFIER = re.compile("[A-Za-z][A-Za-z0-9_]{0,47}")
+_IDENTIFIER = re.compile("[A-Za-z][A-Za-z0-9_]{0,39}")
 
 
 def _identifier(name: str) -> str:
     if not _IDENTIFIER.fullmatch(name):
-        rule = "Use up to 48 letters, digits and underscores, starting with a letter"
+        rule = "Use up to 40 letters, digits and underscores, starting with a letter"
         raise ValueError(f'"{clip(name, 60)}" cannot be part of a tool. {rule}')
     return name
 
