@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from housecall.processes.child import GRACE_SECONDS, Child, start_child
+from housecall.processes.pipes import TAIL_BYTES
 
 # How long descendants may go on writing once the child has exited. Too low, and a filter such as `tee` loses the end
 # of the output; too high, and every child that leaves a background process behind is that much slower.
@@ -24,6 +25,7 @@ class Finished:
     last_lines: str  # of stderr or, if that is empty, of stdout
     seconds: float
     overflowed: bool
+    log: str = ""  # all that is kept of stderr
 
     @property
     def timed_out(self) -> bool:
@@ -73,6 +75,7 @@ async def run_to_completion(
             stdout=bytes(capture.data),
             seconds=seconds,
             overflowed=capture.overflowed.is_set(),
+            log=child.stderr.last_lines(TAIL_BYTES, TAIL_BYTES),
         )
 
 

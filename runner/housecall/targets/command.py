@@ -1,17 +1,17 @@
 """A shell command as the agent: the input on its stdin, the answer on its stdout."""
 
 import os
-import re
-import shlex
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
-from housecall.processes.child import CannotStart, describe_exit
+from housecall.errors import UsageError
+from housecall.paths import contained
+from housecall.processes.child import CannotStart
+from housecall.processes.commands import named_files
 from housecall.processes.completion import Finished, run_to_completion
 from housecall.protocol.cases import Message
 from housecall.protocol.limits import MAX_ANSWER_BYTES
@@ -19,63 +19,75 @@ from housecall.protocol.results import Answer
 from housecall.protocol.targets import CommandTarget
 from housecall.protocol.text import as_text, dump_json, well_formed
 from housecall.targets.answers import make_answer, too_large
-from housecall.targets.base import (
-    AgentError,
-    AgentUnreachable,
-    Conversation,
-    NotTheAgentsFault,
-    TrialContext,
-    timed_out,
-)
+from housecall.targets.base import AgentError, Conversation, NotTheAgentsFault, TrialContext, timed_out
+from housecall.targets.command_failures import Surroundings, paragraphs
 
 _HISTORY_FILE = "HOUSECALL_HISTORY_FILE"
-_NEVER_RAN = {126: "a shell's code for a program that cannot be run", 127: "a shell's code for a missing program"}
-_NOT_FOUND = re.compile(
-    r"no such file|not found|can(?:no|')t (?:open|find)|could not open|no module named|unable to access", re.IGNORECASE
-)
 
 
 class CommandAgent:
     def __init__(self, spec: CommandTarget, *, suite_dir: Path, env: Mapping[str, str]) -> None:
+        """Raises UsageError if something in `reads` is not in the suite's folder."""
         self._command = spec.run
         self._suite_dir = suite_dir.absolute()
         self._env = {name: value for name, value in env.items() if name != _HISTORY_FILE}
+        self._env["HOUSECALL_SUITE_DIR"] = str(self._suite_dir)
+        self._readable = named_files(spec.run, self._env, self._suite_dir)
+        self._readable += [_to_read(self._suite_dir, name) for name in spec.reads]
 
     @asynccontextmanager
     async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
-        env = self._env | {
-            "HOUSECALL_SUITE_DIR": str(self._suite_dir),
-            "HOUSECALL_CONVERSATION_ID": trial.conversation_id,
-        }
-        yield _Conversation(self._command, self._suite_dir, env, trial)
+        env = {**self._env, **trial.variables, "HOUSECALL_CONVERSATION_ID": trial.conversation_id}
+        yield _Conversation(self._command, self._suite_dir, self._readable, env, trial)
+
+
+def _to_read(suite_dir: Path, name: str) -> Path:
+    try:
+        if not contained(suite_dir, name).exists():
+            raise ValueError("does not exist")
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f'The target\'s reads: "{name}" {error}. List only files and folders that are in {suite_dir}.'
+        ) from None
+    return suite_dir / name
 
 
 @dataclass(frozen=True)
 class _Conversation:
     command: str
     suite_dir: Path
+    readable: Sequence[Path]
     env: dict[str, str]
     trial: TrialContext
 
     async def send(self, message: Any, history: Sequence[Message]) -> Answer:
         finished = await self._run(message, history)
-        if finished.overflowed:
-            raise too_large()
-        if finished.returncode is None:
-            raise AgentError(_paragraphs(str(timed_out(self.trial.timeout)), finished.stderr))
-        if finished.returncode != 0:
-            raise self._failure(finished.returncode, finished.last_lines)
+        log = finished.log or None
+        if finished.returncode is None and not finished.overflowed:
+            raise AgentError(paragraphs(str(timed_out(self.trial.timeout)), finished.stderr), log=log)
+        if finished.returncode and not finished.overflowed:
+            visible = self.readable if self.trial.sandbox.confined else None
+            around = Surroundings(self.command, self.suite_dir, self.trial.folder, visible)
+            raise around.failure(finished.returncode, finished.last_lines, log)
         text = finished.stdout.decode(errors="replace")
-        return make_answer(text[:-2] if text.endswith("\r\n") else text.removesuffix("\n"), finished.seconds)
+        try:
+            if finished.overflowed:
+                raise too_large()
+            answer = make_answer(text[:-2] if text.endswith("\r\n") else text.removesuffix("\n"), finished.seconds)
+        except AgentError as error:
+            error.log = log
+            raise
+        return answer.model_copy(update={"log": log}) if log else answer
 
     async def _run(self, message: Any, history: Sequence[Message]) -> Finished:
         try:
             workspace = self.trial.workspace().absolute()
             with _history_file(history, workspace.parent) as variables:
+                env, readable = self.env | variables, [*self.readable, *map(Path, variables.values())]
                 return await run_to_completion(
-                    self.command,
+                    self.trial.sandbox.wrap(self.command, cwd=workspace, env=env, readable=readable),
                     cwd=workspace,
-                    env=self.env | variables,
+                    env=env,
                     stdin=well_formed(as_text(message)).encode(),
                     timeout=self.trial.timeout,
                     max_stdout=MAX_ANSWER_BYTES + len("\r\n"),
@@ -84,44 +96,6 @@ class _Conversation:
             raise NotTheAgentsFault(str(error), fatal=not error.shortage) from error
         except OSError as error:
             raise NotTheAgentsFault(f"Could not prepare the trial's files: {error}. Check that disk.") from error
-
-    def _failure(self, code: int, printed: str) -> AgentError:
-        headline = f"CommandFailed: the command {describe_exit(code)}"
-        headline += f", {_NEVER_RAN[code]}." if code in _NEVER_RAN else "."
-        complaints = [line for line in printed.split("\n") if _NOT_FOUND.search(line)]
-        misplaced = list(self._files_left_in_suite_dir())
-        missed = [file for word, file in misplaced if any(PurePath(word).name in line for line in complaints)]
-        # A command that changes folder first may well have found its files.
-        suspects = missed or ([] if "cd" in _words(self.command) else [file for _, file in misplaced])
-        hint = ""
-        if suspects:
-            hint = (
-                f"The command runs in the trial's own workspace, and {suspects[0]} is in the suite's folder. "
-                f'Name it as "$HOUSECALL_SUITE_DIR/{suspects[0]}".'
-            )
-        failure = AgentUnreachable if code in _NEVER_RAN or missed else AgentError
-        return failure(_paragraphs(headline, printed, hint))
-
-    def _files_left_in_suite_dir(self) -> Iterator[tuple[str, str]]:
-        """Each word of the command that names a file in the suite's folder and not in the workspace, and that file."""
-        for before, word in pairwise(["", *_words(self.command)]):
-            file = word.replace(".", "/") + ".py" if before == "-m" else word.rpartition("=")[2].removeprefix("./")
-            with suppress(OSError, ValueError):  # a word may be too long to be a file's name
-                if (self.suite_dir / file).is_file() and not (self.trial.folder / file).exists():
-                    yield word.rpartition("=")[2], file
-
-
-def _words(command: str) -> list[str]:
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    try:
-        return list(lexer)
-    except ValueError:
-        return command.split()
-
-
-def _paragraphs(*parts: str) -> str:
-    return "\n".join(part for part in parts if part)
 
 
 @contextmanager
