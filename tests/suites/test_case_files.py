@@ -49,7 +49,6 @@ def test_a_link_to_itself_is_refused(refusal):
     ("name", "message"),
     [
         ("case.jsonl", 'suite.yaml:1: there is no file "case.jsonl". Did you mean "cases.jsonl"?'),
-        ("cases.csv", "suite.yaml:1: cases cannot be read from a .csv file yet. Save them as .jsonl"),
         ("cases.jsonl", "cases.jsonl:1: there are no cases here."),
         ("suite.yaml", "suite.yaml:1: a file of cases holds nothing but their list."),
         ("x" * 5000 + ".jsonl", "suite.yaml:1: "),

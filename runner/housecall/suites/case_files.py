@@ -1,20 +1,37 @@
-"""Find and read the file that a suite's `cases` names."""
+"""Find and read a file of cases, in any format."""
 
-from pathlib import PureWindowsPath
+from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from housecall.paths import contained
 from housecall.protocol.text import suggest
-from housecall.suites.document import Document
+from housecall.suites.case_rows import as_cases, table_columns
+from housecall.suites.document import Document, Place
+from housecall.suites.explain import Say, validate
+from housecall.suites.files import TextFile, read_bytes
 from housecall.suites.problems import SuiteError, quote
 from housecall.suites.read import JSON_LINES_SUFFIXES, read_document
+from housecall.suites.tables.columns import Columns, cases_of
+from housecall.suites.tables.table import TableError
 
-_SUFFIXES = (*JSON_LINES_SUFFIXES, ".json", ".yaml", ".yml")
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
+# The table reader goes by content. It refuses the last few by saying what they are, and what to save instead.
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".numbers", ".parquet")
+_SUFFIXES = (*TABLE_SUFFIXES, *JSON_LINES_SUFFIXES, ".json", ".yaml", ".yml")
+_FORMATS = "a .csv, .tsv, .xlsx, .jsonl, .json or .yaml file"
 
 
-def read_case_file(suite: Document, name: str) -> Document:
-    """A document whose value is a list that is not empty."""
+def read_case_file(suite: Document, name: str, columns: Any = None, sheet: Any = None) -> Document:
+    """The cases of the file that a suite names. `columns` and `sheet` are the suite's keys, as they were written."""
+    return _read(_find(suite, name), columns, sheet, suite.say, suite.file.size)
 
+
+def read_cases(path: Path, columns: Mapping[str, str | None] | None = None, sheet: str | None = None) -> Document:
+    """The cases of a file that is run without a suite. `columns` and `sheet` come from flags."""
+    return _read(path, columns, sheet, lambda where, message: f"--{str(where[0]).removesuffix('s')}: {message}", 0)
+
+
+def _find(suite: Document, name: str) -> Path:
     def refuse(message: str) -> SuiteError:
         return SuiteError(suite.say(("cases",), message))
 
@@ -24,25 +41,57 @@ def read_case_file(suite: Document, name: str) -> Document:
     except ValueError as error:
         advice = "Keep the cases in the suite's folder, and name them relative to it."
         raise refuse(f"{quote(name)} {error}. {advice}") from None
-    suffix = written.suffix.lower()
-    if suffix in TABLE_SUFFIXES:
-        raise refuse(f"cases cannot be read from a {suffix} file yet. Save them as .jsonl, one case on each line.")
-    if suffix not in _SUFFIXES:
-        raise refuse(f'"cases" must be a list, or the name of a .jsonl, .json or .yaml file, not {quote(name)}.')
+    if written.suffix.lower() not in _SUFFIXES:
+        raise refuse(f'"cases" must be a list, or the name of {_FORMATS}, not {quote(name)}.')
     path = folder.joinpath(*written.parts)
     try:
         if not path.exists():
-            others = [other.name for other in path.parent.glob("*") if other.suffix in _SUFFIXES]
+            others = [other.name for other in path.parent.glob("*") if other.suffix.lower() in _SUFFIXES]
             others = [other for other in others if other != suite.file.path.name]
             advice = suggest(path.name, others) if others else "Paths are relative to the suite file."
             raise refuse(f"there is no file {quote(name)}. {advice}")
     except OSError as error:
         raise refuse(f"{quote(name)} cannot be read: {error.strerror}. Check its name and permissions.") from None
+    return path
 
-    cases = read_document(path, already_read=suite.file.size)
-    if not cases.value:
-        raise SuiteError(cases.say((), 'there are no cases here. Add one, such as {"input": "Hi", "expected": "Hi"}.'))
-    if not isinstance(cases.value, list):
+
+def _read(path: Path, columns: Any, sheet: Any, say: Say, already_read: int) -> Document:
+    """A document whose value is a list that is not empty."""
+    given = _columns(columns, say)
+    if not isinstance(sheet, str | None):
+        raise SuiteError(say(("sheet",), '"sheet" must be the name of one sheet.'))
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return _read_table(path, given, sheet, already_read)
+    if sheet is not None:
+        raise SuiteError(say(("sheet",), f"{quote(path.name)} is not a workbook, so it has no sheets. Name none."))
+    rows = read_document(path, already_read)
+    if not rows.value:
+        raise SuiteError(rows.say((), 'there are no cases here. Add one, such as {"input": "Hi", "expected": "Hi"}.'))
+    if not isinstance(rows.value, list):
         advice = "Make it a list, or use a .jsonl file with one case on each line."
-        raise SuiteError(cases.say((), f"a file of cases holds nothing but their list. {advice}"))
-    return cases
+        raise SuiteError(rows.say((), f"a file of cases holds nothing but their list. {advice}"))
+    return as_cases(rows, given)
+
+
+def _columns(written: Any, say: Say) -> Columns:
+    if not isinstance(written, Mapping | None):
+        raise SuiteError(say(("columns",), '"columns" must name a column for each part, as in {input: Question}.'))
+    named = {field: None if name == "" else name for field, name in (written or {}).items()}
+    return validate(Columns, named, lambda where, message: say(("columns", *where), message))
+
+
+def _read_table(path: Path, given: Columns, sheet: str | None, already_read: int) -> Document:
+    from housecall.suites.tables.reader import read_table
+
+    data = read_bytes(path, already_read)
+    try:
+        table = read_table(data, str(path), sheet, given)
+        columns, doubts = table_columns(table, given)
+        cases = cases_of(table, columns)
+    except TableError as error:
+        raise SuiteError(str(error)) from None
+    numbers, top = [row.number for row in table.rows], table.header_number
+    warnings = (*table.warnings, *doubts)
+    return Document(
+        TextFile(path, "", len(data)), cases, lambda: Place(top, dict(enumerate(map(Place, numbers)))), warnings
+    )

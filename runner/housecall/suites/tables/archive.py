@@ -29,12 +29,15 @@ class Archive(zipfile.ZipFile):
         self._packed = len(data)
         # The element that the coming reader lets go of as it goes: "row", "si", or None if it keeps them all.
         self.record: str | None = None
+        self._checked: set[tuple[str, str | None]] = set()
         self._bytes = 0
         self._elements = 0
 
     def open(self, name: str | zipfile.ZipInfo, *args: Any, **options: Any) -> IO[bytes]:
         part = self.getinfo(name) if isinstance(name, str) else name
-        self._check(part)
+        if (part.filename, self.record) not in self._checked:
+            self._check(part)
+            self._checked.add((part.filename, self.record))
         return super().open(part, *args, **options)
 
     def _check(self, part: zipfile.ZipInfo) -> None:

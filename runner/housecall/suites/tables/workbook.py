@@ -51,6 +51,8 @@ class Workbook:
                 for sheet, link in self._reader.parser.find_sheets()
                 if link.Type.endswith("/worksheet")
             ]
+            if len({sheet.part for sheet in self.sheets}) < len(self.sheets):
+                raise ValueError("one part would be read many times, and counted once")
         if not self.sheets:
             advice = 'Save it as "Excel Workbook" (not "Strict Open XML"), or save the cases as CSV.'
             raise TableError(say(filename, None, f"this workbook has no sheet of cells that can be read. {advice}"))
