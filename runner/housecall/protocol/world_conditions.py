@@ -41,7 +41,8 @@ def field_of(record: Record, field: str) -> Any:
 
 def folded(value: Any) -> str:
     """The text of a value, for comparing without regard to case."""
-    return comparable(as_text(value), ignore_case=True)
+    text = str(value) if type(value) is int else as_text(value)
+    return text.lower() if text.isascii() else comparable(text, ignore_case=True)
 
 
 def contains(value: Any, wanted: Any) -> bool:
@@ -83,9 +84,10 @@ def _holds(condition: Condition, value: Any) -> bool:
     if test in ("at_least", "at_most"):
         return in_order(operand, value) if test == "at_least" else in_order(value, operand)
     # An id is a name, so 7 and "7" are the same one.
-    identity = as_text if field == "id" else json_identity
-    choices = operand if test == "any_of" and isinstance(operand, list) else [operand]
-    return any(identity(choice) == identity(value) for choice in choices) != (test == "not")
+    identity = str if field == "id" else json_identity
+    if test == "any_of":
+        return identity(value) in map(identity, operand)
+    return (identity(value) == identity(operand)) == (test == "equals")
 
 
 def _usable(where: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, ValidationError, field_validator, model_validator
 
 from housecall.protocol.base import Count, JsonObject, Name, Spec
 from housecall.protocol.check_kind import CheckKind
@@ -47,10 +47,10 @@ def is_id(value: Any) -> bool:
     return type(value) in (str, int) and bool(str(value).strip()) and len(str(value)) <= MAX_NAME_CHARS
 
 
-def _identified(records: list[Record]) -> list[Record]:
+def _identified(written: list[Record]) -> list[Record]:
     """Records without ids are numbered from 1."""
     try:
-        records = parse_json(json.dumps(records, allow_nan=False))
+        records: list[Record] = parse_json(json.dumps(written, allow_nan=False))
     except (TypeError, ValueError) as error:
         raise ValueError(f"must hold only JSON values: {error}") from None
     if not any("id" in record for record in records):
@@ -82,7 +82,11 @@ class World(Spec):
             raise ValueError(f"the records are past the limit of {describe_size(MAX_WORLD_BYTES)}. Use fewer")
         for name, action in (self.actions or {}).items():
             if fault := next(self._faults(action), None):
-                raise ValueError(f'the action "{name}" {fault}')
+                # A plain ValueError would be reported at the world's first line, and not at the action's.
+                cause = {"error": ValueError(f'the action "{name}" {fault}')}
+                raise ValidationError.from_exception_data(
+                    "World", [{"type": "value_error", "loc": ("actions", name), "input": name, "ctx": cause}]
+                )
         return self
 
     def tools(self) -> dict[str, Action]:

@@ -1,10 +1,9 @@
 """Which records an agent's arguments pick. Unlike an author's `where`, these forgive case and quoted numbers."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from housecall.protocol.text import as_text
 from housecall.protocol.world_conditions import Record, contains, field_of, folded, in_order, rank
 
 Test = Callable[[Record], bool]
@@ -39,9 +38,11 @@ def search_for(query: str) -> Test:
     terms.discard(("", "*"))
 
     def test(record: Record) -> bool:
-        fields = {key.lower(): folded("\n".join(_texts(value))) for key, value in record.items()}
-        whole = "\n".join(fields.values())
-        return all(word in fields.get(field.lower(), whole) for field, word in terms)
+        for field, word in terms:
+            key = field_named(field, [record]) if field else None
+            if word not in folded(_text_in(record[key] if key else record)):
+                return False
+        return True
 
     return test
 
@@ -55,9 +56,9 @@ def ordered(records: list[Record], field: str, descending: bool) -> list[Record]
     return sorted(records, key=lambda record: rank(field_of(record, field)), reverse=descending)
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _text_in(value: Any) -> str:
+    """The values without the keys, which every record has."""
     if isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-    elif value is not None:
-        yield as_text(value)
+        items = value.values() if isinstance(value, dict) else value
+        return "\n".join([item if type(item) is str else _text_in(item) for item in items])
+    return "" if value is None else str(value)
