@@ -13,7 +13,8 @@ from housecall.providers.client import ModelClient
 async def grade(spec: CriteriaCheck, evidence: Evidence, *, client: ModelClient, judge: Model) -> Grade | Ungraded:
     criteria = {f"criterion_{number}": text for number, text in enumerate(spec.criteria, 1)}
     listed = "\n".join(f"{key}: {text}" for key, text in criteria.items())
-    task = prompt_text("criteria.txt").format(scope=scope_of(evidence), criteria=listed)
+    plan = f"\n\n{prompt_text('criteria_plan.txt')}" if spec.credit_plan else ""
+    task = prompt_text("criteria.txt").format(scope=scope_of(evidence), plan=plan, criteria=listed)
     judgment = await ask_judge(task, criteria, evidence, client=client, judge=judge)
     return judgment if isinstance(judgment, Ungraded) else conclude(spec, judgment)
 

@@ -136,9 +136,12 @@ class JudgeCheck(CheckKind):
 
 
 class CriteriaCheck(JudgeCheck):
+    """With `credit_plan`, the agent had no tools, and a step that it says it would take counts as taken."""
+
     type: Literal["criteria"] = "criteria"
     criteria: Annotated[list[FilledText], Field(min_length=1, max_length=100), BeforeValidator(one_or_more)]
     threshold: Threshold = 1
+    credit_plan: bool = False
 
     def describe(self) -> str:
         return "; ".join(self.criteria)

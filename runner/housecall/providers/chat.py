@@ -22,6 +22,7 @@ class Chat:
     messages: Sequence[Message]
     system: str | None = None
     schema: Mapping[str, Any] | None = None
+    cache_system: bool = False  # the system text is long, and many calls share it
 
 
 class HttpRequest(NamedTuple):

@@ -22,7 +22,7 @@ _ENDINGS: dict[str, Ending] = {
 
 
 def build_body(route: Route, model: Model, chat: Chat) -> dict[str, Any]:
-    messages = [{"role": "system", "content": chat.system}] if chat.system else []
+    messages = [{"role": "system", "content": _system(route, chat)}] if chat.system else []
     messages += [{"role": message.role, "content": message.content} for message in chat.messages]
     settings = {
         "temperature": model.temperature,
@@ -37,6 +37,13 @@ def build_body(route: Route, model: Model, chat: Chat) -> dict[str, Any]:
     elif chat.schema and route.format == "json":
         body["response_format"] = {"type": "json_object"}
     return body
+
+
+def _system(route: Route, chat: Chat) -> Any:
+    """Most servers cache a repeated beginning unasked, and may refuse a mark. Anthropic's models need one."""
+    if chat.cache_system and route.endpoint.provider.name == "openrouter" and route.model_id.startswith("anthropic/"):
+        return [{"type": "text", "text": chat.system, "cache_control": {"type": "ephemeral"}}]
+    return chat.system
 
 
 def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:

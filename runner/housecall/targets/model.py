@@ -1,12 +1,14 @@
 """A language model as the thing under test."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer
+from housecall.protocol.skills import Skill
 from housecall.protocol.targets import ModelTarget
 from housecall.protocol.templates import names_in
 from housecall.protocol.text import as_text
@@ -26,15 +28,47 @@ from housecall.targets.base import (
 )
 from housecall.targets.filling import Values
 
+# Providers cache no prompt under about a thousand tokens, so a shorter skill is not worth waiting for.
+_CACHED_FROM_CHARS = 4000
+
 
 class ModelAgent:
-    def __init__(self, spec: ModelTarget, client: ModelClient, variables: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        spec: ModelTarget,
+        client: ModelClient,
+        variables: Mapping[str, str] | None = None,
+        skill: Skill | None = None,
+    ) -> None:
         self._spec = spec
         self._variables = variables or {}
         self._client = client
+        self._system = _System(spec, skill)
 
     def converse(self, trial: TrialContext) -> AbstractAsyncContextManager[Conversation]:
-        return nullcontext(_ModelConversation(self._spec, self._client, trial, self._variables))
+        return nullcontext(_ModelConversation(self._spec, self._client, trial, self._variables, self._system))
+
+
+class _System:
+    """The system text of all of a run's calls: the skill, and then the model's own."""
+
+    def __init__(self, spec: ModelTarget, skill: Skill | None) -> None:
+        self.text = "\n\n".join(filter(None, [skill.context, spec.system])) if skill else spec.system
+        self.is_cached = skill is not None and len(skill.context) >= _CACHED_FROM_CHARS
+        self._first_call: asyncio.Event | None = None
+
+    @asynccontextmanager
+    async def in_turn(self) -> AsyncIterator[None]:
+        """The first call goes alone. Calls beside it would each pay in full, since the cache is still empty."""
+        if self._first_call:
+            await self._first_call.wait()
+        elif self.is_cached:
+            self._first_call = asyncio.Event()
+        try:
+            yield
+        finally:
+            if self._first_call:
+                self._first_call.set()
 
 
 @dataclass(frozen=True)
@@ -43,6 +77,7 @@ class _ModelConversation:
     client: ModelClient
     trial: TrialContext
     variables: Mapping[str, str]
+    system: _System
 
     @property
     def timeout(self) -> float:
@@ -56,9 +91,10 @@ class _ModelConversation:
         return [*([] if holds_history else history), Message(role="user", content=prompt)]
 
     async def send(self, message: Any, history: Sequence[Message]) -> Answer:
-        chat = Chat(self._messages(message, history), self.spec.system)
+        chat = Chat(self._messages(message, history), self.system.text, cache_system=self.system.is_cached)
         try:
-            reply = await self.client.complete(self.spec, chat, timeout=self.timeout)
+            async with self.system.in_turn():
+                reply = await self.client.complete(self.spec, chat, timeout=self.timeout)
         except ModelFailure as failure:
             raise self._blame(failure) from None
         try:

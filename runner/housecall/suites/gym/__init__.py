@@ -1,0 +1,1 @@
+"""Open Model Gym's configurations and scenarios, read as runs."""

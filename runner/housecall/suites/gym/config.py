@@ -1,0 +1,94 @@
+"""A gym's config.yaml: its models, its runners, and the scenarios that each pair is given."""
+
+from collections.abc import Collection, Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from housecall.protocol.agent_target import Program
+from housecall.protocol.base import Name
+from housecall.protocol.check_kind import one_or_more
+from housecall.protocol.providers import is_provider_name
+from housecall.protocol.text import clip, suggest
+from housecall.suites.document import Document, Where
+from housecall.suites.explain import validate
+from housecall.suites.foreign import Loose
+from housecall.suites.problems import SuiteError, quote
+from housecall.suites.scalars import settle
+
+Names = Annotated[list[Name], BeforeValidator(one_or_more)]
+
+
+def _provider(name: str) -> str:
+    if not is_provider_name(name):
+        raise ValueError(f"{quote(name)} cannot name a provider. Write one such as anthropic or ollama")
+    return name
+
+
+class GymModel(Loose):
+    name: Name
+    provider: Annotated[Name, AfterValidator(_provider)]
+    model: Name
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.provider}/{self.model.strip()}"
+
+
+class GymRunner(Loose):
+    """The gym itself knows the first three types."""
+
+    name: Name
+    type: Literal["goose", "opencode", "pi", "codex", "claude-code", "command"]
+    bin: Program | None = None
+    extensions: Names | None = None
+    stdio: Annotated[list[Program], BeforeValidator(one_or_more)] = []
+
+
+class Row(Loose):
+    """A list that is left out means all."""
+
+    scenario: Name
+    models: Names | None = None
+    runners: Names | None = None
+
+
+class Config(Loose):
+    models: Annotated[list[GymModel], Field(min_length=1)]
+    runners: Annotated[list[GymRunner], Field(min_length=1)]
+    matrix: list[Row] = []
+
+    def gives(self, scenario: str, model: GymModel, runner: GymRunner) -> bool:
+        return not self.matrix or any(
+            row.scenario == scenario
+            and (row.models is None or model.name in row.models)
+            and (row.runners is None or runner.name in row.runners)
+            for row in self.matrix
+        )
+
+
+def read_config(document: Document) -> Config:
+    """Raises SuiteError."""
+    config = validate(Config, settle(document), document.say)
+    if faults := [document.say(where, message) for where, message in _faults(config)]:
+        raise SuiteError(faults)
+    return config
+
+
+def _faults(config: Config) -> Iterator[tuple[Where, str]]:
+    defined: dict[str, list[Any]] = {"model": config.models, "runner": config.runners}
+    for noun, entries in defined.items():
+        key, names = f"{noun}s", [entry.name for entry in entries]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                yield (key, index, "name"), f"two {key} are named {quote(name)}. Rename one."
+        for index, row in enumerate(config.matrix):
+            for place, name in enumerate(getattr(row, key) or ()):
+                if name not in names:
+                    yield ("matrix", index, key, place), unknown(noun, name, names)
+
+
+def unknown(noun: str, name: str, known: Collection[str]) -> str:
+    advice = suggest(name, known)
+    nearest = f"{advice} " if advice.endswith('"?') else ""
+    return f"unknown {noun} {quote(name)}. {nearest}The known ones: {clip(', '.join(known), 600)}."

@@ -1,0 +1,1 @@
+"""A skill's evals, in either convention, read as runs."""

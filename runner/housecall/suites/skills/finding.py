@@ -1,0 +1,137 @@
+"""Gather the eval files that some paths mean, under the skill that each belongs to."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from housecall.protocol.text import clip
+from housecall.suites.problems import SuiteError, quote
+from housecall.suites.read import read_document
+from housecall.suites.skills.context import name_of
+from housecall.suites.skills.evals import EvalFile, read_evals
+from housecall.suites.skills.layout import (
+    EVALS,
+    EVALS_FILE,
+    EVALUATIONS,
+    SKILL_FILES,
+    above,
+    eval_files_in,
+    folders_under,
+    is_trigger_list,
+    skill_file,
+)
+
+# From .claude/skills/NAME up to the repository, where the evaluations of all its skills may lie.
+_LEVELS_UP = 3
+_TRIGGERS = "these are trigger evals, which ask when a skill is loaded, and Housecall does not run them"
+
+
+@dataclass
+class FoundSkill:
+    """`file` is its SKILL.md, and `evals` are by their files' real paths."""
+
+    file: Path
+    evals: dict[Path, EvalFile] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def find_skills(paths: Sequence[Path]) -> list[FoundSkill]:
+    """Each skill that has evals, once, however many of the paths lead to it. Raises SuiteError."""
+    search = _Search()
+    for path in paths:
+        search.add(path)
+    if search.problems or (paths and not search.skills):
+        raise SuiteError(search.problems or search.warnings)
+    found = list(search.skills.values())
+    for first in found[:1]:
+        first.warnings += search.warnings
+    return found
+
+
+class _Search:
+    def __init__(self) -> None:
+        self.skills: dict[Path, FoundSkill] = {}
+        self.problems: list[str] = []
+        self.warnings: list[str] = []
+        self._under: dict[Path, dict[Path, set[str]]] = {}
+
+    def add(self, path: Path) -> None:
+        if path.name in SKILL_FILES and path.is_file():
+            path = path.parent
+        if not path.is_dir():
+            self._take([path])
+            return
+        folders = list(folders_under(path))
+        taken = self._take(file for folder in folders for file in eval_files_in(folder))
+        if own := skill_file(path):
+            taken += self._take(_evaluations_above(path), only_of=own)
+        if not taken and not self.problems:
+            places = f"{path / EVALS / EVALS_FILE}, or one file for each in {path / EVALUATIONS}"
+            self.problems.append(f"{path}: there are no evals here. Write them in {places}.")
+        files = filter(None, map(skill_file, folders))
+        if bare := [str(file.parent) for file in files if file.parent.resolve() not in self.skills]:
+            self.warnings.append(f"these skills have no evals, and are left out: {clip(', '.join(bare), 600)}.")
+
+    def _take(self, paths: Iterable[Path], only_of: Path | None = None) -> int:
+        """How many of the files were taken."""
+        taken = 0
+        for path in paths:
+            try:
+                document = read_document(path)
+                if is_trigger_list(document.value):
+                    self.warnings.append(f"{path}: {_TRIGGERS}. Give a skill evals with criteria.")
+                    continue
+                evals = read_evals(document)
+                owner = self._owner(evals)
+            except SuiteError as error:
+                self.problems += error.problems
+                continue
+            if only_of is None or owner.parent.resolve() == only_of.parent.resolve():
+                skill = self.skills.setdefault(owner.parent.resolve(), FoundSkill(owner))
+                skill.evals.setdefault(path.resolve(), evals)
+                taken += 1
+        return taken
+
+    def _owner(self, evals: EvalFile) -> Path:
+        """The SKILL.md that the file names or, failing that, the one in whose folder it lies, or the only one."""
+        folder = evals.path.parent
+        root = above(folder) if folder.resolve().name in (EVALS, EVALUATIONS) else folder
+        known, own = self._skills_under(root), skill_file(root)
+        named = [file for file, names in known.items() if evals.skill_names and evals.skill_names[0] in names]
+        # A repository may keep copies of a skill for several agents, deeper down.
+        nearest = [file for file in named if len(file.parts) == min(len(each.parts) for each in named)]
+        candidates = nearest or ([own] if own else list(known))
+        if len(candidates) != 1:
+            raise SuiteError(f"{evals.path}: {_no_owner(evals, root, candidates, bool(named))}")
+        (owner,) = candidates
+        if others := [name for name in evals.skill_names if name not in known[owner]]:
+            evals.warnings.append(f"{evals.path}: this names the skill {quote(others[0])}, and gets only {owner}.")
+        return owner
+
+    def _skills_under(self, root: Path) -> dict[Path, set[str]]:
+        """Each SKILL.md, and the names that it answers to."""
+        if root not in self._under:
+            files = filter(None, map(skill_file, folders_under(root)))
+            self._under[root] = {file: {name_of(file), file.parent.resolve().name} for file in files}
+        return self._under[root]
+
+
+def _no_owner(evals: EvalFile, root: Path, candidates: list[Path], is_named: bool) -> str:
+    if not candidates:
+        return f"there is no SKILL.md in or under {root.resolve()}. Put this file in its skill's {EVALS} folder."
+    if is_named:
+        folders = clip(", ".join(str(file.parent) for file in candidates), 400)
+        return f"several skills are named {quote(evals.skill_names[0])}: {folders}. Move this file into one of them."
+    cause = f"there is no skill {quote(evals.skill_names[0])}" if evals.skill_names else "this names no skill"
+    return f'{cause}. Under "skills" or "skill_name", name one of: {clip(", ".join(map(name_of, candidates)), 400)}.'
+
+
+def _evaluations_above(skill: Path) -> list[Path]:
+    folder = skill
+    for _ in range(_LEVELS_UP):
+        if (folder / ".git").exists():
+            break
+        folder = above(folder)
+        if files := eval_files_in(folder / EVALUATIONS):
+            return files
+    return []
