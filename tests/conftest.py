@@ -1,11 +1,15 @@
 """What every test shares: no way to the developer's own servers or keys, and the --no-skips switch."""
 
 import os
+import signal
 
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.support.fixtures", "tests.support.team", "tests.support.browser"]
+
+# A shell starts background jobs with SIGINT ignored, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

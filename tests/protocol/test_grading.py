@@ -31,7 +31,7 @@ def suite(*cases, **fields):
 )
 def test_a_case_gets_the_written_checks_or_the_default_one(case, fields, applied):
     plan = suite(case, **fields)
-    assert [(check.type, expected, turn) for check, expected, turn in applied_checks(plan, plan.cases[0])] == applied
+    assert [(check.type, expected, turn) for check, expected, turn, _ in applied_checks(plan, plan.cases[0])] == applied
 
 
 def test_a_missing_judge_is_one_fault_however_many_cases_it_touches():

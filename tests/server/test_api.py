@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 import pytest
 from yarl import URL
 
-from tests.server.route_table import API, PUBLIC, make_world
+from tests.server.route_table import API, NOT_OWNED, PUBLIC, make_world
 from tests.support.server import PATIENCE, device, suite
 
 CLAIM = "/eval-sessions/claim"
 # These take forms too, and refuse as RFC 8628 says.
 DEVICE_FLOW = ("/device/code", "/device/token")
 PUBLIC_PATHS = [line.split()[1] for line in PUBLIC]
-WITHOUT_BODY = ("/cancel", "/requeue", "/revoke", "/deactivate", "/logout")
+WITHOUT_BODY = ("/cancel", "/requeue", "/revoke", "/deactivate", "/logout", "/runner/resume", "/view-links")
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def routes(document):
 
 
 def filled(path, world):
-    return path.format(**world.ids, name="metrics.json", sha256="0" * 64)
+    return path.format(**world.ids, **NOT_OWNED)
 
 
 async def test_a_stranger_is_refused_before_any_of_the_body_is_sent(server, routes):

@@ -50,7 +50,7 @@ async def test_an_open_stream_on_any_server_is_a_watcher(start):
     here, _ = await server.watch(job.id), await other.watch(job.id)
     await watched_by(job, 2)
     here.close()
-    server.sql("INSERT INTO watchers SELECT 'of a crashed server', pk, 1 FROM runs")
+    server.sql("INSERT INTO watchers (id, run_pk, name, expires_at) SELECT 'crashed', pk, '', 1 FROM runs")
     await asyncio.sleep(0.6)  # longer than a watcher lasts without being refreshed
     await watched_by(job, 1)
 

@@ -80,7 +80,7 @@ async def test_runs_are_listed_newest_first_and_filtered(start):
     server = await start(public_url="https://evals.example.com/hc/")
     ids = [await server.queue(suite(name=name)) for name in ("a", "100%", "a", "b", "a")]
     cancelled = await server.post(f"/eval-runs/{ids[2]}/cancel")
-    assert cancelled["url"] == f"https://evals.example.com/hc/api/v1/eval-runs/{ids[2]}"
+    assert cancelled["url"] == f"https://evals.example.com/hc/runs/{ids[2]}"
 
     async def listed(**params):
         return [run["id"] for run in await server.items("/eval-runs", limit=2, **params)]

@@ -60,6 +60,8 @@ def test_a_suite_and_its_cases_share_the_size_limit(write, refusal):
     )
 
 
-def test_a_file_of_cases_given_as_the_suite_says_what_to_write(refusal):
-    assert 'name this file under its "cases"' in refusal('{"input": "hi"}', "cases.jsonl")
-    assert 'name this file under its "cases"' in refusal('[{"input": "hi"}]', "cases.json")
+def test_a_file_of_cases_needs_no_suite(cases):
+    row = '{"id": "a", "input": "hi", "expected": "ho"}'
+    table = cases("id,Frage,answer\na,hi,ho", "cases.csv", columns=("input=Frage",))
+    assert cases(row, "cases.jsonl") == cases(f"[{row}]", "cases.json") == table
+    assert (table[0].input, table[0].expected) == ("hi", "ho")

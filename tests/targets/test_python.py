@@ -105,7 +105,7 @@ async def test_a_wrong_answer_is_named_and_the_child_serves_on(evaluate):
         "float('nan')": "WrongShape: it returned the number nan",
         "10 ** 5000": "WrongShape: it returned an integer",
         "iter([1])": "WrongShape: it yielded a value of type int",
-        "{'response': 'x', 'events': 3}": 'WrongShape: "events" must be a list',
+        "{'response': 'x', 'events': 3}": 'WrongShape: "events" or "tool_calls" must be a list',
         f"'x' * {50 * MIB}": "OutputTooLarge: the answer has more than 1 MiB",
         f"'€' * {MIB // 2}": "OutputTooLarge: the answer has more than 1 MiB",
         "iter(lambda: 'x' * 1000, None)": "OutputTooLarge: the answer has more than 1 MiB",

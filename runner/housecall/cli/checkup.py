@@ -60,7 +60,7 @@ def _load(project: Path, path: Path | None, target: str | None, findings: list[F
     try:
         if path or load_project(project).is_suite:
             path = path or project / PROJECT_FILE
-            suite = with_named_targets(load_suites([path], Overrides(target=target))[0], project)
+            suite = with_named_targets(load_suites([path], Overrides(target=target), project)[0], project)
             findings.append(Finding("suite", "ok", f"{path} has {count(suite.runs[0].case_count, 'case')}."))
             findings += [Finding("suite", "warning", warning) for warning in suite.warnings]
             return suite.folder, suite.runs

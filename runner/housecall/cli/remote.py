@@ -36,7 +36,7 @@ def run_remotely(
     outputs: Outputs,
 ) -> int:
     """A target's name is left for the runner to look up, so this project's housecall.yaml stays here."""
-    suites = with_tools(load_suites(paths, overrides), overrides)
+    suites = with_tools(load_suites(paths, overrides, project), overrides)
     for warning in (warning for suite in suites for warning in suite.warnings):
         say(f"Warning: {warning}", "yellow")
 

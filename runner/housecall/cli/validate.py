@@ -30,8 +30,9 @@ def validate(
     from housecall.targets.filling import require_case_values
 
     judges = options.read_judges(judge)
-    suites = load_suites([path], Overrides(target=target, judge=judges, sheet=sheet, columns=tuple(column or ())))
-    suites = [with_named_targets(suite, options.project_folder(project)) for suite in suites]
+    overrides = Overrides(target=target, judge=judges, sheet=sheet, columns=tuple(column or ()))
+    folder = options.project_folder(project)
+    suites = [with_named_targets(suite, folder) for suite in load_suites([path], overrides, folder)]
     runs = [run for suite in suites for run in suite.runs]
     for run in runs:
         require_case_values(run.target.templates(), run.inline_cases)

@@ -29,7 +29,7 @@ async def rescore(
     if run.status not in TERMINAL:
         raise UsageError(f"Run {run.id} is still {run.status}. Let it end or cancel it, and then rescore it.")
     order = order if order.suites else _as_started(run, order, home)
-    _, spec = choose_run(load_suites(order.suites, order.overrides), run.suite, run.run)
+    _, spec = choose_run(load_suites(order.suites, order.overrides, order.project), run.suite, run.run)
     rescoring = await match_cases(server, run, spec, Redactor(secrets_in(env)))
     if not spec.behavior:
         if new := spec.case_count - len(rescoring.answered_by):

@@ -191,7 +191,7 @@ async def _prepare(
     resumed: SessionRecord | None = None,
 ) -> tuple[Site, list[Assignment], Targeted]:
     """Load every suite and check what it needs, so that a mistake in the last one costs nothing."""
-    suites = load_suites(order.suites, order.overrides)
+    suites = load_suites(order.suites, order.overrides, order.project)
     if order.rescoring:
         suites = [order.rescoring.suite_from(suites)]
     site = await stack.enter_async_context(open_site(order.project, env))

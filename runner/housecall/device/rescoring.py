@@ -60,13 +60,18 @@ async def match_cases(server: Server, run: Run, spec: RunSpec, redact: Redactor)
         run_id=run.id, suite=run.suite, run=run.run, target=run.target, repeats=repeats, judge=run.judge
     )
     asked: dict[str, str | None] = {}
+    hashes: dict[str, str] = {}
     async for result in _stored(server, run.id):
+        hashes[result.case_id] = result.case_hash or ""
+        if result.workspace:
+            continue  # its files are part of the question, and its turns depend on the checks
         whole = _digest(result.history, [turn.input for turn in result.transcript]) if _is_answered(result) else None
         asked[result.case_id] = asked.get(result.case_id) or whole
     by_question = {digest: case_id for case_id, digest in reversed(asked.items())}
     for case in spec.inline_cases:
         digest = _question(case, redact)
-        if case.id in asked and (case.scenario or asked[case.id] in (digest, None)):
+        same = hashes.get(case.id, "").startswith(case.content_hash())
+        if same or (case.id in asked and (case.scenario or asked[case.id] in (digest, None))):
             rescoring.answered_by[case.id] = case.id
         elif digest in by_question:
             rescoring.answered_by[case.id] = by_question[digest]

@@ -25,6 +25,7 @@ from housecall.checks import (
     rubric,
     tests,
     tool_called,
+    world_state,
 )
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.engine.dotenv import beneath, read_dotenv
@@ -38,6 +39,7 @@ from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.checks import AnyCheck, JudgeCheck, PythonCheck
 from housecall.protocol.http_target import HttpTarget, origin_of
 from housecall.protocol.panels import Panel
+from housecall.protocol.skills import Skill
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import AnyTarget, CommandTarget, ModelTarget, PythonTarget, WithheldTarget
 from housecall.protocol.workspace_checks import WorkspaceCheck
@@ -77,6 +79,7 @@ _GRADERS: dict[str, Callable[..., Awaitable[Grade | Ungraded]]] = {
     **dict.fromkeys(("file_exists", "file_not_empty", "file_contains", "file_matches"), files.grade),
     "command": command.grade,
     "tests": tests.grade,
+    "world_state": world_state.grade,
 }
 
 
@@ -145,7 +148,7 @@ class Rig:
         return CodingAgent(spec, http=site.http, settings=site.settings, env=site.env, suite_dir=self.suite_dir)
 
     @asynccontextmanager
-    async def open_target(self, spec: AnyTarget, log: Path) -> AsyncIterator[Target]:
+    async def open_target(self, spec: AnyTarget, log: Path, skill: Skill | None = None) -> AsyncIterator[Target]:
         """Raises AgentUnreachable if the agent has to be started, and does not come up. `log` takes its output."""
         if isinstance(spec, HttpTarget) and spec.start:
             site = self.site
@@ -155,7 +158,7 @@ class Rig:
             async with StartedAgent(spec, site.http, variables, site.project, env, log) as agent:
                 yield agent
         else:
-            yield self._target(spec)
+            yield self._target(spec, skill)
 
     def address_of(self, spec: AnyTarget) -> list[str]:
         """What decides, outside the suite, which agent this is. Tokens are left out, since they rotate."""
@@ -176,7 +179,7 @@ class Rig:
             require_addresses(spec, variables)
         return variables
 
-    def _target(self, spec: AnyTarget) -> Target:
+    def _target(self, spec: AnyTarget, skill: Skill | None = None) -> Target:
         match spec:
             case HttpTarget():
                 return HttpAgent(spec, self.site.http, self._variables(spec))
@@ -189,7 +192,7 @@ class Rig:
             case AgentTarget():
                 return self.coding_agent(spec)
             case ModelTarget():
-                return ModelAgent(spec, self.site.models, self._variables(spec))
+                return ModelAgent(spec, self.site.models, self._variables(spec), skill=skill)
         raise UsageError(
             "This suite names no target that can be run. Add one, such as "
             '"target: http://127.0.0.1:8000/chat", or pass --target.'

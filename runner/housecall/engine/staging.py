@@ -60,7 +60,7 @@ async def _hold(
         except (OSError, ValueError) as error:
             why = f"The trial's files could not be prepared, so the agent was not called: {error}"
             return Conversed(breakdown=Breakdown(outcome="unscored", message=why))
-        skill = setting.rig.suite_dir if setting.spec.skill and setting.spec.skill.context else None
+        skill = setting.rig.suite_dir if setting.spec.skill else None
         trial = replace(trial, sandbox=setting.sandbox, skill=skill)
     checking = checking_of(setting, case, trial.folder.parent)
     inspection = Inspection(checking, before, world)

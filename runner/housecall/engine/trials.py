@@ -116,7 +116,7 @@ class Trials:
             if self.all_done:
                 return
         try:
-            async with self._rig.open_target(self._spec.target, self._log) as target:
+            async with self._rig.open_target(self._spec.target, self._log, self._spec.skill) as target:
                 if isinstance(self._spec.target, AgentTarget):
                     for warning in await self._rig.coding_agent(self._spec.target).warm_up():
                         warn(warning)

@@ -9,6 +9,7 @@ from housecall.protocol.behaviors import Categories, Prose
 from housecall.protocol.check_kind import CheckKind, Threshold, Weight, one_or_more
 from housecall.protocol.models import Seconds
 from housecall.protocol.panels import JudgeRef
+from housecall.protocol.patterns import compile_pattern
 from housecall.protocol.targets import Function
 from housecall.protocol.text import as_text, clip
 from housecall.protocol.values import read_needles, read_number, read_pattern, read_schema
@@ -89,7 +90,7 @@ class JsonSchemaCheck(CheckKind, serialize_by_alias=True):
 
 
 def _pattern(value: str) -> str:
-    read_pattern(value)
+    compile_pattern(value)
     return value
 
 

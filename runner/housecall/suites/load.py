@@ -13,14 +13,15 @@ from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.suite import RunSpec, Suite
 from housecall.protocol.targets import AnyTarget, WithheldTarget
 from housecall.protocol.text import clip, well_formed
+from housecall.protocol.worlds import WorldStateCheck, check_faults
 from housecall.suites.advice import find_doubts
 from housecall.suites.attachments import attach_files
 from housecall.suites.behaviors import behavior_faults, change_behavior
-from housecall.suites.case_files import TABLE_SUFFIXES, read_case_file
+from housecall.suites.case_files import TABLE_SUFFIXES, read_case_file, read_cases
 from housecall.suites.document import Document, Where
 from housecall.suites.explain import unknown_kind, validate
 from housecall.suites.locations import WITHHELD
-from housecall.suites.overrides import Overrides, apply_overrides, select, select_runs
+from housecall.suites.overrides import Overrides, apply_overrides, read_columns, select, select_runs
 from housecall.suites.problems import SuiteError, first_few, one_line
 from housecall.suites.read import JSON_LINES_SUFFIXES, read_document
 from housecall.suites.scalars import compares_as_json, settle
@@ -29,7 +30,6 @@ __all__ = ["LoadedSuite", "Overrides", "SuiteError", "load_suite", "suite_of_beh
 
 _NO_OVERRIDES = Overrides()
 _SENTENCE_NAME_CHARS = 60
-_ONLY_CASES = 'Write a suite file with a "target", and name this file under its "cases".'
 
 
 @dataclass(frozen=True)
@@ -77,21 +77,49 @@ def load_suite(
 
     `behavior` replaces keys of the suite's own.
     """
-    document, written = _read_suite(path)
-    case_file = read_case_file(document, written["cases"]) if isinstance(written.get("cases"), str) else None
-    if case_file:
-        written["cases"] = settle(case_file, compares_as_json(document.value))
+    return suite_from(None if holds_only_cases(path) else read_document(path), path, overrides, behavior)
+
+
+def holds_only_cases(path: Path) -> bool:
+    return path.suffix.lower() in (*JSON_LINES_SUFFIXES, *TABLE_SUFFIXES)
+
+
+def suite_from(
+    document: Document | None, path: Path, overrides: Overrides, behavior: Mapping[str, Any] | None = None
+) -> LoadedSuite:
+    """Without a document, or with one that is a list, the file holds nothing but cases."""
+    case_file: Document | None = None
+    if document is None or isinstance(document.value, list):
+        document = case_file = read_cases(path, read_columns(overrides), overrides.sheet)
+        written: dict[str, Any] = {"cases": settle(case_file)}
+    else:
+        written = _keys_of(document)
+        if isinstance(name := written.get("cases"), str):
+            columns, sheet = written.pop("columns", None), written.pop("sheet", None)
+            case_file = read_case_file(document, name, read_columns(overrides) or columns, overrides.sheet or sheet)
+            written["cases"] = settle(case_file, compares_as_json(document.value))
+        elif overrides.sheet or overrides.columns:
+            raise SuiteError(f"--sheet and --column are for a file of cases, and {path} names none. Leave them out.")
+    written.setdefault("name", clip(one_line(path.stem).replace("\t", " ").strip(), MAX_NAME_CHARS) or "suite")
     origins = _Origins(
         document, case_file, apply_overrides(written, overrides) | change_behavior(written, behavior or {})
     )
 
     attach_files(written, path.parent, origins.say)
     suite = validate(Suite, written, origins.say)
-    _refuse(origins, chain(_withheld_kinds(suite), behavior_faults(suite), find_faults(suite, max_trials=sys.maxsize)))
+    _refuse(
+        origins,
+        chain(
+            _withheld_kinds(suite),
+            behavior_faults(suite),
+            _built_in_world_faults(suite),
+            find_faults(suite, max_trials=sys.maxsize),
+        ),
+    )
     selected = select(suite, overrides)
     _refuse(origins, trial_limit_faults(selected))
 
-    notes = [*document.warnings, *(case_file.warnings if case_file else ())]
+    notes = [*document.warnings, *(case_file.warnings if case_file and case_file is not document else ())]
     if overrides.regenerate and not suite.behavior:
         notes.append(f"--regenerate changes nothing in {path}: its cases are written out, not generated.")
     warnings = first_few(chain(map(origins.report, find_doubts(suite)), notes))
@@ -115,12 +143,7 @@ def suite_of_behavior(text: str, changes: Mapping[str, Any], folder: Path) -> Lo
     return LoadedSuite(suite.name, folder, suite.expand(), [])
 
 
-def _read_suite(path: Path) -> tuple[Document, dict[str, Any]]:
-    if path.suffix.lower() in (*JSON_LINES_SUFFIXES, *TABLE_SUFFIXES):
-        raise SuiteError(f"{path}: a suite is a YAML or JSON file. {_ONLY_CASES}")
-    document = read_document(path)
-    if isinstance(document.value, list):
-        raise SuiteError(document.say((), f"this is a list, not a suite. {_ONLY_CASES}"))
+def _keys_of(document: Document) -> dict[str, Any]:
     if not isinstance(document.value, dict):
         found = "is empty" if document.value is None else 'holds no "key: value" lines'
         raise SuiteError(document.say((), f'this file {found}. A suite needs "cases", and usually a "target".'))
@@ -129,8 +152,7 @@ def _read_suite(path: Path) -> tuple[Document, dict[str, Any]]:
     written = {key: value for key, value in settled.items() if value is not None or key not in Suite.model_fields}
     if isinstance(written.get("cases"), dict):
         raise SuiteError(document.say(("cases",), '"cases" must be a list or a file name. Begin each case with "- ".'))
-    written.setdefault("name", clip(one_line(path.stem).replace("\t", " ").strip(), MAX_NAME_CHARS) or "suite")
-    return document, written
+    return written
 
 
 def _withheld_kinds(suite: Suite) -> Iterator[Fault]:
@@ -141,6 +163,16 @@ def _withheld_kinds(suite: Suite) -> Iterator[Fault]:
     for where, check in placed_checks(suite):
         if isinstance(check, WithheldCheck):
             yield Fault((*where, "type"), unknown_kind(AnyCheck, WITHHELD))
+
+
+def _built_in_world_faults(suite: Suite) -> Iterator[Fault]:
+    """A built-in world's records are the runner's, so the schemas alone cannot tell."""
+    if isinstance(suite.world, str):
+        from housecall.worlds import resolve
+
+        for where, check in placed_checks(suite):
+            if isinstance(check, WorldStateCheck):
+                yield from (Fault(where, message) for message in check_faults(check, resolve(suite.world)))
 
 
 def _refuse(origins: _Origins, faults: Iterator[Fault]) -> None:

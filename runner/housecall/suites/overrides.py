@@ -56,6 +56,12 @@ def apply_overrides(suite: dict[str, Any], overrides: Overrides) -> dict[Where, 
     return flags
 
 
+def read_columns(overrides: Overrides) -> dict[str, str] | None:
+    if odd := next((text for text in overrides.columns if "=" not in text), None):
+        raise SuiteError(f"--column: {quote(odd)} must be FIELD=HEADER, as in --column input=Question.")
+    return {field.strip(): header for field, _, header in (text.partition("=") for text in overrides.columns)} or None
+
+
 def select_cases(cases: list[Case], overrides: Overrides) -> list[Case]:
     """The cases that have one of the ids and one of the tags, in the suite's order."""
     if not overrides.cases and not overrides.tags:

@@ -70,7 +70,7 @@ def load_project(folder: Path) -> Project:
     if not isinstance(document.value, dict | None):
         raise SuiteError(document.say((), 'this file should hold "targets", each with a name.'))
     written: dict[str, Any] = {key: value for key, value in (settle(document) or {}).items() if value is not None}
-    of_a_suite = Suite.model_fields.keys() - _Targets.model_fields.keys()
+    of_a_suite = {*Suite.model_fields, "columns", "sheet"} - _Targets.model_fields.keys()
     own = validate(_Targets, {key: value for key, value in written.items() if key not in of_a_suite}, document.say)
     targets = own.targets | ({DEFAULT_RUN_NAME: own.target} if own.target else {})
     for name, target in targets.items():

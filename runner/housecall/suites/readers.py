@@ -1,20 +1,27 @@
 """Any files that `housecall run` takes, each by the reader of its kind."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.suite import RunSpec
 from housecall.suites.explain import validate
-from housecall.suites.load import LoadedSuite, Overrides, load_suite
+from housecall.suites.load import LoadedSuite, Overrides, holds_only_cases, suite_from
 from housecall.suites.problems import SuiteError
+from housecall.suites.read import read_document
+from housecall.suites.skills.layout import is_skill_input
 
 
-def load_suites(paths: Sequence[Path], overrides: Overrides) -> list[LoadedSuite]:
+def load_suites(paths: Sequence[Path], overrides: Overrides, project: Path | None = None) -> list[LoadedSuite]:
     """Raises SuiteError. One file may give several suites, and several files one."""
-    suites = list(_read(paths, overrides))
-    if overrides.without_skill and not any(run.skill for suite in suites for run in suite.runs):
+    skills = [path for path in paths if is_skill_input(path)]
+    suites = [suite for path in paths if path not in skills for suite in _read(path, overrides)]
+    if skills:
+        from housecall.suites.skills.reader import read_skills
+
+        suites += read_skills(skills, overrides, project)
+    elif overrides.without_skill:
         raise SuiteError("--without-skill is for a skill's evals. Name the skill's folder, or leave the option out.")
     changes = {"cache": overrides.cache, "refresh_cache": overrides.no_cache, "fail_fast": overrides.fail_fast}
     if changes := {key: value for key, value in changes.items() if value}:
@@ -38,6 +45,11 @@ def with_tools(suites: Sequence[LoadedSuite], overrides: Overrides) -> list[Load
     return [replace(suite, runs=list(map(equipped, suite.runs))) for suite in suites]
 
 
-def _read(paths: Sequence[Path], overrides: Overrides) -> Iterator[LoadedSuite]:
-    for path in paths:
-        yield load_suite(path, overrides)
+def _read(path: Path, overrides: Overrides) -> list[LoadedSuite]:
+    document = None if holds_only_cases(path) else read_document(path)
+    if document and isinstance(document.value, dict) and "cases" not in document.value:
+        from housecall.suites.gym.reader import is_gym, read_gym
+
+        if is_gym(document):
+            return read_gym(document, overrides)
+    return [suite_from(document, path, overrides)]

@@ -7,6 +7,7 @@ from housecall.device.discovery.candidates import Ask
 from housecall.device.discovery.surroundings import Surroundings
 from housecall.device.records import SessionRecord
 from housecall.engine.rig import Site
+from housecall.errors import UsageError
 from housecall.protocol.devices import Discovery
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.suite import RunSpec
@@ -37,6 +38,10 @@ async def with_targets(
     open_runs = [new for old, new in zip(before, after, strict=True) if _names_none(old)]
     if resumed or not open_runs:
         return Targeted(named)
+    if any(run.skill and _names_none(run) for run in open_runs):
+        raise UsageError(
+            "A skill's evals name no target. Pass --target model:provider/name, or --target agent:NAME:provider/model."
+        )
     if not _names_none(open_runs[0]):
         target = open_runs[0].target
         label = site.redact(target.describe())
