@@ -1,7 +1,8 @@
 """A run in our own engine: generate its cases if it has none, then the plan, the trials and the artifacts."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import partial
 
 from housecall.device.execution import Job, Unfinished
@@ -17,7 +18,8 @@ from housecall.engine.rig import Rig
 from housecall.engine.setting import Setting, open_setting
 from housecall.engine.spending import Spending, open_spending
 from housecall.engine.tally import Tally
-from housecall.engine.trials import Earlier, Trials
+from housecall.engine.trials import NOT_REACHED, Earlier, Trials
+from housecall.engine.withholding import WITHHELD, opaque_id, with_opaque_ids
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.callbacks import PlanReply, Progress, Stage
 from housecall.protocol.grading import case_hashes
@@ -40,11 +42,23 @@ class Assignment:
     spec: RunSpec
     rig: Rig
     resumable: bool = False
+    own_ids: Mapping[str, str] = field(default_factory=dict)  # by the id that the server is given in its place
+
+    @classmethod
+    def local(cls, spec: RunSpec, rig: Rig) -> "Assignment":
+        if spec.store_content:
+            return cls(spec, rig, resumable=True)
+        own_ids = {opaque_id(case.id): case.id for case in spec.inline_cases}
+        return cls(with_opaque_ids(spec), rig, resumable=True, own_ids=own_ids)
 
     async def execute(self, job: Job) -> str | None:
         with open_spending(self.spec, self.rig.site.models, job.folder / "ledger", job.lease.job.attempt) as spending:
             work = self._generate_and_run(job, spending) if self.spec.behavior else self._run(job, self.spec, spending)
             failure = await work
+        if failure and not self.spec.store_content:
+            # It may quote the agent.
+            job.observer.say(f"The run failed, which is shown here only: {self.rig.site.redact(failure)}")
+            return f"{NOT_REACHED}: {WITHHELD}" if failure.startswith(NOT_REACHED) else WITHHELD
         return failure and self.rig.site.redact(failure)
 
     async def _generate_and_run(self, job: Job, spending: Spending | None) -> str | None:
@@ -111,7 +125,7 @@ class Assignment:
             usage=usage,
             agent_version=setting.agent_version,
             confined=setting.confined,
-            world=setting.world and map_text(setting.world.as_written(), redact),
+            world=map_text(setting.world.as_written(), redact) if setting.world and spec.store_content else None,
         )
         tally = Tally(spec)
         earlier = await _catch_up(lease, plan, artifacts, spending, tally)
@@ -123,7 +137,7 @@ class Assignment:
             job.observer.note(f"Starting the agent. Its log: {job.agent_log}")
 
         workspaces = job.folder / "trials"
-        recorder = LeaseRecorder(lease, artifacts, workspaces, job.observer, job.draining)
+        recorder = LeaseRecorder(lease, artifacts, workspaces, job.observer, job.draining, self.own_ids)
         async with open_journal(job.folder / "journal") as journal, running(uploads.keep_in_sync()), recorder:
             if spending:
                 journalled = await asyncio.to_thread(journal.recall, earlier.stored)

@@ -70,8 +70,12 @@ class LocalSession:
     async def runs(self) -> list[Run]:
         return [await get_run(self.server, run_id) for run_id in self.record.run_ids]
 
-    def pages(self, run_id: str, limit: int = 1000, outcome: str | None = None) -> AsyncIterator[list[Any]]:
-        return result_pages(self.server, run_id, limit, outcome=outcome)
+    async def pages(self, run_id: str, limit: int = 1000, outcome: str | None = None) -> AsyncIterator[list[Any]]:
+        own_ids = self._work[run_id].own_ids if run_id in self._work else {}
+        async for page in result_pages(self.server, run_id, limit, outcome=outcome):
+            for result in page if own_ids else ():
+                result["case_id"] = own_ids.get(result["case_id"], result["case_id"])
+            yield page
 
 
 @asynccontextmanager
@@ -213,5 +217,5 @@ async def _prepare(
                 await rigs[suite.folder].prepare(spec)
             except HousecallError as error:
                 raise UsageError(site.redact(str(error))) from None
-            work.append(Assignment(spec, rigs[suite.folder], resumable=True))
+            work.append(Assignment.local(spec, rigs[suite.folder]))
     return site, work, targeted

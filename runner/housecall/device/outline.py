@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from housecall.engine.withholding import WITHHELD
 from housecall.protocol.cases import Case
 from housecall.protocol.checks import AnyCheck
 from housecall.protocol.suite import RunSpec
@@ -22,14 +23,16 @@ _SETTINGS = {
     "max_cost",
     "rounds",
     "fail_fast",
+    "store_content",
 }
+_NOT_STORED = {"type": "withheld", "description": WITHHELD}
 
 
 def outline_config(spec: RunSpec, redact: Redactor) -> dict[str, Any]:
     """The run without its cases. Only what is listed here leaves, so a new key stays on the device by default."""
     config = spec.model_dump(mode="json", include=_SETTINGS, exclude_unset=True)
     config["target"] = {"type": "withheld", "label": redact(spec.target.describe())}
-    config["checks"] = _outline_checks(spec.checks, redact)
+    config["checks"] = _outline_checks(spec.checks, redact) if spec.store_content else [_NOT_STORED]
     if behavior := spec.behavior:
         writer = {"model": behavior.model.name} if behavior.model else {}
         config["behavior"] = map_text(behavior.as_written(), redact) | writer
@@ -37,6 +40,12 @@ def outline_config(spec: RunSpec, redact: Redactor) -> dict[str, Any]:
         names = [{"name": member.name} for member in judges[0].members]
         config["judge"] = names if len(names) > 1 else names[0]
     return config
+
+
+def outline_cases(spec: RunSpec, redact: Redactor) -> list[dict[str, Any]]:
+    if spec.store_content:
+        return [outline_case(case, redact) for case in spec.inline_cases]
+    return [{"id": case.id, "input": ""} for case in spec.inline_cases]
 
 
 def outline_case(case: Case, redact: Redactor) -> dict[str, Any]:

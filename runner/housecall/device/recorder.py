@@ -1,6 +1,7 @@
 """The engine's Recorder, under a lease."""
 
 import asyncio
+from collections.abc import Mapping
 from pathlib import Path
 from types import TracebackType
 
@@ -10,17 +11,24 @@ from housecall.device.outbox import Outbox
 from housecall.engine.artifacts import Artifacts
 from housecall.engine.journal import Key
 from housecall.engine.trials import workspace_of
+from housecall.engine.withholding import why_not_passed
+from housecall.protocol.text import clip
 from housecall.home import remove_tree
 from housecall.protocol.results import TrialResult
 from housecall.waiting import any_of, stop
+
+_MOST_TOLD = 20
 
 
 class LeaseRecorder:
     """Leaving the `async with` waits until the server has acknowledged every result."""
 
     def __init__(
-        self, lease: Lease, artifacts: Artifacts, workspaces: Path, observer: Observer, draining: asyncio.Event
+        self, lease: Lease, artifacts: Artifacts, workspaces: Path, observer: Observer, draining: asyncio.Event, ids: Mapping[str, str]
     ) -> None:
+        """`ids` maps the ids that the server knows to the suite's own, where they differ."""
+        self._ids = ids
+        self._told = 0
         self._lease = lease
         self._artifacts = artifacts
         self._workspaces = workspaces
@@ -56,7 +64,13 @@ class LeaseRecorder:
 
     def record(self, result: TrialResult) -> None:
         self._outbox.put(result)
-        self._observer.finished(result.case_id, result.outcome)
+        self._observer.finished(self._ids.get(result.case_id, result.case_id), result.outcome)
+
+    def tell_owner(self, result: TrialResult) -> None:
+        if result.outcome != "pass" and not result.skipped and self._told < _MOST_TOLD:
+            self._told += 1
+            own_id = self._ids.get(result.case_id, result.case_id)
+            self._observer.note(f"{own_id}, shown here only: {clip(why_not_passed(result), 500)}")
 
     async def _acknowledged(self, results: list[TrialResult]) -> None:
         self._artifacts.add(results)

@@ -6,6 +6,7 @@ from typing import Any
 
 from housecall.device.server import Server
 from housecall.device.sessions import store_cases
+from housecall.errors import UsageError
 from housecall.protocol.sessions import Queued
 from housecall.protocol.suite import RunSpec
 
@@ -14,6 +15,8 @@ async def queue(
     server: Server, specs: Sequence[RunSpec], labels: Mapping[str, str], device_id: str | None, terms: Mapping[str, Any]
 ) -> Queued:
     """The specs go whole, as written: whoever executes them has no copy of the suite."""
+    if not all(spec.store_content for spec in specs):
+        raise UsageError('A remote run\'s cases go to the server, which "store_content: false" forbids. Run it here.')
     runs = []
     for spec in specs:
         written = spec.as_written()

@@ -12,7 +12,7 @@ from typing import Any
 from housecall.device.assignment import Assignment
 from housecall.device.attempt import Admit
 from housecall.device.lease import PATIENCE_SECONDS, Lease
-from housecall.device.outline import outline_case, outline_config
+from housecall.device.outline import outline_cases, outline_config
 from housecall.device.records import Records, SessionRecord
 from housecall.device.runner import Runner
 from housecall.device.runs import unfinished_runs
@@ -48,7 +48,7 @@ async def submit(
     """Mint a session for the outlines of these runs, and claim it for this process alone."""
     runs = []
     for spec in specs:
-        cases = [outline_case(case, redact) for case in spec.inline_cases]
+        cases = outline_cases(spec, redact)
         stored = {"cases": await store_cases(server, cases, len(specs))} if cases else {}
         config = outline_config(spec, redact)
         config["target"]["providers"] = providers_of(spec.models())

@@ -23,7 +23,7 @@ from housecall.protocol.targets import PythonTarget
 from housecall.protocol.text import dump_json
 
 # The rest of a run says which trials there are and what is made of them, and nothing about any one result.
-_DECIDING = {"target", "judge", "timeout", "pass_score", "rounds", "skill", "world", "checks", "simulated_user"}
+_DECIDING = {"target", "judge", "timeout", "pass_score", "rounds", "skill", "world", "checks", "simulated_user", "config", "store_content"}
 _PATH = re.compile(r"[\w./@+-]+")
 _SUITE_DIR = re.compile(r"\$\{?HOUSECALL_SUITE_DIR\}?\"?/")
 

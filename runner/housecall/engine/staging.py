@@ -61,7 +61,8 @@ async def _hold(
             why = f"The trial's files could not be prepared, so the agent was not called: {error}"
             return Conversed(breakdown=Breakdown(outcome="unscored", message=why))
         skill = setting.rig.suite_dir if setting.spec.skill else None
-        trial = replace(trial, sandbox=setting.sandbox, skill=skill)
+        files = {file.name: trial.folder / file.name for file in case.files}
+        trial = replace(trial, sandbox=setting.sandbox, skill=skill, files=files)
     checking = checking_of(setting, case, trial.folder.parent)
     inspection = Inspection(checking, before, world)
     if (rounds := rounds_of(setting.spec, checking.applied)) > 1:

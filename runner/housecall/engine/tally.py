@@ -28,14 +28,14 @@ class Tally:
         if result.transcript:
             self._answered = True
             self._called_a_tool |= any(turn.tool_calls for turn in result.transcript)
-            if self._is_live and not result.cached:
-                self._hollow |= self.is_hollow(result)
-                self._used_tokens |= not self.is_hollow(result)
+        if self._is_live and result.checks and not result.cached:
+            self._hollow |= self.is_hollow(result)
+            self._used_tokens |= not self.is_hollow(result)
 
     def is_hollow(self, result: TrialResult) -> bool:
         """Whether a coding agent gave this result without using a token."""
         usage = result.target_usage
-        return self._is_live and bool(result.transcript) and not (usage and usage.input_tokens + usage.output_tokens)
+        return self._is_live and bool(result.checks) and not (usage and usage.input_tokens + usage.output_tokens)
 
     @property
     def failure(self) -> str | None:

@@ -18,6 +18,7 @@ from housecall.engine.scrubbing import scrub
 from housecall.engine.setting import Setting
 from housecall.engine.staging import WORKSPACE, checking_of, hold
 from housecall.engine.tally import Tally
+from housecall.engine.withholding import without_content
 from housecall.home import remove_tree
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.cases import Case
@@ -47,6 +48,9 @@ class Recorder(Protocol):
         """Return once it is on record that this trial, which has side effects, is about to call the agent."""
 
     def record(self, result: TrialResult) -> None: ...
+
+    def tell_owner(self, result: TrialResult) -> None:
+        """The whole result, of which only the outcome will be recorded."""
 
 
 @dataclass(frozen=True)
@@ -139,8 +143,15 @@ class Trials:
             return False
         shown = {"input": case.inputs[0], "expected": case.expected, "tags": case.tags}
         result = TrialResult(case_id=case.id, repeat=repeat, outcome="unscored", error=_SKIPPED, skipped=True, **shown)
-        self._finish(scrub(result, self._rig.site.redact))
+        self._finish(self._fit_to_leave(result))
         return True
+
+    def _fit_to_leave(self, result: TrialResult) -> TrialResult:
+        result = scrub(result, self._rig.site.redact)
+        if self._spec.store_content:
+            return result
+        self._recorder.tell_owner(result)
+        return without_content(result)
 
     def _remaining(self, earlier: Earlier) -> Iterator[Owed]:
         for case in self._spec.inline_cases:
@@ -188,11 +199,12 @@ class Trials:
         with self._board.trial(case.id, repeat, "judging"):
             folder = workspace_of(self._workspaces, (case.id, repeat)) if self._setting.sandbox else self._workspaces
             result, fatal = await grade_trial(checking_of(self._setting, case, folder), repeat, conversed)
-        result = scrub(result, self._rig.site.redact)
+        hollow = self._tally.is_hollow(result)
+        result = self._fit_to_leave(result)
         self._journal.write(Entry(case_id=case.id, repeat=repeat, result=result))
         self._finish(result)
         self.failure = self.failure or fatal
-        if self._setting.cache and not self._tally.is_hollow(result):
+        if self._setting.cache and not hollow:
             await asyncio.to_thread(self._setting.cache.put, case, result)
 
     def _recall(self, case: Case, repeat: int) -> Conversed:
@@ -211,9 +223,18 @@ class Trials:
         with self._board.trial(case.id, repeat, "answering") as doing:
 
             def on_step(label: str) -> None:
-                doing.label = f"{case.id}: {clip(self._rig.site.redact(clip(label, 1000)), 150)}"
+                if self._spec.store_content:
+                    doing.label = f"{case.id}: {clip(self._rig.site.redact(clip(label, 1000)), 150)}"
 
-            trial = TrialContext(str(uuid.uuid4()), self._spec.timeout, case.metadata, folder / WORKSPACE, on_step)
+            trial = TrialContext(
+                str(fresh := uuid.uuid4()),
+                self._spec.timeout,
+                case.metadata,
+                folder / WORKSPACE,
+                on_step,
+                config=self._spec.config,
+                trace_id=fresh.hex,
+            )
             conversed = await hold(self._setting, target, case, trial)
         if conversed.reached_the_agent:
             self._journal.write(Entry(case_id=case.id, repeat=repeat, conversed=conversed))

@@ -23,7 +23,7 @@ class InWorld:
         addresses = await self.world.serve()
         variables = {"HOUSECALL_WORLD_URL": addresses.http_url, "HOUSECALL_MCP_URL": addresses.mcp_url}
         placed = replace(
-            trial, mcp_servers={SERVER_NAME: addresses.mcp_url}, variables={**trial.variables, **variables}
+            trial, world=self.world, mcp_servers={SERVER_NAME: addresses.mcp_url}, variables={**trial.variables, **variables}
         )
         async with self.target.converse(placed) as conversation:
             yield _Witnessed(conversation, self.world)

@@ -44,3 +44,4 @@ class CaseFile(Spec):
     name: RelativePath
     sha256: Sha256
     size: Count
+    evaluator_only: bool = False

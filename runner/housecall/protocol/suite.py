@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from housecall.protocol.agent_target import TURN_SECONDS, AgentTarget
-from housecall.protocol.base import Count, Name, Share, Spec
+from housecall.protocol.base import Count, JsonObject, Name, Share, Spec
 from housecall.protocol.behaviors import BehaviorRef
 from housecall.protocol.cases import Case, StoredCases
 from housecall.protocol.check_kind import Threshold
@@ -59,6 +59,8 @@ class Plan(Spec):
     fail_fast: bool = False  # skip a case's repeats once one has not passed
     skill: Skill | None = None
     world: WorldRef | None = None
+    config: JsonObject = {}  # for a Python target, which finds it in its context
+    store_content: bool = True
     checks: list[CheckSpec] = []
     cases: Cases = []
     behavior: BehaviorRef | None = None
@@ -71,6 +73,11 @@ class Plan(Spec):
             raise ValueError('a suite has "cases" or a "behavior" that generates them, not both')
         if not (self.cases or self.behavior):
             raise ValueError('a suite needs "cases", or a "behavior" that generates them')
+        if self.behavior and not self.store_content:
+            raise ValueError(
+                'the server stores the cases of a "behavior", which "store_content: false" forbids. '
+                "Write them out with housecall generate, and run that suite"
+            )
         return self
 
     @property

@@ -12,7 +12,7 @@ from housecall.suites.document import MAX_DEPTH, TOO_DEEP, Bare, Document, Where
 from housecall.suites.problems import SuiteError, quote
 
 # Everything under these keys is JSON. An object under `input`, `expected` or `value` is JSON too.
-_JSON_KEYS = frozenset({"args", "schema", "metadata", "body", "where", "collections", "set"})
+_JSON_KEYS = frozenset({"args", "schema", "metadata", "body", "where", "collections", "set", "config"})
 _OBJECT_KEYS = frozenset({"input", "expected", "value"})
 # The keys under these are the author's own names, which have no meaning to us.
 _NAME_KEYS = frozenset(

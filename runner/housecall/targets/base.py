@@ -7,11 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from housecall.processes.sandbox import UNCONFINED, Sandbox
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer, Usage
+
+if TYPE_CHECKING:
+    from housecall.worlds.live import LiveWorld
 
 
 class TargetFailure(Exception):
@@ -56,6 +59,24 @@ class TrialContext:
     variables: Mapping[str, str] = field(default_factory=dict)  # for a child's environment
     mcp_servers: Mapping[str, str] = field(default_factory=dict)  # by name, the URL of each
     skill: Path | None = None  # its folder
+    config: Mapping[str, Any] = field(default_factory=dict)
+    files: Mapping[str, Path] = field(default_factory=dict)  # the input files that the agent may see, by name
+    world: "LiveWorld | None" = None
+    trace_id: str = ""  # 32 hex digits
+
+    @property
+    def traceparent(self) -> str:
+        """The W3C header that makes the agent's spans part of this trial's trace."""
+        return f"00-{self.trace_id}-{self.trace_id[:16]}-01" if self.trace_id else ""
+
+    @property
+    def output_folder(self) -> Path:
+        """Where generated files go. Whoever offers it to an agent makes it, by `output`."""
+        return self.folder.with_name(f"{self.folder.name}-output")
+
+    def output(self) -> Path:
+        self.output_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.output_folder
 
     def workspace(self) -> Path:
         """The trial's own folder, made when first asked for."""
