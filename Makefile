@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+AGENTS := $(CURDIR)/.tools/agents
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench agents
 
 demo: .venv/.ready
 	@$(BIN)/housecall demo
@@ -19,6 +20,8 @@ lint: .venv/.dev-ready
 bench: .venv/.dev-ready .venv-assert-ai/.ready
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.engines
+
+agents: .tools/agents/.ready
 
 .venv/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Housecall needs Python 3.11 or newer. Try: make PYTHON=python3.11")'
@@ -38,4 +41,13 @@ bench: .venv/.dev-ready .venv-assert-ai/.ready
 	@echo "Installing assert-ai into .venv-assert-ai (a minute or two, once)"
 	@$(PYTHON) -m venv --clear .venv-assert-ai
 	@.venv-assert-ai/bin/pip install --quiet --no-compile --requirement $<
+	@touch $@
+
+# The real coding agents, for the tests alone, which skip without them. opencode would download ripgrep if it had none.
+.tools/agents/.ready: tests/agents/programs.txt
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches Node 22 for the coding agents." >&2; exit 1; }
+	@echo "Installing the coding agents into .tools/agents (about a minute and 1.5 GB, once)"
+	@rm -rf "$(AGENTS)"
+	@micromamba create --yes --quiet --prefix "$(AGENTS)" --channel conda-forge nodejs=22 ripgrep
+	@PATH="$(AGENTS)/bin:$$PATH" npm install --global --prefix "$(AGENTS)" --no-audit --no-fund --loglevel error $$(cat $<)
 	@touch $@

@@ -88,7 +88,9 @@ class Request:
             case Shell(command), tools if "exec_command" in tools:
                 return "exec_command", {"cmd": command, "login": False, "yield_time_ms": 30_000}
             case Shell(command), tools:
-                return "Bash" if "Bash" in tools else "bash", {"command": command}
+                return next(name for name in ("Bash", "bash", "developer__shell") if name in tools), {
+                    "command": command
+                }
         names = [name for name in self.tools if name == step.tool or name.endswith((f"_{step.tool}", f".{step.tool}"))]
         assert names, f"the agent offers no tool {step.tool}, only {self.tools}"
         return min(names, key=len), step.args

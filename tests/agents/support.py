@@ -1,5 +1,7 @@
 """The tests' own install of the coding agents, and what a test needs around one."""
 
+import sys
+import textwrap
 import uuid
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -16,7 +18,9 @@ from tests.support.threaded import ThreadedServer
 
 INSTALL = (Path(__file__).parents[2] / ".tools/agents").resolve()
 REAL = ("opencode", "pi", "codex", "claude-code")
-SYSTEM_PATH = "/usr/bin:/bin"
+SYSTEM_PATH = f"/usr/bin:/bin:{Path(sys.executable).resolve().parent}"
+# For stand-ins, which call no model.
+SETTINGS = {"SCRIPTED_BASE_URL": "http://127.0.0.1:9/v1", "ANTHROPIC_API_KEY": "dummy", "OPENAI_API_KEY": "dummy"}
 
 
 def installed_path():
@@ -83,3 +87,25 @@ class DeadEnd(ThreadedServer):
     async def _refuse(self, request):
         self.asked.append(request.host)
         return web.Response(status=403)
+
+
+def stand_in(folder, source):
+    """A program in the suite's folder that runs this Python, in which `emit(**event)` prints an event."""
+    program = folder / "suite/stand-in"
+    program.parent.mkdir(exist_ok=True)
+    head = "import json, os, sys, time\ndef emit(**event): print(json.dumps(event), flush=True)\n"
+    program.write_text(f"#!{Path(sys.executable).resolve()} -S\n{head}{textwrap.dedent(source)}")
+    program.chmod(0o755)
+    return str(program)
+
+
+def replaying(folder, *turns):
+    """A stand-in that prints the next of these lists of events at each start."""
+    source = f"""
+        with open(os.path.expanduser("~/starts"), "a") as starts:
+            events = {turns!r}[starts.tell()]
+            starts.write(".")
+        for event in events:
+            print(event if isinstance(event, str) else json.dumps(event))
+    """
+    return stand_in(folder, source)

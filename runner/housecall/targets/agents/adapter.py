@@ -1,8 +1,9 @@
 """What one coding agent's adapter is given for a trial, and what it has to do."""
 
 import json
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -26,10 +27,20 @@ class Setting:
     servers: Mapping[str, Server]
     home: Path
     workspace: Path
+    confined: bool = False
 
     @property
     def web(self) -> bool:
         return self.spec.tools == "web"
+
+    def in_workspace(self, names: Sequence[str]) -> str | None:
+        """The path of the first of these files that it has."""
+        return next(filter(os.path.isfile, (str(self.workspace / name) for name in names)), None)
+
+    def sees_above(self, names: Sequence[str]) -> bool:
+        """Whether the agent would find any of these in the folders above the workspace, which are the user's."""
+        paths = (folder / name for folder in self.workspace.parents for name in names)
+        return not self.confined and any(map(os.path.exists, paths))
 
     def write(self, relative: str, content: Any) -> Path:
         """A file in the agent's home. Anything but text is written as JSON."""

@@ -13,7 +13,7 @@ from housecall.targets.agents.turn import Turn
 _OFF = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER")
 _TOOLS = ("Bash", "Read", "Edit", "Write", "Skill")
 _WEB_TOOLS = ("WebFetch", "WebSearch")
-_MEMORIES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/**")
+_INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
 
 
 class ClaudeCode(Adapter):
@@ -23,7 +23,7 @@ class ClaudeCode(Adapter):
     login = ".claude/.credentials.json"
     login_moved = ("CLAUDE_CONFIG_DIR", ".credentials.json")
     skills = ".claude/skills"
-    prompt_tokens = 12_000
+    prompt_tokens = 19_000
     guesses_prices = True
 
     def __init__(self, setting: Setting) -> None:
@@ -35,12 +35,11 @@ class ClaudeCode(Adapter):
         setting.write("mcp.json", {"mcpServers": {name: _server(server) for name, server in setting.servers.items()}})
         allowed = [*_TOOLS, *(f"mcp__{name}" for name in setting.servers), *(_WEB_TOOLS if setting.web else ())]
         permissions = {"allow": allowed, "deny": [] if setting.web else list(_WEB_TOOLS)}
-        # The folders above the workspace are the user's.
-        above = [str(folder / name) for folder in setting.workspace.parents for name in _MEMORIES]
-        setting.write(".claude/settings.json", {"permissions": permissions, "claudeMdExcludes": above})
+        setting.write(".claude/settings.json", {"permissions": permissions})
         env = dict.fromkeys(_OFF, "1") | {
             "CLAUDE_CONFIG_DIR": str(setting.home / ".claude"),
             "ENABLE_TOOL_SEARCH": "false",  # or it keeps MCP tools from the model until it searches for them
+            "CLAUDE_CODE_MAX_RETRIES": "4",  # as the others, or it tries even a refused key for three minutes
             "MCP_TIMEOUT": str(START_SECONDS * 1000),
         }
         if access.root:
@@ -58,7 +57,14 @@ class ClaudeCode(Adapter):
             *("--mcp-config", str(self.setting.home / "mcp.json"), "--strict-mcp-config"),
             *([f"--model={model}"] if model else []),
             *([f"--resume={self.session}"] if self.session else []),
+            *self._only_the_workspace(),
         ]
+
+    def _only_the_workspace(self) -> list[str]:
+        if not self.setting.sees_above([*_INSTRUCTIONS, ".claude"]):
+            return []
+        own = self.setting.in_workspace(_INSTRUCTIONS)
+        return ["--setting-sources=user", *(["--append-system-prompt-file", own] if own else [])]
 
     def read(self, event: Event, turn: Turn) -> None:
         match event.text("type"), event.text("subtype"):

@@ -19,7 +19,7 @@ class Codex(Adapter):
     login = ".codex/auth.json"
     login_moved = ("CODEX_HOME", "auth.json")
     skills = ".agents/skills"
-    prompt_tokens = 11_000
+    prompt_tokens = 10_000
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)

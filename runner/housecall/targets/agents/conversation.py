@@ -15,6 +15,7 @@ from housecall.protocol.results import Answer, Usage
 from housecall.protocol.text import as_text, clip, well_formed
 from housecall.targets.agents.adapter import Adapter
 from housecall.targets.agents.events import EventStream
+from housecall.targets.agents.strays import end_strays
 from housecall.targets.agents.turn import Turn
 from housecall.targets.answers import make_answer
 from housecall.targets.base import AgentError, AgentUnreachable, NotTheAgentsFault, TrialContext, timed_out
@@ -86,6 +87,9 @@ class AgentConversation:
                 return _Ending(returncode, seconds, _COLOURS.sub("", child.stderr.last_lines()), stream.excess)
         except CannotStart as error:
             raise NotTheAgentsFault(str(error), fatal=not error.shortage) from error
+        finally:
+            if not self.trial.sandbox.confined:
+                await asyncio.shield(asyncio.to_thread(end_strays, self.adapter.setting.home))
 
     def _failure(self, turn: Turn, ending: _Ending, usage: Usage | None) -> AgentError | None:
         agent = self.adapter.setting.spec.agent
@@ -119,7 +123,8 @@ class AgentConversation:
 def _prompt(message: Any, history: Sequence[Message]) -> str:
     """No agent takes turns that it was not part of, so those are told to it."""
     earlier = "".join(f"<{turn.role}>\n{turn.content}\n</{turn.role}>\n\n" for turn in history)
-    return well_formed(earlier + as_text(message))
+    prompt = well_formed(earlier + as_text(message))
+    return f" {prompt}" if prompt.startswith("/") else prompt  # or it would be one of the agent's own commands
 
 
 async def _first(waits: Sequence[Awaitable[Any]], timeout: float) -> None:

@@ -14,6 +14,7 @@ _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _KEPT = ("LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "JAVA_HOME", "GOROOT")
 # Version managers look for their tools in the home, unless told.
 _TOOL_HOMES = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "ASDF_DATA_DIR": ".asdf", "VOLTA_HOME": ".volta"}
+_NOT_THE_SKILLS = (".git", ".env", ".venv")
 _LOOPBACK = "localhost,127.0.0.1,::1"
 
 
@@ -66,7 +67,7 @@ def install_skill(skill: Path, into: Path) -> None:
         return [
             name
             for name, path in real.items()
-            if name == ".git"
+            if name in _NOT_THE_SKILLS
             or not path.is_relative_to(root)
             or path.is_relative_to(root / "evals")
             or Path(folder).resolve().is_relative_to(path)

@@ -10,6 +10,7 @@ from housecall.targets.agents.spending import tokens
 from housecall.targets.agents.turn import Turn
 
 _FOLDER = ".pi/agent"
+_INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
 _ITS_NAMES = {"gemini": "google", "bedrock": "amazon-bedrock"}
 
 
@@ -44,7 +45,14 @@ class Pi(Adapter):
     def arguments(self) -> list[str]:
         setting = self.setting
         model = ["--provider", self._provider, "--model", setting.access.model or ""]
-        return ["-p", "--mode", "json", "--no-approve", *model, "--session", str(setting.home / "session.jsonl")]
+        session = ["--session", str(setting.home / "session.jsonl")]
+        return ["-p", "--mode", "json", "--no-approve", *model, *session, *self._only_the_workspace()]
+
+    def _only_the_workspace(self) -> list[str]:
+        if not self.setting.sees_above(_INSTRUCTIONS):
+            return []
+        own = self.setting.in_workspace(_INSTRUCTIONS)
+        return ["--no-context-files", *(["--append-system-prompt", own] if own else [])]
 
     def read(self, event: Event, turn: Turn) -> None:
         match event.text("type"):

@@ -139,13 +139,13 @@ class CodingAgent:
             copy_login(self._adapter, self._env, home)
         if trial.skill is not None:
             install_skill(trial.skill, home / self._adapter.skills)
-        adapter = self._adapter(Setting(self._spec, self._access, handed, home, workspace))
+        adapter = self._adapter(Setting(self._spec, self._access, handed, home, workspace, trial.sandbox.confined))
         launches = [server for server in self._servers.values() if isinstance(server, Launch)]
         env = environment(self._env, home, self._program, [folder for each in launches for folder in each.tools])
         env |= {**trial.variables, "PWD": str(workspace)} | adapter.configure()
         if not trial.sandbox.confined:  # a sandbox has a /tmp of its own
             env["TMPDIR"] = str(private_folder(home / "tmp"))
-        readable = [file for launch in launches for file in launch.files]
+        readable = [self._program, *(file for launch in launches for file in launch.files)]
         return AgentConversation(adapter, self._program, env, readable, trial, self._price)
 
     async def _try_servers(self, conversation: AgentConversation) -> None:
