@@ -2,20 +2,24 @@ import json
 import os
 import resource
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from housecall.errors import UsageError
 from housecall.protocol.cases import Message
 from housecall.protocol.limits import MIB
 from housecall.protocol.targets import CommandTarget
 from housecall.targets.base import AgentError, AgentUnreachable, NotTheAgentsFault
 from housecall.targets.command import CommandAgent
 from tests.processes.support import ask, open_files, trial_in, write
+from tests.workspaces.support import sandbox_hiding
 
 
-def agent(command, folder, **env):
-    return CommandAgent(CommandTarget(run=command), suite_dir=folder, env={**os.environ, "PY": sys.executable, **env})
+def agent(command, folder, reads=(), **env):
+    spec = CommandTarget(run=command, reads=list(reads))
+    return CommandAgent(spec, suite_dir=folder, env={**os.environ, "PY": sys.executable, **env})
 
 
 async def failure(command, folder, **trial):
@@ -133,3 +137,55 @@ async def test_running_out_of_files_at_any_step_is_not_blamed_on_the_agent_and_l
     assert answer.output == "hi"
     assert refusals and all("Too many open files" in str(error) and not error.fatal for error in refusals)
     assert open_files() == before
+
+
+async def confined_in(folder):
+    return replace(trial_in(folder), sandbox=await sandbox_hiding(folder))
+
+
+async def test_stderr_is_the_log_of_an_answer_and_of_every_failure(tmp_path):
+    lines = "\n".join(map(str, range(1, 101)))
+    assert (await ask(agent("seq 100 >&2", tmp_path), trial_in(tmp_path))).log == lines
+    assert (await ask(agent("true", tmp_path), trial_in(tmp_path))).log is None
+    for ending in ("exit 1", "yes", f"head -c {MIB + 1} /dev/zero"):
+        assert (await failure(f"seq 100 >&2; {ending}", tmp_path)).log == lines
+
+
+async def test_the_trials_variables_are_passed_on(tmp_path):
+    trial = replace(trial_in(tmp_path), variables={"WORLD": "this one"})
+    assert (await ask(agent('echo "$WORLD"', tmp_path, WORLD="stale"), trial)).output == "this one"
+
+
+async def test_confined_it_sees_of_the_suite_only_what_it_names_or_reads_and_still_gets_its_history(tmp_path):
+    script = 'cat "$HOUSECALL_HISTORY_FILE"; echo; cd "$HOUSECALL_SUITE_DIR"; find . -type f ! -name "history*" | sort'
+    write(tmp_path, {"my agent.sh": script, "lib/a": "", "conf.ini": "", "suite.yaml": "", "held/test.py": ""})
+    command = 'sh "$HOUSECALL_SUITE_DIR/my agent.sh" --conf=${HOUSECALL_SUITE_DIR}/conf.ini "$HOUSECALL_SUITE_DIR" /'
+    history = [Message(role="user", content="Hi")]
+    answer = await ask(agent(command, tmp_path, ["lib"]), await confined_in(tmp_path), history=history)
+    assert answer.output.split("\n") == ['[{"role":"user","content":"Hi"}]', "./conf.ini", "./lib/a", "./my agent.sh"]
+
+
+@pytest.mark.parametrize(
+    ("code", "needed"),
+    [("import helper", "helper.py"), ("open(__file__.replace('agent.py', 'data/my list.txt'))", "data/my list.txt")],
+)
+async def test_a_file_that_the_sandbox_hid_is_named_with_the_way_to_show_it(tmp_path, code, needed):
+    write(tmp_path, {"agent.py": f"{code}\nprint('done')", needed: ""})
+    command, trial = '$PY "$HOUSECALL_SUITE_DIR/agent.py"', await confined_in(tmp_path)
+    with pytest.raises(AgentUnreachable) as raised:
+        await ask(agent(command, tmp_path), trial)
+    assert str(raised.value).endswith(f"list it under the target's reads: [{needed}].")
+    assert (await ask(agent(command, tmp_path, [needed]), trial)).output == "done"
+
+
+async def test_changing_to_the_hidden_suites_folder_gets_a_hint(tmp_path):
+    write(tmp_path / "suite", {"agent.py": ""})
+    with pytest.raises(AgentError, match=r'Name it as "\$HOUSECALL_SUITE_DIR/agent.py"'):
+        await ask(agent('cd "$HOUSECALL_SUITE_DIR" && $PY agent.py', tmp_path / "suite"), await confined_in(tmp_path))
+
+
+@pytest.mark.parametrize(("name", "why"), [("lost", "does not exist"), ("link", "is a link that leads out")])
+def test_reads_must_be_in_the_suites_folder(tmp_path, name, why):
+    (tmp_path / "link").symlink_to(tmp_path.parent)
+    with pytest.raises(UsageError, match=f'"{name}" {why}'):
+        agent("true", tmp_path, [name])

@@ -29,6 +29,7 @@ TAIL_CHARS = 1200
 
 NO_WORKSPACE = Ungraded("this trial's workspace is gone, so there is nothing to check. Run the suite again")
 
+_WRITTEN = "written.txt"
 _NOT_FOUND = 127  # a shell's code for a missing program
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PROGRAM = re.compile(r"[\w+-][\w.+-]*|/[^$`]+")
@@ -114,10 +115,18 @@ def _prepare(place: Place, put_back: Sequence[str]) -> None:
     place.outbox.mkdir()
     if not place.spec.held_out:
         write_afresh(workspace.folder, place.spec.files)
+        with (workspace.scratch / _WRITTEN).open("a", encoding="utf-8") as listing:
+            listing.writelines(f"{name}\n" for name in place.spec.files)
     if place.folder != workspace.folder:
         copy_workspace(workspace.folder, place.folder)
         undo_tampering(workspace, place.folder, put_back)
         write_afresh(place.folder, place.spec.files)
+
+
+def written_by_checks(workspace: Workspace) -> list[str]:
+    """The files that are in the workspace because a visible check wrote them, and not the agent."""
+    listing = workspace.scratch / _WRITTEN
+    return listing.read_text("utf-8").split("\n") if listing.exists() else []
 
 
 async def off_loop(work: Callable[[], T]) -> T:

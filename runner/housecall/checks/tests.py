@@ -8,7 +8,7 @@ from pathlib import Path
 
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.junit import Counts, count_tests
-from housecall.checks.running import FAILURES, NO_WORKSPACE, Place, Ran, off_loop, prepared, verdict_for
+from housecall.checks.running import FAILURES, NO_WORKSPACE, Place, Ran, off_loop, prepared, verdict_for, written_by_checks
 from housecall.paths import contained
 from housecall.protocol.text import clip, printable
 from housecall.protocol.workspace_checks import TestsCheck
@@ -28,9 +28,10 @@ async def grade(spec: TestsCheck, evidence: Evidence) -> Grade | Ungraded:
                 await off_loop(lambda: clear(place.folder, report))
             ran = await place.run({} if spec.report else _asking_for_a_report(spec, place))
             verdict = await off_loop(lambda: _verdict(spec, place, ran))
+        agents = sorted(set(put_back).difference(written_by_checks(workspace)))
     except FAILURES as error:
         return verdict_for(spec, error)
-    aside = f". Run without the changes to {_listed(put_back)}" if put_back else ""
+    aside = f". Changes to {_listed(agents)} were set aside for this run" if agents else ""
     return replace(verdict, reason=ran.reason(verdict.reason + aside))
 
 

@@ -82,7 +82,8 @@ class _Finder:
     def _needs(self, folder: Path) -> Iterator[Path]:
         """What lies elsewhere: the programs that its links lead to, a venv's Python and packages, Rust's toolchains."""
         with os.scandir(folder) as entries:
-            yield from [Path(entry) for entry in entries if entry.is_symlink() and entry.is_file()]
+            links = [Path(entry) for entry in entries if entry.is_symlink()]
+        yield from filter(os.path.isfile, links)
         if (folder / "rustup").exists():
             yield self._rustup
         if (settings := folder.parent / "pyvenv.cfg").is_file():
