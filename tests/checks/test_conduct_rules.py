@@ -57,3 +57,18 @@ async def test_max_seconds_grades_the_slowest_of_the_graded_turns():
     assert await grade_turns("max_seconds", TURNS, value=2) == late
     assert (await grade_turns("max_seconds", TURNS, value=3)).passed
     assert (await grade_turns("max_seconds", TURNS, value=2, one_turn=True)).passed
+
+
+async def test_an_argument_is_searched_as_text_and_earlier_turns_count_only_when_asked():
+    fields = {"tool": "refund", "args_match": {"order": "^6"}, "one_turn": True}
+    missed = await grade_turns("tool_called", TURNS, **fields)
+    assert (missed.passed, missed.reason.partition(";")[0]) == (False, 'refund was not called with order matching "^6"')
+    assert (await grade_turns("tool_called", TURNS, **fields, any_turn=True, times=1)).passed
+
+
+async def test_a_runaway_search_in_an_argument_is_not_a_verdict(monkeypatch):
+    monkeypatch.setattr("housecall.checks.timed.LIMIT_SECONDS", 0.05)
+    turns = [turn(calls=[("t", {"a": "a" * 60 + "!"})])]
+    result = await grade_turns("tool_called", turns, tool="t", args_match={"a": "(a|aa)+$"})
+    assert not isinstance(result, Grade)
+    assert "Simplify" in result.reason

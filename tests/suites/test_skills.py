@@ -1,0 +1,192 @@
+"""Skills' evals, in both conventions."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import pytest
+
+from housecall.suites.load import Overrides, SuiteError
+from housecall.suites.skills.reader import is_skill_input, read_skills
+
+MODEL, AGENT = "model:openai/gpt-4o", "agent:pi:openai/gpt-4o"
+SINGLE = {"name": "Déjà vu", "skills": ["flows"], "query": "Use ${x}", "expected_behavior": ["One", "Two"]}
+
+
+@pytest.fixture
+def repo(write):
+    """`flows` has its evals at the root, `notes` in its own folder, and `bare` none."""
+    write("skills/flow-skill/SKILL.md", "---\nname: 'flows'\ndescription: Use when: always\n---\nSee forms.md {x}")
+    write("evaluations/start.json", json.dumps(SINGLE | {"success_criteria": ["Starts", "Stops"]}))
+    write("evaluations/stop.json", json.dumps(SINGLE))
+    write(".claude/skills/notes/SKILL.md", "Take notes")
+    write("skills/bare/SKILL.md", "Nothing")
+
+    def notes(*evals):
+        write(".claude/skills/notes/evals/evals.json", json.dumps({"skill_name": "notes", "evals": evals}, indent=1))
+        return ".claude/skills/notes"
+
+    notes({"id": 1, "prompt": "Note it", "assertions": ["Notes"], "category": "easy"})
+    return notes
+
+
+def read(*paths, **flags):
+    assert all(is_skill_input(Path(path)) for path in paths)
+    return read_skills(list(map(Path, paths)), Overrides(**{"target": MODEL, "judge": "claude-opus-4-5"} | flags))
+
+
+def ids(suites):
+    return {suite.name: [case.id for case in suite.runs[0].cases] for suite in suites}
+
+
+def refused(*paths, **flags):
+    with pytest.raises(SuiteError) as error:
+        read(*paths, **flags)
+    return str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("paths", "found"),
+    [
+        (["."], {"notes": ["1"], "flows": ["start", "stop"]}),
+        (["skills/flow-skill"], {"flows": ["start", "stop"]}),
+        (["skills/flow-skill/SKILL.md", "evaluations"], {"flows": ["start", "stop"]}),
+        (["evaluations/stop.json", "evaluations/start.json"], {"flows": ["stop", "start"]}),
+        ([".claude/skills/notes"], {"notes": ["1"]}),
+        ([".claude/skills/notes/evals/evals.json"], {"notes": ["1"]}),
+    ],
+)
+def test_any_way_to_name_a_skill_gives_it_one_run(repo, paths, found):
+    suites = read(*paths)
+    assert ids(suites) == found
+    assert all(len(suite.runs) == 1 and (suite.folder / "SKILL.md").is_file() for suite in suites)
+
+
+@pytest.mark.parametrize(("inside", "path"), [("evaluations", "start.json"), ("skills/flow-skill", ".")])
+def test_paths_work_from_inside_the_repository(repo, monkeypatch, inside, path):
+    monkeypatch.chdir(inside)
+    assert ids(read(path))["flows"][0] == "start"
+
+
+def test_our_own_files_are_not_taken_for_evals(write):
+    ours = [
+        write("evaluations/suite.json", '{"cases": []}'),
+        write("evaluations/cases.json", '[{"query": "a"}]'),
+        write("broken.json", "{"),
+        write("plain/suite.yaml", "query: a"),
+    ]
+    assert not any(map(is_skill_input, [*ours, Path("plain"), Path("absent.json")]))
+
+
+def test_criteria_are_scored_and_what_is_expected_is_only_shown(repo):
+    with_criteria, without = read("evaluations")[0].runs[0].cases
+    assert with_criteria.as_written() == {
+        "id": "start",
+        "input": "Use ${x}",
+        "expected": "One\nTwo",
+        "metadata": {"name": "Déjà vu"},
+        "checks": [{"type": "criteria", "criteria": ["Starts", "Stops"], "threshold": 0.8, "credit_plan": True}],
+    }
+    assert "the reference answer" in without.checks[0].describe()
+
+
+@pytest.mark.parametrize("checks", [{"assertions": ["A"]}, {"expectations": "A"}, {"assertions": [{"text": "A"}]}])
+def test_checks_are_read_under_either_key(repo, checks):
+    assert read(repo({"id": 0, "prompt": "p", "files": None} | checks))[0].runs[0].cases[0].checks[0].criteria == ["A"]
+
+
+def test_the_context_is_the_skill_then_its_references_then_its_examples(repo, write):
+    folder = Path("skills/flow-skill")
+    for name in ("examples/a.md", "references/b.md", "references/a.md", "forms.md", "README.md", "scripts/run.py"):
+        write(folder / name, "text")
+    (folder / "references/link.md").symlink_to(write("private.md", "private").resolve())
+    (suite,) = read(folder)
+    context = suite.runs[0].skill.context
+    shown = [line.split('"')[1] for line in context.split("\n") if line.startswith("<file")]
+    assert shown == ["SKILL.md", "forms.md", "references/a.md", "references/b.md", "examples/a.md"]
+    assert "See forms.md {x}" in context
+    assert "link.md: this is a link that leads out of the folder, so it is left out" in suite.warnings[0]
+
+
+def test_the_run_without_the_skill_differs_in_nothing_else(repo):
+    with_it, without = read("evaluations", without_skill=True)[0].runs
+    assert (with_it.run, with_it.skill.name, without.run, without.skill) == ("with skill", "flows", "without skill", None)
+    assert with_it.model_dump(exclude={"run", "skill"}) == without.model_dump(exclude={"run", "skill"})
+    assert "give the plan" in without.target.system
+    assert "only a model or a coding agent" in refused("evaluations", without_skill=True, target="cmd:true")
+
+
+def test_a_model_is_shown_the_files_and_an_agent_gets_them(repo, write):
+    skill = repo({"id": 1, "prompt": "Sum", "assertions": ["Sums"], "files": ["evals/files"]})
+    write(f"{skill}/evals/files/a.csv", "1,2\n")
+    write(f"{skill}/evals/files/b.png", b"\x89PNG\0")
+    (planned,), (worked,) = read(skill), read(skill, target=AGENT)
+    assert planned.runs[0].cases[0].input.startswith('Sum\n\n<file path="evals/files/a.csv">\n1,2\n</file>')
+    assert '"evals/files/b.png" cannot be read as text' in planned.warnings[0]
+    (case,) = worked.runs[0].cases
+    assert (case.input, case.checks[0].credit_plan, worked.warnings) == ("Sum", False, [])
+    assert [(file.name, file.size) for file in case.files] == [("evals/files/a.csv", 4), ("evals/files/b.png", 5)]
+    assert case.files[0].sha256 == hashlib.sha256(b"1,2\n").hexdigest()
+
+
+def test_a_file_beside_the_evaluations_reaches_an_agent_too(repo, write):
+    write("evaluations/start.json", json.dumps(SINGLE | {"files": ["data/a.txt"]}))
+    write("data/a.txt", "text")
+    assert read("evaluations/start.json", target=AGENT)[0].runs[0].cases[0].setup == {"data/a.txt": "text"}
+
+
+def test_without_a_judge_the_model_judges_itself_and_that_is_said(repo):
+    for target in (MODEL, AGENT):
+        (suite,) = read("evaluations", judge=None, target=target)
+        assert suite.runs[0].judge.name == "openai/gpt-4o"
+        assert "judges its own work" in suite.warnings[0]
+    assert "Pass --judge" in refused("evaluations", judge=None, target="agent:pi")
+
+
+def test_a_model_that_the_project_names_is_asked_for_its_plan_too(repo, write):
+    write("housecall.yaml", "targets: {small: {type: model, name: gpt-4o, system: Be brief}}")
+    (run,) = read("evaluations", target="small")[0].runs
+    assert run.target.system.startswith("Be brief\n\nYou have no tools")
+    assert run.cases[0].checks[0].credit_plan
+
+
+def test_cases_are_selected_across_skills(repo):
+    assert ids(read(".", cases=("stop",))) == {"flows": ["stop"]}
+    assert 'unknown case "9"' in refused(".", cases=("9",))
+
+
+def test_what_is_left_out_is_said(repo, write):
+    write("evaluations/triggers.json", '[{"query": "a", "should_trigger": true}]')
+    repo({"id": 1, "prompt": "p", "expected_output": "e", "asertions": ["A"]})
+    said = "\n".join(warning for suite in read(".") for warning in suite.warnings)
+    assert "triggers.json: these are trigger evals" in said
+    assert "no evals, and are left out: skills/bare." in said
+    assert 'Did you mean "assertions"?' in said
+    assert "trigger evals" in refused("evaluations/triggers.json")
+    assert "there are no evals here" in refused("skills/bare")
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ('{"query": "a",\n}', ":1: not valid JSON"),
+        ("", ":1: this file is empty"),
+        ('{"name": "a"}', ':1: "query" is missing'),
+        ('{"query": "a"}', ':1: the eval "bad" has nothing to be judged by'),
+        ('{"query": "a",\n"success_criteria": [""]}', ':2: an entry of "success_criteria" must not be empty'),
+        (json.dumps(SINGLE | {"skills": ["other"]}), ': there is no skill "other"'),
+        (json.dumps(SINGLE | {"files": ["../a"]}), ':1: "../a" leaves its folder'),
+        (json.dumps(SINGLE | {"files": ["a.csv"]}), ':1: the file "a.csv" is not in'),
+    ],
+)
+def test_a_malformed_file_is_named_and_nothing_is_loaded(repo, write, content, said):
+    write("evaluations/bad.json", content)
+    assert refused(".").startswith(f"evaluations/bad.json{said}")
+
+
+def test_ids_and_names_are_kept_apart(repo, write):
+    entry = {"id": 1, "prompt": "p", "assertions": ["A"]}
+    write("copy/notes/SKILL.md", "Take notes")
+    write("copy/notes/evals/evals.json", json.dumps([entry]))
+    assert len({suite.runs[0].suite for suite in read("copy", ".claude")}) == 2
+    assert 'duplicate eval id "1", first at .claude/skills/notes/evals/evals.json:4' in refused(repo(entry, entry))
