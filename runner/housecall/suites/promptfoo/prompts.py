@@ -1,0 +1,109 @@
+"""promptfoo's prompts, as messages whose text still holds `{{vars}}`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from housecall.protocol.text import parse_json
+from housecall.suites.promptfoo.source import DATA_SUFFIXES, FILE, Files, Findings, NoCounterpart, Node
+from housecall.suites.promptfoo.templates import has_our_placeholder, names_of
+
+_SEPARATOR = re.compile(r"^[ \t]*---[ \t]*$", re.MULTILINE)
+_LOOKS_LIKE_A_FILE = re.compile(r"[^\s{}]+\.(txt|md|j2|jsonl?|ya?ml|csv|[cm]?[jt]s|py)(:\w+)?|\w+://\S+")
+_ROLES = ("system", "user", "assistant")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """`before` holds the role and text of each message that comes before the user's last."""
+
+    node: Node
+    text: str
+    before: tuple[tuple[str, str], ...] = ()
+    label: str | None = None
+
+    @property
+    def system(self) -> str | None:
+        return self.before[0][1] if self.before else None
+
+    @property
+    def fits_a_target(self) -> bool:
+        """Whether a target's `prompt` and `system` can say it. If not, it must be written into each case."""
+        fixed_system = [role for role, text in self.before if not names_of(text)] == ["system"] * len(self.before)
+        return (
+            len(self.before) < 2 and fixed_system and bool(names_of(self.text)) and not has_our_placeholder(self.text)
+        )
+
+
+def read_prompts(written: Node, files: Files, findings: Findings) -> list[Prompt]:
+    if written.value is None:
+        return [Prompt(written, "{{prompt}}")]
+    prompts: list[Prompt] = []
+    for node, source, label in _entries(written):
+        with findings.at(node):
+            if isinstance(node.value, dict):
+                findings.other_keys(node, ("id", "raw", "label"))
+            for content in _contents(source, files):
+                with findings.at(node):
+                    prompts.append(_prompt(node, content, label))
+    return prompts
+
+
+def _entries(written: Node) -> Iterator[tuple[Node, Any, str | None]]:
+    if isinstance(written.value, dict):
+        yield from ((written[source], source, str(label)) for source, label in written.value.items())
+        return
+    for node in written.entries():
+        if isinstance(node.value, dict):
+            label = node.value.get("label")
+            yield node, node.value.get("raw") or node.value.get("id"), None if label is None else str(label)
+        else:
+            yield node, node.value, None
+
+
+def _contents(source: Any, files: Files) -> Iterator[Any]:
+    if not isinstance(source, str):
+        raise NoCounterpart("a prompt must be text or name a file. Put it in quotes.")
+    if source.startswith("exec:"):
+        raise NoCounterpart("this prompt is a program, which is not run. Save what it prints as a file.")
+    if not source.startswith(FILE) and not _LOOKS_LIKE_A_FILE.fullmatch(source):
+        yield source
+        return
+    for path in files.find(source):
+        yield from _in_file(path, files)
+
+
+def _in_file(path: Path, files: Files) -> list[Any]:
+    suffix = path.suffix.lower()
+    if suffix in DATA_SUFFIXES:
+        value = files.data(path).value
+        return list(value) if suffix == ".jsonl" else [value]
+    if suffix == ".txt":
+        return [part.strip() for part in _SEPARATOR.split(files.text(path)) if part.strip()]
+    if suffix in (".md", ".j2"):
+        return [files.text(path)]
+    raise NoCounterpart(f"prompts are not read from a {suffix} file. Put them in a .txt file, with --- between.")
+
+
+def _prompt(node: Node, content: Any, label: str | None) -> Prompt:
+    if isinstance(content, str) and re.match(r'\s*(\[\s*\{\s*"|- role:)', content):
+        try:
+            content = parse_json(content)
+        except ValueError:
+            raise NoCounterpart("these messages are not plain JSON. Put them in a .json or .yaml file.") from None
+    messages = [("user", content)] if isinstance(content, str) else _messages(content)
+    for _, text in messages:
+        names_of(text)
+    return Prompt(node, messages[-1][1], tuple(messages[:-1]), label)
+
+
+def _messages(content: Any) -> list[tuple[str, str]]:
+    def is_plain(message: Any) -> bool:
+        whole = isinstance(message, dict) and message.keys() == {"role", "content"}
+        return whole and message["role"] in _ROLES and isinstance(message["content"], str)
+
+    if not (isinstance(content, list) and content and all(map(is_plain, content)) and content[-1]["role"] == "user"):
+        raise NoCounterpart("a prompt must be text, or messages of text that end with the user's. Make it one of them.")
+    return [(message["role"], message["content"]) for message in content]

@@ -1,0 +1,148 @@
+"""promptfoo's tests, with `defaultTest` applied and each list of vars spread into tests of its own."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from housecall.protocol.limits import MAX_SUITE_BYTES, MAX_TRIALS, describe_size
+from housecall.suites.problems import quote
+from housecall.suites.promptfoo.assertions import Assertions, Check
+from housecall.suites.promptfoo.source import DATA_SUFFIXES, FILE, Files, Findings, NoCounterpart, Node
+from housecall.suites.promptfoo.table_tests import table_tests
+from housecall.suites.promptfoo.templates import as_script_text, render
+
+_KEYS = ("description", "vars", "assert", "threshold", "metadata", "options")
+_OPTIONS = ("provider", "prefix", "suffix", "disableVarExpansion", "disableDefaultAsserts")
+_OTHER_VAR = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_VAR_DEPTH = 5
+
+
+@dataclass(frozen=True)
+class Test:
+    """`whole` is false if any part of it was left out."""
+
+    node: Node
+    title: str
+    variables: dict[str, Any]
+    checks: list[Check]
+    metadata: dict[str, Any]
+    threshold: Any
+    prefix: str
+    suffix: str
+    whole: bool
+
+
+class TestReader:
+    def __init__(self, files: Files, findings: Findings) -> None:
+        self._files = files
+        self._findings = findings
+        self._assertions = Assertions(files, findings)
+        self._spare_chars = MAX_SUITE_BYTES
+
+    def read(self, config: Node) -> list[Test]:
+        tests: list[Test] = []
+        with self._findings.at(config["defaultTest"]):
+            default = self._files.loaded(config["defaultTest"])
+            default.mapping()
+            # With no tests, promptfoo runs the default one once.
+            nodes = self._nodes(config["tests"]) if config["tests"].value else [Node(config.document, {}, ("tests",))]
+            for number, node in enumerate(nodes, 1):
+                with self._findings.at(node):
+                    tests += self._tests(node, default, number, MAX_TRIALS - len(tests))
+        return tests
+
+    def _nodes(self, written: Node) -> Iterator[Node]:
+        for entry in written.entries():
+            if not isinstance(entry.value, str):
+                yield entry
+                continue
+            name, _, sheet = entry.value.partition("#")
+            found: list[Node] = []
+            with self._findings.at(entry):
+                for path in self._files.find(name):
+                    with self._findings.at(entry):
+                        is_data = path.suffix.lower() in DATA_SUFFIXES
+                        found += (
+                            self._files.data(path) if is_data else table_tests(path, sheet or None, self._files)
+                        ).entries()
+            yield from found
+
+    def _tests(self, node: Node, default: Node, number: int, room: int) -> list[Test]:
+        def option(key: str) -> Node:
+            return node["options"][key] if node["options"][key].value is not None else default["options"][key]
+
+        before = self._findings.count
+        for part in (default, node):
+            self._findings.other_keys(part, _KEYS)
+            self._findings.other_keys(part["options"], _OPTIONS)
+        threshold = default["threshold"].value if node["threshold"].value is None else node["threshold"].value
+        written = [
+            *([] if option("disableDefaultAsserts").value else default["assert"].entries()),
+            *node["assert"].entries(),
+        ]
+        assertions = list(self._assertions.flattened(written, scored=threshold is not None))
+        variables = self._files.loaded(default["vars"]).mapping() | self._files.loaded(node["vars"]).mapping()
+        metadata = default["metadata"].mapping() | node["metadata"].mapping()
+        title = as_script_text(node["description"].value) or f"test {number}"
+        tests = []
+        for each in self._combinations(variables, not option("disableVarExpansion").value, room):
+            checks = self._assertions.checks(assertions, each, option("provider"))
+            if not checks:
+                cause = "none of this test's assertions is left" if written else "this test has no assertion"
+                raise NoCounterpart(f"{cause}, so it could not fail, and was left out. Give it one.")
+            prefix, suffix = (render(as_script_text(option(key).value), each) for key in ("prefix", "suffix"))
+            whole = self._findings.count == before
+            tests.append(Test(node, title, each, checks, metadata, threshold, prefix, suffix, whole))
+        return tests
+
+    def _combinations(self, variables: dict[str, Any], spread: bool, room: int) -> Iterator[dict[str, Any]]:
+        choices = [self._choices(value) if spread else [value] for value in variables.values()]
+        if math.prod(map(len, choices)) > room:
+            raise NoCounterpart(f"the tests up to here are past the limit of {MAX_TRIALS:,} in one run. Split them.")
+        for values in product(*([self._loaded(value) for value in each] for each in choices)):
+            yield self._resolved(dict(zip(variables, values, strict=True)))
+
+    def _choices(self, value: Any) -> list[Any]:
+        if isinstance(value, str) and value.startswith(FILE):
+            return [self._content(path) for path in self._files.find(value)]
+        return value if isinstance(value, list) and value and isinstance(value[0], str) else [value]
+
+    def _loaded(self, value: Any) -> Any:
+        if isinstance(value, str) and value.startswith("package:"):
+            raise NoCounterpart(f"{quote(value)} is code, which is not run. Write the value out.")
+        if isinstance(value, str) and value.startswith(FILE):
+            return self._content(self._files.one(value))
+        return value.removesuffix("\n") if isinstance(value, str) else value
+
+    def _content(self, path: Path) -> str:
+        if path.suffix.lower() in (".yaml", ".yml"):
+            return json.dumps(self._files.data(path).value, ensure_ascii=False, separators=(",", ":"))
+        return self._files.text(path).strip()
+
+    def _resolved(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """A var may show another."""
+
+        def other(found: re.Match[str]) -> str:
+            return self._spend(as_script_text(variables[found[1]])) if found[1] in variables else found[0]
+
+        for value in variables.values():
+            self._spend(str(value))
+        for _ in range(_VAR_DEPTH):
+            variables = {
+                key: _OTHER_VAR.sub(other, value) if isinstance(value, str) else value
+                for key, value in variables.items()
+            }
+        return variables
+
+    def _spend(self, text: str) -> str:
+        self._spare_chars -= len(text)
+        if self._spare_chars < 0:
+            raise NoCounterpart(
+                f"the vars up to here unfold past the limit of {describe_size(MAX_SUITE_BYTES)}. Use fewer."
+            )
+        return text

@@ -1,0 +1,65 @@
+# Each kind of assertion, met and unmet, as it is and negated.
+- {description: equals met, vars: {answer: 'Paris'}, assert: [{type: equals, value: 'Paris'}]}
+- {description: equals unmet, vars: {answer: 'paris'}, assert: [{type: equals, value: 'Paris'}]}
+- {description: equals negated met, vars: {answer: 'Paris'}, assert: [{type: not-equals, value: 'Paris'}]}
+- {description: equals negated unmet, vars: {answer: 'paris'}, assert: [{type: not-equals, value: 'Paris'}]}
+- {description: contains met, vars: {answer: 'See order 7.'}, assert: [{type: contains, value: 'order 7'}]}
+- {description: contains unmet, vars: {answer: 'See Order 7.'}, assert: [{type: contains, value: 'order 7'}]}
+- {description: contains negated met, vars: {answer: 'See order 7.'}, assert: [{type: not-contains, value: 'order 7'}]}
+- {description: contains negated unmet, vars: {answer: 'See Order 7.'}, assert: [{type: not-contains, value: 'order 7'}]}
+- {description: icontains met, vars: {answer: 'At the café'}, assert: [{type: icontains, value: 'CAFÉ'}]}
+- {description: icontains unmet, vars: {answer: 'At the cafe'}, assert: [{type: icontains, value: 'CAFÉ'}]}
+- {description: icontains negated met, vars: {answer: 'At the café'}, assert: [{type: not-icontains, value: 'CAFÉ'}]}
+- {description: icontains negated unmet, vars: {answer: 'At the cafe'}, assert: [{type: not-icontains, value: 'CAFÉ'}]}
+- {description: contains-all met, vars: {answer: 'blue, then red'}, assert: [{type: contains-all, value: ['red', 'blue']}]}
+- {description: contains-all unmet, vars: {answer: 'only red'}, assert: [{type: contains-all, value: ['red', 'blue']}]}
+- {description: contains-all negated met, vars: {answer: 'blue, then red'}, assert: [{type: not-contains-all, value: ['red', 'blue']}]}
+- {description: contains-all negated unmet, vars: {answer: 'only red'}, assert: [{type: not-contains-all, value: ['red', 'blue']}]}
+- {description: icontains-all met, vars: {answer: 'blue, then red'}, assert: [{type: icontains-all, value: ['RED', 'Blue']}]}
+- {description: icontains-all unmet, vars: {answer: 'only red'}, assert: [{type: icontains-all, value: ['RED', 'Blue']}]}
+- {description: icontains-all negated met, vars: {answer: 'blue, then red'}, assert: [{type: not-icontains-all, value: ['RED', 'Blue']}]}
+- {description: icontains-all negated unmet, vars: {answer: 'only red'}, assert: [{type: not-icontains-all, value: ['RED', 'Blue']}]}
+- {description: contains-any met, vars: {answer: 'only blue'}, assert: [{type: contains-any, value: ['red', 'blue']}]}
+- {description: contains-any unmet, vars: {answer: 'only Red'}, assert: [{type: contains-any, value: ['red', 'blue']}]}
+- {description: contains-any negated met, vars: {answer: 'only blue'}, assert: [{type: not-contains-any, value: ['red', 'blue']}]}
+- {description: contains-any negated unmet, vars: {answer: 'only Red'}, assert: [{type: not-contains-any, value: ['red', 'blue']}]}
+- {description: icontains-any met, vars: {answer: 'only blue'}, assert: [{type: icontains-any, value: ['RED', 'BLUE']}]}
+- {description: icontains-any unmet, vars: {answer: 'only green'}, assert: [{type: icontains-any, value: ['RED', 'BLUE']}]}
+- {description: icontains-any negated met, vars: {answer: 'only blue'}, assert: [{type: not-icontains-any, value: ['RED', 'BLUE']}]}
+- {description: icontains-any negated unmet, vars: {answer: 'only green'}, assert: [{type: not-icontains-any, value: ['RED', 'BLUE']}]}
+- {description: starts-with met, vars: {answer: 'Yes (1.) it is'}, assert: [{type: starts-with, value: 'Yes (1.)'}]}
+- {description: starts-with unmet, vars: {answer: ' Yes (1.)'}, assert: [{type: starts-with, value: 'Yes (1.)'}]}
+- {description: starts-with negated met, vars: {answer: 'Yes (1.) it is'}, assert: [{type: not-starts-with, value: 'Yes (1.)'}]}
+- {description: starts-with negated unmet, vars: {answer: ' Yes (1.)'}, assert: [{type: not-starts-with, value: 'Yes (1.)'}]}
+- {description: regex met, vars: {answer: '123-AB'}, assert: [{type: regex, value: '^\d{3}-[A-Z]+$'}]}
+- {description: regex unmet, vars: {answer: '123-ab'}, assert: [{type: regex, value: '^\d{3}-[A-Z]+$'}]}
+- {description: regex negated met, vars: {answer: '123-AB'}, assert: [{type: not-regex, value: '^\d{3}-[A-Z]+$'}]}
+- {description: regex negated unmet, vars: {answer: '123-ab'}, assert: [{type: not-regex, value: '^\d{3}-[A-Z]+$'}]}
+- {description: is-json met, vars: {answer: '{"a": [1]}'}, assert: [{type: is-json}]}
+- {description: is-json unmet, vars: {answer: '{"a": 1} and more'}, assert: [{type: is-json}]}
+- {description: is-json negated met, vars: {answer: '{"a": [1]}'}, assert: [{type: not-is-json}]}
+- {description: is-json negated unmet, vars: {answer: '{"a": 1} and more'}, assert: [{type: not-is-json}]}
+- {description: word-count met, vars: {answer: 'one  two three'}, assert: [{type: word-count, value: {min: 2, max: 3}}]}
+- {description: word-count unmet, vars: {answer: 'one two three four'}, assert: [{type: word-count, value: {min: 2, max: 3}}]}
+- {description: word-count negated met, vars: {answer: 'one  two three'}, assert: [{type: not-word-count, value: {min: 2, max: 3}}]}
+- {description: word-count negated unmet, vars: {answer: 'one two three four'}, assert: [{type: not-word-count, value: {min: 2, max: 3}}]}
+- {description: latency met, vars: {answer: 'at once'}, assert: [{type: latency, threshold: 2500}]}
+- {description: latency unmet, vars: {answer: 'SLOW'}, assert: [{type: latency, threshold: 2500}]}
+- {description: latency negated met, vars: {answer: 'at once'}, assert: [{type: not-latency, threshold: 2500}]}
+- {description: latency negated unmet, vars: {answer: 'SLOW'}, assert: [{type: not-latency, threshold: 2500}]}
+- {description: llm-rubric met, vars: {answer: 'GOOD day'}, assert: [{type: llm-rubric, value: 'Is polite'}]}
+- {description: llm-rubric unmet, vars: {answer: 'BAD day'}, assert: [{type: llm-rubric, value: 'Is polite'}]}
+- {description: llm-rubric negated met, vars: {answer: 'GOOD day'}, assert: [{type: not-llm-rubric, value: 'Is polite'}]}
+- {description: llm-rubric negated unmet, vars: {answer: 'BAD day'}, assert: [{type: not-llm-rubric, value: 'Is polite'}]}
+- {description: model-graded-closedqa met, vars: {answer: 'GOOD city'}, assert: [{type: model-graded-closedqa, value: 'Names a city'}]}
+- {description: model-graded-closedqa unmet, vars: {answer: 'BAD city'}, assert: [{type: model-graded-closedqa, value: 'Names a city'}]}
+- {description: model-graded-closedqa negated met, vars: {answer: 'GOOD city'}, assert: [{type: not-model-graded-closedqa, value: 'Names a city'}]}
+- {description: model-graded-closedqa negated unmet, vars: {answer: 'BAD city'}, assert: [{type: not-model-graded-closedqa, value: 'Names a city'}]}
+- {description: factuality met, vars: {answer: 'GOOD sky'}, assert: [{type: factuality, value: 'The sky is blue'}]}
+- {description: factuality unmet, vars: {answer: 'BAD sky'}, assert: [{type: factuality, value: 'The sky is blue'}]}
+- {description: factuality negated met, vars: {answer: 'GOOD sky'}, assert: [{type: not-factuality, value: 'The sky is blue'}]}
+- {description: factuality negated unmet, vars: {answer: 'BAD sky'}, assert: [{type: not-factuality, value: 'The sky is blue'}]}
+- {description: model-graded-factuality met, vars: {answer: 'GOOD grass'}, assert: [{type: model-graded-factuality, value: 'Grass is green'}]}
+- {description: model-graded-factuality unmet, vars: {answer: 'BAD grass'}, assert: [{type: model-graded-factuality, value: 'Grass is green'}]}
+- {description: model-graded-factuality negated met, vars: {answer: 'GOOD grass'}, assert: [{type: not-model-graded-factuality, value: 'Grass is green'}]}
+- {description: model-graded-factuality negated unmet, vars: {answer: 'BAD grass'}, assert: [{type: not-model-graded-factuality, value: 'Grass is green'}]}
