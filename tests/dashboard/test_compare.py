@@ -83,13 +83,13 @@ async def test_a_run_and_its_suite_show_the_branch_and_the_baseline(server, read
     main = {"branch": "main", "commit": "abc123"}
     await answered(server, PASS, source=main)
     base = await answered(server, PASS, source=main)
-    partial = await answered(server, PASS, source=main, filtered=True)
+    await answered(server, PASS, source=main, filtered=True)
     new = await answered(server, FAIL, source={"branch": AWKWARD, "dirty": True}, baseline="main")
     page = await reader.browser.get(f"/runs/{new.id}")
     assert f"Inconclusive against main ({base.id})" in page.text and "1 regressed: c0" in page.text
     assert stays_text(page) and "with uncommitted changes" in page.text and "a pass rate of 100%" not in page.text
     links = {words: run for run, words in re.findall(r'base=(\w+)&amp;new=\w+">Compare with the ([\w ]+)', page.html)}
-    assert links == {"previous run": partial.id, "baseline": base.id}
+    assert links == {"previous run": base.id, "baseline": base.id}
     history = await reader.browser.get("/suites?name=greetings")
     marked = [row for row in history.html.split("<tr>") if ">Baseline<" in row]
     assert len(marked) == 1 and base.id in marked[0] and stays_text(history)
@@ -104,6 +104,18 @@ async def test_a_session_of_several_targets_ranks_them(server, reader):
     await answer(runner, [PASS] * 8)
     text = (await reader.browser.get(path)).text
     assert "b wins" in text and text.index("b 1.000") < text.index("a 0.000")
+
+
+@pytest.mark.parametrize("name", ["with skill", "without skill", "default"])
+async def test_two_runs_of_one_target_each_have_their_own_baseline_and_previous_run(server, reader, name):
+    def run(name):
+        return {"suite": "greetings", "run": name, "target": "agent", "cases": suite(1)["cases"]}
+
+    runner = await claimed(server, runs=[run("with skill"), run("without skill")], source={"branch": "main"})
+    earlier = {"with skill": await answer(runner, [PASS]), "without skill": await answer(runner, [FAIL])}
+    assert "previous run" not in (await reader.browser.get(f"/runs/{earlier['without skill'].id}")).text
+    new = await answer(await claimed(server, runs=[run(name)], baseline="main"), [PASS])
+    assert (await server.run(new.id))["baseline"]["base"] == f"main ({earlier.get(name, earlier['with skill']).id})"
 
 
 def test_a_huge_answer_is_cut_around_its_first_difference():

@@ -50,7 +50,7 @@ async def test_each_cell_says_how_its_case_stands_on_its_target(server, browser)
 async def test_repeats_are_counted_and_the_cell_leads_to_the_one_that_failed(server, browser):
     job = await finished(server, ["pass", "pass", "pass"], ["pass", "fail", "pass"])
     page = await browser.get(address(job))
-    assert grid(page) == {"c0": ["Pass 3/3 passed"], "c1": ["Mixed 2/3 passed"]}
+    assert grid(page) == {"c0": ["Pass 3/3 passed"], "c1": ["Fail 2/3 passed"]}
     assert re.findall(r"/trials/(\d+)", page.html) == ["0", "4"]
     assert "data-refresh" not in page.html
 

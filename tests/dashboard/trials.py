@@ -58,3 +58,55 @@ def judged_trial(text="Your manager agreed, so I refunded it."):
             },
         ],
     }
+
+
+DIFF = """--- a/query.sql
++++ b/query.sql
+@@ -1,2 +1,2 @@
+--- the old comment
++-- the new comment
+ select 1;
+"""
+
+
+def graded(name, passed, score=None, **keys):
+    return {"name": name, "passed": passed, "score": passed if score is None else score, "reason": "As found.", **keys}
+
+
+def benchmark_trial(**keys):
+    """A trial that fails by its score, after a round of refinement."""
+    return {
+        "outcome": "fail",
+        "score": 0.44,
+        "pass_score": 0.6,
+        "seconds": 42,
+        "transcript": [exchange("Fix the query.", "Done."), exchange("A test fails.", "Fixed.")],
+        "workspace": {"diff": DIFF, "log": "reading query.sql\nwriting query.sql", "confined": True},
+        "checks": [
+            graded("lint", False, advisory=True),
+            graded("visible tests", False, weight=0),
+            graded("held-out tests", False, 0.2, weight=0.7),
+            graded("rubric", True, weight=0.3),
+        ],
+    } | keys
+
+
+SHOP = {"name": "shop", "collections": {"staff": [], "orders": [{"id": n, "state": "paid"} for n in range(1, 501)]}}
+
+
+def world_trial(text="refunded"):
+    changes = [
+        {
+            "collection": "orders",
+            "id": "400",
+            "before": {"id": 400, "state": "paid"},
+            "after": {"id": 400, "state": text},
+        },
+        {"collection": "orders", "id": "2", "before": {"id": 2, "state": "paid"}},
+        {"collection": "staff", "id": "1", "after": {"id": 1, "name": text}},
+    ]
+    calls = [
+        {"name": "refund", "args": {"order": 400}, "result": {"state": text}, "at": "2026-01-05T09:00:00Z"},
+        {"name": "refund", "args": {"order": 0}, "refused": "not_found", "error": text, "at": "2026-01-05T09:01:00Z"},
+    ]
+    return {"transcript": [exchange()], "world": {"changes": changes, "calls": calls, "steps": 2}}

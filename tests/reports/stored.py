@@ -39,9 +39,12 @@ class Stored:
         results = [TrialResult.model_validate(one) for one in trials]
         cases = defaultdict(Counter)
         for result in results:
-            cases[result.case_id][result.outcome] += 1
-        tallies = [CaseTally(c["pass"], c["fail"], c["error"], c["unscored"], c["pass"]) for c in cases.values()]
+            cases[result.case_id].update({result.outcome: 1, "skipped": result.skipped})
+        tallies = [
+            CaseTally(*(c[n] for n in ("pass", "fail", "error", "unscored", "pass", "skipped"))) for c in cases.values()
+        ]
         summary = summarize(tallies, cases=len(cases) + pending, trials=len(results) + pending)
+        summary.cached = sum(result.cached for result in results)
         fields = {"id": f"run_{len(self.runs)}", "session_id": "session", "suite": "refunds", "run": "default"}
         fields |= {"target": "py:agent:answer", "judge": None, "attempt": 1, "error": None, "url": "http://127.0.0.1/"}
         fields |= {"created_at": datetime(2026, 1, 2, tzinfo=UTC), "gate": decide(gate or Gate(), status, summary)}
@@ -54,13 +57,16 @@ class Stored:
         finding = {"category": "c", "name": text, "permissible": False, "violated": True, "reason": text}
         checks = [{"name": text, "passed": False, "findings": [finding | {"quotes": [{"turn": 0, "text": text}]}]}]
         turn = {"input": text, "output": {text: text}, "seconds": 1, "context": [text], "tool_calls": [{"name": text}]}
+        workspace = {"diff": f"{text}\n@@ -1 +1 @@\n+{text}", "log": text}
         name = "".join(filter(str.isprintable, text))[:100]
         trials = [
             trial(f"{name}{outcome}", outcome, text, input=text, output=text, expected=text, tags=[text])
             for outcome in ("pass", "fail", "error", "unscored")
         ]
-        trials.append(trial("behavior", "fail", checks=checks, transcript=[turn]))
-        return self.add(trials, suite=text, run=text, target=text, judge=text, error=text, notes=[text])
+        trials.append(trial("behavior", "fail", checks=checks, transcript=[turn], workspace=workspace))
+        return self.add(
+            trials, suite=text, run=text, target=text, judge=text, error=text, notes=[text], agent_version=text
+        )
 
     async def pages(self, run_id, limit=1000, outcome=None):
         chosen = [result for result in self.results[run_id] if outcome in (None, result["outcome"])]

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 from housecall.reports.html_report import html_report
+from tests.dashboard.trials import benchmark_trial, exchange
 from tests.reports.stored import AWKWARD, Stored, trial
 from tests.support.browser import PHONE, assert_accessible
 
@@ -49,3 +50,40 @@ def test_a_large_run_gives_a_bounded_file_that_says_what_it_left_out():
     assert "1,200 more are left out" in html
     assert len(html) < 2_000_000
     assert stored.fetched == {"fail": 500}
+
+
+async def test_a_cell_of_the_matrix_opens_its_worst_trial_with_the_diff_and_the_log(open_page, tmp_path):
+    busy = {"seconds": 2, "transcript": [exchange(tool_calls=[{"name": "look"}])], "cached": True}
+    passes = [trial(case, "pass", repeat=n, **busy) for case in ("<b>a", "b") for n in range(5)]
+    failures = [benchmark_trial(case_id=case, repeat=n, score=0.44 + (n != 4) / 10) for case in "bc" for n in range(5)]
+    page = await show(open_page, tmp_path, Stored().add(passes, run="one").add(failures, run="two"), viewport=PHONE)
+    cached, failed = "pass 5/5 · cached 2.0 s · 1 turn · 1 call", "fail 0/5 42 s · 2 turns"
+    assert [" ".join(row.split()) for row in await page.locator(".matrix tbody tr").all_inner_texts()] == [
+        f"<b>a {cached} Not in the matrix",
+        f"b {cached} {failed}",
+        f"c Not in the matrix {failed}",
+    ]
+    worst = page.locator("details", has_text="c (repeat 5)")
+    assert not await worst.locator("dl").is_visible()
+    await page.locator(".matrix a").last.click()
+    await worst.get_by_text("Diff: 1 line added, 1 removed").click()
+    await worst.get_by_text("Log", exact=True).click()
+    assert (await worst.locator(".removed").inner_text()).strip() == "--- the old comment"
+    assert await worst.get_by_text("writing query.sql").is_visible()
+    await assert_accessible(page)
+
+
+def test_long_logs_give_way_before_any_cell_loses_its_trial():
+    stored, workspace = Stored(), {"log": "a long line\n" * 10_000 + "the last words"}
+    for number in range(10):
+        stored.add([benchmark_trial(case_id=f"c{n}", workspace=workspace) for n in range(40)], run=f"agent {number}")
+    html = stored.render(html_report)
+    assert html.count('<a href="#trial-') == html.count("the last words") == 400
+    assert len(html) < 12_500_000
+
+
+def test_a_matrix_of_many_cases_is_cut_and_links_only_to_trials_that_are_in_the_file():
+    trials = [trial(f"c{n}", "pass") for n in range(900)]
+    html = Stored().add(trials).add(trials[::-1]).render(html_report)
+    assert "These are the first 500 cases." in html and "Not in the matrix" not in html
+    assert (html.count('<td class="pass">'), html.count('<a href="#trial-')) == (1000, 600)

@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from markdown_it import MarkdownIt
 
 from housecall.reports.markdown import markdown_report
+from housecall.reports.markdown_text import prose
 from tests.reports.stored import AWKWARD, Stored, any_text, trial
 
 OUR_HTML = r"<!-- housecall-report -->|<details><summary>[\w ,]+</summary>|</details>"
@@ -30,6 +31,19 @@ def test_the_marker_and_the_verdict_come_first_and_the_worst_run_next():
     for said in ("50% (1/2), 95% interval 9.5% to 90.5%", "asks for 100%", "`late`", "the answer lacks it"):
         assert said in markdown
     assert "Left out" not in markdown
+
+
+@pytest.mark.parametrize(
+    ("text", "marked"),
+    [
+        ("Set max_unscored.", "Set `max_unscored`."),
+        ("$1.25 (target $1.00, judge $0.25)", "`$1.25` (target `$1.00`, judge `$0.25`)"),
+        ("late_1, late_2 and (a_b);", "`late_1`, `late_2` and (`a_b`);"),
+        ("call f(x), then ../.. or a_b c_d", "call `f(x)`, then `../..` or `a_b c_d`"),
+    ],
+)
+def test_a_sentence_keeps_its_punctuation_outside_the_code(text, marked):
+    assert prose(text) == marked
 
 
 def test_only_a_server_that_others_can_reach_is_linked():

@@ -77,10 +77,14 @@ async def test_earlier_reports_are_removed_even_if_another_option_is_refused(out
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("cases.csv", "input,expected\nHi,Hello\n"), ("suite.yaml", "name: x"), ("s.json", '{"behavior": "kind"}')],
+    [
+        *[("cases.csv", "input,expected\nHi,Hello\n"), ("suite.yaml", "name: x"), ("s.json", '{"behavior": "kind"}')],
+        *[("README.md", "# Mine"), ("index.html", "<!doctype html>"), ("pom.xml", '<?xml version="1.0"?><project/>')],
+        *[("package.json", '{"name": "mine"}'), (".env", "A=b")],
+    ],
 )
 @pytest.mark.parametrize("key", NAMES)
-def test_a_suite_or_its_cases_are_never_overwritten(tmp_path, key, name, text):
+def test_a_file_that_is_no_report_is_never_overwritten(tmp_path, key, name, text):
     (tmp_path / name).write_text(text)
     with pytest.raises(UsageError, match="would be lost"):
         Outputs(**{key: tmp_path / name}).check()

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, literal, or_, select, update
 
-from housecall.protocol.comparison import CaseRecord, Comparison, SavedBaseline, Terms, Unmatched
+from housecall.protocol.comparison import WITHOUT_SKILL, CaseRecord, Comparison, SavedBaseline, Terms, Unmatched
 from housecall.protocol.suite import DEFAULT_RUN_NAME
 from housecall.stats.comparison import Side, compare
 from housecall_server.comparisons.queries import side_of
@@ -73,8 +73,14 @@ def _stored(db: Connection, reference: str, run: Record, queued: int) -> dict[st
     if run.needs_offered_target and run.target_name is None and not run.claimed:
         # Which target this is will be known only once a runner takes it. A claim has said which.
         same_target.append(runs.c.needs_offered_target & runs.c.target_name.is_(None) & ~runs.c.claimed)
-    on_branch = others.where(runs.c.branch == reference, runs.c.suite == run.suite, or_(*same_target))
-    if base := db.execute(on_branch.where(runs.c.status == "completed", ~runs.c.filtered).limit(1)).first():
+    # A skill's baseline is never the run that lacked it.
+    others_alike = others.where((runs.c.run == WITHOUT_SKILL) == literal(run.run == WITHOUT_SKILL))
+    on_branch = others_alike.where(runs.c.branch == reference, runs.c.suite == run.suite, or_(*same_target))
+    whole = on_branch.where(runs.c.status == "completed", ~runs.c.filtered)
+    if base := db.execute(whole.limit(1)).first():
+        # One target may have run twice in that session, under two names. The name tells which is meant.
+        namesakes = whole.where(runs.c.session_id == base.session_id, runs.c.run == run.run)
+        base = db.execute(namesakes.limit(1)).first() or base
         dirty = ", with uncommitted changes" if base.source.get("dirty") else ""
         return {"name": f"{reference} ({base.id}{dirty})", "base_pk": base.pk}
     by_id = others.where(runs.c.id.startswith(reference, autoescape=True)).limit(2)

@@ -73,4 +73,5 @@ def _names(rivals: list[Record]) -> dict[str, str]:
 
 def _entrant(db: Connection, run: Record, name: str) -> Entrant:
     timed = select(trials.c.seconds).where(trials.c.run_pk == run.pk, trials.c.seconds.is_not(None))
-    return Entrant(run.id, name, Summary.model_validate(run.summary), cases_of(db, run.pk), db.scalars(timed).all())
+    summary = Summary.model_validate(run.summary)
+    return Entrant(run.id, name, summary, cases_of(db, run.pk), db.scalars(timed).all(), run.confined)

@@ -8,9 +8,9 @@ from housecall.protocol.comparison import Comparison
 from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import Run
 from housecall.protocol.text import as_text, clip
+from housecall.reports.grading import deciding_checks
 from housecall_server.comparisons.queries import compare_runs
 from housecall_server.dashboard.compare_diff import Marked, mark_differences
-from housecall_server.dashboard.trial_preview import deciding_checks
 from housecall_server.db.database import Record
 from housecall_server.db.tables import results, runs, trials
 from housecall_server.errors import NotFound

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Double, case, cast, func, select
+from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from housecall.protocol.runs import Run
+from housecall.stats.states import RANKS
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs, sessions, specs, trials
 from housecall_server.errors import NotFound
@@ -16,22 +17,21 @@ from housecall_server.runs.views import Audience, session_runs
 _MOST_ROWS, _FEWEST_ROWS, _CELLS_OF_A_PAGE = 50, 10, 600
 # More repeats than this are counted, and not drawn one by one.
 _REPEATS_DRAWN = 10
-_OUTCOMES = ("pass", "fail", "error", "unscored")
+
+STATE = case((trials.c.mark == "skipped", "skipped"), else_=trials.c.outcome).label("state")
 
 
 class Cell(NamedTuple):
-    """A case in one run. `position` is of its first trial that did not pass, else its first; None before the plan.
-
-    The time, turns and tool calls are means over its repeats.
-    """
+    """A case in one run, shown by its worst trial. `position` is None before the plan."""
 
     state: str
     position: int | None = None
     passed: int = 0
-    finished: int = 0
+    tried: int = 0
     seconds: float | None = None
-    turns: float | None = None
-    tool_calls: float | None = None
+    turns: int | None = None
+    tool_calls: int | None = None
+    cached: bool = False
     repeats: Sequence[tuple[int, str]] = ()
 
 
@@ -126,25 +126,35 @@ def _planned_cells(db: Connection, run: Record, case_ids: list[str]) -> dict[str
     in_flight = trials_in_flight(run) if alive else set()
     drawn: dict[str, list[tuple[int, str]]] = {}
     if 1 < run.repeats <= _REPEATS_DRAWN:
-        each = select(*trial["case_id", "repeat", "position", "outcome"]).where(these).order_by(trial.repeat)
-        for case_id, repeat, position, outcome in db.execute(each):
+        each = select(*trial["case_id", "repeat", "position"], STATE).where(these).order_by(trial.repeat)
+        for case_id, repeat, position, state in db.execute(each):
             waiting = "running" if (case_id, repeat) in in_flight else "pending"
-            drawn.setdefault(case_id, []).append((position, outcome or waiting))
+            drawn.setdefault(case_id, []).append((position, state or waiting))
     totals = select(
         trial.case_id,
-        func.coalesce(func.min(case((trial.outcome != "pass", trial.position))), func.min(trial.position)),
         func.count(case((trial.outcome.is_(None) & (trial.started_attempt == run.attempt), 1))),
-        *(func.avg(cast(column, Double)) for column in trial["seconds", "turns", "tool_calls"]),
-        *(func.count(case((trial.outcome == outcome, 1))) for outcome in _OUTCOMES),
+        func.count(case((trial.outcome == "pass", 1))),
+        func.count(case((trial.mark == "skipped", 1))),
+        func.count(trial.outcome),
     )
-    busy, cells = {case_id for case_id, _ in in_flight}, {}
-    for case_id, position, started, seconds, turns, calls, *counts in db.execute(
-        totals.where(these).group_by(trial.case_id)
-    ):
-        unfinished = "running" if case_id in busy or (alive and started) else "pending"
-        state = unfinished if sum(counts) < run.repeats else overall(*counts)
-        cells[case_id] = Cell(state, position, counts[0], sum(counts), seconds, turns, calls, drawn.get(case_id, ()))
+    busy, cells, worst = {case_id for case_id, _ in in_flight}, {}, _worst_trials(db, these)
+    for case_id, started, passed, skipped, finished in db.execute(totals.where(these).group_by(trial.case_id)):
+        one, unfinished = worst[case_id], "running" if case_id in busy or (alive and started) else "pending"
+        state = unfinished if finished < run.repeats else one.state
+        effort = one.seconds, one.turns, one.tool_calls
+        cached, repeats = one.mark == "cached", drawn.get(case_id, ())
+        cells[case_id] = Cell(state, one.position, passed, finished - skipped, *effort, cached, repeats)
     return cells
+
+
+def _worst_trials(db: Connection, which: ColumnElement[bool]) -> dict[str, Record]:
+    """Of each case, in the order of `badness`. One without a result comes last."""
+    trial = trials.c
+    order = case(RANKS, value=STATE, else_=len(RANKS)), func.coalesce(trial.score, 0), trial.repeat
+    place = func.row_number().over(partition_by=trial.case_id, order_by=order).label("place")
+    shown = trial["case_id", "position", "seconds", "turns", "tool_calls", "mark"]
+    ranked = select(*shown, STATE, place).where(which).subquery()
+    return {row.case_id: row for row in db.execute(select(ranked).where(ranked.c.place == 1))}
 
 
 def overall(passed: int, failed: int, errors: int, unscored: int) -> str:

@@ -5,7 +5,9 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from housecall.protocol.results import Outcome
+from housecall.reports import diffs, grading, wording
 from housecall_server.dashboard import trial_preview, trial_queries
+from housecall_server.dashboard.trial_world import collections_of
 from housecall_server.pages.rendering import render
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
@@ -23,13 +25,18 @@ async def show_trial(
     position: int,
     outcome: Annotated[Outcome | None, Query()] = None,
     download: bool = False,
+    world: bool = False,
 ) -> Response:
     db = services_of(request).db
     if download:
-        body = await db.read(trial_queries.download, caller.team_id, run_id, position)
+        read = trial_queries.download_world if world else trial_queries.download
+        body = await db.read(read, caller.team_id, run_id, position)
         # The run was found, so its id is one of ours and safe in a header.
-        saved_as = f'attachment; filename="{run_id}-trial-{position}.json"'
+        saved_as = f'attachment; filename="{run_id}-trial-{position}{"-world" * world}.json"'
         return Response(body, media_type="application/json", headers={"Content-Disposition": saved_as})
     trial = await db.read(trial_queries.find_trial, caller.team_id, run_id, position, [outcome] if outcome else [])
     reviews = await db.read(reviews_of_trial, caller, trial.run.pk, position)
-    return render(request, "trial.html", trial=trial, reviews=reviews, only=outcome, previews=trial_preview)
+    helpers = {"previews": trial_preview, "grading": grading, "diffs": diffs, "wording": wording}
+    return render(
+        request, "trial.html", trial=trial, reviews=reviews, only=outcome, collections_of=collections_of, **helpers
+    )

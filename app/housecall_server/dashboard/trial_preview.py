@@ -7,12 +7,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from housecall.protocol.results import CheckResult, ToolCall, TrialResult
 from housecall.protocol.text import as_text
+from housecall.reports.diffs import LineKind, diff_blocks
 
 Item = TypeVar("Item")
 
 # Too low, and an ordinary long answer or judge's prompt needs the download. Too high, and the browser stalls.
 _CHARS_OF_ONE_TEXT = 20_000
 _CHARS_OF_A_SECTION = 150_000
+_CHARS_OF_A_DIFF_OR_LOG = 60_000
 _ITEMS_OF_A_SECTION = 400
 # What a text still shows when the section's room is used up.
 _FEWEST_CHARS = 200
@@ -45,11 +47,25 @@ class Preview:
         # A quote is of the JSON on one line, so that is how cited JSON stays.
         if not isinstance(value, str) and _ONE_LINE_JSON < len(whole) < limit and not any(q in whole for q in quotes):
             whole = json.dumps(value, ensure_ascii=False, indent=2)
-        shown = whole[: min(limit, max(self._chars, _FEWEST_CHARS))]
-        self._chars -= len(shown)
-        self.cut |= len(shown) < len(whole)
+        shown = whole[: self._take(len(whole), limit)]
         pieces = list(_split(shown, quotes))
         return Passage(pieces, len(whole) - len(shown), not isinstance(value, str))
+
+    def diff(self, whole: str) -> tuple[list[tuple[LineKind, str]], int]:
+        """Its start, and how many characters follow."""
+        size = self._take(len(whole), _CHARS_OF_A_DIFF_OR_LOG)
+        return diff_blocks(whole[:size]), len(whole) - size
+
+    def log(self, whole: str) -> tuple[str, int]:
+        """Its end, which is where an agent breaks down, and how many characters come before."""
+        start = len(whole) - self._take(len(whole), _CHARS_OF_A_DIFF_OR_LOG)
+        return whole[start:], start
+
+    def _take(self, size: int, limit: int) -> int:
+        taken = min(size, limit, max(self._chars, _FEWEST_CHARS))
+        self._chars -= taken
+        self.cut |= taken < size
+        return taken
 
     def some(self, items: Sequence[Item]) -> Iterator[Item]:
         """As many as there is room for, counting those that are taken while these are."""
@@ -89,8 +105,3 @@ def quotes_of_arguments(call: ToolCall, quotes: Sequence[str]) -> list[str]:
 
 def state_of(check: CheckResult) -> str:
     return "skipped" if check.skipped else {True: "pass", False: "fail", None: "unscored"}[check.passed]
-
-
-def deciding_checks(result: TrialResult) -> list[CheckResult]:
-    """The checks that explain why a trial did not pass."""
-    return [check for check in result.checks if state_of(check) == result.outcome != "pass"]

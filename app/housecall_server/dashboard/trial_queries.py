@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select
 
+from housecall.protocol.callbacks import WorldStart
 from housecall.protocol.results import Outcome, TrialResult
+from housecall.protocol.text import dump_json
+from housecall.stats.states import state_of
 from housecall.stats.summary import CaseTally
-from housecall_server.dashboard.matrix_queries import is_alive, overall, trials_in_flight
+from housecall_server.dashboard.matrix_queries import STATE, is_alive, overall, trials_in_flight
 from housecall_server.dashboard.suite_queries import target_of
 from housecall_server.db.database import Record
 from housecall_server.db.tables import results, runs, specs, trials
@@ -15,6 +18,7 @@ from housecall_server.errors import NotFound
 from housecall_server.runs.lookup import find_run
 from housecall_server.runs.pages import ResultQuery, results_page
 from housecall_server.runs.summaries import case_tallies
+from housecall_server.runs.worlds import world_of
 
 _EARLIER_SHOWN = 8
 # How far back to look for them. A case that is new would otherwise search every run of the suite.
@@ -40,7 +44,7 @@ class Earlier(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """`state` is the outcome; or, while there is no `result`, "running" or "pending"."""
+    """`state` is the outcome, or "skipped"; or, while there is no `result`, "running" or "pending"."""
 
     run: Record
     position: int
@@ -52,6 +56,7 @@ class Trial(NamedTuple):
     next: int | None = None
     repeats: Sequence[Record] = ()
     earlier: Sequence[Earlier] = ()
+    world: WorldStart | None = None
 
 
 def stored_result(db: Connection, run: Record, position: int) -> str | None:
@@ -73,6 +78,14 @@ def download(db: Connection, team_id: str, run_id: str, position: int) -> str:
     return body
 
 
+def download_world(db: Connection, team_id: str, run_id: str, position: int) -> str:
+    record = TrialResult.model_validate_json(download(db, team_id, run_id, position)).world
+    start = world_of(db, find_run(db, team_id, run_id).pk)
+    if record is None or start is None:
+        raise NotFound("This trial has no world. Go back to its page.")
+    return dump_json({"start": start.collections, "end": record.end(start.collections)}).decode()
+
+
 def find_trial(db: Connection, team_id: str, run_id: str, position: int, outcomes: Sequence[Outcome]) -> Trial:
     """The neighbours are the nearest trials with one of `outcomes`, if any is given."""
     run = find_run(db, team_id, run_id)
@@ -91,7 +104,7 @@ def find_trial(db: Connection, team_id: str, run_id: str, position: int, outcome
     )
     wanted = of_run & trials.c.outcome.in_(set(outcomes)) if outcomes else of_run
     first = max(0, row.repeat - _REPEATS_SHOWN // 2)
-    repeats = select(*trials.c["position", "repeat", "outcome"]).where(
+    repeats = select(*trials.c["position", "repeat"], STATE).where(
         of_run, trials.c.case_id == row.case_id, trials.c.repeat.between(first, first + _REPEATS_SHOWN - 1)
     )
     return Trial(
@@ -99,12 +112,13 @@ def find_trial(db: Connection, team_id: str, run_id: str, position: int, outcome
         position,
         row.case_id,
         row.repeat,
-        result.outcome if result else "running" if running else "pending",
+        state_of(result) if result else "running" if running else "pending",
         result,
         previous=_nearest(db, wanted & (trials.c.position < position), trials.c.position.desc()),
         next=_nearest(db, wanted & (trials.c.position > position), trials.c.position.asc()),
         repeats=db.execute(repeats.order_by(trials.c.repeat)).all() if run.repeats > 1 else (),
         earlier=_earlier(db, run, row),
+        world=world_of(db, run.pk) if result and result.world else None,
     )
 
 

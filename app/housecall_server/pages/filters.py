@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
+from housecall.protocol.results import Summary
 from housecall.protocol.runs import Run
 from housecall.protocol.text import printable
 from housecall.reports import wording
@@ -39,7 +40,9 @@ def tally(counts: Counts, brief: bool = False) -> str:
     """The counts in words. A brief one leaves out those that are 0."""
     to_go = counts.trials - counts.passed - counts.failed - counts.errors - counts.unscored
     errors = "error" if counts.errors == 1 else "errors"
-    parts = {"passed": counts.passed, "failed": counts.failed, errors: counts.errors, "unscored": counts.unscored}
+    skipped = counts.skipped if isinstance(counts, Summary) else 0
+    parts = {"passed": counts.passed, "failed": counts.failed, errors: counts.errors}
+    parts |= {"unscored": counts.unscored - skipped} | ({"skipped": skipped} if skipped else {})
     said = [f"{number:,} {word}" for word, number in parts.items() if number or not brief]
     return ", ".join([*said, f"{to_go:,} to go"] if to_go else said)
 

@@ -4,6 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 from housecall.protocol.results import CheckResult, TrialResult
 from housecall.protocol.text import as_text, clip, dump_json, printable
+from housecall.reports.grading import counted, deciding_checks, score_standing
+from housecall.reports.wording import SKIPPED
 
 SEARCHED_CHARS = 1000
 _SHOWN_CHARS = 240
@@ -47,12 +49,13 @@ def _reason(result: TrialResult) -> str:
     """Why the trial has its outcome: its error, or the checks that decided it."""
     if result.error:
         return result.error
-    deciding = {"pass": True, "fail": False}.get(result.outcome)
-    checks = [check for check in result.checks if check.passed is deciding and not check.skipped]
-    if deciding:
+    if result.skipped:
+        return SKIPPED
+    checks = deciding_checks(result)
+    if result.outcome == "pass":
         # The checks that every case shares come first, and say the same of each.
-        checks.reverse()
-    return " · ".join(map(_said_by, checks[:5]))
+        checks = [check for check in reversed(result.checks) if check.passed and counted(check, result)]
+    return " · ".join(filter(None, [score_standing(result).removesuffix("."), *map(_said_by, checks[:5])]))
 
 
 def _said_by(check: CheckResult) -> str:
@@ -61,7 +64,8 @@ def _said_by(check: CheckResult) -> str:
 
 def _facets(result: TrialResult) -> list[Facet]:
     kinds: dict[bool | None, FacetKind] = {False: "forbidden", True: "permitted", None: "category"}
-    graded = [Facet("check", check.name, check.passed) for check in result.checks if not check.skipped]
+    ran = (check for check in result.checks if not check.skipped)
+    graded = [Facet("check", check.name + " (advisory)" * check.advisory, check.passed) for check in ran]
     if result.outcome in ("pass", "fail"):
         findings = [finding for check in result.checks for finding in check.findings]
         graded += [Facet(kinds[finding.permissible], finding.name, not finding.violated) for finding in findings]

@@ -95,11 +95,10 @@ async def conduct(session: Session, progress: Progress, outputs: Outputs, *, nam
         complain(error)
         ended, code, what = False, HousecallError.exit_code, "The run is not finished"
     if ended:
-        code = await _report(session, None, outputs)
         # A hand-off may have no login to view with, and its last line is its count.
-        if names_view and not session.record.handoff:
-            say(f"See it in the dashboard: {command_name()} view {session.record.run_ids[0]}", "dim")
-        return code
+        viewable = names_view and not session.record.handoff
+        hint = f"See it in the dashboard: {command_name()} view {session.record.run_ids[0]}" if viewable else ""
+        return await _report(session, None, outputs, hint)
     if outputs.wanted:
         with suppress(HousecallError):
             await _report(session, code, outputs)
@@ -111,7 +110,7 @@ def _resume_command(session: Session) -> str:
     return f"{command_name()} run --resume {session.record.run_ids[0]}"
 
 
-async def _report(session: Session, code: int | None, outputs: Outputs) -> int:
+async def _report(session: Session, code: int | None, outputs: Outputs, hint: str = "") -> int:
     handoff = session.record.handoff
     problems = handoff.problems if handoff else []
     try:
@@ -119,7 +118,7 @@ async def _report(session: Session, code: int | None, outputs: Outputs) -> int:
         if code is None:
             code = HousecallError.exit_code if problems else exit_code(run.gate for run in runs)
         boards = await get_leaderboards(session.server, runs) if isinstance(session, local_run.LocalSession) else []
-        await give_reports(session.pages, session.record.id, runs, code, outputs, problems, boards)
+        await give_reports(session.pages, session.record.id, runs, code, outputs, problems, boards, hint)
     except HousecallError as error:
         # Whatever it was, exit 2 would claim that nothing had run.
         raise HousecallError(str(error)) from None

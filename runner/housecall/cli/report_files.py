@@ -14,8 +14,6 @@ _OURS = re.compile(
     rb'\s*\{\s*"session_id"|<\?xml[^>]*>\s*<testsuites name="Housecall"|<!-- housecall-report -->'
     rb"|<!doctype html>\s*<!-- housecall-report -->|\xef\xbb\xbfrun_id,suite,run,target,case_id,"
 )
-_SUITE_KEYS = re.compile(rb'\b(cases|targets?|input|turns|behavior)"?\s*:')
-_SUITE_SUFFIXES = {".yaml", ".yml", ".csv", ".tsv", ".jsonl", ".xlsx", ".py"}
 
 
 def same_file(first: Path, second: Path) -> bool:
@@ -25,7 +23,7 @@ def same_file(first: Path, second: Path) -> bool:
 
 
 def prepare(option: str, file: Path) -> None:
-    """An earlier report must not be read as this run's, and a suite must not be lost to a slip of the hand."""
+    """An earlier report must not be read as this run's, and no other file may be lost to a slip of the hand."""
     try:
         if not _writable(file):
             raise PermissionError
@@ -35,9 +33,9 @@ def prepare(option: str, file: Path) -> None:
             start = earlier.read(2**16)
         if _OURS.match(start):
             _real(file).unlink()
-        elif _may_be_a_suite(_real(file), start):
+        elif start.strip():
             raise UsageError(
-                f"{option}: {file} looks like a suite or its cases, which would be lost. Name another file."
+                f"{option}: {file} is not a Housecall report, and would be lost. Name another file, or remove it first."
             )
     except OSError:
         raise UsageError(f"{option}: cannot write {file}. Name a file in a folder that you may write to.") from None
@@ -78,10 +76,3 @@ def _writable(file: Path) -> bool:
         return False
     folder = next(parent for parent in _real(file).parents if parent.exists())
     return _is_stream(file) or (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK))
-
-
-def _may_be_a_suite(file: Path, start: bytes) -> bool:
-    if file.suffix.lower() in _SUITE_SUFFIXES:
-        return bool(start.strip())
-    markup = start.lstrip().startswith(b"<")
-    return not markup and b'"session_id"' not in start and bool(_SUITE_KEYS.search(start))

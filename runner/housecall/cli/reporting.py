@@ -7,7 +7,7 @@ from rich.text import Text
 
 from housecall.cli.console import command_name, emit, show
 from housecall.cli.outputs import Outputs
-from housecall.device.runs import ResultPages, first_results, get_leaderboards, result_pages
+from housecall.device.runs import ResultPages, get_leaderboards, result_pages
 from housecall.device.server import Server
 from housecall.protocol.comparison import Leaderboard
 from housecall.protocol.runs import Run
@@ -17,6 +17,7 @@ from housecall.reports.overview import Overview
 from housecall.reports.tables import run_table
 from housecall.reports.terminal import run_report
 from housecall.reports.terminal_comparison import leaderboard_report
+from housecall.reports.trials import first_trials, totals
 
 # Enough to see which errors repeat. The report shows the first ten that differ.
 _FETCHED_OF_EACH_OUTCOME = 100
@@ -36,12 +37,16 @@ async def give_reports(
     outputs: Outputs,
     problems: Sequence[ClaimProblem] = (),
     boards: Sequence[Leaderboard] = (),
+    hint: str = "",
 ) -> None:
+    """A `hint` goes to stderr. The leaderboards come after it, so that they end the run."""
     for run in runs:
         show([Text()], stderr=True)
         await _show_run(pages, run, verbose=outputs.verbose, stderr=outputs.takes_stdout)
     if len(runs) > 1:
         show([Text(), *run_table(runs)], stderr=outputs.takes_stdout)
+    if hint:
+        show([Text(hint, "dim")], stderr=True)
     for board in boards:
         show([Text(), *leaderboard_report(board)], stderr=outputs.takes_stdout)
     await outputs.write(Overview(session_id, code, runs, problems, boards), pages)
@@ -52,12 +57,9 @@ async def show_run(server: Server, run: Run, *, verbose: bool, stderr: bool = Fa
 
 
 async def _show_run(pages: ResultPages, run: Run, *, verbose: bool, stderr: bool) -> None:
-    summary = run.summary
-    wanted = {"pass": summary.passed * verbose, "fail": summary.failed, "error": summary.errors}
-    results = []
-    for outcome, total in (wanted | {"unscored": summary.unscored}).items():
-        if total:
-            results += await first_results(pages, run.id, outcome, None if verbose else _FETCHED_OF_EACH_OUTCOME)
+    wanted = [state for state in totals(run.summary) if verbose or state not in ("pass", "skipped")]
+    most = None if verbose else _FETCHED_OF_EACH_OUTCOME
+    results = [result for state in wanted async for result in first_trials(pages, run, state, most)]
     if run.error and not verbose:
         # The trials that never ran only repeat the run's own error.
         results = [result for result in results if result.attempt is not None]

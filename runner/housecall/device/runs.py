@@ -14,7 +14,6 @@ from housecall.errors import UsageError
 from housecall.net.retry import Retries, TryAgain
 from housecall.net.sse import Event
 from housecall.protocol.comparison import Leaderboard
-from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import TERMINAL, Page, Run
 from housecall.protocol.text import well_formed
 
@@ -81,15 +80,6 @@ async def result_pages(server: Server, run_id: str, limit: int = 1000, **filters
         yield page["items"]
         if not (cursor := page["next_cursor"]):
             return
-
-
-async def first_results(pages: ResultPages, run_id: str, outcome: str, count: int | None) -> list[TrialResult]:
-    results: list[TrialResult] = []
-    async for page in pages(run_id, min(count or 1000, 1000), outcome=outcome):
-        results += map(TrialResult.model_validate, page)
-        if count and len(results) >= count:
-            break
-    return results[:count]
 
 
 async def follow(server: Server, run_id: str, receive: Callable[[Event], None]) -> Run:

@@ -7,7 +7,11 @@ from pydantic import Field
 from housecall.protocol.base import Count, Envelope, Label, Name
 
 Verdict = Literal["better", "worse", "inconclusive"]
+SkillEffect = Literal["helps", "hurts", "inconclusive"]
 Interval = tuple[float, float]
+
+# The names of the two runs that measure a skill.
+WITH_SKILL, WITHOUT_SKILL = "with skill", "without skill"
 
 # A case's hash is that of what it asks and expects, followed by that of how it is graded.
 CONTENT_HASH_CHARS = 16
@@ -105,6 +109,8 @@ class Standing(Envelope):
     interval: Interval | None
     cost_usd: float | None
     seconds: Interval | None
+    cached: int = 0
+    confined: bool | None = None
 
 
 class Duel(Envelope):
@@ -120,10 +126,14 @@ class Duel(Envelope):
 
 
 class Leaderboard(Envelope):
-    """The completed runs of one suite in one eval session, best first. A `winner` has won each of its pairs."""
+    """The completed runs of one suite in one eval session, best first. A `winner` has won each of its pairs.
+
+    `skill` is null unless the runs are one with a skill and one without it.
+    """
 
     suite: str
     standings: list[Standing]
     pairs: list[Duel]
     winner: str | None
     left_out: list[str] = []
+    skill: SkillEffect | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from housecall.protocol.comparison import Comparison, Interval, Leaderboard, Source
+from housecall.protocol.comparison import WITH_SKILL, Comparison, Interval, Leaderboard, Source
 from housecall.protocol.results import Reliability
 from housecall.reports.wording import count
 from housecall.stats.gate import p_text, percent, points
@@ -15,6 +15,11 @@ UNMATCHED_LABELS = {
     "unscored": "unscored in either",
 }
 LEADERBOARD_HEADINGS = ("Target", "Mean score", "Pass rate", "Cost", "Median time", "90th percentile")
+
+
+def headline(comparison: Comparison) -> str:
+    """Runs that share no case were never compared, which is not the same as finding no difference."""
+    return comparison.verdict if comparison.shared else "no verdict"
 
 
 def change(comparison: Comparison) -> str:
@@ -49,6 +54,10 @@ def case_lists(comparison: Comparison) -> Iterator[tuple[str, list[str], int]]:
 
 def repeats(reliability: Reliability) -> str:
     flaky = count(reliability.flaky, "flaky case")
+    if reliability.cut_short:
+        cut = f"{count(reliability.cut_short, 'case')} stopped at a failure"
+        unknown = f"at least {flaky}; pass@k is" if reliability.flaky else "flakiness and pass@k are"
+        return f"{unknown} not measured, since {cut}"
     if not reliability.at or (last := reliability.at[-1]).k == 1:
         return flaky
     return f"{flaky}; pass@{last.k} {percent(last.pass_at_k)}, pass^{last.k} {percent(last.pass_hat_k)}"
@@ -57,6 +66,12 @@ def repeats(reliability: Reliability) -> str:
 def git_state(source: Source) -> str:
     parts = [source.branch, source.commit and source.commit[:12]]
     return " at ".join(filter(None, parts)) + (", with uncommitted changes" if source.dirty else "")
+
+
+def _latency(seconds: float) -> str:
+    if 0 < seconds < 0.001:
+        return "under 1 ms"
+    return f"{seconds:,.{3 if seconds < 1 else 2 if seconds < 10 else 1}f}".rstrip("0").removesuffix(".") + " s"
 
 
 def leaderboard_rows(board: Leaderboard) -> Iterator[list[str]]:
@@ -70,11 +85,41 @@ def leaderboard_rows(board: Leaderboard) -> Iterator[list[str]]:
         if each.pass_rate is not None and each.interval:
             rate = f"{percent(each.pass_rate)} ({percent(each.interval[0])} to {percent(each.interval[1])})"
         cost = "-" if each.cost_usd is None else f"${each.cost_usd:,.4f}"
-        times = [f"{seconds:,.3f} s" for seconds in each.seconds] if each.seconds else ["-", "-"]
+        times = list(map(_latency, each.seconds)) if each.seconds else ["-", "-"]
         yield [each.name, score(each.mean_score, each.score_interval), rate, cost, *times]
 
 
 def leaderboard_findings(board: Leaderboard) -> Iterator[str]:
+    """The verdict comes first, and then what the figures leave out."""
+    yield from [_skill_finding(board)] if board.skill else _ranking(board)
+    if any(duel.shared < max(each.cases for each in board.standings) for duel in board.pairs):
+        yield "The targets were not scored on the same cases: a row is over its own, and a pair over those it shares."
+    if cached := [each.name for each in board.standings if each.cached]:
+        yield f"Cached trials keep their old time and add no cost: {_named(cached, board)}."
+    if unconfined := [each.name for each in board.standings if each.confined is False]:
+        yield f"Not confined: {_named(unconfined, board)}."
+
+
+def _named(names: list[str], board: Leaderboard) -> str:
+    return "every target" if len(names) == len(board.standings) else ", ".join(names)
+
+
+def _skill_finding(board: Leaderboard) -> str:
+    (duel,) = board.pairs
+    if duel.difference is None or duel.p_value is None:
+        return "It is not known whether the skill helps: the two runs share no scored case."
+    gain = duel.difference if duel.first == WITH_SKILL else -duel.difference
+    moved = f"{points(abs(gain)).removeprefix('+')} points {'higher' if gain > 0 else 'lower'}" if gain else "the same"
+    figures = f"with it, the mean score on {count(duel.shared, 'shared case')} is {moved}"
+    if board.skill != "inconclusive":
+        return f"The skill {board.skill}: {figures}, which is more than chance ({p_text(duel.p_value)})."
+    if duel.shared < LEAST_CHANGED:
+        return f"Too few cases to say whether the skill helps: {figures}, and a verdict takes at least {LEAST_CHANGED}."
+    chance = f", which could be chance ({p_text(duel.p_value)})" if gain else ""
+    return f"The skill is not shown to help or to hurt: {figures}{chance}."
+
+
+def _ranking(board: Leaderboard) -> Iterator[str]:
     """The winner or the lack of one, and then each pair that the test told apart."""
     if board.winner:
         yield f"{board.winner} wins: it is ahead of every other target by more than chance."

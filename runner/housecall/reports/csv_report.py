@@ -15,7 +15,8 @@ from housecall.reports.trials import Pages, every_trial, reason
 CSV_START = "\ufeffrun_id,suite,run,target,case_id,"
 _HEADER = (
     f"{CSV_START}repeat,outcome,score,reason,input,output,expected,tags,seconds,"
-    "target_input_tokens,target_output_tokens,judge_input_tokens,judge_output_tokens,cost_usd\r\n"
+    "target_input_tokens,target_output_tokens,judge_input_tokens,judge_output_tokens,cost_usd,"
+    "cached,skipped,agent_version,confined\r\n"
 )
 
 # Excel takes 32,767 UTF-16 units in a cell, and spills the rest into the next row.
@@ -37,7 +38,8 @@ async def csv_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
 def _rows(run: Run, results: Iterable[TrialResult]) -> str:
     text = io.StringIO()
     shared = [cell(name) for name in (run.id, run.suite, run.run, run.target)]
-    csv.writer(text).writerows([*shared, *_row(result)] for result in results)
+    conditions = [cell(run.agent_version or ""), _flag(run.confined)]
+    csv.writer(text).writerows([*shared, *_row(result), *conditions] for result in results)
     return text.getvalue()
 
 
@@ -49,7 +51,11 @@ def _row(result: TrialResult) -> list[str | float | None]:
     for usage in (result.target_usage, result.judge_usage):
         row += [usage.input_tokens, usage.output_tokens] if usage else [None, None]
     usages = filter(None, (result.target_usage, result.judge_usage, result.generator_usage))
-    return [*row, total_cost(*usages)]
+    return [*row, total_cost(*usages), _flag(result.cached), _flag(result.skipped)]
+
+
+def _flag(value: bool | None) -> str:
+    return "" if value is None else as_text(value)
 
 
 def cell(text: str) -> str:

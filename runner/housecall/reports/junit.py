@@ -69,7 +69,7 @@ def _suite_start(run: Run) -> str:
 
 
 def _trial(run: Run, suite: str, result: TrialResult) -> str:
-    story = "" if result.outcome == "pass" else preview_text(result, _PREVIEW_CHARS)
+    story = wording.CACHED * result.cached if result.outcome == "pass" else preview_text(result, _PREVIEW_CHARS)
     return _case(suite, trial_name(run, result), result.outcome, reason(result), story, result.seconds or 0)
 
 

@@ -68,7 +68,7 @@ def _sign(verdict: str) -> str:
 
 
 def _bad_trials(run: Run) -> int:
-    return run.summary.failed + run.summary.errors + run.summary.unscored
+    return run.summary.failed + run.summary.errors + run.summary.ungraded
 
 
 def _table(source: Table) -> str:
@@ -100,13 +100,14 @@ def _section(run: Run) -> str:
 async def _details(run: Run, pages: Pages, room: _Room) -> tuple[list[str], int]:
     """The blocks, and how many trials they show."""
     blocks, listed = [], 0
-    wanted = {outcome: total for outcome, total in totals(run.summary).items() if total and outcome != "pass"}
+    wanted = {outcome: total for outcome, total in totals(run.summary).items() if total and outcome in _HEADINGS}
     for index, (outcome, total) in enumerate(wanted.items()):
         share = _Room(size := room.left // (len(wanted) - index))
         trials = []
         if share.takes(_folded(f"{total:,} of {total:,} {_HEADINGS[outcome]}", [])):
             async for result in first_trials(pages, run, outcome, _TRIALS_OF_EACH_OUTCOME):
-                block = f"#### {code(trial_name(run, result))}\n\n{fenced(preview_text(result, _PREVIEW_CHARS))}"
+                name = code(trial_name(run, result)) + " (cached)" * result.cached
+                block = f"#### {name}\n\n{fenced(preview_text(result, _PREVIEW_CHARS))}"
                 if share.takes(block):
                     trials.append(block)
         if trials:

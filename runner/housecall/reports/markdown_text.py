@@ -6,12 +6,12 @@ a word or a number is set as code.
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from housecall.reports.trials import one_line
 
 _WORD = r"[^\W\d_]+(?:['-][^\W\d_]+)*"
 _NUMBER = r"[+-]?\d{1,6}(?::\d\d|(?:[.,/-]\d{1,6})*)%?"
+_STOPS = ",.;:"
 _HARMLESS = re.compile(rf"""[("']?(?:{_WORD}|{_NUMBER}|[=-])[)"',.;:…]*""")
 
 
@@ -24,8 +24,28 @@ def code(text: str, limit: int = 200) -> str:
 
 def prose(text: str, limit: int = 500) -> str:
     """A sentence of ours that may quote outside text. It must not start a line, where "1." would start a list."""
-    runs = groupby(one_line(text, limit).split(), lambda word: bool(_HARMLESS.fullmatch(word)))
-    return " ".join(" ".join(words) if harmless else code(" ".join(words), limit) for harmless, words in runs)
+    pieces: list[str] = []
+    unsafe: list[str] = []
+    for word in one_line(text, limit).split():
+        harmless = _HARMLESS.fullmatch(word)
+        unsafe += [] if harmless else [word]
+        if unsafe and (harmless or word[-1] in _STOPS):
+            pieces.append(_punctuated(" ".join(unsafe), limit))
+            unsafe = []
+        pieces += [word] if harmless else []
+    return " ".join([*pieces, _punctuated(" ".join(unsafe), limit)] if unsafe else pieces)
+
+
+def _punctuated(words: str, limit: int) -> str:
+    """As code, with the sentence's own brackets and stop left outside."""
+    before, core, after = "", words, ""
+    if len(core) > 1 and core[-1] in _STOPS and core[-2] not in _STOPS:
+        core, after = core[:-1], core[-1]
+    if len(core) > 1 and core[0] == "(" and ")" not in core[:-1]:
+        before, core = "(", core[1:]
+    if len(core) > 1 and core[-1] == ")" and core.count(")") > core.count("("):
+        core, after = core[:-1], f"){after}"
+    return before + code(core, limit) + after
 
 
 def fenced(text: str) -> str:

@@ -65,7 +65,8 @@ def title(run: Run) -> str:
 
 def counts(summary: Summary) -> str:
     errors, pending = wording.count(summary.errors, "error"), f", {summary.pending:,} to go" if summary.pending else ""
-    return f"{summary.passed:,} passed, {summary.failed:,} failed, {errors}, {summary.unscored:,} unscored{pending}"
+    unscored = f"{summary.ungraded:,} unscored" + (f", {summary.skipped:,} skipped" if summary.skipped else "")
+    return f"{summary.passed:,} passed, {summary.failed:,} failed, {errors}, {unscored}{pending}"
 
 
 def seconds_taken(run: Run) -> float | None:
@@ -91,6 +92,8 @@ def facts(run: Run) -> list[Line]:
         *(("gate", reason) for reason in run.gate.reasons),
         ("error", run.error),
         ("pass rate", wording.pass_rate(summary)),
+        ("criteria", wording.criteria(summary)),
+        *wording.conditions(run),
         *(("behavior", rate) for rate in wording.behavior_rates(summary)),
         *(_baseline(run.baseline) if run.baseline else ()),
         ("repeats", summary.reliability and phrases.repeats(summary.reliability)),
@@ -106,7 +109,7 @@ def facts(run: Run) -> list[Line]:
 
 
 def _baseline(comparison: Comparison) -> Iterator[Line]:
-    yield Line("baseline", f"{comparison.verdict}, against {comparison.base}")
+    yield Line("baseline", f"{phrases.headline(comparison)}, against {comparison.base}")
     yield Line("change", f"{phrases.change(comparison)}. {phrases.power(comparison)}".strip())
     for label, ids, total in phrases.case_lists(comparison):
         shown = ids[:_LISTED_CASES]

@@ -9,15 +9,20 @@ from typing import Any
 from rich.text import Text
 
 from housecall.protocol.comparison import Comparison
-from housecall.protocol.results import CheckResult, Finding, Summary, TrialResult
+from housecall.protocol.results import Finding, Summary, TrialResult
 from housecall.protocol.runs import TERMINAL, Run
 from housecall.protocol.text import as_text, clip, printable
 from housecall.reports import comparison as phrases
 from housecall.reports import spending, wording
+from housecall.reports.grading import check_label, own_error, score_sum
+from housecall.reports.trials import totals
+from housecall.stats.states import State, state_of
 
-OUTCOME_STYLES = {"pass": "green", "fail": "red", "error": "magenta", "unscored": "yellow"}
+OUTCOME_STYLES = {"pass": "green", "fail": "red", "error": "magenta", "unscored": "yellow", "skipped": "dim"}
 VERDICT_STYLES = {"passed": "green", "failed": "red", "no verdict": "yellow"}
 
+_CHECK_STYLES = {"passed": "green", "failed": "red", "ungraded": "yellow", "skipped": "dim"}
+_ORDER: tuple[State, ...] = ("pass", "skipped", "fail", "error", "unscored")
 _LABEL_WIDTH = 12
 _BRIEF_CHARS = 300
 _BRIEF_LINES = 6
@@ -42,18 +47,19 @@ def counts(summary: Summary) -> Text:
         (f"{summary.passed:,} passed", summary.passed, "pass"),
         (f"{summary.failed:,} failed", summary.failed, "fail"),
         (wording.count(summary.errors, "error"), summary.errors, "error"),
-        (f"{summary.unscored:,} unscored", summary.unscored, "unscored"),
+        (f"{summary.ungraded:,} unscored", summary.ungraded, "unscored"),
     ]
+    if summary.skipped:
+        parts.append((f"{summary.skipped:,} skipped", summary.skipped, "skipped"))
     line = Text(", ").join(Text(words, OUTCOME_STYLES[outcome] if n else "") for words, n, outcome in parts)
     return line.append(f", {summary.pending:,} to go") if summary.pending else line
 
 
 def run_report(run: Run, results: Sequence[TrialResult], *, verbose: bool, command: str) -> Iterator[Text]:
     """`results` are the first trials of each outcome that is to be shown."""
-    summary = run.summary
-    totals = {"pass": summary.passed, "fail": summary.failed, "error": summary.errors, "unscored": summary.unscored}
-    for outcome, total in totals.items():
-        groups = _alike([result for result in results if result.outcome == outcome], verbose)
+    for outcome in _ORDER:
+        total = totals(run.summary)[outcome]
+        groups = _alike([result for result in results if state_of(result) == outcome], verbose)
         for group in groups:
             yield from _trial(group, run, verbose)
             yield Text()
@@ -83,8 +89,8 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
         return result.case_id + (f" (repeat {result.repeat + 1})" if run.summary.trials > run.summary.cases else "")
 
     result = group[0]
-    style = OUTCOME_STYLES[result.outcome]
-    yield Text.assemble((result.outcome.upper(), f"bold {style}"), " ", plain(name(result), "bold"))
+    style, cached = OUTCOME_STYLES[state := state_of(result)], (" (cached)" * result.cached, "dim")
+    yield Text.assemble((state.upper(), f"bold {style}"), " ", plain(name(result), "bold"), cached)
     turns = result.transcript if verbose else result.transcript[-_BRIEF_TURNS:]
     if earlier := len(result.transcript) - len(turns):
         yield field("", f"({wording.count(earlier, 'earlier turn')})", "dim")
@@ -101,10 +107,12 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
         yield field("answer", short(result.output))
     if result.expected is not None and result.checks:
         yield field("expected", short(result.expected))
+    if score := score_sum(result):
+        yield field("score", score, style)
     # Under pass_score a trial can fail with no check failed, and then every score matters.
     shown = [c for c in result.checks if verbose or not (c.passed or c.skipped)] or result.checks
     for check in shown:
-        label, check_style = _check_state(check)
+        check_style = _CHECK_STYLES.get(label := check_label(check, result), "")
         where = "" if check.turn is None else f" (turn {check.turn + 1})"
         violated = [finding for finding in check.findings if finding.violated]
         if not violated:
@@ -118,8 +126,10 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
             yield field("panel", short(check.disagreement, 3))
         if check.passed is None and check.judgment and check.judgment.reply:
             yield field("judge", short(check.judgment.reply))
-    if result.error and not result.checks:
-        yield field("error", short(result.error, 4), style)
+    if state == "skipped":
+        yield field("skipped", short(result.error or wording.SKIPPED), style)
+    elif error := own_error(result):
+        yield field("error", short(error, 4), style)
     if len(group) > 1:
         yield field("also", f"{len(group) - 1:,} more: {clip(', '.join(map(name, group[1:])), 100)}", "dim")
 
@@ -149,12 +159,6 @@ def comparison_fields(comparison: Comparison, *, most: int | None) -> Iterator[T
         yield field("warning", warning, "yellow")
 
 
-def _check_state(check: CheckResult) -> tuple[str, str]:
-    if check.passed is None:
-        return ("skipped", "dim") if check.skipped else ("ungraded", "yellow")
-    return ("passed", "green") if check.passed else ("failed", "red")
-
-
 def _verdict(run: Run) -> Iterator[Text]:
     summary, word = run.summary, wording.verdict(run)
     style = VERDICT_STYLES.get(word, "")
@@ -162,6 +166,10 @@ def _verdict(run: Run) -> Iterator[Text]:
     yield Text.assemble((word.upper(), f"bold {style}"), " ", plain(title, "bold"))
     yield field("trials", "").append_text(counts(summary))
     yield field("pass rate", wording.pass_rate(summary))
+    if met := wording.criteria(summary):
+        yield field("criteria", met)
+    for label, condition in wording.conditions(run):
+        yield field(label, condition, "yellow" if condition == wording.NOT_CONFINED else "")
     if rates := wording.behavior_rates(summary):
         yield field("behavior", "\n".join(rates))
     if spent := wording.tokens(summary):
@@ -175,7 +183,7 @@ def _verdict(run: Run) -> Iterator[Text]:
     if summary.reliability:
         yield field("repeats", phrases.repeats(summary.reliability))
     if run.baseline:
-        yield field("baseline", f"{run.baseline.verdict}, against {run.baseline.base}")
+        yield field("baseline", f"{phrases.headline(run.baseline)}, against {run.baseline.base}")
         yield from comparison_fields(run.baseline, most=20)
     for reason in run.gate.reasons if run.status in TERMINAL else []:
         yield field("gate", reason, style)

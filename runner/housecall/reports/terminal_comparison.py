@@ -13,7 +13,7 @@ _STYLES = {"better": "green", "worse": "red", "inconclusive": "yellow"}
 
 
 def comparison_report(comparison: Comparison, *, verbose: bool) -> Iterator[Text]:
-    verdict = (comparison.verdict.upper(), f"bold {_STYLES[comparison.verdict]}")
+    verdict = (phrases.headline(comparison).upper(), f"bold {_STYLES[comparison.verdict]}")
     yield Text.assemble(verdict, " ", plain(f"{comparison.new} against {comparison.base}", "bold"))
     yield from comparison_fields(comparison, most=None if verbose else 50)
 

@@ -3,10 +3,12 @@
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
-from housecall.protocol.results import CheckResult, Outcome, Summary, TrialResult
+from housecall.protocol.results import CheckResult, Summary, TrialResult
 from housecall.protocol.runs import Run
 from housecall.protocol.text import as_text, clip, printable
-from housecall.reports.wording import count
+from housecall.reports.grading import check_label, deciding_checks, own_error, score_standing, score_sum
+from housecall.reports.wording import CACHED, SKIPPED, count
+from housecall.stats.states import State, state_of
 
 # Called with a run's id and, to choose some results, a page size and `outcome=`.
 Pages = Callable[..., AsyncIterator[list[Any]]]
@@ -16,6 +18,7 @@ _TOOL_CALLS = 5
 _CHECKS = 10
 _QUOTES = 3
 _PAGE = 100
+_LABEL_ORDER = ("failed", "ungraded", "uncounted", "advisory", "passed", "skipped")
 
 
 class Line(NamedTuple):
@@ -23,9 +26,10 @@ class Line(NamedTuple):
     text: str
 
 
-def totals(summary: Summary) -> dict[Outcome, int]:
+def totals(summary: Summary) -> dict[State, int]:
     """In the order in which reports show them."""
-    return {"fail": summary.failed, "error": summary.errors, "unscored": summary.unscored, "pass": summary.passed}
+    bad: dict[State, int] = {"fail": summary.failed, "error": summary.errors, "unscored": summary.ungraded}
+    return bad | {"pass": summary.passed, "skipped": summary.skipped}
 
 
 async def every_trial(pages: Pages, run: Run) -> AsyncIterator[Iterator[TrialResult]]:
@@ -33,13 +37,18 @@ async def every_trial(pages: Pages, run: Run) -> AsyncIterator[Iterator[TrialRes
         yield map(TrialResult.model_validate, page)
 
 
-async def first_trials(pages: Pages, run: Run, outcome: Outcome, limit: int) -> AsyncIterator[TrialResult]:
-    if not (left := min(limit, totals(run.summary)[outcome])):
+async def first_trials(pages: Pages, run: Run, state: State, limit: int | None) -> AsyncIterator[TrialResult]:
+    total = totals(run.summary)[state]
+    if not (left := min(limit or total, total)):
         return
-    async for page in pages(run.id, min(left, _PAGE), outcome=outcome):
-        for item in page[:left]:
+    outcome = "unscored" if state == "skipped" else state
+    # The server lists skipped trials among the unscored.
+    sifted = outcome == "unscored" and run.summary.skipped
+    async for page in pages(run.id, _PAGE if sifted else min(left, _PAGE if limit else 1000), outcome=outcome):
+        wanted = [item for item in page if not sifted or bool(item.get("skipped")) == (state == "skipped")]
+        for item in wanted[:left]:
             yield TrialResult.model_validate(item)
-        if (left := left - len(page)) <= 0:
+        if (left := left - len(wanted)) <= 0:
             return
 
 
@@ -55,15 +64,16 @@ def reason(result: TrialResult) -> str:
     """Why the trial did not pass. Empty if it did."""
     if result.outcome == "pass":
         return ""
-    if result.error and not result.checks:
-        return result.error
-    # Under pass_score a trial can fail with no check failed.
-    deciding = [check for check in result.checks if check.passed is False and result.outcome == "fail"]
-    deciding = deciding or [check for check in result.checks if check.passed is None and not check.skipped]
-    lines = [line.text for check in deciding for line in _check_lines(check) if line.label != "quote"]
+    if error := own_error(result):
+        return error
+    if state_of(result) == "skipped":
+        return SKIPPED
+    lines = [line.text for c in deciding_checks(result) for line in _check_lines(c, result) if line.label != "quote"]
+    lines = [standing, *lines] if (standing := score_standing(result)) else lines
     if result.outcome == "fail" and not lines:
+        # Under pass_score a trial can fail with no check failed, and a runner need not say what the score had to reach.
         return f"Its score of {result.score:.3g} is below pass_score."
-    return "\n".join(lines) or result.error or "No reason was recorded."
+    return "\n".join(lines) or "No reason was recorded."
 
 
 def preview(result: TrialResult, chars: int) -> list[Line]:
@@ -98,17 +108,23 @@ def _conversation(result: TrialResult) -> Iterator[Line]:
 
 
 def _grading(result: TrialResult) -> Iterator[Line]:
-    worst_first = sorted(result.checks, key=lambda check: (check.passed is not False, check.skipped, check.passed or 0))
-    lines = [line for check in worst_first for line in _check_lines(check)]
+    if score := score_sum(result):
+        yield Line("score", score)
+    worst_first = sorted(result.checks, key=lambda check: _LABEL_ORDER.index(check_label(check, result)))
+    lines = [line for check in worst_first for line in _check_lines(check, result)]
     yield from lines[:_CHECKS]
     if more := len(lines[_CHECKS:]):
         yield Line("", f"({count(more, 'more line')} of checks)")
-    if result.error and not result.checks:
-        yield Line("error", result.error)
+    if state_of(result) == "skipped":
+        yield Line("skipped", result.error or SKIPPED)
+    elif error := own_error(result):
+        yield Line("error", error)
+    if result.cached:
+        yield Line("cached", CACHED)
 
 
-def _check_lines(check: CheckResult) -> Iterator[Line]:
-    state = {True: "passed", False: "failed", None: "skipped" if check.skipped else "ungraded"}[check.passed]
+def _check_lines(check: CheckResult, result: TrialResult) -> Iterator[Line]:
+    state = check_label(check, result)
     where = "" if check.turn is None else f" (turn {check.turn + 1})"
     violated = [finding for finding in check.findings if finding.violated]
     if not violated:

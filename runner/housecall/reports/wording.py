@@ -5,6 +5,10 @@ from housecall.protocol.runs import TERMINAL, Run
 from housecall.protocol.suite import DEFAULT_RUN_NAME
 from housecall.stats.gate import percent
 
+CACHED = "This result is from the cache. The agent was not asked again."
+SKIPPED = "This repeat was skipped, since another of its case had not passed."
+NOT_CONFINED = "not confined: the agent and its checks ran without a sandbox, and could reach outside the workspace"
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -29,6 +33,26 @@ def pass_rate(summary: Summary) -> str:
     basis = f"{summary.passed:,}/{scored:,}" if summary.trials == summary.cases else "mean over cases"
     low, high = map(percent, summary.interval)
     return f"{percent(summary.pass_rate)} ({basis}), 95% interval {low} to {high}"
+
+
+def criteria(summary: Summary) -> str:
+    """Empty unless a criterion was judged."""
+    if summary.criteria is None:
+        return ""
+    met, of = summary.criteria.met, summary.criteria.of
+    unjudged = ", in the trials that were judged" * bool(summary.errors or summary.unscored or summary.pending)
+    return f"{met:,} of {of:,} {'criterion' if of == 1 else 'criteria'} met{unjudged}"
+
+
+def conditions(run: Run) -> list[tuple[str, str]]:
+    """What a reader must know of how the agent was run, each with its label."""
+    summary = run.summary
+    lines = [
+        ("agent", run.agent_version and f"version {run.agent_version}"),
+        ("sandbox", {True: "confined", False: NOT_CONFINED, None: ""}[run.confined]),
+        ("cached", f"{summary.cached:,} of {count(summary.trials, 'trial')}, at no cost" if summary.cached else ""),
+    ]
+    return [(label, text) for label, text in lines if text]
 
 
 def case_mix(prompts: int, scenarios: int) -> str:

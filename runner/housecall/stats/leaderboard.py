@@ -7,7 +7,15 @@ from itertools import combinations
 from statistics import median, quantiles
 from typing import NamedTuple
 
-from housecall.protocol.comparison import CaseRecord, Duel, Leaderboard, Standing
+from housecall.protocol.comparison import (
+    WITH_SKILL,
+    WITHOUT_SKILL,
+    CaseRecord,
+    Duel,
+    Leaderboard,
+    SkillEffect,
+    Standing,
+)
 from housecall.protocol.results import Summary
 from housecall.stats import paired
 from housecall.stats.comparison import pair_up
@@ -23,6 +31,7 @@ class Entrant(NamedTuple):
     summary: Summary
     cases: Sequence[CaseRecord]
     seconds: Sequence[float]
+    confined: bool | None = None
 
 
 def rank(suite: str, entrants: Sequence[Entrant], left_out: Sequence[str] = ()) -> Leaderboard:
@@ -37,7 +46,14 @@ def rank(suite: str, entrants: Sequence[Entrant], left_out: Sequence[str] = ()) 
     # A target that did not finish might have been the best.
     winner = next((each.name for each in ranked if wins[each.name] == len(ranked) - 1 > 0 and not left_out), None)
     standings = [_standing(entrant) for entrant in ranked]
-    return Leaderboard(suite=suite, standings=standings, pairs=duels, winner=winner, left_out=list(left_out))
+    skill = _skill_effect(duels[0]) if sorted(each.name for each in ranked) == [WITH_SKILL, WITHOUT_SKILL] else None
+    return Leaderboard(
+        suite=suite, standings=standings, pairs=duels, winner=winner, left_out=list(left_out), skill=skill
+    )
+
+
+def _skill_effect(duel: Duel) -> SkillEffect:
+    return "inconclusive" if duel.winner is None else "helps" if duel.winner == WITH_SKILL else "hurts"
 
 
 def _standing(entrant: Entrant) -> Standing:
@@ -54,6 +70,8 @@ def _standing(entrant: Entrant) -> Standing:
         interval=summary.interval,
         cost_usd=summary.cost_usd,
         seconds=(median(seconds), slow) if seconds else None,
+        cached=summary.cached,
+        confined=entrant.confined,
     )
 
 
