@@ -10,6 +10,7 @@ from fastapi.routing import iter_route_contexts
 from housecall_server.app import create_app
 from tests.support.people import join
 from tests.support.server import device, suite
+from tests.support.spreadsheets import upload
 
 API = "/api/v1"
 
@@ -128,6 +129,9 @@ PAGE = {
         "GET /runs/{run_id}/trials/{position}",
         "GET /sessions/{session_id}",
         "GET /suites",
+        "GET /suites/{suite_id}",
+        "GET /spreadsheets/{spreadsheet_id}/results",
+        "GET /spreadsheets/{spreadsheet_id}/download",
         "GET /compare",
         "GET /",
         "GET /runs/{run_id}",
@@ -150,6 +154,14 @@ PAGE = {
         "POST /runs/{run_id}/trials/{position}/reviews",
         "GET /new",
         "POST /new",
+        "GET /new/suite",
+        "POST /new/suite",
+        "GET /new/spreadsheet",
+        "POST /new/spreadsheet",
+        "GET /spreadsheets/{spreadsheet_id}",
+        "POST /spreadsheets/{spreadsheet_id}",
+        "GET /spreadsheets/{spreadsheet_id}/criteria",
+        "POST /spreadsheets/{spreadsheet_id}/criteria",
         "POST /behaviors",
         "POST /behaviors/{behavior_id}",
         "POST /devices",
@@ -249,6 +261,7 @@ async def make_world(server, role):
         "key_id": (await person.api.post("/keys", {"name": "spare"}))["id"],
         "behavior_id": (await server.post("/eval-behaviors", {"name": role, "description": "Is polite."}))["id"],
         "suite_id": (await server.post("/suites", {"suite": suite()}))["id"],
+        "spreadsheet_id": (await upload(colleague.browser)).headers["Location"].rpartition("/")[2],
         "invitation_id": invitation["id"],
         "token": invitation["url"].rpartition("/")[2],
     }

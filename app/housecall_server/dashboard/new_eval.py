@@ -1,6 +1,5 @@
 """The New eval pages: choose behaviors, and then get a command to copy or queue them for a device."""
 
-import json
 import time
 
 from fastapi import Request, Response
@@ -8,13 +7,14 @@ from fastapi.responses import JSONResponse
 from sqlalchemy import Connection
 
 from housecall.protocol.sessions import MAX_RUNS, MintRequest, QueueRequest
+from housecall.reports.wording import count
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.behaviors.catalog import list_behaviors
 from housecall_server.behaviors.team_settings import read_settings, require_usable_models
 from housecall_server.dashboard.behaviors import by_group
 from housecall_server.dashboard.editing import FIXABLE, PROSE_FORM, checked, require_role, show
-from housecall_server.dashboard.new_eval_places import list_places, read_place
+from housecall_server.dashboard.new_eval_places import list_places, read_place, sent_once
 from housecall_server.dashboard.settings.eval_fields import as_fields, read_fields
 from housecall_server.errors import Invalid, Refusal
 from housecall_server.model_keys.store import list_keys
@@ -25,30 +25,30 @@ from housecall_server.pages.visitors import SignedIn
 from housecall_server.runs.views import Audience
 from housecall_server.services import services_of
 from housecall_server.sessions.behavior_runs import mint_behaviors, queue_behaviors
-from housecall_server.sessions.queueing import Idempotency, earlier_session
+from housecall_server.sessions.queueing import earlier_session
 from housecall_server.sessions.routes import EvalSession, show_session
 from housecall_server.settings import Settings
 from housecall_server.web.replies import api_url
 
 router = page_router()
 
-_DEED = "start an eval"
-_LABELS = {"behavior_ids": "Behaviors", "target": "Target"}
-_ADVICE = {"target": "give a name from housecall.yaml, which is one word, or leave it empty"}
+DEED = "start an eval"
+LABELS = {"behavior_ids": "Behaviors", "target": "Target"}
+ADVICE = {"target": "give a name from housecall.yaml, which is one word, or leave it empty"}
 # A box for each behavior, and the settings.
 _MAX_FIELDS = MAX_RUNS + 50
 
 
 @router.get("/new")
 async def new_eval_page(request: Request, caller: SignedIn) -> Response:
-    require_role(caller, "member", _DEED)
+    require_role(caller, "member", DEED)
     return await _form(request, caller)
 
 
 @router.post("/new")
 async def start_eval(request: Request, caller: SignedIn) -> Response:
     form, services = await read_form(request, PROSE_FORM, _MAX_FIELDS), services_of(request)
-    require_role(caller, "member", _DEED)
+    require_role(caller, "member", DEED)
     try:
         work = _read_work(form)
         if form.get("place"):
@@ -58,8 +58,8 @@ async def start_eval(request: Request, caller: SignedIn) -> Response:
     except FIXABLE as refusal:
         return await _form(request, caller, refusal, form)
     # Shown in this answer and not after a redirect, so that the token is in no address.
-    runs = len(set(form.getlist("behavior")))
-    return show(request, "new_eval_waiting.html", session=minted, command=minted.command, state="waiting", runs=runs)
+    values = {"what": count(len(set(form.getlist("behavior"))), "behavior"), "needs_exec": None}
+    return show(request, "new_eval_waiting.html", session=minted, command=minted.command, state="waiting", **values)
 
 
 @router.get("/new/{session_id}")
@@ -71,7 +71,7 @@ async def waiting_page(request: Request, caller: SignedIn, session_id: str) -> R
         return JSONResponse({"state": state, "next": link(request, onward)})
     if state == "started":
         return redirect(request, onward)
-    return show(request, "new_eval_waiting.html", session=session, command=None, state=state, runs=None)
+    return show(request, "new_eval_waiting.html", session=session, command=None, state=state)
 
 
 def _standing(session: EvalSession) -> tuple[str, str]:
@@ -91,18 +91,17 @@ def _read_work(form: Form) -> MintRequest:
     require_usable_models(settings)
     target = None if form.get("place") else form.get("target", "").strip() or None
     work = {"behavior_ids": chosen, "settings": settings, "regenerate": "regenerate" in form, "target": target}
-    return checked(MintRequest, work, _LABELS, _ADVICE)
+    return checked(MintRequest, work, LABELS, ADVICE)
 
 
 def _queue(db: Connection, caller: Caller, work: MintRequest, form: Form, settings: Settings) -> str:
     """The same form, sent again unchanged, gives the same runs, even if its device has left since."""
-    sent = tokens.digest(json.dumps(form.multi_items()))
-    once = Idempotency(sent, sent)
+    once = sent_once(form)
     if earlier := earlier_session(db, caller.team_id, once):
         return earlier
     place = read_place(db, caller, form["place"])
     pinned = dict(work) | {"device_id": place.device_id, "target": place.target}
-    return queue_behaviors(db, caller, checked(QueueRequest, pinned, _LABELS), settings, once)
+    return queue_behaviors(db, caller, checked(QueueRequest, pinned, LABELS), settings, once)
 
 
 async def _form(request: Request, caller: Caller, refusal: Refusal | None = None, sent: Form | None = None) -> Response:

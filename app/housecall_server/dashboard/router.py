@@ -10,9 +10,14 @@ from housecall_server.dashboard import (
     home,
     matrix,
     new_eval,
+    new_eval_suite,
     review,
     run,
+    spreadsheet_columns,
+    spreadsheet_criteria,
+    spreadsheet_results,
     suite,
+    suite_version,
     trial,
 )
 from housecall_server.dashboard.settings import api_keys, evals, invitations, members, model_keys
@@ -20,7 +25,13 @@ from housecall_server.dashboard.settings import api_keys, evals, invitations, me
 ROUTERS: list[APIRouter] = [
     home.router,
     run.router,
+    # Before New eval's own, which would take /new/suite for a session.
+    new_eval_suite.router,
+    spreadsheet_columns.router,
     new_eval.router,
+    spreadsheet_criteria.router,
+    spreadsheet_results.router,
+    suite_version.router,
     behaviors.router,
     devices.router,
     admin.router,

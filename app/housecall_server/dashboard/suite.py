@@ -1,4 +1,4 @@
-"""The page of a suite: its pass rate over time, and its flaky cases."""
+"""The list of suites, and the page of one: its pass rate over time, and its flaky cases."""
 
 from fastapi import Request, Response
 
@@ -10,9 +10,13 @@ from housecall_server.pages.visitors import SignedIn
 from housecall_server.runs.routes import Word
 from housecall_server.runs.views import Audience
 from housecall_server.services import services_of
+from housecall_server.spreadsheets.store import list_newest
+from housecall_server.suites.store import list_versions
 from housecall_server.web.replies import api_url
 
 router = page_router()
+
+_STORED_SHOWN = 200
 
 
 @router.get("/suites")
@@ -20,7 +24,9 @@ async def show_suite(request: Request, caller: SignedIn, name: Word = None, targ
     audience = Audience(caller.team_id, api_url(request))
     if not name:
         suites = await services_of(request).db.read(suite_queries.list_suites, caller.team_id)
-        return render(request, "suites.html", suites=suites)
+        stored = await services_of(request).db.read(list_versions, audience, None, None, _STORED_SHOWN)
+        spreadsheets = await services_of(request).db.read(list_newest, caller.team_id)
+        return render(request, "suites.html", suites=suites, stored=stored.items, spreadsheets=spreadsheets)
     history = await services_of(request).db.read(suite_queries.read_history, audience, name, target or None)
     baselines = await services_of(request).db.read(main_baselines, caller.team_id, name)
     trend = charts.draw_trend(history.runs, history.targets)

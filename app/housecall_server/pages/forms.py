@@ -33,20 +33,30 @@ def csrf_token(secret: str) -> str:
     return hmac.new(secret.encode(), b"form", "sha256").hexdigest()
 
 
-async def read_form(request: Request, limit: Limit = _LIMIT, max_fields: int = _MAX_FIELDS) -> Form:
-    """The fields of a URL-encoded form that holds `{{ csrf_field }}`."""
+def check_origin(request: Request) -> str:
+    """Gives the browser's secret. Call it before a form's body is read."""
     secret = browser_secret(request)
     # Another port of this host can set our cookies, but cannot forge this header.
     if secret is None or request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise ForgedForm
+    return secret
+
+
+def check_token(secret: str, token: str) -> None:
+    if not hmac.compare_digest(token.encode(errors="replace"), csrf_token(secret).encode()):
+        raise ForgedForm
+
+
+async def read_form(request: Request, limit: Limit = _LIMIT, max_fields: int = _MAX_FIELDS) -> Form:
+    """The fields of a URL-encoded form that holds `{{ csrf_field }}`."""
+    secret = check_origin(request)
     body = b"".join([chunk async for chunk in stream_body(request, limit)]).decode(errors="replace")
     try:
         fields = parse_qsl(body, keep_blank_values=True, max_num_fields=max_fields)
     except ValueError:
         raise Invalid(f"A form can have at most {max_fields} fields. Reload the page and try again.") from None
     form = Form(fields)
-    if not hmac.compare_digest(form.get("csrf", "").encode(), csrf_token(secret).encode()):
-        raise ForgedForm
+    check_token(secret, form.get("csrf", ""))
     if any("\0" in value for _, value in fields):
         raise Invalid("The form holds a NUL character. Go back and remove it.")
     return form

@@ -30,6 +30,7 @@ class Ordered(NamedTuple):
     stored: StoredSuite
     specs: list[RunSpec]
     work: list[Submitted]
+    needs_exec: str | None
 
 
 async def order(services: Services, audience: Audience, request: Work) -> Ordered:
@@ -37,7 +38,12 @@ async def order(services: Services, audience: Audience, request: Work) -> Ordere
     stored = await services.db.read(show_suite, audience, suite_id)
     specs = aimed(stored.suite, request.target)
     intake = Intake(audience.team_id, services.blobs, services.settings, remote=True)
-    return Ordered(request, stored, specs, await asyncio.to_thread(intake.accept, Work(runs=specs)))
+
+    def accept() -> Ordered:
+        needs_exec = next(filter(None, (intake.checked(spec).needs_exec() for spec in specs)), None)
+        return Ordered(request, stored, specs, intake.accept(Work(runs=specs)), needs_exec)
+
+    return await asyncio.to_thread(accept)
 
 
 def aimed(suite: Suite, target: str | None) -> list[RunSpec]:

@@ -1,0 +1,103 @@
+"""The New eval page for a stored suite: get a command to copy, or queue it for a device."""
+
+from typing import Any
+
+from fastapi import Request, Response
+from sqlalchemy import Connection
+
+from housecall.protocol.sessions import MintRequest, QueueRequest
+from housecall_server.auth import tokens
+from housecall_server.auth.keys import Caller
+from housecall_server.dashboard.editing import FIXABLE, checked, require_role, show
+from housecall_server.dashboard.new_eval import ADVICE, DEED, LABELS
+from housecall_server.dashboard.new_eval_places import Place, list_places, read_place, sent_once
+from housecall_server.dashboard.queries import text_of
+from housecall_server.errors import Conflict, Invalid, Refusal
+from housecall_server.model_keys.store import list_keys
+from housecall_server.pages.addresses import full_link, redirect
+from housecall_server.pages.forms import Form, read_form
+from housecall_server.pages.routing import page_router
+from housecall_server.pages.visitors import SignedIn
+from housecall_server.runs.views import Audience
+from housecall_server.services import services_of
+from housecall_server.sessions.queueing import earlier_session, team_routing
+from housecall_server.suites import starting
+from housecall_server.suites.store import list_versions, show_suite
+from housecall_server.web.replies import api_url
+
+router = page_router()
+
+_LISTED = 200
+
+
+@router.get("/new/suite")
+async def new_suite_page(request: Request, caller: SignedIn) -> Response:
+    require_role(caller, "member", DEED)
+    return await _form(request, caller, text_of(request, "suite"))
+
+
+@router.post("/new/suite")
+async def start_suite(request: Request, caller: SignedIn) -> Response:
+    form = await read_form(request)
+    require_role(caller, "member", DEED)
+    try:
+        if not form.get("suite"):
+            raise Invalid("No suite is chosen, so there is nothing to run. Choose one.")
+        return await (_queue if form.get("place") else _mint)(request, caller, form)
+    except FIXABLE as refusal:
+        return await _form(request, caller, form.get("suite", ""), refusal, form)
+
+
+async def _mint(request: Request, caller: Caller, form: Form) -> Response:
+    services = services_of(request)
+    work = {"stored_suite": form["suite"], "target": form.get("target", "").strip() or None}
+    asked = checked(MintRequest, work, LABELS, ADVICE)
+    ordered = await starting.order(services, Audience(caller.team_id, api_url(request)), asked)
+    minted = await services.db.write(starting.mint, caller, ordered, services.settings, full_link(request, ""))
+    # Shown in this answer and not after a redirect, so that the token is in no address.
+    values = {"what": ordered.stored.reference, "needs_exec": ordered.needs_exec}
+    return show(request, "new_eval_waiting.html", session=minted, command=minted.command, state="waiting", **values)
+
+
+async def _queue(request: Request, caller: Caller, form: Form) -> Response:
+    services, once = services_of(request), sent_once(form)
+    if not (session_id := await services.db.write(earlier_session, caller.team_id, once)):
+        place = await services.db.read(read_place, caller, form["place"], whole_devices=True)
+        work = {"stored_suite": form["suite"], "target": place.target or None, "device_id": place.device_id}
+        asked = checked(QueueRequest, work, LABELS)
+        ordered = await starting.order(services, Audience(caller.team_id, api_url(request)), asked)
+        _require_able(place, ordered)
+        routing = team_routing(asked, services.settings)
+        session_id = await services.db.write(starting.queue, caller, ordered, routing, once)
+    return redirect(request, f"/new/{session_id}")
+
+
+def _require_able(place: Place, ordered: starting.Ordered) -> None:
+    """Otherwise the run would wait in the queue until it expired."""
+    if ordered.needs_exec and not place.allows_exec:
+        raise Conflict(
+            f"This suite {ordered.needs_exec}, which {place.name} does not allow, so nothing was queued. "
+            "Its owner can start its runner with --allow-exec."
+        )
+    named = (each.outline.target_name for each in ordered.work)
+    if missing := [name for name in named if name and name not in place.offers]:
+        raise Conflict(f"{place.name} does not offer {', '.join(missing)}, so nothing was queued. Choose a target of its.")
+
+
+async def _form(
+    request: Request, caller: Caller, suite_id: str, refusal: Refusal | None = None, sent: Form | None = None
+) -> Response:
+    services, audience = services_of(request), Audience(caller.team_id, api_url(request))
+
+    def read(db: Connection) -> dict[str, Any]:
+        suites = list_versions(db, audience, None, None, _LISTED).items
+        wanted = suite_id or (suites[0].id if suites else None)
+        chosen = show_suite(db, audience, wanted) if wanted else None
+        if chosen and chosen.id not in {each.id for each in suites}:
+            suites.insert(0, chosen)
+        places = list_places(db, caller, whole_devices=bool(chosen and chosen.targets))
+        keys = list_keys(db, caller, services.settings)
+        return {"suites": suites, "chosen": chosen, "places": places, "saved_keys": keys}
+
+    values = await services.db.read(read)
+    return show(request, "new_eval_suite.html", refusal, typed=dict(sent or {}), once=tokens.new_id(), **values)
