@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 AGENTS := $(CURDIR)/.tools/agents
 
-.PHONY: demo test lint bench agents
+.PHONY: demo test lint bench tools
 
 demo: .venv/.ready
 	@$(BIN)/housecall demo
@@ -21,7 +21,7 @@ bench: .venv/.dev-ready .venv-assert-ai/.ready
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.engines
 
-agents: .tools/agents/.ready
+tools: .tools/agents/.ready .tools/programs/.ready
 
 .venv/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Housecall needs Python 3.11 or newer. Try: make PYTHON=python3.11")'
@@ -50,4 +50,13 @@ agents: .tools/agents/.ready
 	@rm -rf "$(AGENTS)"
 	@micromamba create --yes --quiet --prefix "$(AGENTS)" --channel conda-forge nodejs=22 ripgrep
 	@PATH="$(AGENTS)/bin:$$PATH" npm install --global --prefix "$(AGENTS)" --no-audit --no-fund --loglevel error $$(cat $<)
+	@touch $@
+
+# What Debian lacks: a linter for workflows, an S3 server, and the checker of compose files.
+.tools/programs/.ready: | .tools/agents/.ready
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches these programs." >&2; exit 1; }
+	@rm -rf .tools/programs
+	@micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/programs" --channel conda-forge actionlint docker-compose seaweedfs
+	@mkdir -p .tools/bin
+	@for program in actionlint docker-compose weed; do ln -sf ../programs/bin/$$program .tools/bin/$$program; done
 	@touch $@

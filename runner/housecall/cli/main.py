@@ -10,10 +10,12 @@ import typer
 from housecall.cli import (
     admin,
     behaviors,
+    cache,
     compare,
     demo,
     doctor,
     generate,
+    importing,
     init,
     login,
     model_keys,
@@ -46,6 +48,8 @@ app.command()(runner.runner)
 app.command()(compare.compare)
 app.add_typer(runs.app, name="runs")
 app.add_typer(suites.app, name="suites")
+app.add_typer(importing.app, name="import")
+app.add_typer(cache.app, name="cache")
 app.add_typer(behaviors.app, name="behaviors")
 app.add_typer(model_keys.app, name="model-keys")
 app.command()(login.login)
