@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from housecall_server.app import create_services
 from housecall_server.artifacts.blobs import Blobs
@@ -87,6 +87,25 @@ def migrate(home: Path) -> str:
     """Bring the database to today's schema, and say what was done."""
     with setting_up(home, resolve_url(load_settings().database_url, home)) as db:
         return schema.upgrade(db)
+
+
+def backup(home: Path, file: Path, say: Callable[[str], None]) -> None:
+    from housecall_server.backups.writing import back_up
+
+    back_up(home, load_settings(), file, say)
+
+
+def restore(home: Path, file: Path, say: Callable[[str], None]) -> None:
+    from housecall_server.backups.restoring import restore_from
+
+    restore_from(home, load_settings(), file, say)
+
+
+def prune(home: Path, say: Callable[[str], None], **terms: Any) -> None:
+    """`terms` are the fields of `retention.pruning.Terms`."""
+    from housecall_server.retention import pruning
+
+    pruning.prune(home, load_settings(), pruning.Terms(**terms), say)
 
 
 def _prepare(

@@ -1,0 +1,1 @@
+"""What whoever runs the server needs: logs, metrics, and a place behind a proxy."""
