@@ -1,4 +1,4 @@
-"""What every test shares: no way to the developer's own servers or keys, and the --no-skips switch."""
+"""What every test shares: no way to the developer's own servers or keys, and our switches."""
 
 import os
 import signal
@@ -14,6 +14,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped, as CI does")
+    parser.addoption("--cold", action="store_true", help="start each command from its script, and fork none")
+
+
+def pytest_configure(config):
+    from tests.support import forking
+
+    forking.cold = config.getoption("--cold")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -4,12 +4,12 @@ import json
 import os
 import re
 import signal
-import subprocess
 import sys
 import urllib.error
 import urllib.request
 from pathlib import Path
 
+from tests.support import forking
 from tests.support.threaded import eventually
 
 HOUSECALL = str(Path(sys.executable).with_name("housecall"))
@@ -21,7 +21,7 @@ class Command:
     def __init__(self, argv, cwd, env, log):
         self._out, self._err = log.with_suffix(".out"), log.with_suffix(".err")
         with self._out.open("wb") as out, self._err.open("wb") as err:
-            self.process = subprocess.Popen(argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+            self.process = forking.popen(argv, cwd, env, out, err)
 
     @property
     def stdout(self):
