@@ -126,6 +126,7 @@ runners = Table(
     Column("capabilities", JsonText, nullable=False),
     Column("labels", JsonText, nullable=False),
     Column("targets", JsonText, nullable=False),
+    Column("target_capabilities", JsonText),
     Column("device", JsonText, nullable=False),
     # The credential behind it, with which it stands or falls.
     Column("user_id", Text, ForeignKey("users.id")),
@@ -177,6 +178,8 @@ runs = Table(
     Column("needs_offered_target", Boolean, nullable=False),
     Column("target_name", Text),
     Column("providers", JsonText, nullable=False),
+    # The capabilities that an offered target must have, if it declares any.
+    Column("target_needs", JsonText),
     # Who may take it. A claimed run goes to `runner_id` alone; for any other, that is who had it last.
     Column("claimed", Boolean, nullable=False),
     Column("runner_id", Text, ForeignKey("runners.id"), index=True),

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from housecall.protocol.base import Count, Envelope, Json, Name, Share
+from housecall.protocol.traces import TraceRecord, TraceTotals
 from housecall.protocol.world_record import WorldRecord
 
 Outcome = Literal["pass", "fail", "error", "unscored"]
@@ -188,6 +189,7 @@ class TrialResult(TrialKey):
     generator_usage: Usage | None = None  # the simulated user's
     workspace: WorkspaceRecord | None = None
     world: WorldRecord | None = None
+    trace: TraceRecord | None = None
     pass_score: Share | None = None  # what the score had to reach, where that decided
     cached: bool = False  # copied from an earlier run on the device, so nothing was called or spent
     skipped: bool = False  # an unscored repeat that `fail_fast` left out, because another had not passed
@@ -268,6 +270,7 @@ class Summary(Envelope):
     disagreements: Rate | None = None  # among the trials on which two or more members of a panel gave a verdict
     reliability: Reliability | None = None  # with repeats
     criteria: CriteriaTotals | None = None
+    traces: TraceTotals | None = None
 
     @property
     def ungraded(self) -> int:

@@ -18,6 +18,7 @@ from housecall.protocol.panels import JudgeRef
 from housecall.protocol.skills import Skill
 from housecall.protocol.targets import ModelTarget, NamedTarget, TargetSpec
 from housecall.protocol.templates import variables_in
+from housecall.protocol.traces import TracingRef
 from housecall.protocol.workspace_checks import WorkspaceCheck
 from housecall.protocol.worlds import WorldRef
 
@@ -60,6 +61,7 @@ class Plan(Spec):
     skill: Skill | None = None
     world: WorldRef | None = None
     config: JsonObject = {}  # for a Python target, which finds it in its context
+    trace: TracingRef = None
     store_content: bool = True
     checks: list[CheckSpec] = []
     cases: Cases = []
@@ -152,6 +154,8 @@ class RunSpec(Plan):
             return "reads the device's variables"
         if any(case.setup or case.files for case in self.inline_cases):
             return "puts files into a workspace"
+        if self.trace and self.trace.port:
+            return "chooses a port for its traces"
         if self.skill:
             return "has a skill"
         if self.sandbox == "off":
