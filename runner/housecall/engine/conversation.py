@@ -9,6 +9,7 @@ from housecall.behaviors.simulated_user import UserFailed
 from housecall.engine.drivers import Driver
 from housecall.protocol.base import Envelope
 from housecall.protocol.cases import Message
+from housecall.protocol.files import GeneratedFile
 from housecall.protocol.results import CheckResult, Exchange, Usage, WorkspaceRecord
 from housecall.protocol.text import as_text, well_formed
 from housecall.protocol.world_record import WorldRecord
@@ -46,6 +47,7 @@ class Conversed(Envelope):
     checked: dict[int, CheckResult] = Field(default_factory=dict)
     checked_as: str | None = None
     stopped: bool = False
+    files: list[GeneratedFile] = Field(default_factory=list)
     workspace: WorkspaceRecord | None = None
     world: WorldRecord | None = None
 

@@ -1,17 +1,32 @@
-"""Files that a suite puts into a trial's workspace."""
+"""Files that a suite gives a trial, and those that the trial generates."""
 
+import codecs
+import re
 from pathlib import PureWindowsPath
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from housecall.protocol.base import Count, Sha256, Spec, Text
+from housecall.protocol.base import Count, Envelope, Label, Sha256, Spec, Text
+from housecall.protocol.limits import KIB
 from housecall.protocol.text import clip, printable
 
+TEXT = "text/plain"
+BINARY = "application/octet-stream"
+# So much of a file's start decides its media type.
+HEAD_BYTES = 8 * KIB
+
 _MAX_PART_BYTES = 255
+# Formats that can hold no script. SVG can, and so counts as text.
+_IMAGES = {
+    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
+}
 
 
-def _relative(path: str) -> str:
+def relative_name(path: str) -> str:
     """Both slashes separate, so that one suite means the same on every system."""
     written, shown = PureWindowsPath(path), f'"{clip(printable(path), 80)}"'
     if not path.strip() or not written.parts or printable(path) != path or "\n" in path:
@@ -23,7 +38,7 @@ def _relative(path: str) -> str:
     return "/".join(written.parts)
 
 
-RelativePath = Annotated[Text, Field(max_length=1000), AfterValidator(_relative)]
+RelativePath = Annotated[Text, Field(max_length=1000), AfterValidator(relative_name)]
 
 
 def _no_file_is_a_folder(texts: dict[str, str]) -> dict[str, str]:
@@ -38,10 +53,42 @@ FileTexts = Annotated[dict[RelativePath, Text], AfterValidator(_no_file_is_a_fol
 
 
 class CaseFile(Spec):
-    """`path` is in the suite's folder, and `name` in the workspace. Loading the suite fills in the size and hash."""
+    """`path` is in the suite's folder, and `name` in the workspace. Loading the suite fills in the size and hash.
+
+    A file that is `evaluator_only` is given to checks, and never to the agent.
+    """
 
     path: RelativePath
     name: RelativePath
     sha256: Sha256
     size: Count
     evaluator_only: bool = False
+
+
+class GeneratedFile(Envelope):
+    """A file that a trial made. The size and hash are those of the stored copy, from which secrets are taken out.
+
+    `not_stored` says why the server does not have it, in the rare case that it does not.
+    """
+
+    name: Label
+    sha256: Sha256
+    size: Count
+    media_type: Label = BINARY
+    not_stored: Label | None = None
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type in _IMAGES
+
+
+def media_type_of(head: bytes) -> str:
+    """By content, whatever the file is called: an image that is safe to show, UTF-8 text, or neither."""
+    head = head[:HEAD_BYTES]
+    if image := next((name for name, magic in _IMAGES.items() if magic.match(head)), None):
+        return image
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return BINARY
+    return BINARY if b"\0" in head else TEXT
