@@ -497,6 +497,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_pk", name=op.f("pk_worlds")),
     )
     op.create_table(
+        "run_files",
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_run_files_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_pk", "sha256", name=op.f("pk_run_files")),
+    )
+    op.create_table(
         "watchers",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("run_pk", sa.Integer(), nullable=False),

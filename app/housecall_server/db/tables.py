@@ -312,6 +312,15 @@ artifacts = Table(
     Column("updated_at", Double, nullable=False),
 )
 
+# The blobs that a run holds beside its artifacts: the files that its trials generated, and a remote run's input files.
+run_files = Table(
+    "run_files",
+    metadata,
+    _run(),
+    Column("sha256", Text, primary_key=True),
+    Column("size", Integer, nullable=False),
+)
+
 watchers = Table(
     "watchers",
     metadata,

@@ -197,14 +197,16 @@ class Trials:
 
     async def _grade(self, case: Case, repeat: int, conversed: Conversed) -> None:
         with self._board.trial(case.id, repeat, "judging"):
-            folder = workspace_of(self._workspaces, (case.id, repeat)) if self._setting.sandbox else self._workspaces
+            has_folder = self._setting.sandbox or conversed.files
+            folder = workspace_of(self._workspaces, (case.id, repeat)) if has_folder else self._workspaces
             result, fatal = await grade_trial(checking_of(self._setting, case, folder), repeat, conversed)
         hollow = self._tally.is_hollow(result)
         result = self._fit_to_leave(result)
         self._journal.write(Entry(case_id=case.id, repeat=repeat, result=result))
         self._finish(result)
         self.failure = self.failure or fatal
-        if self._setting.cache and not hollow:
+        # The cache holds no files, and a result must not name one that the server may lack.
+        if self._setting.cache and not (hollow or result.files):
             await asyncio.to_thread(self._setting.cache.put, case, result)
 
     def _recall(self, case: Case, repeat: int) -> Conversed:

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from housecall.protocol.base import Count, Envelope, Json, Name, Share
+from housecall.protocol.files import GeneratedFile
+from housecall.protocol.limits import MAX_GENERATED_FILES
 from housecall.protocol.traces import TraceRecord, TraceTotals
 from housecall.protocol.world_record import WorldRecord
 
@@ -187,6 +189,7 @@ class TrialResult(TrialKey):
     target_usage: Usage | None = None
     judge_usage: Usage | None = None
     generator_usage: Usage | None = None  # the simulated user's
+    files: list[GeneratedFile] = Field(default_factory=list, max_length=MAX_GENERATED_FILES)
     workspace: WorkspaceRecord | None = None
     world: WorldRecord | None = None
     trace: TraceRecord | None = None
