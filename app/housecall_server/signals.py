@@ -1,7 +1,7 @@
-"""Wake-ups within one process. They only save time: whoever waits also polls the database."""
+"""Wake-ups. They only save time: whoever waits also polls the database. `db/relay.py` carries them between servers."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 # Something changed that may let a runner take a run, or that a runner must be told.
@@ -10,6 +10,20 @@ DISPATCH = "dispatch"
 DEPARTURE = "departure"
 # A key or a sign-in may have ended.
 ACCESS = "access"
+# Wake-ups were missed, so anything may have changed. It wakes every listener.
+ANYTHING = "anything"
+
+RUNNER = "runner"
+QUEUE = "queue"
+
+
+def runner_changed(runner_id: str) -> str:
+    """It may have become free, have a run of its own or a cancel waiting, or have lost its connection."""
+    return f"{RUNNER}:{runner_id}"
+
+
+def queue_grew(team_id: str) -> str:
+    return f"{QUEUE}:{team_id}"
 
 
 def run_changed(run_pk: int) -> str:
@@ -39,7 +53,12 @@ class Listener:
 class Signals:
     def __init__(self) -> None:
         self._listeners: dict[str, set[Listener]] = {}
+        self._taps: list[Callable[[Collection[str]], None]] = []
         self.closing = False
+
+    def tap(self, hear: Callable[[Collection[str]], None]) -> None:
+        """Pass all topics to `hear` from now on, before any listener wakes."""
+        self._taps.append(hear)
 
     @contextmanager
     def listen(self, *topics: str) -> Iterator[Listener]:
@@ -54,12 +73,14 @@ class Signals:
                 if not self._listeners[topic]:
                     del self._listeners[topic]
 
-    def send(self, topics: Iterable[str]) -> None:
-        for topic in topics:
+    def send(self, topics: Collection[str]) -> None:
+        for hear in self._taps:
+            hear(topics)
+        for topic in self._listeners if ANYTHING in topics else topics:
             for listener in self._listeners.get(topic, ()):
                 listener.wake()
 
     def close(self) -> None:
         """Wake everybody, to find that the server is stopping."""
         self.closing = True
-        self.send(self._listeners)
+        self.send([ANYTHING])

@@ -3,19 +3,23 @@
 import asyncio
 import logging
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import IO
 
 import obstore
 from obstore.exceptions import BaseError
-from obstore.store import LocalStore, ObjectStore, from_url
+from obstore.store import LocalStore, ObjectStore, S3Store
 
 from housecall.protocol.limits import MIB
 from housecall_server.errors import StartupError, Unavailable
 
 log = logging.getLogger(__name__)
+
+_PROBES = "readiness"
 
 
 class Blobs:
@@ -27,16 +31,17 @@ class Blobs:
             if url is None:
                 self._store = LocalStore(home / "blobs", mkdir=True)
             else:
-                self._store = from_url(url, mkdir=True) if url.startswith("file:") else from_url(url)
+                self._store = LocalStore.from_url(url, mkdir=True) if url.startswith("file:") else _bucket(url)
         except (BaseError, OSError, ValueError):
             raise StartupError(
                 "The blob store cannot be opened. Set HOUSECALL_STORAGE_URL to a folder that can be written, "
                 "as file:///path, or to s3://bucket/prefix."
             ) from None
+        self._takes_writes = False
 
     def put(self, team_id: str, sha256: str, content: IO[bytes] | bytes) -> None:
         path = _path(team_id, sha256)
-        with storage_failures():
+        with self._writing():
             obstore.put(self._store, path, content)
             if isinstance(self._store, LocalStore) and self._store.prefix and os.name == "posix":
                 # The row that names a blob survives a power cut, so the blob must too.
@@ -45,8 +50,10 @@ class Blobs:
                 _sync(file.parent)
 
     def size(self, team_id: str, sha256: str) -> int | None:
-        with storage_failures(), suppress(FileNotFoundError):
-            return obstore.head(self._store, _path(team_id, sha256))["size"]
+        with storage_failures():
+            with suppress(FileNotFoundError):
+                return obstore.head(self._store, _path(team_id, sha256))["size"]
+            self._find_bucket()
         return None
 
     def read(self, team_id: str, sha256: str) -> bytes:
@@ -57,11 +64,59 @@ class Blobs:
         """The blob's size and its content in chunks."""
         with storage_failures():
             found = obstore.get(self._store, _path(team_id, sha256))
-            return found.meta["size"], map(bytes, found.stream(min_chunk_size=MIB))
+            return found.meta["size"], _chunks(found)
 
     async def check(self) -> None:
-        """Raise Unavailable unless the store answers."""
-        await asyncio.to_thread(self.size, "readiness", "probe")
+        """Raise Unavailable unless the store takes writes."""
+        await asyncio.to_thread(self._probe)
+
+    def _probe(self) -> None:
+        with self._writing():
+            # A bucket charges for each write and may keep every version, so it gets one only while in doubt.
+            if self._takes_writes and not isinstance(self._store, LocalStore):
+                self._find_bucket()
+                return
+            path = f"{_PROBES}/{secrets.token_hex(8)}"
+            obstore.put(self._store, path, b"ready\n")
+            obstore.delete(self._store, path)
+
+    def _find_bucket(self) -> None:
+        """Asked for one object, a bucket that is gone answers just as one that lacks it. Asked for a list, it fails."""
+        obstore.list_with_delimiter(self._store, _PROBES)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with storage_failures():
+                yield
+        except Unavailable:
+            self._takes_writes = False
+            raise
+        self._takes_writes = True
+
+
+def _bucket(url: str) -> S3Store:
+    """Its endpoint, region and credentials come from the AWS_* variables."""
+    if not url.startswith("s3://"):
+        raise ValueError("not a bucket")
+    endpoints = [value for name, value in os.environ.items() if name.startswith("AWS_ENDPOINT")]
+    return S3Store.from_url(
+        url,
+        client_options={
+            "allow_http": any(endpoint.startswith("http://") for endpoint in endpoints),
+            "connect_timeout": timedelta(seconds=3),
+            # Silence ends a transfer, not its length: a download goes only as fast as its reader.
+            "read_timeout": timedelta(seconds=30),
+            "timeout": timedelta(hours=6),
+        },
+        # The runner tries again anyway. By default, each request would hold a thread for three minutes.
+        retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=3)},
+    )
+
+
+def _chunks(found: "obstore.GetResult") -> Iterator[bytes]:
+    with storage_failures():
+        yield from map(bytes, found.stream(min_chunk_size=MIB))
 
 
 def _path(team_id: str, sha256: str) -> str:

@@ -1,13 +1,17 @@
 """Transactions: plain functions of a connection, each run whole on a worker thread."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
-from sqlalchemy import URL, Connection, Row
+from sqlalchemy import URL, Connection, Row, event, text
 
 from housecall_server.db.engines import READERS, open_engine, writer_count
+from housecall_server.db.outages import Outages
+from housecall_server.db.relay import Relay
+from housecall_server.errors import Unavailable
 from housecall_server.signals import Signals
 
 Record: TypeAlias = Row[*tuple[Any, ...]]
@@ -17,6 +21,13 @@ T = TypeVar("T")
 
 # Well below the number of parameters that either database takes in one statement.
 _CHUNK = 5000
+# How long a frozen server keeps its locks from the others. Too low, and a large plan on a busy one is rolled back.
+_IDLE_TRANSACTION_SECONDS = 60
+
+_PROBE = text("""
+    INSERT INTO throttles (bucket, tries, resets_at) VALUES ('readiness', 0, :now)
+    ON CONFLICT (bucket) DO UPDATE SET resets_at = :now
+""")
 
 
 def chunks(items: Sequence[T], size: int = _CHUNK) -> Iterator[Sequence[T]]:
@@ -28,37 +39,76 @@ def announce(db: Connection, *topics: str) -> None:
     db.info.setdefault("topics", set()).update(topics)
 
 
+def after_commit(db: Connection, deed: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> None:
+    """Call `deed`, on the transaction's thread, if and once it commits."""
+    db.info.setdefault("deeds", []).append(lambda: deed(*args, **kwargs))
+
+
 class Database:
-    """A transaction is never interrupted: if its caller is cancelled, it may still commit."""
+    """A transaction is never interrupted: if its caller is cancelled, it may still commit.
+
+    Whatever is the fault of the database and not of the statement is raised as an OperationalError.
+    """
 
     def __init__(self, url: URL, signals: Signals) -> None:
-        self._signals = signals
+        self.url = url
+        self.signals = signals
+        self.outages = Outages()
+        self.relay = Relay(url, signals) if url.drivername != "sqlite" else None
         self._writing = open_engine(url, writes=True)
         self._reading = open_engine(url, writes=False)
+        if self.relay:
+            event.listen(self._writing, "connect", _limit_idle_transactions)
         self._writers = ThreadPoolExecutor(writer_count(url), "housecall-write")
         self._readers = ThreadPoolExecutor(READERS, "housecall-read")
 
     async def read(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        asked_at = time.monotonic()
+
         def transaction() -> T:
-            with self._reading.begin() as db:
+            with self.outages.transaction(self._reading, asked_at) as db:
                 return work(db, *args, **kwargs)
 
         return await asyncio.get_running_loop().run_in_executor(self._readers, transaction)
 
     async def write(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        loop = asyncio.get_running_loop()
+        loop, asked_at = asyncio.get_running_loop(), time.monotonic()
 
         def transaction() -> T:
-            with self._writing.begin() as db:
+            with self.outages.transaction(self._writing, asked_at) as db:
                 topics = db.info["topics"] = set[str]()
+                deeds = db.info["deeds"] = list[Callable[[], None]]()
                 value = work(db, *args, **kwargs)
+            for deed in deeds:
+                deed()
             if topics:
-                loop.call_soon_threadsafe(self._signals.send, topics)
+                loop.call_soon_threadsafe(self._announce, topics)
             return value
 
         return await loop.run_in_executor(self._writers, transaction)
+
+    def _announce(self, topics: set[str]) -> None:
+        self.signals.send(topics)
+        if self.relay:
+            self.relay.publish(topics)
+
+    async def check(self) -> None:
+        """Raise unless the database takes writes."""
+        await self.write(_write_a_little)
+        if self.outages.is_full:
+            raise Unavailable("The database has just run out of space. Make room on its disk.")
 
     def close(self) -> None:
         for workers, engine in ((self._readers, self._reading), (self._writers, self._writing)):
             workers.shutdown(cancel_futures=True)
             engine.dispose()
+
+
+def _limit_idle_transactions(connection: Any, _record: Any) -> None:
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{_IDLE_TRANSACTION_SECONDS}s'")
+    connection.commit()
+
+
+def _write_a_little(db: Connection) -> None:
+    """A rate limit's row that has lapsed already, so that nothing is left to clean up."""
+    db.execute(_PROBE, {"now": time.time()})

@@ -14,6 +14,8 @@ _POSTGRES_WRITERS = 4
 _SQLITE_BUSY_SECONDS = 30
 # Too high, and a wrong address looks like a hang.
 _CONNECT_SECONDS = 10
+# The kernel would wait a quarter of an hour for a database whose machine has vanished. These make it 20 s.
+_KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 2, "tcp_user_timeout": 20_000}
 
 
 def resolve_url(setting: str | None, home: Path) -> URL:
@@ -47,7 +49,7 @@ def open_engine(url: URL, *, writes: bool) -> Engine:
         return create_engine(
             url,
             isolation_level="READ COMMITTED" if writes else "REPEATABLE READ",
-            connect_args={"connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8"},
+            connect_args=postgres_options(url),
             **pool,
         )
     except ImportError:
@@ -55,6 +57,12 @@ def open_engine(url: URL, *, writes: bool) -> Engine:
             "HOUSECALL_DATABASE_URL names PostgreSQL, but its driver is not installed. "
             "Run: pip install 'housecall[postgres]'"
         ) from None
+
+
+def postgres_options(url: URL) -> dict[str, Any]:
+    """For libpq, apart from those that the address sets."""
+    defaults = {"connect_timeout": _CONNECT_SECONDS, "application_name": "housecall", **_KEEPALIVES}
+    return {name: value for name, value in defaults.items() if name not in url.query} | {"client_encoding": "utf8"}
 
 
 def _configure_sqlite(connection: Any, _record: Any) -> None:

@@ -11,8 +11,9 @@ from housecall.protocol.suite import Gate
 from housecall.stats.gate import decide
 from housecall_server.auth import tokens
 from housecall_server.comparisons.baselines import against_baseline
-from housecall_server.db.database import Record, announce
+from housecall_server.db.database import Record, after_commit, announce
 from housecall_server.db.tables import attempts, runs
+from housecall_server.operations import milestones
 from housecall_server.runs.events import append_event
 from housecall_server.runs.summaries import settle_trials
 from housecall_server.settings import Settings
@@ -82,6 +83,7 @@ def _end_attempt(db: Connection, run: Record, ending: Ending, reason: str | None
         .where(attempts.c.run_pk == run.pk, attempts.c.attempt == run.attempt)
         .values(ended_at=now, ending=ending, reason=reason, results=run.attempt_results, cancel_owed=tell_runner)
     )
+    after_commit(db, milestones.lease_ended, run.id, run.attempt, run.holder_id, ending)
     held_for = max(0, min(now, run.lease_expires_at or now) - (run.leased_at or now))
     return {
         **dict.fromkeys(["holder_id", "lease_hash", "leased_at", "lease_expires_at", "progress"]),
@@ -124,3 +126,4 @@ def _move(db: Connection, run: Record, event: StatusEvent, **changes: Any) -> No
     if moved.rowcount != 1:
         raise RuntimeError(f"run {run.id} has ended, or changed without its lock")
     announce(db, DISPATCH, status_changed(run.pk))
+    after_commit(db, milestones.run_moved, run.id, event.status, event.attempt)

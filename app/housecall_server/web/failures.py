@@ -1,5 +1,6 @@
 """Every failure, translated into a status and {"detail": ...}."""
 
+import errno
 import logging
 
 from fastapi import FastAPI
@@ -10,10 +11,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from housecall_server.errors import Refusal
+from housecall_server.db.outages import is_full
+from housecall_server.errors import Refusal, Unavailable
 from housecall_server.web.bodies import describe_faults
 
 log = logging.getLogger(__name__)
+
+_NO_DATABASE = "The server cannot use its database just now"
 
 
 def translate_failures(app: FastAPI) -> None:
@@ -32,7 +36,10 @@ async def _translate(request: Request, error: Exception) -> Response:
             return _detail(400, "The connection closed before the whole body had come.")
         case OperationalError() | InterfaceError():
             log.error("The database failed: %s", error.orig)
-            return _detail(503, "The server cannot use its database just now. Try again shortly.")
+            why = "The server's database has run out of space" if is_full(error) else _NO_DATABASE
+            return _detail(503, f"{why}. Try again shortly.")
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return _detail(503, "The server's disk is full. Keep your copy, and try again.")
         case _:
             return _detail(500, "The server failed on this request. Its log has the cause.")
 
@@ -58,3 +65,10 @@ class _Edge:
             await app(scope, receive, send)
         except* SendTimeoutError:
             log.warning("Dropped a stream whose reader had stalled.")
+        except* RuntimeError as failures:
+            # It is too late for a 503. The answer breaks off, and its reader asks again.
+            if not all(
+                isinstance(failure.__cause__, OperationalError | Unavailable) for failure in failures.exceptions
+            ):
+                raise
+            log.warning("Dropped a stream, because the database or the file storage failed.")
