@@ -50,6 +50,8 @@ def create_services(settings: Settings, database_url: URL, blobs: Blobs) -> Serv
         Loop("evictor", Evictor(db, settings).step, settings.poll_seconds, ACCESS),
         Loop("presence tracker", presence.step, presence.interval, DEPARTURE),
     ]
+    if db.relay:
+        loops.append(db.relay)
     return Services(settings, db, blobs, signals, links, presence, loops)
 
 
@@ -64,6 +66,8 @@ def create_app(services: Services, *, lazily: bool = False) -> FastAPI:
         telemetry={"auto_configure": False},
     )
     app.state.services = services
+    # For /readyz: whether a stop has begun, and the look at the server's parts that is under way.
+    app.state.stopping, app.state.probe = False, None
     translate_failures(app)
     for router in DEVICE_ROUTERS:
         app.include_router(router, prefix=f"{API_PREFIX}/runner")
@@ -92,7 +96,7 @@ class _TeamRoutesOnDemand:
         self._incomplete: FastAPI | None = whole
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._incomplete and not _OF_A_RUN.match(scope.get("path", "")):
+        if self._incomplete and not _OF_A_RUN.match(scope["path"].removeprefix(scope["root_path"])):
             _include_team_routes(self._incomplete)
             self._incomplete = None
         await self._app(scope, receive, send)

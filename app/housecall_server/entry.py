@@ -1,11 +1,12 @@
 """The only module of the server that the command line imports."""
 
+import asyncio
 import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,17 +15,33 @@ from housecall_server.artifacts.blobs import Blobs
 from housecall_server.background import Loop
 from housecall_server.db import schema
 from housecall_server.db.engines import resolve_url
-from housecall_server.errors import StartupError
+from housecall_server.errors import StartupError, Unavailable
 from housecall_server.home import KeyKeeper, local_key, setting_up
-from housecall_server.hosting import Host, address_of, listen
+from housecall_server.hosting import Host, address_of, allow_many_connections, listen
+from housecall_server.model_keys.sealing import has_secret
+from housecall_server.operations.logs import logging_to_file, logging_to_stderr
 from housecall_server.people.links import first_admin_link
 from housecall_server.people.offline import create_key, create_user, reset_password
-from housecall_server.settings import Settings, load_settings
+from housecall_server.services import Services
+from housecall_server.settings import Settings, load_settings, refuse_misspelt_names
 from housecall_server.signals import ACCESS
 
-__all__ = ["LocalAccess", "StartupError", "create_key", "create_user", "embedded", "migrate", "reset_password", "serve"]
+__all__ = [
+    "LocalAccess",
+    "StartupError",
+    "backup",
+    "create_key",
+    "create_user",
+    "embedded",
+    "migrate",
+    "prune",
+    "reset_password",
+    "restore",
+    "rotate_secret",
+    "serve",
+]
 
-_LOGGERS = ("housecall_server", "uvicorn", "sse_starlette", "sqlalchemy", "psycopg")
+log = logging.getLogger(__name__)
 
 
 class LocalAccess(NamedTuple):
@@ -37,19 +54,20 @@ class LocalAccess(NamedTuple):
 @contextmanager
 def embedded(home: Path, settings: Settings | None = None) -> Iterator[LocalAccess]:
     """A server on a thread and a free loopback port. It prints nothing: its errors go to server.log in the home."""
-    host, access, _ = _prepare(home, settings or load_settings(), "127.0.0.1", 0)
+    settings = settings or load_settings()
+    host, access, _ = _prepare(home, settings, "127.0.0.1", 0)
     ready: Future[None] = Future()
 
     def run() -> None:
         try:
             host.run_until_stopped(lambda: ready.set_result(None))
         except BaseException as error:
-            logging.getLogger(__name__).exception("The server stopped.")
+            log.exception("The server stopped.")
             if not ready.done():
                 ready.set_exception(StartupError(f"The server did not start: {error}. See {home / 'server.log'}."))
 
     thread = threading.Thread(target=run, name="housecall-server", daemon=True)
-    with _logging_to(logging.FileHandler(home / "server.log", encoding="utf-8", delay=True)):
+    with logging_to_file(home / "server.log", settings):
         thread.start()
         try:
             ready.result()
@@ -66,21 +84,35 @@ def serve(
     on_ready: Callable[[LocalAccess, str | None], None],
     on_new_key: Callable[[LocalAccess], None] = lambda _: None,
 ) -> None:
-    """Serve until SIGTERM or SIGINT, then return. Errors go to stderr.
+    """Serve until SIGTERM or SIGINT, then return. The log goes to stderr.
 
     `on_ready` also gets the link that creates the first admin, while there is no user. `on_new_key` is called when
     the local key has ended and been replaced.
     """
+    refuse_misspelt_names()
     settings = load_settings()
     settings = settings.model_copy(update={"allowed_hosts": (*settings.allowed_hosts, host.lower())})
-    server, access, link = _prepare(home, settings, host, port, on_new_key)
-    previous = {number: signal.signal(number, lambda *_: server.stop()) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        with _logging_to(logging.StreamHandler()):
-            server.run_until_stopped(lambda: on_ready(access, link))
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    allow_many_connections()
+    with logging_to_stderr(settings), ExitStack() as stack:
+        server, access, link = _prepare(home, settings, host, port, on_new_key)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, lambda *_: server.stop()))
+
+        def ready() -> None:
+            on_ready(access, link)
+            if settings.log_format == "json":
+                log.info("Housecall is serving on %s (home: %s).", access.url, home)
+                if link:
+                    log.warning("Nobody has an account yet. Make the first with: housecall admin create-user EMAIL")
+
+        server.run_until_stopped(ready)
+        log.info("Stopped.")
+
+
+def rotate_secret(home: Path) -> str:
+    from housecall_server.model_keys.rotation import rotate
+
+    return rotate(home, load_settings().at_home(home))
 
 
 def migrate(home: Path) -> str:
@@ -112,7 +144,7 @@ def _prepare(
     home: Path, settings: Settings, host: str, port: int, on_new_key: Callable[[LocalAccess], None] | None = None
 ) -> tuple[Host, LocalAccess, str | None]:
     """Only `serve` gives `on_new_key`. Any other server is too short-lived to keep its key or to offer a link."""
-    settings = settings.model_copy(update={"secret_key_file": settings.secret_key_file or home / "secret-key"})
+    settings = settings.at_home(home)
     url = resolve_url(settings.database_url, home)
     listener = listen(host, port)
     try:
@@ -123,24 +155,22 @@ def _prepare(
             link = first_admin_link(db, settings.public_url or address) if on_new_key else None
         services = create_services(settings, url, Blobs(settings.storage_url, home))
         if on_new_key:
+            _check_stores(services)
             keeper = KeyKeeper(services.db, home, url, key, lambda new: on_new_key(LocalAccess(address, new)))
             services.loops.append(Loop("keeper of the local key", keeper.step, settings.poll_seconds, ACCESS))
-        return Host(services, listener, lazily=not on_new_key), LocalAccess(address, key), link
+        return Host(services, listener, embedded=not on_new_key), LocalAccess(address, key), link
     except BaseException:
         listener.close()
         raise
 
 
-@contextmanager
-def _logging_to(handler: logging.Handler) -> Iterator[None]:
-    handler.setLevel(logging.WARNING)
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    loggers = [logging.getLogger(name) for name in _LOGGERS]
-    for logger in loggers:
-        logger.addHandler(handler)
+def _check_stores(services: Services) -> None:
+    """What a request would otherwise be the first to find wrong."""
+    has_secret(services.settings)
     try:
-        yield
-    finally:
-        for logger in loggers:
-            logger.removeHandler(handler)
-        handler.close()
+        asyncio.run(services.blobs.check())
+    except Unavailable:
+        raise StartupError(
+            "The blob store cannot be used; the line above has the cause. Check HOUSECALL_STORAGE_URL, "
+            "and for a bucket that it exists and that the AWS_* variables are right."
+        ) from None

@@ -4,13 +4,17 @@ import asyncio
 import errno
 import logging
 import socket
+import sys
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 
 import uvicorn
+from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from housecall_server.app import create_app
 from housecall_server.errors import StartupError
+from housecall_server.operations.proxy import behind_proxy, check_prefix
 from housecall_server.services import Services
 
 log = logging.getLogger(__name__)
@@ -31,6 +35,16 @@ def listen(host: str, port: int) -> socket.socket:
         raise StartupError(f"Cannot listen on {host}, port {port}: {reason}. Check --host and --port.") from None
 
 
+def allow_many_connections() -> None:
+    """Each runner holds a socket, and the usual soft limit is 1,024 files."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # macOS refuses what it calls its limit
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard), hard))
+
+
 def address_of(listener: socket.socket) -> str:
     """Where a client on this machine reaches the listener."""
     host, port = listener.getsockname()[:2]
@@ -38,13 +52,26 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-class Host(uvicorn.Server):
-    """One server, run once. `stop` may be called from any thread, or from a signal handler."""
+def _for_operators(app: FastAPI, services: Services) -> ASGIApp:
+    from housecall_server.operations.requests import Observed
+    from housecall_server.operations.routes import metrics_of
 
-    def __init__(self, services: Services, listener: socket.socket, *, lazily: bool = False) -> None:
+    check_prefix(app, services.settings.path_prefix)
+    return Observed(behind_proxy(app, services.settings), app, services.settings, metrics_of(app))
+
+
+class Host(uvicorn.Server):
+    """One server, run once. `stop` may be called from any thread, or from a signal handler.
+
+    An `embedded` one builds its routes as they are needed, neither times nor logs requests, and stops without draining.
+    """
+
+    def __init__(self, services: Services, listener: socket.socket, *, embedded: bool = False) -> None:
+        self._app = app = create_app(services, lazily=embedded)
         super().__init__(
             uvicorn.Config(
-                create_app(services, lazily=lazily),
+                behind_proxy(app, services.settings) if embedded else _for_operators(app, services),
+                proxy_headers=False,
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -56,6 +83,7 @@ class Host(uvicorn.Server):
         )
         self._services = services
         self._listener = listener
+        self._drain_seconds = 0 if embedded else services.settings.drain_seconds
         self._on_ready: Callable[[], None] = lambda: None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stopping = asyncio.Event()
@@ -71,7 +99,9 @@ class Host(uvicorn.Server):
                 self._services.db.close()
 
     def stop(self) -> None:
-        self.should_exit = True
+        """The first call makes the server unready, and it goes on for its drain. A second one cuts that short."""
+        self.should_exit = self._app.state.stopping or not self._drain_seconds
+        self._app.state.stopping = True
         if self._loop:
             with suppress(RuntimeError):  # it has stopped already
                 self._loop.call_soon_threadsafe(self._stopping.set)
@@ -88,10 +118,17 @@ class Host(uvicorn.Server):
         )
         self._background = [asyncio.create_task(loop.run(self._services.signals)) for loop in self._services.loops]
         self._on_ready()
-        # A tick keeps the Date header current, and says whether to stop.
-        while not await self.on_tick(0):
+        await self._tick_until(lambda: self._app.state.stopping)
+        log.info("Stopping.")
+        self._loop.call_later(self._drain_seconds, self.stop)
+        await self._tick_until(lambda: self.should_exit)
+
+    async def _tick_until(self, done: Callable[[], bool]) -> None:
+        # A tick keeps the Date header current.
+        while not (await self.on_tick(0) or done()):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), 1)
+            self._stopping.clear()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         services = self._services

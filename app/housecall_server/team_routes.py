@@ -10,6 +10,7 @@ from housecall_server.dashboard.router import ROUTERS as DASHBOARD
 from housecall_server.generations import routes as generations
 from housecall_server.lookup import routes as lookup
 from housecall_server.model_keys import routes as model_keys
+from housecall_server.operations import routes as operations
 from housecall_server.pages import assets
 from housecall_server.pairing import pages as pairing_pages
 from housecall_server.pairing import routes as pairing
@@ -32,4 +33,5 @@ def include(app: FastAPI) -> None:
     for router in (pairing_pages.router, people_pages.router, *DASHBOARD, view_links.pages):
         app.include_router(router)
     app.include_router(health.router)
+    app.include_router(operations.router)
     app.include_router(assets.router)

@@ -14,7 +14,7 @@ EMAIL = "dev@example.com"
 
 
 async def test_the_cookie_is_hidden_from_scripts_and_other_sites_and_secure_under_https(start):
-    server = await start(public_url="https://evals.example.com")
+    server = await start(public_url="https://evals.example.com", trusted_proxies="127.0.0.1")
     await join(server, EMAIL)
     plain = (await Browser(server).sign_in(EMAIL)).headers["Set-Cookie"]
     assert "HttpOnly" in plain and "SameSite=lax" in plain and "Secure" not in plain

@@ -60,7 +60,7 @@ async def test_a_password_is_the_same_however_its_accents_were_typed(server):
 
 
 async def test_guesses_at_one_account_are_limited_across_addresses_replicas_and_at_once(start):
-    servers = [await start(), await start()]
+    servers = [await start(trusted_proxies="127.0.0.1") for _ in range(2)]
     await join(servers[0], EMAIL)
     browsers = [Browser(servers[n % 2], X_Forwarded_For=f"192.0.2.{n}") for n in range(BY_ACCOUNT.tries + 6)]
     answers = await asyncio.gather(*(browser.sign_in(EMAIL, "a wrong guess", None) for browser in browsers))
@@ -73,7 +73,8 @@ async def test_guesses_at_one_account_are_limited_across_addresses_replicas_and_
     assert len(servers[0].sql("SELECT * FROM throttles")) == 2
 
 
-async def test_guesses_from_one_network_are_limited_across_accounts(server):
+async def test_guesses_from_one_network_are_limited_across_accounts(start):
+    server = await start(trusted_proxies="127.0.0.1")
     await join(server, EMAIL)
     await Browser(server, X_Forwarded_For="2001:db8::1").sign_in("a@example.com", expect=400)
     server.sql("UPDATE throttles SET tries = :tries", tries=BY_ADDRESS.tries - 1)

@@ -167,6 +167,19 @@ async def test_a_created_key_has_its_team_and_role(engine, server, home):
         ("LEASE_SECONDS", "nan"),
         ("MAX_TRIALS", "1.5"),
         ("PUBLIC_URL", "evals.example.com"),
+        ("PUBLIC_URL", "https://me:hunter2@example.com"),
+        ("PUBLIC_URL", "https://example.com:https"),
+        ("PUBLIC_URL", "https://example.com/a b"),
+        ("PUBLIC_URL", "https://example.com/a/../b"),
+        ("PUBLIC_URL", "https://example.com//evals"),
+        ("PUBLIC_URL", "https://example.com/evals?"),
+        ("TRUSTED_PROXIES", "*"),
+        ("TRUSTED_PROXIES", "127.0.0.1,nginx"),
+        ("METRICS_TOKEN", "hunter2"),
+        ("SECRET_KEY", "  "),
+        ("LOG_FORMAT", "xml"),
+        ("LOG_LEVEL", "loud"),
+        ("DRAIN_SECONDS", "-1"),
         ("STORAGE_URL", "just a word"),
         ("STORAGE_URL", "ftp://127.0.0.1/x"),
         ("DATABASE_URL", "hunter2"),
@@ -181,6 +194,27 @@ def test_a_bad_setting_stops_the_start_with_its_name(home, tmp_path, monkeypatch
     with pytest.raises(entry.StartupError, match=f"HOUSECALL_{name}") as caught, entry.embedded(home):
         pass
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        (
+            "DATABSE_URL",
+            "postgresql:///x",
+            "HOUSECALL_DATABSE_URL is not a setting. Did you mean HOUSECALL_DATABASE_URL",
+        ),
+        ("PUBLIC_URL", "https://example.com/runs", "HOUSECALL_PUBLIC_URL .* own paths"),
+        ("PUBLIC_URL", "https://example.com/suites/ours", "HOUSECALL_PUBLIC_URL .* own paths"),
+        ("SECRET_KEY_FILE", "{tmp}", "HOUSECALL_SECRET_KEY_FILE"),
+    ],
+)
+def test_serve_also_refuses_what_would_go_wrong_only_later(home, tmp_path, monkeypatch, name, value, words):
+    for harmless in ("PORT", "DATABASE_PORT", "SERVICE_HOST", "URL", "API_KEY"):
+        monkeypatch.setenv(f"HOUSECALL_{harmless}", "1")
+    monkeypatch.setenv(f"HOUSECALL_{name}", value.format(tmp=tmp_path))
+    with pytest.raises(entry.StartupError, match=words):
+        entry.serve(home, "127.0.0.1", 0, lambda *_: pytest.fail("it started"))
 
 
 def test_a_missing_driver_names_the_extra(home, tmp_path, monkeypatch):

@@ -3,13 +3,14 @@
 import base64
 import os
 import secrets
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from housecall_server.errors import Conflict
+from housecall_server.errors import Conflict, StartupError
 from housecall_server.settings import Settings
 
 if TYPE_CHECKING:
@@ -37,14 +38,24 @@ def seal(key: str, team_id: str, provider: str, settings: Settings) -> str:
 def unseal(sealed: str, team_id: str, provider: str, settings: Settings) -> str:
     from cryptography.exceptions import InvalidTag
 
-    try:
-        if secret := _secret(settings):
-            data = base64.b64decode(sealed)
-            nonce, encrypted = data[:_NONCE_BYTES], data[_NONCE_BYTES:]
-            return _cipher(secret, team_id).decrypt(nonce, encrypted, provider.encode()).decode()
-    except (InvalidTag, ValueError, OSError):
-        pass
+    for find in (_secret, _fallback):
+        with suppress(InvalidTag, ValueError, OSError):
+            if secret := find(settings):
+                data = base64.b64decode(sealed)
+                nonce, encrypted = data[:_NONCE_BYTES], data[_NONCE_BYTES:]
+                return _cipher(secret, team_id).decrypt(nonce, encrypted, provider.encode()).decode()
     raise Undecryptable
+
+
+def has_secret(settings: Settings) -> bool:
+    """Whether there is one yet. Raises StartupError if its file is there and cannot be read."""
+    try:
+        return bool(_secret(settings))
+    except OSError as error:
+        raise StartupError(
+            f"Cannot read the secret in {settings.secret_key_file}: {error.strerror}. "
+            "Correct HOUSECALL_SECRET_KEY_FILE, or set HOUSECALL_SECRET_KEY."
+        ) from None
 
 
 @lru_cache(maxsize=1024)
@@ -60,6 +71,11 @@ def _secret(settings: Settings) -> bytes | None:
     if settings.secret_key:
         return os.fsencode(settings.secret_key.get_secret_value()).strip()
     return _read(settings.secret_key_file) if settings.secret_key_file else None
+
+
+def _fallback(settings: Settings) -> bytes | None:
+    secret = settings.fallback_secret_key
+    return os.fsencode(secret.get_secret_value()).strip() if secret else None
 
 
 def _read(path: Path) -> bytes | None:

@@ -13,19 +13,25 @@ from housecall_server.web.bodies import quoted
 
 # Browsers read "//host" and "/\host" as another server, and drop tabs and line breaks first.
 _OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]{0,2000}")
+# Under a prefix, this would lead to whatever else the host serves.
+_UPWARDS = re.compile(r"[^?#]*/(\.|%2e){2}([/?#]|$)", re.IGNORECASE)
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::[0-9]{1,5})?")
+
+
+def prefix_of(request: Request) -> str:
+    return str(request.scope.get("root_path", ""))
 
 
 def link(request: Request, path: str, **query: str | None) -> str:
     """The address of one of this server's paths. Empty query values are left out."""
     given = urlencode({name: value for name, value in query.items() if value})
-    return f"{request.scope.get('root_path', '')}{path}{'?' if given else ''}{given}"
+    return f"{prefix_of(request)}{path}{'?' if given else ''}{given}"
 
 
 def full_link(request: Request, path: str, **query: str | None) -> str:
     """The same with scheme and host, for somebody to open elsewhere."""
     base = services_of(request).settings.public_url or f"{request.url.scheme}://{request.url.netloc}"
-    return base + link(request, path, **query)
+    return base.removesuffix(prefix_of(request)) + link(request, path, **query)
 
 
 def redirect(request: Request, path: str, **query: str | None) -> Response:
@@ -34,14 +40,14 @@ def redirect(request: Request, path: str, **query: str | None) -> Response:
 
 def here(request: Request) -> str:
     """The path and query of this request, as `link` takes them."""
-    path = quote(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
+    path = quote(request.scope["path"].removeprefix(prefix_of(request)))
     query = request.scope["query_string"].decode("latin-1")
     return f"{path}?{query}" if query else path
 
 
 def confined(path: str | None) -> str:
     """A path that a visitor gave, or the home page if it could lead off this server."""
-    return path if path and _OWN_PATH.fullmatch(path) else "/"
+    return path if path and _OWN_PATH.fullmatch(path) and not _UPWARDS.match(path) else "/"
 
 
 def is_https(request: Request) -> bool:
@@ -61,6 +67,13 @@ def check_host(request: Request) -> None:
             f'This server does not serve pages under the name "{shown}". If that is its name, '
             "set HOUSECALL_PUBLIC_URL to its address, or add the name to HOUSECALL_ALLOWED_HOSTS, and restart it."
         )
+
+
+def is_from_this_machine(request: Request) -> bool:
+    """And not passed on by a proxy here, as far as its headers tell."""
+    name, peer = _host_name(request), request.client.host if request.client else ""
+    forwarded = any(header in request.headers for header in ("forwarded", "x-forwarded-for", "x-real-ip"))
+    return not forwarded and _is_loopback(peer) and (name == "localhost" or _is_loopback(name))
 
 
 def _host_name(request: Request) -> str:

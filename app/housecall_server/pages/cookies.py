@@ -3,7 +3,7 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from housecall_server.pages.addresses import is_https
+from housecall_server.pages.addresses import is_https, prefix_of
 
 SIGN_IN = "housecall_sign_in"
 VISITOR = "housecall_visitor"
@@ -20,6 +20,7 @@ def set_cookie(request: Request, response: Response, name: str, value: str, seco
         _full_name(request, name),
         value,
         max_age=None if seconds is None else round(seconds),
+        path=prefix_of(request) or "/",
         secure=is_https(request),
         httponly=True,
         samesite="lax",
@@ -27,5 +28,7 @@ def set_cookie(request: Request, response: Response, name: str, value: str, seco
 
 
 def _full_name(request: Request, name: str) -> str:
-    # With this prefix, a browser lets no sibling domain set it.
-    return f"__Host-{name}" if is_https(request) else name
+    if not is_https(request):
+        return name
+    # With __Host-, a browser lets no sibling domain set it. But it must then go to every program on the host.
+    return f"__Secure-{name}" if prefix_of(request) else f"__Host-{name}"

@@ -1,5 +1,6 @@
 """`housecall serve`."""
 
+import os
 from typing import Annotated
 
 from typer import Option
@@ -17,6 +18,8 @@ def serve(
     home = find_home()
 
     def ready(url: str, first_admin_link: str | None) -> None:
+        if os.environ.get("HOUSECALL_LOG_FORMAT", "").lower() == "json":
+            return  # the server logs that it is up, and the link is a secret that no log should keep
         say(f"Housecall is serving on {url} (home: {home}).", "green")
         say(f"Commands on this machine now use it. For others, make a key with: {command_name()} admin create-key")
         if first_admin_link:

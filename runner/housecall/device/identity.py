@@ -4,6 +4,7 @@ import hashlib
 import platform
 import secrets
 import sys
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -15,10 +16,10 @@ from housecall.protocol.frames import SUITE_V1
 
 
 def app_version() -> str:
-    try:
-        return version("housecall")
-    except PackageNotFoundError:
-        return "unknown"
+    for distribution in ("housecall", "housecall-runner"):
+        with suppress(PackageNotFoundError):
+            return version(distribution)
+    return "unknown"
 
 
 def device_id(home: Path, project: Path) -> str:

@@ -32,7 +32,9 @@ def _server() -> Iterator[Any]:
     except ModuleNotFoundError as error:
         raise UsageError(
             f"This install has no server ({error.name} is missing). "
-            "Install the full housecall package, or set HOUSECALL_URL and HOUSECALL_API_KEY."
+            "To use your team's, run `housecall login URL`, or set HOUSECALL_URL and HOUSECALL_API_KEY. "
+            "To run or manage one here, install the full package in Housecall's checkout: "
+            "pip uninstall housecall-runner && pip install ."
         ) from None
     finally:
         gc.freeze()
@@ -116,3 +118,8 @@ def reset_password(home: Path, email: str, ask_password: Callable[[], str]) -> N
 def migrate(home: Path) -> str:
     with _server() as entry:
         return str(entry.migrate(home))
+
+
+def rotate_secret(home: Path) -> str:
+    with _server() as entry:
+        return str(entry.rotate_secret(home))

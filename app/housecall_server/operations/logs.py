@@ -1,0 +1,114 @@
+"""The server's log, as text or as JSON lines, with the ids of the request and the run and without secrets."""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from housecall_server.auth import tokens
+from housecall_server.settings import Settings
+
+# Gives the ids of the request in hand. It is a function, since the run is known only once the request is routed.
+request_ids: ContextVar[Callable[[], Mapping[str, str]]] = ContextVar("request_ids", default=dict)
+
+_OURS = "housecall_server"
+_LIBRARIES = ("uvicorn", "sse_starlette", "sqlalchemy", "psycopg")
+_SECRET_VARIABLES = ("PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+# Masking anything shorter would mangle ordinary words.
+_MIN_SECRET_CHARS = 8
+
+
+@contextmanager
+def logging_to_file(path: Path, settings: Settings) -> Iterator[None]:
+    """For a server inside another program, whose own logging it leaves alone. Only trouble is written."""
+    handler = logging.FileHandler(path, encoding="utf-8", delay=True)
+    handler.setLevel(logging.WARNING)
+    handler.setFormatter(_Text(settings))
+    with _handling(handler, (_OURS, *_LIBRARIES)):
+        yield
+
+
+@contextmanager
+def logging_to_stderr(settings: Settings) -> Iterator[None]:
+    """For a process that is the server, so every library's complaints and Python's warnings take the same form."""
+    as_json = settings.log_format == "json"
+    level = (settings.log_level or ("info" if as_json else "warning")).upper()
+    handler = logging.StreamHandler()
+    handler.setLevel(level)
+    handler.setFormatter(_Json(settings) if as_json else _Text(settings))
+    # Only our own level is lowered: SQLAlchemy would log every statement.
+    ours = logging.getLogger(_OURS)
+    ours.setLevel(level)
+    logging.captureWarnings(True)
+    try:
+        with _handling(handler, [""]):
+            yield
+    finally:
+        logging.captureWarnings(False)
+        ours.setLevel(logging.NOTSET)
+
+
+@contextmanager
+def _handling(handler: logging.Handler, names: Sequence[str]) -> Iterator[None]:
+    loggers = [logging.getLogger(name) for name in names]
+    for logger in loggers:
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+        handler.close()
+
+
+class _Masking(logging.Formatter):
+    """No line is meant to hold a secret, but an exception may quote one."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(message)s")
+        own = (settings.secret_key, settings.fallback_secret_key, settings.metrics_token)
+        password = (settings.database_url or "").partition("://")[2].rpartition("@")[0].partition(":")[2]
+        secrets = {secret.get_secret_value().strip() for secret in own if secret} | {password, unquote(password)}
+        secrets |= {os.environ.get(name, "") for name in _SECRET_VARIABLES}
+        self._secrets = sorted((each for each in secrets if len(each) >= _MIN_SECRET_CHARS), key=len, reverse=True)
+
+    def masked(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[redacted]")
+        return tokens.masked(text)
+
+    @staticmethod
+    def fields(record: logging.LogRecord) -> dict[str, Any]:
+        """A call adds its own with `extra={"fields": …}`."""
+        return {**request_ids.get()(), **getattr(record, "fields", {})}
+
+
+class _Text(_Masking):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        ids = [f"{name}={value}" for name, value in self.fields(record).items() if name.endswith("_id")]
+        return " ".join([super().formatMessage(record).rstrip(), *ids])
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self.masked(super().format(record))
+
+
+class _Json(_Masking):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage().rstrip(),
+            **self.fields(record),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(
+            {name: self.masked(value) if isinstance(value, str) else value for name, value in line.items()}
+        )

@@ -1,0 +1,108 @@
+"""The server's figures, for Prometheus. No label holds a name or an id, so their number is bounded."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Info, ProcessCollector, disable_created_metrics
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import generate_latest
+from sqlalchemy import Connection, func, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from housecall_server.db.tables import attempts, runners, runs, teams
+from housecall_server.errors import Unavailable
+from housecall_server.leases.transitions import Ending
+from housecall_server.operations import milestones
+from housecall_server.services import Services
+
+_BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 5, 30)
+# Under the 10 s after which Prometheus gives a scrape up, so that a hung database does not hide the other figures.
+_DATABASE_SECONDS = 5
+_KINDS = {"remote": False, "local": True}
+
+
+class Metrics:
+    def __init__(self, version: str) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        Info("housecall_build", "This server's version.", registry=registry).info({"version": version})
+        self._requests = Counter(
+            "housecall_http_requests", "Requests answered.", ["method", "route", "status"], registry=registry
+        )
+        self._seconds = Histogram(
+            "housecall_http_request_duration_seconds",
+            "The time until an answer began.",
+            ["method", "route"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+
+    def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(method, route, status).inc()
+        self._seconds.labels(method, route).observe(seconds)
+
+    async def expose(self, services: Services) -> bytes:
+        """Without the database, its figures are left out: a 0 would say that nothing is queued."""
+        try:
+            stored = await asyncio.wait_for(services.db.read(_of_the_database), _DATABASE_SECONDS)
+        except (SQLAlchemyError, Unavailable, TimeoutError):
+            stored = []
+        up = GaugeMetricFamily("housecall_database_up", "Whether the database answered this scrape.", bool(stored))
+        return generate_latest(_Snapshot([up, *stored, *_of_this_process(services), *self._registry.collect()]))
+
+
+@dataclass
+class _Snapshot:
+    families: list[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+def _of_this_process(services: Services) -> list[Metric]:
+    ended = CounterMetricFamily("housecall_leases_ended", "Leases that this server ended.", labels=["ending"])
+    for ending in get_args(Ending):
+        ended.add_metric([ending], milestones.leases_ended(ending))
+    failing = {loop.name: loop.failing for loop in services.loops}
+    connections = len(services.links.current())
+    return [
+        ended,
+        GaugeMetricFamily("housecall_runner_connections", "Runners' streams and polls on this server.", connections),
+        _gauge("housecall_loop_failing", "Whether a background loop's last step failed.", "loop", failing),
+    ]
+
+
+def _of_the_database(db: Connection) -> list[Metric]:
+    now = time.time()
+    # A run that came back has waited since its last attempt ended.
+    last_attempt = (attempts.c.run_pk == runs.c.pk) & (attempts.c.attempt == runs.c.attempt)
+    since = func.min(func.coalesce(attempts.c.ended_at, runs.c.created_at))
+    waiting = select(runs.c.claimed, func.count(), since).outerjoin_from(runs, attempts, last_attempt)
+    queued = {row[0]: row[1:] for row in db.execute(waiting.where(runs.c.status == "queued").group_by(runs.c.claimed))}
+    running = select(runs.c.acknowledged, func.count()).where(runs.c.status == "running")
+    leases = {held: count for held, count in db.execute(running.group_by(runs.c.acknowledged))}  # noqa: C416
+    # By team, so that the index serves: every local run that ever was has left a row here.
+    present = runners.c.team_id.in_(select(teams.c.id)) & (runners.c.online_until > now)
+    online, local = db.execute(select(func.count(), func.count(runners.c.session_id)).where(present)).one()
+
+    queues = {kind: queued.get(claimed, (0, now)) for kind, claimed in _KINDS.items()}
+    depths = {kind: count for kind, (count, _) in queues.items()}
+    ages = {kind: max(0, now - oldest) for kind, (_, oldest) in queues.items()}
+    states = {"offered": leases.get(False, 0), "held": leases.get(True, 0)}
+    return [
+        _gauge("housecall_queue_depth", "Runs that wait for a runner.", "kind", depths),
+        _gauge("housecall_queue_age_seconds", "The longest wait of a queued run.", "kind", ages),
+        _gauge("housecall_leases", "Runs under a lease.", "state", states),
+        _gauge("housecall_runners", "Runners that are online.", "kind", {"remote": online - local, "local": local}),
+    ]
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(name, meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

@@ -1,0 +1,14 @@
+"""`housecall admin rotate-secret`."""
+
+import typer
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def rotate_secret() -> None:
+    """Encrypt saved model keys again, from HOUSECALL_FALLBACK_SECRET_KEY to HOUSECALL_SECRET_KEY."""
+    from housecall.device import local_server
+    from housecall.home import find_home
+
+    print(local_server.rotate_secret(find_home()))
