@@ -18,6 +18,7 @@ API = "/api/v1"
 PUBLIC = [
     "GET /healthz",
     "GET /readyz",
+    "GET /metrics",
     "GET /openapi.json",
     "GET /static/{asset}",
     f"POST {API}/eval-sessions/claim",
