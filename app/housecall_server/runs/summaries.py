@@ -8,6 +8,7 @@ from typing import Any, Self
 from sqlalchemy import Connection, case, func, select, update
 
 from housecall.protocol.results import COST_DIGITS, CriteriaTotals, Summary, TrialResult, Usage, total_cost
+from housecall.protocol.traces import TraceTotals
 from housecall.stats.criteria import criteria_met
 from housecall.stats.findings import behavior_flags, rate_of
 from housecall.stats.panels import panel_flags
@@ -42,6 +43,7 @@ class RunningTally:
     cached: int = 0
     criteria_met: int = 0
     criteria_judged: int = 0
+    traces: dict[str, int] | None = None
 
     @classmethod
     def of(cls, run: Record) -> Self:
@@ -50,7 +52,7 @@ class RunningTally:
 
     def dump(self) -> list[Any]:
         groups = [(counts, cases, score) for counts, (cases, score) in self.groups.items()]
-        return [groups, self.usage, self.findings, self.cached, self.criteria_met, self.criteria_judged]
+        return [groups, self.usage, self.findings, self.cached, self.criteria_met, self.criteria_judged, self.traces]
 
     def add(self, new: Iterable[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
         """`earlier` has the tallies of these results' cases without them."""
@@ -70,6 +72,8 @@ class RunningTally:
             self.criteria_met += met
             self.criteria_judged += judged
             self.cached += result.cached
+            if result.trace:
+                self.traces = TraceTotals(**self.traces or {}).including(result.trace).model_dump()
             self.spend("target", result.target_usage)
             self.spend("judge", result.judge_usage)
             self.spend("generator", result.generator_usage)
@@ -129,6 +133,7 @@ def _summarize(run: Record, tallies: Counter[CaseTally]) -> Summary:
     spent = {f"{spender}_usage": Usage(**usage) for spender, usage in running.usage.items()}
     rates = {kind: rate_of(had, could, run.repeats) for kind, (had, could) in running.findings.items()}
     summary.cached = running.cached
+    summary.traces = TraceTotals(**running.traces) if running.traces else None
     if running.criteria_judged:
         summary.criteria = CriteriaTotals(met=running.criteria_met, of=running.criteria_judged)
     return summary.model_copy(update=spent | rates | {"cost_usd": total_cost(*spent.values())})

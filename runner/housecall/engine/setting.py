@@ -1,14 +1,15 @@
-"""Set a run up on this device before its first trial: its sandbox, its world, its coding agent and its cache."""
+"""Set a run up on this device before its first trial: its sandbox, world, coding agent, cache and traces."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from housecall.engine.rig import Rig
 from housecall.processes.sandbox import UNCONFINED, Sandbox
 from housecall.protocol.agent_target import AgentTarget
+from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import WithheldTarget
 from housecall.protocol.workspace_checks import RunningCheck
@@ -16,6 +17,7 @@ from housecall.protocol.worlds import World
 
 if TYPE_CHECKING:
     from housecall.engine.cache import ResultCache
+    from housecall.traces.receiver import Receiver
     from housecall.worlds.stage import Stage
 
 
@@ -31,6 +33,7 @@ class Setting:
     world: World | None = None
     agent_version: str | None = None
     cache: "ResultCache | None" = None
+    receiver: "Receiver | None" = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -59,4 +62,12 @@ async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
 
             setting.world = resolve(spec.world)
             setting.stage = await stack.enter_async_context(Stage(setting.world))
+        if spec.trace and not isinstance(spec.target, WithheldTarget):
+            from housecall.traces.receiver import open_receiver
+
+            setting.receiver = await stack.enter_async_context(open_receiver(spec.trace, rig.site.settings))
+            # An agent that outlives a trial reads where to export when it starts.
+            variables = setting.receiver.variables
+            if isinstance(spec.target, HttpTarget):
+                setting.rig = replace(rig, site=replace(rig.site, env={**rig.site.env, **variables}))
         yield setting

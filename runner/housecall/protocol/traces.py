@@ -90,8 +90,10 @@ class TraceTotals(Envelope):
     spans: int = 0
     logs: int = 0
 
-    def count(self, record: TraceRecord) -> None:
-        self.trials += 1
-        self.complete += record.state == "complete"
-        self.spans += record.span_count
-        self.logs += record.log_count
+    def including(self, record: TraceRecord) -> "TraceTotals":
+        return TraceTotals(
+            trials=self.trials + 1,
+            complete=self.complete + (record.state == "complete"),
+            spans=self.spans + record.span_count,
+            logs=self.logs + record.log_count,
+        )

@@ -51,8 +51,17 @@ def conditions(run: Run) -> list[tuple[str, str]]:
         ("agent", run.agent_version and f"version {run.agent_version}"),
         ("sandbox", {True: "confined", False: NOT_CONFINED, None: ""}[run.confined]),
         ("cached", f"{summary.cached:,} of {count(summary.trials, 'trial')}, at no cost" if summary.cached else ""),
+        ("traces", traces(summary)),
     ]
     return [(label, text) for label, text in lines if text]
+
+
+def traces(summary: Summary) -> str:
+    """Empty unless a trial was traced."""
+    if not (totals := summary.traces):
+        return ""
+    sizes = f"{count(totals.spans, 'span')} and {count(totals.logs, 'log record')}"
+    return f"{totals.complete:,} of {totals.trials:,} complete, with {sizes}"
 
 
 def case_mix(prompts: int, scenarios: int) -> str:

@@ -35,6 +35,7 @@ class HttpAgent:
         self.http = http
         self.variables = variables or {}
         self.requests = Requests(spec)
+        self.has_own_traceparent = any(name.lower() == "traceparent" for name in spec.headers)
 
     @asynccontextmanager
     async def converse(self, trial: TrialContext) -> AsyncIterator["_Conversation"]:
@@ -62,6 +63,8 @@ class _Conversation:
         self._turns += 1
         values = Values.of_turn(self._trial, message, history, self._agent.variables)
         request = self._agent.requests.build(values, self._session)
+        if self._trial.traceparent and not self._agent.has_own_traceparent:
+            request.headers["traceparent"] = self._trial.traceparent
         return await _RETRIES.run(lambda: self._call(request))
 
     async def _call(self, request: Request) -> Answer:

@@ -1,0 +1,1 @@
+"""OpenTelemetry traces and logs, received on loopback and attached to trials."""

@@ -1,0 +1,104 @@
+"""Serve OTLP/HTTP on loopback.
+
+It has a thread of its own, because an agent in our process may block the trials' loop while it exports.
+"""
+
+import asyncio
+import socket
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+
+from aiohttp import web
+from google.protobuf.wrappers_pb2 import StringValue
+
+from housecall.errors import UsageError
+from housecall.protocol.text import dump_json
+from housecall.traces import otlp
+from housecall.traces.signals import Batch
+
+# Every request is answered at once, so only an exporter that stalls is cut off.
+_SHUTDOWN_SECONDS = 0.1
+
+_READERS: dict[str, Callable[[bytes, str], Batch]] = {
+    "/v1/traces": otlp.read_traces,
+    "/v1/logs": otlp.read_logs,
+    "/v1/metrics": lambda body, media_type: Batch(),  # taken, so that the exporter does not complain
+}
+
+
+@asynccontextmanager
+async def listening(port: int, take: Callable[[Batch], None], lose: Callable[[str], None]) -> AsyncIterator[str]:
+    """Yields the origin. `take` and `lose`, which is told why spans were refused, are called on the caller's loop."""
+    try:
+        listener = socket.create_server(("127.0.0.1", port), backlog=1024)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot receive traces on port {port}: {error.strerror.partition(' (')[0] if error.strerror else error}. "
+            "Stop the program that has it, or choose another port."
+        ) from None
+    soon = asyncio.get_running_loop().call_soon_threadsafe
+    handle = partial(_handle, take=partial(soon, take), lose=partial(soon, lose))
+    loop, stop = asyncio.new_event_loop(), asyncio.Event()
+
+    async def serve() -> None:
+        server = web.Server(handle, access_log=None, auto_decompress=False)
+        runner = web.ServerRunner(server, shutdown_timeout=_SHUTDOWN_SECONDS)
+        await runner.setup()
+        await web.SockSite(runner, listener, backlog=1024).start()
+        await stop.wait()
+        await runner.cleanup()
+
+    def run() -> None:
+        with listener, asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(serve())
+
+    origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    thread = threading.Thread(target=run, name="otlp", daemon=True)
+    thread.start()
+    try:
+        yield origin
+    finally:
+        loop.call_soon_threadsafe(stop.set)
+        await asyncio.to_thread(thread.join)
+
+
+async def _handle(
+    request: web.BaseRequest, *, take: Callable[[Batch], object], lose: Callable[[str], object]
+) -> web.Response:
+    media_type = request.content_type
+    if request.method != "POST" or request.path not in _READERS:
+        return _status(404, "POST to /v1/traces or /v1/logs.", media_type)
+    # A web page cannot send either type to another origin, so none can reach what follows.
+    if media_type not in (otlp.PROTOBUF, otlp.JSON):
+        return _status(415, f"Send {otlp.PROTOBUF} or {otlp.JSON}.", media_type)
+    try:
+        body = otlp.decompress(await _body(request), request.headers.get("Content-Encoding", "").lower())
+        take(_READERS[request.path](body, media_type))
+    except otlp.Unacceptable as refusal:
+        if request.path == "/v1/traces":
+            lose(f"A batch of spans {refusal}")
+        return _status(refusal.status, f"The batch {refusal}", media_type)
+    return web.Response(body=b"{}" if media_type == otlp.JSON else b"", content_type=media_type)
+
+
+async def _body(request: web.BaseRequest) -> bytes:
+    body = bytearray()
+    try:
+        async for chunk in request.content.iter_any():
+            body += chunk
+            if len(body) > otlp.MAX_BATCH_BYTES:
+                raise otlp.too_large()
+    except (ConnectionError, web.RequestPayloadError):
+        raise web.HTTPBadRequest from None  # an agent that was ended in the middle of a request
+    return bytes(body)
+
+
+def _status(status: int, message: str, media_type: str) -> web.Response:
+    """A google.rpc.Status with only its message."""
+    if media_type != otlp.PROTOBUF:
+        return web.Response(status=status, body=dump_json({"message": message}), content_type=otlp.JSON)
+    # That is one string as field 2, which saves depending on the package that defines it.
+    body = b"\x12" + StringValue(value=message).SerializeToString()[1:]
+    return web.Response(status=status, body=body, content_type=otlp.PROTOBUF)
