@@ -18,6 +18,7 @@ from housecall.engine.scrubbing import scrub
 from housecall.engine.setting import Setting
 from housecall.engine.staging import WORKSPACE, checking_of, hold
 from housecall.engine.tally import Tally
+from housecall.engine.tracing import grade_traced, hold_traced
 from housecall.engine.withholding import without_content
 from housecall.home import remove_tree
 from housecall.protocol.agent_target import AgentTarget
@@ -199,7 +200,8 @@ class Trials:
         with self._board.trial(case.id, repeat, "judging"):
             has_folder = self._setting.sandbox or conversed.files
             folder = workspace_of(self._workspaces, (case.id, repeat)) if has_folder else self._workspaces
-            result, fatal = await grade_trial(checking_of(self._setting, case, folder), repeat, conversed)
+            grade = grade_traced if self._spec.trace else grade_trial
+            result, fatal = await grade(checking_of(self._setting, case, folder), repeat, conversed)
         hollow = self._tally.is_hollow(result)
         result = self._fit_to_leave(result)
         self._journal.write(Entry(case_id=case.id, repeat=repeat, result=result))
@@ -237,7 +239,7 @@ class Trials:
                 config=self._spec.config,
                 trace_id=fresh.hex,
             )
-            conversed = await hold(self._setting, target, case, trial)
+            conversed = await (hold_traced if self._spec.trace else hold)(self._setting, target, case, trial)
         if conversed.reached_the_agent:
             self._journal.write(Entry(case_id=case.id, repeat=repeat, conversed=conversed))
         return conversed
