@@ -1,4 +1,4 @@
-"""The `python` check: the user's own function grades the answer, in a child process."""
+"""The `python` check: the user's own function grades the answer."""
 
 from typing import Any
 
@@ -25,8 +25,9 @@ class _NoVerdict(Exception):
 
 async def grade(spec: PythonCheck, evidence: Evidence, *, pool: PythonPool, timeout: float) -> Grade | Ungraded:
     try:
-        async with pool.borrow(spec.function) as child:
-            returned = await child.call(CHECK, _values(evidence), timeout)
+        async with pool.borrow(spec.function, CHECK) as child:
+            asked = {parameter.name for parameter in child.parameters}
+            returned = await child.call(CHECK, _values(evidence, asked), timeout)
         return _read(returned.value, spec)
     except CallFailed as failure:
         if failure.kind == "assertion":
@@ -40,7 +41,8 @@ async def grade(spec: PythonCheck, evidence: Evidence, *, pool: PythonPool, time
         return Ungraded(str(error), fatal=lasting)
 
 
-def _values(evidence: Evidence) -> dict[str, Any]:
+def _values(evidence: Evidence, asked: set[str]) -> dict[str, Any]:
+    record, world = evidence.world, evidence.world_spec
     return {
         "answer": evidence.output,
         "expected": evidence.expected,
@@ -52,6 +54,7 @@ def _values(evidence: Evidence) -> dict[str, Any]:
         ],
         "tool_calls": [call for turn in evidence.graded_turns for call in _tool_calls(turn)],
         "metadata": dict(evidence.metadata),
+        "world": record.end(world.collections) if record and world and "world" in asked else None,
     }
 
 

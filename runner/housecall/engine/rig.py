@@ -32,6 +32,7 @@ from housecall.engine.dotenv import beneath, read_dotenv
 from housecall.errors import UsageError
 from housecall.home import find_home
 from housecall.net.client import Http
+from housecall.processes.own_functions import OwnFunctions
 from housecall.processes.python_pool import PythonPool
 from housecall.processes.sandbox import Sandbox, find_sandbox
 from housecall.processes.signatures import CHECK, TARGET
@@ -224,6 +225,6 @@ async def open_site(
 
 
 @asynccontextmanager
-async def open_rig(site: Site, suite_dir: Path) -> AsyncIterator[Rig]:
-    async with PythonPool(site.project, suite_dir, site.env) as pool:
+async def open_rig(site: Site, suite_dir: Path, own: OwnFunctions | None = None) -> AsyncIterator[Rig]:
+    async with PythonPool(site.project, suite_dir, site.env, own) as pool:
         yield Rig(site, suite_dir, pool)

@@ -8,6 +8,7 @@ from typing import Any
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer, ToolCall
 from housecall.targets.base import Conversation, Target, TrialContext
+from housecall.targets.python import PythonAgent
 from housecall.worlds.live import LiveWorld
 
 SERVER_NAME = "world"
@@ -20,11 +21,12 @@ class InWorld:
 
     @asynccontextmanager
     async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
-        addresses = await self.world.serve()
-        variables = {"HOUSECALL_WORLD_URL": addresses.http_url, "HOUSECALL_MCP_URL": addresses.mcp_url}
-        placed = replace(
-            trial, world=self.world, mcp_servers={SERVER_NAME: addresses.mcp_url}, variables={**trial.variables, **variables}
-        )
+        placed = replace(trial, world=self.world)
+        if not isinstance(self.target, PythonAgent):  # whose context has the world served, if that is needed
+            addresses = await self.world.serve()
+            variables = {"HOUSECALL_WORLD_URL": addresses.http_url, "HOUSECALL_MCP_URL": addresses.mcp_url}
+            servers = {SERVER_NAME: addresses.mcp_url}
+            placed = replace(placed, mcp_servers=servers, variables={**trial.variables, **variables})
         async with self.target.converse(placed) as conversation:
             yield _Witnessed(conversation, self.world)
 

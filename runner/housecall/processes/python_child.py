@@ -13,6 +13,7 @@ from housecall.errors import UsageError
 from housecall.processes.child import Child, cannot_start, describe_exit, start_child
 from housecall.processes.interpreter import Interpreter
 from housecall.processes.signatures import Parameter, Role, bind
+from housecall.processes.worker.values import Limits
 from housecall.protocol.limits import MAX_ANSWER_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES
 from housecall.protocol.text import parse_json
 
@@ -24,8 +25,10 @@ IMPORT_SECONDS = 120.0
 # without its code; too high, and a thread that never ends delays the end of the run.
 EXIT_SECONDS = 1.0
 
-# Three parts of an envelope, where JSON may spend six bytes on one.
-_MAX_FRAME_BYTES = 20 * MAX_ANSWER_BYTES
+LIMITS = Limits(MAX_ANSWER_BYTES, MAX_JSON_VALUES, MAX_JSON_DEPTH)
+
+# Four parts of an envelope, where JSON may spend six bytes on one.
+_MAX_FRAME_BYTES = 26 * MAX_ANSWER_BYTES
 _SCRIPT = Path(__file__).parent / "worker" / "boot.py"
 
 
@@ -75,10 +78,12 @@ class PythonChild:
 
     async def call(self, role: Role, values: Mapping[str, Any], timeout: float) -> Returned:
         """Call the function with those of the values that it asks for. Raises CallFailed or Unfillable."""
-        args, kwargs = bind(self.function, self.parameters, role).fill(values)
+        binding = bind(self.function, self.parameters, role)
+        args, kwargs = binding.fill(values)
         self._child.stdout.forget()
         self._child.stderr.forget()
-        reply = await self._ask({"args": args, "kwargs": kwargs, "envelope": role.envelope}, timeout)
+        request = {"args": args, "kwargs": kwargs, "context_at": binding.context_at, "envelope": role.envelope}
+        reply = await self._ask(request, timeout)
         return Returned(reply["value"], reply["seconds"])
 
     async def load(self, launch: Launch) -> None:
@@ -86,7 +91,7 @@ class PythonChild:
         request = {
             "function": self.function,
             "folders": [str(folder) for folder in dict.fromkeys(folders) if folder.is_dir()],
-            "limits": {"size": MAX_ANSWER_BYTES, "values": MAX_JSON_VALUES, "depth": MAX_JSON_DEPTH},
+            "limits": LIMITS._asdict(),
         }
         try:
             reply = await self._ask(request, IMPORT_SECONDS)

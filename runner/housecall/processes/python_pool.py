@@ -8,15 +8,20 @@ from pathlib import Path
 from typing import Self
 
 from housecall.processes.interpreter import find_interpreter
+from housecall.processes.own_functions import OwnFunction, OwnFunctions
 from housecall.processes.python_child import Launch, PythonChild
 from housecall.processes.python_crew import Crew
 from housecall.processes.signatures import CHECK, TARGET, Role, Unfillable, bind
 
 
 class PythonPool:
-    """Starts nothing, and looks for no interpreter, until a function is asked for. Leaving it ends every child."""
+    """Starts nothing, and looks for no interpreter, until a function is asked for. Leaving it ends every child.
 
-    def __init__(self, project: Path, suite_dir: Path, env: Mapping[str, str]) -> None:
+    A function that is among `own`, in the role that is asked for, is called in this process and needs no child.
+    """
+
+    def __init__(self, project: Path, suite_dir: Path, env: Mapping[str, str], own: OwnFunctions | None = None) -> None:
+        self._own = own
         self._project = project.absolute()
         self._suite_dir = suite_dir.absolute()
         self._env = env
@@ -45,7 +50,7 @@ class PythonPool:
 
         Its parameters must suit the role, TARGET or CHECK. Without a role, they must suit one of the two.
         """
-        async with self.borrow(function) as child:
+        async with self.borrow(function, role) as child:
             if role is not None:
                 bind(function, child.parameters, role)
                 return
@@ -58,10 +63,13 @@ class PythonPool:
                     raise Unfillable(f"{as_target}\n{as_check}") from None
 
     @asynccontextmanager
-    async def borrow(self, function: str) -> AsyncIterator[PythonChild]:
+    async def borrow(self, function: str, role: Role | None = None) -> AsyncIterator[PythonChild | OwnFunction]:
         """A child that serves nobody else during the block. Raises UsageError if none can start."""
         if self._closed:
             raise RuntimeError("the pool is closed")
+        if self._own and (own := self._own.get(function, role)):
+            yield own
+            return
         if function not in self._crews:
             self._crews[function] = Crew(function, self._launch)
         crew = self._crews[function]

@@ -24,8 +24,12 @@ class Role:
     envelope: bool = False  # whether a dict with a "response" wraps the value
 
 
-TARGET = Role("target", "input", "history", ("history", "conversation_id", "metadata"), envelope=True)
-CHECK = Role("check", "answer", "expected", ("expected", "input", "history", "transcript", "tool_calls", "metadata"))
+CONTEXT = ("context", "ctx")
+
+TARGET = Role("target", "input", "history", ("history", "conversation_id", "metadata", *CONTEXT), envelope=True)
+CHECK = Role(
+    "check", "answer", "expected", ("expected", "input", "history", "transcript", "tool_calls", "metadata", "world")
+)
 
 
 class Unfillable(UsageError):
@@ -38,6 +42,16 @@ class Binding:
 
     positional: tuple[str, ...]
     named: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.positional + self.named
+
+    @property
+    def context_at(self) -> list[int | str]:
+        """Where the context goes: at a position, or under a name. Empty if the function does not ask for it."""
+        places: list[int | str] = [place for place, name in enumerate(self.positional) if name in CONTEXT]
+        return places + [name for name in self.named if name in CONTEXT]
 
     def fill(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         return [values[name] for name in self.positional], {name: values[name] for name in self.named}

@@ -11,7 +11,7 @@ from housecall.protocol.base import FilledText, Label, Name, TargetKind
 from housecall.protocol.files import RelativePath
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.models import Model
-from housecall.protocol.templates import CASE_NAMES, Template, names_in
+from housecall.protocol.templates import CASE_NAMES, WORLD_NAMES, Template, names_in
 from housecall.protocol.text import clip
 
 _NAME = re.compile(r"\w[\w.-]*")
@@ -31,6 +31,8 @@ def _prompt(template: str) -> str:
         raise ValueError("the model would never see a case. Put {{input}} in the prompt")
     if roots & {"port", "session_id"}:
         raise ValueError("{{port}} and {{session_id}} belong to an HTTP target. Remove them")
+    if roots.intersection(WORLD_NAMES):
+        raise ValueError("a model calls no tools, so it has no use for a world's address. Remove it")
     return template
 
 

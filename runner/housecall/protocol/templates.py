@@ -15,7 +15,8 @@ PLACEHOLDER = re.compile(r"\{\{\s*(?P<name>[^\W\d][\w.-]*)\s*\}\}|\$\{(?P<variab
 PORT = re.compile(r"\{\{\s*port\s*\}\}")
 
 CASE_NAMES = ("input", "metadata", "messages")
-_NAMES = (*CASE_NAMES, "history", "conversation_id", "session_id", "port")
+WORLD_NAMES = ("world_url", "mcp_url")
+_NAMES = (*CASE_NAMES, *WORLD_NAMES, "history", "conversation_id", "session_id", "port")
 _HAVE_KEYS = ("input", "metadata")
 
 _PATH = re.compile(r"\$|(\$\.?)?([^.\[\]]+|\[(-?\d+|\*)\])(\.[^.\[\]]+|\[(-?\d+|\*)\])*")

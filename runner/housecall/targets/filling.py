@@ -58,6 +58,8 @@ class Values:
             "metadata": dict(trial.metadata),
             "conversation_id": trial.conversation_id,
             "session_id": None,
+            "world_url": trial.variables.get("HOUSECALL_WORLD_URL"),
+            "mcp_url": trial.variables.get("HOUSECALL_MCP_URL"),
         }
         return cls(names, variables)
 

@@ -1,4 +1,4 @@
-"""A Python function as the agent, called in a child process under the project's own interpreter."""
+"""A Python function as the agent, called in a child under the project's own interpreter, or in this process."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -6,9 +6,10 @@ from typing import Any
 
 from housecall.errors import UsageError
 from housecall.processes.child import CannotStart
+from housecall.processes.own_functions import OwnFunction
 from housecall.processes.python_child import CallFailed, PythonChild, Returned
 from housecall.processes.python_pool import PythonPool
-from housecall.processes.signatures import TARGET
+from housecall.processes.signatures import CONTEXT, TARGET
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer
 from housecall.protocol.targets import PythonTarget
@@ -21,6 +22,7 @@ from housecall.targets.base import (
     TrialContext,
     timed_out,
 )
+from housecall.targets.python_context import context_for_a_child, own_context
 
 
 class PythonAgent:
@@ -42,7 +44,8 @@ class _Conversation:
         self._pool = pool
         self._trial = trial
         self._stack = stack
-        self._child: PythonChild | None = None
+        self._child: PythonChild | OwnFunction | None = None
+        self._context: object = None
 
     async def send(self, message: Any, history: Sequence[Message]) -> Answer:
         values = {
@@ -53,10 +56,13 @@ class _Conversation:
         }
         try:
             if self._child is None:
-                self._child = await self._stack.enter_async_context(self._pool.borrow(self._function))
+                self._child = await self._stack.enter_async_context(self._pool.borrow(self._function, TARGET))
+                self._context = await self._context_for(self._child)
             elif not self._child.usable:
                 raise AgentError("Crashed: the Python process did not outlive the conversation's previous turn.")
-            returned = await self._child.call(TARGET, values, self._trial.timeout)
+            returned = await self._child.call(
+                TARGET, values | dict.fromkeys(CONTEXT, self._context), self._trial.timeout
+            )
         except CallFailed as failure:
             raise self._explain(failure) from None
         except CannotStart as error:
@@ -64,6 +70,11 @@ class _Conversation:
         except UsageError as error:
             raise AgentUnreachable(str(error)) from error
         return self._answer(returned)
+
+    async def _context_for(self, child: PythonChild | OwnFunction) -> object:
+        if not any(parameter.name in CONTEXT for parameter in child.parameters):
+            return None
+        return own_context(self._trial) if isinstance(child, OwnFunction) else await context_for_a_child(self._trial)
 
     def _answer(self, returned: Returned) -> Answer:
         is_envelope = isinstance(returned.value, dict) and "response" in returned.value

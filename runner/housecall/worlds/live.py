@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
+from housecall.processes.worker.tool_functions import Blueprint
 from housecall.protocol.limits import MAX_NAME_CHARS, MIB, describe_size
 from housecall.protocol.text import clip, dump_json, printable, suggest
 from housecall.protocol.world_record import Refusal, WorldCall, WorldRecord
 from housecall.protocol.worlds import World
 from housecall.worlds.actions import Step
 from housecall.worlds.arguments import as_json, read_arguments
-from housecall.worlds.functions import Blueprint
 from housecall.worlds.refused import Refused
 from housecall.worlds.state import Collection, State
 from housecall.worlds.tools import Tool, tool_for
@@ -51,7 +51,7 @@ class Template:
 
     @cached_property
     def blueprints(self) -> list[Blueprint]:
-        return [Blueprint(tool) for tool in self.tools]
+        return [Blueprint(*tool) for tool in self.tools]
 
 
 class LiveWorld:

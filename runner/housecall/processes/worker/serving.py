@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import faulthandler
-import inspect
 import io
 import json
 import os
+import signal
 import sys
-import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from .calling import Call
+from .context import Context
 from .failures import describe
 from .loading import load, parameters_of
-from .values import Limits, TextJoiner, to_json
+from .values import Limits
 
 
 class Channel:
@@ -59,16 +61,37 @@ class Caller:
         if self._loop.is_closed():
             self._loop = asyncio.new_event_loop()
         asyncio.set_event_loop(self._loop)  # a function that calls asyncio.run() leaves none set
-        started = time.perf_counter()
-        value = function(*request["args"], **request["kwargs"])
-        if inspect.isawaitable(value):
-            value = self._loop.run_until_complete(value)
-        if isinstance(value, AsyncIterator):
-            value = self._loop.run_until_complete(TextJoiner(self._limits).join_async(value))
-        elif isinstance(value, Iterator):
-            value = TextJoiner(self._limits).join(value)
-        seconds = time.perf_counter() - started
-        return {"value": to_json(value, self._limits, envelope=request["envelope"]), "seconds": seconds}
+        with _with_context(request):
+            call = Call(function, request["args"], request["kwargs"], self._limits, request["envelope"])
+            return call.begin() or self._loop.run_until_complete(call.finish())
+
+
+@contextmanager
+def _with_context(request: dict[str, Any]) -> Iterator[None]:
+    """Put a Context where the request describes one. SIGTERM, which the runner follows with SIGKILL, cancels it."""
+    places = [(request["args" if isinstance(key, int) else "kwargs"], key) for key in request["context_at"]]
+    if not places:
+        yield
+        return
+    from .served_world import ServedWorld
+
+    described = places[0][0][places[0][1]]
+    context = Context(described, ServedWorld(*described["world"]) if described["world"] else None)
+    for arguments, key in places:
+        arguments[key] = context
+    earlier = signal.getsignal(signal.SIGTERM)
+
+    def cancel(number: int, frame: Any) -> None:
+        context.cancelled.set()
+        if callable(earlier):
+            earlier(number, frame)
+
+    signal.signal(signal.SIGTERM, cancel)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGTERM) is cancel:
+            signal.signal(signal.SIGTERM, earlier or signal.SIG_DFL)
 
 
 def serve(fd: int) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .failures import Refusal, clip
 
-ENVELOPE_KEYS = ("response", "events", "usage")
+ENVELOPE_KEYS = ("response", "events", "usage", "context")
 
 # Python refuses to read or write a much longer integer as text.
 _MAX_INTEGER_BITS = 14_000

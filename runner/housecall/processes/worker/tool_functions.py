@@ -1,14 +1,12 @@
 """A world's tool as a plain Python function, which agent frameworks can read the schema from."""
 
+from __future__ import annotations
+
 import keyword
 from collections.abc import Callable
 from inspect import Parameter, Signature
 from types import GenericAlias
-from typing import Any, Literal
-
-from housecall.worlds.tools import Tool
-
-Call = Callable[[str, dict[str, Any]], Any]
+from typing import Any, Literal, Optional
 
 _CLASSES = {"string": str, "integer": int, "number": float, "boolean": bool, "object": dict[str, Any]}
 
@@ -16,9 +14,9 @@ _CLASSES = {"string": str, "integer": int, "number": float, "boolean": bool, "ob
 class Blueprint:
     """What every trial's function for one tool has in common."""
 
-    def __init__(self, tool: Tool) -> None:
-        self._name = tool.name
-        properties, required = tool.input_schema["properties"], tool.input_schema.get("required", [])
+    def __init__(self, name: str, description: str, input_schema: dict[str, Any]) -> None:
+        self._name = name
+        properties, required = input_schema["properties"], input_schema.get("required", [])
         self._keys: dict[str, str] = {}
         parameters, notes = [], []
         for key in sorted(properties, key=lambda key: key not in required):
@@ -26,15 +24,16 @@ class Blueprint:
             self._keys[name] = key
             default = Parameter.empty if key in required else schema.get("default")
             annotation = _annotation(schema)
-            annotation = annotation | None if default is None and annotation is not Any else annotation
+            if default is None and annotation is not Any:
+                annotation = Optional[annotation]  # noqa: UP045 (Python 3.9 has no "|" for types)
             parameters.append(Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation))
             if "description" in schema:
                 notes.append(f"    {name}: {' '.join(schema['description'].split())}")
         self._signature = Signature(parameters, return_annotation=Any)
         self._annotations = {each.name: each.annotation for each in parameters} | {"return": Any}
-        self._doc = "\n".join([tool.description, "", "Args:", *notes] if notes else [tool.description])
+        self._doc = "\n".join([description, "", "Args:", *notes] if notes else [description])
 
-    def bound_to(self, call: Call) -> Callable[..., Any]:
+    def bound_to(self, call: Callable[[str, dict[str, Any]], Any]) -> Callable[..., Any]:
         def function(*values: Any, **named: Any) -> Any:
             given = self._signature.bind_partial(*values).arguments if values else {}
             if twice := given.keys() & named.keys():

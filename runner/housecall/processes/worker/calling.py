@@ -1,0 +1,57 @@
+"""One call to a user's function of any kind, and the reply that stands for its value or its failure."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from .failures import describe
+from .values import Limits, TextJoiner, to_json
+
+
+class Call:
+    def __init__(
+        self, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], limits: Limits, envelope: bool
+    ) -> None:
+        self._function = function
+        self._args = args
+        self._kwargs = kwargs
+        self._limits = limits
+        self._envelope = envelope
+        self._started = 0.0
+        self._pending: Any = None
+
+    def begin(self) -> dict[str, Any] | None:
+        """The reply; or None if the function is async, and `finish` has to be awaited for it."""
+        self._started = time.perf_counter()
+        try:
+            value = self._function(*self._args, **self._kwargs)
+            if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
+                self._pending = value
+                return None
+            return self._reply(value)
+        except BaseException as error:
+            return describe(error)
+
+    async def finish(self) -> dict[str, Any]:
+        try:
+            value = await self._pending if inspect.isawaitable(self._pending) else self._pending
+            if isinstance(value, AsyncIterator):
+                value = await TextJoiner(self._limits).join_async(value)
+            return self._reply(value)
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
+                raise  # Ctrl-C, which only happened to land in this function
+            return describe(error)
+
+    async def begin_and_finish(self) -> dict[str, Any]:
+        return self.begin() or await self.finish()
+
+    def _reply(self, value: Any) -> dict[str, Any]:
+        if isinstance(value, Iterator):
+            value = TextJoiner(self._limits).join(value)
+        seconds = time.perf_counter() - self._started
+        return {"value": to_json(value, self._limits, envelope=self._envelope), "seconds": seconds}

@@ -1,0 +1,77 @@
+"""What a Python target is told of its trial, if it asks. Nothing here says what is expected."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+
+class WorldAccess(Protocol):
+    def functions(self) -> dict[str, Callable[..., Any]]: ...
+
+    def addresses(self) -> tuple[str, str]:
+        """Of MCP, and of plain HTTP."""
+
+
+class Context:
+    """Given to a target that has a parameter named `context` or `ctx`."""
+
+    config: dict[str, Any]
+    """The suite's `config`, as this trial's own copy."""
+
+    files: dict[str, Path]
+    """The case's input files, by name."""
+
+    trace_id: str
+    """32 hex digits, new for each trial."""
+
+    traceparent: str
+    """The W3C header that makes spans part of the trial's trace."""
+
+    variables: dict[str, str]
+    """What a command would find in its environment for this trial."""
+
+    cancelled: threading.Event
+    """Set once nobody waits for the answer: after the timeout, a cancel or Ctrl-C."""
+
+    def __init__(self, trial: dict[str, Any], world: WorldAccess | None) -> None:
+        self.config = trial["config"]
+        self.files = {name: Path(path) for name, path in trial["files"].items()}
+        self.trace_id = trial["trace_id"]
+        self.traceparent = trial["traceparent"]
+        self.variables = trial["variables"]
+        self.cancelled = threading.Event()
+        self._output_dir = trial["output_dir"]
+        self._world = world
+        self._tools: dict[str, Callable[..., Any]] | None = None
+
+    @property
+    def output_dir(self) -> Path:
+        """This trial's private folder. What is in it when the function returns are its generated files."""
+        folder = Path(self._output_dir)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
+
+    @property
+    def tools(self) -> dict[str, Callable[..., Any]]:
+        """The world's tools by name, as functions with signatures and docstrings. Empty without a world."""
+        if self._tools is None:
+            self._tools = self._world.functions() if self._world else {}
+        return self._tools
+
+    @property
+    def mcp_url(self) -> str:
+        """Where the world's tools are served over MCP, until the trial ends."""
+        return self._addresses()[0]
+
+    @property
+    def world_url(self) -> str:
+        """Where the world's tools are served as plain HTTP, until the trial ends."""
+        return self._addresses()[1]
+
+    def _addresses(self) -> tuple[str, str]:
+        if self._world is None:
+            raise LookupError('this trial has no world, so there is no address. Add "world" to the suite')
+        return self._world.addresses()
