@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from housecall.protocol.cases import Message
@@ -24,6 +25,9 @@ class Evidence:
     tags: Sequence[str] = ()
     workspace: Workspace | None = None
     changes: str | None = None  # what the agent changed there, as a diff
+    files: Mapping[str, Path] = field(default_factory=dict)  # those that the agent generated, by name
+    # Fresh copies of the case's input files, the evaluators' own among them, for a check that can ask for them.
+    case_files: Mapping[str, Path] = field(default_factory=dict)
     world: WorldRecord | None = None
     world_spec: World | None = None
 

@@ -11,6 +11,9 @@ from housecall.protocol.base import Count, Envelope, Label, Sha256, Spec, Text
 from housecall.protocol.limits import KIB
 from housecall.protocol.text import clip, printable
 
+OUTPUT_VARIABLE = "HOUSECALL_OUTPUT_DIR"
+CASE_FILES_VARIABLE = "HOUSECALL_CASE_FILES_DIR"
+
 TEXT = "text/plain"
 BINARY = "application/octet-stream"
 # So much of a file's start decides its media type.
