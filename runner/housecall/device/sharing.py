@@ -21,6 +21,11 @@ class Shared(NamedTuple):
 def share(runs: Sequence[RunSpec], redact: Redactor, *, whole: bool) -> Shared:
     """`runs` differ in their targets alone. Unless it goes `whole`, a target that needs this device goes by name."""
     first = runs[0]
+    if not first.store_content:
+        raise UsageError(
+            'A stored suite\'s cases go to the server, which "store_content: false" forbids. Nothing was pushed. '
+            "Keep this suite in your repository."
+        )
     _refuse_files(first, whole=whole)
     kept = (
         []
