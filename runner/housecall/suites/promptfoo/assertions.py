@@ -127,8 +127,10 @@ class Assertions:
             elif scored or node.value.keys() - {"type", "assert", "metric"}:
                 cause = "an assert-set that is scored has no counterpart, so all of its assertions were left out."
                 self._findings.problem(node, f"{cause} The nearest is the suite's pass_score.")
+            elif members := node["assert"].entries():
+                yield from members
             else:
-                yield from node["assert"].entries()
+                self._findings.problem(node, "this assert-set holds no assertion. Give it one, or remove it.")
 
     def checks(self, nodes: list[Node], variables: Mapping[str, Any], judge: Node) -> list[Check]:
         checks = []

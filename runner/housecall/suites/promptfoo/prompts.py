@@ -41,6 +41,7 @@ def read_prompts(written: Node, files: Files, findings: Findings) -> list[Prompt
     if written.value is None:
         return [Prompt(written, "{{prompt}}")]
     prompts: list[Prompt] = []
+    before = findings.count
     for node, source, label in _entries(written):
         with findings.at(node):
             if isinstance(node.value, dict):
@@ -48,6 +49,8 @@ def read_prompts(written: Node, files: Files, findings: Findings) -> list[Prompt
             for content in _contents(source, files):
                 with findings.at(node):
                     prompts.append(_prompt(node, content, label))
+    if not prompts and findings.count == before:
+        findings.problem(written, 'there is no prompt here. Add one, such as "{{question}}".')
     return prompts
 
 

@@ -1,0 +1,196 @@
+"""A promptfoo configuration becomes a suite, and whatever does not is listed by line."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from housecall.suites.problems import SuiteError
+from housecall.suites.promptfoo.convert import convert
+from housecall.suites.write import suite_text
+from tests.support.spreadsheets import workbook
+
+HEAD = "prompts: ['Say {{word}}']\nproviders: [openai:o3]\n"
+KEPT = "{type: contains, value: a}"
+TESTS = f"tests: [{{vars: {{word: a}}, assert: [{KEPT}]}}]\n"
+
+
+@pytest.fixture
+def converted(write, load):
+    """What is written must load back as the same runs."""
+
+    def converted(content, name="p.yaml"):
+        conversion = convert(write(name, content))
+        if conversion.runs:
+            loaded = load(suite_text(conversion.runs).encode()).runs
+            assert [run.as_written() for run in loaded] == [run.as_written() for run in conversion.runs]
+        return conversion
+
+    return converted
+
+
+def written(parts):
+    return [part.as_written() for part in parts]
+
+
+def test_prompts_and_providers_become_targets_and_the_default_test_the_suites_checks(converted, write):
+    write("chat.json", json.dumps([{"role": "system", "content": "Be brief"}, {"role": "user", "content": "{{a}}"}]))
+    conversion = converted("""
+        description: Shop bot
+        prompts: ["{{a}} in {{b}}", {id: file://chat.json, label: chat}]
+        providers: [{id: "anthropic:messages:claude-x", config: {temperature: 0.5}}]
+        defaultTest: {vars: {b: French}, assert: [{type: llm-rubric, value: Is polite}]}
+        tests:
+          - {description: One, vars: {a: "007", topic: post}, assert: [{type: not-icontains, value: x, weight: 2}]}
+          - {description: One, vars: {a: Bye, b: German}}
+        """)
+    plain, chat = conversion.runs
+    model = {"type": "model", "name": "anthropic/claude-x", "temperature": 0.5}
+    assert (plain.suite, plain.run, chat.run) == ("shop-bot", "claude-x-prompt-1", "claude-x-chat")
+    assert plain.target.as_written() == model | {"prompt": "{{input.a}} in {{input.b}}"}
+    assert chat.target.as_written() == model | {"system": "Be brief", "prompt": "{{input.a}}"}
+    assert written(plain.checks) == [{"type": "criteria", "criteria": ["Is polite"]}]
+    own = {"type": "contains", "value": "x", "ignore_case": True, "negate": True, "weight": 2}
+    assert written(plain.cases) == [
+        {"id": "one", "input": {"a": "007", "b": "French"}, "checks": [own], "metadata": {"topic": "post"}},
+        {"id": "one-2", "input": {"a": "Bye", "b": "German"}},
+    ]
+    assert conversion.problems == [] and "the judge is anthropic/claude-x" in conversion.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", "word;__expected\r\nHi;contains: a\r\n".encode("utf-8-sig")),
+        ("t.xlsx", workbook(First=[["word", "__expected"], ["Hi", "contains: a"]], Second=[["input"], ["x"]])),
+        ("t.jsonl", '{"vars": {"word": "Hi"}, "assert": [{"type": "contains", "value": "a"}]}'),
+    ],
+    ids=["csv", "xlsx", "jsonl"],
+)
+def test_tests_are_read_from_files(converted, write, name, content):
+    write(f"data/{name}", content)
+    conversion = converted(f"{HEAD}tests: file://data/t.*")
+    (case,) = conversion.runs[0].cases
+    assert (case.input, written(case.checks)) == ("Hi", [{"type": "contains", "value": "a"}])
+    assert conversion.problems == []
+
+
+@pytest.mark.parametrize(
+    ("assertion", "cause"),
+    [
+        ("{type: javascript, value: 'true'}", '"javascript" has no counterpart. Write it as a python check.'),
+        ("{type: not-similar, value: a}", '"not-similar" has no counterpart'),
+        ("{type: from-next-year}", '"from-next-year" has no counterpart'),
+        ("{value: a}", 'has no "type"'),
+        ("contains", "must be keys and values"),
+        ("{type: contains}", 'needs one text as its "value"'),
+        ("{type: contains, value: a, transform: output.x}", '"transform" has no counterpart'),
+        ("{type: contains, value: '{{word | upper}}'}", "is template logic"),
+        ("{type: equals, value: 'file://check.py'}", "is code, which is not run"),
+        ("{type: regex, value: '\\p{L}'}", "means something else to promptfoo"),
+        ("{type: regex, value: '('}", "regular expression"),
+        ("{type: is-json, value: {format: email}}", '"format"'),
+        ("{type: llm-rubric, value: a, threshold: 0.8}", '"threshold" on a judge'),
+        ("{type: latency}", 'needs a "threshold"'),
+        (f"{{type: assert-set, threshold: 0.5, assert: [{KEPT}]}}", "assert-set that is scored"),
+        (f"{{type: assert-set, assert: [{{type: assert-set, assert: [{KEPT}]}}]}}", '"assert-set" has no counterpart'),
+        ("{type: assert-set, assert: []}", "holds no assertion"),
+        ("{$ref: 'other.yaml#/x'}", "$ref"),
+    ],
+)
+def test_no_assertion_is_dropped_in_silence(converted, assertion, cause):
+    conversion = converted(f"{HEAD}tests:\n- vars: {{word: a}}\n  assert:\n  - {KEPT}\n  - {assertion}\n")
+    (problem,) = conversion.problems
+    (case,) = conversion.runs[0].cases
+    assert problem.startswith("p.yaml:7: ") and cause in problem
+    assert (written(case.checks), case.tags) == ([{"type": "contains", "value": "a"}], ["incomplete"])
+
+
+def test_a_row_of_a_test_file_is_listed_at_its_own_line(converted, write):
+    write("t.csv", "word,__expected\na,contains: a\nb,similar(0.8): b\nc,fn: output.length\nd,\n")
+    conversion = converted(f"{HEAD}tests: t.csv")
+    assert [case.input for case in conversion.runs[0].cases] == ["a"]
+    assert [problem[:8] for problem in conversion.problems] == ["t.csv:3:"] * 2 + ["t.csv:4:"] * 2 + ["t.csv:5:"]
+    assert '"similar"' in conversion.problems[0] and '"javascript"' in conversion.problems[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("providers: ['python:agent.py']", "has no counterpart. Give the suite a target"),
+        ("providers: [{id: 'openai:x', config: {apiBaseUrl: 'http://127.0.0.1:9'}}]", "this provider was left out"),
+        ("providers: [{id: 'openai:x', config: {apiKey: sk-secret}}]", '"apiKey" has no counterpart'),
+        ("providers: [{id: 'http://127.0.0.1:9', config: {transformResponse: 'f(json)'}}]", "only if it is a path"),
+        ("prompts: ['{{word}}', '{% if word %}a{% endif %}']", "is template logic"),
+        ("prompts: ['{{word}}', 'file://prompt.py:make']", "is code, which is not run"),
+        ("prompts: ['{{word}}', 'file://../outside.txt']", "outside the current folder"),
+        ("prompts: ['{{word}}', 'file://absent.txt']", 'there is no file "absent.txt"'),
+        ("prompts: ['{{word}}', 'https://127.0.0.1:9/p.txt']", "is not fetched"),
+        ("scenarios: [{}]", '"scenarios" has no counterpart'),
+        ("defaultTest: {options: {transform: output.x}}", '"transform" has no counterpart'),
+    ],
+)
+def test_any_other_part_without_a_counterpart_is_listed_and_the_rest_is_kept(converted, write, line, cause):
+    write("../outside.txt", "private {{word}}")
+    conversion = converted(f"{TESTS}{line}\n" + ("" if line.startswith("prompts") else "prompts: ['{{word}}']"))
+    (problem,) = conversion.problems
+    assert problem.startswith("p.yaml:2: ") and cause in problem
+    text = suite_text(conversion.runs, conversion.problems)
+    assert conversion.runs[0].case_count == 1 and "sk-secret" not in text and "private" not in text
+
+
+def test_vars_that_multiply_past_the_limit_are_refused_unexpanded(converted):
+    variables = {name: list("0123456789") for name in "abcdefghij"}
+    conversion = converted(f"{HEAD}tests: [{{vars: {json.dumps(variables)}, assert: [{KEPT}]}}]")
+    assert conversion.runs == [] and "past the limit of 200,000" in conversion.problems[0]
+
+
+def test_what_is_no_configuration_is_refused(write):
+    for path, cause in [
+        (write("p.js", "module.exports = {}"), "only a YAML or JSON"),
+        (write("p.yaml", "cases: []"), 'has "prompts", "providers" and "tests"'),
+        (Path("absent.yaml"), "no such file"),
+    ]:
+        with pytest.raises(SuiteError, match=cause):
+            convert(path)
+
+
+ODD = [None, True, 7, "", "text", [], [None], [[1]], {}, {"a": {"b": 1}}]
+WHOLE = {
+    "description": "d",
+    "prompts": [{"raw": "{{word}}", "label": "l"}],
+    "providers": [
+        {"id": "openai:x", "label": "m", "config": {"temperature": 1}},
+        {"id": "http", "config": {"url": "http://127.0.0.1:9", "headers": {"a": "b"}, "body": {"q": "{{prompt}}"}}},
+    ],
+    "evaluateOptions": {"repeat": 2},
+    "defaultTest": {"threshold": 1, "options": {"provider": "openai:j", "prefix": "p"}},
+    "tests": [
+        {
+            "description": "t",
+            "vars": {"word": "a"},
+            "metadata": {"k": "v"},
+            "assert": [
+                {"type": "llm-rubric", "value": "v", "weight": 1, "metric": "m"},
+                {"type": "is-json", "value": {}},
+            ],
+        }
+    ],
+}
+
+
+def spoilt(value):
+    """Each copy has one value of another kind."""
+    steps = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    for step in steps:
+        for other in (*ODD, *spoilt(value[step])):
+            copy = value.copy()
+            copy[step] = other
+            yield copy
+
+
+def test_a_value_of_the_wrong_kind_anywhere_is_no_crash(write):
+    assert convert(write("p.json", json.dumps(WHOLE))).problems == []
+    for config in spoilt(WHOLE):
+        conversion = convert(write("p.json", json.dumps(config)))
+        assert conversion.runs or conversion.problems, config
