@@ -49,6 +49,7 @@ async def save(page, name):
     return await started.value
 
 
+@pytest.mark.outside
 @pytest.mark.timeout(600)
 async def test_from_an_upload_to_downloaded_results(served, alone, agent, scripted, open_page):
     agent.answer, scripted.script = answer, lambda call: call.verdicts([True, PROMISE not in call.prompt])
@@ -81,7 +82,9 @@ async def test_from_an_upload_to_downloaded_results(served, alone, agent, script
     await page.get_by_label("Criteria").fill("\n".join(CRITERIA))
     await page.get_by_label("Expected answer").select_option("The answer must contain it")
     await check(page, "No agent is online")
-    await asyncio.to_thread(alone.start("runner", "--shared", "--target", f"shop={agent.chat}").until_it_says, "Waiting")
+    await asyncio.to_thread(
+        alone.start("runner", "--shared", "--target", f"shop={agent.chat}").until_it_says, "Waiting"
+    )
     await eventually(lambda: online(served))
     await press(page, "Save, and look again")
     await expect(page.get_by_role("radio", name="shop")).to_be_checked()

@@ -22,8 +22,13 @@ def find_header(rows: list[Row], given: Columns) -> int:
     """The header's index: the first row that names most parts of a case, or else the first of the table's width."""
     top = rows[:HEADER_ROWS]
     widths = [sum(1 for cell in row.cells if cell.strip()) for row in top]
-    scores = [len(fields_in(row, given)) for row in top]
+    fields = [fields_in(row, given) for row in top]
+    scores = list(map(len, fields))
     best = scores.index(max(scores))
+    # Under a whole header, a row of usual names is a case that is about them.
+    for index in range(best):
+        if "input" in fields[index] and scores[index] > 1 and widths[index] >= widths[best]:
+            return index
     # One usual name may be a value, such as "question" in a column of kinds. Then a row as wide is above it.
     apart = best > 0 and top[best].number > top[best - 1].number + 1
     if scores[best] > 1 or (scores[best] and (apart or max(widths[:best], default=0) < widths[best])):

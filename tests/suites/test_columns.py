@@ -1,0 +1,72 @@
+"""Which column or key is which part of a case, in every format."""
+
+import json
+
+import pytest
+
+from tests.support.spreadsheets import workbook
+
+FORMATS = {
+    "c.csv": lambda row: f"{','.join(row)}\n{','.join(row.values())}\n",
+    "c.tsv": lambda row: "\t".join(row) + "\n" + "\t".join(row.values()),
+    "c.xlsx": lambda row: workbook(Cases=[list(row), list(row.values())]),
+    "c.json": lambda row: json.dumps([row]),
+    "c.jsonl": json.dumps,
+    "c.yaml": lambda row: f"- {json.dumps(row)}",
+}
+
+
+@pytest.fixture(params=FORMATS)
+def file(request, write):
+    return lambda **row: write(request.param, FORMATS[request.param](row))
+
+
+def parts(cases):
+    (case,) = cases
+    return case.input, case.expected, case.metadata
+
+
+@pytest.mark.parametrize(("asked", "wanted"), [("question", "answer"), ("Prompt", "TARGET"), ("query", "Ideal")])
+def test_the_usual_names_need_no_map_and_other_columns_are_metadata(file, cases, asked, wanted):
+    path = file(**{asked: "Hi", wanted: "007", "topic": "1.10"})
+    assert parts(cases(path.read_bytes(), path.name)) == ("Hi", "007", {"topic": "1.10"})
+
+
+def test_a_map_in_the_suite_or_in_flags_beats_the_usual_names(file, cases):
+    path = file(Frage="Hallo", Antwort="Tag", question="other")
+    mapped = cases(f"cases: {path}\ncolumns: {{input: frage, expected: Antwort}}")
+    flagged = cases(path.read_bytes(), path.name, columns=("input=Frage", "expected=Antwort"))
+    assert parts(mapped) == parts(flagged) == ("Hallo", "Tag", {"question": "other"})
+
+
+def test_a_usual_name_can_be_kept_as_metadata(file, cases):
+    suite = (
+        f"cases: {file(question='Hi', answer='old')}\ncolumns: {{expected: null}}\nchecks: [{{type: regex, value: a}}]"
+    )
+    assert parts(cases(suite)) == ("Hi", None, {"answer": "old"})
+
+
+def test_our_own_name_wins_and_any_other_two_are_refused(file, cases, refusal):
+    assert parts(cases(f"cases: {file(prompt='a', input='b', answer='c')}")) == ("b", "c", {"prompt": "a"})
+    assert 'each of "ideal", "answer" could be "expected"' in refusal(
+        f"cases: {file(input='a', answer='b', ideal='c')}"
+    )
+
+
+def test_a_mistake_in_a_map_or_a_header_is_named(file, refusal):
+    path = file(Frage="Hallo", Antwort="Tag")
+    assert '--column "input=Frage"' in refusal(f"cases: {path}")
+    assert 'no column "Q". Name one of: "Frage", "Antwort"' in refusal(f"cases: {path}\ncolumns: {{input: Q}}")
+    assert refusal(f"cases: {path}\ncolumns: {{inptu: Frage}}").startswith('suite.yaml:2: unknown key "inptu"')
+    assert 'Did you mean "expected"?' in refusal(f"cases: {file(input='a', expectd='b')}")
+
+
+def test_records_that_name_the_answer_in_two_ways_are_refused(refusal):
+    assert 'could be "expected"' in refusal('{"input": "a", "answer": "b"}\n{"input": "c", "ideal": "d"}', "c.jsonl")
+    message = refusal('{"input": "a", "expected": "b"}\n{"input": "c", "ideal": "d"}', "c.jsonl")
+    assert message.startswith('c.jsonl:2: this case has "ideal" where others have "expected"')
+
+
+@pytest.mark.parametrize("cell", ["a, b c", "a;b c;", "['a', 'b c']", "a\nb c"])
+def test_a_cell_of_tags_is_split(cases, cell):
+    assert cases(f'input,answer,tags\nHi,x,"{cell}"', "c.csv")[0].tags == ["a", "b c"]
