@@ -14,6 +14,7 @@ from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import WithheldTarget
 from housecall.protocol.workspace_checks import RunningCheck
 from housecall.protocol.worlds import World
+from housecall.workspaces.inputs import Inputs
 
 if TYPE_CHECKING:
     from housecall.engine.cache import ResultCache
@@ -27,6 +28,7 @@ class Setting:
 
     rig: Rig
     spec: RunSpec
+    fetched: Inputs | None = None  # the input files of a run whose suite is on another machine
     sandbox: Sandbox | None = None
     confined: bool | None = None
     stage: "Stage | None" = None

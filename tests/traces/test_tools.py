@@ -1,0 +1,29 @@
+"""An agent's own account of its tool calls, joined with its spans'."""
+
+import pytest
+
+from housecall.protocol.results import ToolCall
+from housecall.traces.tools import merge
+
+
+def calls(written):
+    """`a1 b` is a call of `a` with n=1, and one of `b` whose arguments are not known."""
+    return [ToolCall(name=word[0], args={"n": word[1:]} if word[1:] else {}) for word in written.split()]
+
+
+@pytest.mark.parametrize(
+    ("reported", "traced", "merged"),
+    [
+        ("a1 b2", "a1 b2", "a1 b2"),
+        ("a1", "a1 a1", "a1 a1"),
+        ("a1 a1", "a1", "a1 a1"),
+        ("a1 b", "a b2", "a1 b2"),
+        ("a1", "a2", "a1 a2"),
+        ("a a1", "a1 a2", "a1 a2"),
+        ("x a1 y c3", "a1 b2 c3", "x a1 y b2 c3"),
+        ("a1 b2", "b2 a1", "b2 a1"),
+        ("a1 b2", "", "a1 b2"),
+    ],
+)
+def test_each_call_counts_once_and_none_is_hidden(reported, traced, merged):
+    assert merge(calls(reported), calls(traced)) == calls(merged)
