@@ -13,7 +13,7 @@ from housecall_server.db.database import Record
 from housecall_server.db.tables import baselines, runs, session_terms
 from housecall_server.errors import Invalid
 from housecall_server.generations.store import inherit
-from housecall_server.runs.lookup import find_run
+from housecall_server.runs.lookup import hold_run
 
 # Of each list of ids. Every listing of runs carries them; `compare` gives them all.
 _IDS_KEPT = 100
@@ -39,7 +39,7 @@ def apply_terms(db: Connection, session_id: str) -> None:
         changes = {"source": terms.source, "branch": terms.source and terms.source.branch, "filtered": terms.filtered}
         if terms.rescores:
             # The answers are the parent's, and so is the code that gave them.
-            parent = find_run(db, run.team_id, terms.rescores)
+            parent = hold_run(db, run.team_id, terms.rescores)
             changes |= {"source": parent.source, "branch": None, "parent_run_id": parent.id, "rescored": True}
             inherit(db, parent.pk, run.pk)
         db.execute(update(runs).where(runs.c.pk == run.pk).values(changes))
@@ -82,7 +82,7 @@ def _stored(db: Connection, reference: str, run: Record, queued: int) -> dict[st
         namesakes = whole.where(runs.c.session_id == base.session_id, runs.c.run == run.run)
         base = db.execute(namesakes.limit(1)).first() or base
         dirty = ", with uncommitted changes" if base.source.get("dirty") else ""
-        return {"name": f"{reference} ({base.id}{dirty})", "base_pk": base.pk}
+        return {"name": f"{reference} ({base.id}{dirty})", "base_pk": hold_run(db, run.team_id, base.id).pk}
     by_id = others.where(runs.c.id.startswith(reference, autoescape=True)).limit(2)
     named = db.execute(by_id).all() if len(reference) >= _SHORTEST_ID_PREFIX else []
     if len(named) != 1:
@@ -96,7 +96,7 @@ def _stored(db: Connection, reference: str, run: Record, queued: int) -> dict[st
         base = _counterpart(run, db.execute(others.where(runs.c.session_id == base.session_id)).all(), False)
     if base is None or base.status != "completed":
         raise Invalid(f"The baseline {named[0].id} has no completed run of {_title(run)}. Choose another.")
-    return {"name": base.id, "base_pk": base.pk}
+    return {"name": base.id, "base_pk": hold_run(db, run.team_id, base.id).pk}
 
 
 def _title(run: Record) -> str:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any, get_args
 
 from fastapi import Request, Response
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from housecall.protocol.results import Outcome
 from housecall.protocol.runs import RetryRequest
@@ -18,6 +18,7 @@ from housecall_server.dashboard.queries import choice_of, position_of, text_of
 from housecall_server.dashboard.run_breakdown import break_down
 from housecall_server.dashboard.run_listing import one_run
 from housecall_server.dashboard.run_rows import RowSearch, page_of_rows
+from housecall_server.db.tables import runs
 from housecall_server.errors import Forbidden, NotFound
 from housecall_server.pages.addresses import link, redirect
 from housecall_server.pages.forms import Form, read_form
@@ -25,6 +26,7 @@ from housecall_server.pages.rendering import render
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
 from housecall_server.presence.watchers import others_watching
+from housecall_server.retention.deletion import delete_run
 from housecall_server.runs.pages import why_no_result
 from housecall_server.runs.previews import SEARCHED_CHARS, Facet, FacetKind
 from housecall_server.runs.retry import retry
@@ -50,6 +52,8 @@ async def run_page(request: Request, caller: SignedIn, run_id: str) -> Response:
         ended = shown.row.ended_at is not None
         values: dict[str, Any] = {"shown": shown, "run": shown.run, "view": view, "wanted": wanted}
         values["others"] = [] if ended else others_watching(db, shown.row.pk, caller)
+        if parent_id := shown.row.parent_run_id:
+            values["parent_exists"] = db.scalar(select(runs.c.pk).where(runs.c.id == parent_id)) is not None
         if view == "results":
             values["rows"] = page_of_rows(db, shown.row, wanted)
         elif view == "details":
@@ -104,6 +108,15 @@ async def retry_run(request: Request, caller: SignedIn, run_id: str) -> Response
     services, form = services_of(request), await _members_form(request, caller)
     wanted = RetryRequest(only_errors="only_errors" in form)
     return redirect(request, f"/runs/{await services.db.write(retry, caller, run_id, wanted, services.settings)}")
+
+
+@router.post("/runs/{run_id}/delete")
+async def remove_run(request: Request, caller: SignedIn, run_id: str) -> Response:
+    await read_form(request)
+    if not caller.is_at_least("admin"):
+        raise Forbidden("Only an admin can delete a run. Ask an admin of your team.")
+    await services_of(request).db.write(delete_run, caller, run_id)
+    return redirect(request, "/")
 
 
 async def _members_form(request: Request, caller: Caller) -> Form:

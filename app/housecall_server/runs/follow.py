@@ -3,29 +3,32 @@
 import time
 from collections.abc import AsyncIterator
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, bindparam, select
 
 from housecall.protocol.text import dump_json
 from housecall_server.auth import standing
 from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record
-from housecall_server.errors import Unauthenticated
+from housecall_server.db.tables import runs
+from housecall_server.errors import NoSuchRun, Unauthenticated
 from housecall_server.runs.events import News, read_news
 from housecall_server.runs.lookup import find_run
 from housecall_server.services import Services
 from housecall_server.signals import ACCESS, run_changed, status_changed
 from housecall_server.web.replies import sse_event
 
+_PK_OF = select(runs.c.pk).where(runs.c.id == bindparam("run_id"))
 
-async def stream_events(services: Services, caller: Caller, run_pk: int, after: int) -> AsyncIterator[bytes]:
+
+async def stream_events(services: Services, caller: Caller, run: Record, after: int) -> AsyncIterator[bytes]:
     """Read from the database as fast as the client takes them, so a stalled reader piles nothing up."""
     progress = None
-    with services.signals.listen(run_changed(run_pk), ACCESS) as listener:
-        async with services.presence.watch(run_pk, caller):
+    with services.signals.listen(run_changed(run.pk), ACCESS) as listener:
+        async with services.presence.watch(run.pk, caller):
             while not services.signals.closing:
                 try:
-                    news = await services.db.read(_news_for, caller, run_pk, after)
-                except Unauthenticated:
+                    news = await services.db.read(_news_for, caller, run.id, after)
+                except (Unauthenticated, NoSuchRun):
                     return  # the client learns why when it reconnects
                 if news.events:
                     after = news.events[-1].id
@@ -40,8 +43,12 @@ async def stream_events(services: Services, caller: Caller, run_pk: int, after: 
                 await listener.wait(services.settings.poll_seconds)
 
 
-def _news_for(db: Connection, caller: Caller, run_pk: int, after: int) -> News:
+def _news_for(db: Connection, caller: Caller, run_id: str, after: int) -> News:
     standing.confirm(db, caller)
+    # By its id: SQLite gives a deleted run's pk to the next run, which may be another team's.
+    run_pk = db.scalar(_PK_OF, {"run_id": run_id})
+    if run_pk is None:
+        raise NoSuchRun
     return read_news(db, run_pk, after)
 
 

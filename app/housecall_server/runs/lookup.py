@@ -14,3 +14,11 @@ def find_run(db: Connection, team_id: str, run_id: str) -> Record:
     if run is None:
         raise NoSuchRun
     return run
+
+
+def hold_run(db: Connection, team_id: str, run_id: str) -> Record:
+    """For a new run that is made from this one, which then cannot be deleted until the transaction ends."""
+    run = db.execute(_BY_ID.with_for_update(read=True, key_share=True), {"run_id": run_id, "team_id": team_id}).first()
+    if run is None:
+        raise NoSuchRun
+    return run

@@ -1,4 +1,4 @@
-"""Reading, following, cancelling and retrying runs."""
+"""Reading, following, cancelling, retrying and deleting runs."""
 
 from typing import Annotated
 
@@ -9,7 +9,8 @@ from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.results import Outcome, TrialResult
 from housecall.protocol.runs import Attempt, Page, ResultsEvent, RetryRequest, Run, Status, StatusEvent
 from housecall_server.admin.steering import cancel
-from housecall_server.auth.callers import Reader, Writer
+from housecall_server.auth.callers import Admin, Reader, Writer
+from housecall_server.retention.deletion import delete_run
 from housecall_server.runs import views
 from housecall_server.runs.follow import stream_events, wait_for_end
 from housecall_server.runs.lookup import find_run
@@ -88,7 +89,7 @@ async def get_events(
     services = services_of(request)
     run = await services.db.read(find_run, caller.team_id, run_id)
     after = min(read_position(last_event_id, "Last-Event-ID") or 0, run.last_event)
-    return event_stream(request, stream_events(services, caller, run.pk, after))
+    return event_stream(request, stream_events(services, caller, run, after))
 
 
 @router.post("/{run_id}/cancel", openapi_extra=shapes(gives=Run))
@@ -107,3 +108,12 @@ async def retry_run(request: Request, caller: Writer, run_id: str) -> Response:
     wanted = await read_json(request, RetryRequest) if has_body else RetryRequest()
     new_id = await services.db.write(retry, caller, run_id, wanted, services.settings)
     return reply(await services.db.read(views.show_run, views.Audience(caller.team_id, api_url(request)), new_id))
+
+
+@router.delete("/{run_id}", openapi_extra=shapes(gives=Run))
+async def remove_run(request: Request, caller: Admin, run_id: str) -> Response:
+    """Delete an ended run for good, and give it as it was. Its retries, and runs that were compared with it, stay."""
+    db = services_of(request).db
+    run = await db.read(views.show_run, views.Audience(caller.team_id, api_url(request)), run_id)
+    await db.write(delete_run, caller, run_id)
+    return reply(run)

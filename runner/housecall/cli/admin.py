@@ -1,6 +1,7 @@
 """`housecall admin …`, and those of its commands that work straight on the database."""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +13,8 @@ app = typer.Typer(help="Manage the server, and inspect the team's work.", no_arg
 app.add_typer(admin_people.app)
 app.add_typer(admin_keys.app)
 app.add_typer(admin_queue.app)
+
+_A_CENTURY = 36500 * 24 * 3600
 
 Role = Annotated[admin_people.Role, Option(help="Viewers can only read.")]
 Email = Annotated[str, Argument(metavar="EMAIL", help="With which the person signs in.")]
@@ -27,7 +30,7 @@ def _say_if_not_the_servers() -> None:
     home = find_home()
     if (url := named_server(home, os.environ)) and not (advertised(home) or os.environ.get("HOUSECALL_DATABASE_URL")):
         say(
-            f"Note: this writes to the database in {home}. For {url}, run it on that server or use its Settings.",
+            f"Note: this works on the database in {home}. For {url}, run it on that server or use its Settings.",
             "yellow",
         )
 
@@ -89,3 +92,45 @@ def migrate() -> None:
     from housecall.home import find_home
 
     print(local_server.migrate(find_home()))
+
+
+@app.command()
+def backup(file: Annotated[Path, Argument(metavar="FILE", help="A new file, such as housecall.zip.")]) -> None:
+    """Write the database and its blobs to one file. Works straight on the database, also beside a running server."""
+    from housecall.cli.console import say
+    from housecall.device import local_server
+    from housecall.home import find_home
+
+    _say_if_not_the_servers()
+    local_server.backup(find_home(), file, say)
+
+
+@app.command()
+def restore(file: Annotated[Path, Argument(metavar="FILE", help="What admin backup wrote.")]) -> None:
+    """Fill a new database and its blob store from a backup. Works straight on the database; replaces nothing."""
+    from housecall.cli.console import say
+    from housecall.device import local_server
+    from housecall.home import find_home
+
+    _say_if_not_the_servers()
+    local_server.restore(find_home(), file, say)
+
+
+@app.command()
+def prune(
+    older_than: Annotated[str, Option(metavar="TIME", help="Runs that ended longer ago than this, such as 90d.")],
+    team: Annotated[str | None, Option(metavar="NAME", help="Default: every team.")] = None,
+    keep_branch: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Keep only this branch's baselines. Repeatable. Default: all.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go, and change nothing.")] = False,
+) -> None:
+    """Delete old runs, but no baseline, and the blobs that nothing names. Works straight on the database."""
+    from housecall.cli.admin_input import seconds_in
+    from housecall.cli.console import say
+    from housecall.device import local_server
+    from housecall.home import find_home
+
+    seconds = seconds_in(older_than, _A_CENTURY, "--older-than")
+    _say_if_not_the_servers()
+    local_server.prune(find_home(), say, seconds=seconds, team=team, branches=keep_branch or (), dry_run=dry_run)

@@ -1,9 +1,11 @@
-"""What the admin commands read from a person: lengths of time, and passwords."""
+"""What the admin commands read from a person: lengths of time, passwords and consent."""
 
 import getpass
 import re
+import signal
 import sys
 
+from housecall.cli.console import say
 from housecall.errors import UsageError
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
@@ -11,10 +13,10 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 _MAX_STDIN_BYTES = 4096
 
 
-def seconds_in(text: str, most: float) -> float:
+def seconds_in(text: str, most: float, option: str = "--expires-in") -> float:
     found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd])", text.strip())
     if not found or not 0 < (seconds := float(found[1]) * _UNITS[found[2]]) <= most:
-        raise UsageError(f"--expires-in takes a time such as 30m, 12h or 90d, of at most {most / _UNITS['d']:g}d.")
+        raise UsageError(f"{option} takes a time such as 30m, 12h or 90d, of at most {most / _UNITS['d']:g}d.")
     return seconds
 
 
@@ -32,3 +34,19 @@ def ask_password() -> str:
     except EOFError:
         raise UsageError("No password was typed, so nothing was changed.") from None
     return password
+
+
+def confirm(deed: str, otherwise: str) -> None:
+    """`otherwise` says how to go on where nobody can be asked."""
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise UsageError(f"{deed} {otherwise}")
+    say(deed)
+    print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    # An event loop's own handler would leave the first Ctrl-C unanswered until a line is typed.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        answer = sys.stdin.buffer.readline()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if answer.strip().lower() not in (b"y", b"yes"):
+        raise UsageError("Nothing was changed.")

@@ -14,7 +14,7 @@ from housecall.cli.export import export
 if TYPE_CHECKING:
     from housecall.device.server import Server
 
-app = typer.Typer(help="List, show, watch, cancel and retry runs.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="List, show, watch, cancel, retry and delete runs.", no_args_is_help=True, rich_markup_mode=None)
 
 _NAMING = "A run's id or URL, or its suite's name for the newest. A part of an id or a name will do."
 RunId = Annotated[str, Argument(metavar="RUN", help=_NAMING)]
@@ -172,3 +172,28 @@ def cancel(run: RunId, as_json: options.Json = False) -> None:
         emit(json.dumps(cancelled.model_dump(mode="json"), indent=2) + "\n")
     else:
         say(f"Run {cancelled.id} is cancelled.")
+
+
+@app.command()
+def delete(
+    run: RunId,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask, whatever RUN turns out to name.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Delete an ended run for good. Needs an admin. Asks first, unless RUN is a whole id."""
+    from housecall.cli.admin_input import confirm
+    from housecall.cli.admin_output import print_done
+    from housecall.device.runs import find_run, run_path
+    from housecall.protocol.runs import Run
+    from housecall.reports.tables import local_time
+    from housecall.reports.wording import run_title
+
+    async def body(server: "Server") -> Run:
+        found = await find_run(server, run)
+        if not yes and run.strip() != found.id:
+            what = f"{run_title(found.suite, found.run, found.target)}, from {local_time(found.created_at)}"
+            confirm(f"This would delete run {found.id}: {what}.", "Give its whole id, or pass --yes.")
+        return server.parse(await server.fetch("DELETE", run_path(found.id), repeatable=False), Run)
+
+    deleted = connected(body)
+    print_done(deleted, as_json, f"Run {deleted.id} is deleted.")

@@ -1,0 +1,58 @@
+"""The blob store as a whole, which only backups and pruning look at."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import obstore
+
+from housecall_server.artifacts.blobs import Blobs, storage_failures
+from housecall_server.artifacts.references import BlobId
+
+_ASIDE = "aside"
+_NAME = re.compile(rf"(?P<folder>[0-9a-f]{{2}}|{_ASIDE})/(?P<sha256>[0-9a-f]{{64}})")
+
+
+class Stored(NamedTuple):
+    id: BlobId
+    size: int
+    written_at: float
+    aside: bool
+
+
+class Inventory(Blobs):
+    """A blob that is set aside cannot be read, but can still be put back."""
+
+    def of_team(self, team_id: str) -> Iterator[Stored]:
+        """Whatever else is in the folder or bucket is not ours, and is passed over."""
+        with storage_failures():
+            for batch in obstore.list(self._store, team_id, chunk_size=1000):
+                for found in batch:
+                    if name := _NAME.fullmatch(found["path"].removeprefix(f"{team_id}/")):
+                        blob = BlobId(team_id, name["sha256"])
+                        yield Stored(blob, found["size"], found["last_modified"].timestamp(), name["folder"] == _ASIDE)
+
+    def set_aside(self, blob: BlobId, unless_written_since: float) -> bool:
+        with storage_failures(), suppress(FileNotFoundError):
+            if obstore.head(self._store, _place(blob))["last_modified"].timestamp() < unless_written_since:
+                obstore.rename(self._store, _place(blob), _aside(blob))
+                return True
+        return False
+
+    def put_back(self, blob: BlobId) -> None:
+        with storage_failures():
+            obstore.rename(self._store, _aside(blob), _place(blob))
+
+    def discard(self, blob: BlobId) -> None:
+        """Only what was set aside, so the same content, uploaded again since, stays."""
+        with storage_failures(), suppress(FileNotFoundError):
+            obstore.delete(self._store, _aside(blob))
+
+
+def _place(blob: BlobId) -> str:
+    return f"{blob.team_id}/{blob.sha256[:2]}/{blob.sha256}"
+
+
+def _aside(blob: BlobId) -> str:
+    return f"{blob.team_id}/{_ASIDE}/{blob.sha256}"

@@ -1,0 +1,1 @@
+"""One file that holds a whole server, and the way back from it."""

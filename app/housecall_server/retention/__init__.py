@@ -1,0 +1,1 @@
+"""Deleting runs, and the blobs that nothing names any more."""

@@ -1,0 +1,139 @@
+"""`housecall admin prune`: delete old runs beside a running server, each in a transaction of its own."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import Connection, exists, func, or_, select
+
+from housecall.reports.wording import count
+from housecall_server.artifacts.references import named_blobs
+from housecall_server.db import schema
+from housecall_server.db.database import Record
+from housecall_server.db.tables import baselines, runs, sessions, teams
+from housecall_server.errors import Conflict, NoSuchRun, StartupError
+from housecall_server.retention import orphans
+from housecall_server.retention.deletion import delete_run, drop_session_if_empty
+from housecall_server.settings import Settings
+from housecall_server.upkeep import Say, Stores, megabytes, open_stores, operator, require_revision
+from housecall_server.web.bodies import quoted
+
+_SUITES_LISTED = 20
+
+
+class Terms(NamedTuple):
+    """`branches` are those whose baselines are kept. Without any, every branch's are."""
+
+    seconds: float
+    team: str | None = None
+    branches: Sequence[str] = ()
+    dry_run: bool = False
+
+
+def prune(home: Path, settings: Settings, terms: Terms, say: Say) -> None:
+    cutoff = time.time() - terms.seconds
+    with open_stores(home, settings) as stores:
+        with stores.reading.begin() as db:
+            if (revision := require_revision(db)) != schema.HEAD:
+                raise StartupError(
+                    f"The database is at the older schema {revision}. First run: housecall admin migrate"
+                )
+            team_ids = _teams(db, terms.team)
+            _require_branches(db, team_ids, terms.branches)
+            old = _old_runs(db, team_ids, cutoff, terms.branches)
+        doomed = [run for run in old if not run.kept]
+        deleted = doomed if terms.dry_run else [run for run in doomed if _delete(stores, run)]
+        _tell_of_runs(deleted, len(old) - len(deleted), terms, say)
+        if not terms.dry_run:
+            _drop_unused_sessions(stores, team_ids, cutoff)
+        _prune_blobs(stores, team_ids, terms, say)
+
+
+def _teams(db: Connection, name: str | None) -> list[str]:
+    known: dict[str, str] = {team.name: team.id for team in db.execute(select(teams))}
+    if name is not None and name not in known:
+        raise StartupError(f'There is no team "{quoted(name, 100)}". The teams are: {", ".join(sorted(known))}.')
+    return list(known.values()) if name is None else [known[name]]
+
+
+def _require_branches(db: Connection, team_ids: Sequence[str], branches: Sequence[str]) -> None:
+    """A misspelt branch would cost the real one its baselines."""
+    known = set(db.scalars(select(runs.c.branch).where(runs.c.team_id.in_(team_ids)).distinct())) if branches else set()
+    if unknown := [branch for branch in branches if branch not in known]:
+        raise StartupError(f'No run is of the branch "{quoted(unknown[0], 100)}". Nothing was deleted. Check its name.')
+
+
+def _old_runs(db: Connection, team_ids: Sequence[str], cutoff: float, branches: Sequence[str]) -> Sequence[Record]:
+    """The newest first, so that a run goes before its baseline would have to be copied into it."""
+    other = runs.alias("other")
+    newest_of_branch = (
+        select(func.max(other.c.pk))
+        .where(other.c.status == "completed", ~other.c.filtered)
+        .where(other.c.branch.in_(branches) if branches else other.c.branch.is_not(None))
+        .group_by(*other.c["team_id", "branch", "suite", "run", "target"])
+    )
+    # Not the baselines of every kept run: on a branch each run is the next one's, and none would ever go.
+    of_recent = (
+        select(baselines.c.base_pk)
+        .join(other, other.c.pk == baselines.c.run_pk)
+        .where(baselines.c.base_pk.is_not(None), or_(other.c.ended_at.is_(None), other.c.ended_at >= cutoff))
+    )
+    parents = select(other.c.parent_run_id).where(other.c.ended_at.is_(None), other.c.parent_run_id.is_not(None))
+    kept = or_(runs.c.pk.in_(newest_of_branch), runs.c.pk.in_(of_recent), runs.c.id.in_(parents))
+    query = select(*runs.c["id", "team_id", "suite"], kept.label("kept"))
+    return db.execute(
+        query.where(runs.c.team_id.in_(team_ids), runs.c.ended_at < cutoff).order_by(runs.c.pk.desc())
+    ).all()
+
+
+def _delete(stores: Stores, run: Record) -> bool:
+    """False for a run that has come to be needed, or was deleted, since it was chosen."""
+    with suppress(Conflict, NoSuchRun), stores.writing.begin() as db:
+        delete_run(db, operator(run.team_id), run.id, "pruned: ")
+        return True
+    return False
+
+
+def _tell_of_runs(deleted: Sequence[Record], kept: int, terms: Terms, say: Say) -> None:
+    say(f"{'Would delete' if terms.dry_run else 'Deleted'} {count(len(deleted), 'run')}.")
+    suites = Counter(run.suite for run in deleted)
+    for suite, number in suites.most_common(_SUITES_LISTED):
+        say(f"  {number:,} of {suite}")
+    if len(suites) > _SUITES_LISTED:
+        say(f"  and those of {count(len(suites) - _SUITES_LISTED, 'more suite')}")
+    if kept:
+        say(f"Keeping {count(kept, 'old run')}: baselines, and parents of unfinished runs.")
+
+
+def _drop_unused_sessions(stores: Stores, team_ids: Sequence[str], cutoff: float) -> None:
+    """Above all those whose token expired unclaimed, which still hold their cases."""
+    unused = select(sessions.c.id).where(
+        sessions.c.team_id.in_(team_ids),
+        sessions.c.created_at < cutoff,
+        func.coalesce(sessions.c.expires_at, 0) < time.time(),
+        ~exists().where(runs.c.session_id == sessions.c.id),
+    )
+    with stores.reading.begin() as db:
+        session_ids = db.scalars(unused).all()
+    for session_id in session_ids:
+        with stores.writing.begin() as db:
+            drop_session_if_empty(db, session_id)
+
+
+def _prune_blobs(stores: Stores, team_ids: Sequence[str], terms: Terms, say: Say) -> None:
+    with stores.reading.begin() as db:
+        named = named_blobs(db)
+    found = orphans.find_orphans(stores, team_ids, named)
+    if terms.dry_run:
+        found = [blob for blob in found if blob.id not in named]
+    elif found:
+        say(f"Waiting {orphans.SETTLE_SECONDS} s for uploads in flight.")
+        found = orphans.remove_orphans(stores, found)
+    blobs = f"{count(len(found), 'blob')} ({megabytes(sum(blob.size for blob in found))})"
+    if terms.dry_run:
+        say(f"Would remove {blobs} that nothing names now, and those that only these runs name. Nothing was changed.")
+    else:
+        say(f"Removed {blobs}.")

@@ -1,0 +1,116 @@
+"""Deleting a run takes all of it and nothing of any other, on both databases."""
+
+import asyncio
+
+from housecall_server.auth import keys
+from housecall_server.db.tables import metadata
+from housecall_server.retention.deletion import delete_run
+from tests.support.history import SETTINGS, ended_run, make_history, rows_in
+from tests.support.people import join
+from tests.support.server import Runner, device, eventually, suite
+
+
+def delete(server, run_id, expect=200):
+    return server.call("DELETE", f"/eval-runs/{run_id}", expect)
+
+
+def test_whatever_refers_to_a_run_or_its_session_is_known_to_the_deletion():
+    blocking = {
+        str(key.parent)
+        for table in metadata.tables.values()
+        for key in table.foreign_keys
+        if key.column.table.name in ("runs", "specs", "sessions", "runners") and key.ondelete != "CASCADE"
+    }
+    handled = {"baselines.base_pk", "specs.session_id", "session_terms.session_id", "runners.session_id"}
+    gone_by_then = {"runs.session_id", "runs.spec_pk", "runs.runner_id", "attempts.runner_id"}
+    assert blocking == handled | gone_by_then, "Give the new key ON DELETE CASCADE, or see to it in deletion.py."
+
+
+async def test_deleting_every_run_leaves_no_row_of_any(start):
+    server = await start(**SETTINGS)
+    history = await make_history(server)
+    assert "still running" in await delete(server, history.running.id, 409)
+    assert "still queued" in await delete(server, history.queued, 409)
+    await server.post(f"/eval-runs/{history.queued}/cancel")
+    await history.running.complete()
+    other = server.as_team("other")
+    (theirs,) = await other.items("/eval-runs")
+    await delete(server, theirs["id"], 404)
+    await delete(server.with_key("member"), history.queued, 403)
+    server.sql("UPDATE runners SET online_until = 0")
+
+    ours = await server.items("/eval-runs")
+    for run in reversed(ours):
+        assert await delete(server, run["id"]) == run
+        await delete(server, run["id"], 404)
+        await server.get(f"/eval-sessions/{run['session_id']}", 404)
+    assert await other.items("/eval-runs") == [theirs]
+    await delete(other, theirs["id"])
+
+    left = rows_in(server.home, server.database_url)
+    assert [name for name, table in metadata.tables.items() if "run_pk" in table.c and left[name]] == []
+    assert [len(left[name]) for name in ("runs", "sessions", "specs", "suite_versions")] == [0, 1, 1, 2]
+    logged = await server.items("/audit-log", action="run.delete")
+    assert [entry["subject"] for entry in logged] == [run["id"] for run in ours]
+
+
+async def test_runs_that_came_of_a_deleted_one_keep_their_results_and_their_gate(server):
+    base = await ended_run(server, *["pass"] * 12)
+    job = await (await server.claim(suite(12), {"baseline": base.id})).take()
+    assert f"baseline of {job.id}" in await delete(server, base.id, 409)
+    await job.plan()
+    await job.results(*["fail"] * 11, "error")
+    await job.complete()
+    before = await server.run(job.id)
+    assert before["baseline"]["verdict"] == "worse"
+
+    await delete(server, base.id)
+    assert await server.run(job.id) == before
+    again = await server.post(f"/eval-runs/{job.id}/retry", {"only_errors": True})
+    assert f"parent of {again['id']}" in await delete(server, job.id, 409)
+    identity = await server.post(f"/eval-sessions/{again['session_id']}/resume", device())
+    retry = await Runner(server, identity).take()
+    await retry.plan()
+    await retry.results("fail", first=11)
+    await retry.complete()
+
+    admin = await join(server, "admin@example.com", "admin")
+    assert f'href="/runs/{job.id}"' in (await admin.browser.get(f"/runs/{retry.id}")).html
+    assert (await admin.browser.submit(f"/runs/{job.id}", to=f"/runs/{job.id}/delete")).headers["Location"] == "/"
+    await admin.browser.get(f"/runs/{job.id}", 404)
+    assert (await server.run(retry.id))["baseline"] == before["baseline"] | {"new": retry.id}
+    assert len(await server.results(retry.id)) == 12
+    page = await admin.browser.get(f"/runs/{retry.id}")
+    assert f"a retry of {job.id[:8]}, which was deleted" in page.text and 'id="delete"' in page.html
+    member = await join(server, "member@example.com")
+    assert 'id="delete"' not in (await member.browser.get(f"/runs/{retry.id}")).html
+
+
+async def test_the_other_runs_of_its_session_stay(server):
+    queued = await server.post(
+        "/eval-runs", {"suite": suite(targets={name: {"type": "named", "name": name} for name in "ab"})}
+    )
+    first, second = (run["id"] for run in queued["runs"])
+    await server.post(f"/eval-runs/{first}/cancel")
+    await delete(server, first)
+    assert [run["id"] for run in (await server.get(f"/eval-sessions/{queued['session_id']}"))["runs"]] == [second]
+    assert (await (await server.register(targets=[{"name": "b"}])).take()).id == second
+
+
+async def test_a_retry_or_a_comparison_that_meets_a_deletion_is_refused_whole(server):
+    job = await ended_run(server, "pass", "error")
+
+    async def both_wait():
+        if server.database_url is None:
+            return True
+        return server.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'")[0][0] == 2
+
+    with server.transaction() as db:
+        delete_run(db, keys.find_caller(db, server.token), job.id)
+        statuses = asyncio.gather(
+            server.post(f"/eval-runs/{job.id}/retry", {"only_errors": True}, expect=None),
+            server.post("/eval-runs", {"suite": suite(), "baseline": job.id}, expect=None),
+        )
+        await eventually(both_wait)
+    assert all(status in (404, 422) for status in await statuses)
+    assert await server.items("/eval-runs") == []

@@ -1,0 +1,117 @@
+"""A server with a row in every table and a blob of every kind, and ways to look at all that it holds."""
+
+import hashlib
+import re
+from typing import NamedTuple
+
+from sqlalchemy import MetaData, select
+
+from housecall_server.db.engines import open_engine, resolve_url
+from tests.support import pairing
+from tests.support.people import Browser, join
+from tests.support.server import suite
+from tests.support.spreadsheets import upload
+
+AWKWARD = "Zoë said \"it's 100%\" \\ \r\n\u2028 \x85 😀 ' OR 1=1 --"
+# Enough to make the server keep a case list as a blob.
+SETTINGS = {"max_inline_cases_bytes": 1000, "lease_seconds": 600, "poll_seconds": 600, "presence_seconds": 600}
+
+
+class History(NamedTuple):
+    ended: list[str]
+    running: object
+    queued: str
+    person: object
+    token: str
+
+
+def long_suite(name):
+    return suite(name=name, cases=[{"id": f"c{n}", "input": f"{name} " * 100, "expected": "Hello"} for n in range(3)])
+
+
+async def ended_run(server, *outcomes, work=None, artifact=None, **terms):
+    job = await (await server.claim(work or suite(len(outcomes)), terms)).take()
+    await job.plan()
+    await job.results(*outcomes)
+    if artifact:
+        await job.upload(artifact)
+    await job.complete()
+    return job
+
+
+async def make_history(server):
+    """For a server that was started with SETTINGS."""
+    person = await join(server, "dev@example.com")
+    await server.post("/invitations", {"email": "invited@example.com"})
+    await Browser(server).sign_in("dev@example.com", "a wrong password", None)
+    await pairing.Person(server, "paired").pair("paired-laptop")
+    await server.post("/eval-behaviors", {"name": "polite", "description": AWKWARD})
+    await server.call("PATCH", "/eval-settings", json={"prompts": 4})
+    await server.call("PUT", "/model-keys/openai", json={"key": "a-scripted-models-key"})
+
+    base = await _full_run(server)
+    await person.api.call("PUT", f"/eval-runs/{base}/reviews", json={"case_id": "c0", "check": 0, "agrees": False})
+    compared = await ended_run(server, "pass", "error", "fail", work=long_suite("full"), baseline="main")
+    retried = await server.post(f"/eval-runs/{compared.id}/retry", {"only_errors": True})
+    await server.post(f"/eval-runs/{retried['id']}/cancel")
+    await ended_run(server.as_team("other"), "pass", artifact=b"another team's")
+
+    await server.post("/suites", {"suite": suite(name="stored")})
+    await server.post("/suites", {"suite": suite(3, name="stored")})
+    queued = (await server.post("/eval-runs", {"stored_suite": "stored", "labels": {"waits": "yes"}}))["runs"][0]["id"]
+    await _spreadsheet_run(server, person.browser)
+    minted = await server.post("/eval-sessions", {"suite": long_suite("unclaimed")})
+
+    running = await server.leased(suite(3, name="in flight"))
+    await running.plan()
+    await running.results("pass")
+    await (await server.watch(running.id)).until("progress")
+    return History([base, compared.id, retried["id"]], running, queued, person, minted["token"])
+
+
+async def _full_run(server):
+    job = await (await server.claim(long_suite("full"), {"source": {"branch": "main", "commit": "abc123"}})).take()
+    await job.send("generated", key="1" * 64, value={"cases": [AWKWARD]})
+    world = {"collections": {"tickets": [{"id": "t1", "title": AWKWARD}]}}
+    await job.send("plan", cases=[{"id": f"c{n}"} for n in range(3)], world=world)
+    checks = [{"name": "tone", "type": "assert-ai", "passed": True, "reason": AWKWARD}]
+    await job.results("pass", "pass", "fail", output=AWKWARD + "\0", score=0.1 + 0.2, checks=checks)
+    await job.upload(bytes(range(256)))
+    drawn = b"a file that a trial made"
+    sha256 = hashlib.sha256(drawn).hexdigest()
+    await server.call("PUT", f"/blobs/{sha256}", data=drawn)
+    of_run = {"sha256": sha256, "size": len(drawn), "id": job.id}
+    server.sql(
+        "INSERT INTO run_files (run_pk, sha256, size) SELECT pk, :sha256, :size FROM runs WHERE id = :id", **of_run
+    )
+    await job.complete()
+    return job.id
+
+
+async def _spreadsheet_run(server, browser):
+    runner = await server.register("shared")
+    await runner.connect()
+    address = (await upload(browser)).headers["Location"]
+    await browser.submit(address, input="0", expected="1", next="yes")
+    page = await browser.get(f"{address}/criteria")
+    place = next(value for value in re.findall(r'name="place" value="([^"]+)"', page.html) if b"shared".hex() in value)
+    form = page.hidden | {"action": "run", "place": place, "compare": "equals"}
+    await browser.request("POST", f"{address}/criteria", 303, form)
+    await server.post(f"/eval-runs/{(await runner.take()).id}/cancel")
+
+
+def rows_in(home, database_url=None):
+    """Every row of every table that the database has, found without the server's own list of tables."""
+    engine, found = open_engine(resolve_url(database_url, home), writes=False), MetaData()
+    try:
+        with engine.begin() as db:
+            found.reflect(db)
+            read = {name: db.execute(select(table)).mappings().all() for name, table in found.tables.items()}
+    finally:
+        engine.dispose()
+    return {name: sorted((dict(sorted(row.items())) for row in rows), key=repr) for name, rows in read.items()}
+
+
+def blobs_in(home):
+    folder = home / "blobs"
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
