@@ -92,6 +92,8 @@ KEY = {
         "GET /admin/runs/{run_id}/timeline",
         "POST /admin/runs/{run_id}/requeue",
         "POST /admin/runs/{run_id}/cancel",
+        # Last, since the others need the run.
+        "DELETE /eval-runs/{run_id}",
     ],
 }
 # A runner token. Paths are under each of RUNNER_PREFIXES.
@@ -180,6 +182,8 @@ PAGE = {
         "POST /admin/runs/{run_id}",
         "GET /admin/runners",
         "GET /admin/audit",
+        # Last, since the others need the run.
+        "POST /runs/{run_id}/delete",
     ],
 }
 
