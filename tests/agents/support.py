@@ -26,7 +26,7 @@ SETTINGS = {"SCRIPTED_BASE_URL": "http://127.0.0.1:9/v1", "ANTHROPIC_API_KEY": "
 def installed_path():
     """A PATH on which the real programs come first, or a skip."""
     if not (INSTALL / ".ready").exists():
-        pytest.skip("the coding agents are not installed (make agents)")
+        pytest.skip("the coding agents are not installed (make tools)")
     return f"{INSTALL / 'bin'}:{SYSTEM_PATH}"
 
 

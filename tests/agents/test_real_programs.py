@@ -16,7 +16,7 @@ from tests.agents.streaming_model import KEY, MODELS, Refuse, Say, Shell, Use, W
 from tests.agents.support import REAL, DeadEnd, HttpMcp, coding_agent, installed_path, trial_in
 from tests.processes.support import ask, write
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.outside, pytest.mark.timeout(400)]
 
 AWKWARD = "!echo $HOME $(id) {env:HOME} {file:/etc/hostname} 'a' \"b\""
 FIRST = f"Make a note. {AWKWARD} é\nA second line"

@@ -161,6 +161,8 @@ async def test_the_sandbox_shows_a_servers_package_and_not_the_suite_around_it(t
 def test_a_skill_is_installed_without_its_evals_by_any_way(tmp_path):
     skill = tmp_path / "tidy"
     write(skill, dict.fromkeys(["SKILL.md", "docs/evals/how.md", "evals/evals.json", ".env", "../outside"], "x"))
+    write(skill, dict.fromkeys(["kept/elsewhere.json", "docs/evals.json"], "x"))
+    (skill / "evaluations").symlink_to("kept")
     links = {"answers": "evals", "one": "evals/evals.json", "out": "../outside", "loop": ".", "gone": "nothing"}
     for name, to in (links | {"same.md": "SKILL.md"}).items():
         (skill / name).symlink_to(to)
@@ -168,6 +170,12 @@ def test_a_skill_is_installed_without_its_evals_by_any_way(tmp_path):
     copy = tmp_path / "skills/tidy"
     found = {str(path.relative_to(copy)) for path in copy.rglob("*")}
     assert found == {"SKILL.md", "same.md", "docs", "docs/evals", "docs/evals/how.md"}
+
+
+def test_a_skill_is_installed_without_its_evaluations(tmp_path):
+    write(tmp_path / "tidy", dict.fromkeys(["SKILL.md", "evaluations/socks.json", "evaluations/files/a.txt"], "x"))
+    install_skill(tmp_path / "tidy", tmp_path / "skills")
+    assert [path.name for path in (tmp_path / "skills/tidy").iterdir()] == ["SKILL.md"]
 
 
 def test_a_logins_tokens_are_secrets_and_its_keys_are_not():

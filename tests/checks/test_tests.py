@@ -131,6 +131,7 @@ async def test_code_that_interrupts_pytest_after_a_pass_does_not_score_in_full(t
     assert (grade.passed, grade.score) == (False, 0.5)
 
 
+@pytest.mark.outside
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 @pytest.mark.parametrize(("code", "score"), [("exports.double = n => 0", 0.5), ("process.exit(0)", 0)])
 async def test_node_reports_unasked_and_exiting_early_passes_nothing(tmp_path, code, score):

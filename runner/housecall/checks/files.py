@@ -1,4 +1,4 @@
-"""The checks on one file of the workspace. They run outside the sandbox, so they trust nothing that is there."""
+"""The checks on one file, generated or else of the workspace. They run outside the sandbox, so they trust nothing."""
 
 import asyncio
 import stat
@@ -22,7 +22,7 @@ async def grade(spec: FileCheck, evidence: Evidence) -> Grade | Ungraded:
     if evidence.workspace is None:
         return NO_WORKSPACE
     try:
-        path = contained(evidence.workspace.folder, spec.path)
+        path = evidence.files.get(spec.path) or contained(evidence.workspace.folder, spec.path)
         status = path.lstat()
     except (FileNotFoundError, NotADirectoryError):
         return Grade(False, f"{spec.path} does not exist")

@@ -79,12 +79,13 @@ class Place:
 
     async def _start(self, script: str, env: Mapping[str, str]) -> Finished:
         workspace = self.workspace
+        named = named_files(self.spec.run, env, workspace.suite_dir) if workspace.sandbox.confined else []
         command = workspace.sandbox.wrap(
             script,
             cwd=workspace.folder,
             env=env,
             writable=[self.outbox],
-            readable=named_files(self.spec.run, env, workspace.suite_dir) if workspace.sandbox.confined else (),
+            readable=[*named, *workspace.readable],
             copy=None if self.folder == workspace.folder else self.folder,
         )
         timeout = self.spec.timeout

@@ -15,6 +15,7 @@ from typing import Any
 from housecall.engine.journal import checked_line, read_checked
 from housecall.engine.rig import Rig
 from housecall.home import remove_tree, write_private
+from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.cases import Case
 from housecall.protocol.checks import PythonCheck
 from housecall.protocol.results import TrialResult
@@ -23,7 +24,20 @@ from housecall.protocol.targets import PythonTarget
 from housecall.protocol.text import dump_json
 
 # The rest of a run says which trials there are and what is made of them, and nothing about any one result.
-_DECIDING = {"target", "judge", "timeout", "pass_score", "rounds", "skill", "world", "checks", "simulated_user", "config", "store_content"}
+_DECIDING = {
+    "target",
+    "judge",
+    "timeout",
+    "pass_score",
+    "rounds",
+    "skill",
+    "world",
+    "checks",
+    "simulated_user",
+    "config",
+    "store_content",
+    "trace",
+}
 _PATH = re.compile(r"[\w./@+-]+")
 _SUITE_DIR = re.compile(r"\$\{?HOUSECALL_SUITE_DIR\}?\"?/")
 
@@ -35,6 +49,10 @@ class ResultCache:
         self._reads = not spec.refresh_cache
         written = spec.model_dump(mode="json", include=_DECIDING)
         files = {str(name): _hash(path) for name, path in _named_files(rig, spec)}
+        if spec.skill and isinstance(spec.target, AgentTarget):
+            from housecall.targets.agents.home import files_of_skill
+
+            files |= {str(path.relative_to(rig.suite_dir)): _hash(path) for path in files_of_skill(rig.suite_dir)}
         self._run = [version("housecall"), written, files, rig.surroundings_of(spec), program, confined]
 
     def get(self, case: Case, repeat: int) -> TrialResult | None:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from housecall.errors import UsageError
@@ -15,6 +15,7 @@ _KEPT = ("LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA
 # Version managers look for their tools in the home, unless told.
 _TOOL_HOMES = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "ASDF_DATA_DIR": ".asdf", "VOLTA_HOME": ".volta"}
 _NOT_THE_SKILLS = (".git", ".env", ".venv")
+_EVAL_FOLDERS = ("evals", "evaluations")
 _LOOPBACK = "localhost,127.0.0.1,::1"
 
 
@@ -59,19 +60,27 @@ def copy_login(adapter: type[Adapter], env: Mapping[str, str], home: Path) -> No
 
 
 def install_skill(skill: Path, into: Path) -> None:
+    installed = into / skill.resolve().name
+    for file in files_of_skill(skill):
+        copy = installed / file.relative_to(skill)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, copy)
+
+
+def files_of_skill(skill: Path) -> Iterator[Path]:
     """Without its evals, which hold the answers, and without links that lead to them or out of the skill."""
     root = skill.resolve()
+    evals = [Path(os.path.realpath(root / name)) for name in _EVAL_FOLDERS]
 
-    def left_out(folder: str, names: list[str]) -> list[str]:
-        real = {name: Path(os.path.realpath(Path(folder, name))) for name in names}
-        return [
-            name
-            for name, path in real.items()
-            if name in _NOT_THE_SKILLS
-            or not path.is_relative_to(root)
-            or path.is_relative_to(root / "evals")
-            or Path(folder).resolve().is_relative_to(path)
-            or not (path.is_file() or path.is_dir())
-        ]
+    def within(folder: Path, above: list[Path]) -> Iterator[Path]:
+        for path in sorted(folder.iterdir()):
+            real = Path(os.path.realpath(path))
+            holds_answers = real.name == "evals.json" or any(map(real.is_relative_to, evals))
+            if holds_answers or path.name in _NOT_THE_SKILLS or not real.is_relative_to(root) or real in above:
+                continue
+            if real.is_dir():
+                yield from within(path, [*above, real])
+            elif real.is_file():
+                yield path
 
-    shutil.copytree(root, into / root.name, ignore=left_out)
+    return within(skill, [root])
