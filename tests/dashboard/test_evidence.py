@@ -87,7 +87,7 @@ async def test_cached_and_skipped_trials_are_marked_and_a_cell_is_its_worst_tria
     assert ["cached" in row for row in rows(run.html).values()] == [True] * 4 + [False] * 4
     assert rows(run.html)[7].startswith("Skipped")
     assert all("1.2.3" in page.text and "Not confined" in page.text for page in (run, matrix))
-    assert "Cached 4 of 8" in run.text and "2 failed, 1 skipped" in (await browser.get("/")).text
+    assert re.search(r"Cached\s*4 of 8", run.text) and "2 failed, 1 skipped" in (await browser.get("/")).text
     assert "from the cache" in (await browser.get(f"/runs/{job.id}/trials/0")).text
     skipped = (await browser.get(f"/runs/{job.id}/trials/7")).text
     assert "This repeat was skipped" in skipped and "Unscored" not in skipped

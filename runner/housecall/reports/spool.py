@@ -15,7 +15,7 @@ class Spool:
         self._offsets: dict[str, list[int]] = {}
 
     async def pages(self, run_id: str, *size: int, **filters: Any) -> AsyncIterator[list[Any]]:
-        if size or filters:
+        if filters or (size and run_id not in self._offsets):
             async for page in self._source(run_id, *size, **filters):
                 yield page
         elif run_id in self._offsets:
