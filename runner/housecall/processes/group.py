@@ -70,22 +70,27 @@ class ProcessGroup:
 
     async def end(self, grace: float, pipes_closed: Sequence[asyncio.Event]) -> None:
         """SIGTERM, then SIGKILL for whatever outlasts the grace period. Being cancelled only cuts the grace short."""
+        nobody_left = False
         try:
             if self._child is not None:
-                self._signal(signal.SIGTERM, signal.SIGCONT)  # a stopped process cannot act on SIGTERM
                 # Where descendants cannot be listed, an open pipe is the only sign that one still lives.
                 signs = [self.exited] if can_trace() else [self.exited, *pipes_closed]
-                await _until(
-                    lambda: all(sign.is_set() for sign in signs) and not self._family.living(self._groups()), grace
-                )
-        finally:
-            await self._kill()
 
-    async def _kill(self) -> None:
+                def quiet() -> bool:
+                    return all(sign.is_set() for sign in signs)
+
+                # A stopped process cannot act on SIGTERM. Listing is dear, and most children leave nobody behind.
+                nobody_left = not self._signal(signal.SIGTERM, signal.SIGCONT) and quiet()
+                if not nobody_left:
+                    await _until(lambda: quiet() and not self._family.living(self._groups()), grace)
+        finally:
+            await self._kill(nobody_left)
+
+    async def _kill(self, nobody_left: bool) -> None:
         deadline = time.monotonic() + KILL_SECONDS
         cancelled: asyncio.CancelledError | None = None
         # Each round kills again, for whoever was born outside the group during the last one.
-        steps = (lambda: not self._signal(signal.SIGKILL), self._reap)
+        steps = (lambda: not self._signal(signal.SIGKILL, look=not nobody_left), self._reap)
         for step in steps:
             while True:
                 try:
@@ -110,10 +115,10 @@ class ProcessGroup:
         unreaped = [process for process in (self._anchor, self._child) if process and process.returncode is None]
         return {process.pid for process in unreaped}
 
-    def _signal(self, *signals: int) -> bool:
-        """Signal everyone once, and say whether anyone was seen alive."""
+    def _signal(self, *signals: int, look: bool = True) -> bool:
+        """Signal everyone once, and say whether anyone was seen alive. Without a `look`, only the groups."""
         groups = self._groups()
-        living = self._family.living(groups)
+        living = self._family.living(groups) if look else []
         groups |= {member.pid for member in living if member.pid == member.group}
         strays = [member.pid for member in living if member.group not in groups]
         for number in signals:

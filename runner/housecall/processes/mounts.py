@@ -27,10 +27,11 @@ class Mount(NamedTuple):
 
 def trace(path: Path) -> tuple[Path, list[Mount]]:
     """Where a path really leads, and the links on the way, which a sandbox needs so that the path works as written."""
-    real, rest, links = Path("/"), list(reversed(path.absolute().parts)), list[Mount]()
+    # As text, since this runs for every child, and making a Path at each step would be most of its cost.
+    real, rest, links = "/", list(reversed(path.absolute().parts)), list[Mount]()
     while rest:
         name = rest.pop()
-        step = real.parent if name == ".." else real / name
+        step = os.path.dirname(real) if name == ".." else os.path.join(real, name)  # noqa: PTH118, PTH120
         try:
             target = os.readlink(step) if len(links) < _MAX_LINKS else None  # noqa: PTH115
         except OSError:
@@ -38,9 +39,9 @@ def trace(path: Path) -> tuple[Path, list[Mount]]:
         if target is None:
             real = step
         else:
-            links.append(Mount(step, Kind.LINK, target))
+            links.append(Mount(Path(step), Kind.LINK, target))
             rest += reversed(Path(target).parts)
-    return real, links
+    return Path(real), links
 
 
 def shown(path: Path, kind: Kind = Kind.READABLE) -> list[Mount]:
