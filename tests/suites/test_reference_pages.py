@@ -17,7 +17,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(encoding="utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["suite-file.md", "checks.md", "behaviors.md"])
+@pytest.mark.parametrize("page", ["suite-file.md", "checks.md", "behaviors.md", "workspaces.md", "benchmarks.md"])
 def test_every_example_loads_without_a_warning(load, write, page):
     write("cases.jsonl", blocks("suite-file.md", "jsonl")[0])
     examples = blocks(page, "yaml")
