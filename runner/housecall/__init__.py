@@ -1,1 +1,55 @@
-"""Housecall: evals that come to your agent."""
+"""Housecall: evals that come to your agent. The names here are the Python API, each imported when it is first used."""
+
+TYPE_CHECKING = False  # type checkers take this for typing's own, which is slow to import
+if TYPE_CHECKING:
+    from housecall.api.evaluation import evaluate, evaluate_async
+    from housecall.api.report import Report
+    from housecall.api.serving import Offer, Runner
+    from housecall.errors import HousecallError, UsageError
+    from housecall.processes.worker.context import Context
+    from housecall.protocol.cases import Case
+    from housecall.protocol.results import TrialResult
+    from housecall.protocol.runs import RunReport
+    from housecall.protocol.suite import Suite
+
+_MODULES = {
+    "Case": "protocol.cases",
+    "Context": "processes.worker.context",
+    "HousecallError": "errors",
+    "Offer": "api.serving",
+    "Report": "api.report",
+    "RunReport": "protocol.runs",
+    "Runner": "api.serving",
+    "Suite": "protocol.suite",
+    "TrialResult": "protocol.results",
+    "UsageError": "errors",
+    "evaluate": "api.evaluation",
+    "evaluate_async": "api.evaluation",
+}
+
+__all__ = [
+    "Case",
+    "Context",
+    "HousecallError",
+    "Offer",
+    "Report",
+    "RunReport",
+    "Runner",
+    "Suite",
+    "TrialResult",
+    "UsageError",
+    "evaluate",
+    "evaluate_async",
+]
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -34,7 +34,15 @@ def enrol(db: Connection, by: Caller | Pairing, request: RegisterRequest, settin
     take(db, sponsor, request)
     evict(db, daemons_of(sponsor.team_id, request.device_id), "replaced", settings)
     owner_id = None if request.shared else sponsor.user_id
-    return register(db, sponsor, request, labels=request.labels, targets=request.targets, owner_id=owner_id)
+    return register(
+        db,
+        sponsor,
+        request,
+        labels=request.labels,
+        targets=request.targets,
+        target_capabilities=request.target_capabilities,
+        owner_id=owner_id,
+    )
 
 
 def may_revoke(caller: Caller, owner_id: str | None) -> bool:

@@ -13,7 +13,9 @@ from housecall_server.db.tables import runners, runs
 from housecall_server.devices.ownership import Sponsor
 from housecall_server.devices.standing import FAULT, REASONS, require_standing
 
-_COLUMNS = runners.c["id", "team_id", "session_id", "device_id", "capabilities", "labels", "targets", "owner_id"]
+_COLUMNS = runners.c[
+    "id", "team_id", "session_id", "device_id", "capabilities", "labels", "targets", "owner_id", "target_capabilities"
+]
 _PROFILE = select(*_COLUMNS)
 _BY_HASH = select(*_COLUMNS, FAULT.label("fault")).where(runners.c.token_hash == bindparam("hash"))
 
@@ -37,6 +39,7 @@ class Runner:
     targets: Mapping[str, str | None]
     # Set when it takes only that person's runs.
     owner_id: str | None
+    target_capabilities: Mapping[str, Sequence[str]] | None = None
 
 
 def register(
@@ -46,6 +49,7 @@ def register(
     *,
     labels: Mapping[str, str] | None = None,
     targets: Sequence[OfferedTarget] = (),
+    target_capabilities: Mapping[str, Sequence[str]] | None = None,
     owner_id: str | None = None,
     session_id: str | None = None,
     online_for: float = 0,
@@ -69,6 +73,7 @@ def register(
             capabilities=[name for name, has in device.capabilities.items() if has],
             labels=labels or {},
             targets={target.name: target.revision for target in targets},
+            target_capabilities=target_capabilities or None,
             # Only Device's own fields: a claim also carries its token.
             device=device.model_dump(mode="json", include=set(Device.model_fields)),
             online_until=now + online_for if online_for else 0,
@@ -87,7 +92,7 @@ def find_runner(db: Connection, token: str) -> Runner | None:
     return _runner(row) if row else None
 
 
-def online_runners(db: Connection, team_id: str) -> list[Runner]:
+def online_runners(db: Connection, team_id: str, *only: ColumnElement[bool], limit: int | None = None) -> list[Runner]:
     """Those that take the team's queued runs, so not the runners of sessions."""
     online = _PROFILE.where(
         runners.c.team_id == team_id,
@@ -95,7 +100,7 @@ def online_runners(db: Connection, team_id: str) -> list[Runner]:
         runners.c.session_id.is_(None),
         FAULT.is_(None),
     )
-    return [_runner(row) for row in db.execute(online)]
+    return [_runner(row) for row in db.execute(online.where(*only).limit(limit))]
 
 
 def lock_runner(db: Connection, runner_id: str) -> str | None:

@@ -1,8 +1,16 @@
 """Whether a runner may take a run, and if not, what it lacks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from housecall.protocol.assert_ai import ASSERT_AI
+from housecall.protocol.capabilities import (
+    DIRECT_V1,
+    ENVIRONMENT_FILES_V1,
+    ENVIRONMENT_V1,
+    INPUT,
+    KINDS_OF_RUN,
+    uncovered,
+)
 from housecall.protocol.devices import OfferedTarget
 from housecall.protocol.frames import AGENT_EVAL_V1, EXEC_V1, SUITE_V1
 from housecall_server.db.database import Record
@@ -22,8 +30,16 @@ REQUIREMENTS = runs.c[
     "needs_exec",
     "needs_offered_target",
     "target_name",
+    "target_needs",
     "leased_target",
 ]
+
+
+_KINDS_IN_WORDS = {
+    DIRECT_V1: "the suite has no world",
+    ENVIRONMENT_V1: "the suite has a world, which a function reaches through a `context` parameter",
+    ENVIRONMENT_FILES_V1: "the suite has a world and input files, for which a function needs `context` and `inputs`",
+}
 
 
 def engine_capability(run: Record) -> str:
@@ -52,7 +68,14 @@ def lacks(runner: Runner, run: Record) -> Iterator[str]:
         yield f'the device id "{run.device_id}"'
     if (needed := engine_capability(run)) not in runner.capabilities:
         yield f"the capability {needed}" + (" (see why with `housecall doctor`)" if needed == AGENT_EVAL_V1 else "")
-    if run.needs_exec and EXEC_V1 not in runner.capabilities:
+    offered = offered_target(runner, run)
+    declared = _declared(runner, offered.name) if offered and run.target_needs else None
+    if offered and declared is not None:
+        for need in uncovered(run.target_needs, declared):
+            yield f'the capability {need} for the target "{offered.name}" ({_why_needed(need)})'
+        if EXEC_V1 in run.target_needs and EXEC_V1 not in runner.capabilities:
+            yield f"the capability {EXEC_V1} (only `housecall runner --allow-exec` takes such a suite)"
+    elif run.needs_exec and EXEC_V1 not in runner.capabilities:
         safer = f"name a target that it offers ({', '.join(runner.targets)}), or " if runner.targets else ""
         yield f"the capability {EXEC_V1} ({safer}start it with --allow-exec)"
     for name, value in run.labels.items():
@@ -60,13 +83,24 @@ def lacks(runner: Runner, run: Record) -> Iterator[str]:
             yield f"the label {name}={value}"
     if not run.needs_offered_target:
         return
-    offered = offered_target(runner, run)
     if offered is None:
         wanted = f'the target "{run.target_name}"' if run.target_name else "exactly one target (the suite names none)"
         yield f"{wanted}; it offers {', '.join(runner.targets) or 'none'}"
     elif run.leased_target and offered != (first := OfferedTarget.model_validate(run.leased_target)):
         revision = f'at revision "{first.revision}"' if first.revision else "without a revision"
         yield f'the target "{first.name}" {revision}, on which the run began'
+
+
+def _declared(runner: Runner, target: str) -> Sequence[str] | None:
+    """What the target says that it can take. None if neither it nor its runner says, and it is tried on anything."""
+    own = (runner.target_capabilities or {}).get(target)
+    if own is None and any(kind in runner.capabilities for kind in KINDS_OF_RUN):
+        return runner.capabilities
+    return own
+
+
+def _why_needed(need: str) -> str:
+    return _KINDS_IN_WORDS.get(need) or f'offer it with inputs=["{need.removeprefix(INPUT)}"]'
 
 
 def offered_target(runner: Runner, run: Record) -> OfferedTarget | None:

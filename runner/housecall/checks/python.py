@@ -54,6 +54,8 @@ def _values(evidence: Evidence, asked: set[str]) -> dict[str, Any]:
         ],
         "tool_calls": [call for turn in evidence.graded_turns for call in _tool_calls(turn)],
         "metadata": dict(evidence.metadata),
+        "files": dict(evidence.files),
+        "case_files": dict(evidence.case_files),
         "world": record.end(world.collections) if record and world and "world" in asked else None,
     }
 

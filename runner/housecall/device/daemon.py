@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from housecall.device.harness_capability import harness_capability
 from housecall.device.identity import describe_device
 from housecall.device.lease import Lease, Undelivered
 from housecall.device.observer import Observer
-from housecall.device.offers import git_revision
+from housecall.device.offers import Offered, git_revision
 from housecall.device.runner import Runner
 from housecall.device.scratch import Scratch
 from housecall.device.server import Server, Unavailable
@@ -27,6 +27,7 @@ from housecall.device.stream import RECONNECT
 from housecall.device.trust import Policy
 from housecall.errors import HousecallError, UsageError
 from housecall.home import private_folder
+from housecall.processes.own_functions import OwnFunctions
 from housecall.protocol.devices import OfferedTarget, RegisterRequest, RunnerIdentity
 from housecall.protocol.frames import EXEC_V1
 from housecall.protocol.targets import AnyTarget
@@ -53,6 +54,13 @@ class Terms:
     allow_exec: bool = False
     once: bool = False
     wait: float = math.inf
+    # Of a runner inside the user's own process, whose targets are all among these functions.
+    functions: OwnFunctions | None = None
+    offered: Mapping[str, Offered] = field(default_factory=dict)
+
+    @property
+    def capabilities(self) -> dict[str, list[str]]:
+        return {name: list(offered.capabilities) for name, offered in self.offered.items()}
 
 
 class Daemon:
@@ -81,9 +89,11 @@ class Daemon:
     async def _serve_as(self, identity: RunnerIdentity, server: Server, scratch: Scratch) -> bool:
         """Whether to register again, with a new revision."""
         terms = self._terms
-        policy = Policy(terms.targets, terms.allow_exec, None if terms.shared else identity.owner_id)
+        policy = Policy(
+            terms.targets, terms.allow_exec, None if terms.shared else identity.owner_id, terms.capabilities
+        )
         self._observer.note(_greeting(server.url, terms, policy))
-        admit = partial(admit_foreign, policy=policy, project=terms.project, env=self._env)
+        admit = partial(admit_foreign, policy=policy, project=terms.project, env=self._env, own=terms.functions)
         own = server.using(identity.runner_token)
         async with Runner(own, scratch, self._redact, self._observer, self._draining) as runner:
             return await self._take_runs(runner, admit)
@@ -107,14 +117,18 @@ class Daemon:
         """Waits for a server that is not up yet. None if stopped meanwhile."""
         terms = self._terms
         self._revision = await self._revision_now()
+        revisions = dict.fromkeys(terms.targets, self._revision) | {n: o.revision for n, o in terms.offered.items()}
         request = RegisterRequest(
             **self._device.model_dump(),
             labels=dict(terms.labels),
-            targets=[OfferedTarget(name=name, revision=self._revision) for name in terms.targets],
+            targets=[OfferedTarget(name=name, revision=revision) for name, revision in revisions.items()],
+            target_capabilities=terms.capabilities,
             shared=terms.shared,
         )
         request.capabilities |= {EXEC_V1: True} if terms.allow_exec else {}
-        request.capabilities |= await harness_capability(terms.project, self._env, self._observer.say)
+        request.capabilities |= {name: True for names in terms.capabilities.values() for name in names}
+        if not terms.functions:
+            request.capabilities |= await harness_capability(terms.project, self._env, self._observer.say)
         failures = 0
         while not self._draining.is_set():
             try:
@@ -172,7 +186,8 @@ class Daemon:
 
     async def _revision_now(self) -> str | None:
         terms = self._terms
-        return terms.revision or (await git_revision(terms.project, self._env) if terms.targets else None)
+        follows_git = terms.targets and not terms.functions
+        return terms.revision or (await git_revision(terms.project, self._env) if follows_git else None)
 
     async def _has_moved_on(self) -> bool:
         """Whether the project is at another commit than we offered. Each run executes the code as it is now."""
@@ -185,7 +200,10 @@ class Daemon:
 def _greeting(url: str, terms: Terms, policy: Policy) -> str:
     whose = "your own" if policy.owner_id else "your team's"
     lines = [f"Waiting for {whose} runs from {url}."]
-    lines += [f"  offers  {name} ({target.describe()})" for name, target in terms.targets.items()]
+    for name, target in terms.targets.items():
+        offered = terms.offered.get(name)
+        facts = f" at {offered.revision}: {' '.join(offered.capabilities)}" if offered else ""
+        lines.append(f"  offers  {name} ({target.describe()}){facts}")
     if not terms.targets:
         lines.append("  offers  no target. Pass --target, or write one with: housecall init")
     if terms.labels:

@@ -15,6 +15,7 @@ from housecall.device.saved_keys import with_key_problems
 from housecall.device.trust import Forbidden, Policy, Unprepared, not_understood
 from housecall.engine.rig import open_rig, open_site
 from housecall.errors import UsageError
+from housecall.processes.own_functions import OwnFunctions
 from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.cases import Case, StoredCases, load_cases
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
@@ -23,10 +24,10 @@ from housecall.protocol.targets import NamedTarget
 
 @asynccontextmanager
 async def admit_foreign(
-    lease: Lease, *, policy: Policy, project: Path, env: Mapping[str, str]
+    lease: Lease, *, policy: Policy, project: Path, env: Mapping[str, str], own: OwnFunctions | None = None
 ) -> AsyncIterator[Executable]:
     """Raises UsageError to refuse. Each run gets new children and a new model client, so it sees today's code."""
-    if lease.job.engine == ASSERT_AI:
+    if lease.job.engine == ASSERT_AI and not own:
         from housecall.device.harness import admit_harness
 
         async with admit_harness(lease, policy=policy, project=project, env=env) as assignment:
@@ -36,7 +37,9 @@ async def admit_foreign(
     if isinstance(asked.cases, StoredCases):
         asked = asked.model_copy(update={"cases": await _fetch_cases(lease, asked.cases)})
     spec = policy.admit(asked)
-    async with open_site(project, env, lease.job.env) as site, open_rig(site, project) as rig:
+    if own:  # nothing tells the cache when a function in memory has changed
+        spec = spec.model_copy(update={"cache": False})
+    async with open_site(project, env, lease.job.env) as site, open_rig(site, project, own) as rig:
         if isinstance(asked.target, NamedTarget):
             # Of an offered target only the name leaves the device, also in errors.
             site.redact.rename(spec.target.describe(), policy.name_of(asked.target))

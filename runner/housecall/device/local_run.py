@@ -26,17 +26,21 @@ from housecall.device.sessions import submit, tidy_up, work_through
 from housecall.device.terms import as_request
 from housecall.engine.rig import Rig, Site, open_rig, open_site
 from housecall.errors import HousecallError, UsageError
+from housecall.processes.own_functions import OwnFunctions
 from housecall.protocol.comparison import Terms
 from housecall.protocol.devices import Device, Discovery
 from housecall.protocol.runs import RetryRequest, Run
 from housecall.protocol.sessions import Claim
-from housecall.suites.load import Overrides
+from housecall.suites.load import LoadedSuite, Overrides
 from housecall.suites.readers import load_suites, with_tools
 
 
 @dataclass(frozen=True)
 class Order:
-    """What to run, and in which project. Without `ask`, nobody is there to choose between agents."""
+    """What to run, and in which project. Without `ask`, nobody is there to choose between agents.
+
+    With `resumes`, an unfinished session that does the same is taken over, if there is one.
+    """
 
     project: Path
     suites: Sequence[Path]
@@ -44,6 +48,9 @@ class Order:
     ask: Ask | None = None
     terms: Terms = field(default_factory=Terms)
     rescoring: Rescoring | None = None
+    loaded: Sequence[LoadedSuite] = ()  # in place of reading `suites`
+    functions: OwnFunctions | None = None
+    resumes: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,10 @@ async def start(
         keeper = None if not server and has_no_server_yet(home, env) else connected
         site, work, targeted = await _prepare(stack, order, env, observer, keeper)
         server = await connected()
+        if order.resumes and (record := Records(home).like(order.project, named_server(home, env), fingerprint(work))):
+            stack.enter_context(Records(home).hold(record))
+            yield await _take_over(server, record, home, site, work)
+            return
         specs = [assignment.spec for assignment in work]
         claim = await submit(
             server,
@@ -107,6 +118,7 @@ async def start(
             found_target=targeted.found.as_written() if targeted.found else None,
             discovery=targeted.discovery,
             rescoring=order.rescoring,
+            from_code=not order.suites,
         )
         stack.enter_context(Records(home).hold(record))
         yield LocalSession(server, record, home, site, claim, dict(zip(record.run_ids, work, strict=True)))
@@ -153,6 +165,11 @@ async def _prepare_again(
     observer: Observer,
     connected: Connecting,
 ) -> tuple[Site, list[Assignment]]:
+    if record.from_code:
+        raise UsageError(
+            "That run was started by housecall.evaluate, which alone has its suite and functions. "
+            "Call that again, with resume=True if the run is unfinished."
+        )
     if record.server != named_server(home, env):
         advice = f"Set HOUSECALL_URL to {record.server}" if record.server else "Unset HOUSECALL_URL, or log out"
         raise UsageError(f"That run was started on {record.server or 'the local server'}. {advice}, and try again.")
@@ -195,7 +212,7 @@ async def _prepare(
     resumed: SessionRecord | None = None,
 ) -> tuple[Site, list[Assignment], Targeted]:
     """Load every suite and check what it needs, so that a mistake in the last one costs nothing."""
-    suites = load_suites(order.suites, order.overrides, order.project)
+    suites = list(order.loaded) or load_suites(order.suites, order.overrides, order.project)
     if order.rescoring:
         suites = [order.rescoring.suite_from(suites)]
     site = await stack.enter_async_context(open_site(order.project, env))
@@ -211,8 +228,11 @@ async def _prepare(
         for warning in suite.warnings:
             observer.say(f"Warning: {warning}")
         if suite.folder not in rigs:
-            rigs[suite.folder] = await stack.enter_async_context(open_rig(site, suite.folder))
+            rigs[suite.folder] = await stack.enter_async_context(open_rig(site, suite.folder, order.functions))
         for spec in suite.runs:
+            if spec.cache and order.functions:
+                observer.say("Warning: the cache is not used, since it cannot tell when a function has changed.")
+                spec = spec.model_copy(update={"cache": False})
             try:
                 await rigs[suite.folder].prepare(spec)
             except HousecallError as error:

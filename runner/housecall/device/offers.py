@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -14,6 +15,13 @@ from housecall.suites.project import load_project
 
 _NAMED = re.compile(r"(\w[\w.-]{0,99})=(.+)", re.DOTALL)
 _GIT_SECONDS = 10
+
+
+class Offered(NamedTuple):
+    """What is settled about a function of this process when it is offered."""
+
+    revision: str
+    capabilities: Sequence[str]
 
 
 def choose_offers(project: Path, given: Sequence[str]) -> dict[str, AnyTarget]:

@@ -52,6 +52,7 @@ class SessionRecord(Envelope):
     discovery: Discovery | None = None
     rescoring: Rescoring | None = None
     handoff: Handoff | None = None
+    from_code: bool = False  # part of what it runs was only in the memory of a caller of `evaluate`
 
     @property
     def run_ids(self) -> list[str]:
@@ -111,6 +112,12 @@ class Records:
 
     def unfinished_runs(self) -> set[str]:
         return {run_id for record in _read_all(self._folder) for run_id in record.runs}
+
+    def like(self, project: Path, server: str | None, fingerprint: str) -> SessionRecord | None:
+        """The last unfinished session that was started from this folder to do the same."""
+        wanted = project, server, fingerprint
+        alike = (r for r in _read_all(self._folder) if (r.project, r.server, r.fingerprint) == wanted)
+        return max(alike, key=lambda record: record.started_at, default=None)
 
     def of_run(self, run_id: str) -> SessionRecord | None:
         return next((r for r in chain(_read_all(self._folder), _read_all(self._ended)) if run_id in r.runs), None)

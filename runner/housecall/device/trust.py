@@ -2,18 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
 from housecall.errors import UsageError
+from housecall.protocol.capabilities import needs_of, uncovered
 from housecall.protocol.checks import WithheldCheck
-from housecall.protocol.frames import ENGINE, EvalJob
+from housecall.protocol.frames import ENGINE, EXEC_V1, EvalJob
 from housecall.protocol.grading import find_faults
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import AnyTarget, NamedTarget, WithheldTarget
 from housecall.protocol.text import clip
+from housecall.protocol.traces import PORT_VARIABLE
 from housecall.providers.catalog import BUILT_IN, split_name
 
 _PROVIDER_KEY = re.compile(r"(?!HOUSECALL_)[A-Z][A-Z0-9_]*_API_KEY")
@@ -30,11 +32,15 @@ class Unprepared(UsageError):
 
 @dataclass(frozen=True)
 class Policy:
-    """`owner_id` is the person whose runs alone this device takes, unless it is shared."""
+    """`owner_id` is the person whose runs alone this device takes, unless it is shared.
+
+    A target with `capabilities` takes only the runs that they cover, and then their input files are allowed too.
+    """
 
     offered: Mapping[str, AnyTarget]
     allow_exec: bool = False
     owner_id: str | None = None
+    capabilities: Mapping[str, Collection[str]] = field(default_factory=dict)
 
     def require_envelope(self, job: EvalJob) -> None:
         """What holds for a job of any engine."""
@@ -61,14 +67,28 @@ class Policy:
         """The spec, which has its cases, as it will be executed: with the offered target in place of its name."""
         if isinstance(spec.target, WithheldTarget) or any(isinstance(c, WithheldCheck) for c in spec.written_checks()):
             raise Forbidden("This is the outline of a local run. Only the device that started it can execute it.")
-        if not self.allow_exec and (what := spec.needs_exec()):
+        if not self._is_covered(spec) and not self.allow_exec and (what := spec.needs_exec()):
             raise Forbidden(f"The run {what}. {_ALLOW_EXEC}")
+        # Spans show an offered agent's insides, so its owner has to agree.
+        if spec.trace and not (self.allow_exec or os.environ.get(PORT_VARIABLE, "").strip()):
+            why = f"the runner's shell has no {PORT_VARIABLE}"
+            raise Forbidden(f"The run asks for the agent's traces, and {why}. {_ALLOW_EXEC}")
         self.require_known_providers(model.name for model in spec.models())
         if isinstance(spec.target, NamedTarget):
             spec = spec.model_copy(update={"target": self.offered[self.name_of(spec.target)]})
         if fault := next(find_faults(spec), None):
             raise Forbidden(f"The run cannot be graded: {fault.message}")
         return spec
+
+    def _is_covered(self, spec: RunSpec) -> bool:
+        """Whether its target has declared all that the run needs. Raises Forbidden if it has declared less."""
+        if not (self.capabilities and isinstance(spec.target, NamedTarget)):
+            return False
+        if (name := self.name_of(spec.target)) not in self.capabilities:
+            return False
+        if lacking := uncovered(needs := needs_of(spec), self.capabilities[name]):
+            raise Forbidden(f'The run needs {", ".join(lacking)}, which the target "{name}" does not offer.')
+        return EXEC_V1 not in needs
 
     def require_known_providers(self, model_names: Iterable[str]) -> None:
         """Those that are built in, or that the owner has exported.

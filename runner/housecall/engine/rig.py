@@ -117,6 +117,10 @@ class Rig:
         if spec.max_cost is not None:
             await asyncio.to_thread(require_prices, spec.models())
         self._target(spec.target)
+        if spec.world:
+            from housecall.worlds.installed import require_mcp
+
+            require_mcp()
         if isinstance(spec.target, AgentTarget):
             self.coding_agent(spec.target).require()
             if spec.max_cost is not None:

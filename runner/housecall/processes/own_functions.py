@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from housecall.processes.child import GRACE_SECONDS
-from housecall.processes.python_child import LIMITS, CallFailed, Returned
+from housecall.processes.python_child import LIMITS, CallFailed, Returned, Turn
 from housecall.processes.signatures import Parameter, Role, bind
 from housecall.processes.threads import CallingThread
 from housecall.processes.worker.calling import Call
@@ -131,10 +131,10 @@ class OwnFunction:
         self._is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
         self._host = host
 
-    async def call(self, role: Role, values: Mapping[str, Any], timeout: float) -> Returned:
+    async def call(self, role: Role, values: Mapping[str, Any], timeout: float, turn: Turn | None = None) -> Returned:
         """The function gets copies, so that it cannot change a case or the evidence. Raises CallFailed."""
         given = {name: _copy_of(values[name]) for name in self.binding.names}
-        call = Call(self._callable, *self.binding.fill(given), LIMITS, role.envelope)
+        call = Call(self._callable, *self.binding.fill(given), LIMITS, turn and turn.output)
         reply = None
         try:
             async with asyncio.timeout(timeout):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import socket
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -12,7 +13,7 @@ from typing import Any
 from housecall.errors import UsageError
 from housecall.processes.child import Child, cannot_start, describe_exit, start_child
 from housecall.processes.interpreter import Interpreter
-from housecall.processes.signatures import Parameter, Role, bind
+from housecall.processes.signatures import CONTEXT, FILES, Parameter, Role, bind
 from housecall.processes.worker.values import Limits
 from housecall.protocol.limits import MAX_ANSWER_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES
 from housecall.protocol.text import parse_json
@@ -47,6 +48,14 @@ class CallFailed(Exception):
 
 
 @dataclass(frozen=True)
+class Turn:
+    """What a target is called with besides its values: the folder for the files that it returns, and variables."""
+
+    output: Path
+    variables: Mapping[str, str]  # only a child gets them, since it serves one trial at a time
+
+
+@dataclass(frozen=True)
 class Returned:
     value: Any
     seconds: float
@@ -76,13 +85,20 @@ class PythonChild:
         """False once it has died, or was left in the middle of a call."""
         return self._in_step and self._child.returncode is None and not self._reader.at_eof()
 
-    async def call(self, role: Role, values: Mapping[str, Any], timeout: float) -> Returned:
+    async def call(self, role: Role, values: Mapping[str, Any], timeout: float, turn: Turn | None = None) -> Returned:
         """Call the function with those of the values that it asks for. Raises CallFailed or Unfillable."""
         binding = bind(self.function, self.parameters, role)
         args, kwargs = binding.fill(values)
         self._child.stdout.forget()
         self._child.stderr.forget()
-        request = {"args": args, "kwargs": kwargs, "context_at": binding.context_at, "envelope": role.envelope}
+        request = {
+            "args": args,
+            "kwargs": kwargs,
+            "context_at": binding.places_of(CONTEXT),
+            "paths_at": binding.places_of(FILES),
+            "output": turn and turn.output,
+            "variables": dict(turn.variables) if turn else {},
+        }
         reply = await self._ask(request, timeout)
         return Returned(reply["value"], reply["seconds"])
 
@@ -112,7 +128,7 @@ class PythonChild:
     async def _ask(self, request: Mapping[str, Any], timeout: float) -> dict[str, Any]:
         self._in_step = False
         if not self._writer.is_closing():
-            data = json.dumps(request).encode()
+            data = json.dumps(request, default=os.fspath).encode()
             self._writer.write(len(data).to_bytes(4, "big") + data)
         reading, exiting = asyncio.create_task(self._receive()), asyncio.create_task(self._child.wait())
         try:

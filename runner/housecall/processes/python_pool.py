@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from housecall.processes.interpreter import find_interpreter
+from housecall.processes.interpreter import Interpreter, find_interpreter
 from housecall.processes.own_functions import OwnFunction, OwnFunctions
 from housecall.processes.python_child import Launch, PythonChild
 from housecall.processes.python_crew import Crew
@@ -33,7 +33,23 @@ class PythonPool:
 
     async def __aexit__(self, *exception: object) -> None:
         self._closed = True
-        keepers = [keeper for crew in self._crews.values() for keeper in crew.close()]
+        await self._end_children()
+
+    @asynccontextmanager
+    async def with_variables(self, variables: Mapping[str, str]) -> AsyncIterator[None]:
+        """New children for the length of the block, for code that reads these variables when it is imported."""
+        usual = self._env
+        await self._end_children()
+        self._env = {**usual, **variables}
+        try:
+            yield
+        finally:
+            self._env = usual
+            await self._end_children()
+
+    async def _end_children(self) -> None:
+        crews, self._crews = self._crews, {}
+        keepers = [keeper for crew in crews.values() for keeper in crew.close()]
         cancelled: asyncio.CancelledError | None = None
         while not all(keeper.done() for keeper in keepers):
             try:
@@ -71,7 +87,7 @@ class PythonPool:
             yield own
             return
         if function not in self._crews:
-            self._crews[function] = Crew(function, self._launch)
+            self._crews[function] = Crew(function, Launch(self._interpreter, self._project, self._suite_dir, self._env))
         crew = self._crews[function]
         child = await crew.take()
         try:
@@ -80,5 +96,5 @@ class PythonPool:
             crew.give_back(child)
 
     @cached_property
-    def _launch(self) -> Launch:
-        return Launch(find_interpreter(self._project, self._env), self._project, self._suite_dir, self._env)
+    def _interpreter(self) -> Interpreter:
+        return find_interpreter(self._project, self._env)

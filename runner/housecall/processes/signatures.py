@@ -21,14 +21,17 @@ class Role:
     first: str  # goes to the first parameter, whatever its name
     second: str  # goes to a required second parameter whose name we do not know
     by_name: tuple[str, ...]
-    envelope: bool = False  # whether a dict with a "response" wraps the value
 
 
 CONTEXT = ("context", "ctx")
+FILES = ("files", "case_files")  # paths by name
 
-TARGET = Role("target", "input", "history", ("history", "conversation_id", "metadata", *CONTEXT), envelope=True)
+TARGET = Role("target", "input", "history", ("history", "conversation_id", "metadata", *CONTEXT))
 CHECK = Role(
-    "check", "answer", "expected", ("expected", "input", "history", "transcript", "tool_calls", "metadata", "world")
+    "check",
+    "answer",
+    "expected",
+    ("expected", "input", "history", "transcript", "tool_calls", "metadata", "world", *FILES),
 )
 
 
@@ -47,11 +50,10 @@ class Binding:
     def names(self) -> tuple[str, ...]:
         return self.positional + self.named
 
-    @property
-    def context_at(self) -> list[int | str]:
-        """Where the context goes: at a position, or under a name. Empty if the function does not ask for it."""
-        places: list[int | str] = [place for place, name in enumerate(self.positional) if name in CONTEXT]
-        return places + [name for name in self.named if name in CONTEXT]
+    def places_of(self, names: Sequence[str]) -> list[int | str]:
+        """Where these values go: at a position, or under a name. Empty if the function asks for none of them."""
+        places: list[int | str] = [place for place, name in enumerate(self.positional) if name in names]
+        return places + [name for name in self.named if name in names]
 
     def fill(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         return [values[name] for name in self.positional], {name: values[name] for name in self.named}

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from housecall.protocol.base import Envelope, Label, Name
 
+MAX_OFFERS = 200
+
 Labels = Annotated[dict[Name, Name], Field(max_length=64)]
 
 
@@ -48,7 +50,11 @@ class RegisterRequest(Device):
 
     shared: bool = False
     labels: Labels = {}
-    targets: Annotated[list[OfferedTarget], Field(max_length=200)] = []
+    targets: Annotated[list[OfferedTarget], Field(max_length=MAX_OFFERS)] = []
+    # By target, where they differ in what they can take. One that is left out has the runner's `capabilities`.
+    target_capabilities: Annotated[
+        dict[Name, Annotated[list[Name], Field(max_length=200)]], Field(max_length=MAX_OFFERS)
+    ] = {}
 
 
 class RunnerIdentity(Envelope):

@@ -19,6 +19,10 @@ _FUNCTION = re.compile(r"[^\s:]+:[^\W\d][\w.]*")
 _SCRIPT = re.compile(r"[\w./-]+\.(py|js|mjs|ts|sh|rb|jar)")
 
 
+def is_target_name(text: str) -> bool:
+    return len(text) <= 100 and bool(_NAME.fullmatch(text))
+
+
 def _function(text: str) -> str:
     if not _FUNCTION.fullmatch(text):
         raise ValueError(f'"{clip(text, 80)}" must be module:function, such as my_app.agent:reply')

@@ -1,7 +1,7 @@
 """Load a suite file into the runs that it asks for, or say everything that is wrong with it."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -14,10 +14,12 @@ from housecall.protocol.suite import RunSpec, Suite
 from housecall.protocol.targets import AnyTarget, WithheldTarget
 from housecall.protocol.text import clip, well_formed
 from housecall.protocol.worlds import WorldStateCheck, check_faults
+from housecall.suites.added import NO_CHECKS, AddedChecks
 from housecall.suites.advice import find_doubts
 from housecall.suites.attachments import attach_files
 from housecall.suites.behaviors import behavior_faults, change_behavior
 from housecall.suites.case_files import TABLE_SUFFIXES, read_case_file, read_cases
+from housecall.suites.collector import collector_paused
 from housecall.suites.document import Document, Where
 from housecall.suites.explain import unknown_kind, validate
 from housecall.suites.locations import WITHHELD
@@ -84,8 +86,13 @@ def holds_only_cases(path: Path) -> bool:
     return path.suffix.lower() in (*JSON_LINES_SUFFIXES, *TABLE_SUFFIXES)
 
 
+@collector_paused()
 def suite_from(
-    document: Document | None, path: Path, overrides: Overrides, behavior: Mapping[str, Any] | None = None
+    document: Document | None,
+    path: Path,
+    overrides: Overrides,
+    behavior: Mapping[str, Any] | None = None,
+    added: AddedChecks = NO_CHECKS,
 ) -> LoadedSuite:
     """Without a document, or with one that is a list, the file holds nothing but cases."""
     case_file: Document | None = None
@@ -106,18 +113,8 @@ def suite_from(
     )
 
     attach_files(written, path.parent, origins.say)
-    suite = validate(Suite, written, origins.say)
-    _refuse(
-        origins,
-        chain(
-            _withheld_kinds(suite),
-            behavior_faults(suite),
-            _built_in_world_faults(suite),
-            find_faults(suite, max_trials=sys.maxsize),
-        ),
-    )
-    selected = select(suite, overrides)
-    _refuse(origins, trial_limit_faults(selected))
+    suite = added.to(validate(Suite, written, origins.say))
+    selected = sound_selection(suite, overrides, origins.report)
 
     notes = [*document.warnings, *(case_file.warnings if case_file and case_file is not document else ())]
     if overrides.regenerate and not suite.behavior:
@@ -126,6 +123,22 @@ def suite_from(
     return LoadedSuite(
         suite.name, path.parent.resolve(), select_runs(selected.expand(), overrides), warnings, path.name
     )
+
+
+def sound_selection(suite: Suite, overrides: Overrides, report: Callable[[Fault], str]) -> Suite:
+    """The part of the suite that is selected. Raises SuiteError if any part of it has a fault."""
+    _refuse(
+        report,
+        chain(
+            _withheld_kinds(suite),
+            behavior_faults(suite),
+            _built_in_world_faults(suite),
+            find_faults(suite, max_trials=sys.maxsize),
+        ),
+    )
+    selected = select(suite, overrides)
+    _refuse(report, trial_limit_faults(selected))
+    return selected
 
 
 def suite_of_behavior(text: str, changes: Mapping[str, Any], folder: Path) -> LoadedSuite:
@@ -175,6 +188,6 @@ def _built_in_world_faults(suite: Suite) -> Iterator[Fault]:
                 yield from (Fault(where, message) for message in check_faults(check, resolve(suite.world)))
 
 
-def _refuse(origins: _Origins, faults: Iterator[Fault]) -> None:
+def _refuse(report: Callable[[Fault], str], faults: Iterator[Fault]) -> None:
     if first := next(faults, None):
-        raise SuiteError(map(origins.report, chain([first], faults)))
+        raise SuiteError(map(report, chain([first], faults)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.suite import RunSpec
+from housecall.suites.added import NO_CHECKS, AddedChecks
 from housecall.suites.explain import validate
 from housecall.suites.load import LoadedSuite, Overrides, holds_only_cases, suite_from
 from housecall.suites.problems import SuiteError
@@ -13,14 +14,16 @@ from housecall.suites.read import read_document
 from housecall.suites.skills.layout import is_skill_input
 
 
-def load_suites(paths: Sequence[Path], overrides: Overrides, project: Path | None = None) -> list[LoadedSuite]:
+def load_suites(
+    paths: Sequence[Path], overrides: Overrides, project: Path | None = None, added: AddedChecks = NO_CHECKS
+) -> list[LoadedSuite]:
     """Raises SuiteError. One file may give several suites, and several files one."""
     skills = [path for path in paths if is_skill_input(path)]
-    suites = [suite for path in paths if path not in skills for suite in _read(path, overrides)]
+    suites = [suite for path in paths if path not in skills for suite in _read(path, overrides, added)]
     if skills:
         from housecall.suites.skills.reader import read_skills
 
-        suites += read_skills(skills, overrides, project)
+        suites += _with_checks(read_skills(skills, overrides, project), added)
     elif overrides.without_skill:
         raise SuiteError("--without-skill is for a skill's evals. Name the skill's folder, or leave the option out.")
     changes = {"cache": overrides.cache, "refresh_cache": overrides.no_cache, "fail_fast": overrides.fail_fast}
@@ -45,11 +48,15 @@ def with_tools(suites: Sequence[LoadedSuite], overrides: Overrides) -> list[Load
     return [replace(suite, runs=list(map(equipped, suite.runs))) for suite in suites]
 
 
-def _read(path: Path, overrides: Overrides) -> list[LoadedSuite]:
+def _read(path: Path, overrides: Overrides, added: AddedChecks) -> list[LoadedSuite]:
     document = None if holds_only_cases(path) else read_document(path)
     if document and isinstance(document.value, dict) and "cases" not in document.value:
         from housecall.suites.gym.reader import is_gym, read_gym
 
         if is_gym(document):
-            return read_gym(document, overrides)
-    return [suite_from(document, path, overrides)]
+            return _with_checks(read_gym(document, overrides), added)
+    return [suite_from(document, path, overrides, added=added)]
+
+
+def _with_checks(suites: Sequence[LoadedSuite], added: AddedChecks) -> list[LoadedSuite]:
+    return [replace(suite, runs=list(map(added.to, suite.runs))) for suite in suites]

@@ -7,7 +7,7 @@ from typing import Any
 from housecall.errors import UsageError
 from housecall.processes.child import CannotStart
 from housecall.processes.own_functions import OwnFunction
-from housecall.processes.python_child import CallFailed, PythonChild, Returned
+from housecall.processes.python_child import CallFailed, PythonChild, Returned, Turn
 from housecall.processes.python_pool import PythonPool
 from housecall.processes.signatures import CONTEXT, TARGET
 from housecall.protocol.cases import Message
@@ -60,9 +60,9 @@ class _Conversation:
                 self._context = await self._context_for(self._child)
             elif not self._child.usable:
                 raise AgentError("Crashed: the Python process did not outlive the conversation's previous turn.")
-            returned = await self._child.call(
-                TARGET, values | dict.fromkeys(CONTEXT, self._context), self._trial.timeout
-            )
+            values |= dict.fromkeys(CONTEXT, self._context)
+            turn = Turn(self._trial.output_folder, self._trial.variables)
+            returned = await self._child.call(TARGET, values, self._trial.timeout, turn)
         except CallFailed as failure:
             raise self._explain(failure) from None
         except CannotStart as error:

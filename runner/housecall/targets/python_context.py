@@ -28,7 +28,7 @@ def _described(trial: TrialContext) -> dict[str, Any]:
         "output_dir": str(trial.output_folder),
         "trace_id": trial.trace_id,
         "traceparent": trial.traceparent,
-        "variables": dict(trial.variables),
+        "otlp_endpoint": trial.variables.get("OTEL_EXPORTER_OTLP_ENDPOINT"),
     }
 
 

@@ -6,21 +6,29 @@ import inspect
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from .failures import describe
+from .files import save_files
 from .values import Limits, TextJoiner, to_json
 
 
 class Call:
     def __init__(
-        self, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], limits: Limits, envelope: bool
+        self,
+        function: Callable[..., Any],
+        args: list[Any],
+        kwargs: dict[str, Any],
+        limits: Limits,
+        output: str | Path | None,
     ) -> None:
+        """Only a target has an `output` folder, and only its value may be an envelope."""
         self._function = function
         self._args = args
         self._kwargs = kwargs
         self._limits = limits
-        self._envelope = envelope
+        self._output = output
         self._started = 0.0
         self._pending: Any = None
 
@@ -54,4 +62,6 @@ class Call:
         if isinstance(value, Iterator):
             value = TextJoiner(self._limits).join(value)
         seconds = time.perf_counter() - self._started
-        return {"value": to_json(value, self._limits, envelope=self._envelope), "seconds": seconds}
+        if self._output:
+            value = save_files(value, self._output)
+        return {"value": to_json(value, self._limits, envelope=bool(self._output)), "seconds": seconds}

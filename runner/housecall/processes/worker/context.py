@@ -30,8 +30,8 @@ class Context:
     traceparent: str
     """The W3C header that makes spans part of the trial's trace."""
 
-    variables: dict[str, str]
-    """What a command would find in its environment for this trial."""
+    otlp_endpoint: str | None
+    """Where to export spans over OTLP/HTTP, without the /v1/traces. None unless the suite has `trace`."""
 
     cancelled: threading.Event
     """Set once nobody waits for the answer: after the timeout, a cancel or Ctrl-C."""
@@ -41,7 +41,7 @@ class Context:
         self.files = {name: Path(path) for name, path in trial["files"].items()}
         self.trace_id = trial["trace_id"]
         self.traceparent = trial["traceparent"]
-        self.variables = trial["variables"]
+        self.otlp_endpoint = trial["otlp_endpoint"]
         self.cancelled = threading.Event()
         self._output_dir = trial["output_dir"]
         self._world = world

@@ -11,6 +11,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from .calling import Call
@@ -61,15 +62,22 @@ class Caller:
         if self._loop.is_closed():
             self._loop = asyncio.new_event_loop()
         asyncio.set_event_loop(self._loop)  # a function that calls asyncio.run() leaves none set
+        os.environ.update(request["variables"])
+        for arguments, key in _places(request, "paths_at"):
+            arguments[key] = {name: Path(path) for name, path in arguments[key].items()}
         with _with_context(request):
-            call = Call(function, request["args"], request["kwargs"], self._limits, request["envelope"])
+            call = Call(function, request["args"], request["kwargs"], self._limits, request["output"])
             return call.begin() or self._loop.run_until_complete(call.finish())
+
+
+def _places(request: dict[str, Any], of: str) -> list[tuple[Any, Any]]:
+    return [(request["args" if isinstance(key, int) else "kwargs"], key) for key in request[of]]
 
 
 @contextmanager
 def _with_context(request: dict[str, Any]) -> Iterator[None]:
     """Put a Context where the request describes one. SIGTERM, which the runner follows with SIGKILL, cancels it."""
-    places = [(request["args" if isinstance(key, int) else "kwargs"], key) for key in request["context_at"]]
+    places = _places(request, "context_at")
     if not places:
         yield
         return

@@ -1,0 +1,188 @@
+"""`housecall.evaluate`: what `housecall run` does, for a suite and functions that the caller has at hand."""
+
+import asyncio
+import os
+import re
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from housecall.api.background import Background, Stopped
+from housecall.api.messages import Messages
+from housecall.api.naming import name_of, reference_to, require_callable
+from housecall.api.report import Report
+from housecall.device import local_run
+from housecall.device.runs import get_leaderboards
+from housecall.device.terms import read_baseline
+from housecall.errors import HousecallError, UsageError
+from housecall.home import find_home
+from housecall.processes.own_functions import OwnFunctions
+from housecall.processes.signatures import CHECK, TARGET
+from housecall.protocol.checks import PythonCheck
+from housecall.protocol.comparison import Terms
+from housecall.protocol.results import TrialResult
+from housecall.protocol.runs import RunReport
+from housecall.protocol.suite import Suite
+from housecall.protocol.text import suggest
+from housecall.stats.gate import exit_code
+from housecall.suites.added import AddedChecks
+from housecall.suites.in_memory import suite_in_memory, with_config
+from housecall.suites.load import LoadedSuite, Overrides
+from housecall.suites.problems import SuiteError
+from housecall.suites.readers import load_suites
+
+Function = Callable[..., Any]
+Source = str | os.PathLike[str] | Suite | Mapping[str, Any]
+
+# After Ctrl-C, for the answers that are being paid for. Longer, and a test run or a notebook seems to hang.
+_DRAIN_SECONDS = 3
+
+_HOW_TO_GO_ON = "Its answers so far are kept. To go on, evaluate it again with resume=True."
+_FLAG = re.compile("^--([a-z-]+)(?=:)")
+
+
+class Options(TypedDict, total=False):
+    """Those of `housecall run`, and the suite's `config`, key by key."""
+
+    config: Mapping[str, Any] | None
+    judge: str | None
+    repeats: int | None
+    concurrency: int | None
+    cases: Sequence[str]
+    tags: Sequence[str]
+    min_pass_rate: float | None
+    baseline: str | os.PathLike[str] | None
+    max_cost: float | None
+    deadline: float | None
+    project: str | os.PathLike[str] | None
+    resume: bool
+
+
+def evaluate(
+    suite: Source, target: Function | str | None = None, checks: Sequence[Function] = (), **options: Unpack[Options]
+) -> Report:
+    """Run a suite, with `target` in place of its own and `checks` besides its own. Both may be sync or async.
+
+    A gate that fails is in the report. Raises UsageError if nothing was run, and HousecallError if the run could
+    not be finished.
+    """
+    background = Background(partial(_evaluate, suite, target, checks, options))
+    try:
+        report = background.wait([signal.SIGINT], _DRAIN_SECONDS)
+    except Stopped:
+        Messages().say(f"Interrupted. {_HOW_TO_GO_ON}")
+        raise KeyboardInterrupt from None
+    if background.signals:  # the last trials were in flight, and the caller still has to stop
+        raise KeyboardInterrupt
+    return report
+
+
+async def evaluate_async(
+    suite: Source, target: Function | str | None = None, checks: Sequence[Function] = (), **options: Unpack[Options]
+) -> Report:
+    """As `evaluate`, but async functions run on the caller's loop, and so may use what is bound to it."""
+    return await Background(partial(_evaluate, suite, target, checks, options)).wait_async()
+
+
+async def _evaluate(
+    suite: Source,
+    target: Function | str | None,
+    checks: Sequence[Function],
+    options: Options,
+    functions: OwnFunctions,
+    draining: asyncio.Event,
+) -> Report:
+    messages = Messages()
+    order = _order(suite, target, checks, options, functions)
+    async with local_run.start(order, find_home(), dict(os.environ), messages) as session:
+        try:
+            if not await session.work(messages, draining):
+                raise Stopped
+        except HousecallError as error:
+            error.add_note(f"The run is not finished. {_HOW_TO_GO_ON}")
+            raise
+        runs, reports = await session.runs(), []
+        for run in runs:
+            results = [TrialResult.model_validate(item) async for page in session.pages(run.id) for item in page]
+            reports.append(RunReport(**dict(run), results=results))
+        boards = await get_leaderboards(session.server, runs)
+    code = exit_code(run.gate for run in runs)
+    return Report(session_id=session.record.id, exit_code=code, runs=reports, leaderboards=boards)
+
+
+def _order(
+    suite: Source, target: Function | str | None, checks: Sequence[Function], options: Options, functions: OwnFunctions
+) -> local_run.Order:
+    if unknown := next((key for key in options if key not in Options.__annotations__), None):
+        raise TypeError(f'evaluate() has no option "{unknown}". {suggest(unknown, Options.__annotations__)}')
+    project = Path(options.get("project") or ".").resolve()
+    if not project.is_dir():
+        raise UsageError(f"project: there is no folder {project}. Name the one that holds your agent.")
+    if not isinstance(target, str | None):
+        require_callable(target, "target")
+        target = f"py:{functions.add(reference_to(target), target, TARGET).function}"
+    overrides, added = _overrides(target, options), _added(checks, functions)
+    paths = [Path(suite)] if isinstance(suite, str | os.PathLike) else []
+    loaded = _load(suite, project, overrides, added)
+    if (config := options.get("config")) is not None:
+        loaded = [with_config(each, config) for each in loaded]
+    baseline = options.get("baseline")
+    terms = Terms(
+        baseline=read_baseline(None if baseline is None else os.fspath(baseline)),
+        filtered=bool(overrides.cases or overrides.tags),
+    )
+    order = local_run.Order(project, paths, overrides, terms=terms, resumes=options.get("resume", False))
+    if paths and not functions and config is None:
+        return replace(order, loaded=loaded)  # the command line could have started it, and so can go on with it
+    return replace(order, suites=[], loaded=loaded, functions=functions)
+
+
+def _load(suite: Source, project: Path, overrides: Overrides, added: AddedChecks) -> list[LoadedSuite]:
+    try:
+        if isinstance(suite, Suite | Mapping):
+            return [suite_in_memory(suite, project, overrides, added)]
+        if isinstance(suite, str | os.PathLike):
+            return load_suites([Path(suite)], overrides, project, added)
+    except SuiteError as error:
+        raise SuiteError(_FLAG.sub(_as_option, problem) for problem in error.problems) from None
+    raise UsageError(f"suite must be a path, a Suite or a dict, not a value of type {type(suite).__name__}.")
+
+
+def _as_option(flag: re.Match[str]) -> str:
+    return {"case": "cases", "tag": "tags"}.get(flag[1], flag[1].replace("-", "_"))
+
+
+def _overrides(target: str | None, options: Options) -> Overrides:
+    def names(given: Sequence[str]) -> tuple[str, ...]:
+        return (given,) if isinstance(given, str) else tuple(map(str, given))
+
+    for key in ("cases", "tags"):
+        if key in options and not options.get(key):
+            raise UsageError(f"{key} is empty, which selects nothing. Leave it out to run every case.")
+    return Overrides(
+        target=target,
+        judge=options.get("judge"),
+        repeats=options.get("repeats"),
+        concurrency=options.get("concurrency"),
+        deadline=options.get("deadline"),
+        max_cost=options.get("max_cost"),
+        min_pass_rate=options.get("min_pass_rate"),
+        cases=names(options.get("cases", ())),
+        tags=names(options.get("tags", ())),
+    )
+
+
+def _added(checks: Sequence[Function], functions: OwnFunctions) -> AddedChecks:
+    if not isinstance(checks, Sequence) or isinstance(checks, str):
+        raise UsageError("checks must be a list of functions, as in checks=[is_polite].")
+    specs, read_expected = [], False
+    for check in checks:
+        require_callable(check, "Each of checks")
+        # No module is called "def", so a python check of the suite's own is never mistaken for one of these.
+        own = functions.add(f"def:{name_of(check)}", check, CHECK)
+        specs.append(PythonCheck(function=own.function, name=own.function.removeprefix("def:")))
+        read_expected |= "expected" in own.binding.names
+    return AddedChecks(specs, read_expected)

@@ -1,0 +1,46 @@
+"""What the API says while it works: plain lines on stderr, which a test runner captures and a notebook shows."""
+
+import asyncio
+import sys
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from housecall.protocol.text import printable
+from housecall.reports.wording import count
+
+if TYPE_CHECKING:
+    from housecall.device.lease import Lease
+    from housecall.protocol.results import Outcome
+
+# Lower floods a notebook's cell; higher makes a slow run look stuck.
+_LINE_SECONDS = 10
+
+
+class Messages:
+    def __init__(self) -> None:
+        self._trials = self._done = 0
+        self._last_line = 0.0
+
+    async def admitted(self, lease: "Lease", draining: asyncio.Event) -> None:
+        pass
+
+    def began(self, title: str, trials: int, done: int) -> None:
+        self._trials, self._done = trials, done
+        self.note(f"Running {title}: {count(trials, 'trial')}" + (f", {done:,} already stored" if done else ""))
+
+    def finished(self, case_id: str, outcome: "Outcome") -> None:
+        self._done += 1
+        if time.monotonic() - self._last_line >= _LINE_SECONDS:
+            self.note(f"{self._done:,}/{self._trials:,} trials")
+
+    def ended(self) -> None:
+        pass
+
+    def say(self, message: str) -> None:
+        self.note(message)
+
+    def note(self, message: str) -> None:
+        self._last_line = time.monotonic()
+        with suppress(OSError, ValueError):  # a closed stream must not cost a run
+            print(printable(message), file=sys.stderr, flush=True)

@@ -1,0 +1,152 @@
+"""`housecall.Runner`: this process takes the team's runs for its own functions, and is never sent code."""
+
+import asyncio
+import math
+import os
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from housecall.api.background import Background, Stopped
+from housecall.api.messages import Messages
+from housecall.api.naming import reference_to, require_callable, source_hash
+from housecall.device.daemon import Daemon, Terms
+from housecall.device.offers import Offered, git_revision
+from housecall.errors import UsageError
+from housecall.home import find_home
+from housecall.processes.own_functions import OwnFunctions
+from housecall.processes.signatures import CONTEXT, TARGET, Parameter, bind
+from housecall.processes.worker.loading import parameters_of
+from housecall.protocol import capabilities as named
+from housecall.protocol.base import Name
+from housecall.protocol.devices import MAX_OFFERS, Labels
+from housecall.protocol.targets import PythonTarget, is_target_name
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A function with more than the defaults.
+
+    `inputs` are the extensions of the input files that runs may bring for it, or "*" for any.
+    """
+
+    function: Callable[..., Any]
+    _: KW_ONLY
+    revision: str | None = None
+    inputs: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        require_callable(self.function, "A target")
+        object.__setattr__(self, "revision", _require(Name | None, self.revision, "revision"))
+        if odd := [each for each in self._extensions if each != "*" and not named.is_extension(each)]:
+            raise UsageError(f'inputs: "{odd[0]}" is not a file extension. Write them as in inputs=["pdf", "csv"].')
+        if not self._takes_a_context and self.inputs:
+            raise UsageError(f"{reference_to(self.function)} could not read its inputs. Give it a `context` parameter.")
+
+    @property
+    def capabilities(self) -> list[str]:
+        """Only a function that takes a context can reach a world or files."""
+        if not self._takes_a_context:
+            return [named.DIRECT_V1]
+        inputs = [f"{named.INPUT}{extension}" for extension in self._extensions]
+        return [*named.KINDS_OF_RUN, *inputs] if inputs else [named.DIRECT_V1, named.ENVIRONMENT_V1]
+
+    @property
+    def _extensions(self) -> list[str]:
+        given = [self.inputs] if isinstance(self.inputs, str) else self.inputs
+        return sorted({str(each).lower().removeprefix(".") for each in given})
+
+    @property
+    def _takes_a_context(self) -> bool:
+        parameters = [Parameter(*parameter) for parameter in parameters_of(self.function)]
+        return bool(bind(reference_to(self.function), parameters, TARGET).places_of(CONTEXT))
+
+
+class Runner:
+    """Offers functions by name. It finds its server and its credential as `housecall runner` does."""
+
+    def __init__(
+        self,
+        targets: Mapping[str, Callable[..., Any] | Offer],
+        *,
+        revision: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        shared: bool = False,
+        project: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """`revision` is for the targets that have none of their own. Raises UsageError."""
+        if not isinstance(targets, Mapping) or not 0 < len(targets) <= MAX_OFFERS:
+            raise UsageError(f'targets must name 1 to {MAX_OFFERS} functions, as in targets={{"support": reply}}.')
+        if odd := [name for name in targets if not (isinstance(name, str) and is_target_name(name))]:
+            raise UsageError(f"targets: {odd[0]!r} cannot be a name. Use up to 100 letters, digits, _, - and dots.")
+        self._offers = {name: each if isinstance(each, Offer) else Offer(each) for name, each in targets.items()}
+        self._hashes = {name: source_hash(offer.function) for name, offer in self._offers.items()}
+        self._revision: str | None = _require(Name | None, revision, "revision")
+        self._labels: dict[str, str] = _require(Labels, labels or {}, "labels")
+        self._shared = shared
+        self._project = Path(project or ".").resolve()
+        if not self._project.is_dir():
+            raise UsageError(f"project: there is no folder {self._project}. Name the one that holds your agent.")
+        self._serving: list[Background[None]] = []
+        self._stopped = False
+
+    def serve(self, *, once: bool = False, wait: float | None = None) -> None:
+        """Take runs until `stop`, Ctrl-C or SIGTERM; with `once`, one run; with `wait`, until so long idle.
+
+        The trials in flight are finished first. A second signal aborts them, and raises KeyboardInterrupt.
+        """
+        try:
+            self._background(once, wait).wait([signal.SIGINT, signal.SIGTERM], patience=None)
+        except Stopped:
+            raise KeyboardInterrupt from None
+
+    async def serve_async(self, *, once: bool = False, wait: float | None = None) -> None:
+        """As `serve`, but async functions run on the caller's loop, and signals stay the caller's."""
+        await self._background(once, wait).wait_async()
+
+    def stop(self) -> None:
+        """From any thread: make `serve` return after the trials in flight. This runner never serves again."""
+        self._stopped = True
+        for background in self._serving:
+            background.drain()
+
+    def _background(self, once: bool, wait: float | None) -> Background[None]:
+        background = Background(partial(self._serve, once, math.inf if wait is None else wait))
+        self._serving.append(background)
+        if self._stopped:
+            background.drain()
+        return background
+
+    async def _serve(self, once: bool, wait: float, functions: OwnFunctions, draining: asyncio.Event) -> None:
+        env = dict(os.environ)
+        # Asked once: unlike a child, this process keeps the code that it has imported, whatever is checked out later.
+        commit = await git_revision(self._project, env)
+        targets, offered = {}, {}
+        for name, offer in self._offers.items():
+            own = functions.add(reference_to(offer.function), offer.function, TARGET)
+            targets[name] = PythonTarget(function=own.function)
+            revision = offer.revision or self._revision or "+".join(filter(None, [commit, self._hashes[name]]))
+            offered[name] = Offered(revision, offer.capabilities)
+        terms = Terms(
+            self._project,
+            targets,
+            self._labels,
+            shared=self._shared,
+            once=once,
+            wait=wait,
+            functions=functions,
+            offered=offered,
+        )
+        await Daemon(terms, find_home(), env, Messages(), draining).serve()
+
+
+def _require(kind: Any, value: object, what: str) -> Any:
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise UsageError(f"{what}: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None

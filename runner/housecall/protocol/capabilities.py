@@ -1,0 +1,45 @@
+"""What a run needs of an offered target, and whether the capabilities that the target declares cover that."""
+
+from collections.abc import Collection, Iterable
+from pathlib import PurePosixPath
+
+from housecall.protocol.frames import EXEC_V1
+from housecall.protocol.suite import RunSpec
+
+DIRECT_V1 = "direct:v1"  # a run without a world
+ENVIRONMENT_V1 = "environment:v1"  # with one
+ENVIRONMENT_FILES_V1 = "environment-files:v1"  # with one, and with input files
+KINDS_OF_RUN = (DIRECT_V1, ENVIRONMENT_V1, ENVIRONMENT_FILES_V1)
+
+INPUT = "input:"
+ANY_INPUT = f"{INPUT}*"
+
+# More kinds of file than this are needed as `input:*`, which keeps what is stored with a run small.
+_MOST_EXTENSIONS = 32
+_MAX_EXTENSION_CHARS = 16
+
+
+def is_extension(text: str) -> bool:
+    return text.isascii() and text.isalnum() and len(text) <= _MAX_EXTENSION_CHARS
+
+
+def needs_of(spec: RunSpec) -> list[str]:
+    """It has `exec:v1` only if something other than its input files, which are data to such a target, asks for it."""
+    names = {name for case in spec.inline_cases for name in (*case.setup, *(file.name for file in case.files))}
+    inputs = sorted(set(map(_input_for, names)))
+    if names:
+        bare = [case.model_copy(update={"setup": {}, "files": []}) for case in spec.inline_cases]
+        spec = spec.model_copy(update={"cases": bare})
+    kind = DIRECT_V1 if not spec.world else ENVIRONMENT_FILES_V1 if names else ENVIRONMENT_V1
+    return [kind, *(inputs if len(inputs) <= _MOST_EXTENSIONS else [ANY_INPUT]), *[EXEC_V1] * bool(spec.needs_exec())]
+
+
+def uncovered(needs: Iterable[str], declared: Collection[str]) -> list[str]:
+    """`exec:v1` is left out: that is the runner's to have, and not a target's."""
+    any_input = ANY_INPUT in declared
+    return [need for need in needs if need not in (EXEC_V1, *declared) and not (any_input and need.startswith(INPUT))]
+
+
+def _input_for(name: str) -> str:
+    extension = PurePosixPath(name).suffix[1:].lower()
+    return f"{INPUT}{extension}" if is_extension(extension) else ANY_INPUT
