@@ -4,7 +4,7 @@ import aiohttp
 import pytest
 
 from housecall.protocol.people import ROLES
-from tests.server.route_table import NOT_OWNED, ROUTES, make_world, served
+from tests.server.route_table import NOT_OWNED, ROUTES, SHA256, make_world, served
 from tests.support.people import Browser, join
 
 
@@ -23,8 +23,8 @@ def is_enough(role, route):
 async def call(server, world, route, token=None, **headers):
     """The status, and the body unless it is a stream."""
     body = {} if route.method == "GET" else {"json": world.body(route)}
-    if (route.method, route.path.rpartition("/")[2]) == ("POST", "artifacts"):
-        body = {"data": aiohttp.FormData({"lease_token": world.job.token, "name": "metrics.json"})}
+    if route.method == "POST" and route.path.endswith(("/artifacts", "/files")):
+        body = {"data": aiohttp.FormData({"lease_token": world.job.token, "name": "metrics.json", "sha256": SHA256})}
         body["data"].add_field("file", b"{}", filename="upload")
     headers |= {"Authorization": f"Bearer {token}"} if token else {}
     async with server.http.request(route.method, world.path(route), headers=headers, **body) as reply:

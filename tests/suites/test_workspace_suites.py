@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from housecall.suites.attachments import portable
 from housecall.suites.load import Overrides, SuiteError
 from housecall.suites.readers import load_suites, with_tools
 
@@ -38,10 +37,18 @@ def test_a_folder_gives_what_is_in_it_and_a_file_itself(runs):
     assert case.checks[0].files == {"more.py": SECRET}
 
 
-def test_text_files_travel_as_setup_and_others_do_not(runs, tmp_path):
-    assert portable(runs({"files": "start"})[0], tmp_path).cases[0].setup == {"src/a.py": "a = 1\n"}
-    with pytest.raises(SuiteError, match="only UTF-8 text"):
-        portable(runs({"files": "picture.png"})[0], tmp_path)
+def test_an_evaluators_file_is_left_out_of_the_folder_that_the_agent_gets(runs, tmp_path):
+    (tmp_path / "start/key.txt").write_text("42")
+    hidden = {"path": "start/key.txt", "name": "right.txt", "evaluator_only": True}
+    (case,) = runs({"files": ["start", hidden]})[0].cases
+    assert [(file.name, file.evaluator_only) for file in case.files] == [("src/a.py", False), ("right.txt", True)]
+    (shown,) = runs({"files": ["start/src/a.py", hidden | {"evaluator_only": False}]})[0].cases
+    (kept,) = runs({"files": ["start/src/a.py", hidden]})[0].cases
+    assert shown.content_hash() != kept.content_hash()
+    with pytest.raises(SuiteError, match="must be true or false"):
+        runs({"files": [hidden | {"evaluator_only": "maybe"}]})
+    with pytest.raises(SuiteError, match="two files would be named"):
+        runs({"files": [hidden, {"path": "more.py", "name": "right.txt"}]})
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ async with running_server(tmp_path / "home", lease_seconds=1) as server:
 """
 
 import asyncio
+import hashlib
+import io
 import json
 from contextlib import asynccontextmanager, contextmanager
 
@@ -16,6 +18,7 @@ import aiohttp
 from sqlalchemy import text
 
 from housecall.net.sse import EventParser
+from housecall.protocol.files import media_type_of
 from housecall_server.auth import keys
 from housecall_server.db.engines import open_engine, resolve_url
 from housecall_server.entry import embedded
@@ -278,6 +281,15 @@ class Job:
         form = aiohttp.FormData({"lease_token": self.token, "name": name, **fields})
         form.add_field("file", content, filename="upload")
         return await self.runner.call("POST", f"{self.path}/artifacts", expect, data=form)
+
+    async def upload_file(self, content, name="made.txt", expect=200, sha256=None):
+        """Send a generated file, and give what a result says of it; or the refusal."""
+        sha256 = sha256 or hashlib.sha256(content).hexdigest()
+        form = aiohttp.FormData({"lease_token": self.token, "sha256": sha256})
+        form.add_field("file", io.BytesIO(content), filename="upload")
+        reply = await self.runner.call("POST", f"{self.path}/files", expect, data=form)
+        file = {"name": name, "sha256": sha256, "size": len(content), "media_type": media_type_of(content)}
+        return file if expect == 200 else reply
 
     async def complete(self, ok=True, expect=200, **fields):
         return await self.send("complete", expect, ok=ok, **fields)

@@ -1,4 +1,4 @@
-"""Uploading blobs, and reading a run's artifacts."""
+"""Uploading blobs, and reading a run's artifacts and generated files."""
 
 import asyncio
 from typing import Annotated
@@ -8,6 +8,7 @@ from fastapi import APIRouter, Path, Request, Response
 from housecall.protocol.base import Envelope
 from housecall.protocol.runs import Artifact, Page
 from housecall_server.artifacts.catalog import list_artifacts
+from housecall_server.artifacts.run_files import require_file
 from housecall_server.artifacts.transfers import receive_blob, send_blob
 from housecall_server.auth.callers import Reader, Writer
 from housecall_server.errors import NotFound
@@ -18,6 +19,8 @@ from housecall_server.web.replies import reply
 
 router = APIRouter(tags=["artifacts"])
 
+Hash = Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
+
 
 class StoredBlob(Envelope):
     sha256: str
@@ -25,10 +28,8 @@ class StoredBlob(Envelope):
 
 
 @router.put("/blobs/{sha256}", openapi_extra=shapes(takes=BYTES, gives=StoredBlob))
-async def put_blob(
-    request: Request, caller: Writer, sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
-) -> Response:
-    """Store a case list that the team's suites can then name by its hash."""
+async def put_blob(request: Request, caller: Writer, sha256: Hash) -> Response:
+    """Store a case list or an input file that the team's suites can then name by its hash."""
     services = services_of(request)
     limit = Limit(
         services.settings.max_suite_bytes,
@@ -56,3 +57,10 @@ async def get_artifact(request: Request, caller: Reader, run_id: str, name: str)
             return await send_blob(request, caller.team_id, artifact.sha256, artifact.name)
     names = ", ".join(artifact.name for artifact in stored) or "none"
     raise NotFound(f"The run has no such artifact. It has: {names}.")
+
+
+@router.get("/eval-runs/{run_id}/files/{sha256}", openapi_extra=shapes(gives=BYTES))
+async def get_file(request: Request, caller: Reader, run_id: str, sha256: Hash) -> Response:
+    """Download a file that a trial generated, by the hash that its result gives."""
+    await services_of(request).db.read(require_file, caller.team_id, run_id, sha256)
+    return await send_blob(request, caller.team_id, sha256, sha256)

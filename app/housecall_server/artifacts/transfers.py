@@ -3,10 +3,13 @@
 import asyncio
 import hashlib
 import logging
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple
+from urllib.parse import quote
 
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -14,6 +17,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from housecall.protocol.callbacks import ARTIFACT_NAMES
+from housecall.protocol.files import BINARY, TEXT, media_type_of
 from housecall.protocol.limits import KIB, MIB
 from housecall_server.artifacts.blobs import storage_failures
 from housecall_server.errors import Invalid
@@ -25,7 +29,7 @@ logging.getLogger("python_multipart").addHandler(logging.NullHandler())
 
 # Room for the other fields and the boundaries of a form.
 _FORM_BYTES = 64 * KIB
-_FORM = 'Send multipart/form-data with the fields "lease_token" and "name", and one file, "file".'
+_FORM = 'Send multipart/form-data with the fields "lease_token" and "{}", and one file, "file".'
 
 
 class Upload(NamedTuple):
@@ -38,9 +42,11 @@ class Upload(NamedTuple):
             raise Invalid(f"The content's SHA-256 is {self.sha256}, not the one given. Nothing was stored; send again.")
 
 
-class ArtifactForm(NamedTuple):
+class FileForm(NamedTuple):
+    """`key` is the field that tells this file from the run's others."""
+
     lease_token: str
-    name: str
+    key: str
     upload: Upload
 
 
@@ -63,34 +69,41 @@ async def receive_blob(request: Request, limit: Limit) -> AsyncIterator[Upload]:
 
 
 @asynccontextmanager
-async def receive_artifact(request: Request, limit: Limit) -> AsyncIterator[ArtifactForm]:
-    form = await _read_form(request, limit)
+async def receive_artifact(request: Request, limit: Limit) -> AsyncIterator[FileForm]:
+    async with receive_file(request, limit, "name") as form:
+        if form.key not in ARTIFACT_NAMES:
+            raise Invalid(f'"{quoted(form.key, 60)}" is not an artifact. Use one of: {", ".join(ARTIFACT_NAMES)}.')
+        yield form
+
+
+@asynccontextmanager
+async def receive_file(request: Request, limit: Limit, key_field: str) -> AsyncIterator[FileForm]:
+    advice = _FORM.format(key_field)
+    form = await _read_form(request, limit, advice)
     try:
-        token, name, file, claimed = (form.get(field) for field in ("lease_token", "name", "file", "sha256"))
-        if not (isinstance(token, str) and isinstance(name, str) and isinstance(file, UploadFile)):
-            raise Invalid(f"The form lacks a part. {_FORM}")
-        if name not in ARTIFACT_NAMES:
-            raise Invalid(f'"{quoted(name, 60)}" is not an artifact. Use one of: {", ".join(ARTIFACT_NAMES)}.')
+        token, key, file, claimed = (form.get(field) for field in ("lease_token", key_field, "file", "sha256"))
+        if not (isinstance(token, str) and isinstance(key, str) and key and isinstance(file, UploadFile)):
+            raise Invalid(f"The form lacks a part. {advice}")
         upload = await asyncio.to_thread(_measure, file.file)
         if upload.size > limit.size:
             raise limit.refusal()
         if isinstance(claimed, str) and claimed:
             upload.verify(claimed)
-        yield ArtifactForm(token, name, upload)
+        yield FileForm(token, key, upload)
     finally:
         await form.close()
 
 
-async def _read_form(request: Request, limit: Limit) -> FormData:
+async def _read_form(request: Request, limit: Limit, advice: str) -> FormData:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        raise Invalid(f"The body is not a form. {_FORM}")
+        raise Invalid(f"The body is not a form. {advice}")
     body = stream_body(request, limit, framing=_FORM_BYTES)
     parser = _WholeFormParser(request.headers, body, max_files=1, max_fields=16, max_part_size=4 * KIB)
     try:
         with storage_failures():
             form = await parser.parse()
     except (MultiPartException, ValueError):
-        raise Invalid(f"The form cannot be read. {_FORM}") from None
+        raise Invalid(f"The form cannot be read. {advice}") from None
     if not parser.ended:
         await form.close()
         raise Invalid("The form was cut short. Nothing was stored; send it again.")
@@ -110,10 +123,25 @@ def _measure(content: IO[bytes]) -> Upload:
 async def send_blob(request: Request, team_id: str, sha256: str, filename: str) -> Response:
     """Always as a download: what a run wrote must never be rendered as a page of this server."""
     size, content = await asyncio.to_thread(services_of(request).blobs.open, team_id, sha256)
-    headers = {
+    return StreamingResponse(content, headers=_headers("attachment", filename, sha256, size), media_type=BINARY)
+
+
+async def send_image(request: Request, team_id: str, sha256: str, filename: str) -> Response:
+    """To be shown, if its own bytes say that it is a plain image, whatever a runner said. Otherwise as a download."""
+    size, content = await asyncio.to_thread(services_of(request).blobs.open, team_id, sha256)
+    head = await asyncio.to_thread(lambda: next(content, b""))
+    media_type = media_type_of(head)
+    how, media_type = ("attachment", BINARY) if media_type in (TEXT, BINARY) else ("inline", media_type)
+    headers = _headers(how, filename, sha256, size)
+    return StreamingResponse(chain([head], content), headers=headers, media_type=media_type)
+
+
+def _headers(how: str, filename: str, sha256: str, size: int) -> dict[str, str]:
+    plain = re.sub(r"[^\w. -]", "_", filename, flags=re.ASCII)
+    exact = "" if plain == filename else f"; filename*=UTF-8''{quote(filename, safe='', errors='replace')}"
+    return {
         "Content-Length": str(size),
-        "Content-Disposition": f'attachment; filename="{filename}"',
+        "Content-Disposition": f'{how}; filename="{plain}"{exact}',
         "ETag": f'"{sha256}"',
         "X-Content-Type-Options": "nosniff",
     }
-    return StreamingResponse(content, headers=headers, media_type="application/octet-stream")

@@ -1,12 +1,13 @@
-"""The page of one trial, and its download."""
+"""The page of one trial, and its downloads."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
-from housecall.protocol.results import Outcome
+from housecall.protocol.results import Outcome, TrialResult
 from housecall.reports import diffs, grading, wording
-from housecall_server.dashboard import trial_preview, trial_queries
+from housecall_server.dashboard import trial_files, trial_preview, trial_queries
+from housecall_server.dashboard.trial_waterfall import waterfall_of
 from housecall_server.dashboard.trial_world import collections_of
 from housecall_server.pages.rendering import render
 from housecall_server.pages.routing import page_router
@@ -26,8 +27,14 @@ async def show_trial(
     outcome: Annotated[Outcome | None, Query()] = None,
     download: bool = False,
     world: bool = False,
+    file: int | None = None,
 ) -> Response:
     db = services_of(request).db
+    if file is not None:
+        result = TrialResult.model_validate_json(
+            await db.read(trial_queries.download, caller.team_id, run_id, position)
+        )
+        return await trial_files.send_file(request, caller.team_id, result, file, download=download)
     if download:
         read = trial_queries.download_world if world else trial_queries.download
         body = await db.read(read, caller.team_id, run_id, position)
@@ -36,7 +43,7 @@ async def show_trial(
         return Response(body, media_type="application/json", headers={"Content-Disposition": saved_as})
     trial = await db.read(trial_queries.find_trial, caller.team_id, run_id, position, [outcome] if outcome else [])
     reviews = await db.read(reviews_of_trial, caller, trial.run.pk, position)
-    helpers = {"previews": trial_preview, "grading": grading, "diffs": diffs, "wording": wording}
-    return render(
-        request, "trial.html", trial=trial, reviews=reviews, only=outcome, collections_of=collections_of, **helpers
-    )
+    generated = await trial_files.previews_of(services_of(request).blobs, caller.team_id, trial.result)
+    helpers: dict[str, Any] = {"previews": trial_preview, "grading": grading, "diffs": diffs, "wording": wording}
+    helpers |= {"waterfall_of": waterfall_of, "collections_of": collections_of}
+    return render(request, "trial.html", trial=trial, reviews=reviews, generated=generated, only=outcome, **helpers)

@@ -8,10 +8,12 @@ from sqlalchemy import Connection
 
 from housecall.protocol import callbacks
 from housecall.protocol.callbacks import Accepted
+from housecall.protocol.limits import MAX_GENERATED_FILE_BYTES
 from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import Page
+from housecall_server.artifacts import run_files
 from housecall_server.artifacts.catalog import publish
-from housecall_server.artifacts.transfers import receive_artifact, send_blob
+from housecall_server.artifacts.transfers import receive_artifact, receive_file, send_blob
 from housecall_server.assert_ai.completion import complete_run
 from housecall_server.auth.callers import CallingRunner
 from housecall_server.errors import NotFound
@@ -24,7 +26,7 @@ from housecall_server.runs.pages import MAX_PAGE_ITEMS, ResultQuery, results_pag
 from housecall_server.runs.plan import mark_started, store_plan
 from housecall_server.runs.results import store_results
 from housecall_server.services import services_of
-from housecall_server.web.bodies import Limit, read_json
+from housecall_server.web.bodies import Limit, quoted, read_json
 from housecall_server.web.openapi import BYTES, shapes
 from housecall_server.web.replies import read_position, reply
 
@@ -38,6 +40,15 @@ _ARTIFACT_FORM = {
     "properties": {
         "lease_token": {"type": "string"},
         "name": {"type": "string", "enum": list(callbacks.ARTIFACT_NAMES)},
+        "sha256": {"type": "string"},
+        "file": {"type": "string", "format": "binary"},
+    },
+}
+_FILE_FORM = {
+    "type": "object",
+    "required": ["lease_token", "sha256", "file"],
+    "properties": {
+        "lease_token": {"type": "string"},
         "sha256": {"type": "string"},
         "file": {"type": "string", "format": "binary"},
     },
@@ -123,9 +134,10 @@ async def blob(call: Call) -> Response:
     """Download a blob that this run's spec names."""
     lease, body = await call.read(callbacks.BlobCallback)
     run = await call.db.write(renew, lease)
-    if body.sha256 != run.cases_sha256:
+    sha256 = quoted(body.sha256, 100)
+    if sha256 != run.cases_sha256 and not await call.db.read(run_files.sizes_of, run.pk, [sha256]):
         raise NotFound("This run names no blob with that hash.")
-    return await send_blob(call.request, run.team_id, run.cases_sha256, run.cases_sha256)
+    return await send_blob(call.request, run.team_id, sha256, sha256)
 
 
 @router.post("/watchers", openapi_extra=shapes(takes=callbacks.Callback, gives=callbacks.WatchersReply))
@@ -152,6 +164,25 @@ async def artifacts(call: Call) -> Response:
         run = await call.db.write(renew, lease)
         await asyncio.to_thread(call.services.blobs.put, run.team_id, upload.sha256, upload.content)
     await call.db.write(publish, lease, name, upload.sha256, upload.size)
+    return reply(Accepted(lease_seconds=lease.seconds))
+
+
+@router.post("/missing-files", openapi_extra=shapes(takes=callbacks.MissingFilesCallback, gives=callbacks.MissingFiles))
+async def missing_files(call: Call) -> Response:
+    """Which of these generated files have yet to be sent."""
+    lease, body = await call.read(callbacks.MissingFilesCallback)
+    return reply(callbacks.MissingFiles(files=await call.db.write(run_files.missing_files, lease, body.files)))
+
+
+@router.post("/files", openapi_extra=shapes(takes={"multipart/form-data": {"schema": _FILE_FORM}}, gives=Accepted))
+async def files(call: Call) -> Response:
+    """Store a file that a trial generated, before the result that names it."""
+    limit = Limit(MAX_GENERATED_FILE_BYTES, "one generated file", "Have the agent split or compress it.")
+    async with receive_file(call.request, limit, "sha256") as (token, _, upload):
+        lease = call.lease(token)
+        run = await call.db.write(renew, lease)
+        await asyncio.to_thread(call.services.blobs.put, run.team_id, upload.sha256, upload.content)
+    await call.db.write(run_files.publish_file, lease, upload.sha256, upload.size)
     return reply(Accepted(lease_seconds=lease.seconds))
 
 

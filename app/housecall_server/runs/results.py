@@ -7,6 +7,7 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 
 from housecall.protocol.results import TrialResult
 from housecall.protocol.text import dump_json, json_excess
+from housecall_server.artifacts.run_files import require_files
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.preview_tables import previews
 from housecall_server.db.tables import results, runs, trials
@@ -31,6 +32,7 @@ def store_results(db: Connection, lease: Lease, batch: Sequence[TrialResult]) ->
     """Give how many were new. The run's lock keeps any other batch out, so the first stored for a trial wins."""
     run = renew(db, lease)
     new = _unstored(db, run, batch)
+    require_files(db, run.pk, new.values())
     for result in new.values():
         result.attempt, result.carried_from = run.attempt, None
         if result.skipped:

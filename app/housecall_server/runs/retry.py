@@ -7,6 +7,7 @@ from sqlalchemy import Connection, insert, literal, select, update
 from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.results import Summary, TrialResult
 from housecall.protocol.runs import RetryRequest
+from housecall_server.artifacts.run_files import hold_files, named_by
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
 from housecall_server.comparisons.baselines import inherit_baseline
@@ -14,7 +15,7 @@ from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import results, runs, specs, trials
 from housecall_server.errors import Conflict
 from housecall_server.generations.store import inherit
-from housecall_server.runs.lookup import find_run
+from housecall_server.runs.lookup import find_run, hold_run
 from housecall_server.runs.results import fill_trials
 from housecall_server.runs.worlds import inherit_world
 from housecall_server.sessions.intake import Outline, Submitted
@@ -27,7 +28,7 @@ _CARRIED_AT_ONCE = 100
 
 def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, settings: Settings) -> str:
     """Give the new run's id. It goes where the ended one went: to the same device, or the same kind of runner."""
-    parent = find_run(db, caller.team_id, run_id)
+    parent = hold_run(db, caller.team_id, run_id)
     if parent.ended_at is None:
         raise Conflict(f"The run is still {parent.status}. Let it end, resume it or cancel it, and then retry it.")
     if parent.rescored:
@@ -71,4 +72,6 @@ def _carry_over(db: Connection, parent: Record, new_id: str) -> None:
         carried = {row.position: TrialResult.model_validate_json(row.body) for row in db.execute(stored)}
         for result in carried.values():
             result.carried_from = result.carried_from or parent.id
-        fill_trials(db, find_run(db, parent.team_id, new_id), carried)
+        run = find_run(db, parent.team_id, new_id)
+        hold_files(db, run.pk, named_by(carried.values()))
+        fill_trials(db, run, carried)

@@ -14,11 +14,11 @@ from housecall.protocol.targets import NamedTarget, WithheldTarget
 from housecall_server.artifacts.blobs import Blobs
 from housecall_server.errors import Invalid
 from housecall_server.settings import Settings
-from housecall_server.web.bodies import parse, quoted
+from housecall_server.web.bodies import Limit, parse, quoted
 
 
 class Outline(NamedTuple):
-    """What the server needs to know of a spec without opening it. Each field is a column of its runs."""
+    """What the server needs to know of a spec without opening it. Each field but `files` is a column of its runs."""
 
     suite: str
     run: str
@@ -35,6 +35,7 @@ class Outline(NamedTuple):
     providers: list[str]
     generates: bool = False
     engine: str = "housecall"
+    files: dict[str, int] | None = None  # the size of each input file, by its hash
 
 
 class Submitted(NamedTuple):
@@ -61,6 +62,7 @@ def as_submitted(spec: RunSpec, whole: RunSpec | None = None, stored: StoredCase
         needs_exec=bool(whole.needs_exec()),
         needs_offered_target=isinstance(spec.target, NamedTarget),
         target_name=spec.target.name if isinstance(spec.target, NamedTarget) else None,
+        files={file.sha256: file.size for case in whole.inline_cases for file in case.files} or None,
         generates=spec.behavior is not None,
         providers=sorted({*providers_of(whole.models()), *withheld}),
     )
@@ -86,8 +88,21 @@ class Intake:
 
     def _accept(self, spec: RunSpec) -> Submitted:
         whole = self.checked(spec)
+        self._require_files(whole)
         stored = spec.cases if isinstance(spec.cases, StoredCases) else self._spill(spec.cases)
         return as_submitted(spec, whole, stored)
+
+    def _require_files(self, spec: RunSpec) -> None:
+        files = {(file.sha256, file.size): file for case in spec.inline_cases for file in case.files}
+        if sum(size for _, size in files) > self.settings.max_suite_bytes:
+            advice = "Split the suite, or raise HOUSECALL_MAX_SUITE_BYTES on the server."
+            raise Limit(self.settings.max_suite_bytes, "a suite's files", advice).refusal()
+        for (sha256, size), file in files.items():
+            if self.blobs.size(self.team_id, sha256) != size:
+                raise Invalid(
+                    f'The team has no blob with the hash and size of the file "{quoted(file.name, 100)}". '
+                    f"Upload it first, with PUT /api/v1/blobs/{sha256}."
+                )
 
     def checked(self, spec: RunSpec) -> RunSpec:
         """The spec with its cases inline, unless it has a fault."""

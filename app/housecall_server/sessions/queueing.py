@@ -8,6 +8,7 @@ from sqlalchemy import Connection, insert, select
 
 from housecall.protocol.runs import StatusEvent
 from housecall.protocol.sessions import ClaimProblem, QueueRequest
+from housecall_server.artifacts.run_files import hold_files
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
@@ -18,7 +19,7 @@ from housecall_server.errors import Invalid
 from housecall_server.runs.events import append_event
 from housecall_server.sessions.intake import Submitted
 from housecall_server.settings import Settings
-from housecall_server.signals import DISPATCH
+from housecall_server.signals import DISPATCH, queue_grew
 
 
 class Idempotency(NamedTuple):
@@ -72,10 +73,12 @@ def enqueue(db: Connection, team_id: str, session_id: str, routing: Routing) -> 
     shared["submitted_by"] = db.scalar(select(sessions.c.user_id).where(sessions.c.id == session_id))
     outlines = select(specs.c.pk, specs.c.outline).where(specs.c.session_id == session_id).order_by(specs.c.pk)
     for spec_pk, outline in db.execute(outlines).all():
+        files = outline.pop("files", None)
         row = {"id": tokens.new_id(), "spec_pk": spec_pk, "created_at": time.time(), **shared, **outline}
         run = db.execute(insert(runs).returning(runs.c.pk), row).one()
+        hold_files(db, run.pk, files or {})
         append_event(db, run, "status", StatusEvent(status="queued", attempt=0), after=0)
-    announce(db, DISPATCH)
+    announce(db, DISPATCH, queue_grew(team_id))
 
 
 def queue_runs(

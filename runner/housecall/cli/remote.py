@@ -10,6 +10,7 @@ from housecall.cli.console import command_name, say
 from housecall.cli.outputs import Outputs
 from housecall.cli.reporting import report_session
 from housecall.cli.watching import watch_run
+from housecall.device.input_files import send_inputs
 from housecall.device.inspection import find_device
 from housecall.device.remote import queue
 from housecall.device.server import Server
@@ -20,7 +21,6 @@ from housecall.protocol.runs import Run
 from housecall.protocol.targets import NamedTarget
 from housecall.providers.prices import require_prices
 from housecall.stats.gate import exit_code
-from housecall.suites.attachments import portable
 from housecall.suites.load import Overrides
 from housecall.suites.project import PROJECT_FILE
 from housecall.suites.readers import load_suites, with_tools
@@ -46,12 +46,13 @@ def run_remotely(
         if suite.file == PROJECT_FILE and not overrides.target and not isinstance(spec.target, NamedTarget)
         else spec
         for suite in suites
-        for spec in (portable(run, suite.folder) for run in suite.runs)
+        for spec in suite.runs
     ]
     require_prices(model for spec in specs if spec.max_cost is not None for model in spec.models())
 
     async def body(server: Server) -> int:
         pinned = device_id and (await find_device(server, device_id)).id
+        await send_inputs(server, [(run, suite.folder) for suite in suites for run in suite.runs if run.store_content])
         queued = await queue(server, specs, labels, pinned, await as_request(terms, project))
         return await follow_to_the_end(server, queued.runs, outputs)
 

@@ -1,23 +1,26 @@
 """A run in our own engine: generate its cases if it has none, then the plan, the trials and the artifacts."""
 
 import asyncio
-from dataclasses import dataclass, field
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
 from housecall.device.execution import Job, Unfinished
 from housecall.device.generated import LeaseStore, NothingStored
+from housecall.device.input_files import fetch_inputs
 from housecall.device.lease import Lease
 from housecall.device.outline import outline_config
 from housecall.device.recorder import LeaseRecorder
 from housecall.device.uploads import Uploads
 from housecall.engine.activity import Board
 from housecall.engine.artifacts import Artifacts
+from housecall.engine.folders import INPUTS, TRIALS
 from housecall.engine.journal import open_journal
 from housecall.engine.rig import Rig
 from housecall.engine.setting import Setting, open_setting
 from housecall.engine.spending import Spending, open_spending
 from housecall.engine.tally import Tally
+from housecall.engine.tracing import TRACE_REQUIRED
 from housecall.engine.trials import NOT_REACHED, Earlier, Trials
 from housecall.engine.withholding import WITHHELD, opaque_id, with_opaque_ids
 from housecall.errors import HousecallError, UsageError
@@ -42,14 +45,15 @@ class Assignment:
     spec: RunSpec
     rig: Rig
     resumable: bool = False
+    is_local: bool = False  # its files are here, and only its owner takes it up again
     own_ids: Mapping[str, str] = field(default_factory=dict)  # by the id that the server is given in its place
 
     @classmethod
     def local(cls, spec: RunSpec, rig: Rig) -> "Assignment":
         if spec.store_content:
-            return cls(spec, rig, resumable=True)
+            return cls(spec, rig, resumable=True, is_local=True)
         own_ids = {opaque_id(case.id): case.id for case in spec.inline_cases}
-        return cls(with_opaque_ids(spec), rig, resumable=True, own_ids=own_ids)
+        return cls(with_opaque_ids(spec), rig, resumable=True, is_local=True, own_ids=own_ids)
 
     async def execute(self, job: Job) -> str | None:
         with open_spending(self.spec, self.rig.site.models, job.folder / "ledger", job.lease.job.attempt) as spending:
@@ -97,6 +101,11 @@ class Assignment:
         usage: Usage | None = None,
     ) -> str | None:
         async with open_setting(self.rig, spec.for_its_target()) as setting:
+            if not self.is_local:
+                try:
+                    setting.fetched = await fetch_inputs(job.lease, spec, job.folder / INPUTS)
+                except UsageError as error:
+                    return str(error)
             return await self._run_in(setting, job, spending, files, notes or [], usage)
 
     async def _run_in(
@@ -136,7 +145,7 @@ class Assignment:
         if isinstance(spec.target, HttpTarget) and spec.target.start:
             job.observer.note(f"Starting the agent. Its log: {job.agent_log}")
 
-        workspaces = job.folder / "trials"
+        workspaces = job.folder / TRIALS
         recorder = LeaseRecorder(lease, artifacts, workspaces, job.observer, job.draining, self.own_ids)
         async with open_journal(job.folder / "journal") as journal, running(uploads.keep_in_sync()), recorder:
             if spending:
@@ -153,8 +162,9 @@ class Assignment:
             warn(tally.warning)
         if not trials.all_done and not trials.failure:
             raise journal.failure or Unfinished
-        if not trials.all_done and self.resumable and trials.began_with_work:
-            # As after a reboot, with the agent not up yet. Failing the run would waste what it has.
+        untraced = (trials.failure or "").startswith(TRACE_REQUIRED)
+        if not trials.all_done and (self.is_local if untraced else self.resumable and trials.began_with_work):
+            # As after a reboot, with the agent not up yet or not exporting. Failing the run would waste what it has.
             raise HousecallError(redact(trials.failure or ""))
         # A run that its budget cut short gives no verdict, however many unscored trials the gate allows.
         failure = (

@@ -10,7 +10,7 @@ from housecall.device.lease import Lease, LeaseLost, Undelivered
 from housecall.device.observer import Observer
 from housecall.device.scratch import Scratch
 from housecall.errors import UsageError
-from housecall.home import private_folder, remove_tree
+from housecall.home import remove_tree
 from housecall.protocol.callbacks import Progress
 from housecall.redaction import Redactor
 from housecall.waiting import running, unless
@@ -56,11 +56,12 @@ class Attempt:
         run_id = self._lease.job.id
         async with AsyncExitStack() as stack:
             try:
-                folder = self._scratch.folder(run_id)
+                self._scratch.folder(run_id)
                 work = await stack.enter_async_context(admit(self._lease))
             except UsageError as refusal:
                 return self._redact(f"The runner refused the run. {refusal}")
             await self._observer.admitted(self._lease, self._draining)
             log = self._scratch.log(run_id)
-            self._job = Job(self._lease, private_folder(folder), log, self._observer, self._draining)
+            folder = await stack.enter_async_context(self._scratch.occupy(run_id))
+            self._job = Job(self._lease, folder, log, self._observer, self._draining)
             return await work.execute(self._job)

@@ -17,11 +17,16 @@ _GATHER_SECONDS = 0.4
 _BATCH_BYTES = 900_000
 # Unsent results are in the journal too, so this bounds memory and loses nothing.
 _BACKLOG_BYTES = 8 * MIB
+# Generated files wait on the disk, where there is room for so many times more.
+_FILE_DISCOUNT = 32
+
+Handler = Callable[[list[TrialResult]], Awaitable[None]]
 
 
 class Outbox:
-    def __init__(self, lease: Lease, acknowledged: Callable[[list[TrialResult]], Awaitable[None]]) -> None:
+    def __init__(self, lease: Lease, send_files: Handler, acknowledged: Handler) -> None:
         self._lease = lease
+        self._send_files = send_files
         self._acknowledged = acknowledged
         self._unsent: deque[tuple[TrialResult, bytes]] = deque()
         self._bytes = 0
@@ -32,7 +37,7 @@ class Outbox:
     def put(self, result: TrialResult) -> None:
         encoded = dump_json(result)
         self._unsent.append((result, encoded))
-        self._bytes += len(encoded)
+        self._bytes += _weight(result, encoded)
         if self._bytes >= _BATCH_BYTES:
             self._urgent.set()
 
@@ -62,10 +67,14 @@ class Outbox:
 
     async def _send_batch(self) -> None:
         batch = [self._unsent.popleft()]
-        size = len(batch[0][1])
-        while self._unsent and size + len(self._unsent[0][1]) <= _BATCH_BYTES:
+        size = _weight(*batch[0])
+        while self._unsent and size + _weight(*self._unsent[0]) <= _BATCH_BYTES:
             batch.append(self._unsent.popleft())
-            size += len(batch[-1][1])
+            size += _weight(*batch[-1])
+        if with_files := [result for result, _ in batch if result.files]:
+            await self._send_files(with_files)
+            # A result now says which of its files could not be stored.
+            batch = [(result, dump_json(result) if result.files else encoded) for result, encoded in batch]
         await self._send(batch)
         self._bytes -= size
         self._shrunk.set()
@@ -88,3 +97,7 @@ class Outbox:
             if len(encoded := dump_json(shorter)) >= len(results):
                 raise
             await self._send([(shorter, encoded)])
+
+
+def _weight(result: TrialResult, encoded: bytes) -> int:
+    return len(encoded) + (sum(file.size for file in result.files) // _FILE_DISCOUNT if result.files else 0)

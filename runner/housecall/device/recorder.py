@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 
+from housecall.device.generated_files import send_generated
 from housecall.device.lease import Lease
 from housecall.device.observer import Observer
 from housecall.device.outbox import Outbox
@@ -12,9 +14,9 @@ from housecall.engine.artifacts import Artifacts
 from housecall.engine.journal import Key
 from housecall.engine.trials import workspace_of
 from housecall.engine.withholding import why_not_passed
-from housecall.protocol.text import clip
 from housecall.home import remove_tree
 from housecall.protocol.results import TrialResult
+from housecall.protocol.text import clip
 from housecall.waiting import any_of, stop
 
 _MOST_TOLD = 20
@@ -24,7 +26,13 @@ class LeaseRecorder:
     """Leaving the `async with` waits until the server has acknowledged every result."""
 
     def __init__(
-        self, lease: Lease, artifacts: Artifacts, workspaces: Path, observer: Observer, draining: asyncio.Event, ids: Mapping[str, str]
+        self,
+        lease: Lease,
+        artifacts: Artifacts,
+        workspaces: Path,
+        observer: Observer,
+        draining: asyncio.Event,
+        ids: Mapping[str, str],
     ) -> None:
         """`ids` maps the ids that the server knows to the suite's own, where they differ."""
         self._ids = ids
@@ -34,7 +42,9 @@ class LeaseRecorder:
         self._workspaces = workspaces
         self._observer = observer
         self._draining = draining
-        self._outbox = Outbox(lease, self._acknowledged)
+        self._outbox = Outbox(
+            lease, partial(send_generated, lease, workspaces=workspaces, warn=observer.say), self._acknowledged
+        )
 
     async def __aenter__(self) -> None:
         self._sending = asyncio.create_task(self._outbox.run())

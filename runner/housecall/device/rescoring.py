@@ -4,13 +4,16 @@ import hashlib
 import json
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
+from housecall.device.generated_files import restore_generated
 from housecall.device.runs import result_pages
 from housecall.device.server import Server
 from housecall.engine.conversation import Breakdown, Conversed
 from housecall.engine.grading import AFTER_A_FAILED_TURN
 from housecall.engine.journal import Entry, Journal
+from housecall.engine.trials import workspace_of
 from housecall.errors import UsageError
 from housecall.protocol.base import Envelope
 from housecall.protocol.cases import Case
@@ -80,12 +83,17 @@ async def match_cases(server: Server, run: Run, spec: RunSpec, redact: Redactor)
     return rescoring
 
 
-async def fill_journal(journal: Journal, server: Server, rescoring: Rescoring) -> None:
+async def fill_journal(journal: Journal, server: Server, rescoring: Rescoring, trials: Path) -> None:
+    """The generated files go into each trial's folder under `trials`, for the checks to read."""
     takers: dict[str, list[str]] = {}
     for case_id, stored_id in rescoring.answered_by.items():
         takers.setdefault(stored_id, []).append(case_id)
     async for result in _stored(server, rescoring.run_id):
         for case_id in takers.get(result.case_id, []) if takers else [result.case_id]:
+            if result.files:
+                await restore_generated(
+                    server, rescoring.run_id, result.files, workspace_of(trials, (case_id, result.repeat))
+                )
             journal.write(Entry(case_id=case_id, repeat=result.repeat, conversed=_as_conversed(result)))
 
 
@@ -110,8 +118,10 @@ def _as_conversed(result: TrialResult) -> Conversed:
             checked=by_rule if result.workspace or result.world else {},
             checked_as=result.case_hash or "",
             stopped=any(check.reason == AFTER_A_FAILED_TURN for check in result.checks),
+            files=result.files,
             workspace=result.workspace,
             world=result.world,
+            trace=result.trace,
         )
     outcome: Literal["error", "unscored"] = "error" if result.outcome == "error" else "unscored"
     breakdown = Breakdown(outcome=outcome, message=result.error or "No answer is stored.", input=result.input)

@@ -51,12 +51,18 @@ class Uploads:
 
 
 async def upload(lease: Lease, name: str, size: int, digest: str, content: Callable[[], object]) -> None:
-    async def send() -> bytes:
-        form = aiohttp.FormData({"lease_token": lease.job.lease_token, "name": name, "sha256": digest})
-        form.add_field("file", content(), filename=name, content_type="application/octet-stream")
-        return await lease.send_once("artifacts", form, REQUEST_SECONDS + size / SLOWEST_BYTES_A_SECOND)
+    await send_file(lease, "artifacts", {"name": name, "sha256": digest}, size, content)
 
-    await lease.persist("artifacts", send)
+
+async def send_file(
+    lease: Lease, callback: str, fields: dict[str, str], size: int, content: Callable[[], object]
+) -> None:
+    async def send() -> bytes:
+        form = aiohttp.FormData({"lease_token": lease.job.lease_token, **fields})
+        form.add_field("file", content(), filename=fields.get("name", "file"), content_type="application/octet-stream")
+        return await lease.send_once(callback, form, REQUEST_SECONDS + size / SLOWEST_BYTES_A_SECOND)
+
+    await lease.persist(callback, send)
 
 
 async def first_bytes(path: Path, size: int) -> AsyncIterator[bytes]:

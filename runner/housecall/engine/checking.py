@@ -1,22 +1,45 @@
 """Run one of a trial's checks, on what the agent has said and done so far."""
 
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
 from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.checks.running import off_loop
 from housecall.engine.conversation import Conversed
+from housecall.engine.folders import OUTPUT
 from housecall.engine.rig import Rig
+from housecall.home import private_folder, remove_tree
 from housecall.protocol.cases import Case
+from housecall.protocol.checks import AnyCheck, PythonCheck
+from housecall.protocol.files import CASE_FILES_VARIABLE, OUTPUT_VARIABLE
 from housecall.protocol.grading import Applied, applied_checks
 from housecall.protocol.results import CheckResult
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.tasks import is_advisory
 from housecall.protocol.text import well_formed
+from housecall.protocol.workspace_checks import RunningCheck
 from housecall.protocol.worlds import World
+from housecall.workspaces.inputs import Inputs
 from housecall.workspaces.workspace import Workspace
 
 
 class Checking:
-    """After `run`, `fatal` says why no later trial could be scored either."""
+    """`folder` is the trial's own. After `run`, `fatal` says why no later trial could be scored either."""
 
-    def __init__(self, rig: Rig, spec: RunSpec, case: Case, workspace: Workspace | None, world: World | None) -> None:
+    def __init__(
+        self,
+        rig: Rig,
+        spec: RunSpec,
+        case: Case,
+        workspace: Workspace | None,
+        world: World | None,
+        folder: Path,
+        inputs: Inputs,
+    ) -> None:
+        self._folder = folder
+        self._inputs = inputs
         self._rig = rig
         self._world = world
         self.spec = spec
@@ -25,7 +48,12 @@ class Checking:
         self.applied = applied_checks(spec, case)
         self.fatal: str | None = None
 
-    async def run(self, applied: Applied, so_far: Conversed) -> CheckResult:
+    @property
+    def output(self) -> Path:
+        return self._folder / OUTPUT
+
+    async def run(self, applied: Applied, so_far: Conversed, files: Mapping[str, Path]) -> CheckResult:
+        """`files` are those that the agent has generated."""
         evidence = Evidence(
             transcript=so_far.transcript if applied.turn is None else so_far.transcript[: applied.turn + 1],
             one_turn=applied.turn is not None,
@@ -34,18 +62,48 @@ class Checking:
             metadata=self.case.metadata,
             tags=self.case.tags,
             workspace=self.workspace,
+            files=files,
             world=so_far.world,
             world_spec=self._world,
             changes=so_far.workspace.diff if so_far.workspace and applied.turn is None else None,
         )
         try:
-            grade = await self._rig.grade(self.spec, applied.check, evidence)
+            grade = await self._grade(applied.check, evidence)
             result = result_of(applied, grade)
         except Exception as error:
             return result_of(applied, Ungraded(f"The check crashed: {type(error).__name__}: {error}"))
         if isinstance(grade, Ungraded) and grade.fatal:
             self.fatal = grade.reason
         return result
+
+    async def _grade(self, check: AnyCheck, evidence: Evidence) -> Grade | Ungraded:
+        """The evaluators' files are in the trial's folder only for as long as a check that wants them runs."""
+        if not (self.case.files and _wants_case_files(check)):
+            return await self._rig.grade(self.spec, check, self._showing(check, evidence, {}))
+        folder = Path(tempfile.mkdtemp(prefix="case-files-", dir=private_folder(self._folder)))
+        try:
+            try:
+                copies = await off_loop(lambda: self._inputs.copy(self.case.files, folder))
+            except (OSError, ValueError) as error:
+                return Ungraded(f"The case's files could not be given to the check: {error}.")
+            evidence = self._showing(check, replace(evidence, case_files=copies), {CASE_FILES_VARIABLE: folder})
+            return await self._rig.grade(self.spec, check, evidence)
+        finally:
+            await off_loop(lambda: remove_tree(folder))
+
+    def _showing(self, check: AnyCheck, evidence: Evidence, folders: Mapping[str, Path]) -> Evidence:
+        """To a command: the output folder, and these, each under its variable."""
+        if not (evidence.workspace and isinstance(check, RunningCheck)):
+            return evidence
+        if not self.output.is_symlink():
+            folders = {OUTPUT_VARIABLE: private_folder(self.output), **folders}
+        env = {**evidence.workspace.env, **{name: str(path) for name, path in folders.items()}}
+        return replace(evidence, workspace=replace(evidence.workspace, env=env, readable=list(folders.values())))
+
+
+def _wants_case_files(check: AnyCheck) -> bool:
+    """A command has to ask, since it may run the agent's code, and what it prints may go back to the agent."""
+    return isinstance(check, PythonCheck) or (isinstance(check, RunningCheck) and CASE_FILES_VARIABLE in check.run)
 
 
 def weight_of(applied: Applied) -> float:

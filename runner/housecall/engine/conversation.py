@@ -12,6 +12,7 @@ from housecall.protocol.cases import Message
 from housecall.protocol.files import GeneratedFile
 from housecall.protocol.results import CheckResult, Exchange, Usage, WorkspaceRecord
 from housecall.protocol.text import as_text, well_formed
+from housecall.protocol.traces import TraceRecord
 from housecall.protocol.world_record import WorldRecord
 from housecall.targets.base import (
     AgentError,
@@ -50,6 +51,7 @@ class Conversed(Envelope):
     files: list[GeneratedFile] = Field(default_factory=list)
     workspace: WorkspaceRecord | None = None
     world: WorldRecord | None = None
+    trace: TraceRecord | None = None
 
     @property
     def never_began(self) -> bool:

@@ -1,11 +1,12 @@
 """The other half of a trial: its checks, cheapest first, and the result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from housecall.checks.base import Ungraded
 from housecall.engine.checking import Checking, result_of, weight_of
-from housecall.engine.conversation import Conversed
+from housecall.engine.conversation import Breakdown, Conversed
 from housecall.engine.outcome import settle, settle_stopped
 from housecall.protocol.checks import JudgeCheck, PythonCheck
 from housecall.protocol.grading import Applied, case_hash, pass_score_of
@@ -14,6 +15,8 @@ from housecall.protocol.tasks import is_held_out
 from housecall.protocol.workspace_checks import RunningCheck
 
 AFTER_A_FAILED_TURN = "Skipped: an earlier turn had failed."
+
+_FILES_GONE = "The files that the agent generated are no longer there to be checked. Run the case again."
 
 
 class Graded(NamedTuple):
@@ -26,12 +29,15 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
     checks: list[CheckResult] = []
     outcome: Outcome
     pass_score = pass_score_of(checking.spec, checking.applied)
+    files = {file.name: checking.output / file.name for file in conversed.files}
+    if files and not breakdown and not all(path.is_file() for path in files.values()):
+        breakdown = Breakdown(outcome="unscored", message=_FILES_GONE, input=transcript[-1].input)
     if breakdown:
         outcome, score = breakdown.outcome, None
         error: str | None = breakdown.message
         fatal = error if breakdown.fatal else None
     else:
-        checks = await _run_checks(checking, conversed, pass_score)
+        checks = await _run_checks(checking, conversed, files, pass_score)
         outcome, score = settle_stopped(checks) if conversed.stopped else settle(checks, pass_score)
         error = _why_unscored(checks) if outcome == "unscored" else None
         fatal = checking.fatal
@@ -52,6 +58,7 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
         target_usage=_total([*(turn.usage for turn in transcript), breakdown.usage if breakdown else None]),
         judge_usage=_total(check.judgment.usage for check in checks if check.judgment),
         generator_usage=conversed.driver_usage,
+        files=conversed.files,
         workspace=conversed.workspace,
         world=conversed.world,
         pass_score=None if conversed.stopped else pass_score,
@@ -59,7 +66,9 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
     return Graded(result, fatal)
 
 
-async def _run_checks(checking: Checking, conversed: Conversed, pass_score: float | None) -> list[CheckResult]:
+async def _run_checks(
+    checking: Checking, conversed: Conversed, files: Mapping[str, Path], pass_score: float | None
+) -> list[CheckResult]:
     """The results in the order in which the checks were written."""
     results: dict[int, CheckResult] = {}
     if conversed.checked and conversed.checked_as in (None, case_hash(checking.spec, checking.case)):
@@ -78,7 +87,7 @@ async def _run_checks(checking: Checking, conversed: Conversed, pass_score: floa
         elif failed and pass_score is None and isinstance(applied.check, JudgeCheck):
             results[index] = result_of(applied, Ungraded("Skipped: the trial had already failed."), skipped=True)
         else:
-            results[index] = result = await checking.run(applied, conversed)
+            results[index] = result = await checking.run(applied, conversed, files)
             failed |= result.passed is False and not result.advisory
     return [results[index] for index in sorted(results)]
 

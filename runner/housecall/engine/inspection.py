@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from housecall.engine.checking import Checking
 from housecall.engine.conversation import Conversed
@@ -13,6 +14,7 @@ from housecall.protocol.tasks import is_held_out
 from housecall.protocol.workspace_checks import RunningCheck, WorkspaceCheck
 from housecall.protocol.world_record import WorldRecord
 from housecall.workspaces.changes import Snapshot, snapshot
+from housecall.workspaces.generated import FilesRefused, list_generated
 
 
 class Inspection:
@@ -57,9 +59,16 @@ class Inspection:
 
     async def _run(self, due: dict[int, Applied], transcript: Sequence[Exchange]) -> dict[int, CheckResult]:
         so_far = Conversed(transcript=list(transcript), world=self._world() if self._world else None)
-        results = {index: await self._checking.run(applied, so_far) for index, applied in due.items()}
+        files = await asyncio.to_thread(self._generated) if due else {}
+        results = {index: await self._checking.run(applied, so_far, files) for index, applied in due.items()}
         written = {name for check, *_ in due.values() if isinstance(check, RunningCheck) for name in check.files}
         if written and (workspace := self._checking.workspace):
             now = await asyncio.to_thread(snapshot, workspace.folder)
             self.before = {**self.before, **{name: now[name] for name in written if name in now}}
         return results
+
+    def _generated(self) -> dict[str, Path]:
+        try:
+            return list_generated(self._checking.output)
+        except FilesRefused:  # which makes the trial an error, unless the agent mends it
+            return {}

@@ -1,29 +1,32 @@
 """Hold one trial's conversation in its surroundings: a workspace in a sandbox, a world, both or neither."""
 
 import asyncio
-import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from housecall.checks.running import off_loop
 from housecall.engine.checking import Checking
 from housecall.engine.conversation import Breakdown, Conversed, converse
 from housecall.engine.drivers import Refinement, Stepwise, driver_for
+from housecall.engine.folders import SEALED, WORKSPACE, mark_answered
 from housecall.engine.inspection import Inspection
 from housecall.engine.setting import Setting
 from housecall.home import private_folder
-from housecall.paths import contained
 from housecall.protocol.cases import Case
 from housecall.protocol.grading import rounds_of
 from housecall.protocol.limits import KIB
 from housecall.protocol.results import Exchange, WorkspaceRecord
 from housecall.protocol.world_record import WorldRecord
+from housecall.redaction import Redactor
 from housecall.targets.base import Target, TrialContext
 from housecall.workspaces.changes import Snapshot, diff, snapshot
 from housecall.workspaces.files import fill
+from housecall.workspaces.generated import FilesRefused, may_have_files, seal
+from housecall.workspaces.inputs import Inputs
 from housecall.workspaces.workspace import Workspace
-
-WORKSPACE = "workspace"
 
 _MAX_LOG_CHARS = 256 * KIB
 
@@ -33,11 +36,41 @@ def checking_of(setting: Setting, case: Case, folder: Path) -> Checking:
     rig, workspace = setting.rig, None
     if setting.sandbox and (folder / WORKSPACE).is_dir():
         scratch = private_folder(folder / "scratch")
-        workspace = Workspace(folder / WORKSPACE, scratch, setting.sandbox, rig.site.env, rig.suite_dir)
-    return Checking(rig, setting.spec, case, workspace, setting.world)
+        given = {file.name: _inputs(setting).place_of(file) for file in case.files if not file.evaluator_only}
+        workspace = Workspace(
+            folder / WORKSPACE, scratch, setting.sandbox, rig.site.env, rig.suite_dir, case.setup, given
+        )
+    return Checking(rig, setting.spec, case, workspace, setting.world, folder, _inputs(setting))
+
+
+def _inputs(setting: Setting) -> Inputs:
+    return setting.fetched or Inputs(setting.rig.suite_dir)
 
 
 async def hold(setting: Setting, target: Target, case: Case, trial: TrialContext) -> Conversed:
+    conversed = await _in_world(setting, target, case, trial)
+    if conversed.reached_the_agent and (folder := trial.folder.parent).exists():
+        with suppress(OSError):
+            mark_answered(folder)
+        if conversed.transcript and not conversed.breakdown and may_have_files(trial.output_folder):
+            await off_loop(
+                lambda: _take_files(conversed, trial.output_folder, folder / SEALED, setting.rig.site.redact)
+            )
+    return conversed
+
+
+def _take_files(conversed: Conversed, output: Path, sealed: Path, redact: Redactor) -> None:
+    last = conversed.transcript[-1].input
+    try:
+        conversed.files = seal(output, sealed, redact)
+    except FilesRefused as refusal:
+        conversed.breakdown = Breakdown(outcome="error", message=str(refusal), input=last)
+    except OSError as error:
+        why = f"The files that the agent generated could not be kept: {error.strerror}. Check that disk."
+        conversed.breakdown = Breakdown(outcome="unscored", message=why, input=last)
+
+
+async def _in_world(setting: Setting, target: Target, case: Case, trial: TrialContext) -> Conversed:
     if setting.stage is None:
         return await _hold(setting, target, case, trial, None)
     from housecall.engine.worldly import InWorld
@@ -56,12 +89,13 @@ async def _hold(
     before: Snapshot = {}
     if setting.sandbox:
         try:
-            before = await asyncio.to_thread(_fill, case, setting.rig.suite_dir, trial.folder)
+            before = await off_loop(partial(_fill, case, _inputs(setting), trial.folder))
         except (OSError, ValueError) as error:
-            why = f"The trial's files could not be prepared, so the agent was not called: {error}"
+            why = f"The trial's files could not be prepared, so the agent was not called: {error}."
             return Conversed(breakdown=Breakdown(outcome="unscored", message=why))
         skill = setting.rig.suite_dir if setting.spec.skill else None
-        files = {file.name: trial.folder / file.name for file in case.files}
+        names = [*(file.name for file in case.files if not file.evaluator_only), *case.setup]
+        files = {name: trial.folder / name for name in names}
         trial = replace(trial, sandbox=setting.sandbox, skill=skill, files=files)
     checking = checking_of(setting, case, trial.folder.parent)
     inspection = Inspection(checking, before, world)
@@ -75,14 +109,10 @@ async def _hold(
     return conversed
 
 
-def _fill(case: Case, suite_dir: Path, folder: Path) -> Snapshot:
+def _fill(case: Case, inputs: Inputs, folder: Path) -> Snapshot:
     private_folder(folder.parent)
-    fill(folder, {}, {file.name: contained(suite_dir, file.path) for file in case.files})
-    for file in case.files:
-        # The copy is what the agent gets, so it is the copy that is checked.
-        with (folder / file.name).open("rb") as copy:
-            if hashlib.file_digest(copy, "sha256").hexdigest() != file.sha256:
-                raise ValueError(f"{file.path} has changed since the suite was loaded")
+    inputs.verify(file for file in case.files if file.evaluator_only)
+    inputs.copy([file for file in case.files if not file.evaluator_only], folder)
     fill(folder, case.setup, {})
     return snapshot(folder)
 

@@ -185,6 +185,14 @@ class BlobCallback(Callback):
     sha256: str
 
 
+class MissingFiles(Envelope):
+    files: list[Sha256] = []
+
+
+class MissingFilesCallback(Callback, MissingFiles):
+    """Asks which of these generated files the run does not hold yet."""
+
+
 class CompleteCallback(Callback):
     ok: bool
     usage: Usage | None = None  # what writing cases cost, in a run that sent no plan

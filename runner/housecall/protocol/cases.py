@@ -93,7 +93,7 @@ class Case(_Row):
         expected = [turn.expected for turn in self.turns] + [self.expected]
         content = [self.scenario.model_dump() if self.scenario else self.inputs, history, expected, self.metadata]
         if self.setup or self.files:
-            content += [self.setup, {file.name: file.sha256 for file in self.files}]
+            content += [self.setup, {file.name: file.sha256 + "*" * file.evaluator_only for file in self.files}]
         return _digest(content)[:16]
 
 

@@ -52,7 +52,7 @@ def leaks(case: Case, checks: Sequence[AnyCheck]) -> Iterator[tuple[str, str]]:
         "history": [message.content for message in case.history],
         "setup": list(case.setup.values()),
     }
-    hashes = {file.sha256 for file in case.files}
+    hashes = {file.sha256 for file in case.files if not file.evaluator_only}
     for name, text in hidden:
         yield from ((name, key) for key, texts in given.items() if any(_holds(each, text) for each in texts))
         if hashlib.sha256(text.encode(errors="replace")).hexdigest() in hashes:

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from housecall.paths import contained
-from housecall.protocol.cases import Case
-from housecall.protocol.files import CaseFile
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
-from housecall.protocol.suite import RunSpec
 from housecall.suites.document import Where
 from housecall.suites.problems import SuiteError, quote
 
 _LEFT_OUT = frozenset({".git", "__pycache__", ".DS_Store"})
+# A plain YAML word reaches us as text.
+_TRUE = (True, "true", "True")
+_FLAGS = (*_TRUE, False, "false", "False")
 _FORMS = 'must be a file or folder, or a list of them. For text that stands in the suite, use "setup".'
 
 
@@ -29,26 +29,6 @@ def attach_files(suite: dict[str, Any], folder: Path, say: Callable[[Where, str]
             reader.checks_of(case, ("cases", index))
         for step, turn in _mappings(case.get("turns")):
             reader.checks_of(turn, ("cases", index, "turns", step))
-
-
-def portable(run: RunSpec, folder: Path) -> RunSpec:
-    """The run with its cases' files written out as `setup`, for a machine that does not have this folder."""
-
-    def text_of(file: CaseFile) -> str:
-        try:
-            return contained(folder, file.path).read_bytes().decode()
-        except (OSError, ValueError):
-            raise SuiteError(
-                f"{folder / file.path}: only UTF-8 text can go to another machine. Run this here."
-            ) from None
-
-    def written_out(case: Case) -> Case:
-        setup = {file.name: text_of(file) for file in case.files} | case.setup
-        return case.model_copy(update={"setup": setup, "files": []}) if case.files else case
-
-    if not any(case.files for case in run.inline_cases):
-        return run
-    return run.model_copy(update={"cases": list(map(written_out, run.inline_cases))})
 
 
 def _mappings(items: Any) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -71,10 +51,24 @@ class _Reader:
                 check["files"] = {name: self._text(path, place) for name, path in found.items()}
 
     def case_files(self, written: Any, where: Where) -> Iterator[dict[str, Any]]:
-        for name, path in self._find(written, where).items():
+        """A file that is for evaluators only is left out of any folder that the agent gets."""
+        given, hidden = [], []
+        for entry in written if isinstance(written, list) else [written]:
+            if not isinstance(entry, dict):
+                given.append(entry)
+                continue
+            if (only := entry.get("evaluator_only", False)) not in _FLAGS:
+                raise self._refuse(where, '"evaluator_only" must be true or false.')
+            (hidden if only in _TRUE else given).append({key: entry[key] for key in entry if key != "evaluator_only"})
+        secret = self._find(hidden, where)
+        kept_back = set(secret.values())
+        shown = {name: path for name, path in self._find(given, where).items() if path not in kept_back}
+        if twice := min(shown.keys() & secret.keys(), default=None):
+            raise self._refuse(where, f'two files would be named {quote(twice)}. Give one a "name".')
+        for name, path in (shown | secret).items():
             if path not in self._read:
                 self._read[path] = self._measure(path, where)
-            yield {"name": name, **self._read[path]}
+            yield {"name": name, **self._read[path]} | ({"evaluator_only": True} if name in secret else {})
 
     def _find(self, written: Any, where: Where) -> dict[str, Path]:
         found: dict[str, Path] = {}

@@ -14,6 +14,7 @@ from housecall.processes.child import CannotStart
 from housecall.processes.commands import named_files
 from housecall.processes.completion import Finished, run_to_completion
 from housecall.protocol.cases import Message
+from housecall.protocol.files import OUTPUT_VARIABLE
 from housecall.protocol.limits import MAX_ANSWER_BYTES
 from housecall.protocol.results import Answer
 from housecall.protocol.targets import CommandTarget
@@ -81,11 +82,12 @@ class _Conversation:
 
     async def _run(self, message: Any, history: Sequence[Message]) -> Finished:
         try:
-            workspace = self.trial.workspace().absolute()
+            workspace, output = self.trial.workspace().absolute(), self.trial.output().absolute()
             with _history_file(history, workspace.parent) as variables:
-                env, readable = self.env | variables, [*self.readable, *map(Path, variables.values())]
+                env = self.env | variables | {OUTPUT_VARIABLE: str(output)}
+                readable = [*self.readable, *map(Path, variables.values())]
                 return await run_to_completion(
-                    self.trial.sandbox.wrap(self.command, cwd=workspace, env=env, readable=readable),
+                    self.trial.sandbox.wrap(self.command, cwd=workspace, env=env, writable=[output], readable=readable),
                     cwd=workspace,
                     env=env,
                     stdin=well_formed(as_text(message)).encode(),

@@ -31,9 +31,13 @@ class Inputs:
             _require_same(file, folder / file.name)
         return {file.name: folder / file.name for file in files}
 
+    def place_of(self, file: CaseFile) -> Path:
+        """Where it should be, without a look at the disk."""
+        return self.folder / (file.sha256 if self.by_hash else file.path)
+
     def source(self, file: CaseFile) -> Path:
         try:
-            path = self.folder / file.sha256 if self.by_hash else contained(self.folder, file.path)
+            path = self.place_of(file) if self.by_hash else contained(self.folder, file.path)
         except ValueError as error:
             raise ValueError(f"{file.path} {error}. Put the file itself in its place") from None
         if not path.is_file():

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from housecall.checks.base import Evidence
+from housecall.checks.judging.files import file_parts
 from housecall.protocol.results import ToolCall
 from housecall.protocol.text import as_text, well_formed
 
@@ -46,6 +47,7 @@ def _parts(evidence: Evidence) -> Iterator[tuple[str, str]]:
         yield f"turn {number}, agent answers", as_text(exchange.output)
     if evidence.changes is not None:
         yield "what the agent changed in its files, as a diff", evidence.changes or "(nothing)"
+    yield from file_parts(evidence.files)
     if evidence.expected is not None:
         yield "reference answer", as_text(evidence.expected)
 

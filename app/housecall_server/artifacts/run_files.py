@@ -1,0 +1,57 @@
+"""The blobs that a run holds: its trials' generated files, and the input files of a remote run."""
+
+from collections.abc import Iterable, Mapping
+
+from sqlalchemy import Connection, insert, select
+
+from housecall.protocol.results import TrialResult
+from housecall.protocol.text import clip
+from housecall_server.db.database import chunks
+from housecall_server.db.tables import run_files
+from housecall_server.errors import Invalid, NotFound
+from housecall_server.leases.lease import Lease, renew
+from housecall_server.runs.lookup import find_run
+
+
+def sizes_of(db: Connection, run_pk: int, hashes: Iterable[str]) -> dict[str, int]:
+    """Of those that the run holds."""
+    held = select(run_files.c.sha256, run_files.c.size).where(run_files.c.run_pk == run_pk)
+    parts = (db.execute(held.where(run_files.c.sha256.in_(part))) for part in chunks(list(hashes)))
+    return {row.sha256: row.size for rows in parts for row in rows}
+
+
+def hold_files(db: Connection, run_pk: int, sizes: Mapping[str, int]) -> None:
+    """The run is locked or new, and the blobs are stored."""
+    if new := sizes.keys() - sizes_of(db, run_pk, sizes).keys():
+        db.execute(insert(run_files), [{"run_pk": run_pk, "sha256": each, "size": sizes[each]} for each in new])
+
+
+def publish_file(db: Connection, lease: Lease, sha256: str, size: int) -> None:
+    hold_files(db, renew(db, lease).pk, {sha256: size})
+
+
+def missing_files(db: Connection, lease: Lease, hashes: list[str]) -> list[str]:
+    held = sizes_of(db, renew(db, lease).pk, hashes)
+    return [each for each in hashes if each not in held]
+
+
+def named_by(results: Iterable[TrialResult]) -> dict[str, int]:
+    return {file.sha256: file.size for result in results for file in result.files if not file.not_stored}
+
+
+def require_files(db: Connection, run_pk: int, results: Iterable[TrialResult]) -> None:
+    """So that a stored result never names a file that cannot be read."""
+    with_files = [result for result in results if result.files]
+    held = sizes_of(db, run_pk, named_by(with_files))
+    for result in with_files:
+        for file in result.files:
+            if not file.not_stored and held.get(file.sha256) != file.size:
+                raise Invalid(
+                    f'Case "{result.case_id}" names the file "{clip(file.name, 100)}", and the run holds none with '
+                    "that hash and size. Nothing was stored. Send a file before the result that names it."
+                )
+
+
+def require_file(db: Connection, team_id: str, run_id: str, sha256: str) -> None:
+    if not sizes_of(db, find_run(db, team_id, run_id).pk, [sha256]):
+        raise NotFound('The run has no file with that hash. Each result lists its own under "files".')

@@ -1,0 +1,44 @@
+"""A remote run's input files: sent by whoever queues it, and fetched by whoever takes it."""
+
+import asyncio
+from collections.abc import Iterable
+from pathlib import Path
+
+from housecall.device.lease import SLOWEST_BYTES_A_SECOND, Lease
+from housecall.device.server import REQUEST_SECONDS, Server
+from housecall.errors import UsageError
+from housecall.home import write_private
+from housecall.protocol.files import BINARY
+from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
+from housecall.protocol.suite import RunSpec
+from housecall.workspaces.inputs import Inputs, has_content
+
+
+async def send_inputs(server: Server, runs: Iterable[tuple[RunSpec, Path]]) -> None:
+    """Each run comes with its suite's folder."""
+    files = {file.sha256: (file, folder) for run, folder in runs for case in run.inline_cases for file in case.files}
+    for file, folder in files.values():
+        try:
+            Inputs(folder).verify([file])
+            content = Inputs(folder).source(file).read_bytes()
+        except (OSError, ValueError) as error:
+            raise UsageError(f"Nothing was queued: {error}.") from None
+        seconds = REQUEST_SECONDS + file.size / SLOWEST_BYTES_A_SECOND
+        await server.fetch("PUT", f"/blobs/{file.sha256}", content, headers={"Content-Type": BINARY}, seconds=seconds)
+
+
+async def fetch_inputs(lease: Lease, spec: RunSpec, folder: Path) -> Inputs:
+    """Raises UsageError past the limit. What does not match its hash is found by the trials that need it."""
+    sizes = {file.sha256: file.size for case in spec.inline_cases for file in case.files}
+    if sum(sizes.values()) > MAX_SUITE_BYTES:
+        raise UsageError(f"The run's files are past the limit of {describe_size(MAX_SUITE_BYTES)}. Split the suite.")
+    for sha256, size in sizes.items():
+        if not await asyncio.to_thread(has_content, folder / sha256, sha256, size):
+            await asyncio.to_thread(_keep, folder / sha256, await lease.download(sha256, size))
+    return Inputs(folder, by_hash=True)
+
+
+def _keep(path: Path, content: bytes) -> None:
+    write_private(path, content)
+    if content.startswith(b"#!"):
+        path.chmod(0o700)
