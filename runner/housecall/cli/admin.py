@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from housecall.cli import admin_keys, admin_people, admin_queue
+from housecall.cli import admin_keys, admin_people, admin_queue, admin_secret
 
 app = typer.Typer(help="Manage the server, and inspect the team's work.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(admin_people.app)
 app.add_typer(admin_keys.app)
 app.add_typer(admin_queue.app)
+app.add_typer(admin_secret.app)
 
 _A_CENTURY = 36500 * 24 * 3600
 
