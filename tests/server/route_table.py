@@ -3,6 +3,7 @@
 A new path parameter also needs a real object in `make_world`. A route that checks its body first needs one in BODIES.
 """
 
+import hashlib
 from typing import NamedTuple
 
 from fastapi.routing import iter_route_contexts
@@ -43,6 +44,7 @@ KEY = {
         "GET /eval-runs/{run_id}/events",
         "GET /eval-runs/{run_id}/artifacts",
         "GET /eval-runs/{run_id}/artifacts/{name}",
+        "GET /eval-runs/{run_id}/files/{sha256}",
         "GET /eval-runs/{run_id}/compare/{base_id}",
         "GET /eval-sessions/{session_id}/leaderboards",
         "GET /generated/{sha256}",
@@ -108,6 +110,8 @@ CALLBACKS = [
     "generated",
     "watchers",
     "artifacts",
+    "missing-files",
+    "files",
     "release",
     "complete",
     "report",
@@ -198,8 +202,9 @@ BODIES = {
     "/eval-behaviors/{behavior_id}": {"enabled": False},
     "/model-keys/{provider}": {"key": "a-model-key"},
 }
+SHA256 = hashlib.sha256(b"{}").hexdigest()
 # Path parameters that name nothing of a team's. Any other must give 404 to another team.
-NOT_OWNED = {"position": 0, "provider": "openai", "name": "metrics.json", "sha256": "0" * 64, "asset": "housecall.css"}
+NOT_OWNED = {"position": 0, "provider": "openai", "name": "metrics.json", "sha256": SHA256, "asset": "housecall.css"}
 
 
 class Route(NamedTuple):
@@ -254,6 +259,7 @@ async def make_world(server, role):
     person, colleague = await join(server, f"{role}@example.com", role), await join(server, f"with-{role}@example.com")
     job = await server.leased()
     await job.upload(b"{}")
+    await job.upload_file(b"{}")
     await server.queue(labels={"waits": "for ever"})
     await (colleague if role == "viewer" else person).api.register(f"device-of-{role}")
     invitation = await server.post("/invitations", {"email": f"next-{role}@example.com"})
