@@ -50,7 +50,7 @@ services:
       - |
         : "$${AWS_ACCESS_KEY_ID:?Set it in .env}" "$${AWS_SECRET_ACCESS_KEY:?Set it in .env}"
         exec weed server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -volume.max=0 -master.volumeSizeLimitMB=1024 \
-          -s3 -s3.ip.bind=0.0.0.0
+          -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0
     volumes: ["s3:/data"]
     networks: [stores]
     healthcheck:

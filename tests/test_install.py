@@ -29,7 +29,7 @@ for module in pkgutil.walk_packages(housecall.__path__, "housecall."):
 
 
 def example(tmp_path):
-    project = shutil.copytree(ROOT / "examples/faq", tmp_path / "project")
+    project = shutil.copytree(ROOT / "examples/faq", tmp_path / "faq")
     (project / "app.py").write_text("raise SystemExit('a project may have its own app module')")
     return project
 

@@ -113,7 +113,7 @@ async def test_a_runner_and_a_browser_work_through_nginx_with_tls(tmp_path, alon
             await expect(page.locator("main")).to_contain_text("Queued")
 
             env = api.env | {"HOUSECALL_URL": public, "SSL_CERT_FILE": str(authority)}
-            runner = await asyncio.to_thread(alone, "runner", "--once", "--target", f"{agent.url}/chat", env=env)
+            runner = await asyncio.to_thread(alone, "runner", "--once", "--target", agent.chat, env=env)
             assert f"Run {run_id} completed" in runner.stderr and "Polling" not in runner.stderr
             # Nothing reloads the page: its own stream must bring this.
             await expect(page.locator("main")).to_contain_text("100%")

@@ -123,3 +123,18 @@ def migrate(home: Path) -> str:
 def rotate_secret(home: Path) -> str:
     with _server() as entry:
         return str(entry.rotate_secret(home))
+
+
+def backup(home: Path, file: Path, say: Callable[[str], None]) -> None:
+    with _server() as entry:
+        entry.backup(home, file, say)
+
+
+def restore(home: Path, file: Path, say: Callable[[str], None]) -> None:
+    with _server() as entry:
+        entry.restore(home, file, say)
+
+
+def prune(home: Path, say: Callable[[str], None], **terms: Any) -> None:
+    with _server() as entry:
+        entry.prune(home, say, **terms)
