@@ -1,0 +1,18 @@
+"""The pages on case files and promptfoo say what the readers do."""
+
+from housecall.suites.promptfoo.assertions import CONVERTERS
+from housecall.suites.tables.columns import USUAL_NAMES
+from tests.suites.test_reference_pages import DOCS, blocks
+
+
+def test_the_example_loads_alone_and_in_its_suite(load):
+    (table,), (suite,) = blocks("case-files.md", "csv"), blocks("case-files.md", "yaml")
+    for loaded in (load(table, "cases.csv"), load(suite)):
+        assert ([case.expected for case in loaded.runs[0].cases], loaded.warnings) == (["order number", "007"], [])
+
+
+def test_every_usual_name_and_converted_assertion_is_listed():
+    usual = [name for names in USUAL_NAMES.values() for name in names]
+    for page, names in [("case-files.md", usual), ("promptfoo.md", CONVERTERS)]:
+        text = (DOCS / page).read_text(encoding="utf-8")
+        assert [name for name in names if f"`{name}`" not in text] == []
