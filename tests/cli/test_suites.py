@@ -11,8 +11,8 @@ def test_a_version_comes_back_as_it_was_pushed_whatever_is_pushed_later(alone, t
     first = alone("suites", "push", alone.suite(name="Refunds", target="cmd:echo private", cases=CASES), "--json")
     assert "definition stayed on this device" in first.stderr
     assert "private" not in str(team.get(f"/suites/{first.report['id']}"))
-    (alone.project / "Refunds.xlsx").write_bytes(workbook(Cases=[["Question", "Answer"], ["a", "b"], ["c", "d"]]))
-    assert "Stored Refunds@2, with 2 cases" in alone("suites", "push", "Refunds.xlsx").stderr
+    (alone.project / "Refunds.xlsx").write_bytes(workbook(Cases=[["Frage", "Answer"], ["a", "b"], ["c", "d"]]))
+    assert "Stored Refunds@2, with 2 cases" in alone("suites", "push", "Refunds.xlsx", "--column", "input=Frage").stderr
     listed = alone("suites", "list", "fund", "--json").report
     assert [(each["version"], each["cases"]) for each in listed] == [(2, 2), (1, 1)]
 

@@ -70,3 +70,19 @@ def test_records_that_name_the_answer_in_two_ways_are_refused(refusal):
 @pytest.mark.parametrize("cell", ["a, b c", "a;b c;", "['a', 'b c']", "a\nb c"])
 def test_a_cell_of_tags_is_split(cases, cell):
     assert cases(f'input,answer,tags\nHi,x,"{cell}"', "c.csv")[0].tags == ["a", "b c"]
+
+
+def test_a_list_under_a_key_of_an_export_is_read_with_its_own_lines(load, write, refusal):
+    write("c.json", '{"version": 2,\n"data": [\n{"question": "Hi", "answer": "007"}]}')
+    suite = load("cases: c.json")
+    assert parts(suite.runs[0].cases) == ("Hi", "007", {})
+    assert suite.warnings == ['c.json:2: the cases under "data" are read, and not "version".']
+    write("c.yaml", "cases:\n- {question: Hi, answer: x}\n- {answer: y}")
+    assert refusal("cases: c.yaml").startswith('c.yaml:3: a case needs "input"')
+
+
+@pytest.mark.parametrize("other", ["test: [{input: a, expected: b}]", "repeats: 2"])
+def test_a_second_list_or_a_suites_setting_is_not_passed_over(write, refusal, other):
+    write("c.yaml", f"train: [{{input: a, expected: b}}]\n{other}")
+    assert "holds nothing but their list" in refusal("cases: c.yaml")
+    assert 'unknown key "train"' in refusal(f"train: [{{input: a, expected: b}}]\n{other}")

@@ -63,8 +63,9 @@ def test_a_table_gives_the_same_cases_however_it_was_saved(load, name, way):
         (saved(above=[["March, week 2"], []], separator=";"), ':1: "March, week 2" is above the header'),
         (saved(above=[["Details", "", "", "", "More"]]), ':1: "Details" is above the header'),
         (saved([ROWS[0], HEADER, *ROWS[1:]]), ":3: this row repeats the header"),
+        (saved(ROWS[:1]).encode("utf-8-sig") + saved(ROWS[1:]).encode("utf-8-sig"), ":3: this row repeats the header"),
     ],
-    ids=["Windows-1252", "title", "two-row header", "two files joined"],
+    ids=["Windows-1252", "title", "two-row header", "two files joined", "joined with their marks"],
 )
 def test_what_is_guessed_or_passed_over_is_said(load, content, warning):
     suite = load(content, "cases.csv")
@@ -76,6 +77,9 @@ def test_what_is_guessed_or_passed_over_is_said(load, content, warning):
     ("content", "inputs", "warning"),
     [
         ('input\tideal\n"Hi" she said\tx\n', ['"Hi" she said'], "every quote is read as part of the text"),
+        ('input\tideal\n"Hi\tx\nA 5"\ty\n', ['"Hi', 'A 5"'], "every quote is read as part of the text"),
+        ('ideal,input\nx, "Hi"\n', [' "Hi"'], "A space before an opening quote"),
+        ('input,ideal\nHi,="007"\n', ["Hi"], "in place of the value"),
         ("input,ideal,note\nHi,x\n", ["Hi"], "has 2 of the header's 3 cells"),
         ("input,ideal\nHi,#N/A\n", ["Hi"], "in place of the value"),
         ("input,ideal\nHi,4.00123E+12\n", ["Hi"], "in place of the value"),
@@ -97,6 +101,8 @@ def test_a_doubtful_cell_is_read_as_it_stands_with_a_warning(load, content, inpu
         (b"", ": this file is empty"),
         (b"input,answer\n,\n", ":1: there are no cases under this header"),
         (b"input,answer\nHi, you,Hello\n", ':2: this row has 3 cells and the header has 2, so "Hello" is in no column'),
+        (b"What is up?\nHow, then?\n", ": no row is a header with cases under it"),
+        (b"input,output\nHi,Hello\n", ":1: no case has an expected answer, so none could fail. Name its column"),
         (b'input,answer\n"Hi,Hello\nBye,Bye\n', ":2: a quote in this row is never closed"),
         (b'input,answer\n"Hi" you,Hello\n', ":2: a quote in this row closes before its cell ends"),
         (b"id,input,answer\n1,Hi,x\nTotal,,\n", ':3: this row has "Total" but no "input"'),
@@ -158,3 +164,7 @@ def test_the_cycle_collector_is_on_again_after_a_file_is_read_or_refused(load, r
     load("input,answer\nHi,x", "c.csv")
     refusal("input,answer\n", "c.csv")
     assert gc.isenabled()
+
+
+def test_a_space_that_undoes_a_quote_is_named(refusal):
+    assert "A space before an opening quote" in refusal('input,answer\nHi, "a, b"\n', "c.csv")

@@ -22,11 +22,13 @@ _NAMING = "A stored suite's name or a part of it, its id, or its URL."
 
 @app.command()
 def push(
-    path: Annotated[Path, Argument(metavar="PATH", help="A suite file.")],
+    path: Annotated[Path, Argument(metavar="PATH", help="A suite, or a file of cases.")],
     whole: Annotated[
         bool, Option("--whole", help="Also store its targets' definitions and held-out tests, for the team to read.")
     ] = False,
     judge: options.Judge = None,
+    sheet: options.Sheet = None,
+    column: options.Column = None,
     as_json: options.Json = False,
 ) -> None:
     """Store a suite as a new version, unless its newest version is the same."""
@@ -40,7 +42,7 @@ def push(
     from housecall.reports.stored_suites import kept_targets, pushed_version
     from housecall.suites.load import Overrides, load_suite
 
-    loaded = load_suite(path, Overrides(judge=options.read_judges(judge)))
+    loaded = load_suite(path, Overrides(judge=options.read_judges(judge), sheet=sheet, columns=tuple(column or ())))
     for warning in loaded.warnings:
         say(f"Warning: {warning}", "yellow")
     settings = (os.environ, read_dotenv(Path.cwd()), read_dotenv(loaded.folder))

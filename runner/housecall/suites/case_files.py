@@ -6,6 +6,7 @@ from typing import Any
 
 from housecall.paths import contained
 from housecall.protocol.text import suggest
+from housecall.suites.case_lists import unwrapped
 from housecall.suites.case_rows import as_cases, table_columns
 from housecall.suites.document import Document, Place
 from housecall.suites.explain import Say, validate
@@ -18,6 +19,7 @@ from housecall.suites.tables.table import TableError
 # The table reader goes by content. It refuses the last few by saying what they are, and what to save instead.
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".numbers", ".parquet")
 _SUFFIXES = (*TABLE_SUFFIXES, *JSON_LINES_SUFFIXES, ".json", ".yaml", ".yml")
+_UNGRADED = {"input", "id", "tags", "metadata"}
 _FORMATS = "a .csv, .tsv, .xlsx, .jsonl, .json or .yaml file"
 
 
@@ -28,7 +30,11 @@ def read_case_file(suite: Document, name: str, columns: Any = None, sheet: Any =
 
 def read_cases(path: Path, columns: Mapping[str, str | None] | None = None, sheet: str | None = None) -> Document:
     """The cases of a file that is run without a suite. `columns` and `sheet` come from flags."""
-    return _read(path, columns, sheet, lambda where, message: f"--{str(where[0]).removesuffix('s')}: {message}", 0)
+    cases = _read(path, columns, sheet, lambda where, message: f"--{str(where[0]).removesuffix('s')}: {message}", 0)
+    if all(isinstance(case, dict) and "input" in case and case.keys() <= _UNGRADED for case in cases.value):
+        advice = 'Name its column, as in --column expected=HEADER, or name this file in a suite that has "checks".'
+        raise SuiteError(cases.say((), f"no case has an expected answer, so none could fail. {advice}"))
+    return cases
 
 
 def _find(suite: Document, name: str) -> Path:
@@ -64,7 +70,7 @@ def _read(path: Path, columns: Any, sheet: Any, say: Say, already_read: int) -> 
         return _read_table(path, given, sheet, already_read)
     if sheet is not None:
         raise SuiteError(say(("sheet",), f"{quote(path.name)} is not a workbook, so it has no sheets. Name none."))
-    rows = read_document(path, already_read)
+    rows = unwrapped(read_document(path, already_read))
     if not rows.value:
         raise SuiteError(rows.say((), 'there are no cases here. Add one, such as {"input": "Hi", "expected": "Hi"}.'))
     if not isinstance(rows.value, list):

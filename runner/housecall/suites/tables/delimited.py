@@ -21,8 +21,9 @@ _NOT_A_TABLE = (
     (r"(---\n)?(cases:\n *)?- \w+: ", "this seems to be YAML. Give its name the ending .yaml."),
     (r"\s*\|.*\n *\|? *:?--", "this seems to be a Markdown table. Paste it into a spreadsheet, and save that."),
 )
-# What a spreadsheet writes in place of a value that it lost.
-_LOST = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|ERROR!|SPILL!|#{4,})|\d[.,]\d+E\+(1[1-9]|2\d)")
+# What a spreadsheet writes in place of a value that it lost, and an export to keep one as text.
+_LOST = re.compile(r'#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|ERROR!|SPILL!|#{4,})|\d[.,]\d+E\+(1[1-9]|2\d)|=".*"')
+_SPACED_QUOTE = "A space before an opening quote makes the quotes part of the text"
 
 
 @dataclass(frozen=True)
@@ -38,18 +39,24 @@ def read_delimited(text: str, filename: str, given: Columns) -> Grid:
             raise TableError(say(filename, 1, cause))
     # The library's default refuses a cell of 128 KiB, which is a short document.
     csv.field_size_limit(MAX_SUITE_BYTES)
+    # Files that were joined end to end keep their byte-order marks.
+    text = text.replace("\n\ufeff", "\n")
     separators = sorted(_SEPARATORS, key=lambda mark: mark != "\t" or not filename.lower().endswith(".tsv"))
     if declared := _SEP_LINE.match(text):
         separators, text = [declared[1]], text[declared.end() :]
     dialect = max(map(_Dialect, separators), key=lambda dialect: _fit(text, dialect, given))
     dialect = replace(dialect, spaced=_is_spaced(text, dialect, given))
     grid = Grid(filename, [], Notes(filename))
+    # Google Sheets and database exports write TSV without quoting, so a quote there is only a character.
+    tabs = [line.count("\t") for line in text.split("\n") if line.strip()] if dialect.separator == "\t" else []
+    even = len(set(tabs)) == 1
     try:
         grid.rows = list(_rows(text, filename, dialect))
+        unquoted = even and tabs[0] > 0 and any("\n" in cell for row in grid.rows for cell in row.cells)
     except TableError:
-        # Google Sheets and database exports write TSV without quoting, so a quote there is only a character.
-        if dialect.separator != "\t" or len({line.count("\t") for line in text.split("\n") if line}) > 1:
+        if not (unquoted := even):
             raise
+    if unquoted:
         grid.rows = list(_rows(text, filename, replace(dialect, quoted=False)))
         grid.notes.add("quotes", None, "its quotes do not pair up, so every quote is read as part of the text.")
     if grid.rows:
@@ -120,10 +127,15 @@ def _check_rows(grid: Grid, separator: str, header: int) -> None:
         if len(cells) > width and (extra := "".join(cells[width:]).strip()):
             cause = f"this row has {len(cells)} cells and the header has {width}, so {quote(extra)} is in no column."
             advice = f"Put text that holds a {_SEPARATORS.get(separator, quote(separator))} in double quotes."
+            if any(cell.startswith(' "') for cell in cells):
+                advice = f"{_SPACED_QUOTE}. Remove it."
             raise TableError(say(grid.filename, number, f"{cause} {advice}"))
         if len(cells) < width:
             note = f"this row has {len(cells)} of the header's {width} cells, so the last are read as empty."
             grid.notes.add("short", number, f"{note} Text with a line break needs double quotes.")
+        for cell in cells:
+            if cell.startswith(' "') and cell.endswith('"'):
+                grid.notes.add("spaced", number, f"this row has {cell[:60]!r}. {_SPACED_QUOTE}, so they are kept.")
         for cell in filter(_LOST.fullmatch, cells):
             note = f"{quote(cell)} is read as it stands, but a spreadsheet may have written it in place of the value."
             grid.notes.add(("lost", cells.index(cell)), number, f"{note} Check it.")

@@ -68,6 +68,9 @@ def _body(grid: Grid, head: Row, below: list[Row]) -> list[Row]:
             cause = f"the text up to here is past the limit of {describe_size(MAX_SUITE_BYTES)}. Split the table."
             raise TableError(say(grid.filename, row.number, cause))
         rows.append(row)
+    if not rows and not any(map(field_of, head.cells)):
+        advice = 'Begin with a row of column names, such as "input", and add a row for each case.'
+        raise TableError(say(grid.filename, None, f"no row is a header with cases under it. {advice}"))
     if not rows:
         raise TableError(say(grid.filename, head.number, "there are no cases under this header. Add a row for each."))
     if _TOTAL.fullmatch(first := _first(rows[-1])):
