@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from housecall.protocol.capabilities import needs_of
 from housecall.protocol.cases import Case, StoredCases, dump_cases
 from housecall.protocol.checks import WithheldCheck
 from housecall.protocol.grading import find_faults
@@ -35,6 +36,7 @@ class Outline(NamedTuple):
     providers: list[str]
     generates: bool = False
     engine: str = "housecall"
+    target_needs: list[str] | None = None
     files: dict[str, int] | None = None  # the size of each input file, by its hash
 
 
@@ -63,6 +65,7 @@ def as_submitted(spec: RunSpec, whole: RunSpec | None = None, stored: StoredCase
         needs_offered_target=isinstance(spec.target, NamedTarget),
         target_name=spec.target.name if isinstance(spec.target, NamedTarget) else None,
         files={file.sha256: file.size for case in whole.inline_cases for file in case.files} or None,
+        target_needs=needs_of(whole) if isinstance(spec.target, NamedTarget) else None,
         generates=spec.behavior is not None,
         providers=sorted({*providers_of(whole.models()), *withheld}),
     )
