@@ -1,40 +1,61 @@
 """With store_content: false, a marker in the cases and answers reaches nothing that the server keeps."""
 
+import shutil
+import sys
+
 from tests.support.cli import Cli
+from tests.traces import exporting
 
 MARKER = "zqmarker"
-AGENT = f'cmd:read said; echo {MARKER} >&2; echo {MARKER} > out; test "$said" != crash && echo "$said {MARKER}"'
+# It puts the marker into its answer, its log, its workspace, a generated file and its spans.
+AGENT = f"""cmd:read said; echo {MARKER} >&2; echo {MARKER} > out; echo {MARKER} > "$HOUSECALL_OUTPUT_DIR/{MARKER}.txt"
+printf {MARKER} | {sys.executable} -S "$HOUSECALL_SUITE_DIR/exporting.py" >&2
+test "$said" != crash && echo "$said {MARKER}" """
 
 
-def holders(root):
-    return [path.name for path in root.rglob("*") if path.is_file() and MARKER.encode() in path.read_bytes()]
+def holders(host, text=MARKER):
+    """Which of the server's stores have this text, in a file or in a file's name."""
+
+    def store(path):
+        if path.parent == host.root:
+            return "log"
+        return "database" if ".db" in path.name else "blobs" if "blobs" in path.parts else path.name
+
+    files = (path for path in host.root.rglob("*") if path.is_file())
+    return {store(path) for path in files if text.encode() in path.name.encode() + path.read_bytes()}
 
 
 def test_only_outcomes_scores_and_timings_reach_the_server(alone, scripted, tmp_path_factory):
-    scripted.script = lambda call: call.verdicts("good" in call.prompt, reason=MARKER)
+    scripted.script = lambda call: call.verdicts(f"good {MARKER}" in call.prompt, reason=MARKER)
+    shutil.copy(exporting.__file__, alone.project)
     cases = [
         {"id": f"{MARKER}-{said}", "input": said, "expected": MARKER, "tags": [MARKER], "metadata": {MARKER: MARKER}}
         | {"history": [{"role": "user", "content": MARKER}], "setup": {MARKER: MARKER}}
         for said in ("good", "bad", "crash")
     ]
+    cases.append({"id": f"{MARKER}-asked", "input": f"good {MARKER}", "expected": MARKER})
     checks = [{"type": "contains", "name": MARKER}, {"type": "criteria", "criteria": [MARKER]}]
     world = {"name": MARKER, "collections": {"notes": [{"id": MARKER}]}}
     keys = {"target": AGENT, "judge": "scripted/a", "cases": cases, "checks": checks, "world": world}
+    keys |= {"trace": "required"}
     host = Cli(tmp_path_factory.mktemp("server"))
     try:
-        alone.env |= host.serve().env
+        alone.env |= host.serve(HOUSECALL_LOG_LEVEL="debug").env
         done = alone("run", alone.suite(**keys, store_content=False), "--json", code=1)
         outcomes = {name.removeprefix(MARKER): each["outcome"] for name, each in done.results.items()}
-        assert outcomes == {"-good": "pass", "-bad": "fail", "-crash": "error"}
+        assert outcomes == {"-good": "pass", "-bad": "fail", "-crash": "error", "-asked": "pass"}
         assert done.results[f"{MARKER}-bad"]["score"] == 0.5 and done.results[f"{MARKER}-bad"]["seconds"] > 0
         assert f"{MARKER}-crash, shown here only: CommandFailed" in done.stderr
+        assert done.run["summary"]["traces"] is None
 
         broken = alone.suite("broken.json", **keys | {"target": f"cmd:sh -c {MARKER}"}, store_content=False)
         assert alone("run", broken, "--json", code=3).run["error"].startswith("cases_did_not_reach_the_agent")
         assert "forbids" in alone("run", broken, "--remote", code=2).stderr
-        assert holders(host.root) == []
+        assert holders(host) == set()
 
+        # The search can find what is there: the run's id, and the marker once the suite lets it leave.
+        assert holders(host, done.run["id"]) >= {"database", "log"}
         alone("run", alone.suite(**keys), code=1)
-        assert holders(host.root)
+        assert holders(host) == {"database", "blobs"} and holders(host, f"heard {MARKER}")
     finally:
         host.close()

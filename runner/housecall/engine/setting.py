@@ -11,7 +11,7 @@ from housecall.processes.sandbox import UNCONFINED, Sandbox
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import WithheldTarget
+from housecall.protocol.targets import PythonTarget, WithheldTarget
 from housecall.protocol.workspace_checks import RunningCheck
 from housecall.protocol.worlds import World
 from housecall.workspaces.inputs import Inputs
@@ -72,4 +72,6 @@ async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
             variables = setting.receiver.variables
             if isinstance(spec.target, HttpTarget):
                 setting.rig = replace(rig, site=replace(rig.site, env={**rig.site.env, **variables}))
+            elif isinstance(spec.target, PythonTarget):
+                await stack.enter_async_context(rig.python.with_variables(variables))
         yield setting
