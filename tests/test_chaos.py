@@ -2,13 +2,15 @@
 
 import pytest
 
+from benchmarks.chaos.cluster import one_server
 from benchmarks.chaos.storm import WEIGHTS, storm
 
 pytestmark = pytest.mark.timeout(400)
 
 
 async def test_the_stored_history_keeps_every_promise_through_a_storm_of_faults(tmp_path):
-    outcome = await storm(tmp_path, seed=7, faults=30, runners=2)
+    with one_server(tmp_path) as deployment:
+        outcome = await storm(tmp_path, deployment, seed=7, faults=30, runners=2)
     assert outcome.violations == []
     assert set(outcome.faults) == set(WEIGHTS)
     assert outcome.figures["leases"] > outcome.figures["runs"]
@@ -18,5 +20,6 @@ async def test_the_stored_history_keeps_every_promise_through_a_storm_of_faults(
 async def test_the_storm_shows_a_server_that_does_not_check_the_token(tmp_path):
     # The server still checks which runner writes, so the old lease has to be the same runner's.
     weights = {"pause a runner": 1, "deliver writes late": 5}
-    outcome = await storm(tmp_path, seed=7, faults=40, runners=1, weights=weights, token_check=False)
+    with one_server(tmp_path, token_check=False) as deployment:
+        outcome = await storm(tmp_path, deployment, seed=7, faults=40, runners=1, weights=weights)
     assert [violation for violation in outcome.violations if "under the old lease" in violation]

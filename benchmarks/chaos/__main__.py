@@ -6,17 +6,27 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.chaos.storm import storm
+from benchmarks.chaos.cluster import NotInstalled, one_server, replicas
+from benchmarks.chaos.storm import WEIGHTS, WEIGHTS_FOR_REPLICAS, storm
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--faults", type=int, default=1000)
 parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--replicas", action="store_true", help="two servers behind nginx, on PostgreSQL and S3")
 parser.add_argument("--without-token-check", action="store_true", help="break the server, to see the check fail")
 options = parser.parse_args()
 
-with tempfile.TemporaryDirectory() as folder:
-    running = storm(Path(folder), seed=options.seed, faults=options.faults, token_check=not options.without_token_check)
-    outcome = asyncio.run(running)
+deploy, weights = (replicas, WEIGHTS_FOR_REPLICAS) if options.replicas else (one_server, WEIGHTS)
+try:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        deploy(Path(folder), token_check=not options.without_token_check) as deployment,
+    ):
+        outcome = asyncio.run(
+            storm(Path(folder), deployment, seed=options.seed, faults=options.faults, weights=weights)
+        )
+except NotInstalled as error:
+    sys.exit(str(error))
 for name, number in [*outcome.faults.items(), *outcome.figures.items(), ("violations", len(outcome.violations))]:
     print(f"{number:>8,}  {name}")
 sys.exit("\n".join(outcome.violations[:20]) or 0)

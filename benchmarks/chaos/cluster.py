@@ -1,16 +1,22 @@
-"""The real processes that the faults befall: one server and a few runners."""
+"""The real processes that the faults befall: one server, or replicas with all that they share, and a few runners."""
 
-import asyncio
-import os
-import signal
-import socket
-import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.measure import HOUSECALL
+from benchmarks.programs.housecall import Serving
+from benchmarks.programs.nginx import Balancer, find_nginx
+from benchmarks.programs.postgres import CRASH_SAFE, Cluster, find_programs, running_cluster
+from benchmarks.programs.process import Process, free_ports, status_of
+from benchmarks.programs.s3 import Bucket, find_weed
 
 LEASE_SECONDS = 2
+
+# Faults come far thicker here than in life, and a run that gave up would leave less to check.
+_SETTINGS = {"HOUSECALL_LEASE_SECONDS": str(LEASE_SECONDS), "HOUSECALL_MAX_FRUITLESS_ATTEMPTS": "1000"}
 
 # The same server, except that every lease token passes for every other.
 _WITHOUT_TOKEN_CHECK = """
@@ -22,54 +28,51 @@ main()
 """
 
 
-class Process:
-    def __init__(self, argv: list[str], folder: Path, env: dict[str, str]) -> None:
-        folder.mkdir()
-        self.log = folder / "log"
-        self._argv = argv
-        self._folder = folder
-        self._env = {"PATH": os.environ["PATH"], "HOUSECALL_HOME": str(folder / "home")} | env
-        self._waking: asyncio.TimerHandle | None = None
-        self._start()
-
-    def _start(self) -> None:
-        with self.log.open("ab") as log:
-            self._process = subprocess.Popen(
-                self._argv, cwd=self._folder, env=self._env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
-
-    @property
-    def exited(self) -> bool:
-        return self._process.poll() is not None
-
-    def kill(self) -> None:
-        if self._waking:
-            self._waking.cancel()
-        self._process.kill()
-        self._process.wait()
-
-    def kill_and_restart(self) -> None:
-        self.kill()
-        self._start()
-
-    def pause(self, seconds: float) -> None:
-        if self._waking:
-            self._waking.cancel()
-        self._process.send_signal(signal.SIGSTOP)
-        self._waking = asyncio.get_running_loop().call_later(seconds, self._process.send_signal, signal.SIGCONT)
+class NotInstalled(Exception):
+    def __init__(self) -> None:
+        super().__init__("Replicas need PostgreSQL, nginx and SeaweedFS. Install the first two, and run: make tools")
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+@dataclass
+class Deployment:
+    url: str
+    key: str
+    servers: list[Serving]
+    postgres: Cluster | None = None
+    bucket: Bucket | None = None
+
+    def wait_until_ready(self) -> None:
+        for server in self.servers:
+            server.wait_until_ready()
 
 
-def start_server(folder: Path, port: int, *, token_check: bool) -> Process:
-    program = [HOUSECALL] if token_check else [sys.executable, "-c", _WITHOUT_TOKEN_CHECK]
-    # Faults come far thicker here than in life, and a run that gave up would leave less to check.
-    env = {"HOUSECALL_LEASE_SECONDS": str(LEASE_SECONDS), "HOUSECALL_MAX_FRUITLESS_ATTEMPTS": "1000"}
-    return Process([*program, "serve", "--port", str(port)], folder, env)
+@contextmanager
+def one_server(folder: Path, *, token_check: bool = True) -> Iterator[Deployment]:
+    with Serving(folder / "server", _SETTINGS, _program(token_check)) as server:
+        yield Deployment(server.url, server.key(), [server])
+
+
+@contextmanager
+def replicas(folder: Path, *, token_check: bool = True) -> Iterator[Deployment]:
+    """Two, with homes of their own, which start together on an empty database."""
+    programs, nginx, weed = find_programs(), find_nginx(), find_weed()
+    if not (programs and nginx and weed):
+        raise NotInstalled
+    with ExitStack() as stack:
+        bucket = stack.enter_context(Bucket(weed, folder / "s3"))
+        postgres = stack.enter_context(running_cluster(programs, CRASH_SAFE, *free_ports(1)))
+        bucket.create()
+        env = _SETTINGS | bucket.env | {"HOUSECALL_DATABASE_URL": postgres.url("postgres")}
+        servers = [stack.enter_context(Serving(folder / name, env, _program(token_check))) for name in ("one", "two")]
+        balancer = stack.enter_context(Balancer(nginx, folder / "nginx", [server.port for server in servers]))
+        deployment = Deployment(balancer.url, servers[0].key(), servers, postgres, bucket)
+        deployment.wait_until_ready()
+        balancer.wait_until(lambda: status_of(f"{balancer.url}/healthz") == 200)
+        yield deployment
+
+
+def _program(token_check: bool) -> list[str]:
+    return [HOUSECALL] if token_check else [sys.executable, "-c", _WITHOUT_TOKEN_CHECK]
 
 
 def start_runner(folder: Path, server_url: str, key: str, agent_url: str) -> Process:

@@ -1,12 +1,15 @@
 """What must hold of a run's stored history, whatever befell it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from benchmarks.chaos.witness import Write
 from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import Attempt, Run
+
+# No answer, or that of a proxy or a server which lost its connection: the write may have been committed.
+_UNKNOWN = (None, 502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -15,9 +18,11 @@ class History:
     attempts: Sequence[Attempt]
     results: Sequence[TrialResult]
     writes: Sequence[tuple[int, Write]]  # each with the attempt whose token it bore
+    artifacts: Mapping[str, bool]  # by name, whether the download matches its hash
 
     def violations(self) -> Iterator[str]:
-        for check in (self._ended, self._one_lease_at_a_time, self._no_stale_write, self._nothing_lost):
+        promises = (self._ended, self._one_lease_at_a_time, self._no_stale_write, self._nothing_lost, self._files_whole)
+        for check in promises:
             yield from (f"run {self.run.id}: {violation}" for violation in check())
 
     def _ended(self) -> Iterator[str]:
@@ -37,6 +42,8 @@ class History:
             attempt = self.attempts[number - 1]
             late = attempt.ended_at and write.sent_at > attempt.ended_at.timestamp()
             repeated_completion = write.callback == "complete" and attempt.ending == "completed"
+            if write.status == 500:
+                yield f"the server failed on {write.callback}"
             if write.status == 200 and late and not repeated_completion:
                 yield f"accepted {write.callback} under the old lease of attempt {number}"
 
@@ -46,9 +53,14 @@ class History:
         sent: set[tuple[str, str | None, int]] = set()
         for number, write in self.writes:
             outputs = write.outputs
-            if write.status in (200, None):
+            if write.status in (200, *_UNKNOWN):
                 sent |= {(case_id, output, number) for case_id, output in outputs.items()}
             for case_id in outputs if write.status == 200 else ():
                 result = stored.get(case_id)
                 if not result or (case_id, result.output, result.attempt) not in sent:
                     yield f"lost or replaced the acknowledged result of {case_id}"
+
+    def _files_whole(self) -> Iterator[str]:
+        if self.run.status == "completed" and "scores.jsonl" not in self.artifacts:
+            yield "completed without its artifacts"
+        yield from (f"the artifact {name} is damaged" for name, whole in self.artifacts.items() if not whole)

@@ -1,7 +1,7 @@
 """One seeded storm of faults. The seed fixes which faults come, though not how they interleave with the work."""
 
 import asyncio
-import json
+import hashlib
 import random
 import time
 from collections import Counter
@@ -13,14 +13,15 @@ from pathlib import Path
 import aiohttp
 from aiohttp import web
 
-from benchmarks.chaos.cluster import LEASE_SECONDS, Process, free_port, start_runner, start_server
+from benchmarks.chaos.cluster import LEASE_SECONDS, Deployment, start_runner
 from benchmarks.chaos.history import History
 from benchmarks.chaos.witness import Witness
+from benchmarks.programs.process import Process
 from housecall.device.runs import get_run, result_pages, run_path, unfinished_runs
 from housecall.device.server import Server, Unavailable
 from housecall.net.client import Http
 from housecall.protocol.results import TrialResult
-from housecall.protocol.runs import Attempt, Page
+from housecall.protocol.runs import Artifact, Attempt, Page
 from housecall.protocol.sessions import Queued
 
 WEIGHTS = {
@@ -28,8 +29,9 @@ WEIGHTS = {
     "deliver writes late": 20,
     "pause a runner": 17,
     "kill a runner": 13,
-    "kill the server": 5,
+    "kill a server": 5,
 }
+WEIGHTS_FOR_REPLICAS = WEIGHTS | {"kill a server": 8, "pause a server": 5, "crash PostgreSQL": 5, "pause the bucket": 4}
 CASES, CONCURRENCY, ANSWER_SECONDS = 60, 4, 0.15
 _GAP_SECONDS = 0.6
 _SETTLE_SECONDS = 120
@@ -44,14 +46,14 @@ class Outcome:
 
 async def storm(
     folder: Path,
+    deployment: Deployment,
     *,
     seed: int,
     faults: int,
     runners: int = 3,
     weights: Mapping[str, int] = WEIGHTS,
-    token_check: bool = True,
 ) -> Outcome:
-    outcome, dice, port = Outcome(), random.Random(seed), free_port()
+    outcome, dice = Outcome(), random.Random(seed)
 
     async def agent(request: web.Request) -> web.Response:
         outcome.figures["agent calls"] += 1
@@ -63,16 +65,14 @@ async def storm(
         upstream = aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(), connector=aiohttp.TCPConnector(force_close=True)
         )
-        witness = Witness(await stack.enter_async_context(upstream), f"http://127.0.0.1:{port}")
+        witness = Witness(await stack.enter_async_context(upstream), deployment.url)
         url = await stack.enter_async_context(
             _serving(web.post("/chat", agent), web.route("*", "/api/{rest:.*}", witness.handle))
         )
-        server = start_server(folder / "server", port, token_check=token_check)
-        stack.callback(server.kill)
-        api = Server(await stack.enter_async_context(Http({})), f"http://127.0.0.1:{port}", await _key_of(server))
+        api = Server(await stack.enter_async_context(Http({})), deployment.url, deployment.key)
         crew: list[Process] = []
         for number in range(runners):
-            crew.append(start_runner(folder / f"runner-{number}", url, api.token or "", f"{url}/chat"))
+            crew.append(start_runner(folder / f"runner-{number}", url, deployment.key, f"{url}/chat"))
             stack.callback(crew[-1].kill)
 
         run_ids: list[str] = []
@@ -85,19 +85,23 @@ async def storm(
             while not witness.writes:
                 await asyncio.sleep(0.1)
             await asyncio.sleep(dice.uniform(0, 2 * _GAP_SECONDS))
-            await _inflict(kind, dice, witness, server, crew)
+            await _inflict(kind, dice, witness, deployment, crew)
             outcome.faults[kind] += 1
         deadline = time.monotonic() + _SETTLE_SECONDS
         while (open_runs := await _keep_busy(api, run_ids, open_runs, 0)) and time.monotonic() < deadline:
             await witness.deliver_late()
             await asyncio.sleep(0.5)
-        outcome.violations += [f"exited by itself: {p.log.read_text()[-2000:]}" for p in (server, *crew) if p.exited]
+        exited = [process for process in (*deployment.servers, *crew) if process.exited]
+        outcome.violations += [f"exited by itself: {process.log.read_text()[-2000:]}" for process in exited]
+        await asyncio.to_thread(deployment.wait_until_ready)
         for run_id in run_ids:
             _tally(outcome, await _history(api, witness, run_id))
     return outcome
 
 
-async def _inflict(kind: str, dice: random.Random, witness: Witness, server: Process, crew: list[Process]) -> None:
+async def _inflict(
+    kind: str, dice: random.Random, witness: Witness, deployment: Deployment, crew: list[Process]
+) -> None:
     runner, seconds = dice.choice(crew), dice.uniform(0.3, 2) * LEASE_SECONDS
     match kind:
         case "cut connections":
@@ -108,8 +112,18 @@ async def _inflict(kind: str, dice: random.Random, witness: Witness, server: Pro
             runner.pause(seconds)
         case "kill a runner":
             runner.kill_and_restart()
-        case "kill the server":
-            server.kill_and_restart()
+        case "kill a server":
+            dice.choice(deployment.servers).kill_and_restart()
+        case "pause a server":
+            dice.choice(deployment.servers).pause(seconds)
+        case "crash PostgreSQL" if deployment.postgres:
+            await asyncio.to_thread(deployment.postgres.crash)
+            await asyncio.sleep(seconds / 2)
+            await asyncio.to_thread(deployment.postgres.start)
+        case "pause the bucket" if deployment.bucket:
+            deployment.bucket.pause(seconds)
+        case _:
+            raise ValueError(f"this deployment cannot {kind}")
 
 
 async def _keep_busy(api: Server, run_ids: list[str], open_runs: set[str], wanted: int) -> set[str]:
@@ -134,7 +148,11 @@ async def _history(api: Server, witness: Witness, run_id: str) -> History:
     attempts = await api.get(run_path(run_id, "/attempts", limit=1000), Page[Attempt])
     results = [TrialResult.model_validate(result) async for page in result_pages(api, run_id) for result in page]
     writes = [(witness.leases[write.token][1], write) for write in witness.writes if f"/{run_id}/" in write.path]
-    return History(await get_run(api, run_id), attempts.items, results, writes)
+    artifacts = {}
+    for artifact in (await api.get(run_path(run_id, "/artifacts"), Page[Artifact])).items:
+        content = await api.fetch("GET", run_path(run_id, f"/artifacts/{artifact.name}"))
+        artifacts[artifact.name] = hashlib.sha256(content).hexdigest() == artifact.sha256
+    return History(await get_run(api, run_id), attempts.items, results, writes, artifacts)
 
 
 def _tally(outcome: Outcome, history: History) -> None:
@@ -145,18 +163,10 @@ def _tally(outcome: Outcome, history: History) -> None:
             "trials": len(history.results),
             "leases": len(history.attempts),
             "writes accepted": sum(write.status == 200 for _, write in history.writes),
+            "writes put off with 503": sum(write.status == 503 for _, write in history.writes),
             "stale writes refused": sum(write.status == 409 for _, write in history.writes),
         }
     )
-
-
-async def _key_of(server: Process) -> str:
-    advertised = server.log.with_name("home") / "server.json"
-    while not advertised.exists():
-        if server.exited:
-            raise RuntimeError(server.log.read_text())
-        await asyncio.sleep(0.05)
-    return str(json.loads(advertised.read_text())["api_key"])
 
 
 @asynccontextmanager

@@ -1,8 +1,12 @@
 import time
 
-from housecall.device.lease import Lease
+import pytest
+from aiohttp import web
+
+from housecall.device.lease import Lease, Undelivered
 from housecall.device.server import Server
 from housecall.net.client import Http
+from housecall.net.retry import Retries
 from housecall.protocol.frames import EvalJob
 from tests.support.agent import Agent
 
@@ -27,3 +31,30 @@ async def test_a_lease_is_in_doubt_after_a_sleep_until_the_server_confirms_it(mo
                 assert not lease.certain
                 await lease.send_once("progress", lease.body())
                 assert lease.certain
+
+
+@pytest.mark.parametrize(("status", "embedded", "waits"), [(503, False, True), (500, False, False), (503, True, False)])
+async def test_only_an_outage_of_a_remote_server_is_waited_out_while_heartbeats_pass(
+    monkeypatch, status, embedded, waits
+):
+    monkeypatch.setattr(Retries, "backoff", lambda *_: 0)
+    job = EvalJob(id="r", suite="s", run="d", attempt=1, lease_token="t", lease_seconds=600, spec={})
+    refusals, said = [web.json_response({"detail": "No storage."}, status=status) for _ in range(20)], []
+
+    def answer(body, request):
+        return refusals.pop() if refusals and request.path.endswith("/results") else {"lease_seconds": 600}
+
+    with Accepting(answer) as server:
+        async with Http({}) as http:
+            lease = Lease(Server(http, server.url, "token", embedded=embedded), job, said.append)
+
+            async def beat_and_send():
+                await lease.send_once("progress", lease.body())
+                return await lease.send_once("results", lease.body())
+
+            if waits:
+                await lease.persist("results", beat_and_send)
+            else:
+                with pytest.raises(Undelivered, match="No storage"):
+                    await lease.persist("results", beat_and_send)
+    assert (refusals == [], len(said)) == (waits, waits)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Select, func, select, tuple_
@@ -12,11 +11,11 @@ from housecall.protocol.runs import Page
 from housecall_server.db.database import Record
 from housecall_server.db.people_tables import users
 from housecall_server.db.tables import api_keys, runners, runs, sessions
-from housecall_server.devices.registry import IS_ALIVE, online_runners
+from housecall_server.devices.registry import IS_ALIVE
 from housecall_server.devices.views import offers
 from housecall_server.errors import Invalid
 from housecall_server.runs.views import WITH_RUNNER
-from housecall_server.runs.waiting import why_waiting
+from housecall_server.runs.waiting import Fleet, why_waiting
 
 Item = TypeVar("Item")
 
@@ -31,12 +30,12 @@ SUBMITTER: ColumnElement[Any] = func.coalesce(
 
 def list_queue(db: Connection, team_id: str, after: int | None, limit: int) -> Page[QueuedRun]:
     """In the order in which they are offered."""
-    now, online = time.time(), cache(lambda: online_runners(db, team_id))
+    now, fleet = time.time(), Fleet(db, team_id)
 
     def show(run: Record) -> QueuedRun:
         derived = {
             "submitted_by": run.submitter,
-            "waiting": why_waiting(run, online),
+            "waiting": why_waiting(run, fleet),
             "age_seconds": _seconds(now - run.created_at),
             "expires_at": run.queue_expires_at,
         }

@@ -9,10 +9,9 @@ from housecall.protocol.admin import Moment, Timeline
 from housecall_server.admin.listings import SUBMITTER
 from housecall_server.db.database import Record
 from housecall_server.db.tables import artifacts, attempts, runners, runs
-from housecall_server.devices.registry import online_runners
 from housecall_server.errors import NoSuchRun
 from housecall_server.runs.views import WITH_RUNNER
-from housecall_server.runs.waiting import why_waiting
+from housecall_server.runs.waiting import Fleet, why_waiting
 
 _ENDINGS = {"expired": "was lost", "released": "was released", "cancelled": "was cancelled"}
 
@@ -25,7 +24,7 @@ def timeline(db: Connection, team_id: str, run_id: str) -> Timeline:
         run_id=run.id,
         suite=run.suite,
         status=run.status,
-        waiting=why_waiting(run, lambda: online_runners(db, team_id)),
+        waiting=why_waiting(run, Fleet(db, team_id)),
         submitted_by=run.submitter,
         moments=list(_moments(db, run)),
     )

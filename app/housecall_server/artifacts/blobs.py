@@ -136,5 +136,5 @@ def storage_failures() -> Iterator[None]:
     try:
         yield
     except (BaseError, OSError) as error:
-        log.error("File storage failed: %s", error)
+        log.error("File storage failed: %s", " ".join(str(error).partition("Debug source:")[0].split()))
         raise Unavailable("The server cannot use its file storage just now. Keep your copy, and try again.") from None

@@ -62,9 +62,10 @@ class Relay(Loop):
         while True:
             try:
                 await self.step()
-            except Exception as error:
+            except* Exception as errors:
                 if self._failures == _QUIET_FAILURES:
-                    log.warning("Cannot listen to the other servers, so their changes are found by polling: %s", error)
+                    cause = errors.exceptions[0]
+                    log.warning("Cannot listen to the other servers, so their changes are found by polling: %s", cause)
                 self._failures += 1
                 self._unsent = {ANYTHING}
             await asyncio.sleep(self.interval)

@@ -5,12 +5,14 @@ import time
 from sqlalchemy import Connection, select, update
 
 from housecall_server.auth import tokens
+from housecall_server.db.database import announce
 from housecall_server.db.tables import runners, runs
 from housecall_server.devices.registry import IS_ALIVE, Runner
 from housecall_server.devices.standing import require_standing
 from housecall_server.errors import Unauthenticated
 from housecall_server.leases.transitions import lock_run, lose
 from housecall_server.settings import Settings
+from housecall_server.signals import DISPATCH, runner_changed
 
 
 def connect(db: Connection, runner: Runner, settings: Settings) -> str:
@@ -26,6 +28,7 @@ def connect(db: Connection, runner: Runner, settings: Settings) -> str:
     if connected.rowcount == 0:
         require_standing(db, runner.id)
         raise Unauthenticated("This runner token has ended: its session's runs are finished, or were resumed.")
+    announce(db, DISPATCH, runner_changed(runner.id))
     return connection_id
 
 

@@ -1,18 +1,23 @@
 """Ending runners for good: their connections are dropped, and their runs go back to the queue."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, select, update
+from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from housecall_server.db.database import Database, announce
 from housecall_server.db.tables import runners, runs
 from housecall_server.devices.standing import FAULT, REASONS, fault_of
 from housecall_server.leases.transitions import lock_run, lose, release
 from housecall_server.settings import Settings
-from housecall_server.signals import DISPATCH
+from housecall_server.signals import ACCESS, ANYTHING, DISPATCH, runner_changed
+
+# Unless it is signalled, a look at every runner is made less often the more there are.
+_REST_SECONDS_PER_RUNNER = 0.002
 
 _HOLDERS = select(runs.c.holder_id).where(runs.c.status == "running")
 _CONNECTED = select(runners.c.id).where(runners.c.connection_id.is_not(None))
+_COUNT_CONNECTED = select(func.count()).where(runners.c.connection_id.is_not(None))
 _ACTIVE_WITH_FAULT = select(runners.c.id).where(
     runners.c.id.in_(_HOLDERS.union(_CONNECTED.correlate(None))), runners.c.ended.is_(None), FAULT.is_not(None)
 )
@@ -20,7 +25,7 @@ _ACTIVE_WITH_FAULT = select(runners.c.id).where(
 
 def evict(db: Connection, which: ColumnElement[bool], fault: str, settings: Settings) -> None:
     ending = update(runners).where(which, runners.c.ended.is_(None))
-    db.execute(ending.values(ended=fault, connection_id=None, online_until=0))
+    ended = db.scalars(ending.values(ended=fault, connection_id=None, online_until=0).returning(runners.c.id)).all()
     held = select(runs).where(runs.c.holder_id.in_(select(runners.c.id).where(which)))
     while run := lock_run(db, held):
         if fault == "replaced":
@@ -28,23 +33,36 @@ def evict(db: Connection, which: ColumnElement[bool], fault: str, settings: Sett
             lose(db, run, REASONS[fault].what, settings)
         else:
             release(db, run, REASONS[fault].what, settings, tell_runner=True)
-    announce(db, DISPATCH)
+    announce(db, DISPATCH, *map(runner_changed, ended))
 
 
-@dataclass
 class Evictor:
     """Evicts the runners whose key or person has lost its standing. Their writes are refused even before that."""
 
-    db: Database
-    settings: Settings
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self._db = db
+        self._settings = settings
+        self._rest_until = 0.0
+        self._connected = 0
+        db.signals.tap(self._hear)
+
+    def _hear(self, topics: Collection[str]) -> None:
+        if ACCESS in topics or ANYTHING in topics:
+            self._rest_until = 0
 
     async def step(self) -> None:
-        for runner_id in await self.db.read(_find_faulty):
-            await self.db.write(_evict_if_faulty, runner_id, self.settings)
+        if time.monotonic() < self._rest_until:
+            return
+        # Set before the look, so that a signal which comes during it is not overwritten.
+        self._rest_until = time.monotonic() + self._connected * _REST_SECONDS_PER_RUNNER
+        self._connected, faulty = await self._db.read(_look)
+        for runner_id in faulty:
+            await self._db.write(_evict_if_faulty, runner_id, self._settings)
 
 
-def _find_faulty(db: Connection) -> list[str]:
-    return list(db.scalars(_ACTIVE_WITH_FAULT))
+def _look(db: Connection) -> tuple[int, list[str]]:
+    """How many runners are connected, and those to evict."""
+    return db.execute(_COUNT_CONNECTED).scalar_one(), list(db.scalars(_ACTIVE_WITH_FAULT))
 
 
 def _evict_if_faulty(db: Connection, runner_id: str, settings: Settings) -> None:

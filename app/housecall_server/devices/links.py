@@ -49,24 +49,33 @@ class Link:
 class Links:
     def __init__(self, signals: Signals) -> None:
         self._signals = signals
-        self._links: set[Link] = set()
+        self._links: dict[str, set[Link]] = {}  # by runner
+        # Those that the dispatcher has yet to look at: new, closed, or of a runner to which something has happened.
+        self.doubted: set[Link] = set()
 
     @contextmanager
     def open(self, connection_id: str, runner: Runner) -> Iterator[Link]:
         link = Link(connection_id, runner)
         if self._signals.closing:
             link.close()
-        self._links.add(link)
+        self._links.setdefault(runner.id, set()).add(link)
+        self.doubt(runner.id)
         self._signals.send([DISPATCH])
         try:
             yield link
         finally:
             link.close()
-            self._links.remove(link)
+            self.doubted.add(link)
+            self._links[runner.id].remove(link)
+            if not self._links[runner.id]:
+                del self._links[runner.id]
+
+    def doubt(self, runner_id: str) -> None:
+        self.doubted.update(self._links.get(runner_id, ()))
 
     def current(self) -> list[Link]:
-        return [link for link in self._links if not link.closed]
+        return [link for links in self._links.values() for link in links if not link.closed]
 
     def close(self) -> None:
-        for link in self._links:
+        for link in self.current():
             link.close()

@@ -1,31 +1,29 @@
 """The dispatcher's transactions: see what connected runners need, and lease them runs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Connection, exists, select, update
+from sqlalchemy import Connection, bindparam, exists, select, update
 
 from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.frames import Cancel, EvalJob
 from housecall.protocol.text import dump_json
 from housecall_server.assert_ai.specs import as_harness_job
-from housecall_server.db.database import Record, announce, chunks
-from housecall_server.db.tables import api_keys, attempts, runners, runs, sessions, specs
+from housecall_server.db.database import Record, chunks
+from housecall_server.db.tables import api_keys, attempts, runners, runs, sessions, specs, teams
 from housecall_server.devices.links import Link
 from housecall_server.devices.registry import IS_ALIVE, lock_runner
-from housecall_server.devices.standing import fault_of, person_fault
+from housecall_server.devices.standing import person_fault
 from housecall_server.leases.matching import REQUIREMENTS, can_take, offered_target
 from housecall_server.leases.terms import terms_for
 from housecall_server.leases.transitions import finish, grant, lock_run, release
 from housecall_server.model_keys.store import keys_for_lease
 from housecall_server.settings import Settings
-from housecall_server.signals import DISPATCH
 
 
 class OwedCancel(NamedTuple):
-    link: Link
     run_pk: int
     frame: Cancel
 
@@ -36,79 +34,93 @@ class Offer(NamedTuple):
     frame: bytes
 
 
+class Miss(NamedTuple):
+    """A claim that gave no lease. If it passed over no run, the runner was why."""
+
+    passed_over: list[int]
+
+
 @dataclass
 class Survey:
     """One snapshot. It only suggests: `claim` checks each match again, under the locks."""
 
-    cancels: list[OwedCancel] = field(default_factory=list)
-    matches: dict[Link, int] = field(default_factory=dict)
+    cancels: dict[Link, list[OwedCancel]] = field(default_factory=dict)
+    # Daemons that hold no run, and sessions' runners with the next run of their own.
+    idle: set[Link] = field(default_factory=set)
+    own_runs: dict[Link, int] = field(default_factory=dict)
     ended: list[Link] = field(default_factory=list)
 
 
+_IDS = bindparam("ids", expanding=True)
 _HOLDS_A_RUN = exists().where(runs.c.holder_id == runners.c.id)
-_STATES = select(runners.c.id, runners.c.connection_id, IS_ALIVE.label("alive"), _HOLDS_A_RUN.label("busy"))
+_STATES = select(runners.c.id, runners.c.connection_id, IS_ALIVE.label("alive"), _HOLDS_A_RUN.label("busy")).where(
+    runners.c.id.in_(_IDS)
+)
 _OWED = (
-    select(*attempts.c["runner_id", "run_pk", "attempt", "reason"], runs.c.id).join(runs).where(attempts.c.cancel_owed)
+    select(*attempts.c["runner_id", "run_pk", "attempt", "reason"], runs.c.id)
+    .join(runs)
+    .where(attempts.c.cancel_owed, attempts.c.runner_id.in_(_IDS))
 )
 _QUEUED = select(*REQUIREMENTS).where(runs.c.status == "queued").order_by(runs.c.pk)
+_OWN_RUN = _QUEUED.where(runs.c.runner_id == bindparam("runner")).limit(1)
+_PAGE = _QUEUED.where(runs.c.team_id == bindparam("team"), ~runs.c.claimed, runs.c.pk > bindparam("after"))
+_HAS_A_QUEUE = exists().where(runs.c.status == "queued", runs.c.team_id == teams.c.id, ~runs.c.claimed)
+_STILL_QUEUED = select(runs).where(runs.c.pk.in_(_IDS), runs.c.status == "queued")
+# Not FOR UPDATE, which would skip a run to which a row is just being tied, such as a watcher.
+_LOCK_OLDEST = _STILL_QUEUED.order_by(runs.c.pk).limit(1).with_for_update(key_share=True, skip_locked=True)
 
 
-def survey(db: Connection, links: Sequence[Link]) -> Survey:
+def survey(db: Connection, links: Collection[Link]) -> Survey:
     found = Survey()
     states: dict[str, Record] = {}
-    owed: dict[str, list[Record]] = defaultdict(list)
+    owed: dict[str, list[OwedCancel]] = defaultdict(list)
     for ids in chunks([link.runner.id for link in links]):
-        states.update((state.id, state) for state in db.execute(_STATES.where(runners.c.id.in_(ids))))
-        for row in db.execute(_OWED.where(attempts.c.runner_id.in_(ids))):
-            owed[row.runner_id].append(row)
-    idle = []
+        states.update((state.id, state) for state in db.execute(_STATES, {"ids": ids}))
+        for row in db.execute(_OWED, {"ids": ids}):
+            frame = Cancel(id=row.id, attempt=row.attempt, reason=row.reason or "")
+            owed[row.runner_id].append(OwedCancel(row.run_pk, frame))
     for link in links:
-        state = states[link.runner.id]
-        if state.connection_id in (link.id, None):
-            found.cancels += [
-                OwedCancel(link, row.run_pk, Cancel(id=row.id, attempt=row.attempt, reason=row.reason or ""))
-                for row in owed[link.runner.id]
-            ]
-        if state.connection_id != link.id or not state.alive:
+        runner, state = link.runner, states.get(link.runner.id)
+        if state and runner.id in owed and state.connection_id in (link.id, None):
+            found.cancels[link] = owed[runner.id]
+        if not state or state.connection_id != link.id or not state.alive:
             found.ended.append(link)
-        elif not state.busy:
-            idle.append(link)
-    found.matches = _match(db, idle)
+        elif state.busy:
+            continue
+        elif runner.session_id is None:
+            found.idle.add(link)
+        elif (run := db.execute(_OWN_RUN, {"runner": runner.id}).first()) and can_take(runner, run):
+            found.own_runs[link] = run.pk
     return found
 
 
-def _match(db: Connection, idle: Sequence[Link]) -> dict[Link, int]:
-    """Oldest run first, and each to one runner."""
-    matches: dict[Link, int] = {}
-    teams: dict[str, list[Link]] = defaultdict(list)
-    for link in idle:
-        if link.runner.session_id is None:
-            teams[link.runner.team_id].append(link)
-            continue
-        run = db.execute(_QUEUED.where(runs.c.runner_id == link.runner.id).limit(1)).first()
-        if run and can_take(link.runner, run):
-            matches[link] = run.pk
-    for team_id, free in teams.items():
-        for run in db.execute(_QUEUED.where(runs.c.team_id == team_id, ~runs.c.claimed)).all():
-            if taker := next((link for link in free if can_take(link.runner, run)), None):
-                matches[taker] = run.pk
-                free.remove(taker)
-    return matches
+def queue_page(db: Connection, team_id: str, after_pk: int, size: int) -> list[Record]:
+    return list(db.execute(_PAGE.limit(size), {"team": team_id, "after": after_pk}))
 
 
-def claim(db: Connection, link: Link, run_pk: int, settings: Settings) -> Offer | None:
-    """Lease the run to the link's runner, unless either has moved on since the survey."""
+def teams_with_a_queue(db: Connection, team_ids: Sequence[str]) -> list[str]:
+    waiting = select(teams.c.id).where(teams.c.id.in_(_IDS), _HAS_A_QUEUE)
+    return [team_id for ids in chunks(team_ids) for team_id in db.scalars(waiting, {"ids": ids})]
+
+
+def claim(db: Connection, link: Link, run_pks: list[int], settings: Settings) -> Offer | Miss:
+    """Lease the link's runner the first of these runs, or else the oldest that no other server has or is taking."""
     runner = link.runner
-    if lock_runner(db, runner.id) != link.id or db.scalar(select(runs.c.pk).where(runs.c.holder_id == runner.id)):
-        return None
-    run = lock_run(db, select(runs).where(runs.c.pk == run_pk, runs.c.status == "queued"), skip_locked=True)
-    if run is None or not can_take(runner, run) or fault_of(db, runner.id):
-        return None
+    if lock_runner(db, runner.id) != link.id:
+        return Miss([])
+    # A statement of its own, to see what happened during any wait for the lock.
+    state = db.execute(_STATES, {"ids": [runner.id]}).one()
+    if state.busy or not state.alive:
+        return Miss([])
+    run = _lock_oldest(db, run_pks[:1]) or _lock_oldest(db, run_pks[1:])
+    if run is None:
+        return Miss(run_pks)
+    if not can_take(runner, run):
+        return Miss([run.pk])
     keys = keys_for_lease(db, run.team_id, run.providers, settings)
     if not run.claimed and _has_lost_access(db, run):
         finish(db, run, "cancelled", "The run was cancelled, because whoever submitted it has lost access since.")
-        announce(db, DISPATCH)
-        return None
+        return Miss([run.pk])
     terms = terms_for(runner.capabilities, settings)
     job = EvalJob(
         id=run.id,
@@ -125,6 +137,10 @@ def claim(db: Connection, link: Link, run_pk: int, settings: Settings) -> Offer 
     if run.engine == ASSERT_AI:
         job = as_harness_job(db, job, runner.id, None if run.claimed else run.target_name)
     return Offer(run.pk, job.attempt, dump_json(job))
+
+
+def _lock_oldest(db: Connection, run_pks: list[int]) -> Record | None:
+    return db.execute(_LOCK_OLDEST, {"ids": run_pks}).first() if run_pks else None
 
 
 def _has_lost_access(db: Connection, run: Record) -> bool:

@@ -8,10 +8,10 @@ from sqlalchemy.exc import OperationalError
 
 from housecall_server.db.database import Database, Record
 from housecall_server.db.tables import runners, runs, watchers
-from housecall_server.devices.registry import lock_runner, online_runners
+from housecall_server.devices.registry import lock_runner
 from housecall_server.leases.terms import terms_for
 from housecall_server.leases.transitions import finish, lock_run, lose
-from housecall_server.runs.waiting import why_nobody_can_take
+from housecall_server.runs.waiting import Fleet
 from housecall_server.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 _DEADLINE_AT = runs.c.leased_at + runs.c.deadline_seconds - runs.c.earlier_leased_seconds
 # A watcher's row is deleted when it leaves, so only a crashed server's rows get this old.
 _STALE_WATCHER_SECONDS = 3600
+_QUEUED_PER_TEAM = 200
 
 
 class Reaper:
@@ -34,10 +35,15 @@ class Reaper:
         # While this server was down, asleep or cut off from the database, no runner could have renewed through it.
         if now - self._looked_at > max(lease / 2, 1) + self.interval:
             self._awake_since = now
+        # Nor while the database answered, but took no writes.
+        self._awake_since = max(self._awake_since, min(self._db.outages.last_at, now))
         is_due = _is_due(now, self._awake_since, self._settings)
         due = await self._db.read(_find_due, is_due)
         self._looked_at = now
         for run in due:
+            # A long queue must not hold up the next look at leases. What is left is due then too.
+            if run.status == "queued" and run.turn > 1 and time.time() - now > self.interval:
+                break
             await self._reap(run, now, is_due)
             self._looked_at = time.time()
         if now - self._swept_at > _STALE_WATCHER_SECONDS:
@@ -66,7 +72,13 @@ def _is_due(now: float, awake_since: float, settings: Settings) -> ColumnElement
 
 
 def _find_due(db: Connection, is_due: ColumnElement[bool]) -> list[Record]:
-    return list(db.execute(select(*runs.c["pk", "id", "attempt", "holder_id"]).where(is_due)))
+    """Leases first, and then the teams' queued runs in turn."""
+    turn = func.row_number().over(
+        partition_by=[runs.c.status, runs.c.team_id], order_by=[runs.c.queue_expires_at, runs.c.pk]
+    )
+    due = select(*runs.c["pk", "id", "attempt", "holder_id", "status"], turn.label("turn")).where(is_due).subquery()
+    soon = select(due).where(or_(due.c.status == "running", due.c.turn <= _QUEUED_PER_TEAM))
+    return list(db.execute(soon.order_by(due.c.status == "queued", due.c.turn)))
 
 
 def _reap_if_due(db: Connection, seen: Record, now: float, is_due: ColumnElement[bool], settings: Settings) -> None:
@@ -97,7 +109,7 @@ def _expire_lease(db: Connection, run: Record, settings: Settings) -> None:
 
 
 def _expire_in_queue(db: Connection, run: Record, settings: Settings) -> None:
-    if reason := why_nobody_can_take(run, online_runners(db, run.team_id)):
+    if reason := Fleet(db, run.team_id).why_nobody_can_take(run):
         finish(db, run, "failed", f"No runner took the run within {settings.queue_seconds:g} s. {reason}")
     else:
         # A runner that can take it is only busy: a long queue is no reason to fail.

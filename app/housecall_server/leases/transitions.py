@@ -17,7 +17,7 @@ from housecall_server.operations import milestones
 from housecall_server.runs.events import append_event
 from housecall_server.runs.summaries import settle_trials
 from housecall_server.settings import Settings
-from housecall_server.signals import DISPATCH, status_changed
+from housecall_server.signals import DISPATCH, queue_grew, runner_changed, status_changed
 
 Terminal = Literal["completed", "failed", "cancelled"]
 Ending = Literal[Terminal, "expired", "released"]
@@ -126,4 +126,8 @@ def _move(db: Connection, run: Record, event: StatusEvent, **changes: Any) -> No
     if moved.rowcount != 1:
         raise RuntimeError(f"run {run.id} has ended, or changed without its lock")
     announce(db, DISPATCH, status_changed(run.pk))
+    if event.status != "running" and run.runner_id:
+        announce(db, runner_changed(run.runner_id))
+    if event.status == "queued" and not run.claimed:
+        announce(db, queue_grew(run.team_id))
     after_commit(db, milestones.run_moved, run.id, event.status, event.attempt)

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy.exc import OperationalError
 
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
@@ -15,6 +16,9 @@ from housecall_server.db.database import Database, chunks
 from housecall_server.db.tables import runners, watchers
 from housecall_server.devices.links import Links
 from housecall_server.signals import DEPARTURE, Signals
+
+# Too high, and claims and heartbeats wait behind the transaction.
+_ROWS_AT_ONCE = 500
 
 
 class Presence:
@@ -50,12 +54,18 @@ class Presence:
         left = self._left_connections, self._left_watchers
         self._left_connections, self._left_watchers = [], []
         if any(left):
-            await self._db.write(_forget, *left)
+            try:
+                await self._db.write(_forget, *left)
+            except OperationalError:
+                self._left_connections += left[0]
+                self._left_watchers += left[1]
+                raise
         now = time.time()
         if abs(now - self._refreshed_at) >= self.interval:
-            here = [link.id for link in self._links.current()], list(self._watching)
-            if any(here):
-                await self._db.write(_extend, *here, now + self._lifetime)
+            for ids in chunks([link.id for link in self._links.current()], _ROWS_AT_ONCE):
+                await self._db.write(_extend_runners, ids, self._lifetime)
+            for ids in chunks(list(self._watching), _ROWS_AT_ONCE):
+                await self._db.write(_extend_watchers, ids, self._lifetime)
             self._refreshed_at = now
 
 
@@ -69,12 +79,15 @@ def _add_watcher(db: Connection, watcher_id: str, run_pk: int, caller: Caller, u
     db.execute(insert(watchers).values(id=watcher_id, run_pk=run_pk, expires_at=until, **who))
 
 
-def _extend(db: Connection, connection_ids: Sequence[str], watcher_ids: Sequence[str], until: float) -> None:
-    for ids in chunks(connection_ids):
-        present = update(runners).where(runners.c.connection_id.in_(ids))
-        db.execute(present.values(online_until=until, last_seen_at=time.time()))
-    for ids in chunks(watcher_ids):
-        db.execute(update(watchers).where(watchers.c.id.in_(ids)).values(expires_at=until))
+def _extend_runners(db: Connection, connection_ids: Sequence[str], lifetime: float) -> None:
+    """Waiting for one row while holding hundreds could deadlock. A row that is skipped has three more chances."""
+    now, here = time.time(), select(runners.c.id).where(runners.c.connection_id.in_(connection_ids))
+    present = update(runners).where(runners.c.id.in_(here.with_for_update(key_share=True, skip_locked=True)))
+    db.execute(present.values(online_until=now + lifetime, last_seen_at=now))
+
+
+def _extend_watchers(db: Connection, watcher_ids: Sequence[str], lifetime: float) -> None:
+    db.execute(update(watchers).where(watchers.c.id.in_(watcher_ids)).values(expires_at=time.time() + lifetime))
 
 
 def _forget(db: Connection, connection_ids: Sequence[str], watcher_ids: Sequence[str]) -> None:

@@ -1,7 +1,6 @@
 """Runs and their attempts as the API shows them. Nothing here reads a trial."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, select
@@ -11,11 +10,10 @@ from housecall.protocol.suite import Gate
 from housecall.stats.gate import decide
 from housecall_server.db.database import Record
 from housecall_server.db.tables import attempts, runners, runs
-from housecall_server.devices.registry import online_runners
 from housecall_server.errors import NoSuchRun
 from housecall_server.runs.lookup import find_run
 from housecall_server.runs.summaries import current_summary
-from housecall_server.runs.waiting import why_waiting
+from housecall_server.runs.waiting import Fleet, why_waiting
 from housecall_server.web.replies import API_PREFIX
 
 WITH_RUNNER = select(
@@ -71,7 +69,7 @@ def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int
 
 def show_rows(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]]) -> list[tuple[Record, Run]]:
     """Each of the team's rows that a query built on WITH_RUNNER finds, with its Run."""
-    online = cache(lambda: online_runners(db, audience.team_id))
+    fleet = Fleet(db, audience.team_id)
     shown = []
     for row in db.execute(query.where(runs.c.team_id == audience.team_id)).all():
         summary = current_summary(row)
@@ -81,7 +79,7 @@ def show_rows(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]
             "gate": row.verdict or decide(Gate.model_validate(row.gate), row.status, summary),
             "notes": row.notes or [],
             "local": row.claimed,
-            "waiting": why_waiting(row, online),
+            "waiting": why_waiting(row, fleet),
             "device": row.runner_name,
             "discovery": (row.runner_device or {}).get("discovery"),
         }

@@ -1,16 +1,48 @@
 """Why a run is not being worked on, in words that say what to do."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+
+from sqlalchemy import ColumnElement, Connection, Text, or_, type_coerce
 
 from housecall.protocol.frames import SUITE_V1
+from housecall.protocol.text import dump_json
 from housecall_server.db.database import Record
-from housecall_server.devices.registry import Runner
-from housecall_server.leases.matching import engine_capability, lacks, works_for
+from housecall_server.db.tables import runners
+from housecall_server.devices.registry import Runner, online_runners
+from housecall_server.leases.matching import can_take, engine_capability, lacks, works_for
+from housecall_server.leases.search import needs_of
+
+_SAMPLE = 8
 
 
-def why_waiting(run: Record, online: Callable[[], Sequence[Runner]]) -> str | None:
-    """`run` is joined with its runner. `online` gives the team's runners, and is called only if they matter."""
+class Fleet:
+    """A team's online runners, within one transaction. All are read only if a few likely ones cannot take a run."""
+
+    def __init__(self, db: Connection, team_id: str) -> None:
+        self._online = partial(online_runners, db, team_id)
+        self._all = cache(self._online)
+        self._reasons: dict[str, str | None] = {}
+
+    def why_nobody_can_take(self, run: Record) -> str | None:
+        if (needs := needs_of(run)) not in self._reasons:
+            likely = self._online(*_likely_to_take(run), limit=_SAMPLE)
+            has_taker = any(can_take(runner, run) for runner in likely)
+            self._reasons[needs] = None if has_taker else _why_nobody_can_take(run, self._all())
+        return self._reasons[needs]
+
+
+def _likely_to_take(run: Record) -> Iterator[ColumnElement[bool]]:
+    yield or_(runners.c.owner_id.is_(None), runners.c.owner_id == run.submitted_by)
+    if run.device_id is not None:
+        yield runners.c.device_id == run.device_id
+    for name, value in run.labels.items():
+        yield type_coerce(runners.c.labels, Text).contains(dump_json({name: value})[1:-1].decode(), autoescape=True)
+
+
+def why_waiting(run: Record, fleet: Fleet) -> str | None:
+    """`run` is joined with its runner."""
     now = time.time()
     if run.status == "running" and run.claimed and (run.lease_expires_at or 0) < now:
         # A local run's server dies with it, so nothing may have been there to reap the lease.
@@ -18,7 +50,7 @@ def why_waiting(run: Record, online: Callable[[], Sequence[Runner]]) -> str | No
     if run.status != "queued":
         return None
     if not run.claimed:
-        return why_nobody_can_take(run, online()) or "Waiting for a runner to be free."
+        return fleet.why_nobody_can_take(run) or "Waiting for a runner to be free."
     if run.runner_id is None:
         return f"Only the device that has its suite can execute this retry. There, run: housecall run --resume {run.id}"
     if (needed := engine_capability(run)) not in run.runner_capabilities:
@@ -31,7 +63,7 @@ def _interrupted(run: Record) -> str:
     return f"The run was interrupted: its runner on {run.runner_name} is gone. Resume it there, or cancel it."
 
 
-def why_nobody_can_take(run: Record, online: Sequence[Runner]) -> str | None:
+def _why_nobody_can_take(run: Record, online: Sequence[Runner]) -> str | None:
     if not online:
         return "No runner is online. Start one on a machine that can reach the agent."
     obstacles = [(list(lacks(runner, run)), not works_for(runner, run)) for runner in online]

@@ -24,7 +24,7 @@ from housecall_server.leases.transitions import release
 from housecall_server.sessions.intake import Submitted
 from housecall_server.sessions.queueing import Routing, create_session, enqueue, open_session, store_specs
 from housecall_server.settings import Settings
-from housecall_server.signals import DISPATCH
+from housecall_server.signals import DISPATCH, runner_changed
 
 
 def mint(
@@ -107,7 +107,7 @@ def resume(db: Connection, caller: Caller, session_id: str, device: Device, sett
         .values(runner_id=runner.runner_id)
     )
     _label_target(db, session, device)
-    announce(db, DISPATCH)
+    announce(db, DISPATCH, *(runner_changed(run.runner_id) for run in unfinished if run.runner_id))
     return _claim(session, runner, unfinished)
 
 

@@ -67,8 +67,6 @@ class _Edge:
             log.warning("Dropped a stream whose reader had stalled.")
         except* RuntimeError as failures:
             # It is too late for a 503. The answer breaks off, and its reader asks again.
-            if not all(
-                isinstance(failure.__cause__, OperationalError | Unavailable) for failure in failures.exceptions
-            ):
+            if not all(isinstance(each.__cause__, OperationalError | Unavailable) for each in failures.exceptions):
                 raise
             log.warning("Dropped a stream, because the database or the file storage failed.")

@@ -19,6 +19,7 @@ from housecall.protocol.text import dump_json
 # How long a callback waits for a server that is away. Lower gives up on a slow restart; higher holds a CI job.
 PATIENCE_SECONDS = 15 * 60.0
 # A server that takes heartbeats but fails one callback this often is not away: it cannot store it.
+# An outage of its database or file storage does not count, unless the server is our own and the disk is the user's.
 _FAILURES_WHILE_UP = 5
 # Someone is waiting for the process to exit.
 _RELEASE_SECONDS = 2
@@ -40,8 +41,9 @@ class Undelivered(HousecallError):
 
 
 class Lease:
-    def __init__(self, server: Server, job: EvalJob) -> None:
+    def __init__(self, server: Server, job: EvalJob, say: Callable[[str], None] = lambda _: None) -> None:
         self.server = server
+        self._say = say
         self.job = job
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.leaving = False  # whether the runner takes no run after this one
@@ -50,6 +52,7 @@ class Lease:
         self.unplanned_usage: Usage | None = None  # what writing cases cost, if the run failed before its plan
         self._renewed = asyncio.Event()
         self._renewals = 0
+        self._has_told_of_outage = False
         self._confirmed_at: tuple[float, float] | None = None
 
     def lose(self, reason: str) -> None:
@@ -115,12 +118,20 @@ class Lease:
             try:
                 return await send()
             except Unavailable as error:
-                failures_while_up += self._renewals > renewals_seen
+                if error.outage and not self.server.embedded:
+                    self._tell_of_outage(error)
+                else:
+                    failures_while_up += self._renewals > renewals_seen
                 renewals_seen = self._renewals
                 undelivered = Undelivered(f"The run's {callback} could not be stored. {error}")
                 raise undelivered if failures_while_up >= _FAILURES_WHILE_UP else TryAgain(undelivered) from None
 
         return await Retries(count=None, within=PATIENCE_SECONDS, first_wait=0.25, longest_wait=4).run(attempt)
+
+    def _tell_of_outage(self, error: Unavailable) -> None:
+        if not self._has_told_of_outage:
+            self._say(f"{error} The results are kept here, and sent as soon as it can take them.")
+        self._has_told_of_outage = True
 
     async def send(self, callback: str, data: bytes) -> bytes:
         return await self.persist(callback, lambda: self.send_once(callback, data))

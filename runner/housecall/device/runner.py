@@ -52,7 +52,7 @@ class Runner:
         elif not known or frame.attempt > known.job.attempt:
             if known:
                 known.lose("The lease ran out, and the run was offered again.")
-            self._leases[frame.id] = Lease(self._server, frame)
+            self._leases[frame.id] = Lease(self._server, frame, self._observer.say)
             self._offered.put_nowait(self._leases[frame.id])
 
     async def next_lease(self, seconds: float) -> Lease | None:

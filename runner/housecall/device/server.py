@@ -23,10 +23,13 @@ BRIEFLY = Retries(count=4, first_wait=0.25)
 
 
 class Unavailable(HousecallError):
-    """The server could not be reached, or could not do it just now."""
+    """The server could not be reached, or could not do it just now. In an `outage`, it says so itself."""
 
-    def __init__(self, message: str, *, never_arrived: bool = False, after: float | None = None) -> None:
+    def __init__(
+        self, message: str, *, never_arrived: bool = False, after: float | None = None, outage: bool = False
+    ) -> None:
         super().__init__(message)
+        self.outage = outage
         self.never_arrived = never_arrived
         self.after = after
 
@@ -95,7 +98,8 @@ class Server:
         if status >= 500 or status in (408, 429):
             said = detail or "the answer of a proxy, or of a server in trouble"
             message = f"The Housecall server at {self.url} answered HTTP {status}: {said}"
-            return Unavailable(message, never_arrived=status == 429, after=retry_after(response.headers))
+            outage = status == 503 and bool(detail)
+            return Unavailable(message, never_arrived=status == 429, after=retry_after(response.headers), outage=outage)
         if status == 413 and not detail:
             detail = f"A proxy in front of {self.url} refused a request as too large. Raise its body size limit."
         if not detail or detail == "Not Found":
