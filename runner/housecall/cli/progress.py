@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from housecall.cli.console import console, say
-from housecall.protocol.results import Outcome
 from housecall.reports import wording
 from housecall.reports.terminal import OUTCOME_STYLES
+from housecall.stats.states import State
 
 if TYPE_CHECKING:
     import asyncio
@@ -50,7 +50,7 @@ class Progress:
             )
             self._live.start()
 
-    def finished(self, case_id: str, outcome: Outcome) -> None:
+    def finished(self, case_id: str, outcome: State) -> None:
         self._outcomes[outcome] += 1
         if self._verbose:
             say(f"{outcome:<9}{case_id}", OUTCOME_STYLES[outcome])

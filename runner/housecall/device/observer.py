@@ -4,7 +4,7 @@ import asyncio
 from typing import Protocol
 
 from housecall.device.lease import Lease
-from housecall.protocol.results import Outcome
+from housecall.stats.states import State
 
 
 class Observer(Protocol):
@@ -14,7 +14,7 @@ class Observer(Protocol):
     def began(self, title: str, trials: int, done: int) -> None:
         """An attempt begins, with `done` of its trials already stored."""
 
-    def finished(self, case_id: str, outcome: Outcome) -> None: ...
+    def finished(self, case_id: str, outcome: State) -> None: ...
 
     def ended(self) -> None: ...
 
