@@ -91,6 +91,19 @@ def test_a_task_gets_rounds_of_visible_feedback_and_is_scored_by_what_was_held_o
     assert [seen(again.results)[name] for name in ("never", "only-visible")] == [("pass", 1, 3), ("fail", 0.3, 2)]
 
 
+def test_the_tests_that_a_case_gives_are_put_back_and_its_other_files_are_not_taken_for_planted(cli):
+    cli.write("start/test_copied.py", "copied\n")
+    setup = {"test_written.py": "written\n", "calendar.py": "old\n"}
+    report = "echo '<t><testcase name=\"a\"/></t>' > $HOUSECALL_TEST_REPORT"
+    held_out = {"type": "tests", "held_out": True, "files": {"test_more.py": "more\n"}, "run": f"cat *.py; {report}"}
+    work = "echo new > calendar.py; echo edited > test_copied.py; rm test_written.py; echo padding > test_own.py"
+    case = {"id": "a", "input": work, "files": "start", "setup": setup, "checks": [held_out]}
+    (check,) = cli("run", cli.suite(target=SHELL, cases=[case]), "--json").results["a"]["checks"]
+    verdict, *seen = check["reason"].splitlines()
+    assert seen == ["new", "copied", "more", "written"]
+    assert "Changes to test_copied.py, test_own.py, test_written.py were set aside" in verdict
+
+
 def test_a_crash_during_the_checks_keeps_the_workspace_and_the_answer(cli, tmp_path):
     calls, hold = tmp_path / "calls", tmp_path / "hold"
     waiting = command(f"test -f made && {{ test -f {hold} || {{ touch {hold}; sleep 60; }}; }}")

@@ -35,7 +35,11 @@ def test_the_skill_example_runs_with_and_without_the_skill_across_providers(cli,
 
     scripted.script = script
     models = ("--target", "model:anthropic/claude-opus-4-5", "--judge", "openai/gpt-4o")
-    with_it, without = cli("run", EXAMPLES / "skill", *models, "--without-skill", "--json", code=1).report["runs"]
+    ran = cli("run", EXAMPLES / "skill", *models, "--without-skill", "--output", "report.json", code=1)
+    with_it, without = json.loads((cli.project / "report.json").read_text())["runs"]
+    assert "release-notes on model:anthropic/claude-opus-4-5, without skill" in ran.stdout
+    assert "  without skill (model:anthropic/claude-opus-4-5)\n" in ran.stdout
+    assert "The skill helps" in ran.stdout and "criteria met" in ran.stdout
     assert (with_it["run"], list(outcomes(with_it).values())) == ("with skill", ["pass"] * 6)
     assert (without["run"], list(outcomes(without).values())) == ("without skill", ["fail"] * 6)
 

@@ -58,7 +58,14 @@ def refused(reader, *args, **flags):
 
 @pytest.mark.parametrize(
     "content",
-    ["cases: [{input: a}]", "matrix: {models: [a]}\ncases: a.csv", "target: x\nturns: []", "prompts: [a]", "- prompt: a", ""],
+    [
+        "cases: [{input: a}]",
+        "matrix: {models: [a]}\ncases: a.csv",
+        "target: x\nturns: []",
+        "prompts: [a]",
+        "- prompt: a",
+        "",
+    ],
 )
 def test_other_files_are_not_taken_for_the_gyms(write, content):
     assert not is_gym(read_document(write("file.yaml", content)))
@@ -96,13 +103,22 @@ def test_filters_take_parts_of_names(gym):
 def test_an_unknown_name_in_the_matrix_lists_the_known_ones(gym, row, said):
     message = refused(gym, f"matrix:\n  - {row}\n")
     assert message.startswith("config.yaml:8: ")
-    assert message.endswith(said)
+    assert message.splitlines()[0].endswith(said)
+    assert ("with --case" in message) == ("unknown scenario" in said)
 
 
 def test_a_missing_scenario_that_is_filtered_out_is_only_warned_of(gym):
     suite = gym("matrix: [{scenario: other}, {scenario: use-tools}]", cases=("use",), only_runners=("pi",))
     assert {case.id for run in suite.runs for case in run.cases} == {"use-tools"}
     assert 'unknown scenario "other"' in suite.warnings[0]
+
+
+def test_a_name_is_the_same_however_its_accents_and_spaces_are_stored(write, gym):
+    write("scenarios/cafe\u0301 menu.yaml", f"prompt: Do\n{EXISTS}")
+    config = CONFIG.replace("pi-lean", "pi-e\u0301lan")
+    matrix = "matrix: [{scenario: caf\u00e9  menu, models: [big], runners: [pi-\u00e9lan]}]"
+    suite = gym(matrix, config, cases=("CAFE\u0301",), only_runners=("\u00e9lan",))
+    assert cells(suite) == [("big / pi-\u00e9lan", ["caf\u00e9 menu"])]
 
 
 def test_names_are_unique_and_scenarios_exist(write, read, gym):
@@ -131,6 +147,11 @@ def test_a_runner_becomes_an_agent_with_its_harness(write, gym):
         "extensions": ["developer"],
         "mcp_servers": {"harness": {"command": "sh", "args": [str(script), "--org", "@acme/x"]}},
     }
+
+
+def test_a_runner_gets_the_users_login_only_if_it_asks(gym):
+    suite = gym("  - {name: mine, type: codex, use_login: true}", only_models=("big",), only_runners=("lean,mine",))
+    assert ([run.target.use_login for run in suite.runs], suite.warnings) == ([False, True], [])
 
 
 def test_settings_are_the_gyms_unless_a_flag_changes_them(gym, monkeypatch):

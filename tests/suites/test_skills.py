@@ -62,6 +62,14 @@ def test_any_way_to_name_a_skill_gives_it_one_run(repo, paths, found):
     assert all(len(suite.runs) == 1 and (suite.folder / "SKILL.md").is_file() for suite in suites)
 
 
+@pytest.mark.parametrize("name", ["CAF\u00c9", " caf\u00e9 ", "cafe\u0301"])
+def test_an_eval_finds_its_skill_in_any_case_spacing_or_form_of_accent(repo, write, name):
+    write("skills/caf\u00e9/SKILL.md", "Brew")
+    write("evaluations/brew.json", json.dumps(SINGLE | {"skills": [name]}))
+    (suite,) = read("evaluations/brew.json")
+    assert (ids([suite]), suite.warnings) == ({"caf\u00e9": ["brew"]}, [])
+
+
 @pytest.mark.parametrize(("inside", "path"), [("evaluations", "start.json"), ("skills/flow-skill", ".")])
 def test_paths_work_from_inside_the_repository(repo, monkeypatch, inside, path):
     monkeypatch.chdir(inside)
@@ -110,7 +118,12 @@ def test_the_context_is_the_skill_then_its_references_then_its_examples(repo, wr
 
 def test_the_run_without_the_skill_differs_in_nothing_else(repo):
     with_it, without = read("evaluations", without_skill=True)[0].runs
-    assert (with_it.run, with_it.skill.name, without.run, without.skill) == ("with skill", "flows", "without skill", None)
+    assert (with_it.run, with_it.skill.name, without.run, without.skill) == (
+        "with skill",
+        "flows",
+        "without skill",
+        None,
+    )
     assert with_it.model_dump(exclude={"run", "skill"}) == without.model_dump(exclude={"run", "skill"})
     assert "give the plan" in without.target.system
     assert "only a model or a coding agent" in refused("evaluations", without_skill=True, target="cmd:true")

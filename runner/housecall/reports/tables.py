@@ -7,6 +7,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from housecall.protocol.runs import Attempt, Run
+from housecall.protocol.suite import DEFAULT_RUN_NAME
 from housecall.protocol.text import clip
 from housecall.reports import wording
 from housecall.reports.terminal import VERDICT_STYLES, plain
@@ -40,11 +41,16 @@ def run_table(runs: Sequence[Run]) -> Iterator[Text]:
             "-" if summary.pass_rate is None else percent(summary.pass_rate),
             f"{summary.trials - summary.pending:,}/{summary.trials:,}" if summary.pending else f"{summary.trials:,}",
             clip(run.suite, 40),
-            clip(run.target, 60) + " (not confined)" * (run.confined is False),
+            clip(_target(run), 80) + " (not confined)" * (run.confined is False),
         ]
 
     headings = ["RUN", "CREATED", "STATUS", "GATE", "PASS RATE", "TRIALS", "SUITE", "TARGET"]
     return table(headings, [row(run) for run in runs])
+
+
+def _target(run: Run) -> str:
+    """With the run's name, which is all that tells two runs of one target apart."""
+    return run.target if run.run in (DEFAULT_RUN_NAME, run.target) else f"{run.run} ({run.target})"
 
 
 def attempt_table(attempts: Sequence[Attempt]) -> Iterator[Text]:

@@ -9,6 +9,7 @@ from housecall.protocol.grading import trial_limit_faults
 from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.text import clip, suggest
+from housecall.protocol.values import comparable
 from housecall.suites.document import Where
 from housecall.suites.explain import validate
 from housecall.suites.overrides import Overrides, apply_overrides
@@ -40,7 +41,7 @@ class Loose(BaseModel):
 
 def as_name(text: str) -> str:
     """Any text, as the name of a suite, run, case or check."""
-    return clip(one_line(" ".join(text.split())), MAX_NAME_CHARS)
+    return clip(one_line(" ".join(comparable(text, ignore_case=False).split())), MAX_NAME_CHARS)
 
 
 def make_run(written: dict[str, Any], overrides: Overrides, source: str) -> RunSpec:

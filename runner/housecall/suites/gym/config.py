@@ -12,11 +12,13 @@ from housecall.protocol.providers import is_provider_name
 from housecall.protocol.text import clip, suggest
 from housecall.suites.document import Document, Where
 from housecall.suites.explain import validate
-from housecall.suites.foreign import Loose
+from housecall.suites.foreign import Loose, as_name
 from housecall.suites.problems import SuiteError, quote
 from housecall.suites.scalars import settle
 
-Names = Annotated[list[Name], BeforeValidator(one_or_more)]
+# So that an accent or a space that is typed in another way still names the same.
+Label = Annotated[Name, AfterValidator(as_name)]
+Names = Annotated[list[Label], BeforeValidator(one_or_more)]
 
 
 def _provider(name: str) -> str:
@@ -26,7 +28,7 @@ def _provider(name: str) -> str:
 
 
 class GymModel(Loose):
-    name: Name
+    name: Label
     provider: Annotated[Name, AfterValidator(_provider)]
     model: Name
 
@@ -36,19 +38,20 @@ class GymModel(Loose):
 
 
 class GymRunner(Loose):
-    """The gym itself knows the first three types."""
+    """The gym itself knows the first three types, and no `use_login`."""
 
-    name: Name
+    name: Label
     type: Literal["goose", "opencode", "pi", "codex", "claude-code", "command"]
     bin: Program | None = None
     extensions: Names | None = None
+    use_login: bool = False
     stdio: Annotated[list[Program], BeforeValidator(one_or_more)] = []
 
 
 class Row(Loose):
     """A list that is left out means all."""
 
-    scenario: Name
+    scenario: Label
     models: Names | None = None
     runners: Names | None = None
 

@@ -73,7 +73,8 @@ class _Reading:
                 said = faults if is_chosen(row.scenario, self.overrides.cases) else self.warnings
                 said.append(say(("matrix", index, "scenario"), unknown("scenario", row.scenario, found)))
         if faults:
-            raise SuiteError(faults)
+            advice = "Add its file or correct the name, or choose among the known scenarios with --case."
+            raise SuiteError([*faults, say(("matrix",), advice)])
         return {row.scenario: found[row.scenario] for row in config.matrix if row.scenario in found} or found
 
     def cases(self, scenarios: dict[str, Document]) -> list[Case]:

@@ -34,6 +34,8 @@ class Outfit:
         target: dict[str, Any] = {"type": "agent", "agent": self.runner.type, "model": model.full_name}
         if self.words:
             target["bin"] = self.words[0]
+        if self.runner.use_login:
+            target["use_login"] = True
         if self.runner.type == "goose" and self.runner.extensions is not None:
             target["extensions"] = self.runner.extensions
         if self.servers:

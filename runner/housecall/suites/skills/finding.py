@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from housecall.protocol.text import clip
+from housecall.protocol.values import comparable
 from housecall.suites.problems import SuiteError, quote
 from housecall.suites.read import read_document
 from housecall.suites.skills.context import name_of
@@ -97,14 +98,14 @@ class _Search:
         folder = evals.path.parent
         root = above(folder) if folder.resolve().name in (EVALS, EVALUATIONS) else folder
         known, own = self._skills_under(root), skill_file(root)
-        named = [file for file, names in known.items() if evals.skill_names and evals.skill_names[0] in names]
+        named = [file for file, names in known.items() if evals.skill_names and _key(evals.skill_names[0]) in names]
         # A repository may keep copies of a skill for several agents, deeper down.
         nearest = [file for file in named if len(file.parts) == min(len(each.parts) for each in named)]
         candidates = nearest or ([own] if own else list(known))
         if len(candidates) != 1:
             raise SuiteError(f"{evals.path}: {_no_owner(evals, root, candidates, bool(named))}")
         (owner,) = candidates
-        if others := [name for name in evals.skill_names if name not in known[owner]]:
+        if others := [name for name in evals.skill_names if _key(name) not in known[owner]]:
             evals.warnings.append(f"{evals.path}: this names the skill {quote(others[0])}, and gets only {owner}.")
         return owner
 
@@ -112,8 +113,12 @@ class _Search:
         """Each SKILL.md, and the names that it answers to."""
         if root not in self._under:
             files = filter(None, map(skill_file, folders_under(root)))
-            self._under[root] = {file: {name_of(file), file.parent.resolve().name} for file in files}
+            self._under[root] = {file: {_key(name_of(file)), _key(file.parent.resolve().name)} for file in files}
         return self._under[root]
+
+
+def _key(name: str) -> str:
+    return comparable(name.strip(), ignore_case=True)
 
 
 def _no_owner(evals: EvalFile, root: Path, candidates: list[Path], is_named: bool) -> str:

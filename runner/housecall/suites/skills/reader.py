@@ -9,6 +9,7 @@ from typing import Any
 from housecall.protocol.agent_target import TURN_SECONDS, AgentTarget
 from housecall.protocol.base import Spec
 from housecall.protocol.cases import Case
+from housecall.protocol.comparison import WITH_SKILL, WITHOUT_SKILL
 from housecall.protocol.targets import AnyTarget, ModelTarget, NamedTarget, TargetSpec
 from housecall.protocol.text import well_formed
 from housecall.suites.explain import validate
@@ -25,7 +26,6 @@ from housecall.suites.skills.layout import is_skill_input
 
 __all__ = ["find_skills", "is_skill_input", "read_skills"]
 
-WITH_SKILL, WITHOUT_SKILL = "with skill", "without skill"
 _GIVE_A_TARGET = "Pass --target model:provider/name, or --target agent:NAME:provider/model."
 
 
