@@ -15,7 +15,7 @@ from housecall_server.errors import StartupError
 from housecall_server.retention import orphans
 from housecall_server.retention.pruning import Terms, prune
 from housecall_server.settings import Settings
-from tests.support.history import SETTINGS, blobs_in, ended_run, make_history, rows_in
+from tests.support.history import SETTINGS, blobs_in, ended_run, make_history, put_blob, rows_in
 from tests.support.server import suite
 
 DAY = 24 * 3600
@@ -47,10 +47,6 @@ async def run_ids(server):
     return {run["id"] for run in await server.items("/eval-runs")}
 
 
-async def orphan(server, content):
-    await server.call("PUT", f"/blobs/{hashlib.sha256(content).hexdigest()}", data=content)
-
-
 def test_every_column_that_is_named_for_a_blob_is_known():
     columns = {str(column) for table in metadata.tables.values() for column in table.columns}
     named = {name for name in columns if re.search(r"\..*(sha256|blob|digest)", name)}
@@ -70,8 +66,8 @@ async def test_every_blob_that_a_full_server_stores_is_named_and_outlasts_a_prun
         for column, value in row.items()
         if isinstance(value, str) and any(sha256 in value for sha256 in hashes)
     }
-    # A spec's body names only what its outline does.
-    assert holders - {"specs.body"} == {str(reference.column) for reference in REFERENCES}
+    # A spec's body names only what its outline does, and a result only files of its run.
+    assert holders - {"specs.body", "results.body"} == {str(reference.column) for reference in REFERENCES}
     with server.transaction() as db:
         assert {f"{team}/{sha256[:2]}/{sha256}" for team, sha256 in named_blobs(db)} == stored.keys()
     age(server)
@@ -93,13 +89,13 @@ async def test_old_runs_go_but_baselines_and_unfinished_runs_stay(server):
     theirs = await ended_run(other, "pass", artifact=b"theirs")
     expired, claimable = [await server.post("/eval-sessions", {"suite": suite()}) for _ in range(2)]
     server.sql("UPDATE sessions SET expires_at = 1 WHERE id = :id", id=expired["id"])
-    await orphan(server, b"an old orphan")
+    await put_blob(server, b"an old orphan")
     for stranger in (f"{'f' * 16}/aa/{'a' * 64}", f"{next(iter(blobs_in(server.home)))}.txt"):
         (server.home / "blobs" / stranger).parent.mkdir(parents=True, exist_ok=True)
         (server.home / "blobs" / stranger).write_bytes(b"not ours")
     age(server)
     recent = await ended_run(server, "pass", baseline=chosen.id)
-    await orphan(server, b"an upload in flight")
+    await put_blob(server, b"an upload in flight")
     everything, stored = await run_ids(server), blobs_in(server.home)
 
     for wrong, words in [({"team": "locl"}, "teams are: local, other"), ({"branches": ["mian"]}, "Nothing was")]:
@@ -131,7 +127,7 @@ async def test_an_old_orphan_that_an_upload_names_during_the_prune_stays(server,
     job = await server.leased()
     late, again = b"its row comes late", b"it is sent again"
     for content in (late, again, b"nobody wants it"):
-        await orphan(server, content)
+        await put_blob(server, content)
     age(server)
     set_aside = Inventory.set_aside
 
@@ -156,7 +152,7 @@ async def test_an_old_orphan_that_an_upload_names_during_the_prune_stays(server,
 
 async def test_a_prune_excludes_another_and_the_next_settles_what_it_left(server):
     job = await ended_run(server, "pass", artifact=b"named")
-    await orphan(server, b"unnamed")
+    await put_blob(server, b"unnamed")
     with upkeep.open_stores(server.home, Settings(database_url=server.database_url)) as stores:
         with pytest.raises(StartupError, match="Another backup, restore or prune"):
             pruned(server)

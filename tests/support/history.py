@@ -4,6 +4,7 @@ import hashlib
 import re
 from typing import NamedTuple
 
+import aiohttp
 from sqlalchemy import MetaData, select
 
 from housecall_server.db.engines import open_engine, resolve_url
@@ -13,6 +14,8 @@ from tests.support.server import suite
 from tests.support.spreadsheets import upload
 
 AWKWARD = "Zoë said \"it's 100%\" \\ \r\n\u2028 \x85 😀 ' OR 1=1 --"
+MADE = b"a file that a trial made"
+HASH = hashlib.sha256(MADE).hexdigest()
 # Enough to make the server keep a case list as a blob.
 SETTINGS = {"max_inline_cases_bytes": 1000, "lease_seconds": 600, "poll_seconds": 600, "presence_seconds": 600}
 
@@ -39,6 +42,20 @@ async def ended_run(server, *outcomes, work=None, artifact=None, **terms):
     return job
 
 
+async def put_blob(server, content):
+    sha256 = hashlib.sha256(content).hexdigest()
+    await server.call("PUT", f"/blobs/{sha256}", data=content)
+    return sha256
+
+
+async def upload_file(job, content):
+    sha256 = hashlib.sha256(content).hexdigest()
+    form = aiohttp.FormData({"lease_token": job.token, "sha256": sha256})
+    form.add_field("file", content, filename="upload")
+    await job.runner.call("POST", f"{job.path}/files", data=form)
+    return sha256
+
+
 async def make_history(server):
     """For a server that was started with SETTINGS."""
     person = await join(server, "dev@example.com")
@@ -49,7 +66,7 @@ async def make_history(server):
     await server.call("PATCH", "/eval-settings", json={"prompts": 4})
     await server.call("PUT", "/model-keys/openai", json={"key": "a-scripted-models-key"})
 
-    base = await _full_run(server)
+    base = await full_run(server)
     await person.api.call("PUT", f"/eval-runs/{base}/reviews", json={"case_id": "c0", "check": 0, "agrees": False})
     compared = await ended_run(server, "pass", "error", "fail", work=long_suite("full"), baseline="main")
     retried = await server.post(f"/eval-runs/{compared.id}/retry", {"only_errors": True})
@@ -59,8 +76,10 @@ async def make_history(server):
     await server.post("/suites", {"suite": suite(name="stored")})
     await server.post("/suites", {"suite": suite(3, name="stored")})
     queued = (await server.post("/eval-runs", {"stored_suite": "stored", "labels": {"waits": "yes"}}))["runs"][0]["id"]
-    await _spreadsheet_run(server, person.browser)
-    minted = await server.post("/eval-sessions", {"suite": long_suite("unclaimed")})
+    await spreadsheet_run(server, person.browser)
+    unclaimed, given = long_suite("unclaimed"), await put_blob(server, b"an input")
+    unclaimed["cases"][0]["files"] = [{"path": "given.txt", "name": "given.txt", "sha256": given, "size": 8}]
+    minted = await server.post("/eval-sessions", {"suite": unclaimed})
 
     running = await server.leased(suite(3, name="in flight"))
     await running.plan()
@@ -69,26 +88,21 @@ async def make_history(server):
     return History([base, compared.id, retried["id"]], running, queued, person, minted["token"])
 
 
-async def _full_run(server):
+async def full_run(server):
+    """The id of an ended run of the branch main, with one of everything that a run can hold."""
     job = await (await server.claim(long_suite("full"), {"source": {"branch": "main", "commit": "abc123"}})).take()
     await job.send("generated", key="1" * 64, value={"cases": [AWKWARD]})
     world = {"collections": {"tickets": [{"id": "t1", "title": AWKWARD}]}}
     await job.send("plan", cases=[{"id": f"c{n}"} for n in range(3)], world=world)
     checks = [{"name": "tone", "type": "assert-ai", "passed": True, "reason": AWKWARD}]
-    await job.results("pass", "pass", "fail", output=AWKWARD + "\0", score=0.1 + 0.2, checks=checks)
+    made = {"name": "notes.txt", "sha256": await upload_file(job, MADE), "size": len(MADE)}
+    await job.results("pass", "pass", "fail", output=AWKWARD + "\0", score=0.1 + 0.2, checks=checks, files=[made])
     await job.upload(bytes(range(256)))
-    drawn = b"a file that a trial made"
-    sha256 = hashlib.sha256(drawn).hexdigest()
-    await server.call("PUT", f"/blobs/{sha256}", data=drawn)
-    of_run = {"sha256": sha256, "size": len(drawn), "id": job.id}
-    server.sql(
-        "INSERT INTO run_files (run_pk, sha256, size) SELECT pk, :sha256, :size FROM runs WHERE id = :id", **of_run
-    )
     await job.complete()
     return job.id
 
 
-async def _spreadsheet_run(server, browser):
+async def spreadsheet_run(server, browser):
     runner = await server.register("shared")
     await runner.connect()
     address = (await upload(browser)).headers["Location"]
@@ -98,6 +112,7 @@ async def _spreadsheet_run(server, browser):
     form = page.hidden | {"action": "run", "place": place, "compare": "equals"}
     await browser.request("POST", f"{address}/criteria", 303, form)
     await server.post(f"/eval-runs/{(await runner.take()).id}/cancel")
+    return address.rpartition("/")[2]
 
 
 def rows_in(home, database_url=None):

@@ -1,0 +1,88 @@
+"""Today's code opens the data of every schema there has been, whole, on both databases."""
+
+import json
+import shutil
+
+import pytest
+from alembic import command
+
+from housecall_server.backups.restoring import restore_from
+from housecall_server.backups.writing import back_up
+from housecall_server.db import schema
+from housecall_server.db.engines import open_engine, resolve_url
+from housecall_server.settings import Settings
+from tests.server.test_startup import describe_schema
+from tests.support.history import SETTINGS, blobs_in, rows_in
+from tests.support.people import Browser
+from tests.support.server import Runner, device, running_server
+from tests.upgrades.keep import ANSWERS, API_KEY, FOLDERS, SECRET_KEY, read
+
+# Their rows lapse by themselves.
+PASSING = {"watchers", "throttles", "device_codes", "sign_ins", "one_time_links"}
+WRITE_IT = "python -m tests.upgrades.keep"
+
+
+def as_far_as(old, new):
+    """`new` without the fields that `old` did not have."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: as_far_as(old[key], value) for key, value in new.items() if key in old}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [as_far_as(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
+def test_every_schema_has_its_folder():
+    assert sorted(folder.name for folder in FOLDERS.iterdir()) == sorted(schema.REVISIONS), f"Run: {WRITE_IT}"
+
+
+@pytest.mark.parametrize("revision", schema.REVISIONS)
+def test_a_migration_that_has_a_folder_is_never_edited(revision, tmp_path):
+    kept = open_engine(resolve_url(None, shutil.copytree(FOLDERS / revision, tmp_path / "kept")), writes=False)
+    fresh = open_engine(resolve_url(None, tmp_path), writes=True)
+    with kept.begin() as before, fresh.begin() as now:
+        command.upgrade(schema.alembic_config(now), revision)
+        advice = f"Add a migration instead or, if this one was never released, run: {WRITE_IT} --replace"
+        assert describe_schema(now) == describe_schema(before), advice
+    for engine in (kept, fresh):
+        engine.dispose()
+
+
+@pytest.mark.parametrize("revision", schema.REVISIONS)
+async def test_an_old_folder_opens_whole_and_its_run_in_flight_ends(revision, home, database_url, tmp_path):
+    """On PostgreSQL, the folder comes in through a backup, which runs the same migrations there."""
+    old = shutil.copytree(FOLDERS / revision, tmp_path / "old" if database_url else home)
+    before, settings = rows_in(old), {"database_url": database_url, "secret_key": SECRET_KEY, **SETTINGS}
+    if database_url:
+        back_up(old, Settings(), tmp_path / "backup.zip", print)
+        restore_from(home, Settings(**settings), tmp_path / "backup.zip", print)
+
+    async with running_server(home, **settings) as started:
+        server, after = started.calling_with(API_KEY), rows_in(home, database_url)
+        assert after["alembic_version"] == [{"version_num": schema.HEAD}]
+        assert [name for name in before.keys() & after.keys() - PASSING if len(after[name]) < len(before[name])] == []
+        assert blobs_in(home) == blobs_in(FOLDERS / revision)
+        for path, answer in json.loads((FOLDERS / revision / ANSWERS).read_text()).items():
+            assert as_far_as(answer, await read(server, path)) == answer, path
+
+        browser = Browser(server)
+        await browser.sign_in("dev@example.com")
+        runs = await server.items("/eval-runs")
+        pages = ["/", "/suites", "/behaviors", "/devices", "/settings"]
+        pages += [f"/spreadsheets/{sheet['id']}/results" for sheet in before.get("spreadsheets", [])]
+        for run in runs:
+            pages += [f"/runs/{run['id']}?view={view}" for view in ("results", "breakdown", "details")]
+            pages += [
+                f"/sessions/{run['session_id']}",
+                *([f"/runs/{run['id']}/trials/0"] if run["summary"]["passed"] else []),
+            ]
+        for page in pages:
+            await browser.get(page)
+
+        (unfinished,) = [run for run in runs if run["suite"] == "in flight"]
+        identity = await server.post(f"/eval-sessions/{unfinished['session_id']}/resume", device())
+        job = await Runner(server, identity).take()
+        await job.plan()
+        await job.results("pass", "fail", first=1)
+        await job.complete()
+        assert [result["outcome"] for result in await server.results(job.id)] == ["pass", "pass", "fail"]
+    assert not (home / "server.log").exists()
