@@ -68,6 +68,7 @@ class Chat(BaseHTTPRequestHandler):
         parent = propagate.extract(self.headers)
         with tracer.start_as_current_span("POST /chat", context=parent, kind=trace.SpanKind.SERVER):
             body = json.dumps({"response": answer(message)}).encode()
+            logs.force_flush()  # the runner waits for this span, and only briefly for logs after it
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

@@ -7,6 +7,7 @@ import sys
 import pytest
 from pydantic import ValidationError
 
+import housecall
 from housecall.device.trust import Forbidden, Policy
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.suite import RunSpec
@@ -107,6 +108,32 @@ def test_a_function_that_sets_up_its_exporter_at_import_is_traced_through_pydant
     env = {"HOUSECALL_PYTHON": sys.executable, "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": agent.chat}
     done = cli("run", cli.suite(target="py:shop:reply", cases=cases, trace="required", concurrency=1), env=env)
     assert "2 of 2 complete" in done.stdout and not agent.requests
+
+
+async def test_a_function_in_our_own_process_learns_the_endpoint_from_its_context(cli, monkeypatch):
+    for name in ("HOUSECALL_URL", "HOUSECALL_API_KEY", "HOUSECALL_HOME"):
+        monkeypatch.setenv(name, cli.env[name])
+
+    async def reply(input, context):
+        post(f"{context.otlp_endpoint}/v1/traces", batch(span(context.traceparent, 1, attributes=tool(input))))
+        return "done"
+
+    cases = [{"input": said} for said in ("find", "delete")]
+    suite = {"name": cli.name, "cases": cases, "checks": [called("find")], "trace": "required"}
+    report = await housecall.evaluate_async(suite, reply, project=cli.project)
+    assert [(result.outcome, result.trace.span_count) for result in report.results] == [("pass", 1), ("fail", 1)]
+
+
+def test_a_remote_run_that_stops_fails_and_is_not_offered_again(cli, shared_api, agent):
+    suite = {"name": cli.name, "target": cli.name, "cases": numbered_cases(3), "concurrency": 1}
+    suite["trace"] = {"required": True, "wait": 0}
+    (queued,) = shared_api.post("/eval-runs", {"suite": suite})["runs"]
+    offer = ("--target", f"{cli.name}={agent.chat}", "--label", f"test={cli.name}")
+    cli("runner", *offer, "--once", code=None, env={"HOUSECALL_TRACE_PORT": "0"})
+    run = shared_api.get(f"/eval-runs/{queued['id']}")
+    assert (run["status"], run["attempt"], agent.messages) == ("failed", 1, {"question 0": 1})
+    assert run["error"].startswith("trace_required")
+    assert stored(shared_api, run)["case-0"]["output"] == "You said: question 0"
 
 
 def spec(trace):

@@ -38,12 +38,12 @@ async def run_json(run: Run, pages: Pages) -> AsyncIterator[str]:
     separator = "\n"
     async for page in pages(run.id):
         if page:
-            yield separator + ",\n".join(json.dumps(_with_counts_for_a_trace(result)) for result in page)
+            yield separator + ",\n".join(json.dumps(with_counts_for_a_trace(result)) for result in page)
             separator = ",\n"
     yield "\n]}"
 
 
-def _with_counts_for_a_trace(result: dict[str, Any]) -> dict[str, Any]:
+def with_counts_for_a_trace(result: dict[str, Any]) -> dict[str, Any]:
     """A report is passed around, and spans show an agent's insides."""
     if not (trace := result.get("trace")):
         return result

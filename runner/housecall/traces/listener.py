@@ -39,7 +39,7 @@ async def listening(port: int, take: Callable[[Batch], None], lose: Callable[[st
             "Stop the program that has it, or choose another port."
         ) from None
     soon = asyncio.get_running_loop().call_soon_threadsafe
-    handle = partial(_handle, take=partial(soon, take), lose=partial(soon, lose))
+    handle = partial(_handle, take=lambda batch: soon(take, batch), lose=lambda why: soon(lose, why))
     loop, stop = asyncio.new_event_loop(), asyncio.Event()
 
     async def serve() -> None:
