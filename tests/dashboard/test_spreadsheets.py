@@ -173,7 +173,9 @@ async def test_results_stay_beside_their_own_rows_whatever_is_chosen_later(serve
 
 
 async def test_no_cell_of_a_download_can_become_a_formula(dev, runner):
-    address, _ = await uploaded(dev.browser, [["Question", "=Note"], *([text, text] for text in FORMULAS), ["a"], ["b"]])
+    address, _ = await uploaded(
+        dev.browser, [["Question", "=Note"], *([text, text] for text in FORMULAS), ["a"], ["b"]]
+    )
     await press(dev.browser, address, criteria="=Is polite")
     await finish(await runner.take(), [*FORMULAS, "😀" * 20_000, "\x1b[0m \uffff _x0041_"])
     cells = cells_of(await download(dev.browser, address))

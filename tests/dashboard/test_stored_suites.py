@@ -25,7 +25,9 @@ async def places(browser):
 
 async def test_a_suites_pages_show_its_versions_and_cases_as_text(server, dev):
     assert "No suite is stored yet" in (await dev.browser.get("/new/suite")).text
-    first = await push(server, name=AWKWARD, cases=[{"input": AWKWARD, "expected": {"a": AWKWARD}}], description=AWKWARD)
+    first = await push(
+        server, name=AWKWARD, cases=[{"input": AWKWARD, "expected": {"a": AWKWARD}}], description=AWKWARD
+    )
     second = await push(server, 30, name=AWKWARD)
     listing, page = await dev.browser.get("/suites"), await dev.browser.get(f"/suites/{first}")
     assert second in listing.html and first not in listing.html and "The newest is version 2" in page.text

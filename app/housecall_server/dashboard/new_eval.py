@@ -1,6 +1,7 @@
 """The New eval pages: choose behaviors, and then get a command to copy or queue them for a device."""
 
 import time
+from typing import Any
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
@@ -58,7 +59,7 @@ async def start_eval(request: Request, caller: SignedIn) -> Response:
     except FIXABLE as refusal:
         return await _form(request, caller, refusal, form)
     # Shown in this answer and not after a redirect, so that the token is in no address.
-    values = {"what": count(len(set(form.getlist("behavior"))), "behavior"), "needs_exec": None}
+    values: dict[str, Any] = {"what": count(len(set(form.getlist("behavior"))), "behavior"), "needs_exec": None}
     return show(request, "new_eval_waiting.html", session=minted, command=minted.command, state="waiting", **values)
 
 

@@ -55,7 +55,7 @@ async def _mint(request: Request, caller: Caller, form: Form) -> Response:
     ordered = await starting.order(services, Audience(caller.team_id, api_url(request)), asked)
     minted = await services.db.write(starting.mint, caller, ordered, services.settings, full_link(request, ""))
     # Shown in this answer and not after a redirect, so that the token is in no address.
-    values = {"what": ordered.stored.reference, "needs_exec": ordered.needs_exec}
+    values: dict[str, Any] = {"what": ordered.stored.reference, "needs_exec": ordered.needs_exec}
     return show(request, "new_eval_waiting.html", session=minted, command=minted.command, state="waiting", **values)
 
 
@@ -81,7 +81,9 @@ def _require_able(place: Place, ordered: starting.Ordered) -> None:
         )
     named = (each.outline.target_name for each in ordered.work)
     if missing := [name for name in named if name and name not in place.offers]:
-        raise Conflict(f"{place.name} does not offer {', '.join(missing)}, so nothing was queued. Choose a target of its.")
+        raise Conflict(
+            f"{place.name} does not offer {', '.join(missing)}, so nothing was queued. Choose a target of its."
+        )
 
 
 async def _form(

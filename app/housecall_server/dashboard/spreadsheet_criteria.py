@@ -74,7 +74,9 @@ def _read_grading(form: Form, spreadsheet: store.Spreadsheet) -> Grading:
     return checked(Grading, values | {"judge": prose(form, "judge") or None}, _LABELS, _ADVICE)
 
 
-async def _queue(request: Request, caller: Caller, spreadsheet: store.Spreadsheet, grading: Grading, form: Form) -> None:
+async def _queue(
+    request: Request, caller: Caller, spreadsheet: store.Spreadsheet, grading: Grading, form: Form
+) -> None:
     services, sample = services_of(request), form["action"] == "try"
     once = sent_once(form, spreadsheet.id, spreadsheet.file.layout.model_dump_json())
     if await services.db.write(earlier_session, caller.team_id, once):

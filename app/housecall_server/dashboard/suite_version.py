@@ -42,7 +42,9 @@ async def version_page(request: Request, caller: SignedIn, suite_id: str) -> Res
 
     values = await services.db.read(read)
     named = stored.suite.cases
-    cases = await asyncio.to_thread(_first, services.blobs, caller.team_id, named) if isinstance(named, StoredCases) else []
+    cases = (
+        await asyncio.to_thread(_first, services.blobs, caller.team_id, named) if isinstance(named, StoredCases) else []
+    )
     pull = shlex.join(["housecall", "suites", "pull", stored.id if stored.name.startswith("-") else stored.reference])
     return show(request, "suite_version.html", stored=stored, cases=cases, pull=pull, as_text=as_text, **values)
 

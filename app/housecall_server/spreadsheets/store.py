@@ -83,7 +83,9 @@ def note_session(db: Connection, spreadsheet: Spreadsheet, session_id: str, rows
 def list_runs(db: Connection, audience: Audience, spreadsheet: Spreadsheet) -> list[SheetRun]:
     """The newest first, with the retries that were made on their own pages, which have the same rows."""
     kept = spreadsheet_sessions.c["sample", "rows_sha256"]
-    started = select(runs.c.id, *kept).join(spreadsheet_sessions, spreadsheet_sessions.c.session_id == runs.c.session_id)
+    started = select(runs.c.id, *kept).join(
+        spreadsheet_sessions, spreadsheet_sessions.c.session_id == runs.c.session_id
+    )
     family = started.where(spreadsheet_sessions.c.spreadsheet_id == spreadsheet.id).cte(recursive=True)
     retries = select(runs.c.id, *family.c["sample", "rows_sha256"]).join(family, runs.c.parent_run_id == family.c.id)
     family = family.union_all(retries.where(runs.c.team_id == audience.team_id, ~runs.c.rescored))

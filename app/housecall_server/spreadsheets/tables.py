@@ -76,8 +76,9 @@ def open_table(shelf: Shelf, layout: Layout) -> Table:
 
 def _likeliest(data: bytes, filename: str, sheets: list[str]) -> Table:
     """The first sheet with a column that is named like an input, or else the first that can be read."""
-    readable, errors = [], []
-    for sheet in [*sheets[:_SHEETS_SEARCHED]] or [None]:
+    readable: list[Table] = []
+    errors: list[TableError] = []
+    for sheet in sheets[:_SHEETS_SEARCHED] or (None,):
         try:
             table = read_table(data, filename, sheet)
         except TableError as error:

@@ -105,8 +105,8 @@ class _Renamer:
         own = {} if case.get("metadata") is None else case["metadata"]
         if misspelt or not others or not isinstance(own, dict):
             return case | misspelt
-        if key := next((key for key in others if key in own), None):
-            raise SuiteError(self._rows.say((index, key), f'{quote(key)} is under "metadata" too. Remove one.'))
+        if twice := next((key for key in others if key in own), None):
+            raise SuiteError(self._rows.say((index, twice), f'{quote(twice)} is under "metadata" too. Remove one.'))
         return case | {"metadata": own | others}
 
     def _is_misspelt(self, index: int, key: str, value: Any, case: dict[str, Any]) -> bool:

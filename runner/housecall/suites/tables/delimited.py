@@ -74,9 +74,12 @@ def _rows(text: str, filename: str, dialect: _Dialect) -> Iterator[Row]:
                 check_size(filename, number, count, marks)
             yield found[0]
 
-    quoting = csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE
     reader = csv.reader(
-        lines(), delimiter=dialect.separator, skipinitialspace=dialect.spaced, quoting=quoting, strict=True
+        lines(),
+        delimiter=dialect.separator,
+        skipinitialspace=dialect.spaced,
+        quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
+        strict=True,
     )
     number, count, width = 1, 0, 0
     try:

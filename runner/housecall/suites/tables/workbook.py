@@ -1,5 +1,6 @@
 """The sheets of an xlsx workbook, and the rows of each."""
 
+import io
 import zipfile
 import zlib
 from bisect import bisect_left, bisect_right
@@ -42,7 +43,7 @@ class Workbook:
         self._formats: list[str] | None = None
         with self._reading():
             self._archive = Archive(data, filename)
-            self._reader: Any = ExcelReader(self._archive.fp, read_only=True, data_only=True, keep_links=False)
+            self._reader: Any = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
             self._reader.archive = self._archive
             self._reader.read_manifest()
             self._reader.read_workbook()
