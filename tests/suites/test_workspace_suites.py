@@ -45,6 +45,8 @@ def test_an_evaluators_file_is_left_out_of_the_folder_that_the_agent_gets(runs, 
     (shown,) = runs({"files": ["start/src/a.py", hidden | {"evaluator_only": False}]})[0].cases
     (kept,) = runs({"files": ["start/src/a.py", hidden]})[0].cases
     assert shown.content_hash() != kept.content_hash()
+    with pytest.raises(SuiteError, match="is a file, and also the folder"):
+        runs({"files": ["start", hidden | {"name": "src"}]})
     with pytest.raises(SuiteError, match="must be true or false"):
         runs({"files": [hidden | {"evaluator_only": "maybe"}]})
     with pytest.raises(SuiteError, match="two files would be named"):

@@ -17,6 +17,7 @@ from housecall.engine.withholding import why_not_passed
 from housecall.home import remove_tree
 from housecall.protocol.results import TrialResult
 from housecall.protocol.text import clip
+from housecall.stats.states import state_of
 from housecall.waiting import any_of, stop
 
 _MOST_TOLD = 20
@@ -74,7 +75,7 @@ class LeaseRecorder:
 
     def record(self, result: TrialResult) -> None:
         self._outbox.put(result)
-        self._observer.finished(self._ids.get(result.case_id, result.case_id), result.outcome)
+        self._observer.finished(self._ids.get(result.case_id, result.case_id), state_of(result))
 
     def tell_owner(self, result: TrialResult) -> None:
         if result.outcome != "pass" and not result.skipped and self._told < _MOST_TOLD:

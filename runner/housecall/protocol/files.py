@@ -44,7 +44,7 @@ def relative_name(path: str) -> str:
 RelativePath = Annotated[Text, Field(max_length=1000), AfterValidator(relative_name)]
 
 
-def _no_file_is_a_folder(texts: dict[str, str]) -> dict[str, str]:
+def no_file_is_a_folder(texts: dict[str, str]) -> dict[str, str]:
     for path in texts:
         parts = path.split("/")
         if clash := next((f for n in range(1, len(parts)) if (f := "/".join(parts[:n])) in texts), None):
@@ -52,7 +52,7 @@ def _no_file_is_a_folder(texts: dict[str, str]) -> dict[str, str]:
     return texts
 
 
-FileTexts = Annotated[dict[RelativePath, Text], AfterValidator(_no_file_is_a_folder)]
+FileTexts = Annotated[dict[RelativePath, Text], AfterValidator(no_file_is_a_folder)]
 
 
 class CaseFile(Spec):

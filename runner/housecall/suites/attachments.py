@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from housecall.paths import contained
+from housecall.protocol.files import no_file_is_a_folder
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.suites.document import Where
 from housecall.suites.problems import SuiteError, quote
@@ -52,7 +53,8 @@ class _Reader:
 
     def case_files(self, written: Any, where: Where) -> Iterator[dict[str, Any]]:
         """A file that is for evaluators only is left out of any folder that the agent gets."""
-        given, hidden = [], []
+        given: list[Any] = []
+        hidden: list[Any] = []
         for entry in written if isinstance(written, list) else [written]:
             if not isinstance(entry, dict):
                 given.append(entry)
@@ -65,6 +67,10 @@ class _Reader:
         shown = {name: path for name, path in self._find(given, where).items() if path not in kept_back}
         if twice := min(shown.keys() & secret.keys(), default=None):
             raise self._refuse(where, f'two files would be named {quote(twice)}. Give one a "name".')
+        try:
+            no_file_is_a_folder(dict.fromkeys(shown | secret, ""))
+        except ValueError as clash:
+            raise self._refuse(where, f"{clash}.") from None
         for name, path in (shown | secret).items():
             if path not in self._read:
                 self._read[path] = self._measure(path, where)
