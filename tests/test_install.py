@@ -9,9 +9,9 @@ import zipfile
 
 import pytest
 
+from benchmarks.programs.process import free_ports
 from tests.support.cli import Command
 from tests.support.dockerfile import ROOT, Image
-from tests.support.nginx import free_port
 from tests.support.postgres import find_programs, running_cluster
 
 pytestmark = [pytest.mark.slow, pytest.mark.outside, pytest.mark.timeout(600)]
@@ -62,7 +62,7 @@ def test_the_server_image_starts_on_postgresql_and_runs_the_example(tmp_path):
     shutil.rmtree(image.root / "src")
     assert int(image.last["USER"]) > 0
 
-    port, project = free_port(), example(tmp_path)
+    [port], project = free_ports(1), example(tmp_path)
     health = image.command("HEALTHCHECK", port)
     image.run(*health, code=1)
     with running_cluster(programs) as cluster, cluster.database() as url:

@@ -171,6 +171,6 @@ def _check_stores(services: Services) -> None:
         asyncio.run(services.blobs.check())
     except Unavailable:
         raise StartupError(
-            "The blob store cannot be used; the line above has the cause. Check HOUSECALL_STORAGE_URL, "
+            "The blob store cannot be used; the log above has the cause. Check HOUSECALL_STORAGE_URL, "
             "and for a bucket that it exists and that the AWS_* variables are right."
         ) from None

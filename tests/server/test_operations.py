@@ -3,8 +3,10 @@
 import asyncio
 import json
 import logging
+import re
 import signal
 import threading
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -159,6 +161,9 @@ async def test_serve_logs_and_times_its_requests_and_stops_without_losing_work(a
         # The stream is still open, and is timed to the start of its answer.
         assert figures["http_request_duration_seconds_count", "GET", "/api/v1/runner/stream"] == 1
         assert job.id not in str(figures)
+        manual = (Path(__file__).parents[2] / "docs/self-hosting.md").read_text()
+        served = {re.sub("_(bucket|count|sum)$", "", name) for name, *_ in figures if not name.startswith("process_")}
+        assert set(re.findall(r"^\| `housecall_(\w+)`", manual, re.MULTILINE)) == served
 
         api.command.signal(signal.SIGTERM)
         await until_ready_says(server, 503, "stopping")

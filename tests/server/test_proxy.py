@@ -11,9 +11,10 @@ import aiohttp
 import pytest
 from playwright.async_api import expect
 
+from benchmarks.programs.process import free_ports
 from tests.server.route_table import ROUTES, make_world
 from tests.support.cli import Cli, numbered_cases
-from tests.support.nginx import free_port, running_nginx
+from tests.support.nginx import running_nginx
 from tests.support.people import PASSWORD, Browser, join
 from tests.support.server import connected, running_server
 
@@ -92,7 +93,7 @@ async def test_forwarded_headers_are_believed_only_from_a_trusted_proxy(home, mo
 
 @pytest.mark.outside
 async def test_a_runner_and_a_browser_work_through_nginx_with_tls(tmp_path, alone, agent, open_page):
-    port, host = free_port(), Cli(tmp_path / "server")
+    [port], host = free_ports(1), Cli(tmp_path / "server")
     public = f"https://127.0.0.1:{port}/housecall"
     try:
         api = host.serve(

@@ -38,7 +38,7 @@ before = state()
 print("imported", flush=True)
 input()
 with embedded(pathlib.Path(sys.argv[1])) as access:
-    assert state() == before and "alembic" not in sys.modules
+    assert state() == before and not {"alembic", "prometheus_client"} & set(sys.modules)
     print(access.api_key)
 """
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

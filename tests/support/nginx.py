@@ -1,8 +1,6 @@
 """A real nginx on loopback, with the server block that the self-hosting page gives, and a certificate of its own."""
 
-import os
 import re
-import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -11,21 +9,17 @@ from pathlib import Path
 import pytest
 import trustme
 
+from benchmarks.programs.nginx import find_nginx
 from tests.support.threaded import eventually
 
 _PAGE = Path(__file__).parents[2] / "docs/self-hosting.md"
 _TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @contextmanager
 def running_nginx(folder, port, upstream):
     """Yields the file of the authority to trust. `folder / "access.log"` gets each request's id, status and path."""
-    program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
+    program = find_nginx()
     if program is None:
         pytest.skip("nginx is not installed (on Debian: apt-get install nginx-light)")
     folder.mkdir()

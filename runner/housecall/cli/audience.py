@@ -77,6 +77,13 @@ async def _link_to_open(lease: Lease) -> str:
 
 
 async def _enter_pressed() -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        # Its event loop cannot wait for a console.
+        while not (msvcrt.kbhit() and msvcrt.getwch() == "\r"):
+            await asyncio.sleep(0.1)
+        return
     loop, typed, keyboard = asyncio.get_running_loop(), asyncio.Event(), sys.stdin.fileno()
     # A background job that reads its terminal is stopped, and its heartbeats with it.
     with suppress(OSError):
