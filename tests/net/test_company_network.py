@@ -104,7 +104,7 @@ def test_an_unusable_cert_file_is_named(run_with, company, agent, party, code, f
     assert (company.seen, agent.bodies) == ([], [])
 
 
-@pytest.mark.parametrize(("party", "code"), [("agent", 3), ("model", 2), ("server", 3)])
+@pytest.mark.parametrize(("party", "code"), [("agent", 3), ("model", 2), ("server", 2)])
 @pytest.mark.parametrize(("scheme", "why"), [("socks5", "names a SOCKS proxy"), ("http", "is not a proxy's address")])
 def test_an_unusable_proxy_is_named_without_its_password(run_with, company, agent, party, code, scheme, why):
     done = run_with(party, code=code, HTTPS_PROXY=f"{scheme}://me:{PASSWORD}@{company.address}")

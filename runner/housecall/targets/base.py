@@ -34,6 +34,10 @@ class AgentUnreachable(AgentError):
     """The call never got to the agent, or our credentials were refused. If no call does, the run stops early."""
 
 
+class AgentOutOfReach(AgentUnreachable):
+    """Whatever the case, as with a refused certificate or proxy login. More tries might only lock an account."""
+
+
 class NotTheAgentsFault(TargetFailure):
     """A provider was down, or we failed: the trial is `unscored`. `fatal` when every later trial would be too."""
 

@@ -2,10 +2,10 @@
 
 import aiohttp
 
-from housecall.net.client import explain, is_certificate_error, never_connected, read_preview
+from housecall.net.client import explain, needs_the_user, never_connected, read_preview
 from housecall.net.retry import TryAgain, retry_after
 from housecall.protocol.http_target import HttpTarget
-from housecall.targets.base import AgentError, AgentUnreachable
+from housecall.targets.base import AgentError, AgentOutOfReach, AgentUnreachable
 
 
 async def status_failure(response: aiohttp.ClientResponse, spec: HttpTarget) -> Exception:
@@ -13,7 +13,7 @@ async def status_failure(response: aiohttp.ClientResponse, spec: HttpTarget) -> 
     said = await read_preview(response)
     what = f"HTTP {status}: {said}" if said else f"HTTP {status}"
     if status == 407:
-        return AgentUnreachable(f"The proxy wants a login ({what}). Put user:password@ in HTTP_PROXY.")
+        return AgentOutOfReach(f"The proxy wants a login ({what}). Put user:password@ in HTTP_PROXY.")
     if status in (401, 403):
         advice = (
             "Check the values of the target's headers."
@@ -34,7 +34,9 @@ async def status_failure(response: aiohttp.ClientResponse, spec: HttpTarget) -> 
 
 def connection_failure(error: aiohttp.ClientError, spec: HttpTarget, *, streaming: bool) -> Exception:
     message = f"Cannot reach {spec.describe()}: {explain(error)}."
-    if is_certificate_error(error) or isinstance(error, aiohttp.InvalidURL):
+    if needs_the_user(error):
+        return AgentOutOfReach(message)
+    if isinstance(error, aiohttp.InvalidURL):
         return AgentUnreachable(message)
     if never_connected(error):
         advice = "Check that it listens on that port." if spec.start else "Start the agent, or correct the URL."
