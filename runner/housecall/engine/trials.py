@@ -11,12 +11,13 @@ from typing import Protocol
 
 from housecall.engine.activity import Board
 from housecall.engine.conversation import Breakdown, Conversed
+from housecall.engine.folders import WORKSPACE
 from housecall.engine.grading import grade_trial
 from housecall.engine.journal import Entry, Journal, Key
 from housecall.engine.reach import Reach
 from housecall.engine.scrubbing import scrub
 from housecall.engine.setting import Setting
-from housecall.engine.staging import WORKSPACE, checking_of, hold
+from housecall.engine.staging import checking_of, hold
 from housecall.engine.tally import Tally
 from housecall.engine.tracing import grade_traced, hold_traced
 from housecall.engine.withholding import without_content
