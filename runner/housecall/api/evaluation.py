@@ -27,6 +27,7 @@ from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import RunReport
 from housecall.protocol.suite import Suite
 from housecall.protocol.text import suggest
+from housecall.reports.json_report import with_counts_for_a_trace
 from housecall.stats.gate import exit_code
 from housecall.suites.added import AddedChecks
 from housecall.suites.in_memory import suite_in_memory, with_config
@@ -106,7 +107,11 @@ async def _evaluate(
             raise
         runs, reports = await session.runs(), []
         for run in runs:
-            results = [TrialResult.model_validate(item) async for page in session.pages(run.id) for item in page]
+            results = [
+                TrialResult.model_validate(with_counts_for_a_trace(item))
+                async for page in session.pages(run.id)
+                for item in page
+            ]
             reports.append(RunReport(**dict(run), results=results))
         boards = await get_leaderboards(session.server, runs)
     code = exit_code(run.gate for run in runs)

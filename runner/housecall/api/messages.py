@@ -11,7 +11,7 @@ from housecall.reports.wording import count
 
 if TYPE_CHECKING:
     from housecall.device.lease import Lease
-    from housecall.protocol.results import Outcome
+    from housecall.stats.states import State
 
 # Lower floods a notebook's cell; higher makes a slow run look stuck.
 _LINE_SECONDS = 10
@@ -29,7 +29,7 @@ class Messages:
         self._trials, self._done = trials, done
         self.note(f"Running {title}: {count(trials, 'trial')}" + (f", {done:,} already stored" if done else ""))
 
-    def finished(self, case_id: str, outcome: "Outcome") -> None:
+    def finished(self, case_id: str, outcome: "State") -> None:
         self._done += 1
         if time.monotonic() - self._last_line >= _LINE_SECONDS:
             self.note(f"{self._done:,}/{self._trials:,} trials")

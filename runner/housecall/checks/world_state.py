@@ -3,7 +3,7 @@
 from housecall.checks.answers import show
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.protocol.text import clip
-from housecall.protocol.world_conditions import Condition, Record, conditions_in, field_of, matches
+from housecall.protocol.world_conditions import Condition, Record, conditions_in, field_of, matches, matching
 from housecall.protocol.world_record import WorldRecord
 from housecall.protocol.worlds import WorldStateCheck
 
@@ -18,7 +18,7 @@ async def grade(spec: WorldStateCheck, evidence: Evidence) -> Grade | Ungraded:
         return Ungraded(f"the check {fault}", fatal=True)
     records = record.end_of(spec.collection, world.collections[spec.collection])
     conditions = list(conditions_in(spec.where))
-    found = [each for each in records if matches(each, conditions)]
+    found = matching(records, conditions)
     passed = bool(found) if spec.count is None else len(found) == spec.count
 
     notes = [_finding(spec, found)]

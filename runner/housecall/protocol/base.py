@@ -9,6 +9,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from housecall.protocol.limits import MAX_ERROR_CHARS, MAX_NAME_CHARS
 from housecall.protocol.text import clip, json_excess, printable
 
+_CONTAINERS = (list, dict)
+
 
 class Spec(BaseModel):
     """Something that a person wrote or a runner will execute: an unknown key is an error."""
@@ -71,7 +73,7 @@ def _one_line(text: str) -> str:
 
 
 def _bounded_json(value: Any) -> Any:
-    if isinstance(value, list | dict) and (excess := json_excess(value)):
+    if isinstance(value, _CONTAINERS) and (excess := json_excess(value)):
         raise ValueError(f"is past a limit: it has {excess}")
     return value
 

@@ -14,6 +14,8 @@ from housecall.protocol.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
 # Marks every place where we cut text, so that redaction can find half of a secret beside it.
 CUT = "…"
 
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_CONTAINERS = (list, dict)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -86,15 +88,19 @@ def dump_json(value: Any) -> bytes:
 
 def json_excess(value: Any, max_values: int = MAX_JSON_VALUES) -> str | None:
     """Which limit on JSON the value is past, in words, or None."""
+    if type(value) is dict and len(value) < max_values and _SCALARS.issuperset(map(type, value.values())):
+        return None
     level, count = [value], 0
     for _ in range(MAX_JSON_DEPTH + 1):
         count += len(level)
         if count > max_values:
             return f"more than {max_values:,} JSON values"
+        if _SCALARS.issuperset(map(type, level)):  # the last level, which is most of a value, takes no loop of ours
+            return None
         level = [
             child
             for item in level
-            if isinstance(item, list | dict)
+            if isinstance(item, _CONTAINERS)
             for child in (item.values() if isinstance(item, dict) else item)
         ]
         if not level:

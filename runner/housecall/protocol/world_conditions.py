@@ -33,6 +33,19 @@ def matches(record: Record, conditions: Iterable[Condition]) -> bool:
     return all(_holds(condition, field_of(record, condition.field)) for condition in conditions)
 
 
+def matching(records: list[Record], conditions: Iterable[Condition]) -> list[Record]:
+    """The records that `matches` takes. The two commonest conditions cost no call for each record."""
+    for condition in conditions:
+        field, test, operand = condition
+        if (field, test) == ("id", "equals"):
+            records = [record for record in records if str(record.get("id")) == str(operand)]
+        elif test == "equals" and type(operand) is str and field.isidentifier():
+            records = [record for record in records if record.get(field) == operand]
+        else:
+            records = [record for record in records if _holds(condition, field_of(record, field))]
+    return records
+
+
 def field_of(record: Record, field: str) -> Any:
     """A field, or what is at a path such as `address.city`. One that is absent is null."""
     value = record[field] if field in record else follow(record, field)

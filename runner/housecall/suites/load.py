@@ -19,6 +19,7 @@ from housecall.suites.advice import find_doubts
 from housecall.suites.attachments import attach_files
 from housecall.suites.behaviors import behavior_faults, change_behavior
 from housecall.suites.case_files import TABLE_SUFFIXES, read_case_file, read_cases
+from housecall.suites.case_lists import is_case_list
 from housecall.suites.collector import collector_paused
 from housecall.suites.document import Document, Where
 from housecall.suites.explain import unknown_kind, validate
@@ -96,7 +97,7 @@ def suite_from(
 ) -> LoadedSuite:
     """Without a document, or with one that is a list, the file holds nothing but cases."""
     case_file: Document | None = None
-    if document is None or isinstance(document.value, list):
+    if document is None or is_case_list(document):
         document = case_file = read_cases(path, read_columns(overrides), overrides.sheet)
         written: dict[str, Any] = {"cases": settle(case_file)}
     else:
@@ -160,6 +161,9 @@ def _keys_of(document: Document) -> dict[str, Any]:
     if not isinstance(document.value, dict):
         found = "is empty" if document.value is None else 'holds no "key: value" lines'
         raise SuiteError(document.say((), f'this file {found}. A suite needs "cases", and usually a "target".'))
+    if {"prompts", "providers"} <= document.value.keys():
+        advice = "Convert it with: housecall import promptfoo FILE"
+        raise SuiteError(document.say((), f"this seems to be a promptfoo configuration. {advice}"))
     settled = settle(document, compares_as_json({"checks": document.value.get("checks")}))
     # A key with nothing after it, as when its entries are commented out, is a key left out.
     written = {key: value for key, value in settled.items() if value is not None or key not in Suite.model_fields}

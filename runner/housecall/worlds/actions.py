@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from housecall.protocol.limits import MAX_ANSWER_BYTES, describe_size
 from housecall.protocol.text import as_text, clip, dump_json, json_excess
 from housecall.protocol.world_actions import FILTERS, Action
-from housecall.protocol.world_conditions import Record, field_of, folded, matches
+from housecall.protocol.world_conditions import Record, field_of, folded, matching
 from housecall.protocol.worlds import is_id
 from housecall.worlds import grids
 from housecall.worlds.filters import field_named, filter_on, ordered, search_for
@@ -81,8 +81,8 @@ class Step:
         raise Refused("not_found", f"There is no record {place}.")
 
     def _picked(self, records: list[Record]) -> list[Record]:
-        if conditions := filled_conditions(self._action.where, self._facts):
-            records = [record for record in records if matches(record, conditions)]
+        if self._action.where:
+            records = matching(records, filled_conditions(self._action.where, self._facts))
         for use, field, value in self._used(*FILTERS):
             records = list(filter(filter_on(field, use, value), records))
         return records
@@ -126,7 +126,7 @@ class Step:
         for guard in self._action.guards:
             conditions = filled_conditions(guard.where, self._facts)
             judged = self._state.records(guard.collection) if guard.collection else [record or {}]
-            count = sum(matches(each, conditions) for each in judged)
+            count = len(matching(judged, conditions))
             if conditions and not (count > 0 if guard.count is None else count == guard.count):
                 raise Refused("guard", clip(fill_text(guard.message, self._facts), 2000))
 
