@@ -1,5 +1,6 @@
 """The phrases in which every report states a run's figures."""
 
+from housecall.protocol.comparison import WITH_SKILL, WITHOUT_SKILL
 from housecall.protocol.results import Rate, Summary, Usage
 from housecall.protocol.runs import TERMINAL, Run
 from housecall.protocol.suite import DEFAULT_RUN_NAME
@@ -15,6 +16,8 @@ def count(number: int, noun: str) -> str:
 
 
 def run_title(suite: str, run: str, target: str) -> str:
+    if run in (WITH_SKILL, WITHOUT_SKILL):
+        return f"{suite} on {target}, {run}"
     return f"{suite} on {target}" if run in (DEFAULT_RUN_NAME, target) else f"{suite} on {run} ({target})"
 
 
