@@ -1,11 +1,12 @@
 import py_compile
-import shutil
+import shlex
 from importlib.util import cache_from_source
 
 import pytest
 
 from housecall.workspaces.files import fill
 from housecall.workspaces.tampering import find_tampering
+from tests.support.node import NODE, needs_node
 from tests.workspaces.support import check, workspace_in
 
 PYTEST = "python -m pytest -q"
@@ -131,13 +132,14 @@ async def test_code_that_interrupts_pytest_after_a_pass_does_not_score_in_full(t
     assert (grade.passed, grade.score) == (False, 0.5)
 
 
-@pytest.mark.outside
-@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+@needs_node
 @pytest.mark.parametrize(("code", "score"), [("exports.double = n => 0", 0.5), ("process.exit(0)", 0)])
 async def test_node_reports_unasked_and_exiting_early_passes_nothing(tmp_path, code, score):
     tests = """const {test} = require('node:test'), assert = require('node:assert'), {double} = require('./code.js');
     test('zero', () => assert.equal(double(0), 0)); test('two', () => assert.equal(double(2), 4));"""
     left = {"code.js": f"console.log('# pass 9'); {code}", "test/padding.js": "require('node:test')('a', () => {})"}
     workspace = await workspace_in(tmp_path / "a folder", left, confined=True)
-    grade = await check(workspace, "tests", run="node --test", files={"code.test.js": tests}, held_out=True)
+    grade = await check(
+        workspace, "tests", run=f"{shlex.quote(NODE)} --test", files={"code.test.js": tests}, held_out=True
+    )
     assert (grade.passed, grade.score) == (False, score)

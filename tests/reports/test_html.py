@@ -2,6 +2,8 @@
 
 from types import SimpleNamespace
 
+import pytest
+
 from housecall.reports.html_report import html_report
 from tests.dashboard.trials import benchmark_trial, exchange
 from tests.reports.stored import AWKWARD, Stored, trial
@@ -18,6 +20,7 @@ async def show(open_page, tmp_path, stored, **options):
     return page
 
 
+@pytest.mark.outside
 async def test_it_shows_outside_text_as_text_in_both_themes_and_fetches_nothing(open_page, tmp_path):
     stored = Stored().add([trial("a", "pass")]).add_all_saying("".join(AWKWARD) + "w" * 300)
     backgrounds = set()
@@ -36,6 +39,7 @@ async def test_it_shows_outside_text_as_text_in_both_themes_and_fetches_nothing(
     assert backgrounds == {"rgb(246, 247, 248)", "rgb(14, 18, 21)"}
 
 
+@pytest.mark.outside
 async def test_its_policy_would_stop_a_script(open_page, tmp_path):
     page = await show(open_page, tmp_path, Stored().add([trial("a", "pass")]), allow="Content Security Policy")
     inject = "document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'}))"
@@ -52,6 +56,7 @@ def test_a_large_run_gives_a_bounded_file_that_says_what_it_left_out():
     assert stored.fetched == {"fail": 500}
 
 
+@pytest.mark.outside
 async def test_a_cell_of_the_matrix_opens_its_worst_trial_with_the_diff_and_the_log(open_page, tmp_path):
     busy = {"seconds": 2, "transcript": [exchange(tool_calls=[{"name": "look"}])], "cached": True}
     passes = [trial(case, "pass", repeat=n, **busy) for case in ("<b>a", "b") for n in range(5)]

@@ -2,7 +2,6 @@
 
 import json
 import random
-import shutil
 import subprocess
 
 import pytest
@@ -10,8 +9,7 @@ import pytest
 from housecall.checks.js_text import js_text
 from housecall.protocol.patterns import compile_pattern
 from housecall.suites.gym.js_regex import translate
-
-needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is the oracle")
+from tests.support.node import NODE, needs_node
 
 # Pattern, flags, text, and whether JavaScript finds it. Most would come out the other way untranslated.
 KNOWN = [
@@ -50,18 +48,30 @@ PIECES = [
     *["{2}", "{1,}", "{0,2}", "{,2}", "{2,1}", r"\k<n>", r"\x41", r"\u00e9", r"\ca", r"[\W]", r"[^\S]", r"[\D-a]"],
     *(f"\\{letter}" for letter in "dDwWsSbBnrt0128AZzkcpux.-/]"),
 ]
-TEXTS = ["", *"aAbkK1 _-\n\ré\\{]\x01\x08\xa0\u212a\u017f", "ab", "aa", "ba", "abab", "aab\n", "a b", "éa", "aÉ", "a{,2}"]
+TEXTS = [
+    "",
+    *"aAbkK1 _-\n\ré\\{]\x01\x08\xa0\u212a\u017f",
+    "ab",
+    "aa",
+    "ba",
+    "abab",
+    "aab\n",
+    "a b",
+    "éa",
+    "aÉ",
+    "a{,2}",
+]
 
 
 def in_node(function, values):
     script = f"console.log(JSON.stringify(JSON.parse(require('fs').readFileSync(0, 'utf8')).map({function})))"
-    ran = subprocess.run(["node", "-e", script], input=json.dumps(values), capture_output=True, text=True, check=True)
+    ran = subprocess.run([NODE, "-e", script], input=json.dumps(values), capture_output=True, text=True, check=True)
     return json.loads(ran.stdout)
 
 
 def found_by_node(searches):
     return in_node(
-        "([p, f, texts]) => { try { const r = new RegExp(p, f); return texts.map(t => r.test(t)) } catch { return null } }",
+        "([p, f, texts]) => { try { return texts.map(t => new RegExp(p, f).test(t)) } catch { return null } }",
         searches,
     )
 
@@ -79,7 +89,9 @@ def test_a_pattern_means_what_it_does_in_javascript(source, flags, text, matches
     assert found(source, flags, [text]) == [matches]
 
 
-@pytest.mark.parametrize("source", ["(?i)a", "a++", "(?P<n>a)", "(?>a)", "(a", "a)", "[a", "[b-a]", "*", "a\\", "a{2,1}"])
+@pytest.mark.parametrize(
+    "source", ["(?i)a", "a++", "(?P<n>a)", "(?>a)", "(a", "a)", "[a", "[b-a]", "*", "a\\", "a{2,1}"]
+)
 def test_what_javascript_refuses_is_refused(source):
     with pytest.raises(ValueError, match="is not a regular expression in JavaScript"):
         translate(source)

@@ -126,7 +126,7 @@ def _planned_cells(db: Connection, run: Record, case_ids: list[str]) -> dict[str
     in_flight = trials_in_flight(run) if alive else set()
     drawn: dict[str, list[tuple[int, str]]] = {}
     if 1 < run.repeats <= _REPEATS_DRAWN:
-        each = select(*trial["case_id", "repeat", "position"], STATE).where(these).order_by(trial.repeat)
+        each = select(trial.case_id, trial.repeat, trial.position, STATE).where(these).order_by(trial.repeat)
         for case_id, repeat, position, state in db.execute(each):
             waiting = "running" if (case_id, repeat) in in_flight else "pending"
             drawn.setdefault(case_id, []).append((position, state or waiting))

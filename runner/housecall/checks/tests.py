@@ -8,7 +8,16 @@ from pathlib import Path
 
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.junit import Counts, count_tests
-from housecall.checks.running import FAILURES, NO_WORKSPACE, Place, Ran, off_loop, prepared, verdict_for, written_by_checks
+from housecall.checks.running import (
+    FAILURES,
+    NO_WORKSPACE,
+    Place,
+    Ran,
+    off_loop,
+    prepared,
+    verdict_for,
+    written_by_checks,
+)
 from housecall.paths import contained
 from housecall.protocol.text import clip, printable
 from housecall.protocol.workspace_checks import TestsCheck
