@@ -12,6 +12,7 @@ from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import PythonTarget, WithheldTarget
+from housecall.protocol.templates import WORLD_NAMES, names_in
 from housecall.protocol.workspace_checks import RunningCheck
 from housecall.protocol.worlds import World
 from housecall.workspaces.inputs import Inputs
@@ -64,6 +65,9 @@ async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
 
             setting.world = resolve(spec.world)
             setting.stage = await stack.enter_async_context(Stage(setting.world))
+            if isinstance(spec.target, HttpTarget) and names_in(spec.target.templates()).isdisjoint(WORLD_NAMES):
+                advice = "Put {{mcp_url}} or {{world_url}} into the target's body or headers."
+                setting.notes.append(f"The agent was not told where its world is. {advice}")
         if spec.trace and not isinstance(spec.target, WithheldTarget):
             from housecall.traces.receiver import open_receiver
 
