@@ -86,3 +86,11 @@ def test_a_second_list_or_a_suites_setting_is_not_passed_over(write, refusal, ot
     write("c.yaml", f"train: [{{input: a, expected: b}}]\n{other}")
     assert "holds nothing but their list" in refusal("cases: c.yaml")
     assert 'unknown key "train"' in refusal(f"train: [{{input: a, expected: b}}]\n{other}")
+
+
+def test_such_an_export_needs_no_suite(cases):
+    assert parts(cases('{"data": [{"question": "Hi", "answer": "007"}]}', "c.json")) == ("Hi", "007", {})
+
+
+def test_a_promptfoo_configuration_is_pointed_to_the_import(refusal):
+    assert "housecall import promptfoo" in refusal("prompts: [a]\nproviders: [b]\ntests: [{vars: {input: c}}]")
