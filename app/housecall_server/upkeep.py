@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from filelock import FileLock, Timeout
+from pydantic import ByteSize
 from sqlalchemy import URL, Connection, Engine, func, inspect, select, text
 from sqlalchemy.exc import DBAPIError
 
@@ -108,5 +109,5 @@ def operator(team_id: str) -> Caller:
     return Caller(team_id, "admin", name="the server's command line")
 
 
-def megabytes(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB"
+def in_words(size: int) -> str:
+    return ByteSize(size).human_readable(decimal=True, separator=" ")

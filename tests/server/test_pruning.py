@@ -72,7 +72,7 @@ async def test_every_blob_that_a_full_server_stores_is_named_and_outlasts_a_prun
         assert {f"{team}/{sha256[:2]}/{sha256}" for team, sha256 in named_blobs(db)} == stored.keys()
     age(server)
     server.sql("UPDATE runs SET ended_at = :now WHERE ended_at IS NOT NULL", now=time.time())
-    assert pruned(server) == "Deleted 0 runs.\nRemoved 0 blobs (0.0 MB)."
+    assert pruned(server) == "Deleted 0 runs.\nRemoved 0 blobs (0 B)."
     assert blobs_in(server.home) == stored
 
 
@@ -145,7 +145,7 @@ async def test_an_old_orphan_that_an_upload_names_during_the_prune_stays(server,
 
     monkeypatch.setattr(Inventory, "set_aside", upload_again_first)
     monkeypatch.setattr(orphans, "settle", publish_late)
-    assert pruned(server).endswith("Removed 1 blob (0.0 MB).")
+    assert pruned(server).endswith("Removed 1 blob (15 B).")
     assert await server.get(f"/eval-runs/{job.id}/artifacts/metrics.json") == late
     assert sorted(blobs_in(server.home).values()) == [again, late]
 
@@ -158,6 +158,6 @@ async def test_a_prune_excludes_another_and_the_next_settles_what_it_left(server
             pruned(server)
         for blob in list(stores.blobs.of_team(server.sql("SELECT id FROM teams")[0].id)):
             assert stores.blobs.set_aside(blob.id, time.time() + 60)
-    assert pruned(server).endswith("Removed 1 blob (0.0 MB).")
+    assert pruned(server).endswith("Removed 1 blob (7 B).")
     assert await server.get(f"/eval-runs/{job.id}/artifacts/metrics.json") == b"named"
     assert list(blobs_in(server.home).values()) == [b"named"]

@@ -1,6 +1,7 @@
 """`housecall admin restore`: into an empty database, in one transaction, at the backup's schema and then today's."""
 
 import shutil
+from datetime import UTC
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
@@ -32,7 +33,7 @@ def restore_from(home: Path, settings: Settings, file: Path, say: Say) -> None:
     url = resolve_url(settings.database_url, home)
     with open_backup(file) as backup:
         manifest = backup.manifest
-        made = f"{manifest.created_at:%Y-%m-%d %H:%M} UTC"
+        made = f"{manifest.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
         with setting_up(home, url) as db:
             _unused_tables(db)
         with open_stores(home, settings) as stores, setting_up(home, url) as db:

@@ -33,7 +33,7 @@ from housecall_server.db import schema
 from housecall_server.db.tables import teams
 from housecall_server.errors import StartupError
 from housecall_server.settings import Settings
-from housecall_server.upkeep import Say, Stores, megabytes, open_stores, require_revision
+from housecall_server.upkeep import Say, Stores, in_words, open_stores, require_revision
 
 # A row may be megabytes.
 _ROWS_AT_ONCE = 50
@@ -48,7 +48,7 @@ def back_up(home: Path, settings: Settings, file: Path, say: Say) -> None:
     ):
         manifest, lost = _fill(archive, stores)
     runs, blobs = count(manifest.tables["runs"].rows, "run"), count(len(manifest.blob_ids()), "blob")
-    say(f"Wrote {file} ({megabytes(file.stat().st_size)}): {runs} and {blobs}, at schema {manifest.revision}.")
+    say(f"Wrote {file} ({in_words(file.stat().st_size)}): {runs} and {blobs}, at schema {manifest.revision}.")
     if manifest.tables["model_keys"].rows:
         secret = "HOUSECALL_SECRET_KEY" if settings.secret_key else settings.secret_key_file or home / "secret-key"
         say(f"It holds the saved model keys encrypted, and not the secret that opens them. Keep {secret} as well.")

@@ -18,7 +18,7 @@ from housecall_server.errors import Conflict, NoSuchRun, StartupError
 from housecall_server.retention import orphans
 from housecall_server.retention.deletion import delete_run, drop_session_if_empty
 from housecall_server.settings import Settings
-from housecall_server.upkeep import Say, Stores, megabytes, open_stores, operator, require_revision
+from housecall_server.upkeep import Say, Stores, in_words, open_stores, operator, require_revision
 from housecall_server.web.bodies import quoted
 
 _SUITES_LISTED = 20
@@ -132,7 +132,7 @@ def _prune_blobs(stores: Stores, team_ids: Sequence[str], terms: Terms, say: Say
     elif found:
         say(f"Waiting {orphans.SETTLE_SECONDS} s for uploads in flight.")
         found = orphans.remove_orphans(stores, found)
-    blobs = f"{count(len(found), 'blob')} ({megabytes(sum(blob.size for blob in found))})"
+    blobs = f"{count(len(found), 'blob')} ({in_words(sum(blob.size for blob in found))})"
     if terms.dry_run:
         say(f"Would remove {blobs} that nothing names now, and those that only these runs name. Nothing was changed.")
     else:

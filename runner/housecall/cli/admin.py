@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from housecall.cli import admin_keys, admin_people, admin_queue, admin_secret
+from housecall.errors import UsageError
 
 app = typer.Typer(help="Manage the server, and inspect the team's work.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(admin_people.app)
@@ -22,18 +23,24 @@ Email = Annotated[str, Argument(metavar="EMAIL", help="With which the person sig
 Team = Annotated[str | None, Option(metavar="NAME", help="Made if it is new. Default: the local team.")]
 
 
-def _say_if_not_the_servers() -> None:
-    from housecall.cli.console import say
+def _other_server() -> str | None:
+    """The server that other commands would reach, unless it has the database that these work on."""
     from housecall.device.connect import named_server
     from housecall.device.local_server import advertised
     from housecall.home import find_home
 
     home = find_home()
-    if (url := named_server(home, os.environ)) and not (advertised(home) or os.environ.get("HOUSECALL_DATABASE_URL")):
-        say(
-            f"Note: this works on the database in {home}. For {url}, run it on that server or use its Settings.",
-            "yellow",
-        )
+    url = named_server(home, os.environ)
+    return url if url and not (advertised(home) or os.environ.get("HOUSECALL_DATABASE_URL")) else None
+
+
+def _say_if_not_the_servers() -> None:
+    from housecall.cli.console import say
+    from housecall.home import find_home
+
+    if url := _other_server():
+        advice = f"For {url}, run it on that server or use its Settings."
+        say(f"Note: this works on the database in {find_home()}. {advice}", "yellow")
 
 
 @app.command()
@@ -133,5 +140,9 @@ def prune(
     from housecall.home import find_home
 
     seconds = seconds_in(older_than, _A_CENTURY, "--older-than")
-    _say_if_not_the_servers()
+    if url := _other_server():
+        raise UsageError(
+            f"This would prune the database in {find_home()}, and not {url}. Run it on that server or, if you mean "
+            f"this machine's runs, with HOUSECALL_DATABASE_URL=sqlite:///{find_home() / 'housecall.db'}"
+        )
     local_server.prune(find_home(), say, seconds=seconds, team=team, branches=keep_branch or (), dry_run=dry_run)

@@ -1,0 +1,136 @@
+"""For each route, a request that succeeds: real objects, the credential that it needs, and a valid body."""
+
+import itertools
+from typing import NamedTuple
+
+from housecall.protocol.pairing import GRANT_TYPE
+from tests.server.route_table import API
+from tests.support import pairing
+from tests.support.history import HASH, MADE, ended_run, full_run, long_suite
+from tests.support.server import device, suite
+
+RESULT = {"case_id": "c0", "repeat": 0, "outcome": "pass", "output": "Hello", "seconds": 1, "error": None}
+CHECK = {"name": "tone", "passed": True, "reason": "Polite."}
+TERMS = {"source": {"branch": "main", "commit": "abc"}}
+
+# Under the last word of the route.
+CALLBACKS = {
+    "progress": {"stage": "inference"},
+    "plan": {"cases": [{"id": f"c{n}", "hash": "a"} for n in range(3)], "agent_version": "1", "notes": ["Short."]},
+    "started": {"case_id": "c0", "repeat": 0},
+    "results": {"results": [RESULT | {"checks": [CHECK]}]},
+    "stored-results": {"cursor": "0"},
+    "generated": {"key": HASH, "value": {"cases": "some"}},
+    "missing-files": {"files": [HASH]},
+    "artifacts": {"name": "metrics.json", "file": MADE},
+    "files": {"sha256": HASH, "file": MADE},
+    "release": {"reason": "Leaving."},
+    "complete": {"ok": False, "error": "Broken."},
+    "report": {"cursor": "0", "limit": 5},
+}
+BODIES = {
+    "POST /runner/poll": {"wait": 0},
+    "POST /eval-sessions": {"suite": suite(1), **TERMS},
+    "POST /eval-runs": {"suite": suite(1), "labels": {"waits": "yes"}, "device_id": None, **TERMS},
+    "POST /eval-runs/{run_id}/retry": {"only_errors": False},
+    "POST /eval-sessions/{session_id}/resume": device(),
+    "PUT /eval-runs/{run_id}/reviews": {"case_id": "c0", "repeat": 0, "check": 0, "agrees": True, "comment": "Yes."},
+    "PUT /blobs/{sha256}": MADE,
+    "PUT /generated/{sha256}": {"value": {"cases": "some"}},
+    "POST /runners": device("registered", targets=[{"name": "agent"}], labels={"os": "linux"}),
+    "POST /device/code": {"scope": "pair", "device_id": "asking", "label": "Mine", "project_path": "/p"},
+    "PATCH /eval-behaviors/{behavior_id}": {"enabled": False, "description": "Is brief."},
+    "PATCH /eval-settings": {"prompts": 4},
+    "PUT /model-keys/{provider}": {"key": "a-scripted-models-key"},
+    "POST /users/{user_id}/role": {"role": "member"},
+    "POST /users/{user_id}/reset-link": {"expires_in": 3600},
+    "POST /keys": {"name": "another", "expires_in": 3600},
+    "POST /keys/{key_id}/expiry": {"expires_in": 3600},
+    "POST /suites": {"suite": suite(1)},
+}
+# One success uses their object up.
+ONCE = "plan results release complete resume claim cancel requeue revoke deactivate token logout"
+
+
+class Scene(NamedTuple):
+    token: str
+    path_parameters: dict
+    query: dict
+    body: object
+
+
+def is_used_up(route):
+    last = route.rpartition("/")[2]
+    return route.startswith("DELETE") or (not route.startswith("GET") and last in [*ONCE.split(), "eval-behaviors"])
+
+
+class Stage:
+    def __init__(self, server):
+        self._server = server
+        self._numbers = itertools.count()
+        self._lasting = {}
+
+    async def set_up(self):
+        server = self._server
+        run_id = await full_run(server)
+        await server.call("PUT", f"/generated/{HASH}", json={"value": {"cases": "some"}})
+        self._lasting = {
+            "run_id": run_id,
+            "base_id": run_id,
+            "session_id": (await server.run(run_id))["session_id"],
+            "suite_id": (await server.post("/suites", {"suite": suite(name="stored")}))["id"],
+            "name": "metrics.json",
+            "sha256": HASH,
+            "provider": "openai",
+        }
+
+    async def scene(self, route, parameters):
+        """`route` is such as "GET /api/v1/me", and `parameters` are the names in its path."""
+        server, route, unique = self._server, route.replace(API, ""), f"n{next(self._numbers)}"
+        token, ids, query, body = server.token, {}, {}, BODIES.get(route)
+        last = route.rpartition("/")[2]
+        if " /runner/" in route or last in ("cancel", "requeue", "resume"):
+            job = await server.leased(long_suite("leased") if last == "blob" else suite(3))
+            job.runner.stream.close()
+            ids = {"run_id": job.id, "session_id": job.runner.identity["session_id"]}
+            token = job.runner.token if " /runner/" in route else token
+            if " /runner/evals/" in route:
+                await (job.beat() if last == "plan" else job.plan())
+                named = {"sha256": job.frame["spec"]["cases"]["sha256"]} if last == "blob" else {}
+                body = {"lease_token": job.token, **CALLBACKS.get(last, {}), **named}
+        elif route == "DELETE /eval-runs/{run_id}":
+            ids = {"run_id": (await ended_run(server, "pass")).id}
+        elif last == "claim":
+            body = device(token=(await server.post("/eval-sessions", {"suite": suite()}))["token"])
+        elif last == "token":
+            code = await pairing.ask(server)
+            pairing.Person(server, unique).tab.decide(code["user_code"])
+            body = {"grant_type": GRANT_TYPE, "device_code": code["device_code"]}
+        elif last == "logout":
+            token = pairing.Person(server, unique).token
+        elif route == "POST /eval-behaviors":
+            body = {"name": unique, "title": "Polite", "description": "Is polite."}
+        elif route == "POST /invitations":
+            body = {"email": f"{unique}@example.com"}
+        elif " /lookup/" in route:
+            query = {"reference": self._lasting[f"{last}_id"]}
+        known = self._lasting | ids
+        return Scene(
+            token, {name: known.get(name) or await self._new(name, unique) for name in parameters}, query, body
+        )
+
+    async def _new(self, parameter, unique):
+        server = self._server
+        match parameter:
+            case "device_id":
+                await server.register(unique)
+                return unique
+            case "user_id":
+                return pairing.Person(server, unique).id
+            case "key_id":
+                return (await server.post("/keys", {"name": unique}))["id"]
+            case "invitation_id":
+                return (await server.post("/invitations", {"email": f"{unique}@example.com"}))["id"]
+            case "behavior_id":
+                return (await server.post("/eval-behaviors", {"name": unique, "description": "Is polite."}))["id"]
+        raise AssertionError(f"Give the new path parameter {parameter} a real object here.")
