@@ -143,7 +143,7 @@ def test_resuming_before_the_agent_is_back_or_against_another_loses_nothing(cli,
 
 def test_a_result_that_is_too_large_for_a_proxy_is_stored_shortened(alone, proxy, agent):
     async def small_requests_only(name, request, forward):
-        return web.Response(status=413) if name == "results" and request.content_length > 500_000 else None
+        return web.Response(status=413) if name == "results" and len(await request.read()) > 500_000 else None
 
     proxy.meddle = small_requests_only
     agent.answer = lambda body, _: body["message"] + "." * (600_000 if number(body) == 1 else 100_000)

@@ -16,6 +16,7 @@ from housecall.protocol.traces import TraceRecord
 from housecall.protocol.world_record import WorldRecord
 from housecall.targets.base import (
     AgentError,
+    AgentOutOfReach,
     AgentUnreachable,
     NotTheAgentsFault,
     Target,
@@ -32,6 +33,7 @@ class Breakdown(Envelope):
     input: Any = None
     usage: Usage | None = None
     unreached: bool = False
+    for_any_case: bool = False
     fatal: bool = False
     log: str | None = None
 
@@ -88,6 +90,7 @@ async def converse(driver: Driver, target: Target, trial: TrialContext, history:
             usage=failure.usage,
             log=failure.log,
             unreached=isinstance(failure, AgentUnreachable),
+            for_any_case=isinstance(failure, AgentOutOfReach),
             fatal=isinstance(failure, NotTheAgentsFault) and failure.fatal,
         )
     except Exception as error:
