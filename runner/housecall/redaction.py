@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
-from housecall.protocol.text import CUT, well_formed
+from housecall.protocol.text import CUT, dump_json, well_formed
 
 MASK = "[redacted]"
 
@@ -23,6 +23,7 @@ _ADDRESS_NAME = re.compile(r".*_(PROXY|BASE_URL|API_BASE|ENDPOINT)", re.IGNORECA
 # Not a URL parser: the password of a malformed address is as secret as any.
 _LOGIN = re.compile(r"(?:\w+://)?(?P<user>[^:]*):(?P<password>.+)@(?P<host>[^@]*)", re.DOTALL)
 _OUR_TOKEN = re.compile(r"hc(?:_live|ev|r)_[\w-]{16,}", re.ASCII)
+_OUR_TOKEN_DUMPED = re.compile(_OUR_TOKEN.pattern.encode())
 
 
 def secrets_in(env: Mapping[str, str]) -> list[str]:
@@ -41,17 +42,20 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: list[str] = []
         self._seeds: set[str] = set()
+        self._dumped: set[bytes] = set()
         self._names: dict[str, str] = {}
         self.add(*secrets)
 
     def rename(self, label: str, name: str) -> None:
         """Wherever a target's label would leave the device, its name does."""
         self._names[label] = name
+        self._dumped.add(_as_dumped(label))
 
     def add(self, *secrets: str) -> None:
         forms = {form for secret in secrets for form in _spellings(secret) if len(form) >= MIN_SECRET_CHARS}
         # Longest first, so that a secret which contains another is masked whole.
         self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
+        self._dumped |= set(map(_as_dumped, forms))
         size = _MIN_FRAGMENT_CHARS
         self._seeds |= {form[at : at + size] for form in forms for at in range(len(form) - size + 1)}
 
@@ -67,6 +71,12 @@ class Redactor:
             text = _OUR_TOKEN.sub(MASK, text)
         return self._mask_fragments(text) if CUT in text else text
 
+    def may_change(self, dumped: bytes) -> bool:
+        """False if no text within this JSON, as `dump_json` wrote it, would be changed. One pass for them all."""
+        if CUT.encode() in dumped or _OUR_TOKEN_DUMPED.search(dumped):
+            return True
+        return any(form in dumped for form in self._dumped)
+
     def _mask_fragments(self, text: str) -> str:
         size = _MIN_FRAGMENT_CHARS
         pieces = text.split(CUT)
@@ -80,6 +90,10 @@ class Redactor:
                 piece = piece[:-shared] + MASK if shared else piece
             pieces[index] = piece
         return CUT.join(pieces)
+
+
+def _as_dumped(text: str) -> bytes:
+    return dump_json(well_formed(text))[1:-1]
 
 
 def _overlap(first: str, second: str) -> int:
