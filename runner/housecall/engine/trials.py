@@ -183,7 +183,8 @@ class Trials:
             held.append((case, repeat, conversed))
             if conversed.reached_the_agent or not target:
                 self._reach.succeeded()
-            if self._reach.reached or len(held) >= self._reach.tries_each:
+            hopeless = conversed.breakdown and conversed.breakdown.for_any_case
+            if self._reach.reached or hopeless or len(held) >= self._reach.tries_each:
                 await self._grade_held(held)
         if held:
             await self._grade_held(held)
