@@ -48,7 +48,7 @@ async def measure(database: str, new_rig: NewRig, count: int, seconds: float) ->
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--runners", type=int, default=5000)
-    parser.add_argument("--seconds", type=float, default=30, help="how long they idle; 30 covers two pings")
+    parser.add_argument("--seconds", type=float, default=20, help="how long they idle; each is pinged every 15")
     options = parser.parse_args()
     print(f"| Database | No runner | Peak with {options.runners:,} | CPU to connect one | Of a core, while idle |")
     print("|---|---|---|---|---|")

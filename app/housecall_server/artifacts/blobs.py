@@ -42,7 +42,8 @@ class Blobs:
     def put(self, team_id: str, sha256: str, content: IO[bytes] | bytes) -> None:
         path = _path(team_id, sha256)
         with self._writing():
-            obstore.put(self._store, path, content)
+            # Each part in flight is 5 MiB in memory, and the default is twelve.
+            obstore.put(self._store, path, content, max_concurrency=1)
             if isinstance(self._store, LocalStore) and self._store.prefix and os.name == "posix":
                 # The row that names a blob survives a power cut, so the blob must too.
                 file = Path(self._store.prefix, path)
