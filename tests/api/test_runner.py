@@ -61,6 +61,7 @@ def test_each_function_is_offered_only_the_runs_that_it_can_take(here, api):
         'input:txt for the target "worldly" (offer it with inputs=["txt"])': queue(api, "worldly", cases=text),
         'input:pdf for the target "reader"': queue(api, "reader", cases=[CASE | {"setup": {"a.PDF": ""}}]),
         'input:* for the target "reader"': queue(api, "reader", cases=[CASE | {"setup": {"Makefile": ""}}]),
+        "trace:v1 for the target": queue(api, "worldly", trace="required"),
         "exec:v1 (only": queue(api, "reader", cases=text, checks=python),
         "exec:v1 (name a target": queue(api, "py:code:f"),
         'the target "other"; it offers plain, worldly, reader': queue(api, "other"),

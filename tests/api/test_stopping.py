@@ -54,7 +54,7 @@ def test_ctrl_c_leaves_nothing_running_and_resuming_repeats_only_what_was_in_fli
         if message == "question 2" and not heard:
             (context.output_dir / "draft.txt").write_text("half")
             os.kill(os.getpid(), signal.SIGINT)
-            heard.append((context.cancelled.wait(60), context._output_dir))
+            heard.append((context.cancelled.wait(60), context.output_dir))
         return message
 
     with pytest.raises(KeyboardInterrupt):

@@ -9,10 +9,12 @@ from housecall.protocol.capabilities import (
     ENVIRONMENT_V1,
     INPUT,
     KINDS_OF_RUN,
+    TRACE_V1,
     uncovered,
 )
 from housecall.protocol.devices import OfferedTarget
 from housecall.protocol.frames import AGENT_EVAL_V1, EXEC_V1, SUITE_V1
+from housecall.protocol.traces import PORT_VARIABLE
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs
 from housecall_server.devices.registry import Runner
@@ -35,10 +37,11 @@ REQUIREMENTS = runs.c[
 ]
 
 
-_KINDS_IN_WORDS = {
+_NEEDS_IN_WORDS = {
     DIRECT_V1: "the suite has no world",
     ENVIRONMENT_V1: "the suite has a world, which a function reaches through a `context` parameter",
     ENVIRONMENT_FILES_V1: "the suite has a world and input files, for which a function needs `context` and `inputs`",
+    TRACE_V1: f"the suite asks for traces, which its owner allows by exporting {PORT_VARIABLE}",
 }
 
 
@@ -100,7 +103,7 @@ def _declared(runner: Runner, target: str) -> Sequence[str] | None:
 
 
 def _why_needed(need: str) -> str:
-    return _KINDS_IN_WORDS.get(need) or f'offer it with inputs=["{need.removeprefix(INPUT)}"]'
+    return _NEEDS_IN_WORDS.get(need) or f'offer it with inputs=["{need.removeprefix(INPUT)}"]'
 
 
 def offered_target(runner: Runner, run: Record) -> OfferedTarget | None:

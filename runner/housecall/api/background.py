@@ -70,7 +70,7 @@ class Background(Generic[Value]):
         self._soon(self._draining.set)
 
     def abort(self) -> None:
-        self._soon(lambda: self._aborted.done() or self._aborted.set_result("aborted"))
+        self._soon(lambda: None if self._aborted.done() else self._aborted.set_result("aborted"))
 
     def _soon(self, action: Callable[..., object], *args: object) -> None:
         with suppress(RuntimeError):  # it has ended already

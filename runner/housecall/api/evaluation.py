@@ -24,12 +24,13 @@ from housecall.processes.signatures import CHECK, TARGET
 from housecall.protocol.checks import PythonCheck
 from housecall.protocol.comparison import Terms
 from housecall.protocol.results import TrialResult
-from housecall.protocol.runs import RunReport
+from housecall.protocol.runs import Run, RunReport
 from housecall.protocol.suite import Suite
 from housecall.protocol.text import suggest
 from housecall.reports.json_report import with_counts_for_a_trace
 from housecall.stats.gate import exit_code
 from housecall.suites.added import AddedChecks
+from housecall.suites.collector import collector_paused
 from housecall.suites.in_memory import suite_in_memory, with_config
 from housecall.suites.load import LoadedSuite, Overrides
 from housecall.suites.problems import SuiteError
@@ -105,17 +106,17 @@ async def _evaluate(
         except HousecallError as error:
             error.add_note(f"The run is not finished. {_HOW_TO_GO_ON}")
             raise
-        runs, reports = await session.runs(), []
-        for run in runs:
-            results = [
-                TrialResult.model_validate(with_counts_for_a_trace(item))
-                async for page in session.pages(run.id)
-                for item in page
-            ]
-            reports.append(RunReport(**dict(run), results=results))
+        runs = await session.runs()
+        reports = [await _with_results(session, run) for run in runs]
         boards = await get_leaderboards(session.server, runs)
     code = exit_code(run.gate for run in runs)
     return Report(session_id=session.record.id, exit_code=code, runs=reports, leaderboards=boards)
+
+
+async def _with_results(session: local_run.LocalSession, run: Run) -> RunReport:
+    with collector_paused():
+        items = (with_counts_for_a_trace(item) async for page in session.pages(run.id) for item in page)
+        return RunReport(**dict(run), results=[TrialResult.model_validate(item) async for item in items])
 
 
 def _order(

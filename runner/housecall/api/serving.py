@@ -26,6 +26,7 @@ from housecall.protocol import capabilities as named
 from housecall.protocol.base import Name
 from housecall.protocol.devices import MAX_OFFERS, Labels
 from housecall.protocol.targets import PythonTarget, is_target_name
+from housecall.protocol.traces import PORT_VARIABLE
 
 
 @dataclass(frozen=True)
@@ -126,12 +127,13 @@ class Runner:
         env = dict(os.environ)
         # Asked once: unlike a child, this process keeps the code that it has imported, whatever is checked out later.
         commit = await git_revision(self._project, env)
+        traced = [named.TRACE_V1] if env.get(PORT_VARIABLE, "").strip() else []
         targets, offered = {}, {}
         for name, offer in self._offers.items():
             own = functions.add(reference_to(offer.function), offer.function, TARGET)
             targets[name] = PythonTarget(function=own.function)
             revision = offer.revision or self._revision or "+".join(filter(None, [commit, self._hashes[name]]))
-            offered[name] = Offered(revision, offer.capabilities)
+            offered[name] = Offered(revision, [*offer.capabilities, *traced])
         terms = Terms(
             self._project,
             targets,

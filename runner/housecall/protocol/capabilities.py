@@ -11,6 +11,8 @@ ENVIRONMENT_V1 = "environment:v1"  # with one
 ENVIRONMENT_FILES_V1 = "environment-files:v1"  # with one, and with input files
 KINDS_OF_RUN = (DIRECT_V1, ENVIRONMENT_V1, ENVIRONMENT_FILES_V1)
 
+TRACE_V1 = "trace:v1"  # a run that collects the agent's spans
+
 INPUT = "input:"
 ANY_INPUT = f"{INPUT}*"
 
@@ -31,7 +33,8 @@ def needs_of(spec: RunSpec) -> list[str]:
         bare = [case.model_copy(update={"setup": {}, "files": []}) for case in spec.inline_cases]
         spec = spec.model_copy(update={"cases": bare})
     kind = DIRECT_V1 if not spec.world else ENVIRONMENT_FILES_V1 if names else ENVIRONMENT_V1
-    return [kind, *(inputs if len(inputs) <= _MOST_EXTENSIONS else [ANY_INPUT]), *[EXEC_V1] * bool(spec.needs_exec())]
+    others = [need for need, has in ((TRACE_V1, spec.trace), (EXEC_V1, spec.needs_exec())) if has]
+    return [kind, *(inputs if len(inputs) <= _MOST_EXTENSIONS else [ANY_INPUT]), *others]
 
 
 def uncovered(needs: Iterable[str], declared: Collection[str]) -> list[str]:

@@ -14,6 +14,7 @@ from housecall.protocol.text import parse_json
 from housecall.suites.added import AddedChecks
 from housecall.suites.advice import find_doubts
 from housecall.suites.attachments import attach_files
+from housecall.suites.collector import collector_paused
 from housecall.suites.document import Where
 from housecall.suites.explain import validate
 from housecall.suites.load import LoadedSuite, sound_selection
@@ -25,6 +26,7 @@ class _Configured(Spec):
     config: JsonObject
 
 
+@collector_paused()
 def suite_in_memory(
     given: Suite | Mapping[str, Any], folder: Path, overrides: Overrides, added: AddedChecks
 ) -> LoadedSuite:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def own_context(trial: TrialContext) -> Context:
-    return Context(_described(trial), trial.world and _NearWorld(trial.world))
+    return Context(_described(trial), _NearWorld(trial.world) if trial.world else None)
 
 
 async def context_for_a_child(trial: TrialContext) -> dict[str, Any]:

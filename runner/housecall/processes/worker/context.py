@@ -51,7 +51,8 @@ class Context:
     def output_dir(self) -> Path:
         """This trial's private folder. What is in it when the function returns are its generated files."""
         folder = Path(self._output_dir)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.cancelled.is_set():  # or a call that was given up would bring its trial's folder back
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
     @property
