@@ -7,7 +7,7 @@ import pytest
 from housecall.engine.scrubbing import scrub
 from housecall.processes.completion import run_to_completion
 from housecall.protocol.results import Exchange, TrialResult
-from housecall.protocol.text import clip, clip_start
+from housecall.protocol.text import clip, clip_start, dump_json
 from housecall.redaction import MASK, Redactor
 
 SECRET = 'sk-fake/"Zq81+mVx0é\\TTp4r7LhW2c'
@@ -57,3 +57,14 @@ def test_a_secret_that_is_also_one_of_our_words_leaves_the_result_whole():
     clean = scrub(result, Redactor(["unscored", "transcript"]))
     assert (clean.case_id, clean.outcome) == ("unscored", "unscored")
     assert (clean.transcript[0].input, clean.transcript[0].output) == ({MASK: [MASK]}, MASK)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['a "quoted\\secret" é', "line one\nline two", "hc_live_0123456789abcdefgh", "an old label", "line one…", "plain"],
+)
+def test_one_look_at_dumped_json_finds_whatever_would_be_redacted(text):
+    redact = Redactor(['"quoted\\secret" é', "line one\nline two"])
+    redact.rename("old label", "name")
+    for value in ({"key": [text]}, {text: 1}):
+        assert redact.may_change(dump_json(value)) == (redact(text) != text) == (text != "plain")

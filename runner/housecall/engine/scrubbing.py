@@ -19,6 +19,9 @@ _NUMBERS = (int, float)
 
 
 def scrub(result: TrialResult, redact: Redactor) -> TrialResult:
+    dumped = dump_json(result)
+    if len(dumped) <= MAX_RESULT_BYTES and not redact.may_change(dumped):
+        return result  # as nearly every one is, and walking through it would cost many times more
     return shorten(_rewrite(result, redact), MAX_RESULT_BYTES)
 
 
