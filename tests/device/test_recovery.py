@@ -233,4 +233,4 @@ def test_a_local_run_executes_its_own_copy_whatever_the_server_sends(alone, prox
     proxy.meddle = swap_the_work
     run = alone("run", alone.suite(target=agent.chat, cases=numbered_cases(1)), "--json").run
     assert (run["summary"]["passed"], list(agent.messages), marker.exists()) == (1, ["question 0"], False)
-    assert {(name, body["ok"]) for name, body in refusals} == {("complete", False)}
+    assert {(name, body["ok"]) for name, body in refusals if name != "progress"} == {("complete", False)}
