@@ -92,9 +92,14 @@ async def test_the_other_runs_of_its_session_stay(server):
     )
     first, second = (run["id"] for run in queued["runs"])
     await server.post(f"/eval-runs/{first}/cancel")
+    assert f"session with {second}" in await delete(server, first, 409)
+    job = await (await server.register(targets=[{"name": "b"}])).take()
+    await job.plan()
+    await job.results("pass", "fail")
+    await job.complete()
     await delete(server, first)
     assert [run["id"] for run in (await server.get(f"/eval-sessions/{queued['session_id']}"))["runs"]] == [second]
-    assert (await (await server.register(targets=[{"name": "b"}])).take()).id == second
+    assert (await server.post(f"/eval-runs/{second}/retry"))["summary"]["pending"] == 2
 
 
 async def test_a_retry_or_a_comparison_that_meets_a_deletion_is_refused_whole(server):

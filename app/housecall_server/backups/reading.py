@@ -19,7 +19,8 @@ from housecall_server.db import schema
 from housecall_server.errors import StartupError
 from housecall_server.web.bodies import quoted
 
-_BATCH_BYTES = 4 * MIB
+# Narrow rows take some twenty times their size once they are parsed.
+_BATCH_BYTES = MIB // 4
 # What zipfile raises for a header that a flipped bit has made encrypted, of another method, or out of bounds.
 _UNREADABLE = (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError, OSError)
 

@@ -32,11 +32,15 @@ def _require_unneeded(db: Connection, run: Record) -> None:
         raise Conflict(f"The run is still {run.status}. Let it end, or cancel it, and then delete it.")
     compared = runs.c.pk.in_(select(baselines.c.run_pk).where(baselines.c.base_pk == run.pk))
     unfinished = select(runs.c.id).where(runs.c.status.in_(["queued", "running"]), runs.c.team_id == run.team_id)
-    for needs, what in ((compared, "baseline"), (runs.c.parent_run_id == run.id, "parent")):
-        if other := db.scalar(unfinished.where(needs).limit(1)):
-            raise Conflict(
-                f"This run is the {what} of {other}, which has not ended. Let that end, or cancel it, first."
-            )
+    # The command that started a session reports on all of its runs at the end, and they share generated cases.
+    needs = {
+        "the baseline of": compared,
+        "the parent of": runs.c.parent_run_id == run.id,
+        "in one eval session with": runs.c.session_id == run.session_id,
+    }
+    for relation, condition in needs.items():
+        if other := db.scalar(unfinished.where(condition).limit(1)):
+            raise Conflict(f"This run is {relation} {other}, which has not ended. Let that end, or cancel it, first.")
 
 
 def _leave_to_baselines(db: Connection, run: Record) -> None:

@@ -82,7 +82,13 @@ def _old_runs(db: Connection, team_ids: Sequence[str], cutoff: float, branches: 
         .where(baselines.c.base_pk.is_not(None), or_(other.c.ended_at.is_(None), other.c.ended_at >= cutoff))
     )
     parents = select(other.c.parent_run_id).where(other.c.ended_at.is_(None), other.c.parent_run_id.is_not(None))
-    kept = or_(runs.c.pk.in_(newest_of_branch), runs.c.pk.in_(of_recent), runs.c.id.in_(parents))
+    unfinished_sessions = select(other.c.session_id).where(other.c.ended_at.is_(None))
+    kept = or_(
+        runs.c.pk.in_(newest_of_branch),
+        runs.c.pk.in_(of_recent),
+        runs.c.id.in_(parents),
+        runs.c.session_id.in_(unfinished_sessions),
+    )
     query = select(*runs.c["id", "team_id", "suite"], kept.label("kept"))
     return db.execute(
         query.where(runs.c.team_id.in_(team_ids), runs.c.ended_at < cutoff).order_by(runs.c.pk.desc())
@@ -105,7 +111,7 @@ def _tell_of_runs(deleted: Sequence[Record], kept: int, terms: Terms, say: Say) 
     if len(suites) > _SUITES_LISTED:
         say(f"  and those of {count(len(suites) - _SUITES_LISTED, 'more suite')}")
     if kept:
-        say(f"Keeping {count(kept, 'old run')}: baselines, and parents of unfinished runs.")
+        say(f"Keeping {count(kept, 'old run')}: baselines, and those that unfinished runs need.")
 
 
 def _drop_unused_sessions(stores: Stores, team_ids: Sequence[str], cutoff: float) -> None:
