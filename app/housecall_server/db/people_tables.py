@@ -1,10 +1,9 @@
 """The tables of people: accounts, sign-ins, one-time links, the audit log and rate limits."""
 
-from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text, text
+from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text
 
+from housecall_server.db.indexes import partial_index
 from housecall_server.db.tables import metadata
-
-_ACTIVE = text("deactivated_at IS NULL")
 
 users = Table(
     "users",
@@ -19,7 +18,7 @@ users = Table(
     Column("last_sign_in_at", Double),
     # Never cleared. Somebody who returns gets a new account, so nothing of the old one comes back to life.
     Column("deactivated_at", Double),
-    Index("ix_users_active_email", "email", unique=True, sqlite_where=_ACTIVE, postgresql_where=_ACTIVE),
+    partial_index("ix_users_active_email", "email", unique=True, where="deactivated_at IS NULL"),
 )
 
 sign_ins = Table(

@@ -16,10 +16,10 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
-    text,
 )
 
 from housecall.protocol.text import dump_json
+from housecall_server.db.indexes import partial_index
 
 
 class JsonText(TypeDecorator[Any]):
@@ -236,12 +236,7 @@ attempts = Table(
     Column("results", Integer, nullable=False, default=0),
     # The server ended it, and has yet to tell the runner.
     Column("cancel_owed", Boolean, nullable=False, default=False),
-    Index(
-        "ix_attempts_cancel_owed",
-        "runner_id",
-        sqlite_where=text("cancel_owed = 1"),
-        postgresql_where=text("cancel_owed"),
-    ),
+    partial_index("ix_attempts_cancel_owed", "runner_id", where="cancel_owed", on_sqlite="cancel_owed = 1"),
 )
 
 # One narrow row for each planned trial. `outcome` is null until it has a result, or the run ends.
@@ -264,14 +259,7 @@ trials = Table(
     # "cached" or "skipped", for a trial in which the agent was not asked.
     Column("mark", Text),
     UniqueConstraint("run_pk", "case_id", "repeat"),
-    Index(
-        "ix_trials_outcome",
-        "run_pk",
-        "outcome",
-        "position",
-        sqlite_where=text("outcome IS NOT NULL"),
-        postgresql_where=text("outcome IS NOT NULL"),
-    ),
+    partial_index("ix_trials_outcome", "run_pk", "outcome", "position", where="outcome IS NOT NULL"),
 )
 
 # A trial's TrialResult, as the JSON that the API serves.
