@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 AGENTS := $(CURDIR)/.tools/agents
+PEERS := $(CURDIR)/.tools/peers
 
 .PHONY: demo test lint bench tools
 
@@ -17,9 +18,10 @@ lint: .venv/.dev-ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev-ready .venv-assert-ai/.ready
-	$(BIN)/python -m benchmarks.overhead
-	$(BIN)/python -m benchmarks.engines
+# bubblewrap leaves the peers no network but loopback. A missed goal does not hold up the second table.
+bench: .venv/.dev-ready .tools/peers/.ready
+	bwrap --dev-bind / / --unshare-net $(BIN)/python -m benchmarks.speed $(ARGS); speed=$$?; \
+	$(BIN)/python -m benchmarks.capacity.throughput && exit $$speed
 
 tools: .tools/agents/.ready .tools/programs/.ready
 
@@ -59,4 +61,16 @@ tools: .tools/agents/.ready .tools/programs/.ready
 	@micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/programs" --channel conda-forge actionlint docker-compose seaweedfs
 	@mkdir -p .tools/bin
 	@for program in actionlint docker-compose weed; do ln -sf ../programs/bin/$$program .tools/bin/$$program; done
+	@touch $@
+
+# promptfoo and Inspect, which only `make bench` runs.
+.tools/peers/.ready:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches Node 22 for promptfoo." >&2; exit 1; }
+	@echo "Installing promptfoo and Inspect into .tools/peers (a few minutes, once)"
+	@rm -rf "$(PEERS)"
+	@micromamba create --yes --quiet --prefix "$(PEERS)" --channel conda-forge nodejs=22
+	@PATH="$(PEERS)/bin:$$PATH" npm install --global --prefix "$(PEERS)" --ignore-scripts --no-audit --no-fund --loglevel error promptfoo@0.126.0
+	@$(PYTHON) -m venv "$(PEERS)/python"
+	@"$(PEERS)/python/bin/pip" install --quiet inspect-ai==0.3.298 openai aiohttp
+	@ln -s ../python/bin/inspect "$(PEERS)/bin/inspect"
 	@touch $@

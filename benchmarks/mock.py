@@ -5,8 +5,20 @@ import json
 import socket
 import sys
 from collections import Counter
+from typing import Any
 
 from aiohttp import web
+
+_REASON = "It asks which order it is."
+
+
+def _passing(asked: dict[str, Any]) -> str:
+    """A pass, in the form that Housecall, Inspect or promptfoo asks for."""
+    if schema := (asked.get("response_format") or {}).get("json_schema"):
+        return json.dumps({key: {"reason": _REASON, "passed": True} for key in schema["schema"]["properties"]})
+    if "GRADE:" in str(asked["messages"]):
+        return f"{_REASON}\nGRADE: C"
+    return json.dumps({"reason": _REASON, "pass": True, "score": 1})
 
 
 def make_app(delay: float) -> web.Application:
@@ -19,12 +31,12 @@ def make_app(delay: float) -> web.Application:
         return web.json_response({"response": f"Sorry to hear that: {body['message']} Which order is it?"})
 
     async def judge(request: web.Request) -> web.Response:
-        schema = (await request.json())["response_format"]["json_schema"]["schema"]
+        asked = await request.json()
         calls["judge"] += 1
         await asyncio.sleep(delay)
-        verdicts = {key: {"reason": "It asks which order it is.", "passed": True} for key in schema["properties"]}
-        choice = {"finish_reason": "stop", "message": {"role": "assistant", "content": json.dumps(verdicts)}}
-        return web.json_response({"choices": [choice], "usage": {"prompt_tokens": 200, "completion_tokens": 20}})
+        choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": _passing(asked)}}
+        usage = {"prompt_tokens": 200, "completion_tokens": 20, "total_tokens": 220}
+        return web.json_response({"model": asked["model"], "choices": [choice], "usage": usage})
 
     async def take_counts(request: web.Request) -> web.Response:
         counts = dict(calls)
