@@ -46,7 +46,7 @@ def wheels_of(image, source):
         image.run(*git, *words, cwd=source)
     image.run(sys.executable, "-m", "build", "--outdir", "dist/built", cwd=source, **image.pip_env)
     image.run("pip", "wheel", "--no-deps", "--wheel-dir=dist/git", f"git+file://{source}", cwd=source, **image.pip_env)
-    return [zipfile.ZipFile(path) for path in source.glob("dist/*/*.whl")]
+    return list(shutil.move(source / "dist", image.root / "dist").glob("*/*.whl"))
 
 
 def test_the_server_image_starts_on_postgresql_and_runs_the_example(tmp_path):
@@ -58,7 +58,8 @@ def test_the_server_image_starts_on_postgresql_and_runs_the_example(tmp_path):
         list(ROOT.glob("migrations/versions/*.py"))
     )
     wheels = wheels_of(image, image.root / "src")
-    assert [{name for name in wheel.namelist() if ".dist-info/" not in name} for wheel in wheels] == [installed] * 2
+    packed = [{name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} for wheel in wheels]
+    assert packed == [installed] * 2
     shutil.rmtree(image.root / "src")
     assert int(image.last["USER"]) > 0
 
@@ -83,6 +84,10 @@ def test_the_server_image_starts_on_postgresql_and_runs_the_example(tmp_path):
         finally:
             server.kill()
     assert "5 passed, 1 failed" in image.run("housecall", "demo", cwd=project, HOUSECALL_HOME=str(tmp_path / "home"))
+    for wheel in wheels:
+        image.run("pip", "install", "--force-reinstall", "--no-deps", "--no-index", "--no-compile", str(wheel))
+        home = str(tmp_path / wheel.parent.name)
+        assert "3 passed, 0 failed" in image.run("housecall", "run", "suite.yaml", cwd=project, HOUSECALL_HOME=home)
 
 
 def test_the_runner_alone_is_small_and_works_against_a_server(tmp_path, alone):
