@@ -141,3 +141,8 @@ def test_an_http_agent_is_told_where_its_own_world_is(here, agent):
     )
     assert report.passed and len({body["tools"] for body in agent.bodies}) == 2
     assert evaluate({"target": target, "cases": [{"input": "hi", "expected": "no world"}]})
+
+
+def test_a_run_says_so_if_an_http_agent_is_never_told_of_its_world(here, agent):
+    report = evaluate({"world": WORLD, "checks": [REFUNDED], "cases": [{"input": "hi"}]}, agent.chat)
+    assert not report.passed and "Put {{mcp_url}} or {{world_url}} into" in report.runs[0].notes[0]
