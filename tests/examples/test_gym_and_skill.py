@@ -35,7 +35,12 @@ def test_the_skill_example_runs_with_and_without_the_skill_across_providers(cli,
 
     scripted.script = script
     models = ("--target", "model:anthropic/claude-opus-4-5", "--judge", "openai/gpt-4o")
-    ran = cli("run", EXAMPLES / "skill", *models, "--without-skill", "--output", "report.json", code=1)
+    ran = cli(
+        "run", EXAMPLES / "skill", *models, "--without-skill", "--output", "report.json", "--junit", "r.xml", code=0
+    )
+    junit = (cli.project / "r.xml").read_text()
+    assert 'tests="12" failures="0" errors="0" skipped="6"' in junit and "<failure" not in junit
+    assert "FAIL" not in ran.stdout and "CONTROL release-notes" in ran.stdout
     with_it, without = json.loads((cli.project / "report.json").read_text())["runs"]
     assert "release-notes on model:anthropic/claude-opus-4-5, without skill" in ran.stdout
     assert "  without skill (model:anthropic/claude-opus-4-5)\n" in ran.stdout

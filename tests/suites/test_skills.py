@@ -116,7 +116,7 @@ def test_the_context_is_the_skill_then_its_references_then_its_examples(repo, wr
     assert "link.md: this is a link that leads out of the folder, so it is left out" in suite.warnings[0]
 
 
-def test_the_run_without_the_skill_differs_in_nothing_else(repo):
+def test_the_run_without_the_skill_differs_only_in_that_no_pass_rate_is_asked_of_it(repo):
     with_it, without = read("evaluations", without_skill=True)[0].runs
     assert (with_it.run, with_it.skill.name, without.run, without.skill) == (
         "with skill",
@@ -124,7 +124,8 @@ def test_the_run_without_the_skill_differs_in_nothing_else(repo):
         "without skill",
         None,
     )
-    assert with_it.model_dump(exclude={"run", "skill"}) == without.model_dump(exclude={"run", "skill"})
+    assert with_it.model_dump(exclude={"run", "skill", "gate"}) == without.model_dump(exclude={"run", "skill", "gate"})
+    assert (with_it.gate.as_written(), without.gate.min_pass_rate, without.gate.max_unscored) == ({}, 0, 0)
     assert "give the plan" in without.target.system
     assert "only a model or a coding agent" in refused("evaluations", without_skill=True, target="cmd:true")
 

@@ -44,13 +44,21 @@ def _gate_outcome(run: Run) -> str | None:
     told = run.status == "completed" and (run.gate.passed or run.summary.failed or run.summary.errors)
     if told and run.baseline is None:
         return None
-    return {"passed": "pass", "failed": "fail"}.get(wording.verdict(run), "error")
+    return {"passed": "pass", "control": "pass", "failed": "fail"}.get(wording.verdict(run), "error")
 
 
 def _outcomes(run: Run) -> Counter[str]:
     summary, gate = run.summary, _gate_outcome(run)
     trials = {"pass": summary.passed, "fail": summary.failed, "error": summary.errors, "unscored": summary.unscored}
-    return Counter(trials) + Counter([gate] if gate else [])
+    outcomes = Counter([gate] if gate else [])
+    for outcome, count in trials.items():
+        outcomes[_counted(run, outcome)] += count
+    return outcomes
+
+
+def _counted(run: Run, outcome: str) -> str:
+    """A CI system fails the build for any failed test case, so a control's are skipped ones."""
+    return "unscored" if outcome != "pass" and wording.is_control(run) else outcome
 
 
 def _counts(outcomes: Counter[str]) -> dict[str, object]:
@@ -70,7 +78,9 @@ def _suite_start(run: Run) -> str:
 
 def _trial(run: Run, suite: str, result: TrialResult) -> str:
     story = wording.CACHED * result.cached if result.outcome == "pass" else preview_text(result, _PREVIEW_CHARS)
-    return _case(suite, trial_name(run, result), result.outcome, reason(result), story, result.seconds or 0)
+    return _case(
+        suite, trial_name(run, result), _counted(run, result.outcome), reason(result), story, result.seconds or 0
+    )
 
 
 def _case(suite: str, name: str, outcome: str, message: str, story: str, seconds: float = 0) -> str:

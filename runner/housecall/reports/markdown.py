@@ -17,7 +17,7 @@ _TABLE_BYTES = 12_000
 _TRIALS_OF_EACH_OUTCOME = 20
 _PREVIEW_CHARS = 400
 _FACTS = 30
-_SIGNS = {"passed": "✅", "failed": "❌"}
+_SIGNS = {"control": "⚖️", "passed": "✅", "failed": "❌"}
 _HEADINGS = {"fail": "failed", "error": "in error", "unscored": "unscored"}
 
 

@@ -19,7 +19,7 @@ from housecall.reports.trials import totals
 from housecall.stats.states import State, state_of
 
 OUTCOME_STYLES = {"pass": "green", "fail": "red", "error": "magenta", "unscored": "yellow", "skipped": "dim"}
-VERDICT_STYLES = {"passed": "green", "failed": "red", "no verdict": "yellow"}
+VERDICT_STYLES = {"passed": "green", "failed": "red", "no verdict": "yellow", "control": "dim"}
 
 _CHECK_STYLES = {"passed": "green", "failed": "red", "ungraded": "yellow", "skipped": "dim"}
 _ORDER: tuple[State, ...] = ("pass", "skipped", "fail", "error", "unscored")
@@ -58,6 +58,8 @@ def counts(summary: Summary) -> Text:
 def run_report(run: Run, results: Sequence[TrialResult], *, verbose: bool, command: str) -> Iterator[Text]:
     """`results` are the first trials of each outcome that is to be shown."""
     for outcome in _ORDER:
+        if outcome == "fail" and wording.is_control(run) and not verbose:
+            continue
         total = totals(run.summary)[outcome]
         groups = _alike([result for result in results if state_of(result) == outcome], verbose)
         for group in groups:

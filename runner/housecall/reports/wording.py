@@ -21,8 +21,15 @@ def run_title(suite: str, run: str, target: str) -> str:
     return f"{suite} on {target}" if run in (DEFAULT_RUN_NAME, target) else f"{suite} on {run} ({target})"
 
 
+def is_control(run: Run) -> bool:
+    """Whether it is a sound run without the skill, whose failed trials are a measure and no fault."""
+    return run.run == WITHOUT_SKILL and run.gate.passed
+
+
 def verdict(run: Run) -> str:
     """One word or two for how the run stands."""
+    if is_control(run):
+        return "control"
     if run.status == "completed":
         return "passed" if run.gate.passed else "failed" if run.gate.conclusive else "no verdict"
     return "no verdict" if run.status in TERMINAL else run.status
@@ -51,6 +58,7 @@ def conditions(run: Run) -> list[tuple[str, str]]:
     """What a reader must know of how the agent was run, each with its label."""
     summary = run.summary
     lines = [
+        ("control", "its pass rate is there to compare with, and fails nothing" if is_control(run) else ""),
         ("agent", run.agent_version and f"version {run.agent_version}"),
         ("sandbox", {True: "confined", False: NOT_CONFINED, None: ""}[run.confined]),
         ("cached", f"{summary.cached:,} of {count(summary.trials, 'trial')}, at no cost" if summary.cached else ""),

@@ -106,7 +106,9 @@ def _suite(found: FoundSkill, written: dict[str, Any], overrides: Overrides, war
     run = make_run(written | {"suite": skill.name, "skill": skill}, overrides, str(found.file))
     runs = [run]
     if overrides.without_skill:
-        without = run.model_copy(update={"run": WITHOUT_SKILL, "skill": None})
+        # It is expected to do worse, so only a control that could not be scored may change the exit code.
+        gate = run.gate.model_copy(update={"min_pass_rate": 0.0, "max_regressions": None})
+        without = run.model_copy(update={"run": WITHOUT_SKILL, "skill": None, "gate": gate})
         runs = [run.model_copy(update={"run": WITH_SKILL}), without]
     folder = found.file.parent.resolve()
     return LoadedSuite(skill.name, folder, select_runs(runs, overrides), first_few(warnings + notes))
