@@ -94,3 +94,35 @@ def test_such_an_export_needs_no_suite(cases):
 
 def test_a_promptfoo_configuration_is_pointed_to_the_import(refusal):
     assert "housecall import promptfoo" in refusal("prompts: [a]\nproviders: [b]\ntests: [{vars: {input: c}}]")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"question":{"0":"Hi","5":"Bye"},"target":{"0":"007","5":1.10}}',
+        '{"question": ["Hi", "Bye"], "answer": ["007", 1.10]}',
+        '{"question": "Hi", "answer": "007"}\r\n{"question": "Bye", "answer": 1.10}\r\n',
+        '{"questions": [{"question": "Hi", "answer": "007"}, {"question": "Bye", "answer": 1.10}]}',
+    ],
+    ids=["pandas", "columns", "lines", "wrapped"],
+)
+def test_json_as_data_libraries_save_it_gives_the_same_cases(cases, content):
+    for found in (cases(content, "c.json"), cases("cases: c.json")):
+        assert [(case.input, case.expected) for case in found] == [("Hi", "007"), ("Bye", "1.10")]
+
+
+def test_columns_of_unequal_length_are_not_paired(refusal):
+    assert "unknown key" in refusal('{"question": ["Hi", "Bye"], "answer": ["007"]}', "c.json")
+
+
+@pytest.mark.parametrize("key", ["ideal", "expected"])
+def test_chat_messages_are_the_history_and_the_input(cases, key):
+    system = '{"role": "system", "content": "Be brief"}'
+    (case,) = cases(f'{{"input": [{system}, {{"role": "user", "content": "Hi"}}], "{key}": "x"}}', "c.jsonl")
+    assert (case.input, [(each.role, each.content) for each in case.history]) == ("Hi", [("system", "Be brief")])
+
+
+def test_a_list_of_answers_is_not_made_one_answer_in_silence(load):
+    (warning,) = load('{"question": "Hi", "answers": ["a", "b"]}', "c.jsonl").warnings
+    assert warning.startswith('c.jsonl:1: "answers" is a list, and is read as one answer that needs every item.')
+    assert load('{"question": "Hi", "expected": ["a", "b"]}', "c.jsonl").warnings == []

@@ -21,6 +21,10 @@ _OURS = {plain_name(key): key for key in Case.model_fields}
 _OTHER_TOOLS = {"assert": "checks", "asserts": "checks", "assertions": "checks"}
 _STRUCTURED = ("checks", "turns", "history", "setup", "scenario")
 _NEAR = 0.8
+_SEVERAL = (
+    "is a list, and is read as one answer that needs every item. If any one will do, name this file in a suite with "
+    'checks: [{type: contains, any: true}]. To keep it so without this warning, call it "expected".'
+)
 
 
 def _meant(name: str) -> str | None:
@@ -61,10 +65,23 @@ def table_columns(table: Table, given: Columns) -> tuple[Columns, list[str]]:
     return columns, doubts
 
 
+def _is_chat(case: Any) -> bool:
+    """Whether its input is a list of chat messages that ends with the user's."""
+    messages = case.get("input") if isinstance(case, dict) and "history" not in case else None
+    if not messages or not isinstance(messages, list):
+        return False
+    plain = all(isinstance(message, dict) and message.keys() == {"role", "content"} for message in messages)
+    return plain and messages[-1]["role"] == "user"
+
+
 def as_cases(rows: Document, given: Columns) -> Document:
     """The same rows under our keys. Any other key moves into "metadata", and keeps its line."""
     keys = list(dict.fromkeys(key for row in rows.value if isinstance(row, dict) for key in row))
-    if not given.model_fields_set and all(key in Case.model_fields for key in keys):
+    if (
+        not given.model_fields_set
+        and all(key in Case.model_fields for key in keys)
+        and not any(map(_is_chat, rows.value))
+    ):
         return rows
     try:
         chosen = choose_columns(keys, given).as_written()
@@ -100,6 +117,11 @@ class _Renamer:
                 raise SuiteError(self._rows.say((index, key), f'this case has "{field}" twice. Remove one.'))
             else:
                 case[field] = value
+                if field == "expected" and key != field and isinstance(value, list) and len(value) > 1:
+                    self.notes.add("several answers", self._rows.line((index, key)), f"{quote(key)} {_SEVERAL}")
+        if _is_chat(case):
+            *history, last = case["input"]
+            case |= {"input": last["content"]} | ({"history": history} if history else {})
         # A misspelt key stays where it is, to be refused as in a suite file.
         misspelt = {key: value for key, value in others.items() if self._is_misspelt(index, key, value, case)}
         own = {} if case.get("metadata") is None else case["metadata"]

@@ -15,6 +15,8 @@ from housecall.suites.problems import MAX_PROBLEMS, SuiteError, at
 _TOKEN = re.compile(r'(?P<text>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*+:)?|[\[\]{}]|[^\s,:\[\]{}"]++')
 _CONSTANT = re.compile("NaN|-?Infinity")
 _FILLED_LINE = re.compile(r"\S[^\n]*")
+# No single JSON value begins so. Dataset libraries save JSON Lines under the ending .json.
+_ONE_ON_EACH_LINE = re.compile(r"\s*+\{[^\n]*\}[ \t\r]*+\n\s*+\{")
 _ADVICE = {
     "Unterminated string": "this text has no closing quote. Add it",
     "Invalid control character": r"text cannot hold a raw tab or line break. Close the quote, or write \t or \n",
@@ -44,6 +46,8 @@ _DECODER = json.JSONDecoder(parse_int=Bare, parse_float=Bare, parse_constant=_co
 
 
 def read_json(file: TextFile) -> Document:
+    if _ONE_ON_EACH_LINE.match(file.text):
+        return read_json_lines(file)
     value = _parse(file.path, file.text, 1) if file.text.strip() else None
     return Document(file, value, lambda: _find_places(file.path, file.text, 1), file.warnings)
 
