@@ -176,7 +176,7 @@ async def test_no_cell_of_a_download_can_become_a_formula(dev, runner):
     address, _ = await uploaded(
         dev.browser, [["Question", "=Note"], *([text, text] for text in FORMULAS), ["a"], ["b"]]
     )
-    await press(dev.browser, address, criteria="=Is polite")
+    await press(dev.browser, address, criteria="- =Is polite")
     await finish(await runner.take(), [*FORMULAS, "😀" * 20_000, "\x1b[0m \uffff _x0041_"])
     cells = cells_of(await download(dev.browser, address))
     assert {cell.data_type for row in cells for cell in row if isinstance(cell.value, str)} == {"s"}
@@ -184,4 +184,5 @@ async def test_no_cell_of_a_download_can_become_a_formula(dev, runner):
     assert len(cells[7][3].value.encode("utf-16-le")) // 2 <= 32_767 and cells[7][3].value.endswith("😀…")
     assert cells[8][3].value == "\\x1b[0m \ufffd _x005F_x0041_"
     rows = await downloaded_csv(dev.browser, address)
+    assert rows[0][-1] == "'=Is polite", "a criterion loses the bullet that was pasted with it"
     assert rows[0][1] == "'=Note" and not [text for row in rows for text in row if text.startswith(tuple("=+-@"))]

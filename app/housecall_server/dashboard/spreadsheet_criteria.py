@@ -1,6 +1,7 @@
 """A spreadsheet's page of criteria, from which a few rows are tried and then all of them are run."""
 
 import asyncio
+import re
 from typing import Any
 
 from fastapi import Request, Response
@@ -30,6 +31,7 @@ from housecall_server.spreadsheets import cases, store
 from housecall_server.spreadsheets.cases import Grading
 from housecall_server.web.replies import api_url
 
+_BULLET = re.compile(r"^[-*•]\s+(?=\D)")  # before a number, it may be a sign
 router = page_router()
 
 _LABELS = {"criteria": "Criteria", "compare": "Expected answer", "judge": "Judge"}
@@ -68,7 +70,7 @@ async def start(request: Request, caller: SignedIn, spreadsheet_id: str) -> Resp
 
 
 def _read_grading(form: Form, spreadsheet: store.Spreadsheet) -> Grading:
-    lines = (line.strip() for line in prose(form, "criteria").split("\n"))
+    lines = (_BULLET.sub("", line.strip()) for line in prose(form, "criteria").split("\n"))
     compare = form.get("compare", "none") if spreadsheet.file.layout.columns.expected else "none"
     values = {"criteria": list(dict.fromkeys(filter(None, lines))), "compare": compare}
     return checked(Grading, values | {"judge": prose(form, "judge") or None}, _LABELS, _ADVICE)
