@@ -35,12 +35,14 @@ SAME = {
     "doubled returns": saved().replace("\n", "\r\r\n").encode(),
     "no last line end": saved().rstrip().encode(),
     "semicolons": saved(separator=";").encode(),
+    "tabs, all quoted": saved(separator="\t", quoting=csv.QUOTE_ALL).encode(),
     "bars": saved(separator="|").encode(),
     "sep line": ("sep=^\r\n" + saved(separator="^")).encode("utf-8-sig"),
     "all quoted": saved(quoting=csv.QUOTE_ALL).encode(),
     "spaced": saved(quoting=csv.QUOTE_ALL).replace('","', '", "').encode(),
     "empty rows": saved([[], ROWS[0], [""] * 5, ["  "], *ROWS[1:], []], above=[[""] * 5]).encode(),
     "empty columns": saved([["", *row, ""] for row in ROWS], ["", *HEADER, ""]).encode(),
+    "formatted to the edge": saved([row + [""] * 16379 for row in ROWS], HEADER + [""] * 16379).encode(),
     "another order": saved([row[::-1] for row in ROWS], HEADER[::-1]).encode(),
     "typed headers": saved(header=["Case ID", " QUESTION: ", "Expected\nOutput", "Tag", "ORDER\xa0DATE"]).encode(),
 }
@@ -78,6 +80,8 @@ def test_what_is_guessed_or_passed_over_is_said(load, content, warning):
     [
         ('input\tideal\n"Hi" she said\tx\n', ['"Hi" she said'], "every quote is read as part of the text"),
         ('input\tideal\n"Hi\tx\nA 5"\ty\n', ['"Hi', 'A 5"'], "every quote is read as part of the text"),
+        ('input\tideal\n"Hi"\tx\n', ["Hi"], 'cases.csv:2: "Hi" is read without its quotes'),
+        ("Prompt:,Be brief\nquestion,answer\nHi,x\n", ["Hi"], '"Prompt:" is above the header'),
         ('ideal,input\nx, "Hi"\n', [' "Hi"'], "A space before an opening quote"),
         ('input,ideal\nHi,="007"\n', ["Hi"], "in place of the value"),
         ("input,ideal,note\nHi,x\n", ["Hi"], "has 2 of the header's 3 cells"),
@@ -113,6 +117,7 @@ def test_a_doubtful_cell_is_read_as_it_stands_with_a_warning(load, content, inpu
         (b"input,Input,answer\na,b,c\n", ':1: two columns are called "Input"'),
         (b"input,expcted\na,b\n", ':1: unknown column "expcted". Did you mean "expected"?'),
         (b"input,__expected\na,contains: b\n", ':1: "__expected" holds promptfoo assertions'),
+        (b"word,kind,__expected1\nHi,a,x\nquestion,reference,y\n", ':1: "__expected" holds promptfoo assertions'),
         (b"id,input,answer\n1,a,b\n1,c,d\n", ":3: "),
         (
             "input,answer\nГде посылка?,Здесь\n".encode("cp1251"),
@@ -153,6 +158,16 @@ def test_a_cell_keeps_its_spaces_and_may_be_a_whole_document(cases):
 def test_a_usual_name_among_the_values_is_no_header(load):
     suite = load("input,kind,wanted,expected\nHi,question,answer,x\nid,tags,answer,query\n", "c.csv")
     assert ([case.input for case in suite.runs[0].cases], suite.warnings) == (["Hi", "id"], [])
+
+
+def test_a_case_with_more_usual_names_than_the_header_is_still_a_case(load, write):
+    write("c.csv", "prompt,kind,wanted\nHi,chat,x\nWhy,question,reference\nSo,chat,z\n")
+    suite = load("cases: c.csv\nchecks: [{type: regex, value: a}]")
+    assert ([case.input for case in suite.runs[0].cases], suite.warnings) == (["Hi", "Why", "So"], [])
+
+
+def test_a_long_run_of_spaces_is_no_endless_search_for_a_markdown_table(cases):
+    assert len(cases(f"|input|answer\n{' ' * 2_000_000}|Hi|x".encode(), "c.csv")) == 1
 
 
 def test_a_table_past_a_limit_is_refused_where_it_passes_it(refusal):

@@ -9,7 +9,7 @@ import pytest
 from openpyxl import load_workbook
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from tests.support.spreadsheets import workbook
+from tests.support.spreadsheets import with_shared_texts, workbook
 
 HEADER = ["Question", "Answer"]
 ROWS = [HEADER, ["Hi", "Hello"], ["Bye", "See you"]]
@@ -152,3 +152,23 @@ def test_a_workbook_that_unfolds_past_a_limit_is_refused_before_it_is_held(refus
 
 def test_a_packing_that_cannot_be_unpacked_in_steps_is_refused(refusal):
     assert "packed in a way" in refusal(repacked(lambda xml: [xml], method=zipfile.ZIP_BZIP2), "c.xlsx")
+
+
+def test_texts_that_cells_share_are_read_as_excel_saves_them(read):
+    texts = ["<t>Question</t>", "<t>Answer</t>", "<r><t>Hi </t></r><r><t>you</t></r>", "<t>two_x000D_\nlines</t>"]
+    content = with_shared_texts(texts, [[0, 1], [2, 3], [3, 2]])
+    assert read(content) == ([("Hi you", "two\nlines"), ("two\nlines", "Hi you")], "")
+
+
+@pytest.mark.parametrize(
+    "text", ["a" * 2**20 + "&#13;", "a" * 2**20 + "_x000D_", " " * 2**20], ids=["CR", "_x", "space"]
+)
+def test_one_long_text_in_many_cells_is_refused_without_being_copied(refusal, read, text):
+    content = with_shared_texts(["<t>input</t>", f"<t>{text}</t>"], [[0], [1] * 300])
+    read(workbook(Cases=ROWS))
+    tracemalloc.start()
+    try:
+        assert refusal(content, "c.xlsx").startswith("c.xlsx:2: the text up to here is past the limit of 256 MiB")
+        assert tracemalloc.get_traced_memory()[1] < 16 * 2**20
+    finally:
+        tracemalloc.stop()

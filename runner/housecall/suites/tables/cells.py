@@ -24,10 +24,14 @@ class Shown(NamedTuple):
     doubt: str | None = None
 
 
+def plain_text(stored: str) -> str:
+    text = _ESCAPED_CONTROL.sub(lambda found: chr(int(found[1], 16)), stored) if "_x" in stored else stored
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def shown(value: object, number_format: str) -> Shown:
     if isinstance(value, str):
-        text = _ESCAPED_CONTROL.sub(lambda found: chr(int(found[1], 16)), value) if "_x" in value else value
-        return Shown(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return Shown(plain_text(value))
     if isinstance(value, bool):
         return Shown("TRUE" if value else "FALSE")
     if isinstance(value, int | float):

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import compress, islice
 
 from housecall.protocol.limits import MAX_SUITE_BYTES
 from housecall.suites.tables.columns import Columns
 from housecall.suites.tables.layout import HEADER_ROWS, fields_in, find_header
-from housecall.suites.tables.table import MAX_CELLS, Grid, Notes, Row, TableError, check_size, quote, say
+from housecall.suites.tables.table import MAX_CELLS, MAX_COLUMNS, Grid, Notes, Row, TableError, check_size, quote, say
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": '"|"'}
 _SEP_LINE = re.compile(r'"?sep=([^\w\n"])"?[,;\t ]*(?=\n)', re.IGNORECASE)
@@ -19,10 +19,12 @@ _NOT_A_TABLE = (
     (r"\s*```", "this is a Markdown code fence. Remove it, and the one at the end."),
     (r'\s*(\[\s*)?\{\s*"', "this seems to be JSON. Give its name the ending .json, or .jsonl for a case on each line."),
     (r"(---\n)?(cases:\n *)?- \w+: ", "this seems to be YAML. Give its name the ending .yaml."),
-    (r"\s*\|.*\n *\|? *:?--", "this seems to be a Markdown table. Paste it into a spreadsheet, and save that."),
+    (r"\s*\|.*\n *+\|? *+:?--", "this seems to be a Markdown table. Paste it into a spreadsheet, and save that."),
 )
 # What a spreadsheet writes in place of a value that it lost, and an export to keep one as text.
 _LOST = re.compile(r'#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|ERROR!|SPILL!|#{4,})|\d[.,]\d+E\+(1[1-9]|2\d)|=".*"')
+# Excel quotes a cell of a TSV only for one of these characters.
+_NEEDLESS_QUOTES = re.compile(r'(?<![^\t\n])"[^",;\t\n]++"(?![^\t\n])')
 _SPACED_QUOTE = "A space before an opening quote makes the quotes part of the text"
 
 
@@ -59,9 +61,18 @@ def read_delimited(text: str, filename: str, given: Columns) -> Grid:
     if unquoted:
         grid.rows = list(_rows(text, filename, replace(dialect, quoted=False)))
         grid.notes.add("quotes", None, "its quotes do not pair up, so every quote is read as part of the text.")
+    elif even:
+        _note_needless_quotes(grid, text)
     if grid.rows:
         _check_rows(grid, dialect.separator, find_header(grid.rows, given))
     return grid
+
+
+def _note_needless_quotes(grid: Grid, text: str) -> None:
+    """A program that quotes all text begins with the header. Otherwise the quotes may be the author's own."""
+    if '"' not in text.lstrip().partition("\n")[0] and (found := _NEEDLESS_QUOTES.search(text)):
+        note = f"{quote(found[0][1:-1])} is read without its quotes. If they belong to it, save as CSV or xlsx."
+        grid.notes.add("quotes", text.count("\n", 0, found.start()) + 1, note)
 
 
 def _rows(text: str, filename: str, dialect: _Dialect) -> Iterator[Row]:
@@ -85,6 +96,10 @@ def _rows(text: str, filename: str, dialect: _Dialect) -> Iterator[Row]:
     try:
         for cells in reader:
             if "".join(cells).strip():
+                # A sheet that was formatted to its right edge is saved with 16,384 cells in each row.
+                if len(cells) > MAX_COLUMNS:
+                    while len(cells) > width and not cells[-1]:
+                        cells.pop()
                 count, width = count + 1, max(width, len(cells))
                 check_size(filename, number, count, width)
                 yield Row(number, cells)
@@ -139,6 +154,6 @@ def _check_rows(grid: Grid, separator: str, header: int) -> None:
         for cell in cells:
             if cell.startswith(' "') and cell.endswith('"'):
                 grid.notes.add("spaced", number, f"this row has {cell[:60]!r}. {_SPACED_QUOTE}, so they are kept.")
-        for cell in filter(_LOST.fullmatch, cells):
+        for column, cell in compress(enumerate(cells), map(_LOST.fullmatch, cells)):
             note = f"{quote(cell)} is read as it stands, but a spreadsheet may have written it in place of the value."
-            grid.notes.add(("lost", cells.index(cell)), number, f"{note} Check it.")
+            grid.notes.add(("lost", column), number, f"{note} Check it.")

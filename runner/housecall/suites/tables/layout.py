@@ -2,12 +2,12 @@
 
 import re
 
-from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.suites.tables.columns import Columns, field_of, metadata_key, plain_name
-from housecall.suites.tables.table import Grid, Row, Table, TableError, letter, quote, say
+from housecall.suites.tables.table import Grid, Row, Table, TableError, check_text, letter, quote, say
 
 # How many rows from the top may be the header.
 HEADER_ROWS = 30
+_PROMPTFOO_COLUMN = re.compile(r"__expected\d*")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -21,19 +21,31 @@ def fields_in(row: Row, given: Columns) -> set[str]:
 def find_header(rows: list[Row], given: Columns) -> int:
     """The header's index: the first row that names most parts of a case, or else the first of the table's width."""
     top = rows[:HEADER_ROWS]
+    for index, row in enumerate(top):
+        if any(map(_PROMPTFOO_COLUMN.fullmatch, row.cells)):
+            return index
     widths = [sum(1 for cell in row.cells if cell.strip()) for row in top]
     fields = [fields_in(row, given) for row in top]
     scores = list(map(len, fields))
     best = scores.index(max(scores))
     # Under a whole header, a row of usual names is a case that is about them.
     for index in range(best):
-        if "input" in fields[index] and scores[index] > 1 and widths[index] >= widths[best]:
+        whole = scores[index] > 1 or _is_a_case_under(top[index], top[best], given)
+        if "input" in fields[index] and whole and widths[index] >= widths[best]:
             return index
     # One usual name may be a value, such as "question" in a column of kinds. Then a row as wide is above it.
     apart = best > 0 and top[best].number > top[best - 1].number + 1
     if scores[best] > 1 or (scores[best] and (apart or max(widths[:best], default=0) < widths[best])):
         return best
     return next(index for index, width in enumerate(widths) if width * 2 > max(widths))
+
+
+def _is_a_case_under(head: Row, row: Row, given: Columns) -> bool:
+    """Whether the row has an input of its own there. Under a title such as "Prompt:", a header has a name."""
+    for name, cell in zip(head.cells, row.cells, strict=False):
+        if "input" in fields_in(Row(head.number, [name]), given):
+            return bool(cell.strip()) and not fields_in(Row(row.number, [cell]), given)
+    return False
 
 
 def table_of(grid: Grid, given: Columns) -> Table:
@@ -62,11 +74,9 @@ def _body(grid: Grid, head: Row, below: list[Row]) -> list[Row]:
         if repeats_count and row.cells == head.cells:
             grid.notes.add("header", row.number, "this row repeats the header, so it is not a case.")
             continue
-        # A workbook stores a text once however many cells show it, and each case will repeat the header.
+        # Merged cells repeat their text, and each case will repeat the header.
         size += sum(map(len, row.cells)) + sum(map(len, head.cells))
-        if size > MAX_SUITE_BYTES:
-            cause = f"the text up to here is past the limit of {describe_size(MAX_SUITE_BYTES)}. Split the table."
-            raise TableError(say(grid.filename, row.number, cause))
+        check_text(grid.filename, row.number, size)
         rows.append(row)
     if not rows and not any(map(field_of, head.cells)):
         advice = 'Begin with a row of column names, such as "input", and add a row for each case.'

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from housecall.errors import UsageError
-from housecall.protocol.limits import MAX_TRIALS
+from housecall.protocol.limits import MAX_SUITE_BYTES, MAX_TRIALS, describe_size
 from housecall.protocol.text import clip, printable
 
 # A title and a header come on top of the cases.
@@ -88,6 +88,12 @@ def check_size(filename: str, number: int, rows: int, columns: int) -> None:
     else:
         return
     raise TableError(say(filename, number, cause))
+
+
+def check_text(filename: str, number: int, characters: int) -> None:
+    if characters > MAX_SUITE_BYTES:
+        cause = f"the text up to here is past the limit of {describe_size(MAX_SUITE_BYTES)}. Split the table."
+        raise TableError(say(filename, number, cause))
 
 
 def say(filename: str, number: int | None, message: str) -> str:

@@ -17,8 +17,20 @@ from openpyxl.worksheet._reader import COL_TAG, FORMULA_TAG, MERGE_TAG, ROW_TAG,
 from openpyxl.xml.functions import iterparse
 
 from housecall.suites.tables.archive import Archive
-from housecall.suites.tables.cells import shown
-from housecall.suites.tables.table import MAX_CELLS, Gap, Grid, Notes, Row, TableError, check_size, letter, quote, say
+from housecall.suites.tables.cells import plain_text, shown
+from housecall.suites.tables.table import (
+    MAX_CELLS,
+    Gap,
+    Grid,
+    Notes,
+    Row,
+    TableError,
+    check_size,
+    check_text,
+    letter,
+    quote,
+    say,
+)
 
 # The library has no error of its own for a damaged file.
 _DAMAGE = (
@@ -41,6 +53,7 @@ class Workbook:
     def __init__(self, data: bytes, filename: str) -> None:
         self._filename = filename
         self._formats: list[str] | None = None
+        self._characters = 0
         with self._reading():
             self._archive = Archive(data, filename)
             self._reader: Any = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
@@ -67,7 +80,11 @@ class Workbook:
                     stream, self._reader.shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
                 )
                 reading = _Reading(Grid(self._filename, [], Notes(self._filename), sheet.name), parser, formats)
-                return reading.read(iterparse(stream), most_rows)
+                # Looking at the top of each of many sheets has one limit for them all.
+                reading.characters = self._characters if most_rows else 0
+                grid = reading.read(iterparse(stream), most_rows)
+                self._characters = reading.characters
+                return grid
 
     def _read_shared_parts(self) -> list[str]:
         book = self._reader.wb
@@ -75,6 +92,8 @@ class Workbook:
         apply_stylesheet(self._archive, book)
         self._archive.record = "si"
         self._reader.read_strings()
+        # Here, so that the cells which show one text hold no copies of it.
+        self._reader.shared_strings = list(map(plain_text, self._reader.shared_strings))
         known = BUILTIN_FORMATS | dict(enumerate(book._number_formats, BUILTIN_FORMATS_MAX_SIZE))
         self._formats = [known.get(style.numFmtId, "?") for style in book._cell_styles]
         return self._formats
@@ -97,6 +116,7 @@ class _Reading:
         self._formats = dict(enumerate(formats))
         self._hidden_columns: list[range] = []
         self._width = 0
+        self.characters = 0
 
     def read(self, elements: Iterator[tuple[str, Any]], most_rows: int | None) -> Grid:
         for _, element in elements:
@@ -140,6 +160,10 @@ class _Reading:
                 return ""
             cause = "is a formula without a saved value. Open the workbook in a spreadsheet, and save it."
             return self._gap(number, column, f"={formula.text or ''}", cause)
+        if isinstance(value, str):
+            # A workbook stores a text once, however many cells show it.
+            self.characters += len(value)
+            check_text(self._grid.filename, number, self.characters)
         if cell["data_type"] == "e":
             return self._gap(number, column, value, f"holds the error {quote(value)}. Correct it, or clear it.")
         text, doubt = shown(value, self._formats.get(cell["style_id"], "General"))
