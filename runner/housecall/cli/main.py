@@ -77,8 +77,8 @@ def _options(
 
 
 def main() -> None:
-    # Start-up makes many objects and little garbage.
-    gc.set_threshold(50_000, 20, 100)
+    # Start-up makes many objects and little garbage, so the collector's first pass should come after it.
+    gc.set_threshold(250_000, 20, 100)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -93,13 +93,15 @@ async def _print(pieces: AsyncIterator[str]) -> None:
 
 
 def _render(option: str, overview: Overview, pages: Pages) -> AsyncIterator[str]:
+    if option in ("--json", "--output"):
+        return _json_report(overview, pages)
     from housecall.reports.csv_report import csv_report
     from housecall.reports.html_report import html_report
     from housecall.reports.junit import junit_report
     from housecall.reports.markdown import markdown_report
 
     renderers = {"--junit": junit_report, "--markdown": markdown_report, "--html": html_report, "--csv": csv_report}
-    return renderers.get(option, _json_report)(overview, pages)
+    return renderers[option](overview, pages)
 
 
 async def _json_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
