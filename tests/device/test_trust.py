@@ -122,6 +122,8 @@ def test_a_kind_is_closed_to_foreign_work_unless_it_is_listed_here():
         *("model", "named"),
         *("equals", "contains", "regex", "number", "json_schema", "tool_called", "max_seconds"),
         *("criteria", "correct", "grounded", "rubric", "behavior"),
+        # These run nothing, and read only the trial's own workspace or world.
+        *("file_exists", "file_not_empty", "file_contains", "file_matches", "world_state"),
     }
 
 
