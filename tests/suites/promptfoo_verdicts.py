@@ -16,7 +16,7 @@ from tests.support.scripted_model import Reply, ScriptedModel
 
 FOLDER = Path(__file__).with_name("promptfoo_suite")
 VERDICTS = FOLDER / "verdicts.json"
-CONFIGURATIONS = ("promptfooconfig.yaml", "scored.yaml")
+CONFIGURATIONS = ("promptfooconfig.yaml", "scored.yaml", "filters.yaml")
 
 
 def script(call):

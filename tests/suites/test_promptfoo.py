@@ -139,6 +139,53 @@ def test_any_other_part_without_a_counterpart_is_listed_and_the_rest_is_kept(con
     assert conversion.runs[0].case_count == 1 and "sk-secret" not in text and "private" not in text
 
 
+ASKS = f"tests: [{{vars: {{question: Why, user: 7}}, assert: [{KEPT}]}}]\n"
+
+
+@pytest.mark.parametrize(
+    ("provider", "asked"),
+    [
+        ("{id: 'http://127.0.0.1:9', config: {body: {q: '{{question}}'}}}", ["Why"]),
+        ("'python:agent.py'", [{"question": "Why", "user": "7"}]),
+        ("'openai:o3'", []),
+        ("{id: 'http://127.0.0.1:9', config: {body: {q: '{{prompt}}'}}}", []),
+    ],
+)
+def test_with_no_prompt_the_vars_are_the_input_and_no_case_asks_nothing(converted, provider, asked):
+    conversion = converted(f"{ASKS}providers: [{provider}]")
+    assert [case.input for run in conversion.runs for case in run.cases] == asked
+    assert any("would ask nothing" in problem for problem in conversion.problems) == (not asked)
+
+
+def test_trim_and_dump_are_converted_and_other_logic_is_quoted_as_written(converted, write):
+    write("chat.json", '[{"role": "user", "content": {{ question | dump }} }]')
+    conversion = converted(f"""
+        prompts: [file://chat.json, "Q: {{{{question | trim}}}}", "{{{{ question | upper }}}} {{{{question}}}}"]
+        providers: [{{id: 'http://127.0.0.1:9', config: {{body: '{{"q": {{{{prompt | dump}}}}}}'}}}}]
+        tests: [{{vars: {{question: ' "a" '}}, assert: [{KEPT}]}}]
+        """)
+    assert [run.target.body for run in conversion.runs] == [
+        {"q": "{{input.question}}"},
+        {"q": "Q: {{input.question_trim}}"},
+    ]
+    assert conversion.runs[0].cases[0].input == {"question": ' "a" ', "question_trim": '"a"'}
+    (problem,) = conversion.problems
+    assert problem.startswith('p.yaml:2: "{{ question | upper }}" is template logic')
+
+
+def test_cloud_providers_go_through_litellm_and_a_text_grader_is_the_judge(converted):
+    conversion = converted("""
+        prompts: ["{{a}}"]
+        providers: ["bedrock:converse:us.amazon.nova-lite-v1:0", "vertex:gemini-2.5-pro", "xai:grok-3", "bedrock:kb:x"]
+        defaultTest: {options: {provider: {text: {id: "openai:o3"}, embedding: {id: "openai:embedding:x"}}}}
+        tests: [{vars: {a: b}, assert: [{type: llm-rubric, value: Is polite}]}]
+        """)
+    names = ["bedrock/us.amazon.nova-lite-v1:0", "vertex_ai/gemini-2.5-pro", "xai/grok-3"]
+    assert [(run.target.name, run.judge.name) for run in conversion.runs] == [(name, "openai/o3") for name in names]
+    assert len(conversion.problems) == 1 and "bedrock:kb:x" in conversion.problems[0]
+    assert len(conversion.notes) == 3 and "through litellm" in conversion.notes[0]
+
+
 def test_vars_that_multiply_past_the_limit_are_refused_unexpanded(converted):
     variables = {name: list("0123456789") for name in "abcdefghij"}
     conversion = converted(f"{HEAD}tests: [{{vars: {json.dumps(variables)}, assert: [{KEPT}]}}]")

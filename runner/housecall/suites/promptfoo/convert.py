@@ -14,7 +14,7 @@ from housecall.suites.problems import SuiteError
 from housecall.suites.promptfoo.prompts import Prompt, read_prompts
 from housecall.suites.promptfoo.providers import Provider, key_of, read_providers
 from housecall.suites.promptfoo.source import Files, Findings, NoCounterpart, Node
-from housecall.suites.promptfoo.templates import names_of, render, shown, substitute
+from housecall.suites.promptfoo.templates import names_of, render, shown, substitute, var_of
 from housecall.suites.promptfoo.tests import Test, TestReader
 
 INCOMPLETE_TAG = "incomplete"
@@ -66,6 +66,7 @@ class _Assembly:
         self._providers, self._tests, self._findings = providers, tests, findings
         fitting = [prompt for prompt in prompts if prompt.fits_a_target and providers]
         self._filled_in = not fitting
+        self._promptless = prompts[0].node.value is None
         self._prompts = fitting or prompts[:1]
         for prompt in prompts:
             if prompt not in self._prompts:
@@ -123,12 +124,24 @@ class _Assembly:
             text: Any = render(prompt.text, variables)
         else:
             values = {key_of(name): shown(name, variables) for name in self._names}
-            others = {name: value for name, value in test.variables.items() if name not in self._names}
+            used = set(map(var_of, self._names))
+            others = {name: value for name, value in test.variables.items() if name not in used}
             text = values if len(values) > 1 else values.popitem()[1]
         sent = {key_of(name): shown(name, variables) for provider in self._providers for name in provider.names}
+        if text == "" and self._promptless and "prompt" not in test.variables:
+            text = self._without_a_prompt(sent or test.variables)
         case |= {"checks": test.checks[shared_checks:], "metadata": others | test.metadata | sent}
         case["tags"] = [] if test.whole else [INCOMPLETE_TAG]
         return {key: value for key, value in case.items() if value} | {"input": text}
+
+    def _without_a_prompt(self, variables: dict[str, Any]) -> Any:
+        """The provider reads the vars itself. They are the input, so that a judge and another target get them too."""
+        if not variables or any(provider.sends_the_prompt for provider in self._providers):
+            raise NoCounterpart('this test would ask nothing, and was left out. Add "prompts", such as "{{question}}".')
+        texts = {
+            name: value if isinstance(value, dict) else shown(name, variables) for name, value in variables.items()
+        }
+        return texts if len(texts) > 1 else texts.popitem()[1]
 
     def _pass_score(self) -> dict[str, Any]:
         scores = [test.threshold for test in self._tests]

@@ -8,7 +8,7 @@ from typing import Any
 
 from housecall.protocol.text import parse_json
 from housecall.suites.promptfoo.source import DATA_SUFFIXES, FILE, Files, Findings, NoCounterpart, Node
-from housecall.suites.promptfoo.templates import has_our_placeholder, names_of
+from housecall.suites.promptfoo.templates import has_our_placeholder, names_of, with_dumps_quoted
 
 _SEPARATOR = re.compile(r"^[ \t]*---[ \t]*$", re.MULTILINE)
 _LOOKS_LIKE_A_FILE = re.compile(r"[^\s{}]+\.(txt|md|j2|jsonl?|ya?ml|csv|[cm]?[jt]s|py)(:\w+)?|\w+://\S+")
@@ -80,6 +80,8 @@ def _contents(source: Any, files: Files) -> Iterator[Any]:
 
 def _in_file(path: Path, files: Files) -> list[Any]:
     suffix = path.suffix.lower()
+    if suffix == ".json" and (plain := with_dumps_quoted(text := files.text(path))) != text:
+        return [_parsed(plain)]
     if suffix in DATA_SUFFIXES:
         value = files.data(path).value
         return list(value) if suffix == ".jsonl" else [value]
@@ -92,14 +94,18 @@ def _in_file(path: Path, files: Files) -> list[Any]:
 
 def _prompt(node: Node, content: Any, label: str | None) -> Prompt:
     if isinstance(content, str) and re.match(r'\s*(\[\s*\{\s*"|- role:)', content):
-        try:
-            content = parse_json(content)
-        except ValueError:
-            raise NoCounterpart("these messages are not plain JSON. Put them in a .json or .yaml file.") from None
+        content = _parsed(with_dumps_quoted(content))
     messages = [("user", content)] if isinstance(content, str) else _messages(content)
     for _, text in messages:
         names_of(text)
     return Prompt(node, messages[-1][1], tuple(messages[:-1]), label)
+
+
+def _parsed(messages: str) -> Any:
+    try:
+        return parse_json(messages)
+    except ValueError:
+        raise NoCounterpart("these messages are not plain JSON. Write them out in a .json or .yaml file.") from None
 
 
 def _messages(content: Any) -> list[tuple[str, str]]:

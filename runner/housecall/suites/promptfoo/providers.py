@@ -9,13 +9,14 @@ from housecall.protocol.templates import texts_in
 from housecall.protocol.text import map_text, parse_json
 from housecall.suites.problems import quote
 from housecall.suites.promptfoo.source import DATA_SUFFIXES, FILE, Files, Findings, NoCounterpart, Node
-from housecall.suites.promptfoo.templates import ENV, has_our_placeholder, names_of, substitute
+from housecall.suites.promptfoo.templates import ENV, has_our_placeholder, names_of, substitute, with_dumps_quoted
 
 _SAME_NAME = ("openai", "anthropic", "azure", "cohere", "deepseek", "groq", "mistral", "ollama", "openrouter")
-_VENDORS = {name: name for name in _SAME_NAME} | {"google": "gemini", "azureopenai": "azure"}
-_CHAT_MODES = ("chat", "messages", "responses")
+_THROUGH_LITELLM = {"bedrock": "bedrock", "togetherai": "together_ai", "vertex": "vertex_ai", "xai": "xai"}
+_VENDORS = {name: name for name in _SAME_NAME} | {"google": "gemini", "azureopenai": "azure"} | _THROUGH_LITELLM
+_CHAT_MODES = ("chat", "converse", "messages", "responses")
 _OTHER_MODES = re.compile(
-    r"(completion|embeddings?|assistant|image|video|realtime|moderation|live|agents)(:|$)|.*-sdk|claude-code"
+    r"(completion|embeddings?|assistant|image|video|realtime|moderation|live|voice|agents?|kb|knowledge-base)(:|$)|.*-sdk|claude-code"
 )
 _SETTINGS = {
     "temperature": "temperature",
@@ -45,6 +46,10 @@ class Provider:
         texts = () if self.is_model else texts_in(self.target)
         return [name for text in texts for name in names_of(text, env=True) if name != "prompt"]
 
+    @property
+    def sends_the_prompt(self) -> bool:
+        return self.is_model or any("prompt" in names_of(text, env=True) for text in texts_in(self.target))
+
     def asked(self, prompt: str, system: str | None) -> dict[str, Any]:
         """The target that sends this prompt, which is in our syntax."""
         if self.is_model:
@@ -61,7 +66,7 @@ class Provider:
 
 
 def key_of(name: str) -> str:
-    return name.replace(".", "_")
+    return re.sub(r"\W+", "_", name)
 
 
 def read_providers(written: Node, files: Files, findings: Findings) -> list[Provider]:
@@ -75,7 +80,8 @@ def read_providers(written: Node, files: Files, findings: Findings) -> list[Prov
 
 
 def judge_of(node: Node, findings: Findings) -> dict[str, Any]:
-    provider = _provider(node, findings)
+    """Of {text, embedding}, only the first judges."""
+    provider = _provider(node["text"] if isinstance(node.value, dict) and "text" in node.value else node, findings)
     if not provider.is_model:
         raise NoCounterpart("a judge must be a model. Name one as the provider of this assertion.")
     return {key: value for key, value in provider.target.items() if key != "type"}
@@ -116,6 +122,8 @@ def _model(name: str, config: Node, findings: Findings) -> dict[str, Any]:
         advice = f"Use the model mine/{model}, and set MINE_BASE_URL and MINE_API_KEY."
         raise NoCounterpart(f"{quote(key)} is not kept in a suite, so this provider was left out. {advice}")
     findings.other_keys(config, (*_SETTINGS, "showThinking"))
+    if vendor in _THROUGH_LITELLM:
+        findings.note(f"{_VENDORS[vendor]}/{model} is called through litellm. Install that beside Housecall.")
     # promptfoo asks for 0 by default. Reasoning models refuse any temperature.
     default = {"temperature": 0} if vendor == "openai" and model.startswith(("gpt-3", "gpt-4")) else {}
     settings = {ours: value for theirs, ours in _SETTINGS.items() if (value := config[theirs].value) is not None}
@@ -126,7 +134,7 @@ def _http(name: str, config: Node, findings: Findings) -> dict[str, Any]:
     url, body = config["url"].value or name, config["body"].value
     if isinstance(body, str):
         try:
-            body = parse_json(body)
+            body = parse_json(with_dumps_quoted(body))
         except ValueError:
             raise NoCounterpart('only a "body" of JSON is converted. Write it as keys and values.') from None
     transform = config["transformResponse"].value or config["responseParser"].value or "json"
