@@ -46,7 +46,8 @@ def _copy_run(db: Connection, copies: int) -> None:
     original = db.execute(select(runs.c.pk)).scalar_one()
     ids = [new_id() for _ in range(copies)]
     copy(sessions, [{"id": each, "token_hash": each} for each in ids])
-    copy(runners, [{"id": each, "token_hash": each, "session_id": each, "connection_id": None} for each in ids])
+    gone = {"connection_id": None, "online_until": 0}
+    copy(runners, [{"id": each, "token_hash": each, "session_id": each, **gone} for each in ids])
     copy(specs, [{"session_id": each} for each in ids])
     spec_of = {spec.session_id: spec.pk for spec in db.execute(select(specs.c.session_id, specs.c.pk))}
     copy(runs, [{"id": each, "session_id": each, "runner_id": each, "spec_pk": spec_of[each]} for each in ids])

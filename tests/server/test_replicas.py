@@ -102,7 +102,9 @@ async def test_what_happened_while_a_server_could_not_listen_is_caught_up(pair):
         await job.complete()
 
 
-async def test_a_database_that_comes_back_read_only_is_still_an_outage(start, cluster, database_url, home):
+async def test_a_database_that_comes_back_read_only_is_still_an_outage_and_costs_no_lease(
+    start, cluster, database_url, home
+):
     server = await start(poll_seconds=0.05, lease_seconds=20)
     job = await server.leased()
     await job.plan()
@@ -129,8 +131,11 @@ async def test_a_database_that_comes_back_read_only_is_still_an_outage(start, cl
         assert await readiness(server) == 503
     assert await server.results(job.id) == []
 
+    with psycopg.connect(database_url, options="-c default_transaction_read_only=off") as lapsing:
+        lapsing.execute("UPDATE runs SET lease_expires_at = leased_at")
     cluster.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
     await eventually(is_ready)
+    await asyncio.sleep(0.3)  # many of the reaper's ticks
     assert (await job.results("pass", "pass"))["stored"] == 2
     assert await server.endings(job.id) == [None]
     (home / "server.log").unlink()

@@ -16,8 +16,10 @@ from housecall_server.signals import ACCESS, ANYTHING, DISPATCH, runner_changed
 _REST_SECONDS_PER_RUNNER = 0.002
 
 _HOLDERS = select(runs.c.holder_id).where(runs.c.status == "running")
-_CONNECTED = select(runners.c.id).where(runners.c.connection_id.is_not(None))
-_COUNT_CONNECTED = select(func.count()).where(runners.c.connection_id.is_not(None))
+# For "is not null", SQLite would read every runner that there ever was, and not the index.
+_IS_CONNECTED = runners.c.connection_id > ""
+_CONNECTED = select(runners.c.id).where(_IS_CONNECTED)
+_COUNT_CONNECTED = select(func.count()).where(_IS_CONNECTED)
 _ACTIVE_WITH_FAULT = select(runners.c.id).where(
     runners.c.id.in_(_HOLDERS.union(_CONNECTED.correlate(None))), runners.c.ended.is_(None), FAULT.is_not(None)
 )

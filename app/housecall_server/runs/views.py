@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import ColumnElement, Connection, Select, select
 
 from housecall.protocol.runs import Attempt, Page, Run, Status
 from housecall.protocol.suite import Gate
@@ -44,10 +44,12 @@ def show_run(db: Connection, audience: Audience, run_id: str) -> Run:
 
 def session_runs(db: Connection, audience: Audience, session_id: str) -> list[Run]:
     """In the order in which they were submitted."""
-    return [
-        run
-        for _, run in show_rows(db, audience, WITH_RUNNER.where(runs.c.session_id == session_id).order_by(runs.c.pk))
-    ]
+    return [run for _, run in show_rows(db, audience, WITH_RUNNER.where(_of_session(session_id)).order_by(runs.c.pk))]
+
+
+def _of_session(session_id: str) -> ColumnElement[bool]:
+    """A subquery, since beside a condition on the team, SQLite would read all of the team's runs."""
+    return runs.c.pk.in_(select(runs.c.pk).where(runs.c.session_id == session_id).correlate(None))
 
 
 def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int | None, limit: int) -> Page[Run]:
@@ -59,7 +61,7 @@ def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int
     if wanted.suite is not None:
         query = query.where(runs.c.suite == wanted.suite)
     if wanted.session_id is not None:
-        query = query.where(runs.c.session_id == wanted.session_id)
+        query = query.where(_of_session(wanted.session_id))
     if wanted.id_prefix:
         query = query.where(runs.c.id.startswith(wanted.id_prefix.lower(), autoescape=True))
     found = show_rows(db, audience, query)
