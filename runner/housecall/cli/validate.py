@@ -1,4 +1,4 @@
-"""`housecall validate`."""
+"""`housecall validate` and `housecall schema`."""
 
 import json
 from pathlib import Path
@@ -46,3 +46,11 @@ def validate(
         if behavior := runs[0].behavior:
             calls = sum(model_calls(behavior.prompts, behavior.scenarios, behavior.max_turns).values())
             show([plain(f"{description_of(behavior)}\n\nA first run takes about {calls:,} model calls.")])
+
+
+def schema() -> None:
+    """Print the JSON Schema of a suite file, for an editor."""
+    from housecall.cli.console import emit
+    from housecall.suites.schema import suite_schema
+
+    emit(json.dumps(suite_schema(), indent=2) + "\n")
