@@ -26,6 +26,9 @@ ONE_CASE = "cases:\n  - input: hi\n    expected: x\n"
         ("description: |\n  \u3000a\n" + ONE_CASE + "name: a: b\n", 6, "in quotes"),
         ("```yaml\n" + ONE_CASE + "```\n", 1, "code fence"),
         ("cases:\n  - input:hi\n", 2, "space after"),
+        ("- {question: Hi, answer: 1,000}\n", 1, '"000" is read as a key'),
+        (ONE_CASE + "    metadata: {city: Paris, France}\n", 4, "a comma ends the text"),
+        ("cases:\n  - input: {name}\n    expected: x\n", 2, "begins with { needs quotes"),
         ("%YAML 1.3\n---\n" + ONE_CASE, 1, "%YAML"),
         (ONE_CASE + "    input: again\n", 4, 'duplicate key "input", first on line 2'),
         (ONE_CASE + "---\n" + ONE_CASE, 4, "a second document"),
@@ -51,6 +54,11 @@ def test_tabs_are_welcome_wherever_they_are_not_indentation(cases):
 def test_special_spaces_inside_text_are_kept(cases):
     (case,) = cases("cases:\n- input: Note:\u00a0a\n  expected: |\n    \u3000b\n")
     assert (case.input, case.expected) == ("Note:\u00a0a", "\u3000b\n")
+
+
+def test_a_key_in_braces_may_have_nothing_after_its_colon(cases):
+    (case,) = cases(ONE_CASE + '    metadata: {a: , "b" : null, c: }\n')
+    assert case.metadata == {"a": None, "b": None, "c": None}
 
 
 def test_markers_around_one_document_are_fine(cases):

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from housecall.errors import UsageError
 from housecall.protocol.text import clip, printable
+from housecall.suites.tables.table import quote
+
+__all__ = ["MAX_PROBLEMS", "SuiteError", "at", "first_few", "one_line", "quote"]
 
 # More than a screenful hides the first fault, which is often the cause of the rest.
 MAX_PROBLEMS = 20
@@ -37,7 +40,3 @@ def one_line(message: str) -> str:
 
 def at(path: Path, line: int, message: str) -> str:
     return f"{path}:{line}: {message}"
-
-
-def quote(text: object) -> str:
-    return f'"{clip(str(text), 60)}"'

@@ -22,6 +22,8 @@ _CORE = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("!", _CORE + "str")
 _TAGS = (None, *_TEXT_TAGS, *(_CORE + name for name in ("int", "float", "bool", "null", "map", "seq")))
 _CUT_BY_COMMENT = re.compile(r" #[^\s#]+")
+_COLON = re.compile(r"\s*+:")
+_IN_BRACES = "Inside { }, a comma ends the text. Text that holds a comma or begins with { needs quotes."
 
 
 class _Node(NamedTuple):
@@ -82,7 +84,7 @@ class _Builder:
         elif isinstance(event, events.SequenceStartEvent):
             node = self._list(_line(event), depth + 1)
         else:
-            node = self._mapping(_line(event), depth + 1)
+            node = self._mapping(_line(event), depth + 1, in_braces=event.flow_style)
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
@@ -130,7 +132,7 @@ class _Builder:
         place = Place(line, {index: item.place for index, item in enumerate(items)})
         return _collection([item.value for item in items], place, items)
 
-    def _mapping(self, line: int, depth: int) -> _Node:
+    def _mapping(self, line: int, depth: int, *, in_braces: bool) -> _Node:
         mapping: dict[str, Any] = {}
         place, own, parts = Place(line), dict[str, int](), []
         for event in self._children():
@@ -138,6 +140,8 @@ class _Builder:
             if key in own:
                 raise self._error(key_line, duplicate_key(key, own[key]))
             node = self._node(next(self._events), depth)
+            if in_braces and node.value is None and not _COLON.match(self._file.text, event.end_mark.index):
+                raise self._error(key_line, f'{quote(key)} is read as a key, but has no ": " after it. {_IN_BRACES}')
             parts.append(node._replace(chars=node.chars + len(key)))
             if key == "<<" and not event.style:
                 self._merge(node, key_line, mapping, place)
