@@ -6,7 +6,7 @@ from pathlib import Path
 
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.suites.problems import SuiteError
-from housecall.suites.tables.kinds import seems_to_be
+from housecall.suites.tables.kinds import MARKUP, seems_to_be
 from housecall.suites.tables.table import TableError
 from housecall.suites.tables.text import decode
 
@@ -21,11 +21,12 @@ class TextFile:
     warnings: tuple[str, ...] = ()
 
 
-def read_text(path: Path, already_read: int = 0) -> TextFile:
-    """`already_read` is the size of the suite's other files, which share one limit."""
+def read_text(path: Path, already_read: int = 0, *, as_data: bool = False) -> TextFile:
+    """`already_read` is the size of the suite's other files, which share one limit. Data is YAML or JSON."""
     raw = read_bytes(path, already_read)
-    if kind := seems_to_be(raw):
-        raise SuiteError(f"{path}: this seems to be {kind}, not YAML or JSON. Check the file, and its name's ending.")
+    if (kind := seems_to_be(raw)) and (as_data or kind not in MARKUP):
+        wanted = "YAML or JSON" if as_data else "text"
+        raise SuiteError(f"{path}: this seems to be {kind}, not {wanted}. Check the file, and its name's ending.")
     try:
         text, warnings = decode(raw, str(path))
     except TableError as error:

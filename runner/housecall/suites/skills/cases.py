@@ -64,7 +64,7 @@ def _shown(file: _File, each: Eval, warnings: list[str]) -> str:
     cause = "cannot be read as text"
     if file.path.stat().st_size > _LARGEST_SHOWN:
         cause = f"is larger than {describe_size(_LARGEST_SHOWN)}"
-    elif file.path.suffix.lower() != ".pdf":  # which may well decode
+    else:
         try:
             read = read_text(file.path)
         except SuiteError:

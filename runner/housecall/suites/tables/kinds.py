@@ -5,6 +5,9 @@ import re
 import zipfile
 
 WORKBOOK = "an Excel workbook"
+_RICH_TEXT, _WEB_PAGE, _XML = "a Rich Text document", "a web page, such as a sign-in page or an export", "an XML file"
+# These hold no cases, but they are text.
+MARKUP = (_RICH_TEXT, _WEB_PAGE, _XML)
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _STARTS = (
     (rb"%PDF-", "a PDF"),
@@ -12,10 +15,10 @@ _STARTS = (
     (rb"\x1f\x8b", "a gzip archive"),
     (rb"PAR1\x15", "a Parquet file"),
     (rb"SQLite format 3\0", "an SQLite database"),
-    (rb"\{\\rtf", "a Rich Text document"),
+    (rb"\{\\rtf", _RICH_TEXT),
     (rb"version https://git-lfs", "a Git LFS pointer to a file that was not fetched (git lfs pull fetches it)"),
-    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|table)[\s>]", "a web page, such as a sign-in page or an export"),
-    (rb"(\xef\xbb\xbf)?\s*<\?xml\s", "an XML file"),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|table)[\s>]", _WEB_PAGE),
+    (rb"(\xef\xbb\xbf)?\s*<\?xml\s", _XML),
 )
 _PARTS = (
     ("xl/workbook.bin", "a binary Excel workbook (.xlsb)"),
