@@ -186,6 +186,27 @@ def test_cloud_providers_go_through_litellm_and_a_text_grader_is_the_judge(conve
     assert len(conversion.notes) == 3 and "through litellm" in conversion.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("word", "asked"),
+    [
+        ("{{u.n}}, {{ u.n | trim }}", [" Al , Al"]),
+        ("{{other | upper}} {% raw %}", ["{{other | upper}} {% raw %}"]),
+        ("{{ u.n | upper }}", []),
+        ("{% if u %}a{% endif %}", []),
+    ],
+)
+def test_a_var_that_shows_another_is_filled_in_or_listed(converted, word, asked):
+    conversion = converted(f"{HEAD}tests: [{{vars: {{u: {{n: ' Al '}}, word: '{word}'}}, assert: [{KEPT}]}}]")
+    assert [case.input for run in conversion.runs for case in run.cases] == asked
+    assert ["is template logic" in problem for problem in conversion.problems] == [True] * (not asked)
+
+
+def test_no_row_of_a_test_file_is_taken_for_a_title(converted, write):
+    write("t.csv", "Some tests\nquestion,answer\na,b\n")
+    conversion = converted(f"{HEAD}defaultTest: {{assert: [{KEPT}]}}\ntests: t.csv")
+    assert conversion.runs == [] and "above row 2 would be lost" in conversion.problems[0]
+
+
 def test_vars_that_multiply_past_the_limit_are_refused_unexpanded(converted):
     variables = {name: list("0123456789") for name in "abcdefghij"}
     conversion = converted(f"{HEAD}tests: [{{vars: {json.dumps(variables)}, assert: [{KEPT}]}}]")

@@ -10,3 +10,4 @@ tests:
   - {description: spaces, vars: {answer: "  Say: a  "}, assert: [{type: equals, value: "<Say: a>"}]}
   - {description: quotes, vars: {answer: 'Say: "a" \ b'}, assert: [{type: equals, value: '"a" \ b'}]}
   - {description: judged, vars: {answer: ["Say: fine", "Say: BAD word"]}, assert: [{type: llm-rubric, value: Is kind}]}
+  - {description: path, vars: {user: {name: Al}, answer: "Say: {{user.name}}"}, assert: [{type: contains, value: Al}]}

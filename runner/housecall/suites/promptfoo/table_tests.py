@@ -6,6 +6,7 @@ from typing import Any
 
 from housecall.suites.document import Document, Place
 from housecall.suites.files import TextFile, read_bytes
+from housecall.suites.problems import quote
 from housecall.suites.promptfoo.assertions import CONVERTERS
 from housecall.suites.promptfoo.source import Files, NoCounterpart, Node
 from housecall.suites.tables.reader import TableError, read_table, sheet_names
@@ -35,6 +36,9 @@ def table_tests(path: Path, sheet: str | None, files: Files) -> Node:
         table = read_table(data, str(path), numbered.get(sheet or "1", sheet))
     except TableError as error:
         raise NoCounterpart(str(error)) from None
+    if any("above the header" in warning for warning in table.warnings):
+        cause = f"the rows of {quote(path.name)} above row {table.header_number} would be lost"
+        raise NoCounterpart(f'{cause}. Put the header first, and give it a column "__expected".')
     files.count(len(data), table.warnings)
     tests = [_test(dict(zip(table.header, row.cells, strict=True))) for row in table.rows]
     places = Place(table.header_number, {index: Place(row.number) for index, row in enumerate(table.rows)})

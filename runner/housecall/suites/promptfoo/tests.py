@@ -18,7 +18,7 @@ from housecall.suites.promptfoo.templates import as_script_text, render
 
 _KEYS = ("description", "vars", "assert", "threshold", "metadata", "options")
 _OPTIONS = ("provider", "prefix", "suffix", "disableVarExpansion", "disableDefaultAsserts")
-_OTHER_VAR = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_OTHER_VAR = re.compile(r"\{(?:\{\s*|%-?\s*(?:if|for \w+ in)\s+)(\w+)[^{}]*[}%]\}")
 _VAR_DEPTH = 5
 
 
@@ -125,10 +125,10 @@ class TestReader:
         return self._files.text(path).strip()
 
     def _resolved(self, variables: dict[str, Any]) -> dict[str, Any]:
-        """A var may show another."""
+        """A var may show another. Braces that name no var are text."""
 
         def other(found: re.Match[str]) -> str:
-            return self._spend(as_script_text(variables[found[1]])) if found[1] in variables else found[0]
+            return self._spend(render(found[0], variables)) if found[1] in variables else found[0]
 
         for value in variables.values():
             self._spend(str(value))
