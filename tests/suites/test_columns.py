@@ -126,3 +126,11 @@ def test_a_list_of_answers_is_not_made_one_answer_in_silence(load):
     (warning,) = load('{"question": "Hi", "answers": ["a", "b"]}', "c.jsonl").warnings
     assert warning.startswith('c.jsonl:1: "answers" is a list, and is read as one answer that needs every item.')
     assert load('{"question": "Hi", "expected": ["a", "b"]}', "c.jsonl").warnings == []
+
+
+@pytest.mark.parametrize("name", ["scenario", "History", "setup", "turns"])
+def test_a_note_under_a_name_of_ours_is_metadata_in_every_format(file, load, name):
+    path = file(question="Hi", answer="x", **{name: "refund"})
+    suite = load(path.read_bytes(), path.name)
+    assert list(suite.runs[0].cases[0].metadata.values()) == ["refund"]
+    assert len(suite.warnings) == 1 and "kept as metadata" in suite.warnings[0]

@@ -204,3 +204,22 @@ def test_ids_and_names_are_kept_apart(repo, write):
     write("copy/notes/evals/evals.json", json.dumps([entry]))
     assert len({suite.runs[0].suite for suite in read("copy", ".claude")}) == 2
     assert 'duplicate eval id "1", first at .claude/skills/notes/evals/evals.json:4' in refused(repo(entry, entry))
+
+
+@pytest.mark.parametrize("text", ["<!DOCTYPE html><p>Hi", '<?xml version="1.0"?><a/>', "<table>\n</table>"])
+def test_markup_is_text_in_a_reference_and_in_an_evals_file(repo, write, text):
+    skill = repo({"id": 1, "prompt": "Fix", "assertions": ["Fixes"], "files": ["evals/page"]})
+    write(f"{skill}/evals/page", text)
+    write(f"{skill}/references/a.md", text)
+    (suite,) = read(skill)
+    assert text in suite.runs[0].cases[0].input and text in suite.runs[0].skill.context and not suite.warnings
+
+
+def test_code_and_data_among_the_examples_are_shown_or_named(repo, write):
+    skill = ".claude/skills/notes"
+    files = {"a.py": "print(1)", "b.csv": "b" * 100_000, "c.csv": "c" * 100_000, "d.pdf": "%PDF-1.7", "e.json": "[2]"}
+    for name, content in files.items():
+        write(f"{skill}/examples/{name}", content)
+    (suite,) = read(skill)
+    assert [name for name, text in files.items() if text in suite.runs[0].skill.context] == ["a.py", "b.csv", "e.json"]
+    assert suite.warnings[0].endswith('"examples/c.csv", "examples/d.pdf".')

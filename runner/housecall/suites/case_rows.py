@@ -20,6 +20,8 @@ from housecall.suites.tables.table import Notes, Table, TableError, listed, say
 _OURS = {plain_name(key): key for key in Case.model_fields}
 _OTHER_TOOLS = {"assert": "checks", "asserts": "checks", "assertions": "checks"}
 _STRUCTURED = ("checks", "turns", "history", "setup", "scenario")
+# Other people's files have these too, as notes.
+_NEVER_TEXT = ("turns", "history", "setup", "scenario")
 _NEAR = 0.8
 _SEVERAL = (
     "is a list, and is read as one answer that needs every item. If any one will do, name this file in a suite with "
@@ -111,7 +113,7 @@ class _Renamer:
         case: dict[str, Any] = {}
         others: dict[str, Any] = {}
         for key, value in row.items():
-            if (field := self._fields.get(key)) is None:
+            if (field := self._fields.get(key)) is None or (field in _NEVER_TEXT and isinstance(value, str)):
                 others[key] = value
             elif field in case:
                 raise SuiteError(self._rows.say((index, key), f'this case has "{field}" twice. Remove one.'))
@@ -141,7 +143,8 @@ class _Renamer:
         if case.get(field) is not None or (field == "input" and case.get("turns")):
             return False
         if field not in ("input", "expected"):
-            self.notes.add(key, self._rows.line((index, key)), _kept(key, field))
+            as_text = f"{quote(key)} is text, so it is kept as metadata and has no effect on the trial."
+            self.notes.add(key, self._rows.line((index, key)), as_text if key in self._fields else _kept(key, field))
             return False
         if field_of(key) and (usual := next((name for name, ours in self._fields.items() if ours == field), None)):
             cause = f"this case has {quote(key)} where others have {quote(usual)}."
