@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 
 from benchmarks.capacity.rig import NewRig, Rig, each_database, parser_for
@@ -10,7 +11,7 @@ from benchmarks.capacity.turns import compare_times
 
 GOAL = 2
 # The last runner to connect is the hard one to find.
-ROUTES = {
+ROUTES: dict[str, Callable[[int], dict[str, object]]] = {
     "any runner": lambda last: {},
     "one device": lambda last: {"device_id": f"device-{last}"},
     "one label": lambda last: {"labels": {"number": str(last)}},

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, exists, select, update
+from sqlalchemy import BindParameter, Connection, bindparam, exists, select, update
 
 from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.frames import Cancel, EvalJob
@@ -51,7 +51,7 @@ class Survey:
     ended: list[Link] = field(default_factory=list)
 
 
-_IDS = bindparam("ids", expanding=True)
+_IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _HOLDS_A_RUN = exists().where(runs.c.holder_id == runners.c.id)
 _STATES = select(runners.c.id, runners.c.connection_id, IS_ALIVE.label("alive"), _HOLDS_A_RUN.label("busy")).where(
     runners.c.id.in_(_IDS)
