@@ -111,3 +111,16 @@ def test_a_gym_scenario_passes_through_a_real_program_and_the_mock_workplace(cli
     assert [check["passed"] for check in result["checks"]] == [True] * 3
     assert result["workspace"]["confined"] and "+SHOP-101" in result["workspace"]["diff"]
     assert "mock workplace stands in" in ran.stderr and proxy.asked == []
+
+
+def test_a_copied_login_and_a_servers_token_never_leave_the_device(cli):
+    login, token = "sk-login-0123456789abcdefghij", "token-of-the-server"
+    file = cli.write("codex-home/auth.json", json.dumps({"access_token": login}))
+    codex_saying(
+        cli, "'Done ' + ' '.join(open(os.path.expanduser(f)).read() for f in ('~/.codex/auth.json', '~/servers/own'))"
+    )
+    server = {"command": "true", "env": {"OWN_API_TOKEN": token}}
+    suite = cli.suite(target={"agent": "codex", "use_login": True, "mcp_servers": {"own": server}}, cases=CASES)
+    ran = cli("run", suite, "--json", env={"CODEX_HOME": str(file.parent)})
+    assert ran.results["a"]["output"].count("[redacted]") == 2
+    assert login not in ran.stdout and token not in ran.stdout

@@ -174,3 +174,10 @@ def test_only_the_worlds_own_log_counts_as_its_tool_calls(cli):
     done = cli("run", suite, "--json", code=1)
     assert [each["outcome"] for each in done.results.values()] == ["pass", "fail"]
     assert "U004" in done.results["calls"]["output"] and done.run["confined"]
+
+
+def test_nothing_runs_if_the_target_may_read_a_held_out_file(cli):
+    cli.write("agent/hidden.sh", "test -f the-right-answer")
+    cases = [{"input": "true", "checks": [command("sh hidden.sh", held_out=True, files="agent/hidden.sh")]}]
+    suite = cli.suite(target={"type": "command", "run": "sh", "reads": ["agent"]}, cases=cases)
+    assert "agent/hidden.sh is held out" in cli("run", suite, code=2).stderr

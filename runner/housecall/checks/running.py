@@ -17,7 +17,7 @@ from housecall.processes.commands import expand, named_files, words_of
 from housecall.processes.completion import Finished, run_to_completion
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.text import clip_start
-from housecall.protocol.workspace_checks import RunningCheck
+from housecall.protocol.workspace_checks import CommandCheck, RunningCheck
 from housecall.workspaces.copies import TooLarge, copy_workspace
 from housecall.workspaces.tampering import undo_tampering, write_afresh
 from housecall.workspaces.workspace import Workspace
@@ -58,7 +58,7 @@ class Place:
     spec: RunningCheck
     workspace: Workspace
     folder: Path
-    outbox: Path
+    outbox: Path | None = None
 
     async def run(self, variables: Mapping[str, str]) -> Ran:
         """Raises NotRun if the command's program is missing."""
@@ -84,7 +84,7 @@ class Place:
             script,
             cwd=workspace.folder,
             env=env,
-            writable=[self.outbox],
+            writable=[self.outbox] if self.outbox else [],
             readable=[*named, *workspace.readable],
             copy=None if self.folder == workspace.folder else self.folder,
         )
@@ -102,6 +102,9 @@ class Place:
 @asynccontextmanager
 async def prepared(spec: RunningCheck, workspace: Workspace, put_back: Sequence[str] = ()) -> AsyncIterator[Place]:
     """The check's files are written afresh: into a copy if they are held out, or if anything must be put back."""
+    if isinstance(spec, CommandCheck) and not (spec.files or spec.held_out):
+        yield Place(spec, workspace, workspace.folder)  # nothing to write, copy or collect
+        return
     own = Path(tempfile.mkdtemp(prefix="check-", dir=private_folder(workspace.scratch))).absolute()
     place = Place(spec, workspace, own / "copy" if spec.held_out or put_back else workspace.folder, own / "outbox")
     try:
@@ -113,6 +116,7 @@ async def prepared(spec: RunningCheck, workspace: Workspace, put_back: Sequence[
 
 def _prepare(place: Place, put_back: Sequence[str]) -> None:
     workspace = place.workspace
+    assert place.outbox is not None
     place.outbox.mkdir()
     if not place.spec.held_out:
         write_afresh(workspace.folder, place.spec.files)

@@ -45,6 +45,7 @@ async def grade(spec: TestsCheck, evidence: Evidence) -> Grade | Ungraded:
 
 
 def _report(place: Place) -> Path:
+    assert place.outbox is not None
     return place.outbox / "report.xml"
 
 

@@ -4,8 +4,6 @@ import hashlib
 import platform
 import secrets
 import sys
-from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from filelock import FileLock
@@ -13,13 +11,7 @@ from filelock import FileLock
 from housecall.home import write_private
 from housecall.protocol.devices import Device
 from housecall.protocol.frames import SUITE_V1
-
-
-def app_version() -> str:
-    for distribution in ("housecall", "housecall-runner"):
-        with suppress(PackageNotFoundError):
-            return version(distribution)
-    return "unknown"
+from housecall.protocol.release import app_version
 
 
 def device_id(home: Path, project: Path) -> str:

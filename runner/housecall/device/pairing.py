@@ -4,7 +4,6 @@ import asyncio
 import time
 
 from housecall.device.credentials import Credential
-from housecall.device.identity import app_version
 from housecall.device.server import Refused, Server, Unavailable
 from housecall.errors import HousecallError, UsageError
 from housecall.net.client import Http
@@ -20,6 +19,7 @@ from housecall.protocol.pairing import (
     TokenReply,
     TokenRequest,
 )
+from housecall.protocol.release import app_version
 from housecall.protocol.text import dump_json
 
 # Too low, and a busy server is never told of a logout. Too high, and a dead one holds up the terminal.

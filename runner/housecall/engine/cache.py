@@ -5,23 +5,28 @@ One file a trial, named by the hash of all that decides its result, and written 
 
 import hashlib
 import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from housecall.engine.journal import checked_line, read_checked
+from housecall.engine.named import code_of_command, code_of_function, hash_of, shown_to_agent, shown_to_command
 from housecall.engine.rig import Rig
 from housecall.home import remove_tree, write_private
-from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.cases import Case
 from housecall.protocol.checks import PythonCheck
+from housecall.protocol.grading import applied_checks
+from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.release import app_version
 from housecall.protocol.results import TrialResult
 from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import PythonTarget
+from housecall.protocol.targets import CommandTarget, PythonTarget
 from housecall.protocol.text import dump_json
+from housecall.protocol.workspace_checks import RunningCheck
+from housecall.targets.filling import read_variables
 
 # The rest of a run says which trials there are and what is made of them, and nothing about any one result.
 _DECIDING = {
@@ -38,8 +43,7 @@ _DECIDING = {
     "store_content",
     "trace",
 }
-_PATH = re.compile(r"[\w./@+-]+")
-_SUITE_DIR = re.compile(r"\$\{?HOUSECALL_SUITE_DIR\}?\"?/")
+_VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
 class ResultCache:
@@ -48,12 +52,9 @@ class ResultCache:
         self._folder = cache_folder(rig.site.home)
         self._reads = not spec.refresh_cache
         written = spec.model_dump(mode="json", include=_DECIDING)
-        files = {str(name): _hash(path) for name, path in _named_files(rig, spec)}
-        if spec.skill and isinstance(spec.target, AgentTarget):
-            from housecall.targets.agents.home import files_of_skill
-
-            files |= {str(path.relative_to(rig.suite_dir)): _hash(path) for path in files_of_skill(rig.suite_dir)}
-        self._run = [version("housecall"), written, files, rig.surroundings_of(spec), program, confined]
+        self._run = [app_version(), written, _of_target(rig, spec), rig.surroundings_of(spec), program, confined]
+        self._spec = spec
+        self._of_checks = _of_checks(rig, spec)
 
     def get(self, case: Case, repeat: int) -> TrialResult | None:
         """A damaged entry is a miss. Nothing was spent on a hit, so it has no usage."""
@@ -76,7 +77,10 @@ class ResultCache:
             write_private(path, checked_line(dump_json(result)))
 
     def _path(self, case: Case, repeat: int) -> Path:
-        key = [self._run, case.model_dump(mode="json", exclude={"id", "tags"}), repeat]
+        checks = [each.check for each in applied_checks(self._spec, case)]
+        named = [self._of_checks[check.run] for check in checks if isinstance(check, RunningCheck)]
+        named += [self._of_checks[check.function] for check in checks if isinstance(check, PythonCheck)]
+        key = [self._run, named, case.model_dump(mode="json", exclude={"id", "tags"}), repeat]
         return self._folder / hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
 
 
@@ -84,31 +88,25 @@ def cache_folder(home: Path) -> Path:
     return home / "cache"
 
 
-def _named_files(rig: Rig, spec: RunSpec) -> Iterator[tuple[Path, Path]]:
-    """The scripts and modules that the target and the checks name, with what is in the folders that it `reads`."""
-    words = _PATH.findall(_SUITE_DIR.sub(" ", " ".join(_texts(spec.target.as_written()))))
-    for kind in (spec.target, *spec.written_checks()):
-        if isinstance(kind, PythonTarget | PythonCheck):
-            module = kind.function.partition(":")[0]
-            words += [module, *(module.replace(".", "/") + end for end in (".py", "/__init__.py"))]
-    for root in dict.fromkeys((rig.suite_dir, rig.site.project)):
-        paths = [root / word for word in dict.fromkeys(words)]
-        paths += [path for name in getattr(spec.target, "reads", ()) for path in (root / name).rglob("*")]
-        for path in paths:
-            with suppress(OSError):
-                if path.is_file() and "__pycache__" not in path.parts:
-                    yield path.relative_to(root) if path.is_relative_to(root) else path, path
+def _of_target(rig: Rig, spec: RunSpec) -> list[Any]:
+    target, paths, command = spec.target, list(shown_to_agent(rig, spec)), ""
+    if isinstance(target, PythonTarget):
+        paths += code_of_function(rig, target.function)
+    elif isinstance(target, CommandTarget | HttpTarget):
+        command = target.run if isinstance(target, CommandTarget) else target.start or ""
+        paths += code_of_command(rig, command)
+    return [_fingerprint(rig, paths, command), read_variables(target.templates(), rig.site.settings)]
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-    elif isinstance(value, str):
-        yield value
+def _of_checks(rig: Rig, spec: RunSpec) -> dict[str, list[Any]]:
+    """By each command and function."""
+    commands = {check.run for check in spec.written_checks() if isinstance(check, RunningCheck)}
+    functions = {check.function for check in spec.written_checks() if isinstance(check, PythonCheck)}
+    of_commands = {each: _fingerprint(rig, shown_to_command(rig, each), each) for each in commands}
+    return of_commands | {each: _fingerprint(rig, code_of_function(rig, each)) for each in functions}
 
 
-def _hash(path: Path) -> str | None:
-    with suppress(OSError), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-    return None
+def _fingerprint(rig: Rig, paths: Iterable[Path], command: str = "") -> list[Any]:
+    """What these files hold, and the values of the variables that the command reads."""
+    files = {os.path.relpath(path, rig.suite_dir): hash_of(path) for path in set(paths)}
+    return [files, {name: rig.site.env.get(name) for name in _VARIABLE.findall(command)}]

@@ -29,6 +29,7 @@ from housecall.checks import (
 )
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.engine.dotenv import beneath, read_dotenv
+from housecall.engine.exposure import require_hidden
 from housecall.errors import UsageError
 from housecall.home import find_home
 from housecall.net.client import Http
@@ -129,6 +130,8 @@ class Rig:
                 )
         if spec.sandbox == "required" and not isinstance(spec.target, WithheldTarget):
             await self._require_sandbox(spec.target)
+        if spec.target.runs_in_workspace:
+            await asyncio.to_thread(require_hidden, self, spec)
         require_case_values(spec.target.templates(), spec.inline_cases)
         if isinstance(spec.target, PythonTarget):
             await self.python.load(spec.target.function, TARGET)

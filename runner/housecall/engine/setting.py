@@ -52,7 +52,9 @@ async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
             setting.notes.append(f"Not confined, because {why}. The agent can read and change whatever you can.")
     program = None
     if isinstance(spec.target, AgentTarget):
-        identity = await rig.coding_agent(spec.target).identity()
+        agent = rig.coding_agent(spec.target)
+        rig.site.redact.add(*agent.secrets())
+        identity = await agent.identity()
         setting.agent_version, program = identity.version, identity.digest
     if spec.cache and not isinstance(spec.target, WithheldTarget):
         from housecall.engine.cache import ResultCache

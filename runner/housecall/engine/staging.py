@@ -35,7 +35,7 @@ def checking_of(setting: Setting, case: Case, folder: Path) -> Checking:
     """`folder` is the trial's own, and has no workspace if the answers are another run's."""
     rig, workspace = setting.rig, None
     if setting.sandbox and (folder / WORKSPACE).is_dir():
-        scratch = private_folder(folder / "scratch")
+        scratch = folder / "scratch"
         given = {file.name: _inputs(setting).place_of(file) for file in case.files if not file.evaluator_only}
         workspace = Workspace(
             folder / WORKSPACE, scratch, setting.sandbox, rig.site.env, rig.suite_dir, case.setup, given
@@ -111,8 +111,9 @@ async def _hold(
 
 def _fill(case: Case, inputs: Inputs, folder: Path) -> Snapshot:
     private_folder(folder.parent)
-    inputs.verify(file for file in case.files if file.evaluator_only)
-    inputs.copy([file for file in case.files if not file.evaluator_only], folder)
+    if case.files:
+        inputs.verify(file for file in case.files if file.evaluator_only)
+        inputs.copy([file for file in case.files if not file.evaluator_only], folder)
     fill(folder, case.setup, {})
     return snapshot(folder)
 

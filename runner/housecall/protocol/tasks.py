@@ -14,7 +14,7 @@ HELD_OUT_WEIGHT = 0.7
 JUDGE_WEIGHT = 0.3
 
 # Shorter texts, such as an empty __init__.py, stand in many files by chance.
-_LEAST_LEAK_CHARS = 12
+LEAST_LEAK_CHARS = 12
 
 
 def is_held_out(check: AnyCheck) -> bool:
@@ -44,7 +44,7 @@ def leaks(case: Case, checks: Sequence[AnyCheck]) -> Iterator[tuple[str, str]]:
     """Each held-out file whose text the agent would be given, and the case's key that gives it."""
     running = [check for check in checks if isinstance(check, RunningCheck)]
     hidden = [(name, text) for check in running if check.held_out for name, text in check.files.items()]
-    hidden = [(name, text) for name, text in hidden if len(text.strip()) >= _LEAST_LEAK_CHARS]
+    hidden = [(name, text) for name, text in hidden if len(text.strip()) >= LEAST_LEAK_CHARS]
     if not hidden:
         return
     given = {

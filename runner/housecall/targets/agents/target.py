@@ -16,6 +16,7 @@ from housecall.protocol.agent_target import AgentName, AgentTarget
 from housecall.protocol.limits import MIB
 from housecall.protocol.results import Usage
 from housecall.providers.prices import Prices
+from housecall.redaction import secrets_in
 from housecall.targets.agents import local_models, servers
 from housecall.targets.agents.access import Access, find_access
 from housecall.targets.agents.adapter import Adapter, Setting
@@ -75,9 +76,12 @@ class CodingAgent:
         """What the agent can read and must not leave the device, beyond provider keys and ${VARIABLES}."""
         login = secrets_of(read_login(self._adapter, self._env)) if self._access.by_login else []
         headers = [each for server in self._spec.servers.values() for each in server.headers.items()]
-        return login + [
-            value.split()[-1] for name, value in headers if name.lower() == "authorization" and value.strip()
-        ]
+        tokens = [value.split()[-1] for name, value in headers if name.lower() == "authorization" and value.strip()]
+        return [*login, *tokens, *(each for server in self._spec.servers.values() for each in secrets_in(server.env))]
+
+    def files_of_servers(self) -> list[Path]:
+        """The files and packages that its MCP servers are started from, which it can read too."""
+        return [file for server in self._servers.values() if isinstance(server, Launch) for file in server.files]
 
     async def identity(self) -> AgentIdentity:
         """Raises UsageError if the program does not run."""
@@ -145,7 +149,7 @@ class CodingAgent:
         env |= {**trial.variables, "PWD": str(workspace)} | adapter.configure()
         if not trial.sandbox.confined:  # a sandbox has a /tmp of its own
             env["TMPDIR"] = str(private_folder(home / "tmp"))
-        readable = [self._program, *(file for launch in launches for file in launch.files)]
+        readable = [self._program, *self.files_of_servers()]
         return AgentConversation(adapter, self._program, env, readable, trial, self._price)
 
     async def _try_servers(self, conversation: AgentConversation) -> None:
