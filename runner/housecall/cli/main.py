@@ -62,7 +62,7 @@ app.add_typer(admin.app, name="admin")
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from housecall.device.identity import app_version
+        from housecall.protocol.release import app_version
 
         print(f"housecall {app_version()}")
         raise typer.Exit
