@@ -103,6 +103,7 @@ class Stage:
         elif last == "claim":
             body = device(token=(await server.post("/eval-sessions", {"suite": suite()}))["token"])
         elif last == "token":
+            server.sql("DELETE FROM throttles")
             code = await pairing.ask(server)
             pairing.Person(server, unique).tab.decide(code["user_code"])
             body = {"grant_type": GRANT_TYPE, "device_code": code["device_code"]}

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import typer.main
+from pydantic import BaseModel
 
 import housecall
 from housecall.cli.main import app
@@ -80,6 +81,8 @@ def describe_python(module):
     described = {}
     for name in module.__all__:
         thing = getattr(module, name)
+        if inspect.isclass(thing) and issubclass(thing, BaseModel):
+            thing.model_rebuild()  # until its first use, a model's signature is only **data
         described[name] = _signature(thing)
         if inspect.isclass(thing):
             described |= {f"{name}.{each}": what for each, what in _members(thing, module.__name__)}
