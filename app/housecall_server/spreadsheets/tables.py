@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from housecall.protocol.base import Envelope
+from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.text import dump_json
 from housecall.suites.tables.columns import Columns, guess_columns
 from housecall.suites.tables.reader import Table, TableError, read_table, sheet_names
@@ -19,6 +20,8 @@ from housecall_server.web.bodies import quoted
 
 # Each is read whole, so a workbook of many must not keep its uploader waiting.
 _SHEETS_SEARCHED = 8
+# A small workbook can show one long text in many cells, and each of a spreadsheet's pages loads all of its table.
+_MAX_TEXT = 64 * MIB
 _TABLE = TypeAdapter(Table)
 
 
@@ -62,7 +65,8 @@ def receive(shelf: Shelf, name: str, data: bytes) -> Received:
     with plain_errors(filename):
         sheets = sheet_names(data, filename)
         table = _likeliest(data, filename, sheets)
-    return Received(filename, shelf.put(data), sheets, _layout(shelf, table))
+    layout = _layout(shelf, table)
+    return Received(filename, shelf.put(data), sheets, layout)
 
 
 def turn_to(shelf: Shelf, received: Received, sheet: str) -> Layout:
@@ -93,6 +97,8 @@ def _likeliest(data: bytes, filename: str, sheets: list[str]) -> Table:
 
 
 def _layout(shelf: Shelf, table: Table) -> Layout:
+    if sum(len(cell) for row in table.rows for cell in row.cells) > _MAX_TEXT:
+        raise Invalid(f"The text in this sheet is past the limit of {describe_size(_MAX_TEXT)}. Split it.")
     table.warnings = [_plain(warning, table.filename) for warning in table.warnings]
     stored = shelf.put(dump_json(table))
     return Layout(sheet=table.sheet, table=stored, rows=len(table.rows), columns=guess_columns(table.header))
