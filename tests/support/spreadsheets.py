@@ -34,7 +34,7 @@ async def upload(browser, content=SMALL, name="cases.csv", expect=303, **fields)
     return await browser.request("POST", "/new/spreadsheet", expect, form)
 
 
-def with_shared_texts(texts, rows):
+def with_shared_texts(texts, rows, styles=None):
     """As Excel saves: each text once, and its place in each cell. `texts` are XML, and `rows` lists of places."""
     source, file = zipfile.ZipFile(io.BytesIO(workbook(Cases=[]))), io.BytesIO()
     cells = ("".join(f'<c t="s"><v>{place}</v></c>' for place in row) for row in rows)
@@ -42,6 +42,8 @@ def with_shared_texts(texts, rows):
     listed = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{SHARED_STRINGS}"/></Types>'
     parts = {name: source.read(name).decode() for name in source.namelist()}
     parts["[Content_Types].xml"] = parts["[Content_Types].xml"].replace("</Types>", listed)
+    if styles:
+        parts["xl/styles.xml"] = f'<styleSheet xmlns="{SHEET_MAIN_NS}">{styles}</styleSheet>'
     parts["xl/sharedStrings.xml"] = f'<sst xmlns="{SHEET_MAIN_NS}"><si>{"</si><si>".join(texts)}</si></sst>'
     parts["xl/worksheets/sheet1.xml"] = f'<worksheet xmlns="{SHEET_MAIN_NS}"><sheetData>{sheet}</sheetData></worksheet>'
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:

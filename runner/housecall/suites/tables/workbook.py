@@ -1,6 +1,7 @@
 """The sheets of an xlsx workbook, and the rows of each."""
 
 import io
+import warnings
 import zipfile
 import zlib
 from bisect import bisect_left, bisect_right
@@ -38,6 +39,8 @@ _DAMAGE = (
     *(LookupError, ValueError, TypeError, AttributeError, ArithmeticError),
 )
 _TRUE = ("1", "true")
+# It remarks on styles and names that it would lose in saving. For the process, as a narrower filter is not thread-safe.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
 
 
 class Sheet(NamedTuple):
