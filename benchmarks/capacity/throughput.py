@@ -50,7 +50,7 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--runners", type=int, default=128)
     parser.add_argument("--runs", type=int, default=256, help="in each round")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
     print(f"| Database | {FEW} runners | {options.runners} runners | Ratio |\n|---|---|---|---|")
     worst = min(
