@@ -4,6 +4,8 @@ import os
 import shutil
 import stat
 import tempfile
+import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -39,16 +41,24 @@ def write_private(path: Path, data: bytes) -> None:
 
 
 def remove_tree(path: Path) -> None:
-    """Delete a scratch folder, also where an agent left parts of it read-only. Links are never followed."""
+    """Delete a scratch folder, also where an agent left it read-only or very deep. Links are never followed."""
     if path.is_symlink() or path.is_file():
         path.unlink()
         return
-    shutil.rmtree(path, ignore_errors=True)
-    if not path.exists():
-        return
-    path.chmod(stat.S_IRWXU)
-    for parent, folders, _ in os.walk(path):
-        for folder in (Path(parent, name) for name in folders):
-            if not folder.is_symlink():
-                folder.chmod(stat.S_IRWXU)
-    shutil.rmtree(path, ignore_errors=True)
+    with suppress(RecursionError):
+        shutil.rmtree(path, ignore_errors=True)
+    if path.exists():
+        _flatten(path)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _flatten(top: Path) -> None:
+    """Unlock every folder and move it to the top, so that no depth is too much for a path or for Python's stack."""
+    top.chmod(stat.S_IRWXU)
+    pending = [top]
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as entries:
+            for folder in [Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False)]:
+                with suppress(OSError):
+                    folder.chmod(stat.S_IRWXU)
+                    pending.append(folder.rename(top / uuid.uuid4().hex))

@@ -5,7 +5,7 @@ import uuid
 
 import psutil
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from housecall.processes.sandbox import UNCONFINED
@@ -50,6 +50,7 @@ async def test_lines_that_are_no_events_go_to_the_log_and_cannot_steer_a_termina
     assert answer.log.startswith("\\x1b[2Jbanner\n{broken\n[1]\n")
 
 
+@settings(deadline=None, derandomize=True)
 @given(st.lists(st.integers(0, 40), max_size=6))
 def test_events_survive_any_cut_and_a_missing_last_line_break(cuts):
     data, seen = '{"a": "é\u2028"}\r\n\nnoise\n{"b": 1}'.encode(), []
@@ -106,6 +107,14 @@ def test_no_part_of_an_event_can_have_a_type_that_breaks_its_reader(tmp_path, ag
                 counted = counted or turn.total or turn.requests
     assert turn.called_a_tool and counted
     assert len(str(turn.log)) <= MAX_LOG_CHARS
+
+
+def test_an_event_of_any_depth_costs_none_of_the_events_after_it(tmp_path):
+    adapter, turn = ADAPTERS["pi"](Setting(AgentTarget(agent="pi"), None, {}, tmp_path, tmp_path)), Turn()
+    stream = EventStream(lambda event: adapter.read(event, turn), turn.log.add)
+    calls = [b'{"type": "tool_execution_start", "args": %s%s}' % (b"[" * n, b"]" * n) for n in range(700, 1001)]
+    stream.add(b"\n".join([*calls, b'{"type": "agent_end"}\n']))
+    assert turn.ended
 
 
 @pytest.mark.parametrize("confined", [False, True])

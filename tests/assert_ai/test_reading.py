@@ -101,7 +101,7 @@ USAGE = [{"response": {"usage": {"prompt_tokens": 1, "completion_tokens": 1}}}]
 ROWS = [held(1, TOOL, llm_calls=USAGE, dimensions={"tone": "calm"}), scored(1, 0, "refund", judge_error=None)]
 
 
-@settings(max_examples=400, deadline=None)
+@settings(max_examples=400, deadline=None, derandomize=True)
 @given(st.sampled_from(list(paths_in(ROWS))), JUNK)
 def test_no_value_anywhere_in_a_violations_rows_raises_or_makes_it_a_pass(path, junk):
     inference, score = changed(ROWS, path, junk)

@@ -35,6 +35,14 @@ def reporting(xml, code=0):
         ),
         (reporting('<t><testcase name="a"/><testcase name="b"><skipped/></testcase></t>'), 0.5, "1 of 2 tests passed"),
         (reporting('<t><testcase name="a"><skipped/></testcase></t>'), 0, "no tests ran (1 skipped)"),
+        (reporting('<t><testcase name="a"/><testcase name="b"/><testcase/></t>', 2), 0, "no tests were counted: their"),
+        (
+            reporting(
+                '<t><testcase name="a"/><testcase classname="test" name="b.test.js"><failure/></testcase></t>', 1
+            ),
+            0,
+            "no tests were counted: their run was cut short",
+        ),
         (reporting('<testsuite tests="5"/>'), 0, "no tests ran"),
         (reporting(ALL_PASS, 2), 0, "the report lists no failure, but the command exited with code 2"),
         (reporting(ALL_PASS[:-3]), 0, "no tests were counted: the report is not JUnit XML"),
@@ -126,10 +134,11 @@ async def test_a_visible_checks_tests_are_not_blamed_on_the_agent(tmp_path):
     assert grade.reason == "1 of 1 tests passed\ntest_hidden.py"
 
 
-async def test_code_that_interrupts_pytest_after_a_pass_does_not_score_in_full(tmp_path):
+async def test_code_that_interrupts_pytest_after_a_pass_scores_nothing(tmp_path):
     code = {"code_.py": "import pytest\ndef double(n): return pytest.exit('done', 0) if n else 0\n"}
     grade = await check(await workspace_in(tmp_path, code), "tests", run=PYTEST, files={"test_code.py": TESTS})
-    assert (grade.passed, grade.score) == (False, 0.5)
+    assert (grade.passed, grade.score) == (False, None)
+    assert "their run was cut short" in grade.reason
 
 
 @needs_node
@@ -142,4 +151,4 @@ async def test_node_reports_unasked_and_exiting_early_passes_nothing(tmp_path, c
     grade = await check(
         workspace, "tests", run=f"{shlex.quote(NODE)} --test", files={"code.test.js": tests}, held_out=True
     )
-    assert (grade.passed, grade.score) == (False, score)
+    assert (grade.passed, grade.score or 0) == (False, score)

@@ -181,3 +181,12 @@ def test_nothing_runs_if_the_target_may_read_a_held_out_file(cli):
     cases = [{"input": "true", "checks": [command("sh hidden.sh", held_out=True, files="agent/hidden.sh")]}]
     suite = cli.suite(target={"type": "command", "run": "sh", "reads": ["agent"]}, cases=cases)
     assert "agent/hidden.sh is held out" in cli("run", suite, code=2).stderr
+
+
+def test_folders_nested_without_end_cost_only_their_trial_and_are_removed(cli):
+    dig = "p=$(printf 'd/%.0s' $(seq 100)); for n in $(seq 15); do mkdir -p $p; cd -P $p; done; chmod 0 .."
+    cases = [{"id": "deep", "input": dig}, {"id": "flat", "input": "mkdir d"}]
+    suite = cli.suite(target=SHELL, cases=cases, checks=[command("test -d d", held_out=True)])
+    results = cli("run", suite, "--json", code=1).results
+    assert [each["outcome"] for each in results.values()] == ["fail", "pass"]
+    assert list(cli.home.rglob("workspace")) == []

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from housecall.net.client import BodyTooLarge
@@ -25,6 +25,7 @@ def test_one_byte_at_a_time_gives_the_same_events_and_drops_a_partial_last_one()
     assert parse([STREAM]) == parse(bytes([byte]) for byte in STREAM) == EVENTS
 
 
+@settings(deadline=None, derandomize=True)
 @given(st.lists(st.integers(0, len(STREAM))))
 def test_any_split_gives_the_same_events(cuts):
     edges = [0, *sorted(cuts), len(STREAM)]
@@ -39,3 +40,15 @@ def test_a_line_of_megabytes_is_read_whole():
 def test_an_endless_line_or_event_is_refused(chunk):
     with pytest.raises(BodyTooLarge):
         parse([chunk] * 2000)
+
+
+PIECES = [b"data", b"event", b"id", b":", b" ", b"x", b"\r", b"\n", b"\xef\xbb\xbf", b"\xc3", b"\xa9", b"\ndata:"]
+
+
+@settings(deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from(PIECES), min_size=8))
+def test_any_bytes_give_the_same_events_whole_and_one_by_one(pieces):
+    stream = b"".join(pieces) + b"\n\ndata: end\n\n"
+    events = parse([stream])
+    assert events == parse(bytes([byte]) for byte in stream)
+    assert events[-1].data == "end"

@@ -1,9 +1,10 @@
 """Reading a judge's reply: lenient about what surrounds a verdict, strict about the verdict."""
 
 import json
+from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from housecall.checks.judging.verdicts import read_verdicts, verdict_outline
@@ -99,6 +100,24 @@ def test_a_reason_can_always_be_stored():
 PIECES = st.sampled_from([PASS, "<think>", "</think>", "```", '"', "{", "}", "\\", '"passed": true'])
 
 
+@settings(deadline=None, derandomize=True)
 @given(st.lists(PIECES | st.text()).map("".join))
 def test_nothing_in_a_reason_changes_its_verdict(reason):
     assert read(reply(False, reason)).passed is False
+
+
+@settings(deadline=None, derandomize=True)
+@given(*[st.lists(st.sampled_from([PASS, "```", '"', "{", "}", "\\", '{"a":', "[", " "])).map("".join)] * 2)
+def test_nothing_around_a_failing_verdict_makes_it_a_pass(before, after):
+    with suppress(Unusable):
+        assert read(before + FAIL + after).passed is False
+
+
+def test_a_reply_of_any_depth_is_read_or_unusable():
+    seen = set()
+    for depth in (*range(700, 1001), 100_000):
+        try:
+            seen.add(read(f'{FAIL[:-1]}, "x": {"[" * depth}{"]" * depth}}}' * 2).passed)
+        except Unusable:
+            seen.add("unusable")
+    assert seen == {False, "unusable"}

@@ -19,6 +19,7 @@ class Counts:
     passed: int = 0
     skipped: int = 0
     failed: list[str] = field(default_factory=list)
+    cut_short: bool = False  # so that an unknown number of tests is not listed
 
     @property
     def total(self) -> int:
@@ -68,13 +69,13 @@ class _Counter:
         self._name, self._marks = attributes.get("name", ""), set()
         # pytest leaves the test that it was interrupted in without a name.
         if not self._name or (attributes.get("classname") == "test" and _NODE_FILE.fullmatch(self._name[-500:])):
-            self._marks.add("error")
+            self.counts.cut_short = True
 
     def _end(self, tag: str) -> None:
         if tag != "testcase":
             return
         if self._marks & {"failure", "error"}:
-            self.counts.failed.append(self._name or "one that was interrupted")
+            self.counts.failed.append(self._name)
         elif "skipped" in self._marks:
             self.counts.skipped += 1
         else:

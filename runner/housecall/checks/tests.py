@@ -72,6 +72,8 @@ def _verdict(spec: TestsCheck, place: Place, ran: Ran) -> Grade:
         return _no_count(spec, f"no tests were counted: the command {ran.ending}, and wrote no JUnit report to {where}")
     except ValueError as error:
         return _no_count(spec, f"no tests were counted: the report {error}")
+    if counts.cut_short:
+        return _no_count(spec, "no tests were counted: their run was cut short, so the report lists only some of them")
     if counts.total == counts.skipped:
         return _no_count(spec, f"no tests ran ({counts.skipped:,} skipped)" if counts.skipped else "no tests ran")
     if not ran.succeeded and not counts.failed:

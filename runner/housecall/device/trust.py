@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from housecall.errors import UsageError
+from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.capabilities import needs_of, uncovered
 from housecall.protocol.checks import WithheldCheck
 from housecall.protocol.frames import ENGINE, EXEC_V1, EvalJob
@@ -76,6 +77,8 @@ class Policy:
         self.require_known_providers(model.name for model in spec.models())
         if isinstance(spec.target, NamedTarget):
             spec = spec.model_copy(update={"target": self.offered[self.name_of(spec.target)]})
+        if spec.skill and isinstance(spec.target, AgentTarget):
+            raise Forbidden("A coding agent needs the skill's folder, which no run brings. Run it without --remote.")
         if fault := next(find_faults(spec), None):
             raise Forbidden(f"The run cannot be graded: {fault.message}")
         return spec

@@ -57,10 +57,17 @@ def find_object(text: str, keys: Collection[str]) -> Found:
                 prose.append(text[start:position])
     if not found:
         raise Unusable("it holds no JSON object with the keys that were asked for")
-    # Compared as JSON, since Python holds 1 and true to be equal.
-    if len(found) > 1 and len({json.dumps(value, sort_keys=True) for value, _ in found}) > 1:
+    if len(found) > 1 and len({_comparable(value) for value, _ in found}) > 1:
         raise Unusable("it holds several JSON objects that disagree")
     return Found(*found[0], " ".join([*prose, text[position:]]))
+
+
+def _comparable(value: dict[str, Any]) -> str:
+    """As JSON, since Python holds 1 and true to be equal."""
+    try:
+        return json.dumps(value, sort_keys=True)
+    except RecursionError:
+        raise Unusable("its JSON is nested too deeply") from None
 
 
 def _end_of_thinking(text: str, start: int, error: Exception) -> int:

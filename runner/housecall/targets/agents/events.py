@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,8 +90,10 @@ class EventStream:
         except ValueError:
             event = None
         if event is not None:
-            self._on_event(Event(event))
-        elif line:
+            with suppress(RecursionError):  # nested just too deeply to be written out again
+                self._on_event(Event(event))
+                return
+        if line:
             self._on_other(line.decode(errors="replace"))
 
     def _excess(self, line_bytes: int) -> str | None:
