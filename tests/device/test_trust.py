@@ -132,6 +132,11 @@ def test_a_check_that_an_offered_command_could_not_fail_is_refused(alone):
     assert "could not fail" in serve_to(alone, LyingServer([frame]), "--target", "mine=cmd:cat").completions[0]["error"]
 
 
+def test_the_runners_project_is_never_installed_as_a_runs_skill(alone):
+    frame = job(target="agent:codex", skill={"name": "s", "context": ""})
+    assert "the skill's folder" in serve_to(alone, LyingServer([frame]), "--allow-exec").completions[0]["error"]
+
+
 def test_allow_exec_lets_a_run_bring_its_own_target(alone):
     server = serve_to(alone, LyingServer([job(target="cmd:cat")]), "--allow-exec")
     assert ([result["outcome"] for result in server.results], server.completions[0]["ok"]) == (["pass"], True)
