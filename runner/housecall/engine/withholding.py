@@ -35,5 +35,7 @@ def without_content(result: TrialResult) -> TrialResult:
 
 
 def why_not_passed(result: TrialResult) -> str:
-    failed = (f"{check.name}: {check.reason}" for check in result.checks if check.passed is False and not check.advisory)
+    failed = (
+        f"{check.name}: {check.reason}" for check in result.checks if check.passed is False and not check.advisory
+    )
     return result.error or "; ".join(failed) or "its score is too low"
