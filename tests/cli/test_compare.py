@@ -144,6 +144,7 @@ def test_rescoring_grades_stored_answers_and_never_calls_the_agent(cli, agent, s
     assert [result["outcome"] for result in done.run["results"]] == ["pass", "error", "pass"]
     assert (done.run["parent_run_id"], done.run["rescored"], done.run["target"]) == (first["id"], True, first["target"])
     assert "leaving out 1 case" in done.stderr
+    assert "Grading the stored answers of" in done.stderr and "Running" not in done.stderr
     assert f"with the answers of {first['id']}" in done.stderr
 
     scripted.script = lambda call: call.verdicts(False)

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.cli import HOUSECALL
+from tests.support.team import add_behaviors
 
 SAVED = "sk-saved-7f3a9c1e5b"
 
@@ -39,6 +40,25 @@ def test_a_saved_key_serves_where_the_shell_has_none_and_is_redacted(alone, suit
     assert judge.headers["x-api-key"] == SAVED
     assert "I was sent [redacted]" in ran.stdout and SAVED not in ran.stdout + ran.stderr
     assert not [path for path in alone.home.rglob("*") if path.is_file() and SAVED.encode() in path.read_bytes()]
+
+
+def test_a_saved_key_reaches_a_model_target_of_a_behavior_unless_only_a_tokens_holder_named_it(
+    alone, team, suite, scripted
+):
+    ids, target = add_behaviors(team, "one"), ("--target", "model:claude-x")
+    assert "needs a key for Anthropic" in alone("run", *target, code=2).stderr
+    assert team.get("/eval-runs")["items"] == []
+    save(alone, "anthropic")
+    alone("run", *target)
+    alone(
+        "run",
+        "--token",
+        team.post("/eval-sessions", {"behavior_ids": ids, "providers": ["anthropic"]})["token"],
+        *target,
+    )
+    refused = alone("run", "--token", team.post("/eval-sessions", {"behavior_ids": ids})["token"], *target, code=2)
+    assert "If the team has saved ANTHROPIC_API_KEY already, export it" in refused.stderr
+    assert [call.headers["x-api-key"] for call in scripted.calls if call.anthropic] == [SAVED] * 8
 
 
 def test_a_key_that_cannot_be_decrypted_says_why_and_the_shells_own_still_works(alone, scripted):

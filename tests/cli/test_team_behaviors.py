@@ -14,7 +14,7 @@ def test_a_new_user_switches_behaviors_on_and_runs_them_with_no_server(alone, sc
     alone.write("agents.py", AGENTS)
     nothing = alone("run", code=2).stderr
     assert "behaviors on" in nothing and "housecall init" in nothing
-    alone("behaviors", "on", library)
+    assert f"run --only {library}" in alone("behaviors", "on", library).stderr
     alone("behaviors", "add", "No refund promises", "Never promises a refund.")
     alone("behaviors", "settings", "model=scripted/m", "prompts=4", "scenarios=0")
     ran = alone("run", *SOUND, "--json")

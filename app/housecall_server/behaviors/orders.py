@@ -23,6 +23,7 @@ class Order(Envelope):
     behaviors: dict[str, str]
     settings: EvalSettings
     regenerate: bool = False
+    providers: list[str] = []  # of the target, which the runs themselves leave to the device
 
 
 class Rendered(NamedTuple):
@@ -49,7 +50,9 @@ def render_order(
         try:
             if behavior_id not in current:
                 raise Invalid("This behavior was removed after the token was made. Add it again, and make a new token.")
-            rendered.work.append(render(current[behavior_id], order.settings, capabilities, options))
+            run = render(current[behavior_id], order.settings, capabilities, options)
+            providers = sorted({*run.outline.providers, *order.providers})
+            rendered.work.append(run._replace(outline=run.outline._replace(providers=providers)))
         except Invalid as error:
             rendered.problems.append(ClaimProblem(behavior_id=behavior_id, name=name, error=str(error)))
     return rendered

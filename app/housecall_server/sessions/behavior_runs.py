@@ -15,7 +15,7 @@ from housecall_server.settings import Settings
 def mint_behaviors(
     db: Connection, caller: Caller, request: MintRequest, settings: Settings, server_url: str
 ) -> MintedSession:
-    order = place_order(db, caller, request, settings)
+    order = place_order(db, caller, request, settings).model_copy(update={"providers": request.providers})
     return claims.mint(db, caller, order, settings, server_url, request.target)
 
 

@@ -25,9 +25,9 @@ class Messages:
     async def admitted(self, lease: "Lease", draining: asyncio.Event) -> None:
         pass
 
-    def began(self, title: str, trials: int, done: int) -> None:
+    def began(self, doing: str, trials: int, done: int) -> None:
         self._trials, self._done = trials, done
-        self.note(f"Running {title}: {count(trials, 'trial')}" + (f", {done:,} already stored" if done else ""))
+        self.note(f"{doing}: {count(trials, 'trial')}" + (f", {done:,} already stored" if done else ""))
 
     def finished(self, case_id: str, outcome: "State") -> None:
         self._done += 1

@@ -28,7 +28,10 @@ from housecall.errors import HousecallError, UsageError
 from housecall.home import find_home
 from housecall.protocol.comparison import Terms
 from housecall.protocol.frames import ENGINE
+from housecall.protocol.models import Model
+from housecall.protocol.providers import providers_of
 from housecall.protocol.sessions import MintedSession, Queued
+from housecall.protocol.targets import ModelTarget
 from housecall.protocol.team_behaviors import EvalSettings, TeamBehavior, TeamBehaviors
 from housecall.protocol.text import clip, suggest
 from housecall.reports.behaviors import spending_plan
@@ -63,9 +66,16 @@ async def run_here(choice: Choice, project: Path, ask: Ask | None, outputs: Outp
     async with connect(home, env) as server:
         order, settings = await _announce(server, choice, changed)
         async with open_site(project, env) as site:
-            await expect_saved_keys(site, settings.models(), already(server), progress.say)
-            await asyncio.to_thread(site.models.require, settings.models())
+
+            async def require_keys(models: Sequence[Model]) -> None:
+                await expect_saved_keys(site, models, already(server), progress.say)
+                await asyncio.to_thread(site.models.require, models)
+
+            await require_keys(settings.models())
             agent = await find_agent(site, choice.overrides.target, progress, ask)
+            if isinstance(agent.target, ModelTarget):
+                await require_keys([agent.target])
+                order["providers"] = providers_of([agent.target])
         engines = {} if settings.engine == ENGINE else await harness_capability(project, env, progress.say)
         minted = await server.post("/eval-sessions", order, MintedSession)
         claimant = Claimant(home, project, env, named_server(home, env), agent, engines=engines)

@@ -43,7 +43,13 @@ def list_(
 @app.command()
 def on(names: Names) -> None:
     """Switch behaviors on for the whole team."""
+    import shlex
+
+    from housecall.cli.console import command_name, say
+
     _each(names, "PATCH", {"enabled": True}, "is on")
+    # Not plain `run`, which in a project with a suite would run that, and pass.
+    say(f"Try it with: {command_name()} run --only {shlex.quote(','.join(names))}")
 
 
 @app.command()

@@ -37,11 +37,11 @@ class Progress:
         if self._audience:
             await self._audience.gather(lease, draining)
 
-    def began(self, title: str, trials: int, done: int) -> None:
+    def began(self, doing: str, trials: int, done: int) -> None:
         self._outcomes = Counter(dict.fromkeys(OUTCOME_STYLES, 0))
         self._trials, self._earlier = trials, done
         self._began = self._last_line = time.monotonic()
-        say(f"Running {title}: {wording.count(trials, 'trial')}" + (f", {done:,} already stored" if done else ""))
+        say(f"{doing}: {wording.count(trials, 'trial')}" + (f", {done:,} already stored" if done else ""))
         if console(stderr=True).is_interactive and console(stderr=True).file.isatty():
             from rich.live import Live
 

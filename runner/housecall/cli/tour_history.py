@@ -33,7 +33,7 @@ _TODAY = "v5"
 
 
 class _Quiet(Progress):
-    def began(self, title: str, trials: int, done: int) -> None:
+    def began(self, doing: str, trials: int, done: int) -> None:
         pass
 
 

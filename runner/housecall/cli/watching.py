@@ -8,7 +8,7 @@ from housecall.device.runs import follow, get_run
 from housecall.device.server import Server, Unavailable
 from housecall.net.sse import Event
 from housecall.protocol.runs import TERMINAL, ResultsEvent, Run
-from housecall.reports.wording import run_title
+from housecall.reports.wording import doing, run_title
 from housecall.waiting import running
 
 # Why a run waits changes without an event, as runners come and go.
@@ -36,7 +36,8 @@ async def watch_run(server: Server, run: Run, *, verbose: bool) -> Run:
                 said = waiting
             await asyncio.sleep(_WAITING_SECONDS)
 
-    progress.began(run_title(run.suite, run.run, run.target), run.summary.trials, 0)
+    title = run_title(run.suite, run.run, run.target)
+    progress.began(doing(title, rescoring=run.rescored), run.summary.trials, 0)
     try:
         async with running(explain_waits()):
             return await follow(server, run.id, receive)

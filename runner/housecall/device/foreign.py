@@ -39,6 +39,7 @@ async def admit_foreign(
     spec = policy.admit(asked)
     if own:  # nothing tells the cache when a function in memory has changed
         spec = spec.model_copy(update={"cache": False})
+    offered = spec.target if isinstance(asked.target, NamedTarget) else None
     async with open_site(project, env, lease.job.env) as site, open_rig(site, project, own) as rig:
         if isinstance(asked.target, NamedTarget):
             # Of an offered target only the name leaves the device, also in errors.
@@ -46,7 +47,7 @@ async def admit_foreign(
         try:
             await rig.prepare(spec)
         except UsageError as error:
-            lacking = with_key_problems(error, lease.job)
+            lacking = with_key_problems(error, lease.job, offered)
             raise Unprepared(site.redact(f"On the device {platform.node()}: {lacking}")) from None
         yield Assignment(spec, rig, resumable=True)
 

@@ -28,7 +28,7 @@ from housecall.harness.variables import Wiring, wire
 from housecall.protocol.assert_ai import HarnessSpec
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import NamedTarget
-from housecall.reports.wording import count, run_title
+from housecall.reports.wording import count, doing, run_title
 from housecall.targets.base import AgentUnreachable
 from housecall.waiting import running, stop
 
@@ -53,7 +53,7 @@ async def admit_harness(
             wiring = wire(spec.model_names, site.settings)
             await rig.prepare(agent)
         except UsageError as error:
-            lacking = with_key_problems(error, lease.job)
+            lacking = with_key_problems(error, lease.job, agent.target)
             raise Unprepared(site.redact(f"On the device {platform.node()}: {lacking}")) from None
         yield HarnessAssignment(spec, agent, rig, install, wiring)
 
@@ -77,7 +77,7 @@ class HarnessAssignment:
         began_with_work = gauge.progress.stage != "systematize"
         job.observer.note(f"Using {self.install}. Its log: {_log_of(job)}")
         title = run_title(self.spec.suite, "default", redact(self.agent.target.describe()))
-        job.observer.began(title, self.spec.case_count, len(judged))
+        job.observer.began(doing(title), self.spec.case_count, len(judged))
         async with running(_follow(job, gauge)), running(_keep_uploading(uploads)):
             failure = await self._unless_draining(job, folder)
         await _show(job, gauge)

@@ -11,7 +11,7 @@ class Observer(Protocol):
     async def admitted(self, lease: Lease, draining: asyncio.Event) -> None:
         """Nothing of the run is executed until this returns. Heartbeats go on meanwhile."""
 
-    def began(self, title: str, trials: int, done: int) -> None:
+    def began(self, doing: str, trials: int, done: int) -> None:
         """An attempt begins, with `done` of its trials already stored."""
 
     def finished(self, case_id: str, outcome: State) -> None: ...

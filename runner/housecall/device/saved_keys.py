@@ -10,9 +10,14 @@ from housecall.errors import HousecallError, UsageError
 from housecall.protocol.frames import EvalJob
 from housecall.protocol.models import Model
 from housecall.protocol.providers import SavedKeys, key_variable, providers_of
+from housecall.protocol.targets import AnyTarget, ModelTarget
 
 # Passes the checks before a run. No call is made with it: every lease replaces it first.
 _STAND_IN = "saved-for-the-team"
+_NOT_NAMED = (
+    "A saved key comes only for the providers that the run itself names, and this target was chosen on the device. "
+    "If the team has saved {} already, export it here all the same."
+)
 
 
 async def expect_saved_keys(
@@ -47,9 +52,11 @@ async def use_leased_keys(site: Site, models: Sequence[Model], job: EvalJob) -> 
         raise HousecallError(site.redact(with_key_problems(error, job))) from None
 
 
-def with_key_problems(error: UsageError, job: EvalJob) -> str:
+def with_key_problems(error: UsageError, job: EvalJob, offered: AnyTarget | None = None) -> str:
     """The message, and for each variable that it names, why the team's key did not come."""
-    return "\n".join([str(error), *(why for variable, why in job.env_problems.items() if variable in str(error))])
+    own = _variables([offered]) if isinstance(offered, ModelTarget) else []
+    problems = {variable: _NOT_NAMED.format(variable) for variable in own if variable not in job.env} | job.env_problems
+    return "\n".join([str(error), *(why for variable, why in problems.items() if variable in str(error))])
 
 
 def _variables(models: Sequence[Model]) -> list[str]:

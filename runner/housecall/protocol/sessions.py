@@ -49,7 +49,18 @@ class Work(Terms):
 
 
 class MintRequest(Work):
-    pass
+    """The leases also bring the saved keys of `providers`, for a target that is a model.
+
+    Only whoever mints can name them, or a token would be worth all of the team's keys.
+    """
+
+    providers: Annotated[list[Name], Field(max_length=100)] = []
+
+    @model_validator(mode="after")
+    def _providers_of_behaviors(self) -> Self:
+        if self.providers and not self.behavior_ids:
+            raise ValueError('"providers" goes with "behavior_ids". A suite names its own models')
+        return self
 
 
 class MintedSession(Envelope):

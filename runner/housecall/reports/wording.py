@@ -21,6 +21,10 @@ def run_title(suite: str, run: str, target: str) -> str:
     return f"{suite} on {target}" if run in (DEFAULT_RUN_NAME, target) else f"{suite} on {run} ({target})"
 
 
+def doing(title: str, *, rescoring: bool = False) -> str:
+    return f"Grading the stored answers of {title}" if rescoring else f"Running {title}"
+
+
 def is_control(run: Run) -> bool:
     """Whether it is a sound run without the skill, whose failed trials are a measure and no fault."""
     return run.run == WITHOUT_SKILL and run.gate.passed
