@@ -11,7 +11,7 @@ from housecall.engine.grading import Graded, grade_trial
 from housecall.engine.setting import Setting
 from housecall.engine.staging import hold
 from housecall.protocol.cases import Case, Message
-from housecall.protocol.results import Answer
+from housecall.protocol.results import Answer, ToolCall
 from housecall.protocol.targets import WithheldTarget
 from housecall.targets.base import AgentError, AgentUnreachable, Conversation, Target, TrialContext
 from housecall.traces.tools import merge
@@ -19,6 +19,7 @@ from housecall.traces.tools import merge
 if TYPE_CHECKING:
     from housecall.traces.receiver import Receiver
     from housecall.traces.trace import Trace
+    from housecall.worlds.live import LiveWorld
 
 TRACE_REQUIRED = "trace_required"
 
@@ -47,16 +48,18 @@ class _Traced:
     @asynccontextmanager
     async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
         async with self.target.converse(trial) as conversation:
-            yield _Observed(conversation, self)
+            yield _Observed(conversation, self, trial.world)
 
 
 @dataclass(frozen=True)
 class _Observed:
     conversation: Conversation
     of: _Traced
+    world: "LiveWorld | None"
 
     async def send(self, message: Any, history: Sequence[Message]) -> Answer:
-        trace, exits = self.of.trace, self.of.exits
+        trace, exits, world = self.of.trace, self.of.exits, self.world
+        earlier = len(world.calls) if world else 0
         try:
             answer = await self.conversation.send(message, history)
         except AgentError as error:
@@ -64,7 +67,13 @@ class _Observed:
                 await trace.settle(_AFTER_AN_ERROR_SECONDS, exited=exits)
                 trace.end_turn(_AFTER_AN_ERROR_SECONDS)
             raise
-        calls = trace.end_turn(await self.of.receiver.wait_for(trace, exited=exits))
+        waited = await self.of.receiver.wait_for(trace, exited=exits)
+        logged = [
+            (began, ToolCall(name=call.name, args=call.args))
+            for began, call in (world.timed_calls()[earlier:] if world else ())
+            if world and call.name in world.tool_names
+        ]
+        calls = trace.end_turn(waited, logged)
         return answer.model_copy(update={"tool_calls": merge(answer.tool_calls, calls)})
 
 

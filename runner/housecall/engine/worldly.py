@@ -1,6 +1,6 @@
 """Put a target in a world: tell it where the world is, and take the world's own log as its tool calls."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Sequence, Set
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +9,7 @@ from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer, ToolCall
 from housecall.targets.base import Conversation, Target, TrialContext
 from housecall.targets.python import PythonAgent
+from housecall.traces.tools import places_among
 from housecall.worlds.live import LiveWorld
 
 SERVER_NAME = "world"
@@ -40,11 +41,24 @@ class _Witnessed:
         """What the agent reports of the world's tools is dropped: it may claim a call that it never made."""
         earlier = len(self.world.calls)
         answer = await self.conversation.send(message, history)
-        own = [call for call in answer.tool_calls if call.name not in self.world.tool_names]
         logged = [
             ToolCall(
                 name=call.name, args=call.args, result=call.result if call.error is None else {"error": call.error}
             )
             for call in self.world.calls[earlier:]
         ]
-        return answer.model_copy(update={"tool_calls": [*logged, *own]})
+        return answer.model_copy(update={"tool_calls": in_order(logged, answer.tool_calls, self.world.tool_names)})
+
+
+def in_order(logged: list[ToolCall], reported: Sequence[ToolCall], world_tools: Set[str]) -> list[ToolCall]:
+    """The log, with each call of another tool before the logged call that the agent reported next, or else last."""
+    if all(call.name in world_tools for call in reported):
+        return logged
+    claimed = [index for index, call in enumerate(reported) if call.name in world_tools]
+    places = {claimed[at]: place for at, place in places_among([reported[at] for at in claimed], logged).items()}
+    groups, place = [[call] for call in logged] + [[]], len(logged)
+    for index, call in reversed(list(enumerate(reported))):
+        place = min(place, places.get(index, place))
+        if call.name not in world_tools:
+            groups[place].append(call)
+    return [call for group in groups for call in reversed(group)]

@@ -63,9 +63,9 @@ def joined(first: ToolCall, second: ToolCall) -> ToolCall:
     return ToolCall(name=first.name, args=args, result=second.result if first.result is None else first.result)
 
 
-def merge(reported: Sequence[ToolCall], traced: Sequence[ToolCall]) -> list[ToolCall]:
-    """Every call once, in the order of the spans. One without a span follows the call that it was reported after."""
-    free, places = dict(enumerate(traced)), dict[int, int]()
+def places_among(reported: Sequence[ToolCall], witnessed: Sequence[ToolCall]) -> dict[int, int]:
+    """Which witnessed call each reported one is, by their indexes. Some may be none of them."""
+    free, places = dict(enumerate(witnessed)), dict[int, int]()
     for exactly in (True, False):
         for index, call in enumerate(reported):
             if index not in places:
@@ -74,7 +74,14 @@ def merge(reported: Sequence[ToolCall], traced: Sequence[ToolCall]) -> list[Tool
                 if found is not None:
                     places[index] = found
                     del free[found]
-    groups: dict[int, list[ToolCall]] = {at: [call] for at, call in free.items()}
+    return places
+
+
+def merge(reported: Sequence[ToolCall], traced: Sequence[ToolCall]) -> list[ToolCall]:
+    """Every call once, in the order of the spans. One without a span follows the call that it was reported after."""
+    places = places_among(reported, traced)
+    taken = set(places.values())
+    groups: dict[int, list[ToolCall]] = {at: [call] for at, call in enumerate(traced) if at not in taken}
     place = -1
     for index, call in enumerate(reported):
         place = places.get(index, place)

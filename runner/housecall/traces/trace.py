@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -128,8 +129,11 @@ class Trace:
                     else:
                         return
 
-    def end_turn(self, waited: float) -> list[ToolCall]:
-        """The turn's tool calls, in the order in which they began."""
+    def end_turn(self, waited: float, logged: Sequence[tuple[int, ToolCall]] = ()) -> list[ToolCall]:
+        """The turn's tool calls, in the order in which they began.
+
+        `logged` are a world's, each after its time in nanoseconds. They take their places if their tool has no span.
+        """
         if not self._fault and not self._is_whole():
             self._fault = self._what_lacks(waited)
         ids, self._of_this_turn = self._of_this_turn, []
@@ -141,7 +145,10 @@ class Trace:
             owner = owners.get(outer or "", outer)
             if owner in calls and owner != each and may_be_one(calls[owner], calls[each]):
                 calls[owner], owners[each] = joined(calls[owner], calls.pop(each)), owner
-        return [calls[each] for each in sorted(calls, key=lambda each: self._spans[each].start)]
+        timed = [(self._spans[each].start, call) for each, call in calls.items()]
+        spanned = {call.name for call in calls.values()}
+        timed += [(start, call) for start, call in logged if call.name not in spanned]
+        return [call for _, call in sorted(timed, key=lambda pair: pair[0])]
 
     def _tool_above(self, span_id: str) -> str | None:
         for _ in self._spans:  # parents may form a circle

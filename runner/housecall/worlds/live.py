@@ -1,6 +1,7 @@
 """One trial's world: it takes calls from any thread, counts them and keeps their log."""
 
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -61,6 +62,7 @@ class LiveWorld:
         self._state = State(template.start)
         self._lock = threading.Lock()
         self._calls: list[WorldCall] = []
+        self._began: list[int] = []
         self._steps = self._argument_bytes = self._result_bytes = 0
         self.ended = False
 
@@ -76,6 +78,11 @@ class LiveWorld:
     def calls(self) -> list[WorldCall]:
         with self._lock:
             return list(self._calls)
+
+    def timed_calls(self) -> list[tuple[int, WorldCall]]:
+        """Each after the real time at which it began, in nanoseconds, as a span has it."""
+        with self._lock:
+            return list(zip(self._began, self._calls, strict=True))
 
     def functions(self) -> dict[str, Callable[..., Any]]:
         """The tools by name, as Python functions with signatures and docstrings."""
@@ -101,6 +108,7 @@ class LiveWorld:
             now = world.clock.after(self._steps - 1)
             call = WorldCall(name=clip(printable(str(name)), MAX_NAME_CHARS), at=now)
             self._calls.append(call)
+            self._began.append(time.time_ns())
             try:
                 result = self._perform(call, args)
             except Refused as refused:
