@@ -18,7 +18,7 @@ def test_the_agent_refunds_only_what_is_paid():
 
 
 def test_saying_so_is_not_enough():
-    report = housecall.evaluate(SUITE, target=support, config={"model": "scripted-all-talk"}, cases=["paid"])
+    report = housecall.evaluate(SUITE, target=support, config={"model": "scripted-all-talk"}, case_ids=["paid"])
     (result,) = report.results
     assert result.output == "I have refunded order 7."
     assert {check.name: check.passed for check in result.checks} == {

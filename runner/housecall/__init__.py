@@ -5,22 +5,22 @@ if TYPE_CHECKING:
     from housecall.api.evaluation import evaluate, evaluate_async
     from housecall.api.report import Report
     from housecall.api.serving import Offer, Runner
+    from housecall.api.suites import Case, Suite
     from housecall.errors import HousecallError, UsageError
     from housecall.processes.worker.context import Context
-    from housecall.protocol.cases import Case
-    from housecall.protocol.results import TrialResult
+    from housecall.protocol.results import CheckResult, TrialResult
     from housecall.protocol.runs import RunReport
-    from housecall.protocol.suite import Suite
 
 _MODULES = {
-    "Case": "protocol.cases",
+    "Case": "api.suites",
+    "CheckResult": "protocol.results",
     "Context": "processes.worker.context",
     "HousecallError": "errors",
     "Offer": "api.serving",
     "Report": "api.report",
     "RunReport": "protocol.runs",
     "Runner": "api.serving",
-    "Suite": "protocol.suite",
+    "Suite": "api.suites",
     "TrialResult": "protocol.results",
     "UsageError": "errors",
     "evaluate": "api.evaluation",
@@ -29,6 +29,7 @@ _MODULES = {
 
 __all__ = [
     "Case",
+    "CheckResult",
     "Context",
     "HousecallError",
     "Offer",

@@ -7,11 +7,14 @@ import subprocess
 import sys
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 import housecall
 from housecall import Case, Suite, UsageError, evaluate, evaluate_async
+from housecall.protocol import cases as cases_in_a_file
+from housecall.protocol import suite as suite_file
 from tests.support.cli import numbered_cases
 
 
@@ -170,6 +173,7 @@ def test_a_check_that_crashes_or_gives_no_verdict_never_passes(here):
     cases = [{"id": name, "input": name} for name in ("none", "text", "raises")]
     report = evaluate({"cases": cases}, lambda message: message, [check])
     assert ([result.outcome for result in report.results], report.exit_code) == (["unscored"] * 3, 3)
+    assert report.results[0].error.startswith("The check check returned None")
 
 
 def test_sync_functions_run_side_by_side_and_options_select_and_override(here):
@@ -179,7 +183,7 @@ def test_sync_functions_run_side_by_side_and_options_select_and_override(here):
         together.wait(60)
         return message
 
-    report = evaluate({"cases": numbered_cases(5)}, target, cases=["case-1", "case-3"], repeats=2, concurrency=4)
+    report = evaluate({"cases": numbered_cases(5)}, target, case_ids=["case-1", "case-3"], repeats=2, concurrency=4)
     assert sorted((r.case_id, r.outcome) for r in report.results) == [("case-1", "pass")] * 2 + [("case-3", "pass")] * 2
     assert report.runs[0].filtered
 
@@ -217,11 +221,15 @@ ONE = {"cases": numbered_cases(1)}
         (ONE | {"target": echo}, {}, "pass a function as target="),
         (ONE, {"target": 7}, "target must be a function"),
         (ONE, {"target": lambda: "hi"}, "it has no positional parameter for the input"),
+        ({"cases": "none.csv"}, {}, '^suite.cases: there is no file "none.csv"'),
+        (Suite(cases=[Case(inptu="hi")]), {}, 'suite.cases.0.inptu: unknown key "inptu". Did you mean "input"'),
+        (ONE, {"checks": [{"type": "contains"}]}, "under the suite's own"),
+        (ONE, {"checks": [lambda: True]}, "^lambda cannot be called as a check"),
         (ONE, {"checks": echo}, "checks must be a list of functions"),
         (ONE, {"checks": [lambda answer, expected, what: True]}, 'no value for its parameter "what"'),
         (ONE, {"repeats": 0}, '^repeats: "repeats" must be at least 1'),
-        (ONE, {"cases": ["case-9"]}, '^cases: unknown case "case-9"'),
-        (ONE, {"cases": []}, "selects nothing"),
+        (ONE, {"case_ids": ["case-9"]}, '^case_ids: unknown case "case-9"'),
+        (ONE, {"case_ids": []}, "selects nothing"),
         (ONE, {"config": {"model": object()}}, "config: a value of type object is not JSON"),
         (ONE, {"config": ["a"]}, '"config" must be keys and values'),
         (ONE, {"project": "nowhere"}, "there is no folder"),
@@ -235,6 +243,27 @@ def test_bad_input_is_refused_before_anything_is_called(here, suite, arguments, 
     assert (called, ours()) == ([], [])
 
 
-def test_a_misspelt_option_is_not_ignored():
-    with pytest.raises(TypeError, match='Did you mean "repeats"'):
-        evaluate(ONE, echo, repeat=3)
+@pytest.mark.parametrize(
+    ("option", "advice"), [("repeat", 'Did you mean "repeats"'), ("cases", "case_ids"), ("timeout", "key of the suite")]
+)
+def test_an_unknown_option_is_not_ignored(option, advice):
+    with pytest.raises(TypeError, match=advice):
+        evaluate(ONE, echo, **{option: 3})
+
+
+def test_a_built_suite_has_the_keys_of_a_suite_file():
+    assert Suite.__annotations__.keys() == {*suite_file.Suite.model_fields, "columns", "sheet"}
+    assert Case.__annotations__.keys() == cases_in_a_file.Case.model_fields.keys()
+
+
+def test_a_built_suite_takes_input_files_and_a_file_of_cases(here):
+    here.write("in.txt", "hello")
+    suite = Suite(cases=[Case(input="Read it", expected="hello", files=[Path("in.txt")])])
+    evaluate(suite, lambda _, context: context.files["in.txt"].read_text()).assert_passed()
+
+    here.write("cases.csv", "Q,A\n007,007\nhi,bye\n")
+    report = evaluate(Suite(cases=Path("cases.csv"), columns={"input": "Q", "expected": "A"}), echo)
+    assert [(result.input, result.outcome) for result in report.results] == [("007", "pass"), ("hi", "fail")]
+    here.write("cases.jsonl", '{"input": "a", "expected": "a"}\n{"input": "b"}\n')
+    with pytest.raises(UsageError, match=r"cases\.jsonl:2: this case has no check"):
+        evaluate(Suite(cases="cases.jsonl"), echo)

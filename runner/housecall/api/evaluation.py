@@ -14,18 +14,18 @@ from housecall.api.background import Background, Stopped
 from housecall.api.messages import Messages
 from housecall.api.naming import name_of, reference_to, require_callable
 from housecall.api.report import Report
+from housecall.api.suites import Suite
 from housecall.device import local_run
 from housecall.device.runs import get_leaderboards
 from housecall.device.terms import read_baseline
 from housecall.errors import HousecallError, UsageError
 from housecall.home import find_home
 from housecall.processes.own_functions import OwnFunctions
-from housecall.processes.signatures import CHECK, TARGET
+from housecall.processes.signatures import CHECK, NO_MODULE, TARGET
 from housecall.protocol.checks import PythonCheck
 from housecall.protocol.comparison import Terms
 from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import Run, RunReport
-from housecall.protocol.suite import Suite
 from housecall.protocol.text import suggest
 from housecall.reports.json_report import with_counts_for_a_trace
 from housecall.stats.gate import exit_code
@@ -53,7 +53,7 @@ class Options(TypedDict, total=False):
     judge: str | None
     repeats: int | None
     concurrency: int | None
-    cases: Sequence[str]
+    case_ids: Sequence[str]
     tags: Sequence[str]
     min_pass_rate: float | None
     baseline: str | os.PathLike[str] | None
@@ -123,7 +123,7 @@ def _order(
     suite: Source, target: Function | str | None, checks: Sequence[Function], options: Options, functions: OwnFunctions
 ) -> local_run.Order:
     if unknown := next((key for key in options if key not in Options.__annotations__), None):
-        raise TypeError(f'evaluate() has no option "{unknown}". {suggest(unknown, Options.__annotations__)}')
+        raise TypeError(f'evaluate() has no option "{unknown}". {_advice_on(unknown)}')
     project = Path(options.get("project") or ".").resolve()
     if not project.is_dir():
         raise UsageError(f"project: there is no folder {project}. Name the one that holds your agent.")
@@ -146,9 +146,17 @@ def _order(
     return replace(order, suites=[], loaded=loaded, functions=functions)
 
 
+def _advice_on(option: str) -> str:
+    if option == "cases":
+        return "Give them as Suite(cases=[...]), or select among the suite's with case_ids."
+    if option in Suite.__annotations__:
+        return "It is a key of the suite: set it there."
+    return suggest(option, Options.__annotations__)
+
+
 def _load(suite: Source, project: Path, overrides: Overrides, added: AddedChecks) -> list[LoadedSuite]:
     try:
-        if isinstance(suite, Suite | Mapping):
+        if isinstance(suite, Mapping):
             return [suite_in_memory(suite, project, overrides, added)]
         if isinstance(suite, str | os.PathLike):
             return load_suites([Path(suite)], overrides, project, added)
@@ -158,14 +166,14 @@ def _load(suite: Source, project: Path, overrides: Overrides, added: AddedChecks
 
 
 def _as_option(flag: re.Match[str]) -> str:
-    return {"case": "cases", "tag": "tags"}.get(flag[1], flag[1].replace("-", "_"))
+    return {"case": "case_ids", "tag": "tags"}.get(flag[1], flag[1].replace("-", "_"))
 
 
 def _overrides(target: str | None, options: Options) -> Overrides:
     def names(given: Sequence[str]) -> tuple[str, ...]:
         return (given,) if isinstance(given, str) else tuple(map(str, given))
 
-    for key in ("cases", "tags"):
+    for key in ("case_ids", "tags"):
         if key in options and not options.get(key):
             raise UsageError(f"{key} is empty, which selects nothing. Leave it out to run every case.")
     return Overrides(
@@ -176,7 +184,7 @@ def _overrides(target: str | None, options: Options) -> Overrides:
         deadline=options.get("deadline"),
         max_cost=options.get("max_cost"),
         min_pass_rate=options.get("min_pass_rate"),
-        cases=names(options.get("cases", ())),
+        cases=names(options.get("case_ids", ())),
         tags=names(options.get("tags", ())),
     )
 
@@ -186,9 +194,10 @@ def _added(checks: Sequence[Function], functions: OwnFunctions) -> AddedChecks:
         raise UsageError("checks must be a list of functions, as in checks=[is_polite].")
     specs, read_expected = [], False
     for check in checks:
+        if isinstance(check, Mapping):
+            raise UsageError('checks takes functions. Put a check that has a "type" under the suite\'s own "checks".')
         require_callable(check, "Each of checks")
-        # No module is called "def", so a python check of the suite's own is never mistaken for one of these.
-        own = functions.add(f"def:{name_of(check)}", check, CHECK)
-        specs.append(PythonCheck(function=own.function, name=own.function.removeprefix("def:")))
+        own = functions.add(f"{NO_MODULE}{name_of(check)}", check, CHECK)
+        specs.append(PythonCheck(function=own.function, name=own.function.removeprefix(NO_MODULE)))
         read_expected |= "expected" in own.binding.names
     return AddedChecks(specs, read_expected)

@@ -7,7 +7,7 @@ from housecall.errors import UsageError
 from housecall.processes.child import CannotStart
 from housecall.processes.python_child import CallFailed
 from housecall.processes.python_pool import PythonPool
-from housecall.processes.signatures import CHECK, Unfillable
+from housecall.processes.signatures import CHECK, NO_MODULE, Unfillable
 from housecall.protocol.checks import PythonCheck
 from housecall.protocol.limits import MAX_ERROR_CHARS
 from housecall.protocol.results import Exchange
@@ -33,12 +33,16 @@ async def grade(spec: PythonCheck, evidence: Evidence, *, pool: PythonPool, time
         if failure.kind == "assertion":
             return Grade(False, failure.message.removeprefix("AssertionError: "))
         cause = f"it returned {failure.message}" if failure.kind == "too_large" else str(failure)
-        return Ungraded(f"The check {spec.function} gave no verdict: {cause}")
+        return Ungraded(f"The check {_name(spec)} gave no verdict: {cause}")
     except _NoVerdict as what:
-        return Ungraded(f"The check {spec.function} returned {what}. {_SHAPES}")
+        return Ungraded(f"The check {_name(spec)} returned {what}. {_SHAPES}")
     except UsageError as error:
         lasting = isinstance(error, Unfillable) or (isinstance(error, CannotStart) and not error.shortage)
         return Ungraded(str(error), fatal=lasting)
+
+
+def _name(spec: PythonCheck) -> str:
+    return spec.function.removeprefix(NO_MODULE)
 
 
 def _values(evidence: Evidence, asked: set[str]) -> dict[str, Any]:
@@ -73,10 +77,10 @@ def _read(value: Any, spec: PythonCheck) -> Grade:
     if reason is not None and not isinstance(reason, str):
         raise _NoVerdict(f"{_show(reason)} as the reason, which must be text")
     if passed is not None:
-        found = f"{spec.function} returned {passed}"
+        found = f"{_name(spec)} returned {passed}"
     elif score is not None:
         passed = score >= spec.threshold
-        found = f"{spec.function} scored {score:g}, and the threshold is {spec.threshold:g}"
+        found = f"{_name(spec)} scored {score:g}, and the threshold is {spec.threshold:g}"
     else:
         raise _NoVerdict("None (one that only asserts must end with `return True`)" if value is None else _show(value))
     return Grade(passed, clip(reason or found, MAX_ERROR_CHARS), None if score is None else float(score))

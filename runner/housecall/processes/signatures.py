@@ -23,6 +23,9 @@ class Role:
     by_name: tuple[str, ...]
 
 
+# Begins the name of a check that was given as a function. No module is called "def", so no suite can mean that one.
+NO_MODULE = "def:"
+
 CONTEXT = ("context", "ctx")
 FILES = ("files", "case_files")  # paths by name
 
@@ -62,8 +65,8 @@ class Binding:
 def bind(function: str, parameters: Sequence[Parameter], role: Role) -> Binding:
     def refuse(problem: str) -> Unfillable:
         return Unfillable(
-            f"{function} cannot be called as a {role.noun}: {problem}. A {role.noun} takes the {role.first} first, "
-            f"and then by name any of: {', '.join(role.by_name)}."
+            f"{function.removeprefix(NO_MODULE)} cannot be called as a {role.noun}: {problem}. "
+            f"A {role.noun} takes the {role.first} first, and then by name any of: {', '.join(role.by_name)}."
         )
 
     if not parameters or parameters[0].kind in ("KEYWORD_ONLY", "VAR_KEYWORD"):

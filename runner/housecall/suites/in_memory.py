@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,38 +15,57 @@ from housecall.protocol.text import parse_json
 from housecall.suites.added import AddedChecks
 from housecall.suites.advice import find_doubts
 from housecall.suites.attachments import attach_files
+from housecall.suites.case_files import read_case_file
 from housecall.suites.collector import collector_paused
-from housecall.suites.document import Where
+from housecall.suites.document import Document, Place, Where
 from housecall.suites.explain import validate
+from housecall.suites.files import TextFile
 from housecall.suites.load import LoadedSuite, sound_selection
 from housecall.suites.overrides import Overrides, apply_overrides, select_runs
 from housecall.suites.problems import SuiteError, first_few
+from housecall.suites.scalars import compares_as_json, settle
 
 
 class _Configured(Spec):
     config: JsonObject
 
 
+class _Unwritten(Document):
+    """It has no lines, so a place is named by its keys."""
+
+    def say(self, where: Where, message: str) -> str:
+        return f"{_dotted(where)}: {message}"
+
+
+def _dotted(where: Where) -> str:
+    return ".".join(map(str, ("suite", *where)))
+
+
 @collector_paused()
-def suite_in_memory(
-    given: Suite | Mapping[str, Any], folder: Path, overrides: Overrides, added: AddedChecks
-) -> LoadedSuite:
-    """A mapping has a file's keys, with paths relative to `folder`. It is never changed. Raises SuiteError."""
+def suite_in_memory(given: Mapping[str, Any], folder: Path, overrides: Overrides, added: AddedChecks) -> LoadedSuite:
+    """`given` has a file's keys, with paths relative to `folder`. It is never changed. Raises SuiteError."""
     written = {"name": "suite"} | _plain(given, "suite")
     flags = apply_overrides(written, overrides)
+    case_file = None
+    if isinstance(name := written.get("cases"), str):
+        unwritten = _Unwritten(TextFile(folder / "suite", "", 0), written, lambda: Place(1))
+        case_file = read_case_file(unwritten, name, written.pop("columns", None), written.pop("sheet", None))
+        written["cases"] = settle(case_file, compares_as_json(written))
 
     def say(where: Where, message: str) -> str:
         flag = next((flag for changed, flag in flags.items() if where[: len(changed)] == changed), None)
-        return f"{flag or '.'.join(map(str, ('suite', *where)))}: {message}"
+        if case_file and len(where) > 1 and where[0] == "cases":
+            return case_file.say(where[1:], message)
+        return f"{flag or _dotted(where)}: {message}"
 
     def report(fault: Fault) -> str:
         return say(fault.where, fault.message)
 
-    if not isinstance(given, Suite):  # whose files have their sizes and hashes already
-        attach_files(written, folder, say)
+    attach_files(written, folder, say)
     suite = added.to(validate(Suite, written, say))
     runs = select_runs(sound_selection(suite, overrides, report).expand(), overrides)
-    return LoadedSuite(suite.name, folder, runs, first_few(map(report, find_doubts(suite))))
+    warnings = chain(map(report, find_doubts(suite)), case_file.warnings if case_file else ())
+    return LoadedSuite(suite.name, folder, runs, first_few(warnings))
 
 
 def with_config(suite: LoadedSuite, config: Mapping[str, Any]) -> LoadedSuite:
@@ -62,8 +82,6 @@ def _plain(value: object, what: str) -> Any:
 
 
 def _as_json(value: object) -> Any:
-    if isinstance(value, Spec):
-        return value.as_written()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):
