@@ -92,6 +92,18 @@ def test_a_target_gets_its_config_files_folder_tools_and_trace_and_nothing_that_
     assert {len({result.output["own"][key] for result in report.results}) for key in ("folder", "trace_id")} == {3}
 
 
+@pytest.mark.parametrize("where", ["here", "in a child"])
+def test_a_target_may_make_files_and_return_nothing(here, where):
+    code = "def reply(message, ctx):\n    for n in range(int(message)): (ctx.output_dir / f'{n}.txt').write_text('x')"
+    reply = runpy.run_path(here.write("agent.py", code))["reply"]
+    suite = {"checks": [{"type": "file_exists", "path": "0.txt"}], "cases": [{"input": n} for n in ("1", "0", "33")]}
+    report = evaluate(suite, reply if where == "here" else "py:agent:reply")
+    one, none, many = report.results
+    assert (one.outcome, one.output, [file.name for file in one.files]) == ("pass", "", ["0.txt"])
+    assert none.error.startswith("WrongShape: ") and many.error.startswith("TooManyFiles: ")
+    assert re.findall(r"input +(\d+)", str(report)) == ["0", "33"]
+
+
 def test_a_child_hears_of_its_timeout_before_it_is_killed(here):
     here.write("agent.py", AGENT)
     report = evaluate({"timeout": 1, "cases": [{"input": "hi", "expected": "hi"}]}, "py:agent:waits")

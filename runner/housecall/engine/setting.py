@@ -15,6 +15,7 @@ from housecall.protocol.targets import PythonTarget, WithheldTarget
 from housecall.protocol.templates import WORLD_NAMES, names_in
 from housecall.protocol.workspace_checks import RunningCheck
 from housecall.protocol.worlds import World
+from housecall.targets.python import out_of_reach
 from housecall.workspaces.inputs import Inputs
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
         if spec.target.runs_in_workspace and not sandbox.confined:
             why = 'the suite has "sandbox: off"' if spec.sandbox == "off" else sandbox.why_not
             setting.notes.append(f"Not confined, because {why}. The agent can read and change whatever you can.")
+    setting.notes += await out_of_reach(spec, rig.python)
     program = None
     if isinstance(spec.target, AgentTarget):
         agent = rig.coding_agent(spec.target)

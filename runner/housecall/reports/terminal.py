@@ -103,7 +103,7 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
         for call in turn.tool_calls[: None if verbose else _BRIEF_LINES]:
             yield field("tool", short(f"{call.name} {as_text(call.args)}"))
         yield field("answer", short(turn.output))
-    if result.input is not None and (result.output is None or not turns):
+    if result.input is not None and (not turns or result.input != turns[-1].input):
         yield field("input", short(result.input))
     if result.output is not None and not turns:
         yield field("answer", short(result.output))

@@ -12,6 +12,7 @@ from housecall.processes.python_pool import PythonPool
 from housecall.processes.signatures import CONTEXT, TARGET
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer
+from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import PythonTarget
 from housecall.targets.answers import make_answer, too_large
 from housecall.targets.base import (
@@ -23,6 +24,20 @@ from housecall.targets.base import (
     timed_out,
 )
 from housecall.targets.python_context import context_for_a_child, own_context
+from housecall.workspaces.generated import may_have_files
+
+
+async def out_of_reach(spec: RunSpec, pool: PythonPool) -> list[str]:
+    """A note if the run has a world or input files, and a function that takes no context to reach them by."""
+    if not isinstance(spec.target, PythonTarget):
+        return []
+    has_files = any(case.setup or any(not file.evaluator_only for file in case.files) for case in spec.inline_cases)
+    if not (what := " or ".join(["its world"] * bool(spec.world) + ["its input files"] * has_files)):
+        return []
+    async with pool.borrow(spec.target.function, TARGET) as child:
+        if any(parameter.name in CONTEXT for parameter in child.parameters):
+            return []
+    return [f"The function could not reach {what}. Give it a `context` parameter."]
 
 
 class PythonAgent:
@@ -79,6 +94,8 @@ class _Conversation:
     def _answer(self, returned: Returned) -> Answer:
         is_envelope = isinstance(returned.value, dict) and "response" in returned.value
         reply = returned.value if is_envelope else {"response": returned.value}
+        if reply["response"] is None and may_have_files(self._trial.output_folder):
+            reply = {**reply, "response": ""}
         if reply["response"] is None:
             what = 'None as its "response"' if is_envelope else "None"
             raise AgentError(f"WrongShape: {self._function} returned {what}. Return the answer, as text or JSON.")
