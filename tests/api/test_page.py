@@ -3,6 +3,7 @@ from pathlib import Path
 
 import housecall
 from housecall.api.evaluation import Options
+from tests.traces.exporting import free_port
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "python-api.md").read_text(encoding="utf-8")
@@ -18,6 +19,13 @@ def test_the_pages_examples_work(here, team, monkeypatch):
     team.post("/eval-runs", {"suite": {"name": "notes", "target": "summary", "cases": [case]}})
     names["runner"].serve(once=True)
     assert [team.newest(suite)["gate"]["passed"] for suite in ("refunds", "notes")] == [True, True]
+
+
+def test_the_example_of_a_trace_in_ones_own_process_works(here):
+    (code,) = re.findall(r"^```python\n(.*?)^```", (DOCS / "traces.md").read_text(encoding="utf-8"), re.M | re.S)
+    names = {}
+    exec(code.replace("4318", str(free_port())), names)
+    names["provider"].shutdown()
 
 
 def test_the_pages_name_every_option_and_all_of_the_context():
