@@ -5,7 +5,7 @@ import asyncio
 from housecall_server.auth import keys
 from housecall_server.db.tables import metadata
 from housecall_server.retention.deletion import delete_run
-from tests.support.history import SETTINGS, ended_run, make_history, rows_in
+from tests.support.history import SETTINGS, ended_run, full_run, make_history, rows_in, spreadsheet_run
 from tests.support.people import join
 from tests.support.server import Runner, device, eventually, suite
 
@@ -76,14 +76,29 @@ async def test_runs_that_came_of_a_deleted_one_keep_their_results_and_their_gate
 
     admin = await join(server, "admin@example.com", "admin")
     assert f'href="/runs/{job.id}"' in (await admin.browser.get(f"/runs/{retry.id}")).html
+    assert f'href="/runs/{job.id}/trials/0">an earlier' in (await admin.browser.get(f"/runs/{retry.id}/trials/0")).html
     assert (await admin.browser.submit(f"/runs/{job.id}", to=f"/runs/{job.id}/delete")).headers["Location"] == "/"
     await admin.browser.get(f"/runs/{job.id}", 404)
     assert (await server.run(retry.id))["baseline"] == before["baseline"] | {"new": retry.id}
     assert len(await server.results(retry.id)) == 12
     page = await admin.browser.get(f"/runs/{retry.id}")
     assert f"a retry of {job.id[:8]}, which was deleted" in page.text and 'id="delete"' in page.html
+    carried = await admin.browser.get(f"/runs/{retry.id}/trials/0")
+    assert "carried over from an earlier run, which was deleted." in carried.text and job.id not in carried.html
     member = await join(server, "member@example.com")
     assert 'id="delete"' not in (await member.browser.get(f"/runs/{retry.id}")).html
+
+
+async def test_the_retry_of_a_deleted_run_stays_on_its_spreadsheets_page(start):
+    server = await start(**SETTINGS)
+    browser = (await join(server, "admin@example.com", "admin")).browser
+    page = f"/spreadsheets/{await spreadsheet_run(server, browser)}/results"
+    (run,) = await server.items("/eval-runs")
+    for _ in range(2):
+        parent, run = run, await server.post(f"/eval-runs/{run['id']}/retry")
+        await server.post(f"/eval-runs/{run['id']}/cancel")
+        await delete(server, parent["id"])
+        assert run["id"] in (await browser.get(page)).html
 
 
 async def test_the_other_runs_of_its_session_stay(server):
@@ -102,20 +117,41 @@ async def test_the_other_runs_of_its_session_stay(server):
     assert (await server.post(f"/eval-runs/{second}/retry"))["summary"]["pending"] == 2
 
 
-async def test_a_retry_or_a_comparison_that_meets_a_deletion_is_refused_whole(server):
-    job = await ended_run(server, "pass", "error")
+async def during_deletion(server, run_id, *requests):
+    """The answers to requests that began while the run's deletion had yet to commit."""
 
-    async def both_wait():
+    async def all_wait():
         if server.database_url is None:
             return True
-        return server.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'")[0][0] == 2
+        return server.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'")[0][0] == len(requests)
 
     with server.transaction() as db:
-        delete_run(db, keys.find_caller(db, server.token), job.id)
-        statuses = asyncio.gather(
-            server.post(f"/eval-runs/{job.id}/retry", {"only_errors": True}, expect=None),
-            server.post("/eval-runs", {"suite": suite(), "baseline": job.id}, expect=None),
-        )
-        await eventually(both_wait)
-    assert all(status in (404, 422) for status in await statuses)
+        delete_run(db, keys.find_caller(db, server.token), run_id)
+        answers = asyncio.gather(*requests)
+        await eventually(all_wait)
+    return await answers
+
+
+async def test_what_needs_a_run_and_meets_its_deletion_is_refused_whole(server):
+    run_id = await full_run(server)
+    review = {"case_id": "c0", "check": 0, "agrees": True}
+    statuses = await during_deletion(
+        server,
+        run_id,
+        server.post(f"/eval-runs/{run_id}/retry", expect=None),
+        server.call("PUT", f"/eval-runs/{run_id}/reviews", None, json=review),
+        server.post("/eval-runs", {"suite": suite(), "baseline": run_id}, expect=None),
+    )
+    assert statuses[:2] == [404, 404] and statuses[2] in (404, 422)
     assert await server.items("/eval-runs") == []
+
+
+async def test_a_retry_that_meets_the_deletion_of_its_baseline_keeps_its_gate(server):
+    base = await ended_run(server, *["pass"] * 12)
+    job = await ended_run(server, *["fail"] * 12, baseline=base.id)
+    (again,) = await during_deletion(server, base.id, server.post(f"/eval-runs/{job.id}/retry"))
+    retry = await Runner(server, await server.post(f"/eval-sessions/{again['session_id']}/resume", device())).take()
+    await retry.plan()
+    await retry.results(*["fail"] * 12)
+    await retry.complete()
+    assert (await server.run(retry.id))["baseline"]["verdict"] == "worse"

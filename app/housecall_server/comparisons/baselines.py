@@ -104,6 +104,9 @@ def _title(run: Record) -> str:
 
 
 def inherit_baseline(db: Connection, parent_pk: int, run_pk: int) -> None:
+    # Waits out a deletion of the baseline, so that the next statement sees the copy which that leaves.
+    base_pk = select(baselines.c.base_pk).where(baselines.c.run_pk == parent_pk).scalar_subquery()
+    db.execute(select(runs.c.pk).where(runs.c.pk == base_pk).with_for_update(read=True, key_share=True))
     kept = baselines.c["name", "base_pk", "judge", "cases"]
     copy = select(literal(run_pk), *kept).where(baselines.c.run_pk == parent_pk)
     db.execute(insert(baselines).from_select([baselines.c.run_pk, *kept], copy))

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any, get_args
 
 from fastapi import Request, Response
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from housecall.protocol.results import Outcome
 from housecall.protocol.runs import RetryRequest
@@ -18,7 +18,6 @@ from housecall_server.dashboard.queries import choice_of, position_of, text_of
 from housecall_server.dashboard.run_breakdown import break_down
 from housecall_server.dashboard.run_listing import one_run
 from housecall_server.dashboard.run_rows import RowSearch, page_of_rows
-from housecall_server.db.tables import runs
 from housecall_server.errors import Forbidden, NotFound
 from housecall_server.pages.addresses import link, redirect
 from housecall_server.pages.forms import Form, read_form
@@ -27,6 +26,7 @@ from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
 from housecall_server.presence.watchers import others_watching
 from housecall_server.retention.deletion import delete_run
+from housecall_server.runs.lookup import has_run
 from housecall_server.runs.pages import why_no_result
 from housecall_server.runs.previews import SEARCHED_CHARS, Facet, FacetKind
 from housecall_server.runs.retry import retry
@@ -53,7 +53,7 @@ async def run_page(request: Request, caller: SignedIn, run_id: str) -> Response:
         values: dict[str, Any] = {"shown": shown, "run": shown.run, "view": view, "wanted": wanted}
         values["others"] = [] if ended else others_watching(db, shown.row.pk, caller)
         if parent_id := shown.row.parent_run_id:
-            values["parent_exists"] = db.scalar(select(runs.c.pk).where(runs.c.id == parent_id)) is not None
+            values["parent_exists"] = has_run(db, caller.team_id, parent_id)
         if view == "results":
             values["rows"] = page_of_rows(db, shown.row, wanted)
         elif view == "details":

@@ -15,7 +15,7 @@ from housecall_server.dashboard.suite_queries import target_of
 from housecall_server.db.database import Record
 from housecall_server.db.tables import results, runs, specs, trials
 from housecall_server.errors import NotFound
-from housecall_server.runs.lookup import find_run
+from housecall_server.runs.lookup import find_run, has_run
 from housecall_server.runs.pages import ResultQuery, results_page
 from housecall_server.runs.summaries import case_tallies
 from housecall_server.runs.worlds import world_of
@@ -57,6 +57,7 @@ class Trial(NamedTuple):
     repeats: Sequence[Record] = ()
     earlier: Sequence[Earlier] = ()
     world: WorldStart | None = None
+    origin_exists: bool = False  # the run that its result was carried over from
 
 
 def stored_result(db: Connection, run: Record, position: int) -> str | None:
@@ -119,6 +120,7 @@ def find_trial(db: Connection, team_id: str, run_id: str, position: int, outcome
         repeats=db.execute(repeats.order_by(trials.c.repeat)).all() if run.repeats > 1 else (),
         earlier=_earlier(db, run, row),
         world=world_of(db, run.pk) if result and result.world else None,
+        origin_exists=bool(result and result.carried_from and has_run(db, team_id, result.carried_from)),
     )
 
 

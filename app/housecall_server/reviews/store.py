@@ -15,7 +15,7 @@ from housecall_server.db.database import Record
 from housecall_server.db.review_tables import reviews
 from housecall_server.db.tables import results, runs, trials
 from housecall_server.errors import Conflict, Invalid
-from housecall_server.runs.lookup import find_run
+from housecall_server.runs.lookup import find_run, hold_run
 
 _NAME_CHARS = 300
 _SHOWN = select(reviews, *trials.c["case_id", "repeat"]).join(
@@ -43,7 +43,7 @@ class TrialReviews(NamedTuple):
 
 def save_review(db: Connection, caller: Caller, run_id: str, given: ReviewRequest) -> Review:
     """Replaces the caller's earlier review of that check."""
-    run = find_run(db, caller.team_id, run_id)
+    run = hold_run(db, caller.team_id, run_id)
     position, check = _judged_check(db, run, given)
     key = {"run_pk": run.pk, "position": position, "check_index": given.check, "reviewer_id": _reviewer_id(caller)}
     own = [reviews.c[name] == value for name, value in key.items()]

@@ -16,8 +16,12 @@ def find_run(db: Connection, team_id: str, run_id: str) -> Record:
     return run
 
 
+def has_run(db: Connection, team_id: str, run_id: str) -> bool:
+    return db.execute(_BY_ID, {"run_id": run_id, "team_id": team_id}).first() is not None
+
+
 def hold_run(db: Connection, team_id: str, run_id: str) -> Record:
-    """For a new run that is made from this one, which then cannot be deleted until the transaction ends."""
+    """For new rows that depend on this run, which then cannot be deleted until the transaction ends."""
     run = db.execute(_BY_ID.with_for_update(read=True, key_share=True), {"run_id": run_id, "team_id": team_id}).first()
     if run is None:
         raise NoSuchRun

@@ -12,6 +12,7 @@ from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
 from housecall_server.comparisons.baselines import inherit_baseline
 from housecall_server.db.database import Record, chunks
+from housecall_server.db.suite_tables import spreadsheet_sessions
 from housecall_server.db.tables import results, runs, specs, trials
 from housecall_server.errors import Conflict
 from housecall_server.generations.store import inherit
@@ -54,11 +55,19 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
     new_id: str = new.id
     inherit(db, parent.pk, new.pk)
     inherit_baseline(db, parent.pk, new.pk)
+    _inherit_spreadsheet(db, parent.session_id, session_id)
     if carries:
         inherit_world(db, parent.pk, new.pk)
         _carry_over(db, parent, new_id)
     record(db, caller, "run.retry", new_id, f"of {parent.id}")
     return new_id
+
+
+def _inherit_spreadsheet(db: Connection, parent_session_id: str, session_id: str) -> None:
+    """A row of its own keeps the retry on its spreadsheet's page, and its rows stored, once the parent is deleted."""
+    kept = spreadsheet_sessions.c["spreadsheet_id", "sample", "rows_sha256"]
+    copy = select(literal(session_id), *kept).where(spreadsheet_sessions.c.session_id == parent_session_id)
+    db.execute(insert(spreadsheet_sessions).from_select([spreadsheet_sessions.c.session_id, *kept], copy))
 
 
 def _carry_over(db: Connection, parent: Record, new_id: str) -> None:

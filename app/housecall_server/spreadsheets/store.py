@@ -82,14 +82,11 @@ def note_session(db: Connection, spreadsheet: Spreadsheet, session_id: str, rows
 
 def list_runs(db: Connection, audience: Audience, spreadsheet: Spreadsheet) -> list[SheetRun]:
     """The newest first, with the retries that were made on their own pages, which have the same rows."""
-    kept = spreadsheet_sessions.c["sample", "rows_sha256"]
-    started = select(runs.c.id, *kept).join(
-        spreadsheet_sessions, spreadsheet_sessions.c.session_id == runs.c.session_id
+    query = (
+        WITH_RUNNER.add_columns(*spreadsheet_sessions.c["sample", "rows_sha256"])
+        .join(spreadsheet_sessions, spreadsheet_sessions.c.session_id == runs.c.session_id)
+        .where(spreadsheet_sessions.c.spreadsheet_id == spreadsheet.id)
     )
-    family = started.where(spreadsheet_sessions.c.spreadsheet_id == spreadsheet.id).cte(recursive=True)
-    retries = select(runs.c.id, *family.c["sample", "rows_sha256"]).join(family, runs.c.parent_run_id == family.c.id)
-    family = family.union_all(retries.where(runs.c.team_id == audience.team_id, ~runs.c.rescored))
-    query = WITH_RUNNER.add_columns(*family.c["sample", "rows_sha256"]).join(family, family.c.id == runs.c.id)
     found = show_rows(db, audience, query.order_by(runs.c.pk.desc()))
     return [SheetRun(row, run, row.sample, row.rows_sha256) for row, run in found]
 
