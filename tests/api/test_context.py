@@ -158,3 +158,13 @@ def test_an_http_agent_is_told_where_its_own_world_is(here, agent):
 def test_a_run_says_so_if_an_http_agent_is_never_told_of_its_world(here, agent):
     report = evaluate({"world": WORLD, "checks": [REFUNDED], "cases": [{"input": "hi"}]}, agent.chat)
     assert not report.passed and "Put {{mcp_url}} or {{world_url}} into" in report.runs[0].notes[0]
+
+
+def test_a_run_says_so_if_a_function_has_no_context_to_reach_its_world_or_files(here):
+    here.write("in.txt", "hello")
+    case = {"input": "hi", "expected": "hi"}
+    suite = {"world": WORLD, "cases": [case | {"files": ["in.txt"]}]}
+    assert "could not reach its world or its input files" in str(evaluate(suite, lambda message: message))
+    assert evaluate(suite, lambda message, ctx: message).runs[0].notes == []
+    hidden = {"cases": [case | {"files": [{"path": "in.txt", "evaluator_only": True}]}]}
+    assert evaluate(hidden, lambda message: message).runs[0].notes == []

@@ -1,9 +1,12 @@
 import asyncio
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 
 import psutil
 import pytest
@@ -68,6 +71,25 @@ def test_ctrl_c_leaves_nothing_running_and_resuming_repeats_only_what_was_in_fli
     report = evaluate(suite, target, resume=True)
     assert (report.passed, len(report.results), report.runs[0].attempt) == (True, 4, 2)
     assert calls == {"question 0": 1, "question 1": 1, "question 2": 2, "question 3": 1}
+
+
+TERMINATED = """
+import os, signal, housecall
+
+def target(message, context):
+    print(context.output_dir, flush=True)
+    os.kill(os.getpid(), signal.SIGTERM)
+    context.cancelled.wait(60)
+
+housecall.evaluate({"cases": [{"input": "hi", "expected": "hi"}]}, target)
+"""
+
+
+def test_sigterm_removes_the_trials_folder_and_still_ends_the_process(here):
+    done = subprocess.run([sys.executable, "-c", TERMINATED], capture_output=True, text=True, timeout=120, check=False)
+    folder = Path(done.stdout.strip())
+    assert (done.returncode, folder.is_absolute(), folder.exists()) == (-signal.SIGTERM, True, False)
+    assert "resume=True" in done.stderr
 
 
 async def test_cancelling_the_awaited_form_ends_its_calls_before_it_returns(here):

@@ -72,11 +72,16 @@ def evaluate(
     not be finished.
     """
     background = Background(partial(_evaluate, suite, target, checks, options))
+    # A SIGTERM that would end the process is put off until the answers are saved and the trials' folders are gone.
+    ending = [signal.SIGTERM] if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL else []
     try:
-        report = background.wait([signal.SIGINT], _DRAIN_SECONDS)
+        report = background.wait([signal.SIGINT, *ending], _DRAIN_SECONDS)
     except Stopped:
         Messages().say(f"Interrupted. {_HOW_TO_GO_ON}")
         raise KeyboardInterrupt from None
+    finally:
+        if signal.SIGTERM in background.signals:
+            signal.raise_signal(signal.SIGTERM)
     if background.signals:  # the last trials were in flight, and the caller still has to stop
         raise KeyboardInterrupt
     return report
