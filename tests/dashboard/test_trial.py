@@ -27,6 +27,13 @@ async def test_the_reason_comes_first_and_then_everything_that_happened(server, 
     assert "too long" not in page.text and "No answer" not in page.text
 
 
+async def test_a_conversation_that_was_not_stored_is_not_counted_as_empty(server, browser):
+    job = await planned(server)
+    await job.results("fail", input=None, output=None, transcript=[])
+    page = await browser.get(f"/runs/{job.id}/trials/0")
+    assert "Nothing was recorded" in page.text and "Tool calls" not in page.text
+
+
 async def test_a_quote_is_highlighted_only_in_the_turn_that_was_cited(server, browser):
     job = await planned(server)
     await job.results("fail", **judged_trial())
