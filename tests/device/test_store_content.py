@@ -59,3 +59,34 @@ def test_only_outcomes_scores_and_timings_reach_the_server(alone, scripted, tmp_
         assert holders(host) == {"database", "blobs"} and holders(host, f"heard {MARKER}")
     finally:
         host.close()
+
+
+def test_neither_a_saved_baseline_nor_a_run_that_is_handed_back_gives_content_away(alone, agent, tmp_path_factory):
+    cases = [{"id": f"{MARKER}-{n}", "input": f"{MARKER} {n}"} for n in range(2)]
+    keys = {"target": agent.chat, "cases": cases, "checks": [{"type": "contains", "value": "You said"}]}
+    private = alone.suite("private.json", **keys, store_content=False)
+    alone("run", alone.suite(**keys), "--output", "while-public.json")
+    host = Cli(tmp_path_factory.mktemp("server"))
+    try:
+        alone.env |= host.serve(HOUSECALL_LOG_LEVEL="debug").env
+        done = alone("run", private, "--baseline", "while-public.json", "--output", "while-private.json", "--json")
+        assert done.run["baseline"]["shared"] == 2
+        other = alone.suite("other.json", **keys | {"cases": [{"input": "a"}]})
+        assert alone("run", other, "--baseline", "while-private.json", "--json", code=3).run["baseline"]["shared"] == 0
+
+        # It stops after one answer, and when it is resumed the agent does not start.
+        alone.write("agent.sh", "#!/bin/sh\necho answer\n").chmod(0o700)
+        keys |= {"target": f'cmd:"$HOUSECALL_SUITE_DIR/agent.sh" {MARKER}', "concurrency": 1, "sandbox": "off"}
+        stopping = alone.suite("stopping.json", **keys, store_content=False, trace={"required": True, "wait": 0})
+        assert "trace_required: the trace is missing" in alone("run", stopping, code=3).stderr
+        alone.write("agent.sh", '#!/bin/sh\n"$1"\n')
+        assert f"{MARKER}: not found" in alone("run", "--resume", code=3).stderr
+        assert holders(host) == set() and holders(host, "cases_did_not_reach_the_agent")
+    finally:
+        host.close()
+
+
+def test_the_owner_is_still_warned_that_no_answer_reported_a_tool_call(cli, agent):
+    checks = [{"type": "tool_called", "tool": "delete", "times": 0}]
+    done = cli("run", cli.suite(target=agent.chat, cases=[{"input": "a"}], checks=checks, store_content=False))
+    assert "no answer reported a tool call" in done.stderr

@@ -59,11 +59,16 @@ class Assignment:
         with open_spending(self.spec, self.rig.site.models, job.folder / "ledger", job.lease.job.attempt) as spending:
             work = self._generate_and_run(job, spending) if self.spec.behavior else self._run(job, self.spec, spending)
             failure = await work
-        if failure and not self.spec.store_content:
-            # It may quote the agent.
-            job.observer.say(f"The run failed, which is shown here only: {self.rig.site.redact(failure)}")
-            return f"{NOT_REACHED}: {WITHHELD}" if failure.startswith(NOT_REACHED) else WITHHELD
-        return failure and self.rig.site.redact(failure)
+        return failure and self._fit_to_leave(failure, job)
+
+    def _fit_to_leave(self, failure: str, job: Job) -> str:
+        """The server is told why a run failed or was handed back, and that may quote the agent."""
+        failure = self.rig.site.redact(failure)
+        if self.spec.store_content:
+            return failure
+        job.observer.say(f"The run stopped, for a reason that is shown here only: {failure}")
+        name = failure.partition(":")[0]
+        return f"{name}: {WITHHELD}" if name in (NOT_REACHED, TRACE_REQUIRED) else WITHHELD
 
     async def _generate_and_run(self, job: Job, spending: Spending | None) -> str | None:
         from housecall.behaviors.generate import GenerationFailed, generate
@@ -165,7 +170,7 @@ class Assignment:
         untraced = (trials.failure or "").startswith(TRACE_REQUIRED)
         if not trials.all_done and (self.is_local if untraced else self.resumable and trials.began_with_work):
             # As after a reboot, with the agent not up yet or not exporting. Failing the run would waste what it has.
-            raise HousecallError(redact(trials.failure or ""))
+            raise HousecallError(self._fit_to_leave(trials.failure or "", job))
         # A run that its budget cut short gives no verdict, however many unscored trials the gate allows.
         failure = (
             (spending.budget.stopped if spending else None) or tally.failure if trials.all_done else trials.failure

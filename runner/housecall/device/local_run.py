@@ -23,7 +23,7 @@ from housecall.device.saved_keys import expect_saved_keys
 from housecall.device.scratch import Scratch
 from housecall.device.server import Refused, Server
 from housecall.device.sessions import submit, tidy_up, work_through
-from housecall.device.terms import as_request
+from housecall.device.terms import as_request, fit_to_leave
 from housecall.engine.rig import Rig, Site, open_rig, open_site
 from housecall.errors import HousecallError, UsageError
 from housecall.processes.own_functions import OwnFunctions
@@ -104,7 +104,7 @@ async def start(
             specs,
             _device(home, order.project, targeted.discovery),
             site.redact,
-            await as_request(order.terms, order.project),
+            await as_request(fit_to_leave(order.terms, specs), order.project),
         )
         record = SessionRecord(
             id=claim.session_id,

@@ -2,15 +2,19 @@
 
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from housecall.engine.withholding import WITHHELD, opaque_id
 from housecall.errors import UsageError
 from housecall.processes.completion import run_to_completion
 from housecall.protocol.comparison import CaseRecord, SavedBaseline, SavedRun, Source, Terms
 from housecall.protocol.limits import MAX_NAME_CHARS, MIB
+from housecall.protocol.suite import RunSpec
 
+_OPAQUE = re.compile("hidden-[0-9a-f]{16}")
 _GIT_SECONDS = 10
 # Of GitHub Actions, GitLab, Buildkite, CircleCI, Azure Pipelines and Jenkins. A pull request's own branch comes first.
 _BRANCH_VARIABLES = (
@@ -65,7 +69,7 @@ def read_baseline(reference: str | None) -> str | SavedBaseline | None:
         return None
     path = Path(reference)
     if os.path.isfile(path):  # noqa: PTH113 (Path's own raises for a name that is too long)
-        return read_report(path)
+        return read_report(path, for_the_server=True)
     if path.suffix.lower() == ".json" or not reference.strip():
         raise UsageError(f'--baseline: there is no file "{reference}". Save one with: housecall run --output FILE')
     name = reference.rstrip("/").rpartition("/")[2] if "://" in reference else reference
@@ -74,11 +78,12 @@ def read_baseline(reference: str | None) -> str | SavedBaseline | None:
     return name
 
 
-def read_report(path: Path) -> SavedBaseline:
+def read_report(path: Path, *, for_the_server: bool = False) -> SavedBaseline:
     """The completed runs of a JSON report, or the one run that `runs show --json` gives."""
     try:
         report = json.loads(path.read_bytes(), object_hook=_without_transcripts)
-        saved = [_saved_run(run) for run in report.get("runs", [report]) if run["status"] == "completed"]
+        completed = (run for run in report.get("runs", [report]) if run["status"] == "completed")
+        saved = [_saved_run(run, for_the_server) for run in completed]
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -91,11 +96,12 @@ def read_report(path: Path) -> SavedBaseline:
 def _without_transcripts(value: dict[str, Any]) -> dict[str, Any]:
     """Keeps a large report small while it is read."""
     if "case_id" in value and "outcome" in value:
-        return {key: value.get(key) for key in ("case_id", "case_hash", "outcome", "score")}
+        withheld = WITHHELD in (value.get("error"), *(check.get("reason") for check in value.get("checks") or ()))
+        return {key: value.get(key) for key in ("case_id", "case_hash", "outcome", "score")} | {"withheld": withheld}
     return value
 
 
-def _saved_run(run: dict[str, Any]) -> SavedRun:
+def _saved_run(run: dict[str, Any], for_the_server: bool) -> SavedRun:
     cases: dict[str, CaseRecord] = {}
     for result in run["results"]:
         case = cases.get(result["case_id"]) or CaseRecord(result["case_id"], "", 0, 0)
@@ -103,7 +109,23 @@ def _saved_run(run: dict[str, Any]) -> SavedRun:
         sums = case.passed + passed, case.scored + scored, case.score + (result["score"] or 0)
         cases[case.id] = CaseRecord(case.id, case.hash or result["case_hash"] or "", *sums)
     facts = {key: run[key] for key in ("id", "suite", "run", "target", "judge")}
-    return SavedRun(**facts, cases=list(cases.values()))
+    saved = SavedRun(**facts, cases=list(cases.values()))
+    return _with_opaque_ids(saved) if for_the_server and any(result["withheld"] for result in run["results"]) else saved
+
+
+def _with_opaque_ids(run: SavedRun) -> SavedRun:
+    """As the server knows them under `store_content: false`. A report that was made here has the suite's own."""
+    cases = [case if _OPAQUE.fullmatch(case.id) else case._replace(id=opaque_id(case.id)) for case in run.cases]
+    return run.model_copy(update={"cases": cases})
+
+
+def fit_to_leave(terms: Terms, specs: Sequence[RunSpec]) -> Terms:
+    """A baseline may have been saved before its suite had `store_content: false`, or under another name."""
+    if not isinstance(saved := terms.baseline, SavedBaseline) or all(spec.store_content for spec in specs):
+        return terms
+    stored = {spec.suite for spec in specs if spec.store_content}
+    runs = [run if run.suite in stored else _with_opaque_ids(run) for run in saved.runs]
+    return terms.model_copy(update={"baseline": saved.model_copy(update={"runs": runs})})
 
 
 async def as_request(terms: Terms, project: Path) -> dict[str, Any]:

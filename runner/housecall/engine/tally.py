@@ -25,12 +25,16 @@ class Tally:
     def add(self, result: TrialResult) -> None:
         if self._spec.fail_fast and result.outcome in ("fail", "error"):
             self.not_passed.add(result.case_id)
-        if result.transcript:
-            self._answered = True
-            self._called_a_tool |= any(turn.tool_calls for turn in result.transcript)
+        self.hear(result)
         if self._is_live and result.checks and not result.cached:
             self._hollow |= self.is_hollow(result)
             self._used_tokens |= not self.is_hollow(result)
+
+    def hear(self, result: TrialResult) -> None:
+        """Take note of its transcript, which `add` is not given if content is withheld."""
+        if result.transcript:
+            self._answered = True
+            self._called_a_tool |= any(turn.tool_calls for turn in result.transcript)
 
     def is_hollow(self, result: TrialResult) -> bool:
         """Whether a coding agent gave this result without using a token."""
