@@ -14,6 +14,7 @@ MASK = "[redacted]"
 MIN_SECRET_CHARS = 8
 # So much of a secret beside a cut is masked too. Lower, and ordinary words begin to match.
 _MIN_FRAGMENT_CHARS = 4
+_ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
 
 _SECRET_NAME = re.compile(
     r".*_API_(KEY|TOKEN)|AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)"
@@ -71,6 +72,13 @@ class Redactor:
             text = _OUR_TOKEN.sub(MASK, text)
         return self._mask_fragments(text) if CUT in text else text
 
+    def overwrite(self, data: bytes) -> bytes:
+        """For what is not UTF-8 text. The size stays, since such formats count on offsets."""
+        for form in self._forms:
+            for encoding in _ENCODINGS:
+                data = data.replace(found := form.encode(encoding), _stars(len(found), encoding))
+        return _OUR_TOKEN_DUMPED.sub(lambda token: b"*" * len(token[0]), data)
+
     def may_change(self, dumped: bytes) -> bool:
         """False if no text within this JSON, as `dump_json` wrote it, would be changed. One pass for them all."""
         if CUT.encode() in dumped or _OUR_TOKEN_DUMPED.search(dumped):
@@ -90,6 +98,10 @@ class Redactor:
                 piece = piece[:-shared] + MASK if shared else piece
             pieces[index] = piece
         return CUT.join(pieces)
+
+
+def _stars(size: int, encoding: str) -> bytes:
+    return ("*" * size).encode(encoding)[:size]
 
 
 def _as_dumped(text: str) -> bytes:

@@ -12,7 +12,7 @@ from housecall.processes.worker.files import UnsafeFileName, WrongShape, save_fi
 from housecall.redaction import Redactor
 from housecall.targets.base import TrialContext
 from housecall.workspaces.generated import FilesRefused, may_have_files, seal
-from housecall.workspaces.redacting import redact_stream
+from housecall.workspaces.redacting import overwrite_stream, redact_stream
 
 SECRET = "sk-é-0123456789"
 
@@ -51,12 +51,13 @@ def test_what_is_not_a_plain_file_with_a_plain_name_is_refused(output, tmp_path,
         seal(output, tmp_path / "sealed", Redactor())
 
 
-def test_a_file_at_the_limit_is_taken_and_only_text_is_redacted(output, tmp_path):
+def test_a_file_at_the_limit_is_taken_and_no_kind_keeps_a_secret(output, tmp_path):
     binary = (b"\0" + SECRET.encode()).ljust(25 * 2**20, b"\0")
     (output / "binary").write_bytes(binary)
     (output / "text").write_text(SECRET)
     files = seal(output, tmp_path / "sealed", Redactor([SECRET]))
-    for file, content in zip(files, (binary, b"[redacted]"), strict=True):
+    masked = binary.replace(SECRET.encode(), b"*" * len(SECRET.encode()))
+    for file, content in zip(files, (masked, b"[redacted]"), strict=True):
         assert (file.sha256, file.size) == (hashlib.sha256(content).hexdigest(), len(content))
         assert (tmp_path / "sealed" / file.sha256).read_bytes() == content
     assert (output / "text").read_text() == SECRET, "checks grade what the agent wrote"
@@ -69,6 +70,23 @@ def test_a_secret_is_masked_wherever_the_pieces_are_cut(gap, size):
     whole = (f"{SECRET}{'x' * gap} hc_live_{'k' * 48} ".encode() + b"\xff") * 1500
     pieces = list(redact_stream((whole[at : at + size] for at in range(0, len(whole), size)), redact))
     assert b"".join(pieces) == (f"[redacted]{'x' * gap} [redacted] ".encode() + b"\xff") * 1500
+    assert len(pieces) > 2
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be"])
+def test_text_in_another_encoding_keeps_no_secret_and_stays_readable(output, tmp_path, encoding):
+    (output / "export.csv").write_text("café,sk-0123456789,end", encoding)
+    (file,) = seal(output, tmp_path / "sealed", Redactor(["sk-0123456789"]))
+    assert (tmp_path / "sealed" / file.sha256).read_text(encoding) == "café,*************,end"
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.integers(0, 80), st.integers(5_000, 90_000))
+def test_a_secret_in_a_binary_file_is_overwritten_wherever_the_pieces_are_cut(gap, size):
+    secret, token, filling = SECRET.encode(), b"hc_live_" + b"k" * 48, b"\xff" * (gap + 1)
+    whole = (secret + filling + token + b"\0") * 3000
+    pieces = list(overwrite_stream((whole[at : at + size] for at in range(0, len(whole), size)), Redactor([SECRET])))
+    assert b"".join(pieces) == (b"*" * len(secret) + filling + b"*" * len(token) + b"\0") * 3000
     assert len(pieces) > 2
 
 

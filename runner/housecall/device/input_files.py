@@ -30,7 +30,9 @@ async def send_inputs(server: Server, runs: Iterable[tuple[RunSpec, Path]]) -> N
 async def fetch_inputs(lease: Lease, spec: RunSpec, folder: Path) -> Inputs:
     """Raises UsageError past the limit. What does not match its hash is found by the trials that need it."""
     sizes = {file.sha256: file.size for case in spec.inline_cases for file in case.files}
-    if sum(sizes.values()) > MAX_SUITE_BYTES:
+    # Each name is a copy in the trial's folder, so one blob under many names could fill the disk.
+    of_cases = (sum(file.size for file in case.files) for case in spec.inline_cases)
+    if max(sum(sizes.values()), *of_cases, 0) > MAX_SUITE_BYTES:
         raise UsageError(f"The run's files are past the limit of {describe_size(MAX_SUITE_BYTES)}. Split the suite.")
     for sha256, size in sizes.items():
         if not await asyncio.to_thread(has_content, folder / sha256, sha256, size):

@@ -142,9 +142,11 @@ class OwnFunction:
         except TimeoutError:
             raise CallFailed("timeout", f"it did not finish within {timeout:g} s.") from None
         finally:
-            for value in given.values():
-                if reply is None and isinstance(value, Context):
-                    value.cancelled.set()
+            if reply is None:
+                call.give_up()
+                for value in given.values():
+                    if isinstance(value, Context):
+                        value.cancelled.set()
         if "failure" in reply:
             raise CallFailed(reply["failure"], reply["message"], reply["detail"])
         # Through JSON, as from a child: no subclass of the user's and no ill-formed text goes further.

@@ -16,7 +16,7 @@ from housecall.protocol.limits import KIB, MAX_GENERATED_FILE_BYTES, MAX_GENERAT
 from housecall.protocol.text import clip, printable
 from housecall.redaction import Redactor
 from housecall.workspaces.files import open_file
-from housecall.workspaces.redacting import redact_stream
+from housecall.workspaces.redacting import overwrite_stream, redact_stream
 
 _CHUNK_BYTES = 256 * KIB
 _MAX_NAME_CHARS = 500
@@ -81,7 +81,7 @@ def _copy(name: str, original: BinaryIO, sealed: Path, redact: Redactor) -> Gene
     content: Iterator[bytes] = chain([head], chunks)
     digest = hashlib.sha256()
     with (sealed / "partial").open("wb") as copy:
-        for chunk in redact_stream(content, redact) if media_type == TEXT else content:
+        for chunk in (redact_stream if media_type == TEXT else overwrite_stream)(content, redact):
             digest.update(chunk)
             copy.write(chunk)
         size = copy.tell()

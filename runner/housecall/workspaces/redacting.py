@@ -1,4 +1,4 @@
-"""Take known secrets out of a text file that is never whole in memory."""
+"""Take known secrets out of a file that is never whole in memory."""
 
 import codecs
 from collections.abc import Iterable, Iterator
@@ -20,6 +20,17 @@ def redact_stream(chunks: Iterable[bytes], redact: Redactor) -> Iterator[bytes]:
             yield redact(text[:cut]).encode(errors="surrogateescape")
             text = text[cut:]
     yield redact(text + decoder.decode(b"", final=True)).encode(errors="surrogateescape")
+
+
+def overwrite_stream(chunks: Iterable[bytes], redact: Redactor) -> Iterator[bytes]:
+    """For any other file, whose size stays. Each part is searched together with what is on either side of it."""
+    reach, window, done = 2 * _REACH_CHARS, b"", 0
+    for chunk in chunks:
+        window += chunk
+        if (end := len(window) - reach) > max(done, reach):
+            yield redact.overwrite(window)[done:end]
+            window, done = window[end - reach :], reach
+    yield redact.overwrite(window)[done:]
 
 
 def _splits_nothing(text: str, at: int, redact: Redactor) -> bool:

@@ -58,6 +58,10 @@ class Call:
     async def begin_and_finish(self) -> dict[str, Any]:
         return self.begin() or await self.finish()
 
+    def give_up(self) -> None:
+        """Files that it still returns are dropped, since saving them would bring its trial's folder back."""
+        self._output = None
+
     def _reply(self, value: Any) -> dict[str, Any]:
         if isinstance(value, Iterator):
             value = TextJoiner(self._limits).join(value)
