@@ -138,3 +138,8 @@ def test_a_leaderboard_says_when_its_targets_had_different_cases():
 def test_runs_that_share_no_case_have_no_verdict():
     base, new = (Side(name, [CaseRecord(name, "", 1, 1)]) for name in ("a", "b"))
     assert next(comparison_report(compare(base, new), verbose=False)).plain == "NO VERDICT b against a"
+
+
+def test_a_score_of_one_part_names_it():
+    result = TrialResult(**benchmark_trial(case_id="a", score=0, checks=[graded("held-out tests", False)]))
+    assert score_sum(result) == "Its score of 0 is below the pass_score of 0.6. All of it comes from held-out tests."

@@ -149,6 +149,30 @@ def test_a_runner_becomes_an_agent_with_its_harness(write, gym):
     }
 
 
+@pytest.mark.parametrize("program", ["absent-agent", "./absent.sh", "./not-executable.sh"])
+def test_a_commands_missing_program_is_refused_unless_its_runner_is_left_out(write, gym, program):
+    write("not-executable.sh", "")
+    more = (
+        f"  - {{name: here, type: command, bin: sh from-setup.sh}}\n  - {{name: gone, type: command, bin: {program} x}}"
+    )
+    said = refused(gym, more)
+    assert said.startswith("config.yaml:8: ") and "was not found" in said
+    assert len(gym(more, only_runners=("here",)).runs) == 2
+
+
+def test_a_tool_rule_is_named_with_its_arguments_as_they_were_written(rules):
+    suite = rules("{type: tool_called, tool: a, args: {title: /q1.review/, n: 2}}", "{type: tool_called, tool: a}")
+    assert [check.name for check in suite.runs[0].cases[0].checks] == [
+        "calls a with title /q1.review/ and n 2",
+        "calls a",
+    ]
+
+
+def test_a_scenario_without_a_target_asks_for_one_that_has_a_folder(cli):
+    cli.write("edit.yaml", f"name: edit\nprompt: Edit\n{EXISTS}")
+    assert "Pass --target agent:NAME:provider/model" in cli("run", "edit.yaml", code=2).stderr
+
+
 def test_a_runner_gets_the_users_login_only_if_it_asks(gym):
     suite = gym("  - {name: mine, type: codex, use_login: true}", only_models=("big",), only_runners=("lean,mine",))
     assert ([run.target.use_login for run in suite.runs], suite.warnings) == ([False, True], [])

@@ -79,6 +79,8 @@ def score_standing(result: TrialResult) -> str:
 def score_sum(result: TrialResult) -> str:
     """The standing and its parts, on one line."""
     parts = score_parts(result)
+    if len(parts) == 1:
+        return f"{score_standing(result)} All of it comes from {clip(parts[0].name, 80)}."
     terms = [f"{percent(part.share)} of {part.score:.3g} ({clip(part.name, 80)})" for part in parts[:_PARTS_NAMED]]
     terms += [f"{len(parts) - _PARTS_NAMED:,} more"] if len(parts) > _PARTS_NAMED else []
     return f"{score_standing(result)} It is {' + '.join(terms)}." if terms else score_standing(result)

@@ -12,6 +12,7 @@ from housecall.protocol.devices import Discovery
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import NamedTarget
+from housecall.protocol.workspace_checks import WorkspaceCheck
 from housecall.suites.load import LoadedSuite
 from housecall.suites.project import PROJECT_FILE, with_named_targets
 
@@ -48,6 +49,11 @@ async def with_targets(
         say(f"Using {label}: the suite names no target, and this is the one in {PROJECT_FILE}.")
         url = label if isinstance(target, HttpTarget) else None
         return Targeted(named, Discovery(url=url, label=label, how=PROJECT_FILE))
+    if run := next(filter(_needs_a_folder, open_runs), None):
+        raise UsageError(
+            f"{run.suite} names no target, and needs one that works in a folder. "
+            "Pass --target agent:NAME:provider/model, or --target cmd:COMMAND."
+        )
 
     from housecall.device.discovery.search import Search
 
@@ -60,6 +66,12 @@ async def with_targets(
 
 def _names_none(run: RunSpec) -> bool:
     return isinstance(run.target, NamedTarget) and run.target.name is None
+
+
+def _needs_a_folder(run: RunSpec) -> bool:
+    """A search finds only HTTP agents, which never see a workspace."""
+    checks_files = any(isinstance(check, WorkspaceCheck) for check in run.written_checks())
+    return checks_files or any(case.setup for case in run.inline_cases)
 
 
 def _aimed_at(target: HttpTarget, suites: Sequence[LoadedSuite]) -> list[LoadedSuite]:

@@ -125,7 +125,9 @@ class Rule(Loose):
                 return CommandCheck(name=name, run=self.command, timeout=TURN_SECONDS)
             case "tool_called":
                 patterns = {key: _argument_pattern(wanted) for key, wanted in self.args.items()}
-                name = self._title(f"calls {self.tool}")
+                # A reason quotes the translated patterns, in which the rule's author would not know their own.
+                wanted = " and ".join(f"{key} {js_text(value)}" for key, value in self.args.items())
+                name = self._title(f"calls {self.tool} with {wanted}" if wanted else f"calls {self.tool}")
                 return ToolCalledCheck(name=name, tool=self.tool, args_match=patterns, any_turn=True)
 
     def _title(self, default: str) -> str:

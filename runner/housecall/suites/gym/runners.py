@@ -70,6 +70,9 @@ def outfit(runner: GymRunner, index: int, document: Document) -> Outfit:
     except ValueError as error:
         message = f'"bin" must be a program and its arguments: {str(error).lower()}. Correct it.'
         raise SuiteError(document.say((*where, "bin"), message)) from None
+    if runner.type == "command" and not shutil.which(words[0]):
+        message = f"{quote(words[0])} was not found. Install it, correct its path, or leave it out with --only-runner."
+        raise SuiteError(document.say((*where, "bin"), message))
     return Outfit(runner, words, servers, len(servers) < len(runner.stdio) or runner.type == "command", warnings)
 
 
