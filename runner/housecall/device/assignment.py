@@ -32,7 +32,7 @@ from housecall.protocol.runs import Page
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import WithheldTarget
 from housecall.protocol.text import map_text
-from housecall.reports.wording import run_title
+from housecall.reports.wording import doing, run_title
 from housecall.waiting import running
 
 _STAGE_WORDS = {"systematize": "Sorting the behavior into categories", "test_set": "Writing the cases"}
@@ -54,6 +54,10 @@ class Assignment:
             return cls(spec, rig, resumable=True, is_local=True)
         own_ids = {opaque_id(case.id): case.id for case in spec.inline_cases}
         return cls(with_opaque_ids(spec), rig, resumable=True, is_local=True, own_ids=own_ids)
+
+    @property
+    def _rescoring(self) -> bool:
+        return isinstance(self.spec.target, WithheldTarget)
 
     async def execute(self, job: Job) -> str | None:
         with open_spending(self.spec, self.rig.site.models, job.folder / "ledger", job.lease.job.attempt) as spending:
@@ -84,7 +88,7 @@ class Assignment:
             job.lease,
             site.redact,
             fresh=bool(self.spec.behavior and self.spec.behavior.regenerate),
-            rescoring=isinstance(self.spec.target, WithheldTarget),
+            rescoring=self._rescoring,
         )
         try:
             made = await generate(self.spec, site.models, store, drafts=job.folder / "drafts", on_stage=on_stage)
@@ -146,7 +150,7 @@ class Assignment:
         board = Board(spec.case_count, spec.repeats)
         job.progress = board.progress
         title = run_title(spec.suite, spec.run, redact(spec.target.describe()))
-        job.observer.began(title, spec.trial_count, len(earlier.stored))
+        job.observer.began(doing(title, rescoring=self._rescoring), spec.trial_count, len(earlier.stored))
         if isinstance(spec.target, HttpTarget) and spec.target.start:
             job.observer.note(f"Starting the agent. Its log: {job.agent_log}")
 
