@@ -8,6 +8,7 @@ from typing import get_args
 import pytest
 from aiohttp import web
 
+from housecall.device.offers import choose_offers
 from housecall.protocol.checks import AnyCheck
 from housecall.protocol.targets import AnyTarget
 from tests.support.threaded import ThreadedServer, eventually
@@ -165,3 +166,10 @@ def test_of_an_offered_target_only_the_name_leaves(alone, agent):
     server = serve_to(alone, LyingServer([job()]), "--target", f"mine={agent.chat}")
     assert "mine takes no POST" in server.completions[0]["error"]
     assert f":{agent.port}" not in server.received.decode()
+
+
+@pytest.mark.parametrize("words", [["runner", "--once"], ["run", "--token", "hcev_" + "x" * 43]])
+def test_a_coding_agent_takes_foreign_work_only_if_its_owner_names_it(cli, words):
+    cli.write("housecall.yaml", "targets: {coder: 'agent:codex'}")
+    assert "To allow that, add --target coder." in cli(*words, code=2).stderr
+    assert list(choose_offers(cli.project, ["coder"])) == ["coder"]

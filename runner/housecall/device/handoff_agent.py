@@ -9,7 +9,7 @@ import aiohttp
 from housecall.device.discovery.candidates import Ask
 from housecall.device.discovery.surroundings import Surroundings
 from housecall.device.observer import Observer
-from housecall.device.offers import choose_offers
+from housecall.device.offers import choose_offers, require_fit_to_offer_unasked
 from housecall.device.records import SessionRecord
 from housecall.engine.rig import Rig, Site, open_rig
 from housecall.errors import HousecallError, UsageError
@@ -78,6 +78,7 @@ def _named(site: Site, given: str | None) -> tuple[str, AnyTarget] | None:
     if not project.targets:
         return None
     name = project.choose(None)
+    require_fit_to_offer_unasked(name, project.targets[name])
     return name, project.targets[name]
 
 

@@ -1,6 +1,7 @@
 """The targets that a daemon offers, and their revision."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,9 +10,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from housecall.errors import UsageError
 from housecall.processes.completion import run_to_completion
+from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.suite import DEFAULT_RUN_NAME
 from housecall.protocol.targets import AnyTarget, NamedTarget, TargetSpec
-from housecall.suites.project import load_project
+from housecall.suites.project import PROJECT_FILE, load_project
 
 _NAMED = re.compile(r"(\w[\w.-]{0,99})=(.+)", re.DOTALL)
 _GIT_SECONDS = 10
@@ -27,7 +29,10 @@ class Offered(NamedTuple):
 def choose_offers(project: Path, given: Sequence[str]) -> dict[str, AnyTarget]:
     """Each `--target` is a name in housecall.yaml, NAME=TARGET, or a target alone. With none, all of that file's."""
     if not given:
-        return load_project(project).targets
+        targets = load_project(project).targets
+        for entry in targets.items():
+            require_fit_to_offer_unasked(*entry)
+        return targets
     offers: dict[str, AnyTarget] = {}
     for text in given:
         name, written = named.groups() if (named := _NAMED.fullmatch(text)) else (None, text)
@@ -42,6 +47,15 @@ def choose_offers(project: Path, given: Sequence[str]) -> dict[str, AnyTarget]:
             raise UsageError(f'--target: two targets would be called "{name}". Name each, as in --target dev=URL.')
         offers[name] = target
     return offers
+
+
+def require_fit_to_offer_unasked(name: str, target: AnyTarget) -> None:
+    """A coding agent does what a case tells it, so only its owner's word hands it to other people's cases."""
+    if isinstance(target, AgentTarget):
+        raise UsageError(
+            f'The target "{name}" in {PROJECT_FILE} is a coding agent, which would run commands for whoever writes '
+            f"the cases. To allow that, add --target {shlex.quote(name)}. Or name another with --target."
+        )
 
 
 async def git_revision(project: Path, env: Mapping[str, str]) -> str | None:
