@@ -152,6 +152,7 @@ class Trials:
         result = scrub(result, self._rig.site.redact)
         if self._spec.store_content:
             return result
+        self._tally.hear(result)
         self._recorder.tell_owner(result)
         return without_content(result)
 
