@@ -16,6 +16,7 @@ CUT = "…"
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _CONTAINERS = (list, dict)
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -44,7 +45,9 @@ def clip_start(text: str, limit: int) -> str:
 
 def as_text(value: Any) -> str:
     """Text as it is, and any other JSON value as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return value
+    return str(value) if type(value) is int else _ENCODER.encode(value)
 
 
 def map_text(value: Any, change: Callable[[str], str]) -> Any:

@@ -54,7 +54,7 @@ def field_of(record: Record, field: str) -> Any:
 
 def folded(value: Any) -> str:
     """The text of a value, for comparing without regard to case."""
-    text = str(value) if type(value) is int else as_text(value)
+    text = as_text(value)
     return text.lower() if text.isascii() else comparable(text, ignore_case=True)
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, ValidationError, field_validator, model_validator
@@ -38,9 +39,14 @@ class Clock(Spec):
         return time.isoformat().replace("+00:00", "Z")
 
     def after(self, steps: int) -> str:
-        start = read_time(self.start)
-        assert start
-        return (start + timedelta(seconds=self.step * steps)).isoformat().replace("+00:00", "Z")
+        return _later(self.start, self.step * steps)
+
+
+@lru_cache(maxsize=1024)  # every trial of a run asks for the same few
+def _later(written: str, seconds: float) -> str:
+    start = read_time(written)
+    assert start
+    return (start + timedelta(seconds=seconds)).isoformat().replace("+00:00", "Z")
 
 
 def is_id(value: Any) -> bool:

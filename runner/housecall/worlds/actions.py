@@ -30,6 +30,7 @@ class Step:
             for name, param, use, field in action.uses()
             if name in values and (param.wildcard is None or folded(values[name]) != folded(param.wildcard))
         ]
+        self._uses = {argument.use for argument in self._arguments}
 
     def take(self) -> Any:
         """The result, which may share parts with the records."""
@@ -139,7 +140,7 @@ class Step:
         return record
 
     def _used(self, *uses: str) -> list[_Argument]:
-        return [argument for argument in self._arguments if argument.use in uses]
+        return [] if self._uses.isdisjoint(uses) else [each for each in self._arguments if each.use in uses]
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -13,11 +13,14 @@ from housecall.worlds.state import State
 
 MAX_ARGUMENT_BYTES = 256 * KIB
 
+# json.dumps would build one for each call.
+_ENCODER = json.JSONEncoder(allow_nan=False, ensure_ascii=False)
+
 
 def as_json(args: Any) -> tuple[Any, int]:
     """A copy that the caller cannot change afterwards, and its size."""
     try:
-        text = json.dumps({} if args is None else args, allow_nan=False, ensure_ascii=False)
+        text = _ENCODER.encode({} if args is None else args)
         copy = parse_json(text)
     except (TypeError, ValueError, RecursionError) as error:
         raise Refused("bad_arguments", f"The arguments are not JSON: {clip(str(error), 200)}.") from None
