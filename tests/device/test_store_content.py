@@ -90,3 +90,14 @@ def test_the_owner_is_still_warned_that_no_answer_reported_a_tool_call(cli, agen
     checks = [{"type": "tool_called", "tool": "delete", "times": 0}]
     done = cli("run", cli.suite(target=agent.chat, cases=[{"input": "a"}], checks=checks, store_content=False))
     assert "no answer reported a tool call" in done.stderr
+
+
+def test_stored_answers_can_be_graded_again_by_a_suite_that_stores_nothing(cli, agent):
+    keys = {
+        "target": agent.chat,
+        "cases": [{"id": "own", "input": "a"}],
+        "checks": [{"type": "contains", "value": "a"}],
+    }
+    run = cli("run", cli.suite(**keys), "--json").run
+    again = cli("runs", "rescore", run["id"], cli.suite(**keys, store_content=False), "--json")
+    assert (again.results["own"]["outcome"], again.results["own"]["output"], agent.messages) == ("pass", None, {"a": 1})

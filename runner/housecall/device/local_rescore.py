@@ -13,6 +13,7 @@ from housecall.device.scratch import Scratch
 from housecall.device.server import Server
 from housecall.engine.folders import TRIALS
 from housecall.engine.journal import open_journal
+from housecall.engine.withholding import opaque_id
 from housecall.errors import UsageError
 from housecall.home import private_folder
 from housecall.protocol.comparison import Terms
@@ -38,6 +39,9 @@ async def rescore(
         if gone := run.summary.cases - len(set(rescoring.answered_by.values())):
             observer.say(f"Warning: leaving out {count(gone, 'case')} of run {run.id} that the suite does not ask.")
     order = replace(order, rescoring=rescoring, terms=Terms(rescores=run.id, filtered=True))
+    if not spec.store_content:  # the journal has the ids that the engine is given
+        takers = {opaque_id(case_id): stored for case_id, stored in rescoring.answered_by.items()}
+        rescoring = rescoring.model_copy(update={"answered_by": takers})
     async with local_run.start(order, home, env, observer, server) as session:
         folder = private_folder(Scratch(home).folder(session.record.run_ids[0]))
         async with open_journal(folder / "journal") as journal:

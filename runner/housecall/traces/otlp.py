@@ -106,7 +106,7 @@ def _parse(request: Request, body: bytes, media_type: str) -> Request:
             json_format.ParseDict(document, request, ignore_unknown_fields=True)
         else:
             raise ValueError("not an object")
-    except (DecodeError, json_format.ParseError, ValueError, TypeError):
+    except (DecodeError, json_format.ParseError, ValueError, TypeError, OverflowError):
         raise Unacceptable(400, f"was not OTLP in {media_type}. Check the exporter's protocol.") from None
     return request
 
