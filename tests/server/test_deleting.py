@@ -141,8 +141,9 @@ async def test_what_needs_a_run_and_meets_its_deletion_is_refused_whole(server):
         server.post(f"/eval-runs/{run_id}/retry", expect=None),
         server.call("PUT", f"/eval-runs/{run_id}/reviews", None, json=review),
         server.post("/eval-runs", {"suite": suite(), "baseline": run_id}, expect=None),
+        server.get(f"/eval-runs/{run_id}/events", None),
     )
-    assert statuses[:2] == [404, 404] and statuses[2] in (404, 422)
+    assert statuses[:2] == [404, 404] and statuses[2] in (404, 422) and statuses[3] in (200, 404)
     assert await server.items("/eval-runs") == []
 
 

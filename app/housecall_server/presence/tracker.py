@@ -13,7 +13,7 @@ from sqlalchemy.exc import OperationalError
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Database, chunks
-from housecall_server.db.tables import runners, watchers
+from housecall_server.db.tables import runners, runs, watchers
 from housecall_server.devices.links import Links
 from housecall_server.signals import DEPARTURE, Signals
 
@@ -75,6 +75,8 @@ def count_watchers(db: Connection, run_pk: int) -> int:
 
 
 def _add_watcher(db: Connection, watcher_id: str, run_pk: int, caller: Caller, until: float) -> None:
+    if not db.scalar(select(runs.c.pk).where(runs.c.pk == run_pk).with_for_update(read=True, key_share=True)):
+        return  # it has just been deleted, as its stream is about to find
     who = {"user_id": caller.user_id, "name": caller.name}
     db.execute(insert(watchers).values(id=watcher_id, run_pk=run_pk, expires_at=until, **who))
 
