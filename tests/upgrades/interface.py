@@ -7,7 +7,7 @@ import inspect
 import json
 from enum import Enum
 from pathlib import Path
-from typing import Literal, get_args, get_origin
+from typing import Literal, Unpack, get_args, get_origin
 
 import typer.main
 from pydantic import BaseModel
@@ -110,7 +110,16 @@ def _signature(thing):
         parameters = inspect.signature(thing).parameters.values()
     except ValueError:  # an exception that is made as the built-in ones are
         parameters = []
-    return {"kind": kind, "parameters": [[each.name, each.kind.name, _default(each)] for each in parameters]}
+    return {"kind": kind, "parameters": [row for each in parameters for row in _spelt_out(each)]}
+
+
+def _spelt_out(parameter):
+    """`**options: Unpack[Options]` stands for each of its keys."""
+    yield [parameter.name, parameter.kind.name, _default(parameter)]
+    if get_origin(parameter.annotation) is Unpack:
+        (keys,) = get_args(parameter.annotation)
+        for name in keys.__annotations__:
+            yield [name, "KEYWORD_ONLY", None if name in keys.__required_keys__ else "left out"]
 
 
 def _default(parameter):

@@ -1,4 +1,4 @@
-"""A change that would break a user's program fails here, and an addition does not."""
+"""A change that would break a user's program fails here. An addition only has to be put in the snapshot."""
 
 import json
 from inspect import Parameter, Signature
@@ -20,6 +20,9 @@ def test_nothing_that_the_snapshot_promises_is_broken():
     promised, today = json.loads(interface.SNAPSHOT.read_text()), interface.today()
     assert all(promised.values())
     assert interface.breaks(promised, today) == [], "Undo it, or accept it with: python -m tests.upgrades.interface"
+    # Seen backwards, an addition is a removal. One that is not in the snapshot could be taken away again unnoticed.
+    unprotected = [each.removesuffix(" is gone") for each in interface.breaks(today, promised) if " is gone" in each]
+    assert unprotected == [], "Add them to the snapshot with: python -m tests.upgrades.interface"
 
     del today["http"]["Run"]["properties"]["status"], today["http"]["StatusEvent"]["properties"]["attempt"]
     del today["commands"]["housecall run"]["--json"], today["python"]["evaluate"]
@@ -152,10 +155,13 @@ def test_additions_to_a_command_are_no_breaks():
 
 
 LIBRARY = """
+from typing import TypedDict, Unpack
+class Options(TypedDict, total=False):
+    cost: float
 class Failure(ValueError): ...
 class Report:
     passed: bool
-    def save(self, path): ...
+    def save(self, path, **options: Unpack[Options]): ...
 def evaluate(suite, target=None, *, repeats=1): ...
 __all__ = ["Failure", "Report", "evaluate"]
 """
@@ -179,6 +185,8 @@ def library(old="", new=""):
         ("target=None, *", "*, target=None", "evaluate: target has lost its place"),
         ("suite, ", "suite, judge=None, ", "evaluate: target has lost its place"),
         ("suite, ", "suite, /, ", "evaluate: suite is passed in another way"),
+        ("cost: float", "price: float", "Report.save: cost is gone"),
+        (", total=False", "", "Report.save: cost is now required"),
         ("passed: bool", "ok: bool", "Report.passed is gone"),
         ("def save", "def write", "Report.save is gone"),
         ("(ValueError)", "(Exception)", "Failure.is a ValueError is gone"),
