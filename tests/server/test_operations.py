@@ -124,13 +124,15 @@ async def test_readiness_names_a_failing_loop_and_a_store_that_hangs(home, monke
 @pytest.mark.parametrize("form", ["text", "json"])
 def test_a_secret_that_an_exception_quotes_is_masked(capsys, monkeypatch, form):
     secrets = ['a "quoted" secret', "the secret before", TOKEN, "p@ssword 1", "p%40ssword%201", "s3-secret", "7" * 48]
+    secrets[6:6] = ["in the query", "in%20the+query"]
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", secrets[5])
     chosen = {"secret_key": secrets[0], "fallback_secret_key": secrets[1], "metrics_token": TOKEN}
-    with logging_to_stderr(Settings(log_format=form, database_url=f"postgresql://me:{secrets[4]}@/x", **chosen)):
+    url = f"postgresql://me:{secrets[4]}@/x?application_name=me@work&password={secrets[7]}"
+    with logging_to_stderr(Settings(log_format=form, database_url=url, **chosen)):
         logging.getLogger("a.library").error("It failed.", exc_info=ValueError(" hc_live_".join(secrets)))
     written = capsys.readouterr().err
     text = json.loads(written)["exception"] if form == "json" else written
-    assert text.count("[redacted]") == 6 and not [secret for secret in secrets if secret in text]
+    assert text.count("[redacted]") == 8 and not [secret for secret in secrets if secret in text]
 
 
 async def test_serve_logs_and_times_its_requests_and_stops_without_losing_work(alone):

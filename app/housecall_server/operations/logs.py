@@ -3,13 +3,14 @@
 import json
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_plus
 
 from housecall_server.auth import tokens
 from housecall_server.settings import Settings
@@ -20,6 +21,8 @@ request_ids: ContextVar[Callable[[], Mapping[str, str]]] = ContextVar("request_i
 _OURS = "housecall_server"
 _LIBRARIES = ("uvicorn", "sse_starlette", "sqlalchemy", "psycopg")
 _SECRET_VARIABLES = ("PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+# Before the host, or in the query, where libpq takes it too.
+_DATABASE_PASSWORDS = re.compile(r"://[^:/]*:([^@]*)@|[?&](?:ssl)?password=([^&]*)")
 # Masking anything shorter would mangle ordinary words.
 _MIN_SECRET_CHARS = 8
 
@@ -73,8 +76,9 @@ class _Masking(logging.Formatter):
     def __init__(self, settings: Settings) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s")
         own = (settings.secret_key, settings.fallback_secret_key, settings.metrics_token)
-        password = (settings.database_url or "").partition("://")[2].rpartition("@")[0].partition(":")[2]
-        secrets = {secret.get_secret_value().strip() for secret in own if secret} | {password, unquote(password)}
+        secrets = {secret.get_secret_value().strip() for secret in own if secret}
+        for password in _DATABASE_PASSWORDS.findall(settings.database_url or ""):
+            secrets |= {spell(each) for each in password for spell in (str, unquote, unquote_plus)}
         secrets |= {os.environ.get(name, "") for name in _SECRET_VARIABLES}
         self._secrets = sorted((each for each in secrets if len(each) >= _MIN_SECRET_CHARS), key=len, reverse=True)
 
