@@ -5,6 +5,11 @@ class StartupError(Exception):
     """The server cannot start. The message says what to do."""
 
 
+def first_line(error: object) -> str:
+    """Of a driver's error, which goes on with hints and the statement."""
+    return str(error).strip().partition("\n")[0]
+
+
 class Refusal(Exception):
     """A request that is not carried out. Raised anywhere, and translated once, at the HTTP edge."""
 

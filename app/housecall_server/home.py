@@ -1,7 +1,6 @@
 """The home folder, and the first transaction of every process that uses it."""
 
 import asyncio
-import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,8 @@ from sqlalchemy.exc import DBAPIError
 from housecall_server.auth import keys
 from housecall_server.db.database import Database
 from housecall_server.db.engines import open_engine
-from housecall_server.errors import StartupError
+from housecall_server.disk import private_file
+from housecall_server.errors import StartupError, first_line
 
 # Long enough for another process to migrate a large database.
 _LOCK_SECONDS = 300
@@ -37,12 +37,11 @@ def setting_up(home: Path, url: URL) -> Iterator[Connection]:
     except Timeout:
         raise StartupError(f"Another process has been setting up {home} for minutes. Wait for it, or end it.") from None
     except DBAPIError as error:
-        reason = str(error.orig).strip().partition("\n")[0]
         if url.drivername == "sqlite":
             advice = "Check that the file is a Housecall database and can be written, or move it away to start anew."
-            raise StartupError(f"Cannot use the database {url.database}: {reason}. {advice}") from None
-        advice = "Check HOUSECALL_DATABASE_URL, and that PostgreSQL is running."
-        raise StartupError(f"Cannot use the database {url.database}: {reason}. {advice}") from None
+        else:
+            advice = "Check HOUSECALL_DATABASE_URL, and that PostgreSQL is running."
+        raise StartupError(f"Cannot use the database {url.database}: {first_line(error.orig)}. {advice}") from None
     except OSError as error:
         raise StartupError(
             f"Cannot use {error.filename or home}: {error.strerror}. "
@@ -71,11 +70,8 @@ def local_key(db: Connection, home: Path) -> str:
         if caller and (caller.team_id, caller.role) == (team_id, "admin"):
             return key
     key = keys.create_key(db, team_id, "admin", name="local")
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-        file.write(key + "\n")
-    draft.replace(path)
+    with private_file(path) as file:
+        file.write(f"{key}\n".encode())
     return key
 
 

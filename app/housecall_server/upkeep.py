@@ -7,14 +7,13 @@ from typing import NamedTuple, TypeAlias
 
 from filelock import FileLock, Timeout
 from pydantic import ByteSize
-from sqlalchemy import URL, Connection, Engine, func, inspect, select, text
+from sqlalchemy import URL, Connection, Engine, func, select
 from sqlalchemy.exc import DBAPIError
 
 from housecall_server.artifacts.inventory import Inventory
-from housecall_server.auth.keys import Caller
 from housecall_server.db import schema
 from housecall_server.db.engines import open_engine, resolve_url
-from housecall_server.errors import StartupError, Unavailable
+from housecall_server.errors import StartupError, Unavailable, first_line
 from housecall_server.settings import Settings
 
 Say: TypeAlias = Callable[[str], None]
@@ -42,12 +41,12 @@ def open_stores(home: Path, settings: Settings) -> Iterator[Stores]:
             stack.enter_context(_alone(reading))
             yield Stores(reading, writing, Inventory(settings.storage_url, home))
         except DBAPIError as error:
-            reason = str(error.orig).strip().partition("\n")[0]
+            reason = first_line(error.orig)
             raise StartupError(
                 f"Cannot use the database {url.database}: {reason}. Check HOUSECALL_DATABASE_URL, and run this again."
             ) from None
         except Unavailable as error:
-            reason = str(error.__context__ or error).strip().partition("\n")[0]
+            reason = first_line(error.__context__ or error)
             raise StartupError(
                 f"Cannot use the blob store: {reason}. Check HOUSECALL_STORAGE_URL, and run this again."
             ) from None
@@ -79,21 +78,8 @@ def _alone(engine: Engine) -> Iterator[None]:
             db.invalidate()
 
 
-def revision_of(db: Connection) -> str | None:
-    """None for a database that Housecall has not set up."""
-    if not inspect(db).has_table("alembic_version"):
-        return None
-    revision: str | None = db.scalar(text("SELECT version_num FROM alembic_version"))
-    if revision not in (None, *schema.REVISIONS):
-        raise StartupError(
-            f"The database is at schema {revision}, from a newer Housecall; this one knows up to {schema.HEAD}. "
-            "Nothing was changed. Upgrade Housecall."
-        )
-    return revision
-
-
 def require_revision(db: Connection) -> str:
-    if (revision := revision_of(db)) is None:
+    if (revision := schema.revision_of(db)) is None:
         raise _no_database(db.engine.url)
     return revision
 
@@ -103,10 +89,6 @@ def _no_database(url: URL) -> StartupError:
         f"Housecall has no data in the database {url.database}. "
         "Run this with the server's HOUSECALL_HOME, HOUSECALL_DATABASE_URL and HOUSECALL_STORAGE_URL."
     )
-
-
-def operator(team_id: str) -> Caller:
-    return Caller(team_id, "admin", name="the server's command line")
 
 
 def in_words(size: int) -> str:

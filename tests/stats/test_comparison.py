@@ -92,7 +92,7 @@ def test_pass_at_k_and_pass_hat_k():
 
 def test_the_detectable_change():
     assert [round(100 * paired.detectable_change(0.2, n)) for n in (20, 50, 100, 200)] == [28, 18, 13, 9]
-    assert paired.cases_needed(1 / 9, 0.03) == 969
+    assert paired.detectable_change(1 / 9, 969) == pytest.approx(0.03, abs=1e-5)
     assert changed(0, 0, 5).detectable is None
     unchanged = changed(0, 0, 100)
     assert (unchanged.p_value, stats.binom.sf(5, 100, unchanged.detectable)) == (1, pytest.approx(0.8, abs=0.02))

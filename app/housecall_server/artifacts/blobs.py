@@ -15,6 +15,7 @@ from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore, S3Store
 
 from housecall.protocol.limits import MIB
+from housecall_server.disk import sync
 from housecall_server.errors import StartupError, Unavailable
 
 log = logging.getLogger(__name__)
@@ -40,31 +41,31 @@ class Blobs:
         self._takes_writes = False
 
     def put(self, team_id: str, sha256: str, content: IO[bytes] | bytes) -> None:
-        path = _path(team_id, sha256)
+        path = blob_path(team_id, sha256)
         with self._writing():
             # Each part in flight is 5 MiB in memory, and the default is twelve.
             obstore.put(self._store, path, content, max_concurrency=1)
             if isinstance(self._store, LocalStore) and self._store.prefix and os.name == "posix":
                 # The row that names a blob survives a power cut, so the blob must too.
                 file = Path(self._store.prefix, path)
-                _sync(file)
-                _sync(file.parent)
+                sync(file)
+                sync(file.parent)
 
     def size(self, team_id: str, sha256: str) -> int | None:
         with storage_failures():
             with suppress(FileNotFoundError):
-                return obstore.head(self._store, _path(team_id, sha256))["size"]
+                return obstore.head(self._store, blob_path(team_id, sha256))["size"]
             self._find_bucket()
         return None
 
     def read(self, team_id: str, sha256: str) -> bytes:
         with storage_failures():
-            return bytes(obstore.get(self._store, _path(team_id, sha256)).bytes())
+            return bytes(obstore.get(self._store, blob_path(team_id, sha256)).bytes())
 
     def open(self, team_id: str, sha256: str) -> tuple[int, Iterator[bytes]]:
         """The blob's size and its content in chunks."""
         with storage_failures():
-            found = obstore.get(self._store, _path(team_id, sha256))
+            found = obstore.get(self._store, blob_path(team_id, sha256))
             return found.meta["size"], _chunks(found)
 
     async def check(self) -> None:
@@ -120,16 +121,8 @@ def _chunks(found: "obstore.GetResult") -> Iterator[bytes]:
         yield from map(bytes, found.stream(min_chunk_size=MIB))
 
 
-def _path(team_id: str, sha256: str) -> str:
+def blob_path(team_id: str, sha256: str) -> str:
     return f"{team_id}/{sha256[:2]}/{sha256}"
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import obstore
 
-from housecall_server.artifacts.blobs import Blobs, storage_failures
+from housecall_server.artifacts.blobs import Blobs, blob_path, storage_failures
 from housecall_server.artifacts.references import BlobId
 
 _ASIDE = "aside"
@@ -35,23 +35,19 @@ class Inventory(Blobs):
 
     def set_aside(self, blob: BlobId, unless_written_since: float) -> bool:
         with storage_failures(), suppress(FileNotFoundError):
-            if obstore.head(self._store, _place(blob))["last_modified"].timestamp() < unless_written_since:
-                obstore.rename(self._store, _place(blob), _aside(blob))
+            if obstore.head(self._store, blob_path(*blob))["last_modified"].timestamp() < unless_written_since:
+                obstore.rename(self._store, blob_path(*blob), _aside(blob))
                 return True
         return False
 
     def put_back(self, blob: BlobId) -> None:
         with storage_failures():
-            obstore.rename(self._store, _aside(blob), _place(blob))
+            obstore.rename(self._store, _aside(blob), blob_path(*blob))
 
     def discard(self, blob: BlobId) -> None:
         """Only what was set aside, so the same content, uploaded again since, stays."""
         with storage_failures(), suppress(FileNotFoundError):
             obstore.delete(self._store, _aside(blob))
-
-
-def _place(blob: BlobId) -> str:
-    return f"{blob.team_id}/{blob.sha256[:2]}/{blob.sha256}"
 
 
 def _aside(blob: BlobId) -> str:

@@ -79,7 +79,9 @@ async def receive_artifact(request: Request, limit: Limit) -> AsyncIterator[File
 @asynccontextmanager
 async def receive_file(request: Request, limit: Limit, key_field: str) -> AsyncIterator[FileForm]:
     advice = _FORM.format(key_field)
-    form = await _read_form(request, limit, advice)
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise Invalid(f"The body is not a form. {advice}")
+    form = await parse_form(request, limit, advice)
     try:
         token, key, file, claimed = (form.get(field) for field in ("lease_token", key_field, "file", "sha256"))
         if not (isinstance(token, str) and isinstance(key, str) and key and isinstance(file, UploadFile)):
@@ -94,9 +96,8 @@ async def receive_file(request: Request, limit: Limit, key_field: str) -> AsyncI
         await form.close()
 
 
-async def _read_form(request: Request, limit: Limit, advice: str) -> FormData:
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        raise Invalid(f"The body is not a form. {advice}")
+async def parse_form(request: Request, limit: Limit, advice: str) -> FormData:
+    """A multipart form with at most one file. The caller closes it."""
     body = stream_body(request, limit, framing=_FORM_BYTES)
     parser = _WholeFormParser(request.headers, body, max_files=1, max_fields=16, max_part_size=4 * KIB)
     try:
@@ -106,7 +107,7 @@ async def _read_form(request: Request, limit: Limit, advice: str) -> FormData:
         raise Invalid(f"The form cannot be read. {advice}") from None
     if not parser.ended:
         await form.close()
-        raise Invalid("The form was cut short. Nothing was stored; send it again.")
+        raise Invalid("The upload was cut short, so nothing was stored. Send it again.")
     return form
 
 

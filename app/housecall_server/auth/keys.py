@@ -40,6 +40,11 @@ class Caller(NamedTuple):
         return ROLES.index(self.role) >= ROLES.index(role)
 
 
+def operator(team_id: str) -> Caller:
+    """Whoever runs a command straight on the database."""
+    return Caller(team_id, "admin", name="the server's command line")
+
+
 class NoSuchKey(NotFound):
     def __init__(self) -> None:
         super().__init__("You have no API key with this id. List them with: housecall admin keys")

@@ -5,31 +5,30 @@ from datetime import UTC
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
-from sqlalchemy import Connection, MetaData, Table, func, insert, inspect, literal, select
+from sqlalchemy import Connection, MetaData, Table, func, insert, literal, select
 from sqlalchemy.exc import DataError, IntegrityError
 
 from housecall.protocol.limits import MIB
 from housecall.reports.wording import count
 from housecall_server.artifacts.blobs import Blobs
 from housecall_server.audit.log import record
+from housecall_server.auth.keys import operator
 from housecall_server.backups.format import as_stored, tables_at
 from housecall_server.backups.reading import Backup, open_backup
 from housecall_server.db import schema
 from housecall_server.db.behavior_tables import model_keys
 from housecall_server.db.engines import resolve_url
-from housecall_server.db.tables import metadata, runs, teams
-from housecall_server.errors import StartupError
+from housecall_server.db.tables import runs, teams
+from housecall_server.errors import StartupError, first_line
 from housecall_server.home import setting_up
 from housecall_server.leases.transitions import release
 from housecall_server.model_keys.sealing import Undecryptable, unseal
 from housecall_server.settings import Settings
-from housecall_server.upkeep import Say, open_stores, operator, revision_of
-
-_ELSEWHERE = "Point HOUSECALL_HOME at a new folder, or HOUSECALL_DATABASE_URL at a new database"
+from housecall_server.upkeep import Say, open_stores
 
 
 def restore_from(home: Path, settings: Settings, file: Path, say: Say) -> None:
-    settings = settings.model_copy(update={"secret_key_file": settings.secret_key_file or home / "secret-key"})
+    settings = settings.at_home(home)
     url = resolve_url(settings.database_url, home)
     with open_backup(file) as backup:
         manifest = backup.manifest
@@ -62,18 +61,16 @@ def restore_from(home: Path, settings: Settings, file: Path, say: Say) -> None:
 
 def _unused_tables(db: Connection) -> list[str]:
     """The empty tables that `admin migrate` may have made. Raises if the database holds anything of ours."""
-    revision = revision_of(db)
+    revision = schema.revision_of(db)
     if revision is None:
-        if taken := sorted(set(inspect(db).get_table_names()) & set(metadata.tables)):
-            raise StartupError(
-                f'The database has a table "{taken[0]}" that Housecall did not make. Nothing was changed. {_ELSEWHERE}.'
-            )
+        schema.refuse_foreign_tables(db)
         return []
     tables = tables_at(revision)
     if any(db.scalar(select(literal(1)).select_from(as_stored(table)).limit(1)) for table in tables):
         raise StartupError(
             f"The database {db.engine.url.database} is in use, and a restore replaces nothing. Nothing was changed. "
-            f"{_ELSEWHERE}, and restore before the server first starts there."
+            "Point HOUSECALL_HOME at a new folder, or HOUSECALL_DATABASE_URL at a new database, "
+            "and restore before the server first starts there."
         )
     return [*(table.name for table in reversed(tables)), "alembic_version"]
 
@@ -95,9 +92,8 @@ def _load(db: Connection, backup: Backup, table: Table) -> None:
         for rows in backup.batches(table):
             db.execute(insert(stored), rows)
     except (DataError, IntegrityError) as error:
-        reason = str(error.orig).strip().partition("\n")[0]
         raise StartupError(
-            f'This database refuses a row of the table "{table.name}": {reason}. Nothing was restored. '
+            f'This database refuses a row of the table "{table.name}": {first_line(error.orig)}. Nothing was restored. '
             "Correct that row where the backup was made, and make another."
         ) from None
     if db.dialect.name == "postgresql" and (counted := table.autoincrement_column) is not None:

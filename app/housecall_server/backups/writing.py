@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import shutil
 import tempfile
 from collections import defaultdict
@@ -31,6 +30,7 @@ from housecall_server.backups.format import (
 )
 from housecall_server.db import schema
 from housecall_server.db.tables import teams
+from housecall_server.disk import private_file
 from housecall_server.errors import StartupError
 from housecall_server.settings import Settings
 from housecall_server.upkeep import Say, Stores, in_words, open_stores, require_revision
@@ -50,7 +50,7 @@ def back_up(home: Path, settings: Settings, file: Path, say: Say) -> None:
     runs, blobs = count(manifest.tables["runs"].rows, "run"), count(len(manifest.blob_ids()), "blob")
     say(f"Wrote {file} ({in_words(file.stat().st_size)}): {runs} and {blobs}, at schema {manifest.revision}.")
     if manifest.tables["model_keys"].rows:
-        secret = "HOUSECALL_SECRET_KEY" if settings.secret_key else settings.secret_key_file or home / "secret-key"
+        secret = "HOUSECALL_SECRET_KEY" if settings.secret_key else settings.at_home(home).secret_key_file
         say(f"It holds the saved model keys encrypted, and not the secret that opens them. Keep {secret} as well.")
     if lost:
         raise StartupError(
@@ -114,19 +114,11 @@ def _copy_blob(stores: Stores, blob: BlobId, archive: ZipFile) -> bool:
 
 @contextmanager
 def _new_file(file: Path) -> Iterator[IO[bytes]]:
-    """Private, and under its name only once it is whole."""
     try:
         if file.exists():
             raise StartupError(f"{file} exists, and a backup replaces nothing. Name a new file, such as housecall.zip.")
-        descriptor, name = tempfile.mkstemp(".part", f"{file.name}.", file.parent)
-        try:
-            with os.fdopen(descriptor, "wb") as content:
-                yield content
-                content.flush()
-                os.fsync(descriptor)
-            Path(name).replace(file)
-        finally:
-            Path(name).unlink(missing_ok=True)
+        with private_file(file) as content:
+            yield content
     except OSError as error:
         raise StartupError(
             f"Cannot write {file}: {error.strerror or error}. No backup was made. Name a place with room for it."

@@ -38,30 +38,40 @@ def upgrade(db: Connection) -> str:
     if db.dialect.name == "postgresql":
         # The home's file lock does not reach servers on other machines.
         db.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
-    present = set(inspect(db).get_table_names())
-    revision = db.scalar(select(_version.c.version_num)) if _version.name in present else None
+    revision = revision_of(db)
     if revision == HEAD:
         return f"The database is up to date, at schema {HEAD}."
     if revision is None:
-        _create(db, present)
+        _create(db)
         return f"Created the database, at schema {HEAD}."
-    if revision not in REVISIONS:
-        raise StartupError(
-            f"The database is at schema {revision}, from a newer Housecall; this one knows up to {HEAD}. "
-            "Nothing was changed. Upgrade Housecall, or point HOUSECALL_HOME or HOUSECALL_DATABASE_URL elsewhere."
-        )
     from alembic import command
 
     command.upgrade(alembic_config(db), "head")
     return f"Migrated the database from schema {revision} to {HEAD}."
 
 
-def _create(db: Connection, present: set[str]) -> None:
-    if taken := sorted(present & set(metadata.tables)):
+def revision_of(db: Connection) -> str | None:
+    """None for a database that Housecall has not set up. Refuses one from a newer Housecall."""
+    revision: str | None = db.scalar(select(_version.c.version_num)) if inspect(db).has_table(_version.name) else None
+    if revision not in (None, *REVISIONS):
+        raise StartupError(
+            f"The database is at schema {revision}, from a newer Housecall; this one knows up to {HEAD}. "
+            "Nothing was changed. Upgrade Housecall, or point HOUSECALL_HOME or HOUSECALL_DATABASE_URL elsewhere."
+        )
+    return revision
+
+
+def refuse_foreign_tables(db: Connection) -> None:
+    """In a database that has no revision."""
+    if taken := sorted(set(inspect(db).get_table_names()) & set(metadata.tables)):
         raise StartupError(
             f'The database has a table "{taken[0]}" that Housecall did not make. Nothing was changed. '
             "Point HOUSECALL_DATABASE_URL at an empty database."
         )
+
+
+def _create(db: Connection) -> None:
+    refuse_foreign_tables(db)
     metadata.create_all(db, checkfirst=False)
     _version.create(db, checkfirst=True)
     db.execute(insert(_version).values(version_num=HEAD))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select, update
 
+from housecall.reports.wording import count
 from housecall_server.db import schema
 from housecall_server.db.behavior_tables import model_keys
 from housecall_server.db.engines import resolve_url
@@ -24,8 +25,8 @@ def rotate(home: Path, settings: Settings) -> str:
         )
     with setting_up(home, resolve_url(settings.database_url, home)) as db:
         schema.upgrade(db)
-        count, lost = _seal_again(db, settings)
-    done = f"Encrypted {count} model key{'' if count == 1 else 's'} under the new secret."
+        sealed_again, lost = _seal_again(db, settings)
+    done = f"Encrypted {count(sealed_again, 'model key')} under the new secret."
     if lost:
         raise StartupError(
             f"{done} Neither secret opens these, which are left as they were: {', '.join(lost)}. "
@@ -36,7 +37,7 @@ def rotate(home: Path, settings: Settings) -> str:
 
 def _seal_again(db: Connection, settings: Settings) -> tuple[int, list[str]]:
     key = model_keys.c
-    count, lost = 0, []
+    sealed_again, lost = 0, []
     for row in db.execute(select(model_keys, teams.c.name).join(teams).order_by(teams.c.name, key.provider)).all():
         try:
             sealed = seal(unseal(row.sealed, row.team_id, row.provider, settings), row.team_id, row.provider, settings)
@@ -45,5 +46,5 @@ def _seal_again(db: Connection, settings: Settings) -> tuple[int, list[str]]:
             continue
         # A key that was saved again meanwhile must not be set back.
         unchanged = (key.team_id == row.team_id) & (key.provider == row.provider) & (key.sealed == row.sealed)
-        count += db.execute(update(model_keys).where(unchanged).values(sealed=sealed)).rowcount
-    return count, lost
+        sealed_again += db.execute(update(model_keys).where(unchanged).values(sealed=sealed)).rowcount
+    return sealed_again, lost

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
+from housecall_server.disk import private_file
 from housecall_server.errors import Conflict, StartupError
 from housecall_server.settings import Settings
 
@@ -89,11 +90,7 @@ def _make_secret(path: Path | None) -> bytes:
     with FileLock(f"{path}.lock", mode=0o600):
         if earlier := _read(path):
             return earlier
-        secret, draft = secrets.token_hex(32).encode(), Path(f"{path}.new")
-        draft.unlink(missing_ok=True)
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        secret = secrets.token_hex(32).encode()
+        with private_file(path) as file:
             file.write(secret + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
         return secret

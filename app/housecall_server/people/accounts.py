@@ -38,11 +38,6 @@ def create_user(db: Connection, team_id: str, email: str, name: str, role: Role,
     return user_id
 
 
-def lock_team(db: Connection, team_id: str) -> None:
-    """Changes to a team's people take turns, so that two admins cannot each remove the other."""
-    db.execute(select(teams.c.id).where(teams.c.id == team_id).with_for_update(key_share=True))
-
-
 def anybody_exists(db: Connection, team_id: str | None = None) -> bool:
     """On the server, or in one team."""
     query = select(users.c.id).limit(1)

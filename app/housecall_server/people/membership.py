@@ -11,8 +11,9 @@ from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record, announce
 from housecall_server.db.people_tables import one_time_links, users
 from housecall_server.db.tables import api_keys
+from housecall_server.db.teams import lock_team
 from housecall_server.errors import Conflict, Forbidden
-from housecall_server.people.accounts import ACTIVE, find_user, lock_team, show_user
+from housecall_server.people.accounts import ACTIVE, find_user, show_user
 from housecall_server.signals import ACCESS, DISPATCH
 
 

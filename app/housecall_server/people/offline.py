@@ -9,10 +9,10 @@ from sqlalchemy import Connection
 from housecall.protocol.people import ROLES, KeyRequest, Role, User
 from housecall_server.audit.log import record
 from housecall_server.auth import keyring, keys
-from housecall_server.auth.keys import Caller
 from housecall_server.db import schema
 from housecall_server.db.database import Record
 from housecall_server.db.engines import resolve_url
+from housecall_server.db.teams import lock_team
 from housecall_server.errors import NotFound, Refusal, StartupError
 from housecall_server.home import setting_up
 from housecall_server.people import accounts, passwords
@@ -28,7 +28,7 @@ def create_key(home: Path, team: str | None, role: str, name: str | None = None,
         name = "unnamed" if name is None else read_name(name, "A key's name")
         wanted = KeyRequest(name=name, role=_role(role), expires_in=seconds)
         with _database(home) as db:
-            return keyring.issue(db, _operator(keys.ensure_team(db, team)), wanted).key
+            return keyring.issue(db, keys.operator(keys.ensure_team(db, team)), wanted).key
 
 
 def create_user(
@@ -44,10 +44,10 @@ def create_user(
         password_hash = _new_password(ask_password(), email)
         with _database(home) as db:
             team_id = keys.ensure_team(db, team)
-            accounts.lock_team(db, team_id)
+            lock_team(db, team_id)
             chosen = chosen or ("member" if accounts.anybody_exists(db, team_id) else "admin")
             user_id = accounts.create_user(db, team_id, email, name, chosen, password_hash)
-            record(db, _operator(team_id), "user.create", email, f"as {chosen}")
+            record(db, keys.operator(team_id), "user.create", email, f"as {chosen}")
             return accounts.show_user(db, team_id, user_id)
 
 
@@ -58,8 +58,8 @@ def reset_password(home: Path, email: str, ask_password: Callable[[], str]) -> N
             team_id = _account(db, email).team_id
         password_hash = _new_password(ask_password(), email)
         with _database(home) as db:
-            accounts.lock_team(db, team_id)
-            replace_password(db, _operator(team_id), _account(db, email), password_hash)
+            lock_team(db, team_id)
+            replace_password(db, keys.operator(team_id), _account(db, email), password_hash)
 
 
 @contextmanager
@@ -75,10 +75,6 @@ def _database(home: Path) -> Iterator[Connection]:
     with setting_up(home, resolve_url(load_settings().database_url, home)) as db:
         schema.upgrade(db)
         yield db
-
-
-def _operator(team_id: str) -> Caller:
-    return Caller(team_id, "admin", name="the server's command line")
 
 
 def _team(name: str | None) -> str:

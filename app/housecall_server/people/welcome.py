@@ -11,6 +11,7 @@ from housecall_server.auth.keys import Caller, moment
 from housecall_server.db.database import Record
 from housecall_server.db.people_tables import one_time_links
 from housecall_server.db.tables import teams
+from housecall_server.db.teams import lock_team
 from housecall_server.errors import Gone
 from housecall_server.people import accounts
 from housecall_server.people.signing_in import replace_password
@@ -40,7 +41,7 @@ def find_link(db: Connection, token: str) -> Record:
 
 def redeem(db: Connection, token: str, person: Newcomer, sign_in_seconds: float) -> str:
     """Use the link up, and give the cookie of a new sign-in."""
-    accounts.lock_team(db, find_link(db, token).team_id)
+    lock_team(db, find_link(db, token).team_id)
     # Found again under the lock. Either branch deletes it, so of two uses at once the second ends here.
     link = find_link(db, token)
     user_id = link.user_id

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, exists, func, or_, select
 
 from housecall.reports.wording import count
 from housecall_server.artifacts.references import named_blobs
+from housecall_server.auth.keys import operator
 from housecall_server.db import schema
 from housecall_server.db.database import Record
 from housecall_server.db.tables import baselines, runs, sessions, teams
@@ -18,7 +19,7 @@ from housecall_server.errors import Conflict, NoSuchRun, StartupError
 from housecall_server.retention import orphans
 from housecall_server.retention.deletion import delete_run, drop_session_if_empty
 from housecall_server.settings import Settings
-from housecall_server.upkeep import Say, Stores, in_words, open_stores, operator, require_revision
+from housecall_server.upkeep import Say, Stores, in_words, open_stores, require_revision
 from housecall_server.web.bodies import quoted
 
 _SUITES_LISTED = 20

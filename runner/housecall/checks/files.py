@@ -4,13 +4,13 @@ import asyncio
 import stat
 from pathlib import Path
 
-from housecall.checks import timed
 from housecall.checks.answers import show
 from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.checks.regex import search
 from housecall.checks.running import NO_WORKSPACE
 from housecall.paths import contained
 from housecall.protocol.limits import KIB, MIB, describe_size
-from housecall.protocol.values import comparable, read_pattern
+from housecall.protocol.values import comparable
 from housecall.protocol.workspace_checks import FileCheck, FileContainsCheck, FileExistsCheck, FileMatchesCheck
 from housecall.workspaces.files import read_file
 
@@ -60,13 +60,5 @@ def _contains(spec: FileContainsCheck, text: str) -> Grade:
 
 
 async def _matches(spec: FileMatchesCheck, text: str) -> Grade | Ungraded:
-    pattern, shown = read_pattern(spec.value), show(spec.value)
-    try:
-        found = await timed.within_limit(lambda deadline: deadline.search(pattern, text))
-    except TimeoutError:
-        return Ungraded(f"the search for {shown} took more than {timed.LIMIT_SECONDS:g} s. Simplify its repeats")
-    except MemoryError:
-        return Ungraded(f"the search for {shown} ran out of memory. Simplify its repeats")
-    if found is None:
-        return Grade(spec.absent, f"nothing in {spec.path} matches {shown}")
-    return Grade(not spec.absent, f"{show(found[0])} in {spec.path} matches {shown}")
+    found = await search(spec.value, text, spec.path)
+    return found if isinstance(found, Ungraded) else Grade(found.passed != spec.absent, found.reason)

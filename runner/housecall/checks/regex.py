@@ -8,7 +8,12 @@ from housecall.protocol.values import read_pattern
 
 
 async def grade(spec: RegexCheck, evidence: Evidence) -> Grade | Ungraded:
-    pattern, text = read_pattern(spec.wanted(evidence.expected)), evidence.text
+    return await search(spec.wanted(evidence.expected), evidence.text, "the answer")
+
+
+async def search(source: str, text: str, where: str) -> Grade | Ungraded:
+    """Passes if the pattern matches somewhere in the text."""
+    pattern = read_pattern(source)
     shown = show(pattern.pattern)
     try:
         found = await timed.within_limit(lambda deadline: deadline.search(pattern, text))
@@ -17,5 +22,5 @@ async def grade(spec: RegexCheck, evidence: Evidence) -> Grade | Ungraded:
     except MemoryError:
         return Ungraded(f"the search for {shown} ran out of memory. Simplify its repeats")
     if found is None:
-        return Grade(False, f"nothing in the answer matches {shown}")
-    return Grade(True, f"{show(found[0])} in the answer matches {shown}")
+        return Grade(False, f"nothing in {where} matches {shown}")
+    return Grade(True, f"{show(found[0])} in {where} matches {shown}")

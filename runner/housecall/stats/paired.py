@@ -99,10 +99,6 @@ def detectable_change(variance: float, n: int) -> float:
     return math.sqrt(_POWER_FACTOR * variance / n)
 
 
-def cases_needed(variance: float, change: float) -> int:
-    return round(_POWER_FACTOR * variance / change**2)
-
-
 def benjamini_hochberg(p_values: Sequence[float]) -> list[float]:
     """Each p-value adjusted for the false discovery rate among them all."""
     adjusted, lowest = [1.0] * len(p_values), 1.0
