@@ -74,6 +74,9 @@ class Stream:
             reply = self._server.parse(await response.read(), PollReply)
         if self._failures:
             self._poll_until = max(self._poll_until, time.monotonic() + 3 * POLL_SECONDS)
+        if reply.events:
+            # A new stream would take back an offer that we have had no time to acknowledge.
+            self._poll_until = max(self._poll_until, time.monotonic() + HELLO_SECONDS)
         self._connected()
         for frame in reply.events:
             self._receive(Event(frame.event, dump_json(frame.data).decode()))
