@@ -1,10 +1,14 @@
 # Housecall on one machine. Its settings and secrets go in .env beside this file: see docs/self-hosting.md.
 name: housecall
 
+# Docker's default driver never rotates, and the server logs every request.
+x-logging: &logging {driver: local}
+
 services:
   server:
     build: .
     restart: unless-stopped
+    logging: *logging
     env_file: [{path: .env, required: false}]
     environment:
       # The password is kept out of the address, where it would need escaping.
@@ -25,6 +29,7 @@ services:
   postgres:
     image: postgres:15
     restart: unless-stopped
+    logging: *logging
     environment:
       POSTGRES_USER: housecall
       POSTGRES_DB: housecall
@@ -40,15 +45,16 @@ services:
     profiles: [s3]
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    # Compose would demand a required variable even with the profile off, so the command checks for these two.
-    # Without them, SeaweedFS lets anybody in.
+    logging: *logging
+    # Compose would demand a required variable even with the profile off, so the command checks for it: without one,
+    # SeaweedFS lets anybody in. It has a name of its own because the shell's AWS_* would win over those in .env.
     environment:
-      AWS_ACCESS_KEY_ID: "${AWS_ACCESS_KEY_ID:-}"
-      AWS_SECRET_ACCESS_KEY: "${AWS_SECRET_ACCESS_KEY:-}"
+      AWS_ACCESS_KEY_ID: housecall
+      AWS_SECRET_ACCESS_KEY: "${S3_PASSWORD:-}"
     entrypoint: [sh, -c]
     command:
       - |
-        : "$${AWS_ACCESS_KEY_ID:?Set it in .env}" "$${AWS_SECRET_ACCESS_KEY:?Set it in .env}"
+        : "$${AWS_SECRET_ACCESS_KEY:?Set S3_PASSWORD in .env}"
         exec weed server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -volume.max=0 -master.volumeSizeLimitMB=1024 \
           -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0
     volumes: ["s3:/data"]
@@ -62,6 +68,7 @@ services:
     profiles: [runner]
     build: {context: ., target: runner}
     restart: unless-stopped
+    logging: *logging
     # It starts child processes, whose orphans something must reap.
     init: true
     command: [runner, --target, "${RUNNER_TARGET:-}"]

@@ -86,9 +86,10 @@ def compose(tmp_path):
         pytest.skip("docker-compose is not installed (make tools)")
     shutil.copy(ROOT / "docker-compose.yml", tmp_path)
 
-    def config(**variables):
-        (tmp_path / ".env").write_text("".join(f"{name}='{value}'\n" for name, value in variables.items()))
-        options = {"cwd": tmp_path, "env": {"HOME": str(tmp_path)}, "capture_output": True, "text": True}
+    def config(shell=(), **variables):
+        if variables:
+            (tmp_path / ".env").write_text("".join(f"{name}='{value}'\n" for name, value in variables.items()))
+        options = {"cwd": tmp_path, "env": dict(shell, HOME=str(tmp_path)), "capture_output": True, "text": True}
         done = subprocess.run([program, "config", "--format", "json"], **options)
         return done.stderr if done.returncode else json.loads(done.stdout)["services"]
 
@@ -101,12 +102,22 @@ def test_compose_has_no_default_secret(compose):
         assert f"{missing} is missing a value: Set it in .env" in compose(**SECRETS | {missing: ""})
     services = compose(**SECRETS, COMPOSE_PROFILES="s3,runner")
     settings = [pair for service in services.values() for pair in service["environment"].items()]
-    assert {value for name, value in settings if re.search("KEY|PASSWORD|TOKEN", name)} == {"", *SECRETS.values()}
+    assert {value for name, value in settings if re.search("KEY$|PASSWORD|TOKEN", name)} == {"", *SECRETS.values()}
     # `config` prints the dollar signs as they must be written.
     start = [*services["s3"]["entrypoint"], services["s3"]["command"][0].replace("$$", "$")]
-    env = services["s3"]["environment"] | {"AWS_ACCESS_KEY_ID": "housecall"}
-    refused = subprocess.run(start, env=env, capture_output=True, text=True)
-    assert refused.returncode and "AWS_SECRET_ACCESS_KEY: Set it in .env" in refused.stderr
+    refused = subprocess.run(start, env=services["s3"]["environment"], capture_output=True, text=True)
+    assert refused.returncode and "Set S3_PASSWORD in .env" in refused.stderr
+
+
+@pytest.mark.outside
+def test_the_manuals_commands_give_the_server_and_the_bucket_one_random_secret(compose, tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/self-hosting.md").read_text(), re.DOTALL)
+    for block in (block for block in blocks if "<<END" in block):
+        subprocess.run(["sh", "-ec", block[: block.index("\nEND\n") + 5]], cwd=tmp_path, check=True)
+    services = compose(shell={"AWS_ACCESS_KEY_ID": "dummy-own", "AWS_SECRET_ACCESS_KEY": "dummy-own"})
+    bucket, server = services["s3"]["environment"], services["server"]["environment"]
+    assert re.fullmatch("[0-9a-f]{64}", bucket["AWS_SECRET_ACCESS_KEY"])
+    assert bucket.items() <= server.items() and "dummy-own" not in json.dumps(services)
 
 
 @pytest.mark.outside

@@ -5,6 +5,7 @@ import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import trustme
@@ -27,7 +28,7 @@ def running_nginx(folder, port, upstream):
     authority.cert_pem.write_to_path(folder / "authority.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "own.pem")
     block = re.search(r"```nginx\n(.*?)```", _PAGE.read_text(), re.DOTALL)[1]
-    block = block.replace("listen 443", f"listen 127.0.0.1:{port}").replace("http://127.0.0.1:8321", upstream)
+    block = block.replace("listen 443", f"listen 127.0.0.1:{port}").replace("127.0.0.1:8321", urlsplit(upstream).netloc)
     block = re.sub(r"/etc/ssl/\S+(?=;)", str(folder / "own.pem"), block)
     (folder / "nginx.conf").write_text(f"""
         daemon off; master_process off; pid nginx.pid; events {{}}
