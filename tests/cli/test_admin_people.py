@@ -99,7 +99,7 @@ def test_a_terminal_is_asked_twice_and_never_shown_the_password(alone):
         (b"not utf-8 at all \xff", ["create-user", EMAIL], "one line of UTF-8"),
         (b"", ["create-user", "admin"], "not an email address"),
         (b"", ["reset-password", EMAIL], "No active account"),
-        (b"", ["create-key", "--expires-in", "90"], "such as 30m"),
+        (b"", ["create-key", "--expires-in", "90"], "such as 12h"),
         (b"", ["invite", EMAIL], "housecall serve"),
     ],
 )

@@ -19,6 +19,8 @@ async def test_a_home_is_backed_up_emptied_and_restored_elsewhere(alone):
         assert alone("runs", "delete", second, "--json").report["id"] == second
         assert [run["id"] for run in await server.items("/eval-runs")] == [first]
 
+        assert "minutes or months" in alone("admin", "prune", "--older-than", "6m", code=2).stderr
+        assert "cannot go to stdout" in alone("admin", "backup", "-", code=2).stderr
         prune = ("admin", "prune", "--older-than", "0.001s")
         name, _, value = alone(*prune, code=2).stderr.strip().rpartition(" with ")[2].partition("=")
         assert "Deleted 1 run." in alone(*prune, env={name: value}).stderr

@@ -109,6 +109,8 @@ def backup(file: Annotated[Path, Argument(metavar="FILE", help="A new file, such
     from housecall.device import local_server
     from housecall.home import find_home
 
+    if str(file) == "-":
+        raise UsageError("A backup cannot go to stdout. Name a new file, such as housecall.zip.")
     _say_if_not_the_servers()
     local_server.backup(find_home(), file, say)
 
@@ -139,6 +141,8 @@ def prune(
     from housecall.device import local_server
     from housecall.home import find_home
 
+    if older_than.strip().endswith("m"):
+        raise UsageError("In --older-than, m could be minutes or months. Give days or hours, such as 180d or 0.5h.")
     seconds = seconds_in(older_than, _A_CENTURY, "--older-than")
     if url := _other_server():
         raise UsageError(

@@ -16,7 +16,7 @@ _MAX_STDIN_BYTES = 4096
 def seconds_in(text: str, most: float, option: str = "--expires-in") -> float:
     found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd])", text.strip())
     if not found or not 0 < (seconds := float(found[1]) * _UNITS[found[2]]) <= most:
-        raise UsageError(f"{option} takes a time such as 30m, 12h or 90d, of at most {most / _UNITS['d']:g}d.")
+        raise UsageError(f"{option} takes a time such as 12h or 90d, of at most {most / _UNITS['d']:g}d.")
     return seconds
 
 
