@@ -1,6 +1,5 @@
 """The only module of the server that the command line imports."""
 
-import asyncio
 import logging
 import signal
 import threading
@@ -15,14 +14,13 @@ from housecall_server.artifacts.blobs import Blobs
 from housecall_server.background import Loop
 from housecall_server.db import schema
 from housecall_server.db.engines import resolve_url
-from housecall_server.errors import StartupError, Unavailable
+from housecall_server.errors import StartupError
 from housecall_server.home import KeyKeeper, local_key, setting_up
 from housecall_server.hosting import Host, address_of, allow_many_connections, listen
-from housecall_server.model_keys.sealing import has_secret
+from housecall_server.operations import preflight
 from housecall_server.operations.logs import logging_to_file, logging_to_stderr
 from housecall_server.people.links import first_admin_link
 from housecall_server.people.offline import create_key, create_user, reset_password
-from housecall_server.services import Services
 from housecall_server.settings import Settings, load_settings, refuse_misspelt_names
 from housecall_server.signals import ACCESS
 
@@ -153,24 +151,15 @@ def _prepare(
             schema.upgrade(db)
             key = local_key(db, home)
             link = first_admin_link(db, settings.public_url or address) if on_new_key else None
+            sample = preflight.take_sample(db) if on_new_key else None
         services = create_services(settings, url, Blobs(settings.storage_url, home))
-        if on_new_key:
-            _check_stores(services)
+        if on_new_key and sample:
+            preflight.check_secret(sample, settings)
+            preflight.check_blobs(sample, services.blobs, url, settings)
+            log.info("%s", preflight.describe_stores(url, settings))
             keeper = KeyKeeper(services.db, home, url, key, lambda new: on_new_key(LocalAccess(address, new)))
             services.loops.append(Loop("keeper of the local key", keeper.step, settings.poll_seconds, ACCESS))
         return Host(services, listener, embedded=not on_new_key), LocalAccess(address, key), link
     except BaseException:
         listener.close()
         raise
-
-
-def _check_stores(services: Services) -> None:
-    """What a request would otherwise be the first to find wrong."""
-    has_secret(services.settings)
-    try:
-        asyncio.run(services.blobs.check())
-    except Unavailable:
-        raise StartupError(
-            "The blob store cannot be used; the log above has the cause. Check HOUSECALL_STORAGE_URL, "
-            "and for a bucket that it exists and that the AWS_* variables are right."
-        ) from None

@@ -185,6 +185,7 @@ async def test_a_created_key_has_its_team_and_role(engine, server, home):
         ("DATABASE_URL", "hunter2"),
         ("DATABASE_URL", "mysql://me:hunter2@127.0.0.1/x"),
         ("DATABASE_URL", "sqlite://"),
+        ("DATABASE_URL", "postgresql://me:a@/hunter2@/x?host={tmp}"),
         ("DATABASE_URL", "sqlite:///{tmp}/missing/x.db"),
         ("DATABASE_URL", "postgresql://me:hunter2@/x?host={tmp}"),
     ],

@@ -27,6 +27,9 @@ def resolve_url(setting: str | None, home: Path) -> URL:
     except (ArgumentError, ValueError):
         raise StartupError(f"HOUSECALL_DATABASE_URL is not a database address. {advice}") from None
     if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        # The rest of such a password would be taken for the host or the database, which errors quote.
+        if "@" in f"{url.host}{url.database}":
+            raise StartupError("HOUSECALL_DATABASE_URL has an @ in its password. Write it as %40, or set PGPASSWORD.")
         return url.set(drivername="postgresql+psycopg")
     if url.drivername == "sqlite" and url.database not in (None, "", ":memory:") and not url.host:
         return url

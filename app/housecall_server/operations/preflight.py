@@ -1,0 +1,81 @@
+"""What `serve` checks before it starts: that its blob store and its secret are the ones that go with its database.
+
+A replica with the wrong one would be ready, and fail only the requests that happen to reach it.
+"""
+
+import asyncio
+import logging
+import re
+from typing import NamedTuple
+
+from sqlalchemy import URL, Connection, select
+
+from housecall_server.artifacts.blobs import Blobs
+from housecall_server.artifacts.references import BlobId
+from housecall_server.db.behavior_tables import model_keys
+from housecall_server.db.tables import artifacts, runs
+from housecall_server.errors import StartupError, Unavailable
+from housecall_server.model_keys.sealing import Undecryptable, has_secret, unseal
+from housecall_server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# Each costs the start one request to the bucket.
+_BLOBS = 6
+
+
+class Sample(NamedTuple):
+    """The newest runs' artifacts, and one model key as (sealed, team, provider)."""
+
+    blobs: list[BlobId]
+    model_key: tuple[str, str, str] | None
+
+
+def take_sample(db: Connection) -> Sample:
+    newest = select(runs.c.team_id, artifacts.c.sha256).join(runs).order_by(artifacts.c.run_pk.desc()).limit(_BLOBS)
+    key = db.execute(select(model_keys.c.sealed, model_keys.c.team_id, model_keys.c.provider).limit(1)).first()
+    return Sample([BlobId(*row) for row in db.execute(newest)], key and (key.sealed, key.team_id, key.provider))
+
+
+def check_secret(sample: Sample, settings: Settings) -> None:
+    """Only a warning: after losing the secret, a team needs the server to save its keys again."""
+    has_secret(settings)
+    try:
+        if sample.model_key:
+            unseal(*sample.model_key, settings)
+    except Undecryptable:
+        log.warning(
+            "This server's secret does not open a saved model key, so runs that need it will fail. "
+            "Set HOUSECALL_SECRET_KEY to the one that the other servers have, or had when the key was saved."
+        )
+
+
+def check_blobs(sample: Sample, blobs: Blobs, url: URL, settings: Settings) -> None:
+    try:
+        asyncio.run(blobs.check())
+        missing = sum(blobs.size(*blob) is None for blob in sample.blobs)
+    except Unavailable:
+        raise StartupError(
+            "The blob store cannot be used; the log above has the cause. Check HOUSECALL_STORAGE_URL, "
+            "and for a bucket that it exists and that the AWS_* variables are right."
+        ) from None
+    if not missing:
+        return
+    if missing == len(sample.blobs) and settings.storage_url is None and url.get_backend_name() == "postgresql":
+        raise StartupError(
+            "HOUSECALL_STORAGE_URL is not set, and this home has none of the newest runs' artifacts: the database was "
+            "used with another blob store. Set it to that store. If the store is lost, set it to a new one."
+        )
+    log.warning(
+        "The blob store lacks %d of the %d newest artifacts. "
+        "Check that HOUSECALL_STORAGE_URL is the same on every server, and as it was before.",
+        missing,
+        len(sample.blobs),
+    )
+
+
+def describe_stores(url: URL, settings: Settings) -> str:
+    """For the log, where a setting that did not arrive shows as SQLite, or as the home."""
+    database = "SQLite" if url.get_backend_name() == "sqlite" else "PostgreSQL"
+    store = re.sub(r"//[^/]*@", "//", settings.storage_url or "the home")
+    return f"The database is {url.database}, in {database}. The blobs are in {store}."
