@@ -3,20 +3,12 @@
 import json
 import re
 
-import pytest
-
 from housecall.protocol.callbacks import PlanCallback
 from housecall.protocol.worlds import World
 from tests.dashboard.reading import rows, words
 from tests.dashboard.test_matrix import address, grid
 from tests.dashboard.trials import MARKUP, SHOP, benchmark_trial, exchange, graded, planned, world_trial
-from tests.support.people import join
 from tests.support.server import suite
-
-
-@pytest.fixture
-async def browser(server):
-    return (await join(server, "reader@example.com", "viewer")).browser
 
 
 def section(page, label):

@@ -1,17 +1,10 @@
 import re
 
-import pytest
-
 from tests.dashboard.trials import exchange, finished, planned
-from tests.support.people import Seen, join
+from tests.support.people import Seen
 from tests.support.server import Runner, device, suite
 
 BUSY = [{"id": "c1#0", "label": "c1", "state": "asking", "elapsed_ms": 5}]
-
-
-@pytest.fixture
-async def browser(server):
-    return (await join(server, "reader@example.com", "viewer")).browser
 
 
 def address(job):

@@ -5,15 +5,10 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.dashboard.trials import MARKUP, finished, planned
-from tests.support.people import Seen, join
+from tests.support.people import Seen
 from tests.support.server import suite
 
 PAGE = "/suites?name=greetings"
-
-
-@pytest.fixture
-async def browser(server):
-    return (await join(server, "reader@example.com", "viewer")).browser
 
 
 def points(page):

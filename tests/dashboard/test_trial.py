@@ -5,12 +5,6 @@ import re
 import pytest
 
 from tests.dashboard.trials import MARKUP, exchange, finished, judged_trial, planned
-from tests.support.people import join
-
-
-@pytest.fixture
-async def browser(server):
-    return (await join(server, "reader@example.com", "viewer")).browser
 
 
 def neighbours(page):

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from housecall.protocol.admin import Moment, Timeline
+from housecall.reports.wording import count
 from housecall_server.admin.listings import SUBMITTER
 from housecall_server.db.database import Record
 from housecall_server.db.tables import artifacts, attempts, runners, runs
@@ -53,16 +54,16 @@ def _moments(db: Connection, run: Record) -> Iterator[Moment]:
 def _attempt(run: Record, attempt: Record, files: list[Record]) -> Iterator[Moment]:
     results = run.attempt_results if attempt.ending is None else attempt.results
     whose: dict[str, Any] = {"attempt": attempt.attempt, "runner_id": attempt.runner_id, "device": attempt.name}
-    count = f"{results:,} new result{'' if results == 1 else 's'}"
+    made = count(results, "new result")
     text = f"Attempt {attempt.attempt} was leased to {attempt.name} (runner {attempt.runner_id})."
     if attempt.ending is None:
-        text += f" It has {count} so far."
+        text += f" It has {made} so far."
     yield Moment(at=attempt.started_at, event="leased", text=text, results=results, **whose)
     for file in files:
         yield Moment(at=file.updated_at, event="artifact", text=f"Stored {file.name} ({file.size:,} bytes).", **whose)
     if attempt.ending is not None:
         ending = _ENDINGS.get(attempt.ending, attempt.ending)
-        text = f"Attempt {attempt.attempt} {ending}, with {count}. {attempt.reason or ''}".rstrip()
+        text = f"Attempt {attempt.attempt} {ending}, with {made}. {attempt.reason or ''}".rstrip()
         yield Moment(
             at=attempt.ended_at, event="attempt_ended", text=text, results=results, ending=attempt.ending, **whose
         )

@@ -11,8 +11,9 @@ def clear() -> None:
     from housecall.cli.console import say
     from housecall.engine.cache import cache_folder
     from housecall.home import find_home, remove_tree
+    from housecall.reports.wording import count
 
     folder = cache_folder(find_home())
-    count = sum(1 for _ in folder.glob("*"))
+    held = sum(1 for _ in folder.glob("*"))
     remove_tree(folder)
-    say(f"Cleared {count:,} cached result{'' if count == 1 else 's'}.")
+    say(f"Cleared {count(held, 'cached result')}.")
