@@ -6,12 +6,14 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from sqlalchemy.exc import InterfaceError, OperationalError
 
 from housecall_server.errors import Invalid, Refusal
 from housecall_server.pages.addresses import check_host, here, redirect
 from housecall_server.pages.rendering import render
 from housecall_server.pages.visitors import SignInNeeded
 from housecall_server.web.bodies import describe_faults
+from housecall_server.web.failures import database_outage
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -42,6 +44,8 @@ class PageRoute(APIRoute):
                 response = refuse(request, Invalid(f"This address is not valid. {describe_faults(error.errors())}"))
             except Refusal as refusal:
                 response = refuse(request, refusal)
+            except (OperationalError, InterfaceError) as error:
+                response = refuse(request, database_outage(error))
             response.headers.update(_HEADERS)
             return response
 

@@ -26,6 +26,13 @@ def translate_failures(app: FastAPI) -> None:
     app.add_middleware(_Edge)
 
 
+def database_outage(error: OperationalError | InterfaceError) -> Unavailable:
+    """Log the cause, and give what the caller is told."""
+    log.error("The database failed: %s", error.orig)
+    why = "The server's database has run out of space" if is_full(error) else _NO_DATABASE
+    return Unavailable(f"{why}. Try again shortly.")
+
+
 async def _translate(request: Request, error: Exception) -> Response:
     match error:
         case Refusal():
@@ -35,9 +42,7 @@ async def _translate(request: Request, error: Exception) -> Response:
         case ClientDisconnect():
             return _detail(400, "The connection closed before the whole body had come.")
         case OperationalError() | InterfaceError():
-            log.error("The database failed: %s", error.orig)
-            why = "The server's database has run out of space" if is_full(error) else _NO_DATABASE
-            return _detail(503, f"{why}. Try again shortly.")
+            return _detail(503, str(database_outage(error)))
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return _detail(503, "The server's disk is full. Keep your copy, and try again.")
         case _:
