@@ -15,6 +15,7 @@ from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore, S3Store
 
 from housecall.protocol.limits import MIB
+from housecall_server.artifacts import aws
 from housecall_server.disk import sync
 from housecall_server.errors import StartupError, Unavailable
 
@@ -101,6 +102,7 @@ def _bucket(url: str) -> S3Store:
     """Its endpoint, region and credentials come from the AWS_* variables."""
     if not url.startswith("s3://"):
         raise ValueError("not a bucket")
+    aws.check_variables()
     endpoints = [value for name, value in os.environ.items() if name.startswith("AWS_ENDPOINT")]
     return S3Store.from_url(
         url,
