@@ -148,4 +148,5 @@ class Host(uvicorn.Server):
         try:
             await asyncio.wait_for(services.presence.step(), services.settings.shutdown_seconds)
         except Exception as error:
-            log.warning("Could not record who has left; their presence will lapse instead: %s", error)
+            why = str(error) or "the database did not answer"
+            log.warning("Could not record who has left; their presence will lapse instead: %s", why)
