@@ -34,6 +34,13 @@ async def test_the_verdict_comes_first_and_each_row_has_the_reason_for_its_outco
         assert list(rows((await person.browser.get(f"/runs/{job.id}?outcome={outcome}")).html)) == [position]
 
 
+async def test_a_tiny_cost_is_not_shown_as_nothing(server):
+    person, job = await join(server, EMAIL), await planned(server, 1)
+    await job.results("pass", judge_usage={"input_tokens": 10, "output_tokens": 5, "cost_usd": 0.0000045})
+    await job.complete()
+    assert "Cost $0.0000045" in words((await person.browser.get(f"/runs/{job.id}")).html)
+
+
 async def test_paging_visits_each_finished_trial_once_while_it_runs_and_after(server):
     person, job = await join(server, EMAIL), await planned(server, 130)
     await job.results(*["fail"] * 110, first=5)

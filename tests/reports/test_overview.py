@@ -63,3 +63,5 @@ def test_a_leaderboard_is_a_table_whose_names_stay_text():
     assert "`<b>|@team` wins" in markdown
     assert "<tr><td>&lt;b&gt;|@team</td><td>0.500</td>" in html
     assert "&lt;b&gt;|@team wins" in html
+    boards[0].standings = [standing.model_copy(update={"cost_usd": 0.0000045})]
+    assert "<td>$0.0000045</td>" in stored.render(html_report, leaderboards=boards)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
+from housecall.protocol.money import dollars
 from housecall.protocol.results import Summary
 from housecall.protocol.runs import Run
 from housecall.protocol.text import printable
@@ -79,6 +80,7 @@ def size(count: int) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "count": wording.count,
+    "dollars": dollars,
     "duration": duration,
     "instant": instant,
     "moment": moment,

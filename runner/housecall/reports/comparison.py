@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from housecall.protocol.comparison import WITH_SKILL, Comparison, Interval, Leaderboard, Source
+from housecall.protocol.money import dollars
 from housecall.protocol.results import Reliability
 from housecall.reports.wording import count
 from housecall.stats.gate import p_text, percent, points
@@ -84,7 +85,7 @@ def leaderboard_rows(board: Leaderboard) -> Iterator[list[str]]:
         rate = "-"
         if each.pass_rate is not None and each.interval:
             rate = f"{percent(each.pass_rate)} ({percent(each.interval[0])} to {percent(each.interval[1])})"
-        cost = "-" if each.cost_usd is None else f"${each.cost_usd:,.4f}"
+        cost = "-" if each.cost_usd is None else dollars(each.cost_usd)
         times = list(map(_latency, each.seconds)) if each.seconds else ["-", "-"]
         yield [each.name, score(each.mean_score, each.score_interval), rate, cost, *times]
 
