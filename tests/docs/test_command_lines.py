@@ -1,0 +1,84 @@
+"""Every command that a page shows is one that the real parser takes. Nothing is run here."""
+
+import re
+
+import pytest
+from typer.main import get_command
+
+from housecall.cli.main import app
+from tests.support.manual import PAGES, command_lines, comments, spans
+
+HOUSECALL = get_command(app)
+GROUPS = [name for name, command in HOUSECALL.commands.items() if hasattr(command, "commands")]
+
+
+def lines_of(page):
+    return [words for words, _ in command_lines(page)]
+
+
+def mentions_of(page):
+    """Inline ones, which may leave out `housecall`, arguments and values."""
+    short = [name for name in HOUSECALL.commands if name not in GROUPS]
+    for span in [*spans(page), *re.findall(r"housecall .*", "\n".join(comments(page)))]:
+        if re.match(rf"housecall [a-z-]|({'|'.join(GROUPS)}) [a-z]|({'|'.join(short)}) .*--", span):
+            yield re.split(r" [|<>]", span.removeprefix("housecall "))[0].replace("[", "").replace("]", "").split()
+
+
+def find(words):
+    command, words = HOUSECALL, list(words)
+    while hasattr(command, "commands") and words and not words[0].startswith(("-", "…")):
+        command = command.commands[words.pop(0)]
+    return command, words
+
+
+def options_of(command):
+    params = command.get_params(command.context_class(command))
+    return {name for param in params for name in (*param.opts, *param.secondary_opts) if name.startswith("--")}
+
+
+def fault_of(words, *, whole):
+    try:
+        command, rest = find(words)
+    except KeyError as unknown:
+        return f"no command {unknown}"
+    if unknown := {word.partition("=")[0] for word in rest if word.startswith("--")} - options_of(command):
+        return f"no option {min(unknown)}"
+    try:
+        if whole and not hasattr(command, "commands"):  # the options of `housecall` itself act as they are parsed
+            command.make_context("housecall", rest)
+    except Exception as error:
+        return error.format_message()
+    return None
+
+
+def every_command(group=HOUSECALL, path=()):
+    for name, command in group.commands.items():
+        yield from every_command(command, (*path, name)) if hasattr(command, "commands") else [((*path, name), command)]
+
+
+@pytest.mark.parametrize("line", ["rn", "runs lst", "run --judg x", "run --repeats many", "compare one", "demo extra"])
+def test_a_slip_would_be_caught(line):
+    assert fault_of(line.split(), whole=True)
+
+
+@pytest.mark.parametrize(("read", "whole", "least"), [(lines_of, True, 70), (mentions_of, False, 100)])
+def test_every_command_shown_is_a_real_one(read, whole, least):
+    shown = [(page, words) for page in PAGES for words in read(page)]
+    assert len(shown) > least
+    faults = [(page, " ".join(words), fault_of(words, whole=whole)) for page, words in shown]
+    assert [each for each in faults if each[2]] == []
+
+
+def test_the_reference_has_every_command_and_every_option_of_run():
+    rows = re.findall(r"^\| (`.*?) \|", PAGES["docs/commands.md"], re.M)
+
+    def listed(path):
+        return any(f"`{path[0]}" in row and re.search(rf"[` ]{path[-1]}[` ]", row) for row in rows)
+
+    assert [path for path, _ in every_command() if not listed(path)] == []
+    assert options_of(HOUSECALL.commands["run"]) - set(re.findall(r"--[\w-]+", " ".join(rows))) == {"--help"}
+
+
+def test_some_page_tells_of_every_option():
+    told = set(re.findall(r"(?<![\w-])--[a-z][\w-]*", " ".join(PAGES.values())))
+    assert [(path, name) for path, command in every_command() for name in options_of(command) - told] == []

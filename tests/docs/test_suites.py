@@ -1,0 +1,43 @@
+"""Every piece of YAML that a page shows goes through the real loader. Nothing is run here."""
+
+import json
+
+import pytest
+from ruamel.yaml import YAML
+
+from housecall.suites.load import Overrides
+from housecall.suites.readers import load_suites
+from tests.support.manual import PAGES, blocks
+
+# What the examples name, beside the suite.
+FILES = {
+    "cases.jsonl": blocks("docs/suite-file.md", "jsonl")[0],
+    "cases.csv": blocks("docs/case-files.md", "csv")[0],
+    "mcp-harness/dist/index.js": "",
+    "data/march.csv": "amount\n1\n",
+    "expected/march.csv": "total\n1\n",
+    "scenarios/one.yaml": "{name: file-editing, prompt: Edit it., validate: [{type: file_exists, path: a.txt}]}",
+}
+EXAMPLES = {
+    f"{page}-{number}": text
+    for page in PAGES
+    for number, text in enumerate(blocks(page, "yaml"), 1)
+    if not text.startswith("scrape_configs")  # Prometheus's
+}
+
+
+def as_a_suite(text):
+    """A part of a suite gets a case to go with it."""
+    parsed = YAML(typ="safe").load(text)
+    if isinstance(parsed, list):
+        return json.dumps({"cases": [{"input": "Hi", "checks": parsed}]})
+    return text if parsed.keys() & {"cases", "behavior", "runners"} else f"{text}cases: [{{input: Hi, expected: Hi}}]\n"
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_it_loads_without_a_warning(name, tmp_path):
+    for path, text in (FILES | {"suite.yaml": as_a_suite(EXAMPLES[name])}).items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    suites = load_suites([tmp_path / "suite.yaml"], Overrides(), tmp_path)
+    assert suites and [warning for suite in suites for warning in suite.warnings] == []
