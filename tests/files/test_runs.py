@@ -133,3 +133,25 @@ def test_no_file_leaves_with_store_content_false(cli, shared_api):
     done = cli("run", cli.suite(target=SHELL, cases=[case], checks=[check], store_content=False), "--json")
     assert done.results["a"]["files"] == [] and "zq-private" not in json.dumps(done.report)
     assert holders(shared_api.home, "zq-private") == []
+
+
+def test_a_file_that_is_missing_or_unsafe_from_the_start_costs_only_its_own_trial(cli):
+    cli.write("here.txt", "present")
+    (cli.root / "outside.txt").write_text("present")
+    files = {
+        "fine": "here.txt",
+        "missing": "gone.txt",
+        "path": "../outside.txt",
+        "name": {"path": "here.txt", "name": "../here.txt"},
+    }
+    cases = [{"id": name, "input": name, "expected": "present", "files": [file]} for name, file in files.items()]
+    calls = cli.root / "calls"
+    done = cli("run", cli.suite(target=f"cmd:cat >> {calls}; cat *.txt", sandbox="off", cases=cases), "--json", code=3)
+    assert {name: result["outcome"] for name, result in done.results.items()} == {
+        **dict.fromkeys(files, "unscored"),
+        "fine": "pass",
+    }
+    assert calls.read_text().strip() == "fine"
+    assert 'there is no file or folder "gone.txt"' in done.results["missing"]["error"]
+    assert done.stderr.count("Until then, the case is unscored.") == 3
+    assert "gone.txt" in cli("run", cli.suite(target="cmd:cat", cases=cases[1:]), code=2).stderr

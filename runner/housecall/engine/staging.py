@@ -48,6 +48,8 @@ def _inputs(setting: Setting) -> Inputs:
 
 
 async def hold(setting: Setting, target: Target, case: Case, trial: TrialContext) -> Conversed:
+    if case.files_problem:
+        return _unprepared(case.files_problem)
     conversed = await _in_world(setting, target, case, trial)
     if conversed.reached_the_agent and (folder := trial.folder.parent).exists():
         with suppress(OSError):
@@ -91,8 +93,7 @@ async def _hold(
         try:
             before = await off_loop(partial(_fill, case, _inputs(setting), trial.folder))
         except (OSError, ValueError) as error:
-            why = f"The trial's files could not be prepared, so the agent was not called: {error}."
-            return Conversed(breakdown=Breakdown(outcome="unscored", message=why))
+            return _unprepared(f"{error}.")
         skill = setting.rig.suite_dir if setting.spec.skill else None
         names = [*(file.name for file in case.files if not file.evaluator_only), *case.setup]
         files = {name: trial.folder / name for name in names}
@@ -107,6 +108,11 @@ async def _hold(
         changes = await asyncio.to_thread(diff, inspection.before, trial.folder)
         conversed.workspace = WorkspaceRecord(diff=changes, log=_take_logs(conversed), confined=bool(setting.confined))
     return conversed
+
+
+def _unprepared(why: str) -> Conversed:
+    message = f"The trial's files could not be prepared, so the agent was not called: {why}"
+    return Conversed(breakdown=Breakdown(outcome="unscored", message=message))
 
 
 def _fill(case: Case, inputs: Inputs, folder: Path) -> Snapshot:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from housecall.protocol.base import Count, Json, JsonObject, Name, Sha256, Spec, Text, scalar_as_text
+from housecall.protocol.base import Count, FilledText, Json, JsonObject, Name, Sha256, Spec, Text, scalar_as_text
 from housecall.protocol.behaviors import Scenario
 from housecall.protocol.check_kind import one_or_more
 from housecall.protocol.checks import CheckSpec
@@ -63,6 +63,7 @@ class Case(_Row):
     metadata: JsonObject = Field(default_factory=dict)
     setup: FileTexts = Field(default_factory=dict)
     files: list[CaseFile] = Field(default_factory=list)
+    files_problem: FilledText | None = None  # set by the reader, in place of files that it could not take
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -32,6 +32,9 @@ def find_doubts(plan: Plan) -> Iterator[Fault]:
         if isinstance(check, MaxSecondsCheck) and not check.negate and check.value > plan.timeout:
             places.setdefault(_SLOWER_THAN_TIMEOUT, []).append(where)
     for index, case in enumerate(plan.inline_cases):
+        if case.files_problem:
+            doubt = f"{case.files_problem} Until then, the case is unscored."
+            places.setdefault(doubt, []).append(("cases", index, "files"))
         if _is_plainly_fine(plan, case):
             continue
         for turn, message in _case_doubts(plan, case):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from housecall.paths import contained
-from housecall.protocol.files import no_file_is_a_folder
+from housecall.protocol.files import no_file_is_a_folder, relative_name
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.suites.document import Where
 from housecall.suites.problems import SuiteError, quote
@@ -20,16 +20,32 @@ _FORMS = 'must be a file or folder, or a list of them. For text that stands in t
 
 
 def attach_files(suite: dict[str, Any], folder: Path, say: Callable[[Where, str], str]) -> None:
-    """A folder gives what is in it, and a file itself under its own name. Raises SuiteError."""
+    """A folder gives what is in it, and a file itself under its own name. Raises SuiteError.
+
+    A missing or unsafe file costs only its own case, unless that leaves no case to run.
+    """
     reader = _Reader(folder, say)
     reader.checks_of(suite, ())
-    for index, case in _mappings(suite.get("cases")):
+    cases, unusable = list(_mappings(suite.get("cases"))), []
+    for index, case in cases:
         if case.get("files") is not None:
-            case["files"] = list(reader.case_files(case["files"], ("cases", index, "files")))
+            try:
+                case["files"] = list(reader.case_files(case["files"], ("cases", index, "files")))
+            except _Unusable as error:
+                case["files"], case["files_problem"] = [], error.why
+                unusable.append(error)
         if "checks" in case:
             reader.checks_of(case, ("cases", index))
         for step, turn in _mappings(case.get("turns")):
             reader.checks_of(turn, ("cases", index, "turns", step))
+    if unusable and len(unusable) == len(cases):
+        raise unusable[0]
+
+
+class _Unusable(SuiteError):
+    def __init__(self, located: str, why: str) -> None:
+        super().__init__(located)
+        self.why = why
 
 
 def _mappings(items: Any) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -72,6 +88,10 @@ class _Reader:
         except ValueError as clash:
             raise self._refuse(where, f"{clash}.") from None
         for name, path in (shown | secret).items():
+            try:
+                relative_name(name)
+            except ValueError as unsafe:
+                raise self._unusable(where, f"{unsafe}.") from None
             if path not in self._read:
                 self._read[path] = self._measure(path, where)
             yield {"name": name, **self._read[path]} | ({"evaluator_only": True} if name in secret else {})
@@ -91,7 +111,7 @@ class _Reader:
     def _expand(self, source: str, name: str | None, where: Where) -> Iterator[tuple[str, Path]]:
         root = self._inside(source, where)
         if not os.path.exists(root):  # noqa: PTH110  # unlike Path's, it takes a name that is too long
-            raise self._refuse(where, f"there is no file or folder {quote(source)}. Paths are relative to the suite.")
+            raise self._unusable(where, f"there is no file or folder {quote(source)}. Paths are relative to the suite.")
         if root == self._folder:
             raise self._refuse(where, "the suite's own folder holds what is expected. Name a folder inside it.")
         if not root.is_dir():
@@ -109,7 +129,7 @@ class _Reader:
         try:
             return contained(self._folder, name)
         except ValueError as error:
-            raise self._refuse(where, f"{quote(name)} {error}. Keep the files in the suite's folder.") from None
+            raise self._unusable(where, f"{quote(name)} {error}. Keep the files in the suite's folder.") from None
 
     def _measure(self, path: Path, where: Where) -> dict[str, Any]:
         size = self._count(path, where)
@@ -135,7 +155,7 @@ class _Reader:
 
     def _count(self, path: Path, where: Where) -> int:
         if not path.is_file():
-            raise self._refuse(where, f"{quote(self._name(path))} is not a regular file. Put a copy in its place.")
+            raise self._unusable(where, f"{quote(self._name(path))} is not a regular file. Put a copy in its place.")
         self._size += (size := path.stat().st_size)
         if self._size > MAX_SUITE_BYTES:
             limit = describe_size(MAX_SUITE_BYTES)
@@ -146,9 +166,12 @@ class _Reader:
         return path.relative_to(self._folder).as_posix()
 
     def _unreadable(self, path: Path, error: OSError, where: Where) -> SuiteError:
-        return self._refuse(
+        return self._unusable(
             where, f"{quote(self._name(path))} cannot be read: {error.strerror}. Check its permissions."
         )
+
+    def _unusable(self, where: Where, message: str) -> SuiteError:
+        return _Unusable(self._say(where, message), message)
 
     def _refuse(self, where: Where, message: str) -> SuiteError:
         return SuiteError(self._say(where, message))
