@@ -101,7 +101,8 @@ def _queue(db: Connection, caller: Caller, work: MintRequest, form: Form, settin
     if earlier := earlier_session(db, caller.team_id, once):
         return earlier
     place = read_place(db, caller, form["place"])
-    pinned = dict(work) | {"device_id": place.device_id, "target": place.target}
+    pinned = {key: value for key, value in work if key in QueueRequest.model_fields}
+    pinned |= {"device_id": place.device_id, "target": place.target}
     return queue_behaviors(db, caller, checked(QueueRequest, pinned, LABELS), settings, once)
 
 
