@@ -1,7 +1,7 @@
 import os
 import subprocess
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from housecall.workspaces import changes
@@ -34,6 +34,7 @@ def test_added_changed_and_removed_files_are_shown_and_generated_folders_are_not
 
 @settings(max_examples=60, deadline=None)
 @given(texts, texts, texts, texts, st.sampled_from([0, 1_000_000]))
+@example([], ["a\n", *["b\n"] * 5], ["b\n"] * 5, [], 0)  # git takes a hunk that ends without context for the file's end
 def test_git_can_apply_the_diff(tmp_path_factory, head, old, new, tail, pairs):
     folder = tmp_path_factory.mktemp("diff")
     old, new = "".join(head + old + tail), "".join(head + new + tail[::2])

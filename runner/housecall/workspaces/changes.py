@@ -3,11 +3,11 @@
 import difflib
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from housecall.protocol.limits import KIB, MIB, describe_size
 from housecall.workspaces.files import read_file
@@ -132,19 +132,35 @@ def _lines(entry: Entry | None) -> list[str]:
     return [f"{line}\n" for line in whole] + ([f"{last}\n\\ No newline at end of file\n"] if last else [])
 
 
+class _Edits(difflib.SequenceMatcher[str]):
+    """Matches only what lies between the lines that both sides begin and end with."""
+
+    def __init__(self, before: list[str], after: list[str]) -> None:
+        super().__init__()
+        self._before, self._after = before, after
+
+    def get_opcodes(self) -> list[Any]:
+        before, after = self._before, self._after
+        head = _shared(before, after)
+        tail = _shared(before[head:][::-1], after[head:][::-1])
+        old, new = before[head : len(before) - tail], after[head : len(after) - tail]
+        edits: Sequence[tuple[str, int, int, int, int]] = [("replace", 0, len(old), 0, len(new))]
+        if 0 < len(old) * len(new) <= _MAX_PAIRS:
+            edits = difflib.SequenceMatcher(None, old, new).get_opcodes()
+        return [
+            ("equal", 0, head, 0, head),
+            *((tag, *(head + line for line in lines)) for tag, *lines in edits),
+            ("equal", len(before) - tail, len(before), len(after) - tail, len(after)),
+        ]
+
+
 def _hunks(before: list[str], after: list[str]) -> Iterator[str]:
-    start = max(_shared(before, after) - _CONTEXT, 0)
-    end = max(_shared(before[start:][::-1], after[start:][::-1]) - _CONTEXT, 0)
-    old, new = before[start : len(before) - end], after[start : len(after) - end]
-    groups: list[list[tuple[str, int, int, int, int]]] = [[("replace", 0, len(old), 0, len(new))]]
-    if 0 < len(old) * len(new) <= _MAX_PAIRS:
-        groups = [list(group) for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT)]
-    for group in groups:
+    for group in _Edits(before, after).get_grouped_opcodes(_CONTEXT):
         first, last = group[0], group[-1]
-        yield f"@@ -{_span(start + first[1], start + last[2])} +{_span(start + first[3], start + last[4])} @@\n"
+        yield f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@\n"
         for tag, old_from, old_to, new_from, new_to in group:
-            yield from ((" " if tag == "equal" else "-") + line for line in old[old_from:old_to])
-            yield from (f"+{line}" for line in new[new_from:new_to] if tag != "equal")
+            yield from ((" " if tag == "equal" else "-") + line for line in before[old_from:old_to])
+            yield from (f"+{line}" for line in after[new_from:new_to] if tag != "equal")
 
 
 def _shared(one: list[str], other: list[str]) -> int:
