@@ -4,12 +4,17 @@ import os
 import signal
 
 import pytest
+from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.support.fixtures", "tests.support.team", "tests.support.browser"]
 
 # A shell starts background jobs with SIGINT ignored, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Seeded, so that a commit passes or fails for what it changed. To search further: --hypothesis-profile default
+settings.register_profile("seeded", derandomize=True, database=None)
+settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
@@ -21,6 +26,14 @@ def pytest_configure(config):
     from tests.support import forking
 
     forking.cold = config.getoption("--cold")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        database = getattr(item, "callspec", None) and item.callspec.params.get("database_url")
+        if database == "postgres" or {"chromium", "cluster"}.intersection(item.fixturenames):
+            item.add_marker("outside")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,7 +14,7 @@ from tests.support.scripted_model import KEY, Reply
 from tests.support.threaded import eventually
 
 # Each start of it imports litellm, which takes minutes on a busy machine.
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.outside, pytest.mark.timeout(600)]
 
 
 @pytest.fixture(autouse=True)

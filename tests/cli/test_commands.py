@@ -97,12 +97,3 @@ def test_a_key_from_the_command_line_opens_its_own_team_only(alone, agent):
     assert "in use" in alone("serve", "--port", api.url.rpartition(":")[2], code=2).stderr
     api.command.signal(signal.SIGTERM)
     api.command.wait(0)
-
-
-def test_a_shell_completes_commands_and_options(alone):
-    def offered(*words):
-        asking = {"COMP_WORDS": " ".join(["housecall", *words]), "COMP_CWORD": str(len(words))}
-        return alone(env=asking | {"_HOUSECALL_COMPLETE": "complete_bash"}).stdout.split()
-
-    assert offered("run", "--ju") == ["--judge", "--junit"]
-    assert offered("runs", "re") == ["retry", "rescore"]

@@ -232,10 +232,15 @@ async def test_two_reapers_handle_each_expiry_once_and_pass_over_a_broken_row(st
     for job in jobs:
         await (await server.watch(job.id)).until("status", status="queued", attempt=1)
     assert server.sql("SELECT fruitless_attempts, last_event FROM runs WHERE status = 'queued'") == [(1, 3)] * 4
+
+    async def complained():
+        return log.exists() and f"Run {broken.id} could not be reaped" in log.read_text()
+
+    log = home / "server.log"
+    await eventually(complained)
     server.sql("UPDATE runs SET leased_at = 0 WHERE id = :id", id=broken.id)
     await (await server.watch(broken.id)).until("status", status="queued", attempt=1)
-    assert f"Run {broken.id} could not be reaped" in (home / "server.log").read_text()
-    (home / "server.log").unlink()
+    log.unlink()
 
 
 async def test_a_hung_run_with_a_healthy_lease_hits_its_deadline(start):

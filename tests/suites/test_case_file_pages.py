@@ -2,11 +2,11 @@
 
 from housecall.suites.promptfoo.assertions import CONVERTERS
 from housecall.suites.tables.columns import USUAL_NAMES
-from tests.suites.test_reference_pages import DOCS, blocks
+from tests.support.manual import PAGES, blocks
 
 
 def test_the_example_loads_alone_and_in_its_suite(load):
-    (table,), (suite,) = blocks("case-files.md", "csv"), blocks("case-files.md", "yaml")
+    (table,), (suite,) = blocks("docs/case-files.md", "csv"), blocks("docs/case-files.md", "yaml")
     for loaded in (load(table, "cases.csv"), load(suite)):
         assert ([case.expected for case in loaded.runs[0].cases], loaded.warnings) == (["order number", "007"], [])
 
@@ -14,5 +14,5 @@ def test_the_example_loads_alone_and_in_its_suite(load):
 def test_every_usual_name_and_converted_assertion_is_listed():
     usual = [name for names in USUAL_NAMES.values() for name in names]
     for page, names in [("case-files.md", usual), ("promptfoo.md", CONVERTERS)]:
-        text = (DOCS / page).read_text(encoding="utf-8")
+        text = PAGES[f"docs/{page}"]
         assert [name for name in names if f"`{name}`" not in text] == []
