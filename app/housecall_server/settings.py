@@ -116,7 +116,14 @@ class Settings(BaseSettings):
         except ValueError:
             raise ValueError("must be IP addresses or networks, such as 127.0.0.1,10.0.0.0/8") from None
 
-    @field_validator("secret_key", "fallback_secret_key")
+    @field_validator("secret_key")
+    @classmethod
+    def _long_enough(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret and len(secret.get_secret_value().strip()) < 16:
+            raise ValueError("must have 16 characters or more. Make one with: openssl rand -hex 32")
+        return secret
+
+    @field_validator("fallback_secret_key")
     @classmethod
     def _not_blank(cls, secret: SecretStr | None) -> SecretStr | None:
         if secret and not secret.get_secret_value().strip():

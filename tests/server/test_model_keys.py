@@ -71,7 +71,7 @@ async def test_a_bad_key_is_refused_without_being_repeated(server, provider, key
 
 
 async def test_a_key_saved_under_another_secret_gives_a_reason_and_is_not_lost(start, home):
-    first, second = await start(secret_key="one secret"), await start(secret_key="another")
+    first, second = await start(secret_key="the first secret"), await start(secret_key="the second secret")
     await save(first)
     assert "cannot be decrypted" in (await second.get("/model-keys"))["keys"][0]["problem"]
     leased = await frame(second, judge="gpt-4o")

@@ -20,7 +20,7 @@ def stop(*_):
 
 def test_a_replica_says_when_its_store_or_secret_is_not_the_databases(cluster, tmp_path, monkeypatch, capsys):
     async def use(url):
-        async with running_server(tmp_path / "one", database_url=url, secret_key="first") as server:
+        async with running_server(tmp_path / "one", database_url=url, secret_key="the first secret") as server:
             await ended_run(server, "pass", artifact=b"kept")
             await server.call("PUT", "/model-keys/openai", json={"key": "sk-dummy-0123456789"})
 
@@ -34,16 +34,16 @@ def test_a_replica_says_when_its_store_or_secret_is_not_the_databases(cluster, t
     with cluster.database() as url:
         asyncio.run(use(url))
         with pytest.raises(entry.StartupError, match="HOUSECALL_STORAGE_URL is not set"):
-            log_of_a_start(DATABASE_URL=url, SECRET_KEY="first", LOG_LEVEL="info")
+            log_of_a_start(DATABASE_URL=url, SECRET_KEY="the first secret", LOG_LEVEL="info")
 
         shared = (tmp_path / "one/blobs").as_uri()
         right = log_of_a_start(STORAGE_URL=shared)
         assert f"in PostgreSQL. The blobs are in {shared}." in right
         assert "lacks" not in right and "does not open" not in right
 
-        wrong = log_of_a_start(STORAGE_URL=(tmp_path / "other").as_uri(), SECRET_KEY="second")
+        wrong = log_of_a_start(STORAGE_URL=(tmp_path / "other").as_uri(), SECRET_KEY="the second secret")
         assert "lacks 1 of the 1 newest artifacts" in wrong and "does not open a saved model key" in wrong
-        assert "does not open" not in log_of_a_start(FALLBACK_SECRET_KEY="first")
+        assert "does not open" not in log_of_a_start(FALLBACK_SECRET_KEY="the first secret")
 
 
 @pytest.mark.parametrize(

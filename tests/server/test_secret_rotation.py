@@ -6,7 +6,7 @@ from housecall_server import entry
 from tests.support.people import join
 from tests.support.server import running_server, suite
 
-OLD, NEW = "the old secret", "the new secret"
+OLD, NEW = "the secret as it was", "the secret as it is"
 
 
 async def save(server, provider):

@@ -177,6 +177,7 @@ async def test_a_created_key_has_its_team_and_role(engine, server, home):
         ("TRUSTED_PROXIES", "127.0.0.1,nginx"),
         ("METRICS_TOKEN", "hunter2"),
         ("SECRET_KEY", "  "),
+        ("SECRET_KEY", "hunter2"),
         ("LOG_FORMAT", "xml"),
         ("LOG_LEVEL", "loud"),
         ("DRAIN_SECONDS", "-1"),
