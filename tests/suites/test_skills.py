@@ -223,3 +223,9 @@ def test_code_and_data_among_the_examples_are_shown_or_named(repo, write):
     (suite,) = read(skill)
     assert [name for name, text in files.items() if text in suite.runs[0].skill.context] == ["a.py", "b.csv", "e.json"]
     assert suite.warnings[0].endswith('"examples/c.csv", "examples/d.pdf".')
+
+
+def test_a_suite_file_is_never_installed_as_part_of_a_skill(load, refusal):
+    suite = "skill: {name: tidy, context: Fold them.}\ncases: [{input: Go, expected: folded}]\ntarget: "
+    assert load(suite + "model:openai/gpt-4o").runs[0].skill.name == "tidy"
+    assert "suite.yaml:1: a coding agent would get this folder" in refusal(suite + "agent:codex")

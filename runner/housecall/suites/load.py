@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.checks import AnyCheck, WithheldCheck
 from housecall.protocol.grading import Fault, find_faults, placed_checks, trial_limit_faults
 from housecall.protocol.limits import MAX_NAME_CHARS
@@ -33,6 +34,11 @@ __all__ = ["LoadedSuite", "Overrides", "SuiteError", "load_suite", "suite_of_beh
 
 _NO_OVERRIDES = Overrides()
 _SENTENCE_NAME_CHARS = 60
+
+_SKILL_WITH_ITS_ANSWERS = (
+    "a coding agent would get this folder as its skill, and this file's answers with it. "
+    "Put the cases into the skill's evals/evals.json, and run the skill's folder."
+)
 
 
 @dataclass(frozen=True)
@@ -117,13 +123,15 @@ def suite_from(
     suite = added.to(validate(Suite, written, origins.say))
     selected = sound_selection(suite, overrides, origins.report)
 
+    runs = select_runs(selected.expand(), overrides)
+    if suite.skill and any(isinstance(run.target, AgentTarget) for run in runs):
+        raise SuiteError(origins.say(("skill",), _SKILL_WITH_ITS_ANSWERS))
+
     notes = [*document.warnings, *(case_file.warnings if case_file and case_file is not document else ())]
     if overrides.regenerate and not suite.behavior:
         notes.append(f"--regenerate changes nothing in {path}: its cases are written out, not generated.")
     warnings = first_few(chain(map(origins.report, find_doubts(suite)), notes))
-    return LoadedSuite(
-        suite.name, path.parent.resolve(), select_runs(selected.expand(), overrides), warnings, path.name
-    )
+    return LoadedSuite(suite.name, path.parent.resolve(), runs, warnings, path.name)
 
 
 def sound_selection(suite: Suite, overrides: Overrides, report: Callable[[Fault], str]) -> Suite:
