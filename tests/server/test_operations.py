@@ -67,9 +67,11 @@ async def test_metrics_follow_the_queue_the_leases_and_the_runners_of_every_team
 
     async def expired():
         figures = await scrape(server)
-        return figures["leases_ended_total", "expired"] == before["leases_ended_total", "expired"] + 1 and figures
+        return figures["leases_ended_total", "expired"] == before["leases_ended_total", "expired"] + 1
 
-    figures = await eventually(expired)
+    await eventually(expired)
+    # A scrape reads the database before the counters, so the one that saw the expiry may have older gauges.
+    figures = await scrape(server)
     assert figures["leases_ended_total", "completed"] == before["leases_ended_total", "completed"] + 1
     # The run that came back is 1000 s old, but has only just begun to wait.
     assert (figures["queue_depth", "local"], figures["leases", "held"]) == (2, 0)
