@@ -1,4 +1,4 @@
-"""Every table. A change here needs a migration; a test compares the two. Times are seconds since the epoch."""
+"""The tables of teams, runs and leases. A change to any table needs a migration. Times are seconds since the epoch."""
 
 import json
 from typing import Any
