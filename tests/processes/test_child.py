@@ -11,6 +11,7 @@ from housecall.processes import child as child_module
 from housecall.processes import family, group, pipes
 from housecall.processes.child import CannotStart, start_child
 from housecall.protocol.text import CUT
+from housecall_server.settings import Settings
 from tests.processes.support import Marked, eventually, open_files, said
 
 STUBBORN = "trap '' TERM; sleep 600 & echo ready; wait"
@@ -157,6 +158,9 @@ async def test_a_child_gets_no_housecall_credential(tmp_path):
         "HEADER": "Bearer hcr_abc",
         "LINK": "http://127.0.0.1/join/hcev_" + "a" * 32,
     }
+    of_the_server = [name for name, field in Settings.model_fields.items() if "SecretStr" in str(field.annotation)]
+    assert "fallback_secret_key" in of_the_server
+    secrets |= {f"HOUSECALL_{name.upper()}": "five" for name in of_the_server}
     kept = {"PATH": "/usr/bin:/bin:/opt/hcr_tools/bin", "OPENAI_API_KEY": "sk-x", "HOUSECALL_URL": "http://127.0.0.1"}
     async with start_child(["env"], cwd=tmp_path, env=secrets | kept) as child:
         await child.wait()
