@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from aiohttp import web
 
 from housecall.harness.conversations import Conversations
 from housecall.home import write_private
+from housecall.net.loopback import listen, serving
 from housecall.protocol.base import Envelope
 from housecall.protocol.cases import Message
 from housecall.protocol.limits import MAX_REQUEST_BYTES
@@ -94,23 +94,18 @@ async def open_adapter(conversations: Conversations, memo: Path) -> AsyncIterato
     listener = None
     if earlier:
         with suppress(OSError):
-            listener = socket.create_server(("127.0.0.1", earlier[0]), backlog=1024)
+            listener = listen(earlier[0])
     secret = earlier[1] if earlier and listener else secrets.token_hex(24)
-    with listener or socket.create_server(("127.0.0.1", 0), backlog=1024) as listening:
+    with listener or listen() as listening:
         port = listening.getsockname()[1]
         write_private(memo, f"{port} {secret}".encode())
         adapter = Adapter(conversations, port, secret)
         adapter.moved = bool(earlier) and listener is None
-        server = web.ServerRunner(web.Server(adapter.handle, access_log=None), shutdown_timeout=0.1)
-        await server.setup()
         try:
-            await web.SockSite(server, listening).start()
-            yield adapter
+            async with serving(adapter.handle, listening):
+                yield adapter
         finally:
-            try:
-                await server.cleanup()
-            finally:
-                await conversations.close()
+            await conversations.close()
 
 
 def _recall(memo: Path) -> tuple[int, str] | None:

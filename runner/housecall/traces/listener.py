@@ -4,7 +4,6 @@ It has a thread of its own, because an agent in our process may block the trials
 """
 
 import asyncio
-import socket
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -14,12 +13,11 @@ from aiohttp import web
 from google.protobuf.wrappers_pb2 import StringValue
 
 from housecall.errors import UsageError
+from housecall.net.client import BodyTooLarge
+from housecall.net.loopback import address_of, listen, read_request, serving
 from housecall.protocol.text import dump_json
 from housecall.traces import otlp
 from housecall.traces.signals import Batch
-
-# Every request is answered at once, so only an exporter that stalls is cut off.
-_SHUTDOWN_SECONDS = 0.1
 
 _READERS: dict[str, Callable[[bytes, str], Batch]] = {
     "/v1/traces": otlp.read_traces,
@@ -32,7 +30,7 @@ _READERS: dict[str, Callable[[bytes, str], Batch]] = {
 async def listening(port: int, take: Callable[[Batch], None], lose: Callable[[str], None]) -> AsyncIterator[str]:
     """Yields the origin. `take` and `lose`, which is told why spans were refused, are called on the caller's loop."""
     try:
-        listener = socket.create_server(("127.0.0.1", port), backlog=1024)
+        listener = listen(port)
     except OSError as error:
         raise UsageError(
             f"Cannot receive traces on port {port}: {error.strerror.partition(' (')[0] if error.strerror else error}. "
@@ -43,18 +41,14 @@ async def listening(port: int, take: Callable[[Batch], None], lose: Callable[[st
     loop, stop = asyncio.new_event_loop(), asyncio.Event()
 
     async def serve() -> None:
-        server = web.Server(handle, access_log=None, auto_decompress=False)
-        runner = web.ServerRunner(server, shutdown_timeout=_SHUTDOWN_SECONDS)
-        await runner.setup()
-        await web.SockSite(runner, listener, backlog=1024).start()
-        await stop.wait()
-        await runner.cleanup()
+        async with serving(handle, listener, auto_decompress=False):
+            await stop.wait()
 
     def run() -> None:
-        with listener, asyncio.Runner(loop_factory=lambda: loop) as runner:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
             runner.run(serve())
 
-    origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    origin = address_of(listener)
     thread = threading.Thread(target=run, name="otlp", daemon=True)
     thread.start()
     try:
@@ -84,15 +78,10 @@ async def _handle(
 
 
 async def _body(request: web.BaseRequest) -> bytes:
-    body = bytearray()
     try:
-        async for chunk in request.content.iter_any():
-            body += chunk
-            if len(body) > otlp.MAX_BATCH_BYTES:
-                raise otlp.too_large()
-    except (ConnectionError, web.RequestPayloadError):
-        raise web.HTTPBadRequest from None  # an agent that was ended in the middle of a request
-    return bytes(body)
+        return await read_request(request, otlp.MAX_BATCH_BYTES)
+    except BodyTooLarge:
+        raise otlp.too_large() from None
 
 
 def _status(status: int, message: str, media_type: str) -> web.Response:

@@ -5,6 +5,8 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+from housecall.net.client import BodyTooLarge
+from housecall.net.loopback import address_of, listen, read_request, serving
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.text import dump_json, parse_json
 from housecall.protocol.world_record import Refusal
@@ -13,8 +15,6 @@ from housecall.worlds.mcp_endpoint import McpEndpoint
 
 # Far above the limit on arguments, so that a call past that limit reaches the world and is logged.
 MAX_BODY_BYTES = 4 * MIB
-# Every request is answered at once, so only a client that stalls is cut off.
-SHUTDOWN_SECONDS = 0.1
 
 _STATUSES: dict[Refusal | None, int] = {
     None: 200,
@@ -39,7 +39,9 @@ async def listening(template: Template, worlds: Mapping[str, LiveWorld]) -> Asyn
         secret, _, route = request.path.strip("/").partition("/")
         if (world := worlds.get(secret)) is None:
             return _error(404, "There is no world at this address. Each trial has its own, which ends with it.")
-        if (body := await _body(request)) is None:
+        try:
+            body = await read_request(request, MAX_BODY_BYTES)
+        except BodyTooLarge:
             return _error(413, f"The request is past the limit of {describe_size(MAX_BODY_BYTES)}. Send less.")
         if route == "mcp":
             return await mcp.answer(request, body, world)
@@ -50,26 +52,8 @@ async def listening(template: Template, worlds: Mapping[str, LiveWorld]) -> Asyn
             return _json(_STATUSES[reply.refused], reply.body)
         return _error(404, "GET the world's address to list its tools, and POST JSON to that address plus /<tool>.")
 
-    async with mcp.running():
-        runner = web.ServerRunner(web.Server(handle, access_log=None), shutdown_timeout=SHUTDOWN_SECONDS)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}"
-        finally:
-            await runner.cleanup()
-
-
-async def _body(request: web.BaseRequest) -> bytes | None:
-    body = bytearray()
-    try:
-        async for chunk in request.content.iter_any():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                return None
-    except (ConnectionError, web.RequestPayloadError):
-        raise web.HTTPBadRequest from None  # an agent that was ended in the middle of a request
-    return bytes(body)
+    async with mcp.running(), serving(handle, listener := listen()):
+        yield address_of(listener)
 
 
 def _arguments(body: bytes) -> object:
