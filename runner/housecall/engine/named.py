@@ -28,7 +28,7 @@ def shown_to_agent(rig: "Rig", spec: RunSpec) -> Iterator[Path]:
         yield from shown_to_command(rig, spec.target.run)
         yield from _files_in(rig.suite_dir / name for name in spec.target.reads)
     elif isinstance(spec.target, AgentTarget):
-        from housecall.targets.agents.home import files_of_skill
+        from housecall.targets.agents.skill import files_of_skill
 
         yield from _files_in(rig.coding_agent(spec.target).files_of_servers())
         yield from files_of_skill(rig.suite_dir) if spec.skill else ()

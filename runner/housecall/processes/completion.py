@@ -59,14 +59,7 @@ async def run_to_completion(
     """Whatever the child does, it and its descendants are gone when this returns. Raises CannotStart."""
     capture = _Capture(max_stdout)
     async with start_child(command, cwd=cwd, env=env, stdin=stdin, grace=grace, on_stdout=capture.add) as child:
-        started = time.monotonic()
-        await _exit_or_overflow(child, capture, timeout)
-        seconds, returncode = time.monotonic() - started, child.returncode
-        if returncode is not None and not capture.overflowed.is_set():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(DRAIN_SECONDS):
-                    await child.stdout.closed.wait()
-        child.stdout.catch_up()
+        returncode, seconds = await wait_for_end(child, capture.overflowed, timeout)
         # Taken before the group is ended: what a descendant prints as it dies is no part of the result.
         return Finished(
             returncode=returncode,
@@ -79,10 +72,19 @@ async def run_to_completion(
         )
 
 
-async def _exit_or_overflow(child: Child, capture: _Capture, timeout: float) -> None:
-    waits = [asyncio.ensure_future(wait) for wait in (child.wait(), capture.overflowed.wait())]
+async def wait_for_end(child: Child, overflowed: asyncio.Event, timeout: float) -> tuple[int | None, float]:
+    """Its exit code, unless it overflowed or timed out first, and the seconds taken. Its output is then all read."""
+    started = time.monotonic()
+    waits = [asyncio.ensure_future(wait) for wait in (child.wait(), overflowed.wait())]
     try:
         await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
     finally:
         for wait in waits:
             wait.cancel()
+    ending = child.returncode, time.monotonic() - started
+    if child.returncode is not None and not overflowed.is_set():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                await child.stdout.closed.wait()
+    child.stdout.catch_up()
+    return ending

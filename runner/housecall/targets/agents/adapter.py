@@ -18,6 +18,7 @@ from housecall.targets.agents.turn import Turn
 KEY_VARIABLE = "MODEL_API_KEY"
 # The name under which an agent gets a provider that it does not know itself.
 OUR_PROVIDER = "housecall"
+_THEIR_NAMES = {"gemini": "google", "bedrock": "amazon-bedrock"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Setting:
     @property
     def web(self) -> bool:
         return self.spec.tools == "web"
+
+    @property
+    def provider(self) -> str:
+        """What opencode and pi call the model's provider."""
+        name = self.access.provider.name
+        return _THEIR_NAMES.get(name, name) if self.access.known else OUR_PROVIDER
 
     def in_workspace(self, names: Sequence[str]) -> str | None:
         """The path of the first of these files that it has."""

@@ -2,14 +2,13 @@
 
 import asyncio
 import re
-import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from housecall.processes.child import CannotStart, describe_exit, start_child
-from housecall.processes.completion import DRAIN_SECONDS
+from housecall.processes.completion import wait_for_end
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer, Usage
 from housecall.protocol.text import as_text, clip, well_formed
@@ -77,12 +76,7 @@ class AgentConversation:
             async with start_child(
                 command, cwd=cwd, env=self.env, stdin=prompt.encode(), on_stdout=stream.add
             ) as child:
-                started = time.monotonic()
-                await _first([child.wait(), stream.overflowed.wait()], self.trial.timeout)
-                seconds, returncode = time.monotonic() - started, child.returncode
-                if returncode is not None:
-                    await _first([child.stdout.closed.wait()], DRAIN_SECONDS)
-                child.stdout.catch_up()
+                returncode, seconds = await wait_for_end(child, stream.overflowed, self.trial.timeout)
                 stream.close()
                 return _Ending(returncode, seconds, _COLOURS.sub("", child.stderr.last_lines()), stream.excess)
         except CannotStart as error:
@@ -125,12 +119,3 @@ def _prompt(message: Any, history: Sequence[Message]) -> str:
     earlier = "".join(f"<{turn.role}>\n{turn.content}\n</{turn.role}>\n\n" for turn in history)
     prompt = well_formed(earlier + as_text(message))
     return f" {prompt}" if prompt.startswith("/") else prompt  # or it would be one of the agent's own commands
-
-
-async def _first(waits: Sequence[Awaitable[Any]], timeout: float) -> None:
-    tasks = [asyncio.ensure_future(wait) for wait in waits]
-    try:
-        await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()

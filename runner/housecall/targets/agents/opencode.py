@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from housecall.targets.agents.access import Abilities
-from housecall.targets.agents.adapter import KEY_VARIABLE, OUR_PROVIDER, Adapter
+from housecall.targets.agents.adapter import KEY_VARIABLE, Adapter
 from housecall.targets.agents.events import Event
 from housecall.targets.agents.servers import START_SECONDS, Server
 from housecall.targets.agents.spending import tokens
@@ -13,7 +13,6 @@ from housecall.targets.agents.turn import Turn
 
 _FOLDER = ".config/opencode"
 _OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "CLAUDE_CODE", "EXTERNAL_SKILLS", "PROJECT_CONFIG")
-_ITS_NAMES = {"gemini": "google", "bedrock": "amazon-bedrock"}
 
 
 class Opencode(Adapter):
@@ -25,11 +24,6 @@ class Opencode(Adapter):
     skills = f"{_FOLDER}/skills"
     prompt_tokens = 8000
 
-    @property
-    def _provider(self) -> str:
-        access = self.setting.access
-        return _ITS_NAMES.get(access.provider.name, access.provider.name) if access.known else OUR_PROVIDER
-
     def configure(self) -> dict[str, str]:
         setting, access = self.setting, self.setting.access
         provider: dict[str, Any] = {
@@ -38,12 +32,12 @@ class Opencode(Adapter):
         }
         provider |= {} if access.known else {"npm": "@ai-sdk/openai-compatible"}
         provider |= {"env": [KEY_VARIABLE]} if access.key else {}
-        model = f"{self._provider}/{access.model}"
+        model = f"{setting.provider}/{access.model}"
         config = {
             "model": model,
             "small_model": model,
-            "enabled_providers": [self._provider],
-            "provider": {self._provider: provider},
+            "enabled_providers": [setting.provider],
+            "provider": {setting.provider: provider},
             "mcp": {name: _server(server) for name, server in setting.servers.items()},
             "permission": dict.fromkeys(("webfetch", "websearch"), "allow" if setting.web else "deny"),
             # Left to itself it would also read the folders above the workspace, which are the user's.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from housecall.targets.agents.access import Abilities
-from housecall.targets.agents.adapter import KEY_VARIABLE, OUR_PROVIDER, Adapter
+from housecall.targets.agents.adapter import KEY_VARIABLE, Adapter
 from housecall.targets.agents.events import Event
 from housecall.targets.agents.servers import Server
 from housecall.targets.agents.spending import tokens
@@ -11,7 +11,6 @@ from housecall.targets.agents.turn import Turn
 
 _FOLDER = ".pi/agent"
 _INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
-_ITS_NAMES = {"gemini": "google", "bedrock": "amazon-bedrock"}
 
 
 class Pi(Adapter):
@@ -23,11 +22,6 @@ class Pi(Adapter):
     skills = f"{_FOLDER}/skills"
     prompt_tokens = 1500
 
-    @property
-    def _provider(self) -> str:
-        access = self.setting.access
-        return _ITS_NAMES.get(access.provider.name, access.provider.name) if access.known else OUR_PROVIDER
-
     def configure(self) -> dict[str, str]:
         setting, access = self.setting, self.setting.access
         provider: dict[str, Any] = {}
@@ -37,14 +31,14 @@ class Pi(Adapter):
             provider["apiKey"] = f"${KEY_VARIABLE}"
         if not access.known:
             provider |= {"api": "openai-completions", "models": [{"id": access.model}]}
-        setting.write(f"{_FOLDER}/models.json", {"providers": {self._provider: provider} if provider else {}})
+        setting.write(f"{_FOLDER}/models.json", {"providers": {setting.provider: provider} if provider else {}})
         servers = {name: _server(server) | {"exposure": "direct"} for name, server in setting.servers.items()}
         setting.write(f"{_FOLDER}/mcp.json", {"mcpServers": servers})
         return {"PI_OFFLINE": "1"} | ({KEY_VARIABLE: access.key} if access.key else {})
 
     def arguments(self) -> list[str]:
         setting = self.setting
-        model = ["--provider", self._provider, "--model", setting.access.model or ""]
+        model = ["--provider", setting.provider, "--model", setting.access.model or ""]
         session = ["--session", str(setting.home / "session.jsonl")]
         return ["-p", "--mode", "json", "--no-approve", *model, *session, *self._only_the_workspace()]
 

@@ -23,12 +23,14 @@ from housecall.targets.agents.adapter import Adapter, Setting
 from housecall.targets.agents.claude_code import ClaudeCode
 from housecall.targets.agents.codex import Codex
 from housecall.targets.agents.conversation import AgentConversation
+from housecall.targets.agents.environment import environment
 from housecall.targets.agents.goose import Goose
-from housecall.targets.agents.home import copy_login, environment, install_skill, read_login, secrets_of
+from housecall.targets.agents.login import copy_login, read_login, secrets_of
 from housecall.targets.agents.opencode import Opencode
 from housecall.targets.agents.pi import Pi
 from housecall.targets.agents.program import AgentIdentity, digest_of, find_program, version_in
 from housecall.targets.agents.servers import Launch, Server
+from housecall.targets.agents.skill import install_skill
 from housecall.targets.agents.spending import spent
 from housecall.targets.agents.turn import Turn
 from housecall.targets.base import Conversation, NotTheAgentsFault, TrialContext
