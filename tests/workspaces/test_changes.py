@@ -4,7 +4,7 @@ import subprocess
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from housecall.workspaces import changes
+from housecall.workspaces import changes, hunks
 from housecall.workspaces.changes import MAX_DIFF_CHARS, diff, snapshot
 from housecall.workspaces.files import fill
 
@@ -40,11 +40,11 @@ def test_git_can_apply_the_diff(tmp_path_factory, head, old, new, tail, pairs):
     old, new = "".join(head + old + tail), "".join(head + new + tail[::2])
     before = started(folder, {"file": old})
     fill(folder, {"file": new}, {})
-    limit, changes._MAX_PAIRS = changes._MAX_PAIRS, pairs
+    limit, hunks._MAX_PAIRS = hunks._MAX_PAIRS, pairs
     try:
         patch = diff(before, folder)
     finally:
-        changes._MAX_PAIRS = limit
+        hunks._MAX_PAIRS = limit
     fill(folder, {"file": old}, {})
     if patch:
         subprocess.run(["git", "apply", "--whitespace=nowarn"], input=patch.encode(), cwd=folder, check=True)

@@ -1,25 +1,21 @@
 """Say what an agent changed in its workspace, as a unified diff of bounded size and cost."""
 
-import difflib
 import os
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from housecall.protocol.limits import KIB, MIB, describe_size
 from housecall.workspaces.files import read_file
+from housecall.workspaces.hunks import hunks
 
 MAX_DIFF_CHARS = 64 * KIB
 MAX_FILE_BYTES = 256 * KIB  # a larger file is only named
 MAX_SNAPSHOT_BYTES = 8 * MIB  # held for each trial in flight
 MAX_FILES = 10_000
-# Of old lines times new lines. Matching takes up to that many steps, so past it they are shown as replaced.
-_MAX_PAIRS = 1_000_000
-_CONTEXT = 3
-
 _LEFT_OUT = frozenset(
     {".git", ".hg", ".svn", "node_modules", "__pycache__", "target", ".venv", "venv", ".tox", ".gradle", ".next"}
     | {".cache", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
@@ -121,7 +117,7 @@ def _describe(name: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
     before, after = _lines(old), _lines(new)
     if before != after:
         yield f"--- {f'a/{name}' if old else os.devnull}\n+++ {f'b/{name}' if new else os.devnull}\n"
-        yield from _hunks(before, after)
+        yield from hunks(before, after)
     elif not (old and new):
         yield f"{verb} {name}: an empty file\n"
 
@@ -130,46 +126,6 @@ def _lines(entry: Entry | None) -> list[str]:
     """Only a line feed ends a line, as for `diff` and `patch`."""
     *whole, last = ((entry and entry.content) or b"").decode().split("\n")
     return [f"{line}\n" for line in whole] + ([f"{last}\n\\ No newline at end of file\n"] if last else [])
-
-
-class _Edits(difflib.SequenceMatcher[str]):
-    """Matches only what lies between the lines that both sides begin and end with."""
-
-    def __init__(self, before: list[str], after: list[str]) -> None:
-        super().__init__()
-        self._before, self._after = before, after
-
-    def get_opcodes(self) -> list[Any]:
-        before, after = self._before, self._after
-        head = _shared(before, after)
-        tail = _shared(before[head:][::-1], after[head:][::-1])
-        old, new = before[head : len(before) - tail], after[head : len(after) - tail]
-        edits: Sequence[tuple[str, int, int, int, int]] = [("replace", 0, len(old), 0, len(new))]
-        if 0 < len(old) * len(new) <= _MAX_PAIRS:
-            edits = difflib.SequenceMatcher(None, old, new).get_opcodes()
-        return [
-            ("equal", 0, head, 0, head),
-            *((tag, *(head + line for line in lines)) for tag, *lines in edits),
-            ("equal", len(before) - tail, len(before), len(after) - tail, len(after)),
-        ]
-
-
-def _hunks(before: list[str], after: list[str]) -> Iterator[str]:
-    for group in _Edits(before, after).get_grouped_opcodes(_CONTEXT):
-        first, last = group[0], group[-1]
-        yield f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@\n"
-        for tag, old_from, old_to, new_from, new_to in group:
-            yield from ((" " if tag == "equal" else "-") + line for line in before[old_from:old_to])
-            yield from (f"+{line}" for line in after[new_from:new_to] if tag != "equal")
-
-
-def _shared(one: list[str], other: list[str]) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((count for count, (a, b) in pairs if a != b), min(len(one), len(other)))
-
-
-def _span(start: int, end: int) -> str:
-    return f"{start + 1 if end > start else start},{end - start}"
 
 
 def _printable(name: str) -> str:
