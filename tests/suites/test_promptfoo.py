@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from housecall.protocol.patterns import compile_pattern
 from housecall.suites.problems import SuiteError
 from housecall.suites.promptfoo.convert import convert
 from housecall.suites.write import suite_text
@@ -89,6 +90,7 @@ def test_tests_are_read_from_files(converted, write, name, content):
         ("{type: equals, value: 'file://check.py'}", "is code, which is not run"),
         ("{type: regex, value: '\\p{L}'}", "means something else to promptfoo"),
         ("{type: regex, value: '('}", "regular expression"),
+        ("{type: regex, value: 'a++'}", "not a regular expression in JavaScript"),
         ("{type: is-json, value: {format: email}}", '"format"'),
         ("{type: llm-rubric, value: a, threshold: 0.8}", '"threshold" on a judge'),
         ("{type: latency}", 'needs a "threshold"'),
@@ -104,6 +106,21 @@ def test_no_assertion_is_dropped_in_silence(converted, assertion, cause):
     (case,) = conversion.runs[0].cases
     assert problem.startswith("p.yaml:7: ") and cause in problem
     assert (written(case.checks), case.tags) == ([{"type": "contains", "value": "a"}], ["incomplete"])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found", "missed"),
+    [("a.b", "a-b", "a\rb"), (r"a\sb", "a\ufeffb", "a\x1cb"), ("[[:digit:]]", "d]", "7"), (r"(a)?b\1c", "bc", "bac")],
+)
+def test_a_pattern_finds_what_it_does_for_promptfoo(converted, pattern, found, missed):
+    conversion = converted(f"{HEAD}tests:\n- vars: {{word: a}}\n  assert: [{{type: regex, value: '{pattern}'}}]")
+    ours = compile_pattern(conversion.runs[0].cases[0].checks[0].value)
+    assert ours.search(found) and not ours.search(missed)
+
+
+def test_a_tiny_number_is_looked_for_as_javascript_writes_it(converted):
+    conversion = converted(f"{HEAD}tests:\n- vars: {{word: a}}\n  assert: [{{type: contains, value: 0.00001}}]")
+    assert conversion.runs[0].cases[0].checks[0].value == "0.00001"
 
 
 def test_a_row_of_a_test_file_is_listed_at_its_own_line(converted, write):

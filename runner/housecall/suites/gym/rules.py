@@ -19,7 +19,7 @@ from housecall.protocol.workspace_checks import (
     FileNotEmptyCheck,
 )
 from housecall.suites.foreign import Loose, as_name
-from housecall.suites.gym.js_regex import any_case_of, translate
+from housecall.suites.javascript.patterns import any_case_of, translate
 from housecall.suites.problems import quote
 
 _NEEDS = {

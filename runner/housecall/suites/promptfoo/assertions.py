@@ -12,8 +12,8 @@ from housecall.protocol.text import as_text
 from housecall.suites.document import Document, Place
 from housecall.suites.explain import validate
 from housecall.suites.files import TextFile
+from housecall.suites.javascript.patterns import translate
 from housecall.suites.problems import quote
-from housecall.suites.promptfoo.patterns import literal, translate
 from housecall.suites.promptfoo.providers import judge_of
 from housecall.suites.promptfoo.source import DATA_SUFFIXES, FILE, Files, Findings, NoCounterpart, Node
 from housecall.suites.promptfoo.templates import as_script_text, render
@@ -23,6 +23,9 @@ Check = dict[str, Any]
 
 _KEYS = ("type", "value", "weight", "metric", "provider", "threshold")
 _LIST_ITEM = re.compile(r'[\s,]*+(?:"(?P<quoted>(?:\\["\\]|""|[^"])*+)"\s*(?=,|\Z)|(?P<bare>[^",][^,]*)|(?P<odd>.))')
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+# JavaScript reads any other, such as \p or \A, as the letter alone, which its author hardly meant.
+_ESCAPED_LETTERS = "bBcdDfknrsStuvwWx"
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 _TRIMS = '"equals" ignores white space around the answer here. To promptfoo, that is a difference.'
 _ADVICE = {
@@ -61,6 +64,22 @@ def _contains(value: Any, **options: bool) -> Check:
 def _contains_several(value: Any, **options: bool) -> Check:
     items = value if isinstance(value, list) else comma_separated(_text(value))
     return {"type": "contains", "value": [_text(item) for item in items], **options}
+
+
+def _starts_with(value: Any) -> Check:
+    return {"type": "regex", "value": "^" + re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", _text(value))}
+
+
+def _regex(value: Any) -> Check:
+    source = _text(value)
+    for escape in _ESCAPE.finditer(source):
+        if escape[1].isalpha() and escape[1] not in _ESCAPED_LETTERS:
+            advice = "Write a regex check by hand."
+            raise NoCounterpart(f"{quote(escape[0])} means something else to promptfoo than here. {advice}")
+    try:
+        return {"type": "regex", "value": translate(source)}
+    except ValueError as error:
+        raise NoCounterpart(f"{error}.") from None
 
 
 def _is_json(value: Any) -> Check:
@@ -103,8 +122,8 @@ CONVERTERS: dict[str, Callable[[Any], Check]] = {
     "icontains-all": partial(_contains_several, ignore_case=True),
     "contains-any": partial(_contains_several, any=True),
     "icontains-any": partial(_contains_several, any=True, ignore_case=True),
-    "starts-with": lambda value: {"type": "regex", "value": f"^{literal(_text(value))}"},
-    "regex": lambda value: {"type": "regex", "value": translate(_text(value))},
+    "starts-with": _starts_with,
+    "regex": _regex,
     "is-json": _is_json,
     "word-count": _word_count,
     "llm-rubric": _criterion,

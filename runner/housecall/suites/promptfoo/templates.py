@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from housecall.checks.js_text import js_text
 from housecall.protocol.templates import MISSING, PLACEHOLDER, follow
 from housecall.suites.problems import quote
 from housecall.suites.promptfoo.source import NoCounterpart
@@ -66,8 +67,8 @@ def as_script_text(value: Any, what: str = "this value") -> str:
         raise NoCounterpart(f'{what} is an object, which promptfoo shows as "[object Object]". Make it text.')
     if isinstance(value, list):
         return ",".join(as_script_text(item, what) for item in value)
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
+    if isinstance(value, float):
+        return js_text(value)
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 

@@ -5,7 +5,7 @@ One difference remains: a character past U+FFFF, such as an emoji, is one charac
 
 import re
 
-from housecall.suites.gym.js_characters import SHORTHANDS, Ranges, spell_set
+from housecall.suites.javascript.characters import SHORTHANDS, Ranges, spell_set
 from housecall.suites.problems import quote
 
 _ANY_BUT_A_LINE_END = r"[^\n\r\u2028\u2029]"
