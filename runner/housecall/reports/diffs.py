@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal
 
+from housecall.reports.wording import count
+
 LineKind = Literal["added", "removed", "same", "hunk", "file"]
 
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
@@ -33,4 +35,4 @@ def diff_blocks(diff: str) -> list[tuple[LineKind, str]]:
 def diff_size(diff: str) -> str:
     kinds = [kind for kind, _ in _lines(diff)]
     added, removed = kinds.count("added"), kinds.count("removed")
-    return f"{added:,} line{'s' * (added != 1)} added, {removed:,} removed"
+    return f"{count(added, 'line')} added, {removed:,} removed"

@@ -8,7 +8,7 @@ from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import Run
 from housecall.protocol.text import clip, printable
 from housecall.reports import wording
-from housecall.reports.overview import Overview, facts, seconds_taken, title
+from housecall.reports.overview import Overview, facts, title
 from housecall.reports.trials import Pages, every_trial, one_line, preview_text, reason, trial_name
 
 JUNIT_START = '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="Housecall"'
@@ -67,7 +67,10 @@ def _counts(outcomes: Counter[str]) -> dict[str, object]:
 
 
 def _suite_start(run: Run) -> str:
-    times = {"time": f"{seconds_taken(run) or 0:.3f}", "timestamp": f"{run.started_at or run.created_at:%Y-%m-%dT%X}"}
+    times = {
+        "time": f"{wording.seconds_taken(run) or 0:.3f}",
+        "timestamp": f"{run.started_at or run.created_at:%Y-%m-%dT%H:%M:%S}",
+    }
     properties = "".join(
         f"<property{_attributes({'name': label, 'value': one_line(text, _FACT_CHARS)})}/>\n"
         for label, text in [("verdict", wording.verdict(run)), *facts(run)]

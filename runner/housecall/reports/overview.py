@@ -64,13 +64,8 @@ def title(run: Run) -> str:
 
 
 def counts(summary: Summary) -> str:
-    errors, pending = wording.count(summary.errors, "error"), f", {summary.pending:,} to go" if summary.pending else ""
-    unscored = f"{summary.ungraded:,} unscored" + (f", {summary.skipped:,} skipped" if summary.skipped else "")
-    return f"{summary.passed:,} passed, {summary.failed:,} failed, {errors}, {unscored}{pending}"
-
-
-def seconds_taken(run: Run) -> float | None:
-    return (run.ended_at - run.started_at).total_seconds() if run.started_at and run.ended_at else None
+    pending = f", {summary.pending:,} to go" if summary.pending else ""
+    return ", ".join(words for words, _, _ in wording.tallies(summary)) + pending
 
 
 def link(run: Run) -> str | None:
@@ -112,13 +107,11 @@ def _baseline(comparison: Comparison) -> Iterator[Line]:
     yield Line("baseline", f"{phrases.headline(comparison)}, against {comparison.base}")
     yield Line("change", f"{phrases.change(comparison)}. {phrases.power(comparison)}".strip())
     for label, ids, total in phrases.case_lists(comparison):
-        shown = ids[:_LISTED_CASES]
-        listed = ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+        listed = wording.first_of(ids, total, _LISTED_CASES)
         yield Line(label, listed) if label in ("regressed", "improved") else Line("unmatched", f"{label}: {listed}")
     yield from (Line("warning", warning) for warning in comparison.warnings)
 
 
 def _history(run: Run) -> str:
-    took = "" if (seconds := seconds_taken(run)) is None else f" in {wording.duration(seconds)}"
     attempt = f", attempt {run.attempt}" if run.attempt > 1 else ""
-    return f"{run.id}, {run.status}{took}{attempt}, created {run.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+    return f"{run.id}, {wording.standing(run)}{attempt}, created {run.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

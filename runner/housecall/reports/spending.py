@@ -2,12 +2,12 @@
 
 from housecall.protocol.money import dollars
 from housecall.protocol.results import Summary
+from housecall.reports.wording import count, spenders
 
 
 def cost(summary: Summary) -> str:
     """Empty when nothing was counted."""
-    users = (("target", summary.target_usage), ("generator", summary.generator_usage), ("judge", summary.judge_usage))
-    parts = {who: usage.cost_usd for who, usage in users if not usage.is_empty}
+    parts = {who: usage.cost_usd for who, usage in spenders(summary).items() if not usage.is_empty}
     if not parts:
         return ""
     if all(usd is None for usd in parts.values()):
@@ -20,7 +20,7 @@ def cost(summary: Summary) -> str:
 def disagreement(summary: Summary) -> str:
     """Empty unless two members of a panel gave a verdict on some trial."""
     rate = summary.disagreements
-    return f"disagreed on {rate.count:,} of {rate.of:,} judged trial{'s' * (rate.of != 1)}" if rate else ""
+    return f"disagreed on {rate.count:,} of {count(rate.of, 'judged trial')}" if rate else ""
 
 
 def _amount(usd: float | None) -> str:

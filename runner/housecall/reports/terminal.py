@@ -15,7 +15,7 @@ from housecall.protocol.text import as_text, clip, printable
 from housecall.reports import comparison as phrases
 from housecall.reports import spending, wording
 from housecall.reports.grading import check_label, own_error, score_sum
-from housecall.reports.trials import totals
+from housecall.reports.trials import totals, trial_name
 from housecall.stats.states import State, state_of
 
 OUTCOME_STYLES = {"pass": "green", "fail": "red", "error": "magenta", "unscored": "yellow", "skipped": "dim"}
@@ -43,14 +43,7 @@ def field(label: str, text: str, style: str = "") -> Text:
 
 
 def counts(summary: Summary) -> Text:
-    parts = [
-        (f"{summary.passed:,} passed", summary.passed, "pass"),
-        (f"{summary.failed:,} failed", summary.failed, "fail"),
-        (wording.count(summary.errors, "error"), summary.errors, "error"),
-        (f"{summary.ungraded:,} unscored", summary.ungraded, "unscored"),
-    ]
-    if summary.skipped:
-        parts.append((f"{summary.skipped:,} skipped", summary.skipped, "skipped"))
+    parts = wording.tallies(summary)
     line = Text(", ").join(Text(words, OUTCOME_STYLES[outcome] if n else "") for words, n, outcome in parts)
     return line.append(f", {summary.pending:,} to go") if summary.pending else line
 
@@ -87,12 +80,9 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
             text = "\n".join(lines[: _BRIEF_LINES * scale]) + "…"
         return clip(text, _VERBOSE_CHARS if verbose else _BRIEF_CHARS * scale)
 
-    def name(result: TrialResult) -> str:
-        return result.case_id + (f" (repeat {result.repeat + 1})" if run.summary.trials > run.summary.cases else "")
-
     result = group[0]
     style, cached = OUTCOME_STYLES[state := state_of(result)], (" (cached)" * result.cached, "dim")
-    yield Text.assemble((state.upper(), f"bold {style}"), " ", plain(name(result), "bold"), cached)
+    yield Text.assemble((state.upper(), f"bold {style}"), " ", plain(trial_name(run, result), "bold"), cached)
     turns = result.transcript if verbose else result.transcript[-_BRIEF_TURNS:]
     if earlier := len(result.transcript) - len(turns):
         yield field("", f"({wording.count(earlier, 'earlier turn')})", "dim")
@@ -132,8 +122,8 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
         yield field("skipped", short(result.error or wording.SKIPPED), style)
     elif error := own_error(result):
         yield field("error", short(error, 4), style)
-    if len(group) > 1:
-        yield field("also", f"{len(group) - 1:,} more: {clip(', '.join(map(name, group[1:])), 100)}", "dim")
+    if others := [trial_name(run, each) for each in group[1:]]:
+        yield field("also", f"{len(others):,} more: {clip(', '.join(others), 100)}", "dim")
 
 
 def _context(passages: Sequence[Any], verbose: bool) -> Iterator[Text]:
@@ -154,7 +144,7 @@ def comparison_fields(comparison: Comparison, *, most: int | None) -> Iterator[T
     if power := phrases.power(comparison):
         yield field("", power, "dim")
     for label, ids, total in phrases.case_lists(comparison):
-        listed = ", ".join(ids[:most]) + (f" and {total - len(ids[:most]):,} more" if total > len(ids[:most]) else "")
+        listed = wording.first_of(ids, total, most)
         style = {"regressed": "red", "improved": "green"}.get(label)
         yield field(label, listed, style) if style else field("unmatched", f"{label}: {listed}")
     for warning in comparison.warnings:
@@ -193,9 +183,7 @@ def _verdict(run: Run) -> Iterator[Text]:
         yield field("error", run.error, style)
     if run.waiting:
         yield field("waiting", run.waiting)
-    facts = [run.id, run.status]
-    if run.started_at and run.ended_at:
-        facts[1] += f" in {wording.duration((run.ended_at - run.started_at).total_seconds())}"
+    facts = [run.id, wording.standing(run)]
     if run.attempt > 1:
         facts.append(f"attempt {run.attempt}")
     if run.rescored:

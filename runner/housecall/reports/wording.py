@@ -1,10 +1,13 @@
 """The phrases in which every report states a run's figures."""
 
+from collections.abc import Sequence
+
 from housecall.protocol.comparison import WITH_SKILL, WITHOUT_SKILL
 from housecall.protocol.results import Rate, Summary, Usage
 from housecall.protocol.runs import TERMINAL, Run
 from housecall.protocol.suite import DEFAULT_RUN_NAME
 from housecall.stats.gate import percent
+from housecall.stats.states import State
 
 CACHED = "This result is from the cache. The agent was not asked again."
 SKIPPED = "This repeat was skipped, since another of its case had not passed."
@@ -96,14 +99,47 @@ def behavior_rates(summary: Summary) -> list[str]:
     return [f"{name} {stated(rate)}" for name, rate in both if rate]
 
 
+def spenders(summary: Summary) -> dict[str, Usage]:
+    return {"target": summary.target_usage, "generator": summary.generator_usage, "judge": summary.judge_usage}
+
+
 def tokens(summary: Summary) -> str:
     """Empty when nobody reported any."""
 
     def spent(who: str, usage: Usage) -> str:
         return f"{who} {usage.input_tokens:,} in, {usage.output_tokens:,} out"
 
-    users = (("target", summary.target_usage), ("generator", summary.generator_usage), ("judge", summary.judge_usage))
+    users = spenders(summary).items()
     return "; ".join(spent(who, usage) for who, usage in users if usage.input_tokens or usage.output_tokens)
+
+
+def first_of(names: Sequence[str], total: int, most: int | None) -> str:
+    """`names` may itself be only the first of the `total`."""
+    shown = names[:most]
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+
+
+def standing(run: Run) -> str:
+    """Its status, and how long it took once it has ended."""
+    seconds = seconds_taken(run)
+    return run.status if seconds is None else f"{run.status} in {duration(seconds)}"
+
+
+def seconds_taken(run: Run) -> float | None:
+    return (run.ended_at - run.started_at).total_seconds() if run.started_at and run.ended_at else None
+
+
+def tallies(summary: Summary) -> list[tuple[str, int, State]]:
+    """The words for each outcome's trials, with their number and the outcome."""
+    parts: list[tuple[str, int, State]] = [
+        (f"{summary.passed:,} passed", summary.passed, "pass"),
+        (f"{summary.failed:,} failed", summary.failed, "fail"),
+        (count(summary.errors, "error"), summary.errors, "error"),
+        (f"{summary.ungraded:,} unscored", summary.ungraded, "unscored"),
+    ]
+    if summary.skipped:
+        parts.append((f"{summary.skipped:,} skipped", summary.skipped, "skipped"))
+    return parts
 
 
 def duration(seconds: float) -> str:
