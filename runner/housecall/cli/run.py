@@ -88,10 +88,9 @@ def run(
 
     Exits with 0 if every gate passed, 1 if one failed, 2 if nothing was run, and 3 if there is no verdict.
     """
-    import asyncio
-
     from housecall.cli import local
     from housecall.cli.asking import asker
+    from housecall.cli.event_loop import run_trials
     from housecall.cli.outputs import Outputs
     from housecall.device.local_run import Order
     from housecall.device.terms import read_baseline
@@ -137,13 +136,13 @@ def run(
         if extra := extra + handoff.flags_given(overrides, apart_from={"target"}):
             raise UsageError(f"--token runs exactly what the token names. Leave out {', '.join(extra)}.")
         ask = asker(headless=headless)
-        raise typer.Exit(asyncio.run(handoff.redeem(token, url, project, target, allow_exec, ask, outputs)))
+        raise typer.Exit(run_trials(handoff.redeem(token, url, project, target, allow_exec, ask, outputs)))
     if resume:
         if overrides != Overrides() or remote or only or baseline or len(paths or ()) > 1:
             raise UsageError("--resume takes one run id at most, and keeps the options that the run began with.")
         if paths and paths[0].is_file():
             raise UsageError("--resume takes a run's id, or nothing for this folder's last run. Leave out the file.")
-        raise typer.Exit(asyncio.run(local.resume(project, str(paths[0]) if paths else None, outputs)))
+        raise typer.Exit(run_trials(local.resume(project, str(paths[0]) if paths else None, outputs)))
     if only and paths:
         raise UsageError("--only chooses among the team's behaviors. Leave out the file, or choose cases with --case.")
     if not (paths or only) and load_project(project).is_suite:
@@ -154,12 +153,12 @@ def run(
         choice = behavior_run.Choice(only or (), overrides, terms, project)
         if remote:
             labels = options.read_labels(label)
-            raise typer.Exit(asyncio.run(behavior_run.run_remotely(choice, labels, device, outputs)))
-        raise typer.Exit(asyncio.run(behavior_run.run_here(choice, project, asker(headless=headless), outputs)))
+            raise typer.Exit(run_trials(behavior_run.run_remotely(choice, labels, device, outputs)))
+        raise typer.Exit(run_trials(behavior_run.run_here(choice, project, asker(headless=headless), outputs)))
     if remote:
         from housecall.cli.remote import run_remotely
 
         raise typer.Exit(run_remotely(paths, overrides, options.read_labels(label), device, terms, project, outputs))
     raise typer.Exit(
-        asyncio.run(local.start(Order(project, paths, overrides, asker(headless=headless), terms), outputs))
+        run_trials(local.start(Order(project, paths, overrides, asker(headless=headless), terms), outputs))
     )

@@ -38,10 +38,10 @@ def runner(
     headless: options.Headless = False,
 ) -> None:
     """Take runs from the server, and execute them on this machine. Opens no port."""
-    import asyncio
 
     from housecall.cli.audience import Audience
     from housecall.cli.browsing import at_a_terminal
+    from housecall.cli.event_loop import run_trials
     from housecall.cli.interrupts import Aborted, Interrupts
     from housecall.cli.progress import Progress
     from housecall.device.daemon import Daemon, Terms
@@ -70,4 +70,4 @@ def runner(
         # A service manager that asks a daemon to stop expects 0.
         return INTERRUPTED if interrupts.by_keyboard else 0
 
-    raise typer.Exit(asyncio.run(body()))
+    raise typer.Exit(run_trials(body()))
