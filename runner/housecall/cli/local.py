@@ -18,7 +18,7 @@ from housecall.device import local_run
 from housecall.device.connect import connect
 from housecall.device.observer import Observer
 from housecall.device.records import NothingToResume, Records, SessionRecord
-from housecall.device.runs import find_run, get_leaderboards
+from housecall.device.runs import PAGE_RESULTS, find_run, get_leaderboards
 from housecall.device.server import Server
 from housecall.device.sessions import NotReady
 from housecall.errors import INTERRUPTED, HousecallError
@@ -37,7 +37,7 @@ class Session(Protocol):
 
     async def runs(self) -> list[Run]: ...
 
-    def pages(self, run_id: str, limit: int = 1000, outcome: str | None = None) -> AsyncIterator[list[Any]]: ...
+    def pages(self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None) -> AsyncIterator[list[Any]]: ...
 
 
 async def start(order: local_run.Order, outputs: Outputs) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from housecall.device.records import Handoff
+from housecall.device.runs import PAGE_RESULTS
 from housecall.device.server import Refused, Server
 from housecall.protocol.runs import Run, Status
 from housecall.protocol.sessions import ClaimedRun, Reported
@@ -44,7 +45,9 @@ class Reports:
             created_at=since,
         )
 
-    async def pages(self, run_id: str, limit: int = 1000, outcome: str | None = None) -> AsyncIterator[list[Any]]:
+    async def pages(
+        self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None
+    ) -> AsyncIterator[list[Any]]:
         cursor = None
         while page := await self._page(run_id, limit=limit, cursor=cursor, outcomes=[outcome] if outcome else []):
             results = json.loads(page)["results"]

@@ -15,6 +15,7 @@ from housecall.device.lease import Lease
 from housecall.device.observer import Observer
 from housecall.device.records import Handoff, Records, SessionRecord
 from housecall.device.runner import Runner
+from housecall.device.runs import PAGE_RESULTS
 from housecall.device.scratch import Scratch
 from housecall.device.server import Server
 from housecall.device.sessions import NotReady, take_leases, tidy_up
@@ -57,7 +58,7 @@ class HandoffSession:
         reports, known = Reports(self.server, self.handoff), (self.record.id, self._label, self.record.started_at)
         return [await reports.run(run, *known, ended=run.id not in self.open_runs) for run in self.handoff.runs]
 
-    def pages(self, run_id: str, limit: int = 1000, outcome: str | None = None) -> AsyncIterator[list[Any]]:
+    def pages(self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None) -> AsyncIterator[list[Any]]:
         return Reports(self.server, self.handoff).pages(run_id, limit, outcome)
 
     @property

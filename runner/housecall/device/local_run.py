@@ -18,7 +18,7 @@ from housecall.device.observer import Observer
 from housecall.device.records import Records, SessionRecord, fingerprint
 from housecall.device.rescoring import Rescoring
 from housecall.device.runner import Runner
-from housecall.device.runs import get_run, result_pages, run_path, unfinished_runs
+from housecall.device.runs import PAGE_RESULTS, get_run, result_pages, run_path, unfinished_runs
 from housecall.device.saved_keys import expect_saved_keys
 from housecall.device.scratch import Scratch
 from housecall.device.server import Refused, Server
@@ -77,7 +77,9 @@ class LocalSession:
     async def runs(self) -> list[Run]:
         return [await get_run(self.server, run_id) for run_id in self.record.run_ids]
 
-    async def pages(self, run_id: str, limit: int = 1000, outcome: str | None = None) -> AsyncIterator[list[Any]]:
+    async def pages(
+        self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None
+    ) -> AsyncIterator[list[Any]]:
         own_ids = self._work[run_id].own_ids if run_id in self._work else {}
         async for page in result_pages(self.server, run_id, limit, outcome=outcome):
             for result in page if own_ids else ():

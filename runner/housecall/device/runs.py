@@ -1,11 +1,12 @@
 """Reading and steering runs through the REST API."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
+
+from pydantic_core import from_json
 
 from housecall.device.events import read_events
 from housecall.device.lease import PATIENCE_SECONDS
@@ -19,6 +20,8 @@ from housecall.protocol.text import well_formed
 
 # Three of the server's pings.
 _QUIET_SECONDS = 45
+# Lower takes more requests for a report; higher holds more of it in memory, several times over.
+PAGE_RESULTS = 250
 
 # `result_pages`, with its server given, or another way to the same pages.
 ResultPages = Callable[..., AsyncIterator[list[Any]]]
@@ -70,13 +73,13 @@ async def find_run(server: Server, reference: str | None) -> Run:
     return await server.get(with_query("/lookup/run", reference=well_formed(reference)), Run)
 
 
-async def result_pages(server: Server, run_id: str, limit: int = 1000, **filters: Any) -> AsyncIterator[list[Any]]:
+async def result_pages(
+    server: Server, run_id: str, limit: int = PAGE_RESULTS, **filters: Any
+) -> AsyncIterator[list[Any]]:
     """A run's results as plain JSON, a page at a time, so that a large run is never held whole."""
     cursor = None
     while True:
-        page = json.loads(
-            await server.fetch("GET", run_path(run_id, "/results", limit=limit, cursor=cursor, **filters))
-        )
+        page = from_json(await server.fetch("GET", run_path(run_id, "/results", limit=limit, cursor=cursor, **filters)))
         yield page["items"]
         if not (cursor := page["next_cursor"]):
             return

@@ -4,15 +4,15 @@ import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
+from pydantic_core import to_json
+
 from housecall.protocol.comparison import Leaderboard
 from housecall.protocol.runs import Run
 from housecall.protocol.sessions import ClaimProblem
 
 Pages = Callable[[str], AsyncIterator[list[Any]]]
 
-REPORT_START = '{"session_id": '
-
-# json.dumps escapes all but ASCII, which keeps the report safe on a terminal and in any encoding.
+# All but ASCII is escaped, which keeps the report safe on a terminal and in any encoding.
 
 
 async def session_json(
@@ -23,7 +23,7 @@ async def session_json(
     problems: Sequence[ClaimProblem] = (),
     boards: Sequence[Leaderboard] = (),
 ) -> AsyncIterator[str]:
-    yield f'{REPORT_START}{json.dumps(session_id)}, "exit_code": {exit_code}, "runs": [\n'
+    yield f'{{"session_id": {json.dumps(session_id)}, "exit_code": {exit_code}, "runs": [\n'
     for index, run in enumerate(runs):
         yield ",\n" if index else ""
         async for piece in run_json(run, pages):
@@ -38,7 +38,8 @@ async def run_json(run: Run, pages: Pages) -> AsyncIterator[str]:
     separator = "\n"
     async for page in pages(run.id):
         if page:
-            yield separator + ",\n".join(json.dumps(with_counts_for_a_trace(result)) for result in page)
+            lines = [to_json(with_counts_for_a_trace(result), ensure_ascii=True) for result in page]
+            yield separator + b",\n".join(lines).decode()
             separator = ",\n"
     yield "\n]}"
 
