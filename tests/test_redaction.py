@@ -54,7 +54,7 @@ def test_our_own_tokens_are_masked_without_being_known():
 def test_a_secret_that_is_also_one_of_our_words_leaves_the_result_whole():
     turn = Exchange(input={"unscored": ["transcript"]}, output="unscored", seconds=1)
     result = TrialResult(case_id="unscored", outcome="unscored", transcript=[turn])
-    clean = scrub(result, Redactor(["unscored", "transcript"]))
+    clean = scrub(result, Redactor(["unscored", "transcript"])).result
     assert (clean.case_id, clean.outcome) == ("unscored", "unscored")
     assert (clean.transcript[0].input, clean.transcript[0].output) == ({MASK: [MASK]}, MASK)
 

@@ -3,19 +3,24 @@ import signal
 
 from housecall.engine.conversation import Conversed
 from housecall.engine.journal import Entry, open_journal
+from housecall.engine.scrubbing import Encoded
 from housecall.protocol.results import Exchange, TrialResult
 
 
-def answered(case_id, output="Hello\n\x00"):
-    return Entry(case_id=case_id, conversed=Conversed(transcript=[Exchange(input="Hi", output=output, seconds=1)]))
+def answer(output="Hello\n\x00"):
+    return Conversed(transcript=[Exchange(input="Hi", output=output, seconds=1)])
 
 
 async def test_each_trial_is_recalled_as_far_as_it_got(tmp_path):
-    graded = Entry(case_id="b", result=TrialResult(case_id="b", outcome="pass"))
+    awkward, result = 'a "%s" \\ é', TrialResult(case_id="b", outcome="pass")
     async with open_journal(tmp_path / "journal") as journal:
-        for entry in (answered("a"), answered("b"), graded, answered("stored")):
-            journal.write(entry)
-        assert journal.recall({("stored", 0)}) == {("a", 0): answered("a"), ("b", 0): graded}
+        for key in ((awkward, 2), ("b", 0), ("stored", 0)):
+            journal.answered(key, answer())
+        journal.graded(Encoded.of(result))
+        assert journal.recall({("stored", 0)}) == {
+            (awkward, 2): Entry(case_id=awkward, repeat=2, conversed=answer()),
+            ("b", 0): Entry(case_id="b", result=result),
+        }
     assert (tmp_path / "journal").stat().st_mode & 0o777 == 0o600
 
 
@@ -23,23 +28,23 @@ async def test_a_damaged_or_torn_entry_is_never_used_and_harms_no_other(tmp_path
     path = tmp_path / "journal"
     async with open_journal(path) as journal:
         for case_id in ("flipped", "whole", "torn"):
-            journal.write(answered(case_id, f"answer to {case_id}"))
+            journal.answered((case_id, 0), answer(f"answer to {case_id}"))
     path.write_bytes(path.read_bytes().replace(b"answer to flipped", b"answer to flopped")[:-20])
     async with open_journal(path) as journal:
-        journal.write(answered("later"))
+        journal.answered(("later", 0), answer())
         assert set(journal.recall(())) == {("whole", 0), ("later", 0)}
 
 
 async def test_a_full_disk_is_reported_and_leaves_the_journal_readable(tmp_path):
     async with open_journal(tmp_path / "journal") as journal:
-        journal.write(answered("before"))
+        journal.answered(("before", 0), answer())
         limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
         try:
-            journal.write(answered("too-large", "x" * 2000))
+            journal.answered(("too-large", 0), answer("x" * 2000))
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
             signal.signal(signal.SIGXFSZ, handler)
         assert journal.failure
-        journal.write(answered("after"))
+        journal.answered(("after", 0), answer())
         assert set(journal.recall(())) == {("before", 0), ("after", 0)}

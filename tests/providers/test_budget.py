@@ -33,7 +33,7 @@ async def capped(cap, script=None):
 async def test_calls_wait_for_each_other_and_stop_only_when_the_worst_case_no_longer_fits():
     async with capped(0.32, in_turn(Reply("Hi", delay=0.02))) as (server, client):
         ends = await asyncio.gather(*(client.complete(MODEL, HELLO) for _ in range(20)), return_exceptions=True)
-    assert (len(server.calls), client.usage.cost_usd) == (5, 0.25)
+    assert (len(server.calls), client.budget.spent) == (5, in_units(0.25))
     assert [end.cause for end in ends if not isinstance(end, Answered)] == [Cause.BUDGET] * 15
     assert "$0.07 of max_cost $0.32 is left" in client.budget.stopped
 

@@ -20,10 +20,10 @@ async def test_openai_tokens_are_counted_with_the_cached_ones_included():
     usage = {"prompt_tokens": 100, "completion_tokens": 20, "prompt_tokens_details": {"cached_tokens": 60}}
     async with scripted_client(in_turn(Reply("Hi", usage=usage))) as (server, client):
         reply = await client.complete(GPT, HELLO)
-        await client.complete(GPT, HELLO)
+        again = await client.complete(GPT, HELLO)
     assert reply.text == "Hi"
     assert reply.usage == Usage(calls=1, input_tokens=100, output_tokens=20, cached_tokens=60, cost_usd=0.000375)
-    assert client.usage == reply.usage + reply.usage
+    assert again.usage == reply.usage
     assert server.calls[0].headers["Authorization"] == f"Bearer {KEY}"
 
 

@@ -54,7 +54,7 @@ async def problem(name, **env):
 async def test_a_call_is_retried_by_us_and_counted_once(name):
     async with served(in_turn(Reply(status=429, headers={"retry-after-ms": "1"}), "Hi")) as (server, client):
         reply = await client.complete(Model(name=name, temperature=0.5), HELLO)
-    assert (reply.text, client.usage) == ("Hi", Usage(calls=1, input_tokens=10, output_tokens=5))
+    assert (reply.text, reply.usage) == ("Hi", Usage(calls=1, input_tokens=10, output_tokens=5))
     sent = [(call.body["model"], call.body["temperature"], call.headers["Authorization"]) for call in server.calls]
     assert sent == [("scripted", 0.5, f"Bearer {KEY}")] * 2
 

@@ -13,7 +13,7 @@ from housecall.protocol.worlds import World
 from housecall.workspaces.workspace import Workspace
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Evidence:
     """A turn's check sees the transcript up to that turn, and grades that turn; a trial's check grades them all."""
 
@@ -45,7 +45,7 @@ class Evidence:
         return as_text(self.output)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Grade:
     """`reason` states what was found, so that it reads right under `negate` too. `score` defaults to 1 or 0."""
 

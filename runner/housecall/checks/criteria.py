@@ -1,5 +1,8 @@
 """The `criteria` check: a judge gives a verdict on each criterion, and we count them."""
 
+from collections.abc import Mapping
+from functools import lru_cache
+
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.judging.ask import ask_judge
 from housecall.checks.judging.asking import prompt_text
@@ -11,12 +14,18 @@ from housecall.providers.client import ModelClient
 
 
 async def grade(spec: CriteriaCheck, evidence: Evidence, *, client: ModelClient, judge: Model) -> Grade | Ungraded:
-    criteria = {f"criterion_{number}": text for number, text in enumerate(spec.criteria, 1)}
-    listed = "\n".join(f"{key}: {text}" for key, text in criteria.items())
-    plan = f"\n\n{prompt_text('criteria_plan.txt')}" if spec.credit_plan else ""
-    task = prompt_text("criteria.txt").format(scope=scope_of(evidence), plan=plan, criteria=listed)
+    task, criteria = _task(tuple(spec.criteria), scope_of(evidence), spec.credit_plan)
     judgment = await ask_judge(task, criteria, evidence, client=client, judge=judge)
     return judgment if isinstance(judgment, Ungraded) else conclude(spec, judgment)
+
+
+@lru_cache(maxsize=128)
+def _task(texts: tuple[str, ...], scope: str, credit_plan: bool) -> tuple[str, Mapping[str, str]]:
+    """What the judge is told to do, and the criterion that each key of its reply stands for."""
+    criteria = {f"criterion_{number}": text for number, text in enumerate(texts, 1)}
+    listed = "\n".join(f"{key}: {text}" for key, text in criteria.items())
+    plan = f"\n\n{prompt_text('criteria_plan.txt')}" if credit_plan else ""
+    return prompt_text("criteria.txt").format(scope=scope, plan=plan, criteria=listed), criteria
 
 
 def conclude(spec: CriteriaCheck, judgment: Judgment) -> Grade:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from housecall.device.lease import Lease, Undelivered
-from housecall.engine.scrubbing import shorten
+from housecall.engine.scrubbing import Encoded, shorten
 from housecall.protocol.limits import MIB
 from housecall.protocol.results import TrialResult
 from housecall.protocol.text import dump_json
@@ -28,16 +28,15 @@ class Outbox:
         self._lease = lease
         self._send_files = send_files
         self._acknowledged = acknowledged
-        self._unsent: deque[tuple[TrialResult, bytes]] = deque()
+        self._unsent: deque[Encoded] = deque()
         self._bytes = 0
         self._closed = False
         self._urgent = asyncio.Event()
         self._shrunk = asyncio.Event()
 
-    def put(self, result: TrialResult) -> None:
-        encoded = dump_json(result)
-        self._unsent.append((result, encoded))
-        self._bytes += _weight(result, encoded)
+    def put(self, encoded: Encoded) -> None:
+        self._unsent.append(encoded)
+        self._bytes += _weight(encoded)
         if self._bytes >= _BATCH_BYTES:
             self._urgent.set()
 
@@ -67,23 +66,23 @@ class Outbox:
 
     async def _send_batch(self) -> None:
         batch = [self._unsent.popleft()]
-        size = _weight(*batch[0])
-        while self._unsent and size + _weight(*self._unsent[0]) <= _BATCH_BYTES:
+        size = _weight(batch[0])
+        while self._unsent and (grown := size + _weight(self._unsent[0])) <= _BATCH_BYTES:
             batch.append(self._unsent.popleft())
-            size += _weight(*batch[-1])
+            size = grown
         if with_files := [result for result, _ in batch if result.files]:
             await self._send_files(with_files)
             # A result now says which of its files could not be stored.
-            batch = [(result, dump_json(result) if result.files else encoded) for result, encoded in batch]
+            batch = [Encoded.of(each.result) if each.result.files else each for each in batch]
         await self._send(batch)
         self._bytes -= size
         self._shrunk.set()
         await self._acknowledged([result for result, _ in batch])
 
-    async def _send(self, batch: list[tuple[TrialResult, bytes]]) -> None:
+    async def _send(self, batch: list[Encoded]) -> None:
         """A server or a proxy may take less than we think. That must cost a long text at most, never the run."""
         token = dump_json(self._lease.job.lease_token)
-        results = b",".join(encoded for _, encoded in batch)
+        results = b",".join(each.json for each in batch)
         try:
             await self._lease.send("results", b'{"lease_token":%s,"results":[%s]}' % (token, results))
         except Undelivered as error:
@@ -93,11 +92,12 @@ class Outbox:
                 await self._send(batch[:half])
                 await self._send(batch[half:])
                 return
-            shorter = shorten(batch[0][0], len(results) // 2)
-            if len(encoded := dump_json(shorter)) >= len(results):
+            shorter = Encoded.of(shorten(batch[0].result, len(results) // 2))
+            if len(shorter.json) >= len(results):
                 raise
-            await self._send([(shorter, encoded)])
+            await self._send([shorter])
 
 
-def _weight(result: TrialResult, encoded: bytes) -> int:
-    return len(encoded) + (sum(file.size for file in result.files) // _FILE_DISCOUNT if result.files else 0)
+def _weight(encoded: Encoded) -> int:
+    files = encoded.result.files
+    return len(encoded.json) + (sum(file.size for file in files) // _FILE_DISCOUNT if files else 0)

@@ -12,6 +12,7 @@ from housecall.device.observer import Observer
 from housecall.device.outbox import Outbox
 from housecall.engine.artifacts import Artifacts
 from housecall.engine.journal import Key
+from housecall.engine.scrubbing import Encoded
 from housecall.engine.trials import workspace_of
 from housecall.engine.withholding import why_not_passed
 from housecall.home import remove_tree
@@ -73,8 +74,9 @@ class LeaseRecorder:
     async def announce(self, key: Key) -> None:
         await self._lease.send("started", self._lease.body(case_id=key[0], repeat=key[1]))
 
-    def record(self, result: TrialResult) -> None:
-        self._outbox.put(result)
+    def record(self, encoded: Encoded) -> None:
+        self._outbox.put(encoded)
+        result = encoded.result
         self._observer.finished(self._ids.get(result.case_id, result.case_id), state_of(result))
 
     def tell_owner(self, result: TrialResult) -> None:

@@ -12,7 +12,7 @@ from housecall.device.runs import result_pages
 from housecall.device.server import Server
 from housecall.engine.conversation import Breakdown, Conversed
 from housecall.engine.grading import AFTER_A_FAILED_TURN
-from housecall.engine.journal import Entry, Journal
+from housecall.engine.journal import Journal
 from housecall.engine.trials import workspace_of
 from housecall.errors import UsageError
 from housecall.protocol.base import Envelope
@@ -94,7 +94,7 @@ async def fill_journal(journal: Journal, server: Server, rescoring: Rescoring, t
                 await restore_generated(
                     server, rescoring.run_id, result.files, workspace_of(trials, (case_id, result.repeat))
                 )
-            journal.write(Entry(case_id=case_id, repeat=result.repeat, conversed=_as_conversed(result)))
+            journal.answered((case_id, result.repeat), _as_conversed(result))
 
 
 async def _stored(server: Server, run_id: str) -> AsyncIterator[TrialResult]:

@@ -1,20 +1,28 @@
 """What a run is doing at this moment."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import islice
+from typing import Self
 
 from housecall.protocol.callbacks import Activity, Progress
 from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
 
 
-@dataclass
 class Doing:
-    label: str
-    state: str
-    since: float = field(default_factory=time.monotonic)
+    """A trial that is on the board for the length of a `with` block."""
+
+    def __init__(self, board: dict[str, "Doing"], key: str, label: str, state: str) -> None:
+        self._board, self._key = board, key
+        self.label = label
+        self.state = state
+        self.since = time.monotonic()
+
+    def __enter__(self) -> Self:
+        self._board[self._key] = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        del self._board[self._key]
 
 
 class Board:
@@ -24,14 +32,8 @@ class Board:
         self._repeats = repeats
         self._doing: dict[str, Doing] = {}
 
-    @contextmanager
-    def trial(self, case_id: str, repeat: int, state: str) -> Iterator[Doing]:
-        key = f"{case_id}#{repeat}"
-        self._doing[key] = Doing(case_id, state)
-        try:
-            yield self._doing[key]
-        finally:
-            del self._doing[key]
+    def trial(self, case_id: str, repeat: int, state: str) -> Doing:
+        return Doing(self._doing, f"{case_id}#{repeat}", case_id, state)
 
     def progress(self) -> Progress:
         """The stage is `judge` once the agent has nothing more to answer; the activity is the oldest trials."""

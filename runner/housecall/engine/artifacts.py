@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from housecall.protocol.limits import MAX_ARTIFACT_BYTES
-from housecall.protocol.results import TrialResult, Usage
+from housecall.protocol.results import TrialResult, Usage, total_usage
 from housecall.protocol.text import as_text, dump_json
 
 
@@ -55,11 +55,8 @@ class Artifacts:
     def add(self, results: list[TrialResult]) -> None:
         self._transcripts.extend([_transcript_row(result) for result in results])
         self._scores.extend([_score_row(result) for result in results])
-        for result in results:
-            if result.target_usage:
-                self._usage["inference"] += result.target_usage
-            if result.judge_usage:
-                self._usage["judge"] += result.judge_usage
+        self._usage["inference"] += total_usage(*(each.target_usage for each in results if each.target_usage))
+        self._usage["judge"] += total_usage(*(each.judge_usage for each in results if each.judge_usage))
 
     def documents(self, status: str) -> dict[str, bytes]:
         """The small artifacts as of now, by name, with the manifest last."""

@@ -21,7 +21,7 @@ class Driver(Protocol):
         """Text or a JSON object, or None to end the conversation."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Script:
     """Says the case's inputs in order."""
 

@@ -10,7 +10,7 @@ from housecall.engine.conversation import Breakdown, Conversed
 from housecall.engine.outcome import settle, settle_stopped
 from housecall.protocol.checks import JudgeCheck, PythonCheck
 from housecall.protocol.grading import Applied, case_hash, pass_score_of
-from housecall.protocol.results import CheckResult, Outcome, TrialResult, Usage
+from housecall.protocol.results import CheckResult, Outcome, TrialResult, Usage, total_usage
 from housecall.protocol.tasks import is_held_out
 from housecall.protocol.workspace_checks import RunningCheck
 
@@ -102,5 +102,5 @@ def _why_unscored(checks: Sequence[CheckResult]) -> str:
 
 
 def _total(usages: Iterable[Usage | None]) -> Usage | None:
-    known = [usage for usage in usages if usage]
-    return sum(known[1:], known[0]) if known else None
+    known = list(filter(None, usages))
+    return total_usage(*known) if len(known) > 1 else next(iter(known), None)

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from housecall.engine.conversation import Conversed
+from housecall.engine.scrubbing import Encoded
 from housecall.protocol.results import TrialKey, TrialResult
 from housecall.protocol.text import dump_json
 
@@ -55,9 +56,16 @@ class Journal:
                     with suppress(ValueError):
                         yield Entry.model_validate_json(body)
 
-    def write(self, entry: Entry) -> None:
+    def answered(self, key: Key, conversed: Conversed) -> None:
+        self._write(key, b"conversed", dump_json(conversed))
+
+    def graded(self, encoded: Encoded) -> None:
+        self._write(encoded.result.key, b"result", encoded.json)
+
+    def _write(self, key: Key, part: bytes, json: bytes) -> None:
         """A write that fails sets `failure` and goes on: the server may still take what the disk would not."""
-        line = memoryview((b"\n" if self._torn else b"") + checked_line(dump_json(entry)))
+        entry = checked_line(b'{"case_id":%s,"repeat":%d,"%s":%s}' % (dump_json(key[0]), key[1], part, json))
+        line = b"\n" + entry if self._torn else entry
         try:
             while line:
                 line = line[os.write(self._file, line) :]

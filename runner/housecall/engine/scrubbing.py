@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel
 
@@ -18,11 +18,22 @@ _IDENTIFIERS = {"case_id", "outcome", "type", "refused", "collection", "at", "sh
 _NUMBERS = (int, float)
 
 
-def scrub(result: TrialResult, redact: Redactor) -> TrialResult:
-    dumped = dump_json(result)
-    if len(dumped) <= MAX_RESULT_BYTES and not redact.may_change(dumped):
-        return result  # as nearly every one is, and walking through it would cost many times more
-    return shorten(_rewrite(result, redact), MAX_RESULT_BYTES)
+class Encoded(NamedTuple):
+    """A result with its JSON, which is written once for the search for secrets, the journal and the server."""
+
+    result: TrialResult
+    json: bytes
+
+    @classmethod
+    def of(cls, result: TrialResult) -> Self:
+        return cls(result, dump_json(result))
+
+
+def scrub(result: TrialResult, redact: Redactor) -> Encoded:
+    encoded = Encoded.of(result)
+    if len(encoded.json) <= MAX_RESULT_BYTES and not redact.may_change(encoded.json):
+        return encoded  # as nearly every one is, and walking through it would cost many times more
+    return Encoded.of(shorten(_rewrite(result, redact), MAX_RESULT_BYTES))
 
 
 def shorten(result: TrialResult, size: int) -> TrialResult:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from housecall.engine.rig import Rig
@@ -11,7 +12,7 @@ from housecall.processes.sandbox import UNCONFINED, Sandbox
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import PythonTarget, WithheldTarget
+from housecall.protocol.targets import ModelTarget, PythonTarget, WithheldTarget
 from housecall.protocol.templates import WORLD_NAMES, names_in
 from housecall.protocol.workspace_checks import RunningCheck
 from housecall.protocol.worlds import World
@@ -39,6 +40,15 @@ class Setting:
     cache: "ResultCache | None" = None
     receiver: "Receiver | None" = None
     notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def has_folders(self) -> bool:
+        """Whether a trial may leave anything in a folder of its own. An agent behind a URL, or a model, cannot."""
+        return self.sandbox is not None or not isinstance(self.spec.target, HttpTarget | ModelTarget)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return self.fetched or Inputs(self.rig.suite_dir)
 
 
 @asynccontextmanager

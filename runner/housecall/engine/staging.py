@@ -36,22 +36,18 @@ def checking_of(setting: Setting, case: Case, folder: Path) -> Checking:
     rig, workspace = setting.rig, None
     if setting.sandbox and (folder / WORKSPACE).is_dir():
         scratch = folder / "scratch"
-        given = {file.name: _inputs(setting).place_of(file) for file in case.files if not file.evaluator_only}
+        given = {file.name: setting.inputs.place_of(file) for file in case.files if not file.evaluator_only}
         workspace = Workspace(
             folder / WORKSPACE, scratch, setting.sandbox, rig.site.env, rig.suite_dir, case.setup, given
         )
-    return Checking(rig, setting.spec, case, workspace, setting.world, folder, _inputs(setting))
-
-
-def _inputs(setting: Setting) -> Inputs:
-    return setting.fetched or Inputs(setting.rig.suite_dir)
+    return Checking(rig, setting.spec, case, workspace, setting.world, folder, setting.inputs)
 
 
 async def hold(setting: Setting, target: Target, case: Case, trial: TrialContext) -> Conversed:
     if case.files_problem:
         return _unprepared(case.files_problem)
-    conversed = await _in_world(setting, target, case, trial)
-    if conversed.reached_the_agent and (folder := trial.folder.parent).exists():
+    conversed = await (_in_world if setting.stage else _hold)(setting, target, case, trial)
+    if setting.has_folders and conversed.reached_the_agent and (folder := trial.folder.parent).exists():
         with suppress(OSError):
             mark_answered(folder)
         if conversed.transcript and not conversed.breakdown and may_have_files(trial.output_folder):
@@ -73,17 +69,16 @@ def _take_files(conversed: Conversed, output: Path, sealed: Path, redact: Redact
 
 
 async def _in_world(setting: Setting, target: Target, case: Case, trial: TrialContext) -> Conversed:
-    if setting.stage is None:
-        return await _hold(setting, target, case, trial, None)
     from housecall.engine.worldly import InWorld
 
+    assert setting.stage
     with setting.stage.fresh() as world:
         conversed = await _hold(setting, InWorld(target, world), case, trial, world.record)
     return conversed.model_copy(update={"world": world.record()})
 
 
 async def _hold(
-    setting: Setting, target: Target, case: Case, trial: TrialContext, world: Callable[[], WorldRecord] | None
+    setting: Setting, target: Target, case: Case, trial: TrialContext, world: Callable[[], WorldRecord] | None = None
 ) -> Conversed:
     driver = driver_for(setting.spec, case, setting.rig.site.models)
     if setting.sandbox is None and not (world and case.turns):
@@ -91,7 +86,7 @@ async def _hold(
     before: Snapshot = {}
     if setting.sandbox:
         try:
-            before = await off_loop(partial(_fill, case, _inputs(setting), trial.folder))
+            before = await off_loop(partial(_fill, case, setting.inputs, trial.folder))
         except (OSError, ValueError) as error:
             return _unprepared(f"{error}.")
         skill = setting.rig.suite_dir if setting.spec.skill else None

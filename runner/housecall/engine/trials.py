@@ -15,7 +15,7 @@ from housecall.engine.folders import WORKSPACE
 from housecall.engine.grading import grade_trial
 from housecall.engine.journal import Entry, Journal, Key
 from housecall.engine.reach import Reach
-from housecall.engine.scrubbing import scrub
+from housecall.engine.scrubbing import Encoded, scrub
 from housecall.engine.setting import Setting
 from housecall.engine.staging import checking_of, hold
 from housecall.engine.tally import Tally
@@ -49,7 +49,7 @@ class Recorder(Protocol):
     async def announce(self, key: Key) -> None:
         """Return once it is on record that this trial, which has side effects, is about to call the agent."""
 
-    def record(self, result: TrialResult) -> None: ...
+    def record(self, encoded: Encoded) -> None: ...
 
     def tell_owner(self, result: TrialResult) -> None:
         """The whole result, of which only the outcome will be recorded."""
@@ -89,6 +89,7 @@ class Trials:
         self._recorder = recorder
         self._board = board
         self._workspaces = workspaces
+        self._unused = workspaces / "none" / WORKSPACE  # for trials that have no folder
         self._has_leftovers = workspaces.exists()  # from an earlier attempt
         self._log = log
         self._reach = Reach(spec.concurrency)
@@ -108,7 +109,7 @@ class Trials:
         for case, repeat in self._remaining(earlier):
             entry = self._recalled.get((case.id, repeat))
             if entry and entry.result:
-                self._finish(entry.result)
+                self._finish(Encoded.of(entry.result))
             elif entry or (case.id, repeat) in earlier.started:
                 owed.append((case, repeat))
         # What is already paid for comes first, so that it is stored even if the agent has gone since.
@@ -135,7 +136,7 @@ class Trials:
         cache, missed = self._setting.cache, []
         for case, repeat in fresh:
             if cache and (result := await asyncio.to_thread(cache.get, case, repeat)):
-                self._finish(result)
+                self._finish(Encoded.of(result))
             elif not self._skip(case, repeat):
                 missed.append((case, repeat))
         return missed
@@ -148,13 +149,13 @@ class Trials:
         self._finish(self._fit_to_leave(result))
         return True
 
-    def _fit_to_leave(self, result: TrialResult) -> TrialResult:
-        result = scrub(result, self._rig.site.redact)
+    def _fit_to_leave(self, result: TrialResult) -> Encoded:
+        clean = scrub(result, self._rig.site.redact)
         if self._spec.store_content:
-            return result
-        self._tally.hear(result)
-        self._recorder.tell_owner(result)
-        return without_content(result)
+            return clean
+        self._tally.hear(clean.result)
+        self._recorder.tell_owner(clean.result)
+        return Encoded.of(without_content(clean.result))
 
     def _remaining(self, earlier: Earlier) -> Iterator[Owed]:
         for case in self._spec.inline_cases:
@@ -206,13 +207,13 @@ class Trials:
             grade = grade_traced if self._spec.trace else grade_trial
             result, fatal = await grade(checking_of(self._setting, case, folder), repeat, conversed)
         hollow = self._tally.is_hollow(result)
-        result = self._fit_to_leave(result)
-        self._journal.write(Entry(case_id=case.id, repeat=repeat, result=result))
-        self._finish(result)
+        clean = self._fit_to_leave(result)
+        self._journal.graded(clean)
+        self._finish(clean)
         self.failure = self.failure or fatal
         # The cache holds no files, and a result must not name one that the server may lack.
-        if self._setting.cache and not (hollow or result.files):
-            await asyncio.to_thread(self._setting.cache.put, case, result)
+        if self._setting.cache and not (hollow or clean.result.files):
+            await asyncio.to_thread(self._setting.cache.put, case, clean.result)
 
     def _recall(self, case: Case, repeat: int) -> Conversed:
         entry = self._recalled.get((case.id, repeat))
@@ -224,9 +225,7 @@ class Trials:
             return Conversed(breakdown=Breakdown(outcome="unscored", message=budget.stopped, input=case.inputs[0]))
         if self._spec.side_effects:
             await self._recorder.announce((case.id, repeat))
-        folder = workspace_of(self._workspaces, (case.id, repeat))
-        if self._has_leftovers and folder.exists():
-            await asyncio.to_thread(remove_tree, folder)
+        workspace = await self._fresh_workspace((case.id, repeat)) if self._setting.has_folders else self._unused
         with self._board.trial(case.id, repeat, "answering") as doing:
 
             def on_step(label: str) -> None:
@@ -237,17 +236,23 @@ class Trials:
                 str(fresh := uuid.uuid4()),
                 self._spec.timeout,
                 case.metadata,
-                folder / WORKSPACE,
+                workspace,
                 on_step,
                 config=self._spec.config,
                 trace_id=fresh.hex,
             )
             conversed = await (hold_traced if self._spec.trace else hold)(self._setting, target, case, trial)
         if conversed.reached_the_agent:
-            self._journal.write(Entry(case_id=case.id, repeat=repeat, conversed=conversed))
+            self._journal.answered((case.id, repeat), conversed)
         return conversed
 
-    def _finish(self, result: TrialResult) -> None:
+    async def _fresh_workspace(self, key: Key) -> Path:
+        folder = workspace_of(self._workspaces, key)
+        if self._has_leftovers and folder.exists():
+            await asyncio.to_thread(remove_tree, folder)
+        return folder / WORKSPACE
+
+    def _finish(self, encoded: Encoded) -> None:
         self._board.finished += 1
-        self._tally.add(result)
-        self._recorder.record(result)
+        self._tally.add(encoded.result)
+        self._recorder.record(encoded)

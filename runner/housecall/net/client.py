@@ -36,7 +36,7 @@ class Http:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._proxies = Proxies(env)
         self._cert_file = env.get("SSL_CERT_FILE", "").strip()
-        self._ways: dict[tuple[str, str | None, int | None], _Way] = {}
+        self._ways: dict[tuple[str, str], _Way] = {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -86,7 +86,7 @@ class Http:
 
     def _way(self, url: URL) -> _Way:
         # Decided once for each origin: aiohttp's own trust_env costs four times a plain request.
-        origin = url.scheme, url.host, url.port
+        origin = url.scheme, url.raw_authority
         if origin not in self._ways:
             proxy = self._proxies.for_url(url)
             secure = url.scheme == "https" or (proxy is not None and proxy.scheme == "https")
@@ -117,12 +117,13 @@ def _timeout(connect_seconds: float) -> aiohttp.ClientTimeout:
 
 async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
     """The whole body, or BodyTooLarge as soon as it passes `limit` bytes."""
-    body = bytearray()
-    async for chunk in response.content.iter_any():
-        body += chunk
-        if len(body) > limit:
+    content, chunks = response.content, []
+    while True:
+        chunks.append(await content.readany())
+        if (limit := limit - len(chunks[-1])) < 0:
             raise BodyTooLarge
-    return bytes(body)
+        if content.at_eof():
+            return b"".join(chunks)
 
 
 async def read_preview(response: aiohttp.ClientResponse, limit: int = 300) -> str:

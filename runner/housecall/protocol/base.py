@@ -55,7 +55,7 @@ class Envelope(BaseModel):
 
 def scalar_as_text(value: Any) -> Any:
     """Where text is wanted, a JSON number or boolean means its own spelling."""
-    if isinstance(value, float) and not math.isfinite(value):
+    if isinstance(value, str) or (isinstance(value, float) and not math.isfinite(value)):
         return value
     return json.dumps(value) if isinstance(value, bool | int | float) else value
 
@@ -67,7 +67,7 @@ def _not_blank(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    if printable(text) != text or "\n" in text or "\t" in text:
+    if not _not_blank(text).isprintable() and (printable(text) != text or "\n" in text or "\t" in text):
         raise ValueError("must be one line, without control characters")
     return text
 
@@ -92,7 +92,6 @@ Name = Annotated[
     str,
     Field(max_length=MAX_NAME_CHARS),
     BeforeValidator(scalar_as_text),
-    AfterValidator(_not_blank),
     AfterValidator(_one_line),
 ]
 Json = Annotated[Any, AfterValidator(_bounded_json)]

@@ -37,14 +37,25 @@ class Usage(Envelope):
         return not (self.calls or self.input_tokens or self.output_tokens) and self.cost_usd is None
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            calls=self.calls + other.calls,
-            input_tokens=self.input_tokens + other.input_tokens,
-            output_tokens=self.output_tokens + other.output_tokens,
-            cached_tokens=self.cached_tokens + other.cached_tokens,
-            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
-            cost_usd=total_cost(self, other),
-        )
+        return total_usage(self, other)
+
+
+def total_usage(*usages: Usage) -> Usage:
+    calls = taken = given = cached = written = 0
+    for usage in usages:
+        calls += usage.calls
+        taken += usage.input_tokens
+        given += usage.output_tokens
+        cached += usage.cached_tokens
+        written += usage.cache_write_tokens
+    return Usage(
+        calls=calls,
+        input_tokens=taken,
+        output_tokens=given,
+        cached_tokens=cached,
+        cache_write_tokens=written,
+        cost_usd=total_cost(*usages),
+    )
 
 
 def total_cost(*usages: Usage) -> float | None:

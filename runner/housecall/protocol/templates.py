@@ -59,7 +59,10 @@ def _path(text: str) -> str:
 
 def follow(value: Any, path: str) -> Any:
     """What is at `data.reply`, `messages[-1].content` or `sources.*.text`, or MISSING. `$` is the whole value."""
-    return _follow(value, _steps(path))
+    steps = _steps(path)
+    if steps and type(value) is dict and steps[0] not in value:
+        return MISSING  # most lookups are for a part that is optional, and absent
+    return _follow(value, steps)
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,6 @@
 """Text and JSON from outside, made safe to store and to send."""
 
+import codecs
 import difflib
 import json
 import math
@@ -61,12 +62,17 @@ def map_text(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
+def decode(data: bytes) -> str:
+    """As the codec utf-8-sig would, which is written in Python and several times slower."""
+    return data.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
+
+
 def parse_json(source: str | bytes) -> Any:
     """Parse JSON into well-formed text and finite numbers, or raise ValueError.
 
     Bytes that are not UTF-8 and lone surrogates become U+FFFD; NaN, infinities and runaway nesting are refused.
     """
-    text = source.decode("utf-8-sig", errors="replace") if isinstance(source, bytes) else well_formed(source)
+    text = decode(source) if isinstance(source, bytes) else well_formed(source)
     try:
         value = _DECODER.decode(text)
         return map_text(value, well_formed) if "\\ud" in text or "\\uD" in text else value
@@ -91,6 +97,8 @@ def dump_json(value: Any) -> bytes:
 
 def json_excess(value: Any, max_values: int = MAX_JSON_VALUES) -> str | None:
     """Which limit on JSON the value is past, in words, or None."""
+    if type(value) in _SCALARS:
+        return None
     if type(value) is dict and len(value) < max_values and _SCALARS.issuperset(map(type, value.values())):
         return None
     level, count = [value], 0

@@ -15,7 +15,7 @@ Format = Literal["schema", "json", "text"]
 Ending = Literal["complete", "truncated", "refused", "filtered", "other"]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Chat:
     """All that the model is shown. The caller decides where a model's own `system` setting goes."""
 
@@ -37,7 +37,7 @@ class HttpResponse(NamedTuple):
     content: bytes
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reply:
     text: str
     usage: Usage

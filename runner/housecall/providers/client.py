@@ -1,10 +1,10 @@
-"""The one way to call a model: every call is retried, limited, counted and priced here."""
+"""The one way to call a model: every call is retried, limited and priced here."""
 
 import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from functools import cache
 
 import aiohttp
 from yarl import URL
@@ -14,7 +14,6 @@ from housecall.net.client import BodyTooLarge, Http, explain, needs_the_user, ne
 from housecall.net.retry import Retries, TryAgain
 from housecall.protocol.limits import MAX_ANSWER_BYTES, describe_size
 from housecall.protocol.models import Model
-from housecall.protocol.results import Usage
 from housecall.protocol.text import dump_json, parse_json
 from housecall.providers import anthropic, openai
 from housecall.providers.bounds import BUDGET_MAX_TOKENS, did_no_work, input_bound, output_bound
@@ -42,7 +41,6 @@ class ModelClient:
     """Make one for each run: it remembers a fatal failure for as long as it lives. Reads only the given `env`."""
 
     def __init__(self, http: Http, env: Mapping[str, str]) -> None:
-        self.usage = Usage()
         self.budget: Budget | None = None  # of the run that is being executed
         self._prices = Prices()
         self._http = http
@@ -90,8 +88,7 @@ class ModelClient:
         given = model
         if self.budget and not model.max_tokens and output_bound(model) == BUDGET_MAX_TOKENS:
             model = model.model_copy(update={"max_tokens": BUDGET_MAX_TOKENS})
-        count = DEFAULT_RETRIES if model.retries is None else model.retries
-        retries = Retries(count, longest_retry_after=LONGEST_RETRY_AFTER)
+        retries = _retries(DEFAULT_RETRIES if model.retries is None else model.retries)
         try:
             reply = await retries.run(lambda: self._attempt(model, chat, model.timeout or timeout))
         except ModelFailure as failure:
@@ -101,8 +98,7 @@ class ModelClient:
         self._answered.add(model)
         if model is not given:
             self._answered.add(given)
-            reply = replace(reply, cut_by_budget=reply.ending == "truncated")
-        self.usage += reply.usage
+            reply.cut_by_budget = reply.ending == "truncated"
         return reply
 
     def _route(self, model: Model) -> Route:
@@ -140,8 +136,9 @@ class ModelClient:
                     if self._routes[model.name] is route:
                         self._routes[model.name] = refusal.route
                     continue
-                reply.usage.cost_usd = tariff.cost(reply.usage) if tariff else None
-                reservation.cost(reply.usage.cost_usd)
+                if tariff:
+                    reply.usage.cost_usd = tariff.cost(reply.usage)
+                    reservation.cost(reply.usage.cost_usd)
                 return reply
 
     async def _reserve(self, model: Model, chat: Chat, tariff: Tariff | None) -> Reservation:
@@ -173,7 +170,8 @@ class ModelClient:
                 reservation.cost(0)
             complaint = read_complaint(response.status, response.content, route.endpoint.key)
             raise diagnose(complaint, response.headers, route, model, chat, worked_before=self.has_answered(model))
-        return replace(reply, seconds=seconds)
+        reply.seconds = seconds
+        return reply
 
     async def _send(self, route: Route, model: Model, chat: Chat, timeout: float) -> HttpResponse:
         provider = route.endpoint.provider
@@ -206,6 +204,11 @@ class ModelClient:
             return TryAgain(ModelFailure(Cause.UNREACHABLE, f"{message} {advice}"))
         advice = "Run again later, or raise the model's retries."
         return TryAgain(ModelFailure(Cause.OUTAGE, f"The call to {provider.title} failed: {explain(error)}. {advice}"))
+
+
+@cache
+def _retries(count: int) -> Retries:
+    return Retries(count, longest_retry_after=LONGEST_RETRY_AFTER)
 
 
 def _json_or_none(content: bytes) -> object:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from yarl import URL
 
@@ -18,13 +19,19 @@ class Endpoint:
     # For litellm alone: further credentials, by the names of its arguments.
     arguments: Mapping[str, str] = field(default_factory=dict, repr=False)
 
-    @property
+    @cached_property
     def path(self) -> str:
         return self.base_url.raw_path.rstrip("/")
 
     def url(self, path: str) -> URL:
         """The base URL with another path. A query stays, since some gateways want one."""
-        return self.base_url.with_path(path, encoded=True, keep_query=True)
+        return _with_path(self.base_url, path)
+
+
+@lru_cache(maxsize=64)
+def _with_path(url: URL, path: str) -> URL:
+    """A URL keeps the parts that it has worked out, so one that is used again is far cheaper than a new one."""
+    return url.with_path(path, encoded=True, keep_query=True)
 
 
 def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:

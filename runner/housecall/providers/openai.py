@@ -48,11 +48,9 @@ def _system(route: Route, chat: Chat) -> Any:
 
 def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:
     endpoint, body = route.endpoint, build_body(route, model, chat)
-    path = endpoint.path.removesuffix(_PATH)
     if endpoint.provider.name == "azure":
         return HttpRequest(_azure_url(endpoint), {"api-key": endpoint.key or ""}, body)
-    if endpoint.provider.name == "ollama" and not path:
-        path = "/v1"
+    path = endpoint.path.removesuffix(_PATH) or ("/v1" if endpoint.provider.name == "ollama" else "")
     headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
     return HttpRequest(endpoint.url(path + _PATH), headers, body)
 

@@ -20,6 +20,10 @@ class Pace:
 
     async def wait(self, check: Callable[[], None]) -> None:
         """Return when one request may go. `check` raises if it is no longer wanted, which frees its turn."""
+        if not self._gap:
+            check()
+            self._last = time.monotonic()
+            return
         async with self._queue:
             check()
             while (left := self._last + self._gap - time.monotonic()) > 0:

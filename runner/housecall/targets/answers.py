@@ -19,10 +19,10 @@ def too_large(excess: str = f"more than {describe_size(MAX_ANSWER_BYTES)}") -> A
 def make_answer(output: Any, seconds: float, *, events: Any = None, usage: Any = None, context: Any = None) -> Answer:
     """`output` is text or parsed JSON; the rest is as the agent sent it."""
     passages = context if context is None or isinstance(context, list) else [context]
-    for part in (output, events, passages):
+    for part in filter(None, (output, events, passages)):
         if excess := json_excess(part):
             raise too_large(excess)
-        if part and len(as_text(part).encode()) > MAX_ANSWER_BYTES:
+        if len(as_text(part).encode()) > MAX_ANSWER_BYTES:
             raise too_large()
     return Answer(output=output, seconds=seconds, context=passages, tool_calls=tool_calls(events), usage=_usage(usage))
 

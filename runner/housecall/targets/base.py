@@ -52,7 +52,7 @@ def timed_out(seconds: float) -> AgentError:
     return AgentError(f"Timeout: no answer within {seconds:g} s. If the agent needs longer, raise the suite's timeout.")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class TrialContext:
     conversation_id: str  # fresh for each trial and attempt
     timeout: float  # seconds for one answer, which the target enforces

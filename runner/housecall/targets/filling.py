@@ -39,7 +39,7 @@ def require_case_values(templates: Any, cases: Iterable[Case]) -> None:
                 raise UsageError(f'The target uses {{{{{path}}}}}, so case "{case.id}" needs "{key}" in its {root}.')
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Values:
     """A `session_id` of None has not been issued yet: a key or header that holds nothing else is then left out."""
 
@@ -75,7 +75,8 @@ class Values:
         return "" if (value := self._value(found)) is None else as_text(value)
 
     def _unissued(self, template: Any) -> bool:
-        return isinstance(template, str) and self.names.get("session_id") is None and "session_id" in names_in(template)
+        may_be = isinstance(template, str) and "session_id" in template and self.names.get("session_id") is None
+        return may_be and "session_id" in names_in(template)
 
     def fill_text(self, template: str, escape: Callable[[str], str] = str) -> str:
         return PLACEHOLDER.sub(lambda found: escape(self._text(found)), template)
@@ -90,7 +91,7 @@ class Values:
             return {
                 key: self.fill_json(item)
                 for key, item in template.items()
-                if not (isinstance(item, str) and PLACEHOLDER.fullmatch(item) and self._unissued(item))
+                if not (self._unissued(item) and PLACEHOLDER.fullmatch(item))
             }
         return template
 

@@ -21,7 +21,10 @@ USUAL_PATHS = {
 
 def first_at(value: Any, paths: tuple[str, ...]) -> Any:
     """The value at the first of these paths that has one, or None."""
-    return next((found for path in paths if (found := follow(value, path)) is not MISSING and found is not None), None)
+    for path in paths:
+        if (found := follow(value, path)) is not MISSING and found is not None:
+            return found
+    return None
 
 
 def tool_calls(events: Any) -> list[ToolCall]:

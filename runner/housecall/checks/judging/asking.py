@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from housecall.net.client import preview
 from housecall.protocol.cases import Message
 from housecall.protocol.models import Model
-from housecall.protocol.results import Judgment
+from housecall.protocol.results import Judgment, Usage
 from housecall.protocol.text import clip
 from housecall.providers.chat import Chat
 from housecall.providers.client import ModelClient
@@ -47,7 +47,7 @@ class Role:
     product: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Question(Generic[T]):
     """`text` describes the form too, for servers that ignore `schema`. `read` raises Unusable to ask again."""
 
@@ -58,7 +58,7 @@ class Question(Generic[T]):
     read: Callable[[str], T]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Answered(Generic[T]):
     """`record` has the last prompt and reply, and the usage of all tries."""
 
@@ -82,18 +82,16 @@ class GaveUp:
 async def ask(question: Question[T], *, client: ModelClient, model: Model) -> Answered[T] | GaveUp:
     role = question.role
     system = "\n\n".join(filter(None, [question.system, model.system]))
-    record = Judgment(model=model.name, system=system, prompt=question.text)
-    problem = ""
+    prompt, said, usage = question.text, None, None
     for _ in range(MAX_TRIES):
-        if problem:
-            record.prompt = f"{question.text}\n\n{prompt_text('judging/again.txt').format(problem=problem)}"
-        chat = Chat([Message(role="user", content=record.prompt)], system, question.schema)
         try:
-            reply = await client.complete(model, chat)
+            reply = await client.complete(model, Chat([Message(role="user", content=prompt)], system, question.schema))
         except ModelFailure as failure:
+            record = Judgment(model=model.name, system=system, prompt=prompt, reply=said, usage=usage or Usage())
             return GaveUp(f"The {role.noun} could not {role.task}. {failure}", record, failure)
-        record.usage += reply.usage
-        record.reply = clip(reply.text or reply.refusal, MAX_REPLY_CHARS)
+        usage = usage + reply.usage if usage else reply.usage
+        said = clip(reply.text or reply.refusal, MAX_REPLY_CHARS)
+        record = Judgment(model=model.name, system=system, prompt=prompt, reply=said, usage=usage)
         if reply.ending in ("refused", "filtered", "truncated"):
             # Asking again would only pay for the same ending.
             return GaveUp(f"The {role.noun} {model.name} {reply.explain()}", record)
@@ -105,7 +103,8 @@ async def ask(question: Question[T], *, client: ModelClient, model: Model) -> An
             return Answered(question.read(reply.text), record)
         except Unusable as error:
             problem = str(error)
-    said = preview(record.reply or "", 200)
+            prompt = f"{question.text}\n\n{prompt_text('judging/again.txt').format(problem=problem)}"
+    said = preview(said or "", 200)
     return GaveUp(
         f"The {role.noun} {model.name} gave no usable {role.product} in {MAX_TRIES} tries: {problem}. "
         f"If this is frequent, use a stronger {role.noun}." + (f" Its last reply: {said}" if said else ""),

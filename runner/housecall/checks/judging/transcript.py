@@ -11,6 +11,7 @@ from housecall.protocol.text import as_text, well_formed
 
 # No vowels or digits, so that a marker never spells a word or a number.
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
+_LETTER_OF_BYTE = bytes(ord(_LETTERS[byte % len(_LETTERS)]) for byte in range(256))
 _MARKER_LENGTH = 10
 
 
@@ -47,7 +48,8 @@ def _parts(evidence: Evidence) -> Iterator[tuple[str, str]]:
         yield f"turn {number}, agent answers", as_text(exchange.output)
     if evidence.changes is not None:
         yield "what the agent changed in its files, as a diff", evidence.changes or "(nothing)"
-    yield from file_parts(evidence.files)
+    if evidence.files:
+        yield from file_parts(evidence.files)
     if evidence.expected is not None:
         yield "reference answer", as_text(evidence.expected)
 
@@ -57,6 +59,6 @@ def _marker(data: str) -> str:
     digest = data.encode()
     while True:
         digest = hashlib.sha256(digest).digest()
-        marker = "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest[:_MARKER_LENGTH])
+        marker = digest[:_MARKER_LENGTH].translate(_LETTER_OF_BYTE).decode()
         if marker not in data:
             return marker

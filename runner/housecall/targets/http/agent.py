@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from typing import Any
 
 import aiohttp
@@ -27,6 +27,7 @@ from housecall.targets.http.statuses import connection_failure, status_failure
 _RETRIES = Retries(count=3, first_wait=0.25)
 # After a stream's last event the agent may still be saving the conversation, and hanging up would cancel that.
 _LINGER_SECONDS = 2
+_STREAMS = (SSE, *NDJSON)
 
 
 class HttpAgent:
@@ -37,9 +38,8 @@ class HttpAgent:
         self.requests = Requests(spec)
         self.has_own_traceparent = any(name.lower() == "traceparent" for name in spec.headers)
 
-    @asynccontextmanager
-    async def converse(self, trial: TrialContext) -> AsyncIterator["_Conversation"]:
-        yield _Conversation(self, trial)
+    def converse(self, trial: TrialContext) -> AbstractAsyncContextManager["_Conversation"]:
+        return nullcontext(_Conversation(self, trial))
 
 
 class _Conversation:
@@ -63,22 +63,15 @@ class _Conversation:
         self._turns += 1
         values = Values.of_turn(self._trial, message, history, self._agent.variables)
         request = self._agent.requests.build(values, self._session)
-        if self._trial.traceparent and not self._agent.has_own_traceparent:
+        if self._trial.trace_id and not self._agent.has_own_traceparent:
             request.headers["traceparent"] = self._trial.traceparent
         return await _RETRIES.run(lambda: self._call(request))
 
     async def _call(self, request: Request) -> Answer:
         started, self._streaming = time.monotonic(), False
         try:
-            async with asyncio.timeout(self._trial.timeout) as limit, self._open(request) as response:
-                if not 200 <= response.status < 300:
-                    raise await status_failure(response, self._spec)
-                self._streaming = response.content_type in (SSE, *NDJSON) or self._spec.stream is not None
-                reply = await (self._read_stream(response) if self._streaming else self._read_whole(response))
-                seconds = time.monotonic() - started
-                if self._streaming and not limit.expired():
-                    limit.reschedule(None)
-                    await _linger(response)
+            async with asyncio.timeout(self._trial.timeout) as limit:
+                reply, ended = await self._exchange(request, limit)
         except BodyTooLarge:
             raise too_large() from None
         except aiohttp.ClientError as error:
@@ -86,13 +79,14 @@ class _Conversation:
         except TimeoutError:
             raise self._timed_out() from None
         self._session = self._session if reply.session is None else reply.session
+        seconds = ended - started
         answer = make_answer(reply.output, seconds, events=reply.events, usage=reply.usage, context=reply.context)
-        answer.first_token_seconds = reply.first_token_at and reply.first_token_at - started
+        if reply.first_token_at:
+            answer.first_token_seconds = reply.first_token_at - started
         return answer
 
-    @asynccontextmanager
-    async def _open(self, request: Request, redirects: int = 1) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Follows one redirect within the same origin, as for a missing trailing slash."""
+    async def _exchange(self, request: Request, limit: asyncio.Timeout, redirects: int = 1) -> tuple[Reply, float]:
+        """The reply, and when it ended. Follows one redirect within the origin, as for a missing trailing slash."""
         headers = self._with_cookies(request)
         # Sooner than the answer's own limit, or an agent that was never reached would be blamed for being slow.
         connect_seconds = self._trial.timeout * 0.8
@@ -104,10 +98,22 @@ class _Conversation:
                 self._cookies.update_cookies_from_headers(response.headers.getall("Set-Cookie"), _secure(request.url))
             moved = _moved_to(response, request.url) if redirects else None
             if moved is None:
-                yield response
-                return
-        async with self._open(request._replace(url=moved), redirects - 1) as response:
-            yield response
+                return await self._read(response, limit)
+        return await self._exchange(request._replace(url=moved), limit, redirects - 1)
+
+    async def _read(self, response: aiohttp.ClientResponse, limit: asyncio.Timeout) -> tuple[Reply, float]:
+        if not 200 <= response.status < 300:
+            raise await status_failure(response, self._spec)
+        self._streaming = response.content_type in _STREAMS or self._spec.stream is not None
+        if not self._streaming:
+            body = await read_body(response, MAX_REPLY_BYTES)
+            ended = time.monotonic()
+            return read_whole(self._spec, body), ended
+        reply, ended = await self._read_stream(response), time.monotonic()
+        if not limit.expired():
+            limit.reschedule(None)
+            await _linger(response)
+        return reply, ended
 
     def _with_cookies(self, request: Request) -> dict[str, str]:
         if not self._cookies:
@@ -116,9 +122,6 @@ class _Conversation:
         cookies += [f"{name}={c.coded_value}" for name, c in self._cookies.filter_cookies(_secure(request.url)).items()]
         others = {name: value for name, value in request.headers.items() if name.lower() != "cookie"}
         return others | {"Cookie": "; ".join(cookies)} if cookies else others
-
-    async def _read_whole(self, response: aiohttp.ClientResponse) -> Reply:
-        return read_whole(self._spec, await read_body(response, MAX_REPLY_BYTES))
 
     async def _read_stream(self, response: aiohttp.ClientResponse) -> Reply:
         assembly = Assembly(self._spec, self._trial.on_step)

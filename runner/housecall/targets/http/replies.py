@@ -6,12 +6,13 @@ from typing import Any
 
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.templates import MISSING, follow
-from housecall.protocol.text import CUT, as_text, clip, parse_json
+from housecall.protocol.text import CUT, as_text, clip, decode, parse_json
 from housecall.targets.base import AgentError
 from housecall.targets.tool_events import first_at, tool_calls
 
 OPENAI_MESSAGE = "choices.0.message"
 
+_USUAL_EVENTS = ("events", "tool_calls", f"{OPENAI_MESSAGE}.tool_calls")
 _ANSWER_KEYS = ("response", "answer", "reply", "output", "content", "text", "result", "completion", "message")
 _MAX_CANDIDATES = 2000
 
@@ -29,7 +30,7 @@ class Reply:
 
 
 def read_whole(spec: HttpTarget, body: bytes) -> Reply:
-    text = body.decode("utf-8-sig", errors="replace")
+    text = decode(body)
     try:
         document = parse_json(text)
     except ValueError as error:
@@ -59,11 +60,8 @@ def read_whole(spec: HttpTarget, body: bytes) -> Reply:
 
 def extras_of(spec: HttpTarget, document: Any) -> Reply:
     """Everything but the output."""
-    usual = ("events", "tool_calls", f"{OPENAI_MESSAGE}.tool_calls")
-    sources = [
-        first_at(document, (path,)) for path in ([spec.events_path.removesuffix("?")] if spec.events_path else usual)
-    ]
-    sources = [source for source in sources if source]
+    paths = [spec.events_path.removesuffix("?")] if spec.events_path else _USUAL_EVENTS
+    sources = [found for path in paths if (found := follow(document, path)) is not MISSING and found]
     return Reply(
         output=None,
         events=next(filter(tool_calls, sources), sources[0]) if len(sources) > 1 else next(iter(sources), None),

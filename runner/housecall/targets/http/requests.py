@@ -64,21 +64,21 @@ class Requests:
         self._form = given.get("content-type", "").lower().startswith(_FORM)
         typed = "content-type" in given or self._body is None
         self._headers = spec.headers if typed else {"Content-Type": "application/json", **spec.headers}
+        self._same_headers_always = not any(map(PLACEHOLDER.search, self._headers.values()))
         self._same_url_always = not names_in(spec.url)
         self._url: URL | None = None
 
     def build(self, values: Values, issued: Any) -> Request:
         """`issued` is the id that the agent gave this conversation, if it has given one."""
-        names = dict(values.names)
         if issued is not None:
-            names |= {"session_id": issued, "conversation_id": issued}
+            values = replace(values, names={**values.names, "session_id": issued, "conversation_id": issued})
         if self._spec.history_includes_message:
-            names["history"] = names["messages"]
-        values = replace(values, names=names)
+            values = replace(values, names={**values.names, "history": values.names["messages"]})
         url = self._url or to_url(values.fill_url(self._spec.url))
         if self._same_url_always:
             self._url = url
-        return Request(url, values.fill_headers(self._headers), self._encode(values.fill_json(self._body)))
+        headers = dict(self._headers) if self._same_headers_always else values.fill_headers(self._headers)
+        return Request(url, headers, self._encode(values.fill_json(self._body)))
 
     def _encode(self, body: Any) -> bytes | None:
         if self._body is None:
