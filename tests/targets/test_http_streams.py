@@ -6,7 +6,10 @@ import json
 import pytest
 from aiohttp import web
 
+from housecall.protocol.http_target import HttpTarget
 from housecall.targets.base import AgentError
+from housecall.targets.http.assembly import Assembly
+from housecall.targets.http.frames import Frame
 
 SSE, NDJSON = "text/event-stream", "application/x-ndjson"
 
@@ -74,6 +77,15 @@ async def test_the_text_is_put_together(agent, ask, text, content_type, keys):
 async def test_bare_text_that_looks_like_json_stays_text(agent, ask):
     agent.answer = streaming(sse("Use ", '"this"', " or ", '{"type": "done"}'))
     assert (await ask()).output == 'Use "this" or {"type": "done"}'
+
+
+@pytest.mark.parametrize("event", ["sources", "tool_call", "step", "error"])
+def test_an_event_that_is_too_deep_to_write_out_is_the_agents_error(event):
+    deep = []
+    for _ in range(100_000):
+        deep = [{"args": deep}] if event == "tool_call" else [deep]
+    with pytest.raises(AgentError, match="OutputTooLarge"):
+        Assembly(HttpTarget(url="http://127.0.0.1/"), print).add(Frame(event, deep, "[]", event))
 
 
 async def test_steps_are_shown_and_are_no_part_of_the_answer(agent, ask):

@@ -53,7 +53,7 @@ async def with_answer_shape(candidate: Candidate, site: Surroundings, say: Calla
         why = explain(error)
     except BodyTooLarge:
         why = "it is too large"
-    except (TargetFailure, ValueError):
+    except (TargetFailure, ValueError, RecursionError):
         why = "it could not be read"
     return candidate.changed(f"{_UNKNOWN}: {why}.")
 

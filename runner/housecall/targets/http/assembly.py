@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.limits import MAX_ANSWER_BYTES, MAX_JSON_VALUES
+from housecall.protocol.limits import MAX_ANSWER_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES
 from housecall.protocol.streams import StreamRule, StreamShape, ToolRule
 from housecall.protocol.templates import follow
 from housecall.protocol.text import as_text, clip
@@ -50,6 +50,12 @@ class Assembly:
         self.done = False
 
     def add(self, frame: Frame) -> None:
+        try:
+            self._add(frame)
+        except RecursionError:  # shallow enough to be parsed, and too deep to be written out again
+            raise too_large(f"JSON nested deeper than {MAX_JSON_DEPTH}") from None
+
+    def _add(self, frame: Frame) -> None:
         failure = _stated_error(frame)
         if self._plain_text == frame.sse_name:
             frame = frame._replace(name=frame.sse_name, data=frame.raw)
