@@ -232,12 +232,23 @@ _TURNS = {
     "turns": [{"input": "Go", "checks": [{"type": "regex", "value": "a+"}, {"type": "number", "value": 1}]}],
     "checks": [{"type": "json_schema", "schema": {"type": "object"}}, {"type": "tool_called", "tool": "t"}],
 }
+_SCHEMA = {"properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"pattern": "a"}}, "required": ["a"]}
+_TASK = {
+    "input": "Fix it",
+    "setup": {"a.py": "x"},
+    "checks": [
+        {"type": "tests", "run": "pytest", "files": {"t.py": "def test_it(): pass"}, "held_out": True},
+        {"type": "file_matches", "path": "a.py", "value": "x"},
+        {"type": "json_schema", "schema": _SCHEMA},
+    ],
+}
 CASE_SEEDS = [
     b'\0id,input,expected,tags,Notes\r\n1,"Hi, ""you""\nthere",007,"a, b",x\r\n2,Bye,no,,\r\n',
     b"\0sep=;\nQuestion;Answer\nHi;1,5\n",
     b"\1" + "input\texpected\nHé\tno\n".encode("utf-16"),
     b"\2" + jsonl(_CASE, _TURNS),
     b"\2" + jsonl({"input": [{"role": "user", "content": "Hi"}], "ideal": "Hi"}),
+    b"\2" + jsonl(_TASK),
     b"\3[\n" + jsonl(_CASE) + b",\n" + jsonl(_TURNS) + b"]",
     b"\4- &a {input: Hi, expected: no}\n- id: 007 # why\n  input: |\n    Bye\n  expected: '1'\n  tags: [a, b]\n",
     b"\4cases:\n  - " + jsonl(_CASE) + b"  - " + jsonl(_TURNS),
@@ -281,7 +292,8 @@ PARSERS = {
     "cases": Parser(
         read_cases,
         CASE_SEEDS,
-        _in("housecall.suites", "case_rows case_lists scalars yaml_reader tables.columns tables.workbook"),
+        _in("housecall.suites", "case_rows case_lists scalars attachments yaml_reader tables.columns tables.workbook")
+        + _in("housecall.protocol", "checks workspace_checks schemas world_conditions"),
     ),
     "assert-ai": Parser(
         read_artifacts, [b"\n".join(_FILES)], _in("housecall_server.assert_ai", "reading transcripts verdicts")

@@ -8,6 +8,7 @@ import random
 import sys
 import time
 import traceback
+from collections import deque
 from pathlib import Path
 
 import atheris
@@ -27,15 +28,20 @@ def search(parser, seconds, folder):
     (corpus := folder / "corpus").mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(parser.seeds):
         (corpus / f"seed-{number}").write_bytes(seed)
+    whole = deque(parser.seeds, maxlen=2000)
     started = time.process_time()
 
     def damage(data, most, seed):
         rng = random.Random(seed)
-        return atheris.Mutate(data, most) if rng.random() < 0.4 else mutate(data, words, rng)[:most]
+        # Most new code is reached by refusals, so left alone the search would drift away from whole inputs.
+        data = rng.choice(rng.choice([whole, parser.seeds])) if rng.random() < 0.5 else data
+        return atheris.Mutate(data, most) if rng.random() < 0.3 else mutate(data, words, rng)[:most]
 
     def attempt(data):
         try:
-            counts[parser.read(data)] += 1
+            counts[accepted := parser.read(data)] += 1
+            if accepted:
+                whole.append(data)
         except Exception as error:
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "site-packages" not in frame[0]]
             place = f"{type(error).__name__}-{Path(frames[-1].filename).stem}-{frames[-1].lineno}"
