@@ -1,5 +1,6 @@
 """What every test shares: no way to the developer's own servers or keys, and our switches."""
 
+import gc
 import os
 import signal
 
@@ -19,13 +20,33 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped, as CI does")
-    parser.addoption("--cold", action="store_true", help="start each command from its script, and fork none")
+    parser.addoption("--cold", action="store_true", help="start each command from its script, and take no shortcuts")
 
 
 def pytest_configure(config):
     from tests.support import forking
 
     forking.cold = config.getoption("--cold")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the imports make lives for ever, so the collector need not walk it, now or later."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000, 10, 10)
+        gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shortcuts(pytestconfig):
+    from tests.support import shortcuts
+
+    if not pytestconfig.getoption("--cold"):
+        shortcuts.take()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -111,21 +111,23 @@ def test_a_token_runs_it_and_a_missing_key_does_not_cost_the_token(cli, shared_a
     assert (run["engine"], run["summary"]["passed"]) == ("assert-ai", 3)
 
 
-def test_a_resumed_run_is_handed_back_with_its_files_if_the_agent_is_not_back_yet(cli, shared_api):
+def test_a_resumed_run_is_handed_back_with_its_files_if_the_agent_is_not_back_yet(cli):
+    # The runner waits two thirds of a lease before each time that it hands the run back.
+    api = cli.serve(HOUSECALL_LEASE_SECONDS="9", HOUSECALL_MAX_FRUITLESS_ATTEMPTS="2")
+    cli.env |= api.env
     with Agent() as agent:
         agent.hold = lambda body: len(agent.bodies) == 2
-        path = queue(shared_api, cli)
+        path = queue(api, cli)
         first = daemon(cli, agent.chat)
         eventually(lambda: agent.held)
         first.signal(signal.SIGTERM)
         first.wait()
     with refusing_url() as url:
         assert "cases_did_not_reach_the_agent" in daemon(cli, f"{url}/chat", "--once").wait(3).stderr
-    second = shared_api.get(f"{path}/attempts")["items"][1]
+    second = api.get(f"{path}/attempts")["items"][1]
     assert second["ending"] == "released" and "cases_did_not_reach_the_agent" in second["reason"]
     (kept,) = cli.home.glob("runners/*/*/assert-ai/artifacts/results/*/*/scores.jsonl")
     assert len(kept.read_text().splitlines()) == 1
-    shared_api.request("POST", f"{path}/cancel")
 
 
 def test_doctor_says_which_version_it_found_and_how(cli):

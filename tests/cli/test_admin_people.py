@@ -16,9 +16,7 @@ EMAIL = "admin@example.com"
 
 
 def piped(alone, password, *args, code=0):
-    done = subprocess.run([HOUSECALL, "admin", *args], input=password, env=alone.env, capture_output=True, timeout=150)
-    assert done.returncode == code and b"Traceback" not in done.stderr, done.stderr
-    return done.stderr.decode()
+    return alone("admin", *args, piped=password, code=code).stderr
 
 
 async def test_a_team_is_set_up_and_run_from_the_link_that_serve_prints(alone):

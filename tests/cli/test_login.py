@@ -17,8 +17,7 @@ EMAIL, PASSWORD = "owner@example.com", "a long enough passphrase"
 
 
 def serve_with_an_account(host, **env):
-    made = [HOUSECALL, "admin", "create-user", EMAIL]
-    subprocess.run(made, input=PASSWORD, text=True, env=host.env, check=True, capture_output=True)
+    host("admin", "create-user", EMAIL, piped=PASSWORD.encode())
     return host.serve(HOUSECALL_PAIRING_POLL_SECONDS="1", **env)
 
 

@@ -1,10 +1,7 @@
 """`housecall model-keys`, and a local run that uses a saved key, against a scripted model."""
 
-import subprocess
-
 import pytest
 
-from tests.support.cli import HOUSECALL
 from tests.support.team import add_behaviors
 
 SAVED = "sk-saved-7f3a9c1e5b"
@@ -19,8 +16,7 @@ def suite(alone, team):
 
 
 def save(cli, provider):
-    command = [HOUSECALL, "model-keys", "set", provider]
-    done = subprocess.run(command, input=f"{SAVED}\n", env=cli.env, text=True, capture_output=True, check=True)
+    done = cli("model-keys", "set", provider, piped=f"{SAVED}\n".encode())
     assert SAVED not in done.stdout + done.stderr
 
 

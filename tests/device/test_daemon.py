@@ -57,7 +57,7 @@ def test_once_leaves_the_next_run_alone_and_wait_never_interrupts_one(cli, share
 
 
 def test_a_waiting_run_names_the_label_that_is_missing_and_expires(alone, agent):
-    alone.serve(HOUSECALL_QUEUE_SECONDS="2")
+    alone.serve(HOUSECALL_QUEUE_SECONDS="2", HOUSECALL_LEASE_SECONDS="3")  # no run expires within a lease of the start
     daemon(alone, agent)
     run = alone("run", alone.suite(cases=numbered_cases(1)), "--remote", "--label", "gpu=yes", "--json", code=3).run
     assert (run["status"], "gpu=yes" in run["error"], agent.bodies) == ("failed", True, [])

@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import select
-import subprocess
 
 import pytest
 
@@ -92,7 +91,7 @@ def test_on_a_terminal_the_user_chooses(cli, running, flags, typed, code):
     first, second = running.agent("history"), running.agent("undeclared")
     ours, theirs = pty.openpty()
     command = [HOUSECALL, "run", cli.suite(cases=CASES), *flags]
-    process = subprocess.Popen(command, cwd=cli.project, env=cli.env, stdin=theirs, stdout=theirs, stderr=theirs)
+    process = forking.popen(command, cli.project, cli.env, theirs, theirs, theirs)
     screen = bytearray()
 
     def shown():

@@ -7,6 +7,7 @@ import signal
 import sys
 import urllib.error
 import urllib.request
+from contextlib import nullcontext
 from pathlib import Path
 
 from tests.support import forking
@@ -15,13 +16,22 @@ from tests.support.threaded import eventually
 HOUSECALL = str(Path(sys.executable).with_name("housecall"))
 
 
+def _pipe_holding(content):
+    if content is None:
+        return nullcontext()
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "wb") as pipe:
+        pipe.write(content)
+    return os.fdopen(reading, "rb")
+
+
 class Command:
     """Its output goes to files, which can be read while it runs."""
 
-    def __init__(self, argv, cwd, env, log):
+    def __init__(self, argv, cwd, env, log, piped=None):
         self._out, self._err = log.with_suffix(".out"), log.with_suffix(".err")
-        with self._out.open("wb") as out, self._err.open("wb") as err:
-            self.process = forking.popen(argv, cwd, env, out, err)
+        with self._out.open("wb") as out, self._err.open("wb") as err, _pipe_holding(piped) as stdin:
+            self.process = forking.popen(argv, cwd, env, out, err, stdin)
 
     @property
     def stdout(self):
@@ -122,13 +132,14 @@ class Cli:
         self.write(file, json.dumps({"name": self.name} | keys))
         return file
 
-    def start(self, *args, env=None):
+    def start(self, *args, env=None, piped=None):
+        """`piped` is a few bytes for its standard input."""
         log = self.root / f"command-{len(self._commands)}"
-        self._commands.append(Command([HOUSECALL, *map(str, args)], self.project, self.env | (env or {}), log))
+        self._commands.append(Command([HOUSECALL, *map(str, args)], self.project, self.env | (env or {}), log, piped))
         return self._commands[-1]
 
-    def __call__(self, *args, code=0, env=None):
-        return self.start(*args, env=env).wait(code)
+    def __call__(self, *args, code=0, env=None, piped=None):
+        return self.start(*args, env=env, piped=piped).wait(code)
 
     def serve(self, port=0, **env):
         """Start `housecall serve` on this home. The Api's `command` is that process."""

@@ -1,7 +1,7 @@
 """Start `housecall` as a fork of a process that has done its imports, which are most of a short command's time.
 
 Each command is still a process of its own, with its own folder, environment, files, signals and exit code.
-With `--cold`, and wherever a test names HOUSECALL itself, the installed script starts instead.
+With `--cold`, and wherever a test hands HOUSECALL to `subprocess` or a shell, the installed script starts instead.
 """
 
 import atexit
@@ -14,34 +14,37 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 # The interpreter or a library reads these as it starts, so a fork would not see them.
 _READ_AT_START = ("PYTHON", "SSL_", "LC_", "TZ", "LD_")
 _LANG = "C.UTF-8"
-_PRELOADED = """
-housecall.cli.main housecall.cli.local housecall.cli.remote housecall.cli.handoff housecall.cli.behavior_run
-housecall.device.daemon housecall.providers.price_list housecall_server.entry housecall_server.team_routes
-jsonschema regex uvloop sqlalchemy.dialects.sqlite
-"""
+_ROOT = Path(__file__).parents[2]
+_ON_ITS_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 cold = False
 
 
-def popen(argv, cwd, env, stdout, stderr):
-    if cold or env.get("LANG") != _LANG or any(name.startswith(_READ_AT_START) for name in env):
-        return subprocess.Popen(argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
-    return Fork(argv, cwd, env, stdout, stderr)
+def popen(argv, cwd, env, stdout=None, stderr=None, stdin=None, *, terminal=False):
+    """Each stream is a file or its number. With `terminal`, stdin is all three, and typing Ctrl-C there interrupts."""
+    with Path(os.devnull).open("r+b") as nothing:
+        files = [nothing if file is None else file for file in (stdin, stdout, stderr)]
+        files = [file if isinstance(file, int) else file.fileno() for file in files]
+        if cold or env.get("LANG") != _LANG or any(name.startswith(_READ_AT_START) for name in env):
+            argv = [sys.executable, "-c", _ON_ITS_TERMINAL, *argv] if terminal else argv
+            return subprocess.Popen(argv, cwd=cwd, env=env, stdin=files[0], stdout=files[1], stderr=files[2])
+        return Fork(argv, cwd, env, files, terminal)
 
 
 class Fork:
     """As much of Popen as the tests use."""
 
-    def __init__(self, argv, cwd, env, stdout, stderr):
+    def __init__(self, argv, cwd, env, files, terminal):
         self.args, self.returncode = argv, None
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            order = json.dumps([argv, os.fspath(cwd), {name: os.fspath(value) for name, value in env.items()}])
-            socket.send_fds(_parent(), [order.encode()], [theirs.fileno(), stdout.fileno(), stderr.fileno()])
+            order = json.dumps([argv, cwd, env, terminal], default=os.fspath)
+            socket.send_fds(_parent(), [order.encode()], [theirs.fileno(), *files])
         self.pid = int(self._line.recv(32))
 
     def poll(self):
@@ -75,62 +78,8 @@ class Fork:
 def _parent():
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
-        argv, env = [sys.executable, "-P", __file__], {"PATH": os.environ["PATH"], "LANG": _LANG}
-        process = subprocess.Popen(argv, cwd="/", env=env, stdin=theirs, stdout=subprocess.DEVNULL)
+        argv, env = [sys.executable, "-m", "tests.support.warm"], {"PATH": os.environ["PATH"], "LANG": _LANG}
+        process = subprocess.Popen(argv, cwd=_ROOT, env=env, stdin=theirs, stdout=subprocess.DEVNULL)
     atexit.register(process.wait)
     atexit.register(ours.close)
     return ours
-
-
-def _preload():
-    import gc
-    import importlib
-
-    from housecall.protocol.base import Envelope, Spec
-
-    gc.disable()
-    for name in _PRELOADED.split():
-        importlib.import_module(name)
-    models = [Envelope, Spec]
-    for model in models:
-        model.model_rebuild(raise_errors=False)
-        models += model.__subclasses__()
-    gc.freeze()
-    gc.enable()
-
-
-def _fork_on_order():
-    """Returns only in a fork, which by then looks as the command would if it had been started."""
-    orders = socket.socket(fileno=0)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while True:
-        order, files, _, _ = socket.recv_fds(orders, 2**18, 3)
-        if not order:
-            os._exit(0)
-        if not os.fork():
-            break
-        for file in files:
-            os.close(file)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    line, stdout, stderr = files
-    for file, number in ((os.open(os.devnull, os.O_RDONLY), orders.detach()), (stdout, 1), (stderr, 2)):
-        os.dup2(file, number)
-        os.close(file)
-    if command := os.fork():
-        with suppress(OSError):
-            os.write(line, b"%d" % command)
-            os.write(line, b"%d" % os.waitstatus_to_exitcode(os.waitpid(command, 0)[1]))
-        os._exit(0)
-    os.close(line)
-    sys.argv, cwd, env = json.loads(order)
-    os.chdir(cwd)
-    os.environ.clear()
-    os.environ.update(env)
-
-
-if __name__ == "__main__":
-    _preload()
-    _fork_on_order()
-    from housecall.cli.main import main
-
-    main()

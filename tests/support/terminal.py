@@ -3,17 +3,13 @@
 import os
 import pty
 import re
-import subprocess
-import sys
 import threading
 from contextlib import suppress
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
+from tests.support import forking
 from tests.support.cli import HOUSECALL
 from tests.support.threaded import eventually
-
-# Makes the terminal the command's own, so that typing Ctrl-C interrupts it.
-_ON_ITS_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 
 class Terminal:
@@ -23,9 +19,8 @@ class Terminal:
         browser = cli.write("browser.sh", f'#!/bin/sh\necho "$1" >> "{self._links}"\n')
         browser.chmod(0o700)
         self._keyboard, device = pty.openpty()
-        argv = [sys.executable, "-c", _ON_ITS_TERMINAL, HOUSECALL, *map(str, args)]
         env = cli.env | {"BROWSER": str(browser), "NO_COLOR": "1"}
-        self.process = subprocess.Popen(argv, cwd=cli.project, env=env, stdin=device)
+        self.process = forking.popen([HOUSECALL, *map(str, args)], cli.project, env, stdin=device, terminal=True)
         os.close(device)
         self._printed = bytearray()
         self._reader = threading.Thread(target=self._read, daemon=True)

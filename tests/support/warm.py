@@ -1,0 +1,147 @@
+"""The process that `forking` forks each command from. It has imported all of Housecall, and has served a run."""
+
+import asyncio
+import atexit
+import gc
+import importlib
+import json
+import os
+import pkgutil
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support import shortcuts
+
+# What Housecall imports only once it needs it.
+_LIBRARIES = """
+cryptography.hazmat.primitives.ciphers.aead cryptography.hazmat.primitives.kdf.scrypt dotenv genai_prices.data
+jsonschema regex rich.live ruamel.yaml uvloop
+"""
+# Programs of their own, and what only a few commands need and would make every fork larger.
+_LEFT_OUT = ("__main__", "worker", "demo", "litellm", "migrations")
+
+
+def _import_all(name):
+    module = importlib.import_module(name)
+    for inner in pkgutil.iter_modules(getattr(module, "__path__", [])):
+        if inner.name not in _LEFT_OUT:
+            _import_all(f"{name}.{inner.name}")
+
+
+def _build_models():
+    from housecall.protocol.base import Envelope, Spec
+
+    models = [Envelope, Spec]
+    for model in models:
+        model.model_rebuild(raise_errors=False)
+        models += model.__subclasses__()
+
+
+async def _serve_a_run(home):
+    from tests.support.server import running_server
+
+    async with running_server(home) as server:
+        job = await server.leased()
+        await job.plan()
+        await job.results("pass", "fail")
+        await job.complete()
+        await server.run(job.id)
+        await server.results(job.id)
+        await server.get("/no-such-route", 404)  # which is looked for in every router
+
+
+def _warm_up():
+    gc.disable()
+    shortcuts.take()
+    for name in _LIBRARIES.split():
+        importlib.import_module(name)
+    _import_all("housecall")
+    _import_all("housecall_server")
+    _build_models()
+    with tempfile.TemporaryDirectory() as home:
+        asyncio.run(_serve_a_run(Path(home)))
+    for thread in set(threading.enumerate()) - {threading.main_thread()}:
+        thread.join()
+    gc.freeze()
+    gc.enable()
+    del sys.path[0]  # the repository, which the installed script would not have
+
+
+def _reap(*_):
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+def _open_streams():
+    """Anew, since a stream looks only once at whether its file is a terminal, and whether it can seek."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        old = getattr(sys, name)
+        buffering = 1 if name == "stderr" else -1
+        new = os.fdopen(number, old.mode, buffering, old.encoding, errors=old.errors, newline="\n", closefd=False)
+        new.buffer.raw.name = old.name
+        setattr(sys, name, new)
+        setattr(sys, f"__{name}__", new)
+
+
+def _fork_on_order():
+    """Returns only in a fork, which by then looks as the command would if it had been started."""
+    orders = socket.socket(fileno=0)
+    signal.signal(signal.SIGCHLD, _reap)
+    while True:
+        order, files, _, _ = socket.recv_fds(orders, 2**18, 4)
+        if not order:
+            os._exit(0)
+        if not os.fork():
+            break
+        for file in files:
+            os.close(file)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    orders.detach()
+    line, *streams = files
+    for number, file in enumerate(streams):
+        os.dup2(file, number)
+        os.close(file)
+    if command := os.fork():
+        with suppress(OSError):
+            os.write(line, b"%d" % command)
+            os.write(line, b"%d" % os.waitstatus_to_exitcode(os.waitpid(command, 0)[1]))
+        os._exit(0)
+    os.close(line)
+    sys.argv, cwd, env, terminal = json.loads(order)
+    if terminal:
+        os.login_tty(0)
+    _open_streams()
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+
+
+def _run_command():
+    """Ends as the interpreter would, but for freeing each object, which would first copy every page of the parent."""
+    from housecall.cli.main import main
+
+    try:
+        sys.exit(main())
+    except SystemExit as ending:
+        if not isinstance(ending.code, int | None):
+            raise
+        threading._shutdown()
+        atexit._run_exitfuncs()
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        except OSError:
+            raise ending from None
+        os._exit(ending.code or 0)
+
+
+if __name__ == "__main__":
+    _warm_up()
+    _fork_on_order()
+    _run_command()
