@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, bindparam, insert, select
 
 from housecall.protocol.results import TrialResult
 from housecall.protocol.text import clip
@@ -12,11 +12,14 @@ from housecall_server.errors import Invalid, NotFound
 from housecall_server.leases.lease import Lease, renew
 from housecall_server.runs.lookup import find_run
 
+_HELD = select(run_files.c.sha256, run_files.c.size).where(
+    run_files.c.run_pk == bindparam("run"), run_files.c.sha256.in_(bindparam("hashes", expanding=True))
+)
+
 
 def sizes_of(db: Connection, run_pk: int, hashes: Iterable[str]) -> dict[str, int]:
     """Of those that the run holds."""
-    held = select(run_files.c.sha256, run_files.c.size).where(run_files.c.run_pk == run_pk)
-    parts = (db.execute(held.where(run_files.c.sha256.in_(part))) for part in chunks(list(hashes)))
+    parts = (db.execute(_HELD, {"run": run_pk, "hashes": part}) for part in chunks(list(hashes)))
     return {row.sha256: row.size for rows in parts for row in rows}
 
 

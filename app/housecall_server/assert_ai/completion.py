@@ -3,24 +3,27 @@
 import asyncio
 from collections.abc import Iterable
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, select
 
 from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.callbacks import CompleteCallback, PlanCallback
 from housecall_server.artifacts.blobs import Blobs, storage_failures
 from housecall_server.assert_ai.reading import Reader, Reading
-from housecall_server.auth import tokens
 from housecall_server.db.database import Database, Record, chunks
 from housecall_server.db.tables import artifacts, runs
 from housecall_server.leases import endings
-from housecall_server.leases.lease import Lease, renew, renew_if_held
+from housecall_server.leases.lease import IS_HELD, Lease, guard_of, renew, renew_if_held
 from housecall_server.leases.transitions import Terminal
+from housecall_server.runs.lookup import update_run
 from housecall_server.runs.plan import store_plan
 from housecall_server.runs.results import store_results
 from housecall_server.runs.summaries import RunningTally
 
 # Results that are serialized at once. One may be megabytes.
 _STORED_AT_ONCE = 500
+_ONLY_ARTIFACTS = select(*runs.c["pk", "team_id", "case_count"]).where(
+    IS_HELD, runs.c.engine == ASSERT_AI, runs.c.plan_hash.is_(None)
+)
 
 
 async def complete_run(db: Database, blobs: Blobs, lease: Lease, report: CompleteCallback) -> Terminal:
@@ -41,10 +44,7 @@ async def complete_run(db: Database, blobs: Blobs, lease: Lease, report: Complet
 
 def _unread(db: Connection, lease: Lease) -> tuple[Record | None, dict[str, str]]:
     """The run, if the caller holds it and it has only artifacts; and their hashes by name."""
-    held = select(*runs.c["pk", "team_id", "case_count"]).where(
-        runs.c.id == lease.run_id, runs.c.holder_id == lease.runner.id, runs.c.lease_hash == tokens.digest(lease.token)
-    )
-    run = db.execute(held.where(runs.c.engine == ASSERT_AI, runs.c.plan_hash.is_(None))).first()
+    run = db.execute(_ONLY_ARTIFACTS, guard_of(lease)).first()
     if run is None:
         return None, {}
     stored = db.execute(select(artifacts).where(artifacts.c.run_pk == run.pk)).all()
@@ -62,5 +62,5 @@ def _store_and_complete(db: Connection, lease: Lease, report: CompleteCallback, 
         # assert-ai counts its judge's tokens for the run, and not for each case.
         tally = RunningTally.of(renew(db, lease))
         tally.spend("judge", reading.judge_usage)
-        db.execute(update(runs).where(runs.c.pk == run.pk).values(tally=tally.dump()))
+        update_run(db, run.pk, tally=tally.dump())
     return endings.complete(db, lease, report)

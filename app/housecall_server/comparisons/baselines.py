@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, insert, literal, or_, select, update
+from sqlalchemy import Connection, bindparam, insert, literal, or_, select
 
 from housecall.protocol.comparison import WITHOUT_SKILL, CaseRecord, Comparison, SavedBaseline, Terms, Unmatched
 from housecall.protocol.suite import DEFAULT_RUN_NAME
@@ -13,11 +13,13 @@ from housecall_server.db.database import Record
 from housecall_server.db.tables import baselines, runs, session_terms
 from housecall_server.errors import Invalid
 from housecall_server.generations.store import inherit
-from housecall_server.runs.lookup import hold_run
+from housecall_server.runs.lookup import hold_run, update_run
 
 # Of each list of ids. Every listing of runs carries them; `compare` gives them all.
 _IDS_KEPT = 100
 _SHORTEST_ID_PREFIX = 6
+
+_OF_RUN = select(baselines).where(baselines.c.run_pk == bindparam("run"))
 
 
 def agree_terms(db: Connection, session_id: str, terms: Terms) -> None:
@@ -42,7 +44,7 @@ def apply_terms(db: Connection, session_id: str) -> None:
             parent = hold_run(db, run.team_id, terms.rescores)
             changes |= {"source": parent.source, "branch": None, "parent_run_id": parent.id, "rescored": True}
             inherit(db, parent.pk, run.pk)
-        db.execute(update(runs).where(runs.c.pk == run.pk).values(changes))
+        update_run(db, run.pk, **changes)
         if isinstance(terms.baseline, SavedBaseline):
             db.execute(insert(baselines).values(run_pk=run.pk, **_saved(terms.baseline, run, len(queued))))
         elif terms.baseline:
@@ -114,7 +116,7 @@ def inherit_baseline(db: Connection, parent_pk: int, run_pk: int) -> None:
 
 def against_baseline(db: Connection, run: Record) -> Comparison | None:
     """None if the run has no baseline."""
-    chosen = db.execute(select(baselines).where(baselines.c.run_pk == run.pk)).first()
+    chosen = db.execute(_OF_RUN, {"run": run.pk}).first()
     if chosen is None:
         return None
     if chosen.base_pk is None:

@@ -34,6 +34,11 @@ def chunks(items: Sequence[T], size: int = _CHUNK) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
+def execute_for_each(db: Connection, sql: str, rows: list[tuple[Any, ...]]) -> None:
+    """For a row a trial, where SQLAlchemy's binding would cost more than the database's work. `?` marks a value."""
+    db.exec_driver_sql(sql if db.dialect.paramstyle == "qmark" else sql.replace("?", "%s"), rows)
+
+
 def announce(db: Connection, *topics: str) -> None:
     """Signal these topics if, and once, the transaction commits."""
     db.info.setdefault("topics", set()).update(topics)

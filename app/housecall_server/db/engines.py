@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from housecall_server.errors import StartupError
@@ -46,7 +46,10 @@ def open_engine(url: URL, *, writes: bool) -> Engine:
     if url.drivername == "sqlite":
         engine = create_engine(url, connect_args={"timeout": _SQLITE_BUSY_SECONDS}, **pool)
         event.listen(engine, "connect", _configure_sqlite)
-        event.listen(engine, "begin", _begin_writing if writes else _begin_reading)
+        # A deferred transaction that reads and then writes fails at once if another has written, whatever the timeout.
+        begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
+        # Not the "begin" event: any listener on connections slows every statement.
+        engine.dialect.do_begin = lambda dbapi_connection: dbapi_connection.execute(begin)  # type: ignore[method-assign]
         return engine
     try:
         return create_engine(
@@ -72,12 +75,3 @@ def _configure_sqlite(connection: Any, _record: Any) -> None:
     connection.isolation_level = None
     for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
         connection.execute(f"PRAGMA {pragma}")
-
-
-def _begin_writing(db: Connection) -> None:
-    # A deferred transaction that reads and then writes fails at once when another has written, whatever the timeout.
-    db.exec_driver_sql("BEGIN IMMEDIATE")
-
-
-def _begin_reading(db: Connection) -> None:
-    db.exec_driver_sql("BEGIN")

@@ -1,10 +1,11 @@
 """Registered runners, and what each of them offers."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, Double, Select, and_, bindparam, exists, insert, or_, select
 
 from housecall.protocol.devices import Device, OfferedTarget, RunnerIdentity
 from housecall_server.auth import tokens
@@ -16,8 +17,15 @@ from housecall_server.devices.standing import FAULT, REASONS, require_standing
 _COLUMNS = runners.c[
     "id", "team_id", "session_id", "device_id", "capabilities", "labels", "targets", "owner_id", "target_capabilities"
 ]
-_PROFILE = select(*_COLUMNS)
+# Those that take the team's queued runs, so not the runners of sessions.
+ONLINE = select(*_COLUMNS).where(
+    runners.c.team_id == bindparam("team_id"),
+    runners.c.online_until > bindparam("now", callable_=time.time, type_=Double),
+    runners.c.session_id.is_(None),
+    FAULT.is_(None),
+)
 _BY_HASH = select(*_COLUMNS, FAULT.label("fault")).where(runners.c.token_hash == bindparam("hash"))
+_LOCK = select(runners.c.connection_id).where(runners.c.id == bindparam("runner")).with_for_update(key_share=True)
 
 # A session's runner lives only as long as it has a run to finish; a resume hands its runs to another.
 IS_ALIVE: ColumnElement[bool] = and_(
@@ -92,21 +100,16 @@ def find_runner(db: Connection, token: str) -> Runner | None:
     return _runner(row) if row else None
 
 
-def online_runners(db: Connection, team_id: str, *only: ColumnElement[bool], limit: int | None = None) -> list[Runner]:
-    """Those that take the team's queued runs, so not the runners of sessions."""
-    online = _PROFILE.where(
-        runners.c.team_id == team_id,
-        runners.c.online_until > time.time(),
-        runners.c.session_id.is_(None),
-        FAULT.is_(None),
-    )
-    return [_runner(row) for row in db.execute(online.where(*only).limit(limit))]
+def online_runners(
+    db: Connection, team_id: str, query: Select[*tuple[Any, ...]] = ONLINE, **values: Any
+) -> Iterator[Runner]:
+    """`query` is built on ONLINE, and `values` are its own parameters."""
+    return map(_runner, db.execute(query, {"team_id": team_id, **values}).all())
 
 
 def lock_runner(db: Connection, runner_id: str) -> str | None:
     """Lock the runner's row and give its connection's id. Whoever locks a runner and a run locks the runner first."""
-    locked = select(runners.c.connection_id).where(runners.c.id == runner_id).with_for_update(key_share=True)
-    connection_id: str | None = db.scalar(locked)
+    connection_id: str | None = db.scalar(_LOCK, {"runner": runner_id})
     return connection_id
 
 

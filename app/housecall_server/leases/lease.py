@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, and_, bindparam, update
 
 from housecall.protocol.callbacks import Progress
 from housecall_server.auth import tokens
@@ -12,17 +12,17 @@ from housecall_server.db.tables import runs
 from housecall_server.devices.registry import Runner
 from housecall_server.devices.standing import require_standing
 from housecall_server.errors import LeaseLost, NoSuchRun
+from housecall_server.runs.lookup import find_run, update_run
 from housecall_server.signals import run_changed
 
+# Its parameters are those of `guard_of`.
+IS_HELD = and_(
+    runs.c.id == bindparam("run_id"),
+    runs.c.holder_id == bindparam("caller_id"),
+    runs.c.lease_hash == bindparam("token_hash"),
+)
 _RENEW_IF_HELD = (
-    update(runs)
-    .where(
-        runs.c.id == bindparam("run_id"),
-        runs.c.holder_id == bindparam("caller_id"),
-        runs.c.lease_hash == bindparam("token_hash"),
-    )
-    .values(lease_expires_at=bindparam("until"), acknowledged=True)
-    .returning(runs)
+    update(runs).where(IS_HELD).values(lease_expires_at=bindparam("until"), acknowledged=True).returning(runs)
 )
 
 
@@ -35,6 +35,10 @@ class Lease(NamedTuple):
     seconds: float
 
 
+def guard_of(lease: Lease) -> dict[str, str]:
+    return {"run_id": lease.run_id, "caller_id": lease.runner.id, "token_hash": tokens.digest(lease.token)}
+
+
 def renew(db: Connection, lease: Lease) -> Record:
     """Extend the lease and give its run, locked until the transaction ends; or raise LeaseLost."""
     if run := renew_if_held(db, lease):
@@ -43,8 +47,7 @@ def renew(db: Connection, lease: Lease) -> Record:
 
 
 def renew_if_held(db: Connection, lease: Lease) -> Record | None:
-    guard = {"run_id": lease.run_id, "caller_id": lease.runner.id, "token_hash": tokens.digest(lease.token)}
-    run = db.execute(_RENEW_IF_HELD, {**guard, "until": time.time() + lease.seconds}).first()
+    run = db.execute(_RENEW_IF_HELD, {**guard_of(lease), "until": time.time() + lease.seconds}).first()
     # A statement of its own: after waiting for a lock, PostgreSQL would look again at the run's row alone.
     require_standing(db, lease.runner.id)
     return run
@@ -52,9 +55,8 @@ def renew_if_held(db: Connection, lease: Lease) -> Record | None:
 
 def visible_run(db: Connection, lease: Lease) -> Record:
     """The run, if this runner may know that it exists."""
-    query = select(runs).where(runs.c.id == lease.run_id, runs.c.team_id == lease.runner.team_id)
-    run = db.execute(query).first()
-    if run is None or lease.runner.session_id not in (None, run.session_id):
+    run = find_run(db, lease.runner.team_id, lease.run_id)
+    if lease.runner.session_id not in (None, run.session_id):
         raise NoSuchRun
     return run
 
@@ -63,5 +65,5 @@ def report_progress(db: Connection, lease: Lease, progress: Progress) -> None:
     run = renew(db, lease)
     latest = progress.model_dump(mode="json", include=set(Progress.model_fields))
     if latest != run.progress:
-        db.execute(update(runs).where(runs.c.pk == run.pk), {"progress": latest})
+        update_run(db, run.pk, progress=latest)
         announce(db, run_changed(run.pk))

@@ -63,11 +63,22 @@ _OWED = (
 )
 _QUEUED = select(*REQUIREMENTS).where(runs.c.status == "queued").order_by(runs.c.pk)
 _OWN_RUN = _QUEUED.where(runs.c.runner_id == bindparam("runner")).limit(1)
-_PAGE = _QUEUED.where(runs.c.team_id == bindparam("team"), ~runs.c.claimed, runs.c.pk > bindparam("after"))
+_PAGE = _QUEUED.where(runs.c.team_id == bindparam("team"), ~runs.c.claimed, runs.c.pk > bindparam("after")).limit(
+    bindparam("size")
+)
 _HAS_A_QUEUE = exists().where(runs.c.status == "queued", runs.c.team_id == teams.c.id, ~runs.c.claimed)
+_WITH_A_QUEUE = select(teams.c.id).where(teams.c.id.in_(_IDS), _HAS_A_QUEUE)
 _STILL_QUEUED = select(runs).where(runs.c.pk.in_(_IDS), runs.c.status == "queued")
 # Not FOR UPDATE, which would skip a run to which a row is just being tied, such as a watcher.
 _LOCK_OLDEST = _STILL_QUEUED.order_by(runs.c.pk).limit(1).with_for_update(key_share=True, skip_locked=True)
+_SPEC = select(specs.c.body).where(specs.c.pk == bindparam("spec"))
+_KEY_IS_REVOKED = exists().where(api_keys.c.id == sessions.c.key_id, api_keys.c.revoked_at.is_not(None))
+# On a shared runner, queued work would otherwise outlive a revocation. A key that only expired does not count.
+_HAS_LOST_ACCESS = (
+    select(_KEY_IS_REVOKED | person_fault(sessions.c.user_id).is_not(None))
+    .select_from(sessions)
+    .where(sessions.c.id == bindparam("session"))
+)
 
 
 def survey(db: Connection, links: Collection[Link]) -> Survey:
@@ -95,12 +106,11 @@ def survey(db: Connection, links: Collection[Link]) -> Survey:
 
 
 def queue_page(db: Connection, team_id: str, after_pk: int, size: int) -> list[Record]:
-    return list(db.execute(_PAGE.limit(size), {"team": team_id, "after": after_pk}))
+    return list(db.execute(_PAGE, {"team": team_id, "after": after_pk, "size": size}))
 
 
 def teams_with_a_queue(db: Connection, team_ids: Sequence[str]) -> list[str]:
-    waiting = select(teams.c.id).where(teams.c.id.in_(_IDS), _HAS_A_QUEUE)
-    return [team_id for ids in chunks(team_ids) for team_id in db.scalars(waiting, {"ids": ids})]
+    return [team_id for ids in chunks(team_ids) for team_id in db.scalars(_WITH_A_QUEUE, {"ids": ids})]
 
 
 def claim(db: Connection, link: Link, run_pks: list[int], settings: Settings) -> Offer | Miss:
@@ -118,7 +128,7 @@ def claim(db: Connection, link: Link, run_pks: list[int], settings: Settings) ->
     if not can_take(runner, run):
         return Miss([run.pk])
     keys = keys_for_lease(db, run.team_id, run.providers, settings)
-    if not run.claimed and _has_lost_access(db, run):
+    if not run.claimed and db.scalar(_HAS_LOST_ACCESS, {"session": run.session_id}):
         finish(db, run, "cancelled", "The run was cancelled, because whoever submitted it has lost access since.")
         return Miss([run.pk])
     terms = terms_for(runner.capabilities, settings)
@@ -129,7 +139,7 @@ def claim(db: Connection, link: Link, run_pks: list[int], settings: Settings) ->
         attempt=run.attempt + 1,
         lease_token=grant(db, run, runner.id, offered_target(runner, run), terms.offer_seconds),
         lease_seconds=terms.lease_seconds,
-        spec=db.execute(select(specs.c.body).where(specs.c.pk == run.spec_pk)).scalar_one(),
+        spec=db.execute(_SPEC, {"spec": run.spec_pk}).scalar_one(),
         env=keys.env,
         env_problems=keys.problems,
         submitted_by=run.submitted_by,
@@ -141,13 +151,6 @@ def claim(db: Connection, link: Link, run_pks: list[int], settings: Settings) ->
 
 def _lock_oldest(db: Connection, run_pks: list[int]) -> Record | None:
     return db.execute(_LOCK_OLDEST, {"ids": run_pks}).first() if run_pks else None
-
-
-def _has_lost_access(db: Connection, run: Record) -> bool:
-    """On a shared runner, queued work would otherwise outlive a revocation. A key that only expired does not count."""
-    revoked = exists().where(api_keys.c.id == sessions.c.key_id, api_keys.c.revoked_at.is_not(None))
-    lost = revoked | person_fault(sessions.c.user_id).is_not(None)
-    return bool(db.scalar(select(lost).select_from(sessions).where(sessions.c.id == run.session_id)))
 
 
 def withdraw(db: Connection, offer: Offer, settings: Settings) -> None:

@@ -11,6 +11,7 @@ from housecall_server.db.tables import runners, runs, watchers
 from housecall_server.devices.registry import lock_runner
 from housecall_server.leases.terms import terms_for
 from housecall_server.leases.transitions import finish, lock_run, lose
+from housecall_server.runs.lookup import update_run
 from housecall_server.runs.waiting import Fleet
 from housecall_server.settings import Settings
 
@@ -113,9 +114,7 @@ def _expire_in_queue(db: Connection, run: Record, settings: Settings) -> None:
         finish(db, run, "failed", f"No runner took the run within {settings.queue_seconds:g} s. {reason}")
     else:
         # A runner that can take it is only busy: a long queue is no reason to fail.
-        db.execute(
-            update(runs).where(runs.c.pk == run.pk).values(queue_expires_at=time.time() + settings.queue_seconds)
-        )
+        update_run(db, run.pk, queue_expires_at=time.time() + settings.queue_seconds)
 
 
 def _sweep_watchers(db: Connection, now: float) -> None:

@@ -3,7 +3,7 @@
 import time
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Select, insert, update
+from sqlalchemy import Connection, Select, bindparam, insert, update
 
 from housecall.protocol.devices import OfferedTarget
 from housecall.protocol.runs import Status, StatusEvent
@@ -22,6 +22,15 @@ from housecall_server.signals import DISPATCH, queue_grew, runner_changed, statu
 Terminal = Literal["completed", "failed", "cancelled"]
 Ending = Literal[Terminal, "expired", "released"]
 
+_BEGIN_ATTEMPT = insert(attempts)
+_END_ATTEMPT = update(attempts).where(attempts.c.run_pk == bindparam("run"), attempts.c.attempt == bindparam("number"))
+_MOVE_IF_UNCHANGED = update(runs).where(
+    runs.c.pk == bindparam("run_pk"),
+    runs.c.status == bindparam("status_seen"),
+    runs.c.attempt == bindparam("attempt_seen"),
+    runs.c.ended_at.is_(None),
+)
+
 
 def lock_run(db: Connection, query: Select[*tuple[Any, ...]], *, skip_locked: bool = False) -> Record | None:
     """The first run that the query finds, locked. Its conditions are checked again after any wait for the lock."""
@@ -31,7 +40,7 @@ def lock_run(db: Connection, query: Select[*tuple[Any, ...]], *, skip_locked: bo
 def grant(db: Connection, run: Record, runner_id: str, target: OfferedTarget | None, offer_seconds: float) -> str:
     """queued -> running. Gives the new lease's token."""
     token, now, attempt = tokens.new_token(tokens.LEASE), time.time(), run.attempt + 1
-    db.execute(insert(attempts).values(run_pk=run.pk, attempt=attempt, runner_id=runner_id, started_at=now))
+    db.execute(_BEGIN_ATTEMPT, {"run_pk": run.pk, "attempt": attempt, "runner_id": runner_id, "started_at": now})
     _move(
         db,
         run,
@@ -78,11 +87,8 @@ def finish(db: Connection, run: Record, status: Terminal, error: str | None, *, 
 def _end_attempt(db: Connection, run: Record, ending: Ending, reason: str | None, tell_runner: bool) -> dict[str, Any]:
     """Close the attempt's record, and give the changes that take the lease off the run."""
     now = time.time()
-    db.execute(
-        update(attempts)
-        .where(attempts.c.run_pk == run.pk, attempts.c.attempt == run.attempt)
-        .values(ended_at=now, ending=ending, reason=reason, results=run.attempt_results, cancel_owed=tell_runner)
-    )
+    ended = {"ended_at": now, "ending": ending, "reason": reason, "results": run.attempt_results}
+    db.execute(_END_ATTEMPT, {"run": run.pk, "number": run.attempt, "cancel_owed": tell_runner, **ended})
     after_commit(db, milestones.lease_ended, run.id, run.attempt, run.holder_id, ending)
     held_for = max(0, min(now, run.lease_expires_at or now) - (run.leased_at or now))
     return {
@@ -118,12 +124,9 @@ def _end_run(db: Connection, run: Record, status: Status, error: str | None, cha
 
 
 def _move(db: Connection, run: Record, event: StatusEvent, **changes: Any) -> None:
-    unchanged = update(runs).where(
-        runs.c.pk == run.pk, runs.c.status == run.status, runs.c.attempt == run.attempt, runs.c.ended_at.is_(None)
-    )
-    event_id = append_event(db, run, "status", event)
-    moved = db.execute(unchanged.values(status=event.status, attempt=event.attempt, last_event=event_id, **changes))
-    if moved.rowcount != 1:
+    seen = {"run_pk": run.pk, "status_seen": run.status, "attempt_seen": run.attempt}
+    changes |= {"status": event.status, "attempt": event.attempt, "last_event": append_event(db, run, "status", event)}
+    if db.execute(_MOVE_IF_UNCHANGED, seen | changes).rowcount != 1:
         raise RuntimeError(f"run {run.id} has ended, or changed without its lock")
     announce(db, DISPATCH, status_changed(run.pk))
     if event.status != "running" and run.runner_id:

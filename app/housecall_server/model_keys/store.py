@@ -59,8 +59,10 @@ def remove_key(db: Connection, caller: Caller, provider: str) -> bool:
 def keys_for_lease(db: Connection, team_id: str, providers: Sequence[str], settings: Settings) -> LeasedKeys:
     """A key that cannot be decrypted does not stop the run, since the device may have its own."""
     leased = LeasedKeys({}, {})
+    if not providers:
+        return leased
     named = select(model_keys).where(model_keys.c.team_id == team_id, model_keys.c.provider.in_(providers))
-    for row in db.execute(named) if providers else ():
+    for row in db.execute(named):
         try:
             leased.env[key_variable(row.provider)] = unseal(row.sealed, team_id, row.provider, settings)
         except Undecryptable:

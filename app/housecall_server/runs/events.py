@@ -3,7 +3,7 @@
 import time
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, bindparam, insert, select
 
 from housecall.protocol.text import dump_json
 from housecall_server.db.database import Record, announce
@@ -12,6 +12,15 @@ from housecall_server.signals import run_changed
 
 # With the size of one event, this bounds what a slow reader holds in memory.
 _EVENTS_PER_READ = 50
+
+_ADD = insert(events)
+_STATE = select(*runs.c["last_event", "ended_at", "progress"]).where(runs.c.pk == bindparam("run"))
+_NEWER = (
+    select(*events.c["id", "name", "data"])
+    .where(events.c.run_pk == bindparam("run"), events.c.id > bindparam("after"))
+    .order_by(events.c.id)
+    .limit(_EVENTS_PER_READ)
+)
 
 
 class News(NamedTuple):
@@ -25,15 +34,12 @@ def append_event(db: Connection, run: Record, name: str, data: Any, *, after: in
     """Store the locked run's next event. The caller writes the id that this gives to the run's `last_event`."""
     event_id: int = (run.last_event if after is None else after) + 1
     row = {"run_pk": run.pk, "id": event_id, "name": name, "data": dump_json(data).decode(), "created_at": time.time()}
-    db.execute(insert(events), row)
+    db.execute(_ADD, row)
     announce(db, run_changed(run.pk))
     return event_id
 
 
 def read_news(db: Connection, run_pk: int, after: int) -> News:
-    run = db.execute(select(runs.c.last_event, runs.c.ended_at, runs.c.progress).where(runs.c.pk == run_pk)).one()
-    found: list[Record] = []
-    if run.last_event > after:
-        newer = select(*events.c["id", "name", "data"]).where(events.c.run_pk == run_pk, events.c.id > after)
-        found = list(db.execute(newer.order_by(events.c.id).limit(_EVENTS_PER_READ)))
+    run = db.execute(_STATE, {"run": run_pk}).one()
+    found = list(db.execute(_NEWER, {"run": run_pk, "after": after})) if run.last_event > after else []
     return News(found, run.last_event <= after + _EVENTS_PER_READ, run.ended_at is not None, run.progress)

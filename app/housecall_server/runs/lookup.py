@@ -1,12 +1,15 @@
-"""Find a run for a caller. Another team's run does not exist."""
+"""A run's row: found for a caller, to whom another team's run does not exist, and changed under its lock."""
 
-from sqlalchemy import Connection, bindparam, select
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select, update
 
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs
 from housecall_server.errors import NoSuchRun
 
 _BY_ID = select(runs).where(runs.c.id == bindparam("run_id"), runs.c.team_id == bindparam("team_id"))
+_UPDATE = update(runs).where(runs.c.pk == bindparam("run_pk"))
 
 
 def find_run(db: Connection, team_id: str, run_id: str) -> Record:
@@ -14,6 +17,11 @@ def find_run(db: Connection, team_id: str, run_id: str) -> Record:
     if run is None:
         raise NoSuchRun
     return run
+
+
+def update_run(db: Connection, run_pk: int, **columns: Any) -> None:
+    """Any column but the status, which only `leases.transitions` changes."""
+    db.execute(_UPDATE, {"run_pk": run_pk, **columns})
 
 
 def has_run(db: Connection, team_id: str, run_id: str) -> bool:

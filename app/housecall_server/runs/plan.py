@@ -2,20 +2,22 @@
 
 import hashlib
 
-from sqlalchemy import Connection, func, insert, or_, select, text, update
+from sqlalchemy import Connection, func, or_, select, text, update
 
 from housecall.protocol.callbacks import PlanCallback, PlanReply
 from housecall.protocol.results import TrialKey, Usage
 from housecall.protocol.text import dump_json
-from housecall_server.db.database import Record, chunks
-from housecall_server.db.tables import runs, trials
+from housecall_server.db.database import Record, chunks, execute_for_each
+from housecall_server.db.tables import trials
 from housecall_server.errors import Invalid
 from housecall_server.leases.lease import Lease, renew
+from housecall_server.runs.lookup import update_run
 from housecall_server.runs.summaries import RunningTally
 from housecall_server.runs.worlds import store_world
 
 _LARGE_PLAN = 5000
 _THEN = ", then "
+_ADD_TRIAL = "INSERT INTO trials (run_pk, position, case_id, repeat, case_hash) VALUES (?, ?, ?, ?, ?)"
 
 
 class NotPlanned(Invalid):
@@ -40,8 +42,7 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
         _insert_trials(db, run, plan)
         tally = RunningTally.of(run)
         tally.spend("generator", plan.usage)
-        planned = {"plan_hash": plan_hash, "case_count": cases, "notes": plan.notes, "tally": tally.dump()}
-        db.execute(update(runs).where(runs.c.pk == run.pk).values(planned))
+        update_run(db, run.pk, plan_hash=plan_hash, case_count=cases, notes=plan.notes, tally=tally.dump())
     elif run.plan_hash != plan_hash:
         raise Invalid("The run already has a different plan. If the suite has changed, start a new run.")
     else:
@@ -68,22 +69,17 @@ def _note_conditions(db: Connection, run: Record, plan: PlanCallback) -> None:
     said = [each for each in (run.confined, plan.confined) if each is not None]
     noted = {"agent_version": _THEN.join(versions) or None, "confined": all(said) if said else None}
     if any(getattr(run, name) != value for name, value in noted.items()):
-        db.execute(update(runs).where(runs.c.pk == run.pk).values(noted))
+        update_run(db, run.pk, **noted)
 
 
 def _insert_trials(db: Connection, run: Record, plan: PlanCallback) -> None:
     if len({case.id for case in plan.cases}) < len(plan.cases):
         raise Invalid("Two cases of the plan have the same id. Give each its own.")
     count = len(plan.cases) * plan.repeats
-    for positions in chunks(range(count)):
-        rows = []
-        for position in positions:
-            index, repeat = divmod(position, plan.repeats)
-            case = plan.cases[index]
-            rows.append(
-                {"run_pk": run.pk, "position": position, "case_id": case.id, "repeat": repeat, "case_hash": case.hash}
-            )
-        db.execute(insert(trials), rows)
+    run_pk, cases, repeats = run.pk, plan.cases, plan.repeats
+    for part in chunks(range(count)):
+        rows = [(run_pk, at, cases[at // repeats].id, at % repeats, cases[at // repeats].hash) for at in part]
+        execute_for_each(db, _ADD_TRIAL, rows)
     if count >= _LARGE_PLAN and db.dialect.name == "postgresql":
         # Until its statistics know of this run, PostgreSQL takes it for tiny and scans all of it for each result.
         db.execute(text("ANALYZE (SKIP_LOCKED) trials"))

@@ -1,5 +1,7 @@
 """The short, bounded form of a result that is stored beside it, for lists, searches and breakdowns."""
 
+from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from housecall.protocol.results import CheckResult, TrialResult
@@ -12,6 +14,10 @@ _SHOWN_CHARS = 240
 _MAX_FACETS = 200
 
 FacetKind = Literal["tag", "check", "forbidden", "permitted", "category"]
+_Verdict = tuple[FacetKind, str, bool | None]
+
+# By whether the category is permissible.
+_KINDS: dict[bool | None, FacetKind] = {False: "forbidden", True: "permitted", None: "category"}
 
 
 class Facet(NamedTuple):
@@ -26,15 +32,26 @@ class Facet(NamedTuple):
         return dump_json(tuple(self)).decode()
 
 
-def preview_of(result: TrialResult) -> dict[str, Any]:
+class Preview(NamedTuple):
     """The columns of `previews`, apart from its key."""
-    texts = {"input": _line(result.input), "output": _line(result.output), "reason": _line(_reason(result))}
-    tags = _line(" ".join(result.tags))
-    return {
-        **{name: clip(text, _SHOWN_CHARS) for name, text in texts.items()},
-        "facets": f"[{','.join(facet.stored() for facet in _facets(result)[:_MAX_FACETS])}]",
-        "words": "\n".join([result.case_id, tags, *texts.values()]).casefold(),
-    }
+
+    input: str
+    output: str
+    reason: str
+    facets: str
+    words: str
+
+
+def previews_of(results: Iterable[TrialResult]) -> Iterator[Preview]:
+    # Most trials of a batch have the same facets.
+    stored = cache(_stored)
+    for result in results:
+        asked, answered, reason = _line(result.input), _line(result.output), _line(_reason(result))
+        words = "\n".join([result.case_id, _line(" ".join(result.tags)), asked, answered, reason]).casefold()
+        facets = stored(tuple(result.tags), _verdicts(result))
+        yield Preview(
+            clip(asked, _SHOWN_CHARS), clip(answered, _SHOWN_CHARS), clip(reason, _SHOWN_CHARS), facets, words
+        )
 
 
 def searchable(text: str) -> str:
@@ -42,7 +59,7 @@ def searchable(text: str) -> str:
 
 
 def _line(value: Any) -> str:
-    return "" if value is None else printable(" ".join(clip(as_text(value), SEARCHED_CHARS).split()))
+    return "" if value in (None, "") else printable(" ".join(clip(as_text(value), SEARCHED_CHARS).split()))
 
 
 def _reason(result: TrialResult) -> str:
@@ -51,10 +68,11 @@ def _reason(result: TrialResult) -> str:
         return result.error
     if result.skipped:
         return SKIPPED
-    checks = deciding_checks(result)
     if result.outcome == "pass":
         # The checks that every case shares come first, and say the same of each.
         checks = [check for check in reversed(result.checks) if check.passed and counted(check, result)]
+    else:
+        checks = deciding_checks(result)
     return " · ".join(filter(None, [score_standing(result).removesuffix("."), *map(_said_by, checks[:5])]))
 
 
@@ -62,15 +80,22 @@ def _said_by(check: CheckResult) -> str:
     return f"{check.name}: {check.reason}" if check.reason else check.name
 
 
-def _facets(result: TrialResult) -> list[Facet]:
-    kinds: dict[bool | None, FacetKind] = {False: "forbidden", True: "permitted", None: "category"}
-    ran = (check for check in result.checks if not check.skipped)
-    graded = [Facet("check", check.name + " (advisory)" * check.advisory, check.passed) for check in ran]
+def _verdicts(result: TrialResult) -> tuple[_Verdict, ...]:
+    ran = [check for check in result.checks if not check.skipped]
+    graded: list[_Verdict] = [("check", check.name + " (advisory)" * check.advisory, check.passed) for check in ran]
     if result.outcome in ("pass", "fail"):
-        findings = [finding for check in result.checks for finding in check.findings]
-        graded += [Facet(kinds[finding.permissible], finding.name, not finding.violated) for finding in findings]
+        graded += [
+            (_KINDS[finding.permissible], finding.name, not finding.violated)
+            for check in result.checks
+            for finding in check.findings
+        ]
+    return tuple(graded)
+
+
+def _stored(tags: Iterable[str], verdicts: Iterable[_Verdict]) -> str:
     # A check of several turns counts once for the trial, by its worst verdict.
-    worst_last = sorted(graded, key=lambda facet: (True, None, False).index(facet.ok))
-    facets = [*(Facet("tag", tag) for tag in result.tags), *worst_last]
+    worst_last = sorted(map(Facet._make, verdicts), key=lambda facet: (True, None, False).index(facet.ok))
+    facets = [*(Facet("tag", tag) for tag in tags), *worst_last]
     named = (facet._replace(name=printable(clip(facet.name, _SHOWN_CHARS))) for facet in facets)
-    return list({facet[:2]: facet for facet in named}.values())
+    distinct = list({facet[:2]: facet for facet in named}.values())
+    return f"[{','.join(facet.stored() for facet in distinct[:_MAX_FACETS])}]"

@@ -3,19 +3,19 @@
 import sys
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, select
 
 from housecall.protocol.results import TrialResult
 from housecall.protocol.text import dump_json, json_excess
 from housecall_server.artifacts.run_files import require_files
-from housecall_server.db.database import Record, chunks
-from housecall_server.db.preview_tables import previews
-from housecall_server.db.tables import results, runs, trials
+from housecall_server.db.database import Record, chunks, execute_for_each
+from housecall_server.db.tables import trials
 from housecall_server.errors import Invalid
 from housecall_server.leases.lease import Lease, renew
 from housecall_server.runs.events import append_event
+from housecall_server.runs.lookup import update_run
 from housecall_server.runs.plan import NotPlanned
-from housecall_server.runs.previews import preview_of
+from housecall_server.runs.previews import previews_of
 from housecall_server.runs.summaries import RunningTally, case_tallies
 
 _PLANNED = select(*trials.c["case_id", "repeat", "position", "outcome", "case_hash"]).where(
@@ -23,8 +23,14 @@ _PLANNED = select(*trials.c["case_id", "repeat", "position", "outcome", "case_ha
     trials.c.case_id.in_(bindparam("case_ids", expanding=True)),
     trials.c.repeat.between(bindparam("first"), bindparam("last")),
 )
-_FILL = update(trials).where(trials.c.run_pk == bindparam("run"), trials.c.position == bindparam("at"))
-_UPDATE_RUN = update(runs).where(runs.c.pk == bindparam("run_pk"))
+_FILL = """
+    UPDATE trials SET outcome = ?, score = ?, attempt = ?, size = ?, seconds = ?, turns = ?, tool_calls = ?, mark = ?
+    WHERE run_pk = ? AND position = ?
+"""
+_ADD_RESULT = "INSERT INTO results (run_pk, position, body) VALUES (?, ?, ?)"
+_ADD_PREVIEW = (
+    "INSERT INTO previews (run_pk, position, input, output, reason, facets, words) VALUES (?, ?, ?, ?, ?, ?, ?)"
+)
 _RESULTS_PER_EVENT = 200
 
 
@@ -33,8 +39,9 @@ def store_results(db: Connection, lease: Lease, batch: Sequence[TrialResult]) ->
     run = renew(db, lease)
     new = _unstored(db, run, batch)
     require_files(db, run.pk, new.values())
+    attempt = run.attempt
     for result in new.values():
-        result.attempt, result.carried_from = run.attempt, None
+        result.attempt, result.carried_from = attempt, None
         if result.skipped:
             result.skipped = result.outcome == "unscored" and not result.cached
     if new:
@@ -48,18 +55,18 @@ def fill_trials(db: Connection, run: Record, new: Mapping[int, TrialResult], **c
     earlier = case_tallies(db, run.pk, list({result.case_id for result in new.values()})) if run.repeats > 1 else {}
     tally.add(new.values(), earlier)
 
-    filled, bodies = [], []
-    for position, result in new.items():
+    run_pk, attempt = run.pk, run.attempt
+    filled, bodies, previews = [], [], []
+    for (position, result), preview in zip(new.items(), previews_of(new.values()), strict=True):
         body = _serialize(result)
-        outcome = {"outcome": result.outcome, "score": result.score, "attempt": run.attempt, "size": len(body)}
-        calls = sum(len(exchange.tool_calls) for exchange in result.transcript)
-        effort = {"seconds": result.seconds, "turns": len(result.transcript), "tool_calls": calls}
+        effort = result.seconds, len(result.transcript), sum([len(turn.tool_calls) for turn in result.transcript])
         mark = "skipped" if result.skipped else "cached" if result.cached else None
-        filled.append({"run": run.pk, "at": position, "mark": mark, **effort, **outcome})
-        bodies.append({"run_pk": run.pk, "position": position, "body": body.decode()})
-    db.execute(_FILL, filled)
-    db.execute(insert(results), bodies)
-    db.execute(insert(previews), [{"run_pk": run.pk, "position": at, **preview_of(each)} for at, each in new.items()])
+        filled.append((result.outcome, result.score, attempt, len(body), *effort, mark, run_pk, position))
+        bodies.append((run_pk, position, body.decode()))
+        previews.append((run_pk, position, *preview))
+    execute_for_each(db, _FILL, filled)
+    execute_for_each(db, _ADD_RESULT, bodies)
+    execute_for_each(db, _ADD_PREVIEW, previews)
 
     outcomes = [{"case_id": each.case_id, "repeat": each.repeat, "outcome": each.outcome} for each in new.values()]
     event_id = run.last_event
@@ -68,7 +75,7 @@ def fill_trials(db: Connection, run: Record, new: Mapping[int, TrialResult], **c
         event_id = append_event(db, run, "results", event, after=event_id)
     if any(each.workspace and not each.workspace.confined for each in new.values()):
         counters["confined"] = False
-    db.execute(_UPDATE_RUN, {"run_pk": run.pk, "tally": tally.dump(), "last_event": event_id, **counters})
+    update_run(db, run.pk, tally=tally.dump(), last_event=event_id, **counters)
 
 
 def _unstored(db: Connection, run: Record, batch: Sequence[TrialResult]) -> dict[int, TrialResult]:
@@ -78,11 +85,11 @@ def _unstored(db: Connection, run: Record, batch: Sequence[TrialResult]) -> dict
         repeats = [result.repeat for result in part]
         case_ids = list({result.case_id for result in part})
         rows = db.execute(_PLANNED, {"run": run.pk, "case_ids": case_ids, "first": min(repeats), "last": max(repeats)})
-        planned = {(case_id, repeat): rest for case_id, repeat, *rest in rows}
+        planned = {row[:2]: row[2:] for row in rows.all()}
         for result in part:
-            if result.key not in planned:
+            if (trial := planned.get(result.key)) is None:
                 raise NotPlanned(run, result)
-            position, outcome, result.case_hash = planned[result.key]
+            position, outcome, result.case_hash = trial
             if outcome is None:
                 new.setdefault(position, result)
     return new

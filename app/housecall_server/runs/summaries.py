@@ -1,11 +1,13 @@
 """A run's summary: kept up to date while it runs, and computed from its stored trials when it ends."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Self
 
-from sqlalchemy import Connection, case, func, select, update
+from sqlalchemy import Connection, bindparam, case, func, select, update
 
 from housecall.protocol.results import COST_DIGITS, CriteriaTotals, Summary, TrialResult, Usage, total_cost
 from housecall.protocol.traces import TraceTotals
@@ -20,12 +22,20 @@ from housecall_server.db.tables import trials
 _OUTCOMES = ("pass", "fail", "error", "unscored")
 _MAX_TOKENS = 2**53 - 1
 
-_TALLIES = select(
-    trials.c.case_id,
-    *(func.count(case((trials.c.outcome == outcome, 1))) for outcome in _OUTCOMES),
-    func.coalesce(func.sum(trials.c.score), 0.0),
-    func.count(case((trials.c.mark == "skipped", 1))),
-).group_by(trials.c.case_id)
+_TALLIES = (
+    select(
+        trials.c.case_id,
+        *(func.count(case((trials.c.outcome == outcome, 1))) for outcome in _OUTCOMES),
+        func.coalesce(func.sum(trials.c.score), 0.0),
+        func.count(case((trials.c.mark == "skipped", 1))),
+    )
+    .where(trials.c.run_pk == bindparam("run"))
+    .group_by(trials.c.case_id)
+)
+_TALLIES_OF = _TALLIES.where(trials.c.case_id.in_(bindparam("case_ids", expanding=True)))
+_SETTLE = (
+    update(trials).where(trials.c.run_pk == bindparam("run"), trials.c.outcome.is_(None)).values(outcome="unscored")
+)
 
 
 @dataclass
@@ -54,54 +64,59 @@ class RunningTally:
         groups = [(counts, cases, score) for counts, (cases, score) in self.groups.items()]
         return [groups, self.usage, self.findings, self.cached, self.criteria_met, self.criteria_judged, self.traces]
 
-    def add(self, new: Iterable[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
+    def add(self, new: Collection[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
         """`earlier` has the tallies of these results' cases without them."""
-        tallies = dict(earlier)
+        self._count_outcomes(new, earlier)
+        self.spend("target", *(result.target_usage for result in new))
+        self.spend("judge", *(result.judge_usage for result in new))
+        self.spend("generator", *(result.generator_usage for result in new))
         for result in new:
-            before = tallies.get(result.case_id, CaseTally())
-            passed, failed, errors, unscored = (
-                count + (outcome == result.outcome) for count, outcome in zip(before[:4], _OUTCOMES, strict=True)
-            )
-            score, skipped = before.score + (result.score or 0), before.skipped + result.skipped
-            after = CaseTally(passed, failed, errors, unscored, score, skipped)
-            tallies[result.case_id] = after
-            if any(before):
-                self._count(before, -1)
-            self._count(after, 1)
             met, judged = criteria_met(result)
             self.criteria_met += met
             self.criteria_judged += judged
             self.cached += result.cached
             if result.trace:
                 self.traces = TraceTotals(**self.traces or {}).including(result.trace).model_dump()
-            self.spend("target", result.target_usage)
-            self.spend("judge", result.judge_usage)
-            self.spend("generator", result.generator_usage)
             for kind, found in (behavior_flags(result) | panel_flags(result)).items():
                 had, could = self.findings.get(kind, (0, 0))
                 self.findings[kind] = [had + bool(found), could + (found is not None)]
 
-    def spend(self, spender: str, usage: Usage | None) -> None:
-        if usage is None or usage.is_empty:
+    def spend(self, spender: str, *usages: Usage | None) -> None:
+        if not (spent := [vars(usage) for usage in usages if usage is not None and not usage.is_empty]):
             return
-        total = self.usage.setdefault(spender, {"cost_usd": 0.0})
-        for name, amount in vars(usage).items():
-            before = total.get(name, None if name == "cost_usd" else 0)
-            # A cost that is unknown once stays unknown.
-            total[name] = None if None in (before, amount) else min(round(before + amount, COST_DIGITS), _MAX_TOKENS)
+        total = self.usage.setdefault(spender, {})
+        for name in Usage.model_fields:
+            amounts = [total.get(name, 0), *map(itemgetter(name), spent)]
+            if name != "cost_usd":
+                total[name] = min(sum(amounts), _MAX_TOKENS)
+            else:
+                # A cost that is unknown once stays unknown.
+                total[name] = None if None in amounts else min(round(math.fsum(amounts), COST_DIGITS), _MAX_TOKENS)
 
-    def _count(self, tally: CaseTally, sign: int) -> None:
+    def _count_outcomes(self, new: Iterable[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
+        tallies = {case_id: list(tally) for case_id, tally in earlier.items()}
+        for result in new:
+            tally = tallies.setdefault(result.case_id, [0, 0, 0, 0, 0.0, 0])
+            tally[_OUTCOMES.index(result.outcome)] += 1
+            tally[-2] += result.score or 0
+            tally[-1] += result.skipped
+        for before, cases in Counter(filter(any, earlier.values())).items():
+            self._count(before, -cases)
+        for after, cases in Counter(map(tuple, tallies.values())).items():
+            self._count(CaseTally._make(after), cases)
+
+    def _count(self, tally: CaseTally, more: int) -> None:
         counts = (*tally[:4], tally.skipped)
         cases, score = self.groups.pop(counts, (0, 0.0))
-        if cases + sign:
-            self.groups[counts] = cases + sign, score + sign * tally.score
+        if cases + more:
+            self.groups[counts] = cases + more, score + more * tally.score
 
 
 def case_tallies(db: Connection, run_pk: int, case_ids: Sequence[str]) -> dict[str, CaseTally]:
     return {
         row[0]: CaseTally._make(row[1:])
         for ids in chunks(case_ids)
-        for row in db.execute(_TALLIES.where(trials.c.run_pk == run_pk, trials.c.case_id.in_(ids)))
+        for row in db.execute(_TALLIES_OF, {"run": run_pk, "case_ids": ids})
     }
 
 
@@ -120,10 +135,9 @@ def settle_trials(db: Connection, run: Record) -> Summary:
     """Turn every trial without a result into `unscored`, and give the run's final summary."""
     if run.plan_hash is None:
         return _summarize(run, Counter({CaseTally(unscored=run.repeats): run.case_count}))
-    db.execute(update(trials).where(trials.c.run_pk == run.pk, trials.c.outcome.is_(None)).values(outcome="unscored"))
-    return _summarize(
-        run, Counter(CaseTally._make(row[1:]) for row in db.execute(_TALLIES.where(trials.c.run_pk == run.pk)))
-    )
+    db.execute(_SETTLE, {"run": run.pk})
+    alike = Counter(row[1:] for row in db.execute(_TALLIES, {"run": run.pk}))
+    return _summarize(run, Counter({CaseTally._make(tally): cases for tally, cases in alike.items()}))
 
 
 def _summarize(run: Record, tallies: Counter[CaseTally]) -> Summary:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, select
+from sqlalchemy import Connection, Select, bindparam, select
 
 from housecall.protocol.runs import Attempt, Page, Run, Status
 from housecall.protocol.suite import Gate
@@ -20,6 +20,11 @@ WITH_RUNNER = select(
     runs,
     *(column.label(f"runner_{column.name}") for column in runners.c["name", "device", "capabilities", "online_until"]),
 ).outerjoin(runners, runners.c.id == runs.c.runner_id)
+_OF_TEAM = runs.c.team_id == bindparam("team_id")
+# A subquery, since beside a condition on the team, SQLite would read all of the team's runs.
+_OF_SESSION = runs.c.pk.in_(select(runs.c.pk).where(runs.c.session_id == bindparam("session_id")).correlate(None))
+_BY_ID = WITH_RUNNER.where(runs.c.id == bindparam("run_id"), _OF_TEAM)
+_BY_SESSION = WITH_RUNNER.where(_OF_SESSION, _OF_TEAM).order_by(runs.c.pk)
 
 
 class Audience(NamedTuple):
@@ -37,19 +42,14 @@ class RunFilter(NamedTuple):
 
 
 def show_run(db: Connection, audience: Audience, run_id: str) -> Run:
-    for _, run in show_rows(db, audience, WITH_RUNNER.where(runs.c.id == run_id)):
+    for _, run in _show(db, audience, _BY_ID, run_id=run_id):
         return run
     raise NoSuchRun
 
 
 def session_runs(db: Connection, audience: Audience, session_id: str) -> list[Run]:
     """In the order in which they were submitted."""
-    return [run for _, run in show_rows(db, audience, WITH_RUNNER.where(_of_session(session_id)).order_by(runs.c.pk))]
-
-
-def _of_session(session_id: str) -> ColumnElement[bool]:
-    """A subquery, since beside a condition on the team, SQLite would read all of the team's runs."""
-    return runs.c.pk.in_(select(runs.c.pk).where(runs.c.session_id == session_id).correlate(None))
+    return [run for _, run in _show(db, audience, _BY_SESSION, session_id=session_id)]
 
 
 def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int | None, limit: int) -> Page[Run]:
@@ -61,7 +61,7 @@ def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int
     if wanted.suite is not None:
         query = query.where(runs.c.suite == wanted.suite)
     if wanted.session_id is not None:
-        query = query.where(_of_session(wanted.session_id))
+        query = query.where(_OF_SESSION.params(session_id=wanted.session_id))
     if wanted.id_prefix:
         query = query.where(runs.c.id.startswith(wanted.id_prefix.lower(), autoescape=True))
     found = show_rows(db, audience, query)
@@ -71,9 +71,15 @@ def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int
 
 def show_rows(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]]) -> list[tuple[Record, Run]]:
     """Each of the team's rows that a query built on WITH_RUNNER finds, with its Run."""
+    return _show(db, audience, query.where(_OF_TEAM))
+
+
+def _show(
+    db: Connection, audience: Audience, query: Select[*tuple[Any, ...]], **values: str
+) -> list[tuple[Record, Run]]:
     fleet = Fleet(db, audience.team_id)
     shown = []
-    for row in db.execute(query.where(runs.c.team_id == audience.team_id)).all():
+    for row in db.execute(query, {"team_id": audience.team_id, **values}).all():
         summary = current_summary(row)
         derived = {
             "url": f"{audience.api_url.removesuffix(API_PREFIX)}/runs/{row.id}",

@@ -1,20 +1,23 @@
 """Why a run is not being worked on, in words that say what to do."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, or_, type_coerce
+from sqlalchemy import Connection, Select, Text, bindparam, or_, type_coerce
 
 from housecall.protocol.frames import SUITE_V1
 from housecall.protocol.text import dump_json
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runners
-from housecall_server.devices.registry import Runner, online_runners
+from housecall_server.devices.registry import ONLINE, Runner, online_runners
 from housecall_server.leases.matching import can_take, engine_capability, lacks, works_for
 from housecall_server.leases.search import needs_of
 
 _SAMPLE = 8
+_WORKS_FOR_THE_SUBMITTER = or_(runners.c.owner_id.is_(None), runners.c.owner_id == bindparam("submitter"))
+_SOME_OF_THE_SUBMITTERS = ONLINE.where(_WORKS_FOR_THE_SUBMITTER).limit(_SAMPLE)
 
 
 class Fleet:
@@ -22,23 +25,25 @@ class Fleet:
 
     def __init__(self, db: Connection, team_id: str) -> None:
         self._online = partial(online_runners, db, team_id)
-        self._all = cache(self._online)
+        self._all = cache(lambda: list(self._online()))
         self._reasons: dict[str, str | None] = {}
 
     def why_nobody_can_take(self, run: Record) -> str | None:
         if (needs := needs_of(run)) not in self._reasons:
-            likely = self._online(*_likely_to_take(run), limit=_SAMPLE)
+            likely = self._online(_likely_to_take(run), submitter=run.submitted_by)
             has_taker = any(can_take(runner, run) for runner in likely)
             self._reasons[needs] = None if has_taker else _why_nobody_can_take(run, self._all())
         return self._reasons[needs]
 
 
-def _likely_to_take(run: Record) -> Iterator[ColumnElement[bool]]:
-    yield or_(runners.c.owner_id.is_(None), runners.c.owner_id == run.submitted_by)
+def _likely_to_take(run: Record) -> Select[*tuple[Any, ...]]:
+    query = _SOME_OF_THE_SUBMITTERS
     if run.device_id is not None:
-        yield runners.c.device_id == run.device_id
+        query = query.where(runners.c.device_id == run.device_id)
     for name, value in run.labels.items():
-        yield type_coerce(runners.c.labels, Text).contains(dump_json({name: value})[1:-1].decode(), autoescape=True)
+        label = dump_json({name: value})[1:-1].decode()
+        query = query.where(type_coerce(runners.c.labels, Text).contains(label, autoescape=True))
+    return query
 
 
 def why_waiting(run: Record, fleet: Fleet) -> str | None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from housecall.protocol.devices import Device, RunnerIdentity
 from housecall.protocol.sessions import Claim, ClaimedRun, ClaimProblem, ClaimRequest, MintedSession, Unfinished
@@ -25,6 +25,8 @@ from housecall_server.sessions.intake import Submitted
 from housecall_server.sessions.queueing import Routing, create_session, enqueue, open_session, store_specs
 from housecall_server.settings import Settings
 from housecall_server.signals import DISPATCH, runner_changed
+
+_BY_ID = select(sessions).where(sessions.c.id == bindparam("session"), sessions.c.team_id == bindparam("team"))
 
 
 def mint(
@@ -125,8 +127,8 @@ def resume_own(db: Connection, runner: Runner, settings: Settings) -> Unfinished
 
 
 def find_session(db: Connection, team_id: str, session_id: str, *, lock: bool = False) -> Record:
-    query = select(sessions).where(sessions.c.id == session_id, sessions.c.team_id == team_id)
-    session = db.execute(query.with_for_update(key_share=True) if lock else query).first()
+    query = _BY_ID.with_for_update(key_share=True) if lock else _BY_ID
+    session = db.execute(query, {"session": session_id, "team": team_id}).first()
     if session is None:
         raise NotFound("No eval session has this id.")
     return session

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, bindparam, insert, select
 
 from housecall.protocol.runs import StatusEvent
 from housecall.protocol.sessions import ClaimProblem, QueueRequest
@@ -20,6 +20,14 @@ from housecall_server.runs.events import append_event
 from housecall_server.sessions.intake import Submitted
 from housecall_server.settings import Settings
 from housecall_server.signals import DISPATCH, queue_grew
+
+_ADD_SESSION, _ADD_SPEC, _ADD_RUN = insert(sessions), insert(specs), insert(runs).returning(runs.c.pk)
+_OUTLINES = (
+    select(specs.c.pk, specs.c.outline, sessions.c.user_id)
+    .join(sessions)
+    .where(specs.c.session_id == bindparam("session"))
+    .order_by(specs.c.pk)
+)
 
 
 class Idempotency(NamedTuple):
@@ -52,7 +60,7 @@ def open_session(db: Connection, caller: Caller, suites: Sequence[str], **column
     """A session without specs. `suites` has the suite of each run that it is to have."""
     session_id = tokens.new_id()
     who = {"team_id": caller.team_id, "user_id": caller.user_id, "key_id": caller.key_id}
-    db.execute(insert(sessions).values(id=session_id, created_at=time.time(), **who, **columns))
+    db.execute(_ADD_SESSION, {"id": session_id, "created_at": time.time(), **who, **columns})
     what = f"{len(suites)} {'run' if len(suites) == 1 else 'runs'} of {', '.join(dict.fromkeys(suites))}"
     record(db, caller, "run.submit", session_id, what)
     return session_id
@@ -64,18 +72,16 @@ def store_specs(db: Connection, session_id: str, work: Sequence[Submitted]) -> N
         for spec in work
     ]
     if rows:
-        db.execute(insert(specs), rows)
+        db.execute(_ADD_SPEC, rows)
 
 
 def enqueue(db: Connection, team_id: str, session_id: str, routing: Routing) -> None:
     """Make one run of each of the session's specs, in the order in which they were submitted."""
     shared = {"team_id": team_id, "session_id": session_id, "status": "queued", "last_event": 1, **routing._asdict()}
-    shared["submitted_by"] = db.scalar(select(sessions.c.user_id).where(sessions.c.id == session_id))
-    outlines = select(specs.c.pk, specs.c.outline).where(specs.c.session_id == session_id).order_by(specs.c.pk)
-    for spec_pk, outline in db.execute(outlines).all():
+    for spec_pk, outline, user_id in db.execute(_OUTLINES, {"session": session_id}).all():
         files = outline.pop("files", None)
-        row = {"id": tokens.new_id(), "spec_pk": spec_pk, "created_at": time.time(), **shared, **outline}
-        run = db.execute(insert(runs).returning(runs.c.pk), row).one()
+        row = {"id": tokens.new_id(), "spec_pk": spec_pk, "submitted_by": user_id, "created_at": time.time()}
+        run = db.execute(_ADD_RUN, row | shared | outline).one()
         hold_files(db, run.pk, files or {})
         append_event(db, run, "status", StatusEvent(status="queued", attempt=0), after=0)
     announce(db, DISPATCH, queue_grew(team_id))
