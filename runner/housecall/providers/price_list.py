@@ -5,10 +5,11 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
+from housecall.providers.known_prices import KnownPrices
 from housecall.providers.rates import Rates, Tariff
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelPrice, TieredPrices
+    from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
 
 # Our names of providers, litellm's among them, and the list's. For any other the list is not even imported.
 LISTED_AS = {
@@ -27,13 +28,23 @@ _HOURS_AHEAD = 25
 
 
 def look_up(provider: str, model_id: str) -> Tariff | None:
-    """Call it in a thread: the first call imports the list, which takes about half a second."""
+    """Call it in a thread: it may import the list, which takes a tenth of a second and 10 MB."""
+    known, name = KnownPrices(), f"{provider}/{model_id}"
+    if (tiers := known.get(name)) is not None:
+        return Tariff.fixed(tiers) if tiers else None
+
     from genai_prices.data import providers
 
     listed = next((each for each in providers if each.id == LISTED_AS[provider]), None)
     info = listed.find_model(model_id.lower(), all_providers=providers) if listed else None
-    if info is None:
-        return None
+    tariff = _tariff(info, model_id) if info else None
+    # A list of prices is one that changes with the date or the hour.
+    if not (info and isinstance(info.prices, list)):
+        known.put(name, tariff.current() if tariff else [])
+    return tariff
+
+
+def _tariff(info: "ModelInfo", model_id: str) -> Tariff | None:
     now = datetime.now(UTC)
     coming = [info.get_prices(now + timedelta(hours=hours)) for hours in range(_HOURS_AHEAD + 1)]
     # An entry without rates may be free or merely unpriced. Only OpenRouter's suffix says which.

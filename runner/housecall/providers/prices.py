@@ -50,5 +50,4 @@ def _listed(model: Model) -> Tariff | None:
 @lru_cache(maxsize=64)
 def _written(price: Price) -> Tariff:
     cached, cache_write = (price.input if rate is None else rate for rate in (price.cached, price.cache_write))
-    tiers = [Rates(-1, price.input, price.output, cached, cache_write)]
-    return Tariff(lambda: tiers, [tiers])
+    return Tariff.fixed([Rates(-1, price.input, price.output, cached, cache_write)])

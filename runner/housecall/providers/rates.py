@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from housecall.protocol.results import COST_DIGITS, Usage
 
@@ -24,6 +24,10 @@ class Tariff:
 
     current: Callable[[], Sequence[Rates]]
     possible: Sequence[Sequence[Rates]]
+
+    @classmethod
+    def fixed(cls, tiers: Sequence[Rates]) -> Self:
+        return cls(lambda: tiers, [tiers])
 
     def cost(self, usage: Usage) -> float | None:
         """None if the provider did not say how many tokens it took, unless they are free."""
