@@ -1,33 +1,14 @@
 """What executing a suite takes on this device, and the one place where a kind becomes running code."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from housecall.checks import (
-    behavior,
-    command,
-    contains,
-    correct,
-    criteria,
-    equals,
-    files,
-    grounded,
-    json_schema,
-    max_seconds,
-    number,
-    panel,
-    python,
-    regex,
-    rubric,
-    tests,
-    tool_called,
-    world_state,
-)
 from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.checks.graders import grader_of
 from housecall.engine.dotenv import beneath, read_dotenv
 from housecall.engine.exposure import require_hidden
 from housecall.errors import UsageError
@@ -51,38 +32,15 @@ from housecall.providers.prices import require_prices
 from housecall.redaction import Redactor, secrets_in
 from housecall.targets.absent import AbsentAgent
 from housecall.targets.base import Target
-from housecall.targets.command import CommandAgent
 from housecall.targets.filling import read_variables, require_case_values
 from housecall.targets.http.agent import HttpAgent
-from housecall.targets.http.launch import StartedAgent
 from housecall.targets.http.requests import require_addresses, written_credentials
-from housecall.targets.model import ModelAgent
 from housecall.targets.python import PythonAgent
 
 if TYPE_CHECKING:
     from housecall.targets.agents.target import CodingAgent
 
 _NO_WORKSPACE = "This check needs the workspace, which is not kept after a run. Run the suite again to change it."
-
-_GRADERS: dict[str, Callable[..., Awaitable[Grade | Ungraded]]] = {
-    "equals": equals.grade,
-    "contains": contains.grade,
-    "regex": regex.grade,
-    "number": number.grade,
-    "json_schema": json_schema.grade,
-    "tool_called": tool_called.grade,
-    "max_seconds": max_seconds.grade,
-    "python": python.grade,
-    "criteria": criteria.grade,
-    "correct": correct.grade,
-    "grounded": grounded.grade,
-    "rubric": rubric.grade,
-    "behavior": behavior.grade,
-    **dict.fromkeys(("file_exists", "file_not_empty", "file_contains", "file_matches"), files.grade),
-    "command": command.grade,
-    "tests": tests.grade,
-    "world_state": world_state.grade,
-}
 
 
 @dataclass(frozen=True)
@@ -159,6 +117,8 @@ class Rig:
     async def open_target(self, spec: AnyTarget, log: Path, skill: Skill | None = None) -> AsyncIterator[Target]:
         """Raises AgentUnreachable if the agent has to be started, and does not come up. `log` takes its output."""
         if isinstance(spec, HttpTarget) and spec.start:
+            from housecall.targets.http.launch import StartedAgent
+
             site = self.site
             variables = self._variables(spec)
             # The agent has to know the token that it will be sent, also where that stands in .env.
@@ -196,10 +156,14 @@ class Rig:
             case PythonTarget():
                 return PythonAgent(spec, self.python)
             case CommandTarget():
+                from housecall.targets.command import CommandAgent
+
                 return CommandAgent(spec, suite_dir=self.suite_dir, env=self.site.env)
             case AgentTarget():
                 return self.coding_agent(spec)
             case ModelTarget():
+                from housecall.targets.model import ModelAgent
+
                 return ModelAgent(spec, self.site.models, self._variables(spec), skill=skill)
         raise UsageError(
             "This suite names no target that can be run. Add one, such as "
@@ -213,10 +177,12 @@ class Rig:
         if isinstance(check, JudgeCheck):
             extras = {"client": self.site.models, "judge": check.judge or run.judge}
             if isinstance(extras["judge"], Panel):
-                return await panel.grade(_GRADERS[check.type], check, evidence, **extras)
+                from housecall.checks import panel
+
+                return await panel.grade(grader_of(check.type), check, evidence, **extras)
         elif isinstance(check, PythonCheck):
             extras = {"pool": self.python, "timeout": run.timeout}
-        return await _GRADERS[check.type](check, evidence, **extras)
+        return await grader_of(check.type)(check, evidence, **extras)
 
 
 @asynccontextmanager
