@@ -38,11 +38,18 @@ class Uploads:
     async def sync(self, status: str) -> None:
         """Upload what has changed, as it is at this moment."""
         files = [(rows.path, rows.size, rows.sha256.hexdigest()) for rows in self._artifacts.row_files]
-        documents = self._artifacts.documents(status)
-        for path, size, digest in files:
-            await self._upload(path.name, size, digest, partial(first_bytes, path, size))
-        for name, body in documents.items():
-            await self._upload(name, len(body), hashlib.sha256(body).hexdigest(), partial(bytes, body))
+        *others, manifest = [
+            *((path.name, size, digest, partial(first_bytes, path, size)) for path, size, digest in files),
+            *(
+                (name, len(body), hashlib.sha256(body).hexdigest(), partial(bytes, body))
+                for name, body in self._artifacts.documents(status).items()
+            ),
+        ]
+        # Together, since each waits for the server's disk. The manifest says that the others are there.
+        for failure in await asyncio.gather(*(self._upload(*each) for each in others), return_exceptions=True):
+            if failure:
+                raise failure
+        await self._upload(*manifest)
 
     async def _upload(self, name: str, size: int, digest: str, content: Callable[[], object]) -> None:
         if self._uploaded.get(name) != digest:
