@@ -133,11 +133,12 @@ class Assignment:
 
         artifacts = Artifacts(job.folder, outline_config(spec, redact), generated=files)
         uploads = Uploads(lease, artifacts)
-        cases = [{"id": case.id, "hash": made} for case, made in zip(spec.inline_cases, case_hashes(spec), strict=True)]
         plan = await lease.call(
             "plan",
             PlanReply,
-            cases=cases,
+            cases=(
+                {"id": case.id, "hash": made} for case, made in zip(spec.inline_cases, case_hashes(spec), strict=True)
+            ),
             repeats=spec.repeats,
             notes=[*notes, *map(redact, setting.notes)],
             usage=usage,
@@ -190,9 +191,10 @@ async def _catch_up(
     cursor, more = None, bool(plan.stored)
     while more:
         page = await lease.call("stored-results", Page[TrialResult], cursor=cursor)
-        artifacts.add(page.items)
         for result in page.items:
+            artifacts.add(result)
             tally.add(result)
+        artifacts.write()
         if spending:
             spending.count_stored(page.items)
         cursor, more = page.next_cursor, page.next_cursor is not None

@@ -4,8 +4,10 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from housecall.device.lease import Lease, Undelivered
+from housecall.engine.journal import Key
 from housecall.engine.scrubbing import Encoded, shorten
 from housecall.protocol.limits import MIB
 from housecall.protocol.results import TrialResult
@@ -20,23 +22,37 @@ _BACKLOG_BYTES = 8 * MIB
 # Generated files wait on the disk, where there is room for so many times more.
 _FILE_DISCOUNT = 32
 
-Handler = Callable[[list[TrialResult]], Awaitable[None]]
+
+class _Unsent(NamedTuple):
+    """Only a result with files is kept as objects, which take four times the memory of its JSON."""
+
+    key: Key
+    json: bytes
+    weight: int
+    with_files: TrialResult | None
 
 
 class Outbox:
-    def __init__(self, lease: Lease, send_files: Handler, acknowledged: Handler) -> None:
+    def __init__(
+        self,
+        lease: Lease,
+        send_files: Callable[[list[TrialResult]], Awaitable[None]],
+        acknowledged: Callable[[list[Key]], Awaitable[None]],
+    ) -> None:
         self._lease = lease
         self._send_files = send_files
         self._acknowledged = acknowledged
-        self._unsent: deque[Encoded] = deque()
+        self._unsent: deque[_Unsent] = deque()
         self._bytes = 0
         self._closed = False
         self._urgent = asyncio.Event()
         self._shrunk = asyncio.Event()
 
     def put(self, encoded: Encoded) -> None:
-        self._unsent.append(encoded)
-        self._bytes += _weight(encoded)
+        result, json = encoded
+        weight = len(json) + (sum(file.size for file in result.files) // _FILE_DISCOUNT if result.files else 0)
+        self._unsent.append(_Unsent(result.key, json, weight, result if result.files else None))
+        self._bytes += weight
         if self._bytes >= _BATCH_BYTES:
             self._urgent.set()
 
@@ -66,23 +82,22 @@ class Outbox:
 
     async def _send_batch(self) -> None:
         batch = [self._unsent.popleft()]
-        size = _weight(batch[0])
-        while self._unsent and (grown := size + _weight(self._unsent[0])) <= _BATCH_BYTES:
+        size = batch[0].weight
+        while self._unsent and (grown := size + self._unsent[0].weight) <= _BATCH_BYTES:
             batch.append(self._unsent.popleft())
             size = grown
-        if with_files := [result for result, _ in batch if result.files]:
+        if with_files := [each.with_files for each in batch if each.with_files]:
             await self._send_files(with_files)
-            # A result now says which of its files could not be stored.
-            batch = [Encoded.of(each.result) if each.result.files else each for each in batch]
-        await self._send(batch)
+        # A result now says which of its files could not be stored.
+        await self._send([dump_json(each.with_files) if each.with_files else each.json for each in batch])
         self._bytes -= size
         self._shrunk.set()
-        await self._acknowledged([result for result, _ in batch])
+        await self._acknowledged([each.key for each in batch])
 
-    async def _send(self, batch: list[Encoded]) -> None:
+    async def _send(self, batch: list[bytes]) -> None:
         """A server or a proxy may take less than we think. That must cost a long text at most, never the run."""
         token = dump_json(self._lease.job.lease_token)
-        results = b",".join(each.json for each in batch)
+        results = b",".join(batch)
         try:
             await self._lease.send("results", b'{"lease_token":%s,"results":[%s]}' % (token, results))
         except Undelivered as error:
@@ -92,12 +107,7 @@ class Outbox:
                 await self._send(batch[:half])
                 await self._send(batch[half:])
                 return
-            shorter = Encoded.of(shorten(batch[0].result, len(results) // 2))
-            if len(shorter.json) >= len(results):
+            shorter = dump_json(shorten(TrialResult.model_validate_json(results), len(results) // 2))
+            if len(shorter) >= len(results):
                 raise
             await self._send([shorter])
-
-
-def _weight(encoded: Encoded) -> int:
-    files = encoded.result.files
-    return len(encoded.json) + (sum(file.size for file in files) // _FILE_DISCOUNT if files else 0)

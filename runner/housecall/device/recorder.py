@@ -77,6 +77,7 @@ class LeaseRecorder:
     def record(self, encoded: Encoded) -> None:
         self._outbox.put(encoded)
         result = encoded.result
+        self._artifacts.add(result)
         self._observer.finished(self._ids.get(result.case_id, result.case_id), state_of(result))
 
     def tell_owner(self, result: TrialResult) -> None:
@@ -85,8 +86,8 @@ class LeaseRecorder:
             own_id = self._ids.get(result.case_id, result.case_id)
             self._observer.note(f"{own_id}, shown here only: {clip(why_not_passed(result), 500)}")
 
-    async def _acknowledged(self, results: list[TrialResult]) -> None:
-        self._artifacts.add(results)
+    async def _acknowledged(self, keys: list[Key]) -> None:
+        self._artifacts.write()
         if self._workspaces.exists():
-            folders = [workspace_of(self._workspaces, result.key) for result in results]
+            folders = [workspace_of(self._workspaces, key) for key in keys]
             await asyncio.to_thread(lambda: list(map(remove_tree, folders)))

@@ -21,11 +21,16 @@ class Rows:
         self.left_out = 0
         self.sha256 = hashlib.sha256()
         self._limit = limit
+        self._unwritten: list[bytes] = []
         path.write_bytes(b"")
 
-    def extend(self, rows: list[dict[str, Any]]) -> None:
+    def add(self, row: dict[str, Any]) -> None:
+        self._unwritten.append(dump_json(row) + b"\n")
+
+    def write(self) -> None:
+        lines, self._unwritten = self._unwritten, []
         with self.path.open("ab") as file:
-            for line in (dump_json(row) + b"\n" for row in rows):
+            for line in lines:
                 if self.size + len(line) > self._limit:
                     self.left_out += 1
                     continue
@@ -47,27 +52,36 @@ class Artifacts:
         self._generated = generated or {}
         self._config = config
         self._started = datetime.now(UTC)
-        self._usage = {"inference": Usage(), "judge": Usage()}
+        self._usage: dict[str, list[Usage]] = {"inference": [], "judge": []}
         self._transcripts = Rows(folder / "inference_set.jsonl", limit)
         self._scores = Rows(folder / "scores.jsonl", limit)
         self.row_files = (self._transcripts, self._scores)
 
-    def add(self, results: list[TrialResult]) -> None:
-        self._transcripts.extend([_transcript_row(result) for result in results])
-        self._scores.extend([_score_row(result) for result in results])
-        self._usage["inference"] += total_usage(*(each.target_usage for each in results if each.target_usage))
-        self._usage["judge"] += total_usage(*(each.judge_usage for each in results if each.judge_usage))
+    def add(self, result: TrialResult) -> None:
+        """It reaches the files with the next `write`."""
+        self._transcripts.add(_transcript_row(result))
+        self._scores.add(_score_row(result))
+        if result.target_usage:
+            self._usage["inference"].append(result.target_usage)
+        if result.judge_usage:
+            self._usage["judge"].append(result.judge_usage)
+
+    def write(self) -> None:
+        for rows in self.row_files:
+            rows.write()
+        self._usage = {stage: [total_usage(*parts)] for stage, parts in self._usage.items()}
 
     def documents(self, status: str) -> dict[str, bytes]:
         """The small artifacts as of now, by name, with the manifest last."""
         now = datetime.now(UTC)
+        spent = {stage: total_usage(*parts) for stage, parts in self._usage.items()}
         documents = {
             "config.yaml": self._config,  # JSON is YAML
             "metrics.json": {
                 "schema_version": 1,
                 "elapsed_s": round((now - self._started).total_seconds(), 3),
-                "stages": {stage: usage.model_dump() for stage, usage in self._usage.items()},
-                "totals": sum(self._usage.values(), Usage()).model_dump(),
+                "stages": {stage: usage.model_dump() for stage, usage in spent.items()},
+                "totals": total_usage(*spent.values()).model_dump(),
             },
             "artifacts.json": {
                 "schema_version": 1,

@@ -30,6 +30,14 @@ Input = Annotated[Json, BeforeValidator(_text_or_object)]
 Expected = Annotated[Json, BeforeValidator(scalar_as_text)]
 
 
+# One for all cases, which are never changed: their own empty lists would be a quarter of a long suite's memory.
+_NO_ITEMS: list[Any] = []
+
+
+def _no_items() -> list[Any]:
+    return _NO_ITEMS
+
+
 class Message(Spec):
     role: Literal["system", "user", "assistant"]
     content: Text
@@ -48,21 +56,21 @@ class _Row(Spec):
 class Turn(_Row):
     input: Input
     expected: Expected = None
-    checks: list[CheckSpec] = Field(default_factory=list)
+    checks: list[CheckSpec] = Field(default_factory=_no_items)
 
 
 class Case(_Row):
     id: Name = ""
     input: Input | None = None
-    turns: list[Turn] = Field(default_factory=list)
+    turns: list[Turn] = Field(default_factory=_no_items)
     scenario: Scenario | None = None
-    history: list[Message] = Field(default_factory=list)
+    history: list[Message] = Field(default_factory=_no_items)
     expected: Expected = None
-    checks: list[CheckSpec] = Field(default_factory=list)
-    tags: Annotated[list[Name], BeforeValidator(one_or_more)] = Field(default_factory=list)
+    checks: list[CheckSpec] = Field(default_factory=_no_items)
+    tags: Annotated[list[Name], BeforeValidator(one_or_more)] = Field(default_factory=_no_items)
     metadata: JsonObject = Field(default_factory=dict)
     setup: FileTexts = Field(default_factory=dict)
-    files: list[CaseFile] = Field(default_factory=list)
+    files: list[CaseFile] = Field(default_factory=_no_items)
     files_problem: FilledText | None = None  # set by the reader, in place of files that it could not take
 
     @model_validator(mode="after")

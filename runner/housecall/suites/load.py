@@ -114,6 +114,8 @@ def suite_from(
             written["cases"] = settle(case_file, compares_as_json(document.value))
         elif overrides.sheet or overrides.columns:
             raise SuiteError(f"--sheet and --column are for a file of cases, and {path} names none. Leave them out.")
+    if case_file:
+        case_file.value = None  # from here only its lines are needed, and the cases can reuse its memory
     written.setdefault("name", clip(one_line(path.stem).replace("\t", " ").strip(), MAX_NAME_CHARS) or "suite")
     origins = _Origins(
         document, case_file, apply_overrides(written, overrides) | change_behavior(written, behavior or {})
