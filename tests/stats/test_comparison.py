@@ -6,9 +6,9 @@ from statistics import stdev
 
 import numpy as np
 import pytest
+import scipy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
 
 from housecall.protocol.comparison import CaseRecord
 from housecall.protocol.suite import Gate
@@ -49,7 +49,7 @@ def test_wilsons_interval(passes, n, interval):
 
 def test_wilsons_coverage_and_what_a_perfect_score_proves():
     covered = sum(
-        stats.binom.pmf(k, 20, 0.95) for k in range(21) if wilson(k / 20, 20)[0] <= 0.95 <= wilson(k / 20, 20)[1]
+        scipy.stats.binom.pmf(k, 20, 0.95) for k in range(21) if wilson(k / 20, 20)[0] <= 0.95 <= wilson(k / 20, 20)[1]
     )
     assert covered == pytest.approx(0.925, abs=5e-4)
     assert wilson(1, 34)[0] < 0.9 <= wilson(1, 35)[0]
@@ -95,7 +95,7 @@ def test_the_detectable_change():
     assert paired.detectable_change(1 / 9, 969) == pytest.approx(0.03, abs=1e-5)
     assert changed(0, 0, 5).detectable is None
     unchanged = changed(0, 0, 100)
-    assert (unchanged.p_value, stats.binom.sf(5, 100, unchanged.detectable)) == (1, pytest.approx(0.8, abs=0.02))
+    assert (unchanged.p_value, scipy.stats.binom.sf(5, 100, unchanged.detectable)) == (1, pytest.approx(0.8, abs=0.02))
 
 
 @pytest.mark.parametrize(("n", "power"), [(20, 0.03), (50, 0.24), (100, 0.54), (200, 0.88)])
@@ -104,7 +104,7 @@ def test_the_power_to_see_a_ten_point_drop(n, power):
         return paired.sign_flip(Counter({Fraction(-1): regressed, Fraction(1): improved})).p < paired.ALPHA
 
     grid = [(b, c) for b in range(min(n, 60) + 1) for c in range(min(b, n - b + 1, 30)) if is_worse(b, c)]
-    chances = stats.multinomial.pmf([[b, c, n - b - c] for b, c in grid], n, [0.15, 0.05, 0.8])
+    chances = scipy.stats.multinomial.pmf([[b, c, n - b - c] for b, c in grid], n, [0.15, 0.05, 0.8])
     assert chances.sum() == pytest.approx(power, abs=0.005)
 
 
@@ -113,22 +113,25 @@ def test_the_power_to_see_a_ten_point_drop(n, power):
 def test_mcnemar_is_scipys(regressed, improved):
     comparison = changed(regressed, improved)
     assert comparison.exact
-    assert comparison.p_value == pytest.approx(stats.binomtest(regressed, regressed + improved).pvalue)
+    assert comparison.p_value == pytest.approx(scipy.stats.binomtest(regressed, regressed + improved).pvalue)
 
 
 def test_past_a_thousand_changed_cases_the_test_says_that_it_approximates():
     comparison = changed(1050, 950)
-    assert (comparison.exact, comparison.p_value) == (False, pytest.approx(stats.binomtest(1050, 2000).pvalue, rel=0.1))
+    assert (comparison.exact, comparison.p_value) == (
+        False,
+        pytest.approx(scipy.stats.binomtest(1050, 2000).pvalue, rel=0.1),
+    )
 
 
 @oracle
 @given(st.lists(st.integers(-6, 6), min_size=2, max_size=11))
 def test_the_sign_flip_test_and_the_paired_interval_are_scipys(steps):
     differences = Counter(Fraction(step, 6) for step in steps)
-    expected = stats.permutation_test((np.array(steps),), np.sum, permutation_type="samples", n_resamples=np.inf)
+    expected = scipy.stats.permutation_test((np.array(steps),), np.sum, permutation_type="samples", n_resamples=np.inf)
     assert paired.sign_flip(differences).p == pytest.approx(expected.pvalue)
     if len(set(steps)) > 1:
-        interval = stats.ttest_1samp(np.array(steps) / 6, 0).confidence_interval()
+        interval = scipy.stats.ttest_1samp(np.array(steps) / 6, 0).confidence_interval()
         assert paired.paired_t(differences) == pytest.approx(np.clip(interval, -1, 1))
 
 
@@ -140,19 +143,21 @@ def test_the_two_ways_of_counting_agree(steps, most):
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 9, 30, 999, 1001, 100_000])
 def test_students_t_is_scipys(freedom):
-    assert student_95(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), abs=1e-5)
+    assert student_95(freedom) == pytest.approx(scipy.stats.t.ppf(0.975, freedom), abs=1e-5)
 
 
 @oracle
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=20))
 def test_the_correction_is_scipys(p_values):
-    assert paired.benjamini_hochberg(p_values) == pytest.approx(stats.false_discovery_control(p_values))
+    assert paired.benjamini_hochberg(p_values) == pytest.approx(scipy.stats.false_discovery_control(p_values))
 
 
 @pytest.mark.parametrize("n", [200, 3000])
 def test_the_bootstrap_is_seeded_and_near_scipys(n):
     scores = np.random.default_rng(1).beta(5, 2, n)
-    expected = stats.bootstrap((scores,), np.mean, method="percentile", n_resamples=2000, rng=1).confidence_interval
+    expected = scipy.stats.bootstrap(
+        (scores,), np.mean, method="percentile", n_resamples=2000, rng=1
+    ).confidence_interval
     assert bootstrap_mean(list(scores)) == bootstrap_mean(list(scores)) == pytest.approx(tuple(expected), abs=0.005)
 
 

@@ -1,7 +1,7 @@
 import pytest
+import scipy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import binomtest
 
 from housecall.protocol.suite import Gate
 from housecall.stats.gate import decide, exit_code, percent
@@ -24,7 +24,8 @@ def summary_of(tallies, repeats=1):
 @given(st.integers(1, 5000).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))))
 def test_the_interval_is_scipys(passes_of):
     passes, n = passes_of
-    assert wilson(passes / n, n) == pytest.approx(tuple(binomtest(passes, n).proportion_ci(method="wilson")), abs=1e-9)
+    expected = scipy.stats.binomtest(passes, n).proportion_ci(method="wilson")
+    assert wilson(passes / n, n) == pytest.approx(tuple(expected), abs=1e-9)
 
 
 def test_repeats_are_averaged_within_each_case_and_do_not_narrow_the_interval():

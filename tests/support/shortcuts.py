@@ -11,6 +11,7 @@ def take():
     _analyse_each_route_once()
     _compile_each_statement_once()
     _write_the_schema_once()
+    _commit_without_waiting_for_the_disk()
     _hash_cheaply()
 
 
@@ -67,6 +68,19 @@ def _write_the_schema_once():
             statements[:] = [statement for table, statement in made if table in metadata.tables]
 
     metadata.create_all = create
+
+
+def _commit_without_waiting_for_the_disk():
+    """A commit still outlives its process. Only a power cut would show the difference."""
+    from housecall_server.db import engines
+
+    configure = engines._configure_sqlite
+
+    def configured(connection, record):
+        configure(connection, record)
+        connection.execute("PRAGMA synchronous = OFF")
+
+    engines._configure_sqlite = configured
 
 
 def _hash_cheaply():

@@ -1,14 +1,16 @@
 import pytest
-from pydantic_ai import Agent
-from pydantic_ai.mcp import MCPToolset
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
-from pydantic_ai.models.function import FunctionModel
 
 from housecall.worlds.stage import Stage
 
 
 @pytest.mark.parametrize("way", ["mcp", "functions"])
 async def test_pydantic_ai_with_a_scripted_model_works_in_the_workplace(way):
+    # Here, or every worker would spend seconds on it.
+    from pydantic_ai import Agent
+    from pydantic_ai.mcp import MCPToolset
+    from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.models.function import FunctionModel
+
     offered, told = {}, []
     script = [
         ToolCallPart("jira_add_comment", {"issueKey": "SHOP-999", "body": "Fixed"}),

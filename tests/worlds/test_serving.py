@@ -4,13 +4,18 @@ import sys
 
 import aiohttp
 import pytest
-from mcp import Client
 from yarl import URL
 
 from housecall.worlds.stage import Stage
 from tests.worlds.shop import REFUND, ids, shop
 
 MCP_HEADERS = {"Accept": "application/json, text/event-stream"}
+
+
+def official_client(url, **options):
+    from mcp import Client  # here, or every worker would spend a second on it
+
+    return Client(url, **options)
 
 
 @pytest.fixture
@@ -34,7 +39,7 @@ async def stage():
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_the_official_client_lists_and_calls_the_tools(stage, mode):
     with stage.fresh() as world:
-        async with Client((await world.serve()).mcp_url, mode=mode) as client:
+        async with official_client((await world.serve()).mcp_url, mode=mode) as client:
             listed = (await client.list_tools()).tools
             done = await client.call_tool("refund", {"order": 7, "amount": 5})
             again = await client.call_tool("refund", {"order": 7, "amount": 5})
@@ -94,7 +99,7 @@ async def test_trials_share_one_listener_and_nothing_else(stage):
     async def trial(amount):
         with stage.fresh() as world:
             url = (await world.serve()).mcp_url
-            async with Client(url) as client:
+            async with official_client(url) as client:
                 await client.call_tool("refund", {"order": 7, "amount": amount})
         return URL(url), world.record()
 
