@@ -61,7 +61,7 @@ def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int
     if wanted.suite is not None:
         query = query.where(runs.c.suite == wanted.suite)
     if wanted.session_id is not None:
-        query = query.where(_OF_SESSION.params(session_id=wanted.session_id))
+        query = query.where(_OF_SESSION).params(session_id=wanted.session_id)
     if wanted.id_prefix:
         query = query.where(runs.c.id.startswith(wanted.id_prefix.lower(), autoescape=True))
     found = show_rows(db, audience, query)

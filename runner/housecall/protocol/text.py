@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import pydantic_core
@@ -18,6 +19,8 @@ CUT = "…"
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _CONTAINERS = (list, dict)
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789+E", b"0000000000e")
+_LONG_EXPONENT = re.compile(rb'0e000+(?![\w"])')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -72,12 +75,22 @@ def parse_json(source: str | bytes) -> Any:
 
     Bytes that are not UTF-8 and lone surrogates become U+FFFD; NaN, infinities and runaway nesting are refused.
     """
+    if isinstance(source, bytes) and not may_overflow(source):
+        # Three times as fast. What it will not take is mended, or refused in our words, below.
+        with suppress(ValueError):
+            return pydantic_core.from_json(source, allow_inf_nan=False, cache_strings="keys")
     text = decode(source) if isinstance(source, bytes) else well_formed(source)
     try:
         value = _DECODER.decode(text)
         return map_text(value, well_formed) if "\\ud" in text or "\\uD" in text else value
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
+
+
+def may_overflow(source: bytes) -> bool:
+    """Whether it may hold a number too large for a float: one with a long exponent, or with very many digits."""
+    shape = source.translate(_DIGITS_AS_ZEROS)
+    return b"0" * 200 in shape or _LONG_EXPONENT.search(shape) is not None
 
 
 def _finite(literal: str) -> float:
