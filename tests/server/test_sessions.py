@@ -6,6 +6,7 @@ import json
 
 from housecall.protocol.sessions import Claim
 from housecall.protocol.suite import RunSpec
+from housecall_server.sessions.case_blobs import CASES_AT_ONCE
 from tests.support.server import Job, Runner, device, eventually, suite
 
 MATRIX = suite(targets={"zeta": "model:openai/a", "alpha": "cmd:cat", "mid": "agent"})
@@ -156,6 +157,7 @@ async def test_uploaded_cases_are_verified_and_reach_only_their_run(server):
         "Line 4": await upload_cases(server, content + b"not json\n", 4),
         "well-formed": await upload_cases(server, b'{"input": "\\ud800", "expected": "x"}', 1),
         "finite": await upload_cases(server, b'{"input": {"a": NaN}, "expected": "x"}', 1),
+        "1e999 is not a finite": await upload_cases(server, b'{"input": {"a": 1e999}, "expected": "x"}', 1),
         "duplicate case id": await upload_cases(server, content * 2, 6),
         "past the limit": stored | {"count": 200_001},
     }
@@ -167,6 +169,34 @@ async def test_uploaded_cases_are_verified_and_reach_only_their_run(server):
     job = await server.leased(suite(cases=stored))
     assert await job.send("blob", sha256=stored["sha256"]) == content
     await job.send("blob", 404, sha256=faulty["Line 4"]["sha256"])
+
+
+async def test_a_case_counts_wherever_it_stands_in_a_long_blob(server):
+    async def ending_in(last):
+        cases = [*suite(CASES_AT_ONCE)["cases"], {"id": "last", "input": "Hi", "expected": "Hello", **last}]
+        content = "\n".join(map(json.dumps, cases)).encode()
+        return suite(cases=await upload_cases(server, content, len(cases)))
+
+    faulty = {
+        "id: duplicate case id": {"id": "c0"},
+        "checks.0: the correct check needs a judge": {"checks": [{"type": "correct"}]},
+    }
+    for words, last in faulty.items():
+        assert f"cases.{CASES_AT_ONCE}.{words}" in await server.post(
+            "/eval-runs", {"suite": await ending_in(last)}, 422
+        )
+
+    await server.call("PUT", "/model-keys/groq", json={"key": "gsk_0123456789abcdef"})
+    demanding = {"setup": {"notes.txt": "Hi"}, "checks": [{"type": "correct", "judge": "groq/judge"}]}
+    run_id = await server.queue(await ending_in(demanding))
+    wary = await server.register("wary")
+    await wary.connect()
+    assert "exec:v1" in (await server.run(run_id))["waiting"]
+    job = await (await server.register(capabilities={"suite_v1": True, "exec:v1": True})).take()
+    assert list(job.frame["env"]) == ["GROQ_API_KEY"]
+    await server.post(f"/eval-runs/{run_id}/cancel")
+    [last] = (await server.get(f"/eval-runs/{run_id}/results?case_id=last"))["items"]
+    assert last["outcome"] == "unscored"
 
 
 async def test_long_inline_cases_travel_as_a_blob(start):

@@ -10,7 +10,7 @@ from housecall.protocol.assert_ai import ASSERT_AI, BUNDLE, HarnessSpec
 from housecall.protocol.frames import EvalJob, JobFile
 from housecall.protocol.team_behaviors import EvalSettings, TeamBehavior
 from housecall_server.db.tables import runners
-from housecall_server.sessions.intake import Submitted
+from housecall_server.sessions.outlines import Submitted
 
 # Its own default, 25, would leave most categories of a small run without a case.
 _FEWEST_CATEGORIES, _MOST_CATEGORIES = 4, 25

@@ -13,7 +13,7 @@ from housecall_server.behaviors.catalog import find_behaviors, of_team
 from housecall_server.behaviors.rendering import RunOptions, render
 from housecall_server.behaviors.team_settings import read_settings, require_cases
 from housecall_server.errors import Invalid
-from housecall_server.sessions.intake import Submitted
+from housecall_server.sessions.outlines import Submitted
 from housecall_server.settings import Settings
 
 

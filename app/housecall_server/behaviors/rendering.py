@@ -14,7 +14,7 @@ from housecall_server.assert_ai.specs import as_assert_ai
 from housecall_server.behaviors.team_settings import require_cases, require_usable_models
 from housecall_server.errors import Invalid
 from housecall_server.leases.terms import runs_only_assert_ai
-from housecall_server.sessions.intake import Submitted, as_submitted
+from housecall_server.sessions.outlines import Submitted, as_submitted, outline_of
 
 
 class RunOptions(NamedTuple):
@@ -36,7 +36,8 @@ def render(
     if runs_only_assert_ai(capabilities):
         settings = settings.model_copy(update={"engine": ASSERT_AI})
     _require_engine(settings, capabilities)
-    ours = as_submitted(behavior_spec(behavior, settings, options))
+    own_spec = behavior_spec(behavior, settings, options)
+    ours = as_submitted(own_spec, outline_of(own_spec), [])
     return as_assert_ai(ours, behavior, settings) if settings.engine == ASSERT_AI else ours
 
 

@@ -19,7 +19,7 @@ from housecall_server.generations.store import inherit
 from housecall_server.runs.lookup import find_run, hold_run
 from housecall_server.runs.results import fill_trials
 from housecall_server.runs.worlds import inherit_world
-from housecall_server.sessions.intake import Outline, Submitted
+from housecall_server.sessions.outlines import Outline, Submitted
 from housecall_server.sessions.queueing import Routing, create_session, enqueue
 from housecall_server.settings import Settings
 

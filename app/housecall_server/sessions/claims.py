@@ -21,7 +21,7 @@ from housecall_server.devices.ownership import Sponsor, admit
 from housecall_server.devices.registry import Runner, register
 from housecall_server.errors import Conflict, Forbidden, Invalid, NotFound, Unauthenticated
 from housecall_server.leases.transitions import release
-from housecall_server.sessions.intake import Submitted
+from housecall_server.sessions.outlines import Submitted
 from housecall_server.sessions.queueing import Routing, create_session, enqueue, open_session, store_specs
 from housecall_server.settings import Settings
 from housecall_server.signals import DISPATCH, runner_changed

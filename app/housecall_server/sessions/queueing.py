@@ -17,7 +17,7 @@ from housecall_server.db.tables import runs, sessions, specs
 from housecall_server.db.teams import lock_team
 from housecall_server.errors import Invalid
 from housecall_server.runs.events import append_event
-from housecall_server.sessions.intake import Submitted
+from housecall_server.sessions.outlines import Submitted
 from housecall_server.settings import Settings
 from housecall_server.signals import DISPATCH, queue_grew
 

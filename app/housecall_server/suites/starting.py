@@ -17,7 +17,8 @@ from housecall_server.lookup.suites import resolve_suite
 from housecall_server.runs.views import Audience
 from housecall_server.services import Services
 from housecall_server.sessions import claims
-from housecall_server.sessions.intake import Intake, Submitted
+from housecall_server.sessions.intake import Intake
+from housecall_server.sessions.outlines import Submitted
 from housecall_server.sessions.queueing import Idempotency, Routing, queue_runs
 from housecall_server.settings import Settings
 from housecall_server.suites.store import show_suite
@@ -38,12 +39,8 @@ async def order(services: Services, audience: Audience, request: Work) -> Ordere
     stored = await services.db.read(show_suite, audience, suite_id)
     specs = aimed(stored.suite, request.target)
     intake = Intake(audience.team_id, services.blobs, services.settings, remote=True)
-
-    def accept() -> Ordered:
-        needs_exec = next(filter(None, (intake.checked(spec).needs_exec() for spec in specs)), None)
-        return Ordered(request, stored, specs, intake.accept(Work(runs=specs)), needs_exec)
-
-    return await asyncio.to_thread(accept)
+    work = await asyncio.to_thread(intake.accept, Work(runs=specs))
+    return Ordered(request, stored, specs, work, intake.needs_exec)
 
 
 def aimed(suite: Suite, target: str | None) -> list[RunSpec]:

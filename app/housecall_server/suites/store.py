@@ -37,20 +37,18 @@ class Content(NamedTuple):
 
 def prepare(intake: Intake, suite: Suite) -> Content:
     """Refuse what could not be run, and put the cases in a blob. This blocks: call it on a thread."""
-    specs = [intake.checked(spec) for spec in suite.expand()]
-    first = specs[0]
-    if any(case.files for case in first.inline_cases):
+    specs = suite.expand()
+    cases = [case for first, *_ in intake.checked(specs) for case in first.inline_cases]
+    if any(case.files for case in cases):
         raise Invalid('A stored suite cannot have cases with "files". Write text files into them with "setup".')
     # Written out again, so that the same cases have the same hash however they were sent.
-    body = (
-        suite if suite.behavior else suite.model_copy(update={"cases": intake.store(first.inline_cases)})
-    ).as_written()
+    body = (suite if suite.behavior else suite.model_copy(update={"cases": intake.store(cases)})).as_written()
     own = [spec for spec in specs if len(specs) > 1 or spec.target != NamedTarget()]
     outline = {
         "cases": suite.case_count,
         "targets": [quoted(spec.target.describe(), 200) if spec.run == DEFAULT_RUN_NAME else spec.run for spec in own],
         "judge": suite.judge.title if suite.judge else None,
-        "needs_exec": next(filter(None, (spec.needs_exec() for spec in specs)), None),
+        "needs_exec": intake.needs_exec,
     }
     return Content(suite.name, hashlib.sha256(dump_json(body)).hexdigest(), body, outline)
 

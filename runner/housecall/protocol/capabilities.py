@@ -28,12 +28,19 @@ def is_extension(text: str) -> bool:
 def needs_of(spec: RunSpec) -> list[str]:
     """It has `exec:v1` only if something other than its input files, which are data to such a target, asks for it."""
     names = {name for case in spec.inline_cases for name in (*case.setup, *(file.name for file in case.files))}
-    inputs = sorted(set(map(_input_for, names)))
     if names:
         bare = [case.model_copy(update={"setup": {}, "files": []}) for case in spec.inline_cases]
         spec = spec.model_copy(update={"cases": bare})
     kind = DIRECT_V1 if not spec.world else ENVIRONMENT_FILES_V1 if names else ENVIRONMENT_V1
     others = [need for need, has in ((TRACE_V1, spec.trace), (EXEC_V1, spec.needs_exec())) if has]
+    return joint_needs([kind, *map(_input_for, names), *others])
+
+
+def joint_needs(needs: Collection[str]) -> list[str]:
+    """Those of a run, given the needs of its parts."""
+    kind = next(kind for kind in reversed(KINDS_OF_RUN) if kind in needs)
+    inputs = sorted({need for need in needs if need.startswith(INPUT)})
+    others = [need for need in (TRACE_V1, EXEC_V1) if need in needs]
     return [kind, *(inputs if len(inputs) <= _MOST_EXTENSIONS else [ANY_INPUT]), *others]
 
 

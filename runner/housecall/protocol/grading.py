@@ -1,7 +1,7 @@
 """Which checks apply to a case, and the faults of a run that no single field shows."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from housecall.protocol.behaviors import CATEGORY_TAG
@@ -34,6 +34,7 @@ _NO_USER = (
     'or "judge: provider/model" to the suite, or pass --judge.'
 )
 
+_NO_CASES: Mapping[str, int] = {}
 _CONTAINS_EXPECTED = ContainsCheck()
 _AGREES_WITH_EXPECTED = CorrectCheck()
 
@@ -95,11 +96,11 @@ def is_default(check: AnyCheck) -> bool:
     return check is _CONTAINS_EXPECTED or check is _AGREES_WITH_EXPECTED
 
 
-def placed_checks(plan: Plan) -> Iterator[tuple[Where, AnyCheck]]:
-    """Every check that is spelt out, and where."""
+def placed_checks(plan: Plan, start: int = 0) -> Iterator[tuple[Where, AnyCheck]]:
+    """Every check that is spelt out, and where. The cases are counted from `start`."""
     for number, check in enumerate(plan.checks):
         yield ("checks", number), check
-    for index, case in enumerate(plan.inline_cases):
+    for index, case in enumerate(plan.inline_cases, start):
         for number, check in enumerate(case.checks):
             yield ("cases", index, "checks", number), check
         for step, turn in enumerate(case.turns):
@@ -107,14 +108,17 @@ def placed_checks(plan: Plan) -> Iterator[tuple[Where, AnyCheck]]:
                 yield ("cases", index, "turns", step, "checks", number), check
 
 
-def find_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:
-    """Everything that would keep these cases from being graded."""
+def find_faults(plan: Plan, max_trials: int = MAX_TRIALS, earlier: Mapping[str, int] = _NO_CASES) -> Iterator[Fault]:
+    """Everything that would keep these cases from being graded.
+
+    Where they are a slice of a longer list, `earlier` has the index of each case before them, by its id.
+    """
     yield from trial_limit_faults(plan, max_trials)
     targets = [*(getattr(plan, "targets", None) or {}).values(), getattr(plan, "target", None)]
     has_command = not plan.world and any(isinstance(target, CommandTarget) for target in targets)
     if plan.behavior and not (plan.behavior.model or plan.judge):
         yield Fault(("behavior",), NO_WRITER)
-    for where, check in placed_checks(plan):
+    for where, check in placed_checks(plan, len(earlier)):
         if plan.behavior and check.needs_expected:
             advice = "Remove it." if isinstance(check, JudgeCheck) else 'Give it a "value".'
             yield Fault(where, f'the {check.type} check reads "expected", which generated cases do not have. {advice}')
@@ -128,8 +132,8 @@ def find_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:
         elif isinstance(check, WorldStateCheck) and not isinstance(plan.world, str):
             yield from (Fault(where, message) for message in check_faults(check, plan.world))
     first_with_id: dict[str, int] = {}
-    for index, case in enumerate(plan.inline_cases):
-        if (first := first_with_id.setdefault(case.id, index)) != index:
+    for index, case in enumerate(plan.inline_cases, len(earlier)):
+        if (first := first_with_id.setdefault(case.id, earlier.get(case.id, index))) != index:
             yield Fault(("cases", index, "id"), _duplicate(case), ("cases", first, "id"))
         yield from _case_faults(plan, case, ("cases", index))
 
