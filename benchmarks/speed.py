@@ -62,8 +62,9 @@ def a_thousand(runs: int) -> Iterator[Goal]:
 
 
 def many(runs: int) -> Iterator[Goal]:
-    """Once each, whatever `runs` says: these take minutes."""
-    bare, ours, served, promptfoo = side_by_side(10_000, 0, [BARE, OURS, SERVED, "promptfoo"], 1)
+    """promptfoo and the 100,000 cases run once, whatever `runs` says: each takes minutes."""
+    bare, ours, served = side_by_side(10_000, 0, [BARE, OURS, SERVED], runs)
+    [promptfoo] = side_by_side(10_000, 0, ["promptfoo"], 1)
     yield Goal("10,000 cases: time / the bare loop's", ours.wall / bare.wall, 3)
     yield Goal("10,000 cases: promptfoo's time / ours", promptfoo.wall / ours.wall, 15, at_least=True)
     yield Goal("10,000 cases: peak memory, MB", ours.megabytes, 200)
