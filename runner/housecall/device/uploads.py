@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -37,19 +37,19 @@ class Uploads:
 
     async def sync(self, status: str) -> None:
         """Upload what has changed, as it is at this moment."""
-        files = [(rows.path, rows.size, rows.sha256.hexdigest()) for rows in self._artifacts.row_files]
-        *others, manifest = [
-            *((path.name, size, digest, partial(first_bytes, path, size)) for path, size, digest in files),
-            *(
-                (name, len(body), hashlib.sha256(body).hexdigest(), partial(bytes, body))
-                for name, body in self._artifacts.documents(status).items()
-            ),
-        ]
+        *others, manifest = self._uploads(status)
         # Together, since each waits for the server's disk. The manifest says that the others are there.
-        for failure in await asyncio.gather(*(self._upload(*each) for each in others), return_exceptions=True):
+        for failure in await asyncio.gather(*(each() for each in others), return_exceptions=True):
             if failure:
                 raise failure
-        await self._upload(*manifest)
+        await manifest()
+
+    def _uploads(self, status: str) -> Iterator[Callable[[], Awaitable[None]]]:
+        for rows in self._artifacts.row_files:
+            content = partial(first_bytes, rows.path, rows.size)
+            yield partial(self._upload, rows.path.name, rows.size, rows.sha256.hexdigest(), content)
+        for name, body in self._artifacts.documents(status).items():
+            yield partial(self._upload, name, len(body), hashlib.sha256(body).hexdigest(), partial(bytes, body))
 
     async def _upload(self, name: str, size: int, digest: str, content: Callable[[], object]) -> None:
         if self._uploaded.get(name) != digest:
