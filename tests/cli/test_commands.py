@@ -43,6 +43,15 @@ def test_validate_shows_the_cases_as_they_will_be_graded(alone):
     assert not alone.home.exists()
 
 
+def test_without_a_path_validate_takes_the_projects_suite_and_run_says_how_to_get_one(alone):
+    assert "Name a suite" in alone("validate", code=2).stderr
+    assert re.match(
+        r"There is nothing to run. Write a first suite with `\S*housecall init`", alone("run", code=2).stderr
+    )
+    alone.write("app/housecall.yaml", "cases: [{input: Hi, expected: Hi}]")
+    assert "app/housecall.yaml is valid: 1 case" in alone("validate", "--path", "app").stdout
+
+
 def test_runs_are_listed_and_shown_by_the_start_of_their_id(cli, agent):
     cases = [*numbered_cases(1), {"id": "wrong", "input": "Hi", "expected": "absent"}]
     run = cli("run", cli.suite(target=agent.chat, cases=cases), "--json", code=1).run

@@ -79,6 +79,13 @@ def test_the_reference_has_every_command_and_every_option_of_run():
     assert options_of(HOUSECALL.commands["run"]) - set(re.findall(r"--[\w-]+", " ".join(rows))) == {"--help"}
 
 
+@pytest.mark.parametrize("group", ["", *GROUPS])
+def test_no_summary_is_cut_off_in_the_help(group):
+    command = HOUSECALL.commands[group] if group else HOUSECALL
+    listed = command.get_help(command.context_class(command, terminal_width=78)).partition("Commands:")[2]
+    assert listed and [line for line in listed.splitlines() if line.endswith("...")] == []
+
+
 def test_some_page_tells_of_every_option():
     told = set(re.findall(r"(?<![\w-])--[a-z][\w-]*", " ".join(PAGES.values())))
     assert [(path, name) for path, command in every_command() for name in options_of(command) - told] == []

@@ -45,6 +45,14 @@ def test_an_empty_file_says_what_a_suite_needs(refusal, name, content):
     assert refusal(content, name).startswith(f'{name}:1: this file is empty. A suite needs "cases"')
 
 
+def test_a_slip_in_a_files_name_gets_the_name_that_is_there(write):
+    write("suite.yaml", "cases: [{input: Hi, expected: Hi}]")
+    for name, advice in [("suite.yml", 'Did you mean "suite.yaml"?'), ("other.yaml", "Check the name and the folder.")]:
+        with pytest.raises(SuiteError) as refused:
+            load_suite(Path(name))
+        assert str(refused.value) == f"{name}: there is no such file. {advice}"
+
+
 def test_what_is_not_a_file_is_refused_without_waiting_on_it(write):
     Path("folder").mkdir()
     os.mkfifo("pipe.yaml")

@@ -135,7 +135,7 @@ def prune(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would go, and change nothing.")] = False,
 ) -> None:
-    """Delete old runs, but no baseline, and the blobs that nothing names. Works straight on the database."""
+    """Delete old runs and unused blobs. Keeps baselines, and works straight on the database."""
     from housecall.cli.admin_input import seconds_in
     from housecall.cli.console import say
     from housecall.device import local_server

@@ -34,7 +34,7 @@ def queue(as_json: options.Json = False) -> None:
 
 @app.command()
 def leases(as_json: options.Json = False) -> None:
-    """List the leases: who holds each, since when, and for how much longer."""
+    """List the leases. Each has its holder, its age and the time that it has left."""
     from housecall.protocol.admin import HeldLease
     from housecall.reports.admin import lease_table
 
@@ -85,7 +85,7 @@ def cancel(run: runs.RunId, as_json: options.Json = False) -> None:
 
 @app.command()
 def requeue(run: runs.RunId, as_json: options.Json = False) -> None:
-    """Take a running run's lease away, and put the run back in the queue."""
+    """Put a running run back in the queue. Its runner loses the lease."""
     _steer(run, "requeue", "went back to the queue, with the results that it had stored", as_json)
 
 

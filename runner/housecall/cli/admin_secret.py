@@ -7,7 +7,10 @@ app = typer.Typer(rich_markup_mode=None)
 
 @app.command()
 def rotate_secret() -> None:
-    """Encrypt saved model keys again, from HOUSECALL_FALLBACK_SECRET_KEY to HOUSECALL_SECRET_KEY."""
+    """Encrypt saved model keys under the new secret.
+
+    That is HOUSECALL_SECRET_KEY, and the old one is HOUSECALL_FALLBACK_SECRET_KEY.
+    """
     from housecall.device import local_server
     from housecall.home import find_home
 

@@ -109,9 +109,10 @@ def _choose(behaviors: Sequence[TeamBehavior], only: Sequence[str]) -> list[Team
     housecall, on = command_name(), [behavior for behavior in behaviors if behavior.enabled]
     if not (on or only):
         raise UsageError(
-            f"No behavior is switched on. See them with `{housecall} behaviors list`, and switch some on with "
-            f"`{housecall} behaviors on NAME` or on the dashboard's Behaviors page.\n"
-            f"To run a suite, name it, as in: {housecall} run suite.yaml. To write one: {housecall} init"
+            f"There is nothing to run. Write a first suite with `{housecall} init`, or name one, as in: "
+            f"{housecall} run suite.yaml\n"
+            f"No behavior is switched on either. See them with `{housecall} behaviors list`, and switch some on with "
+            f"`{housecall} behaviors on NAME` or on the dashboard's Behaviors page."
         )
     names = [name.strip() for value in only for name in value.split(",") if name.strip()]
     those_on = f"These are on: {', '.join(behavior.name for behavior in on)}." if on else "None is on."

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import typer
 from typer import Argument, Option
 
-from housecall.cli import options
+from housecall.cli import completing, options
 from housecall.cli.connected import connected
 from housecall.errors import UsageError
 
@@ -19,7 +19,10 @@ app = typer.Typer(
     help="Choose the behaviors that `housecall run` tests, and how.", no_args_is_help=True, rich_markup_mode=None
 )
 
-Names = Annotated[list[str], Argument(metavar="BEHAVIOR...", help="Names or ids.", show_default=False)]
+Names = Annotated[
+    list[str],
+    Argument(metavar="BEHAVIOR...", help="Names or ids.", show_default=False, autocompletion=completing.behaviors),
+]
 
 
 @app.command("list")
@@ -91,7 +94,7 @@ def settings(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show or change the settings with which behaviors run, as in: model=openai/gpt-4o prompts=40"""
+    """Show or change how behaviors run. For example: model=openai/gpt-4o prompts=40"""
     from housecall.cli.console import emit, show
     from housecall.protocol.team_behaviors import EvalSettings
     from housecall.reports.behaviors import settings_table

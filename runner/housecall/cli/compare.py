@@ -24,9 +24,10 @@ def compare(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every case that changed.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Say whether the new run is better or worse than the base, on the cases that they share.
+    """Say whether the new run is better or worse than the base.
 
-    Exits with 0 whatever the verdict, and with 3 if they share no case. To gate on it, use: run --baseline
+    Only the cases that they share count. Exits with 0 whatever the verdict, and with 3 if they share none.
+    To gate on it, use: run --baseline
     """
     from housecall.cli.console import emit, show
     from housecall.reports.terminal_comparison import comparison_report

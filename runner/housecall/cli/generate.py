@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from housecall.cli import options
+from housecall.cli import completing, options
 from housecall.errors import UsageError
 
 
@@ -14,7 +14,12 @@ def generate(
         Path | None, Argument(metavar="[SUITE]", help='A suite file with a "behavior".', show_default=False)
     ] = None,
     behavior: Annotated[
-        str | None, Option(metavar="TEXT", help="In place of SUITE: a built-in behavior's name, or a sentence.")
+        str | None,
+        Option(
+            metavar="TEXT",
+            help="In place of SUITE: a built-in behavior's name, or a sentence.",
+            autocompletion=completing.behaviors,
+        ),
     ] = None,
     model: Annotated[
         str | None, Option("--model", metavar="MODEL", help="Writes the cases, such as openai/gpt-4o-mini.")
@@ -27,7 +32,7 @@ def generate(
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
     path: options.Project = None,
 ) -> None:
-    """Write a behavior's cases as a suite file, to review, edit and commit. Calls no agent."""
+    """Write a behavior's cases as a suite file. Review, edit and commit it. Calls no agent."""
     import asyncio
 
     from housecall.cli.generating import Destination, write_out

@@ -36,7 +36,7 @@ def login(url: Url = None, no_browser: NoBrowser = False) -> None:
 
 
 def pair(url: Url = None, path: options.Project = None, no_browser: NoBrowser = False) -> None:
-    """Let this folder take runs from a team's server, and nothing else."""
+    """Let this folder take a team's runs, and nothing else."""
     from housecall.cli.console import command_name, say
     from housecall.device.identity import describe_device
     from housecall.home import find_home

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument
 
-from housecall.cli import options
+from housecall.cli import completing, options
 from housecall.cli.connected import connected
 from housecall.errors import UsageError
 
@@ -19,7 +19,12 @@ app = typer.Typer(
     help="Save model providers' keys once, for the whole team.", no_args_is_help=True, rich_markup_mode=None
 )
 
-Provider = Annotated[str, Argument(metavar="PROVIDER", help="Such as openai or anthropic.", show_default=False)]
+Provider = Annotated[
+    str,
+    Argument(
+        metavar="PROVIDER", help="Such as openai or anthropic.", show_default=False, autocompletion=completing.providers
+    ),
+]
 
 # More than any key, so that a file piped in by mistake is refused and not read whole.
 _MAX_STDIN_BYTES = 8192

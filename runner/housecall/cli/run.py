@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from housecall.cli import options
+from housecall.cli import completing, options
 from housecall.errors import UsageError
 
 
@@ -33,7 +33,10 @@ def run(
         list[str] | None, Option(metavar="TEXT", help="Only the matrix's agents with this in their name.")
     ] = None,
     tools: Annotated[
-        str | None, Option(metavar="none|web|search-mcp", help="How a coding agent may reach the web.")
+        str | None,
+        Option(
+            metavar="none|web|search-mcp", help="How a coding agent may reach the web.", autocompletion=completing.tools
+        ),
     ] = None,
     fail_fast: Annotated[bool, Option("--fail-fast", help="Skip a case's repeats once one has not passed.")] = False,
     cache: Annotated[

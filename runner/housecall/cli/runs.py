@@ -140,7 +140,7 @@ app.command()(export)
 
 @app.command()
 def attempts(run: RunIdOrNewest = None, as_json: options.Json = False) -> None:
-    """List a run's attempts: on which runner, when, and how each ended."""
+    """List a run's attempts. Each has its runner, its times and how it ended."""
     from housecall.cli.console import emit, show
     from housecall.device.runs import find_run, run_path
     from housecall.protocol.runs import Attempt, Page

@@ -31,7 +31,7 @@ def push(
     column: options.Column = None,
     as_json: options.Json = False,
 ) -> None:
-    """Store a suite as a new version, unless its newest version is the same."""
+    """Store a suite as a new version. If its newest version is the same, that one stands."""
     import os
 
     from housecall.cli.console import emit, say

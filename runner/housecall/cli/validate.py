@@ -7,10 +7,14 @@ from typing import Annotated
 from typer import Argument
 
 from housecall.cli import options
+from housecall.errors import UsageError
 
 
 def validate(
-    path: Annotated[Path, Argument(help="A suite, a case file, a gym file or a skill.", show_default=False)],
+    path: Annotated[
+        Path | None,
+        Argument(metavar="[PATH]", help="A suite, a case file, a gym file or a skill. Default: housecall.yaml."),
+    ] = None,
     target: options.Target = None,
     judge: options.Judge = None,
     sheet: options.Sheet = None,
@@ -25,13 +29,17 @@ def validate(
     from housecall.reports.suite import suite_json, suite_line
     from housecall.reports.terminal import plain
     from housecall.suites.load import Overrides
-    from housecall.suites.project import with_named_targets
+    from housecall.suites.project import PROJECT_FILE, load_project, with_named_targets
     from housecall.suites.readers import load_suites
     from housecall.targets.filling import require_case_values
 
     judges = options.read_judges(judge)
     overrides = Overrides(target=target, judge=judges, sheet=sheet, columns=tuple(column or ()))
     folder = options.project_folder(project)
+    if path is None:
+        if not load_project(folder).is_suite:
+            raise UsageError(f"There is no {PROJECT_FILE} with cases here. Name a suite, as in: validate suite.yaml")
+        path = (project or Path()) / PROJECT_FILE
     suites = [with_named_targets(suite, folder) for suite in load_suites([path], overrides, folder)]
     runs = [run for suite in suites for run in suite.runs]
     for run in runs:

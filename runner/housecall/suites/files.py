@@ -1,6 +1,8 @@
 """Read one of a suite's files, within the limit on their size."""
 
+import difflib
 import stat
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +48,14 @@ def read_bytes(path: Path, already_read: int = 0) -> bytes:
             raise SuiteError(f"{path}: this takes the suite's files past the limit of {limit}. Split the suite.")
         return path.read_bytes()
     except (FileNotFoundError, NotADirectoryError, ValueError):
-        raise SuiteError(f"{path}: there is no such file. Check the name and the folder.") from None
+        raise SuiteError(f"{path}: there is no such file. {_what_was_meant(path)}") from None
     except OSError as error:
         raise SuiteError(f"{path}: cannot be read: {error.strerror}. Check its name and permissions.") from None
+
+
+def _what_was_meant(path: Path) -> str:
+    with suppress(OSError, ValueError):
+        names = [file.name for file in path.parent.iterdir() if file.name != path.name]
+        for name in difflib.get_close_matches(path.name, names, n=1, cutoff=0.85):
+            return f'Did you mean "{name}"?'
+    return "Check the name and the folder."
