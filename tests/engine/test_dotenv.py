@@ -52,12 +52,13 @@ def test_the_shell_wins_and_either_key_is_redacted(cli, agent, scripted, shell, 
     assert FILES_KEY not in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("target", ["cmd:env", "py:mine:answer"])
-def test_a_child_gets_the_shells_variables_and_none_of_the_files(cli, scripted, target):
+def test_a_child_gets_the_shells_variables_and_none_of_the_files(cli, scripted):
     """The judge goes through litellm, which left to itself would copy .env into our environment."""
     cli.write(".env", f"DEEPINFRA_API_KEY={FILES_KEY}\nDEEPINFRA_API_BASE={scripted.base_url}\n")
     cli.write("mine.py", "import os\ndef answer(message):\n    return ' '.join(os.environ)\n")
-    done = cli("run", cli.suite(target=target, judge="deepinfra/m", cases=CASES), "--json", env={"OF_THE_SHELL": "1"})
-    output = done.results["one"]["output"]
-    assert [name for name in ("OF_THE_SHELL", "DEEPINFRA", "LITELLM") if name in output] == ["OF_THE_SHELL"]
-    assert scripted.calls[0].headers["Authorization"] == f"Bearer {FILES_KEY}"
+    suite = cli.suite(targets={"command": "cmd:env", "function": "py:mine:answer"}, judge="deepinfra/m", cases=CASES)
+    runs = cli("run", suite, "--json", env={"OF_THE_SHELL": "1"}).report["runs"]
+    outputs = [result["output"] for run in runs for result in run["results"]]
+    found = [[name for name in ("OF_THE_SHELL", "DEEPINFRA", "LITELLM") if name in output] for output in outputs]
+    assert found == [["OF_THE_SHELL"]] * 2
+    assert [call.headers["Authorization"] for call in scripted.calls] == [f"Bearer {FILES_KEY}"] * 2

@@ -17,6 +17,7 @@ def test_the_agent_passes_in_a_child_and_in_pytest_and_one_that_only_says_so_fai
     suite.write_text(suite.read_text().replace("name: refunds", f"name: {cli.name}"))
     _, commands = re.findall(r"^```sh\n(.*?)^```", (EXAMPLE / "README.md").read_text(), re.M | re.S)
     env = cli.env | {"PATH": f"{Path(HOUSECALL).parent}{os.pathsep}{cli.env['PATH']}"}
+    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # the other tests' libraries bring plugins that a user has not
     done = subprocess.run(["sh", "-ec", commands], cwd=folder, env=env, capture_output=True, text=True, timeout=170)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -12,13 +12,16 @@ from tests.support.threaded import ThreadedServer
 
 # Stands in for the machine's resolver in the command under test, so that no look-up leaves this machine.
 _RESOLVER = """
-import socket
+import socket, uvloop
 real = socket.getaddrinfo
 def getaddrinfo(host, *args, **options):
     if host != "127.0.0.1" and not str(host).endswith(".direct.test"):
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
     return real("127.0.0.1", *args, **options)
 socket.getaddrinfo = getaddrinfo
+async def on_the_loop(loop, *args, **options):
+    return getaddrinfo(*args, **options)
+uvloop.Loop.getaddrinfo = on_the_loop  # its own would go round the socket module
 """
 
 

@@ -8,6 +8,7 @@ import atexit
 import functools
 import json
 import os
+import re
 import select
 import signal
 import socket
@@ -16,8 +17,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-# The interpreter or a library reads these as it starts, so a fork would not see them.
-_READ_AT_START = ("PYTHON", "SSL_", "LC_", "TZ", "LD_")
+# The interpreter or a library reads these as it starts, so a fork would not see them. It does heed PYTHONPATH.
+_READ_AT_START = re.compile("PYTHON(?!PATH$)|SSL_CERT_DIR|LC_|TZ|LD_")
 _LANG = "C.UTF-8"
 _ROOT = Path(__file__).parents[2]
 _ON_ITS_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
@@ -30,7 +31,7 @@ def popen(argv, cwd, env, stdout=None, stderr=None, stdin=None, *, terminal=Fals
     with Path(os.devnull).open("r+b") as nothing:
         files = [nothing if file is None else file for file in (stdin, stdout, stderr)]
         files = [file if isinstance(file, int) else file.fileno() for file in files]
-        if cold or env.get("LANG") != _LANG or any(name.startswith(_READ_AT_START) for name in env):
+        if cold or env.get("LANG") != _LANG or any(map(_READ_AT_START.match, env)):
             argv = [sys.executable, "-c", _ON_ITS_TERMINAL, *argv] if terminal else argv
             return subprocess.Popen(argv, cwd=cwd, env=env, stdin=files[0], stdout=files[1], stderr=files[2])
         return Fork(argv, cwd, env, files, terminal)

@@ -2,8 +2,9 @@
 
 import asyncio
 import atexit
+import functools
 import gc
-import importlib
+import importlib.util
 import json
 import os
 import pkgutil
@@ -42,6 +43,20 @@ def _build_models():
         models += model.__subclasses__()
 
 
+def _build_commands():
+    import typer.main
+
+    from housecall.cli.main import app
+
+    typer.main.get_command = functools.cache(typer.main.get_command)
+    commands = [typer.main.get_command(app)]
+    for command in commands:
+        for parameter in command.params:
+            parameter.get_runtime_param()
+        if hasattr(command, "list_commands"):
+            commands += [command.get_command(None, name) for name in command.list_commands(None)]
+
+
 async def _serve_a_run(home):
     from tests.support.server import running_server
 
@@ -63,6 +78,7 @@ def _warm_up():
     _import_all("housecall")
     _import_all("housecall_server")
     _build_models()
+    _build_commands()
     with tempfile.TemporaryDirectory() as home:
         asyncio.run(_serve_a_run(Path(home)))
     for thread in set(threading.enumerate()) - {threading.main_thread()}:
@@ -120,6 +136,11 @@ def _fork_on_order():
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    if folders := env.get("PYTHONPATH"):
+        sys.path[:0] = folders.split(os.pathsep)
+        sys.modules.pop("sitecustomize", None)
+        if importlib.util.find_spec("sitecustomize"):
+            importlib.import_module("sitecustomize")
 
 
 def _run_command():
