@@ -1,6 +1,6 @@
 """What the server is told of a local run: its cases, what its checks look for, and a label for the target."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from housecall.engine.withholding import WITHHELD
@@ -42,10 +42,9 @@ def outline_config(spec: RunSpec, redact: Redactor) -> dict[str, Any]:
     return config
 
 
-def outline_cases(spec: RunSpec, redact: Redactor) -> list[dict[str, Any]]:
-    if spec.store_content:
-        return [outline_case(case, redact) for case in spec.inline_cases]
-    return [{"id": case.id, "input": ""} for case in spec.inline_cases]
+def outline_cases(spec: RunSpec, redact: Redactor) -> Iterator[dict[str, Any]]:
+    for case in spec.inline_cases:
+        yield outline_case(case, redact) if spec.store_content else {"id": case.id, "input": ""}
 
 
 def outline_case(case: Case, redact: Redactor) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import asyncio
 import hashlib
+import io
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -26,7 +27,7 @@ from housecall.protocol.limits import MAX_INLINE_CASES_BYTES
 from housecall.protocol.providers import providers_of
 from housecall.protocol.sessions import Claim, MintedSession
 from housecall.protocol.suite import RunSpec
-from housecall.protocol.text import dump_json
+from housecall.protocol.text import dump_json, parse_json
 from housecall.redaction import Redactor
 from housecall.reports.wording import duration
 
@@ -49,7 +50,7 @@ async def submit(
     runs = []
     for spec in specs:
         cases = outline_cases(spec, redact)
-        stored = {"cases": await store_cases(server, cases, len(specs))} if cases else {}
+        stored = {"cases": await store_cases(server, cases, len(specs))} if spec.inline_cases else {}
         config = outline_config(spec, redact)
         config["target"]["providers"] = providers_of(spec.models())
         runs.append(config | stored)
@@ -58,14 +59,16 @@ async def submit(
     return await server.using(None).post("/eval-sessions/claim", request, Claim, repeatable=False)
 
 
-async def store_cases(server: Server, cases: list[dict[str, Any]], runs: int) -> Any:
+async def store_cases(server: Server, cases: Iterable[dict[str, Any]], runs: int) -> Any:
     """The cases themselves if they are few, and otherwise the name of a blob that holds them."""
-    blob = b"".join(dump_json(case) + b"\n" for case in cases)
+    lines = io.BytesIO()
+    lines.writelines(dump_json(case) + b"\n" for case in cases)
+    blob = lines.getvalue()
     if len(blob) * runs <= MAX_INLINE_CASES_BYTES // 2:
-        return cases
+        return list(map(parse_json, blob.splitlines()))
     digest = hashlib.sha256(blob).hexdigest()
     await server.fetch("PUT", f"/blobs/{digest}", blob, headers={"Content-Type": "application/octet-stream"})
-    return {"sha256": digest, "size": len(blob), "count": len(cases)}
+    return {"sha256": digest, "size": len(blob), "count": blob.count(b"\n")}
 
 
 async def work_through(
