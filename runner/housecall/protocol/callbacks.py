@@ -1,5 +1,6 @@
 """What a runner sends under its lease, and what it gets back."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
@@ -73,7 +74,9 @@ class ProgressCallback(Callback, Progress):
     pass
 
 
-class PlannedCase(Envelope):
+# Not a model, which would take ten times the memory for each case of a run.
+@dataclass(slots=True)
+class PlannedCase:
     id: Name
     hash: Annotated[str, Field(pattern=r"^[0-9a-f]{0,64}$")] = ""
 
