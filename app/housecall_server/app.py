@@ -12,7 +12,7 @@ from housecall_server.artifacts.blobs import Blobs
 from housecall_server.background import Loop
 from housecall_server.comparisons import routes as comparisons
 from housecall_server.db.database import Database
-from housecall_server.devices import routes as devices
+from housecall_server.devices import frame_routes as frames
 from housecall_server.devices.eviction import Evictor
 from housecall_server.devices.links import Links
 from housecall_server.leases import routes as leases
@@ -35,7 +35,7 @@ _OF_A_RUN = re.compile(
     rf"{API_PREFIX}/(runner/|blobs/|eval-(runs|sessions)(/[^/]+(/(results|resume|leaderboards))?)?$)"
 )
 
-DEVICE_ROUTERS = (leases.router, devices.device_router, own_session.router)
+DEVICE_ROUTERS = (leases.router, frames.router, own_session.router)
 
 
 def create_services(settings: Settings, database_url: URL, blobs: Blobs) -> Services:
@@ -71,7 +71,7 @@ def create_app(services: Services, *, lazily: bool = False) -> FastAPI:
     translate_failures(app)
     for router in DEVICE_ROUTERS:
         app.include_router(router, prefix=f"{API_PREFIX}/runner")
-    for router in (sessions.router, runs.router, comparisons.router, artifacts.router, devices.router):
+    for router in (sessions.router, runs.router, comparisons.router, artifacts.router):
         app.include_router(router, prefix=API_PREFIX)
     if lazily:
         app.add_middleware(_TeamRoutesOnDemand, whole=app)

@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from socket import socket
 from typing import Any, NamedTuple
 
+from housecall.protocol.people import User
+from housecall_server import deferred  # noqa: F401 (before anything imports FastAPI)
 from housecall_server.app import create_services
 from housecall_server.artifacts.blobs import Blobs
 from housecall_server.background import Loop
@@ -17,10 +20,8 @@ from housecall_server.db.engines import resolve_url
 from housecall_server.errors import StartupError
 from housecall_server.home import KeyKeeper, local_key, setting_up
 from housecall_server.hosting import Host, address_of, allow_many_connections, listen
-from housecall_server.operations import preflight
 from housecall_server.operations.logs import logging_to_file, logging_to_stderr
-from housecall_server.people.links import first_admin_link
-from housecall_server.people.offline import create_key, create_user, reset_password
+from housecall_server.services import Services
 from housecall_server.settings import Settings, load_settings, refuse_misspelt_names
 from housecall_server.signals import ACCESS
 
@@ -53,7 +54,8 @@ class LocalAccess(NamedTuple):
 def embedded(home: Path, settings: Settings | None = None) -> Iterator[LocalAccess]:
     """A server on a thread and a free loopback port. It prints nothing: its errors go to server.log in the home."""
     settings = settings or load_settings()
-    host, access, _ = _prepare(home, settings, "127.0.0.1", 0)
+    with _prepared(home, settings, "127.0.0.1", 0) as (services, listener, access):
+        host = Host(services, listener, embedded=True)
     ready: Future[None] = Future()
 
     def run() -> None:
@@ -92,7 +94,9 @@ def serve(
     settings = settings.model_copy(update={"allowed_hosts": (*settings.allowed_hosts, host.lower())})
     allow_many_connections()
     with logging_to_stderr(settings), ExitStack() as stack:
-        server, access, link = _prepare(home, settings, host, port, on_new_key)
+        with _prepared(home, settings, host, port) as (services, listener, access):
+            link = _ready_for_a_team(home, services, access, on_new_key)
+            server = Host(services, listener)
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: server.stop()))
 
@@ -105,6 +109,26 @@ def serve(
 
         server.run_until_stopped(ready)
         log.info("Stopped.")
+
+
+def create_key(home: Path, team: str | None, role: str, name: str | None = None, seconds: float | None = None) -> str:
+    from housecall_server.people import offline
+
+    return offline.create_key(home, team, role, name, seconds)
+
+
+def create_user(
+    home: Path, team: str | None, email: str, name: str | None, role: str | None, ask_password: Callable[[], str]
+) -> User:
+    from housecall_server.people import offline
+
+    return offline.create_user(home, team, email, name, role, ask_password)
+
+
+def reset_password(home: Path, email: str, ask_password: Callable[[], str]) -> None:
+    from housecall_server.people import offline
+
+    offline.reset_password(home, email, ask_password)
 
 
 def rotate_secret(home: Path) -> str:
@@ -138,28 +162,36 @@ def prune(home: Path, say: Callable[[str], None], **terms: Any) -> None:
     pruning.prune(home, load_settings(), pruning.Terms(**terms), say)
 
 
-def _prepare(
-    home: Path, settings: Settings, host: str, port: int, on_new_key: Callable[[LocalAccess], None] | None = None
-) -> tuple[Host, LocalAccess, str | None]:
-    """Only `serve` gives `on_new_key`. Any other server is too short-lived to keep its key or to offer a link."""
+@contextmanager
+def _prepared(home: Path, settings: Settings, host: str, port: int) -> Iterator[tuple[Services, socket, LocalAccess]]:
+    """The listener stays open after the block, unless that fails."""
     settings = settings.at_home(home)
     url = resolve_url(settings.database_url, home)
     listener = listen(host, port)
     try:
-        address = address_of(listener)
         with setting_up(home, url) as db:
             schema.upgrade(db)
-            key = local_key(db, home)
-            link = first_admin_link(db, settings.public_url or address) if on_new_key else None
-            sample = preflight.take_sample(db) if on_new_key else None
-        services = create_services(settings, url, Blobs(settings.storage_url, home))
-        if on_new_key and sample:
-            preflight.check_secret(sample, settings)
-            preflight.check_blobs(sample, services.blobs, url, settings)
-            log.info("%s", preflight.describe_stores(url, settings))
-            keeper = KeyKeeper(services.db, home, url, key, lambda new: on_new_key(LocalAccess(address, new)))
-            services.loops.append(Loop("keeper of the local key", keeper.step, settings.poll_seconds, ACCESS))
-        return Host(services, listener, embedded=not on_new_key), LocalAccess(address, key), link
+            access = LocalAccess(address_of(listener), local_key(db, home))
+        yield create_services(settings, url, Blobs(settings.storage_url, home)), listener, access
     except BaseException:
         listener.close()
         raise
+
+
+def _ready_for_a_team(
+    home: Path, services: Services, access: LocalAccess, on_new_key: Callable[[LocalAccess], None]
+) -> str | None:
+    """What only a server that lasts needs: check its stores and keep its key. Gives the first admin's link."""
+    from housecall_server.operations import preflight
+    from housecall_server.people.links import first_admin_link
+
+    settings, url = services.settings, services.db.url
+    with setting_up(home, url) as db:
+        link = first_admin_link(db, settings.public_url or access.url)
+        sample = preflight.take_sample(db)
+    preflight.check_secret(sample, settings)
+    preflight.check_blobs(sample, services.blobs, url, settings)
+    log.info("%s", preflight.describe_stores(url, settings))
+    keeper = KeyKeeper(services.db, home, url, access.api_key, lambda new: on_new_key(access._replace(api_key=new)))
+    services.loops.append(Loop("keeper of the local key", keeper.step, settings.poll_seconds, ACCESS))
+    return link

@@ -7,6 +7,7 @@ from housecall_server.audit import routes as audit
 from housecall_server.auth import routes as keys
 from housecall_server.behaviors import routes as behaviors
 from housecall_server.dashboard.router import ROUTERS as DASHBOARD
+from housecall_server.devices import routes as devices
 from housecall_server.generations import routes as generations
 from housecall_server.lookup import routes as lookup
 from housecall_server.model_keys import routes as model_keys
@@ -24,7 +25,14 @@ from housecall_server.web.replies import API_PREFIX
 
 
 def include(app: FastAPI) -> None:
-    for router in (generations.router, pairing.router, admin.router, behaviors.router, model_keys.router):
+    for router in (
+        devices.router,
+        generations.router,
+        pairing.router,
+        admin.router,
+        behaviors.router,
+        model_keys.router,
+    ):
         app.include_router(router, prefix=API_PREFIX)
     for router in (people.router, view_links.api, keys.router, audit.router, reviews.router):
         app.include_router(router, prefix=API_PREFIX)

@@ -79,11 +79,11 @@ async def test_what_people_type_stays_text_and_pages_hold_no_inline_code(server)
     await browser.get("/static/..%2Fassets.py", 404)
 
 
-def test_starting_a_server_loads_neither_templates_nor_password_hashing(tmp_path):
+def test_starting_a_server_loads_nothing_that_only_a_team_needs(tmp_path):
     script = (
         "import pathlib, sys\n"
         "from housecall_server.entry import embedded\n"
         "with embedded(pathlib.Path(sys.argv[1])):\n"
-        "    print(sorted({'argon2', 'jinja2', 'fastapi'} & set(sys.modules)))"
+        "    print(sorted({'argon2', 'jinja2', 'housecall_server.people', 'fastapi'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "['fastapi']\n"

@@ -39,6 +39,7 @@ print("imported", flush=True)
 input()
 with embedded(pathlib.Path(sys.argv[1])) as access:
     assert state() == before and not {"alembic", "prometheus_client"} & set(sys.modules)
+    assert "defer_build" not in sys.modules["pydantic"].BaseModel.model_config
     print(access.api_key)
 """
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

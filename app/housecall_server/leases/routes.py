@@ -8,13 +8,13 @@ from sqlalchemy import Connection
 
 from housecall.protocol import callbacks
 from housecall.protocol.callbacks import Accepted
+from housecall.protocol.frames import AGENT_EVAL_V1
 from housecall.protocol.limits import MAX_GENERATED_FILE_BYTES
 from housecall.protocol.results import TrialResult
 from housecall.protocol.runs import Page
 from housecall_server.artifacts import run_files
 from housecall_server.artifacts.catalog import publish
 from housecall_server.artifacts.transfers import receive_artifact, receive_file, send_blob
-from housecall_server.assert_ai.completion import complete_run
 from housecall_server.auth.callers import CallingRunner
 from housecall_server.errors import NotFound
 from housecall_server.generations.store import for_run
@@ -198,4 +198,8 @@ async def release(call: Call) -> Response:
 async def complete(call: Call) -> Response:
     """End the run. Repeating the same report is harmless."""
     lease, body = await call.read(callbacks.CompleteCallback)
+    if AGENT_EVAL_V1 not in lease.runner.capabilities:
+        return reply(callbacks.CompleteReply(status=await call.db.write(endings.complete, lease, body)))
+    from housecall_server.assert_ai.completion import complete_run
+
     return reply(callbacks.CompleteReply(status=await complete_run(call.db, call.services.blobs, lease, body)))
