@@ -10,7 +10,7 @@ demo: .venv/.ready
 
 # More workers than a small machine has cores, since many tests wait for a lease or a child process.
 test: .venv/.dev-ready .venv-assert-ai/.ready
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 6 --dist worksteal $(ARGS)
 
 lint: .venv/.dev-ready
 	$(BIN)/ruff check .

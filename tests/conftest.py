@@ -27,6 +27,14 @@ def pytest_configure(config):
     from tests.support import forking
 
     forking.cold = config.getoption("--cold")
+    forking.address = getattr(config, "workerinput", {}).get("forks")
+
+
+def pytest_configure_node(node):
+    from tests.support import forking
+
+    if not forking.cold:
+        node.workerinput["forks"] = forking.start_parent()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -55,6 +63,7 @@ def pytest_collection_modifyitems(items):
         database = getattr(item, "callspec", None) and item.callspec.params.get("database_url")
         if database == "postgres" or {"chromium", "cluster"}.intersection(item.fixturenames):
             item.add_marker("outside")
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)
 
 
 @pytest.hookimpl(wrapper=True)

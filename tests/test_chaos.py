@@ -5,7 +5,7 @@ import pytest
 from benchmarks.chaos.cluster import one_server
 from benchmarks.chaos.storm import WEIGHTS, storm
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]
 
 
 async def test_the_stored_history_keeps_every_promise_through_a_storm_of_faults(tmp_path):

@@ -111,6 +111,7 @@ def test_a_token_runs_it_and_a_missing_key_does_not_cost_the_token(cli, shared_a
     assert (run["engine"], run["summary"]["passed"]) == ("assert-ai", 3)
 
 
+@pytest.mark.long
 def test_a_resumed_run_is_handed_back_with_its_files_if_the_agent_is_not_back_yet(cli):
     # The runner waits two thirds of a lease before each time that it hands the run back.
     api = cli.serve(HOUSECALL_LEASE_SECONDS="9", HOUSECALL_MAX_FRUITLESS_ATTEMPTS="2")

@@ -10,20 +10,22 @@ import json
 import os
 import re
 import select
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 # The interpreter or a library reads these as it starts, so a fork would not see them. It does heed PYTHONPATH.
 _READ_AT_START = re.compile("PYTHON(?!PATH$)|SSL_CERT_DIR|LC_|TZ|LD_")
 _LANG = "C.UTF-8"
-_ROOT = Path(__file__).parents[2]
 _ON_ITS_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 cold = False
+address = None  # of a parent that another process started
 
 
 def popen(argv, cwd, env, stdout=None, stderr=None, stdin=None, *, terminal=False):
@@ -42,10 +44,9 @@ class Fork:
 
     def __init__(self, argv, cwd, env, files, terminal):
         self.args, self.returncode = argv, None
-        self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs:
-            order = json.dumps([argv, cwd, env, terminal], default=os.fspath)
-            socket.send_fds(_parent(), [order.encode()], [theirs.fileno(), *files])
+        self._line = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._line.connect(address or start_parent())
+        socket.send_fds(self._line, [json.dumps([argv, cwd, env, terminal], default=os.fspath).encode()], files)
         self.pid = int(self._line.recv(32))
 
     def poll(self):
@@ -76,11 +77,22 @@ class Fork:
 
 
 @functools.cache
-def _parent():
-    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    with theirs:
-        argv, env = [sys.executable, "-m", "tests.support.warm"], {"PATH": os.environ["PATH"], "LANG": _LANG}
-        process = subprocess.Popen(argv, cwd=_ROOT, env=env, stdin=theirs, stdout=subprocess.DEVNULL)
+def start_parent():
+    """Its address. It ends when its standard input does, and so never outlives this process."""
+    folder = tempfile.mkdtemp(prefix="housecall-forks-")  # pytest's own folder can be too long for a socket
+    path = f"{folder}/orders"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as orders:
+        orders.bind(path)
+        orders.listen()
+        process = subprocess.Popen(
+            [sys.executable, "-m", "tests.support.warm", str(orders.fileno())],
+            cwd=Path(__file__).parents[2],
+            env={"PATH": os.environ["PATH"], "LANG": _LANG},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[orders.fileno()],
+        )
+    atexit.register(shutil.rmtree, folder)
     atexit.register(process.wait)
-    atexit.register(ours.close)
-    return ours
+    atexit.register(process.kill)
+    return path

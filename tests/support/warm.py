@@ -8,7 +8,7 @@ import importlib.util
 import json
 import os
 import pkgutil
-import signal
+import select
 import socket
 import sys
 import tempfile
@@ -88,12 +88,6 @@ def _warm_up():
     del sys.path[0]  # the repository, which the installed script would not have
 
 
-def _reap(*_):
-    with suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-
-
 def _open_streams():
     """Anew, since a stream looks only once at whether its file is a terminal, and whether it can seek."""
     for number, name in enumerate(("stdin", "stdout", "stderr")):
@@ -105,30 +99,45 @@ def _open_streams():
         setattr(sys, f"__{name}__", new)
 
 
-def _fork_on_order():
-    """Returns only in a fork, which by then looks as the command would if it had been started."""
-    orders = socket.socket(fileno=0)
-    signal.signal(signal.SIGCHLD, _reap)
+def _tell(line, number):
+    with suppress(OSError):  # its worker has gone
+        line.send(b"%d" % number)
+
+
+def _fork_on_order(orders):
+    """Returns only in a fork, with its order and its streams. Whoever ordered it is told its id, and then its end."""
+    running = {}
     while True:
-        order, files, _, _ = socket.recv_fds(orders, 2**18, 4)
-        if not order:
+        ready, _, _ = select.select([sys.stdin, orders, *running], [], [])
+        if sys.stdin in ready:
             os._exit(0)
-        if not os.fork():
-            break
-        for file in files:
-            os.close(file)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    orders.detach()
-    line, *streams = files
-    for number, file in enumerate(streams):
-        os.dup2(file, number)
-        os.close(file)
-    if command := os.fork():
-        with suppress(OSError):
-            os.write(line, b"%d" % command)
-            os.write(line, b"%d" % os.waitstatus_to_exitcode(os.waitpid(command, 0)[1]))
-        os._exit(0)
-    os.close(line)
+        for ended in running.keys() & ready:
+            pid, line = running.pop(ended)
+            _tell(line, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+            line.close()
+            os.close(ended)
+        if orders in ready:
+            line, _ = orders.accept()
+            order, streams, _, _ = socket.recv_fds(line, 2**18, 3)
+            if not order:
+                line.close()
+            elif pid := os.fork():
+                running[os.pidfd_open(pid)] = pid, line
+                _tell(line, pid)
+                for stream in streams:
+                    os.close(stream)
+            else:
+                for each in (orders, line, *(other for _, other in running.values())):
+                    each.close()
+                for other in running:
+                    os.close(other)
+                return order, streams
+
+
+def _look_newly_started(order, streams):
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
     sys.argv, cwd, env, terminal = json.loads(order)
     if terminal:
         os.login_tty(0)
@@ -164,5 +173,5 @@ def _run_command():
 
 if __name__ == "__main__":
     _warm_up()
-    _fork_on_order()
+    _look_newly_started(*_fork_on_order(socket.socket(fileno=int(sys.argv[1]))))
     _run_command()
