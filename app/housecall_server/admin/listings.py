@@ -1,7 +1,7 @@
 """The team's queue, leases and runners."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Select, func, select, tuple_
@@ -9,11 +9,11 @@ from sqlalchemy import ColumnElement, Connection, Select, func, select, tuple_
 from housecall.protocol.admin import HeldLease, KnownRunner, QueuedRun
 from housecall.protocol.runs import Page
 from housecall_server.db.database import Record
+from housecall_server.db.listing import UnknownCursor, page_of
 from housecall_server.db.people_tables import users
 from housecall_server.db.tables import api_keys, runners, runs, sessions
 from housecall_server.devices.registry import IS_ALIVE
 from housecall_server.devices.views import offers
-from housecall_server.errors import Invalid
 from housecall_server.runs.views import WITH_RUNNER
 from housecall_server.runs.waiting import Fleet, why_waiting
 
@@ -42,7 +42,7 @@ def list_queue(db: Connection, team_id: str, after: int | None, limit: int) -> P
         return QueuedRun.model_validate(run._asdict() | derived)
 
     queued = WITH_RUNNER.add_columns(SUBMITTER).where(runs.c.team_id == team_id, runs.c.status == "queued")
-    return _page(_runs_after(db, queued, after, limit), limit, show, lambda run: str(run.pk))
+    return _runs_after(db, queued, after, limit, show)
 
 
 def list_leases(db: Connection, team_id: str, after: int | None, limit: int) -> Page[HeldLease]:
@@ -63,7 +63,7 @@ def list_leases(db: Connection, team_id: str, after: int | None, limit: int) -> 
         .join(runners, runners.c.id == runs.c.holder_id)
         .where(runs.c.team_id == team_id, runs.c.status == "running")
     )
-    return _page(_runs_after(db, held, after, limit), limit, show, lambda run: str(run.pk))
+    return _runs_after(db, held, after, limit, show)
 
 
 def list_runners(db: Connection, team_id: str, after_id: str | None, limit: int) -> Page[KnownRunner]:
@@ -85,20 +85,17 @@ def list_runners(db: Connection, team_id: str, after_id: str | None, limit: int)
     if after_id:
         last = db.execute(select(*order).where(runners.c.team_id == team_id, runners.c.id == after_id)).first()
         if last is None:
-            raise Invalid("This cursor is not one that the server gave. Pass it back unchanged, or leave it out.")
+            raise UnknownCursor
         alive = alive.where(tuple_(*order) > tuple(last))
-    return _page(db.execute(alive.order_by(*order).limit(limit + 1)).all(), limit, show, lambda runner: runner.id)
+    rows, cursor = page_of(db, alive.order_by(*order), limit, lambda runner: runner.id)
+    return Page(items=list(map(show, rows)), next_cursor=cursor)
 
 
-def _runs_after(db: Connection, query: Select[*tuple[Any, ...]], after: int | None, limit: int) -> Sequence[Record]:
-    return db.execute(query.where(runs.c.pk > (after or 0)).order_by(runs.c.pk).limit(limit + 1)).all()
-
-
-def _page(
-    rows: Sequence[Record], limit: int, show: Callable[[Record], Item], cursor: Callable[[Record], str]
+def _runs_after(
+    db: Connection, query: Select[*tuple[Any, ...]], after: int | None, limit: int, show: Callable[[Record], Item]
 ) -> Page[Item]:
-    following = cursor(rows[limit - 1]) if len(rows) > limit else None
-    return Page(items=[show(row) for row in rows[:limit]], next_cursor=following)
+    rows, cursor = page_of(db, query.where(runs.c.pk > (after or 0)).order_by(runs.c.pk), limit)
+    return Page(items=list(map(show, rows)), next_cursor=cursor)
 
 
 def _seconds(span: float) -> float:

@@ -8,11 +8,12 @@ from housecall_server.admin import listings, steering
 from housecall_server.admin.timeline import timeline
 from housecall_server.auth.callers import Admin
 from housecall_server.devices.views import list_devices
-from housecall_server.runs.routes import PageSize, Word
-from housecall_server.runs.views import Audience, show_run
+from housecall_server.runs.views import show_run
 from housecall_server.services import services_of
+from housecall_server.web.audience import audience_of
 from housecall_server.web.openapi import shapes
-from housecall_server.web.replies import api_url, read_position, reply
+from housecall_server.web.parameters import PageSize, Word, read_position
+from housecall_server.web.replies import reply
 
 router = APIRouter(prefix="/admin", tags=["admin"])
 
@@ -54,7 +55,7 @@ async def requeue_run(request: Request, caller: Admin, run_id: str) -> Response:
     """Take a running run's lease away. It keeps its results, and goes to the next runner that can take it."""
     services = services_of(request)
     await services.db.write(steering.requeue, caller, run_id, services.settings)
-    return reply(await services.db.read(show_run, Audience(caller.team_id, api_url(request)), run_id))
+    return reply(await services.db.read(show_run, audience_of(request, caller.team_id), run_id))
 
 
 @router.post("/runs/{run_id}/cancel", openapi_extra=shapes(gives=Run))
@@ -62,4 +63,4 @@ async def cancel_any_run(request: Request, caller: Admin, run_id: str) -> Respon
     """End the run now, keeping its results, and note it in the audit log."""
     db = services_of(request).db
     await db.write(steering.cancel, caller, run_id)
-    return reply(await db.read(show_run, Audience(caller.team_id, api_url(request)), run_id))
+    return reply(await db.read(show_run, audience_of(request, caller.team_id), run_id))

@@ -1,22 +1,17 @@
-"""What an admin can do to a run."""
+"""What a person can do to a run that has not ended."""
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
-from housecall_server.db.tables import runs
-from housecall_server.errors import Conflict, NoSuchRun
-from housecall_server.leases import endings
-from housecall_server.leases.transitions import lock_run, release
-from housecall_server.runs.lookup import find_run
+from housecall_server.errors import Conflict
+from housecall_server.leases.transitions import finish, lock_run_of, release
 from housecall_server.settings import Settings
 
 
 def requeue(db: Connection, caller: Caller, run_id: str, settings: Settings) -> None:
     """Take the lease away. It is no fault of the run's, so it does not count toward giving up."""
-    run = lock_run(db, select(runs).where(runs.c.id == run_id, runs.c.team_id == caller.team_id))
-    if run is None:
-        raise NoSuchRun
+    run = lock_run_of(db, caller.team_id, run_id)
     if run.status == "queued":
         raise Conflict("The run is already queued, so it has no lease to take away.")
     if run.status != "running":
@@ -26,7 +21,9 @@ def requeue(db: Connection, caller: Caller, run_id: str, settings: Settings) -> 
 
 
 def cancel(db: Connection, caller: Caller, run_id: str) -> None:
-    before = find_run(db, caller.team_id, run_id)
-    endings.cancel(db, caller.team_id, run_id)
-    if before.status != "cancelled":
-        record(db, caller, "run.cancel", run_id, f"it was {before.status}")
+    run = lock_run_of(db, caller.team_id, run_id)
+    if run.status in ("completed", "failed"):
+        raise Conflict(f"The run has already {run.status}, so there is nothing to cancel.")
+    if run.status != "cancelled":
+        finish(db, run, "cancelled", "The run was cancelled.")
+        record(db, caller, "run.cancel", run_id, f"it was {run.status}")

@@ -1,6 +1,7 @@
 """Blobs in a folder or a bucket, addressed by team and content."""
 
 import asyncio
+import hashlib
 import logging
 import os
 import secrets
@@ -51,6 +52,12 @@ class Blobs:
                 file = Path(self._store.prefix, path)
                 sync(file)
                 sync(file.parent)
+
+    def store(self, team_id: str, content: bytes) -> str:
+        """Give its hash."""
+        sha256 = hashlib.sha256(content).hexdigest()
+        self.put(team_id, sha256, content)
+        return sha256
 
     def size(self, team_id: str, sha256: str) -> int | None:
         with storage_failures():

@@ -10,6 +10,7 @@ from housecall.protocol.runs import Page
 from housecall.protocol.text import clip, printable
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
+from housecall_server.db.listing import page_of
 from housecall_server.db.people_tables import audit_entries
 
 _MAX_CHARS = 500
@@ -37,7 +38,7 @@ def _line(text: str) -> str:
 
 def list_entries(db: Connection, team_id: str, wanted: AuditFilter, before: int | None, limit: int) -> Page[AuditEntry]:
     entry = audit_entries.c
-    query = select(audit_entries).where(entry.team_id == team_id).order_by(entry.pk.desc()).limit(limit + 1)
+    query = select(audit_entries).where(entry.team_id == team_id).order_by(entry.pk.desc())
     if before is not None:
         query = query.where(entry.pk < before)
     if wanted.action:
@@ -48,6 +49,5 @@ def list_entries(db: Connection, team_id: str, wanted: AuditFilter, before: int 
         query = query.where(entry.actor == wanted.actor)
     if wanted.subject:
         query = query.where(entry.subject == wanted.subject)
-    rows = db.execute(query).all()
-    items = [AuditEntry(id=row.pk, **row._asdict()) for row in rows[:limit]]
-    return Page[AuditEntry](items=items, next_cursor=str(items[-1].id) if len(rows) > limit else None)
+    rows, cursor = page_of(db, query, limit)
+    return Page[AuditEntry](items=[AuditEntry(id=row.pk, **row._asdict()) for row in rows], next_cursor=cursor)

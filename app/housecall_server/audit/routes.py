@@ -8,10 +8,10 @@ from housecall.protocol.people import AuditEntry
 from housecall.protocol.runs import Page
 from housecall_server.audit.log import AuditFilter, list_entries
 from housecall_server.auth.callers import Admin
-from housecall_server.runs.routes import PageSize
 from housecall_server.services import services_of
 from housecall_server.web.openapi import shapes
-from housecall_server.web.replies import read_position, reply
+from housecall_server.web.parameters import PageSize, read_position
+from housecall_server.web.replies import reply
 
 router = APIRouter(tags=["audit"])
 

@@ -6,10 +6,10 @@ from housecall.protocol.people import ApiKey, CreatedKey, ExpiryRequest, KeyRequ
 from housecall.protocol.runs import Page
 from housecall_server.auth import keyring
 from housecall_server.auth.callers import Reader
-from housecall_server.runs.routes import PageSize
 from housecall_server.services import services_of
 from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import shapes
+from housecall_server.web.parameters import PageSize
 from housecall_server.web.replies import reply
 
 router = APIRouter(prefix="/keys", tags=["keys"])

@@ -1,6 +1,7 @@
 """Sign-ins: one for each browser, known by the hash of its cookie."""
 
 import time
+from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
@@ -14,20 +15,20 @@ from housecall_server.signals import ACCESS
 
 def start(db: Connection, user_id: str, seconds: float) -> str:
     """The cookie's value."""
-    token, now = tokens.new_token(tokens.SIGN_IN), time.time()
-    db.execute(update(users).where(users.c.id == user_id).values(last_sign_in_at=now))
-    db.execute(delete(sign_ins).where(sign_ins.c.user_id == user_id, sign_ins.c.expires_at <= now))
-    row = {"id": tokens.new_id(), "user_id": user_id, "token_hash": tokens.digest(token), "expires_at": now + seconds}
-    db.execute(insert(sign_ins), row)
-    return token
+    db.execute(update(users).where(users.c.id == user_id).values(last_sign_in_at=time.time()))
+    return _start(db, "user_id", user_id, seconds)
 
 
 def start_for_key(db: Connection, key_id: str, seconds: float) -> str:
     """The cookie of a browser that acts as this key."""
+    return _start(db, "key_id", key_id, seconds)
+
+
+def _start(db: Connection, column: Literal["user_id", "key_id"], holder_id: str, seconds: float) -> str:
     token, now = tokens.new_token(tokens.SIGN_IN), time.time()
-    db.execute(delete(sign_ins).where(sign_ins.c.key_id == key_id, sign_ins.c.expires_at <= now))
-    row = {"id": tokens.new_id(), "key_id": key_id, "token_hash": tokens.digest(token), "expires_at": now + seconds}
-    db.execute(insert(sign_ins), row)
+    db.execute(delete(sign_ins).where(sign_ins.c[column] == holder_id, sign_ins.c.expires_at <= now))
+    row = {"id": tokens.new_id(), "token_hash": tokens.digest(token), "expires_at": now + seconds}
+    db.execute(insert(sign_ins), {column: holder_id, **row})
     return token
 
 

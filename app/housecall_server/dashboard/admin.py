@@ -12,9 +12,10 @@ from housecall_server.pages.addresses import redirect
 from housecall_server.pages.forms import read_form
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
-from housecall_server.runs.views import Audience, RunFilter, list_runs
+from housecall_server.runs.views import RunFilter, list_runs
 from housecall_server.services import services_of
-from housecall_server.web.replies import api_url, read_position
+from housecall_server.web.audience import audience_of
+from housecall_server.web.parameters import read_position
 
 router = page_router()
 
@@ -34,7 +35,7 @@ async def queue_page(request: Request, caller: SignedIn) -> Response:
 @router.get("/admin/runs")
 async def attempts_page(request: Request, caller: SignedIn) -> Response:
     require_role(caller, "admin", _DEED)
-    before, audience = read_position(request.query_params.get("cursor")), Audience(caller.team_id, api_url(request))
+    before, audience = read_position(request.query_params.get("cursor")), audience_of(request, caller.team_id)
     page = await services_of(request).db.read(list_runs, audience, RunFilter(), before, PAGE_SIZE)
     return show(request, "admin/attempts.html", page=page, later=before is not None)
 

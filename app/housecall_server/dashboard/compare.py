@@ -12,9 +12,8 @@ from housecall_server.errors import NoSuchRun, NotFound
 from housecall_server.pages.rendering import render
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
-from housecall_server.runs.views import Audience
 from housecall_server.services import services_of
-from housecall_server.web.replies import api_url
+from housecall_server.web.audience import audience_of
 
 router = page_router()
 
@@ -26,7 +25,7 @@ async def compare_page(request: Request, caller: SignedIn, page: Annotated[int, 
         if not (base and new):
             choices = await db.read(runs_to_choose, caller.team_id, base or new)
             return render(request, "compare_chooser.html", choices=choices, base=base, new=new, target_of=target_of)
-        compared = await db.read(read_comparison, Audience(caller.team_id, api_url(request)), base, new, page)
+        compared = await db.read(read_comparison, audience_of(request, caller.team_id), base, new, page)
     except NoSuchRun:
         raise NotFound("Your team has no run with this id. Check the address, or choose runs at /compare.") from None
     return render(request, "compare.html", compared=compared, phrases=phrases, target_of=target_of)

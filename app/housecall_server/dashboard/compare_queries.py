@@ -12,11 +12,13 @@ from housecall.reports.grading import deciding_checks
 from housecall_server.comparisons.queries import compare_runs
 from housecall_server.dashboard.compare_diff import Marked, mark_differences
 from housecall_server.db.database import Record
-from housecall_server.db.tables import results, runs, trials
+from housecall_server.db.tables import runs, trials
 from housecall_server.errors import NotFound
 from housecall_server.runs.lookup import find_run
+from housecall_server.runs.pages import stored_body
 from housecall_server.runs.summaries import case_tallies
-from housecall_server.runs.views import Audience, show_run
+from housecall_server.runs.views import show_run
+from housecall_server.web.audience import Audience
 
 CASES_PER_PAGE = 20
 _CHOICES = 100
@@ -89,8 +91,9 @@ def _trial(db: Connection, run_pk: int, case_id: str, *, passed: bool) -> tuple[
     wanted = trials.c.outcome.in_(["pass"] if passed else ["fail", "error"])
     found = select(trials.c.position).where(trials.c.run_pk == run_pk, trials.c.case_id == case_id, wanted)
     position = db.execute(found.order_by(trials.c.repeat).limit(1)).scalar_one()
-    body = select(results.c.body).where(results.c.run_pk == run_pk, results.c.position == position)
-    return position, TrialResult.model_validate_json(db.execute(body).scalar_one())
+    body = stored_body(db, run_pk, position)
+    assert body is not None
+    return position, TrialResult.model_validate_json(body)
 
 
 def runs_to_choose(db: Connection, team_id: str, chosen_id: str) -> list[Record]:

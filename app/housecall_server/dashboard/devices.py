@@ -12,7 +12,7 @@ from housecall_server.pages.forms import read_form
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
 from housecall_server.services import services_of
-from housecall_server.web.replies import read_position
+from housecall_server.web.parameters import read_position
 
 router = page_router()
 

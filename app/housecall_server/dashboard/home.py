@@ -10,17 +10,16 @@ from housecall_server.pages.rendering import render
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
 from housecall_server.people import accounts
-from housecall_server.runs.views import Audience
 from housecall_server.services import services_of
 from housecall_server.signals import DISPATCH
-from housecall_server.web.replies import api_url
+from housecall_server.web.audience import audience_of
 
 router = page_router()
 
 
 @router.get("/")
 async def home(request: Request, caller: SignedIn) -> Response:
-    services, audience = services_of(request), Audience(caller.team_id, api_url(request))
+    services, audience = services_of(request), audience_of(request, caller.team_id)
     standing = choice_of(request, "show", STANDINGS)
     wanted = RunSearch(standing, text_of(request, "q").strip(), position_of(request, "before"))
 

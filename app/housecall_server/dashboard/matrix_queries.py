@@ -12,7 +12,8 @@ from housecall.stats.states import RANKS
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs, sessions, specs, trials
 from housecall_server.errors import NotFound
-from housecall_server.runs.views import Audience, session_runs
+from housecall_server.runs.views import session_runs
+from housecall_server.web.audience import Audience
 
 _MOST_ROWS, _FEWEST_ROWS, _CELLS_OF_A_PAGE = 50, 10, 600
 # More repeats than this are counted, and not drawn one by one.

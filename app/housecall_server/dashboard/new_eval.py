@@ -23,13 +23,12 @@ from housecall_server.pages.addresses import full_link, link, redirect
 from housecall_server.pages.forms import Form, read_form
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
-from housecall_server.runs.views import Audience
 from housecall_server.services import services_of
 from housecall_server.sessions.behavior_runs import mint_behaviors, queue_behaviors
 from housecall_server.sessions.queueing import earlier_session
 from housecall_server.sessions.routes import EvalSession, show_session
 from housecall_server.settings import Settings
-from housecall_server.web.replies import api_url
+from housecall_server.web.audience import audience_of
 
 router = page_router()
 
@@ -66,7 +65,7 @@ async def start_eval(request: Request, caller: SignedIn) -> Response:
 @router.get("/new/{session_id}")
 async def waiting_page(request: Request, caller: SignedIn, session_id: str) -> Response:
     """Leads on to the runs once there are any. With `?poll`, it tells the page's script where things stand."""
-    session = await services_of(request).db.read(show_session, Audience(caller.team_id, api_url(request)), session_id)
+    session = await services_of(request).db.read(show_session, audience_of(request, caller.team_id), session_id)
     state, onward = _standing(session)
     if "poll" in request.query_params:
         return JSONResponse({"state": state, "next": link(request, onward)})

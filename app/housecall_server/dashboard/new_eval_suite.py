@@ -18,12 +18,11 @@ from housecall_server.pages.addresses import full_link, redirect
 from housecall_server.pages.forms import Form, read_form
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
-from housecall_server.runs.views import Audience
 from housecall_server.services import services_of
 from housecall_server.sessions.queueing import earlier_session, team_routing
 from housecall_server.suites import starting
 from housecall_server.suites.store import list_versions, show_suite
-from housecall_server.web.replies import api_url
+from housecall_server.web.audience import audience_of
 
 router = page_router()
 
@@ -52,7 +51,7 @@ async def _mint(request: Request, caller: Caller, form: Form) -> Response:
     services = services_of(request)
     work = {"stored_suite": form["suite"], "target": form.get("target", "").strip() or None}
     asked = checked(MintRequest, work, LABELS, ADVICE)
-    ordered = await starting.order(services, Audience(caller.team_id, api_url(request)), asked)
+    ordered = await starting.order(services, audience_of(request, caller.team_id), asked)
     minted = await services.db.write(starting.mint, caller, ordered, services.settings, full_link(request, ""))
     # Shown in this answer and not after a redirect, so that the token is in no address.
     values: dict[str, Any] = {"what": ordered.stored.reference, "needs_exec": ordered.needs_exec}
@@ -65,7 +64,7 @@ async def _queue(request: Request, caller: Caller, form: Form) -> Response:
         place = await services.db.read(read_place, caller, form["place"], whole_devices=True)
         work = {"stored_suite": form["suite"], "target": place.target or None, "device_id": place.device_id}
         asked = checked(QueueRequest, work, LABELS)
-        ordered = await starting.order(services, Audience(caller.team_id, api_url(request)), asked)
+        ordered = await starting.order(services, audience_of(request, caller.team_id), asked)
         _require_able(place, ordered)
         routing = team_routing(asked, services.settings)
         session_id = await services.db.write(starting.queue, caller, ordered, routing, once)
@@ -89,7 +88,7 @@ def _require_able(place: Place, ordered: starting.Ordered) -> None:
 async def _form(
     request: Request, caller: Caller, suite_id: str, refusal: Refusal | None = None, sent: Form | None = None
 ) -> Response:
-    services, audience = services_of(request), Audience(caller.team_id, api_url(request))
+    services, audience = services_of(request), audience_of(request, caller.team_id)
 
     def read(db: Connection) -> dict[str, Any]:
         suites = list_versions(db, audience, None, None, _LISTED).items

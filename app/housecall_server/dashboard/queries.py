@@ -7,7 +7,7 @@ from fastapi import Request
 from housecall.protocol.text import printable, suggest
 from housecall_server.errors import Invalid
 from housecall_server.web.bodies import quoted
-from housecall_server.web.replies import read_position
+from housecall_server.web.parameters import read_position
 
 _MAX_CHARS = 1500
 

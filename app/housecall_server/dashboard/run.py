@@ -11,16 +11,16 @@ from housecall.protocol.runs import RetryRequest
 from housecall_server.admin.steering import cancel
 from housecall_server.artifacts.catalog import list_artifacts
 from housecall_server.artifacts.transfers import send_blob
-from housecall_server.auth.keys import Caller
 from housecall_server.dashboard.compare_context import run_context
+from housecall_server.dashboard.editing import require_role
 from housecall_server.dashboard.live import Snapshot, patience_ms, stream_regions, wants_stream
 from housecall_server.dashboard.queries import choice_of, position_of, text_of
 from housecall_server.dashboard.run_breakdown import break_down
 from housecall_server.dashboard.run_listing import one_run
 from housecall_server.dashboard.run_rows import RowSearch, page_of_rows
-from housecall_server.errors import Forbidden, NotFound
+from housecall_server.errors import NotFound
 from housecall_server.pages.addresses import link, redirect
-from housecall_server.pages.forms import Form, read_form
+from housecall_server.pages.forms import read_form
 from housecall_server.pages.rendering import render
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
@@ -30,10 +30,10 @@ from housecall_server.runs.lookup import has_run
 from housecall_server.runs.pages import why_no_result
 from housecall_server.runs.previews import SEARCHED_CHARS, Facet, FacetKind
 from housecall_server.runs.retry import retry
-from housecall_server.runs.views import Audience, list_attempts
+from housecall_server.runs.views import list_attempts
 from housecall_server.services import services_of
 from housecall_server.signals import run_changed
-from housecall_server.web.replies import api_url
+from housecall_server.web.audience import audience_of
 
 router = page_router()
 
@@ -43,7 +43,7 @@ _MAX_ATTEMPTS = 200
 
 @router.get("/runs/{run_id}")
 async def run_page(request: Request, caller: SignedIn, run_id: str) -> Response:
-    services, audience = services_of(request), Audience(caller.team_id, api_url(request))
+    services, audience = services_of(request), audience_of(request, caller.team_id)
     view, wanted = choice_of(request, "view", _VIEWS) or "results", _search_of(request)
 
     def read(db: Connection) -> Snapshot:
@@ -98,14 +98,16 @@ async def download_artifact(request: Request, caller: SignedIn, run_id: str, nam
 
 @router.post("/runs/{run_id}/cancel")
 async def cancel_run(request: Request, caller: SignedIn, run_id: str) -> Response:
-    await _members_form(request, caller)
+    await read_form(request)
+    require_role(caller, "member", "cancel a run")
     await services_of(request).db.write(cancel, caller, run_id)
     return redirect(request, f"/runs/{run_id}")
 
 
 @router.post("/runs/{run_id}/retry")
 async def retry_run(request: Request, caller: SignedIn, run_id: str) -> Response:
-    services, form = services_of(request), await _members_form(request, caller)
+    services, form = services_of(request), await read_form(request)
+    require_role(caller, "member", "retry a run")
     wanted = RetryRequest(only_errors="only_errors" in form)
     return redirect(request, f"/runs/{await services.db.write(retry, caller, run_id, wanted, services.settings)}")
 
@@ -113,14 +115,6 @@ async def retry_run(request: Request, caller: SignedIn, run_id: str) -> Response
 @router.post("/runs/{run_id}/delete")
 async def remove_run(request: Request, caller: SignedIn, run_id: str) -> Response:
     await read_form(request)
-    if not caller.is_at_least("admin"):
-        raise Forbidden("Only an admin can delete a run. Ask an admin of your team.")
+    require_role(caller, "admin", "delete a run")
     await services_of(request).db.write(delete_run, caller, run_id)
     return redirect(request, "/")
-
-
-async def _members_form(request: Request, caller: Caller) -> Form:
-    form = await read_form(request)
-    if not caller.is_at_least("member"):
-        raise Forbidden("A viewer can only look. Ask an admin of your team to make you a member.")
-    return form

@@ -9,7 +9,8 @@ from housecall.protocol.runs import Run
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs
 from housecall_server.errors import NotFound
-from housecall_server.runs.views import WITH_RUNNER, Audience, show_rows
+from housecall_server.runs.views import WITH_RUNNER, show_rows
+from housecall_server.web.audience import Audience
 
 RUNS_PER_PAGE = 25
 # A runner renews long before so little of its lease is left. Waiting for the lease to end would take over one period.

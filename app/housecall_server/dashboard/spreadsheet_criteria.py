@@ -23,13 +23,12 @@ from housecall_server.pages.addresses import redirect
 from housecall_server.pages.forms import Form, read_form
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
-from housecall_server.runs.views import Audience
 from housecall_server.services import services_of
 from housecall_server.sessions.intake import Intake
 from housecall_server.sessions.queueing import earlier_session, queue_runs, team_routing
 from housecall_server.spreadsheets import cases, store
 from housecall_server.spreadsheets.cases import Grading
-from housecall_server.web.replies import api_url
+from housecall_server.web.audience import audience_of
 
 _BULLET = re.compile(r"^[-*•]\s+(?=\D)")  # before a number, it may be a sign
 router = page_router()
@@ -110,7 +109,7 @@ async def _form(
     refusal: Refusal | None = None,
     sent: Form | None = None,
 ) -> Response:
-    settings, audience = services_of(request).settings, Audience(caller.team_id, api_url(request))
+    settings, audience = services_of(request).settings, audience_of(request, caller.team_id)
 
     def read(db: Connection) -> dict[str, Any]:
         grading = spreadsheet.grading or store.earlier_grading(db, caller.team_id, spreadsheet.file.filename)

@@ -20,16 +20,16 @@ from housecall_server.dashboard.queries import choice_of, text_of
 from housecall_server.dashboard.run_rows import RowSearch, page_of_rows
 from housecall_server.dashboard.spreadsheet_columns import shelf_of
 from housecall_server.db.database import Record
+from housecall_server.db.listing import MAX_PAGE_ITEMS
 from housecall_server.errors import Conflict, NotFound
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
-from housecall_server.runs.pages import MAX_PAGE_ITEMS, ResultQuery, results_page
-from housecall_server.runs.views import Audience
+from housecall_server.runs.pages import ResultQuery, results_page
 from housecall_server.services import Services, services_of
 from housecall_server.spreadsheets import store
 from housecall_server.spreadsheets.cases import RunRows
 from housecall_server.spreadsheets.downloads import WRITERS, beside
-from housecall_server.web.replies import api_url
+from housecall_server.web.audience import audience_of
 
 router = page_router()
 
@@ -39,7 +39,7 @@ _EARLIER_SHOWN = 20
 
 @router.get("/spreadsheets/{spreadsheet_id}/results")
 async def results(request: Request, caller: SignedIn, spreadsheet_id: str) -> Response:
-    audience = Audience(caller.team_id, api_url(request))
+    audience = audience_of(request, caller.team_id)
 
     def read(db: Connection) -> dict[str, Any]:
         spreadsheet = store.find(db, caller.team_id, spreadsheet_id)
@@ -62,7 +62,7 @@ async def download(request: Request, caller: SignedIn, spreadsheet_id: str) -> R
     services, loop = services_of(request), asyncio.get_running_loop()
     kind, run_id = choice_of(request, "format", WRITERS) or "xlsx", text_of(request, "run")
     spreadsheet = await services.db.read(store.find, caller.team_id, spreadsheet_id)
-    runs = await services.db.read(store.list_runs, Audience(caller.team_id, api_url(request)), spreadsheet)
+    runs = await services.db.read(store.list_runs, audience_of(request, caller.team_id), spreadsheet)
     chosen = next((one for one in runs if run_id in ("", one.run.id)), None)
     if chosen is None and run_id:
         raise NotFound("This spreadsheet has no such run. Its Results page lists those that it has.")

@@ -7,12 +7,11 @@ from housecall_server.dashboard.compare_context import main_baselines
 from housecall_server.pages.rendering import render
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
-from housecall_server.runs.routes import Word
-from housecall_server.runs.views import Audience
 from housecall_server.services import services_of
 from housecall_server.spreadsheets.store import list_newest
 from housecall_server.suites.store import list_versions
-from housecall_server.web.replies import api_url
+from housecall_server.web.audience import audience_of
+from housecall_server.web.parameters import Word
 
 router = page_router()
 
@@ -21,7 +20,7 @@ _STORED_SHOWN = 200
 
 @router.get("/suites")
 async def show_suite(request: Request, caller: SignedIn, name: Word = None, target: Word = None) -> Response:
-    audience = Audience(caller.team_id, api_url(request))
+    audience = audience_of(request, caller.team_id)
     if not name:
         suites = await services_of(request).db.read(suite_queries.list_suites, caller.team_id)
         stored = await services_of(request).db.read(list_versions, audience, None, None, _STORED_SHOWN)

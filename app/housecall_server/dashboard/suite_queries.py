@@ -10,7 +10,8 @@ from housecall.protocol.suite import DEFAULT_RUN_NAME
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs, trials
 from housecall_server.errors import NotFound
-from housecall_server.runs.views import Audience, RunFilter, list_runs
+from housecall_server.runs.views import RunFilter, list_runs
+from housecall_server.web.audience import Audience
 
 _SUITES_SHOWN = 200
 RUNS_SHOWN = 60

@@ -17,10 +17,10 @@ from housecall_server.db.suite_tables import suite_sessions
 from housecall_server.db.tables import runs
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.visitors import SignedIn
-from housecall_server.runs.views import WITH_RUNNER, Audience, show_rows
+from housecall_server.runs.views import WITH_RUNNER, show_rows
 from housecall_server.services import services_of
 from housecall_server.suites.store import list_versions, show_suite
-from housecall_server.web.replies import api_url
+from housecall_server.web.audience import audience_of
 
 router = page_router()
 
@@ -31,7 +31,7 @@ _RUNS_SHOWN = 10
 
 @router.get("/suites/{suite_id}")
 async def version_page(request: Request, caller: SignedIn, suite_id: str) -> Response:
-    services, audience = services_of(request), Audience(caller.team_id, api_url(request))
+    services, audience = services_of(request), audience_of(request, caller.team_id)
     stored = await services.db.read(show_suite, audience, suite_id)
 
     def read(db: Connection) -> dict[str, Any]:

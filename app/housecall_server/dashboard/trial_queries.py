@@ -13,10 +13,10 @@ from housecall.stats.summary import CaseTally
 from housecall_server.dashboard.matrix_queries import STATE, is_alive, overall, trials_in_flight
 from housecall_server.dashboard.suite_queries import target_of
 from housecall_server.db.database import Record
-from housecall_server.db.tables import results, runs, specs, trials
+from housecall_server.db.tables import runs, specs, trials
 from housecall_server.errors import NotFound
 from housecall_server.runs.lookup import find_run, has_run
-from housecall_server.runs.pages import ResultQuery, results_page
+from housecall_server.runs.pages import ResultQuery, results_page, stored_body
 from housecall_server.runs.summaries import case_tallies
 from housecall_server.runs.worlds import world_of
 
@@ -64,9 +64,7 @@ def stored_result(db: Connection, run: Record, position: int) -> str | None:
     """As the API serves it, also for a trial that became unscored when its run ended."""
     if not 0 <= position < run.case_count * run.repeats:
         raise NotFound(f"This run has no such trial: it has {run.case_count * run.repeats:,}. Go back to the run.")
-    body: str | None = db.scalar(
-        select(results.c.body).where(results.c.run_pk == run.pk, results.c.position == position)
-    )
+    body = stored_body(db, run.pk, position)
     if body is None and run.ended_at is not None:
         page = results_page(db, run.team_id, run.id, ResultQuery(position - 1, 1, 0))
         return page[page.index(b"[") + 1 : page.rindex(b"]")].decode()

@@ -8,7 +8,8 @@ from sqlalchemy import ColumnElement, Connection, and_, exists, insert, select, 
 from housecall.protocol.devices import Device
 from housecall_server.db.database import Record
 from housecall_server.db.device_tables import devices, pairings
-from housecall_server.db.tables import api_keys, runners, runs, teams
+from housecall_server.db.tables import api_keys, runners, runs
+from housecall_server.db.teams import lock_team
 from housecall_server.devices.standing import FAULT, REASONS
 from housecall_server.errors import Forbidden
 
@@ -83,7 +84,7 @@ def _is_another_keys(db: Connection, sponsor: Sponsor, known: Record) -> bool:
 
 def _add(db: Connection, sponsor: Sponsor, device: Device) -> Record:
     # Makes a twin of this request wait here, and then find this one's row.
-    db.execute(select(teams.c.id).where(teams.c.id == sponsor.team_id).with_for_update(key_share=True))
+    lock_team(db, sponsor.team_id)
     if twin := find_device(db, sponsor.team_id, device.device_id, lock=True):
         return twin
     row = {"team_id": sponsor.team_id, "id": device.device_id, "user_id": sponsor.user_id, "created_at": time.time()}

@@ -9,11 +9,11 @@ from housecall_server.auth.callers import Reader, Writer, WriterOrPairing
 from housecall_server.devices.enrolment import enrol, revoke
 from housecall_server.devices.views import list_devices, show_device
 from housecall_server.errors import Invalid
-from housecall_server.runs.routes import PageSize
 from housecall_server.services import services_of
 from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import shapes
-from housecall_server.web.replies import read_position, reply
+from housecall_server.web.parameters import PageSize, read_position
+from housecall_server.web.replies import reply
 
 router = APIRouter(tags=["runners"])
 

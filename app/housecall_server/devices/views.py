@@ -9,6 +9,7 @@ from housecall.protocol.admin import KnownDevice
 from housecall.protocol.runs import Page
 from housecall_server.db.database import Record
 from housecall_server.db.device_tables import devices, pairings
+from housecall_server.db.listing import cut
 from housecall_server.db.people_tables import users
 from housecall_server.db.tables import runners
 from housecall_server.devices.registry import IS_ALIVE
@@ -25,9 +26,8 @@ _PAIRED = exists().where(
 
 def list_devices(db: Connection, team_id: str, after: int | None, limit: int) -> Page[KnownDevice]:
     """Oldest first."""
-    found = _show(db, team_id, devices.c.pk > (after or 0), limit + 1)
-    cursor = str(found[limit - 1][0]) if len(found) > limit else None
-    return Page[KnownDevice](items=[device for _, device in found[:limit]], next_cursor=cursor)
+    found, cursor = cut(_show(db, team_id, devices.c.pk > (after or 0), limit + 1), limit, lambda shown: shown[0])
+    return Page[KnownDevice](items=[device for _, device in found], next_cursor=cursor)
 
 
 def show_device(db: Connection, team_id: str, device_id: str) -> KnownDevice:

@@ -9,7 +9,8 @@ from housecall.protocol.callbacks import GeneratedCallback
 from housecall.protocol.limits import MAX_JSON_DEPTH
 from housecall.protocol.text import json_excess
 from housecall_server.db.database import Record
-from housecall_server.db.tables import generations, generations_used, runs, teams
+from housecall_server.db.tables import generations, generations_used, runs
+from housecall_server.db.teams import lock_team
 from housecall_server.errors import Invalid
 from housecall_server.leases.lease import Lease, renew
 
@@ -25,7 +26,7 @@ def store(db: Connection, team_id: str, key: str, value: dict[str, Any], fresh: 
     """Unless `fresh`, a value that was stored first wins, so that two runs started together have the same cases."""
     if json_excess(value, _MAX_VALUES):
         raise Invalid(f"The value is past the limit of {_MAX_VALUES:,} JSON values and depth {MAX_JSON_DEPTH}.")
-    db.execute(select(teams.c.id).where(teams.c.id == team_id).with_for_update(key_share=True))
+    lock_team(db, team_id)
     if not fresh and (first := newest(db, team_id, key)):
         return first
     row = {"team_id": team_id, "key": key, "value": value, "created_at": time.time()}
@@ -35,7 +36,7 @@ def store(db: Connection, team_id: str, key: str, value: dict[str, Any], fresh: 
 def for_run(db: Connection, lease: Lease, request: GeneratedCallback) -> dict[str, Any] | None:
     if request.value is not None:
         # A team is locked before its runs.
-        db.execute(select(teams.c.id).where(teams.c.id == lease.runner.team_id).with_for_update(key_share=True))
+        lock_team(db, lease.runner.team_id)
     run = renew(db, lease)
     used = (
         select(generations)

@@ -1,15 +1,15 @@
-"""The ways in which a caller ends an attempt or a run."""
+"""The ways in which a runner ends an attempt or a run."""
 
 import json
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, update
 
 from housecall.protocol.callbacks import CompleteCallback, ReleaseCallback
 from housecall_server.auth import tokens
 from housecall_server.db.tables import runners, runs
-from housecall_server.errors import Conflict, LeaseLost, NoSuchRun
+from housecall_server.errors import LeaseLost
 from housecall_server.leases.lease import Lease, renew, renew_if_held, visible_run
-from housecall_server.leases.transitions import Terminal, finish, lock_run, lose, release
+from housecall_server.leases.transitions import Terminal, finish, lose, release
 from housecall_server.runs.summaries import RunningTally
 from housecall_server.settings import Settings
 
@@ -45,13 +45,3 @@ def hand_back(db: Connection, lease: Lease, request: ReleaseCallback, settings: 
 def _disconnect(db: Connection, lease: Lease) -> None:
     """In the transaction that frees the runner, so that it is not offered another run as it exits."""
     db.execute(update(runners).where(runners.c.id == lease.runner.id).values(connection_id=None, online_until=0))
-
-
-def cancel(db: Connection, team_id: str, run_id: str) -> None:
-    run = lock_run(db, select(runs).where(runs.c.id == run_id, runs.c.team_id == team_id))
-    if run is None:
-        raise NoSuchRun
-    if run.status in ("completed", "failed"):
-        raise Conflict(f"The run has already {run.status}, so there is nothing to cancel.")
-    if run.status != "cancelled":
-        finish(db, run, "cancelled", "The run was cancelled.")

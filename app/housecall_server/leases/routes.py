@@ -16,19 +16,21 @@ from housecall_server.artifacts import run_files
 from housecall_server.artifacts.catalog import publish
 from housecall_server.artifacts.transfers import receive_artifact, receive_file, send_blob
 from housecall_server.auth.callers import CallingRunner
+from housecall_server.db.listing import MAX_PAGE_ITEMS
 from housecall_server.errors import NotFound
 from housecall_server.generations.store import for_run
 from housecall_server.leases import endings
 from housecall_server.leases.lease import Lease, renew, report_progress
 from housecall_server.leases.terms import terms_for
 from housecall_server.presence.tracker import count_watchers
-from housecall_server.runs.pages import MAX_PAGE_ITEMS, ResultQuery, results_page
+from housecall_server.runs.pages import ResultQuery, results_page
 from housecall_server.runs.plan import mark_started, store_plan
 from housecall_server.runs.results import store_results
 from housecall_server.services import services_of
 from housecall_server.web.bodies import Limit, quoted, read_json
 from housecall_server.web.openapi import BYTES, shapes
-from housecall_server.web.replies import read_position, reply
+from housecall_server.web.parameters import read_position
+from housecall_server.web.replies import reply
 
 router = APIRouter(prefix="/evals/{run_id}", tags=["device protocol"])
 

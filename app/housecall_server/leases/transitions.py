@@ -3,7 +3,7 @@
 import time
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Select, bindparam, insert, update
+from sqlalchemy import Connection, Select, bindparam, insert, select, update
 
 from housecall.protocol.devices import OfferedTarget
 from housecall.protocol.runs import Status, StatusEvent
@@ -13,6 +13,7 @@ from housecall_server.auth import tokens
 from housecall_server.comparisons.baselines import against_baseline
 from housecall_server.db.database import Record, after_commit, announce
 from housecall_server.db.tables import attempts, runs
+from housecall_server.errors import NoSuchRun
 from housecall_server.operations import milestones
 from housecall_server.runs.events import append_event
 from housecall_server.runs.summaries import settle_trials
@@ -35,6 +36,12 @@ _MOVE_IF_UNCHANGED = update(runs).where(
 def lock_run(db: Connection, query: Select[*tuple[Any, ...]], *, skip_locked: bool = False) -> Record | None:
     """The first run that the query finds, locked. Its conditions are checked again after any wait for the lock."""
     return db.execute(query.limit(1).with_for_update(skip_locked=skip_locked)).first()
+
+
+def lock_run_of(db: Connection, team_id: str, run_id: str) -> Record:
+    if run := lock_run(db, select(runs).where(runs.c.id == run_id, runs.c.team_id == team_id)):
+        return run
+    raise NoSuchRun
 
 
 def grant(db: Connection, run: Record, runner_id: str, target: OfferedTarget | None, offer_seconds: float) -> str:

@@ -9,11 +9,12 @@ from housecall.protocol.stored_suites import MAX_REFERENCE_CHARS, StoredSuite
 from housecall_server.auth.callers import Reader
 from housecall_server.lookup.runs import resolve_run
 from housecall_server.lookup.suites import resolve_suite
-from housecall_server.runs.views import Audience, show_run
+from housecall_server.runs.views import show_run
 from housecall_server.services import services_of
 from housecall_server.suites.store import show_suite
+from housecall_server.web.audience import audience_of
 from housecall_server.web.openapi import shapes
-from housecall_server.web.replies import api_url, reply
+from housecall_server.web.replies import reply
 
 router = APIRouter(prefix="/lookup", tags=["lookup"])
 
@@ -25,7 +26,7 @@ async def look_up_run(request: Request, caller: Reader, reference: Typed) -> Res
     """The run with this id or address, or the newest of this suite. Several matches are listed, with 422."""
     db = services_of(request).db
     run_id = await db.read(resolve_run, caller.team_id, reference)
-    return reply(await db.read(show_run, Audience(caller.team_id, api_url(request)), run_id))
+    return reply(await db.read(show_run, audience_of(request, caller.team_id), run_id))
 
 
 @router.get("/suite", openapi_extra=shapes(gives=StoredSuite))
@@ -33,4 +34,4 @@ async def look_up_suite(request: Request, caller: Reader, reference: Typed) -> R
     """The stored suite with this id, address or NAME[@VERSION]. Several matches are listed, with 422."""
     db = services_of(request).db
     suite_id = await db.read(resolve_suite, caller.team_id, reference)
-    return reply(await db.read(show_suite, Audience(caller.team_id, api_url(request)), suite_id))
+    return reply(await db.read(show_suite, audience_of(request, caller.team_id), suite_id))

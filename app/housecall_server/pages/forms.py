@@ -9,7 +9,7 @@ from starlette.requests import Request
 from housecall.protocol.limits import KIB
 from housecall_server.errors import Forbidden, Invalid
 from housecall_server.pages.cookies import SIGN_IN, VISITOR, read_cookie
-from housecall_server.web.bodies import Limit, stream_body
+from housecall_server.web.bodies import Limit, read_body
 
 Form = ImmutableMultiDict[str, str]
 
@@ -50,7 +50,7 @@ def check_token(secret: str, token: str) -> None:
 async def read_form(request: Request, limit: Limit = _LIMIT, max_fields: int = _MAX_FIELDS) -> Form:
     """The fields of a URL-encoded form that holds `{{ csrf_field }}`."""
     secret = check_origin(request)
-    body = b"".join([chunk async for chunk in stream_body(request, limit)]).decode(errors="replace")
+    body = (await read_body(request, limit)).decode(errors="replace")
     try:
         fields = parse_qsl(body, keep_blank_values=True, max_num_fields=max_fields)
     except ValueError:

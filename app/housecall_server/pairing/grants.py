@@ -19,6 +19,7 @@ from housecall_server.devices.enrolment import sponsor_of
 from housecall_server.devices.pairings import Pairing, pair, unpair
 from housecall_server.errors import Forbidden
 from housecall_server.pairing.codes import describe, obstacle
+from housecall_server.people.accounts import as_caller
 from housecall_server.settings import Settings
 
 # A poll may come this share of its interval early: a request that was held up makes the next look hasty.
@@ -61,7 +62,7 @@ def redeem(db: Connection, device_code: str, settings: Settings) -> TokenReply |
 def _grant(db: Connection, code: Record, request: CodeRequest, settings: Settings) -> TokenReply | NotGranted:
     """The person is looked at again, since they may have lost their role after approving."""
     user = _find_user(db, code.user_id)
-    person = _as_caller(user)
+    person = as_caller(user)
     if user.deactivated_at is not None:
         return NotGranted("access_denied", "The account that approved the code was deactivated. Ask an admin.")
     if reason := obstacle(db, person, request):
@@ -79,7 +80,7 @@ def _grant(db: Connection, code: Record, request: CodeRequest, settings: Setting
 def give_back(db: Connection, holder: Caller | Pairing, settings: Settings) -> LoggedOut:
     if isinstance(holder, Pairing):
         if unpair(db, holder, settings):
-            record(db, _as_caller(_find_user(db, holder.user_id)), "device.unpair", holder.device_id)
+            record(db, as_caller(_find_user(db, holder.user_id)), "device.unpair", holder.device_id)
         return LoggedOut(scope="pair")
     if holder.user_id is None or holder.key_id is None:
         raise Forbidden("This is a key of the team, which others may rely on. An admin can revoke it.")
@@ -90,7 +91,3 @@ def give_back(db: Connection, holder: Caller | Pairing, settings: Settings) -> L
 
 def _find_user(db: Connection, user_id: str) -> Record:
     return db.execute(select(users, teams.c.name.label("team")).join(teams).where(users.c.id == user_id)).one()
-
-
-def _as_caller(user: Record) -> Caller:
-    return Caller(user.team_id, user.role, user.id, name=user.email)

@@ -16,7 +16,7 @@ from housecall_server.errors import Invalid
 from housecall_server.pages.addresses import full_link
 from housecall_server.pairing import codes, grants
 from housecall_server.services import services_of
-from housecall_server.web.bodies import Body, Limit, parse, stream_body
+from housecall_server.web.bodies import Body, Limit, parse, read_body
 from housecall_server.web.openapi import shapes
 from housecall_server.web.replies import reply
 
@@ -93,7 +93,7 @@ async def log_out(request: Request, holder: ReaderOrPairing) -> Response:
 
 async def _read(request: Request, model: type[Body]) -> Body:
     """Told apart by the body itself, since curl calls JSON a form unless it is told otherwise."""
-    raw = b"".join([chunk async for chunk in stream_body(request, _LIMIT)])
+    raw = await read_body(request, _LIMIT)
     if raw.lstrip().startswith((b"{", b"[")):
         return parse(raw, model)
     try:

@@ -7,10 +7,10 @@ from housecall.protocol.runs import Page
 from housecall_server.auth.callers import Admin, Reader
 from housecall_server.pages.addresses import full_link
 from housecall_server.people import accounts, links, membership
-from housecall_server.runs.routes import PageSize
 from housecall_server.services import services_of
 from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import shapes
+from housecall_server.web.parameters import PageSize
 from housecall_server.web.replies import reply
 
 router = APIRouter(tags=["people"])

@@ -9,16 +9,14 @@ from housecall_server.auth.keys import Caller
 from housecall_server.comparisons.queries import cases_of
 from housecall_server.db.database import Record
 from housecall_server.db.tables import baselines, runners, runs, session_terms, sessions, specs
-from housecall_server.errors import Conflict, NoSuchRun
-from housecall_server.leases.transitions import lock_run
+from housecall_server.errors import Conflict
+from housecall_server.leases.transitions import lock_run_of
 
 
 def delete_run(db: Connection, caller: Caller, run_id: str, why: str = "") -> None:
     """Its blobs stay until they are pruned, since other runs may name them too."""
     # Whatever makes a run depend on this one locks it too, so the next statement sees them all.
-    run = lock_run(db, select(runs).where(runs.c.id == run_id, runs.c.team_id == caller.team_id))
-    if run is None:
-        raise NoSuchRun
+    run = lock_run_of(db, caller.team_id, run_id)
     _require_unneeded(db, run)
     _leave_to_baselines(db, run)
     db.execute(delete(runs).where(runs.c.pk == run.pk))

@@ -1,8 +1,6 @@
 """Reviewing a judge's verdicts, and reading how well it agrees with people."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from housecall.protocol.reviews import Review, ReviewRequest, Reviews
 from housecall_server.auth.callers import Reader, Writer
@@ -10,7 +8,8 @@ from housecall_server.reviews import store
 from housecall_server.services import services_of
 from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import shapes
-from housecall_server.web.replies import read_position, reply
+from housecall_server.web.parameters import PageSize, read_position
+from housecall_server.web.replies import reply
 
 router = APIRouter(tags=["runs"])
 
@@ -21,7 +20,7 @@ async def list_reviews(
     caller: Reader,
     run_id: str,
     cursor: str | None = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    limit: PageSize = 100,
 ) -> Response:
     """The run's reviews, oldest first, and the judge's agreement with people over all of them."""
     db = services_of(request).db

@@ -12,10 +12,12 @@ from housecall.stats.agreement import agreement
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record
+from housecall_server.db.listing import page_of
 from housecall_server.db.review_tables import reviews
-from housecall_server.db.tables import results, runs, trials
+from housecall_server.db.tables import runs, trials
 from housecall_server.errors import Conflict, Invalid
 from housecall_server.runs.lookup import find_run, hold_run
+from housecall_server.runs.pages import stored_body
 
 _NAME_CHARS = 300
 _SHOWN = select(reviews, *trials.c["case_id", "repeat"]).join(
@@ -69,9 +71,7 @@ def _judged_check(db: Connection, run: Record, given: ReviewRequest) -> tuple[in
     trial = (trials.c.run_pk == run.pk, trials.c.case_id == given.case_id, trials.c.repeat == given.repeat)
     if (position := db.scalar(select(trials.c.position).where(*trial))) is None:
         raise Invalid(f"This run has no trial of {named}. Take both from one of its results.")
-    if (
-        body := db.scalar(select(results.c.body).where(results.c.run_pk == run.pk, results.c.position == position))
-    ) is None:
+    if (body := stored_body(db, run.pk, position)) is None:
         raise Conflict(f"The trial of {named} has no result, so there is no verdict to review. Choose one that has.")
     checks = TrialResult.model_validate_json(body).checks
     judged = [index for index, check in enumerate(checks) if TrialReviews.is_judged(check)]
@@ -84,9 +84,8 @@ def _judged_check(db: Connection, run: Record, given: ReviewRequest) -> tuple[in
 def list_reviews(db: Connection, team_id: str, run_id: str, after: int | None, limit: int) -> Reviews:
     run = find_run(db, team_id, run_id)
     later = _SHOWN.where(reviews.c.run_pk == run.pk, reviews.c.pk > (after or 0))
-    rows = db.execute(later.order_by(reviews.c.pk).limit(limit + 1)).all()
-    cursor = str(rows[limit - 1].pk) if len(rows) > limit else None
-    return Reviews(items=list(map(_review, rows[:limit])), next_cursor=cursor, agreement=agreement_in(db, run.pk))
+    rows, cursor = page_of(db, later.order_by(reviews.c.pk), limit)
+    return Reviews(items=list(map(_review, rows)), next_cursor=cursor, agreement=agreement_in(db, run.pk))
 
 
 def reviews_of_trial(db: Connection, caller: Caller, run_pk: int, position: int) -> TrialReviews:

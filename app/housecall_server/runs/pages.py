@@ -12,8 +12,6 @@ from housecall_server.db.database import Record
 from housecall_server.db.tables import results, specs, trials
 from housecall_server.runs.lookup import find_run
 
-MAX_PAGE_ITEMS = 1000
-
 
 class ResultQuery(NamedTuple):
     after: int | None
@@ -79,6 +77,14 @@ def _never_planned(db: Connection, run: Record, query: ResultQuery) -> list[_Tri
         for position in range(first, run.case_count * run.repeats)
     )
     return list(islice((trial for trial in submitted if query.case_id in (None, trial.case_id)), query.limit + 1))
+
+
+def stored_body(db: Connection, run_pk: int, position: int) -> str | None:
+    """The JSON of one trial's result."""
+    body: str | None = db.scalar(
+        select(results.c.body).where(results.c.run_pk == run_pk, results.c.position == position)
+    )
+    return body
 
 
 def why_no_result(run: Record, started_attempt: int | None) -> str:

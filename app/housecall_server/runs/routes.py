@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from housecall.protocol.callbacks import Progress
-from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.results import Outcome, TrialResult
 from housecall.protocol.runs import Attempt, Page, ResultsEvent, RetryRequest, Run, Status, StatusEvent
 from housecall_server.admin.steering import cancel
@@ -14,17 +13,16 @@ from housecall_server.retention.deletion import delete_run
 from housecall_server.runs import views
 from housecall_server.runs.follow import stream_events, wait_for_end
 from housecall_server.runs.lookup import find_run
-from housecall_server.runs.pages import MAX_PAGE_ITEMS, ResultQuery, results_page
+from housecall_server.runs.pages import ResultQuery, results_page
 from housecall_server.runs.retry import retry
 from housecall_server.services import services_of
+from housecall_server.web.audience import audience_of
 from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import EVENTS, shapes
-from housecall_server.web.replies import api_url, event_stream, hold, read_position, reply
+from housecall_server.web.parameters import PageSize, Word, read_position
+from housecall_server.web.replies import event_stream, hold, reply
 
 router = APIRouter(prefix="/eval-runs", tags=["runs"])
-
-PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS)]
-Word = Annotated[str | None, Query(max_length=MAX_NAME_CHARS)]
 
 
 @router.get("", openapi_extra=shapes(gives=Page[Run]))
@@ -39,7 +37,7 @@ async def list_runs(
     cursor: str | None = None,
 ) -> Response:
     """The team's runs, newest first."""
-    audience = views.Audience(caller.team_id, api_url(request))
+    audience = audience_of(request, caller.team_id)
     wanted = views.RunFilter(status or (), suite, session_id, id_prefix)
     return reply(await services_of(request).db.read(views.list_runs, audience, wanted, read_position(cursor), limit))
 
@@ -53,7 +51,7 @@ async def get_run(
     if wait:
         run = await services.db.read(find_run, caller.team_id, run_id)
         await hold(request, wait_for_end(services, caller, run, min(wait, services.settings.max_wait_seconds)))
-    return reply(await services.db.read(views.show_run, views.Audience(caller.team_id, api_url(request)), run_id))
+    return reply(await services.db.read(views.show_run, audience_of(request, caller.team_id), run_id))
 
 
 @router.get("/{run_id}/results", openapi_extra=shapes(gives=Page[TrialResult]))
@@ -97,7 +95,7 @@ async def cancel_run(request: Request, caller: Writer, run_id: str) -> Response:
     """End the run now, keeping its results. Repeating this is harmless."""
     db = services_of(request).db
     await db.write(cancel, caller, run_id)
-    return reply(await db.read(views.show_run, views.Audience(caller.team_id, api_url(request)), run_id))
+    return reply(await db.read(views.show_run, audience_of(request, caller.team_id), run_id))
 
 
 @router.post("/{run_id}/retry", openapi_extra=shapes(takes=RetryRequest, gives=Run))
@@ -107,13 +105,13 @@ async def retry_run(request: Request, caller: Writer, run_id: str) -> Response:
     has_body = request.headers.get("content-length", "0") != "0" or "transfer-encoding" in request.headers
     wanted = await read_json(request, RetryRequest) if has_body else RetryRequest()
     new_id = await services.db.write(retry, caller, run_id, wanted, services.settings)
-    return reply(await services.db.read(views.show_run, views.Audience(caller.team_id, api_url(request)), new_id))
+    return reply(await services.db.read(views.show_run, audience_of(request, caller.team_id), new_id))
 
 
 @router.delete("/{run_id}", openapi_extra=shapes(gives=Run))
 async def remove_run(request: Request, caller: Admin, run_id: str) -> Response:
     """Delete an ended run for good, and give it as it was. Its retries, and runs that were compared with it, stay."""
     db = services_of(request).db
-    run = await db.read(views.show_run, views.Audience(caller.team_id, api_url(request)), run_id)
+    run = await db.read(views.show_run, audience_of(request, caller.team_id), run_id)
     await db.write(delete_run, caller, run_id)
     return reply(run)

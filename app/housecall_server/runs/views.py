@@ -9,12 +9,13 @@ from housecall.protocol.runs import Attempt, Page, Run, Status
 from housecall.protocol.suite import Gate
 from housecall.stats.gate import decide
 from housecall_server.db.database import Record
+from housecall_server.db.listing import cut, page_of
 from housecall_server.db.tables import attempts, runners, runs
 from housecall_server.errors import NoSuchRun
 from housecall_server.runs.lookup import find_run
 from housecall_server.runs.summaries import current_summary
 from housecall_server.runs.waiting import Fleet, why_waiting
-from housecall_server.web.replies import API_PREFIX
+from housecall_server.web.audience import Audience
 
 WITH_RUNNER = select(
     runs,
@@ -25,13 +26,6 @@ _OF_TEAM = runs.c.team_id == bindparam("team_id")
 _OF_SESSION = runs.c.pk.in_(select(runs.c.pk).where(runs.c.session_id == bindparam("session_id")).correlate(None))
 _BY_ID = WITH_RUNNER.where(runs.c.id == bindparam("run_id"), _OF_TEAM)
 _BY_SESSION = WITH_RUNNER.where(_OF_SESSION, _OF_TEAM).order_by(runs.c.pk)
-
-
-class Audience(NamedTuple):
-    """Whose runs to show, and the address at which they reach the API."""
-
-    team_id: str
-    api_url: str
 
 
 class RunFilter(NamedTuple):
@@ -64,9 +58,8 @@ def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int
         query = query.where(_OF_SESSION).params(session_id=wanted.session_id)
     if wanted.id_prefix:
         query = query.where(runs.c.id.startswith(wanted.id_prefix.lower(), autoescape=True))
-    found = show_rows(db, audience, query)
-    cursor = str(found[limit - 1][0].pk) if len(found) > limit else None
-    return Page[Run](items=[run for _, run in found[:limit]], next_cursor=cursor)
+    found, cursor = cut(show_rows(db, audience, query), limit, lambda shown: shown[0].pk)
+    return Page[Run](items=[run for _, run in found], next_cursor=cursor)
 
 
 def show_rows(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]]) -> list[tuple[Record, Run]]:
@@ -82,7 +75,7 @@ def _show(
     for row in db.execute(query, {"team_id": audience.team_id, **values}).all():
         summary = current_summary(row)
         derived = {
-            "url": f"{audience.api_url.removesuffix(API_PREFIX)}/runs/{row.id}",
+            "url": f"{audience.server_url}/runs/{row.id}",
             "summary": summary,
             "gate": row.verdict or decide(Gate.model_validate(row.gate), row.status, summary),
             "notes": row.notes or [],
@@ -98,10 +91,9 @@ def _show(
 def list_attempts(db: Connection, team_id: str, run_id: str, after: int | None, limit: int) -> Page[Attempt]:
     run = find_run(db, team_id, run_id)
     query = select(attempts, runners.c.name.label("device")).join(runners).where(attempts.c.run_pk == run.pk)
-    rows = db.execute(
-        query.where(attempts.c.attempt > (after or 0)).order_by(attempts.c.attempt).limit(limit + 1)
-    ).all()
-    items = [Attempt.model_validate(row._asdict()) for row in rows[:limit]]
+    later = query.where(attempts.c.attempt > (after or 0)).order_by(attempts.c.attempt)
+    rows, cursor = page_of(db, later, limit, lambda row: row.attempt)
+    items = [Attempt.model_validate(row._asdict()) for row in rows]
     if items and items[-1].ending is None:
         items[-1].results = run.attempt_results
-    return Page[Attempt](items=items, next_cursor=str(items[-1].attempt) if len(rows) > limit else None)
+    return Page[Attempt](items=items, next_cursor=cursor)

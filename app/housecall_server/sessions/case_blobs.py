@@ -1,6 +1,5 @@
 """A team's long case lists, as JSON Lines blobs. This blocks: call it on a thread."""
 
-import hashlib
 from collections.abc import Iterator
 from itertools import islice
 from tempfile import SpooledTemporaryFile
@@ -17,9 +16,7 @@ CASES_AT_ONCE = 1000
 
 
 def store_cases(blobs: Blobs, team_id: str, content: bytes, count: int) -> StoredCases:
-    sha256 = hashlib.sha256(content).hexdigest()
-    blobs.put(team_id, sha256, content)
-    return StoredCases(sha256=sha256, size=len(content), count=count)
+    return StoredCases(sha256=blobs.store(team_id, content), size=len(content), count=count)
 
 
 def read_cases(blobs: Blobs, team_id: str, stored: StoredCases) -> Iterator[list[Case]]:

@@ -11,12 +11,14 @@ from housecall_server.auth.callers import CallingRunner
 from housecall_server.errors import LeaseLost
 from housecall_server.leases.lease import Lease, visible_run
 from housecall_server.runs.pages import ResultQuery, results_page
-from housecall_server.runs.views import Audience, show_run
+from housecall_server.runs.views import show_run
 from housecall_server.services import services_of
 from housecall_server.sessions import claims
+from housecall_server.web.audience import Audience, audience_of
 from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import shapes
-from housecall_server.web.replies import api_url, read_position, reply
+from housecall_server.web.parameters import read_position
+from housecall_server.web.replies import reply
 
 router = APIRouter(tags=["device protocol"])
 
@@ -35,12 +37,12 @@ async def report(request: Request, runner: CallingRunner, run_id: str) -> Respon
     body = await read_json(request, ReportCallback)
     lease = Lease(runner, run_id, body.lease_token, 0)
     query = ResultQuery(read_position(body.cursor), body.limit, services.settings.max_page_bytes, body.outcomes)
-    return reply(await services.db.read(_report, lease, api_url(request), query))
+    return reply(await services.db.read(_report, lease, audience_of(request, runner.team_id), query))
 
 
-def _report(db: Connection, lease: Lease, url: str, query: ResultQuery) -> bytes:
+def _report(db: Connection, lease: Lease, audience: Audience, query: ResultQuery) -> bytes:
     run = visible_run(db, lease)
     if (run.runner_id, run.last_lease_hash) != (lease.runner.id, tokens.digest(lease.token)):
         raise LeaseLost(run.status)
-    shown = show_run(db, Audience(run.team_id, url), run.id)
+    shown = show_run(db, audience, run.id)
     return b'{"run":%s,"results":%s}' % (dump_json(shown), results_page(db, run.team_id, run.id, query))

@@ -26,15 +26,16 @@ from housecall.protocol.sessions import (
 from housecall_server.auth import tokens
 from housecall_server.auth.callers import Reader, Writer
 from housecall_server.comparisons.baselines import agree_terms
-from housecall_server.runs.views import Audience, session_runs
+from housecall_server.runs.views import session_runs
 from housecall_server.services import services_of
 from housecall_server.sessions import claims
 from housecall_server.sessions.behavior_runs import mint_behaviors, queue_behaviors
 from housecall_server.sessions.intake import Intake
 from housecall_server.sessions.queueing import Idempotency, queue_runs, team_routing
+from housecall_server.web.audience import Audience, audience_of
 from housecall_server.web.bodies import Limit, read_json
 from housecall_server.web.openapi import shapes
-from housecall_server.web.replies import API_PREFIX, api_url, reply
+from housecall_server.web.replies import reply
 
 router = APIRouter(tags=["sessions"])
 
@@ -57,7 +58,8 @@ async def mint_session(request: Request, caller: Writer) -> Response:
     """Store work, and get the token with which one device can claim it."""
     services = services_of(request)
     body = await read_json(request, MintRequest)
-    server_url = api_url(request).removesuffix(API_PREFIX)
+    audience = audience_of(request, caller.team_id)
+    server_url = audience.server_url
     if body.behavior_ids:
         return reply(
             await services.db.write(_on_terms, body, mint_behaviors, caller, body, services.settings, server_url)
@@ -65,7 +67,7 @@ async def mint_session(request: Request, caller: Writer) -> Response:
     if body.stored_suite:
         from housecall_server.suites import starting
 
-        ordered = await starting.order(services, Audience(caller.team_id, api_url(request)), body)
+        ordered = await starting.order(services, audience, body)
         return reply(await services.db.write(starting.mint, caller, ordered, services.settings, server_url))
     work = await asyncio.to_thread(Intake(caller.team_id, services.blobs, services.settings, remote=False).accept, body)
     return reply(await services.db.write(_on_terms, body, claims.mint, caller, work, services.settings, server_url))
@@ -90,7 +92,7 @@ async def resume_session(request: Request, caller: Writer, session_id: str) -> R
 @router.get("/eval-sessions/{session_id}", openapi_extra=shapes(gives=EvalSession))
 async def get_session(request: Request, caller: Reader, session_id: str) -> Response:
     """The session and its runs."""
-    audience = Audience(caller.team_id, api_url(request))
+    audience = audience_of(request, caller.team_id)
     return reply(await services_of(request).db.read(show_session, audience, session_id))
 
 
@@ -113,7 +115,7 @@ async def queue(
     services = services_of(request)
     body = await read_json(request, QueueRequest)
     once = await asyncio.to_thread(_idempotency, idempotency_key, body) if idempotency_key else None
-    audience = Audience(caller.team_id, api_url(request))
+    audience = audience_of(request, caller.team_id)
     if body.behavior_ids:
         session_id = await services.db.write(_on_terms, body, queue_behaviors, caller, body, services.settings, once)
     elif body.stored_suite:

@@ -15,9 +15,10 @@ from housecall_server.db.database import Record
 from housecall_server.db.suite_tables import spreadsheet_sessions, spreadsheets
 from housecall_server.db.tables import runs
 from housecall_server.errors import NotFound
-from housecall_server.runs.views import WITH_RUNNER, Audience, show_rows
+from housecall_server.runs.views import WITH_RUNNER, show_rows
 from housecall_server.spreadsheets.cases import Grading
 from housecall_server.spreadsheets.tables import Layout, Received
+from housecall_server.web.audience import Audience
 
 _LISTED = 50
 

@@ -1,6 +1,5 @@
 """Read an uploaded file's table, and keep it as a blob so that it is parsed once. This blocks: call it on a thread."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,9 +50,7 @@ class Shelf(NamedTuple):
     team_id: str
 
     def put(self, content: bytes) -> str:
-        sha256 = hashlib.sha256(content).hexdigest()
-        self.blobs.put(self.team_id, sha256, content)
-        return sha256
+        return self.blobs.store(self.team_id, content)
 
     def read(self, sha256: str) -> bytes:
         return self.blobs.read(self.team_id, sha256)

@@ -14,7 +14,6 @@ from housecall_server.comparisons.baselines import agree_terms
 from housecall_server.db.suite_tables import suite_sessions
 from housecall_server.errors import Invalid
 from housecall_server.lookup.suites import resolve_suite
-from housecall_server.runs.views import Audience
 from housecall_server.services import Services
 from housecall_server.sessions import claims
 from housecall_server.sessions.intake import Intake
@@ -22,6 +21,7 @@ from housecall_server.sessions.outlines import Submitted
 from housecall_server.sessions.queueing import Idempotency, Routing, queue_runs
 from housecall_server.settings import Settings
 from housecall_server.suites.store import show_suite
+from housecall_server.web.audience import Audience
 
 
 class Ordered(NamedTuple):

@@ -15,13 +15,13 @@ from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record
+from housecall_server.db.listing import page_of
 from housecall_server.db.suite_tables import suite_versions
 from housecall_server.db.teams import lock_team
 from housecall_server.errors import Invalid, NotFound
-from housecall_server.runs.views import Audience
 from housecall_server.sessions.intake import Intake
+from housecall_server.web.audience import Audience
 from housecall_server.web.bodies import quoted
-from housecall_server.web.replies import API_PREFIX
 
 _OUTLINES = select(*(column for column in suite_versions.c if column.name != "body"))
 
@@ -77,9 +77,8 @@ def list_versions(
     query = _OUTLINES.where(ours, suite_versions.c.pk.in_(newest) if name is None else suite_versions.c.name == name)
     if before is not None:
         query = query.where(suite_versions.c.pk < before)
-    rows = db.execute(query.order_by(suite_versions.c.pk.desc()).limit(limit + 1)).all()
-    items = [SuiteVersion(**_shown(row, audience)) for row in rows[:limit]]
-    return Page[SuiteVersion](items=items, next_cursor=str(rows[limit - 1].pk) if len(rows) > limit else None)
+    rows, cursor = page_of(db, query.order_by(suite_versions.c.pk.desc()), limit)
+    return Page[SuiteVersion](items=[SuiteVersion(**_shown(row, audience)) for row in rows], next_cursor=cursor)
 
 
 def show_suite(db: Connection, audience: Audience, suite_id: str) -> StoredSuite:
@@ -90,5 +89,5 @@ def show_suite(db: Connection, audience: Audience, suite_id: str) -> StoredSuite
 
 
 def _shown(row: Record, audience: Audience) -> dict[str, Any]:
-    url = f"{audience.api_url.removesuffix(API_PREFIX)}/suites/{row.id}"
+    url = f"{audience.server_url}/suites/{row.id}"
     return {**row._asdict(), **row.outline, "url": url}

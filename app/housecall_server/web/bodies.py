@@ -54,13 +54,17 @@ async def stream_body(request: Request, limit: Limit, *, framing: int = 0) -> As
         yield chunk
 
 
+async def read_body(request: Request, limit: Limit) -> bytes:
+    return b"".join([chunk async for chunk in stream_body(request, limit)])
+
+
 async def read_json(request: Request, model: type[Body], limit: Limit | None = None) -> Body:
     limit = limit or Limit(
         services_of(request).settings.max_request_bytes,
         "one JSON request",
         "Send less at a time, or raise HOUSECALL_MAX_REQUEST_BYTES on the server.",
     )
-    raw = b"".join([chunk async for chunk in stream_body(request, limit)]) or b"{}"
+    raw = await read_body(request, limit) or b"{}"
     if len(raw) > _INLINE_PARSE_BYTES:
         return await asyncio.to_thread(parse, raw, model)
     return parse(raw, model)

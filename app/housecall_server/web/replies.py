@@ -1,7 +1,6 @@
 """Replies: JSON, pages, event streams, and holding a request open."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
@@ -11,29 +10,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from housecall.protocol.text import dump_json
-from housecall_server.errors import Invalid
 from housecall_server.services import services_of
 
 API_PREFIX = "/api/v1"
 
-_POSITION = re.compile(r"[0-9]{1,10}")
-
 
 def reply(body: BaseModel | bytes) -> Response:
     return Response(body if isinstance(body, bytes) else dump_json(body), media_type="application/json")
-
-
-def api_url(request: Request) -> str:
-    return (services_of(request).settings.public_url or str(request.base_url).rstrip("/")) + API_PREFIX
-
-
-def read_position(text: str | None, name: str = "cursor") -> int | None:
-    """The number in a cursor or an event id."""
-    if not text:
-        return None
-    if not _POSITION.fullmatch(text) or int(text) >= 2**31:
-        raise Invalid(f"This {name} is not one that the server gave. Pass it back unchanged, or leave it out.")
-    return int(text)
 
 
 def sse_event(name: str, data: bytes, event_id: int | None = None) -> bytes:
