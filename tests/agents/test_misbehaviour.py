@@ -18,6 +18,8 @@ from housecall.targets.agents.turn import MAX_LOG_CHARS, Turn
 from housecall.targets.base import AgentError, AgentUnreachable
 from tests.agents.support import SETTINGS, coding_agent, replaying, stand_in, trial_in
 from tests.processes.support import ask, eventually
+from tests.support.programs import both_ways
+from tests.workspaces.support import sandbox_hiding
 
 STARTED = {"type": "thread.started", "thread_id": "t1"}
 DONE = {"type": "turn.completed", "usage": {"input_tokens": 10, "output_tokens": 2}}
@@ -117,7 +119,7 @@ def test_an_event_of_any_depth_costs_none_of_the_events_after_it(tmp_path):
     assert turn.ended
 
 
-@pytest.mark.parametrize("confined", [False, True])
+@both_ways
 @pytest.mark.parametrize(
     ("then", "timeout", "error"),
     [
@@ -127,7 +129,7 @@ def test_an_event_of_any_depth_costs_none_of_the_events_after_it(tmp_path):
         ("sys.exit(3)", 60, "AgentFailed: codex exited with code 3 before it finished its turn"),
     ],
 )
-async def test_it_is_ended_whole_and_its_log_is_kept(tmp_path, sandbox, confined, then, timeout, error):
+async def test_it_is_ended_whole_and_its_log_is_kept(tmp_path, confined, then, timeout, error):
     mark = f"600.{uuid.uuid4().int % 10**9}"
     source = f"""
         import subprocess
@@ -137,7 +139,8 @@ async def test_it_is_ended_whole_and_its_log_is_kept(tmp_path, sandbox, confined
         {then}
     """
     program = stand_in(tmp_path, source)
-    raised = await failure(tmp_path, program, timeout=timeout, sandbox=sandbox if confined else UNCONFINED)
+    sandbox = await sandbox_hiding(tmp_path / "suite") if confined else UNCONFINED
+    raised = await failure(tmp_path, program, timeout=timeout, sandbox=sandbox)
     assert type(raised) is AgentError and str(raised).startswith(error)
     assert "[says] Working on it" in raised.log
     await eventually(lambda: not any(mark in (each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"])))

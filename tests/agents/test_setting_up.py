@@ -150,6 +150,7 @@ async def test_search_mcp_hands_over_the_search_server_unless_it_refuses_us(tmp_
                 await ask(target, trial_in(tmp_path))
 
 
+@pytest.mark.outside
 async def test_the_sandbox_shows_a_servers_package_and_not_the_suite_around_it(tmp_path, sandbox):
     files = ["package.json", "held_out.txt", "tools/package.json", "tools/dist/main.sh", "tools/data.txt"]
     write(tmp_path / "suite", dict.fromkeys([*files, "alone.sh"], ""))

@@ -5,9 +5,8 @@ import pytest
 from housecall.checks.base import Grade, Ungraded
 from housecall.workspaces import copies
 from housecall.workspaces.files import fill
+from tests.support.programs import both_ways
 from tests.workspaces.support import check, tree, workspace_in
-
-both_ways = pytest.mark.parametrize("confined", [False, True], ids=["unconfined", "confined"])
 
 
 @both_ways
@@ -58,6 +57,7 @@ async def test_nothing_of_a_held_out_check_reaches_the_workspace_or_stays_behind
     assert (tree(workspace.folder), tree(workspace.scratch)) == (before, [])
 
 
+@pytest.mark.outside
 async def test_in_the_sandbox_the_copy_has_the_workspaces_path_and_only_named_files_are_seen(tmp_path):
     workspace = await workspace_in(tmp_path, {"file": "original"}, confined=True)
     fill(workspace.suite_dir, {"check.sh": f"echo copy > {workspace.folder}/file; cat file", "suite.yaml": ""}, {})

@@ -69,6 +69,7 @@ async def test_an_earlier_or_planted_report_is_never_read(tmp_path):
     assert (await check(workspace, "tests", run=run, report="out")).reason == "2 of 2 tests passed"
 
 
+@pytest.mark.outside
 async def test_pytest_reports_unasked_and_nothing_planted_for_it_changes_the_count(tmp_path):
     planted = {
         "conftest.py": FORGE,

@@ -1,7 +1,6 @@
 """The curl recipe of the docs, run word for word."""
 
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,11 +8,9 @@ import pytest
 
 from tests.device.test_daemon import daemon
 from tests.support.cli import numbered_cases
+from tests.support.programs import needs
 
 PAGE = Path(__file__).parents[2] / "docs" / "remote.md"
-
-
-pytestmark = pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
 
 
 def follow_the_recipe(cli, **env):
@@ -22,6 +19,7 @@ def follow_the_recipe(cli, **env):
     return subprocess.run(["sh", "-c", recipe], cwd=cli.project, env=env, timeout=120, capture_output=True, text=True)
 
 
+@needs("curl", "jq")
 @pytest.mark.parametrize(("key", "env"), [("inpt", {}), ("input", {"HOUSECALL_API_KEY": "hc_live_wrong"})])
 def test_a_refused_submission_fails_the_job_and_says_why(cli, key, env):
     cli.suite(cases=[{key: "Hi", "expected": "Hi"}])
@@ -29,6 +27,7 @@ def test_a_refused_submission_fails_the_job_and_says_why(cli, key, env):
     assert (job.returncode, '"detail"' in job.stdout) == (3, True)
 
 
+@needs("curl", "jq")
 @pytest.mark.parametrize(("answer", "code"), [("0", 0), ("wrong", 1)])
 def test_ci_can_gate_with_curl_alone_and_a_repeated_job_pays_once(cli, agent, answer, code):
     agent.answer = lambda *_: answer

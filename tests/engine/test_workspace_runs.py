@@ -1,11 +1,9 @@
 """Whole runs whose trials have workspaces: turns, rounds, held-out checks, fail-fast and the cache."""
 
 import json
-import os
 import shutil
 
-import pytest
-
+from tests.support.programs import needs
 from tests.support.threaded import eventually
 
 SHELL = "cmd:sh"  # does what the input says
@@ -164,7 +162,7 @@ def test_without_bubblewrap_a_run_is_marked_or_refused(cli, tmp_path):
     assert "bubblewrap (bwrap) is not installed" in refused.stderr
 
 
-@pytest.mark.skipif(not shutil.which("bwrap", path=os.environ["PATH"]), reason="needs bubblewrap")
+@needs("bwrap", "curl")
 def test_only_the_worlds_own_log_counts_as_its_tool_calls(cli):
     post = 'curl -s -d \'{"query": "quarterly review"}\' "$HOUSECALL_WORLD_URL/slack_search_messages"'
     forged = 'echo \'{"tool": "slack_search_messages", "arguments": {}}\' > tool-calls.log'

@@ -12,6 +12,8 @@ from tests.workspaces.support import PATH, sandbox_hiding
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "benchmark"
 
+pytestmark = pytest.mark.outside
+
 
 @pytest.fixture
 async def project(cli):

@@ -48,6 +48,7 @@ async def test_without_a_working_bubblewrap_nothing_is_called_confined(tmp_path)
     assert broken.wrap("ls", cwd=tmp_path, env={}) == "ls"
 
 
+@pytest.mark.outside
 async def test_only_its_own_folders_keep_what_it_writes(tmp_path, work):
     fill(tmp_path, {"home/.ssh/key": "k", "out/old": "", "given/file": "given", "beside": ""}, {})
     env = environment(HOME=str(tmp_path / "home"), TMPDIR="/nowhere")
@@ -60,6 +61,7 @@ async def test_only_its_own_folders_keep_what_it_writes(tmp_path, work):
     assert not (tmp_path / "home/c").exists()
 
 
+@pytest.mark.outside
 async def test_it_has_no_capability_no_terminal_no_sight_of_us_and_a_read_only_system(work):
     command = "grep CapEff /proc/self/status; echo /proc/[0-9]*; test -s /etc/shadow && echo shadow; "
     command += "for f in / /usr /etc; do test -w $f && echo $f; done; stat -c %t:%T /dev/tty /dev/null | uniq | wc -l"
@@ -67,12 +69,14 @@ async def test_it_has_no_capability_no_terminal_no_sight_of_us_and_a_read_only_s
     assert seen == ["CapEff:", "0000000000000000", "/proc/1", "/proc/2", "1"]
 
 
+@pytest.mark.outside
 async def test_it_reaches_a_server_on_loopback(work):
     with socket.create_server(("127.0.0.1", 0)) as server:
         code = f"import socket; socket.create_connection(('localhost', {server.getsockname()[1]})); print('reached')"
         assert await printed(await sandbox_hiding(), [sys.executable, "-c", code], work) == ["reached"]
 
 
+@pytest.mark.outside
 async def test_a_hidden_folder_is_masked_even_inside_the_system_or_a_readable_one(tmp_path, work):
     fill(tmp_path, {"given/open": "", "given/secret/key": "", "given/secret/named": ""}, {})
     given = tmp_path / "given"
@@ -81,6 +85,7 @@ async def test_a_hidden_folder_is_masked_even_inside_the_system_or_a_readable_on
     assert await printed(sandbox, command, work, readable=[given, given / "secret/named"]) == ["open", "named"]
 
 
+@pytest.mark.outside
 async def test_a_projects_own_venv_works_and_the_rest_of_the_project_stays_hidden(tmp_path, work):
     project = tmp_path / "project"
     fill(project, {"suite.yaml": "", "scripts/answers": "", "bin/tool": "", "lib/held_out.py": ""}, {})
@@ -91,6 +96,7 @@ async def test_a_projects_own_venv_works_and_the_rest_of_the_project_stays_hidde
     assert await printed(await sandbox_hiding(project, env=env), command, work, env) == ["imported", ".venv"]
 
 
+@pytest.mark.outside
 async def test_tools_under_the_home_work_and_the_credentials_beside_them_stay_hidden(tmp_path, work):
     home, script = tmp_path / "home", "#!/bin/sh\n"
     secrets = [".netrc", ".cargo/credentials.toml", ".local/share/agent/auth.json", ".nvm/other"]
@@ -126,6 +132,7 @@ async def test_tools_under_the_home_work_and_the_credentials_beside_them_stay_hi
     assert await printed(sandbox, command, work, env) == ["pyenv", "nvm", "rustup", "conda", "pipx", "mine"]
 
 
+@pytest.mark.outside
 async def test_a_link_left_in_its_own_folder_opens_nothing_at_the_next_start(tmp_path, work):
     fill(tmp_path, {"secret/key": ""}, {})
     (work / "home").symlink_to(tmp_path / "secret")
@@ -133,12 +140,14 @@ async def test_a_link_left_in_its_own_folder_opens_nothing_at_the_next_start(tmp
     assert await printed(await sandbox_hiding(), existing(tmp_path / "secret", "."), work, **paths) == []
 
 
+@pytest.mark.outside
 async def test_a_workspace_behind_a_link_keeps_its_name(tmp_path, work):
     (tmp_path / "link").symlink_to(tmp_path)
     await printed(await sandbox_hiding(), f"touch {tmp_path}/link/work/made", tmp_path / "link/work")
     assert (work / "made").exists()
 
 
+@pytest.mark.outside
 @pytest.mark.parametrize(("ending", "timeout"), [("exit 0", 60), ("sleep 600", 3)])
 async def test_a_daemon_that_it_starts_is_gone_when_it_ends(work, ending, timeout):
     marked = Marked()

@@ -12,6 +12,7 @@ from junitparser import JUnitXml
 from ruamel.yaml import YAML
 
 from tests.support.cli import HOUSECALL, numbered_cases
+from tests.support.programs import needs
 
 ROOT = Path(__file__).parents[2]
 WORKFLOW = ROOT / "examples" / "github-actions.yml"
@@ -46,6 +47,7 @@ def step(cli, name, code=0):
     return done.stdout
 
 
+@pytest.mark.outside
 def test_actionlint_accepts_the_workflow():
     actionlint = shutil.which("actionlint", path=os.pathsep.join([str(ROOT / ".tools/bin"), os.environ["PATH"]]))
     if actionlint is None:
@@ -86,7 +88,7 @@ def test_main_becomes_the_baseline_and_a_worse_pull_request_fails(alone, agent):
     assert (alone.project / "baseline/report.json").read_bytes() == saved
 
 
-@pytest.mark.skipif(shutil.which("jq") is None, reason="jq is not installed")
+@needs("jq")
 def test_one_comment_is_kept_up_to_date_and_never_stays_green(alone):
     alone.write("bin/gh", f"#!{sys.executable}{GH}").chmod(0o755)
     theirs = {"id": 0, "user": {"login": "someone"}, "body": "<!-- housecall-report --> quoted"}

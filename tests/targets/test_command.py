@@ -156,6 +156,7 @@ async def test_the_trials_variables_are_passed_on(tmp_path):
     assert (await ask(agent('echo "$WORLD"', tmp_path, WORLD="stale"), trial)).output == "this one"
 
 
+@pytest.mark.outside
 async def test_confined_it_sees_of_the_suite_only_what_it_names_or_reads_and_still_gets_its_history(tmp_path):
     script = 'cat "$HOUSECALL_HISTORY_FILE"; echo; cd "$HOUSECALL_SUITE_DIR"; find . -type f ! -name "history*" | sort'
     write(tmp_path, {"my agent.sh": script, "lib/a": "", "conf.ini": "", "suite.yaml": "", "held/test.py": ""})
@@ -165,6 +166,7 @@ async def test_confined_it_sees_of_the_suite_only_what_it_names_or_reads_and_sti
     assert answer.output.split("\n") == ['[{"role":"user","content":"Hi"}]', "./conf.ini", "./lib/a", "./my agent.sh"]
 
 
+@pytest.mark.outside
 @pytest.mark.parametrize(
     ("code", "needed"),
     [("import helper", "helper.py"), ("open(__file__.replace('agent.py', 'data/my list.txt'))", "data/my list.txt")],
@@ -178,6 +180,7 @@ async def test_a_file_that_the_sandbox_hid_is_named_with_the_way_to_show_it(tmp_
     assert (await ask(agent(command, tmp_path, [needed]), trial)).output == "done"
 
 
+@pytest.mark.outside
 async def test_changing_to_the_hidden_suites_folder_gets_a_hint(tmp_path):
     write(tmp_path / "suite", {"agent.py": ""})
     with pytest.raises(AgentError, match=r'Name it as "\$HOUSECALL_SUITE_DIR/agent.py"'):
