@@ -5,13 +5,14 @@ routes, compiling the same statements and hashing passwords.
 """
 
 import functools
+import os
 
 
 def take():
     _analyse_each_route_once()
     _compile_each_statement_once()
     _write_the_schema_once()
-    _commit_without_waiting_for_the_disk()
+    _never_wait_for_the_disk()
     _hash_cheaply()
 
 
@@ -70,8 +71,8 @@ def _write_the_schema_once():
     metadata.create_all = create
 
 
-def _commit_without_waiting_for_the_disk():
-    """A commit still outlives its process. Only a power cut would show the difference."""
+def _never_wait_for_the_disk():
+    """A busy disk can take longer than a short lease. What is written still outlives its process, if no power cut."""
     from housecall_server.db import engines
 
     configure = engines._configure_sqlite
@@ -81,6 +82,7 @@ def _commit_without_waiting_for_the_disk():
         connection.execute("PRAGMA synchronous = OFF")
 
     engines._configure_sqlite = configured
+    os.fsync = os.fstat  # which still refuses a closed file
 
 
 def _hash_cheaply():
