@@ -46,6 +46,13 @@ def test_the_defaults_of_the_settings_are_the_real_ones():
     assert as_numbers == {name: value for name, value in defaults.items() if isinstance(value, int | float)}
 
 
+def test_the_audit_log_has_the_actions_that_are_recorded():
+    source = " ".join(file.read_text() for file in (ROOT / "app").rglob("*.py"))
+    recorded = set(re.findall(r'\brecord\([^"]*"([a-z_]+\.[a-z_]+)"', source))
+    assert len(recorded) > 20
+    assert recorded - set(spans("docs/team.md")) == set()
+
+
 def test_the_pages_and_the_code_know_the_same_variables():
     source = " ".join(file.read_text() for folder in ("runner", "app") for file in (ROOT / folder).rglob("*.py"))
     settings = {f"HOUSECALL_{name.upper()}" for name in Settings.model_fields}

@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 # How pip finds and trusts this machine's package index.
-_FOR_PIP = re.compile(r"PIP_.*|.*_PROXY|SSL_CERT_.*|.*_CA_BUNDLE|HOME|XDG_.*", re.IGNORECASE)
+FOR_PIP = re.compile(r"PIP_.*|.*_PROXY|SSL_CERT_.*|.*_CA_BUNDLE|HOME|XDG_.*", re.IGNORECASE)
 
 
 def instructions(stage):
@@ -35,7 +35,7 @@ class Image:
         (root / "bin").mkdir(parents=True)
         (root / "bin/python").symlink_to(Path(sys.executable).resolve())
         self.env = {"PATH": f"{root}/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
-        self.pip_env = {name: value for name, value in os.environ.items() if _FOR_PIP.fullmatch(name)} | pip_env
+        self.pip_env = {name: value for name, value in os.environ.items() if FOR_PIP.fullmatch(name)} | pip_env
         for name, rest in instructions(stage):
             self.last[name] = rest
             self._follow(name, re.sub(r"(?<![\w.])/(?=(opt|src|data)\b)", f"{root}/", rest))
