@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from housecall.protocol.results import Outcome, TrialResult
 from housecall.protocol.text import clip, dump_json
 from housecall_server.db.database import Record
 from housecall_server.db.tables import results, specs, trials
 from housecall_server.runs.lookup import find_run
+
+_BODIES = select(results.c.position, results.c.body).where(results.c.run_pk == bindparam("run"))
 
 
 class ResultQuery(NamedTuple):
@@ -35,26 +37,28 @@ def results_page(db: Connection, team_id: str, run_id: str, query: ResultQuery) 
     """A Page[TrialResult] in plan order. It holds at least one result, however large, if any is left."""
     run = find_run(db, team_id, run_id)
     found = _planned(db, run, query) if run.plan_hash else _never_planned(db, run, query)
-    bodies: dict[int, bytes] = {}
-    page: list[_Trial] = []
+    bodies: dict[int, str] = {}
+    stored: list[int] = []
     room = query.max_bytes
-    for trial in found[: query.limit]:
-        if trial.size is None:
-            bodies[trial.position] = _without_result(run, trial)
-        room -= trial.size or len(bodies[trial.position])
-        if page and room < 0:
+    for position, case_id, repeat, size, started_attempt in found[: query.limit]:
+        body = b"" if size else _without_result(run, case_id, repeat, started_attempt)
+        room -= size or len(body)
+        if bodies and room < 0:
             break
-        page.append(trial)
-    if stored := [trial.position for trial in page if trial.size is not None]:
-        wanted = select(results.c.position, results.c.body).where(results.c.run_pk == run.pk)
-        rows = db.execute(wanted.where(results.c.position.in_(stored)))
-        bodies.update((position, body.encode()) for position, body in rows)
-    cursor = str(page[-1].position) if len(page) < len(found) else None
-    items = b",".join(bodies[trial.position] for trial in page)
-    return b'{"items":[%s],"next_cursor":%s}' % (items, dump_json(cursor))
+        bodies[position] = body.decode()
+        if size:
+            stored.append(position)
+    if stored:
+        # A range is far cheaper to bind than a list, and holds nothing else if there is no gap.
+        gapless = stored[-1] - stored[0] < len(stored)
+        wanted = results.c.position.between(stored[0], stored[-1]) if gapless else results.c.position.in_(stored)
+        bodies.update(db.execute(_BODIES.where(wanted), {"run": run.pk}).all())
+    cursor = str(next(reversed(bodies))) if len(bodies) < len(found) else None
+    return b'{"items":[%s],"next_cursor":%s}' % (b",".join(map(str.encode, bodies.values())), dump_json(cursor))
 
 
-def _planned(db: Connection, run: Record, query: ResultQuery) -> list[_Trial]:
+def _planned(db: Connection, run: Record, query: ResultQuery) -> Sequence[Record]:
+    """With the fields of a _Trial."""
     wanted = select(*trials.c[_Trial._fields]).where(
         trials.c.run_pk == run.pk,
         trials.c.outcome.in_(set(query.outcomes)) if query.outcomes else trials.c.outcome.is_not(None),
@@ -63,7 +67,7 @@ def _planned(db: Connection, run: Record, query: ResultQuery) -> list[_Trial]:
         wanted = wanted.where(trials.c.position > query.after)
     if query.case_id is not None:
         wanted = wanted.where(trials.c.case_id == query.case_id)
-    return [_Trial(*row) for row in db.execute(wanted.order_by(trials.c.position).limit(query.limit + 1))]
+    return db.execute(wanted.order_by(trials.c.position).limit(query.limit + 1)).all()
 
 
 def _never_planned(db: Connection, run: Record, query: ResultQuery) -> list[_Trial]:
@@ -98,6 +102,6 @@ def why_no_result(run: Record, started_attempt: int | None) -> str:
     return error
 
 
-def _without_result(run: Record, trial: _Trial) -> bytes:
-    error = why_no_result(run, trial.started_attempt)
-    return dump_json(TrialResult(case_id=trial.case_id, repeat=trial.repeat, outcome="unscored", error=error))
+def _without_result(run: Record, case_id: str, repeat: int, started_attempt: int | None) -> bytes:
+    error = why_no_result(run, started_attempt)
+    return dump_json(TrialResult(case_id=case_id, repeat=repeat, outcome="unscored", error=error))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 
-from housecall.protocol.limits import KIB, describe_size
+from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.text import clip, parse_json, printable
 from housecall_server.errors import Invalid, Refusal, TooLarge
 from housecall_server.services import services_of
@@ -15,7 +15,7 @@ from housecall_server.services import services_of
 Body = TypeVar("Body", bound=BaseModel)
 
 # A larger body is parsed on a thread, where it cannot hold up heartbeats. For a smaller one the hop costs more.
-_INLINE_PARSE_BYTES = 256 * KIB
+_INLINE_PARSE_BYTES = MIB
 _FAULTS_SHOWN = 5
 
 
