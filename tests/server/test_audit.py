@@ -1,5 +1,7 @@
 """The audit log, and that no secret is stored anywhere."""
 
+import asyncio
+
 from housecall_server.db.tables import metadata
 from tests.support.people import PASSWORD, Browser, join
 from tests.support.server import suite
@@ -51,3 +53,10 @@ async def test_no_table_holds_a_password_or_a_token(server):
     assert EMAIL in stored and "$argon2id$" in stored
     for secret in (PASSWORD, key["key"], *person.browser.cookies.values(), *(link["url"] for link in links)):
         assert secret[-19:] not in stored
+
+
+async def test_cancels_that_come_at_once_leave_one_entry(server):
+    run_id = await server.queue()
+    await asyncio.gather(*(server.post(f"/eval-runs/{run_id}/cancel") for _ in range(8)))
+    entries = (await server.get("/audit-log?action=run.cancel"))["items"]
+    assert [(entry["subject"], entry["detail"]) for entry in entries] == [(run_id, "it was queued")]
