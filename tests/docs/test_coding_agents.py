@@ -1,4 +1,7 @@
-"""The pages on coding agents, with the tests' own install of the real programs, and a scripted model on loopback."""
+"""The pages on coding agents, with the tests' own install of the real programs, and a scripted model on loopback.
+
+A matrix runs with one of its models: the same script plays them all, and each start of a program takes seconds.
+"""
 
 import json
 import re
@@ -79,8 +82,8 @@ def test_coding_agents(cli, model):
     ):
         assert "1 passed" in step() and "1 passed" in step()
         servers = step.save("servers.yaml", cases=[{"input": "Look both up.", "checks": checks}])
-        runs = step.run(servers, step.save("matrix.yaml", cases=DONE))
-    assert [run["summary"]["passed"] for run in runs] == [1] * 5
+        runs = step.run(servers, step.save("matrix.yaml", cases=DONE), "--only-model", "gpt-4o")
+    assert [run["summary"]["passed"] for run in runs] == [1] * 3
 
 
 def test_workspaces(cli, model):
@@ -104,8 +107,8 @@ def test_benchmarks(cli, model):
     model.script = replies({"Write shout.py": [Write("shout.py", solution), Say("Done.")]})
     cli.env["PATH"] += f":{BIN}"
     with following(cli, "docs/benchmarks.md") as step:
-        runs = step.run(step.save("suite.yaml"))
-    assert [run["summary"]["mean_score"] for run in runs] == [1] * 4
+        runs = step.run(step.save("suite.yaml"), "--only-model", "mini")
+    assert [run["summary"]["mean_score"] for run in runs] == [1] * 2
 
 
 def test_the_gym(cli, model):
