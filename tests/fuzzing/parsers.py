@@ -1,6 +1,7 @@
 """What each of our parsers promises for any bytes: something that can be stored, or its own refusal."""
 
 import ast
+import functools
 import io
 import json
 import re
@@ -14,6 +15,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import openpyxl
+from pydantic import TypeAdapter
 
 from housecall.checks import behavior, rubric
 from housecall.checks.judging.verdicts import read_verdicts
@@ -56,9 +58,12 @@ class Parser(NamedTuple):
         return sorted({*found, *(part for text in found for part in text.split("."))})
 
 
+_reader_of = functools.cache(TypeAdapter)
+
+
 def survives_storage(model):
     stored = dump_json(model)
-    assert dump_json(type(model).model_validate_json(stored)) == stored
+    assert dump_json(_reader_of(type(model)).validate_json(stored)) == stored
 
 
 def pieces(data, size):

@@ -21,7 +21,7 @@ from tests.support import shortcuts
 # What Housecall imports only once it needs it.
 _LIBRARIES = """
 cryptography.hazmat.primitives.ciphers.aead cryptography.hazmat.primitives.kdf.scrypt dotenv genai_prices.data
-jsonschema regex rich.live ruamel.yaml uvloop
+encodings.idna jinja2 jsonschema regex rich.live ruamel.yaml typer._click.decorators uvloop webbrowser
 """
 # Programs of their own, and what only a few commands need and would make every fork larger.
 _LEFT_OUT = ("__main__", "worker", "demo", "litellm", "migrations")
