@@ -114,6 +114,7 @@ def test_a_denied_or_expired_code_ends_the_command_and_stores_nothing(alone, api
     assert not (alone.home / "credentials.json").exists()
 
 
+@pytest.mark.long
 def test_a_login_outlasts_an_outage_goes_to_no_other_server_and_logout_admits_a_failure(alone, api):
     troubles = [bad_gateway(), web.json_response({"error": "slow_down", "detail": "Too soon."}, status=400)]
 

@@ -43,8 +43,9 @@ class ThreadedServer:
 
 def eventually(condition, seconds=60):
     """Wait for something that happens in another process, and return it."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.02)
+        waited = time.monotonic() - started
+        assert waited < seconds, "it did not happen in time"
+        time.sleep(min(0.01 + waited / 10, 0.1))  # a look may cost a server a request
     return value
