@@ -51,6 +51,16 @@ async def unless(
         await stop(task)
 
 
+async def off_loop(work: Callable[[], Value]) -> Value:
+    """A cancel waits for the work, which would otherwise go on writing into a folder that is being removed."""
+    task = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+
+
 @contextmanager
 def first_error() -> Iterator[None]:
     """Raise a task group's first error as itself, so that callers can catch it by its type."""

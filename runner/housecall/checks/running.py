@@ -1,14 +1,12 @@
 """What the `command` and `tests` checks share: a place that is ready for the command, and running it there."""
 
-import asyncio
 import re
 import shlex
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from housecall.checks.base import Grade, Ungraded
 from housecall.home import private_folder, remove_tree
@@ -18,11 +16,10 @@ from housecall.processes.completion import Finished, run_to_completion
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.text import clip_start
 from housecall.protocol.workspace_checks import CommandCheck, RunningCheck
+from housecall.waiting import off_loop
 from housecall.workspaces.copies import TooLarge, copy_workspace
 from housecall.workspaces.tampering import undo_tampering, write_afresh
 from housecall.workspaces.workspace import Workspace
-
-T = TypeVar("T")
 
 MAX_OUTPUT_BYTES = 16 * MIB
 TAIL_CHARS = 1200
@@ -132,16 +129,6 @@ def written_by_checks(workspace: Workspace) -> list[str]:
     """The files that are in the workspace because a visible check wrote them, and not the agent."""
     listing = workspace.scratch / _WRITTEN
     return listing.read_text("utf-8").split("\n") if listing.exists() else []
-
-
-async def off_loop(work: Callable[[], T]) -> T:
-    """A cancel waits for the work, which would otherwise go on writing into a folder that is being removed."""
-    task = asyncio.ensure_future(asyncio.to_thread(work))
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.gather(task, return_exceptions=True)
-        raise
 
 
 FAILURES = (NotRun, TooLarge, CannotStart, OSError)

@@ -8,19 +8,11 @@ from pathlib import Path
 
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.junit import Counts, count_tests
-from housecall.checks.running import (
-    FAILURES,
-    NO_WORKSPACE,
-    Place,
-    Ran,
-    off_loop,
-    prepared,
-    verdict_for,
-    written_by_checks,
-)
+from housecall.checks.running import FAILURES, NO_WORKSPACE, Place, Ran, prepared, verdict_for, written_by_checks
 from housecall.paths import contained
 from housecall.protocol.text import clip, printable
 from housecall.protocol.workspace_checks import TestsCheck
+from housecall.waiting import off_loop
 from housecall.workspaces.files import clear
 from housecall.workspaces.tampering import find_tampering
 

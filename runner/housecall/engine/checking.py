@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.checks.running import off_loop
 from housecall.engine.conversation import Conversed
 from housecall.engine.folders import OUTPUT
 from housecall.engine.rig import Rig
@@ -21,6 +20,7 @@ from housecall.protocol.tasks import is_advisory
 from housecall.protocol.text import well_formed
 from housecall.protocol.workspace_checks import RunningCheck
 from housecall.protocol.worlds import World
+from housecall.waiting import off_loop
 from housecall.workspaces.inputs import Inputs
 from housecall.workspaces.workspace import Workspace
 

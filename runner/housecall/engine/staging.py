@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from housecall.checks.running import off_loop
 from housecall.engine.checking import Checking
 from housecall.engine.conversation import Breakdown, Conversed, converse
 from housecall.engine.drivers import Refinement, Stepwise, driver_for
@@ -22,6 +21,7 @@ from housecall.protocol.results import Exchange, WorkspaceRecord
 from housecall.protocol.world_record import WorldRecord
 from housecall.redaction import Redactor
 from housecall.targets.base import Target, TrialContext
+from housecall.waiting import off_loop
 from housecall.workspaces.changes import Snapshot, diff, snapshot
 from housecall.workspaces.files import fill
 from housecall.workspaces.generated import FilesRefused, may_have_files, seal
