@@ -1,5 +1,6 @@
 """What is refused before anything runs, and what an agent is handed."""
 
+import asyncio
 import json
 
 import pytest
@@ -13,7 +14,7 @@ from housecall.targets.agents.skill import install_skill
 from housecall.targets.agents.target import ADAPTERS
 from housecall.targets.base import AgentUnreachable, NotTheAgentsFault
 from tests.agents.support import SETTINGS, HttpMcp, coding_agent, stand_in, trial_in
-from tests.processes.support import ask, write
+from tests.processes.support import ask, eventually, write
 
 URL = "http://127.0.0.1:9/mcp"
 
@@ -135,6 +136,26 @@ async def test_an_mcp_server_that_cannot_start_is_not_the_agents_failure(tmp_pat
     async with coding_agent(tmp_path, SETTINGS, mcp_servers=servers, **saying(tmp_path, "1")) as target:
         with pytest.raises(AgentUnreachable, match=r'(?s)"shop" exited with code 4.*no module named shop'):
             await ask(target, trial_in(tmp_path))
+
+
+@pytest.mark.parametrize("mishap", ["a server fails", "the skill is gone", "a cancel"])
+async def test_the_copy_of_a_login_is_deleted_also_if_the_conversation_never_begins(tmp_path, mishap):
+    write(tmp_path / "user", {".codex/auth.json": "{}"})
+    servers = {"shop": {"command": "sh", "args": ["-c", "exec sleep 60" if mishap == "a cancel" else "exit 4"]}}
+    spec = saying(tmp_path, "1") | {"model": None, "use_login": True, "mcp_servers": servers}
+    trial = trial_in(tmp_path, skill=tmp_path / "absent" if mishap == "the skill is gone" else None)
+
+    def copies():
+        return list((tmp_path / "trials").rglob("auth.json"))
+
+    async with coding_agent(tmp_path, SETTINGS, **spec) as target:
+        asking = asyncio.create_task(ask(target, trial))
+        if mishap == "a cancel":
+            await eventually(copies)
+            asking.cancel()
+        with pytest.raises((AgentUnreachable, NotTheAgentsFault, asyncio.CancelledError)):
+            await asking
+    assert trial.folder.exists() and copies() == []
 
 
 async def test_search_mcp_hands_over_the_search_server_unless_it_refuses_us(tmp_path):

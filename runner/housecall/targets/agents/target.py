@@ -3,8 +3,8 @@
 import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from functools import cached_property
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cached_property, partial
 from pathlib import Path
 
 from housecall.errors import UsageError
@@ -35,6 +35,7 @@ from housecall.targets.agents.spending import spent
 from housecall.targets.agents.turn import Turn
 from housecall.targets.base import Conversation, NotTheAgentsFault, TrialContext
 from housecall.targets.filling import Values, read_variables
+from housecall.waiting import off_loop
 
 # For --version. Too low, and a busy machine cannot start a run; too high, and a stuck program holds it up.
 VERSION_SECONDS = 60.0
@@ -116,25 +117,23 @@ class CodingAgent:
 
     @asynccontextmanager
     async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
-        try:
-            conversation = await asyncio.to_thread(self._prepare, trial)
-            if not self._servers_work:
-                await self._try_servers(conversation)
-        except UsageError as error:
-            raise NotTheAgentsFault(
-                str(error), fatal=not (isinstance(error, CannotStart) and error.shortage)
-            ) from error
-        except OSError as error:
-            raise NotTheAgentsFault(f"Could not prepare the agent's files: {error}. Check that disk.") from error
-        try:
+        async with AsyncExitStack() as stack:
+            try:
+                home = Path(tempfile.mkdtemp(prefix="home-", dir=trial.private())).resolve()
+                if self._access.by_login:  # the trial's folders may be kept for weeks
+                    stack.push_async_callback(off_loop, partial(remove_tree, home))
+                conversation = await off_loop(partial(self._prepare, trial, home))
+                if not self._servers_work:
+                    await self._try_servers(conversation)
+            except UsageError as error:
+                passing = isinstance(error, CannotStart) and error.shortage
+                raise NotTheAgentsFault(str(error), fatal=not passing) from error
+            except OSError as error:
+                raise NotTheAgentsFault(f"Could not prepare the agent's files: {error}. Check that disk.") from error
             yield conversation
-        finally:
-            if self._access.by_login:  # the trial's folders may be kept for weeks
-                await asyncio.to_thread(remove_tree, conversation.adapter.setting.home)
 
-    def _prepare(self, trial: TrialContext) -> AgentConversation:
+    def _prepare(self, trial: TrialContext, home: Path) -> AgentConversation:
         workspace = trial.workspace().resolve()
-        home = Path(tempfile.mkdtemp(prefix="home-", dir=trial.private())).resolve()
         if taken := sorted(self._servers.keys() & trial.mcp_servers.keys()):
             raise UsageError(f"The suite's world is the MCP server \"{taken[0]}\". Give the target's own another name.")
         handed = {
