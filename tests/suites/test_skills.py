@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from housecall.suites.added import NO_CHECKS
+from housecall.suites.in_memory import suite_in_memory
 from housecall.suites.load import Overrides, SuiteError
+from housecall.suites.project import with_named_targets
 from housecall.suites.skills.reader import is_skill_input, read_skills
 
 MODEL, AGENT = "model:openai/gpt-4o", "agent:pi:openai/gpt-4o"
@@ -229,3 +232,20 @@ def test_a_suite_file_is_never_installed_as_part_of_a_skill(load, refusal):
     suite = "skill: {name: tidy, context: Fold them.}\ncases: [{input: Go, expected: folded}]\ntarget: "
     assert load(suite + "model:openai/gpt-4o").runs[0].skill.name == "tidy"
     assert "suite.yaml:1: a coding agent would get this folder" in refusal(suite + "agent:codex")
+
+
+@pytest.mark.parametrize("target", [None, "coder"])
+def test_nor_is_it_for_a_coding_agent_that_the_project_names(load, write, target):
+    suite = load("skill: {name: tidy, context: Fold them.}\ncases: [{input: Go, expected: folded}]", target=target)
+    write("housecall.yaml", f"targets: {{coder: '{MODEL}'}}")
+    assert with_named_targets(suite, Path()).runs[0].skill.name == "tidy"
+    write("housecall.yaml", f"targets: {{coder: '{AGENT}'}}")
+    with pytest.raises(SuiteError, match=r"^suite\.yaml: a coding agent would get this folder"):
+        with_named_targets(suite, Path())
+
+
+def test_nor_is_the_project_of_a_suite_in_memory(tmp_path):
+    suite = {"skill": {"name": "tidy", "context": "Fold them."}, "cases": [{"input": "Go", "expected": "folded"}]}
+    assert suite_in_memory(suite, tmp_path, Overrides(target=MODEL), NO_CHECKS).runs[0].skill.name == "tidy"
+    with pytest.raises(SuiteError, match=r"^suite\.skill: a coding agent would get this folder"):
+        suite_in_memory(suite, tmp_path, Overrides(target=AGENT), NO_CHECKS)

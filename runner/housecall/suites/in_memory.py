@@ -20,7 +20,7 @@ from housecall.suites.collector import collector_paused
 from housecall.suites.document import Document, Place, Where
 from housecall.suites.explain import validate
 from housecall.suites.files import TextFile
-from housecall.suites.load import LoadedSuite, sound_selection
+from housecall.suites.load import LoadedSuite, refuse_folder_as_skill, sound_selection
 from housecall.suites.overrides import Overrides, apply_overrides, select_runs
 from housecall.suites.problems import SuiteError, first_few
 from housecall.suites.scalars import compares_as_json, settle
@@ -64,6 +64,7 @@ def suite_in_memory(given: Mapping[str, Any], folder: Path, overrides: Overrides
     attach_files(written, folder, say)
     suite = added.to(validate(Suite, written, say))
     runs = select_runs(sound_selection(suite, overrides, report).expand(), overrides)
+    refuse_folder_as_skill(runs, say)
     warnings = chain(map(report, find_doubts(suite)), case_file.warnings if case_file else ())
     return LoadedSuite(suite.name, folder, runs, first_few(warnings))
 

@@ -1,7 +1,7 @@
 """Load a suite file into the runs that it asks for, or say everything that is wrong with it."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -23,7 +23,7 @@ from housecall.suites.case_files import TABLE_SUFFIXES, read_case_file, read_cas
 from housecall.suites.case_lists import is_case_list
 from housecall.suites.collector import collector_paused
 from housecall.suites.document import Document, Where
-from housecall.suites.explain import unknown_kind, validate
+from housecall.suites.explain import Say, unknown_kind, validate
 from housecall.suites.locations import WITHHELD
 from housecall.suites.overrides import Overrides, apply_overrides, read_columns, select, select_runs
 from housecall.suites.problems import SuiteError, first_few, one_line
@@ -36,7 +36,7 @@ _NO_OVERRIDES = Overrides()
 _SENTENCE_NAME_CHARS = 60
 
 _SKILL_WITH_ITS_ANSWERS = (
-    "a coding agent would get this folder as its skill, and this file's answers with it. "
+    "a coding agent would get this folder as its skill, and the suite's answers with it. "
     "Put the cases into the skill's evals/evals.json, and run the skill's folder."
 )
 
@@ -126,8 +126,7 @@ def suite_from(
     selected = sound_selection(suite, overrides, origins.report)
 
     runs = select_runs(selected.expand(), overrides)
-    if suite.skill and any(isinstance(run.target, AgentTarget) for run in runs):
-        raise SuiteError(origins.say(("skill",), _SKILL_WITH_ITS_ANSWERS))
+    refuse_folder_as_skill(runs, origins.say)
 
     notes = [*document.warnings, *(case_file.warnings if case_file and case_file is not document else ())]
     if overrides.regenerate and not suite.behavior:
@@ -150,6 +149,12 @@ def sound_selection(suite: Suite, overrides: Overrides, report: Callable[[Fault]
     selected = select(suite, overrides)
     _refuse(report, trial_limit_faults(selected))
     return selected
+
+
+def refuse_folder_as_skill(runs: Iterable[RunSpec], say: Say) -> None:
+    """A coding agent gets the suite's folder as its skill, which is right only for a skill's own evals."""
+    if any(run.skill and isinstance(run.target, AgentTarget) for run in runs):
+        raise SuiteError(say(("skill",), _SKILL_WITH_ITS_ANSWERS))
 
 
 def suite_of_behavior(text: str, changes: Mapping[str, Any], folder: Path) -> LoadedSuite:

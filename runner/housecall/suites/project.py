@@ -9,7 +9,7 @@ from housecall.protocol.suite import DEFAULT_RUN_NAME, RunSpec, Suite
 from housecall.protocol.targets import AnyTarget, NamedTarget, TargetSpec, WithheldTarget
 from housecall.protocol.text import suggest
 from housecall.suites.explain import validate
-from housecall.suites.load import LoadedSuite
+from housecall.suites.load import LoadedSuite, refuse_folder_as_skill
 from housecall.suites.problems import SuiteError
 from housecall.suites.read import read_document
 from housecall.suites.scalars import settle
@@ -59,7 +59,10 @@ def with_named_targets(suite: LoadedSuite, folder: Path) -> LoadedSuite:
     if not any(isinstance(run.target, NamedTarget) for run in suite.runs):
         return suite
     project = load_project(folder)
-    return replace(suite, runs=[project.resolve(run) for run in suite.runs])
+    runs = [project.resolve(run) for run in suite.runs]
+    # The reader of a skill's evals has put in its names already, so these runs are a suite's.
+    refuse_folder_as_skill(runs, lambda _, why: f"{suite.file or suite.name}: {why}")
+    return replace(suite, runs=runs)
 
 
 def load_project(folder: Path) -> Project:
