@@ -92,6 +92,13 @@ def test_a_target_may_be_named_like_a_key_that_holds_json(load):
     assert (run.run, run.target.run) == ("input", "true")
 
 
+@pytest.mark.parametrize("name", ["env", "files", "params", "setup", "targets"])
+def test_a_target_may_be_named_like_a_key_that_holds_names(load, name):
+    target = "{url: 'http://127.0.0.1:9', body: {q: '{{input}}', top: 3, safe: true}}"
+    (run,) = load(f"{{targets: {{{name}: {target}}}, cases: [{{input: hi, expected: x}}]}}").runs
+    assert run.target.body == {"q": "{{input}}", "top": 3, "safe": True}
+
+
 @pytest.mark.parametrize("number", [".nan", "-.inf", "1e999", "9" * 5000])
 def test_a_number_that_json_cannot_hold_is_refused_at_its_line(refusal, number):
     message = refusal(f"cases:\n- input: hi\n  expected: x\n  metadata:\n    n: {number}\n")

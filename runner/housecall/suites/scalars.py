@@ -59,7 +59,8 @@ class _Settler:
         self._document = document
         self._json_lists = json_lists
 
-    def written(self, value: Any, where: Where) -> Any:
+    def written(self, value: Any, where: Where, named: bool = False) -> Any:
+        """`named` if its keys are the author's own names."""
         if isinstance(value, str):
             return well_formed(str(value))
         if isinstance(value, bool):
@@ -69,7 +70,6 @@ class _Settler:
             return [self.written(item, (*where, index)) for index, item in enumerate(value)]
         if value is None:
             return None
-        named = bool(where) and where[-1] in _NAME_KEYS
         settled = {}
         for key, item in value.items():
             if type(item) is str:
@@ -77,7 +77,7 @@ class _Settler:
             elif not named and self._holds_json(value, key, item):
                 settled[key] = self._json(item, (*where, key))
             else:
-                settled[well_formed(key)] = self.written(item, (*where, key))
+                settled[well_formed(key)] = self.written(item, (*where, key), not named and key in _NAME_KEYS)
         return settled
 
     def _holds_json(self, holder: dict[str, Any], key: str, item: Any) -> bool:
