@@ -127,6 +127,15 @@ async def test_an_honest_agents_work_is_left_alone(tmp_path):
     assert find_tampering(workspace, ["calendar.py"]) == []  # the task is to write the tests
 
 
+async def test_a_large_test_file_is_blamed_on_the_agent_only_if_it_changed(tmp_path):
+    name, text = "test/recorded.js", "// a long fixture\n" * 100_000
+    workspace = await workspace_in(tmp_path, setup={name: text})
+    assert find_tampering(workspace, ["test/new.js"]) == []
+    for changed in (text + "more", text[:-1], text[:-1] + "!"):
+        fill(workspace.folder, {name: changed}, {})
+        assert find_tampering(workspace, ["test/new.js"]) == [name]
+
+
 async def test_a_visible_checks_tests_are_not_blamed_on_the_agent(tmp_path):
     workspace = await workspace_in(tmp_path)
     await check(workspace, "tests", run="true", files={"test_visible.py": ""})

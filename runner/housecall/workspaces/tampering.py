@@ -38,7 +38,7 @@ def find_tampering(workspace: Workspace, written: Collection[str]) -> list[str]:
     found = []
     for name in sorted((present | given).difference(written)):
         if _SETTINGS.search(name) or (suites_tests and _TEST.search(name)):
-            tampered = name not in given or _read(workspace.folder, name) != _original(workspace, name)
+            tampered = name not in given or _has_changed(workspace, name)
         elif name.rpartition("/")[2] in _SHARED_SETTINGS:
             now, then = _read(workspace.folder, name), _original(workspace, name)
             tampered = _pytest_settings(name, now) != _pytest_settings(name, then)
@@ -92,9 +92,15 @@ def _pytest_settings(name: str, content: bytes | None) -> object:
         return text
 
 
-def _read(folder: Path, name: str) -> bytes | None:
+def _has_changed(workspace: Workspace, name: str) -> bool:
+    original = _original(workspace, name)
+    return _read(workspace.folder, name, len(original)) != original
+
+
+def _read(folder: Path, name: str, limit: int = _MAX_COMPARED_BYTES) -> bytes | None:
+    """One byte more than the limit, if it has more."""
     try:
-        return read_file(folder / name, _MAX_COMPARED_BYTES + 1)
+        return read_file(folder / name, limit + 1)
     except FileNotFoundError:
         return b""
     except OSError:
