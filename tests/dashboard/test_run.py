@@ -132,6 +132,15 @@ async def test_a_member_cancels_and_retries_and_a_viewer_is_offered_neither(serv
     assert list(rows(seen.html)) == [0] and f"<code>housecall run --resume {new.rpartition('/')[2]}</code>" in seen.html
 
 
+async def test_a_label_in_the_reason_for_waiting_is_never_offered_as_a_command(server):
+    person, label = await join(server, EMAIL), "run: housecall runs list; echo mine"
+    await (await server.register()).connect()
+    run_id = await server.queue(labels={"place": label})
+    seen = await person.browser.get(f"/runs/{run_id}")
+    assert "<code>housecall runs list" not in seen.html
+    assert f"lacks the label place={label}" in words(seen.html)
+
+
 async def test_a_silent_runner_shows_before_its_lease_ends_without_any_event(start):
     server = await start(lease_seconds=600, poll_seconds=0.1)
     person, runner = await join(server, EMAIL), await server.register()
