@@ -1,11 +1,15 @@
 """The audience wait, on a pseudo-terminal."""
 
+import os
+import pty
 import shlex
 import time
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
+from housecall.cli.audience import _enter_pressed
+from housecall.cli.event_loop import run_trials
 from tests.support.cli import numbered_cases
 from tests.support.team import add_behaviors
 from tests.support.terminal import Terminal, visit
@@ -72,6 +76,15 @@ def test_a_behavior_run_opens_its_page_signed_in_and_enter_skips_the_wait(alone,
         terminal.type("\n")
         screen = terminal.wait(0)
     assert screen.count(WAITING) == 1 and "Nobody is watching" not in screen and "Finished 2 of 2" in screen
+
+
+def test_waiting_for_enter_leaves_the_terminal_blocking(monkeypatch):
+    keys, device = pty.openpty()
+    with os.fdopen(keys, "wb", buffering=0) as keyboard, os.fdopen(device) as stdin:
+        monkeypatch.setattr("sys.stdin", stdin)
+        keyboard.write(b"\n")
+        run_trials(_enter_pressed())
+        assert os.get_blocking(device)
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,10 @@ async def _enter_pressed() -> None:
     with suppress(OSError):
         if os.tcgetpgrp(keyboard) != os.getpgrp():
             await typed.wait()
+    blocking = os.get_blocking(keyboard)
     loop.add_reader(keyboard, typed.set)
+    # uvloop unblocks what it watches. A terminal shares that with stdout and with the shell, whose writes would fail.
+    os.set_blocking(keyboard, blocking)
     try:
         await typed.wait()
     finally:
