@@ -151,6 +151,8 @@ async def test_a_result_that_could_not_be_read_back_is_refused(server):
     assert "finite" in await job.results("pass", score=float("nan"), expect=422)
     assert "deeper than" in await job.results("pass", output=deep, expect=422)
     assert "deeper than" in await job.results("pass", history=[deep], expect=422)
+    turn = {"input": "a", "output": "b", "seconds": 1, "context": [deep]}
+    assert "The context of case" in await job.results("pass", transcript=[turn], expect=422)
     assert await server.results(job.id) == []
 
 

@@ -96,7 +96,15 @@ def _unstored(db: Connection, run: Record, batch: Sequence[TrialResult]) -> dict
 
 
 def _serialize(result: TrialResult) -> bytes:
-    # The one field that its schema does not bound. Too deep, it could be neither written nor read back.
-    if result.history and (excess := json_excess(result.history, sys.maxsize)):
-        raise Invalid(f'The history of case "{result.case_id}" is past a limit: it has {excess}. Nothing was stored.')
+    # The two fields that its schema does not bound. Too deep, they could be neither written nor read back.
+    if result.history:
+        _require_shallow(result, "history", result.history)
+    for turn in result.transcript:
+        if turn.context:
+            _require_shallow(result, "context", turn.context)
     return dump_json(result)
+
+
+def _require_shallow(result: TrialResult, field: str, value: object) -> None:
+    if excess := json_excess(value, sys.maxsize):
+        raise Invalid(f'The {field} of case "{result.case_id}" is past a limit: it has {excess}. Nothing was stored.')
