@@ -21,7 +21,7 @@ Key = Annotated[str, Argument(metavar="KEY", help="The key's id, name or prefix.
 @app.command()
 def keys(as_json: options.Json = False) -> None:
     """List API keys: the team's for an admin, or your own."""
-    from housecall.device.people import listed
+    from housecall.device.listing import listed
     from housecall.protocol.people import ApiKey
     from housecall.protocol.runs import Page
     from housecall.reports.people import key_table
@@ -72,7 +72,7 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Show who did what, newest first."""
-    from housecall.device.people import listed
+    from housecall.device.listing import listed
     from housecall.protocol.people import AuditEntry
     from housecall.protocol.runs import Page
     from housecall.reports.people import audit_table

@@ -23,7 +23,7 @@ ExpiresIn = Annotated[str, Option(metavar="TIME", help="Such as 30m, 12h or 7d."
 @app.command()
 def users(as_json: options.Json = False) -> None:
     """List the team's accounts."""
-    from housecall.device.people import listed
+    from housecall.device.listing import listed
     from housecall.protocol.people import User
     from housecall.protocol.runs import Page
     from housecall.reports.people import user_table
@@ -57,7 +57,7 @@ def invite(
 @app.command()
 def invitations(as_json: options.Json = False) -> None:
     """List the invitations that are still open."""
-    from housecall.device.people import listed
+    from housecall.device.listing import listed
     from housecall.protocol.people import Invitation
     from housecall.protocol.runs import Page
     from housecall.reports.people import invitation_table

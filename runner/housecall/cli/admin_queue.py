@@ -8,6 +8,7 @@ import typer
 from typer import Argument
 
 from housecall.cli import options, runs
+from housecall.cli.admin_output import print_list
 from housecall.cli.connected import connected
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
     from housecall.device.server import Server
+    from housecall.protocol.runs import Page
 
 Item = TypeVar("Item", bound="BaseModel")
 
@@ -27,36 +29,42 @@ DeviceId = Annotated[str, Argument(metavar="DEVICE", help="A device's id or name
 def queue(as_json: options.Json = False) -> None:
     """List the queued runs, next first, and why each waits."""
     from housecall.protocol.admin import QueuedRun
+    from housecall.protocol.runs import Page
     from housecall.reports.admin import queue_table
 
-    _list("queue", QueuedRun, queue_table, "No run is queued.", as_json)
+    _list("queue", Page[QueuedRun], queue_table, "No run is queued.", as_json)
 
 
 @app.command()
 def leases(as_json: options.Json = False) -> None:
     """List the leases. Each has its holder, its age and the time that it has left."""
     from housecall.protocol.admin import HeldLease
+    from housecall.protocol.runs import Page
     from housecall.reports.admin import lease_table
 
-    _list("leases", HeldLease, lease_table, "No run is leased.", as_json)
+    _list("leases", Page[HeldLease], lease_table, "No run is leased.", as_json)
 
 
 @app.command()
 def runners(as_json: options.Json = False) -> None:
     """List the runners, and what each offers."""
     from housecall.protocol.admin import KnownRunner
+    from housecall.protocol.runs import Page
     from housecall.reports.admin import runner_table
 
-    _list("runners", KnownRunner, runner_table, "No runner is registered. Start one with: housecall runner", as_json)
+    _list(
+        "runners", Page[KnownRunner], runner_table, "No runner is registered. Start one with: housecall runner", as_json
+    )
 
 
 @app.command()
 def devices(as_json: options.Json = False) -> None:
     """List the devices, and whose they are."""
     from housecall.protocol.admin import KnownDevice
+    from housecall.protocol.runs import Page
     from housecall.reports.admin import device_table
 
-    _list("devices", KnownDevice, device_table, "No device is known. Add one with: housecall pair", as_json)
+    _list("devices", Page[KnownDevice], device_table, "No device is known. Add one with: housecall pair", as_json)
 
 
 @app.command()
@@ -103,18 +111,11 @@ def revoke(device: DeviceId, as_json: options.Json = False) -> None:
 
 
 def _list(
-    name: str, kind: type[Item], draw: Callable[[Sequence[Item]], Iterable["Text"]], if_none: str, as_json: bool
+    name: str, page: "type[Page[Item]]", draw: Callable[[Sequence[Item]], Iterable["Text"]], if_none: str, as_json: bool
 ) -> None:
-    from housecall.cli.console import say, show
-    from housecall.device.inspection import list_all
+    from housecall.device.listing import listed
 
-    items = connected(lambda server: list_all(server, f"/admin/{name}", kind))
-    if as_json:
-        _emit([item.model_dump(mode="json") for item in items])
-    elif items:
-        show(draw(items))
-    else:
-        say(if_none)
+    print_list(connected(lambda server: listed(server, f"/admin/{name}", page)), draw, as_json, if_none)
 
 
 def _steer(reference: str, action: str, done: str, as_json: bool) -> None:

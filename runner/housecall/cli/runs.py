@@ -142,13 +142,13 @@ app.command()(export)
 def attempts(run: RunIdOrNewest = None, as_json: options.Json = False) -> None:
     """List a run's attempts. Each has its runner, its times and how it ended."""
     from housecall.cli.console import emit, show
+    from housecall.device.listing import listed
     from housecall.device.runs import find_run, run_path
     from housecall.protocol.runs import Attempt, Page
     from housecall.reports.tables import attempt_table
 
     async def body(server: "Server") -> list[Attempt]:
-        path = run_path((await find_run(server, run)).id, "/attempts", limit=1000)
-        return (await server.get(path, Page[Attempt])).items
+        return await listed(server, run_path((await find_run(server, run)).id, "/attempts"), Page[Attempt])
 
     found = connected(body)
     if as_json:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from housecall.device.lease import Lease
-from housecall.device.runs import with_query
+from housecall.device.listing import with_query
 from housecall.device.server import Server
 from housecall.protocol.callbacks import Generated
 from housecall.protocol.text import map_text

@@ -1,28 +1,12 @@
-"""Reading the admin's lists, and revoking a device, through the REST API."""
+"""Finding and revoking one of the team's devices, through the REST API."""
 
-from typing import Any, TypeVar
 from urllib.parse import quote
 
-from pydantic import BaseModel
-
-from housecall.device.runs import with_query
+from housecall.device.listing import listed
 from housecall.device.server import Server
 from housecall.errors import UsageError
 from housecall.protocol.admin import KnownDevice
 from housecall.protocol.runs import Page
-from housecall.protocol.text import dump_json
-
-Item = TypeVar("Item", bound=BaseModel)
-
-
-async def list_all(server: Server, path: str, kind: type[Item]) -> list[Item]:
-    items: list[Item] = []
-    cursor = None
-    while True:
-        page = await server.get(with_query(path, limit=200, cursor=cursor), Page[Any])
-        items += [server.parse(dump_json(item), kind) for item in page.items]
-        if not (cursor := page.next_cursor):
-            return items
 
 
 async def revoke_device(server: Server, reference: str) -> KnownDevice:
@@ -35,7 +19,7 @@ async def find_device(server: Server, reference: str) -> KnownDevice:
     """By id, by name or by the start of its id."""
     if not reference.strip():
         raise UsageError("The device's id is empty. See the devices with: housecall admin devices")
-    known = await list_all(server, "/devices", KnownDevice)
+    known = await listed(server, "/devices", Page[KnownDevice])
     matches = [device for device in known if device.id == reference] or [
         device for device in known if device.name == reference or device.id.startswith(reference)
     ]

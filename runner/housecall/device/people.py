@@ -1,31 +1,10 @@
 """The team's people and keys, through the REST API."""
 
-from typing import TypeVar
-
-from pydantic import BaseModel
-
-from housecall.device.runs import with_query
+from housecall.device.listing import listed
 from housecall.device.server import Server
 from housecall.errors import UsageError
 from housecall.protocol.people import ApiKey, Invitation, User
 from housecall.protocol.runs import Page
-
-Item = TypeVar("Item", bound=BaseModel)
-
-_PAGE_ITEMS = 1000
-
-
-async def listed(
-    server: Server, path: str, page_type: type[Page[Item]], limit: int | None = None, **filters: str | None
-) -> list[Item]:
-    items: list[Item] = []
-    cursor = None
-    while True:
-        size = min(limit - len(items), _PAGE_ITEMS) if limit else _PAGE_ITEMS
-        page = await server.get(with_query(path, limit=size, cursor=cursor, **filters), page_type)
-        items += page.items
-        if not (cursor := page.next_cursor) or len(items) == limit:
-            return items
 
 
 async def find_user(server: Server, reference: str) -> User:

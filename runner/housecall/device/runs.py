@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from pydantic_core import from_json
 
 from housecall.device.events import read_events
 from housecall.device.lease import PATIENCE_SECONDS
+from housecall.device.listing import listed, with_query
 from housecall.device.server import Server, Unavailable
 from housecall.errors import UsageError
 from housecall.net.retry import Retries, TryAgain
@@ -31,11 +32,6 @@ def run_path(run_id: str, tail: str = "", **query: Any) -> str:
     return with_query(f"/eval-runs/{quote(run_id, safe='')}{tail}", **query)
 
 
-def with_query(path: str, **query: Any) -> str:
-    given = {name: value for name, value in query.items() if value is not None}
-    return f"{path}?{urlencode(given, doseq=True)}" if given else path
-
-
 async def get_run(server: Server, run_id: str) -> Run:
     return await server.get(run_path(run_id), Run)
 
@@ -45,14 +41,7 @@ async def unfinished_runs(server: Server, run_ids: Iterable[str]) -> set[str]:
 
 
 async def list_runs(server: Server, limit: int, **filters: str | None) -> list[Run]:
-    runs: list[Run] = []
-    cursor = None
-    while True:
-        path = with_query("/eval-runs", limit=min(limit - len(runs), 100), cursor=cursor, **filters)
-        page = await server.get(path, Page[Run])
-        runs += page.items
-        if not (cursor := page.next_cursor) or len(runs) >= limit:
-            return runs
+    return await listed(server, "/eval-runs", Page[Run], limit, **filters)
 
 
 async def get_leaderboards(server: Server, runs: Sequence[Run]) -> list[Leaderboard]:

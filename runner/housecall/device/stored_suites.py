@@ -2,7 +2,7 @@
 
 import hashlib
 
-from housecall.device.runs import with_query
+from housecall.device.listing import listed, with_query
 from housecall.device.server import Server
 from housecall.device.sessions import store_cases
 from housecall.errors import HousecallError, UsageError
@@ -22,13 +22,7 @@ async def push_suite(server: Server, suite: Suite) -> Pushed:
 
 async def list_suites(server: Server, name: str | None = None) -> list[SuiteVersion]:
     """The newest version of each, or every version of one."""
-    versions: list[SuiteVersion] = []
-    cursor = None
-    while True:
-        page = await server.get(with_query("/suites", name=name, cursor=cursor, limit=1000), Page[SuiteVersion])
-        versions += page.items
-        if not (cursor := page.next_cursor):
-            return versions
+    return await listed(server, "/suites", Page[SuiteVersion], name=name)
 
 
 async def find_suite(server: Server, reference: str) -> StoredSuite:
