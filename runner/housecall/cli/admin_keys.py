@@ -6,9 +6,9 @@ import typer
 from typer import Argument, Option
 
 from housecall.cli import options
-from housecall.cli.admin_output import print_done, print_list
 from housecall.cli.admin_people import ExpiresIn
 from housecall.cli.connected import connected
+from housecall.cli.printing import print_done, print_list
 
 if TYPE_CHECKING:
     from housecall.device.server import Server

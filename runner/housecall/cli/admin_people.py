@@ -7,8 +7,8 @@ import typer
 from typer import Argument, Option
 
 from housecall.cli import options
-from housecall.cli.admin_output import print_done, print_link, print_list
 from housecall.cli.connected import connected
+from housecall.cli.printing import print_done, print_link, print_list
 
 if TYPE_CHECKING:
     from housecall.device.server import Server

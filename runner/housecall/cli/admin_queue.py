@@ -1,6 +1,5 @@
 """`housecall admin queue` and the other commands that inspect and steer the team's work, over REST."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -8,8 +7,8 @@ import typer
 from typer import Argument
 
 from housecall.cli import options, runs
-from housecall.cli.admin_output import print_list
 from housecall.cli.connected import connected
+from housecall.cli.printing import print_done, print_json, print_list
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -80,7 +79,7 @@ def timeline(run: runs.RunId, as_json: options.Json = False) -> None:
 
     found = connected(body)
     if as_json:
-        _emit(found.model_dump(mode="json"))
+        print_json(found)
     else:
         show(timeline_lines(found))
 
@@ -100,14 +99,11 @@ def requeue(run: runs.RunId, as_json: options.Json = False) -> None:
 @app.command()
 def revoke(device: DeviceId, as_json: options.Json = False) -> None:
     """End a device's pairing and its runners at once. Its run goes back to the queue."""
-    from housecall.cli.console import say
     from housecall.device.inspection import revoke_device
 
     revoked = connected(lambda server: revoke_device(server, device))
-    if as_json:
-        _emit(revoked.model_dump(mode="json"))
-    else:
-        say(f"Device {revoked.id} ({revoked.name}) is revoked. If the machine is lost, also revoke any API key on it.")
+    advice = "If the machine is lost, also revoke any API key on it."
+    print_done(revoked, as_json, f"Device {revoked.id} ({revoked.name}) is revoked. {advice}")
 
 
 def _list(
@@ -119,7 +115,6 @@ def _list(
 
 
 def _steer(reference: str, action: str, done: str, as_json: bool) -> None:
-    from housecall.cli.console import say
     from housecall.device.runs import find_run
     from housecall.protocol.runs import Run
 
@@ -129,13 +124,4 @@ def _steer(reference: str, action: str, done: str, as_json: bool) -> None:
         return await server.post(path, None, Run, repeatable=action == "cancel")
 
     run = connected(body)
-    if as_json:
-        _emit(run.model_dump(mode="json"))
-    else:
-        say(f"Run {run.id} {done}.")
-
-
-def _emit(value: object) -> None:
-    from housecall.cli.console import emit
-
-    emit(json.dumps(value, indent=2) + "\n")
+    print_done(run, as_json, f"Run {run.id} {done}.")

@@ -1,6 +1,5 @@
 """`housecall behaviors …`."""
 
-import json
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
@@ -9,6 +8,7 @@ from typer import Argument, Option
 
 from housecall.cli import completing, options
 from housecall.cli.connected import connected
+from housecall.cli.printing import print_done, print_json
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
@@ -31,12 +31,12 @@ def list_(
     as_json: options.Json = False,
 ) -> None:
     """List the built-in behaviors and the team's own."""
-    from housecall.cli.console import command_name, emit, say, show
+    from housecall.cli.console import command_name, say, show
     from housecall.reports.behaviors import behavior_table
 
     behaviors = [behavior for behavior in connected(_all) if behavior.enabled or not only_on]
     if as_json:
-        return emit(json.dumps([behavior.model_dump(mode="json") for behavior in behaviors], indent=2) + "\n")
+        return print_json(behaviors)
     show(behavior_table(behaviors) if behaviors else [])
     if not any(behavior.enabled for behavior in behaviors):
         say(f"None is on. Switch some on with: {command_name()} behaviors on NAME")
@@ -69,16 +69,13 @@ def add(
     as_json: options.Json = False,
 ) -> None:
     """Add a behavior of the team's own, switched on."""
-    from housecall.cli.console import command_name, emit, say
+    from housecall.cli.console import command_name
     from housecall.protocol.team_behaviors import TeamBehavior
     from housecall.protocol.text import well_formed
 
     body = {"title": well_formed(title), "description": well_formed(description), "name": name and well_formed(name)}
     added = connected(lambda server: server.post("/eval-behaviors", body, TeamBehavior, repeatable=False))
-    if as_json:
-        emit(json.dumps(added.model_dump(mode="json"), indent=2) + "\n")
-    else:
-        say(f"{added.name} is added and on. Try it with: {command_name()} run --only {added.name}")
+    print_done(added, as_json, f"{added.name} is added and on. Try it with: {command_name()} run --only {added.name}")
 
 
 @app.command()
@@ -95,7 +92,7 @@ def settings(
     as_json: options.Json = False,
 ) -> None:
     """Show or change how behaviors run. For example: model=openai/gpt-4o prompts=40"""
-    from housecall.cli.console import emit, show
+    from housecall.cli.console import show
     from housecall.protocol.team_behaviors import EvalSettings
     from housecall.reports.behaviors import settings_table
 
@@ -106,7 +103,7 @@ def settings(
 
     now = connected(body)
     if as_json:
-        emit(json.dumps(now.model_dump(mode="json"), indent=2) + "\n")
+        print_json(now)
     else:
         show(settings_table(now))
 

@@ -1,6 +1,5 @@
 """`housecall compare`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +8,7 @@ from typer import Argument
 
 from housecall.cli import options
 from housecall.cli.connected import connected
+from housecall.cli.printing import print_json
 from housecall.errors import HousecallError, UsageError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def compare(
     Only the cases that they share count. Exits with 0 whatever the verdict, and with 3 if they share none.
     To gate on it, use: run --baseline
     """
-    from housecall.cli.console import emit, show
+    from housecall.cli.console import show
     from housecall.reports.terminal_comparison import comparison_report
 
     files = [Path(reference) for reference in (base, new) if reference.lower().endswith(".json")]
@@ -37,7 +37,7 @@ def compare(
         raise UsageError("Compare two runs, or two reports. To save a run as one: housecall runs show RUN --json")
     comparison = _of_reports(*files) if files else connected(lambda server: _of_runs(server, base, new))
     if as_json:
-        emit(json.dumps(comparison.model_dump(mode="json"), indent=2) + "\n")
+        print_json(comparison)
     else:
         show(comparison_report(comparison, verbose=verbose))
     if not comparison.shared:

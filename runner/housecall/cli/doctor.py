@@ -1,6 +1,5 @@
 """`housecall doctor`."""
 
-import json
 import os
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ import typer
 from typer import Argument
 
 from housecall.cli import options
+from housecall.cli.printing import print_json
 
 
 def doctor(
@@ -27,12 +27,12 @@ def doctor(
     import asyncio
 
     from housecall.cli.checkup import check_up
-    from housecall.cli.console import emit, show
+    from housecall.cli.console import show
     from housecall.reports.checkup import checkup_json, checkup_lines, problems_in
 
     findings = asyncio.run(check_up(options.project_folder(path), suite, target, os.environ))
     if as_json:
-        emit(json.dumps(checkup_json(findings), indent=2) + "\n")
+        print_json(checkup_json(findings))
     else:
         show(checkup_lines(findings))
     raise typer.Exit(1 if problems_in(findings) else 0)

@@ -1,7 +1,6 @@
 """`housecall model-keys …`."""
 
 import getpass
-import json
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,7 @@ from typer import Argument
 
 from housecall.cli import completing, options
 from housecall.cli.connected import connected
+from housecall.cli.printing import print_json
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
@@ -33,13 +33,13 @@ _MAX_STDIN_BYTES = 8192
 @app.command("list")
 def list_(as_json: options.Json = False) -> None:
     """List the providers for which a key is saved. No part of a key is ever shown."""
-    from housecall.cli.console import command_name, emit, say, show
+    from housecall.cli.console import command_name, say, show
     from housecall.protocol.providers import SavedKeys
     from housecall.reports.behaviors import key_table
 
     keys = connected(lambda server: server.get("/model-keys", SavedKeys)).keys
     if as_json:
-        emit(json.dumps([key.model_dump(mode="json") for key in keys], indent=2) + "\n")
+        print_json(keys)
     elif keys:
         show(key_table(keys))
         for problem in filter(None, (key.problem for key in keys)):

@@ -1,6 +1,5 @@
 """`housecall runs …`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -10,6 +9,7 @@ from typer import Argument, Option
 from housecall.cli import options
 from housecall.cli.connected import connected
 from housecall.cli.export import export
+from housecall.cli.printing import print_done, print_json, print_list
 
 if TYPE_CHECKING:
     from housecall.device.server import Server
@@ -31,17 +31,12 @@ def list_(
     as_json: options.Json = False,
 ) -> None:
     """List runs, newest first."""
-    from housecall.cli.console import emit, say, show
     from housecall.device.runs import list_runs
     from housecall.reports.tables import run_table
 
     runs = connected(lambda server: list_runs(server, limit, status=status, suite=suite))
-    if as_json:
-        emit(json.dumps([run.model_dump(mode="json") for run in runs], indent=2) + "\n")
-    elif runs:
-        show(run_table(runs))
-    else:
-        say("No run matches." if status or suite else "No runs yet. Start one with: housecall run suite.yaml")
+    if_none = "No run matches." if status or suite else "No runs yet. Start one with: housecall run suite.yaml"
+    print_list(runs, run_table, as_json, if_none)
 
 
 @app.command()
@@ -141,7 +136,7 @@ app.command()(export)
 @app.command()
 def attempts(run: RunIdOrNewest = None, as_json: options.Json = False) -> None:
     """List a run's attempts. Each has its runner, its times and how it ended."""
-    from housecall.cli.console import emit, show
+    from housecall.cli.console import show
     from housecall.device.listing import listed
     from housecall.device.runs import find_run, run_path
     from housecall.protocol.runs import Attempt, Page
@@ -152,7 +147,7 @@ def attempts(run: RunIdOrNewest = None, as_json: options.Json = False) -> None:
 
     found = connected(body)
     if as_json:
-        emit(json.dumps([attempt.model_dump(mode="json") for attempt in found], indent=2) + "\n")
+        print_json(found)
     else:
         show(attempt_table(found))
 
@@ -160,7 +155,6 @@ def attempts(run: RunIdOrNewest = None, as_json: options.Json = False) -> None:
 @app.command()
 def cancel(run: RunId, as_json: options.Json = False) -> None:
     """Cancel a run. The results that it has stored stay."""
-    from housecall.cli.console import emit, say
     from housecall.device.runs import find_run, run_path
     from housecall.protocol.runs import Run
 
@@ -168,10 +162,7 @@ def cancel(run: RunId, as_json: options.Json = False) -> None:
         return await server.post(run_path((await find_run(server, run)).id, "/cancel"), None, Run)
 
     cancelled = connected(body)
-    if as_json:
-        emit(json.dumps(cancelled.model_dump(mode="json"), indent=2) + "\n")
-    else:
-        say(f"Run {cancelled.id} is cancelled.")
+    print_done(cancelled, as_json, f"Run {cancelled.id} is cancelled.")
 
 
 @app.command()
@@ -182,7 +173,6 @@ def delete(
 ) -> None:
     """Delete an ended run for good. Needs an admin. Asks first, unless RUN is a whole id."""
     from housecall.cli.admin_input import confirm
-    from housecall.cli.admin_output import print_done
     from housecall.device.runs import find_run, run_path
     from housecall.protocol.runs import Run
     from housecall.reports.tables import local_time

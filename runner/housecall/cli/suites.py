@@ -1,6 +1,5 @@
 """`housecall suites …`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +8,7 @@ from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected
+from housecall.cli.printing import print_json, print_list
 
 if TYPE_CHECKING:
     from housecall.device.server import Server
@@ -34,7 +34,7 @@ def push(
     """Store a suite as a new version. If its newest version is the same, that one stands."""
     import os
 
-    from housecall.cli.console import emit, say
+    from housecall.cli.console import say
     from housecall.device.sharing import share
     from housecall.device.stored_suites import push_suite
     from housecall.engine.dotenv import read_dotenv
@@ -52,7 +52,7 @@ def push(
     if shared.kept:
         say(kept_targets(shared.kept))
     if as_json:
-        emit(json.dumps(pushed.model_dump(mode="json"), indent=2) + "\n")
+        print_json(pushed)
 
 
 @app.command("list")
@@ -61,20 +61,14 @@ def list_(
     as_json: options.Json = False,
 ) -> None:
     """List the stored suites, the last pushed first."""
-    from housecall.cli.console import emit, say, show
     from housecall.device.stored_suites import find_suite, list_suites
     from housecall.reports.stored_suites import suite_table
 
     async def body(server: "Server") -> list["SuiteVersion"]:
         return await list_suites(server, None if suite is None else (await find_suite(server, suite)).name)
 
-    versions = connected(body)
-    if as_json:
-        emit(json.dumps([version.model_dump(mode="json") for version in versions], indent=2) + "\n")
-    elif versions:
-        show(suite_table(versions))
-    else:
-        say("No suite is stored yet. Store one with: housecall suites push suite.yaml")
+    if_none = "No suite is stored yet. Store one with: housecall suites push suite.yaml"
+    print_list(connected(body), suite_table, as_json, if_none)
 
 
 @app.command()
@@ -87,7 +81,7 @@ def pull(
     as_json: options.Json = False,
 ) -> None:
     """Write a stored suite to a file that `housecall run` takes."""
-    from housecall.cli.console import emit, say
+    from housecall.cli.console import say
     from housecall.device.pulling import file_for, write_suite
     from housecall.device.stored_suites import find_suite, with_cases
     from housecall.reports.stored_suites import pulled_version
@@ -104,4 +98,4 @@ def pull(
         say(f"Warning: this suite {stored.needs_exec}. Read it before you run it on this machine.", "yellow")
     if as_json:
         facts = stored.model_dump(mode="json", exclude={"suite"})
-        emit(json.dumps(facts | {"file": str(file), "written": written}, indent=2) + "\n")
+        print_json(facts | {"file": str(file), "written": written})

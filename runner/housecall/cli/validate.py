@@ -1,12 +1,12 @@
 """`housecall validate` and `housecall schema`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
 from housecall.cli import options
+from housecall.cli.printing import print_json
 from housecall.errors import UsageError
 
 
@@ -25,7 +25,7 @@ def validate(
     """Load a suite and say what it holds. Runs nothing."""
     from housecall.behaviors.estimate import model_calls
     from housecall.behaviors.library import description_of
-    from housecall.cli.console import emit, say, show
+    from housecall.cli.console import say, show
     from housecall.reports.suite import suite_json, suite_line
     from housecall.reports.terminal import plain
     from housecall.suites.load import Overrides
@@ -48,7 +48,7 @@ def validate(
         say(f"Warning: {warning}", "yellow")
     if as_json:
         name = ", ".join(dict.fromkeys(suite.name for suite in suites))
-        emit(json.dumps(suite_json(name, runs), indent=2) + "\n")
+        print_json(suite_json(name, runs))
     else:
         show([suite_line(str(path), runs)])
         if behavior := runs[0].behavior:
@@ -58,7 +58,6 @@ def validate(
 
 def schema() -> None:
     """Print the JSON Schema of a suite file, for an editor."""
-    from housecall.cli.console import emit
     from housecall.suites.schema import suite_schema
 
-    emit(json.dumps(suite_schema(), indent=2) + "\n")
+    print_json(suite_schema())

@@ -1,4 +1,4 @@
-"""What the admin commands print: JSON for a program, or else a table or a sentence."""
+"""What a command prints: JSON for a program, or else a table or a sentence."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -11,13 +11,19 @@ if TYPE_CHECKING:
     from housecall.protocol.people import OneTimeLink
 
 
+def print_json(value: "BaseModel | Sequence[BaseModel] | dict[str, Any]") -> None:
+    from housecall.cli.console import emit
+
+    emit(json.dumps(value, indent=2, default=lambda model: model.model_dump(mode="json")) + "\n")
+
+
 def print_list(
     items: Sequence["BaseModel"], table: Callable[[Any], Iterable["Text"]], as_json: bool, if_none: str
 ) -> None:
-    from housecall.cli.console import emit, say, show
+    from housecall.cli.console import say, show
 
     if as_json:
-        emit(json.dumps([item.model_dump(mode="json") for item in items], indent=2) + "\n")
+        print_json(items)
     elif items:
         show(table(items))
     else:
@@ -25,10 +31,10 @@ def print_list(
 
 
 def print_done(item: "BaseModel", as_json: bool, sentence: str) -> None:
-    from housecall.cli.console import emit, say
+    from housecall.cli.console import say
 
     if as_json:
-        emit(json.dumps(item.model_dump(mode="json"), indent=2) + "\n")
+        print_json(item)
     else:
         say(sentence)
 
