@@ -7,11 +7,12 @@ import signal
 import threading
 from collections.abc import Callable, Collection, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
 from housecall.api.messages import Messages
 from housecall.processes.own_functions import OwnFunctions
+from housecall.signals import handling
 from housecall.waiting import unless
 
 Value = TypeVar("Value")
@@ -97,8 +98,7 @@ class Background(Generic[Value]):
         finally:
             await functions.close()
 
-    @contextmanager
-    def _handling(self, signals: Collection[int], patience: float | None) -> Iterator[None]:
+    def _handling(self, signals: Collection[int], patience: float | None) -> AbstractContextManager[None]:
         def received(number: int, frame: object) -> None:
             self.signals.append(number)
             if len(self.signals) > 1:
@@ -111,12 +111,7 @@ class Background(Generic[Value]):
 
         is_main = threading.current_thread() is threading.main_thread()
         ours = [number for number in signals if is_main and signal.getsignal(number) not in (signal.SIG_IGN, None)]
-        earlier = {number: signal.signal(number, received) for number in ours}
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
+        return handling(ours, received)
 
 
 @contextmanager

@@ -2,11 +2,11 @@
 
 import getpass
 import re
-import signal
 import sys
 
 from housecall.cli.console import say
 from housecall.errors import UsageError
+from housecall.signals import interruptible
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 # More than any password, so that a file piped in by mistake is refused and not read whole.
@@ -42,11 +42,7 @@ def confirm(deed: str, otherwise: str) -> None:
         raise UsageError(f"{deed} {otherwise}")
     say(deed)
     print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
-    # An event loop's own handler would leave the first Ctrl-C unanswered until a line is typed.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
+    with interruptible():
         answer = sys.stdin.buffer.readline()
-    finally:
-        signal.signal(signal.SIGINT, handler)
     if answer.strip().lower() not in (b"y", b"yes"):
         raise UsageError("Nothing was changed.")

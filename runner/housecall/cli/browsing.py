@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import sys
 import threading
 from urllib.parse import quote, urlencode
@@ -10,13 +9,10 @@ from urllib.parse import quote, urlencode
 from housecall.cli.console import say
 from housecall.device.server import Server
 from housecall.protocol.text import printable
+from housecall.signals import STOPS, handling
 
 # Too low, and a command ends before its browser has started. Some browsers return only when they are closed.
 _LAUNCH_SECONDS = 1
-
-
-def at_a_terminal() -> bool:
-    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
 
 def run_page(run_id: str) -> str:
@@ -48,13 +44,6 @@ def open_browser(link: str) -> bool:
 async def keep_serving(message: str) -> None:
     """Until Ctrl-C or SIGTERM. That is the way to end such a command, so it is no failure."""
     loop, stopped = asyncio.get_running_loop(), asyncio.Event()
-    earlier = {
-        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopped.set))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
+    with handling(STOPS, lambda *_: loop.call_soon_threadsafe(stopped.set)):
         say(message)
         await stopped.wait()
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

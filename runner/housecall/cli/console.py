@@ -27,6 +27,11 @@ def console(*, stderr: bool) -> Console:
     return _Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+def at_a_terminal() -> bool:
+    """Whether somebody could see a question, and answer it."""
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
 def show(lines: Iterable[Text], *, stderr: bool = False) -> None:
     for line in lines:
         console(stderr=stderr).print(line)

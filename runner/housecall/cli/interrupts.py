@@ -3,11 +3,12 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from housecall.cli.console import say
+from housecall.signals import STOPS, handling
 from housecall.waiting import unless
 
 Value = TypeVar("Value")
@@ -30,21 +31,9 @@ class Interrupts:
 
     async def guard(self, work: Coroutine[Any, Any, Value]) -> Value:
         """Do the work, which watches `draining`, or raise Aborted."""
-        with self._handling():
-            return await unless(self._abort, work, Aborted)
-
-    @contextmanager
-    def _handling(self) -> Iterator[None]:
         loop = asyncio.get_running_loop()
-        earlier = {
-            number: signal.signal(number, lambda number, _: loop.call_soon_threadsafe(self._received, number))
-            for number in (signal.SIGINT, signal.SIGTERM)
-        }
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
+        with handling(STOPS, lambda number, _: loop.call_soon_threadsafe(self._received, number)):
+            return await unless(self._abort, work, Aborted)
 
     def _received(self, number: int) -> None:
         if self.draining.is_set():

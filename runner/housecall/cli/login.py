@@ -126,7 +126,7 @@ def _authorise(home: Path, url: str, request: "CodeRequest", no_browser: bool) -
         async with Http(os.environ) as http:
             server = Server(http, url, None)
             code = await pairing.request_code(server, request.model_copy(update={"client_id": CLIENT_ID}))
-            _show_code(code, browse=not no_browser and sys.stdin.isatty() and sys.stderr.isatty())
+            _show_code(code, browse=not no_browser)
             granted = await pairing.await_approval(server, code)
             credential = credentials.Credential(
                 server=url,
@@ -144,20 +144,15 @@ def _authorise(home: Path, url: str, request: "CodeRequest", no_browser: bool) -
 
 
 def _show_code(code: "CodeReply", *, browse: bool) -> None:
-    import threading
-    import webbrowser
-
-    from housecall.cli.console import say
+    from housecall.cli.browsing import open_browser
+    from housecall.cli.console import at_a_terminal, say
 
     link = code.verification_uri_complete
     say(f"Open this link, on any machine: {link}")
     say(f"Check that the page shows the code {code.user_code}, and approve.", "bold")
     say("Waiting for that. Ctrl-C gives up.", "dim")
-    # Without a display, `webbrowser` would start a text browser in this very terminal.
-    has_display = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
-    if browse and has_display and link.startswith(("http://", "https://")):
-        # On a thread, since some browsers do not return until they are closed.
-        threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+    if browse and at_a_terminal():
+        open_browser(link)
 
 
 def _mention_overrides(server: str) -> None:

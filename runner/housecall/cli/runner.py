@@ -40,7 +40,7 @@ def runner(
     """Take runs from the server, and execute them on this machine. Opens no port."""
 
     from housecall.cli.audience import Audience
-    from housecall.cli.browsing import at_a_terminal
+    from housecall.cli.console import at_a_terminal
     from housecall.cli.event_loop import run_trials
     from housecall.cli.interrupts import Aborted, Interrupts
     from housecall.cli.progress import Progress

@@ -14,14 +14,14 @@ def view(
     """Open the dashboard, signed in. Starts the local server if none is up."""
     from housecall.cli import browsing
     from housecall.cli.connected import connected
-    from housecall.cli.console import emit, say
+    from housecall.cli.console import at_a_terminal, emit, say
     from housecall.device.runs import find_run
     from housecall.device.server import Server
 
     async def body(server: Server) -> None:
         path = "/" if run is None else browsing.run_page((await find_run(server, run)).id)
         link = await browsing.signed_in_link(server, path)
-        if not headless and browsing.at_a_terminal() and browsing.open_browser(link):
+        if not headless and at_a_terminal() and browsing.open_browser(link):
             say("Opening the dashboard. If no browser appears, use this link. It works once, for five minutes:")
         else:
             say("Open this link to see the dashboard. It works once, for five minutes:")
