@@ -2,12 +2,15 @@
 
 import json
 import re
+import resource
 import shutil
+import subprocess
 
 import pytest
 
 from housecall.suites.promptfoo.assertions import CONVERTERS
 from tests.suites.promptfoo_verdicts import CONFIGURATIONS, FOLDER, VERDICTS, script
+from tests.support.cli import HOUSECALL
 
 RECORDED = json.loads(VERDICTS.read_text())
 
@@ -37,3 +40,18 @@ def test_what_is_left_out_is_listed_with_exit_2_and_an_edited_suite_is_kept(alon
     suite.write_text("edited")
     assert "--force" in alone("import", "promptfoo", "p.yaml", code=2).stderr
     assert suite.read_text() == "edited"
+
+
+def test_a_full_disk_leaves_the_suite_that_was_to_be_replaced(alone):
+    alone.write("p.yaml", "tests:\n- vars: {prompt: Hi}\n  assert:\n  - {type: equals, value: Hi}\n")
+    suite = alone.write("p.housecall.yaml", "edited")
+    done = subprocess.run(
+        [HOUSECALL, "import", "promptfoo", "p.yaml", "--force"],
+        cwd=alone.project,
+        env=alone.env | {"PYTHONDONTWRITEBYTECODE": "1"},
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)),
+    )
+    assert done.returncode == 2 and "Cannot write p.housecall.yaml" in done.stderr
+    assert suite.read_text() == "edited" and len(list(alone.project.iterdir())) == 2

@@ -24,6 +24,7 @@ from housecall.protocol.text import printable
 from housecall.redaction import Redactor, secrets_in
 from housecall.reports.starter import starter_suite
 from housecall.reports.terminal import plain
+from housecall.saving import save_text
 from housecall.suites.problems import SuiteError
 from housecall.suites.project import PROJECT_FILE, Project, load_project
 
@@ -78,17 +79,8 @@ def _exists(file: Path) -> UsageError:
 
 
 def _write(file: Path, text: str, *, force: bool) -> None:
-    """A replacement is moved into place whole, so a full disk leaves the old suite as it was."""
-    draft = file.with_name(f".{file.name}.{os.getpid()}") if force else file
     try:
-        with draft.open("x", encoding="utf-8") as stream:
-            try:
-                stream.write(text)
-                stream.flush()
-                draft.replace(file)
-            except OSError:
-                draft.unlink()
-                raise
+        save_text(file, text, force=force)
     except FileExistsError:
         raise _exists(file) from None
     except OSError as error:

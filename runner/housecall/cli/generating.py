@@ -20,6 +20,7 @@ from housecall.protocol.callbacks import Stage
 from housecall.protocol.suite import RunSpec
 from housecall.reports.terminal import plain
 from housecall.reports.wording import case_mix, count
+from housecall.saving import save_text
 from housecall.suites.load import LoadedSuite
 from housecall.suites.write import suite_text
 
@@ -48,19 +49,13 @@ class Destination:
         return cls(file, force)
 
     def save(self, text: str) -> None:
-        partial = self.file.with_name(f".housecall-{os.getpid()}.partial")
         try:
-            partial.write_text(text, encoding="utf-8")
-            if not self.force:
-                self.file.touch(exist_ok=False)  # it may have appeared while the model was writing
-            partial.replace(self.file)
+            save_text(self.file, text, force=self.force)
         except OSError as error:
             raise HousecallError(
                 f"Cannot write {self.file}: {error.strerror}. The cases are stored, so running this again "
                 "with another --output, and without --regenerate, costs nothing."
             ) from None
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 async def write_out(suite: LoadedSuite, project: Path, destination: Destination) -> None:

@@ -47,9 +47,10 @@ def promptfoo(
 
 
 def _save(path: Path, text: str, *, force: bool) -> None:
+    from housecall.saving import save_text
+
     try:
-        with path.open("w" if force else "x", encoding="utf-8") as file:
-            file.write(text)
+        save_text(path, text, force=force)
     except FileExistsError:
         advice = "Choose another with --output, or pass --force."
         raise UsageError(f"{path} exists, and may hold your edits. {advice}") from None

@@ -2,12 +2,12 @@
 
 import os
 import re
-import secrets
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 
 from housecall.errors import UsageError
+from housecall.saving import replacing
 
 # How each of our reports starts. A test holds this to what they write.
 _OURS = re.compile(
@@ -47,12 +47,8 @@ async def write(file: Path, pieces: AsyncIterator[str]) -> None:
         return
     file = _real(file)
     file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".housecall-{secrets.token_hex(6)}.partial")
-    try:
+    with replacing(file) as partial:
         await _pour(pieces, partial, "x")
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 async def _pour(pieces: AsyncIterator[str], file: Path, mode: str) -> None:

@@ -2,11 +2,11 @@
 
 import json
 import re
-import secrets
 from pathlib import Path
 
 from housecall.errors import UsageError
 from housecall.protocol.suite import Suite
+from housecall.saving import save_text
 from housecall.suites.write import suite_text
 
 # YAML is the easier to read, but past this many cases it takes many seconds to write and to load.
@@ -28,9 +28,9 @@ def file_for(suite: Suite, output: Path | None) -> Path:
 
 def write_suite(suite: Suite, file: Path, *, force: bool) -> bool:
     """False if the file already had exactly this content."""
-    content = _text(suite, file).encode()
+    text = _text(suite, file)
     try:
-        if file.is_file() and file.read_bytes() == content:
+        if file.is_file() and file.read_bytes() == text.encode():
             return False
         if not force and (file.exists() or file.is_symlink()):
             raise UsageError(
@@ -38,12 +38,7 @@ def write_suite(suite: Suite, file: Path, *, force: bool) -> bool:
                 "Name another file with --output, or replace it with --force."
             )
         file.parent.mkdir(parents=True, exist_ok=True)
-        partial = file.with_name(f".housecall-{secrets.token_hex(6)}.partial")
-        try:
-            partial.write_bytes(content)
-            partial.replace(file)
-        finally:
-            partial.unlink(missing_ok=True)
+        save_text(file, text, force=force)
     except OSError as error:
         raise UsageError(f"Cannot write {file}: {error.strerror}. Name another file with --output.") from None
     return True
