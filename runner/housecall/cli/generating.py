@@ -12,7 +12,7 @@ from housecall.behaviors.systematize import slug
 from housecall.behaviors.writer import digest
 from housecall.cli.console import command_name, say, show
 from housecall.device.connect import connect
-from housecall.device.generated import team_store
+from housecall.device.generated import TeamStore
 from housecall.engine.rig import open_site
 from housecall.errors import HousecallError, UsageError
 from housecall.home import find_home, remove_tree
@@ -94,7 +94,7 @@ async def _generate(spec: RunSpec, project: Path) -> Generation:
     async with open_site(project, os.environ) as site:
         await asyncio.to_thread(site.models.require, [writer] if writer else [])
         async with connect(home, os.environ) as server:
-            store = team_store(server, fresh=spec.behavior.regenerate, redact=site.redact)
+            store = TeamStore(server, site.redact, spec.behavior.regenerate)
             made = await generate(spec, site.models, store, drafts=drafts, on_stage=on_stage)
     remove_tree(drafts)
     return made

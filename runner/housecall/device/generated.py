@@ -53,7 +53,3 @@ class TeamStore:
         value = map_text(value, self.redact)
         stored = await self.server.fetch("PUT", with_query(f"/generated/{key}", fresh=self.fresh), {"value": value})
         return self.server.parse(stored, Generated).value or value
-
-
-def team_store(server: Server, *, fresh: bool = False, redact: Redactor | None = None) -> TeamStore:
-    return TeamStore(server, redact or Redactor(), fresh)

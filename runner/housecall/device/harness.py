@@ -15,6 +15,7 @@ from housecall.device.harness_uploads import HarnessUploads
 from housecall.device.lease import Lease, Undelivered
 from housecall.device.saved_keys import with_key_problems
 from housecall.device.trust import Policy, Unprepared
+from housecall.engine.folders import TRIALS
 from housecall.engine.rig import Rig, open_rig, open_site
 from housecall.engine.trials import NOT_REACHED
 from housecall.errors import HousecallError, UsageError
@@ -103,7 +104,7 @@ class HarnessAssignment:
         limits = Limits(inference.max_turns, inference.concurrency, self.agent.timeout)
         try:
             async with self.rig.open_target(self.agent.target, job.agent_log) as target:
-                conversations = Conversations(target, limits, job.folder / "trials", cache(folder.prompts))
+                conversations = Conversations(target, limits, job.folder / TRIALS, cache(folder.prompts))
                 async with open_adapter(conversations, job.folder / "adapter") as adapter:
                     site.redact.rename(adapter.url, site.redact(self.agent.target.describe()))
                     site.redact.add(adapter.secret)
