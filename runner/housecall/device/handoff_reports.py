@@ -1,6 +1,5 @@
 """A hand-off's runs and results, read with its lease tokens, since it may have no API key."""
 
-import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -50,7 +49,7 @@ class Reports:
     ) -> AsyncIterator[list[Any]]:
         cursor = None
         while page := await self._page(run_id, limit=limit, cursor=cursor, outcomes=[outcome] if outcome else []):
-            results = json.loads(page)["results"]
+            results = self.server.parse_plain(page, "results")["results"]
             yield results["items"]
             if not (cursor := results["next_cursor"]):
                 return

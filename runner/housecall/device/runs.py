@@ -6,8 +6,6 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from pydantic_core import from_json
-
 from housecall.device.events import read_events
 from housecall.device.lease import PATIENCE_SECONDS
 from housecall.device.listing import listed, with_query
@@ -68,7 +66,8 @@ async def result_pages(
     """A run's results as plain JSON, a page at a time, so that a large run is never held whole."""
     cursor = None
     while True:
-        page = from_json(await server.fetch("GET", run_path(run_id, "/results", limit=limit, cursor=cursor, **filters)))
+        path = run_path(run_id, "/results", limit=limit, cursor=cursor, **filters)
+        page = server.parse_plain(await server.fetch("GET", path), "items")
         yield page["items"]
         if not (cursor := page["next_cursor"]):
             return

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import aiohttp
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from housecall.errors import HousecallError
 from housecall.net.client import Http, explain, needs_the_user, never_connected, preview
@@ -120,7 +121,17 @@ class Server:
         try:
             return reply.model_validate_json(body)
         except ValueError:
-            raise self._not_ours(200, preview(body[:800].decode(errors="replace"), 80)) from None
+            raise self._unreadable(body) from None
+
+    def parse_plain(self, body: bytes, key: str) -> dict[str, Any]:
+        """For a reply that is too long to make models of: its JSON object, which has this key."""
+        with suppress(ValueError):
+            if isinstance(reply := from_json(body), dict) and key in reply:
+                return reply
+        raise self._unreadable(body)
+
+    def _unreadable(self, body: bytes) -> Refused:
+        return self._not_ours(200, preview(body[:800].decode(errors="replace"), 80))
 
     async def fetch(
         self, method: str, path: str, body: Any = None, *, repeatable: bool = True, **options: Any
