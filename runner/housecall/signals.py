@@ -1,11 +1,19 @@
 """Take signals over for the length of a block."""
 
 import signal
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 
 STOPS = (signal.SIGINT, signal.SIGTERM)
+
+
+def hangups() -> list[int]:
+    """The signal of a terminal that is closed, unless it is ignored, as under nohup."""
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        return [signal.SIGHUP]
+    return []
 
 
 @contextmanager

@@ -7,8 +7,10 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from housecall.cli import descriptors
 from housecall.cli.console import say
-from housecall.signals import STOPS, handling
+from housecall.pauses import noticing_pauses
+from housecall.signals import STOPS, handling, hangups
 from housecall.waiting import unless
 
 Value = TypeVar("Value")
@@ -32,7 +34,18 @@ class Interrupts:
     async def guard(self, work: Coroutine[Any, Any, Value]) -> Value:
         """Do the work, which watches `draining`, or raise Aborted."""
         loop = asyncio.get_running_loop()
-        with handling(STOPS, lambda number, _: loop.call_soon_threadsafe(self._received, number)):
+        terminals = descriptors.terminals()
+
+        def hung_up(number: int, _: object) -> None:
+            descriptors.silence(terminals - descriptors.terminals())
+            # The shell and the system may each send one, and the second is no request to abort.
+            loop.call_soon_threadsafe(lambda: None if self.draining.is_set() else self._received(number))
+
+        with (
+            handling(STOPS, lambda number, _: loop.call_soon_threadsafe(self._received, number)),
+            handling(hangups(), hung_up),
+            noticing_pauses(),
+        ):
             return await unless(self._abort, work, Aborted)
 
     def _received(self, number: int) -> None:

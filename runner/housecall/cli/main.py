@@ -13,6 +13,7 @@ from housecall.cli import (
     cache,
     compare,
     demo,
+    descriptors,
     doctor,
     generate,
     importing,
@@ -80,6 +81,7 @@ def _options(
 def main() -> None:
     # Start-up makes many objects and little garbage, so the collector's first pass should come after it.
     gc.set_threshold(250_000, 20, 100)
+    descriptors.fill_closed()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

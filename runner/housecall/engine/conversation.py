@@ -7,6 +7,7 @@ from pydantic import Field
 
 from housecall.behaviors.simulated_user import UserFailed
 from housecall.engine.drivers import Driver
+from housecall.pauses import pauses_so_far
 from housecall.protocol.base import Envelope
 from housecall.protocol.cases import Message
 from housecall.protocol.files import GeneratedFile
@@ -23,6 +24,8 @@ from housecall.targets.base import (
     TargetFailure,
     TrialContext,
 )
+
+_PAUSED = "The runner was paused until the time for this answer had run out. To pause a run, use Ctrl-C and --resume."
 
 
 class Breakdown(Envelope):
@@ -70,6 +73,7 @@ async def converse(driver: Driver, target: Target, trial: TrialContext, history:
     transcript: list[Exchange] = []
     said = list(history)
     message = breakdown = None
+    pauses = pauses_so_far()
     try:
         message = await driver.next_input(transcript)
         async with target.converse(trial) as conversation:
@@ -77,12 +81,15 @@ async def converse(driver: Driver, target: Target, trial: TrialContext, history:
                 if transcript:
                     said.append(Message(role="user", content=as_text(transcript[-1].input)))
                     said.append(Message(role="assistant", content=as_text(transcript[-1].output)))
+                pauses = pauses_so_far()
                 answer = await conversation.send(message, tuple(said))
                 transcript.append(Exchange(input=message, **vars(answer)))
                 message = await driver.next_input(transcript)
     except UserFailed as failure:
         breakdown = Breakdown(outcome="unscored", message=well_formed(str(failure)), fatal=failure.fatal)
     except TargetFailure as failure:
+        if pauses_so_far() > pauses and str(failure).startswith("Timeout:"):
+            failure = NotTheAgentsFault(_PAUSED, usage=failure.usage, log=failure.log)
         breakdown = Breakdown(
             outcome="error" if isinstance(failure, AgentError) else "unscored",
             message=well_formed(str(failure)),
