@@ -71,6 +71,8 @@ class Progress:
 
     def _tally(self) -> Text:
         line = Text(f"{self._earlier + self._outcomes.total():,}/{self._trials:,} trials")
+        if self._earlier:
+            line.append(f"  {self._earlier:,} already stored")
         for outcome, number in self._outcomes.items():
             if number:
                 line.append(f"  {number:,} {outcome}", OUTCOME_STYLES[outcome])
