@@ -106,3 +106,7 @@ def test_a_key_from_the_command_line_opens_its_own_team_only(alone, agent):
     assert "in use" in alone("serve", "--port", api.url.rpartition(":")[2], code=2).stderr
     api.command.signal(signal.SIGTERM)
     api.command.wait(0)
+
+
+def test_a_usage_line_marks_a_list_that_may_be_left_out_once(alone):
+    assert alone("run", "--help").stdout.startswith("Usage: housecall run [OPTIONS] [PATH]...\n")

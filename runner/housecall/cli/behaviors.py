@@ -21,7 +21,7 @@ app = typer.Typer(
 
 Names = Annotated[
     list[str],
-    Argument(metavar="BEHAVIOR...", help="Names or ids.", show_default=False, autocompletion=completing.behaviors),
+    Argument(metavar="BEHAVIOR", help="Names or ids.", show_default=False, autocompletion=completing.behaviors),
 ]
 
 
@@ -87,7 +87,7 @@ def remove(names: Names) -> None:
 @app.command()
 def settings(
     changes: Annotated[
-        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="KEY= restores the default.", show_default=False)
+        list[str] | None, Argument(metavar="KEY=VALUE", help="KEY= restores the default.", show_default=False)
     ] = None,
     as_json: options.Json = False,
 ) -> None:

@@ -13,7 +13,7 @@ from housecall.cli.printing import print_json
 
 def doctor(
     suite: Annotated[
-        Path | None, Argument(metavar="[PATH]", help="A suite file. Default: housecall.yaml.", show_default=False)
+        Path | None, Argument(metavar="PATH", help="A suite file. Default: housecall.yaml.", show_default=False)
     ] = None,
     target: options.Target = None,
     path: options.Project = None,

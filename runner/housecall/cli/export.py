@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def export(
     references: Annotated[
         list[str] | None,
-        Argument(metavar="[RUN...]", help="Runs' ids or URLs, or their suites' names. Default: the newest."),
+        Argument(metavar="RUN", help="Runs' ids or URLs, or their suites' names. Default: the newest."),
     ] = None,
     as_json: options.Json = False,
     output: options.Output = None,

@@ -11,7 +11,7 @@ from housecall.errors import UsageError
 
 def generate(
     suite: Annotated[
-        Path | None, Argument(metavar="[SUITE]", help='A suite file with a "behavior".', show_default=False)
+        Path | None, Argument(metavar="SUITE", help='A suite file with a "behavior".', show_default=False)
     ] = None,
     behavior: Annotated[
         str | None,

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from housecall.protocol.pairing import CodeReply, CodeRequest, TokenReply
 
 Url = Annotated[
-    str | None, Argument(metavar="[URL]", help="The server. Default: HOUSECALL_URL, or the one that was used last.")
+    str | None, Argument(metavar="URL", help="The server. Default: HOUSECALL_URL, or the one that was used last.")
 ]
 NoBrowser = Annotated[bool, Option("--no-browser", help="Only print the link.")]
 

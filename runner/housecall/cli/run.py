@@ -14,7 +14,7 @@ def run(
     paths: Annotated[
         list[Path] | None,
         Argument(
-            metavar="PATH...",
+            metavar="PATH",
             help="Suites, case files, gym files or skills. Default: housecall.yaml, or else the team's behaviors.",
             show_default=False,
         ),

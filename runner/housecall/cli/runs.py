@@ -18,7 +18,7 @@ app = typer.Typer(help="List, show, watch, cancel, retry and delete runs.", no_a
 
 _NAMING = "A run's id or URL, or its suite's name for the newest. A part of an id or a name will do."
 RunId = Annotated[str, Argument(metavar="RUN", help=_NAMING)]
-RunIdOrNewest = Annotated[str | None, Argument(metavar="[RUN]", help=f"{_NAMING} Default: the newest.")]
+RunIdOrNewest = Annotated[str | None, Argument(metavar="RUN", help=f"{_NAMING} Default: the newest.")]
 
 
 @app.command("list")
@@ -100,7 +100,7 @@ def retry(
 def rescore(
     run: RunId,
     suite: Annotated[
-        Path | None, Argument(metavar="[SUITE]", help="Has the checks. Default: the run's own file, as it is now.")
+        Path | None, Argument(metavar="SUITE", help="Has the checks. Default: the run's own file, as it is now.")
     ] = None,
     judge: options.Judge = None,
     verbose: options.Verbose = False,

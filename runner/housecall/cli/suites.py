@@ -57,7 +57,7 @@ def push(
 
 @app.command("list")
 def list_(
-    suite: Annotated[str | None, Argument(metavar="[NAME]", help=f"List this one's versions. {_NAMING}")] = None,
+    suite: Annotated[str | None, Argument(metavar="NAME", help=f"List this one's versions. {_NAMING}")] = None,
     as_json: options.Json = False,
 ) -> None:
     """List the stored suites, the last pushed first."""

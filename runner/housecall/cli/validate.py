@@ -13,7 +13,7 @@ from housecall.errors import UsageError
 def validate(
     path: Annotated[
         Path | None,
-        Argument(metavar="[PATH]", help="A suite, a case file, a gym file or a skill. Default: housecall.yaml."),
+        Argument(metavar="PATH", help="A suite, a case file, a gym file or a skill. Default: housecall.yaml."),
     ] = None,
     target: options.Target = None,
     judge: options.Judge = None,

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 def view(
     run: Annotated[
-        str | None, Argument(metavar="[RUN]", help="A run's id or URL, or its suite's name. Default: the home page.")
+        str | None, Argument(metavar="RUN", help="A run's id or URL, or its suite's name. Default: the home page.")
     ] = None,
     headless: Annotated[bool, Option("--headless", help="Print the link, and open no browser.")] = False,
 ) -> None:
