@@ -201,6 +201,13 @@ def test_a_skill_is_installed_without_its_evaluations(tmp_path):
     assert [path.name for path in (tmp_path / "skills/tidy").iterdir()] == ["SKILL.md"]
 
 
+def test_a_skill_is_installed_without_files_of_secrets(tmp_path):
+    write(tmp_path / "tidy", dict.fromkeys(["SKILL.md", ".env", ".env.local", ".env.example"], "x"))
+    (tmp_path / "tidy/settings").symlink_to(".env")
+    install_skill(tmp_path / "tidy", tmp_path / "skills")
+    assert {path.name for path in (tmp_path / "skills/tidy").iterdir()} == {"SKILL.md", ".env.example"}
+
+
 def test_a_logins_tokens_are_secrets_and_its_keys_are_not():
     token = "tok.0123456789-abcdefghij"
     assert secrets_of(json.dumps({"a_long_name_for_a_token_here": token, "type": "oauth"}).encode()) == [token]

@@ -1,11 +1,12 @@
 """Install a skill for an agent, without the answers that lie in its folder."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-_NOT_THE_SKILLS = (".git", ".env", ".venv")
+_NOT_THE_SKILLS = re.compile(r"\.git|\.venv|\.env(\.(?!(example|sample|template)$).*)?")
 _EVAL_FOLDERS = ("evals", "evaluations")
 
 
@@ -26,7 +27,8 @@ def files_of_skill(skill: Path) -> Iterator[Path]:
         for path in sorted(folder.iterdir()):
             real = Path(os.path.realpath(path))
             holds_answers = real.name == "evals.json" or any(map(real.is_relative_to, evals))
-            if holds_answers or path.name in _NOT_THE_SKILLS or not real.is_relative_to(root) or real in above:
+            foreign = _NOT_THE_SKILLS.fullmatch(path.name) or _NOT_THE_SKILLS.fullmatch(real.name)
+            if holds_answers or foreign or not real.is_relative_to(root) or real in above:
                 continue
             if real.is_dir():
                 yield from within(path, [*above, real])
