@@ -36,6 +36,8 @@ tools: .tools/agents/.ready .tools/programs/.ready
 .venv/.dev-ready: .venv/.ready
 	@echo "Installing what the tests need (a few minutes, once)"
 	@$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	@# Housecall's children write no bytecode, so each example's agent would compile these anew.
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import langchain_openai, langgraph.prebuilt, pydantic_ai.mcp, pydantic_ai.models.function'
 	@touch $@
 
 # The second engine, apart from Housecall as a user would have it. Only the tests and benchmarks run it.

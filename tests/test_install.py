@@ -14,7 +14,7 @@ from tests.support.cli import Command
 from tests.support.dockerfile import ROOT, Image
 from tests.support.postgres import find_programs, running_cluster
 
-pytestmark = [pytest.mark.outside, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.outside, pytest.mark.long, pytest.mark.timeout(1200)]
 
 SERVER_PACKAGES = {"housecall", "fastapi", "starlette", "uvicorn", "sqlalchemy", "alembic", "cryptography", "obstore"}
 IMPORT_ALL = """

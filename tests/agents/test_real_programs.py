@@ -56,7 +56,8 @@ async def test_it_writes_a_file_continues_and_calls_mcp_tools_in_the_sandbox(tmp
     skill = "---\nname: tidy\ndescription: Sorts the sock drawer\n---\nFold them.\n"
     write(tmp_path / "suite", {"held_out.txt": "the answers", "tidy/SKILL.md": skill, "tidy/evals/evals.json": "[]"})
     shutil.copy(mcp_server.__file__, tmp_path / "suite/server.py")
-    look = f"cat note.txt {tmp_path}/suite/held_out.txt; find ~ -path '*/tidy/*' | sed 's|.*/||'; echo [$OTHER_API_KEY]"
+    look = f"cat note.txt {tmp_path}/suite/held_out.txt; find ~ -path '*/tidy/*' | sed 's|.*/||'"
+    look += '; echo "[$OTHER_API_KEY]"'  # quoted, since an agent may take zsh where that is installed
     lookups = [Use("find_order", {"id": 7}), Use("find_parcel", {"id": 8}), Use("find_page", {"id": 9})]
     model.script = replies(
         {

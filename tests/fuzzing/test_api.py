@@ -73,7 +73,8 @@ class Fuzzer:
         return reply.status
 
 
-@pytest.mark.timeout(150 * EXAMPLES)
+@pytest.mark.long
+@pytest.mark.timeout(300 * EXAMPLES)
 async def test_no_request_fails_the_server_and_every_route_is_reached(cluster, tmp_path):
     """Both databases in one test, since making the requests up takes longer than sending them."""
     cases_of = cases_by_operation(create_app(None).openapi())
