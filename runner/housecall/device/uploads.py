@@ -45,11 +45,14 @@ class Uploads:
         await manifest()
 
     def _uploads(self, status: str) -> Iterator[Callable[[], Awaitable[None]]]:
+        documents = self._artifacts.documents(status)
+        # They share the link, so each gets the time that all of them need.
+        size = sum(rows.size for rows in self._artifacts.row_files) + sum(map(len, documents.values()))
         for rows in self._artifacts.row_files:
             content = partial(first_bytes, rows.path, rows.size)
-            yield partial(self._upload, rows.path.name, rows.size, rows.sha256.hexdigest(), content)
-        for name, body in self._artifacts.documents(status).items():
-            yield partial(self._upload, name, len(body), hashlib.sha256(body).hexdigest(), partial(bytes, body))
+            yield partial(self._upload, rows.path.name, size, rows.sha256.hexdigest(), content)
+        for name, body in documents.items():
+            yield partial(self._upload, name, size, hashlib.sha256(body).hexdigest(), partial(bytes, body))
 
     async def _upload(self, name: str, size: int, digest: str, content: Callable[[], object]) -> None:
         if self._uploaded.get(name) != digest:
@@ -64,6 +67,8 @@ async def upload(lease: Lease, name: str, size: int, digest: str, content: Calla
 async def send_file(
     lease: Lease, callback: str, fields: dict[str, str], size: int, content: Callable[[], object]
 ) -> None:
+    """`size` is the bytes that must cross the link meanwhile, and sets the time limit."""
+
     async def send() -> bytes:
         form = aiohttp.FormData({"lease_token": lease.job.lease_token, **fields})
         form.add_field("file", content(), filename=fields.get("name", "file"), content_type="application/octet-stream")
