@@ -37,6 +37,7 @@ def test_ci_queues_a_run_and_gates_on_what_a_device_made_of_it(cli, agent):
     cases = [*numbered_cases(2, metadata={"padding": "x" * 600_000}), {"id": "wrong", "input": "Hi", "expected": "no"}]
     ci = cli.start("run", cli.suite(cases=cases), "--remote", "--label", f"test={cli.name}", "--json")
     ci.until_it_says("is queued. No (online )?runner")
+    assert "Following " in ci.stderr and "Running " not in ci.stderr
     runner = daemon(cli, agent, "--once")
     assert not [c for c in psutil.Process(runner.process.pid).net_connections() if c.status == "LISTEN"]
     run = ci.wait(1).run

@@ -37,7 +37,9 @@ async def watch_run(server: Server, run: Run, *, verbose: bool) -> Run:
             await asyncio.sleep(_WAITING_SECONDS)
 
     title = run_title(run.suite, run.run, run.target)
-    progress.began(doing(title, rescoring=run.rescored), run.summary.trials, 0)
+    waits = run.status == "queued" and not run.rescored
+    heading = f"Following {title}" if waits else doing(title, rescoring=run.rescored)
+    progress.began(heading, run.summary.trials, 0)
     try:
         async with running(explain_waits()):
             return await follow(server, run.id, receive)
