@@ -59,6 +59,23 @@ async def test_the_count_follows_the_form_and_an_expired_command_says_so_by_itse
     await expect(page.get_by_role("heading", name="This command has expired")).to_be_visible()
 
 
+async def test_the_queue_refreshes_by_itself_but_not_under_an_open_question(server, admin, open_page):
+    await server.queue(suite(name="first"))
+    page = await open_page(server, admin)
+    await page.clock.install()
+    await page.goto("/admin")
+    await page.get_by_role("button", name="Cancel first").press("Enter")
+    await server.queue(suite(name="second"))
+    asked = []
+    page.on("request", lambda request: asked.append(request.resource_type))
+    await page.clock.run_for(10_000)
+    await page.get_by_role("button", name="Go back").press("Enter")
+    assert "fetch" not in asked
+    await page.get_by_role("button", name="Cancel first").blur()
+    await page.clock.run_for(3000)
+    await expect(page.get_by_role("button", name="Cancel second")).to_be_visible()
+
+
 async def test_a_double_click_and_a_reload_make_no_second_key(server, admin, open_page):
     page = await open_page(server, admin)
     await page.goto("/settings/api-keys")

@@ -74,23 +74,5 @@ async function awaitClaim(card) {
   }
 }
 
-// Not while somebody is using the part: that would take away their focus, selection or open question.
-async function keepFresh(part) {
-  const inUse = () => part.matches(":focus-within") || one(":popover-open, :is(a, button):hover") || !getSelection().isCollapsed;
-  for (;;) {
-    await pause(3);
-    if (document.hidden || inUse()) continue;
-    const reply = await fetch(location.href, { signal: AbortSignal.timeout(8000) }).catch(() => null);
-    const text = reply?.status < 500 ? await reply.text().catch(() => null) : null;
-    one("[data-stale]").hidden = text !== null;
-    if (text === null || inUse()) continue;
-    const fresh = one("[data-refresh]", new DOMParser().parseFromString(text, "text/html"));
-    if (!fresh) return location.replace(location.pathname);
-    part.replaceChildren(...fresh.childNodes);
-    dispatchEvent(new Event("housecall:updated"));
-  }
-}
-
 all("[data-new-eval]").forEach(countCases);
 all("[data-poll]").forEach(awaitClaim);
-all("[data-refresh]").forEach(keepFresh);

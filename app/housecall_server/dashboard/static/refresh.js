@@ -14,6 +14,13 @@ function showLive(live) {
   document.body.classList.toggle("not-live", !live);
 }
 
+// A part with data-unless-in-use has buttons and questions, which must not move or close under somebody's hand.
+function inUse() {
+  if (!("unlessInUse" in current().dataset)) return false;
+  const held = document.querySelector("#refreshed:focus-within, :popover-open, :is(a, button):hover");
+  return held || !getSelection().isCollapsed;
+}
+
 function replaceWith(fresh) {
   const old = current();
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
@@ -27,18 +34,18 @@ function replaceWith(fresh) {
 
 async function refresh() {
   const reply = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  // Signed out, or the thing is gone: the page itself says what to do.
-  if (reply.redirected || reply.status === 404) return location.reload();
+  // Signed out, no longer allowed, or the thing is gone: the page itself says what to do. A reload could repeat a form.
+  if (reply.redirected || [403, 404].includes(reply.status)) return location.replace(location.pathname + location.search);
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   const fresh = page.getElementById("refreshed");
   if (!fresh) throw new Error(`HTTP ${reply.status}`);
-  if (fresh.outerHTML === shown) return;
+  if (fresh.outerHTML === shown || inUse()) return;
   shown = fresh.outerHTML;
   document.title = page.title;
   replaceWith(fresh);
 }
 
-while ("refresh" in current().dataset) {
+while (current()?.hasAttribute("data-refresh")) {
   await new Promise((resolve) => setTimeout(resolve, current().dataset.refresh || EVERY_MS));
-  if (!document.hidden) await refresh().then(() => showLive(true), () => showLive(false));
+  if (!document.hidden && !inUse()) await refresh().then(() => showLive(true), () => showLive(false));
 }
