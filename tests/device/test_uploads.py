@@ -1,10 +1,19 @@
-"""The time that a run's artifacts get on a slow link."""
+"""A run's artifacts on a slow link, and with a slow server."""
 
+import asyncio
+import json
+import threading
 from types import SimpleNamespace
 
-from housecall.device.lease import SLOWEST_BYTES_A_SECOND
+from housecall.device.lease import SLOWEST_BYTES_A_SECOND, Lease
+from housecall.device.server import Server
 from housecall.device.uploads import Uploads
 from housecall.engine.artifacts import Artifacts
+from housecall.net.client import Http
+from housecall.protocol.frames import EvalJob
+from housecall_server.artifacts.blobs import Blobs
+from housecall_server.artifacts.catalog import publish
+from tests.support.server import PATIENCE, eventually, running_server
 
 
 async def test_artifacts_that_share_the_link_each_get_the_time_for_all(tmp_path):
@@ -21,3 +30,38 @@ async def test_artifacts_that_share_the_link_each_get_the_time_for_all(tmp_path)
         "completed"
     )
     assert len(limits) > 2 and min(limits) > 200
+
+
+async def test_an_upload_that_the_server_is_slow_to_store_does_not_replace_the_last(tmp_path, monkeypatch):
+    storing, go_on, put = threading.Event(), threading.Event(), Blobs.put
+
+    def put_an_early_manifest_late(self, team_id, sha256, content):
+        early = b'"status": "running"' in content.read()
+        content.seek(0)
+        if early:
+            storing.set()
+            go_on.wait(0.5)  # runs out if the runner waits for this upload, as it should
+        put(self, team_id, sha256, content)
+
+    def note_manifest(db, lease, name, sha256, size):
+        publish(db, lease, name, sha256, size)
+        manifests.extend([sha256] if name == "manifest.json" else [])
+
+    async def both_have_landed():
+        return len(manifests) == 2
+
+    manifests = []
+    monkeypatch.setattr(Blobs, "put", put_an_early_manifest_late)
+    monkeypatch.setattr("housecall_server.leases.routes.publish", note_manifest)
+    monkeypatch.setattr("housecall.device.uploads.SYNC_SECONDS", 0.01)
+    async with running_server(tmp_path / "home") as server, Http({}) as http:
+        job = await server.leased()
+        lease = Lease(Server(http, server.url, job.runner.token), EvalJob.model_validate(job.frame))
+        uploads = Uploads(lease, Artifacts(tmp_path, {}))
+        async with uploads.kept_in_sync():
+            assert await asyncio.to_thread(storing.wait, PATIENCE)
+        await uploads.sync("completed")
+        go_on.set()
+        await eventually(both_have_landed)
+        async with server.request("GET", f"/eval-runs/{job.id}/artifacts/manifest.json") as response:
+            assert json.loads(await response.read())["status"] == "completed"

@@ -157,25 +157,27 @@ class Assignment:
 
         workspaces = job.folder / TRIALS
         recorder = LeaseRecorder(lease, artifacts, workspaces, job.observer, job.draining, self.own_ids)
-        async with open_journal(job.folder / "journal") as journal, running(uploads.keep_in_sync()), recorder:
-            if spending:
-                journalled = await asyncio.to_thread(journal.recall, earlier.stored)
-                spending.begin_trials(plan.generator_usage, journalled.values())
-            trials = Trials(setting, journal, recorder, board, tally, workspaces, job.agent_log)
-            try:
-                async with running(self.rig.site.models.look_up_prices(spec.models())):
-                    await trials.run(earlier, warn)
-            except UsageError as error:
-                trials.failure = str(error)
+        # A run that is left unfinished raises within this block, and so waits for no upload.
+        async with uploads.kept_in_sync():
+            async with open_journal(job.folder / "journal") as journal, recorder:
+                if spending:
+                    journalled = await asyncio.to_thread(journal.recall, earlier.stored)
+                    spending.begin_trials(plan.generator_usage, journalled.values())
+                trials = Trials(setting, journal, recorder, board, tally, workspaces, job.agent_log)
+                try:
+                    async with running(self.rig.site.models.look_up_prices(spec.models())):
+                        await trials.run(earlier, warn)
+                except UsageError as error:
+                    trials.failure = str(error)
 
-        if tally.warning:
-            warn(tally.warning)
-        if not trials.all_done and not trials.failure:
-            raise journal.failure or Unfinished
-        untraced = (trials.failure or "").startswith(TRACE_REQUIRED)
-        if not trials.all_done and (self.is_local if untraced else self.resumable and trials.began_with_work):
-            # As after a reboot, with the agent not up yet or not exporting. Failing the run would waste what it has.
-            raise HousecallError(self._fit_to_leave(trials.failure or "", job))
+            if tally.warning:
+                warn(tally.warning)
+            if not trials.all_done and not trials.failure:
+                raise journal.failure or Unfinished
+            untraced = (trials.failure or "").startswith(TRACE_REQUIRED)
+            if not trials.all_done and (self.is_local if untraced else self.resumable and trials.began_with_work):
+                # As after a reboot, with the agent not up yet or not exporting. Failing would waste what the run has.
+                raise HousecallError(self._fit_to_leave(trials.failure or "", job))
         # A run that its budget cut short gives no verdict, however many unscored trials the gate allows.
         failure = (
             (spending.budget.stopped if spending else None) or tally.failure if trials.all_done else trials.failure

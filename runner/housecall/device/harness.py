@@ -2,9 +2,8 @@
 
 import asyncio
 import platform
-import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,9 +11,10 @@ from pathlib import Path
 from housecall.device.execution import Job, Unfinished
 from housecall.device.harness_trust import read_harness_job
 from housecall.device.harness_uploads import HarnessUploads
-from housecall.device.lease import Lease, Undelivered
+from housecall.device.lease import Lease
 from housecall.device.saved_keys import with_key_problems
 from housecall.device.trust import Policy, Unprepared
+from housecall.device.uploads import syncing
 from housecall.engine.folders import TRIALS
 from housecall.engine.rig import Rig, open_rig, open_site
 from housecall.engine.trials import NOT_REACHED
@@ -79,7 +79,9 @@ class HarnessAssignment:
         job.observer.note(f"Using {self.install}. Its log: {_log_of(job)}")
         title = run_title(self.spec.suite, "default", redact(self.agent.target.describe()))
         job.observer.began(doing(title), self.spec.case_count, len(judged))
-        async with running(_follow(job, gauge)), running(_keep_uploading(uploads)):
+        # As the files grow, keep uploading to a fifth of the run's time.
+        kept_in_sync = syncing(uploads.sync, 0, lambda took: max(_BEAT_SECONDS, 4 * took))
+        async with running(_follow(job, gauge)), kept_in_sync:
             failure = await self._unless_draining(job, folder)
         await _show(job, gauge)
         await uploads.sync()
@@ -145,13 +147,3 @@ async def _follow(job: Job, gauge: Gauge) -> None:
     while True:
         await asyncio.sleep(_BEAT_SECONDS / 4)
         await _show(job, gauge)
-
-
-async def _keep_uploading(uploads: HarnessUploads) -> None:
-    """Only the last upload, before `complete`, has to succeed."""
-    while True:
-        started = time.monotonic()
-        with suppress(Undelivered):
-            await uploads.sync()
-        # As the files grow, keep uploading to a fifth of the run's time.
-        await asyncio.sleep(max(_BEAT_SECONDS, 4 * (time.monotonic() - started)))

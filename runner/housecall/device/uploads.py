@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from housecall.device.lease import SLOWEST_BYTES_A_SECOND, Lease, Undelivered
 from housecall.device.server import REQUEST_SECONDS
 from housecall.engine.artifacts import Artifacts
 from housecall.protocol.limits import KIB
+from housecall.waiting import running
 
 # Each sync sends whole files again. Results are stored apart and at once, so a longer gap loses nothing.
 SYNC_SECONDS = 60.0
@@ -25,15 +26,9 @@ class Uploads:
         self._artifacts = artifacts
         self._uploaded: dict[str, str] = {}
 
-    async def keep_in_sync(self) -> None:
-        """Until cancelled. Only the last sync, before `complete`, has to succeed."""
-        while True:
-            started = time.monotonic()
-            await asyncio.sleep(SYNC_SECONDS)
-            with suppress(Undelivered):
-                await self.sync("running")
-            # As the files grow, keep uploading to a tenth of the run's time.
-            await asyncio.sleep(9 * (time.monotonic() - started - SYNC_SECONDS))
+    def kept_in_sync(self) -> AbstractAsyncContextManager[None]:
+        # As the files grow, keep uploading to a tenth of the run's time.
+        return syncing(partial(self.sync, "running"), SYNC_SECONDS, lambda took: SYNC_SECONDS + 9 * took)
 
     async def sync(self, status: str) -> None:
         """Upload what has changed, as it is at this moment."""
@@ -58,6 +53,31 @@ class Uploads:
         if self._uploaded.get(name) != digest:
             await upload(self._lease, name, size, digest, content)
             self._uploaded[name] = digest
+
+
+@asynccontextmanager
+async def syncing(
+    sync: Callable[[], Awaitable[None]], first: float, pause: Callable[[float], float]
+) -> AsyncIterator[None]:
+    """Sync after `first` seconds, and again after each `pause(seconds that it took)`, for the length of the block.
+
+    Only the last sync, which the caller makes after the block, has to succeed.
+    """
+    in_flight = asyncio.Lock()
+
+    async def repeat() -> None:
+        await asyncio.sleep(first)
+        while True:
+            started = time.monotonic()
+            async with in_flight:
+                with suppress(Undelivered):
+                    await sync()
+            await asyncio.sleep(pause(time.monotonic() - started))
+
+    async with running(repeat()):
+        yield
+        # The server goes on storing an upload that we cancel, and could put it in place of the last one.
+        await in_flight.acquire()
 
 
 async def upload(lease: Lease, name: str, size: int, digest: str, content: Callable[[], object]) -> None:
