@@ -86,6 +86,36 @@ def test_no_summary_is_cut_off_in_the_help(group):
     assert listed and [line for line in listed.splitlines() if line.endswith("...")] == []
 
 
+def test_no_help_shows_a_python_type():
+    helps = {path: command.get_help(command.context_class(command)) for path, command in every_command()}
+    assert "\n  PATH  Suites, case files" in helps["run",]
+    assert [(path, found) for path, text in helps.items() for found in re.findall(r"<[a-zA-Z].*?>", text)] == []
+
+
+def test_every_numeric_option_says_what_to_write():
+    faults = {
+        (*path, param.opts[0]): fault_of([*path, param.opts[0], "$2"], whole=True)
+        for path, command in every_command()
+        for param in command.params
+        if param.type_descriptor.annotation in (int, float)
+    }
+    assert faults["run", "--max-cost"] == "--max-cost takes a number of US dollars, as in --max-cost 2.50."
+    for (*path, flag), fault in faults.items():
+        example = re.fullmatch(rf"{flag} takes .+, as in {flag} (\S+)\.", fault)
+        assert example and not fault_of([*path, flag, example[1]], whole=True), fault
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("runs list --limit 0", "--limit takes a whole number (1 or more), as in --limit 5."),
+        ("serve --port 70000", "--port takes a whole number (0 to 65535), as in --port 8321."),
+    ],
+)
+def test_a_number_out_of_range_is_told_the_range(line, said):
+    assert fault_of(line.split(), whole=True) == said
+
+
 def test_some_page_tells_of_every_option():
     told = set(re.findall(r"(?<![\w-])--[a-z][\w-]*", " ".join(PAGES.values())))
     assert [(path, name) for path, command in every_command() for name in options_of(command) - told] == []

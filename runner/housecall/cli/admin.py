@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from housecall.cli import admin_keys, admin_people, admin_queue, admin_secret
+from housecall.cli.parsing import Commands
 from housecall.errors import UsageError
 
-app = typer.Typer(help="Manage the server, and inspect the team's work.", no_args_is_help=True, rich_markup_mode=None)
+app = Commands(help="Manage the server, and inspect the team's work.")
 app.add_typer(admin_people.app)
 app.add_typer(admin_keys.app)
 app.add_typer(admin_queue.app)

@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.admin_people import ExpiresIn
 from housecall.cli.connected import connected
+from housecall.cli.parsing import Commands
 from housecall.cli.printing import print_done, print_list
 
 if TYPE_CHECKING:
     from housecall.device.server import Server
 
-app = typer.Typer(rich_markup_mode=None)
+app = Commands()
 
 Key = Annotated[str, Argument(metavar="KEY", help="The key's id, name or prefix.")]
 

@@ -3,17 +3,17 @@
 import os
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
 from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected
+from housecall.cli.parsing import Commands
 from housecall.cli.printing import print_done, print_link, print_list
 
 if TYPE_CHECKING:
     from housecall.device.server import Server
 
-app = typer.Typer(rich_markup_mode=None)
+app = Commands()
 
 Role = Literal["admin", "member", "viewer"]
 Person = Annotated[str, Argument(metavar="EMAIL", help="The person's email, or their id.")]

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-import typer
 from typer import Argument
 
 from housecall.cli import options, runs
 from housecall.cli.connected import connected
+from housecall.cli.parsing import Commands
 from housecall.cli.printing import print_done, print_json, print_list
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item", bound="BaseModel")
 
-app = typer.Typer(rich_markup_mode=None)
+app = Commands()
 
 DeviceId = Annotated[str, Argument(metavar="DEVICE", help="A device's id or name, or the start of its id.")]
 

@@ -1,8 +1,8 @@
 """`housecall admin rotate-secret`."""
 
-import typer
+from housecall.cli.parsing import Commands
 
-app = typer.Typer(rich_markup_mode=None)
+app = Commands()
 
 
 @app.command()

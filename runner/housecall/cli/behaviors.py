@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
-import typer
 from typer import Argument, Option
 
 from housecall.cli import completing, options
 from housecall.cli.connected import connected
+from housecall.cli.parsing import Commands
 from housecall.cli.printing import print_done, print_json
 from housecall.errors import UsageError
 
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
     from housecall.device.server import Server
     from housecall.protocol.team_behaviors import EvalSettings, TeamBehavior
 
-app = typer.Typer(
-    help="Choose the behaviors that `housecall run` tests, and how.", no_args_is_help=True, rich_markup_mode=None
-)
+app = Commands(help="Choose the behaviors that `housecall run` tests, and how.")
 
 Names = Annotated[
     list[str],

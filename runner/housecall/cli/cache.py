@@ -1,8 +1,8 @@
 """`housecall cache`."""
 
-import typer
+from housecall.cli.parsing import Commands
 
-app = typer.Typer(help="The results that this machine keeps for suites with a cache.", no_args_is_help=True)
+app = Commands(help="The results that this machine keeps for suites with a cache.")
 
 
 @app.command()

@@ -5,12 +5,12 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
+from housecall.cli.parsing import Commands
 from housecall.errors import UsageError
 
-app = typer.Typer(help="Convert another tool's tests into a suite.", no_args_is_help=True, rich_markup_mode=None)
+app = Commands(help="Convert another tool's tests into a suite.")
 
 
 @app.command()

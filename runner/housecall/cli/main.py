@@ -28,14 +28,13 @@ from housecall.cli import (
     validate,
     view,
 )
+from housecall.cli.parsing import Commands
 from housecall.errors import INTERRUPTED, HousecallError
 
-app = typer.Typer(
+app = Commands(
     name="housecall",
     help="Evals that come to your agent. New here? Try: housecall demo",
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(demo.demo)

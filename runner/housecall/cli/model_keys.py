@@ -9,15 +9,14 @@ from typer import Argument
 
 from housecall.cli import completing, options
 from housecall.cli.connected import connected
+from housecall.cli.parsing import Commands
 from housecall.cli.printing import print_json
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
     from housecall.device.server import Server
 
-app = typer.Typer(
-    help="Save model providers' keys once, for the whole team.", no_args_is_help=True, rich_markup_mode=None
-)
+app = Commands(help="Save model providers' keys once, for the whole team.")
 
 Provider = Annotated[
     str,

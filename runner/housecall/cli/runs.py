@@ -9,12 +9,13 @@ from typer import Argument, Option
 from housecall.cli import options
 from housecall.cli.connected import connected
 from housecall.cli.export import export
+from housecall.cli.parsing import Commands
 from housecall.cli.printing import print_done, print_json, print_list
 
 if TYPE_CHECKING:
     from housecall.device.server import Server
 
-app = typer.Typer(help="List, show, watch, cancel, retry and delete runs.", no_args_is_help=True, rich_markup_mode=None)
+app = Commands(help="List, show, watch, cancel, retry and delete runs.")
 
 _NAMING = "A run's id or URL, or its suite's name for the newest. A part of an id or a name will do."
 RunId = Annotated[str, Argument(metavar="RUN", help=_NAMING)]

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected
+from housecall.cli.parsing import Commands
 from housecall.cli.printing import print_json, print_list
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from housecall.protocol.stored_suites import StoredSuite, SuiteVersion
     from housecall.protocol.suite import Suite
 
-app = typer.Typer(help="Push, list and pull the team's stored suites.", no_args_is_help=True, rich_markup_mode=None)
+app = Commands(help="Push, list and pull the team's stored suites.")
 
 _NAMING = "A stored suite's name or a part of it, its id, or its URL."
 
