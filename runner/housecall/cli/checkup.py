@@ -22,6 +22,7 @@ from housecall.protocol.checks import PythonCheck
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import AnyTarget, NamedTarget, PythonTarget
+from housecall.providers.endpoints import without_saved_keys
 from housecall.redaction import Redactor, secrets_in
 from housecall.reports.checkup import Finding
 from housecall.reports.wording import count
@@ -47,7 +48,7 @@ async def check_up(project: Path, suite: Path | None, target: str | None, env: M
             rig = await stack.enter_async_context(open_rig(site, folder))
             findings += await _check_runs(rig, runs)
     findings.append(await _check_assert_ai(project, env))
-    return [replace(finding, detail=redact(finding.detail)) for finding in findings]
+    return [replace(finding, detail=redact(without_saved_keys(finding.detail, "doctor"))) for finding in findings]
 
 
 async def _check_runs(rig: Rig, runs: Sequence[RunSpec]) -> list[Finding]:

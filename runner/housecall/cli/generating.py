@@ -18,6 +18,7 @@ from housecall.errors import HousecallError, UsageError
 from housecall.home import find_home, remove_tree
 from housecall.protocol.callbacks import Stage
 from housecall.protocol.suite import RunSpec
+from housecall.providers.endpoints import without_saved_keys
 from housecall.reports.terminal import plain
 from housecall.reports.wording import case_mix, count
 from housecall.saving import save_text
@@ -92,7 +93,10 @@ async def _generate(spec: RunSpec, project: Path) -> Generation:
         say(f"{_STAGES[stage]}...", "dim")
 
     async with open_site(project, os.environ) as site:
-        await asyncio.to_thread(site.models.require, [writer] if writer else [])
+        try:
+            await asyncio.to_thread(site.models.require, [writer] if writer else [])
+        except UsageError as error:
+            raise UsageError(without_saved_keys(str(error), "generate")) from None
         async with connect(home, os.environ) as server:
             store = TeamStore(server, site.redact, spec.behavior.regenerate)
             made = await generate(spec, site.models, store, drafts=drafts, on_stage=on_stage)

@@ -10,6 +10,8 @@ from yarl import URL
 from housecall.errors import UsageError
 from housecall.providers.catalog import Provider
 
+_OR_SAVE = ", or save one under Settings > Model keys or with: housecall model-keys set "
+
 
 @dataclass(frozen=True)
 class Endpoint:
@@ -56,8 +58,7 @@ def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
         )
     if key is None and provider.needs_key:
         problems.append(
-            f"This run needs a key for {provider.title}. Export {provider.key_variable}, "
-            f"or save one under Settings > Model keys or with: housecall model-keys set {provider.name}"
+            f"This run needs a key for {provider.title}. Export {provider.key_variable}{_OR_SAVE}{provider.name}"
         )
     elif key and not (key.isascii() and key.isprintable()):
         problems.append(
@@ -67,6 +68,13 @@ def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
     if problems or url is None:
         raise UsageError("\n".join(problems))
     return Endpoint(provider, url, key)
+
+
+def without_saved_keys(message: str, command: str) -> str:
+    """The message for a command that holds no lease, and so would not get the key that it advises to save."""
+    return re.sub(
+        rf"{re.escape(_OR_SAVE)}\S+", f". Runs can use a key saved for the team, but {command} cannot.", message
+    )
 
 
 def _parse_url(address: str) -> URL | None:
