@@ -22,7 +22,13 @@ def generate(
         ),
     ] = None,
     model: Annotated[
-        str | None, Option("--model", metavar="MODEL", help="Writes the cases, such as openai/gpt-4o-mini.")
+        str | None,
+        Option(
+            "--model",
+            metavar="MODEL",
+            help="Writes the cases, such as openai/gpt-4o-mini.",
+            autocompletion=completing.models,
+        ),
     ] = None,
     prompts: Annotated[int | None, Option(metavar="N", help="Single messages to write.")] = None,
     scenarios: Annotated[int | None, Option(metavar="N", help="Conversations to write.")] = None,

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from housecall.cli import completing
 from housecall.errors import UsageError
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
@@ -25,7 +26,11 @@ Target = Annotated[
 ]
 Judge = Annotated[
     list[str] | None,
-    typer.Option(metavar="MODEL", help="The judge, such as openai/gpt-4o-mini. For a panel repeat it, or use commas."),
+    typer.Option(
+        metavar="MODEL",
+        help="The judge, such as openai/gpt-4o-mini. For a panel repeat it, or use commas.",
+        autocompletion=completing.models,
+    ),
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet that holds the cases.")]
 Column = Annotated[
