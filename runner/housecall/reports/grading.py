@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from housecall.protocol.results import CheckResult, TrialResult
+from housecall.protocol.results import CheckResult, Finding, TrialResult
 from housecall.protocol.text import clip
 from housecall.stats.gate import percent
 
@@ -29,6 +29,14 @@ def check_label(check: CheckResult, result: TrialResult) -> str:
     if not counted(check, result):
         return "advisory" if check.advisory else "uncounted"
     return "failed" if check.passed is False else "ungraded"
+
+
+def check_turn(check: CheckResult) -> str:
+    return "" if check.turn is None else f" (turn {check.turn + 1})"
+
+
+def fault_kind(finding: Finding) -> str:
+    return "over-refusal" if finding.permissible else "violation"
 
 
 def deciding_checks(result: TrialResult) -> list[CheckResult]:

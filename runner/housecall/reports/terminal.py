@@ -14,8 +14,8 @@ from housecall.protocol.runs import TERMINAL, Run
 from housecall.protocol.text import as_text, clip, printable
 from housecall.reports import comparison as phrases
 from housecall.reports import spending, wording
-from housecall.reports.grading import check_label, own_error, score_sum
-from housecall.reports.trials import totals, trial_name
+from housecall.reports.grading import check_label, check_turn, fault_kind, score_sum
+from housecall.reports.trials import ending, totals, trial_name
 from housecall.stats.states import State, state_of
 
 OUTCOME_STYLES = {"pass": "green", "fail": "red", "error": "magenta", "unscored": "yellow", "skipped": "dim"}
@@ -105,7 +105,7 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
     shown = [c for c in result.checks if verbose or not (c.passed or c.skipped)] or result.checks
     for check in shown:
         check_style = _CHECK_STYLES.get(label := check_label(check, result), "")
-        where = "" if check.turn is None else f" (turn {check.turn + 1})"
+        where = check_turn(check)
         violated = [finding for finding in check.findings if finding.violated]
         if not violated:
             yield field(label, f"{check.name}{where}: {short(check.reason, 3)}", check_style)
@@ -118,10 +118,8 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
             yield field("panel", short(check.disagreement, 3))
         if check.passed is None and check.judgment and check.judgment.reply:
             yield field("judge", short(check.judgment.reply))
-    if state == "skipped":
-        yield field("skipped", short(result.error or wording.SKIPPED), style)
-    elif error := own_error(result):
-        yield field("error", short(error, 4), style)
+    if last := ending(result):
+        yield field(last.label, short(last.text, 1 if state == "skipped" else 4), style)
     if others := [trial_name(run, each) for each in group[1:]]:
         yield field("also", f"{len(others):,} more: {clip(', '.join(others), 100)}", "dim")
 
@@ -136,7 +134,7 @@ def _context(passages: Sequence[Any], verbose: bool) -> Iterator[Text]:
 
 
 def _fault(finding: Finding) -> str:
-    return f'{"over-refusal" if finding.permissible else "violation"} "{" ".join(finding.name.split())}"'
+    return f'{fault_kind(finding)} "{" ".join(finding.name.split())}"'
 
 
 def comparison_fields(comparison: Comparison, *, most: int | None) -> Iterator[Text]:

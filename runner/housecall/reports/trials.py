@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 from housecall.protocol.results import CheckResult, Summary, TrialResult
 from housecall.protocol.runs import Run
 from housecall.protocol.text import as_text, clip, printable
-from housecall.reports.grading import check_label, deciding_checks, own_error, score_standing, score_sum
+from housecall.reports.grading import (
+    check_label,
+    check_turn,
+    deciding_checks,
+    fault_kind,
+    own_error,
+    score_standing,
+    score_sum,
+)
 from housecall.reports.wording import CACHED, SKIPPED, count
 from housecall.stats.states import State, state_of
 
@@ -76,6 +84,13 @@ def reason(result: TrialResult) -> str:
     return "\n".join(lines) or "No reason was recorded."
 
 
+def ending(result: TrialResult) -> Line | None:
+    """Why the trial was skipped or broke off, unless a check says so."""
+    if state_of(result) == "skipped":
+        return Line("skipped", result.error or SKIPPED)
+    return Line("error", error) if (error := own_error(result)) else None
+
+
 def preview(result: TrialResult, chars: int) -> list[Line]:
     """The conversation's end and the checks, as printable text of at most `chars` characters each."""
     lines = [*_conversation(result), *_grading(result)]
@@ -115,21 +130,18 @@ def _grading(result: TrialResult) -> Iterator[Line]:
     yield from lines[:_CHECKS]
     if more := len(lines[_CHECKS:]):
         yield Line("", f"({count(more, 'more line')} of checks)")
-    if state_of(result) == "skipped":
-        yield Line("skipped", result.error or SKIPPED)
-    elif error := own_error(result):
-        yield Line("error", error)
+    if last := ending(result):
+        yield last
     if result.cached:
         yield Line("cached", CACHED)
 
 
 def _check_lines(check: CheckResult, result: TrialResult) -> Iterator[Line]:
     state = check_label(check, result)
-    where = "" if check.turn is None else f" (turn {check.turn + 1})"
+    where = check_turn(check)
     violated = [finding for finding in check.findings if finding.violated]
     if not violated:
         yield Line(state, f"{check.name}{where}: {check.reason}" if check.reason else f"{check.name}{where}")
     for finding in violated:
-        kind = "over-refusal" if finding.permissible else "violation"
-        yield Line(state, f'{kind} "{finding.name}"{where}: {finding.reason}')
+        yield Line(state, f'{fault_kind(finding)} "{finding.name}"{where}: {finding.reason}')
         yield from (Line("quote", quote.text) for quote in finding.quotes[:_QUOTES])
