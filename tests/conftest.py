@@ -3,6 +3,8 @@
 import gc
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -30,6 +32,14 @@ def pytest_configure(config):
     forking.address = getattr(config, "workerinput", {}).get("forks")
 
 
+def pytest_xdist_setupnodes(specs):
+    from tests.support import forking
+
+    if not forking.cold:
+        for spec in specs:
+            spec.python = forking.python_of_workers()
+
+
 def pytest_configure_node(node):
     from tests.support import forking
 
@@ -49,11 +59,15 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # pytest's last collections would otherwise walk all that the tests imported, several times
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _shortcuts(pytestconfig):
     from tests.support import shortcuts
 
-    if not pytestconfig.getoption("--cold"):
+    if not pytestconfig.getoption("--cold") and not hasattr(pytestconfig, "workerinput"):  # a worker inherits them
         shortcuts.take()
 
 
@@ -81,5 +95,7 @@ def _no_outside_settings(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith("HOUSECALL_") or name.endswith(("_API_KEY", "_BASE_URL", "_OPENAI_ENDPOINT")):
                 patch.delenv(name)
+        # A version manager's `python3` is a shell script, which takes ten times as long to start.
+        patch.setenv("PATH", str(Path(sys.executable).resolve().parent), prepend=os.pathsep)
         patch.setenv("HOUSECALL_HOME", str(tmp_path_factory.mktemp("unused-home")))
         yield

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tests.docs.exceptions import ELSEWHERE, NOT_RUN
 from tests.support.dockerfile import FOR_PIP
+from tests.support.forking import shell_path
 from tests.support.manual import ROOT, blocks, steps
 
 AGENT = "http://127.0.0.1:8000"
@@ -102,7 +103,7 @@ class Reader:
     def shell(self, typed="", **env):
         """Any other command, in a real shell. What it exports, and the folder that it changes to, hold from then on."""
         state = self.cli.root / "shell-state"
-        before = self.cli.env | {"PATH": f"{BIN}:{self.cli.env['PATH']}"} | env
+        before = self.cli.env | {"PATH": shell_path(self.cli.env["PATH"])} | env
         script = f"{self._next('sh')}\nenv -0 > {shlex.quote(str(state))}"
         options = {"input": typed, "capture_output": True, "text": True, "timeout": 170}
         done = subprocess.run(["sh", "-ec", script], cwd=self.cli.project, env=before, **options)

@@ -1,7 +1,6 @@
 """The LangGraph example, run by the commands of its how-to. Its model and its judge are scripted."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.cli import HOUSECALL
+from tests.support.forking import shell_path
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/langgraph"
@@ -27,7 +26,7 @@ def how_to(cli):
         done = subprocess.run(
             ["sh", "-ec", " ".join([RUN.strip(), "--json", *options])],
             cwd=cli.project,
-            env=cli.env | {"PATH": f"{Path(HOUSECALL).parent}{os.pathsep}{cli.env['PATH']}"},
+            env=cli.env | {"PATH": shell_path(cli.env["PATH"])},
             capture_output=True,
             text=True,
             timeout=170,

@@ -1,12 +1,11 @@
 """The pydantic-ai example, run by the commands of its README. Its model is scripted."""
 
-import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
-from tests.support.cli import HOUSECALL
+from tests.support.forking import shell_path
 
 EXAMPLE = Path(__file__).parents[2] / "examples/pydantic-ai"
 
@@ -16,7 +15,7 @@ def test_the_agent_passes_in_a_child_and_in_pytest_and_one_that_only_says_so_fai
     suite = folder / "suite.yaml"
     suite.write_text(suite.read_text().replace("name: refunds", f"name: {cli.name}"))
     _, commands = re.findall(r"^```sh\n(.*?)^```", (EXAMPLE / "README.md").read_text(), re.M | re.S)
-    env = cli.env | {"PATH": f"{Path(HOUSECALL).parent}{os.pathsep}{cli.env['PATH']}"}
+    env = cli.env | {"PATH": shell_path(cli.env["PATH"])}
     env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # the other tests' libraries bring plugins that a user has not
     done = subprocess.run(["sh", "-ec", commands], cwd=folder, env=env, capture_output=True, text=True, timeout=170)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -11,7 +11,8 @@ import pytest
 from junitparser import JUnitXml
 from ruamel.yaml import YAML
 
-from tests.support.cli import HOUSECALL, numbered_cases
+from tests.support.cli import numbered_cases
+from tests.support.forking import shell_path
 from tests.support.programs import needs
 
 ROOT = Path(__file__).parents[2]
@@ -39,7 +40,7 @@ file.write_text(json.dumps(comments))
 
 
 def step(cli, name, code=0):
-    env = cli.env | {"PATH": os.pathsep.join([str(cli.project / "bin"), str(Path(HOUSECALL).parent), cli.env["PATH"]])}
+    env = cli.env | {"PATH": os.pathsep.join([str(cli.project / "bin"), shell_path(cli.env["PATH"])])}
     env |= {"GITHUB_OUTPUT": "output", "GITHUB_STEP_SUMMARY": "summary", "GITHUB_REPOSITORY": "team/agent"}
     argv = ["bash", "-e", "-c", STEPS[name]["run"]]
     done = subprocess.run(argv, cwd=cli.project, env=env | {"NUMBER": "5"}, capture_output=True, text=True, timeout=150)

@@ -1,4 +1,4 @@
-"""The process that `forking` forks each command from. It has imported all of Housecall, and has served a run."""
+"""The parent of the commands and workers that `forking` starts. It has imported Housecall, and has served a run."""
 
 import asyncio
 import atexit
@@ -57,6 +57,13 @@ def _build_commands():
             commands += [command.get_command(None, name) for name in command.list_commands(None)]
 
 
+def _compile_templates():
+    from housecall_server.pages.rendering import _environment
+
+    for name in _environment().list_templates():
+        _environment().get_template(name)
+
+
 async def _serve_a_run(home):
     from tests.support.server import running_server
 
@@ -79,6 +86,7 @@ def _warm_up():
     _import_all("housecall_server")
     _build_models()
     _build_commands()
+    _compile_templates()
     with tempfile.TemporaryDirectory() as home:
         asyncio.run(_serve_a_run(Path(home)))
     for thread in set(threading.enumerate()) - {threading.main_thread()}:
@@ -152,12 +160,21 @@ def _look_newly_started(order, streams):
             importlib.import_module("sitecustomize")
 
 
+def _work():
+    """Be `python -c CODE`, which is how pytest-xdist starts a worker."""
+    for name in [name for name in sys.modules if name.partition(".")[0] == "tests"]:
+        del sys.modules[name]  # for pytest to import, with their asserts rewritten
+    sys.dont_write_bytecode = "-B" in sys.argv
+    code, sys.argv = sys.argv[-1], ["-c"]
+    exec(code, {"__name__": "__main__"})
+
+
 def _run_command():
     """Ends as the interpreter would, but for freeing each object, which would first copy every page of the parent."""
     from housecall.cli.main import main
 
     try:
-        sys.exit(main())
+        sys.exit(_work() if Path(sys.argv[0]).name == "worker" else main())
     except SystemExit as ending:
         if not isinstance(ending.code, int | None):
             raise
