@@ -95,7 +95,7 @@ def _no_outside_settings(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith("HOUSECALL_") or name.endswith(("_API_KEY", "_BASE_URL", "_OPENAI_ENDPOINT")):
                 patch.delenv(name)
-        # A version manager's `python3` is a shell script, which takes ten times as long to start.
-        patch.setenv("PATH", str(Path(sys.executable).resolve().parent), prepend=os.pathsep)
+        # As if the environment were activated. A version manager's `python3` takes ten times as long to start.
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         patch.setenv("HOUSECALL_HOME", str(tmp_path_factory.mktemp("unused-home")))
         yield

@@ -44,26 +44,29 @@ def run_with(cli, company, agent, scripted, shared_api):
     return run
 
 
-ALL = ("agent", "model", "server", "litellm")
+# litellm takes seconds to import, so the rest of its cases are in tests/providers/test_litellm.py.
+OURS = ("agent", "model", "server")
 
 
 def said(command):
     return " ".join((command.stderr + command.stdout).split())
 
 
-@pytest.mark.parametrize(("scheme", "variable"), [("https", "HTTPS_PROXY"), ("http", "http_proxy")])
-def test_every_client_goes_through_the_proxy_with_its_login(run_with, company, scripted, scheme, variable):
+@pytest.mark.parametrize(
+    ("scheme", "variable", "parties"), [("https", "HTTPS_PROXY", (*OURS, "litellm")), ("http", "http_proxy", OURS)]
+)
+def test_every_client_goes_through_the_proxy_with_its_login(run_with, company, scripted, scheme, variable, parties):
     company.login = f"me:{PASSWORD}"
-    done = run_with(*ALL, scheme=scheme, **{variable: f"http://me:{quote(PASSWORD, safe='')}@{company.address}"})
-    assert (done.run["summary"]["passed"], len(scripted.calls)) == (1, 2)
+    done = run_with(*parties, scheme=scheme, **{variable: f"http://me:{quote(PASSWORD, safe='')}@{company.address}"})
+    assert (done.run["summary"]["passed"], len(scripted.calls)) == (1, 2 if "litellm" in parties else 1)
     # No other host: litellm has fetched no table and reported to nobody.
-    assert {host for _, host in company.seen} == {f"{party}.corp.test" for party in ALL}
+    assert {host for _, host in company.seen} == {f"{party}.corp.test" for party in parties}
     assert {method == "CONNECT" for method, _ in company.seen} == {scheme == "https"}
     assert not any("Proxy-Authorization" in call.headers for call in scripted.calls)
 
 
 def test_every_client_passes_the_proxy_by_for_hosts_in_no_proxy(run_with, company):
-    done = run_with(*ALL, domain="direct.test", HTTPS_PROXY=company.address, NO_PROXY="example.test, .direct.test")
+    done = run_with(*OURS, domain="direct.test", HTTPS_PROXY=company.address, NO_PROXY="example.test, .direct.test")
     assert (done.run["summary"]["passed"], company.seen) == (1, [])
 
 
@@ -73,7 +76,7 @@ def test_settings_that_a_run_on_loopback_does_not_need_cannot_stop_it(run_with, 
     assert (done.run["summary"]["passed"], company.seen) == (1, [])
 
 
-@pytest.mark.parametrize(("party", "code"), [("agent", 3), ("model", 3), ("litellm", 3), ("server", 2)])
+@pytest.mark.parametrize(("party", "code"), [("agent", 3), ("model", 3), ("server", 2)])
 def test_an_unknown_authority_stops_the_run_at_once_with_one_line(run_with, company, agent, party, code):
     done = run_with(party, code=code, cases=20, HTTPS_PROXY=company.address, SSL_CERT_FILE="")
     message = done.stderr.strip() if party == "server" else done.run["error"]

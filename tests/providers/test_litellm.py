@@ -1,6 +1,7 @@
 """Other providers are called through the real litellm, at a scripted server, under the same rules as our own."""
 
 import asyncio
+import socket
 import sys
 import threading
 from contextlib import asynccontextmanager
@@ -19,6 +20,7 @@ from housecall.providers.chat import Chat
 from housecall.providers.client import MAX_BODY_BYTES, ModelClient
 from housecall.providers.failures import Cause, ModelFailure
 from housecall.providers.litellm import library
+from tests.net.company import Company
 from tests.support.scripted_model import KEY, Reply, ScriptedModel, in_turn, refusing_url
 
 HELLO = Chat([Message(role="user", content="Hello")])
@@ -106,6 +108,52 @@ async def test_a_server_that_is_down_is_unreachable(name):
             with pytest.raises(ModelFailure, match="the connection was refused") as raised:
                 await client.complete(Model(name=name, retries=0), HELLO)
     assert raised.value.cause == Cause.UNREACHABLE
+
+
+@pytest.fixture
+def company(tmp_path, monkeypatch):
+    """Its resolver stands in for the machine's, so that no look-up leaves this machine."""
+    real = socket.getaddrinfo
+
+    def getaddrinfo(host, *args, **options):
+        assert host in ("127.0.0.1", "litellm.direct.test")
+        return real("127.0.0.1", *args, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    with Company(tmp_path) as company:
+        yield company
+
+
+async def ask_within(company, name, host, scheme, **env):
+    with ScriptedModel(in_turn("Hi")) as server:
+        base = f"{company.publish(host, server.url, scheme)}/v1"
+        env |= {"DEEPINFRA_API_BASE": base, "XAI_API_BASE": base, "DEEPINFRA_API_KEY": KEY, "XAI_API_KEY": KEY}
+        async with Http(env) as http:
+            reply = await ModelClient(http, env).complete(Model(name=name), HELLO)
+    assert ["Proxy-Authorization" in call.headers for call in server.calls] == [False]
+    return reply.text
+
+
+@BOTH
+async def test_a_plain_call_goes_through_the_proxy_with_its_login(company, name):
+    company.login = "me:p@ss"
+    proxy = f"http://me:p%40ss@{company.address}"
+    assert await ask_within(company, name, "litellm.corp.test", "http", http_proxy=proxy) == "Hi"
+    assert company.seen == [("POST", "litellm.corp.test")]
+
+
+@BOTH
+async def test_a_host_in_no_proxy_passes_the_proxy_by(company, name):
+    env = {"HTTPS_PROXY": company.address, "NO_PROXY": "example.test, .direct.test", "SSL_CERT_FILE": company.pem}
+    assert await ask_within(company, name, "litellm.direct.test", "https", **env) == "Hi"
+    assert company.seen == []
+
+
+@BOTH
+async def test_an_unknown_authority_is_fatal_at_once_and_takes_one_line(company, name):
+    with pytest.raises(ModelFailure, match=r"certificate was refused.*set SSL_CERT_FILE to its PEM file\.$") as raised:
+        await ask_within(company, name, "litellm.corp.test", "https", HTTPS_PROXY=company.address)
+    assert (raised.value.fatal, len(company.seen), str(raised.value).count("\n")) == (True, 1, 0)
 
 
 async def test_a_setting_that_litellm_refuses_is_not_dropped():

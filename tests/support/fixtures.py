@@ -26,11 +26,11 @@ def _served(tmp_path_factory, **env):
 
 @pytest.fixture(scope="session")
 def shared_api(tmp_path_factory):
-    """One `housecall serve` for all tests that do it no harm."""
-    yield from _served(tmp_path_factory)
+    """One `housecall serve` for all tests that do it no harm. It is mostly idle, and has no replica to poll for."""
+    yield from _served(tmp_path_factory, HOUSECALL_POLL_SECONDS="10")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def short_lease_api(tmp_path_factory):
     yield from _served(tmp_path_factory, HOUSECALL_LEASE_SECONDS="2")
 
