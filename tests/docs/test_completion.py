@@ -31,7 +31,6 @@ OFFERS = {
     "runs resc": "rescore",
     "run --max": "--max-cost",
     "run --tools s": "search-mcp",
-    "run --judge anth": "anthropic/",
     "behaviors on unfou": "unfounded-promises",
     "model-keys set anth": "anthropic",
     "admin invite --role v": "viewer",

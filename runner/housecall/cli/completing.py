@@ -15,11 +15,6 @@ def providers() -> list[str]:
     return list(TITLES)
 
 
-def models() -> list[str]:
-    """As far as the slash: only a provider knows which models it serves."""
-    return [f"{provider}/" for provider in providers()]
-
-
 def tools() -> list[str]:
     from housecall.protocol.agent_target import Tools
 

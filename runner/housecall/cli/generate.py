@@ -22,13 +22,7 @@ def generate(
         ),
     ] = None,
     model: Annotated[
-        str | None,
-        Option(
-            "--model",
-            metavar="MODEL",
-            help="Writes the cases, such as openai/gpt-4o-mini.",
-            autocompletion=completing.models,
-        ),
+        str | None, Option("--model", metavar="MODEL", help="Writes the cases, such as openai/gpt-4o-mini.")
     ] = None,
     prompts: Annotated[int | None, Option(metavar="N", help="Single messages to write.")] = None,
     scenarios: Annotated[int | None, Option(metavar="N", help="Conversations to write.")] = None,

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from housecall.cli import completing
 from housecall.errors import UsageError
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
@@ -26,11 +25,7 @@ Target = Annotated[
 ]
 Judge = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="MODEL",
-        help="The judge, such as openai/gpt-4o-mini. For a panel repeat it, or use commas.",
-        autocompletion=completing.models,
-    ),
+    typer.Option(metavar="MODEL", help="The judge, such as openai/gpt-4o-mini. For a panel repeat it, or use commas."),
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet that holds the cases.")]
 Column = Annotated[
