@@ -66,7 +66,7 @@ def test_a_target_that_cannot_work_is_refused(keys, complaint):
     [
         ({"agent": "goose", "bin": "not-installed"}, {}, r"(?s)not-installed is not on PATH.*goose needs a model"),
         ({"agent": "codex", "bin": "~/codex"}, SETTINGS, "~/codex is not a program .* npm install -g @openai/codex"),
-        ({"agent": "claude"}, {}, r"(?s)Export ANTHROPIC_API_KEY.*use_login: true"),
+        ({"agent": "claude"}, {}, r"Export ANTHROPIC_API_KEY\. A key saved .* not sent .*\n.*use_login: true"),
         ({"agent": "claude", "model": "openai/gpt-4o"}, SETTINGS, "speaks only Anthropic's Messages API"),
         ({"agent": "codex", "model": "anthropic/claude-x"}, SETTINGS, "speaks only OpenAI's Responses API"),
         ({"agent": "codex", "model": "groq/x", "use_login": True}, {}, "login is for openai"),

@@ -72,9 +72,12 @@ def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
 
 def without_saved_keys(message: str, command: str) -> str:
     """The message for a command that holds no lease, and so would not get the key that it advises to save."""
-    return re.sub(
-        rf"{re.escape(_OR_SAVE)}\S+", f". Runs can use a key saved for the team, but {command} cannot.", message
-    )
+    return instead_of_saving(message, f"Runs can use a key saved for the team, but {command} cannot.")
+
+
+def instead_of_saving(message: str, why_not: str) -> str:
+    """The message with this sentence in place of its advice to save a key."""
+    return re.sub(rf"{re.escape(_OR_SAVE)}\S+", f". {why_not}", message)
 
 
 def _parse_url(address: str) -> URL | None:

@@ -10,7 +10,7 @@ from housecall.protocol.models import Model
 from housecall.providers import openai
 from housecall.providers.catalog import BUILT_IN, Provider, split_name
 from housecall.providers.chat import Chat
-from housecall.providers.endpoints import Endpoint, find_endpoint
+from housecall.providers.endpoints import Endpoint, find_endpoint, instead_of_saving
 from housecall.providers.routes import Route
 
 # Agents insist on a key, also for a server that wants none.
@@ -70,7 +70,8 @@ def find_access(spec: AgentTarget, abilities: Abilities, settings: Mapping[str, 
     except UsageError as error:
         if not provider.needs_key or settings.get(provider.key_variable, "").strip():
             raise
-        raise UsageError(f"{error}\nOr let {spec.agent} use your own login, with use_login: true.") from None
+        lacking = instead_of_saving(str(error), "A key saved for the team is not sent for a coding agent.")
+        raise UsageError(f"{lacking}\nOr let {spec.agent} use your own login, with use_login: true.") from None
     # At another address, "openai" is as likely a server that has only chat completions.
     known = provider.name == "anthropic" or (provider.name == "openai" and not moved)
     return Access(provider, model, known, _url(endpoint), endpoint.key or _NO_KEY)
