@@ -3,11 +3,14 @@
 import asyncio
 import json
 import threading
+from contextlib import nullcontext
 from types import SimpleNamespace
 
-from housecall.device.lease import SLOWEST_BYTES_A_SECOND, Lease
+import pytest
+
+from housecall.device.lease import SLOWEST_BYTES_A_SECOND, Lease, Undelivered
 from housecall.device.server import Server
-from housecall.device.uploads import Uploads
+from housecall.device.uploads import Uploads, syncing
 from housecall.engine.artifacts import Artifacts
 from housecall.net.client import Http
 from housecall.protocol.frames import EvalJob
@@ -65,3 +68,36 @@ async def test_an_upload_that_the_server_is_slow_to_store_does_not_replace_the_l
         await eventually(both_have_landed)
         async with server.request("GET", f"/eval-runs/{job.id}/artifacts/manifest.json") as response:
             assert json.loads(await response.read())["status"] == "completed"
+
+
+@pytest.mark.parametrize("permanent", [False, True])
+async def test_a_server_that_is_given_up_on_as_the_work_ends_is_not_waited_for_twice(permanent):
+    tries, ended = asyncio.Queue(), asyncio.Event()
+
+    async def sync():
+        tries.put_nowait(None)
+        if failures:
+            raise failures.pop()
+        await ended.wait()
+        raise Undelivered("at the end", permanent=permanent)
+
+    failures = [Undelivered("during the work")]
+    with nullcontext() if permanent else pytest.raises(Undelivered, match="at the end"):
+        async with syncing(sync, 0, lambda _: 0):
+            await tries.get()
+            await tries.get()
+            ended.set()
+    assert ended.is_set()
+
+
+async def test_work_that_is_broken_off_waits_for_no_upload():
+    began = asyncio.Event()
+
+    async def sync():
+        began.set()
+        await asyncio.Event().wait()
+
+    with pytest.raises(InterruptedError):
+        async with asyncio.timeout(PATIENCE), syncing(sync, 0, lambda _: 0):
+            await began.wait()
+            raise InterruptedError

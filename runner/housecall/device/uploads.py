@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -61,21 +61,26 @@ async def syncing(
 ) -> AsyncIterator[None]:
     """Sync after `first` seconds, and again after each `pause(seconds that it took)`, for the length of the block.
 
-    Only the last sync, which the caller makes after the block, has to succeed.
+    Only the last sync, which the caller makes after the block, has to succeed. But if the one in flight at the block's
+    end gives up on the server, so does the block: the last would wait as long again.
     """
-    in_flight = asyncio.Lock()
+    in_flight, ending = asyncio.Lock(), False
 
     async def repeat() -> None:
         await asyncio.sleep(first)
         while True:
             started = time.monotonic()
             async with in_flight:
-                with suppress(Undelivered):
+                try:
                     await sync()
+                except Undelivered as error:
+                    if ending and not error.permanent:
+                        raise
             await asyncio.sleep(pause(time.monotonic() - started))
 
     async with running(repeat()):
         yield
+        ending = True
         # The server goes on storing an upload that we cancel, and could put it in place of the last one.
         await in_flight.acquire()
 
