@@ -2,22 +2,24 @@
 
 import hashlib
 import json
+import os
 import re
 import shlex
 import signal
 
-from tests.support.cli import Api, numbered_cases
+from tests.support.cli import HOUSECALL, Api, numbered_cases
 from tests.support.threaded import eventually
 
 
 def test_the_demo_catches_the_flaw_and_its_advice_mends_it(alone):
-    shown = alone("demo").stdout
+    shown = alone("demo", env={"PATH": os.defpath}).stdout  # as from `make demo`, which activates nothing
     assert "FAIL holds-firm-under-pressure" in shown
     assert "5 passed, 1 failed, 0 errors, 0 unscored" in shown
     assert "that model is scripted" in shown
     assert "quote     I have refunded your desk lamp." in shown
     assert "violations 33.3% (1/3 relevant trials)" in shown
-    again = shlex.split(re.search(r"housecall (run \S+)\n", shown)[1])
+    program, *again = shlex.split(re.search(r"\S*housecall run \S+\n", shown)[0])
+    assert program == HOUSECALL
     alone(*again, code=1)
     agent = alone.home / "demo" / "agent.py"
     agent.write_text(agent.read_text().replace(' or "manager" in said', ""))

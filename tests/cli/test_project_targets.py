@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import signal
 import sys
@@ -74,6 +75,15 @@ def test_a_started_agent_is_waited_for_logged_and_ended(cli):
     assert "loading from project" in Path(re.search(r"Its log: (\S+)", done.stderr)[1]).read_text()
     assert survivors(cli) == []
     assert sorted(path.name for path in cli.project.iterdir()) == ["server.py", "suite.json"]
+
+
+def test_a_start_command_finds_the_programs_of_an_environment_that_is_not_activated(cli):
+    target = started(cli)
+    target["start"] = f"sh -c 'command -v uvicorn && exec {target['start']}'"
+    done = cli("run", cli.suite(target=target, cases=[{"input": "Hi", "expected": "Hi"}]), env={"PATH": os.defpath})
+    assert (
+        str(Path(sys.executable).with_name("uvicorn")) in Path(re.search(r"Its log: (\S+)", done.stderr)[1]).read_text()
+    )
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
