@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import ctypes
 import functools
 import gc
 import importlib.util
@@ -9,6 +10,7 @@ import json
 import os
 import pkgutil
 import select
+import signal
 import socket
 import sys
 import tempfile
@@ -25,6 +27,7 @@ encodings.idna jinja2 jsonschema regex rich.live ruamel.yaml typer._click.decora
 """
 # Programs of their own, and what only a few commands need and would make every fork larger.
 _LEFT_OUT = ("__main__", "worker", "demo", "litellm", "migrations")
+_PR_SET_PDEATHSIG = 1
 
 
 def _import_all(name):
@@ -162,6 +165,7 @@ def _look_newly_started(order, streams):
 
 def _work():
     """Be `python -c CODE`, which is how pytest-xdist starts a worker."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # to end a stuck worker, xdist kills only its relay
     for name in [name for name in sys.modules if name.partition(".")[0] == "tests"]:
         del sys.modules[name]  # for pytest to import, with their asserts rewritten
     sys.dont_write_bytecode = "-B" in sys.argv
