@@ -59,21 +59,45 @@ async def test_the_count_follows_the_form_and_an_expired_command_says_so_by_itse
     await expect(page.get_by_role("heading", name="This command has expired")).to_be_visible()
 
 
+async def after_a_refresh(page):
+    """A page asks again only once it has dealt with the last answer."""
+    for _ in range(2):
+        async with page.expect_request(lambda request: request.resource_type == "fetch"):
+            await page.clock.run_for(3000)
+
+
 async def test_the_queue_refreshes_by_itself_but_not_under_an_open_question(server, admin, open_page):
     await server.queue(suite(name="first"))
     page = await open_page(server, admin)
     await page.clock.install()
     await page.goto("/admin")
-    await page.get_by_role("button", name="Cancel first").press("Enter")
+    first, second = (page.get_by_role("button", name=f"Cancel {name}") for name in ("first", "second"))
+    await first.press("Enter")
     await server.queue(suite(name="second"))
-    asked = []
-    page.on("request", lambda request: asked.append(request.resource_type))
-    await page.clock.run_for(10_000)
+    await after_a_refresh(page)
+    assert await second.count() == 0
     await page.get_by_role("button", name="Go back").press("Enter")
-    assert "fetch" not in asked
-    await page.get_by_role("button", name="Cancel first").blur()
+    await page.get_by_role("heading", level=1).select_text()
+    await page.get_by_role("link", name="Queue and leases").hover()
+    await first.focus()
     await page.clock.run_for(3000)
-    await expect(page.get_by_role("button", name="Cancel second")).to_be_visible()
+    await expect(second).to_be_visible()
+    await expect(first).to_be_focused()
+
+
+async def test_a_page_that_holds_still_for_a_selection_still_says_whether_the_server_answers(server, admin, open_page):
+    await server.queue(suite(name="first"))
+    page = await open_page(server, admin, allow="ERR_INTERNET_DISCONNECTED")
+    await page.clock.install()
+    await page.goto("/admin")
+    await page.get_by_role("columnheader", name="Why it waits").select_text()
+    await server.queue(suite(name="second"))
+    for offline in (True, False):
+        await page.context.set_offline(offline)
+        await after_a_refresh(page)
+        await expect(page.get_by_text("The server does not answer")).to_be_visible(visible=offline)
+        await expect(page.locator("#refreshed")).to_have_css("filter", "grayscale(1)" if offline else "none")
+    assert await page.get_by_role("button", name="Cancel second").count() == 0
 
 
 async def test_a_double_click_and_a_reload_make_no_second_key(server, admin, open_page):

@@ -16,9 +16,16 @@ function showLive(live) {
 
 // A part with data-unless-in-use has buttons and questions, which must not move or close under somebody's hand.
 function inUse() {
-  if (!("unlessInUse" in current().dataset)) return false;
-  const held = document.querySelector("#refreshed:focus-within, :popover-open, :is(a, button):hover");
-  return held || !getSelection().isCollapsed;
+  const [part, selection] = [current(), getSelection()];
+  if (!("unlessInUse" in part.dataset)) return false;
+  const selected = !selection.isCollapsed && selection.containsNode(part, true);
+  return selected || part.querySelector(":popover-open, :is(a, button):hover");
+}
+
+function twinOf(focused, fresh) {
+  if (focused.matches("button")) return [...fresh.querySelectorAll("button")].find((each) => each.isEqualNode(focused));
+  const same = (each) => (focused.id ? each.id === focused.id : each.href === focused.href);
+  return [...fresh.querySelectorAll("a, [tabindex]")].find(same);
 }
 
 function replaceWith(fresh) {
@@ -27,8 +34,7 @@ function replaceWith(fresh) {
   const left = old.querySelector(".scroll")?.scrollLeft;
   old.replaceWith(fresh);
   fresh.querySelector(".scroll")?.scrollTo({ left });
-  const twin = (each) => (focused.id ? each.id === focused.id : each.href === focused.href);
-  if (focused) [...fresh.querySelectorAll("a, [tabindex]")].find(twin)?.focus({ preventScroll: true });
+  if (focused) twinOf(focused, fresh)?.focus({ preventScroll: true });
   dispatchEvent(new Event("housecall:updated"));
 }
 
@@ -47,5 +53,5 @@ async function refresh() {
 
 while (current()?.hasAttribute("data-refresh")) {
   await new Promise((resolve) => setTimeout(resolve, current().dataset.refresh || EVERY_MS));
-  if (!document.hidden && !inUse()) await refresh().then(() => showLive(true), () => showLive(false));
+  if (!document.hidden) await refresh().then(() => showLive(true), () => showLive(false));
 }
