@@ -86,10 +86,12 @@ def test_no_summary_is_cut_off_in_the_help(group):
     assert listed and [line for line in listed.splitlines() if line.endswith("...")] == []
 
 
-def test_no_help_shows_a_python_type():
+def test_no_help_shows_a_python_type_or_a_formula():
     helps = {path: command.get_help(command.context_class(command)) for path, command in every_command()}
     assert "\n  PATH  Suites, case files" in helps["run",]
-    assert [(path, found) for path, text in helps.items() for found in re.findall(r"<[a-zA-Z].*?>", text)] == []
+    assert " BASE_RUN NEW_RUN\n" in helps["compare",] and "0 to 65535]" in " ".join(helps["serve",].split())
+    odd = re.compile(r"<[a-zA-Z].*?>|x[<>]=|Usage: .*\{")
+    assert [(path, found) for path, text in helps.items() for found in odd.findall(text)] == []
 
 
 def test_every_numeric_option_says_what_to_write():
@@ -114,6 +116,11 @@ def test_every_numeric_option_says_what_to_write():
 )
 def test_a_number_out_of_range_is_told_the_range(line, said):
     assert fault_of(line.split(), whole=True) == said
+
+
+def test_a_wrong_choice_is_told_the_choices():
+    said = fault_of(["admin", "create-key", "--role", "boss"], whole=True)
+    assert said == "Invalid value for '--role': 'boss' is not one of 'admin', 'member', 'viewer'."
 
 
 def test_some_page_tells_of_every_option():

@@ -63,7 +63,7 @@ def test_only_target_selects_runs(load):
         ({"repeats": 100_000}, "--repeats: 300,000 trials are past the limit of 200,000"),
         ({"concurrency": 5000}, '--concurrency: "concurrency" must be at most 1,024'),
         ({"deadline": float("nan")}, '--deadline: "deadline" must be a finite number'),
-        ({"min_pass_rate": 90}, '--min-pass-rate: "min_pass_rate" must be at most 1'),
+        ({"min_pass_rate": 90.0}, '--min-pass-rate: "min_pass_rate" must be at most 1, not "90".'),
         ({"target": "localhost:8000"}, '--target: "localhost:8000" is not a target.'),
         ({"judge": ""}, "--judge: "),
         ({"cases": ("a,z",)}, '--case: unknown case "z". The suite\'s cases: a, b, c,d.'),

@@ -34,10 +34,14 @@ class _Command(TyperCommand):
         except typer.BadParameter as error:
             if error.param and error.param.metavar in _NUMBERS:
                 ctx.fail(_what_to_write(error.param))
+            error.message = error.message.removeprefix("Value error, ")
             raise
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [re.sub("[{}]", "", piece) for piece in super().collect_usage_pieces(ctx)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        """Typer would put its type after each argument's metavar, and angle brackets around an option's choices."""
+        """Typer would put its type after each argument's metavar, and write choices and bounds as formulas."""
         sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
         for param in self.get_params(ctx):
             if not (row := param.get_help_record(ctx)):
@@ -45,7 +49,8 @@ class _Command(TyperCommand):
             if param.param_type_name == "argument":
                 sections["Arguments"].append((param.metavar or row[0], row[1]))
             else:
-                sections["Options"].append((re.sub(r"<(\S+\|\S+)>", r"\1", row[0]), row[1]))
+                about = re.sub(r"(\d+<=)?x[<>]=\d+(?=[];])", _bounds(param) or r"\g<0>", row[1])
+                sections["Options"].append((re.sub(r"<(\S+\|\S+)>", r"\1", row[0]), about))
         for title, rows in sections.items():
             if rows:
                 with formatter.section(title):
@@ -54,7 +59,11 @@ class _Command(TyperCommand):
 
 def _what_to_write(option: Any) -> str:
     flag, (kind, example) = option.opts[0], _NUMBERS[option.metavar]
+    bounds = _bounds(option)
+    return f"{flag} takes {kind}{bounds and f' ({bounds})'}, as in {flag} {example}."
+
+
+def _bounds(option: Any) -> str:
     # Older releases of Typer keep the bounds elsewhere.
     least, most = getattr(option, "min", None), getattr(option, "max", None)
-    bounds = "" if least is None else f" ({least} or more)" if most is None else f" ({least} to {most})"
-    return f"{flag} takes {kind}{bounds}, as in {flag} {example}."
+    return "" if least is None else f"{least} or more" if most is None else f"{least} to {most}"

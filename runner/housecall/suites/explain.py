@@ -99,7 +99,8 @@ def _explain(error: ErrorDetails, location: Location) -> str:
         return f"{subject} is past the limit of {context['max_length']:,} {unit}. Shorten it."
     for key, words in _BOUNDS.items():
         if key in context:
-            return f"{subject} must be {words} {context[key]:,.10g}, not {_show(given)}."
+            typed = repr(given).removesuffix(".0") if isinstance(given, float) else given  # a flag's 90 is 90.0 by now
+            return f"{subject} must be {words} {context[key]:,.10g}, not {_show(typed)}."
     if wanted := _WANTED.get(kind.partition("_")[0]):
         return f"{subject} must be {wanted}, {'but is empty' if given is None else f'not {_show(given)}'}."
     return f"{subject} cannot be {_show(given)}. Correct it, or remove it."
