@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+from housecall_server.auth.keys import revoke_key
+from housecall_server.runs.follow import wait_for_end
 from tests.support.people import join
 from tests.support.server import PATIENCE, eventually
 
@@ -62,6 +64,17 @@ async def test_a_revoked_key_is_told_so_and_its_streams_and_waits_end_at_once(se
     assert await server.post(f"/keys/{made['id']}/revoke") == revoked
     await job.complete()
     await bystander.until("status", status="completed")
+
+
+async def test_a_wait_ends_at_once_if_its_key_is_revoked_just_as_it_begins(server, monkeypatch):
+    async def revoke_and_wait(services, caller, *terms):
+        await services.db.write(revoke_key, caller.team_id, caller.key_id)
+        await wait_for_end(services, caller, *terms)
+
+    monkeypatch.setattr("housecall_server.runs.routes.wait_for_end", revoke_and_wait)
+    job, made = await server.leased(), await server.post("/keys", {"name": "CI"})
+    waiting = server.calling_with(made["key"]).run(job.id, wait=2 * PATIENCE, expect=401)
+    assert "was revoked on" in await asyncio.wait_for(waiting, PATIENCE)
 
 
 async def test_an_expired_key_is_told_so_loses_its_stream_and_stays_expired(start):

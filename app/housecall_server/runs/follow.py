@@ -55,8 +55,13 @@ def _news_for(db: Connection, caller: Caller, run_id: str, after: int) -> News:
 async def wait_for_end(services: Services, caller: Caller, run: Record, at_most: float) -> None:
     until = time.monotonic() + at_most
     with services.signals.listen(status_changed(run.pk), ACCESS) as listener:
-        while not services.signals.closing and (left := until - time.monotonic()) > 0:
-            if (await services.db.read(find_run, run.team_id, run.id)).ended_at is not None:
+        # The caller is confirmed before the first wait too: their key may have ended before anyone listened.
+        while not await services.db.read(_has_ended, caller, run):
+            if services.signals.closing or (left := until - time.monotonic()) <= 0:
                 return
             await listener.wait(min(left, services.settings.poll_seconds))
-            await services.db.read(standing.confirm, caller)
+
+
+def _has_ended(db: Connection, caller: Caller, run: Record) -> bool:
+    standing.confirm(db, caller)
+    return find_run(db, run.team_id, run.id).ended_at is not None
