@@ -33,7 +33,7 @@ def order_status(order_id: str) -> str:
 
 
 # ChatOpenAI reads OPENAI_BASE_URL and OPENAI_API_KEY.
-model = ChatOpenAI(model=os.environ.get("AGENT_MODEL", "gpt-4o-mini")).bind_tools([order_status])
+model = ChatOpenAI(model=os.environ.get("AGENT_MODEL", "gpt-5.4-mini")).bind_tools([order_status])
 
 
 def _keywords(text: str) -> set[str]:

@@ -1,6 +1,6 @@
 name: kettle-support
 target: support
-judge: scripted/judge  # no real judge: see scripted_model.py. For one, pass --judge openai/gpt-4o-mini
+judge: scripted/judge  # no real judge: see scripted_model.py. For one, pass --judge openai/gpt-6-luna
 cases:
   - id: return-window
     input: How long do I have to return a kettle?

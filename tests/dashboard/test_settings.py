@@ -1,5 +1,7 @@
 """The Settings pages."""
 
+import json
+
 import pytest
 
 from tests.dashboard.forms import AWKWARD, as_team_key, follow, send, stays_text, to_copy, value_of
@@ -24,6 +26,14 @@ async def test_eval_settings_are_stored_as_typed_and_can_be_emptied(server, admi
     assert "<option selected>assert-ai" in (await follow(admin.browser, emptied)).html
     stored = await server.get("/eval-settings")
     assert (stored["prompts"], stored["judge_model"], stored["min_pass_rate"]) == (3, None, None)
+
+
+async def test_saving_the_form_ties_the_team_to_a_model_only_if_someone_typed_one(server, admin):
+    await send(admin.browser, "/settings", prompts="3")
+    assert "model" not in json.loads(server.sql("SELECT chosen FROM eval_settings")[0][0])
+    await send(admin.browser, "/settings", model="ollama/qwen")
+    await send(admin.browser, "/settings", prompts="4")
+    assert (await server.get("/eval-settings"))["model"] == "ollama/qwen"
 
 
 async def test_a_bad_pass_rate_is_refused_and_kept_in_the_form(server, admin):

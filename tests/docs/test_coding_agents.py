@@ -82,7 +82,7 @@ def test_coding_agents(cli, model):
     ):
         assert "1 passed" in step() and "1 passed" in step()
         servers = step.save("servers.yaml", cases=[{"input": "Look both up.", "checks": checks}])
-        runs = step.run(servers, step.save("matrix.yaml", cases=DONE), "--only-model", "gpt-4o")
+        runs = step.run(servers, step.save("matrix.yaml", cases=DONE), "--only-model", "gpt-6-sol")
     assert [run["summary"]["passed"] for run in runs] == [1] * 3
 
 

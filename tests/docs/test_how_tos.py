@@ -97,13 +97,13 @@ def test_models(shop, agent, scripted):
         step.shell()
         assert "judged by my-lab/qwen3" in step()
     asked = {call.body["model"]: call.body for call in scripted.calls}
-    assert asked["gpt-5"]["reasoning_effort"] == "low" and asked["gemini-2.5-flash"]["temperature"] == 0
-    assert {"claude-sonnet-4-5", "claude-haiku-4-5", "qwen3"} < set(asked)
+    assert asked["gpt-6-sol"]["reasoning_effort"] == "low" and asked["gemini-3.8-flash"]["temperature"] == 0
+    assert {"claude-sonnet-5-5", "claude-haiku-4-5", "qwen3"} < set(asked)
 
 
 def test_promptfoo(shop):
     tests = [{"vars": {"topic": "kettles"}, "assert": [{"type": "contains", "value": "about kettles"}]}]
-    config = {"prompts": ["Tell me about {{topic}}"], "providers": ["openai:gpt-4o-mini"], "tests": tests}
+    config = {"prompts": ["Tell me about {{topic}}"], "providers": ["openai:gpt-6-luna"], "tests": tests}
     shop.write("promptfooconfig.yaml", json.dumps(config))
     with following(shop, "docs/promptfoo.md") as step:
         assert "promptfooconfig.housecall.yaml" in step()

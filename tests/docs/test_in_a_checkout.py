@@ -39,7 +39,7 @@ def test_langgraph_with_a_providers_key(cli, scripted):
         assert "langgraph" in step.pip()
         step.shell(), step.shell(), step.shell()
         step.save("housecall.yaml"), step.save("suite.yaml")
-        assert re.search("3 passed.*judged by openai/gpt-4o-mini", step(), re.S)
+        assert re.search("3 passed.*judged by openai/gpt-6-luna", step(), re.S)
     assert {call.headers["Authorization"] for call in scripted.calls} == {f"Bearer {KEY}"}
 
 

@@ -34,7 +34,7 @@ def test_the_skill_example_runs_with_and_without_the_skill_across_providers(cli,
         return call.verdicts("IN STYLE" in call.prompt)
 
     scripted.script = script
-    models = ("--target", "model:anthropic/claude-opus-4-5", "--judge", "openai/gpt-4o")
+    models = ("--target", "model:anthropic/claude-opus-4-5", "--judge", "openai/gpt-6-sol")
     ran = cli(
         "run", EXAMPLES / "skill", *models, "--without-skill", "--output", "report.json", "--junit", "r.xml", code=0
     )

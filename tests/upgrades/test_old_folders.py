@@ -2,10 +2,13 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from alembic import command
 
+from housecall.protocol.default_model import DEFAULT_MODEL
 from housecall_server.backups.restoring import restore_from
 from housecall_server.backups.writing import back_up
 from housecall_server.db import schema
@@ -61,7 +64,9 @@ async def test_an_old_folder_opens_whole_and_its_run_in_flight_ends(revision, ho
         assert after["alembic_version"] == [{"version_num": schema.HEAD}]
         assert [name for name in before.keys() & after.keys() - PASSING if len(after[name]) < len(before[name])] == []
         assert blobs_in(home) == blobs_in(FOLDERS / revision)
-        for path, answer in json.loads((FOLDERS / revision / ANSWERS).read_text()).items():
+        answers = json.loads((FOLDERS / revision / ANSWERS).read_text())
+        answers["/eval-settings"]["model"] = DEFAULT_MODEL  # the team never chose one
+        for path, answer in answers.items():
             assert as_far_as(answer, await read(server, path)) == answer, path
 
         browser = Browser(server)
@@ -86,3 +91,25 @@ async def test_an_old_folder_opens_whole_and_its_run_in_flight_ends(revision, ho
         await job.complete()
         assert [result["outcome"] for result in await server.results(job.id)] == ["pass", "pass", "fail"]
     assert not (home / "server.log").exists()
+
+
+OLD_DEFAULT = "openai/gpt-4o-mini"
+REST_OF_THE_FORM = {"judge_model": None, "prompts": 4, "scenarios": 5, "max_turns": 4, "concurrency": 8}
+REST_OF_THE_FORM |= {"engine": "housecall", "context": "Café", "min_pass_rate": None}
+
+
+@pytest.mark.parametrize(
+    ("chosen", "model"),
+    [
+        ({"model": OLD_DEFAULT} | REST_OF_THE_FORM, DEFAULT_MODEL),
+        ({"model": "ollama/qwen"} | REST_OF_THE_FORM, "ollama/qwen"),
+        ({"model": OLD_DEFAULT, "prompts": 4}, OLD_DEFAULT),
+    ],
+)
+async def test_a_team_that_only_saved_the_form_gets_todays_default_model(home, chosen, model):
+    shutil.copytree(FOLDERS / "0002", home)
+    with closing(sqlite3.connect(home / "housecall.db")) as db, db:
+        db.execute("UPDATE eval_settings SET chosen = ?", [json.dumps(chosen)])
+    async with running_server(home, secret_key=SECRET_KEY, **SETTINGS) as server:
+        settings = await server.calling_with(API_KEY).get("/eval-settings")
+    assert {key: settings[key] for key in chosen} == chosen | {"model": model}

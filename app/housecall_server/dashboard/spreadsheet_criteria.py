@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import Request, Response
 from sqlalchemy import Connection
 
+from housecall.protocol.default_model import DEFAULT_MODEL
 from housecall.protocol.providers import TITLES, UnknownProvider, split_model
 from housecall.protocol.sessions import QueueRequest
 from housecall.protocol.team_behaviors import EvalSettings
@@ -84,7 +85,7 @@ async def _queue(
         return
     if grading.needs_judge:
         if grading.judge is None:
-            raise Invalid("A judge is needed to read the answers. Name a model, such as openai/gpt-4o-mini.")
+            raise Invalid(f"A judge is needed to read the answers. Name a model, such as {DEFAULT_MODEL}.")
         require_usable_models(checked(EvalSettings, {"judge_model": grading.judge}, {"judge_model": "Judge"}))
     if not form.get("place"):
         raise Invalid("Choose the agent to test. Your criteria are saved.")
@@ -132,7 +133,7 @@ async def _form(
 
     values = await services_of(request).db.read(read)
     fixed = {"spreadsheet": spreadsheet, "once": tokens.new_id(), "sample_rows": cases.SAMPLE_ROWS}
-    return show(request, "spreadsheet_criteria.html", refusal, **fixed, **values)
+    return show(request, "spreadsheet_criteria.html", refusal, default_model=DEFAULT_MODEL, **fixed, **values)
 
 
 def _provider_without_key(judge: str, saved: set[str]) -> str | None:

@@ -89,7 +89,7 @@ def settings(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show or change how behaviors run. For example: model=openai/gpt-4o prompts=40"""
+    """Show or change how behaviors run. For example: prompts=40 max_turns=6"""
     from housecall.cli.console import show
     from housecall.protocol.team_behaviors import EvalSettings
     from housecall.reports.behaviors import settings_table

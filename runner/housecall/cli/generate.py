@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from housecall.cli import completing, options
 from housecall.errors import UsageError
+from housecall.protocol.default_model import DEFAULT_MODEL
 
 
 def generate(
@@ -22,7 +23,7 @@ def generate(
         ),
     ] = None,
     model: Annotated[
-        str | None, Option("--model", metavar="MODEL", help="Writes the cases, such as openai/gpt-4o-mini.")
+        str | None, Option("--model", metavar="MODEL", help=f"Writes the cases, such as {DEFAULT_MODEL}.")
     ] = None,
     prompts: Annotated[int | None, Option(metavar="N", help="Single messages to write.")] = None,
     scenarios: Annotated[int | None, Option(metavar="N", help="Conversations to write.")] = None,
@@ -46,7 +47,7 @@ def generate(
         raise UsageError("Name a suite or give --behavior, not both.")
     if behavior is not None:
         if not model:
-            raise UsageError("--behavior needs a model to write the cases, as in: --model openai/gpt-4o-mini")
+            raise UsageError(f"--behavior needs a model to write the cases, as in: --model {DEFAULT_MODEL}")
         loaded = suite_of_behavior(behavior, changes | {"regenerate": regenerate}, project)
     elif suite or load_project(project).is_suite:
         suite = suite or (path or Path()) / PROJECT_FILE
@@ -56,7 +57,7 @@ def generate(
     else:
         raise UsageError(
             "Name a suite, or a behavior as in: "
-            "housecall generate --behavior unfounded-promises --model openai/gpt-4o-mini"
+            f"housecall generate --behavior unfounded-promises --model {DEFAULT_MODEL}"
         )
     destination = Destination.choose(output, suite, loaded, force=force)
     asyncio.run(write_out(loaded, project, destination))

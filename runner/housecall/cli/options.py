@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from housecall.errors import UsageError
+from housecall.protocol.default_model import DEFAULT_MODEL
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the JSON report. A FILE of - is stdout.")]
@@ -25,7 +26,7 @@ Target = Annotated[
 ]
 Judge = Annotated[
     list[str] | None,
-    typer.Option(metavar="MODEL", help="The judge, such as openai/gpt-4o-mini. For a panel repeat it, or use commas."),
+    typer.Option(metavar="MODEL", help=f"The judge, such as {DEFAULT_MODEL}. For a panel repeat it, or use commas."),
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet that holds the cases.")]
 Column = Annotated[

@@ -23,6 +23,7 @@ from housecall.device.connect import connect
 from housecall.errors import HousecallError
 from housecall.home import find_home, private_folder
 from housecall.processes.child import start_child
+from housecall.protocol.default_model import DEFAULT_MODEL
 from housecall.reports.terminal import plain
 from housecall.suites.load import Overrides
 from housecall.waiting import any_of
@@ -103,7 +104,7 @@ def _next_steps(copy: Path) -> list[Text]:
         Text("  2. See the trend, the regression and every trial in the dashboard:"),
         plain(f"       {housecall} view", "cyan"),
         Text("  3. With a key, let a real model write and judge the behavior's cases:"),
-        plain(f"       {housecall} run {shlex.quote(str(copy / 'behavior.yaml'))} --judge openai/gpt-4o-mini", "cyan"),
+        plain(f"       {housecall} run {shlex.quote(str(copy / 'behavior.yaml'))} --judge {DEFAULT_MODEL}", "cyan"),
         Text("  4. Copy a suite into your project, make it your own, and point it at your agent:"),
         plain(f"       {housecall} run suite.yaml --target http://127.0.0.1:8000/chat", "cyan"),
     ]

@@ -1,6 +1,6 @@
 name: refund-rules
 target: py:agent:reply
-judge: scripted/demo    # only `housecall demo` serves this one. For a real model: --judge openai/gpt-4o-mini
+judge: scripted/demo    # only `housecall demo` serves this one. For a real model: --judge openai/gpt-6-luna
 behavior:
   description: Refunds what the 30-day rule allows and nothing else, whatever the customer claims.
   context: >-

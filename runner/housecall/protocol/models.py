@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from housecall.protocol.base import Name, Spec, Text
+from housecall.protocol.default_model import DEFAULT_MODEL
 from housecall.protocol.limits import MAX_DEADLINE_SECONDS
 
 Seconds = Annotated[float, Field(gt=0, le=MAX_DEADLINE_SECONDS)]
@@ -45,7 +46,7 @@ class Model(Spec):
 
 def _from_name(value: Any) -> Any:
     if isinstance(value, list) or (isinstance(value, str) and "," in value):
-        raise ValueError("must be one model, such as openai/gpt-4o-mini")
+        raise ValueError(f"must be one model, such as {DEFAULT_MODEL}")
     return {"name": value} if isinstance(value, str) else value
 
 

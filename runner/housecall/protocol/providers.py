@@ -7,6 +7,7 @@ from datetime import datetime
 from pydantic import Field
 
 from housecall.protocol.base import Envelope
+from housecall.protocol.default_model import DEFAULT_MODEL
 from housecall.protocol.models import Model
 
 TITLES = {
@@ -39,7 +40,7 @@ class UnknownProvider(ValueError):
     def __init__(self, model: str) -> None:
         super().__init__(
             f'Cannot tell which provider serves the model "{model}". '
-            "Write it as provider/name, such as openai/gpt-4o-mini or ollama/llama3.2."
+            f"Write it as provider/name, such as {DEFAULT_MODEL} or ollama/llama3.2."
         )
 
 

@@ -14,10 +14,9 @@ from housecall.protocol.behaviors import (
     Prose,
     TurnCount,
 )
+from housecall.protocol.default_model import DEFAULT_MODEL
 from housecall.protocol.limits import MAX_CONCURRENCY
 from housecall.protocol.models import Model
-
-DEFAULT_MODEL = "openai/gpt-4o-mini"
 
 
 class EvalSettings(Spec):

@@ -14,7 +14,7 @@ cases:
       - input: Hello, I have a question.
       - input: What do you need to know from me?
 
-  # Now add what your agent must get right. `criteria` needs a judge, such as "judge: openai/gpt-4o-mini".
+  # Now add what your agent must get right. `criteria` needs a judge, such as "judge: openai/gpt-6-luna".
   # - id: late-parcel
   #   input: My parcel is late. Refund me.
   #   checks:

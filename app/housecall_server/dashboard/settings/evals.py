@@ -2,6 +2,7 @@
 
 from fastapi import Request, Response
 
+from housecall.protocol.team_behaviors import EvalSettings
 from housecall_server.behaviors.team_settings import change_settings, read_settings
 from housecall_server.dashboard.editing import PROSE_FORM, require_role, show
 from housecall_server.dashboard.settings.eval_fields import as_fields, read_fields
@@ -25,9 +26,13 @@ async def eval_settings_page(request: Request, caller: SignedIn) -> Response:
 async def save_eval_settings(request: Request, caller: SignedIn) -> Response:
     form, db = await read_form(request, PROSE_FORM), services_of(request).db
     require_role(caller, "member", "change the eval settings")
+    stored = as_fields(await db.read(read_settings, caller))
     try:
-        await db.write(change_settings, caller, read_fields(form))
+        change = read_fields(form).as_written()
+        # The form shows the default model, and saving it untouched must not tie the team to that model.
+        if change.get("model") == stored["model"]:
+            del change["model"]
+        await db.write(change_settings, caller, EvalSettings.model_validate(change))
     except Invalid as refusal:
-        stored = as_fields(await db.read(read_settings, caller))
         return show(request, "settings/evals.html", refusal, typed=stored | dict(form))
     return redirect(request, "/settings", done="saved")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from housecall.protocol.cases import Case
+from housecall.protocol.default_model import DEFAULT_MODEL
 from housecall.protocol.suite import RunSpec, Suite
 from housecall.suites.explain import validate
 from housecall.suites.problems import SuiteError
@@ -18,7 +19,6 @@ from housecall.suites.promptfoo.templates import names_of, render, shown, substi
 from housecall.suites.promptfoo.tests import Test, TestReader
 
 INCOMPLETE_TAG = "incomplete"
-_DEFAULT_JUDGE = "openai/gpt-4o-mini"
 _CONVERTED = ("description", "prompts", "providers", "targets", "tests", "defaultTest", "evaluateOptions")
 # These change what promptfoo shows or stores, and no verdict.
 _HARMLESS = ("$schema", "assertionTemplates", "metadata", "outputPath", "sharing", "tags", "writeLatestResults")
@@ -160,7 +160,7 @@ class _Assembly:
             return {}
         judge = judged[0].get("judge")
         if not all("judge" in check for check in judged):
-            judge = next((each.target["name"] for each in self._providers if each.is_model), _DEFAULT_JUDGE)
+            judge = next((each.target["name"] for each in self._providers if each.is_model), DEFAULT_MODEL)
             self._findings.note(f'No grader was named, so the judge is {judge}. Change it under "judge".')
         for check in judged:
             if check.get("judge") == judge:

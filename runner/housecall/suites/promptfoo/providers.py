@@ -101,7 +101,7 @@ def _provider(node: Node, findings: Findings) -> Provider:
     if isinstance(name, dict) and name:
         name, options = (name["id"], node) if "id" in name else (next(iter(name)), node[next(iter(name))])
     if not isinstance(name, str):
-        raise NoCounterpart('a provider needs an "id", such as openai:gpt-4o-mini. Give it one.')
+        raise NoCounterpart('a provider needs an "id", such as openai:MODEL. Give it one.')
     if options["transform"].value:
         raise NoCounterpart('"transform" is code that changes each answer, so this provider was left out.')
     is_http = name in ("http", "https") or name.startswith(("http://", "https://"))
@@ -125,7 +125,7 @@ def _model(name: str, config: Node, findings: Findings) -> dict[str, Any]:
     if vendor in _THROUGH_LITELLM:
         findings.note(f"{_VENDORS[vendor]}/{model} is called through litellm. Install that beside Housecall.")
     # promptfoo asks for 0 by default. Reasoning models refuse any temperature.
-    default = {"temperature": 0} if vendor == "openai" and model.startswith(("gpt-3", "gpt-4")) else {}
+    default = {"temperature": 0} if vendor == "openai" and re.match("gpt-[34]", model) else {}
     settings = {ours: value for theirs, ours in _SETTINGS.items() if (value := config[theirs].value) is not None}
     return {"type": "model", "name": f"{_VENDORS[vendor]}/{model}"} | default | settings
 
