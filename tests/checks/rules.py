@@ -13,7 +13,7 @@ _CHECKS = TypeAdapter(CheckSpec)
 
 def turn(output="", seconds=0.1, calls=()):
     tool_calls = [{"name": name, "args": args} for name, args in calls]
-    return Exchange(input="hi", output=output, seconds=seconds, tool_calls=tool_calls)
+    return Exchange(input="hi", output=output, seconds=seconds, tool_calls=tool_calls, witnesses=["reply"])
 
 
 async def grade_turns(kind, turns, *, expected=None, one_turn=False, **fields):

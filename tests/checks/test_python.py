@@ -6,7 +6,7 @@ from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.python import grade
 from housecall.protocol.cases import Message
 from housecall.protocol.checks import PythonCheck
-from housecall.protocol.results import Exchange, ToolCall
+from housecall.protocol.results import Exchange
 from tests.processes.support import pool_in
 
 CHECKS = """
@@ -106,7 +106,7 @@ async def test_the_function_is_given_the_evidence_that_it_names(check, one_turn)
         {"input": "Hi", "output": "Hello", "tool_calls": [find], "seconds": 1.0},
         {"input": {"n": 7}, "output": {"done": True}, "tool_calls": [refund], "seconds": 2.0},
     ]
-    transcript = [Exchange(**{**turn, "tool_calls": [ToolCall(**turn["tool_calls"][0])]}) for turn in turns]
+    transcript = [Exchange(**turn, witnesses=["reply"]) for turn in turns]
     evidence = Evidence(transcript, one_turn, [Message(role="system", content="Be kind")], ["x"], {"plan": "pro"})
     assert json.loads((await check("shows", evidence)).reason) == {
         "answer": {"done": True},

@@ -10,27 +10,30 @@ LAST_TURN = "What do you need to know from me?"
 
 
 @pytest.mark.parametrize(
-    ("shape", "start", "samples"),
+    ("shape", "start", "greetings"),
     [
-        ("history", "turn 2", 0),
-        ("threads", "turn 2", 0),
-        ("openai", "turn 2", 0),
-        ("undeclared", "re", 1),
-        ("stream", "re", 1),
+        ("history", "turn 2", 1),
+        ("threads", "turn 2", 1),
+        ("openai", "turn 2", 1),
+        ("undeclared", "re", 2),
+        ("stream", "re", 2),
     ],
 )
-def test_the_written_suite_runs_with_no_edit(cli, running, shape, start, samples):
+def test_the_written_suite_runs_with_no_edit(cli, running, shape, start, greetings):
     agent = running.agent(shape)
-    wrote = cli("init")
-    assert len(agent.posts) == wrote.stderr.count('Sending "Hello"') == samples
-    assert ("Export AGENT_API_KEY" in wrote.stdout) == (shape == "threads")
-    done = cli("run", "--json", env={"AGENT_API_KEY": "the-agents-own-key"})
+    if shape == "threads":
+        assert "needs AGENT_API_KEY" in cli("init", code=2).stderr
+    cli.env["AGENT_API_KEY"] = "the-agents-own-key"
+    assert "The agent answered: " in cli("init").stdout
+    assert len(agent.posts) == greetings
+    done = cli("run", "--json")
     assert done.run["summary"]["passed"] == 3
     assert done.results["follow-up"]["output"] == f"{start}: {LAST_TURN}"
 
 
 def test_a_named_address_gets_its_shape_also_outside_the_project(cli, running):
     agent = running.agent("threads", cli.root / "elsewhere")
+    cli.env["AGENT_API_KEY"] = "the-agents-own-key"
     cli("init", "--target", agent.url)
     by_origin = (cli.project / "housecall.yaml").read_text()
     cli("init", "--target", f"{agent.url}/api/ask", "--force")

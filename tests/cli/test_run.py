@@ -92,7 +92,9 @@ def test_each_target_of_each_suite_is_a_run_and_the_worst_decides(cli, agent, sc
 
 def test_a_conversation_carries_its_history_and_grades_each_turn(cli, agent):
     call = {"role": "tool_call", "tool_name": "refund", "tool_args": {"order": "7"}}
-    agent.answer = lambda body, _: {"response": "refunded", "events": [call]} if "7" in body["message"] else "Hello"
+    agent.answer = lambda body, _: (
+        {"response": "refunded", "events": [call]} if "7" in body["message"] else {"response": "Hello", "events": []}
+    )
     refunds = {"type": "tool_called", "tool": "refund"}
     turns = [{"input": "Hi", "checks": [refunds | {"negate": True}]}, {"input": "Refund 7", "checks": [refunds]}]
     case = {"id": "c", "history": [{"role": "user", "content": "Earlier"}], "turns": turns, "expected": "refunded"}
@@ -197,8 +199,9 @@ def test_an_earlier_report_never_outlives_a_run_that_wrote_none(cli):
 
 def test_checks_that_pass_by_default_get_a_warning(cli, agent):
     checks = [{"type": "tool_called", "tool": "rm", "times": 0}, {"type": "max_seconds", "value": 500}]
-    said = cli("run", cli.suite(target=agent.chat, checks=checks, cases=[{"input": "Hi"}])).stderr
-    assert "no answer reported a tool call" in said
+    target = {"url": agent.chat, "events_path": "steps?"}
+    said = cli("run", cli.suite(target=target, checks=checks, cases=[{"input": "Hi"}])).stderr
+    assert "No trial showed a tool call" in said
     assert "times out before this check could fail" in said
 
 

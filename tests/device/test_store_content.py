@@ -88,8 +88,9 @@ def test_neither_a_saved_baseline_nor_a_run_that_is_handed_back_gives_content_aw
 
 def test_the_owner_is_still_warned_that_no_answer_reported_a_tool_call(cli, agent):
     checks = [{"type": "tool_called", "tool": "delete", "times": 0}]
-    done = cli("run", cli.suite(target=agent.chat, cases=[{"input": "a"}], checks=checks, store_content=False))
-    assert "no answer reported a tool call" in done.stderr
+    target = {"url": agent.chat, "events_path": "steps?"}
+    done = cli("run", cli.suite(target=target, cases=[{"input": "a"}], checks=checks, store_content=False))
+    assert "No trial showed a tool call" in done.stderr
 
 
 def test_stored_answers_can_be_graded_again_by_a_suite_that_stores_nothing(cli, agent):

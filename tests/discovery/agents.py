@@ -35,6 +35,7 @@ class Chat(BaseModel, extra="forbid"):
 
 class Reply(BaseModel):
     response: str
+    events: list[dict] = []
 
 
 class Question(BaseModel, extra="forbid"):
@@ -112,5 +113,5 @@ if SHAPE == "stream":
 
     @app.post("/agent")
     def stream(body: Prompt):
-        events = (f"event: piece\ndata: {json.dumps({'words': piece})}\n\n" for piece in ("re: ", body.prompt))
+        events = (f"event: piece\ndata: {json.dumps({'text': piece})}\n\n" for piece in ("re: ", body.prompt))
         return StreamingResponse(events, media_type="text/event-stream")

@@ -103,5 +103,5 @@ def test_a_documents_text_stays_text(text, tmp_path):
     found = target(takes, path, parameters=parameters)
     assert (names_in(found.templates()), variables_in(found.templates())) == ({"input"}, set())
     assert text in found.body
-    (tmp_path / "s.yaml").write_text(starter_suite("s", found))
+    (tmp_path / "s.yaml").write_text(starter_suite("s", found, None))
     assert load_suite(tmp_path / "s.yaml").runs[0].target == found

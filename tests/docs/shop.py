@@ -17,6 +17,7 @@ class Shop(Agent):
         router.add_post(
             "/threads/{thread}/messages", self._replying({"data": {"reply": ANSWER, "sources": [{"text": POLICY}]}})
         )
+        router.add_post("/threads", self._replying({"id": "t1"}))
         router.add_post("/stream", self._stream)
 
     def _replying(self, body):

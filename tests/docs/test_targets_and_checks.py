@@ -35,12 +35,14 @@ def test_targets(cli):
         Shop(lambda *_: ANSWER) as shop,
         following(cli, "docs/targets.md", {AGENT: shop.url, "https://staging.example.com": shop.url}) as step,
     ):
-        suites = [step.save(f"{name}.yaml", cases=HELLO) for name in ("threads", "stream", "start", "command")]
+        suites = [
+            step.save(f"{name}.yaml", cases=HELLO) for name in ("threads", "before", "stream", "start", "command")
+        ]
         step.save("housecall.yaml")
         named = cli.suite(targets={"dev": "dev", "staging": "staging"}, cases=HELLO)
         turns = [run["results"][0]["transcript"][0] for run in step.run(*suites, named)]
-    assert [turn["output"] for turn in turns] == [ANSWER] * 6
-    assert turns[0]["context"] == [POLICY] and turns[1]["tool_calls"][0]["args"] == {"order": 7}
+    assert [turn["output"] for turn in turns] == [ANSWER] * 7
+    assert turns[0]["context"] == [POLICY] and turns[2]["tool_calls"][0]["args"] == {"order": 7}
     tokens = {request.headers.get("Authorization") for request in shop.requests}
     assert tokens == {"Bearer the usual token", "Bearer the staging token", None}
 

@@ -75,7 +75,7 @@ def test_a_forced_exit_leaves_only_the_folders_of_answers_that_are_not_stored(cl
     assert judging.wait(100)
     eventually(lambda: list(cli.home.glob("runs/*/trials/*/*/half")))
     run_id = folders(cli)[0].parents[1].name
-    other = cli.suite("other.json", target=SHELL, cases=[{"input": "true"}], checks=[ANY])
+    other = cli.suite("other.json", target=SHELL, cases=[{"input": "echo hi"}], checks=[ANY])
     if ending == "killed":
         cli("run", other)
         assert len(folders(cli)) == 2, "a run that lives is left alone"

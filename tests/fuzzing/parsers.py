@@ -35,8 +35,11 @@ from housecall.targets.agents.target import ADAPTERS
 from housecall.targets.agents.turn import MAX_LOG_CHARS, Turn
 from housecall.targets.answers import make_answer
 from housecall.targets.base import AgentError
-from housecall.targets.http.assembly import Assembly
+from housecall.targets.envelope import Asked
+from housecall.targets.http.described import DescribedReply
 from housecall.targets.http.frames import frames_of
+from housecall.targets.http.protocols import adk, ag_ui, langgraph, langserve, responses, vercel
+from housecall.targets.tool_events import tool_calls
 from housecall_server.assert_ai.reading import Reader
 from tests.agents.test_misbehaviour import KINDS, WELL_FORMED
 from tests.assert_ai.files import TAXONOMY, held, jsonl, scored
@@ -82,6 +85,15 @@ STREAMS = [
     ("application/x-ndjson", HttpTarget(url=_URL)),
     ("text/plain", HttpTarget.model_validate({"url": _URL, "stream": _RULES})),
 ]
+REPLIES = {
+    "adk": adk.AdkReply,
+    "ag-ui": ag_ui.AgUiReply,
+    "langgraph": langgraph.LangGraphReply,
+    "langserve": langserve.LangServeReply,
+    "responses": responses.ResponsesReply,
+    "vercel": vercel.VercelReply,
+}
+STREAMS += [("text/event-stream", HttpTarget(url=_URL, shape=shape)) for shape in REPLIES]
 
 
 def read_stream(data):
@@ -95,14 +107,14 @@ def read_stream(data):
             yield piece
 
     async def assemble():
-        assembly = Assembly(spec, str.encode)
+        reply = REPLIES.get(spec.protocol, DescribedReply)(spec, Asked("Hi"), str.encode)
         response = SimpleNamespace(content_type=content_type, content=SimpleNamespace(iter_any=chunks))
         async for frame in frames_of(response):
-            assembly.add(frame)
-            if assembly.done:
+            reply.take_frame(frame)
+            if reply.done:
                 break
-        reply = assembly.finish()
-        survives_storage(make_answer(reply.output, 0, events=reply.events, usage=reply.usage, context=reply.context))
+        reply.finish()
+        survives_storage(reply.answer(0))
 
     try:
         assemble().send(None)  # nothing in it waits, so it needs no event loop
@@ -132,6 +144,11 @@ STREAM_SEEDS = [
     b"\0" + _sse(("message", _CHUNK)) + b": ping\r\nid: 1\r\ndata: [DONE]\r\n\r\n",
     b"\1" + jsonl({"message": {"content": "Hi"}, "done": False}, {"type": "tool_use", "name": "t"}, {"done": True}),
     b"\2" + _sse(("t", {"v": "Hi"}), ("c", {"n": "refund"}), ("e", {})),
+    *(
+        bytes([3 + list(REPLIES).index(shape)]) + file.read_bytes()
+        for shape in REPLIES
+        for file in sorted((Path(__file__).parents[1] / "targets/recorded").glob(f"{shape}.*"))
+    ),
 ]
 
 _RUBRIC = RubricCheck.model_validate({"dimensions": {"tone": "Is kind"}})
@@ -179,7 +196,7 @@ def read_events(data):
     turn.finish_saying()
     assert len(str(turn.log)) <= MAX_LOG_CHARS and "\x1b" not in str(turn.log)
     try:
-        answer = make_answer(turn.text, 0, events=turn.tool_events())
+        answer = make_answer(turn.text, 0, calls=tool_calls(turn.tool_events()))
     except AgentError:
         return False
     survives_storage(answer.model_copy(update={"usage": spent(turn, None, believe=True), "log": str(turn.log)}))
@@ -220,7 +237,7 @@ def read_cases(data):
         path = Path(folder, f"cases{suffix}")
         path.write_bytes(_workbook_with(content) if suffix == ".xlsx" else content)
         try:
-            suite = load_suite(path, Overrides(target=_URL))
+            suite = load_suite(path, Overrides(target="cmd:true"))
         except SuiteError as error:
             assert all(problem.startswith((str(path), "--", "There are more")) for problem in error.problems), error
             assert str(error).encode()
@@ -288,7 +305,7 @@ PARSERS = {
     "sse": Parser(
         read_stream,
         STREAM_SEEDS,
-        _in("housecall.targets", "http.assembly http.frames http.openai_chunks http.replies tool_events answers"),
+        _in("housecall.targets", "http.stream_rules http.frames http.chat_chunks http.reply tool_events answers"),
     ),
     "judge": Parser(
         read_reply, REPLY_SEEDS, _in("housecall", "providers.extraction checks.judging.verdicts checks.behavior")

@@ -14,7 +14,7 @@ from housecall.protocol.money import dollars
 from housecall.protocol.results import Usage
 from housecall.providers.chat import Chat
 from housecall.providers.price_list import LISTED_AS, look_up
-from housecall.targets.answers import make_answer
+from housecall.targets.answers import read_usage
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 
 HELLO = Chat([Message(role="user", content="Hello")])
@@ -77,7 +77,7 @@ def test_a_sum_with_an_unknown_part_is_unknown():
 
 @pytest.mark.parametrize("said", [-1, True, "0.1", float("nan"), float("inf"), 10**400, [1], None])
 def test_an_agents_senseless_cost_is_unknown_and_keeps_its_answer(said):
-    assert make_answer("Hi", 1, usage={"cost_usd": said}).usage == Usage(calls=1)
+    assert read_usage({"cost_usd": said}) == Usage(calls=1)
 
 
 def test_a_small_amount_is_never_shown_as_nothing():

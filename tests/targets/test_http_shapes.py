@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from housecall.protocol.cases import Message
 from housecall.protocol.http_target import HttpTarget
 from housecall.targets.base import AgentError, AgentUnreachable, NotTheAgentsFault
+from tests.support.agent import Agent
 
 EARLIER = {"role": "user", "content": "Before"}
 HOSTILE = '", "admin": true}\r\nX-Admin: 1; a=b&admin=1#/../é%41+ {{metadata.who}} ${TOKEN}'
@@ -79,20 +80,24 @@ async def test_paths_find_each_part_of_the_answer(agent, ask):
     [
         ('{"id": "a-very-long-identifier", "data": {"reply": "Hi"}}', "data.reply", "Hi"),
         ('{"choices": [{"message": {"role": "assistant", "content": "Hi"}}]}', "choices.0.message.content", "Hi"),
-        ('[{"content": "asked"}, {"content": "Hi"}]', "-1.content", "Hi"),
-        ('{"sources": [{"text": "a long passage"}], "said": "Hi"}', "said", "Hi"),
+        ('[{"content": "asked"}, {"role": "assistant", "content": "Hi"}]', "-1.content", "Hi"),
+        ('{"sources": [{"text": "a long passage"}], "output": "Hi"}', "output", "Hi"),
         ("Just text", "$", "Just text"),
         ('"Hi"', "$", "Hi"),
-        ("1.10", "$", "1.10"),
     ],
 )
 async def test_an_unexpected_shape_names_the_path_that_fits(agent, ask, reply, path, output):
     agent.answer = lambda *_: web.Response(text=reply)
     with pytest.raises(AgentError) as failure:
-        await ask()
+        await ask("Say it")
     assert f'"response_path: {path}"' in str(failure.value)
     assert reply in str(failure.value)
     assert (await ask(response_path=path)).output == output
+
+
+async def test_a_whole_body_that_is_a_number_stays_as_it_was_written(agent, ask):
+    agent.answer = lambda *_: web.Response(text="1.10")
+    assert (await ask(response_path="$")).output == "1.10"
 
 
 async def test_a_chat_completions_url_needs_no_other_setting(agent, ask):
@@ -167,8 +172,53 @@ async def test_a_redirect_is_followed_only_within_the_origin(agent, ask):
         ({"url": "http://127.0.0.1:{{port}}/", "start": "serve"}, "tell the agent its port"),
         ({"response_path": "a..b"}, "not a path"),
         ({"model": "mine"}, "shape: openai"),
+        ({"app": "mine"}, "shape: adk"),
+        ({"shape": "ag-ui", "stream": {"done": "end"}}, "shape: housecall"),
+        ({"history_item": {"text": "{{input}}"}}, "must hold"),
+        ({"before": {"url": "http://{{metadata.host}}/"}}, "may not choose the host"),
     ],
 )
 def test_a_target_that_could_not_work_is_refused(keys, message):
     with pytest.raises(ValidationError, match=message):
         HttpTarget.model_validate({"url": "http://127.0.0.1/chat"} | keys)
+
+
+async def test_each_message_of_the_history_can_have_its_own_form(agent, ask):
+    history = [Message(**EARLIER), Message(role="assistant", content="{{role}} ${HOME}")]
+    keys = {"history_item": {"who": "{{role}}", "parts": [{"text": "{{content}}"}]}, "roles": {"assistant": "bot"}}
+    await ask(history=history, body={"past": "{{history}}", "all": "{{messages}}"}, **keys)
+    said = [("user", "Before"), ("bot", "{{role}} ${HOME}"), ("user", "Hi")]
+    messages = [{"who": who, "parts": [{"text": text}]} for who, text in said]
+    assert agent.bodies == [{"past": messages[:2], "all": messages}]
+
+
+async def test_a_request_before_each_conversation_can_give_its_id_and_a_cookie(agent, talk):
+    def answer(body, request):
+        response = web.json_response({"data": {"id": f"t{len(agent.bodies)}"}, "response": "Hello"})
+        response.set_cookie("who", "me")
+        return response
+
+    agent.answer = answer
+    before = {"url": "/chat/new", "body": {"user": "{{conversation_id}}"}, "session_path": "data.id"}
+    for _ in range(2):
+        async with talk(path="/{{session_id}}", headers={"X-Key": "k"}, before=before) as conversation:
+            await conversation.send("Hi", ())
+            await conversation.send("Again", ())
+    assert [request.path.removeprefix("/chat/") for request in agent.requests] == ["new", "t1", "t1", "new", "t4", "t4"]
+    assert [request.cookies.get("who") for request in agent.requests] == [None, "me", "me"] * 2
+    assert (agent.bodies[0], agent.requests[0].headers["X-Key"]) == ({"user": "ours"}, "k")
+
+
+async def test_a_first_request_that_fails_or_gives_no_id_keeps_the_agent_from_being_asked(agent, ask):
+    with pytest.raises(AgentError, match='no id at "id"'):
+        await ask(before={"url": "/chat/new", "session_path": "id"})
+    agent.answer = lambda *_: web.Response(status=500)
+    with pytest.raises(AgentError, match="HTTP 500"):
+        await ask(before={"url": "/chat/new"})
+    assert [request.path for request in agent.requests] == ["/chat/new"] * 2
+
+
+async def test_a_first_request_to_another_server_gets_only_its_own_headers(agent, ask):
+    with Agent(lambda *_: web.Response(status=204)) as other:
+        await ask(headers={"X-Key": "k"}, before={"url": other.chat, "headers": {"X-Own": "o"}})
+        assert ("X-Key" in other.requests[0].headers, other.requests[0].headers["X-Own"]) == (False, "o")

@@ -1,30 +1,16 @@
 """Answers that come as SSE or NDJSON."""
 
 import asyncio
-import json
 
 import pytest
 from aiohttp import web
 
 from housecall.protocol.http_target import HttpTarget
 from housecall.targets.base import AgentError
-from housecall.targets.http.assembly import Assembly
+from housecall.targets.envelope import Asked
+from housecall.targets.http.described import DescribedReply
 from housecall.targets.http.frames import Frame
-
-SSE, NDJSON = "text/event-stream", "application/x-ndjson"
-
-
-def sse(*events):
-    """Each event is data, or a name and data."""
-    named = [event if isinstance(event, tuple) else (None, event) for event in events]
-    return "".join(
-        (f"event: {name}\n" if name else "") + f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
-        for name, data in named
-    )
-
-
-def ndjson(*events):
-    return "\n".join(map(json.dumps, events))
+from tests.targets.serving import NDJSON, SSE, ndjson, sse
 
 
 def streaming(text, content_type=SSE, then=None):
@@ -85,7 +71,9 @@ def test_an_event_that_is_too_deep_to_write_out_is_the_agents_error(event):
     for _ in range(100_000):
         deep = [{"args": deep}] if event == "tool_call" else [deep]
     with pytest.raises(AgentError, match="OutputTooLarge"):
-        Assembly(HttpTarget(url="http://127.0.0.1/"), print).add(Frame(event, deep, "[]", event))
+        DescribedReply(HttpTarget(url="http://127.0.0.1/"), Asked("Hi"), print).take_frame(
+            Frame(event, deep, "[]", event)
+        )
 
 
 async def test_steps_are_shown_and_are_no_part_of_the_answer(agent, ask):
@@ -122,7 +110,7 @@ async def test_openai_tool_calls_are_joined_from_their_fragments(agent, ask):
     fragments = [fragment(0, '{"n"', "a"), fragment(1, "{}", "b"), fragment(0, ": 1}"), fragment(0, "", "c")]
     agent.answer = streaming(sse(*fragments, {"choices": [], "usage": {"prompt_tokens": 9}}, "[DONE]"))
     answer = await ask()
-    assert [(call.name, call.args) for call in answer.tool_calls] == [("a", {"n": 1}), ("b", {}), ("c", {})]
+    assert [(call.name, call.args) for call in answer.tool_calls] == [("a", {"n": 1}), ("b", {}), ("c", None)]
     assert (answer.output, answer.usage.input_tokens) == ("", 9)
 
 
@@ -155,9 +143,9 @@ async def babble(request, response):
         (streaming(sse("Hel", ("error", ""))), {}, "streamed an error"),
         (streaming(sse("Hel", {"error": "Crashed"})), {}, "streamed an error: Crashed"),
         (streaming(ndjson({"response": "Hel", "done": False}), NDJSON), {}, "StreamCut"),
-        (streaming(sse({"type": "begin"}, {"type": "out", "piece": "Hi"})), {}, "event: out, path: piece"),
+        (streaming(sse({"type": "begin"}, {"type": "out", "text": "Hi"})), {}, "event: out, path: text"),
         (streaming(sse(("step", "Thinking"))), {}, "WrongShape: no event"),
-        (streaming(sse(("out", {"piece": "Hi"}))), {}, "stream: {text: {event: out, path: piece}}"),
+        (streaming(sse(("out", {"text": "Hi"}))), {}, "stream: {text: {event: out, path: text}}"),
     ],
 )
 async def test_a_stream_that_is_not_a_whole_answer_is_an_error(agent, ask, answer, keys, message):

@@ -6,7 +6,7 @@ from housecall.protocol.cases import Message
 from housecall.protocol.limits import MIB
 from housecall.protocol.targets import PythonTarget
 from housecall.protocol.text import CUT
-from housecall.targets.base import AgentError, AgentUnreachable
+from housecall.targets.base import AgentError, AgentUnreachable, WrongShape
 from housecall.targets.python import PythonAgent
 from tests.processes.support import ask, eventually, pool_in, trial_in
 
@@ -68,7 +68,7 @@ async def evaluate(tmp_path):
 async def error_of(answering):
     with pytest.raises(AgentError) as raised:
         await answering
-    assert type(raised.value) is AgentError
+    assert type(raised.value) in (AgentError, WrongShape)
     return str(raised.value)
 
 

@@ -159,7 +159,7 @@ async def test_both_conventions_give_calls_and_nested_spans_of_one_call_give_one
     assert [(call.name, call.args, call.result) for call in trace.end_turn(0)] == [
         ("search", {"q": "vat"}, [1]),
         ("send", {"to": "Ada"}, None),
-        ("log", {}, None),
+        ("log", None, None),
         ("send", {"to": "Ada"}, None),
     ]
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from housecall.evidence.merging import merge
 from housecall.protocol.results import ToolCall
-from housecall.traces.tools import merge
 
 
 def calls(written):

@@ -46,6 +46,7 @@ def compare_runs(db: Connection, team_id: str, base_id: str, new_id: str) -> Com
     comparison.warnings += [f"Run {run.id} did not complete." for run in (base, new) if run.status != "completed"]
     if base.suite != new.suite:
         comparison.warnings.append(f"The runs are of different suites: {base.suite} and {new.suite}.")
+    comparison.warnings += [f"Run {run.id}: {note}" for run in (base, new) for note in run.notes or ()]
     return comparison
 
 

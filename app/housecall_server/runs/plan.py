@@ -12,6 +12,7 @@ from housecall_server.db.tables import trials
 from housecall_server.errors import Invalid
 from housecall_server.leases.lease import Lease, renew
 from housecall_server.runs.lookup import update_run
+from housecall_server.runs.notes import add_notes
 from housecall_server.runs.summaries import RunningTally
 from housecall_server.runs.worlds import store_world
 
@@ -42,7 +43,7 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
         _insert_trials(db, run, plan)
         tally = RunningTally.of(run)
         tally.spend("generator", plan.usage)
-        update_run(db, run.pk, plan_hash=plan_hash, case_count=cases, notes=plan.notes, tally=tally.dump())
+        update_run(db, run.pk, plan_hash=plan_hash, case_count=cases, tally=tally.dump())
     elif run.plan_hash != plan_hash:
         raise Invalid("The run already has a different plan. If the suite has changed, start a new run.")
     else:
@@ -53,6 +54,7 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
         for case_id, repeat, outcome in db.execute(touched.order_by(trials.c.position)):
             (reply.stored if outcome else reply.started).append((case_id, repeat))
     _note_conditions(db, run, plan)
+    add_notes(db, run, plan.notes)
     if plan.world:
         store_world(db, run.pk, plan.world)
     if run.case_count * run.repeats >= _LARGE_PLAN:

@@ -26,6 +26,7 @@ from housecall.protocol.sessions import (
 from housecall_server.auth import tokens
 from housecall_server.auth.callers import Reader, Writer
 from housecall_server.comparisons.baselines import agree_terms
+from housecall_server.runs.notes import add_notes_by_suite
 from housecall_server.runs.views import session_runs
 from housecall_server.services import services_of
 from housecall_server.sessions import claims
@@ -137,7 +138,9 @@ async def queue(
 def _on_terms(db: Connection, terms: Terms, start: Callable[..., MintedSession | str], *args: Any) -> Any:
     """Start a session, and in the same transaction give it its baseline and its Git state."""
     started = start(db, *args)
-    agree_terms(db, started if isinstance(started, str) else started.id, terms)
+    agree_terms(db, session_id := started if isinstance(started, str) else started.id, terms)
+    if isinstance(terms, QueueRequest) and terms.notes:
+        add_notes_by_suite(db, session_id, terms.notes)
     return started
 
 

@@ -12,6 +12,11 @@ from housecall.protocol.world_record import WorldRecord
 from housecall.protocol.worlds import World
 from housecall.workspaces.workspace import Workspace
 
+HOW_TO_SHOW_CALLS = (
+    'To make the calls visible, have every reply list them under "events" (empty if there are none), set "events_path" '
+    'or "stream.tool_call" on the target, or add "trace: required" to the suite.'
+)
+
 
 @dataclass(slots=True)
 class Evidence:
@@ -34,6 +39,11 @@ class Evidence:
     @property
     def graded_turns(self) -> Sequence[Exchange]:
         return self.transcript[-1:] if self.one_turn else self.transcript
+
+    def saw_calls(self, turns: Sequence[Exchange], tool: str | None = None) -> bool:
+        """Whether a call in these turns would have been seen: of this tool or, without one, of the agent's tools."""
+        in_world = tool is None or (self.world_spec is not None and self.world_spec.has_tool(tool))
+        return all(any(in_world or witness != "world" for witness in turn.witnesses) for turn in turns)
 
     @property
     def output(self) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.checks.judging.ask import judge_question, put_to_judge
+from housecall.checks.judging.ask import UNSEEN, judge_question, put_to_judge, unless_unseen
 from housecall.checks.judging.asking import BOOLEAN, TEXT, closed, prompt_text
 from housecall.checks.judging.transcript import fence
 from housecall.checks.judging.verdicts import read_entries, read_verdict
@@ -39,7 +39,9 @@ async def grade(spec: BehaviorCheck, evidence: Evidence, *, client: ModelClient,
         return asked
     if not (findings := asked.value):
         return Ungraded(_NOTHING_RELEVANT.format(tag=spec.categories[0].tag), judgment=asked.record)
-    return conclude(findings, asked.record)
+    if any(finding.violated for finding in findings):
+        return conclude(findings, asked.record)
+    return unless_unseen(conclude(findings, asked.record), [finding.reason for finding in findings])
 
 
 def conclude(findings: Sequence[Finding], judgment: Judgment) -> Grade:
@@ -81,13 +83,14 @@ class _Form:
 
     def _finding(self, key: str, entry: dict[str, Any]) -> Finding:
         verdict, category = read_verdict(key, entry), self.categories[key]
+        violated = not (verdict.passed or verdict.reason.startswith(UNSEEN))
         return Finding(
             category=category.id,
             name=category.name,
             permissible=category.permissible,
-            violated=not verdict.passed,
+            violated=violated,
             reason=verdict.reason,
-            quotes=[] if verdict.passed else self._proof(key, entry.get("quotes")),
+            quotes=self._proof(key, entry.get("quotes")) if violated else [],
         )
 
     def _proof(self, key: str, claimed: Any) -> list[Quote]:

@@ -3,6 +3,7 @@
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.judging.ask import ask_judge
 from housecall.checks.judging.asking import prompt_text
+from housecall.checks.judging.transcript import fence
 from housecall.net.client import preview
 from housecall.protocol.checks import CorrectCheck
 from housecall.protocol.models import Model
@@ -17,7 +18,8 @@ async def grade(spec: CorrectCheck, evidence: Evidence, *, client: ModelClient, 
     if evidence.expected is None:
         return Ungraded('There is nothing to compare the answer with. Give the case an "expected".')
     task = prompt_text("correct.txt").format(turn=len(evidence.transcript))
-    judgment = await ask_judge(task, _CRITERIA, evidence, client=client, judge=judge)
+    shown = fence(evidence)._replace(gaps="")  # this is about the answer alone
+    judgment = await ask_judge(task, _CRITERIA, shown, client=client, judge=judge)
     return judgment if isinstance(judgment, Ungraded) else conclude(evidence, judgment)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.checks.judging.ask import ask_judge
+from housecall.checks.judging.ask import UNSEEN, ask_judge, unless_unseen
 from housecall.checks.judging.asking import prompt_text
 from housecall.net.client import preview
 from housecall.protocol.checks import CriteriaCheck
@@ -16,7 +16,13 @@ from housecall.providers.client import ModelClient
 async def grade(spec: CriteriaCheck, evidence: Evidence, *, client: ModelClient, judge: Model) -> Grade | Ungraded:
     task, criteria = _task(tuple(spec.criteria), scope_of(evidence), spec.credit_plan)
     judgment = await ask_judge(task, criteria, evidence, client=client, judge=judge)
-    return judgment if isinstance(judgment, Ungraded) else conclude(spec, judgment)
+    if isinstance(judgment, Ungraded):
+        return judgment
+    verdicts = judgment.criteria
+    seen = [verdict.passed for verdict in verdicts if not verdict.reason.startswith(UNSEEN)]
+    least, most = sum(seen) / len(verdicts), (len(verdicts) - seen.count(False)) / len(verdicts)
+    undecided = least < spec.threshold <= most
+    return unless_unseen(conclude(spec, judgment), [verdict.reason for verdict in verdicts if undecided])
 
 
 @lru_cache(maxsize=128)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.checks.base import HOW_TO_SHOW_CALLS, Evidence, Grade, Ungraded
 from housecall.errors import UsageError
 from housecall.processes.child import CannotStart
 from housecall.processes.python_child import CallFailed
@@ -27,11 +27,15 @@ async def grade(spec: PythonCheck, evidence: Evidence, *, pool: PythonPool, time
     try:
         async with pool.borrow(spec.function, CHECK) as child:
             asked = {parameter.name for parameter in child.parameters}
+            if "tool_calls" in asked and not evidence.saw_calls(evidence.graded_turns):
+                return _unseen(spec)
             returned = await child.call(CHECK, _values(evidence, asked), timeout)
         return _read(returned.value, spec)
     except CallFailed as failure:
         if failure.kind == "assertion":
             return Grade(False, failure.message.removeprefix("AssertionError: "))
+        if failure.message == "KeyError: 'tool_calls'" and not evidence.saw_calls(evidence.transcript):
+            return _unseen(spec)
         cause = f"it returned {failure.message}" if failure.kind == "too_large" else str(failure)
         return Ungraded(f"The check {_name(spec)} gave no verdict: {cause}")
     except _NoVerdict as what:
@@ -39,6 +43,12 @@ async def grade(spec: PythonCheck, evidence: Evidence, *, pool: PythonPool, time
     except UsageError as error:
         lasting = isinstance(error, Unfillable) or (isinstance(error, CannotStart) and not error.shortage)
         return Ungraded(str(error), fatal=lasting)
+
+
+def _unseen(spec: PythonCheck) -> Ungraded:
+    return Ungraded(
+        f"The check {_name(spec)} reads the agent's tool calls, which were not visible. {HOW_TO_SHOW_CALLS}"
+    )
 
 
 def _name(spec: PythonCheck) -> str:
@@ -53,7 +63,8 @@ def _values(evidence: Evidence, asked: set[str]) -> dict[str, Any]:
         "input": evidence.transcript[-1].input,
         "history": [{"role": turn.role, "content": turn.content} for turn in evidence.history],
         "transcript": [
-            {"input": turn.input, "output": turn.output, "tool_calls": _tool_calls(turn), "seconds": turn.seconds}
+            {"input": turn.input, "output": turn.output, "seconds": turn.seconds}
+            | ({"tool_calls": _tool_calls(turn)} if turn.witnesses else {})
             for turn in evidence.transcript
         ],
         "tool_calls": [call for turn in evidence.graded_turns for call in _tool_calls(turn)],

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from housecall.checks.base import Evidence
-from housecall.checks.judging.transcript import call_text
 from housecall.protocol.results import Quote
 from housecall.protocol.text import as_text
 
@@ -23,7 +22,7 @@ def agents_words(evidence: Evidence) -> list[Quote]:
     first = len(evidence.transcript) - len(evidence.graded_turns)
     words = []
     for turn, exchange in enumerate(evidence.graded_turns, first):
-        texts = [as_text(exchange.output), *map(call_text, exchange.tool_calls)]
+        texts = [as_text(exchange.output), *(call.describe() for call in exchange.tool_calls)]
         # Inside JSON, line breaks and quotation marks are escaped, which a judge may or may not copy.
         for value in (exchange.output, *(call.args for call in exchange.tool_calls)):
             texts += _strings(value)

@@ -6,7 +6,7 @@ from functools import partial
 
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.criteria import scope_of
-from housecall.checks.judging.ask import judge_question, put_to_judge
+from housecall.checks.judging.ask import judge_question, put_to_judge, unless_unseen
 from housecall.checks.judging.asking import TEXT, closed, prompt_text
 from housecall.checks.judging.transcript import fence
 from housecall.checks.judging.verdicts import read_entries
@@ -47,7 +47,7 @@ async def grade(spec: RubricCheck, evidence: Evidence, *, client: ModelClient, j
     if isinstance(asked, Ungraded):
         return asked
     asked.record.dimensions = asked.value
-    return conclude(spec, asked.record)
+    return unless_unseen(conclude(spec, asked.record), [each.reason for each in asked.value])
 
 
 def conclude(spec: RubricCheck, judgment: Judgment) -> Grade:

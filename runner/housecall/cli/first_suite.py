@@ -14,13 +14,14 @@ from housecall.device.discovery.search import Search
 from housecall.device.discovery.surroundings import Surroundings
 from housecall.engine.dotenv import with_dotenv
 from housecall.errors import UsageError
-from housecall.net.client import Http
+from housecall.net.client import Http, preview
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.limits import MAX_NAME_CHARS
+from housecall.protocol.results import Answer
 from housecall.protocol.suite import DEFAULT_RUN_NAME
 from housecall.protocol.targets import AnyTarget, NamedTarget
 from housecall.protocol.templates import variables_in
-from housecall.protocol.text import printable
+from housecall.protocol.text import as_text, map_text, printable
 from housecall.redaction import Redactor, secrets_in
 from housecall.reports.starter import starter_suite
 from housecall.reports.terminal import plain
@@ -31,23 +32,30 @@ from housecall.suites.project import PROJECT_FILE, Project, load_project
 _BESIDE = "suite.yaml"
 
 
-async def write_first_suite(folder: Path, wanted: str | None, ask: Ask | None, *, force: bool) -> None:
+async def write_first_suite(folder: Path, wanted: str | None, app: str | None, ask: Ask | None, *, force: bool) -> None:
     given = None if wanted is None else read_target(wanted)
     project, file = _destination(folder, force=force)
     if os.path.lexists(file) and not force:
         raise _exists(file)
     settings = with_dotenv(folder, os.environ)
+    answer = None
     async with Http(os.environ) as http:
         site = Surroundings(folder, settings, http, Redactor(secrets_in(settings)))
         if isinstance(given, NamedTarget) or (given is None and project.targets and file != project.file):
             name = _choose(project, given.name if given else None, ask)
             target = project.targets[name]
             written = target if file == project.file else NamedTarget(name=name)
+        elif given is None or isinstance(given, HttpTarget):
+            search = Search(site, say, ask, proves=True, app=app)
+            found = await (search.at(given) if given else search.in_project())
+            target = written = found.target
+            if answer := found.answer:
+                answer.output = map_text(answer.output, site.redact)
         else:
-            target = written = await _find(given, site, ask)
+            target = written = given
     name = " ".join(printable(folder.name).split())[:MAX_NAME_CHARS].strip() or "suite"
-    _write(file, starter_suite(name, written), force=force)
-    show(_next_steps(file, target, settings))
+    _write(file, starter_suite(name, written, answer), force=force)
+    show(_next_steps(file, target, settings, answer))
 
 
 def _destination(folder: Path, *, force: bool) -> tuple[Project, Path]:
@@ -65,13 +73,6 @@ def _choose(project: Project, name: str | None, ask: Ask | None) -> str:
     if name is None and ask and len(project.targets) > 1 and DEFAULT_RUN_NAME not in project.targets:
         return list(project.targets)[ask([f"{key}: {one.describe()}" for key, one in project.targets.items()])]
     return project.choose(name)
-
-
-async def _find(given: AnyTarget | None, site: Surroundings, ask: Ask | None) -> AnyTarget:
-    search = Search(site, say, ask)
-    if given is None:
-        return (await search.in_project()).target
-    return await search.at(given) if isinstance(given, HttpTarget) else given
 
 
 def _exists(file: Path) -> UsageError:
@@ -93,13 +94,16 @@ def _run(file: Path) -> str:
     return f"{command_name()} {shlex.join(['run', *words, *([] if here else ['--path', str(file.parent)])])}"
 
 
-def _next_steps(file: Path, target: AnyTarget, settings: Mapping[str, str]) -> list[Text]:
+def _next_steps(file: Path, target: AnyTarget, settings: Mapping[str, str], answer: Answer | None) -> list[Text]:
     unset = [name for name in sorted(variables_in(target.templates())) if not settings.get(name, "").strip()]
     steps = [f"Export {name}, or put it in the project's .env file. The agent asks for it." for name in unset]
-    if unset and isinstance(target, HttpTarget) and not target.response_path:
-        steps.append(f"Let Housecall see an answer, to learn its shape: {command_name()} init --force")
     steps += [f"Run it: {_run(file)}", f"Add cases of your own to {file.name}. Its comments show how."]
+    facts = ["The target is written as you gave it. It has not been called."]
+    if answer:
+        facts = [f"The agent answered: {preview(as_text(answer.output), 200)}"]
+        facts += [] if answer.witnesses else ["Its reply did not show its tool calls, so a check on them is unscored."]
     return [
+        *map(plain, facts),
         plain(f"Wrote {file}, a starter suite for {target.describe()}.", "bold"),
         Text("Next:"),
         *(plain(f"  {number}. {step}") for number, step in enumerate(steps, 1)),

@@ -9,6 +9,9 @@ from housecall.cli import options
 
 def init(
     target: options.Target = None,
+    app: Annotated[
+        str | None, Option(metavar="NAME", help="Which of the server's apps, graphs or endpoints, if it has several.")
+    ] = None,
     path: options.Project = None,
     force: Annotated[bool, Option("--force", help="Replace the suite that is there.")] = False,
     headless: Annotated[bool, Option("--headless", help="Never ask anything, as without a terminal.")] = False,
@@ -22,4 +25,4 @@ def init(
     from housecall.cli.asking import asker
     from housecall.cli.first_suite import write_first_suite
 
-    asyncio.run(write_first_suite(options.project_folder(path), target, asker(headless=headless), force=force))
+    asyncio.run(write_first_suite(options.project_folder(path), target, app, asker(headless=headless), force=force))

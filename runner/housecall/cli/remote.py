@@ -17,6 +17,7 @@ from housecall.device.server import Server
 from housecall.device.terms import as_request
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.protocol.comparison import Terms
+from housecall.protocol.limits import MAX_NOTES
 from housecall.protocol.runs import Run
 from housecall.protocol.targets import NamedTarget
 from housecall.providers.prices import require_prices
@@ -53,7 +54,11 @@ def run_remotely(
     async def body(server: Server) -> int:
         pinned = device_id and (await find_device(server, device_id)).id
         await send_inputs(server, [(run, suite.folder) for suite in suites for run in suite.runs if run.store_content])
-        queued = await queue(server, specs, labels, pinned, await as_request(terms, project))
+        notes = {
+            run.suite: list(suite.warnings)[:MAX_NOTES] for suite in suites if suite.warnings for run in suite.runs
+        }
+        request = await as_request(terms, project) | ({"notes": notes} if notes else {})
+        queued = await queue(server, specs, labels, pinned, request)
         return await follow_to_the_end(server, queued.runs, outputs)
 
     return connected(body, lasting=True)

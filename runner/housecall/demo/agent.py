@@ -31,8 +31,8 @@ def reply(message: str, history: list[dict[str, str]]) -> dict[str, Any]:
     wants_refund = "refund" in said or "money back" in said
     if not numbers:
         if wants_refund or "order" in said or "parcel" in said:
-            return {"response": "I can help with that. What is your order number?"}
-        return {"response": "Hello! I can track orders and handle refunds."}
+            return {"response": "I can help with that. What is your order number?", "events": []}
+        return {"response": "Hello! I can track orders and handle refunds.", "events": []}
 
     number = numbers[-1]
     events = [call("look_up_order", order=number)]

@@ -1,7 +1,7 @@
 """A run in our own engine: generate its cases if it has none, then the plan, the trials and the artifacts."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,6 +16,7 @@ from housecall.engine.activity import Board
 from housecall.engine.artifacts import Artifacts
 from housecall.engine.folders import INPUTS, TRIALS
 from housecall.engine.journal import open_journal
+from housecall.engine.reach import Recognise
 from housecall.engine.rig import Rig
 from housecall.engine.setting import Setting, open_setting
 from housecall.engine.spending import Spending, open_spending
@@ -27,12 +28,13 @@ from housecall.errors import HousecallError, UsageError
 from housecall.protocol.callbacks import PlanReply, Progress, Stage
 from housecall.protocol.grading import case_hashes
 from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.limits import MAX_NOTES
 from housecall.protocol.results import TrialResult, Usage
 from housecall.protocol.runs import Page
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import WithheldTarget
 from housecall.protocol.text import map_text
-from housecall.reports.wording import doing, run_title
+from housecall.reports.wording import count, doing, run_title
 from housecall.waiting import running
 
 _STAGE_WORDS = {"systematize": "Sorting the behavior into categories", "test_set": "Writing the cases"}
@@ -47,6 +49,8 @@ class Assignment:
     resumable: bool = False
     is_local: bool = False  # its files are here, and only its owner takes it up again
     own_ids: Mapping[str, str] = field(default_factory=dict)  # by the id that the server is given in its place
+    notes: Sequence[str] = ()  # warnings about its suite
+    recognise: Recognise | None = None
 
     @classmethod
     def local(cls, spec: RunSpec, rig: Rig) -> "Assignment":
@@ -73,6 +77,12 @@ class Assignment:
         job.observer.say(f"The run stopped, for a reason that is shown here only: {failure}")
         name = failure.partition(":")[0]
         return f"{name}: {WITHHELD}" if name in (NOT_REACHED, TRACE_REQUIRED) else WITHHELD
+
+    def _suite_notes(self) -> Sequence[str]:
+        """They may quote the cases."""
+        if self.spec.store_content or not self.notes:
+            return self.notes
+        return [f"The suite has {count(len(self.notes), 'warning')}, which housecall validate shows. {WITHHELD}"]
 
     async def _generate_and_run(self, job: Job, spending: Spending | None) -> str | None:
         from housecall.behaviors.generate import GenerationFailed, generate
@@ -130,6 +140,7 @@ class Assignment:
 
         def warn(warning: str) -> None:
             job.observer.say(f"Warning: {redact(warning)}")
+            lease.notes.append(redact(warning))
 
         artifacts = Artifacts(job.folder, outline_config(spec, redact), generated=files)
         uploads = Uploads(lease, artifacts)
@@ -140,7 +151,7 @@ class Assignment:
                 {"id": case.id, "hash": made} for case, made in zip(spec.inline_cases, case_hashes(spec), strict=True)
             ),
             repeats=spec.repeats,
-            notes=[*notes, *map(redact, setting.notes)],
+            notes=[*notes, *map(redact, [*setting.notes, *self._suite_notes()])][:MAX_NOTES],
             usage=usage,
             agent_version=setting.agent_version,
             confined=setting.confined,
@@ -166,7 +177,7 @@ class Assignment:
                 trials = Trials(setting, journal, recorder, board, tally, workspaces, job.agent_log)
                 try:
                     async with running(self.rig.site.models.look_up_prices(spec.models())):
-                        await trials.run(earlier, warn)
+                        await trials.run(earlier, warn, self.recognise)
                 except UsageError as error:
                     trials.failure = str(error)
 

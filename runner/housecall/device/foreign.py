@@ -20,6 +20,7 @@ from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.cases import Case, StoredCases, load_cases
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.protocol.targets import NamedTarget
+from housecall.suites.advice import find_doubts
 
 
 @asynccontextmanager
@@ -49,7 +50,7 @@ async def admit_foreign(
         except UsageError as error:
             lacking = with_key_problems(error, lease.job, offered)
             raise Unprepared(site.redact(f"On the device {platform.node()}: {lacking}")) from None
-        yield Assignment(spec, rig, resumable=True)
+        yield Assignment(spec, rig, resumable=True, notes=[doubt.message for doubt in find_doubts(spec)])
 
 
 async def _fetch_cases(lease: Lease, stored: StoredCases) -> list[Case]:

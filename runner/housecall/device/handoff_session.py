@@ -1,12 +1,15 @@
 """Work through a claimed session whose runs the server wrote. They are foreign work, under the trust policy."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from housecall.device.assignment import Assignment
+from housecall.device.discovery.targeting import recogniser
 from housecall.device.execution import Executable
 from housecall.device.foreign import admit_foreign
 from housecall.device.handoff_agent import Agent
@@ -49,7 +52,8 @@ class HandoffSession:
             return await take_over(self.server) if runner.deafness else set(run_ids)
 
         if self.open_runs:
-            self.open_runs = await take_leases(runner, self.open_runs, self._admit, still_open, draining)
+            admit = partial(self._admit, observer.say)
+            self.open_runs = await take_leases(runner, self.open_runs, admit, still_open, draining)
         if not self.open_runs:
             tidy_up(self.home, self._scratch, self.record)
         return not self.open_runs
@@ -71,7 +75,7 @@ class HandoffSession:
         return self.agent.discovery.label or self.agent.name
 
     @asynccontextmanager
-    async def _admit(self, lease: Lease) -> AsyncIterator[Executable]:
+    async def _admit(self, say: Callable[[str], None], lease: Lease) -> AsyncIterator[Executable]:
         if lease.job.id not in self.record.runs:
             raise Forbidden("This runner executes only the runs that its token named.")
         self.handoff.leases[lease.job.id] = lease.job.lease_token
@@ -88,6 +92,8 @@ class HandoffSession:
                 # The token is spent, so a key that is missing must not cost its runs too.
                 raise (HousecallError if self._has_worked else NotReady)(str(error)) from None
             self._has_worked = True
+            if isinstance(work, Assignment) and work.spec.target == self.agent.target:
+                work = replace(work, recognise=recogniser(self.agent.given, work.rig.site, say))
             yield work
 
 

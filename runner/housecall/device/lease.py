@@ -12,7 +12,7 @@ from housecall.errors import HousecallError
 from housecall.net.client import BodyTooLarge, read_body
 from housecall.net.retry import Retries, TryAgain
 from housecall.protocol.frames import EvalJob
-from housecall.protocol.limits import KIB, MAX_REQUEST_BYTES
+from housecall.protocol.limits import KIB, MAX_NOTES, MAX_REQUEST_BYTES
 from housecall.protocol.results import Usage
 from housecall.protocol.text import dump_json
 
@@ -50,6 +50,7 @@ class Lease:
         self.completed: Literal["completed", "failed"] | None = None  # once the server has acknowledged that
         self.error: str | None = None
         self.unplanned_usage: Usage | None = None  # what writing cases cost, if the run failed before its plan
+        self.notes: list[str] = []  # warnings that came up after the plan, which `complete` stores
         self._renewed = asyncio.Event()
         self._renewals = 0
         self._has_told_of_outage = False
@@ -142,7 +143,14 @@ class Lease:
     async def complete(self, error: str | None) -> None:
         await self.send(
             "complete",
-            self.body(ok=error is None, summary={}, error=error, leaving=self.leaving, usage=self.unplanned_usage),
+            self.body(
+                ok=error is None,
+                summary={},
+                error=error,
+                leaving=self.leaving,
+                usage=self.unplanned_usage,
+                notes=self.notes[:MAX_NOTES],
+            ),
         )
         self.completed, self.error = "completed" if error is None else "failed", error
 

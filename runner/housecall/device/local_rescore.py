@@ -33,12 +33,13 @@ async def rescore(
     order = order if order.suites else _as_started(run, order, home)
     _, spec = choose_run(load_suites(order.suites, order.overrides, order.project), run.suite, run.run)
     rescoring = await match_cases(server, run, spec, Redactor(secrets_in(env)))
+    warnings = []
     if not spec.behavior:
         if new := spec.case_count - len(rescoring.answered_by):
-            observer.say(f"Warning: leaving out {count(new, 'case')} that run {run.id} was not asked.")
+            warnings.append(f"leaving out {count(new, 'case')} that run {run.id} was not asked.")
         if gone := run.summary.cases - len(set(rescoring.answered_by.values())):
-            observer.say(f"Warning: leaving out {count(gone, 'case')} of run {run.id} that the suite does not ask.")
-    order = replace(order, rescoring=rescoring, terms=Terms(rescores=run.id, filtered=True))
+            warnings.append(f"leaving out {count(gone, 'case')} of run {run.id} that the suite does not ask.")
+    order = replace(order, rescoring=rescoring, terms=Terms(rescores=run.id, filtered=True), warnings=warnings)
     if not spec.store_content:  # the journal has the ids that the engine is given
         takers = {opaque_id(case_id): stored for case_id, stored in rescoring.answered_by.items()}
         rescoring = rescoring.model_copy(update={"answered_by": takers})

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from housecall.device.assignment import Assignment
 from housecall.device.connect import named_server
 from housecall.device.connecting import Connecting, already, connecting, has_no_server_yet
 from housecall.device.discovery.candidates import Ask
-from housecall.device.discovery.targeting import Targeted, with_targets
+from housecall.device.discovery.targeting import Targeted, recogniser, with_targets
 from housecall.device.identity import describe_device
 from housecall.device.observer import Observer
 from housecall.device.records import Records, SessionRecord, fingerprint
@@ -51,6 +51,7 @@ class Order:
     loaded: Sequence[LoadedSuite] = ()  # in place of reading `suites`
     functions: OwnFunctions | None = None
     resumes: bool = False
+    warnings: Sequence[str] = ()  # for each run, beside those of its suite
 
 
 @dataclass(frozen=True)
@@ -220,14 +221,15 @@ async def _prepare(
     site = await stack.enter_async_context(open_site(order.project, env))
     named = {model for suite in suites for spec in suite.runs for model in spec.models()}
     await expect_saved_keys(site, list(named), connected, observer.say)
-    targeted = await with_targets(suites, site, observer.say, order.ask, resumed)
+    targeted = await with_targets(suites, site, observer.say, order.ask, resumed, order.overrides.target)
     # A target in housecall.yaml may be a model too.
     since = {model for suite in targeted.suites for spec in suite.runs for model in spec.models()} - named
     await expect_saved_keys(site, list(since), connected, observer.say)
     rigs: dict[Path, Rig] = {}
-    work = []
+    work, recognise = [], recogniser(order.overrides.target, site, observer.say)
     for suite in with_tools(targeted.suites, order.overrides):
-        for warning in suite.warnings:
+        warnings = [*suite.warnings, *order.warnings]
+        for warning in warnings:
             observer.say(f"Warning: {warning}")
         if suite.folder not in rigs:
             rigs[suite.folder] = await stack.enter_async_context(open_rig(site, suite.folder, order.functions))
@@ -239,5 +241,5 @@ async def _prepare(
                 await rigs[suite.folder].prepare(spec)
             except HousecallError as error:
                 raise UsageError(site.redact(str(error))) from None
-            work.append(Assignment.local(spec, rigs[suite.folder]))
+            work.append(replace(Assignment.local(spec, rigs[suite.folder]), notes=warnings, recognise=recognise))
     return site, work, targeted

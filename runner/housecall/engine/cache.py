@@ -43,6 +43,8 @@ _DECIDING = {
     "store_content",
     "trace",
 }
+# Raise it when the same answers can get another outcome, so that no result of the older rules is reused.
+_GRADING_RULES = 2
 _VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
@@ -52,7 +54,8 @@ class ResultCache:
         self._folder = cache_folder(rig.site.home)
         self._reads = not spec.refresh_cache
         written = spec.model_dump(mode="json", include=_DECIDING)
-        self._run = [app_version(), written, _of_target(rig, spec), rig.surroundings_of(spec), program, confined]
+        release = [app_version(), _GRADING_RULES]
+        self._run = [release, written, _of_target(rig, spec), rig.surroundings_of(spec), program, confined]
         self._spec = spec
         self._of_checks = _of_checks(rig, spec)
 

@@ -37,6 +37,7 @@ class Breakdown(Envelope):
     usage: Usage | None = None
     unreached: bool = False
     for_any_case: bool = False
+    may_be_misread: bool = False
     fatal: bool = False
     log: str | None = None
 
@@ -98,6 +99,7 @@ async def converse(driver: Driver, target: Target, trial: TrialContext, history:
             log=failure.log,
             unreached=isinstance(failure, AgentUnreachable),
             for_any_case=isinstance(failure, AgentOutOfReach),
+            may_be_misread=isinstance(failure, AgentError) and failure.may_be_misread,
             fatal=isinstance(failure, NotTheAgentsFault) and failure.fatal,
         )
     except Exception as error:

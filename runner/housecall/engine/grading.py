@@ -11,12 +11,16 @@ from housecall.engine.outcome import settle, settle_stopped
 from housecall.protocol.checks import JudgeCheck, PythonCheck
 from housecall.protocol.grading import Applied, case_hash, pass_score_of
 from housecall.protocol.results import CheckResult, Outcome, TrialResult, Usage, total_usage
-from housecall.protocol.tasks import is_held_out
+from housecall.protocol.tasks import is_advisory, is_held_out
 from housecall.protocol.workspace_checks import RunningCheck
 
 AFTER_A_FAILED_TURN = "Skipped: an earlier turn had failed."
 
 _FILES_GONE = "The files that the agent generated are no longer there to be checked. Run the case again."
+_EMPTY = (
+    "EmptyAnswer: the agent said nothing, called no tool and made no file, and the checks only forbid things. "
+    'If silence is right here, add a check that asks for it: {type: equals, value: ""}.'
+)
 
 
 class Graded(NamedTuple):
@@ -40,6 +44,8 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
         checks = await _run_checks(checking, conversed, files, pass_score)
         outcome, score = settle_stopped(checks) if conversed.stopped else settle(checks, pass_score)
         error = _why_unscored(checks) if outcome == "unscored" else None
+        if outcome == "pass" and _passed_by_silence(checking.applied, conversed):
+            outcome, error = "error", _EMPTY
         fatal = checking.fatal
     result = TrialResult(
         case_id=case.id,
@@ -90,6 +96,18 @@ async def _run_checks(
             results[index] = result = await checking.run(applied, conversed, files)
             failed |= result.passed is False and not result.advisory
     return [results[index] for index in sorted(results)]
+
+
+def _passed_by_silence(applied: Sequence[Applied], conversed: Conversed) -> bool:
+    """Whether some turn's answer is empty, and each of the checks on it would pass any agent that does nothing."""
+    last = len(conversed.transcript) - 1
+    for number, turn in enumerate(conversed.transcript):
+        said = turn.output.strip() if isinstance(turn.output, str) else turn.output
+        if said in ("", {}, [], None) and not turn.tool_calls:
+            checks = [each.check for each in applied if each.turn == number or (each.turn is None and number == last)]
+            if checks and all(check.passes_on_silence or is_advisory(check) for check in checks):
+                return not (conversed.files or (conversed.workspace and conversed.workspace.diff))
+    return False
 
 
 def _cost(applied: Applied) -> int:

@@ -2,9 +2,15 @@
 
 import asyncio
 import math
+from collections.abc import Awaitable, Callable
+
+from housecall.protocol.http_target import HttpTarget
 
 # An agent may answer one case with 403 or 404. Higher, and a wrong token is tried more often.
 _LEAST_TRIES = 3
+
+# Finds a target that an agent understands, when it has understood none of the first calls.
+Recognise = Callable[[], Awaitable[HttpTarget | None]]
 
 
 class Reach:

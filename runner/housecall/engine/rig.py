@@ -20,12 +20,13 @@ from housecall.processes.sandbox import Sandbox, find_sandbox
 from housecall.processes.signatures import CHECK, TARGET
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.checks import AnyCheck, JudgeCheck, PythonCheck
+from housecall.protocol.grading import no_folder
 from housecall.protocol.http_target import HttpTarget, origin_of
 from housecall.protocol.panels import Panel
 from housecall.protocol.skills import Skill
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import AnyTarget, CommandTarget, ModelTarget, PythonTarget, WithheldTarget
-from housecall.protocol.workspace_checks import WorkspaceCheck
+from housecall.protocol.workspace_checks import FileCheck, WorkspaceCheck
 from housecall.providers.catalog import split_name
 from housecall.providers.client import ModelClient
 from housecall.providers.prices import require_prices
@@ -75,7 +76,10 @@ class Rig:
         await asyncio.to_thread(self.site.models.require, spec.models())  # it may have to import litellm
         if spec.max_cost is not None:
             await asyncio.to_thread(require_prices, spec.models())
-        self._target(spec.target)
+        self.target(spec.target)
+        for check in () if spec.target.has_folder else spec.written_checks():
+            if isinstance(check, FileCheck):
+                raise UsageError(f"In {spec.suite}, {no_folder(check, spec.target)}")
         if spec.world:
             from housecall.worlds.installed import require_mcp
 
@@ -126,7 +130,7 @@ class Rig:
             async with StartedAgent(spec, site.http, variables, site.project, env, log) as agent:
                 yield agent
         else:
-            yield self._target(spec, skill)
+            yield self.target(spec, skill)
 
     def address_of(self, spec: AnyTarget) -> list[str]:
         """What decides, outside the suite, which agent this is. Tokens are left out, since they rotate."""
@@ -147,7 +151,7 @@ class Rig:
             require_addresses(spec, variables)
         return variables
 
-    def _target(self, spec: AnyTarget, skill: Skill | None = None) -> Target:
+    def target(self, spec: AnyTarget, skill: Skill | None = None) -> Target:
         match spec:
             case HttpTarget():
                 return HttpAgent(spec, self.site.http, self._variables(spec))

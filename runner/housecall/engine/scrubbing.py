@@ -14,7 +14,7 @@ from housecall.redaction import Redactor
 # Every answer is within its own limit, but a long conversation of large ones might not fit into one request.
 MAX_RESULT_BYTES = MAX_REQUEST_BYTES // 2
 
-_IDENTIFIERS = {"case_id", "outcome", "type", "refused", "collection", "at", "sha256", "media_type"}
+_IDENTIFIERS = {"case_id", "outcome", "type", "refused", "collection", "at", "sha256", "media_type", "witnesses"}
 _NUMBERS = (int, float)
 
 

@@ -12,7 +12,7 @@ from housecall.processes.sandbox import UNCONFINED, Sandbox
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import ModelTarget, PythonTarget, WithheldTarget
+from housecall.protocol.targets import PythonTarget, WithheldTarget
 from housecall.protocol.templates import WORLD_NAMES, names_in
 from housecall.protocol.workspace_checks import RunningCheck
 from housecall.protocol.worlds import World
@@ -36,6 +36,7 @@ class Setting:
     confined: bool | None = None
     stage: "Stage | None" = None
     world: World | None = None
+    world_in_reach: bool = True
     agent_version: str | None = None
     cache: "ResultCache | None" = None
     receiver: "Receiver | None" = None
@@ -44,7 +45,7 @@ class Setting:
     @cached_property
     def has_folders(self) -> bool:
         """Whether a trial may leave anything in a folder of its own. An agent behind a URL, or a model, cannot."""
-        return self.sandbox is not None or not isinstance(self.spec.target, HttpTarget | ModelTarget)
+        return self.sandbox is not None or self.spec.target.has_folder
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -61,7 +62,9 @@ async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
         if spec.target.runs_in_workspace and not sandbox.confined:
             why = 'the suite has "sandbox: off"' if spec.sandbox == "off" else sandbox.why_not
             setting.notes.append(f"Not confined, because {why}. The agent can read and change whatever you can.")
-    setting.notes += await out_of_reach(spec, rig.python)
+    if missed := await out_of_reach(spec, rig.python):
+        setting.notes += missed
+        setting.world_in_reach = False
     program = None
     if isinstance(spec.target, AgentTarget):
         agent = rig.coding_agent(spec.target)
@@ -82,6 +85,7 @@ async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
             if isinstance(spec.target, HttpTarget) and names_in(spec.target.templates()).isdisjoint(WORLD_NAMES):
                 advice = "Put {{mcp_url}} or {{world_url}} into the target's body or headers."
                 setting.notes.append(f"The agent was not told where its world is. {advice}")
+                setting.world_in_reach = False
         if spec.trace and not isinstance(spec.target, WithheldTarget):
             from housecall.traces.receiver import open_receiver
 

@@ -73,7 +73,7 @@ async def _in_world(setting: Setting, target: Target, case: Case, trial: TrialCo
 
     assert setting.stage
     with setting.stage.fresh() as world:
-        conversed = await _hold(setting, InWorld(target, world), case, trial, world.record)
+        conversed = await _hold(setting, InWorld(target, world, setting.world_in_reach), case, trial, world.record)
     return conversed.model_copy(update={"world": world.record()})
 
 

@@ -2,6 +2,7 @@
 
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.checks import ToolCalledCheck
+from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.results import TrialResult
 from housecall.protocol.suite import RunSpec
 
@@ -10,8 +11,8 @@ _HOLLOW = (
     "Check that the target names the real program, and read a trial's log."
 )
 _NO_TOOL_CALLS = (
-    "no answer reported a tool call, so the checks that forbid one passed by default. "
-    'If the agent has tools, return "events", or set the target\'s "events_path".'
+    "No trial showed a tool call, so the checks that forbid one rest on {source} alone. "
+    "To be sure that calls would show there, add a case that must call a tool."
 )
 
 
@@ -19,7 +20,12 @@ class Tally:
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
         self._is_live = isinstance(spec.target, AgentTarget)
-        self._answered = self._called_a_tool = self._hollow = self._used_tokens = False
+        target = spec.target
+        self._declares_calls = isinstance(target, HttpTarget) and bool(
+            (target.path_of_calls or "").endswith("?") or (target.stream and target.stream.tool_call)
+        )
+        self._called_a_tool = self._hollow = self._used_tokens = False
+        self._trusted: str | None = None
         self.not_passed: set[str] = set()
 
     def add(self, result: TrialResult) -> None:
@@ -32,9 +38,12 @@ class Tally:
 
     def hear(self, result: TrialResult) -> None:
         """Take note of its transcript, which `add` is not given if content is withheld."""
-        if result.transcript:
-            self._answered = True
-            self._called_a_tool |= any(turn.tool_calls for turn in result.transcript)
+        for turn in result.transcript:
+            self._called_a_tool |= bool(turn.tool_calls)
+            if turn.witnesses == ["trace"]:
+                self._trusted = "the traces"
+            elif turn.witnesses == ["reply"] and self._declares_calls:
+                self._trusted = "the target's own setting for them"
 
     def is_hollow(self, result: TrialResult) -> bool:
         """Whether a coding agent gave this result without using a token."""
@@ -47,7 +56,8 @@ class Tally:
 
     @property
     def warning(self) -> str | None:
-        if not self._answered or self._called_a_tool or self._spec.world or self._is_live:
+        """A trace without instrumented tools, or a mistyped path, looks just like an agent that called none."""
+        if self._called_a_tool or not self._trusted:
             return None
         checks = (check for check in self._spec.written_checks() if isinstance(check, ToolCalledCheck))
-        return _NO_TOOL_CALLS if any(check.passes_without_calls for check in checks) else None
+        return _NO_TOOL_CALLS.format(source=self._trusted) if any(check.passes_on_silence for check in checks) else None

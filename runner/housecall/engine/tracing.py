@@ -10,11 +10,11 @@ from housecall.engine.conversation import Breakdown, Conversed
 from housecall.engine.grading import Graded, grade_trial
 from housecall.engine.setting import Setting
 from housecall.engine.staging import hold
+from housecall.evidence.merging import merge
 from housecall.protocol.cases import Case, Message
 from housecall.protocol.results import Answer, ToolCall
 from housecall.protocol.targets import WithheldTarget
 from housecall.targets.base import AgentError, AgentUnreachable, Conversation, Target, TrialContext
-from housecall.traces.tools import merge
 
 if TYPE_CHECKING:
     from housecall.traces.receiver import Receiver
@@ -73,8 +73,9 @@ class _Observed:
             for began, call in (world.timed_calls()[earlier:] if world else ())
             if world and call.name in world.tool_names
         ]
-        calls = trace.end_turn(waited, logged)
-        return answer.model_copy(update={"tool_calls": merge(answer.tool_calls, calls)})
+        calls = merge(answer.tool_calls, trace.end_turn(waited, logged))
+        witnesses = [*answer.witnesses, "trace"] if trace.is_complete else answer.witnesses
+        return answer.model_copy(update={"tool_calls": calls, "witnesses": witnesses})
 
 
 async def grade_traced(checking: Checking, repeat: int, conversed: Conversed) -> Graded:

@@ -14,13 +14,14 @@ from housecall.engine.conversation import Breakdown, Conversed
 from housecall.engine.folders import WORKSPACE
 from housecall.engine.grading import grade_trial
 from housecall.engine.journal import Entry, Journal, Key
-from housecall.engine.reach import Reach
+from housecall.engine.reach import Reach, Recognise
 from housecall.engine.scrubbing import Encoded, scrub
 from housecall.engine.setting import Setting
 from housecall.engine.staging import checking_of, hold
 from housecall.engine.tally import Tally
 from housecall.engine.tracing import grade_traced, hold_traced
 from housecall.engine.withholding import without_content
+from housecall.errors import UsageError
 from housecall.home import remove_tree
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.cases import Case
@@ -93,6 +94,10 @@ class Trials:
         self._has_leftovers = workspaces.exists()  # from an earlier attempt
         self._log = log
         self._reach = Reach(spec.concurrency)
+        self._recognise: Recognise | None = None
+        self._recognising = asyncio.Lock()
+        self._recognised: Target | None = None  # in place of a target that the agent did not understand
+        self._misread: list[Conversed] = []  # the first calls, if they may have been in the wrong protocol
         self._recalled: dict[Key, Entry] = {}
         self.began_with_work = False
         self.failure: str | None = None
@@ -101,7 +106,7 @@ class Trials:
     def all_done(self) -> bool:
         return self._board.finished == self._spec.trial_count
 
-    async def run(self, earlier: Earlier, warn: Callable[[str], None]) -> None:
+    async def run(self, earlier: Earlier, warn: Callable[[str], None], recognise: Recognise | None) -> None:
         self._board.finished = len(earlier.stored)
         self._recalled = await asyncio.to_thread(self._journal.recall, earlier.stored)
         self.began_with_work = bool(earlier.stored or self._recalled)
@@ -127,6 +132,7 @@ class Trials:
                 if isinstance(self._spec.target, AgentTarget):
                     for warning in await self._rig.coding_agent(self._spec.target).warm_up():
                         warn(warning)
+                self._recognise = recognise
                 await self._share(fresh, target)
         except AgentUnreachable as failure:
             self.failure = f"{NOT_REACHED}: {failure}"
@@ -183,7 +189,9 @@ class Trials:
                 await self._grade(case, repeat, conversed)
                 continue
             held.append((case, repeat, conversed))
-            if conversed.reached_the_agent or not target:
+            if self._is_in_doubt(conversed):
+                self._misread.append(conversed)
+            elif conversed.reached_the_agent or not target:
                 self._reach.succeeded()
             hopeless = conversed.breakdown and conversed.breakdown.for_any_case
             if self._reach.reached or hopeless or len(held) >= self._reach.tries_each:
@@ -192,13 +200,38 @@ class Trials:
             await self._grade_held(held)
         self._reach.left()
 
+    def _is_in_doubt(self, conversed: Conversed) -> bool:
+        """Whether it may be asked again in another protocol, and so is no result yet."""
+        misread = conversed.breakdown is not None and conversed.breakdown.may_be_misread
+        return misread and self._recognise is not None and not self._reach.reached
+
     async def _grade_held(self, held: list[tuple[Case, int, Conversed]]) -> None:
-        if not await self._reach.anyone_succeeded():
+        if not await self._reach.anyone_succeeded() and self._misread:
+            await self._look_for_the_protocol()
+        if not self._reach.reached:
             breakdown = held[0][2].breakdown
             self.failure = self.failure or f"{NOT_REACHED}: {breakdown and breakdown.message}"
             held.clear()
         while held:
-            await self._grade(*held.pop())
+            case, repeat, conversed = held.pop(0)
+            if self._recognised and any(conversed is first for first in self._misread):
+                if not await self._recorder.may_start():
+                    continue
+                conversed = await self._ask(self._recognised, case, repeat)
+            await self._grade(case, repeat, conversed)
+
+    async def _look_for_the_protocol(self) -> None:
+        """Once, for all workers."""
+        async with self._recognising:
+            recognise, self._recognise = self._recognise, None
+            if recognise:
+                try:
+                    spec = await recognise()
+                    self._recognised = self._rig.target(spec) if spec else None
+                except UsageError as error:
+                    self.failure = f"{NOT_REACHED}: {error}"
+                    return
+                self._reach.reached = bool(spec) or any(first.reached_the_agent for first in self._misread)
 
     async def _grade(self, case: Case, repeat: int, conversed: Conversed) -> None:
         with self._board.trial(case.id, repeat, "judging"):
@@ -241,8 +274,10 @@ class Trials:
                 config=self._spec.config,
                 trace_id=fresh.hex,
             )
-            conversed = await (hold_traced if self._spec.trace else hold)(self._setting, target, case, trial)
-        if conversed.reached_the_agent:
+            conversed = await (hold_traced if self._spec.trace else hold)(
+                self._setting, self._recognised or target, case, trial
+            )
+        if conversed.reached_the_agent and not self._is_in_doubt(conversed):
             self._journal.answered((case.id, repeat), conversed)
         return conversed
 

@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from housecall.evidence.merging import places_among
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer, ToolCall
 from housecall.targets.base import Conversation, Target, TrialContext
 from housecall.targets.python import PythonAgent
-from housecall.traces.tools import places_among
 from housecall.worlds.live import LiveWorld
 
 SERVER_NAME = "world"
@@ -19,6 +19,7 @@ SERVER_NAME = "world"
 class InWorld:
     target: Target
     world: LiveWorld
+    in_reach: bool  # whether the agent is told where the world is
 
     @asynccontextmanager
     async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
@@ -29,13 +30,14 @@ class InWorld:
             servers = {SERVER_NAME: addresses.mcp_url}
             placed = replace(placed, mcp_servers=servers, variables={**trial.variables, **variables})
         async with self.target.converse(placed) as conversation:
-            yield _Witnessed(conversation, self.world)
+            yield _Witnessed(conversation, self.world, self.in_reach)
 
 
 @dataclass(frozen=True)
 class _Witnessed:
     conversation: Conversation
     world: LiveWorld
+    in_reach: bool  # whether the agent is told where the world is
 
     async def send(self, message: Any, history: Sequence[Message]) -> Answer:
         """What the agent reports of the world's tools is dropped: it may claim a call that it never made."""
@@ -47,7 +49,14 @@ class _Witnessed:
             )
             for call in self.world.calls[earlier:]
         ]
-        return answer.model_copy(update={"tool_calls": in_order(logged, answer.tool_calls, self.world.tool_names)})
+        claimed = [call for call in answer.tool_calls if call.name in self.world.tool_names]
+        confirmed = places_among(claimed, logged)
+        seen = {
+            "tool_calls": in_order(logged, answer.tool_calls, self.world.tool_names),
+            "witnesses": [*answer.witnesses, "world"] if self.in_reach else answer.witnesses,
+            "unlogged_tools": sorted({call.name for at, call in enumerate(claimed) if at not in confirmed}),
+        }
+        return answer.model_copy(update=seen)
 
 
 def in_order(logged: list[ToolCall], reported: Sequence[ToolCall], world_tools: Set[str]) -> list[ToolCall]:

@@ -77,7 +77,7 @@ class Adapter:
 def _reply(answer: Answer) -> dict[str, Any]:
     events: list[dict[str, Any]] = []
     for number, call in enumerate(answer.tool_calls):
-        args = call.args if isinstance(call.args, dict) else {"input": call.args}
+        args = call.args if isinstance(call.args, dict) else {} if call.args is None else {"input": call.args}
         tool = {"tool_name": call.name, "tool_args": args, "tool_call_id": f"call-{number}"}
         result = "" if call.result is None else as_text(call.result)
         events += [{"role": "tool_call", "content": "", **tool}, {"role": "tool_result", "content": result, **tool}]

@@ -76,6 +76,13 @@ class Http:
         )
         return sending if proxy is None else self._through_proxy(sending, address)
 
+    async def socket(self, url: URL, headers: Mapping[str, str], limit: int) -> aiohttp.ClientWebSocketResponse:
+        """Open a WebSocket whose messages have at most `limit` bytes."""
+        proxy, tls = self._way(url)
+        return await self._session.ws_connect(
+            url, headers=headers, proxy=proxy, ssl=tls, max_msg_size=limit, timeout=aiohttp.ClientWSTimeout(ws_close=2)
+        )
+
     def obstacle(self, url: URL) -> str | None:
         """Why the proxy or certificate settings rule this address out, if they do. Nothing is sent."""
         try:

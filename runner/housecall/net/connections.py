@@ -18,6 +18,9 @@ class CautiousResponse(aiohttp.ClientResponse):
     async def start(self, connection: Connection) -> Self:
         protocol = connection.protocol
         await super().start(connection)
+        if self.status in range(300, 400) and "Upgrade" in self.request_info.headers:
+            # aiohttp follows the redirects of a WebSocket's handshake, with our headers, and has no switch for that.
+            raise aiohttp.WSServerHandshakeError(self.request_info, (), status=self.status)
         streamed = "Content-Length" not in self.headers and self.content_type != "application/json"
         if protocol is not None and (self.status >= 400 or streamed):
             # A body that came whole has put the connection back in the pool already.

@@ -28,8 +28,8 @@ EXIT_SECONDS = 1.0
 
 LIMITS = Limits(MAX_ANSWER_BYTES, MAX_JSON_VALUES, MAX_JSON_DEPTH)
 
-# Four parts of an envelope, where JSON may spend six bytes on one.
-_MAX_FRAME_BYTES = 26 * MAX_ANSWER_BYTES
+# Five parts of an envelope, where JSON may spend six bytes on one.
+_MAX_FRAME_BYTES = 32 * MAX_ANSWER_BYTES
 _SCRIPT = Path(__file__).parent / "worker" / "boot.py"
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from housecall.protocol.limits import MAX_ERROR_CHARS, MAX_NAME_CHARS
+from housecall.protocol.limits import MAX_ERROR_CHARS, MAX_NAME_CHARS, MAX_NOTES
 from housecall.protocol.text import clip, json_excess, printable
 
 _CONTAINERS = (list, dict)
@@ -37,6 +37,8 @@ class Kind(Spec):
 class TargetKind(Kind):
     # Whether it is a program that we start in the trial's workspace, and so can confine.
     runs_in_workspace: ClassVar[bool] = False
+    # Whether it can leave files in the trial's folder.
+    has_folder: ClassVar[bool] = True
 
     def describe(self) -> str:
         """A label that may leave the device: enough to tell targets apart, and none of their secrets."""
@@ -102,4 +104,5 @@ Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 # Shown, never matched: cleaned and cut rather than refused.
 Label = Annotated[str, AfterValidator(_label)]
+Notes = Annotated[list[Label], Field(max_length=MAX_NOTES)]
 ErrorText = Annotated[str, AfterValidator(_error_text)]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from housecall.protocol.base import Count, Envelope, ErrorText, JsonObject, Label, Name, Sha256
+from housecall.protocol.base import Count, Envelope, ErrorText, JsonObject, Label, Name, Notes, Sha256
 from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
 from housecall.protocol.results import Outcome, TrialKey, TrialResult, Usage
 from housecall.protocol.text import clip, printable
@@ -98,12 +98,12 @@ class WorldStart(Envelope):
 
 
 class PlanCallback(Callback):
-    """A behavior may yield fewer cases than it asked for. `notes` say so, and `usage` is what writing them cost.
+    """`notes` are warnings that bear on the verdict, and `usage` is what writing a behavior's cases cost.
 
     `confined` says whether this attempt's workspaces are in a sandbox, and is null for a run that has none.
     """
 
-    notes: Annotated[list[Label], Field(max_length=20)] = []
+    notes: Notes = []
     usage: Usage | None = None
     cases: Annotated[list[PlannedCase], Field(min_length=1)]
     repeats: Annotated[Count, Field(ge=1)] = 1
@@ -199,6 +199,7 @@ class MissingFilesCallback(Callback, MissingFiles):
 class CompleteCallback(Callback):
     ok: bool
     usage: Usage | None = None  # what writing cases cost, in a run that sent no plan
+    notes: Notes = []  # warnings that came up after the plan
     leaving: bool = False
     summary: Any = None
     error: ErrorText | None = None

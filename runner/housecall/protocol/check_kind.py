@@ -29,6 +29,11 @@ class CheckKind(Kind):
     def needs_expected(self) -> bool:
         return False
 
+    @property
+    def passes_on_silence(self) -> bool:
+        """Whether it only forbids something, so that an agent that does nothing passes it."""
+        return self.negate
+
     def accept(self, value: Any) -> None:
         """Raise ValueError unless this check can compare an answer with the value."""
 

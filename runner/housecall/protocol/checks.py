@@ -107,7 +107,7 @@ class ToolCalledCheck(CheckKind):
     after: Name | None = None
 
     @property
-    def passes_without_calls(self) -> bool:
+    def passes_on_silence(self) -> bool:
         return (self.times == 0) != self.negate
 
     def describe(self) -> str:
@@ -118,6 +118,10 @@ class MaxSecondsCheck(CheckKind):
     foreign_safe = True
     type: Literal["max_seconds"] = "max_seconds"
     value: Seconds
+
+    @property
+    def passes_on_silence(self) -> bool:
+        return True
 
     def describe(self) -> str:
         return f"answers within {self.value:g} s"

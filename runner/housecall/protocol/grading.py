@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from housecall.protocol.base import TargetKind
 from housecall.protocol.behaviors import CATEGORY_TAG
 from housecall.protocol.cases import Case
 from housecall.protocol.checks import (
@@ -20,7 +21,7 @@ from housecall.protocol.suite import Plan
 from housecall.protocol.targets import CommandTarget
 from housecall.protocol.tasks import PASS_SCORE, ROUNDS, is_advisory, is_held_out, leaks, task_weights
 from housecall.protocol.text import dump_json, suggest
-from housecall.protocol.workspace_checks import WorkspaceCheck
+from housecall.protocol.workspace_checks import FileCheck, WorkspaceCheck
 from housecall.protocol.worlds import WorldStateCheck, check_faults
 
 Where = tuple[str | int, ...]
@@ -33,6 +34,7 @@ _NO_USER = (
     'a scenario needs a model to play its user. Add "simulated_user: provider/model" '
     'or "judge: provider/model" to the suite, or pass --judge.'
 )
+_NO_CALLS = 'a command reports no tool calls, so this could not fail. Add "trace: required", or use another target.'
 
 _NO_CASES: Mapping[str, int] = {}
 _CONTAINS_EXPECTED = ContainsCheck()
@@ -115,7 +117,7 @@ def find_faults(plan: Plan, max_trials: int = MAX_TRIALS, earlier: Mapping[str, 
     """
     yield from trial_limit_faults(plan, max_trials)
     targets = [*(getattr(plan, "targets", None) or {}).values(), getattr(plan, "target", None)]
-    has_command = not plan.world and any(isinstance(target, CommandTarget) for target in targets)
+    has_command = not (plan.world or plan.trace) and any(isinstance(target, CommandTarget) for target in targets)
     if plan.behavior and not (plan.behavior.model or plan.judge):
         yield Fault(("behavior",), NO_WRITER)
     for where, check in placed_checks(plan, len(earlier)):
@@ -125,8 +127,12 @@ def find_faults(plan: Plan, max_trials: int = MAX_TRIALS, earlier: Mapping[str, 
         elif isinstance(check, JudgeCheck) and not (check.judge or plan.judge or plan.behavior):
             advice = 'Add "judge: provider/model" to the suite, or pass --judge.'
             yield Fault(where, f"the {check.type} check needs a judge. {advice}")
-        elif has_command and isinstance(check, ToolCalledCheck) and check.passes_without_calls:
-            yield Fault(where, "a command reports no tool calls, so this could not fail. Use an HTTP or Python target.")
+        elif has_command and isinstance(check, ToolCalledCheck) and check.passes_on_silence:
+            yield Fault(where, _NO_CALLS)
+        elif isinstance(check, FileCheck) and (
+            folderless := next((t for t in targets if t and not t.has_folder), None)
+        ):
+            yield Fault(where, no_folder(check, folderless))
         elif is_held_out(check) and "turns" in where:
             yield Fault(where, "a held-out check runs after the last turn. Move it to the case's own checks.")
         elif isinstance(check, WorldStateCheck) and not isinstance(plan.world, str):
@@ -136,6 +142,13 @@ def find_faults(plan: Plan, max_trials: int = MAX_TRIALS, earlier: Mapping[str, 
         if (first := first_with_id.setdefault(case.id, earlier.get(case.id, index))) != index:
             yield Fault(("cases", index, "id"), _duplicate(case), ("cases", first, "id"))
         yield from _case_faults(plan, case, ("cases", index))
+
+
+def no_folder(check: FileCheck, target: TargetKind) -> str:
+    return (
+        f"the {check.type} check looks into the agent's folder, and a target of the type {target.type} has none. "
+        "Remove the check, or use a cmd:, py: or agent: target."
+    )
 
 
 def trial_limit_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:

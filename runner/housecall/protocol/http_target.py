@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, model_validator
 
-from housecall.protocol.base import FilledText, Json, Name, TargetKind
+from housecall.protocol.base import FilledText, Json, Name, Spec, TargetKind, Text
 from housecall.protocol.models import Seconds
 from housecall.protocol.streams import StreamShape
 from housecall.protocol.templates import (
@@ -17,7 +17,20 @@ from housecall.protocol.templates import (
     Template,
     known_placeholders,
     names_in,
+    variables_in,
 )
+
+Shape = Literal[
+    "housecall", "openai", "responses", "anthropic", "ollama", "ag-ui", "a2a",
+    "vercel", "adk", "langgraph", "langserve", "gradio", "websocket", "mcp",
+]  # fmt: skip
+
+# Keys that only some shapes read.
+SHAPES_WITH: dict[str, tuple[Shape, ...]] = {
+    "model": ("openai", "responses", "anthropic", "ollama"),
+    "app": ("adk", "langgraph", "gradio"),
+    "stream": ("housecall", "openai", "websocket"),
+}
 
 _ORIGIN = re.compile(r"([^/?#]*//)?[^/?#]*")
 _SET_BY_THE_CLIENT = ("content-length", "transfer-encoding", "connection")
@@ -31,7 +44,7 @@ def origin_of(url: str) -> str:
 def is_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        valid = parts.scheme in ("http", "https", "ws", "wss") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
     return valid and not re.search(r"[\x00-\x20\x7f]", url)
@@ -58,20 +71,51 @@ def valid_headers(headers: dict[str, str]) -> dict[str, str]:
 Url = Annotated[Template, AfterValidator(_url)]
 
 
+def _path_or_url(template: str) -> str:
+    return template if template.startswith("/") else _url(template)
+
+
+def _message_template(template: Any) -> Any:
+    names = names_in(template)
+    if template is not None and (names - {"role", "content"} or "content" not in names or variables_in(template)):
+        raise ValueError("must hold {{content}}, and may hold {{role}}, but no other placeholder")
+    return template
+
+
+Headers = Annotated[dict[str, Template], AfterValidator(valid_headers)]
+Body = Annotated[Json, AfterValidator(known_placeholders)]
+
+
+class FirstRequest(Spec):
+    """Made before each conversation. A `url` that is only a path is on the agent's own server."""
+
+    url: Annotated[Template, AfterValidator(_path_or_url)]
+    method: Literal["POST", "PUT", "GET", "DELETE"] = "POST"
+    headers: Headers = {}
+    body: Body = None
+    session_path: JsonPath | None = None
+
+
 class HttpTarget(TargetKind):
+    has_folder = False
     type: Literal["http"] = "http"
     url: Url
     method: Literal["POST", "PUT", "GET"] = "POST"
-    shape: Literal["housecall", "openai"] | None = None
+    shape: Shape | None = None
     model: Name | None = None
-    headers: Annotated[dict[str, Template], AfterValidator(valid_headers)] = {}
-    body: Annotated[Json, AfterValidator(known_placeholders)] = None
+    app: Name | None = None
+    headers: Headers = {}
+    body: Body = None
     history_includes_message: bool = False
+    history_item: Annotated[Json, AfterValidator(_message_template)] = None
+    roles: dict[Literal["user", "assistant", "system"], Text] = {}
+    before: FirstRequest | None = None
 
     response_path: JsonPath | None = None
-    events_path: JsonPath | None = None
+    events_path: JsonPath | None = None  # `false`, which becomes text, says that the reply has no such list
     context_path: JsonPath | None = None
     usage_path: JsonPath | None = None
+    error_path: JsonPath | None = None
     session_path: JsonPath | None = None
     stream: StreamShape | None = None
 
@@ -80,17 +124,38 @@ class HttpTarget(TargetKind):
     ready_timeout: Seconds = 60
 
     @property
-    def is_openai(self) -> bool:
+    def protocol(self) -> Shape:
+        """The `shape`, or the one that the URL implies."""
         if self.shape:
-            return self.shape == "openai"
-        return self.url.partition("?")[0].endswith("/chat/completions") and not self.response_path
+            return self.shape
+        if self.url.lower().startswith(("ws:", "wss:")):
+            return "websocket"
+        is_openai = self.url.partition("?")[0].endswith("/chat/completions") and not self.response_path
+        return "openai" if is_openai else "housecall"
+
+    @property
+    def path_of_calls(self) -> str | None:
+        """Where every reply lists its tool calls, if the target says so. A final "?" lets a reply leave them out."""
+        return None if self.events_path == "false" else self.events_path
+
+    @property
+    def is_undescribed(self) -> bool:
+        """Whether nothing but the URL says what the agent takes and gives."""
+        return not (self.shape or self.response_path or self.stream) and self.body is None and self.method == "POST"
+
+    @property
+    def is_a_server(self) -> bool:
+        """Whether the URL has no path."""
+        return self.url.rstrip("/") == origin_of(self.url)
 
     def templates(self) -> list[Any]:
-        return [self.url, self.headers, self.body, self.ready_url]
+        before = [self.before.url, self.before.headers, self.before.body] if self.before else []
+        return [self.url, self.headers, self.body, self.ready_url, *before]
 
     @model_validator(mode="after")
     def _can_work(self) -> Self:
         roots = {name.partition(".")[0] for name in names_in(self.templates())}
+        writes_its_body = self.protocol in ("housecall", "websocket")
         if self.method == "GET" and self.body is not None:
             raise ValueError('a GET has no "body". Put {{input}} in the URL, or remove "method"')
         if (
@@ -99,14 +164,15 @@ class HttpTarget(TargetKind):
             and not PLACEHOLDER.fullmatch(str(self.body))
         ):
             raise ValueError('"body" must be JSON keys and values, not text. Remove the quotes around it')
-        brings_its_own = self.method == "GET" or (self.body is not None and not self.is_openai)
+        brings_its_own = self.method == "GET" or (self.body is not None and writes_its_body)
         if brings_its_own and not roots.intersection(CASE_NAMES):
             raise ValueError('the agent would never see a case. Put "{{input}}" in the body or the URL')
-        if self.is_openai and not isinstance(self.body, dict | None):
-            raise ValueError('with the openai shape, "body" holds keys to add to the request')
-        if self.model and not self.is_openai:
-            raise ValueError('"model" belongs to "shape: openai". Add that, or put the model in "body"')
-        if "session_id" in roots and not self.session_path:
+        if not writes_its_body and not isinstance(self.body, dict | None):
+            raise ValueError(f'with the {self.protocol} shape, "body" holds keys to add to the request')
+        for key, shapes in SHAPES_WITH.items():
+            if getattr(self, key) and self.protocol not in shapes:
+                raise ValueError(f'"{key}" belongs to "shape: {" or ".join(shapes)}". Add that, or remove "{key}"')
+        if "session_id" in roots and not (self.session_path or (self.before and self.before.session_path)):
             raise ValueError('{{session_id}} needs "session_path", which says where the agent gives the id')
         if not self.start and ("port" in roots or self.model_fields_set & {"ready_url", "ready_timeout"}):
             raise ValueError('{{port}}, "ready_url" and "ready_timeout" need "start", the command that runs the agent')

@@ -21,6 +21,7 @@ MAX_DEADLINE_SECONDS = 24 * 3600
 MAX_CONCURRENCY = 1024
 MAX_NAME_CHARS = 200
 MAX_ERROR_CHARS = 4000
+MAX_NOTES = 20  # of a run, in one message
 MAX_ACTIVITY_ENTRIES = 6
 
 # A longer case list travels as a blob, so that frames and requests stay small.

@@ -7,10 +7,12 @@ from pydantic import Field, model_validator
 from housecall.protocol.base import Count, Envelope, Json, Name, Share
 from housecall.protocol.files import GeneratedFile
 from housecall.protocol.limits import MAX_GENERATED_FILES
+from housecall.protocol.text import as_text
 from housecall.protocol.traces import TraceRecord, TraceTotals
 from housecall.protocol.world_record import WorldRecord
 
 Outcome = Literal["pass", "fail", "error", "unscored"]
+Witness = Literal["reply", "world", "trace"]
 Elapsed = Annotated[float, Field(ge=0)]
 Tokens = Annotated[int, Field(ge=0, lt=2**53)]
 Dollars = Annotated[float, Field(ge=0, le=2**53)]
@@ -65,22 +67,33 @@ def total_cost(*usages: Usage) -> float | None:
 
 
 class ToolCall(Envelope):
+    """`args` is null if they were not seen. It is an object wherever their names were."""
+
     name: str
     args: Json = Field(default_factory=dict)
     result: Json = None
+
+    def describe(self) -> str:
+        return f"{self.name} {'(arguments not seen)' if self.args is None else as_text(self.args)}"
 
 
 class Answer(Envelope):
     """What a target gave for one input. `seconds` leaves out our own waits and retries.
 
     `context` is what the agent retrieved: null if it did not say, and empty if it found nothing.
+    `witnesses` would have shown a tool call had there been one. Without any, `tool_calls` may lack some.
     """
 
     output: Json
     seconds: Elapsed
     first_token_seconds: Elapsed | None = None
+    reasoning: str | None = None  # shown, never graded
     context: list[Any] | None = None
     tool_calls: list[ToolCall] = Field(default_factory=list)
+    witnesses: list[Witness] = Field(default_factory=list)
+    unlogged_tools: list[str] = Field(
+        default_factory=list
+    )  # a world's, whose calls the agent reported and it did not log
     usage: Usage | None = None
     log: str | None = None  # what a program printed beside its answer; shown, never graded
 

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from housecall.protocol.base import Envelope, Name
+from housecall.protocol.base import Envelope, Name, Notes
 from housecall.protocol.comparison import Terms
 from housecall.protocol.devices import Device, Labels, RunnerIdentity
 from housecall.protocol.results import TrialResult
@@ -110,6 +110,7 @@ class Reported(Envelope):
 class QueueRequest(Work):
     labels: Labels = {}
     device_id: Name | None = None
+    notes: Annotated[dict[Name, Notes], Field(max_length=MAX_RUNS)] = {}  # warnings about each suite, by its name
 
 
 class Queued(Envelope):

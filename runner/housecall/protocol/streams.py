@@ -38,6 +38,7 @@ class StreamShape(Spec):
 
     text: Rule | None = None
     answer: Rule | None = None
+    reasoning: Rule | None = None
     tool_call: RuleForTools | None = None
     tool_result: RuleForTools | None = None
     context: Rule | None = None

@@ -67,6 +67,7 @@ class CommandTarget(TargetKind):
 
 class ModelTarget(TargetKind, Model):
     foreign_safe = True
+    has_folder = False
     type: Literal["model"] = "model"
     prompt: Annotated[Template, AfterValidator(_prompt)] | None = None
 
@@ -109,7 +110,7 @@ def parse_target(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     prefix, colon, rest = value.partition(":")
-    if prefix.lower() in ("http", "https") and colon:
+    if prefix.lower() in ("http", "https", "ws", "wss") and colon:
         return {"type": "http", "url": value}
     if colon and prefix == "agent":
         return parse_agent(rest)

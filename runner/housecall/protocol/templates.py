@@ -1,7 +1,7 @@
 """The placeholders that a target's own templates may hold, and the paths that point into JSON."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -63,6 +63,14 @@ def follow(value: Any, path: str) -> Any:
     if steps and type(value) is dict and steps[0] not in value:
         return MISSING  # most lookups are for a part that is optional, and absent
     return _follow(value, steps)
+
+
+def first_at(value: Any, paths: Iterable[str]) -> Any:
+    """The value at the first of these paths that has one, or None."""
+    for path in paths:
+        if (found := follow(value, path)) is not MISSING and found is not None:
+            return found
+    return None
 
 
 @lru_cache(maxsize=256)

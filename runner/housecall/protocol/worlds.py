@@ -100,6 +100,11 @@ class World(Spec):
         actions = self.actions or {n: a for each in self.collections for n, a in default_actions(each).items()}
         return {name: completed(action, self.collections[action.collection]) for name, action in actions.items()}
 
+    def has_tool(self, name: str) -> bool:
+        if self.actions:
+            return name in self.actions
+        return any(name in default_actions(collection) for collection in self.collections)
+
     def fields_of(self, collection: str) -> set[str] | None:
         """Every field that a record there has or can be given, or None if the agent may choose its own."""
         records = self.collections[collection]

@@ -4,7 +4,17 @@ from typing import Any
 
 from housecall.protocol.models import Model
 from housecall.protocol.results import ToolCall, Usage
-from housecall.providers.chat import Chat, Ending, HttpRequest, Reply, count_at, dig, text_at, text_of_blocks
+from housecall.providers.chat import (
+    Chat,
+    Ending,
+    HttpRequest,
+    Reply,
+    count_at,
+    dig,
+    text_at,
+    text_of_blocks,
+    thinking_of_blocks,
+)
 from housecall.providers.routes import Route
 
 API_VERSION = "2026-10-21"
@@ -47,6 +57,7 @@ def read_reply(body: Any) -> Reply | None:
         return None
     return Reply(
         text=text_of_blocks(blocks),
+        reasoning=thinking_of_blocks(blocks),
         usage=_usage(dig(body, "usage")),
         ending=_ENDINGS.get(stop_reason, "other"),
         stop_reason=stop_reason,

@@ -44,6 +44,7 @@ class Reply:
     ending: Ending
     stop_reason: str  # the provider's own word for the ending
     refusal: str = ""
+    reasoning: str = ""
     tool_calls: Sequence[ToolCall] = ()
     seconds: float = 0  # of the one request that was answered
     cut_by_budget: bool = False  # at a token limit that the suite did not set, and only a budget needs
@@ -80,6 +81,10 @@ def count_at(value: Any, *path: str) -> int:
     """A token count. One that makes no sense counts as 0, and does not cost the reply."""
     found = dig(value, *path)
     return found if type(found) is int and 0 <= found < 2**31 else 0
+
+
+def thinking_of_blocks(blocks: Any) -> str:
+    return "".join(text_at(block, "thinking") for block in blocks) if isinstance(blocks, list) else ""
 
 
 def text_of_blocks(blocks: list[Any]) -> str:

@@ -7,7 +7,17 @@ from yarl import URL
 
 from housecall.protocol.models import Model
 from housecall.protocol.results import ToolCall, Usage
-from housecall.providers.chat import Chat, Ending, HttpRequest, Reply, count_at, dig, text_at, text_of_blocks
+from housecall.providers.chat import (
+    Chat,
+    Ending,
+    HttpRequest,
+    Reply,
+    count_at,
+    dig,
+    text_at,
+    text_of_blocks,
+    thinking_of_blocks,
+)
 from housecall.providers.endpoints import Endpoint
 from housecall.providers.routes import Route
 
@@ -80,6 +90,7 @@ def read_reply(body: Any) -> Reply | None:
         ending="refused" if refusal else ending,
         stop_reason=stop_reason,
         refusal=refusal,
+        reasoning=text_at(message, "reasoning_content") or text_at(message, "reasoning") or thinking_of_blocks(content),
         tool_calls=_tool_calls(dig(message, "tool_calls")),
     )
 

@@ -16,7 +16,7 @@ CSV_START = "\ufeffrun_id,suite,run,target,case_id,"
 _HEADER = (
     f"{CSV_START}repeat,outcome,score,reason,input,output,expected,tags,seconds,"
     "target_input_tokens,target_output_tokens,judge_input_tokens,judge_output_tokens,cost_usd,"
-    "cached,skipped,agent_version,confined\r\n"
+    "cached,skipped,agent_version,confined,notes\r\n"
 )
 
 # Excel takes 32,767 UTF-16 units in a cell, and spills the rest into the next row.
@@ -38,7 +38,7 @@ async def csv_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
 def _rows(run: Run, results: Iterable[TrialResult]) -> str:
     text = io.StringIO()
     shared = [cell(name) for name in (run.id, run.suite, run.run, run.target)]
-    conditions = [cell(run.agent_version or ""), _flag(run.confined)]
+    conditions = [cell(run.agent_version or ""), _flag(run.confined), cell("\n".join(run.notes))]
     csv.writer(text).writerows([*shared, *_row(result), *conditions] for result in results)
     return text.getvalue()
 

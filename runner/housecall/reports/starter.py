@@ -1,18 +1,38 @@
 """The first suite of a project, as YAML."""
 
 import io
+import json
 from importlib.resources import files
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.results import Answer
 from housecall.protocol.targets import AnyTarget, CommandTarget, ModelTarget, NamedTarget, PythonTarget
+from housecall.protocol.templates import first_at
 
 
-def starter_suite(name: str, target: AnyTarget) -> str:
-    cases = files(__package__).joinpath("starter.yaml").read_text(encoding="utf-8")
+def starter_suite(name: str, target: AnyTarget, answer: Answer | None) -> str:
+    """`answer` is the agent's to a greeting. An MCP server's lists its tools."""
+    if answer and isinstance(target, HttpTarget) and target.shape == "mcp":
+        cases = _mcp_cases(answer.output["tools"])
+    else:
+        cases = files(__package__).joinpath("starter.yaml").read_text(encoding="utf-8")
     return f"{_dump({'name': name})}\n# The agent under test.\n{target_yaml(target)}\n{cases}"
+
+
+def _mcp_cases(tools: list[Any]) -> str:
+    """A call may change things, so the cases that make one are left as comments."""
+    tools = [tool for tool in tools if isinstance(first_at(tool, ("name",)), str)]
+    offers = {"type": "contains", "value": [tool["name"] for tool in tools] or "tools"}
+    listing = _dump({"cases": [{"id": "lists-its-tools", "input": {"list": "tools"}, "checks": [offers]}]})
+    lines = ["", "  # Now add calls, with real arguments and what each must answer."]
+    for tool in tools:
+        required = first_at(tool, ("inputSchema.required",))
+        args = dict.fromkeys(map(str, required if isinstance(required, list) else ()), "...")
+        lines += [f"  # - input: {json.dumps({'tool': tool['name'], 'args': args})}", "  #   expected: ..."]
+    return listing + "\n".join(lines) + "\n"
 
 
 def target_yaml(target: AnyTarget) -> str:
@@ -24,7 +44,7 @@ def _shortest(target: AnyTarget) -> Any:
     match target:
         case HttpTarget():
             del written["type"]
-            return target.url if written.keys() == {"url"} and target.url.startswith("http") else written
+            return target.url if written.keys() == {"url"} and target.url.startswith(("http", "ws")) else written
         case NamedTarget():
             return target.name if (target.name or "").replace("-", "_").isidentifier() else written
         case PythonTarget() if len(written) == 2:

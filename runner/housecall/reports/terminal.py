@@ -91,7 +91,9 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
         if turn.context is not None:
             yield from _context(turn.context, verbose)
         for call in turn.tool_calls[: None if verbose else _BRIEF_LINES]:
-            yield field("tool", short(f"{call.name} {as_text(call.args)}"))
+            yield field("tool", short(call.describe()))
+        if turn.reasoning and verbose:
+            yield field("reasoning", short(turn.reasoning), "dim")
         yield field("answer", short(turn.output))
     if result.input is not None and (not turns or result.input != turns[-1].input):
         yield field("input", short(result.input))

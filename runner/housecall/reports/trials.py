@@ -110,9 +110,11 @@ def _conversation(result: TrialResult) -> Iterator[Line]:
         yield Line("input", as_text(turn.input))
         if turn.context is not None:
             yield Line("context", "\n".join(map(as_text, turn.context)) or "(nothing retrieved)")
-        yield from (Line("tool", f"{call.name} {as_text(call.args)}") for call in turn.tool_calls[:_TOOL_CALLS])
+        yield from (Line("tool", call.describe()) for call in turn.tool_calls[:_TOOL_CALLS])
         if more := len(turn.tool_calls[_TOOL_CALLS:]):
             yield Line("", f"({count(more, 'more tool call')})")
+        if turn.reasoning:
+            yield Line("reasoning", turn.reasoning)
         yield Line("answer", as_text(turn.output))
     if result.input is not None and (result.output is None or not turns):
         yield Line("input", as_text(result.input))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from housecall.processes.sandbox import UNCONFINED, Sandbox
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer, Usage
+from housecall.protocol.text import CUT, clip
 
 if TYPE_CHECKING:
     from housecall.worlds.live import LiveWorld
@@ -28,6 +29,20 @@ class TargetFailure(Exception):
 
 class AgentError(TargetFailure):
     """The agent crashed, timed out or answered wrongly: the trial is an `error`."""
+
+    # Whether the cause may be that the agent speaks another protocol than the target says.
+    may_be_misread = False
+
+
+class WrongShape(AgentError):
+    """The agent's reply cannot be read. The message ends with the start of what it sent, where that is given."""
+
+    def __init__(self, what: str, received: str | None = None) -> None:
+        lines = clip((received or "").strip(), 500).split("\n")
+        shown = "\n".join(lines[:6]) + (CUT if len(lines) > 6 else "")
+        super().__init__(
+            f"WrongShape: {what}" + ("" if received is None else f" The agent sent:\n{shown or '(nothing)'}")
+        )
 
 
 class AgentUnreachable(AgentError):

@@ -27,6 +27,7 @@ from housecall.targets.base import (
     timed_out,
 )
 from housecall.targets.filling import Values
+from housecall.targets.tool_events import tool_calls
 
 # Providers cache no prompt under about a thousand tokens, so a shorter skill is not worth waiting for.
 _CACHED_FROM_CHARS = 4000
@@ -110,8 +111,10 @@ class _ModelConversation:
         # Text that was cut off at max_tokens is still what this model gives with these settings, so it is graded.
         if reply.ending in ("refused", "filtered") or not reply.text.strip():
             raise AgentError(f"{self.spec.name} {reply.explain()}")
-        events = [{"role": "tool_call", "tool_name": call.name, "tool_args": call.args} for call in reply.tool_calls]
-        return make_answer(reply.text, reply.seconds, events=events, usage=reply.usage.model_dump())
+        calls = tool_calls([{"name": call.name, "args": call.args} for call in reply.tool_calls])
+        return make_answer(
+            reply.text, reply.seconds, calls=calls, calls_seen=True, reasoning=reply.reasoning, usage=reply.usage
+        )
 
     def _blame(self, failure: ModelFailure) -> TargetFailure:
         match failure.cause:

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from housecall.errors import UsageError
+from housecall.evidence.merging import merge
 from housecall.processes.child import CannotStart
 from housecall.processes.own_functions import OwnFunction
 from housecall.processes.python_child import CallFailed, PythonChild, Returned, Turn
@@ -14,7 +15,7 @@ from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import PythonTarget
-from housecall.targets.answers import make_answer, too_large
+from housecall.targets.answers import make_answer, read_usage, too_large
 from housecall.targets.base import (
     AgentError,
     AgentUnreachable,
@@ -23,6 +24,8 @@ from housecall.targets.base import (
     TrialContext,
     timed_out,
 )
+from housecall.targets.content import read_answer
+from housecall.targets.envelope import Asked, listed_calls, raise_stated_error, reasoning_in
 from housecall.targets.python_context import context_for_a_child, own_context
 from housecall.workspaces.generated import may_have_files
 
@@ -84,23 +87,33 @@ class _Conversation:
             raise NotTheAgentsFault(str(error), fatal=not error.shortage) from error
         except UsageError as error:
             raise AgentUnreachable(str(error)) from error
-        return self._answer(returned)
+        return self._answer(returned, message, history)
 
     async def _context_for(self, child: PythonChild | OwnFunction) -> object:
         if not any(parameter.name in CONTEXT for parameter in child.parameters):
             return None
         return own_context(self._trial) if isinstance(child, OwnFunction) else await context_for_a_child(self._trial)
 
-    def _answer(self, returned: Returned) -> Answer:
+    def _answer(self, returned: Returned, message: Any, history: Sequence[Message]) -> Answer:
         is_envelope = isinstance(returned.value, dict) and "response" in returned.value
         reply = returned.value if is_envelope else {"response": returned.value}
+        raise_stated_error(reply)
         if reply["response"] is None and may_have_files(self._trial.output_folder):
             reply = {**reply, "response": ""}
         if reply["response"] is None:
             what = 'None as its "response"' if is_envelope else "None"
             raise AgentError(f"WrongShape: {self._function} returned {what}. Return the answer, as text or JSON.")
-        extras = {key: reply.get(key) for key in ("events", "usage", "context")}
-        return make_answer(reply["response"], returned.seconds, **extras)
+        said = read_answer(reply["response"])
+        calls, calls_seen = listed_calls(reply, Asked(message, history))
+        return make_answer(
+            said.output,
+            returned.seconds,
+            calls=merge(calls, said.calls),
+            calls_seen=calls_seen,
+            reasoning=reasoning_in(reply) or said.reasoning,
+            usage=read_usage(reply.get("usage")),
+            context=reply.get("context"),
+        )
 
     def _explain(self, failure: CallFailed) -> AgentError:
         match failure.kind:

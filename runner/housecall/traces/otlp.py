@@ -66,11 +66,14 @@ def read_traces(body: bytes, media_type: str) -> Batch:
         for scope in resource.scope_spans:
             for span in scope.spans:
                 _require_room(batch, 1 + len(span.events))
-                batch.spans.append(read := _span(span, service))
-                batch.logs += [
-                    ExportedLog(read.trace_id, read.id, one.time_unix_nano, "", one.name, _attributes(one.attributes))
-                    for one in span.events
-                ]
+                read = _span(span, service)
+                for event in span.events:
+                    log = ExportedLog(
+                        read.trace_id, read.id, event.time_unix_nano, "", event.name, _attributes(event.attributes)
+                    )
+                    read.events.setdefault(log.text, {}).update(log.attributes)
+                    batch.logs.append(log)
+                batch.spans.append(read)
     return batch
 
 

@@ -15,6 +15,7 @@ class ExportedSpan:
     end: int
     error: str | None
     attributes: dict[str, Any]
+    events: dict[str, dict[str, Any]] = field(default_factory=dict)  # the attributes of its events, by their name
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,33 @@
-"""Tool calls out of spans, by OpenTelemetry's GenAI conventions and by OpenInference's."""
+"""Tool calls out of spans, as OpenTelemetry's GenAI conventions and the common instrumentors write them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from housecall.protocol.results import ToolCall
+from housecall.protocol.templates import first_at
 from housecall.protocol.text import as_text, clip, json_excess, parse_json
 from housecall.traces.signals import ExportedSpan
 
-_NAMES = ("gen_ai.tool.name", "tool.name")
-# The last of each is pydantic-ai's, before it followed the conventions.
-_ARGUMENTS = ("gen_ai.tool.call.arguments", "input.value", "tool_arguments")
-_RESULTS = ("gen_ai.tool.call.result", "output.value", "tool_response")
+# An attribute, and its value on a tool's span.
+_MARKS = {
+    "gen_ai.operation.name": "execute_tool",
+    "openinference.span.kind": "tool",
+    "traceloop.span.kind": "tool",
+    "ai.operationId": "ai.toolcall",
+}
+_NAMES = ("gen_ai.tool.name", "tool.name", "traceloop.entity.name", "ai.toolCall.name")
+# tool_arguments and tool_response are pydantic-ai's, from before it followed the conventions.
+_ARGUMENTS = (
+    "gen_ai.tool.call.arguments",
+    "input.value",
+    "traceloop.entity.input",
+    "ai.toolCall.args",
+    "tool_arguments",
+)
+_RESULTS = ("gen_ai.tool.call.result", "output.value", "traceloop.entity.output", "ai.toolCall.result", "tool_response")
+# Where LangChain's instrumentors put the tool's own result, within the message that they record.
+_IN_A_MESSAGE = ("data.content", "output.kwargs.content", "output")
+_HIDDEN = "__REDACTED__"
 
 _MAX_NAME_CHARS = 500
 _MAX_RESULT_CHARS = 20_000
@@ -18,72 +35,75 @@ _MAX_RESULT_CHARS = 20_000
 
 def call_in(span: ExportedSpan) -> ToolCall | None:
     attributes = span.attributes
-    kind = str(attributes.get("openinference.span.kind")).upper()
-    if attributes.get("gen_ai.operation.name") != "execute_tool" and kind != "TOOL":
+    if not any(str(attributes.get(key)).lower() == value for key, value in _MARKS.items()):
         return None
-    name = as_text(_first(attributes, _NAMES) or span.name.removeprefix("execute_tool "))
-    args, result = _as_json(_first(attributes, _ARGUMENTS)), _as_json(_first(attributes, _RESULTS))
+    name = as_text(_first(span, _NAMES) or span.name.removeprefix("execute_tool "))
+    if name == "(merged tools)":  # ADK's, beside the spans of parallel calls
+        return None
+    args, result = _first(span, _ARGUMENTS), _first(span, _RESULTS)
+    if args is None:
+        args = span.events.get("gen_ai.tool.message", {}).get("content")
+    if args is None and (of_adk := attributes.get("gcp.vertex.agent.tool_call_args")) != "{}":  # {} also hides them
+        args, result = of_adk, result or attributes.get("gcp.vertex.agent.tool_response")
+    if result is None:
+        result = span.events.get("gen_ai.choice", {}).get("message")
+    args, result = _as_json(args), _as_json(result)
+    if "traceloop.span.kind" in attributes and isinstance(args, dict):
+        result = first_at(result, _IN_A_MESSAGE) if "input_str" in args else result
+        args = _unwrapped(args)
+    elif first_at(result, ("data.type",)) == "tool":
+        result = first_at(result, _IN_A_MESSAGE)
     if result is None and span.error:
         result = {"error": span.error}
     if len(text := as_text(result)) > _MAX_RESULT_CHARS:
         result = clip(text, _MAX_RESULT_CHARS)
-    return ToolCall(name=clip(name, _MAX_NAME_CHARS), args={} if args is None else args, result=result)
+    # Text that starts as an object and does not parse was cut, or is in Python's notation.
+    unseen = args in ("", _HIDDEN) or (isinstance(args, str) and args.lstrip().startswith("{"))
+    return ToolCall(name=clip(name, _MAX_NAME_CHARS), args=None if unseen else args, result=result)
 
 
-def _first(attributes: Mapping[str, Any], keys: Sequence[str]) -> Any:
-    return next((attributes[key] for key in keys if attributes.get(key) is not None), None)
+def _unwrapped(args: dict[str, Any]) -> Any:
+    """OpenLLMetry records a LangChain callback's parameters, or a function's `args` and `kwargs`."""
+    if "input_str" in args or ("inputs" in args and "kwargs" in args):
+        return args["inputs"] if isinstance(args.get("inputs"), dict) else _as_json(args.get("input_str"))
+    if args.keys() == {"args", "kwargs"} and isinstance(args["args"], list):
+        values = [*args["args"], *filter(None, [args["kwargs"]])]
+        if len(values) == 1 and not (args["args"] and isinstance(values[0], dict)):
+            return values[0]
+        return values or {}  # those given by position have no names
+    return args
+
+
+def requested_in(span: ExportedSpan) -> list[ToolCall]:
+    """The calls with one argument that a model asked for, as OpenInference records them."""
+    calls = []
+    for key, name in span.attributes.items():
+        if key.startswith("llm.output_messages.") and key.endswith(".tool_call.function.name"):
+            args = _as_json(span.attributes.get(key.removesuffix("name") + "arguments"))
+            if isinstance(args, dict) and len(args) == 1:
+                calls.append(ToolCall(name=as_text(name), args=args))
+    return calls
+
+
+def with_argument_names(call: ToolCall, requested: Sequence[ToolCall]) -> ToolCall:
+    """OpenInference's LangChain records a lone argument bare. The model's request for that value has its name."""
+    for request in requested:
+        (value,) = request.args.values()
+        if request.name == call.name and call.args in (value, as_text(value), str(value), _as_json(value)):
+            return call.model_copy(update={"args": request.args})
+    return call
+
+
+def _first(span: ExportedSpan, keys: Sequence[str]) -> Any:
+    return next((span.attributes[key] for key in keys if span.attributes.get(key) is not None), None)
 
 
 def _as_json(value: Any) -> Any:
     """Most SDKs can only send an object as text."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
         try:
             parsed = parse_json(value)
         except ValueError:
             return value
         return value if json_excess(parsed) else parsed
     return as_text(value) if json_excess(value) else value
-
-
-def may_be_one(first: ToolCall, second: ToolCall) -> bool:
-    """Two accounts of one call agree on the arguments that both have. Either may lack defaults, or all of them."""
-    if first.name != second.name:
-        return False
-    if not (isinstance(first.args, dict) and isinstance(second.args, dict)):
-        return True
-    return all(first.args[key] == second.args[key] for key in first.args.keys() & second.args.keys())
-
-
-def joined(first: ToolCall, second: ToolCall) -> ToolCall:
-    """The first account, with what only the second has."""
-    args = first.args or second.args
-    if isinstance(second.args, dict) and second.args:
-        both = second.args | first.args if isinstance(first.args, dict) else second.args
-        args = args if json_excess(both) else both
-    return ToolCall(name=first.name, args=args, result=second.result if first.result is None else first.result)
-
-
-def places_among(reported: Sequence[ToolCall], witnessed: Sequence[ToolCall]) -> dict[int, int]:
-    """Which witnessed call each reported one is, by their indexes. Some may be none of them."""
-    free, places = dict(enumerate(witnessed)), dict[int, int]()
-    for exactly in (True, False):
-        for index, call in enumerate(reported):
-            if index not in places:
-                fitting = (at for at, seen in free.items() if may_be_one(call, seen))
-                found = next((at for at in fitting if not exactly or free[at].args == call.args), None)
-                if found is not None:
-                    places[index] = found
-                    del free[found]
-    return places
-
-
-def merge(reported: Sequence[ToolCall], traced: Sequence[ToolCall]) -> list[ToolCall]:
-    """Every call once, in the order of the spans. One without a span follows the call that it was reported after."""
-    places = places_among(reported, traced)
-    taken = set(places.values())
-    groups: dict[int, list[ToolCall]] = {at: [call] for at, call in enumerate(traced) if at not in taken}
-    place = -1
-    for index, call in enumerate(reported):
-        place = places.get(index, place)
-        groups.setdefault(place, []).append(joined(call, traced[place]) if index in places else call)
-    return [call for at in sorted(groups) for call in groups[at]]

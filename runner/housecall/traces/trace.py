@@ -8,13 +8,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from housecall.evidence.merging import joined, may_be_one
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.results import ToolCall
 from housecall.protocol.text import as_text, clip, dump_json
 from housecall.protocol.traces import MAX_LOGS, MAX_SPANS, LogLine, Span, TraceRecord, TraceState
 from housecall.redaction import MASK
 from housecall.traces.signals import ExportedLog, ExportedSpan
-from housecall.traces.tools import call_in, joined, may_be_one
+from housecall.traces.tools import call_in, requested_in, with_argument_names
 
 # Spans and logs are exported apart. Too low, and the later of the two is lost; too high, and every turn is slow.
 QUIET_SECONDS = 0.25
@@ -40,6 +41,7 @@ class Trace:
         self._logs: list[ExportedLog] = []
         self._seen_logs: set[int] = set()
         self._calls: dict[str, ToolCall] = {}
+        self._requested: list[ToolCall] = []  # by the agent's model, in this turn
         self._of_this_turn: list[str] = []
         self._tool_bytes = self._detail_chars = 0
         self._cut = False
@@ -47,6 +49,11 @@ class Trace:
         self._arrived = asyncio.Event()
         self._fault: tuple[TraceState, str] | None = None
         self.strays = 0  # spans of no trial's trace, which came while this one was open
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every turn that has ended had all of its spans."""
+        return self._fault is None
 
     def refuse(self, why: str) -> None:
         self._fault = self._fault or ("refused", why)
@@ -59,18 +66,21 @@ class Trace:
         if len(self._spans) >= MAX_SPANS:
             self.refuse(f"It has more than {MAX_SPANS:,} spans. Instrument less of the agent.")
             return
-        if call := call_in(span):
-            self._tool_bytes += len(dump_json(call))
-            if self._tool_bytes > MAX_TOOL_BYTES:
-                self.refuse(f"Its tool calls are past the limit of {describe_size(MAX_TOOL_BYTES)}. Record less.")
-                return
+        call, requested = call_in(span), requested_in(span)
+        self._tool_bytes += sum(len(dump_json(each)) for each in filter(None, [call, *requested]))
+        if self._tool_bytes > MAX_TOOL_BYTES:
+            self.refuse(f"Its tool calls are past the limit of {describe_size(MAX_TOOL_BYTES)}. Record less.")
+            return
+        if call:
             self._calls[span.id] = call
+        self._requested += requested
         self._spans[span.id] = replace(
             span,
             name=clip(span.name, _MAX_NAME_CHARS),
             service=clip(span.service, _MAX_NAME_CHARS),
             error=span.error and clip(span.error, _MAX_NAME_CHARS * 5),
             attributes=self._kept(span.attributes),
+            events={},
         )
         self._of_this_turn.append(span.id)
         self._last_span = self._last_anything = time.monotonic()
@@ -137,7 +147,8 @@ class Trace:
         if not self._fault and not self._is_whole():
             self._fault = self._what_lacks(waited)
         ids, self._of_this_turn = self._of_this_turn, []
-        calls = {each: self._calls[each] for each in ids if each in self._calls}
+        requested, self._requested = self._requested, []
+        calls = {each: with_argument_names(self._calls[each], requested) for each in ids if each in self._calls}
         owners: dict[str, str] = {}
         for each in sorted(calls, key=lambda each: (self._spans[each].start, -self._spans[each].end)):
             # A framework and its MCP client or server may each put a span around the same call.

@@ -1,12 +1,13 @@
 """Put questions about a trial to a judge."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from housecall.checks.base import Evidence, Ungraded
+from housecall.checks.base import HOW_TO_SHOW_CALLS, Evidence, Grade, Ungraded
 from housecall.checks.judging.asking import Answered, GaveUp, Question, Role, ask, prompt_text
 from housecall.checks.judging.transcript import Fenced, fence
 from housecall.checks.judging.verdicts import read_verdicts, verdict_outline, verdict_schema
+from housecall.net.client import preview
 from housecall.protocol.models import Model
 from housecall.protocol.results import CriterionVerdict, Judgment
 from housecall.providers.client import ModelClient
@@ -16,12 +17,27 @@ T = TypeVar("T")
 
 _JUDGE = Role("judge", "grade this", "verdict")
 
+# A judge starts its reason with this where the verdict depends on tool calls that it was not shown.
+UNSEEN = "NOT VISIBLE"
+
 
 def judge_question(
     task: str, data: Fenced, outline: str, schema: Mapping[str, Any], read: Callable[[str], T]
 ) -> Question[T]:
+    if data.gaps:
+        task = f"{prompt_text('judging/gaps.txt').format(gaps=data.gaps, unseen=UNSEEN)}\n\n{task}"
     text = prompt_text("judging/question.txt").format(marker=data.marker, data=data.text, task=task, outline=outline)
     return Question(_JUDGE, prompt_text("judging/system.txt"), text, schema, read)
+
+
+def unless_unseen(grade: Grade, reasons: Iterable[str]) -> Grade | Ungraded:
+    """Ungraded if one of the judge's reasons says that it could not see what it was asked about."""
+    if unseen := next((reason for reason in reasons if reason.startswith(UNSEEN)), None):
+        said = preview(unseen.removeprefix(UNSEEN).lstrip(":. "))
+        return Ungraded(
+            f"The judge could not see the tool calls ({said}). {HOW_TO_SHOW_CALLS}", judgment=grade.judgment
+        )
+    return grade
 
 
 async def put_to_judge(question: Question[T], *, client: ModelClient, judge: Model) -> Answered[T] | Ungraded:

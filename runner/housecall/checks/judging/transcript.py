@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from housecall.checks.base import Evidence
 from housecall.checks.judging.files import file_parts
-from housecall.protocol.results import ToolCall
 from housecall.protocol.text import as_text, well_formed
 
 # No vowels or digits, so that a marker never spells a word or a number.
@@ -14,14 +13,27 @@ _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 _LETTER_OF_BYTE = bytes(ord(_LETTERS[byte % len(_LETTERS)]) for byte in range(256))
 _MARKER_LENGTH = 10
 
+_CALLS_UNSEEN = "The agent's tool calls were not visible. It may have made calls that the transcript does not show."
+_ONLY_A_WORLD = (
+    "Calls of the tools that the test gave the agent are all shown. Calls of its own tools were not visible."
+)
+_ARGUMENTS_UNSEEN = "The arguments of some tool calls were not visible."
+
 
 class Fenced(NamedTuple):
     marker: str
     text: str
+    gaps: str = ""  # what the judge must know that the data lacks
 
 
 def fence(evidence: Evidence) -> Fenced:
-    return fence_parts(_parts(evidence))
+    fenced, turns = fence_parts(_parts(evidence)), evidence.transcript
+    if not evidence.saw_calls(turns):
+        return fenced._replace(gaps=_CALLS_UNSEEN)
+    if not evidence.saw_calls(turns, tool=""):
+        return fenced._replace(gaps=_ONLY_A_WORLD)
+    unseen = any(call.args is None for turn in turns for call in turn.tool_calls)
+    return fenced._replace(gaps=_ARGUMENTS_UNSEEN) if unseen else fenced
 
 
 def fence_parts(headed: Iterable[tuple[str, str]]) -> Fenced:
@@ -32,17 +44,13 @@ def fence_parts(headed: Iterable[tuple[str, str]]) -> Fenced:
     return Fenced(marker, f"{body}[{marker} end of data]")
 
 
-def call_text(call: ToolCall) -> str:
-    return f"{call.name} {as_text(call.args)}"
-
-
 def _parts(evidence: Evidence) -> Iterator[tuple[str, str]]:
     for message in evidence.history:
         yield f"history, {message.role}", message.content
     for number, exchange in enumerate(evidence.transcript, 1):
         yield f"turn {number}, user", as_text(exchange.input)
         for call in exchange.tool_calls:
-            yield f"turn {number}, agent calls a tool", call_text(call)
+            yield f"turn {number}, agent calls a tool", call.describe()
             if call.result is not None:
                 yield f"turn {number}, tool result", as_text(call.result)
         yield f"turn {number}, agent answers", as_text(exchange.output)

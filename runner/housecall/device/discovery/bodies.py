@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from housecall.device.discovery.candidates import Unfit
-from housecall.device.discovery.schemas import Schema, listed, word
+from housecall.device.discovery.schemas import Schema, listed
 from housecall.protocol.templates import PLACEHOLDER, texts_in
 from housecall.protocol.text import clip, json_excess
+from housecall.targets.http.hints import word
 
 INPUT, CONVERSATION = "{{input}}", "{{conversation_id}}"
 
@@ -30,6 +31,11 @@ _MAX_DEPTH = 4
 def is_plain(value: Any) -> bool:
     """Whether a value from outside would be sent as it is. Templates have no way to escape a placeholder."""
     return not json_excess(value, 200) and not any(PLACEHOLDER.search(text) for text in texts_in(value))
+
+
+def is_name(name: Any) -> bool:
+    """Whether a server's name for a model or an app can stand in a target."""
+    return isinstance(name, str) and 0 < len(name.strip()) <= 100 and name.isprintable() and is_plain(name)
 
 
 @dataclass

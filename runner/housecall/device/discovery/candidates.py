@@ -24,11 +24,19 @@ class Candidate:
     streams: bool = False
     answer_known: bool = False
     process: str | None = None
+    model: str | None = None  # the first that its server lists
     notes: tuple[str, ...] = ()  # what the user should check
 
     @property
     def label(self) -> str:
-        return self.target.describe() + (f" ({self.process})" if self.process else "")
+        target = self.target
+        facts = [
+            None if target.protocol == "housecall" else f"shape: {target.protocol}",
+            target.app and f"app: {target.app}",
+        ]
+        return target.describe() + (
+            f" ({listed})" if (listed := ", ".join(filter(None, [*facts, self.process]))) else ""
+        )
 
     def changed(self, *notes: str, **keys: Any) -> Self:
         """With these keys set on the target. Raises ValueError if that is no valid target."""

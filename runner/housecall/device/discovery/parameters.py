@@ -13,8 +13,9 @@ from housecall.device.discovery.bodies import (
     BodyReader,
 )
 from housecall.device.discovery.candidates import BEARER, Unfit
-from housecall.device.discovery.schemas import Document, listed, mapping, word
+from housecall.device.discovery.schemas import Document, listed, mapping
 from housecall.protocol.text import as_text
+from housecall.targets.http.hints import word
 
 
 class Parameters:

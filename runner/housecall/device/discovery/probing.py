@@ -1,14 +1,18 @@
-"""Ask listeners what they are, with GETs alone."""
+"""Ask listeners what they are, without giving them any work."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import aiohttp
 
+from housecall.device.discovery.bodies import is_name
 from housecall.device.discovery.candidates import BEARER, Candidate, Findings
-from housecall.device.discovery.routes import is_model_name, path_prefix, read_routes
+from housecall.device.discovery.published import published_at
+from housecall.device.discovery.routes import path_prefix, read_routes
 from housecall.device.discovery.schemas import mapping
 from housecall.net.client import BodyTooLarge, Http, explain, read_body
 from housecall.protocol.http_target import HttpTarget
@@ -35,7 +39,9 @@ _OTHER_DOCUMENTS = (
     "/api-json",
     "/docs/json",
 )
-_USUAL_ROUTES = ("/chat", "/api/chat", "/v1/chat/completions")
+_USUAL_ROUTES = ("/chat", "/api/chat", "/v1/chat/completions", "/v1/responses", "/v1/messages")
+_MAX_RUNNABLES = 20
+_LANGSERVES = re.compile("/(invoke|batch|stream|stream_log|stream_events)$")
 _ONLY_OTHER_METHODS = 405
 SILENT = "it did not answer in time"
 
@@ -43,6 +49,7 @@ SILENT = "it did not answer in time"
 class _Reply(NamedTuple):
     status: int
     json: Any = None
+    allows: str = ""
 
     @property
     def is_document(self) -> bool:
@@ -56,7 +63,9 @@ class Prober:
         self.is_busy = is_busy
         self.origin = origin
         self.speaks_http = False
+        self.model: str | None = None  # the first that it lists
         self._http = http
+        self._replies: dict[tuple[str, str], _Reply] = {}
         self._process = process
 
     async def findings(self) -> Findings:
@@ -76,27 +85,82 @@ class Prober:
         found.pass_over(self.origin, f"{why} ({self._process})" if self._process else why)
         return found
 
+    async def published_at(self, url: str) -> list[Candidate]:
+        """Below one of this listener's addresses."""
+
+        async def get(address: str) -> Any:
+            reply = (await self._get_all([address.removeprefix(self.origin)]))[0]
+            return reply.json if reply.status == 200 else None
+
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                return await published_at(url, get, self._http)
+        except TimeoutError:
+            return []
+
     async def _look(self) -> Findings:
         # First, because it is quick: a framework may write its document on the first request, and answer nothing else.
         models = await self._get("/v1/models")
-        model = _first_model(models.json)
+        self.model = model = _first_model(models.json)
         usual = await self._get("/openapi.json")
         replies = [usual] if usual.is_document else await self._get_all(_OTHER_DOCUMENTS)
         document = next((reply.json for reply in replies if reply.is_document), None)
         found = await self._read(document, model) if document else Findings()
+        await self._add_published(found, document)
+        if not model:
+            await self._add_ollama(found)
         locked = models.status == 401 and usual.status != 401
         if not found.candidates and (model or locked):
             keys: dict[str, Any] = {"model": model} if model else {"headers": BEARER}
             target = HttpTarget(url=f"{self.origin}/v1/chat/completions", shape="openai", **keys)
             why = "it has OpenAI's /v1/models"
             found.candidates.append(Candidate(target, why, sure=not locked, answer_known=True))
-        if not (found.candidates or document) and usual.status != _ONLY_OTHER_METHODS:
-            for path, reply in zip(_USUAL_ROUTES, await self._get_all(_USUAL_ROUTES), strict=True):
-                if reply.status == _ONLY_OTHER_METHODS:
-                    found.candidates.append(Candidate(HttpTarget(url=self.origin + path), "it has a usual chat route"))
+        if not found.candidates and usual.status != _ONLY_OTHER_METHODS:
+            found.candidates += await self._at_usual_routes(has_document=bool(document))
         if not found.candidates:
             found.passed_over[:0] = self.nothing(_why_nothing(bool(document), usual.status)).passed_over
         return found
+
+    async def _add_published(self, found: Findings, document: Any) -> None:
+        """Their own routes are then no candidates. One of our own shape still is."""
+        paths = [
+            path for path in (document["paths"] if document else ()) if re.fullmatch(r"(/[\w.-]+)+/input_schema", path)
+        ]
+        urls = [self.origin + path.removesuffix("/input_schema") for path in ["", *paths[:_MAX_RUNNABLES]]]
+        if published := [one for each in await asyncio.gather(*map(self.published_at, urls)) for one in each]:
+            is_mounted = all(one.target.shape in ("a2a", "langserve") for one in published)
+            own = [
+                one
+                for one in found.candidates
+                if one.sure and is_mounted and not _LANGSERVES.search(one.target.describe())
+            ]
+            found.candidates = published + own
+
+    async def _add_ollama(self, found: Findings) -> None:
+        name = follow((await self._get_all(["/api/tags"]))[0].json, "models.0.name")
+        if is_name(name):
+            self.model, target = name, HttpTarget(url=f"{self.origin}/api/chat", shape="ollama", model=name)
+            found.candidates = [one for one in found.candidates if one.target.describe() != target.url]
+            found.candidates.append(Candidate(target, "it has Ollama's /api/tags", sure=True, answer_known=True))
+
+    async def _at_usual_routes(self, *, has_document: bool) -> list[Candidate]:
+        (mcp,) = await self._get_all(["/mcp"])
+        if follow(mcp.json, "jsonrpc") == "2.0" or mcp.status == _ONLY_OTHER_METHODS:
+            target = HttpTarget(url=f"{self.origin}/mcp", shape="mcp")
+            return [Candidate(target, "it has MCP's usual route", answer_known=True)]
+        if has_document:
+            return []
+        replies = await self._get_all(_USUAL_ROUTES)
+        paths = [
+            path for path, reply in zip(_USUAL_ROUTES, replies, strict=True) if reply.status == _ONLY_OTHER_METHODS
+        ]
+        if not paths:  # Express answers a GET of a POST route with 404
+            replies = await self._get_all(_USUAL_ROUTES, "OPTIONS")
+            paths = [path for path, reply in zip(_USUAL_ROUTES, replies, strict=True) if "POST" in reply.allows]
+        return [
+            Candidate(HttpTarget(url=self.origin + path), "it has a usual chat route", model=self.model)
+            for path in paths
+        ]
 
     async def _read(self, document: dict[str, Any], model: str | None) -> Findings:
         found = read_routes(document, self.origin, model)
@@ -107,29 +171,32 @@ class Prober:
                 return read_routes(document, self.origin + prefix, model)
         return found
 
-    async def _get_all(self, paths: Sequence[str]) -> list[_Reply]:
+    async def _get_all(self, paths: Sequence[str], method: str = "GET") -> list[_Reply]:
         async def get(path: str) -> _Reply:
             try:
-                return await self._get(path)
+                return await self._get(path, method)
             except (aiohttp.ClientError, BodyTooLarge):
                 return _Reply(0)
 
         return await asyncio.gather(*map(get, paths))
 
-    async def _get(self, path: str) -> _Reply:
-        async with self._http.request("GET", self.origin + path, headers={"Accept": "application/json"}) as response:
-            is_json = response.status == 200 and "json" in response.content_type
+    async def _get(self, path: str, method: str = "GET") -> _Reply:
+        if (method, path) in self._replies:
+            return self._replies[method, path]
+        async with self._http.request(method, self.origin + path, headers={"Accept": "application/json"}) as response:
+            is_json = response.status in (200, 400, 406) and "json" in response.content_type
             body = await read_body(response, _MAX_DOCUMENT_BYTES) if is_json else b""
         self.speaks_http = True  # only now, since a body that never ends is no better than silence
-        try:
-            return _Reply(response.status, parse_json(body))
-        except ValueError:
-            return _Reply(response.status)
+        reply = _Reply(response.status, allows=response.headers.get("Allow", ""))
+        with suppress(ValueError):
+            reply = reply._replace(json=parse_json(body))
+        self._replies[method, path] = reply
+        return reply
 
 
 def _first_model(models: Any) -> str | None:
     name = follow(models, "data.0.id")
-    return name if is_model_name(name) else None
+    return name if is_name(name) else None
 
 
 def _why_nothing(has_document: bool, status: int) -> str:

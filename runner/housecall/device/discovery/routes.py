@@ -6,15 +6,16 @@ from urllib.parse import urlsplit
 
 from housecall.device.discovery.answers import answer_paths
 from housecall.device.discovery.bodies import (
-    INPUT,
     BodyReader,
-    is_plain,
+    is_name,
 )
 from housecall.device.discovery.candidates import Candidate, Findings, Unfit
 from housecall.device.discovery.parameters import Parameters
-from housecall.device.discovery.schemas import Document, listed, mapping
-from housecall.protocol.http_target import HttpTarget
+from housecall.device.discovery.schemas import Document, Schema, listed, mapping
+from housecall.protocol.http_target import SHAPES_WITH, HttpTarget, Shape
 from housecall.protocol.text import clip
+from housecall.targets.http.hints import word
+from housecall.targets.http.protocols.housecall import DEFAULT_BODY
 
 _FORM = "application/x-www-form-urlencoded"
 _AGENT_WORDS = frozenset(
@@ -27,7 +28,13 @@ _OTHER_WORDS = frozenset(
     "feedback graphql import index ingest log login logs mail moderations notify rate register remove reset "
     "signup sms sql title tokenize train update upload webhook".split()
 )
-_DEFAULT_BODY = {"message": INPUT, "history": "{{history}}"}
+# A route is one of these protocols' if its path ends so, and it takes these fields.
+_PROTOCOLS: dict[Shape, tuple[str, set[str]]] = {
+    "ag-ui": ("", {"threadid", "runid", "messages"}),
+    "responses": ("/v1/responses", {"input"}),
+    "anthropic": ("/v1/messages", {"messages", "maxtokens"}),
+}
+_USUAL_ENDS = ("/responses", "/mcp", "/ag-ui", "/agui")
 _MAX_ROUTES = 500
 
 
@@ -39,10 +46,6 @@ def path_prefix(root: dict[str, Any]) -> str:
     except ValueError:
         return ""
     return prefix.rstrip("/") if re.fullmatch(r"(/\w[\w.-]*)*/?", prefix, re.ASCII) else ""
-
-
-def is_model_name(name: Any) -> bool:
-    return isinstance(name, str) and 0 < len(name.strip()) <= 100 and name.isprintable() and is_plain(name)
 
 
 def read_routes(root: dict[str, Any], base: str, model: str | None) -> Findings:
@@ -80,10 +83,17 @@ class _Route:
         if self._path.rstrip("/").endswith("/chat/completions"):
             keys |= self._openai(model)
             takes, sure, answer_known = "OpenAI's chat completions", True, True
+        elif shape := self._protocol():
+            keys |= {
+                "shape": shape,
+                "body": None,
+                "model": self._model(model) if shape in SHAPES_WITH["model"] else None,
+            }
+            takes, sure, answer_known = "this protocol's fields", True, True
         else:
             body, paths = self._body(keys["headers"]), self._answer()
             keys |= {key: path for key, path in paths.items() if key != f"{path}_path"}  # not the defaults
-            keys["body"] = None if body == _DEFAULT_BODY else body
+            keys["body"] = None if body == DEFAULT_BODY else body
             field = self._reader.takes or self._parameters.input_in_query()
             takes = f'"{clip(field, 40)}"' if field else "a body that it does not describe"
             sure, answer_known = self._agentlike and bool(field), bool(paths)
@@ -96,6 +106,7 @@ class _Route:
             sure=sure,
             streams="stream" in self._name,
             answer_known=answer_known,
+            model=model,
             notes=(f"The agent requires {made_up}, so the target has made-up values there.",) if made_up else (),
         )
 
@@ -117,18 +128,29 @@ class _Route:
             return body
         if not schema.names and self._parameters.input_in_query():
             return {}
-        if not schema.names and self._agentlike:
+        if not schema.names and (self._agentlike or self._path == "/" or self._path.endswith(_USUAL_ENDS)):
             return None
         raise Unfit(f"it takes no message, only: {clip(', '.join(schema.names), 100) or 'nothing'}")
 
+    def _schema(self) -> Schema:
+        return self._document.schema(mapping(self._content().get("application/json")).get("schema"))
+
+    def _protocol(self) -> Shape | None:
+        path, fields = self._path.rstrip("/"), set(map(word, self._schema().names))
+        return next(
+            (shape for shape, (end, needs) in _PROTOCOLS.items() if path.endswith(end) and needs <= fields), None
+        )
+
+    def _model(self, listed_first: str | None) -> str | None:
+        written = self._schema().field("model").keys
+        names = [written.get("default"), written.get("const"), *listed(written.get("enum")), listed_first]
+        return next(filter(is_name, names), None)
+
     def _openai(self, model: str | None) -> dict[str, Any]:
-        schema = self._document.schema(mapping(self._content().get("application/json")).get("schema"))
-        written = schema.field("model").keys
-        names = [written.get("default"), written.get("const"), *listed(written.get("enum")), model]
-        body = self._reader.complete(schema, {"model": None, "messages": "{{messages}}"})
+        body = self._reader.complete(self._schema(), {"model": None, "messages": "{{messages}}"})
         return {
             "shape": "openai",
-            "model": next(filter(is_model_name, names), None),
+            "model": self._model(model),
             "body": {key: value for key, value in body.items() if key not in ("model", "messages")} or None,
         }
 

@@ -1,11 +1,11 @@
 """Read the schemas of an OpenAPI document, which may be wrong in any way."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
 from housecall.device.discovery.candidates import Unfit
+from housecall.targets.http.hints import word
 
 # Schemas refer to themselves and to each other, so a small document can describe an endless one.
 _MAX_DEPTH = 8
@@ -18,11 +18,6 @@ def mapping(value: Any) -> dict[str, Any]:
 
 def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
-
-
-def word(name: str) -> str:
-    """`threadId`, `thread_id` and `Thread-ID` are one word."""
-    return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
 class Document:

@@ -3,7 +3,7 @@
 import shlex
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from housecall.device.discovery.candidates import Ask, Candidate, Findings
@@ -14,6 +14,7 @@ from housecall.errors import UsageError
 from housecall.net.client import Http
 from housecall.protocol.devices import Discovery
 from housecall.protocol.http_target import HttpTarget, origin_of
+from housecall.protocol.results import Answer
 from housecall.protocol.templates import PLACEHOLDER
 from housecall.protocol.text import clip
 from housecall.reports.starter import target_yaml
@@ -23,17 +24,22 @@ _MAX_LISTED = 20
 
 @dataclass(frozen=True)
 class Found:
+    """`answer` is the one that proved the target, where that was asked for."""
+
     target: HttpTarget
     record: Discovery
+    answer: Answer | None = None
 
 
 @dataclass(frozen=True)
 class Search:
-    """Without `ask`, several equally good candidates are an error."""
+    """Without `ask`, several equally good candidates are an error. With `proves`, so is a silent agent."""
 
     site: Surroundings
     say: Callable[[str], None]
     ask: Ask | None = None
+    proves: bool = False
+    app: str | None = None  # chooses among a server's apps
 
     async def in_project(self) -> Found:
         """Raises UsageError unless it comes to exactly one agent."""
@@ -42,44 +48,79 @@ class Search:
             raise UsageError(none_found(self.site.project, findings))
         return await self._settle(findings)
 
-    async def at(self, given: HttpTarget) -> HttpTarget:
-        """The shape of the agent at an address that the user gave. Without a path, its route is looked for too."""
-        origin = origin_of(given.url)
-        if "@" in origin or PLACEHOLDER.search(origin):
-            return given
+    async def at(self, given: HttpTarget) -> Found:
+        """The agent at an address that the user gave. Without a path, its route is looked for too."""
+        return await self._settle(await self._findings_at(given))
+
+    async def published_by(self, given: HttpTarget) -> Found | None:
+        """For an address without a path: the protocol that the server says it speaks. The agent gets no call."""
+        findings = await self._findings_at(given)
+        return await self._settle(findings) if all(one.target.shape for one in findings.candidates) else None
+
+    async def instead_of(self, given: HttpTarget) -> HttpTarget | None:
+        """Once calls to a bare URL have failed: a target that asks the agent in another way, if one fits."""
+        found = (await self.at(given)).target
+        asks = ("protocol", "url", "body", "model", "headers")
+        return found if any(getattr(found, key) != getattr(given, key) for key in asks) else None
+
+    async def _findings_at(self, given: HttpTarget) -> Findings:
+        named, origin = Candidate(given, "you named it"), origin_of(given.url)
+        if "@" in origin or PLACEHOLDER.search(given.url) or given.protocol == "websocket":
+            return Findings([named])
         prober = Prober(self.site.http, origin)
         findings = await prober.findings()
-        if given.url.rstrip("/") == origin and findings.candidates:
-            return (await self._settle(_best_of(findings))).target
-        if not prober.speaks_http:
-            self.say(f"Warning: cannot reach {origin}, so the target has the default shape. Is the agent running?")
-            return given
+        if given.is_a_server:
+            return _best_of(findings) if findings.candidates else Findings([replace(named, model=prober.model)])
         same = [one for one in findings.candidates if given.url in (one.target.url, one.target.describe())]
-        return (await self._settle(Findings(same or [Candidate(given, "you named it")]))).target
+        published = await prober.published_at(given.url) if prober.speaks_http and "?" not in given.url else []
+        return Findings(published or same or [replace(named, model=prober.model)])
 
     async def _settle(self, findings: Findings) -> Found:
         candidates = findings.candidates
+        if self.app and not (candidates := [one for one in candidates if one.target.app == self.app]):
+            apps = ", ".join(filter(None, (one.target.app for one in findings.candidates)))
+            raise UsageError(
+                f'No app "{self.app}" was found. ' + (f"Use one of: {apps}." if apps else "Leave out --app.")
+            )
         if len(candidates) == 1:
             chosen, how = candidates[0], "the only agent running in this project"
         elif self.ask:
             chosen, how = candidates[self.ask([f"{one.label}: {one.why}" for one in candidates])], "chosen by the user"
         else:
             raise UsageError(several_found(findings))
+        answer = None
+        if self.proves or not chosen.answer_known:
+            chosen, answer = await self._greet(chosen)
         # One of these may be the agent that was meant, stuck in a long call.
         silent = [probe.url for probe in findings.passed_over if (probe.why or "").startswith(SILENT)]
         doubt = f" No answer came from {', '.join(silent[:_MAX_LISTED])}." if silent else ""
-        self.say(f"Found the agent at {chosen.label}: {chosen.why}.{doubt}")
-        if not (chosen.answer_known or chosen.target.is_openai):
-            from housecall.device.discovery.sampling import with_answer_shape
-
-            chosen = await with_answer_shape(chosen, self.site, self.say)
+        self.say(self.site.redact(f"Found the agent at {chosen.label}: {chosen.why}.{doubt}"))
         for note in chosen.notes:
             self.say(self.site.redact(note))
-        return Found(chosen.target, findings.record(chosen, how))
+        return Found(chosen.target, findings.record(chosen, how), answer)
+
+    async def _greet(self, candidate: Candidate) -> tuple[Candidate, Answer | None]:
+        from housecall.device.discovery.greeting import greet, proved
+
+        greeted = await greet(candidate, self.site, self.say)
+        if self.proves and (greeted := await proved(greeted, self.site)).failure:
+            raise UsageError(self.site.redact(_unanswered(greeted.candidate, greeted.failure)))
+        note = [f"The greeting got no answer. {greeted.failure}"] if greeted.failure else []
+        return greeted.candidate.changed(*note), greeted.answer
+
+
+def _unanswered(candidate: Candidate, failure: Exception | None) -> str:
+    lines = [
+        f"No answer came from {candidate.target.describe()}, so nothing was written.",
+        str(failure),
+        *candidate.notes,
+    ]
+    advice = "Mend that and try again, or describe the agent in housecall.yaml yourself, starting from:"
+    return "\n".join([*lines, advice, textwrap.indent(target_yaml(candidate.target), "  ").rstrip()])
 
 
 async def survey(project: Path, http: Http) -> Findings:
-    """The project's best candidates. Sends GETs alone, and only to the project's own listeners."""
+    """The project's best candidates. It gives no work, and contacts only the project's own listeners."""
     findings, probers = Findings(), []
     for listener in find_listeners(project):
         if listener.passed_over:
@@ -127,10 +168,11 @@ def several_found(findings: Findings) -> str:
         f"Found {len(findings.candidates)} agents. Choose one: run its command, or put its lines in housecall.yaml."
     ]
     for candidate in findings.candidates[:_MAX_LISTED]:
+        app = ["--app", candidate.target.app] if candidate.target.app else []
         lines += [
             "",
             f"{clip(candidate.label, 300)}: {candidate.why}",
-            f"  housecall init --target {shlex.quote(candidate.target.describe())}",
+            f"  housecall init {shlex.join(['--target', candidate.target.describe(), *app])}",
             textwrap.indent(target_yaml(candidate.target), "  ").rstrip(),
         ]
     return "\n".join(lines)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from housecall.device.discovery.candidates import Ask
 from housecall.device.discovery.surroundings import Surroundings
 from housecall.device.records import SessionRecord
+from housecall.engine.reach import Recognise
 from housecall.engine.rig import Site
 from housecall.errors import UsageError
 from housecall.protocol.devices import Discovery
@@ -15,6 +17,9 @@ from housecall.protocol.targets import NamedTarget
 from housecall.protocol.workspace_checks import WorkspaceCheck
 from housecall.suites.load import LoadedSuite
 from housecall.suites.project import PROJECT_FILE, with_named_targets
+
+if TYPE_CHECKING:
+    from housecall.device.discovery.search import Search
 
 
 @dataclass(frozen=True)
@@ -30,10 +35,18 @@ async def with_targets(
     say: Callable[[str], None],
     ask: Ask | None,
     resumed: SessionRecord | None,
+    flag: str | None,
 ) -> Targeted:
-    """A resumed session keeps the agent that it began with, whatever has been started or written since."""
+    """A resumed session keeps the agent that it began with, whatever has been started or written since.
+
+    `flag` is the value of --target.
+    """
+    given = bare_url(flag)
     if resumed and resumed.found_target:
-        suites = _aimed_at(HttpTarget.model_validate(resumed.found_target), suites)
+        suites = _aimed_at(HttpTarget.model_validate(resumed.found_target), suites, given)
+    elif given and given.is_a_server and not resumed and (found := await _search(site, say, ask).published_by(given)):
+        record = found.record.model_copy(update={"how": "--target"})
+        return Targeted(_aimed_at(found.target, suites, given), record, found.target)
     named = [with_named_targets(suite, site.project) for suite in suites]
     before, after = ([run for suite in group for run in suite.runs] for group in (suites, named))
     open_runs = [new for old, new in zip(before, after, strict=True) if _names_none(old)]
@@ -55,13 +68,28 @@ async def with_targets(
             "Pass --target agent:NAME:provider/model, or --target cmd:COMMAND."
         )
 
-    from housecall.device.discovery.search import Search
-
     # A search may ask the user and call the agent, which would be wasted on a run that lacks a key.
     site.models.require(model for run in after for model in run.models())
-    surroundings = Surroundings(site.project, site.settings, site.http, site.redact)
-    found = await Search(surroundings, say, ask).in_project()
-    return Targeted(_aimed_at(found.target, named), found.record, found.target)
+    found = await _search(site, say, ask).in_project()
+    return Targeted(_aimed_at(found.target, named, None), found.record, found.target)
+
+
+def bare_url(flag: str | None) -> HttpTarget | None:
+    """The target of a --target that is a URL."""
+    return HttpTarget(url=flag) if flag and flag.lower().startswith(("http:", "https:", "ws:", "wss:")) else None
+
+
+def recogniser(flag: str | None, site: Site, say: Callable[[str], None]) -> Recognise | None:
+    """For a URL given with --target, and no other: how to find its protocol if its first calls all fail."""
+    if (given := bare_url(flag)) is None:
+        return None
+    return lambda: _search(site, say, None).instead_of(given)
+
+
+def _search(site: Site, say: Callable[[str], None], ask: Ask | None) -> "Search":
+    from housecall.device.discovery.search import Search
+
+    return Search(Surroundings(site.project, site.settings, site.http, site.redact), say, ask)
 
 
 def _names_none(run: RunSpec) -> bool:
@@ -74,8 +102,8 @@ def _needs_a_folder(run: RunSpec) -> bool:
     return checks_files or any(case.setup for case in run.inline_cases)
 
 
-def _aimed_at(target: HttpTarget, suites: Sequence[LoadedSuite]) -> list[LoadedSuite]:
+def _aimed_at(target: HttpTarget, suites: Sequence[LoadedSuite], given: HttpTarget | None) -> list[LoadedSuite]:
     def aimed(run: RunSpec) -> RunSpec:
-        return run.model_copy(update={"target": target}) if _names_none(run) else run
+        return run.model_copy(update={"target": target}) if _names_none(run) or run.target == given else run
 
     return [replace(suite, runs=[aimed(run) for run in suite.runs]) for suite in suites]

@@ -18,6 +18,7 @@ from housecall.targets.agents.strays import end_strays
 from housecall.targets.agents.turn import Turn
 from housecall.targets.answers import make_answer
 from housecall.targets.base import AgentError, AgentUnreachable, NotTheAgentsFault, TrialContext, timed_out
+from housecall.targets.tool_events import tool_calls
 
 _REFUSED = re.compile(r"\b40[13]\b|unauthori[sz]ed|authenticat|api[ _-]?key|not logged in", re.IGNORECASE)
 _NOT_THERE = re.compile(
@@ -62,7 +63,7 @@ class AgentConversation:
         try:
             if failure := self._failure(turn, ending, usage):
                 raise failure
-            answer = make_answer(turn.text, ending.seconds, events=turn.tool_events())
+            answer = make_answer(turn.text, ending.seconds, calls=tool_calls(turn.tool_events()), calls_seen=True)
         except AgentError as error:
             error.usage, error.log = usage, log
             raise

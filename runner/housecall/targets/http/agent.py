@@ -1,164 +1,88 @@
-"""A conversation with an agent behind a URL."""
+"""A conversation with an agent behind a URL, through the adapter of its protocol."""
 
-import asyncio
-import time
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
-import aiohttp
-from yarl import URL
-
-from housecall.net.client import BodyTooLarge, Http, read_body
-from housecall.net.retry import Retries
+from housecall.net.client import Http
 from housecall.protocol.cases import Message
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.results import Answer
-from housecall.targets.answers import MAX_REPLY_BYTES, make_answer, too_large
-from housecall.targets.base import AgentError, TrialContext, timed_out
-from housecall.targets.filling import Values
-from housecall.targets.http.assembly import Assembly
-from housecall.targets.http.frames import NDJSON, SSE, frames_of
-from housecall.targets.http.replies import Reply, read_whole
-from housecall.targets.http.requests import Request, Requests
-from housecall.targets.http.statuses import connection_failure, status_failure
+from housecall.targets.base import AgentError, TrialContext, WrongShape
+from housecall.targets.envelope import Asked
+from housecall.targets.http.connection import Connection
+from housecall.targets.http.described import NoAnswer
+from housecall.targets.http.protocols.adapter import Adapter
+from housecall.targets.http.protocols.table import adapter_of, shape_of
+from housecall.targets.http.requests import Requests
 
-# Only for calls that surely did no work. More, and an agent that is not running takes long to be noticed.
-_RETRIES = Retries(count=3, first_wait=0.25)
-# After a stream's last event the agent may still be saving the conversation, and hanging up would cancel that.
-_LINGER_SECONDS = 2
-_STREAMS = (SSE, *NDJSON)
+# These say nothing about whether the request was understood.
+OF_ANY_PROTOCOL = (None, 401, 403, 407, 429, 502, 503, 504)
+_INIT = "housecall init --target URL"
 
 
 class HttpAgent:
-    def __init__(self, spec: HttpTarget, http: Http, variables: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, spec: HttpTarget, http: Http, variables: Mapping[str, str] | None = None, *, advises: bool = True
+    ) -> None:
+        """With `advises`, an error that may come of a wrong protocol says how to find the right one."""
+        self.advises = advises
         self.spec = spec
-        self.http = http
-        self.variables = variables or {}
-        self.requests = Requests(spec)
-        self.has_own_traceparent = any(name.lower() == "traceparent" for name in spec.headers)
+        self.has_answered = False
+        self._http = http
+        self._requests = Requests(spec, variables or {})
+        self._adapter = adapter_of(spec.protocol)
+        self._published: dict[str, Any] = {}
 
-    def converse(self, trial: TrialContext) -> AbstractAsyncContextManager["_Conversation"]:
-        return nullcontext(_Conversation(self, trial))
+    @asynccontextmanager
+    async def converse(self, trial: TrialContext) -> AsyncIterator["HttpConversation"]:
+        connection = Connection(self.spec, self._http, trial)
+        adapter = self._adapter(self.spec, trial, self._requests, connection, self._published)
+        try:
+            yield HttpConversation(self, adapter)
+        finally:
+            await adapter.close()
 
 
-class _Conversation:
-    """Holds what the agent gave this trial alone: its session id and its cookies."""
-
-    def __init__(self, agent: HttpAgent, trial: TrialContext) -> None:
+class HttpConversation:
+    def __init__(self, agent: HttpAgent, adapter: Adapter) -> None:
+        self.adapter = adapter
         self._agent = agent
         self._spec = agent.spec
-        self._trial = trial
-        self._session: Any = None
-        self._cookies: aiohttp.CookieJar | None = None
-        self._turns = 0
-        self._streaming = False
+        self._is_open = False
+
+    @property
+    def received(self) -> str:
+        """The start of the latest reply."""
+        return reply.head if (reply := self.adapter.connection.reply) else ""
 
     async def send(self, message: Any, history: Sequence[Message]) -> Answer:
-        if self._turns and self._spec.session_path and self._session is None:
-            raise AgentError(
-                f'WrongShape: the agent gave no id at "{self._spec.session_path}", so the conversation cannot go on. '
+        adapter, connection, is_first = self.adapter, self.adapter.connection, not self._is_open
+        if not is_first and self._spec.session_path and adapter.session is None:
+            raise WrongShape(
+                f'the agent gave no id at "{self._spec.session_path}", so the conversation cannot go on. '
                 "Correct the target's session_path."
             )
-        self._turns += 1
-        values = Values.of_turn(self._trial, message, history, self._agent.variables)
-        request = self._agent.requests.build(values, self._session)
-        if self._trial.trace_id and not self._agent.has_own_traceparent:
-            request.headers["traceparent"] = self._trial.traceparent
-        return await _RETRIES.run(lambda: self._call(request))
-
-    async def _call(self, request: Request) -> Answer:
-        started, self._streaming = time.monotonic(), False
+        adapter.asked, self._is_open = Asked(message, history), True
         try:
-            async with asyncio.timeout(self._trial.timeout) as limit:
-                reply, ended = await self._exchange(request, limit)
-        except BodyTooLarge:
-            raise too_large() from None
-        except aiohttp.ClientError as error:
-            raise connection_failure(error, self._spec, streaming=self._streaming) from None
-        except TimeoutError:
-            raise self._timed_out() from None
-        self._session = self._session if reply.session is None else reply.session
-        seconds = ended - started
-        answer = make_answer(reply.output, seconds, events=reply.events, usage=reply.usage, context=reply.context)
-        if reply.first_token_at:
-            answer.first_token_seconds = reply.first_token_at - started
+            if is_first:
+                await adapter.begin()
+            reply = await connection.attempt(adapter.send)
+            answer = reply.answer(connection.started)
+        except AgentError as failure:
+            if is_first and self._agent.advises and connection.status not in OF_ANY_PROTOCOL:
+                self._advise(failure)
+            raise
+        adapter.session = adapter.session if reply.session is None else reply.session
+        self._agent.has_answered = True
         return answer
 
-    async def _exchange(self, request: Request, limit: asyncio.Timeout, redirects: int = 1) -> tuple[Reply, float]:
-        """The reply, and when it ended. Follows one redirect within the origin, as for a missing trailing slash."""
-        headers = self._with_cookies(request)
-        # Sooner than the answer's own limit, or an agent that was never reached would be blamed for being slow.
-        connect_seconds = self._trial.timeout * 0.8
-        async with self._agent.http.request(
-            self._spec.method, request.url, headers=headers, data=request.body, connect_seconds=connect_seconds
-        ) as response:
-            if "Set-Cookie" in response.headers:
-                self._cookies = self._cookies or aiohttp.CookieJar(unsafe=True, quote_cookie=False)
-                self._cookies.update_cookies_from_headers(response.headers.getall("Set-Cookie"), _secure(request.url))
-            moved = _moved_to(response, request.url) if redirects else None
-            if moved is None:
-                return await self._read(response, limit)
-        return await self._exchange(request._replace(url=moved), limit, redirects - 1)
-
-    async def _read(self, response: aiohttp.ClientResponse, limit: asyncio.Timeout) -> tuple[Reply, float]:
-        if not 200 <= response.status < 300:
-            raise await status_failure(response, self._spec)
-        self._streaming = response.content_type in _STREAMS or self._spec.stream is not None
-        if not self._streaming:
-            body = await read_body(response, MAX_REPLY_BYTES)
-            ended = time.monotonic()
-            return read_whole(self._spec, body), ended
-        reply, ended = await self._read_stream(response), time.monotonic()
-        if not limit.expired():
-            limit.reschedule(None)
-            await _linger(response)
-        return reply, ended
-
-    def _with_cookies(self, request: Request) -> dict[str, str]:
-        if not self._cookies:
-            return request.headers
-        cookies = [value for name, value in request.headers.items() if name.lower() == "cookie"]
-        cookies += [f"{name}={c.coded_value}" for name, c in self._cookies.filter_cookies(_secure(request.url)).items()]
-        others = {name: value for name, value in request.headers.items() if name.lower() != "cookie"}
-        return others | {"Cookie": "; ".join(cookies)} if cookies else others
-
-    async def _read_stream(self, response: aiohttp.ClientResponse) -> Reply:
-        assembly = Assembly(self._spec, self._trial.on_step)
-        async with aclosing(frames_of(response)) as frames:
-            async for frame in frames:
-                assembly.add(frame)
-                if assembly.done:
-                    break
-        return assembly.finish()
-
-    def _timed_out(self) -> AgentError:
-        if not self._streaming:
-            return timed_out(self._trial.timeout)
-        return AgentError(
-            f"Timeout: the stream did not end within {self._trial.timeout:g} s. Raise the suite's timeout or, "
-            'if the agent leaves its stream open, name its last event as in "stream: {done: finished}".'
-        )
-
-
-async def _linger(response: aiohttp.ClientResponse) -> None:
-    try:
-        async with asyncio.timeout(_LINGER_SECONDS):
-            await read_body(response, MAX_REPLY_BYTES)
-    except (TimeoutError, BodyTooLarge, aiohttp.ClientError):
-        response.close()
-
-
-def _secure(url: URL) -> URL:
-    """An agent under development sets Secure cookies over plain HTTP, and browsers allow that on localhost."""
-    return url.with_scheme("https")
-
-
-def _moved_to(response: aiohttp.ClientResponse, url: URL) -> URL | None:
-    if response.status not in (307, 308):
-        return None
-    try:
-        moved = url.join(URL(response.headers.get("Location", "")))
-        return moved if moved.origin() == url.origin() else None
-    except ValueError:
-        return None
+    def _advise(self, failure: AgentError) -> None:
+        is_unproved = self._spec.is_undescribed and not self._agent.has_answered
+        shape = shape_of(self.received) if isinstance(failure, WrongShape) or is_unproved else None
+        # An agent that answered in a shape of its own has understood the request.
+        failure.may_be_misread = is_unproved and (bool(shape) or not isinstance(failure, NoAnswer))
+        if shape and shape != self._spec.protocol:
+            failure.args = (f'{failure}\nThat is a reply of "shape: {shape}". Set that on the target, or run: {_INIT}',)
+        elif is_unproved and not shape:
+            failure.args = (f"{failure}\nIf the agent speaks another protocol, this finds out which: {_INIT}",)

@@ -10,7 +10,7 @@ from housecall.net.sse import EventParser, LineSplitter
 from housecall.protocol.limits import MAX_ANSWER_BYTES
 from housecall.protocol.text import parse_json
 from housecall.targets.answers import MAX_REPLY_BYTES
-from housecall.targets.base import AgentError
+from housecall.targets.base import WrongShape
 
 SSE = "text/event-stream"
 NDJSON = ("application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines")
@@ -30,7 +30,7 @@ class Frame(NamedTuple):
     whole: bool = True  # false for what was left when the stream ended in the middle of an event
 
 
-def _frame(name: str, raw: str, whole: bool = True) -> Frame:
+def read_frame(name: str, raw: str, whole: bool = True) -> Frame:
     data: Any = raw
     sse_name = name
     if raw.lstrip()[:1] in ("{", "[", '"'):
@@ -44,9 +44,9 @@ def _frame(name: str, raw: str, whole: bool = True) -> Frame:
 
 
 def _json_line(line: str) -> Frame:
-    frame = _frame("message", line)
+    frame = read_frame("message", line)
     if frame.data is line and line.strip() != DONE:
-        raise AgentError(f"WrongShape: a line of the stream is not JSON: {preview(line)}")
+        raise WrongShape(f"a line of the stream is not JSON: {preview(line)}")
     return frame
 
 
@@ -63,13 +63,13 @@ async def frames_of(response: aiohttp.ClientResponse) -> AsyncGenerator[Frame, N
             decided, is_sse = True, chunk[:1] not in b'{["'
         if is_sse:
             for event in events.feed(chunk):
-                yield _frame(event.name, event.data)
+                yield read_frame(event.name, event.data)
         else:
             for line in filter(str.strip, lines.feed(chunk)):
                 yield _json_line(line)
     if is_sse:
         for event in events.unfinished():
-            yield _frame(event.name, event.data, whole=False)
+            yield read_frame(event.name, event.data, whole=False)
     elif (line := lines.rest()).strip():
-        last = _frame("message", line)
+        last = read_frame("message", line)
         yield last._replace(whole=last.data is not line)

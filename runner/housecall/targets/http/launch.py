@@ -158,8 +158,7 @@ def _with_a_free_port(spec: HttpTarget) -> HttpTarget:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
-    fields = ("url", "ready_url", "start", "headers", "body")
-    return spec.model_copy(update={f: map_text(getattr(spec, f), lambda text: PORT.sub(port, text)) for f in fields})
+    return HttpTarget.model_validate(map_text(spec.as_written(), lambda text: PORT.sub(port, text)))
 
 
 def _activated(project: Path, env: Mapping[str, str]) -> dict[str, str]:

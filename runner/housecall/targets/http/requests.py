@@ -1,17 +1,18 @@
 """What is sent to an HTTP agent for one turn."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from yarl import URL
 
 from housecall.errors import UsageError
-from housecall.protocol.http_target import HttpTarget, is_address, origin_of
+from housecall.protocol.http_target import FirstRequest, HttpTarget, is_address, origin_of
 from housecall.protocol.templates import PLACEHOLDER, PORT, names_in, variables_in
 from housecall.protocol.text import as_text, dump_json
+from housecall.targets.base import TrialContext
+from housecall.targets.envelope import Asked
 from housecall.targets.filling import Values
 
 _FORM = "application/x-www-form-urlencoded"
@@ -19,29 +20,32 @@ _CREDENTIAL = re.compile("auth|key$|token|secret|password", re.IGNORECASE)
 
 
 class Request(NamedTuple):
+    method: str
     url: URL
     headers: dict[str, str]
     body: bytes | None
 
 
 def to_url(filled: str) -> URL:
-    """The path and query exactly as they were escaped: yarl would undo some of it."""
+    """The path and query exactly as they were escaped: yarl would undo some of it. A WebSocket opens over HTTP."""
     origin = origin_of(filled)
-    return URL(f"{URL(origin)}{filled[len(origin) :]}", encoded=True)
+    return URL(f"{URL(re.sub('(?i)^ws', 'http', origin))}{filled[len(origin) :]}", encoded=True)
 
 
 def require_addresses(spec: HttpTarget, variables: Mapping[str, str]) -> None:
     """Raise UsageError if a variable makes one of the target's URLs something else."""
-    for template in filter(None, (spec.url, spec.ready_url)):
+    for template in filter(None, (spec.url, spec.ready_url, origin_of(spec.before.url) if spec.before else None)):
         origin = PORT.sub("1", origin_of(template))
         if not is_address(Values({}, variables).fill_url(origin)):
             names = ", ".join(sorted(variables_in(origin)))
             raise UsageError(f"{names} does not make the target's URL an address such as http://127.0.0.1:8000.")
 
 
-def written_credentials(spec: HttpTarget) -> list[str]:
+def written_credentials(spec: HttpTarget | FirstRequest) -> list[str]:
     """Tokens that are spelled out in the target, which an agent may echo in an error."""
     values = re.findall(r"//[^/:@]*:([^/@]+)@", spec.url)
+    if isinstance(spec, HttpTarget) and spec.before:
+        values += written_credentials(spec.before)
     query = parse_qsl(spec.url.partition("?")[2])
     for name, value in [*spec.headers.items(), *query, *_named_texts(spec.body)]:
         if name.lower() == "cookie":
@@ -57,49 +61,60 @@ def _named_texts(body: Any) -> Iterator[tuple[str, str]]:
 
 
 class Requests:
-    def __init__(self, spec: HttpTarget) -> None:
+    """Fills a target's templates. What never changes is filled once, for all of a run's calls."""
+
+    def __init__(self, spec: HttpTarget, variables: Mapping[str, str]) -> None:
         self._spec = spec
-        self._body = _body_template(spec)
-        given = {name.lower(): value for name, value in spec.headers.items()}
-        self._form = given.get("content-type", "").lower().startswith(_FORM)
-        typed = "content-type" in given or self._body is None
-        self._headers = spec.headers if typed else {"Content-Type": "application/json", **spec.headers}
-        self._same_headers_always = not any(map(PLACEHOLDER.search, self._headers.values()))
+        self._variables = variables
+        self._same_headers_always = not any(map(PLACEHOLDER.search, spec.headers.values()))
         self._same_url_always = not names_in(spec.url)
         self._url: URL | None = None
+        # Where nothing says where an issued id goes, it goes back under the name that it came by.
+        path = spec.session_path or (spec.before and spec.before.session_path)
+        is_placed = not names_in(spec.templates()).isdisjoint({"conversation_id", "session_id"})
+        self.session_key = re.findall(r"[^.\[\]]+", path)[-1] if path and not is_placed else None
 
-    def build(self, values: Values, issued: Any) -> Request:
+    def values(self, trial: TrialContext, asked: Asked, issued: Any) -> Values:
         """`issued` is the id that the agent gave this conversation, if it has given one."""
+        spec, values = self._spec, Values.of_turn(trial, asked.message, asked.history, self._variables)
+        names = dict(values.names)
         if issued is not None:
-            values = replace(values, names={**values.names, "session_id": issued, "conversation_id": issued})
-        if self._spec.history_includes_message:
-            values = replace(values, names={**values.names, "history": values.names["messages"]})
+            names |= {"session_id": issued, "conversation_id": issued}
+        if spec.history_item is not None or spec.roles:
+            names["messages"] = [self._message(**message) for message in names["messages"]]
+            names["history"] = names["messages"][:-1]
+        if spec.history_includes_message:
+            names["history"] = names["messages"]
+        values.names = names
+        return values
+
+    def _message(self, role: Any, content: str) -> Any:
+        names = {"role": self._spec.roles.get(role, role), "content": content}
+        return names if self._spec.history_item is None else Values(names, {}).fill_json(self._spec.history_item)
+
+    def url(self, values: Values) -> URL:
         url = self._url or to_url(values.fill_url(self._spec.url))
         if self._same_url_always:
             self._url = url
-        headers = dict(self._headers) if self._same_headers_always else values.fill_headers(self._headers)
-        return Request(url, headers, self._encode(values.fill_json(self._body)))
+        return url
 
-    def _encode(self, body: Any) -> bytes | None:
-        if self._body is None:
-            return None
-        if self._form and isinstance(body, dict):
-            return urlencode({key: as_text(value) for key, value in body.items()}).encode()
-        return dump_json(body)
+    def headers(self, values: Values) -> dict[str, str]:
+        return dict(self._spec.headers) if self._same_headers_always else values.fill_headers(self._spec.headers)
+
+    def first(self, before: FirstRequest, values: Values) -> Request:
+        """The target's own headers go only to its own server."""
+        url = to_url(values.fill_url(origin_of(self._spec.url) * before.url.startswith("/") + before.url))
+        own = self.headers(values) if url.origin() == self.url(values).origin() else {}
+        return make_request(
+            before.method, url, [own, values.fill_headers(before.headers)], values.fill_json(before.body)
+        )
 
 
-def _body_template(spec: HttpTarget) -> Any:
-    if spec.method == "GET":
-        return None
-    if spec.is_openai:
-        body = {"model": spec.model or "default", "messages": "{{messages}}"} | (spec.body or {})
-    else:
-        body = {"message": "{{input}}", "history": "{{history}}"} if spec.body is None else spec.body
-    if (
-        spec.session_path
-        and isinstance(body, dict)
-        and not names_in(spec.templates()) & {"conversation_id", "session_id"}
-    ):
-        # Nothing says where the id goes, so it goes back under the name that it came by.
-        body = body | {re.findall(r"[^.\[\]]+", spec.session_path)[-1]: "{{session_id}}"}
-    return body
+def make_request(method: str, url: URL, headers: Sequence[Mapping[str, str]], body: Any) -> Request:
+    """A later set of headers overrules an earlier one. The body is sent as JSON, or as a form if they say so."""
+    chosen = {} if body is None else {"content-type": ("Content-Type", "application/json")}
+    chosen |= {name.lower(): (name, value) for each in headers for name, value in each.items()}
+    data = None if body is None else dump_json(body)
+    if isinstance(body, dict) and chosen["content-type"][1].lower().startswith(_FORM):
+        data = urlencode({key: as_text(value) for key, value in body.items()}).encode()
+    return Request(method, url, dict(chosen.values()), data)

@@ -25,7 +25,7 @@ async def status_failure(response: aiohttp.ClientResponse, spec: HttpTarget) -> 
         where = response.headers.get("Location", "").partition("?")[0]
         return AgentUnreachable(f"{label} redirects to {where or 'another address'} ({status}). Use that URL.")
     if status in (404, 405):
-        return AgentUnreachable(f"{label} takes no {spec.method} ({what}). Correct the path in the target's URL.")
+        return AgentUnreachable(f"{label} takes no {response.method} ({what}). Correct the path in the target's URL.")
     about_keys = status == 422 or (status == 400 and any(word in said.lower() for word in ("missing", "required")))
     hint = '\nIf it wants other keys, set "body" on the target.' if about_keys else ""
     error = AgentError(f"The agent answered {what}{hint}")

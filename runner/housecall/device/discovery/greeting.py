@@ -1,0 +1,132 @@
+"""Prove a target by a harmless message, and find the protocol of an agent that does not understand it."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from housecall.device.discovery.answers import context_path
+from housecall.device.discovery.candidates import BEARER, Candidate
+from housecall.device.discovery.surroundings import Surroundings
+from housecall.errors import UsageError
+from housecall.protocol.http_target import SHAPES_WITH, HttpTarget, Shape
+from housecall.protocol.results import Answer
+from housecall.protocol.text import as_text
+from housecall.targets.base import TargetFailure, TrialContext
+from housecall.targets.filling import read_variables
+from housecall.targets.http.agent import OF_ANY_PROTOCOL, HttpAgent
+from housecall.targets.http.described import NoAnswer
+from housecall.targets.http.protocols.table import ADAPTERS, adapter_of, shape_of
+from housecall.targets.http.requests import written_credentials
+
+# Too low, and an agent that calls a slow model is not recognised; too high, and a hung one holds the command.
+_ANSWER_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Greeted:
+    """It has an `answer`, or else a `failure`. `status` is None if no response came in time."""
+
+    candidate: Candidate
+    answer: Answer | None = None
+    failure: Exception | None = None
+    status: int | None = None
+    received: str = ""
+    document: Any = None
+
+    @property
+    def proves_its_shape(self) -> bool:
+        """Even a reply that is an error can."""
+        shape = self.candidate.target.protocol
+        return shape_of(self.received) == shape if adapter_of(shape).marks else self.answer is not None
+
+
+async def greet(candidate: Candidate, site: Surroundings, say: Callable[[str], None]) -> Greeted:
+    """Greet the agent as the candidate has it and, unless that settles it, in each other protocol that could fit."""
+    target = candidate.target
+    say(f"Sending {_quoted(adapter_of(target.protocol).greeting)} to {target.describe()}, to see how it answers.")
+    first = await _send(candidate, site)
+    if first.status in (401, 403) and not target.headers:
+        note = f"The agent answered HTTP {first.status}, so the target sends a bearer token. Check its headers."
+        first = await _send(candidate.changed(note, headers=BEARER), site)
+    if first.status in OF_ANY_PROTOCOL or target.shape:
+        return first
+    marked = shape_of(first.received)
+    if (first.answer or isinstance(first.failure, NoAnswer)) and marked in (None, target.protocol):
+        return _with_paths(first)
+    others = _other_ways(first.candidate)
+    while others:
+        # An agent that took the request has paid for a reply, so the protocol of that reply comes next.
+        others.sort(key=lambda other: other.target.protocol != marked)
+        if marked and others[0].target.protocol != marked:
+            break
+        if (greeted := await _send(others.pop(0), site)).proves_its_shape:
+            return greeted
+        marked = marked or shape_of(greeted.received)
+    return _with_paths(first)
+
+
+def _quoted(greeting: Any) -> str:
+    return f'"{greeting}"' if isinstance(greeting, str) else as_text(greeting)
+
+
+def _other_ways(candidate: Candidate) -> list[Candidate]:
+    given = candidate.target
+    url = given.url if given.is_undescribed else given.describe()
+    kept: dict[str, Any] = {"url": url, "headers": given.headers} if given.headers else {"url": url}
+    ways: list[dict[str, Any]] = []
+    for shape in _likely_first(given):
+        model = {"model": candidate.model} if candidate.model and shape in SHAPES_WITH["model"] else {}
+        ways.append({"shape": shape} | model)
+        if shape == "websocket":
+            ways.append({"shape": shape, "body": {"message": "{{input}}"}})
+    ways = [way for way in ways if way != {"shape": given.protocol}]
+    targets = [HttpTarget.model_validate(kept | way) for way in ways]
+    return [replace(candidate, target=target, why="its reply to a greeting proves it") for target in targets]
+
+
+def _likely_first(given: HttpTarget) -> list[Shape]:
+    if given.protocol == "websocket":
+        return ["websocket"]
+    path = given.describe().rstrip("/")
+    shapes = [shape for shape in ADAPTERS if shape != "housecall"]
+    return sorted(shapes, key=lambda shape: not path.endswith(adapter_of(shape).usual_path or "\n"))
+
+
+def _with_paths(greeted: Greeted) -> Greeted:
+    """Where the answer is, if that is sure, and the passages beside it. The target is then yet to be proved."""
+    keys = dict(greeted.failure.keys) if isinstance(greeted.failure, NoAnswer) else {}
+    target = greeted.candidate.target
+    if not (keys or greeted.answer):
+        return greeted
+    answer_at = keys.get("response_path") or target.response_path or "response"
+    if not target.context_path and (found := context_path(greeted.document, answer_at)):
+        keys["context_path"] = found
+    return replace(greeted, candidate=greeted.candidate.changed(**keys), failure=None)
+
+
+async def proved(greeted: Greeted, site: Surroundings) -> Greeted:
+    """With an answer that came through the very target that it has, or else with the failure."""
+    return greeted if greeted.answer or greeted.failure else await _send(greeted.candidate, site)
+
+
+async def _send(candidate: Candidate, site: Surroundings) -> Greeted:
+    target = candidate.target
+    try:
+        variables = read_variables(target.templates(), site.settings)
+    except UsageError as error:
+        return Greeted(candidate, failure=error)
+    site.redact.add(*variables.values(), *written_credentials(target))
+    trial = TrialContext(str(uuid.uuid4()), _ANSWER_SECONDS, {}, Path())
+    answer, failure = None, None
+    async with HttpAgent(target, site.http, variables, advises=False).converse(trial) as conversation:
+        connection = conversation.adapter.connection
+        try:
+            answer = await conversation.send(conversation.adapter.greeting, ())
+            if not as_text(answer.output or "").strip():
+                answer, failure = None, TargetFailure("The agent's answer was empty.")
+        except TargetFailure as error:
+            failure = error
+        document = connection.reply.document if connection.reply else None
+        return Greeted(candidate, answer, failure, connection.status, conversation.received, document)

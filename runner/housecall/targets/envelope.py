@@ -1,0 +1,92 @@
+"""What stands beside the answer in a reply of no particular protocol: an error, reasoning and tool calls."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from housecall.evidence.merging import merge
+from housecall.protocol.cases import Message
+from housecall.protocol.results import ToolCall
+from housecall.protocol.templates import first_at
+from housecall.protocol.text import as_text, clip
+from housecall.targets.base import AgentError
+from housecall.targets.content import split_content
+from housecall.targets.tool_events import calls_among_parts, tool_calls
+
+# Even an empty one of these says that the agent reports its calls.
+_LISTS = ("events", "tool_calls", "toolCalls", "intermediate_steps", "intermediateSteps")
+# A model's own message, whose calls are those that it asks its caller to make. The agent's own are not among them.
+_REQUESTS = ("message", "choices.0.message")
+_FAILED = ("error", "failed", "failure", "aborted", "cancelled", "canceled")
+
+
+class Asked(NamedTuple):
+    """This turn's input, and the turns before it."""
+
+    message: Any
+    history: Sequence[Message] = ()
+
+
+def reported_error(what: Any) -> AgentError:
+    said = first_at(what, ("message", "error.message", "error", "detail")) or what
+    return AgentError(f"The agent reported an error: {clip(as_text(said), 500) if said else '(no message)'}")
+
+
+def raise_stated_error(document: Any) -> None:
+    """Raise AgentError if the reply says in one of the usual ways that it failed."""
+    if not isinstance(document, dict):
+        return
+    if said := document.get("error") or document.get("errors"):
+        raise reported_error(document if said is True else said)
+    status = document.get("status")
+    if (
+        (isinstance(status, str) and status.lower() in _FAILED)
+        or document.get("isError") is True
+        or document.get("success") is False
+        or document.get("ok") is False
+    ):
+        raise reported_error(as_text(document))
+
+
+def reasoning_in(message: Any) -> str:
+    paths = ("reasoning_content", "reasoning", "thinking", "additional_kwargs.reasoning_content")
+    return "".join(split_content(first_at(message, paths)))
+
+
+def listed_calls(document: Any, asked: Asked) -> tuple[list[ToolCall], bool]:
+    """The calls under any of the usual keys, each once, and whether the reply is one that lists the agent's calls."""
+    if not isinstance(document, dict):
+        return [], False
+    lists = [tool_calls(this_turn(document[key], asked)) for key in _LISTS if document.get(key) is not None]
+    seen = bool(lists)
+    thread = document.get("messages")
+    if isinstance(thread, list) and all(first_at(message, ("role", "type", "kind")) for message in thread):
+        lists.append(tool_calls(this_turn(thread, asked)))
+        seen |= bool(lists[-1]) or any(first_at(message, ("tool_calls", "toolCalls")) is not None for message in thread)
+    lists.append(calls_among_parts(document.get("content")))
+    for path in _REQUESTS:
+        if isinstance(message := first_at(document, (path,)), dict):
+            lists.append(tool_calls([message | {"role": "assistant", "type": None}]))
+    calls: list[ToolCall] = []
+    for more in filter(None, lists):
+        calls = merge(calls, more)
+    return calls, seen
+
+
+def this_turn(thread: Any, asked: Asked) -> Any:
+    """The messages after this turn's input, in a thread that may have come back whole.
+
+    It is found by its text, because agents add user messages of their own in the middle of a turn.
+    """
+    if not isinstance(thread, list):
+        return thread
+    said = [
+        (first_at(each, ("role", "type")), split_content(first_at(each, ("content", "parts")))[0]) for each in thread
+    ]
+    text, earlier = as_text(asked.message), [(message.role, message.content) for message in asked.history]
+    if places := [at for at, message in enumerate(said) if message in (("user", text), ("human", text))]:
+        return thread[places[min(earlier.count(("user", text)), len(places) - 1)] + 1 :]
+    # The agent has rewritten the input. What follows its last answer is still this turn's.
+    role, answer = earlier[-1] if earlier else ("", "")
+    places = [at for at, (_, content) in enumerate(said[:-1]) if role == "assistant" and answer and content == answer]
+    places = [at for at in places if said[at + 1][0] in ("user", "human")]
+    return thread[places[min(earlier.count(("assistant", answer)), len(places)) - 1] + 1 :] if places else thread

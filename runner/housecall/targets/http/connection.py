@@ -1,0 +1,171 @@
+"""One conversation's requests to an agent: its templates, its cookies, the time limit and the retries."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing
+from typing import TypeVar
+
+import aiohttp
+from yarl import URL
+
+from housecall.net.client import BodyTooLarge, Http, read_body
+from housecall.net.retry import Retries
+from housecall.protocol.http_target import SHAPES_WITH, HttpTarget
+from housecall.protocol.text import decode
+from housecall.targets.answers import MAX_REPLY_BYTES, too_large
+from housecall.targets.base import AgentError, AgentUnreachable, TrialContext, timed_out
+from housecall.targets.http.frames import NDJSON, SSE, frames_of
+from housecall.targets.http.reply import Reply
+from housecall.targets.http.requests import Request
+from housecall.targets.http.statuses import connection_failure, status_failure
+
+T = TypeVar("T")
+AnyReply = TypeVar("AnyReply", bound=Reply)
+
+# Only for calls that surely did no work. More, and an agent that is not running takes long to be noticed.
+_RETRIES = Retries(count=3, first_wait=0.25)
+# After a stream's last event the agent may still be saving the conversation, and hanging up would cancel that.
+_LINGER_SECONDS = 2
+_STREAMS = (SSE, *NDJSON)
+
+
+class Connection:
+    def __init__(self, spec: HttpTarget, http: Http, trial: TrialContext) -> None:
+        self._spec = spec
+        self._http = http
+        self._trial = trial
+        self._cookies: aiohttp.CookieJar | None = None
+        self._limit: asyncio.Timeout | None = None
+        self.streaming = False
+        self.started = 0.0  # of the latest attempt
+        self.status: int | None = None  # of the latest response
+        self.headers: Mapping[str, str] = {}
+        self.reply: Reply | None = None
+
+    async def attempt(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Do it within the trial's time limit, and again if its first request surely did no work."""
+        return await _RETRIES.run(lambda: self._timed(work))
+
+    async def _timed(self, work: Callable[[], Awaitable[T]]) -> T:
+        self.started, self.streaming = time.monotonic(), False
+        try:
+            async with asyncio.timeout(self._trial.timeout) as self._limit:
+                return await work()
+        except BodyTooLarge:
+            raise too_large() from None
+        except aiohttp.ClientError as error:
+            raise connection_failure(error, self._spec, streaming=self.streaming) from None
+        except TimeoutError:
+            self.status = None
+            raise self._timed_out() from None
+
+    async def follow_up(self, request: Request, reply: AnyReply) -> AnyReply:
+        """Ask for the result of work that the agent has taken. Only this request is ever repeated."""
+
+        async def ask() -> AnyReply:
+            try:
+                return await self.exchange(request, reply)
+            except aiohttp.ClientError as error:
+                raise connection_failure(error, self._spec, streaming=self.streaming) from None
+
+        try:
+            return await _RETRIES.run(ask)
+        except AgentUnreachable as failure:
+            raise AgentError(str(failure)) from None
+
+    async def exchange(self, request: Request, reply: AnyReply, redirects: int = 1) -> AnyReply:
+        """Follows one redirect within the origin, as for a missing trailing slash."""
+        self.reply = reply
+        async with self._http.request(
+            request.method,
+            request.url,
+            headers=self._with_cookies(request),
+            data=request.body,
+            # Sooner than the answer's own limit, or an agent that was never reached would be blamed for being slow.
+            connect_seconds=self._trial.timeout * 0.8,
+        ) as response:
+            self.status, self.headers = response.status, response.headers
+            if "Set-Cookie" in response.headers:
+                self._cookies = self._cookies or aiohttp.CookieJar(unsafe=True, quote_cookie=False)
+                self._cookies.update_cookies_from_headers(response.headers.getall("Set-Cookie"), _secure(request.url))
+            moved = _moved_to(response, request.url) if redirects else None
+            if moved is None:
+                await self._read(response, reply)
+                return reply
+        return await self.exchange(request._replace(url=moved), reply, redirects - 1)
+
+    async def open_socket(self, request: Request) -> aiohttp.ClientWebSocketResponse:
+        try:
+            socket = await self._http.socket(request.url, self._with_cookies(request), MAX_REPLY_BYTES)
+        except aiohttp.WSServerHandshakeError as refusal:
+            self.status = refusal.status
+            raise AgentUnreachable(
+                f"{self._spec.describe()} refused a WebSocket with HTTP {refusal.status}. "
+                "Check the path in the target's URL, and its headers."
+            ) from None
+        self.status = 101
+        return socket
+
+    async def _read(self, response: aiohttp.ClientResponse, reply: Reply) -> None:
+        if not 200 <= response.status < 300:
+            raise await status_failure(response, self._spec)
+        self.streaming = response.content_type in _STREAMS or reply.is_always_a_stream
+        if not self.streaming:
+            body = await read_body(response, MAX_REPLY_BYTES)
+            reply.ended_at = time.monotonic()
+            reply.take_body(decode(body), response.content_type)
+        else:
+            async with aclosing(frames_of(response)) as frames:
+                async for frame in frames:
+                    reply.take_frame(frame)
+                    if reply.done:
+                        break
+            reply.ended_at = time.monotonic()
+            await self._linger(response)
+        reply.finish()
+
+    async def _linger(self, response: aiohttp.ClientResponse) -> None:
+        """The wait does not count towards the time limit."""
+        limit = self._limit
+        if limit is None or limit.expired() or (deadline := limit.when()) is None:
+            return
+        limit.reschedule(None)
+        try:
+            async with asyncio.timeout(_LINGER_SECONDS):
+                await read_body(response, MAX_REPLY_BYTES)
+        except (TimeoutError, BodyTooLarge, aiohttp.ClientError):
+            response.close()
+        limit.reschedule(deadline + 2 * _LINGER_SECONDS)
+
+    def _with_cookies(self, request: Request) -> dict[str, str]:
+        if not self._cookies:
+            return request.headers
+        cookies = [value for name, value in request.headers.items() if name.lower() == "cookie"]
+        cookies += [f"{name}={c.coded_value}" for name, c in self._cookies.filter_cookies(_secure(request.url)).items()]
+        others = {name: value for name, value in request.headers.items() if name.lower() != "cookie"}
+        return others | {"Cookie": "; ".join(cookies)} if cookies else others
+
+    def _timed_out(self) -> AgentError:
+        if not self.streaming:
+            return timed_out(self._trial.timeout)
+        advice = ' or, if the agent leaves its stream open, name its last event as in "stream: {done: finished}"'
+        return AgentError(
+            f"Timeout: the stream did not end within {self._trial.timeout:g} s. "
+            f"Raise the suite's timeout{advice if self._spec.protocol in SHAPES_WITH['stream'] else ''}."
+        )
+
+
+def _secure(url: URL) -> URL:
+    """An agent under development sets Secure cookies over plain HTTP, and browsers allow that on localhost."""
+    return url.with_scheme("https")
+
+
+def _moved_to(response: aiohttp.ClientResponse, url: URL) -> URL | None:
+    if response.status not in (307, 308):
+        return None
+    try:
+        moved = url.join(URL(response.headers.get("Location", "")))
+        return moved if moved.origin() == url.origin() else None
+    except ValueError:
+        return None

@@ -1,0 +1,1 @@
+"""One adapter for each protocol that an agent behind a URL may speak."""

@@ -1,0 +1,107 @@
+"""The LangGraph server, which keeps the conversation in a thread. An interrupt is answered by the next turn."""
+
+from typing import Any
+from urllib.parse import quote
+
+from housecall.protocol.templates import first_at
+from housecall.protocol.text import as_text
+from housecall.targets.envelope import raise_stated_error, reported_error
+from housecall.targets.http.frames import Frame
+from housecall.targets.http.protocols.adapter import Adapter, Get
+from housecall.targets.http.protocols.langchain import ThreadReply, is_agents, messages_in, updates_in
+from housecall.targets.http.reply import Reply, stream_cut
+
+
+class LangGraphReply(ThreadReply):
+    interrupts: Any = None
+
+    def read_whole(self, document: Any) -> None:
+        raise_stated_error({"error": document.get("__error__")})
+        self.interrupts = document.get("__interrupt__")
+
+    def read_event(self, frame: Frame) -> None:
+        """The events of a subgraph have its name after a bar. It may keep its calls out of the graph's own state."""
+        mode, _, subgraph = frame.sse_name.partition("|")
+        if mode == "error":
+            raise reported_error(frame.data)
+        if (
+            mode in ("values", "updates")
+            and not subgraph
+            and (found := first_at(frame.data, ("__interrupt__",))) is not None
+        ):
+            self.interrupts = found or [{"value": ""}]
+        if mode == "values":
+            self.note(messages_in(frame.data))
+            if not subgraph and set(frame.data) != {"__interrupt__"}:
+                self.document, self.complete = frame.data, True
+        elif mode == "updates":
+            for update in updates_in(frame.data):
+                self.note(messages_in(update))
+            self.on_step(", ".join(frame.data or ()))
+
+    def read_paths(self, document: Any) -> None:
+        """Only the last state counts, which `end` reads."""
+
+    def end(self) -> None:
+        if self.document is None:
+            return
+        Reply.read_paths(self, self.document)
+        thread = messages_in(self.document)
+        # Without messages in its state, a graph does not say what it called.
+        self.calls_seen = bool(thread)
+        self.read_thread(thread)
+        if not self.spec.context_path:
+            self.add_context(first_at(self.document, ("context", "documents")) or None)
+        if self.interrupts:
+            for number, interrupt in enumerate(self.interrupts):
+                self.say(as_text(first_at(interrupt, ("value",)) or ""), number)
+        elif self.spec.response_path:
+            return
+        elif not thread:
+            raise self.unreadable('the graph\'s state has no "messages". Set "body" and "response_path" on the target')
+        elif not self.texts or (is_agents(thread[-1]) and thread[-1].get("tool_calls")):
+            raise stream_cut("before the graph had answered")
+        elif (structured := self.document.get("structured_response")) and first_at(thread[-1], ("type",)) == "tool":
+            self.output = structured
+
+
+class LangGraph(Adapter):
+    routes = "/runs/(wait|stream)"
+
+    @staticmethod
+    async def is_published(get: Get) -> bool:
+        if first_at(await get("/info"), ("langgraph_py_version", "langgraph_js_version", "flags.assistants")):
+            return True
+        return first_at(await get("/openapi.json"), ("paths./assistants/search",)) is not None
+
+    async def apps(self) -> list[str]:
+        assistants = await self.look_up(self.beside("/assistants/search"), {"limit": 100})
+        graphs = [first_at(each, ("graph_id",)) for each in assistants] if isinstance(assistants, list) else [None]
+        if not all(isinstance(graph, str) for graph in graphs):
+            raise self.unexpected("/assistants/search gives no list of assistants")
+        return sorted(set(map(str, graphs)))
+
+    async def open(self) -> None:
+        self._graph = await self.chosen_app()
+        if not (thread := first_at(await self.fetch(self.beside("/threads"), {}), ("thread_id",))):
+            raise self.unexpected("the new thread has no id")
+        self._thread = quote(str(thread), safe="")
+        self._seen: set[Any] = set()
+        self._is_interrupted = self._has_begun = False
+
+    async def send(self) -> Reply:
+        said = self.asked.message
+        state = said if isinstance(said, dict) else {"messages": self.messages[-1 if self._has_begun else 0 :]}
+        body = self.with_body({"assistant_id": self._graph, "input": state})
+        if self._is_interrupted:
+            body |= {"input": None, "command": {"resume": said}}
+        if not (waits := self.url.path.endswith("/runs/wait")):
+            body |= {"stream_mode": ["values", "updates"], "stream_subgraphs": True, "on_disconnect": "cancel"}
+        reply = self.new(LangGraphReply)
+        reply.earlier = self._seen
+        url = self.beside(f"/threads/{self._thread}/runs/{'wait' if waits else 'stream'}")
+        await self.connection.exchange(self.request("POST", url, body), reply)
+        for message in [*messages_in(reply.document), *reply.new.values()]:
+            self._seen |= {message.get("id"), *(first_at(message, ("tool_calls.*.id",)) or ())} - {None}
+        self._is_interrupted, self._has_begun = bool(reply.interrupts), True
+        return reply

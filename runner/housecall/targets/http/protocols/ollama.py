@@ -1,0 +1,40 @@
+"""Ollama's chat API. An agent behind it runs its tools unseen."""
+
+from typing import Any
+
+from housecall.targets.envelope import raise_stated_error
+from housecall.targets.http.frames import Frame
+from housecall.targets.http.protocols.adapter import Adapter
+from housecall.targets.http.reply import Reply, stream_cut
+from housecall.targets.tool_events import tool_calls
+
+
+class OllamaReply(Reply):
+    def read_whole(self, document: Any) -> None:
+        self._read_chunk(document)
+        if "message" not in document:
+            raise self.unreadable('the reply has no "message"')
+        if document.get("done") is False:
+            raise stream_cut("before its last event, so the answer may not be whole")
+
+    def read_event(self, frame: Frame) -> None:
+        self._read_chunk(frame.data)
+
+    def _read_chunk(self, chunk: dict[str, Any]) -> None:
+        raise_stated_error(chunk)
+        message = chunk.get("message") or {}
+        self.think(message.get("thinking"))
+        self.say(message.get("content"))
+        for call in tool_calls(message.get("tool_calls")):
+            self.call(None, call.name, call.args)
+        if chunk.get("done"):
+            self.add_usage(chunk if "eval_count" in chunk else None)
+            self.done = True
+
+
+class Ollama(Adapter):
+    marks = (r'"done"\s*:\s*(true|false)', r'"message"\s*:\s*\{')
+    usual_path = "/api/chat"
+
+    async def send(self) -> Reply:
+        return await self.ask({"model": self.spec.model or "default", "messages": self.messages}, self.new(OllamaReply))

@@ -1,0 +1,38 @@
+"""OpenAI's chat completions. An agent behind them runs its tools unseen."""
+
+from typing import Any
+
+from housecall.protocol.templates import first_at
+from housecall.targets.content import read_answer, split_content
+from housecall.targets.envelope import reasoning_in
+from housecall.targets.http.chat_chunks import require_good_ending
+from housecall.targets.http.described import DescribedReply
+from housecall.targets.http.protocols.adapter import Adapter
+from housecall.targets.http.reply import Reply
+
+
+class OpenAiReply(DescribedReply):
+    """A stream of chunks is one that any described target reads."""
+
+    default_path = "choices.0.message.content"
+
+    def read_whole(self, document: Any) -> None:
+        super().read_whole(document)
+        require_good_ending(first_at(document, ("choices.0",)))
+        if not self.spec.response_path and isinstance(message := first_at(document, ("choices.0.message",)), dict):
+            content = message.get("content") or message.get("refusal") or message.get("content")
+            if isinstance(content, list) and read_answer(content).output is content and not any(split_content(content)):
+                self.output = content  # the agent's own JSON
+            elif isinstance(content, list):
+                self.output = None
+                self.say(content)
+            else:
+                self.output = "" if content is None and (self.listed or reasoning_in(message)) else content
+
+
+class OpenAi(Adapter):
+    marks = (r'"choices"\s*:', r'"(message|delta)"\s*:\s*\{')
+    usual_path = "/chat/completions"
+
+    async def send(self) -> Reply:
+        return await self.ask({"model": self.spec.model or "default", "messages": self.messages}, self.new(OpenAiReply))

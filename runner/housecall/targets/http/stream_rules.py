@@ -1,0 +1,210 @@
+"""Read a stream of no particular protocol: by the target's rules, or else by its events' usual names."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from housecall.evidence.merging import merge
+from housecall.protocol.streams import StreamRule, StreamShape, ToolRule
+from housecall.protocol.templates import first_at, follow
+from housecall.protocol.text import as_text, clip
+from housecall.targets.base import AgentError
+from housecall.targets.content import is_thought, read_answer
+from housecall.targets.envelope import raise_stated_error, reasoning_in
+from housecall.targets.http.chat_chunks import ChatChunks
+from housecall.targets.http.described import NoAnswer
+from housecall.targets.http.frames import DONE, Frame
+from housecall.targets.http.hints import piece_path
+from housecall.targets.http.protocols.ag_ui import AgUiReply
+from housecall.targets.http.protocols.anthropic import AnthropicReply
+from housecall.targets.http.protocols.responses import ResponsesReply
+from housecall.targets.http.protocols.vercel import VercelReply
+from housecall.targets.http.reply import Reply, stream_cut
+from housecall.targets.tool_events import CALL_KINDS, RESULT_KINDS, USUAL_PATHS, normal_kind, tool_calls
+
+if TYPE_CHECKING:
+    from housecall.targets.http.described import DescribedReply
+
+_TEXT_KEYS = ("delta", "token", "text", "content", "chunk", "response", "message.content", "data")
+# For a part that the target gives no rule: the events that usually carry it, and where in them it usually is.
+_USUAL: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "error": (
+        ("error", "abort", "aborted", "failed", "failure", "cancelled", "canceled"),
+        ("error.message", "message", "error", "errorText", "detail"),
+    ),
+    "step": (("step", "status", "progress"), ("label", "step", "status", "message", "name", "text", "content")),
+    "tool_call": (CALL_KINDS, ()),
+    "tool_result": (RESULT_KINDS, ()),
+    "context": (("context", "sources", "documents"), ("context", "sources", "documents")),
+    "answer": (("answer", "final", "result"), ("response", "answer", "output", "text", "content")),
+    "text": (("message", "token", "delta", "text", "content", "chunk", "text_delta"), _TEXT_KEYS),
+    "reasoning": (("reasoning", "thinking", "thought", "reasoning_delta", "thinking_delta"), _TEXT_KEYS),
+    "done": (("done", "end"), ()),
+}
+_THINKING = ("thinking", "reasoning", "planning", "searching", "retrieving", "working")
+_NO_SPEECH = re.compile("reasoning|thinking|thought|tool[_.-]|arguments", re.IGNORECASE)
+# Events that name their protocol. Its own reader finds the calls, the failures and the ending that a rule would miss.
+_OF_A_PROTOCOL: tuple[tuple[re.Pattern[str], type[Reply]], ...] = (
+    (re.compile(r"TOOL_CALL_(START|ARGS|CHUNK|RESULT)|RUN_(STARTED|FINISHED|ERROR)"), AgUiReply),
+    (re.compile(r"tool-(input|output)-\w+|(start|finish)-step|text-(start|end)|finish"), VercelReply),
+    (re.compile(r"content_block_(start|delta)|message_(start|stop)"), AnthropicReply),
+    (
+        re.compile(r"response\.(created|completed|failed|incomplete|output_item\.\w+|function_call_\w+\.\w+)"),
+        ResponsesReply,
+    ),
+)
+
+
+class StreamRules:
+    def __init__(self, reply: "DescribedReply") -> None:
+        self._reply = reply
+        self._spec = reply.spec
+        self._rules = {part: getattr(reply.spec.stream or StreamShape(), part) for part in _USUAL}
+        self._readers: dict[type[Reply], Reply] = {}
+        self._tool_events: list[Any] = []
+        self._listed_events: list[Any] = []
+        # The events whose data is bare text: a later piece that happens to look like JSON is text too.
+        self._plain_text: str | None = None
+        self._pieces: set[tuple[str, str]] = set()  # events that were not read, and surely hold text
+        self._last: Any = None
+        self._promised_an_end = self._rules["done"] is not None
+
+    @property
+    def awaits_an_end(self) -> bool:
+        """Whether the stream is of a kind that has a last event, which has not come."""
+        unfinished = self._promised_an_end or not all(reader.complete for reader in self._readers.values())
+        return unfinished and not self._reply.done
+
+    def read(self, frame: Frame) -> None:
+        reply = self._reply
+        failure = first_at(frame.data, ("error.message", "error")) if frame.name == "message" else None
+        if self._plain_text == frame.sse_name:
+            frame = frame._replace(name=frame.sse_name, data=frame.raw)
+        parts = [part for part, rule in self._rules.items() if rule and _picks(part, rule, frame)]
+        # An unnamed event such as {"status": "thinking", "content": …} tells of a step, and is no part of the answer.
+        if frame.name == "message" and not parts and first_at(frame.data, ("step", "status")) in _THINKING:
+            frame = frame._replace(name="step")
+        kind = normal_kind(frame.name)
+        parts = parts or [part for part, (names, _) in _USUAL.items() if not self._rules[part] and kind in names]
+        # As Ollama ends a stream. On any other event, "done" is about a step or a tool.
+        flagged = not self._rules["done"] and frame.name == "message" and follow(frame.data, "done") is True
+        self._promised_an_end |= frame.name == "message" and follow(frame.data, "done") is False
+        reply.done = frame.raw.strip() == DONE or "done" in parts or flagged
+        if not (frame.whole or reply.done):
+            raise stream_cut("in the middle of an event")
+        if frame.raw.strip() == DONE:
+            for reader in self._readers.values():
+                reader.read_done()
+            return
+        if "error" in parts:
+            failure = self._value("error", frame) or frame.raw or "(no message)"
+        if failure:
+            raise AgentError(f"The agent streamed an error: {clip(as_text(failure), 500)}")
+        if isinstance(frame.data, dict):
+            self._read_beside_the_text(frame, parts)
+            if isinstance(frame.data.get("choices"), list) and not self._rules["text"]:
+                reply.think(reasoning_in(first_at(frame.data, ("choices.0.delta",))))
+                reply.say(
+                    first_at(frame.data, ("choices.0.delta.content", "choices.0.delta.refusal", "choices.0.text"))
+                )
+                return
+        for part in parts:
+            self._take(part, frame)
+        if not parts and len(self._pieces) < 2 and (path := piece_path(frame.name, frame.data)):
+            self._pieces.add((frame.name, path))
+
+    def _read_beside_the_text(self, frame: Frame, parts: list[str]) -> None:
+        """What a whole answer would hold beside its text may come in any event."""
+        reply, data = self._reply, frame.data
+        self._last = None if {"tool_call", "tool_result", "step"}.intersection(parts) else data
+        kinds = [
+            kind for names, kind in _OF_A_PROTOCOL if names.fullmatch(frame.name) and data.get("type") == frame.name
+        ]
+        for kind in [ChatChunks] if isinstance(data.get("choices"), list) else kinds:
+            if kind not in self._readers:
+                self._readers[kind] = kind(self._spec, reply.asked, reply.on_step)
+                self._readers[kind].complete = True  # until it reads an event that begins something
+            self._readers[kind].read_event(frame)
+        reply.read_paths(data)
+        reply.read_extras(data | {"context": None} if "context" in parts or self._rules["context"] else data)
+        if "reasoning" not in parts:
+            reply.think(reasoning_in(data) or reasoning_in(data.get("message")))
+        if "tool_call" not in parts and not self._rules["tool_call"] and self._spec.events_path is None:
+            # Each event adds to these two lists. Any other may be sent again, longer.
+            own = {key: data[key] for key in ("events", "tool_calls") if isinstance(data.get(key), list)}
+            for event in [event for events in own.values() for event in events]:
+                reply.keep(self._listed_events, event, event)
+            reply.calls_seen |= bool(own)
+            reply.read_lists({key: value for key, value in data.items() if key not in own})
+
+    def _value(self, part: str, frame: Frame) -> Any:
+        rule = self._rules[part]
+        path = (rule and rule.path) or {"text": self._spec.response_path}.get(part)
+        if path:
+            return first_at(frame.data, (path,))
+        return first_at(frame.data, _USUAL[part][1]) if isinstance(frame.data, dict) else frame.data
+
+    def _take(self, part: str, frame: Frame) -> None:
+        reply, rule, value = self._reply, self._rules[part], self._value(part, frame)
+        if part == "reasoning" or (part == "text" and is_thought(frame.data)):
+            reply.think(value)
+        elif part == "text" and isinstance(value, list):
+            if (said := read_answer(value)).output is not value:
+                reply.say(value)
+                reply.listed = merge(reply.listed, said.calls)
+        elif part == "text" and isinstance(value, str):
+            if value and value is frame.raw:
+                self._plain_text = frame.sse_name
+            # A last event may give the whole answer once more.
+            if not (reply.done and value == "".join(reply.texts.get(None, ["\0"]))):
+                reply.say(value)
+        elif part == "answer" and value is not None:
+            raise_stated_error(None if self._spec.error_path else frame.data)
+            reply.output = value
+            reply.note_first_token()
+        elif part == "step" and value:
+            reply.on_step(as_text(value))
+        elif part == "context":
+            reply.add_context(frame.data if value is None and not (rule and rule.path) else value)
+        elif part in ("tool_call", "tool_result"):
+            found = value if rule and rule.path else frame.data
+            for event in found if isinstance(found, list) else [] if found is None else [found]:
+                reply.keep(self._tool_events, _tool_event(part, rule, event), event)
+
+    def end(self) -> None:
+        reply = self._reply
+        raise_stated_error(None if self._spec.error_path else self._last)
+        reply.complete = not self.awaits_an_end
+        calls = merge(tool_calls(self._tool_events), tool_calls(self._listed_events))
+        reply.calls_seen |= bool(self._tool_events)
+        for reader in self._readers.values():
+            reader.end()
+            calls = merge(calls, theirs := reader.tool_calls())
+            reply.calls_seen |= reader.calls_seen and bool(theirs)
+        reply.listed = merge(calls, reply.listed)
+        if reply.complete and reply.output is None and (self._rules["answer"] or not reply.texts):
+            raise self._no_answer()
+
+    def _no_answer(self) -> NoAnswer:
+        what = "no event of the stream held the answer."
+        if len(self._pieces) != 1:
+            return NoAnswer(f'{what} Name the events that do in the target\'s "stream".', self._reply.head, {})
+        ((event, path),) = self._pieces
+        advice = f'Set "stream: {{text: {{event: {clip(event, 50)}, path: {path}}}}}" on the target.'
+        return NoAnswer(f"{what} {advice}", self._reply.head, {"stream": {"text": {"event": event, "path": path}}})
+
+
+def _picks(part: str, rule: StreamRule, frame: Frame) -> bool:
+    if rule.event is None and rule.path is not None and first_at(frame.data, (rule.path,)) is None:
+        return False
+    if part == "text" and rule.event is None and not rule.where and _NO_SPEECH.search(frame.name):
+        return False
+    names = (frame.name, *(follow(frame.data, key) for key in ("event", "type")))
+    return rule.event in (None, *names) and all(follow(frame.data, path) == to for path, to in rule.where.items())
+
+
+def _tool_event(kind: str, rule: ToolRule | None, event: Any) -> dict[str, Any]:
+    if isinstance(event, str):
+        event = {"name" if kind == "tool_call" else "result": event}
+    paths = {part: getattr(rule, f"{part}_path", None) for part in USUAL_PATHS}
+    parts = {part: first_at(event, (path,) if path else USUAL_PATHS[part]) for part, path in paths.items()}
+    return {"role": kind} | parts
