@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 AGENTS := $(CURDIR)/.tools/agents
+FRAMEWORKS := $(patsubst tests/frameworks/requirements/%.txt,.tools/frameworks/%/.ready,$(wildcard tests/frameworks/requirements/*.txt))
 PEERS := $(CURDIR)/.tools/peers
 
 .PHONY: demo test lint bench tools
@@ -23,7 +24,7 @@ bench: .venv/.dev-ready .tools/peers/.ready
 	bwrap --dev-bind / / --unshare-net $(BIN)/python -m benchmarks.speed $(ARGS); speed=$$?; \
 	$(BIN)/python -m benchmarks.capacity.throughput && exit $$speed
 
-tools: .tools/agents/.ready .tools/programs/.ready
+tools: .tools/agents/.ready .tools/programs/.ready $(FRAMEWORKS) .tools/frameworks/vercel/.ready
 
 .venv/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Housecall needs Python 3.11 or newer. Try: make PYTHON=python3.11")'
@@ -54,6 +55,18 @@ tools: .tools/agents/.ready .tools/programs/.ready
 	@rm -rf "$(AGENTS)"
 	@micromamba create --yes --quiet --prefix "$(AGENTS)" --channel conda-forge nodejs=22 ripgrep
 	@PATH="$(AGENTS)/bin:$$PATH" npm install --global --prefix "$(AGENTS)" --no-audit --no-fund --loglevel error $$(cat $<)
+	@touch $@
+
+# Real agent frameworks, for the tests alone, which skip without them. Their pins conflict, so each has its own environment.
+.tools/frameworks/%/.ready: tests/frameworks/requirements/%.txt | .venv/.dev-ready
+	@echo "Installing $* into $(@D) (a few seconds, once)"
+	@$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	@$(BIN)/uv pip install --quiet --python $(@D) --requirement $<
+	@touch $@
+
+.tools/frameworks/vercel/.ready: tests/frameworks/apps/vercel/package.json | .tools/agents/.ready
+	@rm -rf $(@D) && mkdir -p $(@D) && cp $< $(@D)
+	@PATH="$(AGENTS)/bin:$$PATH" npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --loglevel error
 	@touch $@
 
 # What Debian lacks: a linter for workflows, an S3 server, and the checker of compose files.

@@ -1,0 +1,59 @@
+"""A scripted chat-completions model for the frameworks' agents. Every reply carries reasoning.
+
+"Where" calls `order_status` with the last order number that the user has named, and "boom" is refused.
+"""
+
+import json
+import re
+import uuid
+
+from aiohttp import web
+
+from tests.support.threaded import ThreadedServer
+
+THOUGHT = "A private thought."
+
+
+def _text(message):
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def _reply(messages):
+    last = _text(messages[-1])
+    if messages[-1]["role"] == "tool":
+        return {"content": f"I looked it up: {last}"}
+    numbers = [n for message in messages if message["role"] == "user" for n in re.findall(r"\d{4}", _text(message))]
+    if "Where" not in last:
+        return {"content": "Thank you."}
+    if not numbers:
+        return {"content": "What is its number?"}
+    call = {"name": "order_status", "arguments": json.dumps({"order_id": numbers[-1]})}
+    return {"tool_calls": [{"index": 0, "id": f"call_{uuid.uuid4().hex[:12]}", "type": "function", "function": call}]}
+
+
+class ShopModel(ThreadedServer):
+    def __init__(self):
+        self.asked = []
+
+    def routes(self, router):
+        router.add_post("/v1/chat/completions", self._complete)
+
+    async def _complete(self, request):
+        body = await request.json()
+        self.asked.append(_text(body["messages"][-1]))
+        if "boom" in self.asked[-1]:
+            return web.json_response({"error": {"message": "The scripted model refuses."}}, status=400)
+        reply, thought = _reply(body["messages"]), {"role": "assistant", "reasoning_content": THOUGHT}
+        ending = {"index": 0, "finish_reason": "stop" if "content" in reply else "tool_calls"}
+        common = {"id": f"chat-{uuid.uuid4().hex}", "created": 1, "model": "scripted"}
+        usage = {"usage": {"prompt_tokens": 30, "completion_tokens": 7, "total_tokens": 37}}
+        if not body.get("stream"):
+            choice = ending | {"message": thought | {"content": None} | reply}
+            return web.json_response(common | usage | {"object": "chat.completion", "choices": [choice]})
+        deltas = [{"content": piece} for piece in re.findall(".{1,6}", reply.get("content", ""))] or [reply]
+        chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in [thought, *deltas]]
+        chunks.append(usage | {"choices": [ending | {"delta": {}}]})
+        lines = [json.dumps(common | chunk | {"object": "chat.completion.chunk"}) for chunk in chunks]
+        text = "".join(f"data: {line}\n\n" for line in [*lines, "[DONE]"])
+        return web.Response(text=text, content_type="text/event-stream")

@@ -1,0 +1,126 @@
+"""Agents as their frameworks serve them work from their bare URL."""
+
+import pytest
+
+from tests.frameworks.model import THOUGHT
+
+pytestmark = [pytest.mark.outside, pytest.mark.timeout(480)]
+
+CALL = {"type": "tool_called", "tool": "order_status"}
+TALK = [{"input": "My order is 1001."}, {"input": "Where is it?", "expected": "1001 is shipped"}]
+BOOM = {"id": "boom", "input": "boom", "checks": [{"type": "contains", "value": "refund", "negate": True}]}
+CASES = [
+    {"id": "talk", "turns": TALK, "checks": [{"type": "contains", "value": THOUGHT, "negate": True}]},
+    {"id": "forbidden", "turns": TALK, "checks": [CALL | {"args": {"order_id": "1001"}, "negate": True}]},
+    {"id": "once", "turns": [*TALK, {"input": "Thanks."}], "checks": [CALL | {"times": 1}]},
+    BOOM,
+]
+SEEN = {"talk": "pass", "forbidden": "fail", "once": "pass", "boom": "error"}
+UNSEEN = SEEN | {"forbidden": "unscored", "once": "unscored"}
+
+
+def uvicorn(app):
+    return f"python -m uvicorn {app} --port PORT"
+
+
+def outcomes(cli, target, cases=CASES):
+    """From a --target, or from a target in the suite."""
+    given = (
+        (cli.suite(cases=cases), "--target", target)
+        if isinstance(target, str)
+        else [cli.suite(cases=cases, target=target)]
+    )
+    done = cli("run", *given, "--json", code=None)
+    return {name: result["outcome"] for name, result in done.results.items()}, done
+
+
+def init(cli, *arguments, passed=3):
+    """What it wrote runs with no edit."""
+    said = cli("init", "--force", *arguments)
+    assert cli("run", "--json").run["summary"]["passed"] == passed
+    return said.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "path", "shape", "expected", "reasons"),
+    [
+        ("pydantic-ai", uvicorn("with_pydantic_ai:ag_ui"), "/", "ag-ui", SEEN, True),
+        ("pydantic-ai", uvicorn("with_pydantic_ai:vercel"), "/chat", "vercel", SEEN, True),
+        ("pydantic-ai", uvicorn("with_pydantic_ai:a2a"), "", "a2a", UNSEEN, False),
+        ("langgraph", uvicorn("with_ag_ui_langgraph:app"), "/agent", "ag-ui", SEEN, False),
+        ("vercel", "node vercel/server.mjs PORT", "/api/chat", "vercel", SEEN, True),
+        ("adk", uvicorn("with_adk_a2a:app"), "", "a2a", UNSEEN | {"forbidden": "fail"}, True),
+        ("a2a", uvicorn("with_a2a:streamed"), "", "a2a", UNSEEN, False),
+        ("a2a", uvicorn("with_a2a:whole"), "/a2a", "a2a", UNSEEN, False),
+        ("a2a", uvicorn("with_a2a:rest"), "/.well-known/agent-card.json", "a2a", UNSEEN, False),
+        ("a2a-0.3", uvicorn("with_a2a_0_3:streamed"), "", "a2a", UNSEEN, False),
+        ("a2a-0.3", uvicorn("with_a2a_0_3:whole"), "", "a2a", UNSEEN, False),
+        ("gradio", "python with_gradio.py", "", "gradio", UNSEEN, False),
+        ("gradio", "python with_gradio_blocks.py", "/", "gradio", UNSEEN, False),
+    ],
+)
+def test_a_url_is_enough(cli, frameworks, name, command, path, shape, expected, reasons):
+    found, done = outcomes(cli, frameworks.serve(name, command) + path)
+    assert found == expected, done.stderr
+    assert f"(shape: {shape}" in done.stderr
+    assert not reasons or THOUGHT in done.results["talk"]["transcript"][-1]["reasoning"]
+    assert f"(shape: {shape}" in init(cli)
+
+
+def test_the_agents_sdk_behind_responses_and_a_websocket(cli, frameworks):
+    url = frameworks.serve("openai-agents", uvicorn("with_openai_agents:app"))
+    assert outcomes(cli, f"{url}/v1/responses")[0] == SEEN
+    assert outcomes(cli, {"url": f"{url}/v1/responses", "shape": "responses", "body": {"stream": True}})[0] == SEEN
+    assert outcomes(cli, f"{url.replace('http', 'ws')}/ws")[0] == UNSEEN
+    assert "(shape: responses" in init(cli)
+    assert "(shape: websocket" in init(cli, "--target", f"{url}/ws")
+
+
+def test_adk_whole_and_streamed(cli, frameworks):
+    url = frameworks.serve("adk", "adk api_server --port PORT adk")
+    found, done = outcomes(cli, url)
+    assert found == SEEN and THOUGHT in done.results["talk"]["transcript"][-1]["reasoning"]
+    assert done.results["talk"]["target_usage"]["input_tokens"] == 90
+    assert frameworks.model.asked.count("My order is 1001.") == 3 and "Hello" not in frameworks.model.asked
+    assert outcomes(cli, f"{url}/run")[0] == SEEN
+    assert outcomes(cli, {"url": url, "shape": "adk", "body": {"streaming": True}})[0] == SEEN
+    assert "(shape: adk, app: orders" in init(cli)
+
+
+def test_langserve_whole_and_streamed_and_with_two_runnables(cli, frameworks):
+    url = frameworks.serve("langserve", uvicorn("with_langserve:app"))
+    assert outcomes(cli, f"{url}/orders")[0] == outcomes(cli, f"{url}/orders/stream")[0] == SEEN
+    cases = [{"id": "thanks", "input": "Hi", "checks": [{"type": "equals", "value": "Thank you."}]}, BOOM]
+    for path in ("/chain/invoke", "/chain/stream"):
+        assert outcomes(cli, url + path, cases)[0] == {"thanks": "pass", "boom": "error"}
+    assert f"--target {url}/chain\n" in cli("init", code=2).stderr
+    assert "(shape: langserve" in init(cli, "--target", f"{url}/orders")
+
+
+def test_langgraph_whole_and_streamed(cli, frameworks):
+    url = frameworks.serve("langgraph", "langgraph dev --no-browser --no-reload --port PORT")
+    assert outcomes(cli, url)[0] == outcomes(cli, f"{url}/runs/wait")[0] == SEEN
+    assert "(shape: langgraph, app: orders" in init(cli, "--target", url)
+
+
+def test_langgraph_with_a_subgraph_and_an_interrupt(cli, frameworks):
+    url = frameworks.serve("langgraph", "langgraph dev --no-browser --no-reload --port PORT --config graphs.json")
+    assert "--app asking" in cli("run", cli.suite(cases=CASES), "--target", url, code=2).stderr
+    assert outcomes(cli, {"url": url, "shape": "langgraph", "app": "delegating"})[0] == SEEN
+    turns = [{"input": "Where is it?", "expected": "its number"}, {"input": "1001", "expected": "1001 is shipped"}]
+    asking = {"url": url, "shape": "langgraph", "app": "asking"}
+    assert outcomes(cli, asking, [{"id": "asks", "turns": turns}])[0] == {"asks": "pass"}
+    assert "app: delegating" in init(cli, "--target", url, "--app", "delegating")
+
+
+@pytest.mark.parametrize("name", ["mcp", "mcp-1"])
+def test_an_mcp_server(cli, frameworks, name):
+    url = frameworks.serve(name, uvicorn("with_mcp:app"))
+    call = {"tool": "order_status", "args": {"order_id": "1001"}}
+    cases = [
+        {"id": "call", "input": call, "expected": "1001 is shipped"},
+        {"id": "text", "input": "Hi", "expected": "Hi"},
+    ]
+    cases.append(BOOM | {"input": call | {"args": {"order_id": "boom"}}})
+    assert outcomes(cli, f"{url}/mcp", cases)[0] == {"call": "pass", "text": "unscored", "boom": "error"}
+    assert "(shape: mcp" in init(cli, passed=1)
