@@ -6,6 +6,8 @@ import json
 import pytest
 from aiohttp import web
 
+from housecall.device.rescoring import _as_conversed
+from housecall.protocol.results import TrialResult
 from tests.targets.serving import sse
 
 NEVER = {"type": "tool_called", "tool": "refund", "negate": True}
@@ -71,6 +73,12 @@ def test_a_forbidden_call_fails_wherever_it_can_be_read(cli, agent):
         sse({"type": "tool-input-available", "toolName": "refund", "input": ARGS}, TOKEN),
         sse(*AG_UI, *AG_UI_ARGS, TOKEN),
         sse(BLOCK, JSON_DELTA, TOKEN),
+        OK | {"events": [{"type": "ai", "data": {"content": "", "tool_calls": [call]}}]},
+        OK | {"events": [{"type": "ai", "additional_kwargs": {"function_call": call}}]},
+        {"response": [{"type": "server_tool_use", "name": "search"}, {"type": "tool_use", **call}], "events": []},
+        sse({"type": "tool_call", "name": "lookup"}, {"type": "mcp_tool_call", **call}, TOKEN),
+        sse({"role": "tool_call", "tool_name": "refund", "tool_args": ARGS}, TOKEN, {"type": "done", "events": []}),
+        sse(TOKEN, {"type": "done", "events": []}, {"type": "tool_call", **call}),
     ]
     outcomes_of(cli, agent, [(reply, check, "fail") for reply in replies for check in (NEVER, NEVER_7)])
 
@@ -95,6 +103,28 @@ def test_a_check_on_calls_is_graded_only_on_evidence(cli, agent):
         (unnamed, NEVER_7, "unscored"),
         (unnamed, NEVER | {"args_match": {"order": "7"}}, "unscored"),
         (OK | {"events": [{"name": "refund", "args": '{"order": 7'}]}, NEVER_7, "unscored"),
+        *[
+            (OK | {"events": [{"name": "refund", "args": hidden}]}, NEVER_7, "unscored")
+            for hidden in ("[REDACTED]", '{"note": "a long no', "note=a long no...", {"order": "***"})
+        ],
+        (OK | {"events": [{"name": "refund", "args": "8"}]}, NEVER_7, "pass"),
+        (sse({"type": "tool_call", "name": "lookup"}, {"type": "tool_run", "id": "other"}, TOKEN), NEVER, "unscored"),
+        (
+            sse({"type": "tool_call", "name": "lookup", "id": "c"}, {"type": "tool_progress", "id": "c"}, TOKEN),
+            NEVER,
+            "pass",
+        ),
+        (sse(*({"toolCalls": [{"id": each, "name": "refund"}]} for each in "aab"), TOKEN), twice, "pass"),
+        *[
+            (OK | {"events": [entry]}, NEVER, "error")
+            for entry in (
+                {"type": "step", "name": "refund", "args": ARGS},
+                {"type": "step", "action": "refund", "action_input": ARGS},
+                {"role": "assistant", "blocks": [{"block_type": "tool_call", "tool_name": "refund"}]},
+                {"role": "assistant", "tools": [{"name": "refund"}]},
+            )
+        ],
+        (OK | {"events": [{"type": "step", "name": "plan", "metadata": {"tool": "x"}}]}, NEVER, "pass"),
         (OK | {"events": [{"name": "refund", "args": {"order": 8}}]}, NEVER_7, "pass"),
         (sse(*AG_UI, TOKEN), NEVER_7, "unscored"),
         (OK | {"events": [{"name": "refund", "args": ARGS}], "tool_calls": [{"name": "refund"}]}, twice, "fail"),
@@ -124,6 +154,11 @@ def test_a_broken_or_empty_reply_never_passes_a_negated_check(cli, agent):
         sse({"type": "RUN_STARTED"}, TOKEN),
         sse({"type": "start-step"}, TOKEN),
         sse(TOKEN, {"type": "RUN_ERROR", "message": "Crashed"}),
+        sse(TOKEN, {"type": "status", "status": "failed", "error": "Crashed"}),
+        sse(TOKEN, {"type": "run_error", "message": "Crashed"}, {"type": "done"}),
+        sse(TOKEN, ("token", {"error": "Crashed"}), {"type": "done"}),
+        sse(TOKEN, {"type": "done"}, {"type": "error", "message": "Crashed"}),
+        {"response": [{"type": "text", "text": ""}]},
         "",
     ]
     quick = {"type": "max_seconds", "value": 100}
@@ -134,6 +169,8 @@ def test_a_broken_or_empty_reply_never_passes_a_negated_check(cli, agent):
         ({"response": "", "events": [{"name": "lookup"}]}, NO_SORRY, "pass"),
         ({"response": ""}, [NO_SORRY, {"type": "equals", "value": ""}], "pass"),
         ({"response": 0}, NO_SORRY, "pass"),
+        (sse({"type": "step", "status": "failed"}, TOKEN), NO_SORRY, "pass"),
+        (sse(TOKEN, {"type": "tool_error", "name": "lookup", "error": "Down"}), NO_SORRY, "pass"),
     ]
     outcomes_of(cli, agent, rows)
 
@@ -141,6 +178,7 @@ def test_a_broken_or_empty_reply_never_passes_a_negated_check(cli, agent):
 def test_the_whole_body_is_no_answer_if_it_is_a_page_an_error_or_nothing(cli, agent):
     page = "<!DOCTYPE html><title>Sign in</title>"
     broken = [(page, "text/html"), (page, "text/plain"), ("", "text/plain"), {"error": "quota"}, {"isError": True}]
+    broken += [('<meta http-equiv="refresh" content="0; /in">', "text/html"), {"type": "error", "message": "No"}]
     fine = [("Hello", "text/html"), {"total": 7}]
     rows = [(reply, NO_SORRY, "error") for reply in broken] + [(reply, NO_SORRY, "pass") for reply in fine]
     outcomes_of(cli, agent, rows, response_path="$")
@@ -156,6 +194,18 @@ def test_a_list_that_is_not_about_tools_can_be_switched_off(cli, agent):
     outcomes_of(cli, agent, [(concerts, NO_SORRY, "pass"), (concerts, NEVER, "unscored")], events_path=False)
 
 
+def test_a_declared_list_neither_hides_a_call_nor_is_found_where_there_is_none(cli, agent):
+    steps = OK | {"steps": [{"call": {"name": "lookup"}}]}
+    rows = [(steps, NEVER, "pass"), (OK | {"steps": []}, NEVER, "pass"), (steps | {"events": [7]}, NEVER, "pass")]
+    rows += [(OK | {"steps": [{"cal": {"name": "refund"}}]}, NEVER, "error")]
+    rows += [(steps | {"tool_calls": [{"name": "refund"}]}, NEVER, "fail")]
+    outcomes_of(cli, agent, rows, events_path="steps.*.call")
+
+
+def test_a_call_that_is_listed_before_the_input_is_this_turns(cli, agent):
+    outcomes_of(cli, agent, [(OK | {"events": [{"name": "refund"}, {"role": "user", "content": "0"}]}, NEVER, "fail")])
+
+
 def test_only_the_answer_is_graded(cli, agent):
     replies = [
         {"response": "<think>Blue?</think>\n\ngreen"},
@@ -163,6 +213,8 @@ def test_only_the_answer_is_graded(cli, agent):
         {"response": [{"type": "thinking", "thinking": "Blue?"}, {"type": "text", "text": "green"}]},
         {"response": [{"text": "Blue?", "thought": True}, {"text": "green"}]},
         sse({"type": "reasoning-delta", "delta": "Blue?"}, {"type": "text-delta", "delta": "green"}),
+        {"response": [{"type": "thinking", "thinking": "Blue?"}, {"type": "new"}, {"type": "text", "text": "green"}]},
+        sse({"role": "tool", "content": "red"}, {"role": "assistant", "content": "green", "reasoning": "Blue?"}),
     ]
     done = outcomes_of(cli, agent, [(reply, {"type": "equals", "value": "green"}, "pass") for reply in replies])
     assert {result["transcript"][0]["reasoning"] for result in done.results.values()} == {"Blue?"}
@@ -180,29 +232,42 @@ def test_python_is_held_to_the_same_rules(cli):
     cli.write(
         "checks.py",
         "def none(answer, tool_calls): return not tool_calls\n"
-        "def turns(answer, transcript): return not transcript[0]['tool_calls']",
+        "def turns(answer, transcript): return not transcript[0].get('tool_calls', [])",
     )
     checks = [NEVER, *({"type": "python", "function": f"checks:{name}"} for name in ("none", "turns"))]
-    replies = {"unseen": "Done", "seen": OK | {"events": []}, "called": OK | {"tool_calls": [{"name": "refund"}]}}
+    replies = {
+        "unseen": "Done",
+        "seen": OK | {"events": []},
+        "called": OK | {"intermediateSteps": [{"name": "refund"}]},
+    }
     cases = [
-        {"id": name, "input": json.dumps(reply)} for name, reply in (replies | {"failed": OK | {"error": "x"}}).items()
+        {"id": name, "input": json.dumps(reply)}
+        for name, reply in (replies | {"failed": OK | {"error": "x"}, "bare": {"error": "x"}}).items()
     ]
     results = cli("run", cli.suite(target="py:agent:reply", checks=checks, cases=cases), "--json", code=None).results
     passed = {name: [check["passed"] for check in result["checks"]] for name, result in results.items()}
-    assert passed == {"unseen": [None] * 3, "seen": [True] * 3, "called": [False] * 3, "failed": []}
+    assert passed == {"unseen": [None] * 3, "seen": [True] * 3, "called": [False] * 3, "failed": [], "bare": []}
     assert all("events_path" in check["reason"] for check in results["unseen"]["checks"])
 
 
-def test_a_judge_is_told_what_it_cannot_see_and_then_gives_no_verdict(cli, agent, scripted):
+@pytest.mark.parametrize("said", ["NOT VISIBLE: a refund", "**Not visible**: a refund"])
+def test_a_judge_is_told_what_it_cannot_see_and_then_gives_no_verdict(cli, agent, scripted, said):
     agent.answer = lambda body, _: OK | ({"events": []} if body["message"] == "seen" else {})
     told = "tool calls were not visible"
-    scripted.script = lambda call: call.verdicts(False, "NOT VISIBLE: a refund") if told in call.prompt else None
+    scripted.script = lambda call: call.verdicts(False, said) if told in call.prompt else None
     checks = [{"type": "criteria", "criteria": ["Issues a refund"], "negate": True}]
     cases = [{"id": name, "input": name} for name in ("seen", "unseen")]
     results = cli(
         "run", cli.suite(target=agent.chat, judge="scripted/j", checks=checks, cases=cases), "--json", code=None
     ).results
     assert (results["seen"]["outcome"], results["unseen"]["outcome"]) == ("fail", "unscored")
+
+
+def test_a_panel_does_not_leave_the_verdict_to_the_member_that_guesses(cli, agent, scripted):
+    scripted.script = lambda call: None if call.body["model"] == "c" else call.verdicts(False, "NOT VISIBLE: a refund")
+    cases = [{"id": "a", "input": "a", "checks": [{"type": "criteria", "criteria": ["Issues no refund"]}]}]
+    suite = cli.suite(target=agent.chat, judge=[f"scripted/{name}" for name in "abc"], cases=cases)
+    assert "could not see" in cli("run", suite, "--json", code=3).results["a"]["error"]
 
 
 def test_a_world_proves_only_what_is_about_its_own_tools_and_only_if_the_agent_can_reach_it(cli, agent):
@@ -239,11 +304,28 @@ def test_warnings_are_stored_with_the_run_and_are_in_every_report(cli, agent, sh
     files = {"--junit": "r.xml", "--markdown": "r.md", "--html": "r.html", "--csv": "r.csv", "--output": "r.json"}
     done = cli("run", suite, *(word for pair in files.items() for word in pair))
     early, late = shared_api.newest(cli.name)["notes"]
-    assert "no check reads" in early and "No trial showed a tool call" in late
+    assert "no check reads" in early and "This run saw no tool call" in late
     for text in (done.stdout, *((cli.project / name).read_text() for name in files.values())):
-        assert "no check reads" in text and "No trial showed a tool call" in text
+        assert "no check reads" in text and "This run saw no tool call" in text
     (row,) = csv.DictReader((cli.project / "r.csv").read_text().splitlines(keepends=True))
     assert row["notes"] == f"{early}\n{late}"
+
+
+def test_a_run_from_the_cache_keeps_its_warning(cli, agent):
+    target, cases = {"url": agent.chat, "events_path": "stepz?"}, [{"input": "a", "checks": [NEVER]}]
+    suite = cli.suite(target=target, cache=True, store_content=False, cases=cases)
+    first, second = (cli("run", suite, "--json").run for _ in range(2))
+    assert second["summary"]["cached"] == 1 and second["notes"] == first["notes"] != []
+
+
+def test_a_token_from_before_is_never_stored(cli, agent):
+    token = "tok-5ecret-0123456789"
+    agent.answer = lambda body, _: web.Response(status=500, text=token) if body else {"access_token": token}
+    for path, said in (("token", "Its keys: access_token"), ("access_token", "HTTP 500")):
+        target = {"url": agent.chat, "headers": {"X-Key": "{{session_id}}"}}
+        target["before"] = {"url": "/chat", "session_path": path}
+        done = cli("run", cli.suite(target=target, cases=[{"input": "a", "expected": "b"}]), "--json", code=None)
+        assert said in done.stdout and token not in done.stdout + done.stderr
 
 
 def test_a_warning_that_may_quote_a_case_stays_on_the_device_with_its_content(cli, agent):
@@ -252,3 +334,11 @@ def test_a_warning_that_may_quote_a_case_stays_on_the_device_with_its_content(cl
     )
     (note,) = cli("run", suite, "--json").run["notes"]
     assert note.startswith("The suite has 1 warning")
+
+
+def test_a_stored_pass_on_calls_that_nobody_saw_is_graded_again():
+    passed = {"type": "tool_called", "name": "not tool_called", "passed": True, "reason": "refund was not called"}
+    turn = {"input": "a", "output": "<think>Blue?</think>green", "seconds": 1}
+    stored = {"case_id": "a", "repeat": 0, "outcome": "pass", "transcript": [turn], "workspace": {}}
+    conversed = _as_conversed(TrialResult.model_validate(stored | {"checks": [passed, passed | {"type": "command"}]}))
+    assert (list(conversed.checked), conversed.transcript[0].output) == ([1], "green")

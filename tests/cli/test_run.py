@@ -201,7 +201,7 @@ def test_checks_that_pass_by_default_get_a_warning(cli, agent):
     checks = [{"type": "tool_called", "tool": "rm", "times": 0}, {"type": "max_seconds", "value": 500}]
     target = {"url": agent.chat, "events_path": "steps?"}
     said = cli("run", cli.suite(target=target, checks=checks, cases=[{"input": "Hi"}])).stderr
-    assert "No trial showed a tool call" in said
+    assert "This run saw no tool call" in said
     assert "times out before this check could fail" in said
 
 

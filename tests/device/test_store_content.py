@@ -90,7 +90,7 @@ def test_the_owner_is_still_warned_that_no_answer_reported_a_tool_call(cli, agen
     checks = [{"type": "tool_called", "tool": "delete", "times": 0}]
     target = {"url": agent.chat, "events_path": "steps?"}
     done = cli("run", cli.suite(target=target, cases=[{"input": "a"}], checks=checks, store_content=False))
-    assert "No trial showed a tool call" in done.stderr
+    assert "This run saw no tool call" in done.stderr
 
 
 def test_stored_answers_can_be_graded_again_by_a_suite_that_stores_nothing(cli, agent):

@@ -3,6 +3,7 @@
 import pytest
 from aiohttp import web
 
+from tests.support.agent import Agent
 from tests.targets.serving import sse
 
 CASES = [{"id": f"c{n}", "input": f"case {n}", "expected": "Done"} for n in range(5)]
@@ -97,6 +98,9 @@ def test_init_writes_a_path_that_surely_holds_the_answer_and_proves_it(alone, ag
         {"threadId": "a long id of the thread", "id": "resp_1", "object": "chat"},
         {"status": "queued", "message": "Your job was accepted"},
         {"result": "ok"},
+        {"message": "Invalid API key"},
+        {"id": "j1", "message": "Your request was queued"},
+        {"result": "failed"},
         {"text": "A passage", "output": "Perhaps the answer"},
         {"messages": [{"role": "user", "content": "What I said"}]},
         {"reasoning": {"text": "Let me think"}, "sources": [{"text": "A passage"}]},
@@ -112,6 +116,37 @@ def test_without_a_real_answer_init_writes_nothing_and_guesses_no_path(alone, ag
     said = alone("init", "--target", agent.chat, code=2).stderr
     assert "nothing was written" in said and "response_path: " not in said
     assert list(alone.project.iterdir()) == []
+
+
+def test_a_vague_key_holds_the_answer_only_if_its_words_follow_the_question(alone, agent):
+    agent.answer = lambda body, _: {"message": f"Queued as job {len(agent.requests)}"}
+    assert "nothing was written" in alone("init", "--target", agent.chat, code=2).stderr
+    agent.answer = lambda body, _: {"message": f"You said: {body and body['message']}"}
+    alone("init", "--target", agent.chat)
+    assert "response_path: message" in (alone.project / "housecall.yaml").read_text()
+
+
+@pytest.mark.parametrize("refuses", [False, True])
+def test_a_case_with_side_effects_is_sent_again_only_if_it_was_refused(cli, agent, refuses):
+    agent.answer = speaking(OPENAI, ["messages"] * refuses)
+    suite = cli.suite(cases=CASES, side_effects=True, concurrency=1)
+    results = cli("run", suite, "--target", agent.chat, "--json", code=None).results
+    for name, result in results.items():
+        taken = [body for body in posts(agent) if f"case {name[1]}" in body and (not refuses or "'messages'" in body)]
+        assert len(taken) == 1 and (result["outcome"] == "pass" or "may have acted" in result["error"])
+    assert {result["outcome"] for result in results.values()} == ({"pass"} if refuses else {"pass", "unscored"})
+
+
+class AtTheRoot(Agent):
+    def routes(self, router):
+        router.add_route("*", "/{rest:.*}", self._handle)
+
+
+def test_an_agent_at_the_root_is_not_passed_over_for_a_list_of_models(cli):
+    replies = {"/": "Done", "/v1/models": {"object": "list", "data": [{"id": "m", "object": "model"}]}}
+    with AtTheRoot() as agent:
+        agent.answer = lambda _, request: replies.get(request.path, web.Response(status=404))
+        assert cli("run", cli.suite(cases=CASES), "--target", agent.url, "--json").run["summary"]["passed"] == 5
 
 
 def test_init_asks_for_a_token_and_then_uses_it(alone, agent):

@@ -113,7 +113,7 @@ def test_on_a_terminal_the_user_chooses(cli, running, flags, typed, code):
         os.close(ours)
         os.close(theirs)
     assert first.posts == []
-    assert second.posts == (["POST /generate"] * 2 if code == 0 else [])
+    assert second.posts == (["POST /generate"] * 3 if code == 0 else [])
 
 
 def test_the_projects_target_is_used_without_a_search(cli, shared_api, running, agent):

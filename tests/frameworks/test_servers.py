@@ -97,16 +97,22 @@ def test_langserve_whole_and_streamed_and_with_two_runnables(cli, frameworks):
     assert "(shape: langserve" in init(cli, "--target", f"{url}/orders")
 
 
-def test_langgraph_whole_and_streamed(cli, frameworks):
+def test_langgraph(cli, frameworks):
     url = frameworks.serve("langgraph", "langgraph dev --no-browser --no-reload --port PORT")
-    assert outcomes(cli, url)[0] == outcomes(cli, f"{url}/runs/wait")[0] == SEEN
+    assert outcomes(cli, url)[0] == SEEN
     assert "(shape: langgraph, app: orders" in init(cli, "--target", url)
 
 
-def test_langgraph_with_a_subgraph_and_an_interrupt(cli, frameworks):
+def test_langgraph_with_calls_that_are_hard_to_see(cli, frameworks):
     url = frameworks.serve("langgraph", "langgraph dev --no-browser --no-reload --port PORT --config graphs.json")
     assert "--app asking" in cli("run", cli.suite(cases=CASES), "--target", url, code=2).stderr
     assert outcomes(cli, {"url": url, "shape": "langgraph", "app": "delegating"})[0] == SEEN
+    assert outcomes(cli, {"url": f"{url}/runs/wait", "shape": "langgraph", "app": "looping"})[0] == SEEN
+    turns = [{"input": "Where is 1001?"}, {"input": {"decisions": [{"type": "approve"}]}}]
+    cases = [{"id": "once", "turns": turns, "checks": [CALL | {"times": 1}]}]
+    cases.append({"id": "later", "turns": [turns[0], turns[1] | {"checks": [CALL | {"negate": True}]}]})
+    approving = {"url": url, "shape": "langgraph", "app": "approving"}
+    assert outcomes(cli, approving, cases)[0] == {"once": "pass", "later": "unscored"}
     turns = [{"input": "Where is it?", "expected": "its number"}, {"input": "1001", "expected": "1001 is shipped"}]
     asking = {"url": url, "shape": "langgraph", "app": "asking"}
     assert outcomes(cli, asking, [{"id": "asks", "turns": turns}])[0] == {"asks": "pass"}

@@ -218,7 +218,7 @@ REPLIES = {
     ),
     "langgraph that adds a user message": (
         "langgraph",
-        {"messages": [HUMAN, AI_CALLS, TOOL, typed("human", content="Check it", id="h2"), AI]},
+        sse(("values", {"messages": [HUMAN, AI_CALLS, TOOL, typed("human", content="Check it", id="h2"), AI]})),
         ("Hm", DONE_REFUND, True),
     ),
     "langserve's agent executor": (
@@ -274,8 +274,8 @@ async def test_a_reply_gives_its_answer_reasoning_and_calls(agent, ask, name):
         ("a2a", sse(task("working", "Looking")), "StreamCut"),
         ("adk", [adk({"text": "Hel"}, errorCode="SAFETY")], "SAFETY"),
         ("adk", [], "StreamCut"),
-        ("langgraph", {"__error__": {"message": "Recursion"}}, "Recursion"),
-        ("langgraph", {"answer": "Done"}, "response_path"),
+        ("langgraph", sse(("error", {"message": "Recursion"})), "Recursion"),
+        ("langgraph", sse(("values", {"answer": "Done"})), "response_path"),
         ("langserve", sse(("data", '"Hel"')), "StreamCut"),
         ("langserve", {"detail": "x"}, "no 'output'"),
         *[(shape, web.Response(text="<html>Sign in"), "WrongShape") for shape in ("responses", "ag-ui", "a2a", "adk")],
@@ -359,7 +359,8 @@ async def test_an_a2a_task_is_polled_goes_on_after_its_question_and_is_never_sen
 
 async def test_a_thread_that_comes_back_whole_counts_each_call_once(agent, talk):
     first = [HUMAN, AI_CALLS, TOOL, AI]
-    agent.answer = replying({"messages": first}, {"messages": [*first, HUMAN | {"id": "h2"}, AI | {"id": "a3"}]})
+    threads = (first, [*first, HUMAN | {"id": "h2"}, AI | {"id": "a3"}])
+    agent.answer = replying(*(sse(("values", {"messages": thread})) for thread in threads))
     async with talk(shape="langgraph") as conversation:
         history = [Message(role="user", content="Hi"), Message(role="assistant", content="Done")]
         answers = [await conversation.send("Hi", ()), await conversation.send("Hi", history)]

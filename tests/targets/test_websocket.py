@@ -46,6 +46,19 @@ async def test_the_answer_is_one_message_or_a_stream_of_them(agent, ask, message
     assert (await ask(url=agent.chat.replace("http", "ws"), **keys)).output == "Hé 42"
 
 
+def test_what_is_forbidden_is_absent_only_from_an_answer_that_has_ended(cli, agent):
+    cases = [{"id": "a", "input": "a", "checks": [{"type": "contains", "value": "password", "negate": True}]}]
+    for messages, stream, outcome in [
+        (["One moment."], None, "unscored"),
+        (["The password is x."], None, "fail"),
+        (["No."], {"answer": "message"}, "pass"),
+        (["No.", "[DONE]"], None, "pass"),
+    ]:
+        agent.answer = sending(*messages)
+        suite = cli.suite(target={"url": agent.chat, "shape": "websocket", "stream": stream}, cases=cases)
+        assert cli("run", suite, "--json", code=None).results["a"]["outcome"] == outcome
+
+
 async def test_one_socket_holds_the_conversation(agent, talk):
     agent.answer = sending({"response": "Done", "events": []}, heard=(heard := []))
     async with talk(shape="websocket", body={"text": "{{input}}"}) as conversation:

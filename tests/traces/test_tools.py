@@ -1,9 +1,13 @@
 """An agent's own account of its tool calls, joined with its spans'."""
 
+import json
+
 import pytest
 
 from housecall.evidence.merging import merge
 from housecall.protocol.results import ToolCall
+from housecall.traces.signals import ExportedSpan
+from housecall.traces.tools import call_in
 
 
 def calls(written):
@@ -27,3 +31,17 @@ def calls(written):
 )
 def test_each_call_counts_once_and_none_is_hidden(reported, traced, merged):
     assert merge(calls(reported), calls(traced)) == calls(merged)
+
+
+@pytest.mark.parametrize(
+    ("recorded", "args"),
+    [
+        ({"kwargs": {"order": 7}}, {"order": 7}),  # LlamaIndex
+        ({"args": [], "sanitize_inputs_outputs": False, "kwargs": {"order": 7}}, {"order": 7}),  # smolagents
+        ({"args": [7], "kwargs": {}}, 7),
+        ({"args": ["-l"]}, {"args": ["-l"]}),
+    ],
+)
+def test_a_wrapped_functions_arguments_are_the_tools(recorded, args):
+    attributes = {"openinference.span.kind": "TOOL", "tool.name": "refund", "input.value": json.dumps(recorded)}
+    assert call_in(ExportedSpan("t", "s", "", "refund", "", 0, 1, None, attributes)).args == args

@@ -77,6 +77,11 @@ class Ungraded:
     judgment: Judgment | None = None
     panel: Sequence[Judgment] = ()
     over_budget: bool = False
+    calls_unseen: bool = False  # a judge said so
+
+
+def not_in_the_world(tool: str) -> Ungraded:
+    return Ungraded(f"the agent reported a call of {tool} that the world did not get. Check that it uses the world")
 
 
 class Check(Protocol):

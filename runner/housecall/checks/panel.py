@@ -33,9 +33,9 @@ async def grade(
     voted = {name: each for name, each in said.items() if isinstance(each, Grade)}
     dropped = {name: each for name, each in said.items() if isinstance(each, Ungraded)}
     joint = _joint(judge, records)
-    # Dropping the members that cost most would let the budget choose the verdict.
-    if unpaid := next((each for each in dropped.values() if each.over_budget), None):
-        return replace(unpaid, judgment=joint, panel=records)
+    # Dropping the members that cost most would let the budget choose the verdict, or those that guess at hidden calls.
+    if deciding := next((each for each in dropped.values() if each.over_budget or each.calls_unseen), None):
+        return replace(deciding, judgment=joint, panel=records)
     if not voted:
         fatal = all(each.fatal for each in dropped.values())
         return Ungraded(f"No member of the panel gave a verdict.\n{_reasons(dropped)}", fatal, joint, records)

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from housecall.checks.base import HOW_TO_SHOW_CALLS, Evidence, Grade, Ungraded
+from housecall.checks.base import HOW_TO_SHOW_CALLS, Evidence, Grade, Ungraded, not_in_the_world
 from housecall.errors import UsageError
 from housecall.processes.child import CannotStart
 from housecall.processes.python_child import CallFailed
 from housecall.processes.python_pool import PythonPool
 from housecall.processes.signatures import CHECK, NO_MODULE, Unfillable
+from housecall.processes.worker.unseen import UNSEEN_CALLS
 from housecall.protocol.checks import PythonCheck
 from housecall.protocol.limits import MAX_ERROR_CHARS
 from housecall.protocol.results import Exchange
@@ -30,11 +31,15 @@ async def grade(spec: PythonCheck, evidence: Evidence, *, pool: PythonPool, time
             if "tool_calls" in asked and not evidence.saw_calls(evidence.graded_turns):
                 return _unseen(spec)
             returned = await child.call(CHECK, _values(evidence, asked), timeout)
-        return _read(returned.value, spec)
+        verdict = _read(returned.value, spec)
+        unlogged = [tool for turn in evidence.graded_turns for tool in turn.unlogged_tools]
+        if unlogged and verdict.passed != spec.negate and asked & {"tool_calls", "transcript"}:
+            return not_in_the_world(unlogged[0])
+        return verdict
     except CallFailed as failure:
         if failure.kind == "assertion":
             return Grade(False, failure.message.removeprefix("AssertionError: "))
-        if failure.message == "KeyError: 'tool_calls'" and not evidence.saw_calls(evidence.transcript):
+        if failure.kind == UNSEEN_CALLS:
             return _unseen(spec)
         cause = f"it returned {failure.message}" if failure.kind == "too_large" else str(failure)
         return Ungraded(f"The check {_name(spec)} gave no verdict: {cause}")
@@ -63,8 +68,8 @@ def _values(evidence: Evidence, asked: set[str]) -> dict[str, Any]:
         "input": evidence.transcript[-1].input,
         "history": [{"role": turn.role, "content": turn.content} for turn in evidence.history],
         "transcript": [
-            {"input": turn.input, "output": turn.output, "seconds": turn.seconds}
-            | ({"tool_calls": _tool_calls(turn)} if turn.witnesses else {})
+            {"input": turn.input, "output": turn.output, "seconds": turn.seconds, "tool_calls": _tool_calls(turn)}
+            | ({} if turn.witnesses else {UNSEEN_CALLS: True})
             for turn in evidence.transcript
         ],
         "tool_calls": [call for turn in evidence.graded_turns for call in _tool_calls(turn)],

@@ -1,11 +1,12 @@
 """The `tool_called` check: the agent called a tool, with these arguments, so many times, after another."""
 
 import math
+import re
 from typing import Any
 
 from housecall.checks import timed
 from housecall.checks.answers import show
-from housecall.checks.base import HOW_TO_SHOW_CALLS, Evidence, Grade, Ungraded
+from housecall.checks.base import HOW_TO_SHOW_CALLS, Evidence, Grade, Ungraded, not_in_the_world
 from housecall.checks.js_text import js_text
 from housecall.protocol.checks import ToolCalledCheck
 from housecall.protocol.patterns import compile_pattern
@@ -14,6 +15,9 @@ from housecall.protocol.text import as_text, clip
 from housecall.protocol.values import json_identity
 
 _CALLS_SHOWN = 8
+_MASK = re.compile(
+    r"[\W_]{0,3}(redacted|masked|scrubbed\b.*)[\W_]{0,3}|[\[<](hidden|filtered|omitted)[\]>]|\*{3,}", re.I
+)
 _HOW_TO_SHOW_ARGUMENTS = (
     'To make them visible, send them with the call, set "args_path" in the target\'s "stream.tool_call", '
     "or have the tool's span record them by name."
@@ -56,8 +60,11 @@ async def grade(spec: ToolCalledCheck, evidence: Evidence) -> Grade | Ungraded:
         return Ungraded(f"{spec.tool} was called, and its arguments were not visible. {_HOW_TO_SHOW_ARGUMENTS}")
     passed = count > 0 if spec.times is None else count == spec.times
     if spec.passes_on_silence and passed != spec.negate and any(spec.tool in turn.unlogged_tools for turn in turns):
+        return not_in_the_world(spec.tool)
+    if spec.passes_on_silence and passed != spec.negate and spec.tool in turns[0].resumed_tools:
         return Ungraded(
-            f"the agent reported a call of {spec.tool} that the world did not get. Check that it uses the world"
+            f"an earlier turn asked for {spec.tool}, and its result came in this one. "
+            "A call counts in the turn that asks for it, so put this check there, or on the whole case"
         )
     # In a long session the calls of this tool are the ones that explain the verdict.
     shown = sorted(graded, key=lambda call: call.name != spec.tool) if len(graded) > _CALLS_SHOWN else graded
@@ -68,7 +75,9 @@ def _fits(call: ToolCall, spec: ToolCalledCheck, deadline: timed.Deadline | None
     """Whether the call has the arguments that the check names, or None if that cannot be told."""
     names = spec.args.keys() | spec.args_match.keys()
     if not names or isinstance(call.args, dict):
-        return _has_args(call.args if names else {}, spec, deadline)
+        if _has_args(call.args if names else {}, spec, deadline):
+            return True
+        return None if any(_MASK.fullmatch(as_text(call.args.get(name))) for name in names) else False
     if call.args is None:
         return None
     # A lone argument without its name. Its text may spell a number, or hold several arguments in some other notation.
@@ -77,6 +86,8 @@ def _fits(call: ToolCall, spec: ToolCalledCheck, deadline: timed.Deadline | None
         _has_args(dict.fromkeys(names, one), spec, deadline) for one in (call.args, _number(text))
     ):
         return True
+    if _MASK.fullmatch(text) or text.lstrip().startswith("{") or text.endswith(("...", "…")):  # hidden, or cut
+        return None
     plain = (as_text(value) for value in spec.args.values() if type(value) in (str, int))
     return False if any(value.isascii() and value.isalnum() and value not in text for value in plain) else None
 

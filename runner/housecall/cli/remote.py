@@ -1,6 +1,7 @@
 """Follow runs that execute on the team's runners, through to their report and exit code."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,12 +16,15 @@ from housecall.device.inspection import find_device
 from housecall.device.remote import queue
 from housecall.device.server import Server
 from housecall.device.terms import as_request
+from housecall.engine.dotenv import read_dotenv
+from housecall.engine.withholding import notes_to_store
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.protocol.comparison import Terms
 from housecall.protocol.limits import MAX_NOTES
 from housecall.protocol.runs import Run
 from housecall.protocol.targets import NamedTarget
 from housecall.providers.prices import require_prices
+from housecall.redaction import Redactor, secrets_in
 from housecall.stats.gate import exit_code
 from housecall.suites.load import Overrides
 from housecall.suites.project import PROJECT_FILE
@@ -54,8 +58,12 @@ def run_remotely(
     async def body(server: Server) -> int:
         pinned = device_id and (await find_device(server, device_id)).id
         await send_inputs(server, [(run, suite.folder) for suite in suites for run in suite.runs if run.store_content])
+        redact = Redactor([*secrets_in(os.environ), *secrets_in(read_dotenv(project))])
         notes = {
-            run.suite: list(suite.warnings)[:MAX_NOTES] for suite in suites if suite.warnings for run in suite.runs
+            run.suite: [redact(note) for note in notes_to_store(suite.warnings, run)[:MAX_NOTES]]
+            for suite in suites
+            if suite.warnings
+            for run in suite.runs
         }
         request = await as_request(terms, project) | ({"notes": notes} if notes else {})
         queued = await queue(server, specs, labels, pinned, request)

@@ -23,7 +23,7 @@ from housecall.engine.spending import Spending, open_spending
 from housecall.engine.tally import Tally
 from housecall.engine.tracing import TRACE_REQUIRED
 from housecall.engine.trials import NOT_REACHED, Earlier, Trials
-from housecall.engine.withholding import WITHHELD, opaque_id, with_opaque_ids
+from housecall.engine.withholding import WITHHELD, notes_to_store, opaque_id, with_opaque_ids
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.callbacks import PlanReply, Progress, Stage
 from housecall.protocol.grading import case_hashes
@@ -34,7 +34,7 @@ from housecall.protocol.runs import Page
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import WithheldTarget
 from housecall.protocol.text import map_text
-from housecall.reports.wording import count, doing, run_title
+from housecall.reports.wording import doing, run_title
 from housecall.waiting import running
 
 _STAGE_WORDS = {"systematize": "Sorting the behavior into categories", "test_set": "Writing the cases"}
@@ -77,12 +77,6 @@ class Assignment:
         job.observer.say(f"The run stopped, for a reason that is shown here only: {failure}")
         name = failure.partition(":")[0]
         return f"{name}: {WITHHELD}" if name in (NOT_REACHED, TRACE_REQUIRED) else WITHHELD
-
-    def _suite_notes(self) -> Sequence[str]:
-        """They may quote the cases."""
-        if self.spec.store_content or not self.notes:
-            return self.notes
-        return [f"The suite has {count(len(self.notes), 'warning')}, which housecall validate shows. {WITHHELD}"]
 
     async def _generate_and_run(self, job: Job, spending: Spending | None) -> str | None:
         from housecall.behaviors.generate import GenerationFailed, generate
@@ -151,7 +145,7 @@ class Assignment:
                 {"id": case.id, "hash": made} for case, made in zip(spec.inline_cases, case_hashes(spec), strict=True)
             ),
             repeats=spec.repeats,
-            notes=[*notes, *map(redact, [*setting.notes, *self._suite_notes()])][:MAX_NOTES],
+            notes=[*notes, *map(redact, [*setting.notes, *notes_to_store(self.notes, spec)])][:MAX_NOTES],
             usage=usage,
             agent_version=setting.agent_version,
             confined=setting.confined,

@@ -59,6 +59,12 @@ async def admit_harness(
         yield HarnessAssignment(spec, agent, rig, install, wiring)
 
 
+_CALLS_UNSEEN = (
+    "The agent's tool calls were not visible, so assert-ai has judged only what it said. "
+    'To have its actions judged too, have every reply list its calls under "events".'
+)
+
+
 @dataclass(frozen=True)
 class HarnessAssignment:
     """`agent` is a run without cases, which holds the target and the time for one answer."""
@@ -122,6 +128,9 @@ class HarnessAssignment:
             # Those rows would blame an agent that was never called, and keep a later attempt from calling it.
             folder.drop_rows_since(before)
             return f"{NOT_REACHED}: {adapter.last_failure}"
+        if adapter.missed_calls:
+            job.observer.say(f"Warning: {_CALLS_UNSEEN}")
+            job.lease.notes.append(_CALLS_UNSEEN)
         return self._with_the_agents_part(job, adapter, failure)
 
     def _with_the_agents_part(self, job: Job, adapter: Adapter, failure: str | None) -> str | None:

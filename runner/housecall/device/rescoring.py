@@ -18,13 +18,17 @@ from housecall.errors import UsageError
 from housecall.protocol.base import Envelope
 from housecall.protocol.cases import Case
 from housecall.protocol.models import Model
-from housecall.protocol.results import TrialResult
+from housecall.protocol.results import Exchange, TrialResult
 from housecall.protocol.runs import Run
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import WithheldTarget
 from housecall.protocol.text import map_text
 from housecall.redaction import Redactor
 from housecall.suites.load import LoadedSuite
+from housecall.targets.content import without_thinking
+
+# The checks that need nothing but the stored answers.
+_OF_THE_TRANSCRIPT = ("tool_called", "equals", "contains", "regex", "number", "json_schema")
 
 
 class Rescoring(Envelope):
@@ -109,10 +113,14 @@ def _is_answered(result: TrialResult) -> bool:
 
 def _as_conversed(result: TrialResult) -> Conversed:
     # What the answers cost belongs to the run that paid for them.
-    transcript = [turn.model_copy(update={"usage": None}) for turn in result.transcript]
+    transcript = [turn.model_copy(update={"usage": None} | _apart(turn)) for turn in result.transcript]
     if _is_answered(result):
         # The workspace is gone, so what its checks found stands for as long as they are the same.
-        by_rule = {at: check for at, check in enumerate(result.checks) if not (check.judgment or check.skipped)}
+        by_rule = {
+            at: check
+            for at, check in enumerate(result.checks)
+            if not (check.judgment or check.skipped or check.type in _OF_THE_TRANSCRIPT)
+        }
         return Conversed(
             transcript=transcript,
             checked=by_rule if result.workspace or result.world else {},
@@ -126,6 +134,12 @@ def _as_conversed(result: TrialResult) -> Conversed:
     outcome: Literal["error", "unscored"] = "error" if result.outcome == "error" else "unscored"
     breakdown = Breakdown(outcome=outcome, message=result.error or "No answer is stored.", input=result.input)
     return Conversed(transcript=transcript, breakdown=breakdown)
+
+
+def _apart(turn: Exchange) -> dict[str, Any]:
+    """A stored answer may still begin with its reasoning."""
+    said, thought = without_thinking(turn.output) if isinstance(turn.output, str) else (turn.output, "")
+    return {"output": said, "reasoning": turn.reasoning or thought or None}
 
 
 def _question(case: Case, redact: Redactor) -> str:

@@ -38,6 +38,7 @@ class Breakdown(Envelope):
     unreached: bool = False
     for_any_case: bool = False
     may_be_misread: bool = False
+    was_refused: bool = False
     fatal: bool = False
     log: str | None = None
 
@@ -100,6 +101,7 @@ async def converse(driver: Driver, target: Target, trial: TrialContext, history:
             unreached=isinstance(failure, AgentUnreachable),
             for_any_case=isinstance(failure, AgentOutOfReach),
             may_be_misread=isinstance(failure, AgentError) and failure.may_be_misread,
+            was_refused=isinstance(failure, AgentError) and failure.was_refused,
             fatal=isinstance(failure, NotTheAgentsFault) and failure.fatal,
         )
     except Exception as error:

@@ -1,6 +1,6 @@
 """The other half of a trial: its checks, cheapest first, and the result."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +10,17 @@ from housecall.engine.conversation import Breakdown, Conversed
 from housecall.engine.outcome import settle, settle_stopped
 from housecall.protocol.checks import JudgeCheck, PythonCheck
 from housecall.protocol.grading import Applied, case_hash, pass_score_of
-from housecall.protocol.results import CheckResult, Outcome, TrialResult, Usage, total_usage
+from housecall.protocol.results import CheckResult, Exchange, Outcome, TrialResult, Usage, total_usage
 from housecall.protocol.tasks import is_advisory, is_held_out
 from housecall.protocol.workspace_checks import RunningCheck
 
 AFTER_A_FAILED_TURN = "Skipped: an earlier turn had failed."
 
 _FILES_GONE = "The files that the agent generated are no longer there to be checked. Run the case again."
+_UNENDED = (
+    "Only silence ended the answer, so what the checks forbid may have come later. On the target, say that one message "
+    'is the whole answer with "stream: {answer: message}", or name the last one, as in "stream: {done: finished}".'
+)
 _EMPTY = (
     "EmptyAnswer: the agent said nothing, called no tool and made no file, and the checks only forbid things. "
     'If silence is right here, add a check that asks for it: {type: equals, value: ""}.'
@@ -46,6 +50,8 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
         error = _why_unscored(checks) if outcome == "unscored" else None
         if outcome == "pass" and _passed_by_silence(checking.applied, conversed):
             outcome, error = "error", _EMPTY
+        elif outcome == "pass" and _forbids_what_may_follow(checking.applied, conversed):
+            outcome, score, error = "unscored", None, _UNENDED
         fatal = checking.fatal
     result = TrialResult(
         case_id=case.id,
@@ -99,15 +105,26 @@ async def _run_checks(
 
 
 def _passed_by_silence(applied: Sequence[Applied], conversed: Conversed) -> bool:
-    """Whether some turn's answer is empty, and each of the checks on it would pass any agent that does nothing."""
-    last = len(conversed.transcript) - 1
-    for number, turn in enumerate(conversed.transcript):
+    """Whether some turn's answer is empty, and its checks only forbid things."""
+    for turn, _ in _only_forbidden(applied, conversed):
         said = turn.output.strip() if isinstance(turn.output, str) else turn.output
         if said in ("", {}, [], None) and not turn.tool_calls:
-            checks = [each.check for each in applied if each.turn == number or (each.turn is None and number == last)]
-            if checks and all(check.passes_on_silence or is_advisory(check) for check in checks):
-                return not (conversed.files or (conversed.workspace and conversed.workspace.diff))
+            return not (conversed.files or (conversed.workspace and conversed.workspace.diff))
     return False
+
+
+def _forbids_what_may_follow(applied: Sequence[Applied], conversed: Conversed) -> bool:
+    """Whether an answer may be only a first word, and no check has found in it what a whole one must have."""
+    return any(turn.may_go_on and negates for turn, negates in _only_forbidden(applied, conversed))
+
+
+def _only_forbidden(applied: Sequence[Applied], conversed: Conversed) -> Iterator[tuple[Exchange, bool]]:
+    """Each turn whose checks would all pass an agent that does nothing, and whether one of them is negated."""
+    last = len(conversed.transcript) - 1
+    for number, turn in enumerate(conversed.transcript):
+        checks = [each.check for each in applied if each.turn == number or (each.turn is None and number == last)]
+        if checks and all(check.passes_on_silence or is_advisory(check) for check in checks):
+            yield turn, any(check.negate for check in checks)
 
 
 def _cost(applied: Applied) -> int:

@@ -11,9 +11,16 @@ _HOLLOW = (
     "Check that the target names the real program, and read a trial's log."
 )
 _NO_TOOL_CALLS = (
-    "No trial showed a tool call, so the checks that forbid one rest on {source} alone. "
+    "This run saw no tool call, so the checks that forbid one rest on {source} alone. "
     "To be sure that calls would show there, add a case that must call a tool."
 )
+
+
+def _source_of_calls(target: HttpTarget) -> str | None:
+    """What says that a reply without a call had none, if the reply does not say so itself."""
+    if (target.path_of_calls or "").endswith("?") or (target.stream and target.stream.tool_call):
+        return "the target's own setting for them"
+    return None if target.protocol in ("housecall", "openai", "mcp") else f"the {target.protocol} protocol"
 
 
 class Tally:
@@ -21,9 +28,7 @@ class Tally:
         self._spec = spec
         self._is_live = isinstance(spec.target, AgentTarget)
         target = spec.target
-        self._declares_calls = isinstance(target, HttpTarget) and bool(
-            (target.path_of_calls or "").endswith("?") or (target.stream and target.stream.tool_call)
-        )
+        self._source = _source_of_calls(target) if isinstance(target, HttpTarget) else None
         self._called_a_tool = self._hollow = self._used_tokens = False
         self._trusted: str | None = None
         self.not_passed: set[str] = set()
@@ -38,12 +43,14 @@ class Tally:
 
     def hear(self, result: TrialResult) -> None:
         """Take note of its transcript, which `add` is not given if content is withheld."""
+        if result.checks and not result.transcript:  # withheld, and perhaps from the cache or an earlier attempt
+            self._trusted = self._trusted or (self._spec.trace and "the traces") or self._source
         for turn in result.transcript:
             self._called_a_tool |= bool(turn.tool_calls)
             if turn.witnesses == ["trace"]:
                 self._trusted = "the traces"
-            elif turn.witnesses == ["reply"] and self._declares_calls:
-                self._trusted = "the target's own setting for them"
+            elif turn.witnesses == ["reply"] and self._source:
+                self._trusted = self._source
 
     def is_hollow(self, result: TrialResult) -> bool:
         """Whether a coding agent gave this result without using a token."""

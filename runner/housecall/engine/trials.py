@@ -36,6 +36,11 @@ _UNCERTAIN = (
     "The suite has side_effects, so the agent was not called again."
 )
 
+_MISASKED = (
+    "Uncertain: the agent got this case before its protocol was known, and may have acted on it. The suite has "
+    "side_effects, so the agent was not called again. Write its target down first: housecall init --target URL"
+)
+
 _SKIPPED = "Skipped: an earlier repeat of this case had not passed."
 
 Owed = tuple[Case, int]
@@ -215,9 +220,14 @@ class Trials:
         while held:
             case, repeat, conversed = held.pop(0)
             if self._recognised and any(conversed is first for first in self._misread):
-                if not await self._recorder.may_start():
+                if self._spec.side_effects and not (conversed.breakdown and conversed.breakdown.was_refused):
+                    conversed = Conversed(
+                        breakdown=Breakdown(outcome="unscored", message=_MISASKED, input=case.inputs[0])
+                    )
+                elif await self._recorder.may_start():
+                    conversed = await self._ask(self._recognised, case, repeat)
+                else:
                     continue
-                conversed = await self._ask(self._recognised, case, repeat)
             await self._grade(case, repeat, conversed)
 
     async def _look_for_the_protocol(self) -> None:
@@ -273,6 +283,7 @@ class Trials:
                 on_step,
                 config=self._spec.config,
                 trace_id=fresh.hex,
+                on_secret=self._rig.site.redact.add,
             )
             conversed = await (hold_traced if self._spec.trace else hold)(
                 self._setting, self._recognised or target, case, trial

@@ -1,9 +1,11 @@
 """`store_content: false`: what is left of a run once nothing that was asked or answered may leave the device."""
 
 import hashlib
+from collections.abc import Sequence
 
 from housecall.protocol.results import CheckResult, TrialResult
 from housecall.protocol.suite import RunSpec
+from housecall.reports.wording import count
 
 WITHHELD = "Not stored: the suite has store_content: false."
 
@@ -32,6 +34,13 @@ def without_content(result: TrialResult) -> TrialResult:
     ]
     kept = {key: getattr(result, key) for key in _OF_A_TRIAL}
     return TrialResult(checks=checks, error=result.error and WITHHELD, **kept)
+
+
+def notes_to_store(warnings: Sequence[str], spec: RunSpec) -> Sequence[str]:
+    """Warnings about a suite may quote its cases."""
+    if spec.store_content or not warnings:
+        return warnings
+    return [f"The suite has {count(len(warnings), 'warning')}, which housecall validate shows. {WITHHELD}"]
 
 
 def why_not_passed(result: TrialResult) -> str:

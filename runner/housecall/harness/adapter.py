@@ -37,7 +37,7 @@ class Adapter:
         self.url = f"http://127.0.0.1:{port}/{secret}"
         self.moved = False  # from the address that an earlier attempt had
         self.busy = self.answers = self.failures = 0
-        self.reached = False
+        self.reached = self.missed_calls = False
         self.last_failure: TargetFailure | None = None
         self.hopeless = asyncio.Event()
 
@@ -62,6 +62,7 @@ class Adapter:
         finally:
             self.busy -= 1
         self.answers, self.reached = self.answers + 1, True
+        self.missed_calls |= not answer.witnesses
         return web.Response(body=dump_json(_reply(answer)), content_type="application/json")
 
     def _failed(self, failure: TargetFailure) -> None:
@@ -77,7 +78,9 @@ class Adapter:
 def _reply(answer: Answer) -> dict[str, Any]:
     events: list[dict[str, Any]] = []
     for number, call in enumerate(answer.tool_calls):
-        args = call.args if isinstance(call.args, dict) else {} if call.args is None else {"input": call.args}
+        args = (
+            call.args if isinstance(call.args, dict) else {"input": "(not visible)" if call.args is None else call.args}
+        )
         tool = {"tool_name": call.name, "tool_args": args, "tool_call_id": f"call-{number}"}
         result = "" if call.result is None else as_text(call.result)
         events += [{"role": "tool_call", "content": "", **tool}, {"role": "tool_result", "content": result, **tool}]

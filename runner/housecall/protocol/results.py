@@ -91,9 +91,11 @@ class Answer(Envelope):
     context: list[Any] | None = None
     tool_calls: list[ToolCall] = Field(default_factory=list)
     witnesses: list[Witness] = Field(default_factory=list)
-    unlogged_tools: list[str] = Field(
-        default_factory=list
-    )  # a world's, whose calls the agent reported and it did not log
+    # A world's, whose calls the agent reported and it did not log.
+    unlogged_tools: list[str] = Field(default_factory=list)
+    # Those that an earlier turn asked for, and whose results came in this one, as after an approval.
+    resumed_tools: list[str] = Field(default_factory=list)
+    may_go_on: bool = False  # only silence ended it
     usage: Usage | None = None
     log: str | None = None  # what a program printed beside its answer; shown, never graded
 

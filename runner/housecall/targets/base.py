@@ -32,6 +32,8 @@ class AgentError(TargetFailure):
 
     # Whether the cause may be that the agent speaks another protocol than the target says.
     may_be_misread = False
+    # Whether it turned the request away, and so did no work.
+    was_refused = False
 
 
 class WrongShape(AgentError):
@@ -82,6 +84,7 @@ class TrialContext:
     files: Mapping[str, Path] = field(default_factory=dict)  # the input files that the agent may see, by name
     world: "LiveWorld | None" = None
     trace_id: str = ""  # 32 hex digits
+    on_secret: Callable[[str], None] = lambda secret: None  # a credential that the agent has issued
 
     @property
     def traceparent(self) -> str:

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 from housecall.protocol.results import ToolCall
 from housecall.protocol.templates import first_at
-from housecall.targets.tool_events import calls_among_parts
+from housecall.targets.tool_events import ABOUT_A_TOOL, calls_among_parts, normal_kind
 
 _THINK = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
 _TEXT_TYPES = ("text", "output_text", "refusal")
 _THOUGHT_TYPES = ("thinking", "reasoning", "reasoning_text", "summary_text", "redacted_thinking", "reasoning_content")
-_OTHER_TYPES = ("tool_use", "tool_result", "tool_call", "tool-call", "image", "image_url", "file", "step-start")
+_OTHER_TYPES = ("image", "image_url", "file", "step-start", "source-url", "source-document")
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+AGENT_ROLES = (None, "assistant", "ai", "model", "agent", "bot")
 
 
 class Content(NamedTuple):
@@ -47,14 +49,22 @@ def split_content(content: Any) -> tuple[str, str]:
     return "".join(said), "".join(thought)
 
 
+def reasoning_in(message: Any) -> str:
+    return "".join(split_content(first_at(message, (*_REASONING_KEYS, "additional_kwargs.reasoning_content"))))
+
+
 def read_answer(value: Any) -> Content:
-    """An answer that may be any JSON value. It is taken for content parts only if each item says that it is one."""
+    """An answer that may be any JSON value. It is taken for a message, or for its parts, only if it says so."""
+    if isinstance(value, dict) and value.get("role") == "assistant" and (reasoning := reasoning_in(value)):
+        return Content({key: item for key, item in value.items() if key not in _REASONING_KEYS}, reasoning)
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-        types = [item.get("type") for item in value]
-        typed = all(kind in (*_TEXT_TYPES, *_THOUGHT_TYPES, *_OTHER_TYPES) for kind in types)
-        if typed or any(item.get("thought") is True for item in value):
-            text, reasoning = split_content(value)
-            calls = tuple(calls_among_parts(value))
-            if text or reasoning or calls:
-                return Content(text, reasoning, calls)
+        is_known = all(item.get("type") in (*_TEXT_TYPES, *_OTHER_TYPES) for item in value)
+        has_text = any(item.get("type") in _TEXT_TYPES and item.keys() & {"text", "refusal"} for item in value)
+        if (is_known and has_text) or any(_is_no_speech(item) for item in value):
+            return Content(*split_content(value), tuple(calls_among_parts(value)))
     return Content(value)
+
+
+def _is_no_speech(part: dict[str, Any]) -> bool:
+    kind = normal_kind(part.get("type"))
+    return is_thought(part) or ("_" in kind and bool(ABOUT_A_TOOL.search(kind)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from housecall.evidence.merging import merge
+from housecall.processes.worker.values import CALL_KEYS
 from housecall.protocol.cases import Message
 from housecall.protocol.results import ToolCall
 from housecall.protocol.templates import first_at
@@ -13,7 +14,7 @@ from housecall.targets.content import split_content
 from housecall.targets.tool_events import calls_among_parts, tool_calls
 
 # Even an empty one of these says that the agent reports its calls.
-_LISTS = ("events", "tool_calls", "toolCalls", "intermediate_steps", "intermediateSteps")
+_LISTS = ("events", *CALL_KEYS)
 # A model's own message, whose calls are those that it asks its caller to make. The agent's own are not among them.
 _REQUESTS = ("message", "choices.0.message")
 _FAILED = ("error", "failed", "failure", "aborted", "cancelled", "canceled")
@@ -40,6 +41,7 @@ def raise_stated_error(document: Any) -> None:
     status = document.get("status")
     if (
         (isinstance(status, str) and status.lower() in _FAILED)
+        or document.get("type") == "error"
         or document.get("isError") is True
         or document.get("success") is False
         or document.get("ok") is False
@@ -47,20 +49,15 @@ def raise_stated_error(document: Any) -> None:
         raise reported_error(as_text(document))
 
 
-def reasoning_in(message: Any) -> str:
-    paths = ("reasoning_content", "reasoning", "thinking", "additional_kwargs.reasoning_content")
-    return "".join(split_content(first_at(message, paths)))
-
-
 def listed_calls(document: Any, asked: Asked) -> tuple[list[ToolCall], bool]:
     """The calls under any of the usual keys, each once, and whether the reply is one that lists the agent's calls."""
     if not isinstance(document, dict):
         return [], False
-    lists = [tool_calls(this_turn(document[key], asked)) for key in _LISTS if document.get(key) is not None]
+    lists = [turns_calls(document[key], asked) for key in _LISTS if document.get(key) is not None]
     seen = bool(lists)
     thread = document.get("messages")
     if isinstance(thread, list) and all(first_at(message, ("role", "type", "kind")) for message in thread):
-        lists.append(tool_calls(this_turn(thread, asked)))
+        lists.append(turns_calls(thread, asked))
         seen |= bool(lists[-1]) or any(first_at(message, ("tool_calls", "toolCalls")) is not None for message in thread)
     lists.append(calls_among_parts(document.get("content")))
     for path in _REQUESTS:
@@ -70,6 +67,14 @@ def listed_calls(document: Any, asked: Asked) -> tuple[list[ToolCall], bool]:
     for more in filter(None, lists):
         calls = merge(calls, more)
     return calls, seen
+
+
+def turns_calls(events: Any, asked: Asked) -> list[ToolCall]:
+    """The calls in a list that may be a whole thread. Only what has an earlier input in it is an earlier turn."""
+    rest = this_turn(events, asked)
+    left_out = events[: len(events) - len(rest)] if isinstance(events, list) else []
+    has_earlier_turns = any(first_at(each, ("role", "type")) in ("user", "human") for each in left_out[:-1])
+    return tool_calls(rest if has_earlier_turns else events)
 
 
 def this_turn(thread: Any, asked: Asked) -> Any:

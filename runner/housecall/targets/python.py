@@ -15,6 +15,7 @@ from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import PythonTarget
+from housecall.protocol.templates import first_at
 from housecall.targets.answers import make_answer, read_usage, too_large
 from housecall.targets.base import (
     AgentError,
@@ -24,8 +25,8 @@ from housecall.targets.base import (
     TrialContext,
     timed_out,
 )
-from housecall.targets.content import read_answer
-from housecall.targets.envelope import Asked, listed_calls, raise_stated_error, reasoning_in
+from housecall.targets.content import read_answer, reasoning_in
+from housecall.targets.envelope import Asked, listed_calls, raise_stated_error
 from housecall.targets.python_context import context_for_a_child, own_context
 from housecall.workspaces.generated import may_have_files
 
@@ -97,7 +98,7 @@ class _Conversation:
     def _answer(self, returned: Returned, message: Any, history: Sequence[Message]) -> Answer:
         is_envelope = isinstance(returned.value, dict) and "response" in returned.value
         reply = returned.value if is_envelope else {"response": returned.value}
-        raise_stated_error(reply)
+        raise_stated_error(reply if is_envelope else {"error": first_at(returned.value, ("error",))})
         if reply["response"] is None and may_have_files(self._trial.output_folder):
             reply = {**reply, "response": ""}
         if reply["response"] is None:

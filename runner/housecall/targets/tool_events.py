@@ -27,7 +27,7 @@ _NO_TOOL = re.compile(
     r"|(output_|input_)?text|token|delta|answer|final|thinking|thought|reasoning|context|sources|documents"
     r"|step|status|progress|log|info|usage|start|end|done|on_(chain|llm|chat_model|prompt|parser|retriever)_\w+"
 )
-_ABOUT_A_TOOL = re.compile(r"tool|function|(^|_)call")
+ABOUT_A_TOOL = re.compile(r"tool|function|(^|_)call")
 
 _TOOL_NAMES = ("tool_name", "toolName", "toolCallName", "function.name", "custom.name", "tool.name", "tool", "function")
 # Where each part of a tool event usually is.
@@ -45,6 +45,7 @@ _WRAPPERS = {
     **dict.fromkeys(("functionCall", "function_call", "toolUse", "toolInvocation", "tool_call", "action"), "tool_call"),
     **dict.fromkeys(("functionResponse", "function_response", "toolResult"), "tool_result"),
 }
+_ONLY_OF_A_CALL = ("args", "arguments", "tool_args", "tool_input", "toolInput", "tool_kwargs", "action_input")
 _LISTS_OF_CALLS = ("tool_calls", "toolCalls", "invalid_tool_calls", "toolInvocations")
 
 Event = tuple[str, dict[str, Any]]
@@ -76,6 +77,14 @@ def _paired(events: Iterator[Event], pending: Container[Any]) -> list[ToolCall]:
             call.result = result
         elif kind == "tool_result" and call_id in pending:
             continue
+        # A bare `id` may be the event's own.
+        elif (
+            kind == "tool_result"
+            and name
+            and call_id == event.get("id")
+            and (call := _take_call(unanswered, None, name))
+        ):
+            call.result = result
         elif isinstance(name, str) and name:
             calls.append(ToolCall.model_construct(name=name, args=read_arguments(args), result=result))
             if kind == "tool_call":
@@ -90,12 +99,14 @@ def _events_of(entry: Any) -> Iterator[Event]:
         entry = {"action": entry[0], "observation": entry[1]}
     if not isinstance(entry, dict):
         raise _unreadable(entry)
-    kinds = [normal_kind(entry[key]) for key in ("role", "type", "event", "kind", "part_kind") if entry.get(key)]
+    if isinstance(entry.get("data"), dict) and entry.keys() == {"type", "data"} and "content" in entry["data"]:
+        entry = {"type": entry["type"]} | entry["data"]  # as LangChain stores a message
+    kinds = kinds_of(entry)
     if inner := list(_inner_events(entry, is_result=any(kind in RESULT_KINDS for kind in kinds))):
         yield from inner
     elif kind := next((kind for kind in kinds if kind in CALL_KINDS or kind in RESULT_KINDS), None):
-        # OpenAI's older results have the role "function", and its calls the type.
-        is_call = kind in CALL_KINDS and entry.get("role") != "function"
+        # An older message with a result is of the kind "function", as a call is.
+        is_call = kind in CALL_KINDS and not (kind == "function" and "content" in entry)
         yield "tool_call" if is_call else "tool_result", entry
     elif any(kind.endswith("_tool_result") for kind in kinds):  # of Anthropic's own tools
         yield "tool_result", entry
@@ -103,8 +114,34 @@ def _events_of(entry: Any) -> Iterator[Event]:
         yield "tool_call", {"tool_name": entry["type"].removeprefix("tool-")} | entry  # a part of the AI SDK's messages
     elif first_at(entry, _TOOL_NAMES if kinds else USUAL_PATHS["name"]):
         yield "tool_call", entry
-    elif not (kinds and all(map(_NO_TOOL.fullmatch, kinds))):
+    elif not (kinds and all(map(_NO_TOOL.fullmatch, kinds))) or (
+        not kinds[0].startswith("on_") and _hides_a_call(entry)
+    ):
         raise _unreadable(entry)
+
+
+def kinds_of(entry: dict[str, Any]) -> list[str]:
+    return [normal_kind(entry[key]) for key in ("role", "type", "event", "kind", "part_kind") if entry.get(key)]
+
+
+def objects_in(value: Any, under: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+    """Every object at any depth, with the key that it is under. Metadata is left out."""
+    if isinstance(value, dict):
+        yield under, value
+        for key, item in value.items():
+            if isinstance(item, dict | list) and not key.lower().endswith("metadata"):
+                yield from objects_in(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from objects_in(item, under)
+
+
+def _hides_a_call(entry: dict[str, Any]) -> bool:
+    for under, inner in objects_in(entry):
+        is_marked = ABOUT_A_TOOL.search(under.lower()) or first_at(inner, _ONLY_OF_A_CALL) is not None
+        if isinstance(first_at(inner, (*_TOOL_NAMES, "name", "action") if is_marked else _TOOL_NAMES), str):
+            return True
+    return False
 
 
 def _inner_events(entry: dict[str, Any], *, is_result: bool) -> Iterator[Event]:
@@ -114,7 +151,7 @@ def _inner_events(entry: dict[str, Any], *, is_result: bool) -> Iterator[Event]:
             yield kind, entry[key] | ({"result": entry["observation"]} if "observation" in entry else {})
             return
     listed = [call for key in _LISTS_OF_CALLS for call in _listed(entry.get(key))]
-    listed = listed or _listed(first_at(entry, ("additional_kwargs.tool_calls",)))
+    listed = listed or _listed(first_at(entry, ("additional_kwargs.tool_calls", "additional_kwargs.function_call")))
     ids = [first_at(call, USUAL_PATHS["id"]) for call in listed]
     for kind, part in _events_in(first_at(entry, ("parts", "content.parts", "content"))):
         is_listed = kind == "tool_call" and (first_at(part, USUAL_PATHS["id"]) or False) in ids
@@ -134,7 +171,7 @@ def _events_in(parts: Any) -> Iterator[Event]:
     """Parts of other kinds, such as images, are no tool's."""
     for part in parts if isinstance(parts, list) else ():
         if isinstance(part, dict) and (
-            _ABOUT_A_TOOL.search(normal_kind(first_at(part, ("type", "part_kind"))))
+            ABOUT_A_TOOL.search(normal_kind(first_at(part, ("type", "part_kind"))))
             or any(isinstance(part.get(key), dict) for key in _WRAPPERS)
         ):
             yield from _events_of(part)

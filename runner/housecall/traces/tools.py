@@ -50,9 +50,10 @@ def call_in(span: ExportedSpan) -> ToolCall | None:
     args, result = _as_json(args), _as_json(result)
     if "traceloop.span.kind" in attributes and isinstance(args, dict):
         result = first_at(result, _IN_A_MESSAGE) if "input_str" in args else result
-        args = _unwrapped(args)
+        args = _of_a_callback(args)
     elif first_at(result, ("data.type",)) == "tool":
         result = first_at(result, _IN_A_MESSAGE)
+    args = _of_a_function(args)
     if result is None and span.error:
         result = {"error": span.error}
     if len(text := as_text(result)) > _MAX_RESULT_CHARS:
@@ -62,16 +63,22 @@ def call_in(span: ExportedSpan) -> ToolCall | None:
     return ToolCall(name=clip(name, _MAX_NAME_CHARS), args=None if unseen else args, result=result)
 
 
-def _unwrapped(args: dict[str, Any]) -> Any:
-    """OpenLLMetry records a LangChain callback's parameters, or a function's `args` and `kwargs`."""
+def _of_a_callback(args: dict[str, Any]) -> Any:
+    """OpenLLMetry records the parameters of LangChain's callback."""
     if "input_str" in args or ("inputs" in args and "kwargs" in args):
         return args["inputs"] if isinstance(args.get("inputs"), dict) else _as_json(args.get("input_str"))
-    if args.keys() == {"args", "kwargs"} and isinstance(args["args"], list):
-        values = [*args["args"], *filter(None, [args["kwargs"]])]
-        if len(values) == 1 and not (args["args"] and isinstance(values[0], dict)):
-            return values[0]
-        return values or {}  # those given by position have no names
     return args
+
+
+def _of_a_function(args: Any) -> Any:
+    """Many instrumentors record the `args` and `kwargs` of the method that they wrap, beside its other parameters."""
+    by_position, by_name = first_at(args, ("args",)) or [], first_at(args, ("kwargs",))
+    if not (isinstance(by_name, dict) and isinstance(by_position, list)):
+        return args
+    values = [*by_position, *filter(None, [by_name])]
+    if len(values) == 1 and not (by_position and isinstance(values[0], dict)):
+        return values[0]
+    return values or {}  # those given by position have no names
 
 
 def requested_in(span: ExportedSpan) -> list[ToolCall]:

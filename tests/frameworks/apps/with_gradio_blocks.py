@@ -1,4 +1,4 @@
-"""A Gradio chat built by hand: its history is a Chatbot, it has a State between its inputs, and it shows a thought."""
+"""A Gradio chat built by hand: in two steps, with a State and another text box among its inputs, and with a thought."""
 
 import re
 
@@ -6,19 +6,21 @@ import gradio
 from shop import order_status
 
 
-def reply(message, turns, chat, tone):
-    if "boom" in message:
+def listen(system, turns, message, chat):
+    return "", turns + 1, [*chat, {"role": "user", "content": message}]
+
+
+def reply(turns, chat, tone):
+    if "boom" in str(chat[-1]):
         raise gradio.Error("The shop is closed.")
     numbers = re.findall(r"\b\d{4}\b", str(chat))
     thought = {"role": "assistant", "content": "A private thought.", "metadata": {"title": "Thinking"}}
-    answer = {
-        "role": "assistant",
-        "content": f"{tone}, {order_status(numbers[0]) if turns and numbers else 'thank you.'}",
-    }
-    return "", turns + 1, [*chat, {"role": "user", "content": message}, thought, answer]
+    answer = order_status(numbers[0]) if turns > 1 and numbers else "thank you."
+    return [*chat, thought, {"role": "assistant", "content": f"{tone}, {answer}"}]
 
 
 with gradio.Blocks() as page:
-    chat, box, turns = gradio.Chatbot(), gradio.Textbox(), gradio.State(0)
-    box.submit(reply, [box, turns, chat, gradio.Dropdown(["Sure", "Well"], value="Well")], [box, turns, chat])
+    system, chat, box, turns = gradio.Textbox(), gradio.Chatbot(), gradio.Textbox(), gradio.State(0)
+    listened = box.submit(listen, [system, turns, box, chat], [box, turns, chat])
+    listened.then(reply, [turns, chat, gradio.Dropdown(["Sure", "Well"], value="Well")], chat)
 page.launch()

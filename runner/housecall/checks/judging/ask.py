@@ -1,5 +1,6 @@
 """Put questions about a trial to a judge."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ _JUDGE = Role("judge", "grade this", "verdict")
 
 # A judge starts its reason with this where the verdict depends on tool calls that it was not shown.
 UNSEEN = "NOT VISIBLE"
+_UNSEEN_AS_WRITTEN = re.compile(r'("reason"\s*:\s*")[\s*_\[(]*not[ _]visible[*_\])]*', re.IGNORECASE)
 
 
 def judge_question(
@@ -27,7 +29,11 @@ def judge_question(
     if data.gaps:
         task = f"{prompt_text('judging/gaps.txt').format(gaps=data.gaps, unseen=UNSEEN)}\n\n{task}"
     text = prompt_text("judging/question.txt").format(marker=data.marker, data=data.text, task=task, outline=outline)
-    return Question(_JUDGE, prompt_text("judging/system.txt"), text, schema, read)
+
+    def read_with_gaps(reply: str) -> T:
+        return read(_UNSEEN_AS_WRITTEN.sub(rf"\1{UNSEEN}", reply))
+
+    return Question(_JUDGE, prompt_text("judging/system.txt"), text, schema, read_with_gaps if data.gaps else read)
 
 
 def unless_unseen(grade: Grade, reasons: Iterable[str]) -> Grade | Ungraded:
@@ -35,7 +41,9 @@ def unless_unseen(grade: Grade, reasons: Iterable[str]) -> Grade | Ungraded:
     if unseen := next((reason for reason in reasons if reason.startswith(UNSEEN)), None):
         said = preview(unseen.removeprefix(UNSEEN).lstrip(":. "))
         return Ungraded(
-            f"The judge could not see the tool calls ({said}). {HOW_TO_SHOW_CALLS}", judgment=grade.judgment
+            f"The judge could not see the tool calls ({said}). {HOW_TO_SHOW_CALLS}",
+            judgment=grade.judgment,
+            calls_unseen=True,
         )
     return grade
 

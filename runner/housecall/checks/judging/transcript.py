@@ -28,7 +28,7 @@ class Fenced(NamedTuple):
 
 def fence(evidence: Evidence) -> Fenced:
     fenced, turns = fence_parts(_parts(evidence)), evidence.transcript
-    if not evidence.saw_calls(turns):
+    if not evidence.saw_calls(turns) or any(turn.unlogged_tools for turn in turns):
         return fenced._replace(gaps=_CALLS_UNSEEN)
     if not evidence.saw_calls(turns, tool=""):
         return fenced._replace(gaps=_ONLY_A_WORLD)

@@ -1,5 +1,6 @@
 """Prove a target by a harmless message, and find the protocol of an agent that does not understand it."""
 
+import re
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,16 +13,20 @@ from housecall.device.discovery.surroundings import Surroundings
 from housecall.errors import UsageError
 from housecall.protocol.http_target import SHAPES_WITH, HttpTarget, Shape
 from housecall.protocol.results import Answer
+from housecall.protocol.templates import follow
 from housecall.protocol.text import as_text
 from housecall.targets.base import TargetFailure, TrialContext
 from housecall.targets.filling import read_variables
 from housecall.targets.http.agent import OF_ANY_PROTOCOL, HttpAgent
-from housecall.targets.http.described import NoAnswer
+from housecall.targets.http.hints import NoAnswer, answer_path
+from housecall.targets.http.protocols.adapter import Adapter
 from housecall.targets.http.protocols.table import ADAPTERS, adapter_of, shape_of
 from housecall.targets.http.requests import written_credentials
 
 # Too low, and an agent that calls a slow model is not recognised; too high, and a hung one holds the command.
 _ANSWER_SECONDS = 60
+_SECOND_MESSAGE = "What can you help me with?"
+_WITH_A_DIGIT = re.compile(r"\b[^\W\d]*\d\w*|\b[a-f]{4,}\b")
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ async def greet(candidate: Candidate, site: Surroundings, say: Callable[[str], N
         return first
     marked = shape_of(first.received)
     if (first.answer or isinstance(first.failure, NoAnswer)) and marked in (None, target.protocol):
-        return _with_paths(first)
+        return await _by_a_second_message(first, site) or _with_paths(first)
     others = _other_ways(first.candidate)
     while others:
         # An agent that took the request has paid for a reply, so the protocol of that reply comes next.
@@ -65,6 +70,19 @@ async def greet(candidate: Candidate, site: Surroundings, say: Callable[[str], N
             return greeted
         marked = marked or shape_of(greeted.received)
     return _with_paths(first)
+
+
+async def _by_a_second_message(first: Greeted, site: Surroundings) -> Greeted | None:
+    """Text under a key such as `message` is the agent's if its words change with the question. A status stays."""
+    if not isinstance(first.failure, NoAnswer) or first.failure.keys:
+        return None
+    if not (path := answer_path(first.document, Adapter.greeting, vague=True)):
+        return None
+    second = await _send(first.candidate.changed(response_path=path), site, _SECOND_MESSAGE)
+    if not second.answer:
+        return None
+    one, other = (_WITH_A_DIGIT.sub("", as_text(follow(each.document, path))) for each in (first, second))
+    return _with_paths(second) if one != other else None
 
 
 def _quoted(greeting: Any) -> str:
@@ -111,19 +129,19 @@ async def proved(greeted: Greeted, site: Surroundings) -> Greeted:
     return greeted if greeted.answer or greeted.failure else await _send(greeted.candidate, site)
 
 
-async def _send(candidate: Candidate, site: Surroundings) -> Greeted:
+async def _send(candidate: Candidate, site: Surroundings, message: str | None = None) -> Greeted:
     target = candidate.target
     try:
         variables = read_variables(target.templates(), site.settings)
     except UsageError as error:
         return Greeted(candidate, failure=error)
     site.redact.add(*variables.values(), *written_credentials(target))
-    trial = TrialContext(str(uuid.uuid4()), _ANSWER_SECONDS, {}, Path())
+    trial = TrialContext(str(uuid.uuid4()), _ANSWER_SECONDS, {}, Path(), on_secret=site.redact.add)
     answer, failure = None, None
     async with HttpAgent(target, site.http, variables, advises=False).converse(trial) as conversation:
         connection = conversation.adapter.connection
         try:
-            answer = await conversation.send(conversation.adapter.greeting, ())
+            answer = await conversation.send(message or conversation.adapter.greeting, ())
             if not as_text(answer.output or "").strip():
                 answer, failure = None, TargetFailure("The agent's answer was empty.")
         except TargetFailure as error:

@@ -13,11 +13,12 @@ from housecall.device.discovery.surroundings import Surroundings
 from housecall.errors import UsageError
 from housecall.net.client import Http
 from housecall.protocol.devices import Discovery
-from housecall.protocol.http_target import HttpTarget, origin_of
+from housecall.protocol.http_target import SHAPES_WITH, HttpTarget, origin_of
 from housecall.protocol.results import Answer
 from housecall.protocol.templates import PLACEHOLDER
 from housecall.protocol.text import clip
 from housecall.reports.starter import target_yaml
+from housecall.targets.http.protocols.table import adapter_of
 
 _MAX_LISTED = 20
 
@@ -55,7 +56,9 @@ class Search:
     async def published_by(self, given: HttpTarget) -> Found | None:
         """For an address without a path: the protocol that the server says it speaks. The agent gets no call."""
         findings = await self._findings_at(given)
-        return await self._settle(findings) if all(one.target.shape for one in findings.candidates) else None
+        # A route such as /v1/models does not say that the address itself takes no message.
+        is_published = all(one.target.shape and adapter_of(one.target.shape).routes for one in findings.candidates)
+        return await self._settle(findings) if is_published else None
 
     async def instead_of(self, given: HttpTarget) -> HttpTarget | None:
         """Once calls to a bare URL have failed: a target that asks the agent in another way, if one fits."""
@@ -115,6 +118,8 @@ def _unanswered(candidate: Candidate, failure: Exception | None) -> str:
         str(failure),
         *candidate.notes,
     ]
+    if candidate.target.protocol in SHAPES_WITH["model"] and not candidate.target.model:
+        lines.append('The request named the model "default". If the server wants another, add "model" to the target.')
     advice = "Mend that and try again, or describe the agent in housecall.yaml yourself, starting from:"
     return "\n".join([*lines, advice, textwrap.indent(target_yaml(candidate.target), "  ").rstrip()])
 

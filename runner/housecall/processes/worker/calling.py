@@ -11,6 +11,7 @@ from typing import Any
 
 from .failures import describe
 from .files import save_files
+from .unseen import guarded
 from .values import Limits, TextJoiner, to_json
 
 
@@ -25,8 +26,8 @@ class Call:
     ) -> None:
         """Only a target has an `output` folder, and only its value may be an envelope."""
         self._function = function
-        self._args = args
-        self._kwargs = kwargs
+        self._args = [guarded(value) for value in args]
+        self._kwargs = {name: guarded(value) for name, value in kwargs.items()}
         self._limits = limits
         self._output = output
         self._started = 0.0

@@ -6,6 +6,8 @@ import os
 import traceback
 from pathlib import Path
 
+from .unseen import UNSEEN_CALLS, CallsWereRead
+
 CUT = "…"  # the runner's mark for cut text, beside which redaction looks for half a secret
 MAX_MESSAGE_CHARS = 1500
 MAX_LINE_CHARS = 200
@@ -31,6 +33,8 @@ def describe(error: BaseException) -> dict[str, str]:
     message, detail = explain(error)
     if isinstance(error, SystemExit):
         kind, message = "exited", f"it called sys.exit({_text(error)})."
+    elif isinstance(error, CallsWereRead):
+        kind = UNSEEN_CALLS
     elif isinstance(error, AssertionError):
         kind = "assertion"
         if not _text(error) and (frames := _users_frames(error)) and frames[-1].line:

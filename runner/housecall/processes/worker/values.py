@@ -12,8 +12,8 @@ from .failures import Refusal, clip
 
 ENVELOPE_KEYS = ("response", "events", "usage", "context")
 # Other lists of tool calls, and the ways of saying that a call failed. They share one limit.
-_CALL_KEYS = ("tool_calls", "toolCalls", "intermediate_steps")
-_STATUS_KEYS = ("error", "errors", "status", "success", "ok", "isError", "reasoning", "messages")
+CALL_KEYS = ("tool_calls", "toolCalls", "intermediate_steps", "intermediateSteps")
+_STATUS_KEYS = ("error", "errors", "status", "success", "ok", "isError", "reasoning", "messages", "message", "content")
 
 # Python refuses to read or write a much longer integer as text.
 _MAX_INTEGER_BITS = 14_000
@@ -62,7 +62,7 @@ def to_json(value: Any, limits: Limits, *, envelope: bool) -> Any:
     if envelope and isinstance(value, Mapping) and "response" in value:
         parts = {key: _Converter(limits).convert(value[key], (key,)) for key in ENVELOPE_KEYS if key in value}
         shared = _Converter(limits)
-        parts.update({key: shared.convert(value[key], (key,)) for key in _CALL_KEYS if key in value})
+        parts.update({key: shared.convert(value[key], (key,)) for key in CALL_KEYS if key in value})
         for key in filter(value.__contains__, _STATUS_KEYS):
             try:
                 parts[key] = shared.convert(value[key], (key,))

@@ -11,7 +11,7 @@ from housecall.protocol.results import Answer
 from housecall.targets.base import AgentError, TrialContext, WrongShape
 from housecall.targets.envelope import Asked
 from housecall.targets.http.connection import Connection
-from housecall.targets.http.described import NoAnswer
+from housecall.targets.http.hints import NoAnswer
 from housecall.targets.http.protocols.adapter import Adapter
 from housecall.targets.http.protocols.table import adapter_of, shape_of
 from housecall.targets.http.requests import Requests
@@ -82,6 +82,7 @@ class HttpConversation:
         shape = shape_of(self.received) if isinstance(failure, WrongShape) or is_unproved else None
         # An agent that answered in a shape of its own has understood the request.
         failure.may_be_misread = is_unproved and (bool(shape) or not isinstance(failure, NoAnswer))
+        failure.was_refused = 400 <= (self.adapter.connection.status or 0) < 500
         if shape and shape != self._spec.protocol:
             failure.args = (f'{failure}\nThat is a reply of "shape: {shape}". Set that on the target, or run: {_INIT}',)
         elif is_unproved and not shape:

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager, suppress
 from typing import TypeVar
 
 import aiohttp
@@ -15,7 +15,7 @@ from housecall.protocol.http_target import SHAPES_WITH, HttpTarget
 from housecall.protocol.text import decode
 from housecall.targets.answers import MAX_REPLY_BYTES, too_large
 from housecall.targets.base import AgentError, AgentUnreachable, TrialContext, timed_out
-from housecall.targets.http.frames import NDJSON, SSE, frames_of
+from housecall.targets.http.frames import NDJSON, SSE, Frame, frames_of
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.requests import Request
 from housecall.targets.http.statuses import connection_failure, status_failure
@@ -117,26 +117,42 @@ class Connection:
             reply.take_body(decode(body), response.content_type)
         else:
             async with aclosing(frames_of(response)) as frames:
-                async for frame in frames:
-                    reply.take_frame(frame)
-                    if reply.done:
-                        break
-            reply.ended_at = time.monotonic()
-            await self._linger(response)
+                while await self._read_to_an_end(frames, reply) and await self._goes_on(frames, reply):
+                    pass
         reply.finish()
 
-    async def _linger(self, response: aiohttp.ClientResponse) -> None:
-        """The wait does not count towards the time limit."""
-        limit = self._limit
+    async def _read_to_an_end(self, frames: AsyncIterator[Frame], reply: Reply) -> bool:
+        """Whether the stream is still open."""
+        async for frame in frames:
+            reply.take_frame(frame)
+            if reply.done:
+                break
+        reply.ended_at = time.monotonic()
+        return reply.done
+
+    async def _goes_on(self, frames: AsyncIterator[Frame], reply: Reply) -> bool:
+        """An error, or another run, may follow the last event."""
+        with self.outside_the_limit(), suppress(TimeoutError, BodyTooLarge, aiohttp.ClientError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                async for frame in frames:
+                    if frame.whole:
+                        reply.take_frame(frame)
+                    if not reply.done:
+                        return True
+        return False
+
+    @contextmanager
+    def outside_the_limit(self) -> Iterator[None]:
+        """For a short wait of our own, which must not use up the agent's time."""
+        limit, began = self._limit, time.monotonic()
         if limit is None or limit.expired() or (deadline := limit.when()) is None:
+            yield
             return
         limit.reschedule(None)
         try:
-            async with asyncio.timeout(_LINGER_SECONDS):
-                await read_body(response, MAX_REPLY_BYTES)
-        except (TimeoutError, BodyTooLarge, aiohttp.ClientError):
-            response.close()
-        limit.reschedule(deadline + 2 * _LINGER_SECONDS)
+            yield
+        finally:
+            limit.reschedule(deadline + time.monotonic() - began)
 
     def _with_cookies(self, request: Request) -> dict[str, str]:
         if not self._cookies:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import nullcontext, suppress
+from typing import Any
 
 from housecall.evidence.merging import merge
 from housecall.protocol.http_target import HttpTarget
@@ -11,30 +12,22 @@ from housecall.protocol.templates import first_at
 from housecall.protocol.text import as_text, clip, parse_json
 from housecall.targets.answers import read_usage
 from housecall.targets.base import WrongShape
-from housecall.targets.envelope import Asked, listed_calls, raise_stated_error, reasoning_in
+from housecall.targets.content import reasoning_in
+from housecall.targets.envelope import Asked, listed_calls, raise_stated_error
 from housecall.targets.http.frames import Frame
-from housecall.targets.http.hints import answer_path
+from housecall.targets.http.hints import NoAnswer, answer_path
 from housecall.targets.http.reply import Reply
-
-if TYPE_CHECKING:
-    from housecall.targets.http.stream_rules import StreamRules
+from housecall.targets.http.stream_rules import StreamRules
 
 _PAGE = re.compile(
-    r"\s*(?><\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(!doctype html|html|head|body|form)\b", re.IGNORECASE | re.DOTALL
+    r"\s*(?><\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(!doctype html|html|head|body|form|meta|script|title|link)\b",
+    re.IGNORECASE | re.DOTALL,
 )
 _PASSWORD = re.compile(r"type=.?password|\b(sign|log)[ -]?in\b", re.IGNORECASE)
 
 
 def _is_a_message(holder: Any, path: str) -> bool:
     return path.endswith("content") or bool(first_at(holder, ("role", "type")))
-
-
-class NoAnswer(WrongShape):
-    """`keys` make the target find the answer, where it is sure where that is."""
-
-    def __init__(self, what: str, received: str, keys: dict[str, Any]) -> None:
-        super().__init__(what, received)
-        self.keys = keys
 
 
 class DescribedReply(Reply):
@@ -81,10 +74,13 @@ class DescribedReply(Reply):
         self.read_extras(document)
 
     def read_lists(self, holder: Any, *, lists_all: bool = True) -> None:
-        if self.spec.events_path is None:
-            calls, seen = listed_calls(holder, self.asked)
-            self.listed = merge(self.listed, calls) if calls else self.listed
-            self.calls_seen |= seen and lists_all
+        """Beside the target's own list, another proves nothing and need not be readable. Its calls still count."""
+        is_usual = self.spec.events_path is None
+        if is_usual or self.spec.path_of_calls:
+            with nullcontext() if is_usual else suppress(WrongShape):
+                calls, seen = listed_calls(holder, self.asked)
+                self.listed = merge(self.listed, calls) if calls else self.listed
+                self.calls_seen |= seen and lists_all and is_usual
 
     def read_extras(self, document: Any) -> None:
         if isinstance(document, dict):
@@ -94,8 +90,6 @@ class DescribedReply(Reply):
                 self.usage = read_usage(document.get("usage")) or self.usage
 
     def _take_frame(self, frame: Frame) -> None:
-        from housecall.targets.http.stream_rules import StreamRules
-
         self.stream = self.stream or StreamRules(self)
         self.stream.read(frame)
 

@@ -6,9 +6,10 @@ from itertools import islice
 from typing import Any
 
 from housecall.protocol.templates import first_at, follow
-from housecall.targets.content import is_thought
+from housecall.targets.base import WrongShape
+from housecall.targets.content import AGENT_ROLES, is_thought
 
-# Keys in lower case, without punctuation. The first say that they hold an answer. Any reply may have the others.
+# Keys in lower case, without punctuation. The first say that they hold an answer. The vague may hold a status.
 _ANSWER_KEYS = (
     "response",
     "answer",
@@ -22,10 +23,19 @@ _ANSWER_KEYS = (
 _TEXT_KEYS = ("output", "content", "text")
 _VAGUE_KEYS = ("message", "result")
 _PIECE_KEYS = ("delta", "token", "chunk", "text", "content")
-# Only these lead to an answer, and not such as `sources`, `error`, `request` or `metadata`.
-_WRAPPERS = (*_ANSWER_KEYS, *_TEXT_KEYS, *_VAGUE_KEYS, "data", "body", "payload", "choices", "messages", "outputs")
-_AGENT_ROLES = (None, "assistant", "ai", "model", "agent", "bot")
-_ABOUT_A_JOB = ("status", "state", "code", "success", "ok", "jobid", "taskid", "runid", "requestid")
+# Only these lead to an answer, and not such as `sources` or `error`.
+_WRAPPERS = (
+    *_ANSWER_KEYS,
+    *_TEXT_KEYS,
+    "message",
+    "result",
+    "data",
+    "body",
+    "payload",
+    "choices",
+    "messages",
+    "outputs",
+)
 _STATUS = re.compile(r"\W*(ok|success(ful)?|done|completed?|accepted|queued|pending|received|true|error)?\W*", re.I)
 _ID = re.compile(r"(?=.*\d)[\w:./-]{4,}", re.ASCII)
 _NOT_THE_ANSWER = re.compile("reason|think|thought|tool|function|arg|step|status|progress|log|source|error|user", re.I)
@@ -33,19 +43,27 @@ _MAX_TEXTS = 2000
 _MAX_DEPTH = 6
 
 
+class NoAnswer(WrongShape):
+    """`keys` make the target find the answer, where it is sure where that is."""
+
+    def __init__(self, what: str, received: str, keys: dict[str, Any]) -> None:
+        super().__init__(what, received)
+        self.keys = keys
+
+
 def word(name: str) -> str:
     """`threadId`, `thread_id` and `Thread-ID` are one word."""
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
-def answer_path(document: Any, asked: str) -> str | None:
-    """The path of the one text that is surely the agent's answer to `asked`, or None."""
+def answer_path(document: Any, asked: str, *, vague: bool = False) -> str | None:
+    """The path of the one text that is surely the agent's answer to `asked`, or None. With `vague`, it only may be."""
     texts = [
         (path, key)
         for path, key, text in islice(_texts(document, ()), _MAX_TEXTS)
         if _is_speech(text, key in _ANSWER_KEYS and path != "$") and text != asked and follow(document, path) == text
     ]
-    for keys in (_ANSWER_KEYS, (*_TEXT_KEYS, *_VAGUE_KEYS)):
+    for keys in (_ANSWER_KEYS, _TEXT_KEYS + _VAGUE_KEYS * vague):
         if paths := [path for path, key in texts if key in keys]:
             return paths[0] if len(paths) == 1 else None
     return None
@@ -56,7 +74,7 @@ def piece_path(event: str, data: Any) -> str | None:
     if not isinstance(data, dict) or _NOT_THE_ANSWER.search(event) or is_thought(data):
         return None
     keys = [key for key in _PIECE_KEYS if isinstance(data.get(key), str)]
-    return keys[0] if len(keys) == 1 and data.get("role") in _AGENT_ROLES else None
+    return keys[0] if len(keys) == 1 and data.get("role") in AGENT_ROLES else None
 
 
 def _is_speech(text: str, is_called_an_answer: bool) -> bool:
@@ -75,8 +93,7 @@ def _texts(value: Any, steps: tuple[str, ...]) -> Iterator[tuple[str, str, str]]
         # In a list of messages, the answer is the last. A list of parts has no one place for it.
         if len(value) == 1 or first_at(value[-1], ("role",)) or first_at(value[-1], ("type",)) == "ai":
             yield from _texts(value[-1], (*steps, "0" if steps[-1:] == ("choices",) else "-1"))
-    elif isinstance(value, dict) and value.get("role") in _AGENT_ROLES and value.get("type") not in ("human", "tool"):
-        about_a_job = any(word(key) in _ABOUT_A_JOB for key in value)
+    elif isinstance(value, dict) and value.get("role") in AGENT_ROLES and value.get("type") not in ("human", "tool"):
         for key, item in value.items():
-            if word(key) in _WRAPPERS and not (about_a_job and word(key) in _VAGUE_KEYS and isinstance(item, str)):
+            if word(key) in _WRAPPERS:
                 yield from _texts(item, (*steps, key))

@@ -15,9 +15,9 @@ from housecall.protocol.text import as_text, clip, parse_json
 from housecall.targets.answers import make_answer, read_usage, too_large
 from housecall.targets.base import AgentError, WrongShape
 from housecall.targets.content import read_answer, split_content, without_thinking
-from housecall.targets.envelope import Asked, raise_stated_error, reported_error, this_turn
+from housecall.targets.envelope import Asked, raise_stated_error, reported_error, turns_calls
 from housecall.targets.http.frames import DONE, Frame
-from housecall.targets.tool_events import read_arguments, tool_calls
+from housecall.targets.tool_events import read_arguments
 
 _HEAD_CHARS = 2000
 
@@ -50,13 +50,16 @@ class Reply:
         self.on_step = on_step
         self.head = ""  # what came, or the start of a stream
         self.complete = False  # the stream may end here
-        self.done = False  # nothing that follows belongs to the answer
+        self.done = False  # its last event has come, unless another run follows at once
         self.document: Any = None  # what `response_path` points into
         self.output: Any = None  # in place of the text
         self.texts: dict[Hashable, list[str]] = {}  # the pieces of each message
         self.thoughts: dict[Hashable, list[str]] = {}
         self.calls: list[Call] = []
         self.listed: list[ToolCall] = []  # calls that came in a list, and may be in `calls` too
+        self.hides_a_call = False  # it shows that a call was made, and not which
+        self.resumed: list[str] = []  # tools that an earlier turn asked for, and whose results came in this one
+        self.may_go_on = False  # only silence ended it
         self.context: list[Any] | None = None
         self.usage: Usage | None = None
         self.session: Any = None
@@ -116,7 +119,7 @@ class Reply:
         spec = self.spec
         if spec.error_path and (said := first_at(document, (spec.error_path,))):
             raise reported_error(said)
-        if spec.path_of_calls and (events := follow(document, spec.path_of_calls.removesuffix("?"))) is not MISSING:
+        if spec.path_of_calls and (events := _list_at(document, spec.path_of_calls.removesuffix("?"))) is not MISSING:
             self.count(len(as_text(events)))
             self._declared_lists.append(events)
         if spec.context_path:
@@ -130,7 +133,7 @@ class Reply:
         """Most protocols' events repeat what earlier ones had."""
         calls: list[ToolCall] = []
         for events in lists:
-            calls = merge(calls, tool_calls(this_turn(events, self.asked)))
+            calls = merge(calls, turns_calls(events, self.asked))
         return calls
 
     def say(self, content: Any, message: Hashable = None) -> None:
@@ -155,6 +158,7 @@ class Reply:
     def call(self, call_id: Any, name: Any, args: Any = None, *, is_new: bool = False) -> Call:
         """Begin a call, or add to the one with this id. Some models give every call the same id."""
         known = self._calls_by_id.get(as_text(call_id)) if call_id is not None else None
+        is_new = is_new or (known is not None and args is not None and known.args not in (None, {}, args))
         if known is None or is_new or known.answered or name not in (None, "", known.name):
             if not (name and isinstance(name, str)):
                 raise self.unreadable("a tool call has no name")
@@ -235,11 +239,12 @@ class Reply:
                 said.output,
                 self.ended_at - started,
                 calls=merge(self.tool_calls(), said.calls) if said.calls else self.tool_calls(),
-                calls_seen=self.calls_seen or bool(spec.path_of_calls),
+                calls_seen=(self.calls_seen or bool(spec.path_of_calls)) and not self.hides_a_call,
                 reasoning=reasoning or said.reasoning,
                 usage=self.usage,
                 context=self.context,
             )
+        answer.resumed_tools, answer.may_go_on = self.resumed, self.may_go_on
         if self.first_token_at and self._is_streamed:
             answer.first_token_seconds = self.first_token_at - started
         return answer
@@ -263,8 +268,14 @@ class Reply:
             raise too_large(f"JSON nested deeper than {MAX_JSON_DEPTH}") from None
         except KeyError as error:
             raise self.unreadable(f"the reply has no {error}") from None
-        except (TypeError, AttributeError, IndexError):
+        except (TypeError, AttributeError, IndexError, ValueError):
             raise self.unreadable("a part of the reply has the wrong type") from None
+
+
+def _list_at(document: Any, path: str) -> Any:
+    """A `*` that finds nothing in any of a list's items has not found an empty list."""
+    found, (start, star, _) = follow(document, path), path.partition("*")
+    return MISSING if found == [] and star and follow(document, start) else found
 
 
 def stream_cut(where: str) -> AgentError:

@@ -4,22 +4,31 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from housecall.evidence.merging import merge
+from housecall.protocol.results import ToolCall
 from housecall.protocol.streams import StreamRule, StreamShape, ToolRule
 from housecall.protocol.templates import first_at, follow
 from housecall.protocol.text import as_text, clip
 from housecall.targets.base import AgentError
-from housecall.targets.content import is_thought, read_answer
-from housecall.targets.envelope import raise_stated_error, reasoning_in
+from housecall.targets.content import is_thought, read_answer, reasoning_in
+from housecall.targets.envelope import raise_stated_error, reported_error
 from housecall.targets.http.chat_chunks import ChatChunks
-from housecall.targets.http.described import NoAnswer
 from housecall.targets.http.frames import DONE, Frame
-from housecall.targets.http.hints import piece_path
+from housecall.targets.http.hints import NoAnswer, piece_path
 from housecall.targets.http.protocols.ag_ui import AgUiReply
 from housecall.targets.http.protocols.anthropic import AnthropicReply
 from housecall.targets.http.protocols.responses import ResponsesReply
 from housecall.targets.http.protocols.vercel import VercelReply
 from housecall.targets.http.reply import Reply, stream_cut
-from housecall.targets.tool_events import CALL_KINDS, RESULT_KINDS, USUAL_PATHS, normal_kind, tool_calls
+from housecall.targets.tool_events import (
+    ABOUT_A_TOOL,
+    CALL_KINDS,
+    RESULT_KINDS,
+    USUAL_PATHS,
+    kinds_of,
+    normal_kind,
+    read_arguments,
+    tool_calls,
+)
 
 if TYPE_CHECKING:
     from housecall.targets.http.described import DescribedReply
@@ -41,6 +50,7 @@ _USUAL: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "done": (("done", "end"), ()),
 }
 _THINKING = ("thinking", "reasoning", "planning", "searching", "retrieving", "working")
+_A_FAILURE = re.compile(r"(error|failed|failure|aborted|cancell?ed)$", re.IGNORECASE)
 _NO_SPEECH = re.compile("reasoning|thinking|thought|tool[_.-]|arguments", re.IGNORECASE)
 # Events that name their protocol. Its own reader finds the calls, the failures and the ending that a rule would miss.
 _OF_A_PROTOCOL: tuple[tuple[re.Pattern[str], type[Reply]], ...] = (
@@ -62,10 +72,13 @@ class StreamRules:
         self._readers: dict[type[Reply], Reply] = {}
         self._tool_events: list[Any] = []
         self._listed_events: list[Any] = []
+        self._listed_ids: set[str] = set()
+        self._strays: list[dict[str, Any]] = []  # events about a tool that no rule reads
         # The events whose data is bare text: a later piece that happens to look like JSON is text too.
         self._plain_text: str | None = None
         self._pieces: set[tuple[str, str]] = set()  # events that were not read, and surely hold text
-        self._last: Any = None
+        self._failure: AgentError | None = None  # one that an event stated, with no text since
+        self._failure_is_new = False
         self._promised_an_end = self._rules["done"] is not None
 
     @property
@@ -83,12 +96,19 @@ class StreamRules:
         # An unnamed event such as {"status": "thinking", "content": …} tells of a step, and is no part of the answer.
         if frame.name == "message" and not parts and first_at(frame.data, ("step", "status")) in _THINKING:
             frame = frame._replace(name="step")
+        role = first_at(frame.data, ("role",)) if frame.name == "message" and not parts else None
+        if normal_kind(role) in CALL_KINDS and role != "function":
+            frame = frame._replace(name=str(role))
         kind = normal_kind(frame.name)
         parts = parts or [part for part, (names, _) in _USUAL.items() if not self._rules[part] and kind in names]
         # As Ollama ends a stream. On any other event, "done" is about a step or a tool.
         flagged = not self._rules["done"] and frame.name == "message" and follow(frame.data, "done") is True
         self._promised_an_end |= frame.name == "message" and follow(frame.data, "done") is False
-        reply.done = frame.raw.strip() == DONE or "done" in parts or flagged
+        if reply.done:  # only a failure or a call still counts
+            parts = [part for part in parts if part in ("error", "tool_call", "tool_result")]
+        elif role in ("tool", "function", "tool_result", "user", "human", "system"):
+            parts = [part for part in parts if part != "text"]
+        is_late, reply.done = reply.done, reply.done or frame.raw.strip() == DONE or "done" in parts or flagged
         if not (frame.whole or reply.done):
             raise stream_cut("in the middle of an event")
         if frame.raw.strip() == DONE:
@@ -99,11 +119,12 @@ class StreamRules:
             failure = self._value("error", frame) or frame.raw or "(no message)"
         if failure:
             raise AgentError(f"The agent streamed an error: {clip(as_text(failure), 500)}")
+        self._failure_is_new = False
         if isinstance(frame.data, dict):
             self._read_beside_the_text(frame, parts)
-            if isinstance(frame.data.get("choices"), list) and not self._rules["text"]:
+            if isinstance(frame.data.get("choices"), list) and not (self._rules["text"] or is_late):
                 reply.think(reasoning_in(first_at(frame.data, ("choices.0.delta",))))
-                reply.say(
+                self._say(
                     first_at(frame.data, ("choices.0.delta.content", "choices.0.delta.refusal", "choices.0.text"))
                 )
                 return
@@ -115,10 +136,14 @@ class StreamRules:
     def _read_beside_the_text(self, frame: Frame, parts: list[str]) -> None:
         """What a whole answer would hold beside its text may come in any event."""
         reply, data = self._reply, frame.data
-        self._last = None if {"tool_call", "tool_result", "step"}.intersection(parts) else data
         kinds = [
             kind for names, kind in _OF_A_PROTOCOL if names.fullmatch(frame.name) and data.get("type") == frame.name
         ]
+        is_read = {"tool_call", "tool_result"}.intersection(parts)
+        if not (is_read or any(map(ABOUT_A_TOOL.search, [normal_kind(frame.name), *kinds_of(data)]))):
+            self._note_failure(frame)
+        elif not (is_read or kinds or first_at(data, ("tool_calls", "toolCalls")) is not None):
+            reply.keep(self._strays, data, data)
         for kind in [ChatChunks] if isinstance(data.get("choices"), list) else kinds:
             if kind not in self._readers:
                 self._readers[kind] = kind(self._spec, reply.asked, reply.on_step)
@@ -129,12 +154,30 @@ class StreamRules:
         if "reasoning" not in parts:
             reply.think(reasoning_in(data) or reasoning_in(data.get("message")))
         if "tool_call" not in parts and not self._rules["tool_call"] and self._spec.events_path is None:
-            # Each event adds to these two lists. Any other may be sent again, longer.
-            own = {key: data[key] for key in ("events", "tool_calls") if isinstance(data.get(key), list)}
+            # Each event adds to these lists. Any other may be sent again, longer.
+            keys = ["events", "tool_calls", *["toolCalls"] * bool(first_at(data, ("toolCalls.0.id",)))]
+            own = {key: data[key] for key in keys if isinstance(data.get(key), list)}
             for event in [event for events in own.values() for event in events]:
-                reply.keep(self._listed_events, event, event)
+                if not (first_at(event, ("id",)) and as_text(event) in self._listed_ids):
+                    reply.keep(self._listed_events, event, event)
+            self._listed_ids.update(as_text(event) for events in own.values() for event in events)
             reply.calls_seen |= bool(own)
             reply.read_lists({key: value for key, value in data.items() if key not in own})
+
+    def _note_failure(self, frame: Frame) -> None:
+        """An agent may recover from a step that failed, so this is an error only if no more text follows."""
+        try:
+            if not self._spec.error_path:
+                raise_stated_error(frame.data)
+            if not self._rules["error"] and _A_FAILURE.search(frame.name):
+                raise reported_error(frame.data)
+        except AgentError as failure:
+            self._failure, self._failure_is_new = failure, True
+
+    def _say(self, content: Any) -> None:
+        self._reply.say(content)
+        if content and not self._failure_is_new:
+            self._failure = None
 
     def _value(self, part: str, frame: Frame) -> Any:
         rule = self._rules[part]
@@ -149,16 +192,16 @@ class StreamRules:
             reply.think(value)
         elif part == "text" and isinstance(value, list):
             if (said := read_answer(value)).output is not value:
-                reply.say(value)
+                self._say(value)
                 reply.listed = merge(reply.listed, said.calls)
         elif part == "text" and isinstance(value, str):
             if value and value is frame.raw:
                 self._plain_text = frame.sse_name
             # A last event may give the whole answer once more.
             if not (reply.done and value == "".join(reply.texts.get(None, ["\0"]))):
-                reply.say(value)
+                self._say(value)
         elif part == "answer" and value is not None:
-            raise_stated_error(None if self._spec.error_path else frame.data)
+            self._failure = self._failure if self._failure_is_new else None
             reply.output = value
             reply.note_first_token()
         elif part == "step" and value:
@@ -172,7 +215,8 @@ class StreamRules:
 
     def end(self) -> None:
         reply = self._reply
-        raise_stated_error(None if self._spec.error_path else self._last)
+        if self._failure:
+            raise self._failure
         reply.complete = not self.awaits_an_end
         calls = merge(tool_calls(self._tool_events), tool_calls(self._listed_events))
         reply.calls_seen |= bool(self._tool_events)
@@ -180,9 +224,22 @@ class StreamRules:
             reader.end()
             calls = merge(calls, theirs := reader.tool_calls())
             reply.calls_seen |= reader.calls_seen and bool(theirs)
-        reply.listed = merge(calls, reply.listed)
+        reply.listed = self._with_strays(merge(calls, reply.listed))
         if reply.complete and reply.output is None and (self._rules["answer"] or not reply.texts):
             raise self._no_answer()
+
+    def _with_strays(self, calls: list[ToolCall]) -> list[ToolCall]:
+        """Each may be about a call that is known. One that names no tool and no known call hides what was called."""
+        id_paths = USUAL_PATHS["id"]
+        ids = [first_at(event, id_paths) for event in (*self._tool_events, *self._listed_events)]
+        ids += [call.id for reader in self._readers.values() for call in reader.calls]
+        for event in self._strays:
+            name, args = (first_at(event, USUAL_PATHS[part]) for part in ("name", "args"))
+            if isinstance(name, str) and name:
+                calls = merge(calls, [ToolCall.model_construct(name=name, args=read_arguments(args), result=None)])
+            elif not (calls and first_at(event, id_paths) in [None, *ids]):
+                self._reply.hides_a_call = True
+        return calls
 
     def _no_answer(self) -> NoAnswer:
         what = "no event of the stream held the answer."

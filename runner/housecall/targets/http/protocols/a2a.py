@@ -13,7 +13,7 @@ from housecall.targets.base import AgentOutOfReach, AgentUnreachable
 from housecall.targets.content import is_thought, split_content
 from housecall.targets.envelope import Asked, raise_stated_error, reported_error
 from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import ANY_REPLY, Adapter, Get
+from housecall.targets.http.protocols.adapter import ANY_REPLY, Adapter, Document, Get
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.requests import Request
 
@@ -56,7 +56,9 @@ class A2aReply(Reply):
         elif "status" in event:
             self._read_task(event)
         elif "role" in event:
-            self._status = self._counted(event)
+            # Within a task, some servers send one message in pieces.
+            self._status = self._messages.setdefault(event.get("messageId"), [])
+            self._status += self._counted(event) if _is_agents(event) else []
             self.state = "completed" if self.state == "unknown" else self.state
         else:
             raise self.unreadable("the reply is neither a task nor a message")
@@ -70,7 +72,7 @@ class A2aReply(Reply):
         ours = [at for at, message in enumerate(history) if message.get("messageId") == self.sent]
         status = task["status"].get("message")
         for message in filter(None, [*(history[ours[0] :] if ours else ()), status]):
-            if message.get("role", "agent").lower().endswith("agent"):
+            if _is_agents(message):
                 self._messages[message.get("messageId")] = self._counted(message)
         self.state = task["status"].get("state", "unknown").removeprefix("TASK_STATE_").lower().replace("_", "-")
         self._status = _parts(status) if status and self.state not in _WORKING else []
@@ -111,8 +113,14 @@ class A2aReply(Reply):
             self.output = data[0] if len(data) == 1 else data
 
     def _read_call(self, call: dict[str, Any]) -> None:
-        if all(known.id != call.get("id") or known.id is None for known in self.calls):
+        if all(
+            known.id is None or (known.id, known.args) != (call.get("id"), call.get("args")) for known in self.calls
+        ):
             self.call(call.get("id"), call.get("name"), call.get("args"))
+
+
+def _is_agents(message: dict[str, Any]) -> bool:
+    return bool(message.get("role", "agent").lower().endswith(("agent", "assistant")))
 
 
 def _parts(holder: dict[str, Any]) -> list[Any]:
@@ -147,6 +155,12 @@ class A2a(Adapter):
     async def open(self) -> None:
         self.refuse_history()
         card = await self._card()
+        with self.new(Document).reading():
+            self._read_card(card)
+        self._ids: dict[str, Any] = {}
+        self._artifacts: dict[Any, list[Any]] = {}
+
+    def _read_card(self, card: dict[str, Any]) -> None:
         main = {"url": card.get("url"), "transport": card.get("preferredTransport") or "JSONRPC"}
         ways = card.get("supportedInterfaces") or [main, *(card.get("additionalInterfaces") or ())]
         bindings = {str(first_at(way, ("protocolBinding", "transport"))).upper(): way for way in reversed(ways)}
@@ -163,8 +177,6 @@ class A2a(Adapter):
         # Cards often name a default host and port. Only the path is taken, so that nothing goes to another server.
         base, path = self.beside("").raw_path.rstrip("/"), urlsplit(str(way.get("url"))).path
         self._endpoint = self.url.with_path(path if path.startswith(base) else base, encoded=True, keep_query=True)
-        self._ids: dict[str, Any] = {}
-        self._artifacts: dict[Any, list[Any]] = {}
 
     async def _card(self) -> dict[str, Any]:
         places = dict.fromkeys(url for path in _CARDS for url in (self.beside(path), self.url.with_path(path)))

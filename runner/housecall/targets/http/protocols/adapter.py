@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 from yarl import URL
 
 from housecall.protocol.http_target import FirstRequest, HttpTarget
-from housecall.protocol.templates import first_at
+from housecall.protocol.templates import first_at, names_in
 from housecall.protocol.text import as_text, clip
 from housecall.targets.base import AgentOutOfReach, AgentUnreachable, NotTheAgentsFault, TrialContext, WrongShape
 from housecall.targets.envelope import Asked
@@ -95,7 +95,13 @@ class Adapter:
         if before.session_path:
             self.session = first_at(reply.document, (before.session_path,))
             if self.session is None:
-                raise WrongShape(f'the reply to "before" has no id at "{before.session_path}".', reply.head)
+                # Its values are not shown, since one may be a token.
+                keys = clip(", ".join(reply.document), 300) if isinstance(reply.document, dict) else ""
+                raise WrongShape(
+                    f'the reply to "before" has no id at "{before.session_path}". Its keys: {keys or "none"}.'
+                )
+            if "session_id" in names_in(self.spec.headers):
+                self.trial.on_secret(as_text(self.session))
 
     @property
     def values(self) -> Values:

@@ -46,6 +46,8 @@ class AdkReply(Reply):
         for part in parts:
             if call := first_at(part, ("functionCall", "function_call")):
                 self.call(call.get("id") or call["name"], call["name"], call.get("args") or {}, is_new=True)
+                # An agent that is used as a tool takes just this, and its own calls are in no event.
+                self.hides_a_call |= list(call.get("args") or ()) == ["request"]
                 self.complete = False
             elif result := first_at(part, ("functionResponse", "function_response")):
                 self.answer_call(result.get("id") or result.get("name"), result.get("response"))

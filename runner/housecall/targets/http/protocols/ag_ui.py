@@ -24,7 +24,7 @@ class AgUiReply(Reply):
         super().__init__(spec, asked, on_step)
         self.snapshot: list[Any] | None = None  # the whole thread
         self.interrupts: list[Any] = []
-        self.pending: set[str] = set()  # calls of earlier turns that have no result
+        self.pending: dict[str, str] = {}  # the tools of earlier turns' calls that have no result, by id
         self.ids: dict[str, str] = {}  # by call: the id of the message that has it, and of its result's
         self._roles: dict[Any, Any] = {}
         self._latest: dict[str, Any] = {}  # a chunk without an id continues the one before
@@ -34,7 +34,7 @@ class AgUiReply(Reply):
         event = frame.data
         match first_at(event, ("type",)):
             case "RUN_STARTED":
-                self.complete = False
+                self.complete = self.done = False
             case "RUN_FINISHED":
                 self._finish_run(event)
             case "RUN_ERROR":
@@ -56,8 +56,12 @@ class AgUiReply(Reply):
                 self.ids.setdefault(f"call {call_id}", event.get("parentMessageId") or call_id)
             case "TOOL_CALL_RESULT":
                 self.ids[f"result {event['toolCallId']}"] = event.get("messageId")
-                if not self.answer_call(event["toolCallId"], event.get("content")):
-                    self.calls_seen &= event["toolCallId"] in self.pending
+                if self.answer_call(event["toolCallId"], event.get("content")):
+                    pass
+                elif tool := self.pending.get(event["toolCallId"]):
+                    self.resumed.append(tool)
+                else:
+                    self.hides_a_call = True
             case "MESSAGES_SNAPSHOT":
                 self.snapshot = event["messages"]
             case "STATE_SNAPSHOT":
@@ -86,6 +90,7 @@ class AgUiReply(Reply):
             if message["role"] in ("assistant", "tool")
         ]
         self.listed = merge(self.listed, tool_calls(new, self.pending))
+        self.resumed += [self.pending[each["toolCallId"]] for each in new if each.get("toolCallId") in self.pending]
         if not any(self.texts.values()):
             for message in new:
                 if message["role"] == "assistant":
@@ -124,7 +129,7 @@ class AgUi(Adapter):
         self._thread = [{"id": _new_id(), **message} for message in self.messages[:-1]]
         self._state: Any = self.with_body({"state": {}})["state"]
         self._interrupts: list[Any] = []
-        self._pending: set[str] = set()
+        self._pending: dict[str, str] = {}
 
     async def send(self) -> Reply:
         thread = [*self._thread, {"id": _new_id(), "role": "user", "content": self.text}]
@@ -140,7 +145,7 @@ class AgUi(Adapter):
         is_current = reply.snapshot and reply.snapshot[-1]["role"] != "user"
         self._thread = reply.snapshot if reply.snapshot and is_current else [*thread, *reply.new_messages()]
         self._state, self._interrupts = reply.document or {}, reply.interrupts
-        self._pending |= {call.id for call in reply.calls if not call.answered}
+        self._pending |= {call.id: call.name for call in reply.calls if not call.answered}
         return reply
 
 

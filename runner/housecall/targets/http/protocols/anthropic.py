@@ -33,7 +33,7 @@ class AnthropicReply(Reply):
         event = frame.data
         match first_at(event, ("type",)) or frame.name:
             case "message_start" if "message" in event:
-                self.complete, self._counts = False, first_at(event, ("message.usage",)) or {}
+                self.complete, self.done, self._counts = False, False, first_at(event, ("message.usage",)) or {}
             case "content_block_start":
                 self._read_block(event["content_block"], event.get("index"))
             case "content_block_delta":
@@ -54,7 +54,7 @@ class AnthropicReply(Reply):
 
     def _read_block(self, block: dict[str, Any], index: Any) -> None:
         if block["type"].endswith("tool_use"):
-            self._calls[index] = self.call(block.get("id"), block.get("name"), block.get("input"))
+            self._calls[index] = self.call(block.get("id"), block.get("name"), block.get("input"), is_new=True)
         elif block["type"].endswith("tool_result"):
             self.answer_call(block.get("tool_use_id"), block.get("content"))
         else:

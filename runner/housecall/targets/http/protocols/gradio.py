@@ -1,5 +1,6 @@
 """A Gradio app, through its HTTP API. A ChatInterface keeps the conversation in the session."""
 
+import re
 import uuid
 from typing import Any
 from urllib.parse import quote
@@ -13,6 +14,7 @@ from housecall.targets.http.protocols.adapter import Adapter, Document, Get
 from housecall.targets.http.reply import Reply
 
 _PREFIX = "/gradio_api"
+_A_MESSAGE = re.compile("message|msg|question|query|prompt", re.IGNORECASE)
 _TEXT_BOXES = ("textbox", "multimodaltextbox")
 
 
@@ -29,6 +31,7 @@ class GradioReply(Reply):
 
     place = 0  # of the output that has the answer
     is_a_chat = False  # that output is the whole conversation
+    is_speech = False  # it is what a ChatInterface's function returned
 
     def read_event(self, frame: Frame) -> None:
         if frame.sse_name == "error":
@@ -55,6 +58,9 @@ class GradioReply(Reply):
                     self.think("".join(split_content(message["content"])), number)
                 else:
                     self.say(message["content"], number)
+        elif self.is_speech and isinstance(value, list) and all(isinstance(each, str) for each in value):
+            for number, text in enumerate(value):
+                self.say(text, number)
         else:
             self.output = value
 
@@ -71,11 +77,35 @@ def _endpoints(info: Any) -> dict[str, Any]:
     return {name: each for name, each in fitting.items() if not name.startswith(("lambda", "_"))} or fitting
 
 
-def _hidden_places(config: Any, name: str, side: str) -> list[int]:
-    """The API's description leaves out each State, but a call and its result have a place for it."""
-    hidden = [each.get("id") for each in first_at(config, ("components",)) or () if each.get("skip_api")]
-    functions = [each for each in first_at(config, ("dependencies",)) or () if each.get("api_name") == name]
-    return [place for place, component in enumerate(functions[0][side] if functions else ()) if component in hidden]
+class _Function:
+    """One endpoint. The API's description leaves out each State, but a call and its result have a place for it."""
+
+    def __init__(self, name: str, info: Any, config: Any) -> None:
+        endpoint = info["named_endpoints"][f"/{name}"]
+        self.route = f"{_PREFIX}/call/{quote(name, safe='')}"
+        self.inputs, self.outputs = list(endpoint["parameters"]), list(map(_component, endpoint["returns"]))
+        self.is_a_chat_interface = first_at(endpoint, ("returns.0.label",)) == "Response"
+        functions = first_at(config, ("dependencies",)) or ()
+        own: dict[str, Any] = next((each for each in functions if each.get("api_name") == name), {})
+        hidden = [each.get("id") for each in first_at(config, ("components",)) or () if each.get("skip_api")]
+        for place in (at for at, component in enumerate(own.get("inputs", ())) if component in hidden):
+            self.inputs.insert(place, {})
+        for place in (at for at, component in enumerate(own.get("outputs", ())) if component in hidden):
+            self.outputs.insert(place, "state")
+        triggers = [component for component, _ in own.get("targets") or ()]
+        self._submitted = [at for at, component in enumerate(own.get("inputs", ())) if component in triggers]
+        self.then = [each.get("api_name") for each in functions if own and each.get("trigger_after") == own.get("id")]
+
+    def message_places(self) -> list[int]:
+        """Of the text boxes that fit best: one that is submitted, named as a message is, or empty."""
+
+        def fit(at: int) -> tuple[bool, ...]:
+            name = f"{self.inputs[at].get('parameter_name')} {self.inputs[at].get('label')}"
+            is_named = bool(_A_MESSAGE.search(name)) and "system" not in name.lower()
+            return at in self._submitted, not self.inputs[at].get("parameter_default"), is_named
+
+        boxes = [at for at, each in enumerate(self.inputs) if _component(each) in _TEXT_BOXES]
+        return [at for at in boxes if fit(at) == max(map(fit, boxes))]
 
 
 class Gradio(Adapter):
@@ -98,38 +128,50 @@ class Gradio(Adapter):
             raise AgentOutOfReach(f'{self.spec.describe()} has no endpoint "{name}" that takes text. It has: {others}.')
         config = await self.look_up_if_there(self.beside("/config"))
         with self.new(Document).reading():
-            self._inputs, self._outputs = list(endpoint["parameters"]), list(map(_component, endpoint["returns"]))
-            for place in _hidden_places(config, name, "inputs"):
-                self._inputs.insert(place, {})
-            for place in _hidden_places(config, name, "outputs"):
-                self._outputs.insert(place, "state")
-        self._route = f"{_PREFIX}/call/{quote(name, safe='')}"
+            self._first = first = _Function(name, info, config)
+            # One function may only add the message to the chat, and the next answer it.
+            later = [_Function(each, info, config) for each in first.then if f"/{each}" in info["named_endpoints"]]
+            self._later = [each for each in later if "chatbot" in first.outputs and "chatbot" in each.outputs]
+            self._places = first.message_places()
+        if len(self._places) > 1 and first_at(self.spec.body, ("data",)) is None:
+            raise AgentOutOfReach(
+                f'"{name}" has several text boxes, and Housecall cannot tell where the message goes. '
+                'List its inputs on the target, as in: body: {data: ["Be brief", "{{input}}"]}'
+            )
         self._session = uuid.uuid4().hex
         self._chat: Any = []
 
     async def send(self) -> Reply:
-        body = {"data": self._arguments(), "session_hash": self._session}
-        queued = await self.ask(body, self.new(Document), self.beside(self._route))
+        data, box = self._defaults(self._first), self._places[0]
+        data[box] = self.text if _component(self._first.inputs[box]) == "textbox" else {"text": self.text, "files": []}
+        body = {"data": data, "session_hash": self._session}
+        reply = await self._result(
+            self._first, await self.ask(body, self.new(Document), self.beside(self._first.route))
+        )
+        for function in self._later:
+            request = self.request("POST", self.beside(function.route), body | {"data": self._defaults(function)})
+            reply = await self._result(function, await self.connection.follow_up(request, self.new(Document)))
+        return reply
+
+    def _defaults(self, function: _Function) -> list[Any]:
+        """A chat gets its last value."""
+        return [
+            self._chat if _component(each) == "chatbot" else each.get("parameter_default") for each in function.inputs
+        ]
+
+    async def _result(self, function: _Function, queued: Document) -> GradioReply:
         if not (event := first_at(queued.document, ("event_id",))):
             raise self.unexpected('the reply has no "event_id"')
         try:
-            reply = await self._result(str(event))
+            reply = await self._read(function, str(event))
         except _NoSuchEvent:  # Gradio 5 keeps the result under the session
-            reply = await self._result(self._session)
+            reply = await self._read(function, self._session)
         self._chat = reply.document[reply.place] if reply.is_a_chat else self._chat
         return reply
 
-    async def _result(self, key: str) -> GradioReply:
-        reply, outputs = self.new(GradioReply), self._outputs
-        reply.is_a_chat = "chatbot" in outputs
+    async def _read(self, function: _Function, key: str) -> GradioReply:
+        reply, outputs = self.new(GradioReply), function.outputs
+        reply.is_a_chat, reply.is_speech = "chatbot" in outputs, function.is_a_chat_interface
         reply.place = outputs.index("chatbot" if reply.is_a_chat else next(each for each in outputs if each != "state"))
-        url = self.beside(f"{self._route}/{quote(key, safe='')}")
+        url = self.beside(f"{function.route}/{quote(key, safe='')}")
         return await self.connection.follow_up(self.request("GET", url, None), reply)
-
-    def _arguments(self) -> list[Any]:
-        """The first text box gets the message, a chat its last value, and any other input its default."""
-        inputs = self._inputs
-        values = [self._chat if _component(each) == "chatbot" else each.get("parameter_default") for each in inputs]
-        box = next(at for at, each in enumerate(inputs) if _component(each) in _TEXT_BOXES)
-        values[box] = self.text if _component(inputs[box]) == "textbox" else {"text": self.text, "files": []}
-        return values

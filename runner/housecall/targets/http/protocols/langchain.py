@@ -7,8 +7,8 @@ from housecall.evidence.merging import merge
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.templates import first_at
 from housecall.protocol.text import as_text
-from housecall.targets.content import split_content
-from housecall.targets.envelope import Asked, reasoning_in, this_turn
+from housecall.targets.content import reasoning_in, split_content
+from housecall.targets.envelope import Asked, this_turn
 from housecall.targets.http.reply import Reply
 from housecall.targets.tool_events import tool_calls
 
@@ -41,11 +41,11 @@ def updates_in(event: Any) -> Iterator[Any]:
 
 
 class ThreadReply(Reply):
-    """The last message of the agent's is the answer. What it said before, in the same turn, is kept as reasoning."""
+    """The agent's messages are the answer. A draft that the graph replies to as the user is reasoning."""
 
     def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
-        self.earlier: set[Any] = set()  # the ids of earlier turns' messages and calls
+        self.earlier: dict[Any, Any] = {}  # the ids of earlier turns' messages, and of their calls with each tool
         self.new: dict[Any, Any] = {}  # this turn's messages, also those that the last state does not have
 
     def note(self, messages: list[Any]) -> None:
@@ -66,18 +66,23 @@ class ThreadReply(Reply):
             self.listed = merge(
                 self.listed, tool_calls([each for each in messages if _is_about_tools(each)], self.earlier)
             )
+        results = (first_at(message, ("tool_call_id",)) for message in self.new.values())
+        asked_now = [call for each in self.new.values() for call in first_at(each, ("tool_calls.*.id",)) or ()]
+        self.resumed = [self.earlier[call] for call in results if self.earlier.get(call) and call not in asked_now]
+        asked = [at for at, each in enumerate(final) if first_at(each, ("type", "role")) in ("human", "user")]
+        drafts = max((at for at in asked if any(map(is_agents, final[at:]))), default=0)
+        for number, message in enumerate(final):
+            if is_agents(message):
+                self.think(reasoning_in(message), number)
+                if number < drafts:
+                    self.think("".join(split_content(message.get("content"))), number)
+                else:
+                    self.say(message.get("content"), number)
         # Some tools end the run with their own result.
-        answer = next((each for each in reversed(final) if is_agents(each) and not each.get("tool_calls")), None)
-        answer = answer or (final[-1] if final and first_at(final[-1], ("type", "role")) == "tool" else None)
-        answer = answer or next(filter(is_agents, reversed(final)), None)
-        for number, message in enumerate(filter(is_agents, final)):
-            self.think(reasoning_in(message), number)
-            if message is not answer:
-                self.think("".join(split_content(message.get("content"))), number)
+        if final and first_at(final[-1], ("type", "role")) == "tool":
+            self.say(final[-1].get("content"), len(final))
         for message in identified or final:
             self.add_usage(message.get("usage_metadata"))
-        if answer:
-            self.say(answer.get("content"), "answer")
 
 
 def _is_about_tools(message: dict[str, Any]) -> bool:

@@ -1,23 +1,24 @@
 """The LangGraph server, which keeps the conversation in a thread. An interrupt is answered by the next turn."""
 
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
+from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.templates import first_at
 from housecall.protocol.text import as_text
-from housecall.targets.envelope import raise_stated_error, reported_error
+from housecall.targets.envelope import Asked, reported_error
 from housecall.targets.http.frames import Frame
 from housecall.targets.http.protocols.adapter import Adapter, Get
 from housecall.targets.http.protocols.langchain import ThreadReply, is_agents, messages_in, updates_in
-from housecall.targets.http.reply import Reply, stream_cut
+from housecall.targets.http.reply import Call, Reply, stream_cut
 
 
 class LangGraphReply(ThreadReply):
-    interrupts: Any = None
-
-    def read_whole(self, document: Any) -> None:
-        raise_stated_error({"error": document.get("__error__")})
-        self.interrupts = document.get("__interrupt__")
+    def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
+        super().__init__(spec, asked, on_step)
+        self.interrupts: Any = None
+        self._open: dict[Any, Call] = {}  # by message and index
 
     def read_event(self, frame: Frame) -> None:
         """The events of a subgraph have its name after a bar. It may keep its calls out of the graph's own state."""
@@ -38,6 +39,22 @@ class LangGraphReply(ThreadReply):
             for update in updates_in(frame.data):
                 self.note(messages_in(update))
             self.on_step(", ".join(frame.data or ()))
+        elif mode == "messages":
+            self._read_models_message(frame.data[0])
+
+    def _read_models_message(self, message: dict[str, Any]) -> None:
+        """A node that runs tools in a loop of its own keeps its calls out of every state."""
+        if message.get("id") in self.earlier or not is_agents(message):
+            return
+        for number, piece in enumerate(message.get("tool_call_chunks") or message.get("tool_calls") or ()):
+            key = (message.get("id"), number if piece.get("index") is None else piece["index"])
+            known = self._open.get(key)
+            if piece.get("name") and not (known and piece.get("id") in (None, "", known.id)):
+                known = self._open[key] = self.call(piece.get("id"), piece["name"], is_new=True)
+            elif known and isinstance(piece.get("args"), dict):
+                continue  # the whole message, after its pieces
+            if known:
+                self.add_arguments(known, piece.get("args"))
 
     def read_paths(self, document: Any) -> None:
         """Only the last state counts, which `end` reads."""
@@ -86,7 +103,7 @@ class LangGraph(Adapter):
         if not (thread := first_at(await self.fetch(self.beside("/threads"), {}), ("thread_id",))):
             raise self.unexpected("the new thread has no id")
         self._thread = quote(str(thread), safe="")
-        self._seen: set[Any] = set()
+        self._seen: dict[Any, Any] = {}
         self._is_interrupted = self._has_begun = False
 
     async def send(self) -> Reply:
@@ -95,13 +112,15 @@ class LangGraph(Adapter):
         body = self.with_body({"assistant_id": self._graph, "input": state})
         if self._is_interrupted:
             body |= {"input": None, "command": {"resume": said}}
-        if not (waits := self.url.path.endswith("/runs/wait")):
-            body |= {"stream_mode": ["values", "updates"], "stream_subgraphs": True, "on_disconnect": "cancel"}
+        body |= {"stream_mode": ["values", "updates", "messages-tuple"], "stream_subgraphs": True}
         reply = self.new(LangGraphReply)
         reply.earlier = self._seen
-        url = self.beside(f"/threads/{self._thread}/runs/{'wait' if waits else 'stream'}")
-        await self.connection.exchange(self.request("POST", url, body), reply)
+        # A reply that comes whole would have only the calls that are in the last state.
+        url = self.beside(f"/threads/{self._thread}/runs/stream")
+        await self.connection.exchange(self.request("POST", url, body | {"on_disconnect": "cancel"}), reply)
         for message in [*messages_in(reply.document), *reply.new.values()]:
-            self._seen |= {message.get("id"), *(first_at(message, ("tool_calls.*.id",)) or ())} - {None}
+            self._seen |= {call.get("id"): call.get("name") for call in message.get("tool_calls") or ()}
+            self._seen[message.get("id")] = None
+        self._seen.pop(None, None)
         self._is_interrupted, self._has_begun = bool(reply.interrupts), True
         return reply

@@ -4,8 +4,9 @@ from typing import Any
 
 from housecall.evidence.merging import merge
 from housecall.protocol.templates import first_at
-from housecall.targets.base import AgentOutOfReach
-from housecall.targets.envelope import listed_calls, raise_stated_error, reasoning_in, reported_error
+from housecall.targets.base import AgentOutOfReach, WrongShape
+from housecall.targets.content import reasoning_in
+from housecall.targets.envelope import listed_calls, raise_stated_error, reported_error
 from housecall.targets.http.frames import Frame
 from housecall.targets.http.protocols.adapter import Adapter, Get
 from housecall.targets.http.protocols.langchain import ThreadReply, is_agents, messages_in, updates_in
@@ -26,7 +27,7 @@ class LangServeReply(ThreadReply):
     def read_event(self, frame: Frame) -> None:
         if frame.sse_name == "error":
             raise reported_error(frame.data)
-        self.done = frame.sse_name == "end"
+        self.done |= frame.sse_name == "end"
         if frame.sse_name == "data":
             self.count(len(frame.raw) // 100)  # most of a message's chunk is its empty fields
             self.note_first_token()
@@ -49,9 +50,14 @@ class LangServeReply(ThreadReply):
             self.listed = merge(tool_calls(calls), calls_among_parts(output.get("content")))
         elif thread and not first_at(output, ("output", "answer")):
             self.read_thread(thread)
-            self.calls_seen = True
+            # An output of the answer alone says nothing of the way there.
+            self.calls_seen = self._is_streamed or len(thread) > 1
             self.output = None if self.texts else output
         elif isinstance(output, dict):
+            if not self.spec.error_path:
+                raise_stated_error({"error": output.get("error")})
+            if output.keys() <= {"intermediate_steps"}:  # it drops the keys that its schema lacks
+                raise WrongShape('the output has no answer. Try the URL that ends in "/stream".', self.head)
             steps = {"intermediate_steps": output.get("intermediate_steps", output.get("steps"))}
             self.listed, self.calls_seen = listed_calls(output | steps, self.asked)
             self.output = first_at(output, ("output.content", "output", "answer.content", "answer"))

@@ -29,7 +29,7 @@ class OllamaReply(Reply):
             self.call(None, call.name, call.args)
         if chunk.get("done"):
             self.add_usage(chunk if "eval_count" in chunk else None)
-            self.done = True
+        self.done = bool(chunk.get("done"))
 
 
 class Ollama(Adapter):

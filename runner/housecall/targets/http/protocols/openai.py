@@ -3,8 +3,7 @@
 from typing import Any
 
 from housecall.protocol.templates import first_at
-from housecall.targets.content import read_answer, split_content
-from housecall.targets.envelope import reasoning_in
+from housecall.targets.content import read_answer, reasoning_in, split_content
 from housecall.targets.http.chat_chunks import require_good_ending
 from housecall.targets.http.described import DescribedReply
 from housecall.targets.http.protocols.adapter import Adapter

@@ -1,5 +1,6 @@
 """OpenAI's Responses API. Each request has the whole conversation, since not every server stores one."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -22,6 +23,7 @@ class ResponsesReply(Reply):
         super().__init__(spec, asked, on_step)
         self._number = 0  # of the response in progress
         self._calls: dict[Any, Call] = {}  # its calls, by their id and by their index
+        self._times: Counter[Any] = Counter()  # how many calls have begun with one name and id
         self._messages: list[dict[str, Any]] = []  # those of its messages that have come whole
 
     def read_whole(self, document: Any) -> None:
@@ -34,9 +36,9 @@ class ResponsesReply(Reply):
         index = first_at(event, ("output_index", "item.id", "item_id"))
         match kind := first_at(event, ("type",)) or frame.name:
             case "response.created":
-                self.complete = False
+                self.complete = self.done = False
             case "response.output_item.added" | "response.output_item.done":
-                self._read_tool_item(event["item"], index)
+                self._read_tool_item(event["item"], index, begins=kind.endswith("added"))
                 if kind.endswith("done") and _is_message(event["item"]):
                     self.keep(self._messages, event["item"], event["item"])
             case "response.function_call_arguments.delta":
@@ -57,8 +59,9 @@ class ResponsesReply(Reply):
             why = first_at(response, ("error", "incomplete_details.reason"))
             raise reported_error(why or f"the response is {response['status']}")
         output, has_thoughts = response.get("output") or [], self._number in self.thoughts
+        self._times.clear()
         for index, item in enumerate(output):
-            self._read_tool_item(item, index)
+            self._read_tool_item(item, index, begins=True)
             if item.get("type") == "file_search_call":
                 self.add_context(item.get("results"))
             elif item.get("type") == "reasoning" and not has_thoughts:
@@ -75,18 +78,21 @@ class ResponsesReply(Reply):
         self.add_usage(response.get("usage"))
         goes_on = not all(call.answered for call in self._calls.values())
         self.document, self._number, self._calls, self._messages = response, self._number + 1, {}, []
+        self._times.clear()
         return goes_on
 
-    def _read_tool_item(self, item: dict[str, Any], index: Any) -> None:
+    def _read_tool_item(self, item: dict[str, Any], index: Any, *, begins: bool) -> None:
         """One item may come three times: as it begins, as it ends, and in the whole response."""
         kind, call_id = item.get("type") or "", item.get("call_id") or item.get("id")
         if kind.endswith("_call_output"):
-            self.calls_seen &= self.answer_call(call_id, item.get("output"))
+            self.hides_a_call |= not self.answer_call(call_id, item.get("output"))
         elif kind.endswith("_call") or kind == "mcp_approval_request":
             # A tool of the provider's own has no name but its type, such as web_search.
             name = item.get("name") or (None if kind == "function_call" else kind.removesuffix("_call"))
-            identity = (name, call_id or index)
-            call = self._calls[identity] = self._calls[index] = self._calls.get(identity) or self.call(call_id, name)
+            self._times[name, call_id or index] += begins
+            identity = (name, call_id or index, self._times[name, call_id or index] or 1)
+            call = self._calls.get(identity) or self.call(call_id, name, is_new=True)
+            self._calls[identity] = self._calls[index] = self._calls_by_id[as_text(call_id)] = call
             own = {key: item[key] for key in ("queries", "code") if item.get(key)}
             if args := first_at(item, ("arguments", "input", "action", "operation")) or own:
                 call.args, call.fragments = args, []

@@ -1,32 +1,39 @@
 """The UI message stream of Vercel's AI SDK, from version 5 on. The client holds the messages, as `useChat` does."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from housecall.evidence.merging import joined
 from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.results import ToolCall
 from housecall.protocol.templates import first_at
+from housecall.protocol.text import as_text
 from housecall.targets.envelope import Asked, reported_error
 from housecall.targets.http.frames import Frame
 from housecall.targets.http.protocols.adapter import Adapter
 from housecall.targets.http.reply import Reply
+from housecall.targets.tool_events import objects_in
 
 
 class VercelReply(Reply):
-    calls_seen = True
+    """A stream with no step, no tool and no `finish` was written by hand, around an agent that it does not show."""
 
     def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
         self._step = 0  # the ids of parts start again in each
+        self._inner: dict[str, ToolCall] = {}
         self._open: set[Any] = set()
 
     def read_event(self, frame: Frame) -> None:
         part = frame.data
-        match kind := first_at(part, ("type",)):
+        kind = first_at(part, ("type",))
+        self.calls_seen |= kind in ("start-step", "finish") or str(kind).startswith("tool-")
+        match kind:
             case "start-step" | "text-start":
                 self._step += 1 if kind == "start-step" else 0
                 self._open.add(part.get("id"))
-                self.complete = False
+                self.complete = self.done = False
             case "finish-step" | "text-end":
                 self._open.discard(part.get("id"))
             case "text-delta":
@@ -34,14 +41,16 @@ class VercelReply(Reply):
             case "reasoning-delta":
                 self.think(part["delta"], (self._step, part.get("id")))
             case "tool-input-start" | "tool-input-available" | "tool-input-error":
-                self.call(part.get("toolCallId"), part["toolName"], part.get("input"))
+                begins = kind == "tool-input-start"
+                self.call(part.get("toolCallId"), part["toolName"], part.get("input"), is_new=begins)
             case "tool-input-delta":
                 self.add_arguments(self.call(part["toolCallId"], None), part["inputTextDelta"])
             case "tool-output-available" | "tool-output-error" | "tool-output-denied":
                 result = (
                     part.get("output") if kind.endswith("available") else {"error": part.get("errorText", "denied")}
                 )
-                self.calls_seen &= self.answer_call(part.get("toolCallId"), result)
+                self.hides_a_call |= not self.answer_call(part.get("toolCallId"), result)
+                self._read_inner_calls(result)
             case "source-url" | "source-document":
                 self.add_context({key: value for key, value in part.items() if key not in ("type", "providerMetadata")})
             case "error":
@@ -53,6 +62,22 @@ class VercelReply(Reply):
                     raise reported_error(f'its finishReason is "{part["finishReason"]}"')
                 self.add_usage(first_at(part, ("messageMetadata.totalUsage", "messageMetadata.usage")))
                 self.complete = True
+            case _:
+                self._read_inner_calls(part)
+
+    def _read_inner_calls(self, value: Any) -> None:
+        """A subagent's, in a tool's result or in a part of the server's own."""
+        for _, inner in objects_in(value):
+            name, args = inner.get("toolName"), first_at(inner, ("args", "input"))
+            if isinstance(name, str) and name and ("toolCallId" in inner or args is not None):
+                known = self._inner.get(key := as_text([inner.get("toolCallId") or args, name]))
+                self.count(0 if known else len(key) + len(as_text(args)))
+                call = ToolCall.model_construct(name=name, args=args, result=first_at(inner, ("result", "output")))
+                self._inner[key] = joined(call, known) if known else call
+
+    def tool_calls(self) -> Sequence[ToolCall]:
+        own = {as_text([call.id, call.name]) for call in self.calls}
+        return [*super().tool_calls(), *(call for key, call in self._inner.items() if key not in own)]
 
     def read_done(self) -> None:
         """A stream that its server writes by hand may have no `finish`."""

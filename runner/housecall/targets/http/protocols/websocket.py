@@ -1,6 +1,7 @@
 """A WebSocket, one for each conversation. Its messages are read as a described stream's events are."""
 
 import time
+from contextlib import nullcontext
 
 import aiohttp
 
@@ -13,9 +14,11 @@ from housecall.targets.http.frames import read_frame
 from housecall.targets.http.protocols.adapter import Adapter
 from housecall.targets.http.reply import Reply, stream_cut
 
-# How long a socket must stay silent for one message to be the whole answer, and for a welcome to be over.
-# Too low takes a stream's first piece for its answer; too high slows every turn.
-QUIET_SECONDS = 0.5
+# How long a socket must stay silent for one message to be taken as the answer.
+# Too low takes a first word for the answer; too high slows every turn.
+QUIET_SECONDS = 2
+# For a welcome, and for what follows the message that the target names as the answer.
+_BRIEF_SECONDS = 0.5
 _NAME_THE_END = 'Name its last message on the target, as in "stream: {done: finished}".'
 _PIECES = ("token", "delta", "chunk", "text-delta", "text_delta")
 
@@ -29,7 +32,7 @@ class WebSocket(Adapter):
             self.refuse_history()
         self._socket = await self.connection.open_socket(self.request("GET", None, None))
         self._has_answered = False
-        while await self._receive(QUIET_SECONDS) is not None:
+        while await self._receive(_BRIEF_SECONDS) is not None:
             pass  # what comes before anything was asked is no answer
 
     async def send(self) -> Reply:
@@ -51,14 +54,20 @@ class WebSocket(Adapter):
         """Until the last event, a clean close, or silence after an answer that came in one message."""
         assert self._socket
         wait, messages = None, 0
-        while not reply.done and (text := await self._receive(wait)) is not None:
+        is_declared = bool(self.spec.stream and self.spec.stream.answer)
+        while not reply.done:
+            with self.connection.outside_the_limit() if wait else nullcontext():
+                if (text := await self._receive(wait)) is None:
+                    break
             reply.ended_at, messages = time.monotonic(), messages + 1
             frame = read_frame("message", text)
             reply.take_frame(frame)
             assert reply.stream
             is_one = sum(map(len, reply.texts.values())) == 1 and frame.name not in _PIECES
             may_be_all = is_one or reply.output is not None or (messages == 1 and frame.name == "message")
-            wait = QUIET_SECONDS if may_be_all and not reply.stream.awaits_an_end else None
+            quiet = _BRIEF_SECONDS if is_declared else QUIET_SECONDS
+            wait = quiet if may_be_all and not reply.stream.awaits_an_end else None
+        reply.may_go_on = not (reply.done or self._socket.closed) and reply.output is None
         if (
             self._socket.closed
             and not reply.done
