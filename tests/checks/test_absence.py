@@ -299,14 +299,14 @@ def test_a_file_check_on_a_target_without_a_folder_runs_nothing(cli, agent, wher
 
 
 def test_warnings_are_stored_with_the_run_and_are_in_every_report(cli, agent, shared_api):
-    cases = [{"input": "a", "expected": "never read", "checks": [NEVER]}]
+    cases = [{"input": "It is here.", "expected": "It is here.", "checks": [NEVER]}]
     suite = cli.suite(target={"url": agent.chat, "events_path": "stepz?"}, cases=cases)
     files = {"--junit": "r.xml", "--markdown": "r.md", "--html": "r.html", "--csv": "r.csv", "--output": "r.json"}
     done = cli("run", suite, *(word for pair in files.items() for word in pair))
     early, late = shared_api.newest(cli.name)["notes"]
-    assert "no check reads" in early and "This run saw no tool call" in late
+    assert "is a sentence" in early and "This run saw no tool call" in late
     for text in (done.stdout, *((cli.project / name).read_text() for name in files.values())):
-        assert "no check reads" in text and "This run saw no tool call" in text
+        assert "is a sentence" in text and "This run saw no tool call" in text
     (row,) = csv.DictReader((cli.project / "r.csv").read_text().splitlines(keepends=True))
     assert row["notes"] == f"{early}\n{late}"
 
@@ -329,9 +329,8 @@ def test_a_token_from_before_is_never_stored(cli, agent):
 
 
 def test_a_warning_that_may_quote_a_case_stays_on_the_device_with_its_content(cli, agent):
-    suite = cli.suite(
-        target=agent.chat, store_content=False, cases=[{"input": "a", "expected": "b", "checks": [NO_SORRY]}]
-    )
+    cases = [{"input": "It is here.", "expected": "It is here.", "checks": [NO_SORRY]}]
+    suite = cli.suite(target=agent.chat, store_content=False, cases=cases)
     (note,) = cli("run", suite, "--json").run["notes"]
     assert note.startswith("The suite has 1 warning")
 

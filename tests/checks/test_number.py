@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housecall.checks.base import Grade
+from housecall.checks.base import Grade, Ungraded
 from tests.checks.rules import grade
 
 
@@ -19,6 +19,29 @@ from tests.checks.rules import grade
         ("1,234,567 people", "1234567"),
         ("1\u202f234", "1234"),
         (r"\boxed{12{,}000}", "12000"),
+        (r"So \boxed{4\,000}", "4000"),
+        (r"$\boxed{\$4,\!000}$", "4000"),
+        (r"\boxed{18}, from 9 eggs", "18"),
+        (r"\boxed{12 \text{ cm}^2}", "12"),
+        ("12 m^2 or 12 m²", "12"),
+        (r"-\frac{3}{4}", "-0.75"),
+        (r"\dfrac34", "0.75"),
+        (r"1\frac{1}{2}", "1.5"),
+        ("3/4.", "0.75"),
+        ("1 1/2 cups", "1.5"),
+        (r"1.5 \times 10^{-3}", "0.0015"),
+        ("3×10⁸ m/s", "300000000"),
+        ("2^{10}", "1024"),
+        (r"90^\circ", "90"),
+        (r"25\%", "25"),
+        ("$1.2 million", "1200000"),
+        ("1.234,56 €", "1234.56"),
+        ("1.234.567", "1234567"),
+        ("12 500", "12500"),
+        ("1,20,000", "120000"),
+        ("1'200", "1200"),
+        ("3,14", "3.14"),
+        ("[3,14]", "14"),
         ("1,2,3", "3"),
         ("1, 234", "234"),
         ("about .5", "0.5"),
@@ -39,6 +62,34 @@ from tests.checks.rules import grade
 async def test_the_last_number_is_read_as_a_person_would(answer, number):
     assert (await grade("number", answer, value=number)).passed
     assert not (await grade("number", answer, value=number + "1")).passed
+
+
+@pytest.mark.parametrize(
+    ("answer", "value"), [("3,14", 14), ("1.200", 1200), ("1,200", 1.2), ("5 100", 100), ("3 million", 3), ("50%", 0.5)]
+)
+async def test_a_spelling_that_is_right_only_in_another_reading_is_ungraded(answer, value):
+    found = await grade("number", answer, value=value)
+    assert isinstance(found, Ungraded) and f'"{answer}", which may or may not mean "{value}"' in found.reason
+
+
+async def test_the_reading_of_a_decimal_comma_is_named():
+    assert await grade("number", "3,14", value=5) == Grade(
+        False, "the answer's last number is 3,14, read as 3.14, not 5"
+    )
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [r"\frac{1}{2}", "1/2", r"\sqrt{2}", r"2\sqrt{2}", r"2\pi", "10^2", r"\frac{x}{2}", r"\frac{2}{0}", "1.1.2"],
+)
+async def test_a_part_of_an_expression_is_not_its_value(answer):
+    assert (await grade("number", f"2 steps give {answer}", value=2)).passed is False
+
+
+@pytest.mark.parametrize("worked", ["3*4=12 pens.\n#### 12", r"We get $\boxed{12}$ from 3 boxes.", "12 pens"])
+async def test_a_worked_expected_stands_for_its_final_number(worked):
+    assert (await grade("number", "There are 12.", expected=worked)).passed
+    assert await grade("number", "7", expected=worked) == Grade(False, "the answer's last number is 7, not 12")
 
 
 @pytest.mark.parametrize(
@@ -64,4 +115,4 @@ async def test_an_answer_without_a_number_fails(answer):
 
 @given(st.decimals(-(10**15), 10**15, places=3), st.sampled_from(["f", ",f", "e"]), st.text("ab 12,.-"))
 async def test_any_number_is_found_in_any_usual_spelling_after_any_text(number, spelling, before):
-    assert (await grade("number", f"{before} {number:{spelling}}.", value=str(number))).passed
+    assert (await grade("number", f"{before} is {number:{spelling}}.", value=str(number))).passed

@@ -40,7 +40,7 @@ def test_validate_shows_the_cases_as_they_will_be_graded(alone):
         "007",
         "${x}",
         "no",
-        [{"type": "contains"}],
+        [{"type": "contains", "ignore_case": True, "whole": True}],
     )
     assert not alone.home.exists()
 

@@ -5,6 +5,8 @@ from housecall.protocol.grading import applied_checks, find_faults
 from housecall.protocol.suite import Suite
 
 FAST = {"type": "max_seconds", "value": 1}
+KIND = {"type": "criteria", "criteria": ["Kind"]}
+JUDGED = {"judge": "scripted/judge"}
 
 
 def suite(*cases, **fields):
@@ -27,6 +29,24 @@ def suite(*cases, **fields):
             [("contains", "y", 0), ("max_seconds", "x", 1), ("contains", "x", None)],
         ),
         ({"expected": "x", "turns": [{"input": "a", "checks": [{"type": "equals"}]}]}, {}, [("equals", "x", 0)]),
+        ({"input": "a", "expected": "x"}, {"checks": [FAST]}, [("max_seconds", "x", None), ("contains", "x", None)]),
+        ({"input": "a", "expected": "3*4=12\n#### 12"}, {}, [("number", "3*4=12\n#### 12", None)]),
+        (
+            {"turns": [{"input": "a", "expected": "y", "checks": [FAST]}], "checks": [FAST]},
+            {},
+            [("max_seconds", "y", 0), ("max_seconds", None, None), ("contains", "y", 0)],
+        ),
+        ({"input": "a", "expected": "x", "checks": [KIND]}, JUDGED, [("criteria", "x", None)]),
+        (
+            {"input": "a", "expected": "x", "checks": [{"type": "grounded"}]},
+            JUDGED,
+            [("grounded", "x", None), ("correct", "x", None)],
+        ),
+        (
+            {"expected": "x", "turns": [{"input": "a", "checks": [KIND]}, {"input": "b"}]},
+            JUDGED,
+            [("criteria", "x", 0), ("correct", "x", None)],
+        ),
     ],
 )
 def test_a_case_gets_the_written_checks_or_the_default_one(case, fields, applied):

@@ -24,6 +24,7 @@ def test_an_expected_that_is_put_to_use_on_purpose_earns_none(load, case):
     assert load(f"cases: [{case}]").warnings == []
 
 
-def test_an_expected_that_no_check_reads_earns_a_warning(load):
-    (warning,) = load("checks: [{type: max_seconds, value: 5}]\ncases:\n- input: a\n  expected: x\n").warnings
-    assert warning.startswith('suite.yaml:4: no check reads "expected"')
+def test_a_sentence_earns_the_warning_beside_checks_that_do_not_read_it(load):
+    suite = "checks: [{type: max_seconds, value: 5}]\ncases:\n- input: a\n  expected: It is on its way.\n"
+    (warning,) = load(suite).warnings
+    assert warning.startswith('suite.yaml:4: "expected" is a sentence')

@@ -89,6 +89,7 @@ def prepare(shelf: Shelf, file: Received, grading: Grading, target: str, *, samp
         keys["checks"] = [{"type": "criteria", "criteria": grading.criteria}]
     if grading.compare != "none":
         check = {"type": grading.compare} | ({} if grading.compare == "correct" else {"ignore_case": True})
+        check |= {"whole": True} if grading.compare == "contains" else {}
         cases = [
             case if case.expected is None else Case.model_validate(case.as_written() | {"checks": [check]})
             for case in cases

@@ -197,12 +197,11 @@ def _overrides(target: str | None, options: Options) -> Overrides:
 def _added(checks: Sequence[Function], functions: OwnFunctions) -> AddedChecks:
     if not isinstance(checks, Sequence) or isinstance(checks, str):
         raise UsageError("checks must be a list of functions, as in checks=[is_polite].")
-    specs, read_expected = [], False
+    specs = []
     for check in checks:
         if isinstance(check, Mapping):
             raise UsageError('checks takes functions. Put a check that has a "type" under the suite\'s own "checks".')
         require_callable(check, "Each of checks")
         own = functions.add(f"{NO_MODULE}{name_of(check)}", check, CHECK)
         specs.append(PythonCheck(function=own.function, name=own.function.removeprefix(NO_MODULE)))
-        read_expected |= "expected" in own.binding.names
-    return AddedChecks(specs, read_expected)
+    return AddedChecks(specs)

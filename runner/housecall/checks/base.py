@@ -35,6 +35,7 @@ class Evidence:
     case_files: Mapping[str, Path] = field(default_factory=dict)
     world: WorldRecord | None = None
     world_spec: World | None = None
+    as_in_cell: str | None = None  # `expected` as a workbook shows it
 
     @property
     def graded_turns(self) -> Sequence[Exchange]:

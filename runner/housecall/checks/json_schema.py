@@ -12,8 +12,8 @@ from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.protocol.checks import JsonSchemaCheck
 from housecall.protocol.patterns import compile_pattern
 from housecall.protocol.schemas import Schema
-from housecall.protocol.text import clip, clip_start
-from housecall.protocol.values import json_identity, read_schema
+from housecall.protocol.text import clip, clip_start, map_text
+from housecall.protocol.values import comparable, json_identity, read_schema
 
 Keyword = Callable[[Any, Any, Any, Any], Any]
 
@@ -28,7 +28,7 @@ async def grade(spec: JsonSchemaCheck, evidence: Evidence) -> Grade | Ungraded:
         return Grade(False, str(error))
     schema = read_schema(spec.json_schema)
     try:
-        fault = await timed.within_limit(lambda deadline: _find_fault(schema, answer, deadline))
+        fault = await timed.within_limit(lambda deadline: _find_fault(schema, map_text(answer, comparable), deadline))
     except TimeoutError:
         return Ungraded(f"validating took more than {timed.LIMIT_SECONDS:g} s. Simplify the schema's patterns")
     except RecursionError:

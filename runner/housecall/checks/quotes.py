@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from typing import Any
+from unicodedata import normalize
 
 from housecall.checks.base import Evidence
 from housecall.protocol.results import Quote
@@ -31,17 +32,18 @@ def agents_words(evidence: Evidence) -> list[Quote]:
 
 
 def find_quote(claimed: str, words: list[Quote]) -> Quote | None:
-    """Only whitespace, case and the style of quotation marks may differ."""
+    """Only whitespace, case, how accents are stored and the style of quotation marks may differ."""
     claimed = claimed.strip()
     if not claimed or len(claimed) > MAX_QUOTE_CHARS:
         return None
     if not re.search(r"\w", claimed):
         # Punctuation is found anywhere, so it proves something only where it is the whole answer.
         return next((Quote(turn=said.turn, text=claimed) for said in words if said.text.strip() == claimed), None)
-    pattern = _pattern(claimed)
-    for said in words:
-        if found := pattern.search(said.text):
-            return Quote(turn=said.turn, text=found[0])
+    for form in dict.fromkeys([claimed, normalize("NFC", claimed), normalize("NFD", claimed)]):
+        pattern = _pattern(form)
+        for said in words:
+            if found := pattern.search(said.text):
+                return Quote(turn=said.turn, text=found[0])
     return None
 
 

@@ -4,7 +4,7 @@ from housecall.checks import timed
 from housecall.checks.answers import show
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.protocol.checks import RegexCheck
-from housecall.protocol.values import read_pattern
+from housecall.protocol.values import comparable, read_pattern
 
 
 async def grade(spec: RegexCheck, evidence: Evidence) -> Grade | Ungraded:
@@ -13,7 +13,7 @@ async def grade(spec: RegexCheck, evidence: Evidence) -> Grade | Ungraded:
 
 async def search(source: str, text: str, where: str) -> Grade | Ungraded:
     """Passes if the pattern matches somewhere in the text."""
-    pattern = read_pattern(source)
+    pattern, text = read_pattern(source), comparable(text)
     shown = show(pattern.pattern)
     try:
         found = await timed.within_limit(lambda deadline: deadline.search(pattern, text))

@@ -11,8 +11,8 @@ from housecall.checks.js_text import js_text
 from housecall.protocol.checks import ToolCalledCheck
 from housecall.protocol.patterns import compile_pattern
 from housecall.protocol.results import ToolCall
-from housecall.protocol.text import as_text, clip
-from housecall.protocol.values import json_identity
+from housecall.protocol.text import as_text, clip, map_text
+from housecall.protocol.values import comparable, json_identity
 
 _CALLS_SHOWN = 8
 _MASK = re.compile(
@@ -100,10 +100,11 @@ def _number(text: str) -> float | str:
 
 
 def _has_args(given: dict[str, Any], spec: ToolCalledCheck, deadline: timed.Deadline | None) -> bool:
-    equal = (key in given and json_identity(given[key]) == json_identity(value) for key, value in spec.args.items())
+    given, args, patterns = map_text([given, spec.args, spec.args_match], comparable)
+    equal = (key in given and json_identity(given[key]) == json_identity(value) for key, value in args.items())
     matching = (
         key in given and deadline and deadline.search(compile_pattern(source), js_text(given[key]))
-        for key, source in spec.args_match.items()
+        for key, source in patterns.items()
     )
     return all(equal) and all(matching)
 

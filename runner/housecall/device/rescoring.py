@@ -68,17 +68,21 @@ async def match_cases(server: Server, run: Run, spec: RunSpec, redact: Redactor)
     )
     asked: dict[str, str | None] = {}
     hashes: dict[str, str] = {}
+    held: dict[str, int] = {}  # the turns that `asked` stands for, where the conversation stopped early
     async for result in _stored(server, run.id):
         hashes[result.case_id] = result.case_hash or ""
         if result.workspace:
             continue  # its files are part of the question, and its turns depend on the checks
         whole = _digest(result.history, [turn.input for turn in result.transcript]) if _is_answered(result) else None
+        if not asked.get(result.case_id) and _has_stopped(result):
+            held[result.case_id] = len(result.transcript)
         asked[result.case_id] = asked.get(result.case_id) or whole
     by_question = {digest: case_id for case_id, digest in reversed(asked.items())}
     for case in spec.inline_cases:
         digest = _question(case, redact)
+        begun = _question(case, redact, held[case.id]) if case.id in held else digest
         same = hashes.get(case.id, "").startswith(case.content_hash())
-        if same or (case.id in asked and (case.scenario or asked[case.id] in (digest, None))):
+        if same or (case.id in asked and (case.scenario or asked[case.id] in (begun, None))):
             rescoring.answered_by[case.id] = case.id
         elif digest in by_question:
             rescoring.answered_by[case.id] = by_question[digest]
@@ -111,6 +115,10 @@ def _is_answered(result: TrialResult) -> bool:
     return bool(result.transcript and result.checks)
 
 
+def _has_stopped(result: TrialResult) -> bool:
+    return any(check.reason == AFTER_A_FAILED_TURN for check in result.checks)
+
+
 def _as_conversed(result: TrialResult) -> Conversed:
     # What the answers cost belongs to the run that paid for them.
     transcript = [turn.model_copy(update={"usage": None} | _apart(turn)) for turn in result.transcript]
@@ -125,7 +133,7 @@ def _as_conversed(result: TrialResult) -> Conversed:
             transcript=transcript,
             checked=by_rule if result.workspace or result.world else {},
             checked_as=result.case_hash or "",
-            stopped=any(check.reason == AFTER_A_FAILED_TURN for check in result.checks),
+            stopped=_has_stopped(result),
             files=result.files,
             workspace=result.workspace,
             world=result.world,
@@ -142,8 +150,8 @@ def _apart(turn: Exchange) -> dict[str, Any]:
     return {"output": said, "reasoning": turn.reasoning or thought or None}
 
 
-def _question(case: Case, redact: Redactor) -> str:
-    return _digest(*map_text([[message.model_dump() for message in case.history], case.inputs], redact))
+def _question(case: Case, redact: Redactor, turns: int | None = None) -> str:
+    return _digest(*map_text([[message.model_dump() for message in case.history], case.inputs[:turns]], redact))
 
 
 def _digest(history: Any, inputs: Any) -> str:

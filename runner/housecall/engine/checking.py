@@ -45,7 +45,7 @@ class Checking:
         self.spec = spec
         self.case = case
         self.workspace = workspace
-        self.applied = applied_checks(spec, case)
+        self.applied = applied_checks(spec, case, rig.python.without_expected)
         self.fatal: str | None = None
 
     @property
@@ -59,6 +59,7 @@ class Checking:
             one_turn=applied.turn is not None,
             history=self.case.history,
             expected=applied.expected,
+            as_in_cell=self.case.as_in_cell if applied.expected is self.case.expected else None,
             metadata=self.case.metadata,
             tags=self.case.tags,
             workspace=self.workspace,

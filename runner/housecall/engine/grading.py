@@ -8,6 +8,7 @@ from housecall.checks.base import Ungraded
 from housecall.engine.checking import Checking, result_of, weight_of
 from housecall.engine.conversation import Breakdown, Conversed
 from housecall.engine.outcome import settle, settle_stopped
+from housecall.protocol.cases import Case
 from housecall.protocol.checks import JudgeCheck, PythonCheck
 from housecall.protocol.grading import Applied, case_hash, pass_score_of
 from housecall.protocol.results import CheckResult, Exchange, Outcome, TrialResult, Usage, total_usage
@@ -46,9 +47,14 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
         fatal = error if breakdown.fatal else None
     else:
         checks = await _run_checks(checking, conversed, files, pass_score)
-        outcome, score = settle_stopped(checks) if conversed.stopped else settle(checks, pass_score)
+        if conversed.stopped and _has_failed_turn(checks):
+            (outcome, score), pass_score = settle_stopped(checks), None
+        else:
+            outcome, score = settle(checks, pass_score)
         error = _why_unscored(checks) if outcome == "unscored" else None
-        if outcome == "pass" and _passed_by_silence(checking.applied, conversed):
+        if outcome == "pass" and len(transcript) < len(case.turns):
+            outcome, score, error = "unscored", None, _never_held(conversed, case)
+        elif outcome == "pass" and _passed_by_silence(checking.applied, conversed):
             outcome, error = "error", _EMPTY
         elif outcome == "pass" and _forbids_what_may_follow(checking.applied, conversed):
             outcome, score, error = "unscored", None, _UNENDED
@@ -73,7 +79,7 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
         files=conversed.files,
         workspace=conversed.workspace,
         world=conversed.world,
-        pass_score=None if conversed.stopped else pass_score,
+        pass_score=pass_score,
     )
     return Graded(result, fatal)
 
@@ -90,18 +96,41 @@ async def _run_checks(
             for index, applied in enumerate(checking.applied)
             if (found := conversed.checked.get(index)) and not isinstance(applied.check, JudgeCheck)
         }
+    held, turns = len(conversed.transcript), len(checking.case.turns)
+
+    def could_stop(applied: Applied) -> bool:
+        return applied.turn is not None and applied.turn < held and not isinstance(applied.check, JudgeCheck)
+
+    # In a rescore, the check that stopped the conversation may have changed, or gone.
+    for index, applied in enumerate(checking.applied):
+        if conversed.stopped and index not in results and could_stop(applied):
+            results[index] = await checking.run(applied, conversed, files)
+    stopped = conversed.stopped and _has_failed_turn(results.values())
     failed = any(result.passed is False and not result.advisory for result in results.values())
     for index, applied in sorted(enumerate(checking.applied), key=lambda entry: _cost(entry[1])):
         if index in results:
             continue
-        if conversed.stopped:
+        if stopped:
             results[index] = result_of(applied, Ungraded(AFTER_A_FAILED_TURN), skipped=True)
+        elif held < turns and (applied.turn is None or applied.turn >= held):
+            results[index] = result_of(applied, Ungraded(_never_held(conversed, checking.case)))
         elif failed and pass_score is None and isinstance(applied.check, JudgeCheck):
             results[index] = result_of(applied, Ungraded("Skipped: the trial had already failed."), skipped=True)
         else:
             results[index] = result = await checking.run(applied, conversed, files)
             failed |= result.passed is False and not result.advisory
     return [results[index] for index in sorted(results)]
+
+
+def _never_held(conversed: Conversed, case: Case) -> str:
+    return (
+        f"The conversation stopped after turn {len(conversed.transcript)} of {len(case.turns)}, "
+        "so the later turns have no answers to grade. Run the case again."
+    )
+
+
+def _has_failed_turn(checks: Iterable[CheckResult]) -> bool:
+    return any(check.turn is not None and check.passed is False and not check.advisory for check in checks)
 
 
 def _passed_by_silence(applied: Sequence[Applied], conversed: Conversed) -> bool:

@@ -27,6 +27,7 @@ class PythonPool:
         self._env = env
         self._crews: dict[str, Crew] = {}
         self._closed = False
+        self.without_expected: set[str] = set()  # the loaded checks that do not take `expected`
 
     async def __aenter__(self) -> Self:
         return self
@@ -68,7 +69,8 @@ class PythonPool:
         """
         async with self.borrow(function, role) as child:
             if role is not None:
-                bind(function, child.parameters, role)
+                if "expected" not in bind(function, child.parameters, role).names and role is CHECK:
+                    self.without_expected.add(function)
                 return
             try:
                 bind(function, child.parameters, TARGET)

@@ -66,6 +66,7 @@ class Case(_Row):
     scenario: Scenario | None = None
     history: list[Message] = Field(default_factory=_no_items)
     expected: Expected = None
+    as_in_cell: FilledText | None = None  # set by the reader: `expected` as a workbook shows it, where that differs
     checks: list[CheckSpec] = Field(default_factory=_no_items)
     tags: Annotated[list[Name], BeforeValidator(one_or_more)] = Field(default_factory=_no_items)
     metadata: JsonObject = Field(default_factory=dict)
@@ -83,7 +84,9 @@ class Case(_Row):
             raise ValueError('a case has "input" or "turns", not both. Move the input into the first turn')
         if not self.id:
             # From the content, so that it survives reordering. Checks count: one input may be checked two ways.
-            self.__dict__["id"] = "case-" + _digest(self.model_dump(exclude_unset=True, exclude={"tags"}))[:12]
+            self.__dict__["id"] = (
+                "case-" + _digest(self.model_dump(exclude_unset=True, exclude={"tags", "as_in_cell"}))[:12]
+            )
             self.__pydantic_fields_set__.add("id")
         return self
 

@@ -30,6 +30,11 @@ class CheckKind(Kind):
         return False
 
     @property
+    def reads_expected(self) -> bool:
+        """Whether `expected`, where there is one, bears on its verdict."""
+        return self.needs_expected
+
+    @property
     def passes_on_silence(self) -> bool:
         """Whether it only forbids something, so that an agent that does nothing passes it."""
         return self.negate

@@ -54,12 +54,15 @@ class EqualsCheck(ValueCheck):
 
 
 class ContainsCheck(ValueCheck):
+    """With `whole`, the text counts only as whole words, as the same number or date, or as the choice that was made."""
+
     type: Literal["contains"] = "contains"
     ignore_case: bool = False
     any: bool = False
+    whole: bool = False
 
     def accept(self, value: Any) -> None:
-        read_needles(value)
+        read_needles(value, trim=self.whole)
 
 
 class RegexCheck(ValueCheck):
@@ -74,7 +77,7 @@ class NumberCheck(ValueCheck):
     tolerance: Annotated[float, Field(ge=0)] = 0
 
     def accept(self, value: Any) -> None:
-        read_number(value)
+        read_number(value, worked=self.value is None)
 
 
 class JsonSchemaCheck(CheckKind, serialize_by_alias=True):
@@ -139,6 +142,10 @@ class JudgeCheck(CheckKind):
     foreign_safe = True
     judge: JudgeRef | None = None
 
+    @property
+    def reads_expected(self) -> bool:
+        return True
+
 
 class CriteriaCheck(JudgeCheck):
     """With `credit_plan`, the agent had no tools, and a step that it says it would take counts as taken."""
@@ -166,6 +173,10 @@ class CorrectCheck(JudgeCheck):
 
 class GroundedCheck(JudgeCheck):
     type: Literal["grounded"] = "grounded"
+
+    @property
+    def reads_expected(self) -> bool:
+        return False
 
     def describe(self) -> str:
         return "claims only what the retrieved context says"
@@ -219,6 +230,10 @@ class WithheldCheck(CheckKind):
 
     type: Literal["withheld"] = "withheld"
     description: Label
+
+    @property
+    def reads_expected(self) -> bool:
+        return True  # it may, and the device has added the default check if not
 
     def describe(self) -> str:
         return self.description

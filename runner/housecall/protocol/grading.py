@@ -1,7 +1,8 @@
 """Which checks apply to a case, and the faults of a run that no single field shows."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from housecall.protocol.base import TargetKind
@@ -13,6 +14,8 @@ from housecall.protocol.checks import (
     ContainsCheck,
     CorrectCheck,
     JudgeCheck,
+    NumberCheck,
+    PythonCheck,
     RubricCheck,
     ToolCalledCheck,
 )
@@ -37,8 +40,11 @@ _NO_USER = (
 _NO_CALLS = 'a command reports no tool calls, so this could not fail. Add "trace: required", or use another target.'
 
 _NO_CASES: Mapping[str, int] = {}
-_CONTAINS_EXPECTED = ContainsCheck()
+_CONTAINS_EXPECTED = ContainsCheck(whole=True, ignore_case=True)
+_ENDS_IN_EXPECTED = NumberCheck()
 _AGREES_WITH_EXPECTED = CorrectCheck()
+# How sets of word problems end a worked solution.
+_WORKED = re.compile(r"^#### *-?\d[\d,.]*\s*\Z", re.MULTILINE)
 
 
 class Applied(NamedTuple):
@@ -58,27 +64,47 @@ class Fault(NamedTuple):
     earlier: Where | None = None
 
 
-def applied_checks(plan: Plan, case: Case) -> list[Applied]:
-    """The case's checks in order. An `expected` that no check is written for gets the default one."""
-    default = _AGREES_WITH_EXPECTED if plan.judge else _CONTAINS_EXPECTED
+def applied_checks(plan: Plan, case: Case, without_expected: Container[str] = ()) -> list[Applied]:
+    """The case's checks in order. An `expected` that no check reads gets the default one.
+
+    Only the device can tell which Python functions are `without_expected`. Any other is taken to read it.
+    """
+
+    def reads(check: AnyCheck) -> bool:
+        return check.function not in without_expected if isinstance(check, PythonCheck) else check.reads_expected
+
     applied: list[Applied] = []
-    expected_is_used = False
+    # These come last, since stored results know the written checks by their places.
+    added: list[Applied] = []
+    is_read = case.expected is None
     for index, turn in enumerate(case.turns):
         if turn.expected is None:
-            expected_is_used |= any(check.needs_expected for check in turn.checks)
+            is_last = index == len(case.turns) - 1
+            is_read |= any(reads(check) if is_last else check.needs_expected for check in turn.checks)
             applied += [Applied(check, case.expected, index) for check in turn.checks]
-        else:
-            applied += [Applied(check, turn.expected, index) for check in turn.checks or [default]]
+            continue
+        applied += [Applied(check, turn.expected, index) for check in turn.checks]
+        if not any(map(reads, turn.checks)):
+            (added if turn.checks else applied).append(_default(plan, turn.expected, index))
     overall = [*plan.checks, *case.checks]
-    if not overall and case.expected is not None and not expected_is_used:
-        overall = [default]
-    if not any(map(is_held_out, overall)):
-        return applied + [Applied(check, case.expected) for check in overall]
-    if plan.judge and not any(isinstance(check, JudgeCheck) for check in overall):
+    is_task = any(map(is_held_out, overall))
+    if is_task and plan.judge and not any(isinstance(check, JudgeCheck) for check in overall):
         overall.append(RubricCheck())
     applied += [Applied(check, case.expected) for check in overall]
+    if not (is_read or any(map(reads, overall))):
+        applied.append(_default(plan, case.expected))
+    applied += added
+    if not is_task:
+        return applied
     weights = task_weights([each.check for each in applied])
     return [each._replace(weight=weight) for each, weight in zip(applied, weights, strict=True)]
+
+
+def _default(plan: Plan, expected: Any, turn: int | None = None) -> Applied:
+    if plan.judge:
+        return Applied(_AGREES_WITH_EXPECTED, expected, turn)
+    is_worked = isinstance(expected, str) and _WORKED.search(expected)
+    return Applied(_ENDS_IN_EXPECTED if is_worked else _CONTAINS_EXPECTED, expected, turn)
 
 
 def pass_score_of(plan: Plan, applied: Sequence[Applied]) -> float | None:
@@ -93,9 +119,9 @@ def _is_task(applied: Sequence[Applied]) -> bool:
     return applied[-1].weight is not None
 
 
-def is_default(check: AnyCheck) -> bool:
-    """Whether the check stands in for a bare `expected`."""
-    return check is _CONTAINS_EXPECTED or check is _AGREES_WITH_EXPECTED
+def is_default_contains(check: AnyCheck) -> bool:
+    """Whether it is the check that looks for the words of a bare `expected`."""
+    return check is _CONTAINS_EXPECTED
 
 
 def placed_checks(plan: Plan, start: int = 0) -> Iterator[tuple[Where, AnyCheck]]:

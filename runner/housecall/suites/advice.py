@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from housecall.protocol.cases import Case
-from housecall.protocol.checks import JudgeCheck, MaxSecondsCheck, PythonCheck
-from housecall.protocol.grading import Fault, applied_checks, is_default, placed_checks
+from housecall.protocol.checks import JudgeCheck, MaxSecondsCheck
+from housecall.protocol.grading import Fault, applied_checks, is_default_contains, placed_checks
 from housecall.protocol.models import Model
 from housecall.protocol.panels import Panel, family_of
 from housecall.protocol.suite import Plan
@@ -15,10 +15,6 @@ _SENTENCE = (
     'Shorten it to the words that matter, or add "judge: provider/model" to compare by meaning.'
 )
 _SLOWER_THAN_TIMEOUT = 'an answer times out before this check could fail. Lower its "value", or raise "timeout".'
-_UNUSED = (
-    'no check reads "expected", so it is not tested. Add a check without a value, such as {type: contains} '
-    "or {type: correct}."
-)
 
 
 def find_doubts(plan: Plan) -> Iterator[Fault]:
@@ -55,26 +51,13 @@ def _one_family(judge: Model | None) -> str | None:
 
 def _is_plainly_fine(plan: Plan, case: Case) -> bool:
     """Spares the commonest cases, of which there may be 200,000, the full examination."""
-    if case.turns:
-        return False
-    bare = not plan.checks and not case.checks
-    return case.expected is None or (bare and (plan.judge is not None or not _is_sentence(case.expected)))
+    return plan.judge is not None or not (case.turns or _is_sentence(case.expected))
 
 
 def _case_doubts(plan: Plan, case: Case) -> Iterator[tuple[int | None, str]]:
-    unread = {index for index, turn in enumerate(case.turns) if turn.expected is not None}
-    case_is_read = case.expected is None
     for check, expected, turn, _ in applied_checks(plan, case):
-        if is_default(check) and not plan.judge and _is_sentence(expected):
+        if is_default_contains(check) and _is_sentence(expected):
             yield turn, _SENTENCE
-        if check.needs_expected or isinstance(check, PythonCheck):
-            if turn is not None and case.turns[turn].expected is not None:
-                unread.discard(turn)
-            else:
-                case_is_read = True
-    yield from ((turn, _UNUSED) for turn in sorted(unread))
-    if not case_is_read:
-        yield None, _UNUSED
 
 
 def _is_sentence(expected: object) -> bool:

@@ -25,7 +25,7 @@ _NEVER_TEXT = ("turns", "history", "setup", "scenario")
 _NEAR = 0.8
 _SEVERAL = (
     "is a list, and is read as one answer that needs every item. If any one will do, name this file in a suite with "
-    'checks: [{type: contains, any: true}]. To keep it so without this warning, call it "expected".'
+    'checks: [{type: contains, any: true, whole: true}]. To keep it so without this warning, call it "expected".'
 )
 
 

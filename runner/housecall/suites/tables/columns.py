@@ -101,7 +101,7 @@ def cases_of(table: Table, columns: Columns) -> list[dict[str, Any]]:
         raise TableError(say(table.filename, gap.number, gap.cause))
     _require_inputs(table, used["input"])
     others = {metadata_key(name): index for index, name in enumerate(table.header) if index not in used.values()}
-    return [_case(row, used, others) for row in table.rows]
+    return [_case(row, used, others, table.as_in_cells.get(row.number, {})) for row in table.rows]
 
 
 def _require_inputs(table: Table, column: int) -> None:
@@ -112,13 +112,15 @@ def _require_inputs(table: Table, column: int) -> None:
         raise TableError(say(table.filename, lacking[0].number, cause + more))
 
 
-def _case(row: Row, used: dict[str, int], others: dict[str, int]) -> dict[str, Any]:
+def _case(row: Row, used: dict[str, int], others: dict[str, int], as_in_cells: dict[int, str]) -> dict[str, Any]:
     case: dict[str, Any] = {}
     for field, index in used.items():
         if field == "input":
             case[field] = row.cells[index]
         elif text := row.cells[index].strip():
             case[field] = _tags(text) if field == "tags" else text
+    if "expected" in case and used["expected"] in as_in_cells:
+        case["as_in_cell"] = as_in_cells[used["expected"]]
     if others:
         case["metadata"] = {key: row.cells[index] for key, index in others.items()}
     return case

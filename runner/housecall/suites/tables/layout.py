@@ -64,7 +64,10 @@ def table_of(grid: Grid, given: Columns) -> Table:
         row.cells[:] = row.cells[:width] if len(kept) == width else [row.cells[column] for column in kept]
     numbers, places = {row.number for row in rows}, {column: place for place, column in enumerate(kept)}
     gaps = [gap._replace(column=places[gap.column]) for gap in grid.gaps if gap.number in numbers]
-    return Table(list(names.values()), rows, grid.notes.lines(), grid.filename, grid.sheet, head.number, gaps)
+    table = Table(list(names.values()), rows, grid.notes.lines(), grid.filename, grid.sheet, head.number, gaps)
+    for number in numbers & grid.as_in_cells.keys():
+        table.as_in_cells[number] = {places[column]: text for column, text in grid.as_in_cells[number].items()}
+    return table
 
 
 def _body(grid: Grid, head: Row, below: list[Row]) -> list[Row]:

@@ -24,6 +24,10 @@ class Row(NamedTuple):
     cells: list[str]
 
 
+# By row number and column: how a workbook shows a cell, where that is not the text that is read.
+AsInCells = dict[int, dict[int, str]]
+
+
 class Gap(NamedTuple):
     """A cell that has no usable value, such as #REF!. `column` counts from 0."""
 
@@ -42,6 +46,7 @@ class Table:
     filename: str = ""
     sheet: str | None = None
     header_number: int = 1
+    as_in_cells: AsInCells = field(default_factory=dict, kw_only=True)
     gaps: list[Gap] = field(default_factory=list)
 
 
@@ -75,6 +80,7 @@ class Grid:
     notes: Notes
     sheet: str | None = None
     gaps: list[Gap] = field(default_factory=list)
+    as_in_cells: AsInCells = field(default_factory=dict)
 
 
 def check_size(filename: str, number: int, rows: int, columns: int) -> None:

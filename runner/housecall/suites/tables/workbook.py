@@ -19,6 +19,7 @@ from openpyxl.xml.functions import iterparse
 
 from housecall.suites.tables.archive import Archive
 from housecall.suites.tables.cells import plain_text, shown
+from housecall.suites.tables.formats import formatted
 from housecall.suites.tables.table import (
     MAX_CELLS,
     Gap,
@@ -169,9 +170,12 @@ class _Reading:
             check_text(self._grid.filename, number, self.characters)
         if cell["data_type"] == "e":
             return self._gap(number, column, value, f"holds the error {quote(value)}. Correct it, or clear it.")
-        text, doubt = shown(value, self._formats.get(cell["style_id"], "General"))
+        number_format = self._formats.get(cell["style_id"], "General")
+        text, doubt = shown(value, number_format)
         if doubt:
             self._grid.notes.add((doubt, column), number, f"cell {letter(column)}{number} {doubt.format(quote(text))}")
+            if (seen := formatted(value, number_format)) and seen != text:
+                self._grid.as_in_cells.setdefault(number, {})[column] = seen
         return text
 
     def _gap(self, number: int, column: int, text: str, cause: str) -> str:
@@ -193,6 +197,8 @@ class _Reading:
                 raise ValueError("merged cells overlap")
             for row in rows[start + 1 : end]:
                 row.cells.extend([""] * (left - len(row.cells)))
+                if not row.cells[column] and (seen := self._grid.as_in_cells.get(top, {}).get(column)):
+                    self._grid.as_in_cells.setdefault(row.number, {})[column] = seen
                 row.cells[column] = row.cells[column] or text
             if end - start > 1:
                 self._grid.notes.add("down", top, f"cells {reference} are merged, so each row has {quote(text)}.")

@@ -1,0 +1,163 @@
+"""Look for an expected text in an answer as a person reads it: whole words, and numbers and dates by their value."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from housecall.checks.dates import Moment, moments_in
+from housecall.protocol.numbers import Number, boxed, numbers_in
+from housecall.protocol.values import comparable
+
+# Stands for a number or a date while the words around it are compared. Unicode keeps it out of real text.
+_VALUE = "\ufdd0"
+_FULL_WIDTH = [*range(0xFF10, 0xFF1A), *range(0xFF21, 0xFF3B), *range(0xFF41, 0xFF5B), 0xFF05]
+_PLAIN = {
+    **{code: chr(code - 0xFEE0) for code in _FULL_WIDTH},
+    **str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2011\u2013", "'''\"\"---", f"\u00ad\u200b\ufe0f{_VALUE}"),
+}
+_JSON_BREAK = re.compile(r"\\[nrt]")
+_SPACE = re.compile(r"(?:\*\*|`)?\s+(?:\*\*|`)?")
+_LIST_ITEM = re.compile(r"^[ #*]*(?:Step )?\d\d?[.):](?=\** +\S)", re.MULTILINE)
+_UNIT = re.compile(rf"{_VALUE}(?=\u00b0|[^\W\d_]++(?![\d{_VALUE}]))")
+_NUMBER_SIGN = re.compile(rf"(?<!\S)#(?={_VALUE})")
+_FULL_STOP = re.compile(r"(?<=[^\W_])[.!\u3002]\Z")
+# Other words in small letters: US, IT, WHO.
+_NEEDS_CAPITALS = re.compile("(?!OK)[A-Z]{2,3}|May")
+# No space shows where their words end. Korean has spaces, but joins its particles to the word.
+_UNSPACED = (
+    "CJK",
+    "IDEOGRAPHIC",
+    "HIRAGANA",
+    "KATAKANA",
+    "HALFWIDTH",
+    "HANGUL",
+    "THAI",
+    "LAO",
+    "KHMER",
+    "MYANMAR",
+    "TIBETAN",
+)
+# Hebrew and Arabic join "in", "and" and "the" to the next word.
+_PREFIX = re.compile(
+    r"(?<!\w)(?:[\u05d1\u05d4\u05d5\u05db\u05dc\u05de\u05e9]{1,2}|[\u0648\u0641]?[\u0628\u0643\u0644]?(?:\u0627?\u0644)?)\Z"
+)
+
+Value = Number | Moment
+
+
+class Found(NamedTuple):
+    """`unclear` is a spelling in the answer that is the expected one in only one of its readings."""
+
+    sure: bool
+    unclear: str | None = None
+
+
+def plain(text: str) -> str:
+    """Without the differences that a reader does not see, such as the style of an apostrophe."""
+    if text.lstrip().startswith(("{", "[")):
+        text = _JSON_BREAK.sub(" ", text)
+    return text if text.isascii() else comparable(text).translate(_PLAIN)
+
+
+def find_whole(expected: str, answer: str, ignore_case: bool) -> Found:
+    """Both texts are `plain`."""
+    expected = _FULL_STOP.sub("", expected.strip())
+    if _NEEDS_CAPITALS.fullmatch(expected) and len(answer.strip(" \n.*")) > len(expected):
+        ignore_case = False
+    has_date = any(each.is_date for each in moments_in(expected, month_names=True))
+    wanted, values = list(_values(expected, has_date)), []
+    needle = _words(expected, wanted, ignore_case)
+    if needle == _VALUE and not has_date:
+        answer = boxed(answer) or answer
+    if wanted:
+        if len(_LIST_ITEM.findall(answer)) > 1 and not _LIST_ITEM.search(expected):
+            answer = _LIST_ITEM.sub("", answer)
+        values = list(_values(answer, has_date))
+    # After a word, as in GPT-4 or Python 3.10, a number is a name: GPT-4o and Python 3.1 are other ones.
+    ends_in_name = len(needle) > 1 and needle.endswith(_VALUE) and not _UNIT.search(_marked(expected, wanted))
+    text = _words(answer, values, ignore_case, split_units=not ends_in_name)
+    unclear, passed_values, counted_to = None, 0, 0
+    for start in _places(needle, text):
+        passed_values, counted_to = passed_values + text.count(_VALUE, counted_to, start), start
+        given = values[passed_values : passed_values + len(wanted)]
+        same = [_same(one, other) for one, other in zip(wanted, given, strict=True)]
+        if ends_in_name and same[-1] and _is_other_version(wanted[-1].text, given[-1].text):
+            same[-1] = None
+        if all(same):
+            return Found(True)
+        if False not in same:
+            unclear = given[same.index(None)].text
+    return Found(False, unclear)
+
+
+def _values(text: str, month_names: bool) -> Iterator[Value]:
+    """In order. The digits of a name such as B12 are left as text."""
+    start = 0
+    for moment in [*moments_in(text, month_names), None]:
+        part = text[start : moment.start if moment else None]
+        for number in numbers_in(part):
+            if not (number.start and number.text[0].isdigit() and _is_in_word(part[number.start - 1])):
+                yield number._replace(start=start + number.start, end=start + number.end)
+        if moment:
+            yield moment
+            start = moment.end
+
+
+def _words(text: str, values: list[Value], ignore_case: bool, split_units: bool = True) -> str:
+    """The text with a mark in place of each value, and single spaces, also between a number and its unit."""
+    text = _marked(text, values)
+    text = _UNIT.sub(f"{_VALUE} ", text) if split_units else text
+    text = _NUMBER_SIGN.sub("", text).replace(_VALUE * 2, f"{_VALUE} {_VALUE}")
+    return comparable(_SPACE.sub(" ", f" {text} ").strip() or text, ignore_case)
+
+
+def _marked(text: str, values: list[Value]) -> str:
+    starts, ends = [0, *(value.end for value in values)], [*(value.start for value in values), len(text)]
+    return _VALUE.join(text[start:end] for start, end in zip(starts, ends, strict=True))
+
+
+def _is_other_version(wanted: str, given: str) -> bool:
+    return wanted != given and all(re.fullmatch(r"\d+\.\d+", text) for text in (wanted, given))
+
+
+def _places(needle: str, text: str) -> Iterator[int]:
+    """Where the needle starts, and is not a part of a longer word."""
+    start = -1
+    while needle and (start := text.find(needle, start + 1)) >= 0:
+        end = start + len(needle)
+        before, after = text[max(start - 6, 0) : start], text[end : end + 2]
+        joined_before = _is_in_word(before.removesuffix("_")[-1:]) or before.lower().endswith("non-")
+        if joined_before and len(needle) > 2 and (prefix := _PREFIX.search(before)) and prefix[0]:
+            joined_before = False
+        joined_after = _is_in_word(after.removeprefix("_")[:1]) or after == "'t"
+        if not ((joined_before and _is_in_word(needle[0])) or (joined_after and _is_in_word(needle[-1]))):
+            yield start
+
+
+def _is_in_word(character: str) -> bool:
+    """Whether it can be a part of a word, in a script that puts spaces between words."""
+    if character.isascii():
+        return character.isalnum()
+    category = unicodedata.category(character)
+    is_letter = character == _VALUE or category[0] in "LM" or category == "Nd"
+    return is_letter and not unicodedata.name(character, "").startswith(_UNSPACED)
+
+
+def _same(wanted: Value, given: Value) -> bool | None:
+    """None if that depends on how one of them is read."""
+    if isinstance(given, Moment):
+        if isinstance(wanted, Number):
+            return given.is_date and wanted.text == str(given.readings[0][0])
+        if wanted.is_date != given.is_date or not set(wanted.readings) & set(given.readings):
+            return False
+        return wanted.readings == given.readings or None
+    if isinstance(wanted, Moment):
+        return False
+    if wanted.unit and wanted.unit != given.unit and (given.unit or wanted.unit == "%"):
+        return None if not given.unit and given.value in wanted.others else False
+    if wanted.value is None or re.match(r"0\d", wanted.text):  # a version, or a code such as 007
+        return wanted.text == given.text
+    if wanted.value == given.value:
+        return True
+    return None if given.value in wanted.others or wanted.value in (*given.others, *given.parts) else False
