@@ -38,6 +38,8 @@ def hand_back(db: Connection, lease: Lease, request: ReleaseCallback, settings: 
     if request.leaving:
         _disconnect(db, lease)
     run, reason = renew(db, lease), request.reason or "The runner handed the run back."
+    if request.outdated and run.plan_hash is None:  # it has begun on no build, so any revision may take it
+        db.execute(update(runs).where(runs.c.pk == run.pk).values(leased_target=None))
     if request.failed:
         lose(db, run, reason, settings, "released")
     else:

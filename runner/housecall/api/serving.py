@@ -16,7 +16,8 @@ from housecall.api.background import Background, Stopped
 from housecall.api.messages import Messages
 from housecall.api.naming import reference_to, require_callable, source_hash
 from housecall.device.daemon import Daemon, Terms
-from housecall.device.offers import Offered, git_revision
+from housecall.device.offers import Offered
+from housecall.device.revision import git_revision
 from housecall.errors import UsageError
 from housecall.home import find_home
 from housecall.processes.own_functions import OwnFunctions

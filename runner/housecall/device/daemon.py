@@ -4,22 +4,25 @@ import asyncio
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from housecall.device.assignment import Assignment
 from housecall.device.attempt import Admit
 from housecall.device.connect import connect
+from housecall.device.execution import Executable
 from housecall.device.foreign import admit_foreign
 from housecall.device.harness_capability import harness_capability
 from housecall.device.identity import describe_device
 from housecall.device.lease import Lease, Undelivered
 from housecall.device.observer import Observer
-from housecall.device.offers import Offered, git_revision
+from housecall.device.offers import Offered
+from housecall.device.revision import REVISION_SECONDS, OneBuild, git_revision
 from housecall.device.runner import Runner
 from housecall.device.scratch import Scratch
 from housecall.device.server import Server, Unavailable
@@ -30,7 +33,7 @@ from housecall.home import private_folder
 from housecall.processes.own_functions import OwnFunctions
 from housecall.protocol.devices import OfferedTarget, RegisterRequest, RunnerIdentity
 from housecall.protocol.frames import EXEC_V1
-from housecall.protocol.targets import AnyTarget
+from housecall.protocol.targets import AnyTarget, CommandTarget, PythonTarget
 from housecall.redaction import Redactor, secrets_in
 from housecall.waiting import any_of
 
@@ -38,8 +41,6 @@ from housecall.waiting import any_of
 _TICK_SECONDS = 0.2
 # A lease that ran out during a sleep is offered again within this time. After it, `--once` gives the run up.
 _SECOND_OFFER_SECONDS = 5
-# How often an idle daemon asks Git for the commit. A run that comes sooner after a change gets the old revision.
-_REVISION_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Daemon:
             scratch.prune(keep=())
             async with connect(self._home, self._env, project=terms.project, lasting=True) as server:
                 while (identity := await self._register(server)) and await self._serve_as(identity, server, scratch):
-                    self._observer.note("The project is at another commit now.")
+                    self._observer.note("The project is at another revision now.")
 
     async def _serve_as(self, identity: RunnerIdentity, server: Server, scratch: Scratch) -> bool:
         """Whether to register again, with a new revision."""
@@ -93,10 +94,16 @@ class Daemon:
             terms.targets, terms.allow_exec, None if terms.shared else identity.owner_id, terms.capabilities
         )
         self._observer.note(_greeting(server.url, terms, policy))
-        admit = partial(admit_foreign, policy=policy, project=terms.project, env=self._env, own=terms.functions)
         own = server.using(identity.runner_token)
         async with Runner(own, scratch, self._redact, self._observer, self._draining) as runner:
-            return await self._take_runs(runner, admit)
+            return await self._take_runs(runner, partial(self._admit, policy))
+
+    @asynccontextmanager
+    async def _admit(self, policy: Policy, lease: Lease) -> AsyncIterator[Executable]:
+        project, own = self._terms.project, self._terms.functions
+        async with admit_foreign(lease, policy=policy, project=project, env=self._env, own=own) as work:
+            reads_project = isinstance(work, Assignment) and isinstance(work.spec.target, CommandTarget | PythonTarget)
+            yield OneBuild(work, self._has_moved_on) if reads_project and self._revision else work
 
     @contextmanager
     def _only_one(self) -> Iterator[None]:
@@ -145,6 +152,11 @@ class Daemon:
         terms, worked = self._terms, None
         while not self._draining.is_set():
             lease = await runner.next_lease(_TICK_SECONDS)
+            if (lease or time.monotonic() >= self._look_again_at) and await self._has_moved_on():
+                runner.is_outdated = True
+                if terms.once and worked:
+                    break
+                return True
             if lease and not (terms.once and worked and worked.job.id != lease.job.id):
                 worked, self._has_worked, lease.leaving = lease, True, terms.once
                 await self._work(runner, lease, admit)
@@ -153,8 +165,6 @@ class Daemon:
                 self._give_up_at = time.monotonic() + (_SECOND_OFFER_SECONDS if terms.once else terms.wait)
             elif runner.deafness:
                 raise runner.deafness
-            elif not (terms.once and worked) and await self._has_moved_on():
-                return True
             elif time.monotonic() > self._give_up_at:
                 if not self._has_worked:
                     raise HousecallError(f"No run came within {terms.wait:g} s.")
@@ -190,10 +200,8 @@ class Daemon:
         return terms.revision or (await git_revision(terms.project, self._env) if follows_git else None)
 
     async def _has_moved_on(self) -> bool:
-        """Whether the project is at another commit than we offered. Each run executes the code as it is now."""
-        if time.monotonic() < self._look_again_at:
-            return False
-        self._look_again_at = time.monotonic() + _REVISION_SECONDS
+        """Whether the project is at another revision than we offered. Each run executes the code as it is now."""
+        self._look_again_at = time.monotonic() + REVISION_SECONDS
         return self._revision is not None and await self._revision_now() not in (self._revision, None)
 
 

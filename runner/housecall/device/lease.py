@@ -163,7 +163,7 @@ class Lease:
         with suppress(HousecallError):
             await self.send_once("release", self.body(reason=reason, failed=True))
 
-    async def release(self, reason: str) -> None:
+    async def release(self, reason: str, *, outdated: bool = False) -> None:
         """Hand the run back and leave, if the server can be told at once. Otherwise the lease just expires."""
         with suppress(HousecallError):
-            await self.send_once("release", self.body(reason=reason, leaving=True), _RELEASE_SECONDS)
+            await self.send_once("release", self.body(reason=reason, leaving=True, outdated=outdated), _RELEASE_SECONDS)

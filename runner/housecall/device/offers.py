@@ -1,22 +1,20 @@
-"""The targets that a daemon offers, and their revision."""
+"""The targets that a daemon offers."""
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from housecall.errors import UsageError
-from housecall.processes.completion import run_to_completion
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.suite import DEFAULT_RUN_NAME
 from housecall.protocol.targets import AnyTarget, NamedTarget, TargetSpec
 from housecall.suites.project import PROJECT_FILE, load_project
 
 _NAMED = re.compile(r"(\w[\w.-]{0,99})=(.+)", re.DOTALL)
-_GIT_SECONDS = 10
 
 
 class Offered(NamedTuple):
@@ -56,13 +54,3 @@ def require_fit_to_offer_unasked(name: str, target: AnyTarget) -> None:
             f'The target "{name}" in {PROJECT_FILE} is a coding agent, which would run commands for whoever writes '
             f"the cases. To allow that, add --target {shlex.quote(name)}. Or name another with --target."
         )
-
-
-async def git_revision(project: Path, env: Mapping[str, str]) -> str | None:
-    """The commit that the project is at, if it is a Git checkout."""
-    try:
-        git = ["git", "rev-parse", "--verify", "HEAD"]
-        done = await run_to_completion(git, cwd=project, env=env, timeout=_GIT_SECONDS, max_stdout=1024)
-    except UsageError:
-        return None
-    return done.stdout.decode().strip()[:12] if done.returncode == 0 else None

@@ -28,6 +28,7 @@ class Runner:
         self._draining = draining
         self._offered: asyncio.Queue[Lease] = asyncio.Queue()
         self._leases: dict[str, Lease] = {}  # by run, until the run or the lease has ended
+        self.is_outdated = False  # whether the revision that it offered is no longer the project's
 
     async def __aenter__(self) -> Self:
         self._listening = asyncio.create_task(Stream(self._server, self._receive, self._observer.say).listen())
@@ -37,7 +38,9 @@ class Runner:
         # First, or the run that we hand back would be offered to us again.
         await stop(self._listening)
         reason = self._redact(str(error)) if isinstance(error, HousecallError) else "The runner was stopped."
-        await asyncio.gather(*(lease.release(reason) for lease in self._leases.values()))
+        if self.is_outdated:
+            reason = "The runner's project is at another revision now."
+        await asyncio.gather(*(lease.release(reason, outdated=self.is_outdated) for lease in self._leases.values()))
 
     @property
     def deafness(self) -> BaseException | None:

@@ -133,10 +133,12 @@ class ReleaseCallback(Callback):
     """A runner that is `leaving` is offered nothing more until it connects again.
 
     An attempt that `failed` counts towards the limit on attempts without a new result.
+    An `outdated` runner no longer has the revision that it offered.
     """
 
     reason: ErrorText = ""
     failed: bool = False
+    outdated: bool = False
     leaving: bool = False
 
 
