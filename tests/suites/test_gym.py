@@ -187,6 +187,28 @@ def test_settings_are_the_gyms_unless_a_flag_changes_them(gym, monkeypatch):
     assert refused(gym, repeats=0).startswith("--repeats: ")
 
 
+@pytest.mark.parametrize(
+    ("runner", "flags", "cached"),
+    [
+        ("type: pi", {}, True),
+        ("type: pi, stdio: [sh serve.sh]", {}, True),
+        ("type: pi", {"target": "model:openai/gpt-4o"}, True),
+        ("type: pi", {"tools": "web"}, False),
+        ("type: pi, stdio: [env npx -y @acme/server]", {}, False),
+        ("type: command, bin: sh serve.sh", {}, False),
+        ("type: pi", {"target": "http://127.0.0.1:9/chat"}, False),
+        ("type: pi", {"target": "py:agent:reply"}, False),
+        ("type: pi", {"target": "cmd:sh serve.sh"}, False),
+        ("type: pi", {"target": "staging"}, False),
+    ],
+)
+def test_the_cache_is_on_only_for_a_target_whose_code_it_sees(gym, write, monkeypatch, runner, flags, cached):
+    monkeypatch.delenv("CI", raising=False)
+    write("serve.sh", "cat")
+    config = f"models: [{{name: m, provider: openai, model: gpt-4o}}]\nrunners: [{{name: r, {runner}}}]"
+    assert [run.cache for run in gym(config=config, **flags).runs] == [cached]
+
+
 def test_a_target_takes_the_place_of_models_and_runners(gym):
     suite = gym("matrix: [{scenario: use-tools}]", target="cmd:true")
     assert (cells(suite), suite.runs[0].target.run, suite.runs[0].world) == ([("default", ["use-tools"])], "true", None)

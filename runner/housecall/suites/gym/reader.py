@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from housecall.protocol.agent_target import TURN_SECONDS
+from housecall.protocol.agent_target import TURN_SECONDS, AgentTarget, McpServer
 from housecall.protocol.cases import Case
 from housecall.protocol.checks import ToolCalledCheck
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_DEADLINE_SECONDS
 from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import NamedTarget
+from housecall.protocol.targets import AnyTarget, ModelTarget, NamedTarget
 from housecall.suites.document import Document
 from housecall.suites.foreign import as_name, make_run
 from housecall.suites.gym.config import Config, read_config, unknown
-from housecall.suites.gym.runners import outfit
+from housecall.suites.gym.runners import SCRIPTS, outfit
 from housecall.suites.gym.scenarios import find_scenarios, name_of, read_scenario
 from housecall.suites.gym.selection import choose, is_chosen
 from housecall.suites.load import LoadedSuite
@@ -116,6 +116,19 @@ class _Reading:
             "cases": cases,
             "timeout": TURN_SECONDS,
             "deadline": min(max(longest, DEFAULT_DEADLINE_SECONDS), MAX_DEADLINE_SECONDS),
-            "cache": not os.environ.get("CI"),
         }
-        return make_run(shared | own, self.overrides, str(self.document.file.path))
+        run = make_run(shared | own, self.overrides, str(self.document.file.path))
+        return run.model_copy(update={"cache": not os.environ.get("CI") and self._cache_sees(run.target)})
+
+    def _cache_sees(self, target: AnyTarget) -> bool:
+        """Whether a change to the target is a miss. It is none behind a URL, or in what a program imports."""
+        if isinstance(target, AgentTarget):
+            offline = (self.overrides.tools or target.tools) == "none"
+            return offline and all(map(_is_on_this_machine, target.servers.values()))
+        return isinstance(target, ModelTarget)
+
+
+def _is_on_this_machine(server: McpServer) -> bool:
+    """Whether its code is a file that it names. `npx PACKAGE` and `docker run IMAGE` fetch theirs."""
+    scripts = [word for word in server.args if word.endswith(SCRIPTS) and os.path.isfile(word)]  # noqa: PTH113
+    return bool(server.command and (scripts or not server.args))
