@@ -18,3 +18,14 @@ def test_the_workbook_librarys_remarks_are_not_shown(cli):
     content = with_shared_texts(["<t>input</t>", "<t>ideal</t>"], [[0, 1], [0, 0]], no_named_style)
     (cli.project / "cases.xlsx").write_bytes(content)
     assert "Warning" not in cli("validate", "cases.xlsx").stderr
+
+
+def test_the_agent_gets_a_code_pages_text_and_the_run_records_how_it_was_read(cli, agent):
+    (cli.project / "cases.csv").write_bytes("Siparişim nerede?;Yarın\nİade istiyorum;Teşekkürler\n".encode("cp1254"))
+    flags = ("--target", agent.chat, "--header", "none", "--column", "input=A", "--column", "expected=B", "--json")
+    notes = cli("run", "cases.csv", *flags, code=1).run["notes"]
+    assert sorted(body["message"] for body in agent.bodies) == ["Siparişim nerede?", "İade istiyorum"]
+    assert 'read as cp1254, which gives "Siparişim"' in notes[0]
+    assert (
+        'as cp1252, which gives "Sipariþim"' in cli("run", "cases.csv", *flags, "--encoding", "cp1252", code=1).stderr
+    )

@@ -21,6 +21,20 @@ def test_the_file_reads_alike_however_it_was_saved(tmp_path, encoding, ending):
     assert read(tmp_path, ending.join(lines).encode(encoding)) == {"A": "1", "B": "two words", "C": "x#y"}
 
 
+@pytest.mark.parametrize(
+    ("encoding", "value"),
+    [("cp1250", "Příliš žluťoučký kůň"), ("cp1252", "Größe"), ("utf-16-le", "Größe"), ("utf-32", "Größe")],
+)
+def test_a_value_is_read_as_it_was_typed(tmp_path, encoding, value):
+    assert read(tmp_path, f"GREETING={value}\n".encode(encoding)) == {"GREETING": value}
+
+
+def test_a_run_records_a_code_page_and_quotes_no_value(cli, agent):
+    (cli.project / ".env").write_bytes("DB_PASSWORD=Größe\n".encode("cp1252"))
+    run = cli("run", cli.suite(target=agent.chat, cases=[{"input": "Hi", "expected": "Hi"}]), "--json").run
+    assert run["notes"] == ["The project's .env is not Unicode. It was read as cp1252. Save it as UTF-8 to be sure."]
+
+
 def test_a_dollar_stays_a_dollar(tmp_path):
     assert read(tmp_path, "A=1\nB=pa$$${A}")["B"] == "pa$$${A}"
 

@@ -60,7 +60,7 @@ def test_a_table_gives_the_same_cases_however_it_was_saved(load, name, way):
     [
         (
             saved().encode("cp1252"),
-            ':2: this file is not UTF-8, so it was read as Windows-1252 (cp1252), which gives "Zoë"',
+            ':2: this file is not Unicode. It was read as cp1252, which gives "Zoë"',
         ),
         (saved(above=[["March, week 2"], []], separator=";"), ':1: "March, week 2" is above the header'),
         (saved(above=[["Details", "", "", "", "More"]]), ':1: "Details" is above the header'),
@@ -109,7 +109,7 @@ def test_a_doubtful_cell_is_read_as_it_stands_with_a_warning(load, content, inpu
         (b"input,output\nHi,Hello\n", ":1: no case has an expected answer, so none could fail. Name its column"),
         (b'input,answer\n"Hi,Hello\nBye,Bye\n', ":2: a quote in this row is never closed"),
         (b'input,answer\n"Hi" you,Hello\n', ":2: a quote in this row closes before its cell ends"),
-        (b"id,input,answer\n1,Hi,x\nTotal,,\n", ':3: this row has "Total" but no "input"'),
+        (b"id,input,answer\n1,Hi,x\nTotal,,1\n", ':3: this row has "Total" but no "input"'),
         (b"input,answer,cost\n,,$\nHi,x,1\n", ':2: this row has "$" but no "input"'),
         (b"input,answer\nHi\0,x\n", ":2: this line holds a NUL character"),
         (b"Hi,Hello\nBye,Bye now\n", ":1: no column is the input"),
@@ -119,11 +119,6 @@ def test_a_doubtful_cell_is_read_as_it_stands_with_a_warning(load, content, inpu
         (b"input,__expected\na,contains: b\n", ':1: "__expected" holds promptfoo assertions'),
         (b"word,kind,__expected1\nHi,a,x\nquestion,reference,y\n", ':1: "__expected" holds promptfoo assertions'),
         (b"id,input,answer\n1,a,b\n1,c,d\n", ":3: "),
-        (
-            "input,answer\nГде посылка?,Здесь\n".encode("cp1251"),
-            ":2: this file is not UTF-8 but in a regional encoding",
-        ),
-        ("input,answer\n荷物はどこ,ここ\n".encode("cp932"), ":2: this file is not UTF-8 but in a regional encoding"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_its_line_and_cause(refusal, content, message):

@@ -20,12 +20,15 @@ def test_a_file_reads_the_same_however_it_was_saved(write, name, newline, encodi
     path = write(name, SAMPLES[name].replace("\n", newline).encode(encoding))
     suite = load_suite(write("suite.yaml", "cases: cases.jsonl") if name == "cases.jsonl" else path)
     assert [case.input for case in suite.runs[0].cases] == ["café €5\n“ok”\n"]
-    assert [name in note and "cp1252" in note for note in suite.warnings] == ([True] if encoding == "cp1252" else [])
+    said = [name in note and "not Unicode" in note and 'gives "café"' in note for note in suite.warnings]
+    assert said == ([True] if encoding == "cp1252" else [])
 
 
-def test_a_damaged_utf8_file_is_refused_rather_than_garbled(refusal):
+def test_a_damaged_utf8_file_is_never_read_in_silence(load, refusal):
     content = "cases:\n- input: café\n  expected: ".encode() + b"\xe9\n"
-    assert refusal(content).startswith("suite.yaml:3: this line is not valid UTF-8.")
+    suite = load(content)
+    assert "this file is not Unicode" in suite.warnings[0] and suite.runs[0].cases[0].input[:4] in suite.warnings[0]
+    assert refusal(content, encoding="utf-8").startswith("suite.yaml:3: this line is not valid UTF-8.")
 
 
 @pytest.mark.parametrize(

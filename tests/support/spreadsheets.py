@@ -24,6 +24,14 @@ def workbook(**sheets):
     return file.getvalue()
 
 
+def merged(rows, *ranges):
+    book, file = load_workbook(io.BytesIO(workbook(Cases=rows))), io.BytesIO()
+    for cells in ranges:
+        book.active.merge_cells(cells)
+    book.save(file)
+    return file.getvalue()
+
+
 def cells_of(content):
     return list(load_workbook(io.BytesIO(content)).active.iter_rows())
 

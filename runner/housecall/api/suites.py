@@ -35,6 +35,8 @@ class Suite(TypedDict, total=False):
     cases: _Path | Sequence[Case | _Keys]
     columns: Mapping[str, Any]
     sheet: str
+    header: int | Literal["none", False]
+    encoding: str
     behavior: str | _Keys
     checks: Sequence[_Keys]
     judge: str | _Keys | Sequence[str | _Keys]

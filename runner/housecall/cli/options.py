@@ -29,6 +29,12 @@ Judge = Annotated[
     typer.Option(metavar="MODEL", help=f"The judge, such as {DEFAULT_MODEL}. For a panel repeat it, or use commas."),
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet that holds the cases.")]
+Header = Annotated[
+    str | None, typer.Option(metavar="ROW|none", help="The number of the table's header row, or none if it has none.")
+]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Of the file that holds the cases, such as windows-1250.")
+]
 Column = Annotated[
     list[str] | None, typer.Option(metavar="FIELD=HEADER", help="Which column is the input, expected, id or tags.")
 ]

@@ -47,6 +47,8 @@ def run(
         bool, Option("--without-skill", help="Also run a skill's evals without it, and say whether it helps.")
     ] = False,
     sheet: options.Sheet = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
     column: options.Column = None,
     min_pass_rate: Annotated[float | None, Option(metavar="RATE", help="The gate's threshold, from 0 to 1.")] = None,
     baseline: Annotated[
@@ -118,6 +120,8 @@ def run(
         no_cache=cache is False,
         without_skill=without_skill,
         sheet=sheet,
+        header=header,
+        encoding=encoding,
         columns=tuple(column or ()),
         only_models=tuple(only_model or ()),
         only_runners=tuple(only_runner or ()),

@@ -28,6 +28,8 @@ def push(
     ] = False,
     judge: options.Judge = None,
     sheet: options.Sheet = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
     column: options.Column = None,
     as_json: options.Json = False,
 ) -> None:
@@ -42,7 +44,8 @@ def push(
     from housecall.reports.stored_suites import kept_targets, pushed_version
     from housecall.suites.load import Overrides, load_suite
 
-    loaded = load_suite(path, Overrides(judge=options.read_judges(judge), sheet=sheet, columns=tuple(column or ())))
+    judges, columns = options.read_judges(judge), tuple(column or ())
+    loaded = load_suite(path, Overrides(judge=judges, sheet=sheet, header=header, encoding=encoding, columns=columns))
     for warning in loaded.warnings:
         say(f"Warning: {warning}", "yellow")
     settings = (os.environ, read_dotenv(Path.cwd()), read_dotenv(loaded.folder))

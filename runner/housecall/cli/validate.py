@@ -18,6 +18,8 @@ def validate(
     target: options.Target = None,
     judge: options.Judge = None,
     sheet: options.Sheet = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
     column: options.Column = None,
     as_json: options.Json = False,
     project: options.Project = None,
@@ -34,7 +36,9 @@ def validate(
     from housecall.targets.filling import require_case_values
 
     judges = options.read_judges(judge)
-    overrides = Overrides(target=target, judge=judges, sheet=sheet, columns=tuple(column or ()))
+    overrides = Overrides(
+        target=target, judge=judges, sheet=sheet, header=header, encoding=encoding, columns=tuple(column or ())
+    )
     folder = options.project_folder(project)
     if path is None:
         if not load_project(folder).is_suite:

@@ -62,6 +62,8 @@ def _as_started(run: Run, order: local_run.Order, home: Path) -> local_run.Order
         overrides,
         min_pass_rate=earlier.get("min_pass_rate"),
         sheet=earlier.get("sheet"),
+        header=earlier.get("header"),
+        encoding=earlier.get("encoding"),
         columns=tuple(earlier.get("columns", ())),
     )
     return replace(order, project=record.project, suites=record.suites, overrides=overrides)

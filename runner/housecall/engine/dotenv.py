@@ -3,8 +3,10 @@
 import io
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from housecall.decoding import Decoded, decode
 from housecall.errors import UsageError
 
 
@@ -19,20 +21,30 @@ def beneath(env: Mapping[str, str], written: Mapping[str, str]) -> Mapping[str, 
 
 def read_dotenv(project: Path) -> dict[str, str]:
     """Values are taken as written: `$` stays `$`."""
-    path = project / ".env"
-    if not path.is_file():  # some projects keep a virtual environment under this name
+    if not (decoded := _read(project / ".env")):
         return {}
     import dotenv
 
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Make it readable, or move it away.") from None
-    # Windows PowerShell writes UTF-16.
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
-    if "\x00" in text:
-        raise UsageError(f"{path} is not a text file that can be read. Save it as UTF-8, or move it away.")
     # The file is the project's, and may hold lines for other tools.
     logging.getLogger("dotenv.main").setLevel(logging.ERROR)
-    written = dotenv.dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
+    written = dotenv.dotenv_values(stream=io.StringIO(decoded.text), interpolate=False)
     return {name: value for name, value in written.items() if value}
+
+
+def dotenv_notes(project: Path) -> list[str]:
+    """Names an encoding that is not Unicode. No word is quoted, since any may be a secret."""
+    if (decoded := _read(project / ".env")) and decoded.code_page:
+        return [f"The project's .env is not Unicode. It was read as {decoded.code_page}. Save it as UTF-8 to be sure."]
+    return []
+
+
+def _read(path: Path) -> Decoded | None:
+    if not path.is_file():  # some projects keep a virtual environment under this name
+        return None
+    try:
+        with suppress(UnicodeError):
+            if "\0" not in (decoded := decode(path.read_bytes())).text:
+                return decoded
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Make it readable, or move it away.") from None
+    raise UsageError(f"{path} is not a text file that can be read. Save it as UTF-8, or move it away.")

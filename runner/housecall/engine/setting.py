@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from housecall.engine.dotenv import dotenv_notes
 from housecall.engine.rig import Rig
 from housecall.processes.sandbox import UNCONFINED, Sandbox
 from housecall.protocol.agent_target import AgentTarget
@@ -54,7 +55,7 @@ class Setting:
 
 @asynccontextmanager
 async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
-    setting = Setting(rig, spec)
+    setting = Setting(rig, spec, notes=dotenv_notes(rig.site.project))
     if spec.has_workspaces():
         setting.sandbox = sandbox = UNCONFINED if spec.sandbox == "off" else await rig.sandbox()
         if spec.target.runs_in_workspace or any(isinstance(check, RunningCheck) for check in spec.written_checks()):

@@ -1,20 +1,18 @@
 """Find and read a file of cases, in any format."""
 
-from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 from housecall.paths import contained
 from housecall.protocol.text import suggest
 from housecall.suites.case_lists import unwrapped
 from housecall.suites.case_rows import as_cases, table_columns
 from housecall.suites.document import Document, Place
-from housecall.suites.explain import Say, validate
+from housecall.suites.file_keys import FileKeys
 from housecall.suites.files import TextFile, read_bytes
 from housecall.suites.problems import SuiteError, quote
 from housecall.suites.read import JSON_LINES_SUFFIXES, read_document
-from housecall.suites.tables.columns import Columns, cases_of
-from housecall.suites.tables.table import TableError
+from housecall.suites.tables.columns import CHOOSE_HEADER, cases_of, with_cases_only
+from housecall.suites.tables.table import TableError, say
 
 # The table reader goes by content. It refuses the last few by saying what they are, and what to save instead.
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".numbers", ".parquet")
@@ -23,14 +21,14 @@ _UNGRADED = {"input", "id", "tags", "metadata"}
 _FORMATS = "a .csv, .tsv, .xlsx, .jsonl, .json or .yaml file"
 
 
-def read_case_file(suite: Document, name: str, columns: Any = None, sheet: Any = None) -> Document:
-    """The cases of the file that a suite names. `columns` and `sheet` are the suite's keys, as they were written."""
-    return _read(_find(suite, name), columns, sheet, suite.say, suite.file.size)
+def read_case_file(suite: Document, name: str, keys: FileKeys) -> Document:
+    """The cases of the file that a suite names."""
+    return _read(_find(suite, name), keys, suite.file.size)
 
 
-def read_cases(path: Path, columns: Mapping[str, str | None] | None = None, sheet: str | None = None) -> Document:
-    """The cases of a file that is run without a suite. `columns` and `sheet` come from flags."""
-    cases = _read(path, columns, sheet, lambda where, message: f"--{str(where[0]).removesuffix('s')}: {message}", 0)
+def read_cases(path: Path, keys: FileKeys) -> Document:
+    """The cases of a file that is run without a suite."""
+    cases = _read(path, keys, 0)
     if all(isinstance(case, dict) and "input" in case and case.keys() <= _UNGRADED for case in cases.value):
         advice = 'Name its column, as in --column expected=HEADER, or name this file in a suite that has "checks".'
         raise SuiteError(cases.say((), f"no case has an expected answer, so none could fail. {advice}"))
@@ -61,42 +59,39 @@ def _find(suite: Document, name: str) -> Path:
     return path
 
 
-def _read(path: Path, columns: Any, sheet: Any, say: Say, already_read: int) -> Document:
+def _read(path: Path, keys: FileKeys, already_read: int) -> Document:
     """A document whose value is a list that is not empty."""
-    given = _columns(columns, say)
-    if not isinstance(sheet, str | None):
-        raise SuiteError(say(("sheet",), '"sheet" must be the name of one sheet.'))
     if path.suffix.lower() in TABLE_SUFFIXES:
-        return _read_table(path, given, sheet, already_read)
-    if sheet is not None:
-        raise SuiteError(say(("sheet",), f"{quote(path.name)} is not a workbook, so it has no sheets. Name none."))
-    rows = unwrapped(read_document(path, already_read))
+        return _read_table(path, keys, already_read)
+    if keys.sheet is not None:
+        message = f"{quote(path.name)} is not a workbook, so it has no sheets. Name none."
+        raise SuiteError(keys.say(("sheet",), message))
+    if keys.header is not None:
+        message = f"{quote(path.name)} is not a table, so it has no header row. Name none."
+        raise SuiteError(keys.say(("header",), message))
+    rows = unwrapped(read_document(path, already_read, keys.encoding))
     if not rows.value:
         raise SuiteError(rows.say((), 'there are no cases here. Add one, such as {"input": "Hi", "expected": "Hi"}.'))
     if not isinstance(rows.value, list):
         advice = "Make it a list, or use a .jsonl file with one case on each line."
         raise SuiteError(rows.say((), f"a file of cases holds nothing but their list. {advice}"))
-    return as_cases(rows, given)
+    return as_cases(rows, keys.columns)
 
 
-def _columns(written: Any, say: Say) -> Columns:
-    if not isinstance(written, Mapping | None):
-        raise SuiteError(say(("columns",), '"columns" must name a column for each part, as in {input: Question}.'))
-    named = {field: None if name == "" else name for field, name in (written or {}).items()}
-    return validate(Columns, named, lambda where, message: say(("columns", *where), message))
-
-
-def _read_table(path: Path, given: Columns, sheet: str | None, already_read: int) -> Document:
+def _read_table(path: Path, keys: FileKeys, already_read: int) -> Document:
     from housecall.suites.tables.reader import read_table
 
     data = read_bytes(path, already_read)
     try:
-        table = read_table(data, str(path), sheet, given)
-        columns, doubts = table_columns(table, given)
+        table = read_table(data, str(path), keys.sheet, keys.columns, header=keys.header, encoding=keys.encoding)
+        columns, doubts = table_columns(table, keys.columns)
+        table = with_cases_only(table, columns)
         cases = cases_of(table, columns)
     except TableError as error:
         raise SuiteError(str(error)) from None
-    numbers, top = [row.number for row in table.rows], table.header_number
+    if table.doubt:
+        raise SuiteError(say(table.filename, table.header_number, f"{table.doubt} {CHOOSE_HEADER}"))
+    numbers, top = [row.number for row in table.rows], table.header_number or 1
     warnings = (*table.warnings, *doubts)
     return Document(
         TextFile(path, "", len(data)), cases, lambda: Place(top, dict(enumerate(map(Place, numbers)))), warnings

@@ -10,7 +10,7 @@ from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.suites.problems import SuiteError
 from housecall.suites.tables.kinds import MARKUP, seems_to_be
 from housecall.suites.tables.table import TableError
-from housecall.suites.tables.text import decode
+from housecall.suites.tables.text import encoding_warnings, text_of
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,17 @@ class TextFile:
     warnings: tuple[str, ...] = ()
 
 
-def read_text(path: Path, already_read: int = 0, *, as_data: bool = False) -> TextFile:
+def read_text(path: Path, already_read: int = 0, *, as_data: bool = False, encoding: str | None = None) -> TextFile:
     """`already_read` is the size of the suite's other files, which share one limit. Data is YAML or JSON."""
     raw = read_bytes(path, already_read)
     if (kind := seems_to_be(raw)) and (as_data or kind not in MARKUP):
         wanted = "YAML or JSON" if as_data else "text"
         raise SuiteError(f"{path}: this seems to be {kind}, not {wanted}. Check the file, and its name's ending.")
     try:
-        text, warnings = decode(raw, str(path))
+        decoded = text_of(raw, str(path), encoding)
     except TableError as error:
         raise SuiteError(str(error)) from None
-    return TextFile(path, text, len(raw), warnings)
+    return TextFile(path, decoded.text, len(raw), encoding_warnings(decoded, str(path), guessed=not encoding))
 
 
 def read_bytes(path: Path, already_read: int = 0) -> bytes:

@@ -19,6 +19,7 @@ from housecall.suites.case_files import read_case_file
 from housecall.suites.collector import collector_paused
 from housecall.suites.document import Document, Place, Where
 from housecall.suites.explain import validate
+from housecall.suites.file_keys import take_file_keys
 from housecall.suites.files import TextFile
 from housecall.suites.load import LoadedSuite, refuse_folder_as_skill, sound_selection
 from housecall.suites.overrides import Overrides, apply_overrides, select_runs
@@ -49,7 +50,7 @@ def suite_in_memory(given: Mapping[str, Any], folder: Path, overrides: Overrides
     case_file = None
     if isinstance(name := written.get("cases"), str):
         unwritten = _Unwritten(TextFile(folder / "suite", "", 0), written, lambda: Place(1))
-        case_file = read_case_file(unwritten, name, written.pop("columns", None), written.pop("sheet", None))
+        case_file = read_case_file(unwritten, name, take_file_keys(written, overrides, unwritten.say))
         written["cases"] = settle(case_file, compares_as_json(written))
 
     def say(where: Where, message: str) -> str:
@@ -65,7 +66,7 @@ def suite_in_memory(given: Mapping[str, Any], folder: Path, overrides: Overrides
     suite = added.to(validate(Suite, written, say))
     runs = select_runs(sound_selection(suite, overrides, report).expand(), overrides)
     refuse_folder_as_skill(runs, say)
-    warnings = chain(map(report, find_doubts(suite)), case_file.warnings if case_file else ())
+    warnings = chain(case_file.warnings if case_file else (), map(report, find_doubts(suite)))
     return LoadedSuite(suite.name, folder, runs, first_few(warnings))
 
 

@@ -24,8 +24,9 @@ from housecall.suites.case_lists import is_case_list
 from housecall.suites.collector import collector_paused
 from housecall.suites.document import Document, Where
 from housecall.suites.explain import Say, unknown_kind, validate
+from housecall.suites.file_keys import FileKeys, take_file_keys
 from housecall.suites.locations import WITHHELD
-from housecall.suites.overrides import Overrides, apply_overrides, read_columns, select, select_runs
+from housecall.suites.overrides import Overrides, apply_overrides, select, select_runs
 from housecall.suites.problems import SuiteError, first_few, one_line
 from housecall.suites.read import JSON_LINES_SUFFIXES, read_document
 from housecall.suites.scalars import compares_as_json, settle
@@ -86,11 +87,28 @@ def load_suite(
 
     `behavior` replaces keys of the suite's own.
     """
-    return suite_from(None if holds_only_cases(path) else read_document(path), path, overrides, behavior)
+    return suite_from(read_suite_file(path, overrides), path, overrides, behavior)
 
 
-def holds_only_cases(path: Path) -> bool:
-    return path.suffix.lower() in (*JSON_LINES_SUFFIXES, *TABLE_SUFFIXES)
+def read_suite_file(path: Path, overrides: Overrides) -> Document | None:
+    """None if its name says that it holds only cases. An encoding that is named is of the file that holds the cases."""
+    if path.suffix.lower() in (*JSON_LINES_SUFFIXES, *TABLE_SUFFIXES):
+        return None
+    try:
+        document = read_document(path)
+    except SuiteError:
+        if not overrides.encoding:
+            raise
+        return read_document(path, encoding=_flags(overrides).encoding)
+    keys = document.value if isinstance(document.value, dict) and not is_case_list(document) else {}
+    if isinstance(keys.get("cases"), str):
+        return document
+    encoding = take_file_keys({"encoding": keys.get("encoding")}, overrides, document.say).encoding
+    return read_document(path, encoding=encoding) if encoding else document
+
+
+def _flags(overrides: Overrides) -> FileKeys:
+    return take_file_keys({}, overrides, lambda _, message: message)
 
 
 @collector_paused()
@@ -104,16 +122,17 @@ def suite_from(
     """Without a document, or with one that is a list, the file holds nothing but cases."""
     case_file: Document | None = None
     if document is None or is_case_list(document):
-        document = case_file = read_cases(path, read_columns(overrides), overrides.sheet)
+        document = case_file = read_cases(path, _flags(overrides))
         written: dict[str, Any] = {"cases": settle(case_file)}
     else:
         written = _keys_of(document)
         if isinstance(name := written.get("cases"), str):
-            columns, sheet = written.pop("columns", None), written.pop("sheet", None)
-            case_file = read_case_file(document, name, read_columns(overrides) or columns, overrides.sheet or sheet)
+            case_file = read_case_file(document, name, take_file_keys(written, overrides, document.say))
             written["cases"] = settle(case_file, compares_as_json(document.value))
-        elif overrides.sheet or overrides.columns:
-            raise SuiteError(f"--sheet and --column are for a file of cases, and {path} names none. Leave them out.")
+        elif overrides.sheet or overrides.columns or overrides.header:
+            flags = "--header, --sheet and --column"
+            raise SuiteError(f"{flags} are for a file of cases, and {path} names none. Leave them out.")
+        written.pop("encoding", None)
     if case_file:
         case_file.value = None  # from here only its lines are needed, and the cases can reuse its memory
     written.setdefault("name", clip(one_line(path.stem).replace("\t", " ").strip(), MAX_NAME_CHARS) or "suite")
@@ -131,7 +150,7 @@ def suite_from(
     notes = [*document.warnings, *(case_file.warnings if case_file and case_file is not document else ())]
     if overrides.regenerate and not suite.behavior:
         notes.append(f"--regenerate changes nothing in {path}: its cases are written out, not generated.")
-    warnings = first_few(chain(map(origins.report, find_doubts(suite)), notes))
+    warnings = first_few(chain(notes, map(origins.report, find_doubts(suite))))
     return LoadedSuite(suite.name, path.parent.resolve(), runs, warnings, path.name)
 
 

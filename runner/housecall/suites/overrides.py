@@ -30,6 +30,8 @@ class Overrides:
     cache: bool = False
     no_cache: bool = False
     sheet: str | None = None
+    header: str | None = None
+    encoding: str | None = None
     columns: tuple[str, ...] = ()  # each FIELD=HEADER
     without_skill: bool = False
     cases: tuple[str, ...] = ()
@@ -54,12 +56,6 @@ def apply_overrides(suite: dict[str, Any], overrides: Overrides) -> dict[Where, 
         else:
             suite["target"], flags["target",] = well_formed(target), "--target"
     return flags
-
-
-def read_columns(overrides: Overrides) -> dict[str, str] | None:
-    if odd := next((text for text in overrides.columns if "=" not in text), None):
-        raise SuiteError(f"--column: {quote(odd)} must be FIELD=HEADER, as in --column input=Question.")
-    return {field.strip(): header for field, _, header in (text.partition("=") for text in overrides.columns)} or None
 
 
 def select_cases(cases: list[Case], overrides: Overrides) -> list[Case]:

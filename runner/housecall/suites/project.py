@@ -9,6 +9,7 @@ from housecall.protocol.suite import DEFAULT_RUN_NAME, RunSpec, Suite
 from housecall.protocol.targets import AnyTarget, NamedTarget, TargetSpec, WithheldTarget
 from housecall.protocol.text import suggest
 from housecall.suites.explain import validate
+from housecall.suites.file_keys import FLAGS
 from housecall.suites.load import LoadedSuite, refuse_folder_as_skill
 from housecall.suites.problems import SuiteError
 from housecall.suites.read import read_document
@@ -73,7 +74,7 @@ def load_project(folder: Path) -> Project:
     if not isinstance(document.value, dict | None):
         raise SuiteError(document.say((), 'this file should hold "targets", each with a name.'))
     written: dict[str, Any] = {key: value for key, value in (settle(document) or {}).items() if value is not None}
-    of_a_suite = {*Suite.model_fields, "columns", "sheet"} - _Targets.model_fields.keys()
+    of_a_suite = {*Suite.model_fields, *FLAGS} - _Targets.model_fields.keys()
     own = validate(_Targets, {key: value for key, value in written.items() if key not in of_a_suite}, document.say)
     targets = own.targets | ({DEFAULT_RUN_NAME: own.target} if own.target else {})
     for name, target in targets.items():

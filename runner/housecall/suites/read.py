@@ -15,9 +15,9 @@ JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _CODE_FENCE = re.compile(r"\s*+```")
 
 
-def read_document(path: Path, already_read: int = 0) -> Document:
+def read_document(path: Path, already_read: int = 0, encoding: str | None = None) -> Document:
     """The name's ending decides the format, and YAML is the default. An empty file's value is None."""
-    file = read_text(path, already_read, as_data=True)
+    file = read_text(path, already_read, as_data=True, encoding=encoding)
     if fence := _CODE_FENCE.match(file.text):
         line = fence[0].count("\n") + 1
         raise SuiteError(at(path, line, "this is a Markdown code fence. Remove it, and the one at the end."))

@@ -8,9 +8,8 @@ from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.suite import RunSpec
 from housecall.suites.added import NO_CHECKS, AddedChecks
 from housecall.suites.explain import validate
-from housecall.suites.load import LoadedSuite, Overrides, holds_only_cases, suite_from
+from housecall.suites.load import LoadedSuite, Overrides, read_suite_file, suite_from
 from housecall.suites.problems import SuiteError
-from housecall.suites.read import read_document
 from housecall.suites.skills.layout import is_skill_input
 
 
@@ -49,7 +48,7 @@ def with_tools(suites: Sequence[LoadedSuite], overrides: Overrides) -> list[Load
 
 
 def _read(path: Path, overrides: Overrides, added: AddedChecks) -> list[LoadedSuite]:
-    document = None if holds_only_cases(path) else read_document(path)
+    document = read_suite_file(path, overrides)
     if document and isinstance(document.value, dict) and "cases" not in document.value:
         from housecall.suites.gym.reader import is_gym, read_gym
 

@@ -39,7 +39,7 @@ def suite_schema() -> dict[str, Any]:
     del schema["required"]
     keys, models = schema["properties"], schema["$defs"]
     keys["cases"] = {"anyOf": [{"type": "array", "items": {"$ref": "#/$defs/Case"}}, _TEXT]}
-    keys |= {"columns": {"type": "object"}, "sheet": _SCALAR}
+    keys |= {"columns": {"type": "object"}, "sheet": _SCALAR, "header": _SCALAR, "encoding": _SCALAR}
     models["CaseFile"]["required"] = ["path"]
     file = {"anyOf": [_TEXT, {"$ref": "#/$defs/CaseFile"}]}
     for model in models.values():

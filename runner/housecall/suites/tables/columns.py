@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from housecall.protocol.base import FilledText, Spec
-from housecall.suites.tables.table import Row, Table, TableError, listed, quote, say
+from housecall.suites.tables.table import Notes, Row, Table, TableError, listed, quote, say
 
 # The first of each is our own name, which wins over the others.
 USUAL_NAMES = {
@@ -19,6 +20,8 @@ USUAL_NAMES = {
     "id": ("id", "case_id", "test_id"),
     "tags": ("tags", "tag"),
 }
+CHOOSE_HEADER = 'Name the row of the header, or none if there is none, with "header:" or --header.'
+_LIKE_AN_ID = re.compile(r"[^\s\d]{0,20}\d\S{0,20}")
 _TAG_BREAK = re.compile(r"[,;\n]")
 _BRACKETED_TAGS = re.compile(r"""\[\s*(?:(?:"[^"]*"|'[^']*')\s*,?\s*)*+\]""")
 _QUOTED_TAG = re.compile(r"""(["'])(.*?)\1""")
@@ -84,11 +87,12 @@ def _index(header: list[str], name: str) -> int:
     for spelling in (str, metadata_key, plain_name):
         if (wanted := spelling(name)) in (names := [spelling(other) for other in header]):
             return names.index(wanted)
+    if (unnamed := f"column {name.upper()}") in header:
+        return header.index(unnamed)
     raise ValueError(f"there is no column {quote(name)}. Name one of: {listed(header)}.")
 
 
-def cases_of(table: Table, columns: Columns) -> list[dict[str, Any]]:
-    """One case for each row, in the suite file's form. The columns that are not named become its metadata."""
+def _places(table: Table, columns: Columns) -> dict[str, int]:
     try:
         used = {field: _index(table.header, name) for field, name in columns if name is not None}
     except ValueError as error:
@@ -96,7 +100,38 @@ def cases_of(table: Table, columns: Columns) -> list[dict[str, Any]]:
     if "input" not in used:
         cause = f"no column is the input: there are {listed(table.header)}."
         advice = f'Call one "input" in a header row, or keep its name. {how_to_choose("input", table.header[0])}'
+        advice += f" This row may not be the header. {CHOOSE_HEADER}" if table.doubt else ""
         raise TableError(say(table.filename, table.header_number, f"{cause} {advice}"))
+    return used
+
+
+def with_cases_only(table: Table, columns: Columns) -> Table:
+    """Without the rows that hold only an id, as those of a template that was numbered ahead do."""
+    used, notes, rows = _places(table, columns), Notes(table.filename), []
+    for row in table.rows:
+        if row.cells[used["input"]].strip() or not _is_only_an_id(row, used):
+            rows.append(row)
+        else:
+            notes.add("id", row.number, f"this row has only the id {quote(''.join(row.cells))}, so it is not a case.")
+    if not rows:
+        cause = f"no row has anything under {quote(table.header[used['input']])}. Fill that in."
+        raise TableError(say(table.filename, table.header_number, cause))
+    numbers = {row.number for row in rows} if table.gaps else ()
+    gaps = [gap for gap in table.gaps if gap.number in numbers]
+    return replace(table, rows=rows, gaps=gaps, warnings=[*table.warnings, *notes.lines()])
+
+
+def _is_only_an_id(row: Row, used: dict[str, int]) -> bool:
+    """A first column of numbers, such as "No.", counts too, unless it is another part of the case."""
+    filled = [column for column, cell in enumerate(row.cells) if cell.strip()]
+    if filled == [used.get("id")]:
+        return True
+    return filled == [0] and 0 not in used.values() and bool(_LIKE_AN_ID.fullmatch(row.cells[0].strip()))
+
+
+def cases_of(table: Table, columns: Columns) -> list[dict[str, Any]]:
+    """One case for each row, in the suite file's form. The columns that are not named become its metadata."""
+    used = _places(table, columns)
     if gap := next((gap for gap in table.gaps if gap.column in used.values()), None):
         raise TableError(say(table.filename, gap.number, gap.cause))
     _require_inputs(table, used["input"])

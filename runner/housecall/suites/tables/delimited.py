@@ -9,8 +9,19 @@ from itertools import compress, islice
 
 from housecall.protocol.limits import MAX_SUITE_BYTES
 from housecall.suites.tables.columns import Columns
-from housecall.suites.tables.layout import HEADER_ROWS, fields_in, find_header
-from housecall.suites.tables.table import MAX_CELLS, MAX_COLUMNS, Grid, Notes, Row, TableError, check_size, quote, say
+from housecall.suites.tables.layout import HEADER_ROWS, fields_in, find_header, split_at_header
+from housecall.suites.tables.table import (
+    MAX_CELLS,
+    MAX_COLUMNS,
+    NO_HEADER,
+    Grid,
+    Notes,
+    Row,
+    TableError,
+    check_size,
+    quote,
+    say,
+)
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": '"|"'}
 _SEP_LINE = re.compile(r'"?sep=([^\w\n"])"?[,;\t ]*(?=\n)', re.IGNORECASE)
@@ -35,7 +46,7 @@ class _Dialect:
     quoted: bool = True
 
 
-def read_delimited(text: str, filename: str, given: Columns) -> Grid:
+def read_delimited(text: str, filename: str, given: Columns, header: int | None) -> Grid:
     for start, cause in _NOT_A_TABLE:
         if re.match(start, text):
             raise TableError(say(filename, 1, cause))
@@ -46,8 +57,8 @@ def read_delimited(text: str, filename: str, given: Columns) -> Grid:
     separators = sorted(_SEPARATORS, key=lambda mark: mark != "\t" or not filename.lower().endswith(".tsv"))
     if declared := _SEP_LINE.match(text):
         separators, text = [declared[1]], text[declared.end() :]
-    dialect = max(map(_Dialect, separators), key=lambda dialect: _fit(text, dialect, given))
-    dialect = replace(dialect, spaced=_is_spaced(text, dialect, given))
+    dialect = max(map(_Dialect, separators), key=lambda dialect: _fit(text, dialect, given, header))
+    dialect = replace(dialect, spaced=_is_spaced(text, dialect, given, header))
     grid = Grid(filename, [], Notes(filename))
     # Google Sheets and database exports write TSV without quoting, so a quote there is only a character.
     tabs = [line.count("\t") for line in text.split("\n") if line.strip()] if dialect.separator == "\t" else []
@@ -64,7 +75,8 @@ def read_delimited(text: str, filename: str, given: Columns) -> Grid:
     elif even:
         _note_needless_quotes(grid, text)
     if grid.rows:
-        _check_rows(grid, dialect.separator, find_header(grid.rows, given))
+        _, head, body = split_at_header(grid.rows, given, header)
+        _check_rows(grid, dialect.separator, head, body)
     return grid
 
 
@@ -110,46 +122,54 @@ def _rows(text: str, filename: str, dialect: _Dialect) -> Iterator[Row]:
         raise TableError(say(filename, number, f"a quote in this row {cause}. {advice}")) from None
 
 
-def _top(text: str, dialect: _Dialect) -> list[Row]:
+def _top(text: str, dialect: _Dialect, header: int | None) -> list[Row]:
+    """The first rows, from the header on if its number is known."""
     rows: list[Row] = []
     for quoted in (True, False):
         with suppress(TableError):
             rows.clear()
-            rows.extend(islice(_rows(text, "", replace(dialect, quoted=quoted)), HEADER_ROWS))
+            every = _rows(text, "", replace(dialect, quoted=quoted))
+            rows.extend(islice((row for row in every if row.number >= (header or 0)), HEADER_ROWS))
             break
     return rows
 
 
-def _fit(text: str, dialect: _Dialect, given: Columns) -> tuple[int, float, int]:
+def _fit(text: str, dialect: _Dialect, given: Columns, header: int | None) -> tuple[int, float, int]:
     """The right separator finds the usual names in the header, and as many cells in each row."""
-    if not (rows := _top(text, dialect)):
+    if not (rows := _top(text, dialect, header)):
         return 0, 0, 0
-    head, *body = rows[find_header(rows, given) :]
+    head, *body = rows[find_header(rows, given) if header is None else 0 :]
     fields, width = len(fields_in(head, given)), len(head.cells)
     if width == 1:
         return fields, 0, 1
     return fields, sum(len(row.cells) == width for row in (head, *body)) / len(rows), width
 
 
-def _is_spaced(text: str, dialect: _Dialect, given: Columns) -> bool:
-    """Only the header can tell: in another row, a space may be the start of the text."""
-    if not (rows := _top(text, dialect)):
+def _is_spaced(text: str, dialect: _Dialect, given: Columns, header: int | None) -> bool:
+    """Only the header, or the first row if there is none, can tell: elsewhere a space may start the text."""
+    if not (rows := _top(text, dialect, header)):
         return False
-    header = next(islice(_LINE.finditer(text), rows[find_header(rows, given)].number - 1, None))
-    return f"{dialect.separator} " in re.sub(r'"[^"]*"', '""', header[0])
+    head = rows[find_header(rows, given) if header is None else 0]
+    line = next(islice(_LINE.finditer(text), head.number - 1, None))
+    return f"{dialect.separator} " in re.sub(r'"[^"]*"', '""', line[0])
 
 
-def _check_rows(grid: Grid, separator: str, header: int) -> None:
-    width = len(grid.rows[header].cells)
-    for number, cells in grid.rows[header + 1 :]:
+def _check_rows(grid: Grid, separator: str, head: Row, body: list[Row]) -> None:
+    if head.number == NO_HEADER:
+        width, model = len(body[0].cells), "the first row"
+    elif head.cells:
+        width, model = len(head.cells), "the header"
+    else:
+        return
+    for number, cells in body:
         if len(cells) > width and (extra := "".join(cells[width:]).strip()):
-            cause = f"this row has {len(cells)} cells and the header has {width}, so {quote(extra)} is in no column."
+            cause = f"this row has {len(cells)} cells and {model} has {width}, so {quote(extra)} is in no column."
             advice = f"Put text that holds a {_SEPARATORS.get(separator, quote(separator))} in double quotes."
             if any(cell.startswith(' "') for cell in cells):
                 advice = f"{_SPACED_QUOTE}. Remove it."
             raise TableError(say(grid.filename, number, f"{cause} {advice}"))
         if len(cells) < width:
-            note = f"this row has {len(cells)} of the header's {width} cells, so the last are read as empty."
+            note = f"this row has {len(cells)} of {model}'s {width} cells, so the last are read as empty."
             grid.notes.add("short", number, f"{note} Text with a line break needs double quotes.")
         for cell in cells:
             if cell.startswith(' "') and cell.endswith('"'):

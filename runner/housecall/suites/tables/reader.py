@@ -6,9 +6,9 @@ from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.suites.tables.columns import Columns
 from housecall.suites.tables.delimited import read_delimited
 from housecall.suites.tables.kinds import WORKBOOK, seems_to_be
-from housecall.suites.tables.layout import HEADER_ROWS, fields_in, find_header, table_of
-from housecall.suites.tables.table import Grid, Row, Table, TableError, listed, quote, say
-from housecall.suites.tables.text import decode
+from housecall.suites.tables.layout import HEADER_ROWS, fields_in, split_at_header, table_of
+from housecall.suites.tables.table import NO_HEADER, Grid, Row, Table, TableError, listed, quote, say
+from housecall.suites.tables.text import encoding_warnings, text_of
 
 if TYPE_CHECKING:
     from housecall.suites.tables.workbook import Sheet, Workbook
@@ -24,17 +24,29 @@ def sheet_names(data: bytes, filename: str) -> list[str]:
     return [sheet.name for sheet in sorted(book.sheets, key=lambda sheet: sheet.hidden)] if book else []
 
 
-def read_table(data: bytes, filename: str, sheet: str | None = None, columns: Columns | None = None) -> Table:
-    """Without `sheet`, the one that holds cases is found. `columns` helps to find a header of unusual names."""
+def read_table(
+    data: bytes,
+    filename: str,
+    sheet: str | None = None,
+    columns: Columns | None = None,
+    *,
+    header: int | None = None,
+    encoding: str | None = None,
+) -> Table:
+    """What is not given is found: the sheet that holds cases, the header's row number, and a text file's encoding.
+
+    `columns` helps to find a header of unusual names.
+    """
     given = columns or Columns()
     if book := _workbook(data, filename):
-        grid = _likeliest(book, filename, given) if sheet is None else book.grid(_named(book, filename, sheet))
-        return table_of(grid, given)
+        grid = _likeliest(book, filename, given, header) if sheet is None else book.grid(_named(book, filename, sheet))
+        return table_of(grid, given, header)
     if sheet is not None:
         raise TableError(say(filename, None, f"this is a text file, so it has no sheet {quote(sheet)}. Name none."))
-    text, warnings = decode(data, filename)
-    table = table_of(read_delimited(text, filename, given), given)
-    table.warnings[:0] = warnings
+    decoded = text_of(data, filename, encoding)
+    table = table_of(read_delimited(decoded.text, filename, given, header), given, header)
+    table.warnings[:0] = encoding_warnings(decoded, filename, guessed=not encoding)
+    table.code_page = decoded.code_page
     return table
 
 
@@ -59,12 +71,13 @@ def _named(book: "Workbook", filename: str, name: str) -> "Sheet":
     return min(alike, key=lambda sheet: sheet.name != name)
 
 
-def _likeliest(book: "Workbook", filename: str, given: Columns) -> Grid:
+def _likeliest(book: "Workbook", filename: str, given: Columns, header: int | None) -> Grid:
     if len(book.sheets) == 1:
         return book.grid(book.sheets[0])
-    filled = {sheet: rows for sheet in book.sheets if (rows := book.grid(sheet, HEADER_ROWS).rows)}
+    filled = {sheet: rows for sheet in book.sheets if (rows := book.grid(sheet, max(HEADER_ROWS, header or 0)).rows)}
     visible = [sheet for sheet in filled if not sheet.hidden] or list(filled) or book.sheets
-    fitting = [sheet for sheet in visible if _has_inputs(filled.get(sheet), given)]
+    # Without a header, nothing tells one sheet of cases from a sheet of notes.
+    fitting = [sheet for sheet in visible if header == NO_HEADER or _has_inputs(filled.get(sheet), given, header)]
     if len(fitting) > 1:
         names = listed([sheet.name for sheet in fitting])
         raise TableError(say(filename, None, f"the sheets {names} all seem to hold cases. {_CHOOSE}"))
@@ -75,5 +88,5 @@ def _likeliest(book: "Workbook", filename: str, given: Columns) -> Grid:
     return grid
 
 
-def _has_inputs(rows: list[Row] | None, given: Columns) -> bool:
-    return bool(rows and "input" in fields_in(rows[find_header(rows, given)], given))
+def _has_inputs(rows: list[Row] | None, given: Columns, header: int | None) -> bool:
+    return bool(rows and "input" in fields_in(split_at_header(rows, given, header)[1], given))

@@ -11,6 +11,8 @@ from housecall.protocol.text import clip, printable
 MAX_ROWS = MAX_TRIALS + 100
 MAX_COLUMNS = 1000
 MAX_CELLS = 5_000_000
+# The header's row number in a table that has none. Rows count from 1.
+NO_HEADER = 0
 
 
 class TableError(UsageError):
@@ -38,7 +40,10 @@ class Gap(NamedTuple):
 
 @dataclass
 class Table:
-    """Every row has one cell for each name in `header`, and no two names are alike."""
+    """Every row has one cell for each name in `header`, and no two names are alike.
+
+    `doubt` says why the header is only a guess, which a person must confirm. `top` has the rows to choose among.
+    """
 
     header: list[str]
     rows: list[Row]
@@ -48,6 +53,9 @@ class Table:
     header_number: int = 1
     as_in_cells: AsInCells = field(default_factory=dict, kw_only=True)
     gaps: list[Gap] = field(default_factory=list)
+    doubt: str | None = None
+    top: list[Row] = field(default_factory=list)
+    code_page: str | None = None
 
 
 class Notes:
@@ -81,6 +89,8 @@ class Grid:
     sheet: str | None = None
     gaps: list[Gap] = field(default_factory=list)
     as_in_cells: AsInCells = field(default_factory=dict)
+    # The last column of each cell that is merged across, by its row and first column.
+    merged_across: dict[tuple[int, int], int] = field(default_factory=dict)
 
 
 def check_size(filename: str, number: int, rows: int, columns: int) -> None:
@@ -103,7 +113,7 @@ def check_text(filename: str, number: int, characters: int) -> None:
 
 
 def say(filename: str, number: int | None, message: str) -> str:
-    place = filename if number is None else f"{filename}:{number}"
+    place = f"{filename}:{number}" if number else filename
     return printable(f"{place}: {message}").replace("\n", "\\n")
 
 

@@ -202,6 +202,8 @@ class _Reading:
                 row.cells[column] = row.cells[column] or text
             if end - start > 1:
                 self._grid.notes.add("down", top, f"cells {reference} are merged, so each row has {quote(text)}.")
+            if right > left:
+                self._grid.merged_across[top, column] = right - 1
             if right > left and any(rows[start].cells[:column] + rows[start].cells[left:]):
                 note = f"cells {reference} are merged, and {quote(text)} is read in column {letter(column)} alone."
                 self._grid.notes.add("across", top, note)
