@@ -83,7 +83,8 @@ async def test_the_sheet_with_questions_is_offered_and_another_can_be_chosen(dev
     content = workbook(Notes=[["Read me"], ["first"]], Blank=[], Cases=[["Prompt", AWKWARD], [AWKWARD, "x"]])
     address = (await upload(dev.browser, content, "C:\\Users\\me\\<b>.xlsx")).headers["Location"]
     seen = await dev.browser.get(address)
-    assert re.findall(r" selected>([^<]*)", seen.html) == ["Cases", "Prompt"] and stays_text(seen)
+    assert [text[:13] for text in re.findall(r" selected>([^<]*)", seen.html)] == ["Cases", "Row 1: Prompt", "Prompt"]
+    assert stays_text(seen)
     assert "<b>.xlsx 1 row in Cases" in seen.text and "Users" not in seen.text
     assert 'The sheet "Blank" is empty' in (await dev.browser.submit(address, 422, sheet="1")).text
 
@@ -159,7 +160,8 @@ async def test_results_stay_beside_their_own_rows_whatever_is_chosen_later(serve
     replica = Browser(await start(max_page_bytes=1024))
     replica.cookies = (await join(server, "viewer@example.com", "viewer")).browser.cookies
     header, *rows = await downloaded_csv(replica, address)
-    assert header == [*ROWS[0], "Outcome (Housecall)", "Agent's answer", "Why it did not pass", "Score", "Is polite"]
+    added = ["Outcome (Housecall)", "Agent's answer", "Why it did not pass", "Score"]
+    assert header == [*ROWS[0], *added, "Agrees with the expected answer", "Is polite"]
     assert [row[:5] for row in rows] == [[*ROWS[n + 1], "pass", f"Said {n}"] for n in range(6)] + [
         [*ROWS[7], "unscored", ""]
     ]

@@ -1,4 +1,4 @@
-"""A spreadsheet's first two pages: upload it, and say which sheet and columns hold its cases."""
+"""A spreadsheet's first two pages: upload it, and say which sheet, header and columns hold its cases."""
 
 import asyncio
 
@@ -8,12 +8,12 @@ from housecall_server.auth.keys import Caller
 from housecall_server.dashboard.editing import require_role, show
 from housecall_server.errors import Conflict, Invalid, Refusal, TooLarge
 from housecall_server.pages.addresses import redirect
-from housecall_server.pages.forms import Form, read_form
+from housecall_server.pages.forms import read_form
 from housecall_server.pages.routing import page_router
 from housecall_server.pages.uploads import read_file
 from housecall_server.pages.visitors import SignedIn
 from housecall_server.services import services_of
-from housecall_server.spreadsheets import cases, store, tables
+from housecall_server.spreadsheets import choices, store, tables
 from housecall_server.web.bodies import Limit
 
 router = page_router()
@@ -37,7 +37,9 @@ async def upload(request: Request, caller: SignedIn) -> Response:
     try:
         if (file := await read_file(request, "file", limit)) is None:
             raise Invalid("No file was chosen. Choose an Excel, CSV or TSV file.")
-        received = await asyncio.to_thread(tables.receive, shelf_of(request, caller), *file)
+        name, data = tables.plain_filename(file[0]), file[1]
+        earlier = await services.db.read(store.earlier_layout, caller.team_id, name)
+        received = await asyncio.to_thread(tables.receive, shelf_of(request, caller), name, data, earlier)
     except (Invalid, TooLarge) as refusal:
         return await _upload_form(request, caller, refusal)
     return redirect(request, f"/spreadsheets/{await services.db.write(store.add, caller, received)}")
@@ -55,7 +57,7 @@ async def choose(request: Request, caller: SignedIn, spreadsheet_id: str) -> Res
     require_role(caller, "member", DEED)
     spreadsheet = await db.read(store.find, caller.team_id, spreadsheet_id)
     try:
-        layout, refusal = await asyncio.to_thread(_chosen, shelf, spreadsheet.file, form)
+        layout, refusal = await asyncio.to_thread(choices.chosen, shelf, spreadsheet.file, form)
     except (Invalid, Conflict) as unusable:
         return await _columns_form(request, caller, spreadsheet_id, unusable)
     await db.write(store.save, spreadsheet, layout)
@@ -68,26 +70,6 @@ def shelf_of(request: Request, caller: Caller) -> tables.Shelf:
     return tables.Shelf(services_of(request).blobs, caller.team_id)
 
 
-def _chosen(shelf: tables.Shelf, file: tables.Received, form: Form) -> tuple[tables.Layout, Invalid | None]:
-    """Sheets and columns go by their places, since their names may hold what a form would change."""
-    if form.get("table") != file.layout.table:
-        raise Conflict("Another sheet has been chosen since that page was shown. Check the columns again.")
-    sheet = _place(form, "sheet", len(file.sheets))
-    if sheet is not None and file.sheets[sheet] != file.layout.sheet:
-        return tables.turn_to(shelf, file, file.sheets[sheet]), None
-    table = tables.open_table(shelf, file.layout)
-    places = {part: place for part in cases.PARTS if (place := _place(form, part, len(table.header))) is not None}
-    return cases.with_columns(file.layout, table, cases.choose_columns(table, places))
-
-
-def _place(form: Form, field: str, count: int) -> int | None:
-    if not (given := form.get(field)):
-        return None
-    if given not in map(str, range(count)):
-        raise Invalid("The file has no such sheet or column. Choose one from the list.")
-    return int(given)
-
-
 async def _upload_form(request: Request, caller: Caller, refusal: Refusal | None = None) -> Response:
     services = services_of(request)
     earlier = await services.db.read(store.list_newest, caller.team_id)
@@ -98,10 +80,11 @@ async def _columns_form(
     request: Request, caller: Caller, spreadsheet_id: str, refusal: Refusal | None = None
 ) -> Response:
     spreadsheet = await services_of(request).db.read(store.find, caller.team_id, spreadsheet_id)
-    table = await asyncio.to_thread(tables.open_table, shelf_of(request, caller), spreadsheet.file.layout)
+    table = await asyncio.to_thread(choices.previewed, shelf_of(request, caller), spreadsheet.file.layout)
     columns = spreadsheet.file.layout.columns
     places = {part: table.header.index(name) for part, name in columns if name is not None}
     # The chosen columns first, so that they are in sight however wide the sheet is.
     shown = list(dict.fromkeys([*places.values(), *range(len(table.header))]))[:_PREVIEW_COLUMNS]
     values = {"table": table, "places": places, "shown": shown, "rows": table.rows[:_PREVIEW_ROWS]}
-    return show(request, "spreadsheet_columns.html", refusal, spreadsheet=spreadsheet, **values)
+    fixed = {"spreadsheet": spreadsheet, "encodings": choices.ENCODINGS}
+    return show(request, "spreadsheet_columns.html", refusal, **fixed, **values)

@@ -37,6 +37,10 @@ router = page_router()
 _LABELS = {"criteria": "Criteria", "compare": "Expected answer", "judge": "Judge"}
 _ADVICE = {"criteria": "write at most 100, one on each line"}
 _ONWARD = {"save": "criteria", "try": "criteria", "run": "results"}
+_STALE = (
+    "The sheet or its columns were changed after that page was shown, so nothing was started. "
+    "Your criteria are saved. Check the page, and start again."
+)
 # It runs on the device, and takes no key.
 _KEYLESS = "ollama"
 
@@ -58,10 +62,13 @@ async def start(request: Request, caller: SignedIn, spreadsheet_id: str) -> Resp
     try:
         if (action := form.get("action")) not in _ONWARD:
             raise UnknownAction
-        grading = _read_grading(form, spreadsheet)
+        is_current = form.get("layout") == spreadsheet.file.layout.digest
+        grading = _read_grading(form, spreadsheet, is_current)
         # First, so that the criteria are kept also if nothing can be started.
         await db.write(store.save, spreadsheet, grading)
         if action != "save":
+            if not is_current:
+                raise Conflict(_STALE)
             await _queue(request, caller, spreadsheet, grading, form)
     except (Invalid, Conflict) as refusal:
         return await _form(request, caller, spreadsheet, refusal, form)
@@ -69,10 +76,13 @@ async def start(request: Request, caller: SignedIn, spreadsheet_id: str) -> Resp
     return redirect(request, f"/spreadsheets/{spreadsheet_id}/{_ONWARD[action]}", done=done)
 
 
-def _read_grading(form: Form, spreadsheet: store.Spreadsheet) -> Grading:
+def _read_grading(form: Form, spreadsheet: store.Spreadsheet, is_current: bool) -> Grading:
+    """A page that showed other columns says nothing about whether to compare with this one."""
     lines = (_BULLET.sub("", line.strip()) for line in prose(form, "criteria").split("\n"))
-    compare = form.get("compare", "none") if spreadsheet.file.layout.columns.expected else "none"
-    values = {"criteria": list(dict.fromkeys(filter(None, lines))), "compare": compare}
+    column = spreadsheet.file.layout.columns.expected
+    compare = form.get("compare", cases.DEFAULT_COMPARISON) if column else "none"
+    criteria = list(dict.fromkeys(filter(None, lines)))
+    values = {"criteria": criteria, "compare": compare, "compared": column if is_current else None}
     return checked(Grading, values | {"judge": prose(form, "judge") or None}, _LABELS, _ADVICE)
 
 
@@ -83,6 +93,8 @@ async def _queue(
     once = sent_once(form, spreadsheet.id, spreadsheet.file.layout.model_dump_json())
     if await services.db.write(earlier_session, caller.team_id, once):
         return
+    if not spreadsheet.file.layout.ready:
+        raise Conflict("The columns of this sheet are not confirmed. Your criteria are saved. Go to Columns first.")
     if grading.needs_judge:
         if grading.judge is None:
             raise Invalid(f"A judge is needed to read the answers. Name a model, such as {DEFAULT_MODEL}.")
@@ -98,7 +110,7 @@ async def _queue(
     def queue(db: Connection) -> None:
         if not earlier_session(db, caller.team_id, once):
             session_id = queue_runs(db, caller, work, team_routing(asked, services.settings), once)
-            store.note_session(db, spreadsheet, session_id, prepared.rows_sha256, sample=sample)
+            store.note_session(db, spreadsheet, session_id, prepared, sample=sample)
 
     await services.db.write(queue)
 
@@ -110,17 +122,21 @@ async def _form(
     refusal: Refusal | None = None,
     sent: Form | None = None,
 ) -> Response:
+    layout = spreadsheet.file.layout
     settings, audience = services_of(request).settings, audience_of(request, caller.team_id)
 
     def read(db: Connection) -> dict[str, Any]:
         grading = spreadsheet.grading or store.earlier_grading(db, caller.team_id, spreadsheet.file.filename)
         team = read_settings(db, caller)
-        grading = grading or Grading(compare="correct", judge=team.judge_model or team.model)
+        grading = grading or Grading(judge=team.judge_model or team.model)
+        grading = grading.for_columns(layout.columns)
         runs, places = store.list_runs(db, audience, spreadsheet), list_places(db, caller)
         last = [place for place in places for one in runs[:1] if place[:2] == (one.row.device_id, one.row.target_name)]
         typed = {"criteria": "\n".join(grading.criteria), "compare": grading.compare, "judge": grading.judge or ""}
         typed |= {"place": next((place.value for place in last or (places if len(places) == 1 else [])), "")}
         typed |= dict(sent or {})
+        if sent and sent.get("layout") != layout.digest and typed["compare"] == "none":
+            typed["compare"] = cases.DEFAULT_COMPARISON
         tried = next((one for one in runs if one.sample), None)
         keys = {key.provider for key in list_keys(db, caller, settings) if not key.problem}
         return {

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from pathlib import PurePath
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 from urllib.parse import quote
@@ -76,7 +75,7 @@ async def download(request: Request, caller: SignedIn, spreadsheet_id: str) -> R
             WRITERS[kind](beside(uploaded, _every_result(services, loop, chosen.row)), file)
         return file
 
-    name = f"{PurePath(spreadsheet.file.filename).stem} {'sample' if chosen.sample else 'results'}.{kind}"
+    name = f"{chosen.run.suite} {'sample' if chosen.sample else 'results'}.{kind}"
     disposition = f"attachment; filename=\"results.{kind}\"; filename*=UTF-8''{quote(name, safe='')}"
     content = _chunks(await asyncio.to_thread(write))
     return StreamingResponse(content, 200, {"Content-Disposition": disposition}, "application/octet-stream")

@@ -11,24 +11,35 @@ from housecall.protocol.cases import Case
 from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.suite import Suite
 from housecall.protocol.targets import NamedTarget
-from housecall.suites.tables.columns import Columns, cases_of
+from housecall.suites.tables.columns import Columns, cases_of, with_cases_only
 from housecall.suites.tables.reader import Table
 from housecall_server.errors import Invalid
-from housecall_server.spreadsheets.tables import Layout, Received, Shelf, open_table, plain_errors
+from housecall_server.spreadsheets.tables import Layout, Received, Shelf, open_table, plain, plain_errors
 from housecall_server.web.bodies import describe_faults, quoted
 
 SAMPLE_ROWS = 5
 PARTS = ("input", "expected", "id", "tags")
 
 Comparison = Literal["none", "correct", "contains", "equals"]
+DEFAULT_COMPARISON: Comparison = "correct"
 
 
 class Grading(Envelope):
-    """`compare` is the type of the check that a row gets if it has an expected answer."""
+    """`compare` is the type of the check that a row gets if it has an expected answer.
+
+    `compared` is the column of expected answers for which that was chosen, if there was one.
+    """
 
     criteria: Annotated[list[str], Field(max_length=100)] = []
     compare: Comparison = "none"
+    compared: str | None = None
     judge: Name | None = None
+
+    def for_columns(self, columns: Columns) -> "Grading":
+        """Expected answers are compared, unless a person chose otherwise for this very column."""
+        if self.compare == "none" and columns.expected not in (None, self.compared):
+            return self.model_copy(update={"compare": DEFAULT_COMPARISON})
+        return self
 
     @property
     def needs_judge(self) -> bool:
@@ -41,11 +52,13 @@ class RunRows(Envelope):
     header: list[str]
     rows: dict[str, list[str]]
     criteria: list[str]
+    compare: Comparison = "none"
 
 
 class Prepared(NamedTuple):
     suite: Suite
     rows_sha256: str
+    warnings: list[str]  # about how the file was read
 
 
 def choose_columns(table: Table, places: Mapping[str, int]) -> Columns:
@@ -53,13 +66,26 @@ def choose_columns(table: Table, places: Mapping[str, int]) -> Columns:
     return Columns(**{part: table.header[place] for part, place in places.items()})
 
 
-def read_cases(table: Table, columns: Columns) -> list[Case]:
-    """One for each row. Without an id of its own a case is named for its row, so two rows may ask the same."""
+def case_rows(table: Table, columns: Columns) -> Table:
+    with plain_errors(table.filename):
+        table = with_cases_only(table, columns)
+    table.warnings = [plain(warning, table.filename) for warning in table.warnings]
+    return table
+
+
+def read_cases(table: Table, columns: Columns) -> tuple[Table, list[Case]]:
+    """The rows that are cases, and the case of each.
+
+    Without an id of its own a case is named for its row, so two rows may ask the same.
+    """
     named = [name for _, name in columns if name is not None]
+    if table.doubt:
+        raise Invalid("Choose the header row, or say that there is none.")
     if columns.input is None:
         raise Invalid("Choose the column that holds the question, which is what the agent is asked.")
     if twice := next((name for name in named if named.count(name) > 1), None):
         raise Invalid(f'The column "{quoted(twice, 60)}" is chosen twice. Choose it for one thing only.')
+    table = case_rows(table, columns)
     with plain_errors(table.filename):
         written = cases_of(table, columns)
     cases, first_with_id = [], dict[str, int]()
@@ -75,13 +101,12 @@ def read_cases(table: Table, columns: Columns) -> list[Case]:
                 "Choose no id column to go by row numbers, or correct the file and upload it again."
             )
         cases.append(case)
-    return cases
+    return table, cases
 
 
 def prepare(shelf: Shelf, file: Received, grading: Grading, target: str, *, sample: bool) -> Prepared:
     """A sample is refused for a fault in any row, so that a good try is followed by a good run."""
-    table = open_table(shelf, file.layout)
-    cases = read_cases(table, file.layout.columns)
+    table, cases = read_cases(open_table(shelf, file.layout), file.layout.columns)
     _require_checks(table, cases, grading)
     cases = cases[:SAMPLE_ROWS] if sample else cases
     keys: dict[str, Any] = {"judge": grading.judge} if grading.needs_judge else {}
@@ -94,10 +119,10 @@ def prepare(shelf: Shelf, file: Received, grading: Grading, target: str, *, samp
             case if case.expected is None else Case.model_validate(case.as_written() | {"checks": [check]})
             for case in cases
         ]
-    suite = Suite(name=suite_name(file), target=NamedTarget(name=target), cases=cases, **keys)
+    suite = Suite(name=suite_name(file, file.layout.sheet), target=NamedTarget(name=target), cases=cases, **keys)
     rows = {case.id: row.cells for case, row in zip(cases, table.rows, strict=False)}
-    kept = RunRows(header=table.header, rows=rows, criteria=grading.criteria)
-    return Prepared(suite, shelf.put(kept.model_dump_json().encode()))
+    kept = RunRows(header=table.header, rows=rows, criteria=grading.criteria, compare=grading.compare)
+    return Prepared(suite, shelf.put(kept.model_dump_json().encode()), table.warnings)
 
 
 def _require_checks(table: Table, cases: list[Case], grading: Grading) -> None:
@@ -113,16 +138,16 @@ def _require_checks(table: Table, cases: list[Case], grading: Grading) -> None:
         )
 
 
-def suite_name(file: Received) -> str:
+def suite_name(file: Received, sheet: str | None) -> str:
     """The same for a later upload of the file, so that their runs make one trend."""
-    sheet = f" ({file.layout.sheet})" if len(file.sheets) > 1 else ""
-    return " ".join(quoted(PurePath(file.filename).stem + sheet, MAX_NAME_CHARS).split()) or "spreadsheet"
+    which = f" ({sheet})" if len(file.sheets) > 1 else ""
+    return " ".join(quoted(PurePath(file.filename).stem + which, MAX_NAME_CHARS).split()) or "spreadsheet"
 
 
 def with_columns(layout: Layout, table: Table, columns: Columns) -> tuple[Layout, Invalid | None]:
     """The choice is kept also if its rows make no cases, and then comes with the reason."""
     try:
-        read_cases(table, columns)
+        _, cases = read_cases(table, columns)
     except Invalid as refusal:
-        return layout.model_copy(update={"columns": columns, "ready": False}), refusal
-    return layout.model_copy(update={"columns": columns, "ready": True}), None
+        return layout.model_copy(update={"columns": columns, "ready": False, "rows": len(table.rows)}), refusal
+    return layout.model_copy(update={"columns": columns, "ready": True, "rows": len(cases)}), None

@@ -15,6 +15,7 @@ from housecall_server.spreadsheets.cases import RunRows
 Cell = str | float | None
 
 _ADDED = ("Outcome", "Agent's answer", "Why it did not pass", "Score")
+_COMPARED = "Agrees with the expected answer"
 # Excel takes 32,767 UTF-16 units in a cell.
 _CELL_UNITS = 32_000
 # Excel would read `_x0041_` as "A".
@@ -25,23 +26,30 @@ _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 def beside(uploaded: RunRows, results: Iterator[TrialResult]) -> Iterator[list[Cell]]:
     """A header, and then each row in the file's order. Results usually come in that order too, so few are held."""
     taken = {name.casefold() for name in uploaded.header}
-    added = [f"{name} (Housecall)" if name.casefold() in taken else name for name in (*_ADDED, *uploaded.criteria)]
+    names = [*_ADDED, *([_COMPARED] if uploaded.compare != "none" else []), *uploaded.criteria]
+    added = [f"{name} (Housecall)" if name.casefold() in taken else name for name in names]
     yield [*uploaded.header, *added]
     ahead: dict[str, TrialResult] = {}
     for case_id, cells in uploaded.rows.items():
         while case_id not in ahead and (result := next(results, None)):
             ahead[result.case_id] = result
         missing = TrialResult(case_id=case_id, outcome="unscored", error="The run has no result for this row.")
-        yield [*cells, *_said_of(ahead.pop(case_id, missing), uploaded.criteria)]
+        yield [*cells, *_said_of(ahead.pop(case_id, missing), uploaded)]
 
 
-def _said_of(result: TrialResult, criteria: list[str]) -> list[Cell]:
+def _said_of(result: TrialResult, uploaded: RunRows) -> list[Cell]:
     judged = [check.judgment for check in result.checks if check.type == "criteria" and check.judgment]
     verdicts: list[Cell] = ["pass" if each.passed else "fail" for each in judged[0].criteria] if judged else []
     answer = None if result.output is None else as_text(result.output)
-    if len(verdicts) != len(criteria):
-        verdicts = [None] * len(criteria)
-    return [result.outcome, answer, reason(result), result.score, *verdicts]
+    if len(verdicts) != len(uploaded.criteria):
+        verdicts = [None] * len(uploaded.criteria)
+    why = reason(result)
+    if uploaded.compare != "none":
+        passed = next((check.passed for check in result.checks if check.type == uploaded.compare), None)
+        verdicts.insert(0, None if passed is None else "pass" if passed else "fail")
+        # The check's name, "correct", would read as a verdict.
+        why = re.sub(f"(?m)^{uploaded.compare}: ", "Expected answer: ", why)
+    return [result.outcome, answer, why, result.score, *verdicts]
 
 
 def write_csv(rows: Iterable[list[Cell]], file: IO[bytes]) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, insert, select, update
 
 from housecall.protocol.comparison import Terms
+from housecall.protocol.limits import MAX_NOTES
 from housecall.protocol.runs import Run
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
@@ -15,8 +16,9 @@ from housecall_server.db.database import Record
 from housecall_server.db.suite_tables import spreadsheet_sessions, spreadsheets
 from housecall_server.db.tables import runs
 from housecall_server.errors import NotFound
+from housecall_server.runs.notes import add_notes_by_suite
 from housecall_server.runs.views import WITH_RUNNER, show_rows
-from housecall_server.spreadsheets.cases import Grading
+from housecall_server.spreadsheets.cases import Grading, Prepared, suite_name
 from housecall_server.spreadsheets.tables import Layout, Received
 from housecall_server.web.audience import Audience
 
@@ -38,6 +40,7 @@ class SheetRun(NamedTuple):
     run: Run
     sample: bool
     rows_sha256: str
+    sheet: str | None  # which, if the file has several
 
 
 def add(db: Connection, caller: Caller, file: Received) -> str:
@@ -69,16 +72,26 @@ def earlier_grading(db: Connection, team_id: str, filename: str) -> Grading | No
     return None if found is None else Grading.model_validate(found)
 
 
+def earlier_layout(db: Connection, team_id: str, filename: str) -> Layout | None:
+    """The last that was confirmed for a file of this name, so that correcting a file does not cost its columns."""
+    alike = select(spreadsheets.c.layout).where(spreadsheets.c.team_id == team_id, spreadsheets.c.filename == filename)
+    layouts = map(Layout.model_validate, db.scalars(alike.order_by(spreadsheets.c.pk.desc()).limit(_LISTED)).all())
+    return next((layout for layout in layouts if layout.ready), None)
+
+
 def save(db: Connection, spreadsheet: Spreadsheet, choice: Layout | Grading) -> None:
     column = "layout" if isinstance(choice, Layout) else "grading"
     db.execute(update(spreadsheets).where(spreadsheets.c.id == spreadsheet.id).values({column: choice}))
 
 
-def note_session(db: Connection, spreadsheet: Spreadsheet, session_id: str, rows_sha256: str, *, sample: bool) -> None:
+def note_session(
+    db: Connection, spreadsheet: Spreadsheet, session_id: str, prepared: Prepared, *, sample: bool
+) -> None:
     """A sample is only a part of its suite, so it stays out of the trend."""
     agree_terms(db, session_id, Terms(filtered=sample))
-    row = {"session_id": session_id, "spreadsheet_id": spreadsheet.id, "sample": sample, "rows_sha256": rows_sha256}
-    db.execute(insert(spreadsheet_sessions).values(row))
+    add_notes_by_suite(db, session_id, {prepared.suite.name: prepared.warnings[:MAX_NOTES]})
+    row = {"session_id": session_id, "spreadsheet_id": spreadsheet.id, "sample": sample}
+    db.execute(insert(spreadsheet_sessions).values(**row, rows_sha256=prepared.rows_sha256))
 
 
 def list_runs(db: Connection, audience: Audience, spreadsheet: Spreadsheet) -> list[SheetRun]:
@@ -89,7 +102,9 @@ def list_runs(db: Connection, audience: Audience, spreadsheet: Spreadsheet) -> l
         .where(spreadsheet_sessions.c.spreadsheet_id == spreadsheet.id)
     )
     found = show_rows(db, audience, query.order_by(runs.c.pk.desc()))
-    return [SheetRun(row, run, row.sample, row.rows_sha256) for row, run in found]
+    file = spreadsheet.file
+    sheets = {suite_name(file, sheet): sheet for sheet in file.sheets} if len(file.sheets) > 1 else {}
+    return [SheetRun(row, run, row.sample, row.rows_sha256, sheets.get(run.suite)) for row, run in found]
 
 
 def _read(row: Record) -> Spreadsheet:
