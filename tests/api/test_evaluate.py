@@ -252,7 +252,7 @@ def test_an_unknown_option_is_not_ignored(option, advice):
 
 
 def test_a_built_suite_has_the_keys_of_a_suite_file():
-    assert Suite.__annotations__.keys() == {*suite_file.Suite.model_fields, "columns", "sheet"}
+    assert Suite.__annotations__.keys() == {*suite_file.Suite.model_fields, "columns", "sheet", "header", "encoding"}
     assert Case.__annotations__.keys() == cases_in_a_file.Case.model_fields.keys() - {"files_problem", "as_in_cell"}
 
 
