@@ -57,7 +57,7 @@ def test_a_branch_means_its_latest_whole_run_of_this_suite_and_target(cli, agent
     git(cli, "checkout", "-q", "--detach")
     cli.write(suite, (cli.project / suite).read_text() + "\n")
     failing(agent, 3)
-    slight = cli("run", suite, "--baseline", "main", "--json", env={"GITHUB_HEAD_REF": "fix"}).run
+    slight = cli("run", suite, "--baseline", "main", "--json", env={"GITHUB_HEAD_REF": "fix"}, code=1).run
     assert (slight["source"]["branch"], slight["source"]["dirty"]) == ("fix", True)
     assert (slight["baseline"]["base"], slight["baseline"]["regressed"]) == (
         f"main ({main['id']})",
@@ -74,11 +74,11 @@ def test_a_saved_report_is_the_baseline_where_there_is_no_server(alone, agent, t
     elsewhere = {"HOUSECALL_HOME": tmp_path / "another-home"}
     suite = alone.suite(**keys, gate={"max_regressions": 0})
     run = alone("run", suite, "--baseline", "main.json", "--json", env=elsewhere, code=1).run
-    assert run["gate"]["reasons"] == ["1 case regressed against main.json; max_regressions allows 0."]
+    assert run["gate"]["reasons"] == ["1 case broke since main.json: case-0."]
 
     failing(agent, 3)
-    few = alone("run", alone.suite(**keys | {"cases": numbered_cases(5)}), "--baseline", "main.json", code=3)
-    assert "Most cases regressed against main.json" in few.stdout
+    few = alone("run", alone.suite(**keys | {"cases": numbered_cases(5)}), "--baseline", "main.json", code=1)
+    assert "1 case broke since main.json" in few.stdout
 
     unrelated = alone.suite(target="cmd:cat", cases=[{"input": "x", "expected": "x"}])
     assert "shares no scored case" in alone("run", unrelated, "--baseline", "main.json", code=3).stdout
@@ -108,7 +108,7 @@ def test_a_remote_run_and_its_retry_are_gated_on_a_baseline(cli, agent):
     failing(agent, 6)
     worse = cli("run", suite, "--remote", "--baseline", base["url"], "--json", code=1).run
     failing(agent, 1)
-    again = cli("runs", "retry", worse["id"], "--json").run
+    again = cli("runs", "retry", worse["id"], "--json", code=1).run
     assert [run["baseline"]["verdict"] for run in (worse, again)] == ["worse", "inconclusive"]
 
 
@@ -127,7 +127,8 @@ def test_several_targets_get_a_leaderboard_and_each_its_own_baseline(cli, agent)
     assert "good wins" in done.stderr
     assert "8 flaky cases; pass@2 100%, pass^2 0%" in done.stderr
 
-    runs = cli("run", suite, "--baseline", done.report["runs"][0]["id"], "--json").report["runs"]
+    runs = cli("run", suite, "--baseline", done.report["runs"][0]["id"], "--json", code=1).report["runs"]
+    assert [run["gate"]["reasons"] for run in runs] == [["No trial passed."], [], []]
     assert [run["baseline"]["base"] for run in runs] == [run["id"] for run in done.report["runs"]]
 
 

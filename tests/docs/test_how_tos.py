@@ -65,10 +65,16 @@ def test_comparing(shop, agent):
     shop.write("stricter.yaml", "cases: [{input: My parcel is late. Refund me., expected: sorry}]")
     with following(shop, "docs/comparing.md", {"BASE_RUN": base, "NEW_RUN": new, "RUN": new}) as step:
         assert "INCONCLUSIVE" in step()
-        assert f"against main ({new})" in step()
         assert "judged by anthropic/" in step()
         assert "1 failed" in step(code=1)
-    assert len(agent.bodies) == 3
+    assert len(agent.bodies) == 2
+    with following(shop, "docs/gate.md") as step:
+        assert f"against main ({new})" in step()
+        agent.answer = lambda body, _: "I cannot say."
+        floors = step.save("floors.yaml", target=agent.chat)
+        assert step.run(floors)[0]["summary"]["tags"]["safety"]["pass_rate"] == 1
+        (known,) = step.run(step.save("known.yaml", target=agent.chat), code=1)
+        assert known["gate"]["reasons"] == ["No trial passed."]
 
 
 def test_behaviors(shop, agent, scripted):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from housecall.protocol.comparison import Comparison, Leaderboard, Source, Standing, Unmatched
+from housecall.protocol.comparison import BaselineComparison, Leaderboard, Source, Standing, Unmatched
 from housecall.protocol.results import AtK, GateVerdict, Rate, Reliability, Usage
 from housecall.reports.html_report import html_report
 from housecall.reports.junit import junit_report
@@ -10,7 +10,7 @@ from housecall.reports.markdown import markdown_report
 from tests.reports.stored import Stored, trial
 from tests.reports.test_junit import parsed
 
-WORSE = Comparison(
+WORSE = BaselineComparison(
     base="main",
     new="run_0",
     verdict="worse",

@@ -1,5 +1,6 @@
 """Published reference values, and SciPy as the oracle."""
 
+import random
 from collections import Counter
 from fractions import Fraction
 from statistics import stdev
@@ -11,10 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from housecall.protocol.comparison import CaseRecord
-from housecall.protocol.suite import Gate
 from housecall.stats import paired
 from housecall.stats.comparison import Side, compare
-from housecall.stats.gate import decide, exit_code
 from housecall.stats.intervals import bootstrap_mean, student_95, wilson
 from housecall.stats.leaderboard import Entrant, rank
 from housecall.stats.summary import CaseTally, summarize
@@ -176,27 +175,6 @@ def test_cases_are_paired_by_id_and_content_and_the_rest_are_listed():
     assert [warning[:17] for warning in comparison.warnings] == ["The judges differ", "The checks differ"]
 
 
-@pytest.mark.parametrize(
-    ("comparison", "gate", "code"),
-    [
-        (changed(5, 0, 10), Gate(), 0),
-        (changed(6, 0, 10), Gate(), 1),
-        (changed(2, 5, 10), Gate(max_regressions=1), 1),
-        (changed(1, 0, 10), Gate(max_regressions=1), 0),
-        (changed(0, 0, 10), Gate(min_pass_rate=0.9), 1),
-        (changed(0, 0), Gate(), 3),
-    ],
-)
-def test_with_a_baseline_the_gate_is_about_change(comparison, gate, code):
-    assert exit_code([decide(gate, "completed", summary_of([1, 0]), comparison)]) == code
-
-
-def test_a_baseline_that_covers_few_cases_cannot_pass_the_rest_unseen():
-    mostly_new = summary_of([1] + [0] * 99)
-    assert exit_code([decide(Gate(max_regressions=0), "completed", mostly_new, changed(0, 0, 1))]) == 3
-    assert exit_code([decide(Gate(min_pass_rate=0.5), "completed", mostly_new, changed(0, 0, 1))]) == 1
-
-
 def board(*all_passes, left_out=()):
     entrants = [
         Entrant("id", f"t{n}", summary_of(passes), cases(passes), [1, 3]) for n, passes in enumerate(all_passes)
@@ -216,3 +194,19 @@ def test_a_leaderboard_names_a_winner_only_when_it_can():
     )
     tied = board([1] * 12, [1] * 12, [0] * 12)
     assert (tied.winner, [duel.winner for duel in tied.pairs]) == (None, [None, "t0", "t1"])
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_the_interval_holds_zero_exactly_when_the_verdict_is_inconclusive(repeats):
+    dice = random.Random(repeats)
+    for _ in range(1500):
+        cases, chances = dice.choice([2, 5, 10, 50]), [dice.random(), dice.random()]
+        base, new = (
+            Side(
+                "run",
+                [CaseRecord(str(n), "", sum(dice.random() < p for _ in range(repeats)), repeats) for n in range(cases)],
+            )
+            for p in chances
+        )
+        if (found := compare(base, new)).interval:
+            assert (found.interval[0] <= 0 <= found.interval[1]) == (found.verdict == "inconclusive"), found

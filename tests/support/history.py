@@ -68,7 +68,11 @@ async def make_history(server):
 
     base = await full_run(server)
     await person.api.call("PUT", f"/eval-runs/{base}/reviews", json={"case_id": "c0", "check": 0, "agrees": False})
-    compared = await ended_run(server, "pass", "error", "fail", work=long_suite("full"), baseline="main")
+    compared = await (await server.claim(long_suite("full"), {"baseline": "main"})).take()
+    await compared.plan()
+    await compared.results("pass", "error", "fail")
+    await compared.send("results", results=[{"case_id": "c1", "repeat": 1, "outcome": "pass", "output": AWKWARD}])
+    await compared.complete()
     retried = await server.post(f"/eval-runs/{compared.id}/retry", {"only_errors": True})
     await server.post(f"/eval-runs/{retried['id']}/cancel")
     await ended_run(server.as_team("other"), "pass", artifact=b"another team's")

@@ -34,7 +34,7 @@ async def _answers(server):
         paths += [f"/suites/{stored['id']}", f"/suites/{stored['id']}/cases"]
     for run in await server.items("/eval-runs"):
         own = f"/eval-runs/{run['id']}"
-        paths += [f"{own}/{part}" for part in ("results", "reviews", "artifacts")]
+        paths += [f"{own}/{part}" for part in ("results", "confirmations", "reviews", "artifacts")]
         paths += [f"{own}/artifacts/{artifact['name']}" for artifact in await server.items(f"{own}/artifacts")]
         paths += [own, f"{own}/attempts"] if run["ended_at"] else []
     return {path: await read(server, path) for path in paths}

@@ -1,25 +1,20 @@
-"""A run's baseline: chosen when the run is queued, so that a missing one costs nothing, and compared when it ends."""
+"""Choose a run's baseline when the run is queued, so that a missing one costs nothing."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, literal, or_, select
+from sqlalchemy import Connection, insert, literal, or_, select
 
-from housecall.protocol.comparison import WITHOUT_SKILL, CaseRecord, Comparison, SavedBaseline, Terms, Unmatched
+from housecall.protocol.comparison import WITHOUT_SKILL, SavedBaseline, Source, Terms
 from housecall.protocol.suite import DEFAULT_RUN_NAME
-from housecall.stats.comparison import Side, compare
-from housecall_server.comparisons.queries import side_of
 from housecall_server.db.database import Record
 from housecall_server.db.tables import baselines, runs, session_terms
 from housecall_server.errors import Invalid
 from housecall_server.generations.store import inherit
 from housecall_server.runs.lookup import hold_run, update_run
 
-# Of each list of ids. Every listing of runs carries them; `compare` gives them all.
-_IDS_KEPT = 100
 _SHORTEST_ID_PREFIX = 6
-
-_OF_RUN = select(baselines).where(baselines.c.run_pk == bindparam("run"))
+_RUNS_OF_ONE_COMMIT = 100
 
 
 def agree_terms(db: Connection, session_id: str, terms: Terms) -> None:
@@ -37,8 +32,9 @@ def apply_terms(db: Connection, session_id: str) -> None:
         return
     terms = Terms.model_validate(stored)
     queued = db.execute(select(runs).where(runs.c.session_id == session_id)).all()
+    committed = terms.source if terms.source and not terms.source.dirty else Source()
     for run in queued:
-        changes = {"source": terms.source, "branch": terms.source and terms.source.branch, "filtered": terms.filtered}
+        changes = {"source": terms.source, "branch": committed.branch, "filtered": terms.filtered}
         if terms.rescores:
             # The answers are the parent's, and so is the code that gave them.
             parent = hold_run(db, run.team_id, terms.rescores)
@@ -48,7 +44,8 @@ def apply_terms(db: Connection, session_id: str) -> None:
         if isinstance(terms.baseline, SavedBaseline):
             db.execute(insert(baselines).values(run_pk=run.pk, **_saved(terms.baseline, run, len(queued))))
         elif terms.baseline:
-            db.execute(insert(baselines).values(run_pk=run.pk, **_stored(db, terms.baseline, run, len(queued))))
+            chosen = _stored(db, terms.baseline, run, len(queued), committed.commit)
+            db.execute(insert(baselines).values(run_pk=run.pk, **chosen))
 
 
 def _counterpart(run: Record, others: Sequence[Any], alone: bool) -> Any:
@@ -67,7 +64,8 @@ def _saved(saved: SavedBaseline, run: Record, queued: int) -> dict[str, Any]:
     return {"name": saved.name, "judge": base.judge, "cases": base.cases}
 
 
-def _stored(db: Connection, reference: str, run: Record, queued: int) -> dict[str, Any]:
+def _stored(db: Connection, reference: str, run: Record, queued: int, commit: str | None) -> dict[str, Any]:
+    """`commit` is the run's, unless it has uncommitted changes."""
     others = select(runs).where(runs.c.team_id == run.team_id, runs.c.pk != run.pk).order_by(runs.c.pk.desc())
     same_target = [runs.c.target == run.target]
     if run.run != DEFAULT_RUN_NAME:
@@ -79,19 +77,19 @@ def _stored(db: Connection, reference: str, run: Record, queued: int) -> dict[st
     others_alike = others.where((runs.c.run == WITHOUT_SKILL) == literal(run.run == WITHOUT_SKILL))
     on_branch = others_alike.where(runs.c.branch == reference, runs.c.suite == run.suite, or_(*same_target))
     whole = on_branch.where(runs.c.status == "completed", ~runs.c.filtered)
-    if base := db.execute(whole.limit(1)).first():
+    recent = db.execute(whole.limit(_RUNS_OF_ONE_COMMIT)).all()
+    if base := next((other for other in recent if not _failed_its_baseline(other, commit)), None):
         # One target may have run twice in that session, under two names. The name tells which is meant.
         namesakes = whole.where(runs.c.session_id == base.session_id, runs.c.run == run.run)
         base = db.execute(namesakes.limit(1)).first() or base
-        dirty = ", with uncommitted changes" if base.source.get("dirty") else ""
-        return {"name": f"{reference} ({base.id}{dirty})", "base_pk": hold_run(db, run.team_id, base.id).pk}
+        return {"name": f"{reference} ({base.id})", "base_pk": hold_run(db, run.team_id, base.id).pk}
     by_id = others.where(runs.c.id.startswith(reference, autoescape=True)).limit(2)
     named = db.execute(by_id).all() if len(reference) >= _SHORTEST_ID_PREFIX else []
     if len(named) != 1:
         raise Invalid(
-            f'The baseline "{reference}" is no run, and no branch with a completed, unfiltered run of {_title(run)}. '
-            f"Run the suite on that branch first, or name a saved JSON report, or {_SHORTEST_ID_PREFIX} or more "
-            "characters of a run's id."
+            f'The baseline "{reference}" is no run, and no branch with a completed run of {_title(run)}. '
+            "Run the whole suite on that branch first, without uncommitted changes. Or name a saved JSON report, or "
+            f"{_SHORTEST_ID_PREFIX} or more characters of a run's id."
         )
     base = named[0]
     if queued > 1:
@@ -99,6 +97,11 @@ def _stored(db: Connection, reference: str, run: Record, queued: int) -> dict[st
     if base is None or base.status != "completed":
         raise Invalid(f"The baseline {named[0].id} has no completed run of {_title(run)}. Choose another.")
     return {"name": base.id, "base_pk": hold_run(db, run.team_id, base.id).pk}
+
+
+def _failed_its_baseline(run: Record, commit: str | None) -> bool:
+    """Such a run is no baseline for its own commit, which would otherwise pass by being run a second time."""
+    return bool(commit and run.source.get("commit") == commit and run.baseline and not run.verdict["passed"])
 
 
 def _title(run: Record) -> str:
@@ -112,18 +115,3 @@ def inherit_baseline(db: Connection, parent_pk: int, run_pk: int) -> None:
     kept = baselines.c["name", "base_pk", "judge", "cases"]
     copy = select(literal(run_pk), *kept).where(baselines.c.run_pk == parent_pk)
     db.execute(insert(baselines).from_select([baselines.c.run_pk, *kept], copy))
-
-
-def against_baseline(db: Connection, run: Record) -> Comparison | None:
-    """None if the run has no baseline."""
-    chosen = db.execute(_OF_RUN, {"run": run.pk}).first()
-    if chosen is None:
-        return None
-    if chosen.base_pk is None:
-        base = Side(chosen.name, map(CaseRecord._make, chosen.cases), chosen.judge)
-    else:
-        base = side_of(db, db.execute(select(runs).where(runs.c.pk == chosen.base_pk)).one())._replace(name=chosen.name)
-    whole = compare(base, side_of(db, run))
-    unmatched = Unmatched(**{name: ids[:_IDS_KEPT] for name, ids in whole.unmatched})
-    lists = {"regressed": whole.regressed[:_IDS_KEPT], "improved": whole.improved[:_IDS_KEPT], "unmatched": unmatched}
-    return whole.model_copy(update=lists)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from housecall.protocol.comparison import CaseRecord, Comparison, Leaderboard
 from housecall.protocol.results import Summary
@@ -21,14 +21,16 @@ _CASES = (
         func.count(case((trials.c.outcome == "pass", 1))),
         func.count(case((trials.c.outcome.in_(["pass", "fail", "error"]), 1))),
         func.coalesce(func.sum(trials.c.score), 0.0),
+        func.count(case((trials.c.outcome == "error", 1))),
+        func.count(case((trials.c.xfail, 1))) > 0,
     )
     .group_by(trials.c.case_id)
     .order_by(func.min(trials.c.position))
 )
 
 
-def cases_of(db: Connection, run_pk: int) -> list[CaseRecord]:
-    return list(map(CaseRecord._make, db.execute(_CASES.where(trials.c.run_pk == run_pk))))
+def cases_of(db: Connection, run_pk: int, *conditions: ColumnElement[bool]) -> list[CaseRecord]:
+    return list(map(CaseRecord._make, db.execute(_CASES.where(trials.c.run_pk == run_pk, *conditions))))
 
 
 def side_of(db: Connection, run: Record) -> Side:

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from housecall.reports import comparison as phrases
+from housecall.reports import wording
 from housecall_server.comparisons.queries import leaderboards
 from housecall_server.dashboard.suite_queries import target_of
 from housecall_server.db.database import Record
@@ -18,7 +19,7 @@ def run_context(db: Connection, run: Record) -> dict[str, Any]:
     """The values of run_context.html. A baseline that is a saved report has a `name` and no `id`."""
     chosen = select(baselines.c.name, runs.c.id).outerjoin_from(baselines, runs, runs.c.pk == baselines.c.base_pk)
     baseline = db.execute(chosen.where(baselines.c.run_pk == run.pk)).first()
-    return {"baseline": baseline, "agreement": agreement_in(db, run.pk), "phrases": phrases}
+    return {"baseline": baseline, "agreement": agreement_in(db, run.pk), "phrases": phrases, "wording": wording}
 
 
 def session_context(db: Connection, team_id: str, session_id: str) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """A run's rates by tag, check and category, and its latency. This reads every preview, so it has its own view."""
 
 import json
-import math
 from collections import Counter, defaultdict
 from functools import lru_cache
 from itertools import groupby
@@ -11,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from housecall.protocol.results import Rate, Summary
 from housecall.stats.findings import rate_of
-from housecall.stats.summary import CaseTally, summarize
+from housecall.stats.summary import CaseTally, percentile, summarize_all
 from housecall_server.db.database import Record
 from housecall_server.db.preview_tables import previews
 from housecall_server.db.tables import trials
@@ -72,7 +71,7 @@ def break_down(db: Connection, run: Record) -> Breakdown:
             by_tag[tag][CaseTally._make([*map(outcomes.count, _OUTCOMES), 0, 0])] += 1
 
     rated = sorted(
-        ((tag, _summary(cases)) for tag, cases in by_tag.items()), key=lambda one: _worst(one[1].pass_rate, one[0])
+        ((tag, summarize_all(cases)) for tag, cases in by_tag.items()), key=lambda one: _worst(one[1].pass_rate, one[0])
     )
     graded = [_graded(verdicts, facet, run.repeats) for facet in {facet._replace(ok=None) for facet in verdicts}]
     graded.sort(key=lambda one: _worst(one.held.rate, one.name))
@@ -83,10 +82,6 @@ def break_down(db: Connection, run: Record) -> Breakdown:
     left_out = sum(max(len(groups) - _MAX_GROUPS, 0) for groups in (tags, categories, checks, findings))
     most = slice(_MAX_GROUPS)
     return Breakdown(tags[most], categories[most], checks[most], findings[most], _latency(sorted(seconds)), left_out)
-
-
-def _summary(cases: Counter[CaseTally]) -> Summary:
-    return summarize(cases, cases=cases.total(), trials=sum(sum(tally[:4]) * times for tally, times in cases.items()))
 
 
 def _graded(verdicts: Counter[Facet], facet: Facet, repeats: int) -> Graded:
@@ -100,6 +95,5 @@ def _worst(rate: float | None, name: str) -> tuple[float, str]:
 
 
 def _latency(seconds: list[float]) -> dict[str, float]:
-    """By nearest rank, so each is a time that some trial took."""
     shares = {"Median": 0.5, "95th percentile": 0.95, "Slowest": 1} if seconds else {}
-    return {name: seconds[math.ceil(share * len(seconds)) - 1] for name, share in shares.items()}
+    return {name: percentile(seconds, share) for name, share in shares.items()}

@@ -12,7 +12,7 @@ from housecall_server.runs.previews import Facet, searchable
 ROWS_PER_PAGE = 50
 
 _ROWS = select(
-    *trials.c["position", "case_id", "repeat", "outcome", "started_attempt", "seconds", "mark"],
+    *trials.c["position", "case_id", "repeat", "outcome", "started_attempt", "seconds", "mark", "xfail"],
     *previews.c["input", "output", "reason"],
 ).outerjoin(previews, (previews.c.run_pk == trials.c.run_pk) & (previews.c.position == trials.c.position))
 

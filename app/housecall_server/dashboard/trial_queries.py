@@ -15,6 +15,7 @@ from housecall_server.dashboard.suite_queries import target_of
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs, specs, trials
 from housecall_server.errors import NotFound
+from housecall_server.runs.confirmations import confirmation_body, confirmations_of
 from housecall_server.runs.lookup import find_run, has_run
 from housecall_server.runs.pages import ResultQuery, results_page, stored_body
 from housecall_server.runs.summaries import case_tallies
@@ -58,12 +59,21 @@ class Trial(NamedTuple):
     earlier: Sequence[Earlier] = ()
     world: WorldStart | None = None
     origin_exists: bool = False  # the run that its result was carried over from
+    tries: Sequence[Record] = ()  # that were made to confirm its case's regression
 
 
-def stored_result(db: Connection, run: Record, position: int) -> str | None:
-    """As the API serves it, also for a trial that became unscored when its run ended."""
+def stored_result(db: Connection, run: Record, position: int, again: int | None = None) -> str | None:
+    """As the API serves it, also for a trial that became unscored when its run ended.
+
+    `again` is the repeat of a further try of the trial's case, which is then given in its place.
+    """
     if not 0 <= position < run.case_count * run.repeats:
         raise NotFound(f"This run has no such trial: it has {run.case_count * run.repeats:,}. Go back to the run.")
+    if again is not None:
+        case_id = db.scalar(select(trials.c.case_id).where(trials.c.run_pk == run.pk, trials.c.position == position))
+        if tried := confirmation_body(db, run.pk, case_id or "", again):
+            return tried
+        raise NotFound("This case has no such try. Go back to the trial.")
     body = stored_body(db, run.pk, position)
     if body is None and run.ended_at is not None:
         page = results_page(db, run.team_id, run.id, ResultQuery(position - 1, 1, 0))
@@ -71,24 +81,26 @@ def stored_result(db: Connection, run: Record, position: int) -> str | None:
     return body
 
 
-def download(db: Connection, team_id: str, run_id: str, position: int) -> str:
-    if (body := stored_result(db, find_run(db, team_id, run_id), position)) is None:
+def download(db: Connection, team_id: str, run_id: str, position: int, again: int | None = None) -> str:
+    if (body := stored_result(db, find_run(db, team_id, run_id), position, again)) is None:
         raise NotFound("This trial has no result yet. Try again when it has ended.")
     return body
 
 
-def download_world(db: Connection, team_id: str, run_id: str, position: int) -> str:
-    record = TrialResult.model_validate_json(download(db, team_id, run_id, position)).world
+def download_world(db: Connection, team_id: str, run_id: str, position: int, again: int | None = None) -> str:
+    record = TrialResult.model_validate_json(download(db, team_id, run_id, position, again)).world
     start = world_of(db, find_run(db, team_id, run_id).pk)
     if record is None or start is None:
         raise NotFound("This trial has no world. Go back to its page.")
     return dump_json({"start": start.collections, "end": record.end(start.collections)}).decode()
 
 
-def find_trial(db: Connection, team_id: str, run_id: str, position: int, outcomes: Sequence[Outcome]) -> Trial:
+def find_trial(
+    db: Connection, team_id: str, run_id: str, position: int, outcomes: Sequence[Outcome], again: int | None = None
+) -> Trial:
     """The neighbours are the nearest trials with one of `outcomes`, if any is given."""
     run = find_run(db, team_id, run_id)
-    body = stored_result(db, run, position)
+    body = stored_result(db, run, position, again)
     result = TrialResult.model_validate_json(body) if body else None
     of_run = trials.c.run_pk == run.pk
     row = db.execute(select(trials).where(of_run, trials.c.position == position)).first()
@@ -119,6 +131,7 @@ def find_trial(db: Connection, team_id: str, run_id: str, position: int, outcome
         earlier=_earlier(db, run, row),
         world=world_of(db, run.pk) if result and result.world else None,
         origin_exists=bool(result and result.carried_from and has_run(db, team_id, result.carried_from)),
+        tries=confirmations_of(db, run.pk, row.case_id),
     )
 
 

@@ -36,7 +36,8 @@ def chunks(items: Sequence[T], size: int = _CHUNK) -> Iterator[Sequence[T]]:
 
 def execute_for_each(db: Connection, sql: str, rows: list[tuple[Any, ...]]) -> None:
     """For a row a trial, where SQLAlchemy's binding would cost more than the database's work. `?` marks a value."""
-    db.exec_driver_sql(sql if db.dialect.paramstyle == "qmark" else sql.replace("?", "%s"), rows)
+    if rows:
+        db.exec_driver_sql(sql if db.dialect.paramstyle == "qmark" else sql.replace("?", "%s"), rows)
 
 
 def announce(db: Connection, *topics: str) -> None:

@@ -157,6 +157,7 @@ runs = Table(
     Column("parent_run_id", Text),
     Column("rescored", Boolean, nullable=False, default=False),
     Column("source", JsonText),
+    # The branch that it may stand for as a baseline. Null if it had uncommitted changes.
     Column("branch", Text),
     Column("filtered", Boolean, nullable=False, default=False),
     # Its session's user, here too because matching reads it.
@@ -258,6 +259,8 @@ trials = Table(
     Column("tool_calls", Integer),
     # "cached" or "skipped", for a trial in which the agent was not asked.
     Column("mark", Text),
+    # True once its result says that the case is known to fail.
+    Column("xfail", Boolean),
     UniqueConstraint("run_pk", "case_id", "repeat"),
     partial_index("ix_trials_outcome", "run_pk", "outcome", "position", where="outcome IS NOT NULL"),
 )
@@ -356,4 +359,18 @@ baselines = Table(
     Column("base_pk", Integer, ForeignKey("runs.pk"), index=True),
     Column("judge", Text),
     Column("cases", JsonText),
+)
+
+# The further tries of a case that regressed. Their outcomes chose them, so they are kept apart from every rate.
+confirmations = Table(
+    "confirmations",
+    metadata,
+    _run(),
+    Column("position", Integer, primary_key=True),
+    Column("case_id", Text, nullable=False),
+    Column("repeat", Integer, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("body", Text, nullable=False),
+    UniqueConstraint("run_pk", "case_id", "repeat"),
 )

@@ -1,6 +1,7 @@
 """The callbacks that a runner sends under its lease. Each renews it, or answers 409 and changes nothing."""
 
 import asyncio
+import time
 from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -16,6 +17,7 @@ from housecall_server.artifacts import run_files
 from housecall_server.artifacts.catalog import publish
 from housecall_server.artifacts.transfers import receive_artifact, receive_file, send_blob
 from housecall_server.auth.callers import CallingRunner
+from housecall_server.comparisons.verdicts import tries_wanted
 from housecall_server.db.listing import MAX_PAGE_ITEMS
 from housecall_server.errors import NotFound
 from housecall_server.generations.store import for_run
@@ -23,6 +25,7 @@ from housecall_server.leases import endings
 from housecall_server.leases.lease import Lease, renew, report_progress
 from housecall_server.leases.terms import terms_for
 from housecall_server.presence.tracker import count_watchers
+from housecall_server.runs.confirmations import confirmations_page
 from housecall_server.runs.pages import ResultQuery, results_page
 from housecall_server.runs.plan import mark_started, store_plan
 from housecall_server.runs.results import store_results
@@ -121,7 +124,18 @@ async def stored_results(call: Call) -> Response:
     lease, body = await call.read(callbacks.StoredResultsCallback)
     await call.db.write(renew, lease)
     query = ResultQuery(read_position(body.cursor), MAX_PAGE_ITEMS, call.settings.max_page_bytes)
-    return reply(await call.db.read(results_page, lease.runner.team_id, lease.run_id, query))
+    page = confirmations_page if body.confirmations else results_page
+    return reply(await call.db.read(page, lease.runner.team_id, lease.run_id, query))
+
+
+@router.post("/confirm", openapi_extra=shapes(takes=callbacks.Callback, gives=callbacks.ConfirmReply))
+async def confirm(call: Call) -> Response:
+    """Which regressed cases to try again, given the results that are stored."""
+    lease, _ = await call.read(callbacks.Callback)
+    run = await call.db.write(renew, lease)
+    tries = await call.db.read(tries_wanted, run.team_id, run.id)
+    seconds_left = run.leased_at + run.deadline_seconds - run.earlier_leased_seconds - time.time()
+    return reply(callbacks.ConfirmReply(lease_seconds=lease.seconds, tries=tries, seconds_left=seconds_left))
 
 
 @router.post("/generated", openapi_extra=shapes(takes=callbacks.GeneratedCallback, gives=callbacks.Generated))

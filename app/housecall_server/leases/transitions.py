@@ -7,10 +7,8 @@ from sqlalchemy import Connection, Select, bindparam, insert, select, update
 
 from housecall.protocol.devices import OfferedTarget
 from housecall.protocol.runs import Status, StatusEvent
-from housecall.protocol.suite import Gate
-from housecall.stats.gate import decide
 from housecall_server.auth import tokens
-from housecall_server.comparisons.baselines import against_baseline
+from housecall_server.comparisons.verdicts import ending_of
 from housecall_server.db.database import Record, after_commit, announce
 from housecall_server.db.tables import attempts, runs
 from housecall_server.errors import NoSuchRun
@@ -113,16 +111,13 @@ def _requeue(db: Connection, run: Record, reason: str, settings: Settings, chang
 
 
 def _end_run(db: Connection, run: Record, status: Status, error: str | None, changes: dict[str, Any]) -> None:
-    summary = settle_trials(db, run)
-    baseline = against_baseline(db, run) if status == "completed" else None
+    settle_trials(db, run)
     _move(
         db,
         run,
         StatusEvent(status=status, attempt=run.attempt, reason=error),
         error=error,
-        summary=summary,
-        verdict=decide(Gate.model_validate(run.gate), status, summary, baseline),
-        baseline=baseline,
+        **ending_of(db, run, status)._asdict(),
         tally=None,
         queue_expires_at=None,
         ended_at=time.time(),

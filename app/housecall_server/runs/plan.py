@@ -7,6 +7,7 @@ from sqlalchemy import Connection, func, or_, select, text, update
 from housecall.protocol.callbacks import PlanCallback, PlanReply
 from housecall.protocol.results import TrialKey, Usage
 from housecall.protocol.text import dump_json
+from housecall_server.comparisons.verdicts import confirms
 from housecall_server.db.database import Record, chunks, execute_for_each
 from housecall_server.db.tables import trials
 from housecall_server.errors import Invalid
@@ -39,6 +40,7 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
         )
     plan_hash = hashlib.sha256(dump_json([(case.id, case.hash) for case in plan.cases])).hexdigest()
     reply = PlanReply(lease_seconds=lease.seconds, cases=cases, repeats=run.repeats, stored=[], started=[])
+    reply.confirms = confirms(db, run)
     if run.plan_hash is None:
         _insert_trials(db, run, plan)
         tally = RunningTally.of(run)

@@ -1,13 +1,19 @@
 """The short, bounded form of a result that is stored beside it, for lists, searches and breakdowns."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Connection, select
 
 from housecall.protocol.results import CheckResult, TrialResult
 from housecall.protocol.text import as_text, clip, dump_json, printable
 from housecall.reports.grading import counted, deciding_checks, score_standing
 from housecall.reports.wording import SKIPPED
+from housecall_server.db.preview_tables import previews
+from housecall_server.db.tables import trials
 
 SEARCHED_CHARS = 1000
 _SHOWN_CHARS = 240
@@ -52,6 +58,21 @@ def previews_of(results: Iterable[TrialResult]) -> Iterator[Preview]:
         yield Preview(
             clip(asked, _SHOWN_CHARS), clip(answered, _SHOWN_CHARS), clip(reason, _SHOWN_CHARS), facets, words
         )
+
+
+def tags_of(db: Connection, run_pk: int) -> dict[str, set[str]]:
+    """The ids of the cases with each tag."""
+    same_trial = (previews.c.run_pk == trials.c.run_pk) & (previews.c.position == trials.c.position)
+    # Tags come first among the facets.
+    tagged = (previews.c.run_pk == run_pk) & previews.c.facets.startswith('[["tag",')
+    parse, cases = lru_cache(1000)(json.loads), defaultdict(set)
+    for case_id, facets in db.execute(
+        select(trials.c.case_id, previews.c.facets).join(previews, same_trial).where(tagged)
+    ):
+        for kind, name, _ in parse(facets):
+            if kind == "tag":
+                cases[name].add(case_id)
+    return cases
 
 
 def searchable(text: str) -> str:

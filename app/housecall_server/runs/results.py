@@ -8,10 +8,12 @@ from sqlalchemy import Connection, bindparam, select
 from housecall.protocol.results import TrialResult
 from housecall.protocol.text import dump_json, json_excess
 from housecall_server.artifacts.run_files import require_files
+from housecall_server.comparisons.verdicts import confirms
 from housecall_server.db.database import Record, chunks, execute_for_each
 from housecall_server.db.tables import trials
 from housecall_server.errors import Invalid
 from housecall_server.leases.lease import Lease, renew
+from housecall_server.runs.confirmations import add_confirmations, has_confirmation
 from housecall_server.runs.events import append_event
 from housecall_server.runs.lookup import update_run
 from housecall_server.runs.plan import NotPlanned
@@ -24,7 +26,8 @@ _PLANNED = select(*trials.c["case_id", "repeat", "position", "outcome", "case_ha
     trials.c.repeat.between(bindparam("first"), bindparam("last")),
 )
 _FILL = """
-    UPDATE trials SET outcome = ?, score = ?, attempt = ?, size = ?, seconds = ?, turns = ?, tool_calls = ?, mark = ?
+    UPDATE trials
+    SET outcome = ?, score = ?, attempt = ?, size = ?, seconds = ?, turns = ?, tool_calls = ?, mark = ?, xfail = ?
     WHERE run_pk = ? AND position = ?
 """
 _ADD_RESULT = "INSERT INTO results (run_pk, position, body) VALUES (?, ?, ?)"
@@ -37,23 +40,33 @@ _RESULTS_PER_EVENT = 200
 def store_results(db: Connection, lease: Lease, batch: Sequence[TrialResult]) -> int:
     """Give how many were new. The run's lock keeps any other batch out, so the first stored for a trial wins."""
     run = renew(db, lease)
-    new = _unstored(db, run, batch)
-    require_files(db, run.pk, new.values())
-    attempt = run.attempt
-    for result in new.values():
+    attempt, repeats = run.attempt, run.repeats
+    new = _unstored(db, run, [result for result in batch if result.repeat < repeats])
+    tries = _unstored_tries(db, run, [result for result in batch if result.repeat >= repeats])
+    stored = [*new.values(), *tries]
+    require_files(db, run.pk, stored)
+    for result in stored:
         result.attempt, result.carried_from = attempt, None
         if result.skipped:
             result.skipped = result.outcome == "unscored" and not result.cached
-    if new:
-        fill_trials(db, run, new, attempt_results=run.attempt_results + len(new), fruitless_attempts=0)
-    return len(new)
+    if stored:
+        fill_trials(db, run, new, tries, attempt_results=run.attempt_results + len(stored), fruitless_attempts=0)
+    return len(stored)
 
 
-def fill_trials(db: Connection, run: Record, new: Mapping[int, TrialResult], **counters: int) -> None:
-    """Give trials of the locked run their results, by position. `counters` are further columns of the run to set."""
+def fill_trials(
+    db: Connection, run: Record, new: Mapping[int, TrialResult], tries: Sequence[TrialResult] = (), **counters: int
+) -> None:
+    """Give trials of the locked run their results, by position. `counters` are further columns of the run to set.
+
+    Of the `tries` that confirm a regression, only what they cost counts towards the summary.
+    """
     tally = RunningTally.of(run)
     earlier = case_tallies(db, run.pk, list({result.case_id for result in new.values()})) if run.repeats > 1 else {}
     tally.add(new.values(), earlier)
+    if tries:
+        tally.spend_on(tries)
+        add_confirmations(db, run.pk, [(result, _serialize(result)) for result in tries])
 
     run_pk, attempt = run.pk, run.attempt
     filled, bodies, previews = [], [], []
@@ -61,7 +74,9 @@ def fill_trials(db: Connection, run: Record, new: Mapping[int, TrialResult], **c
         body = _serialize(result)
         effort = result.seconds, len(result.transcript), sum([len(turn.tool_calls) for turn in result.transcript])
         mark = "skipped" if result.skipped else "cached" if result.cached else None
-        filled.append((result.outcome, result.score, attempt, len(body), *effort, mark, run_pk, position))
+        filled.append(
+            (result.outcome, result.score, attempt, len(body), *effort, mark, bool(result.xfail), run_pk, position)
+        )
         bodies.append((run_pk, position, body.decode()))
         previews.append((run_pk, position, *preview))
     execute_for_each(db, _FILL, filled)
@@ -93,6 +108,18 @@ def _unstored(db: Connection, run: Record, batch: Sequence[TrialResult]) -> dict
             if outcome is None:
                 new.setdefault(position, result)
     return new
+
+
+def _unstored_tries(db: Connection, run: Record, batch: Sequence[TrialResult]) -> list[TrialResult]:
+    new: dict[tuple[str, int], TrialResult] = {}
+    for result in batch:
+        first = {"run": run.pk, "case_ids": [result.case_id], "first": 0, "last": 0}
+        if not (confirms(db, run) and (planned := db.execute(_PLANNED, first).first())):
+            raise NotPlanned(run, result)
+        result.case_hash = planned.case_hash
+        if not has_confirmation(db, run.pk, result):
+            new.setdefault(result.key, result)
+    return list(new.values())
 
 
 def _serialize(result: TrialResult) -> bytes:

@@ -1,6 +1,7 @@
 """Try an ended run again, as a new run. The ended one never changes."""
 
 import time
+from collections.abc import Iterable
 
 from sqlalchemy import Connection, insert, literal, select, update
 
@@ -13,7 +14,7 @@ from housecall_server.auth.keys import Caller
 from housecall_server.comparisons.baselines import inherit_baseline
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.suite_tables import spreadsheet_sessions
-from housecall_server.db.tables import results, runs, specs, trials
+from housecall_server.db.tables import confirmations, results, runs, specs, trials
 from housecall_server.errors import Conflict
 from housecall_server.generations.store import inherit
 from housecall_server.runs.lookup import find_run, hold_run
@@ -78,9 +79,22 @@ def _carry_over(db: Connection, parent: Record, new_id: str) -> None:
     decided = db.scalars(select(trials.c.position).where(of_parent, trials.c.outcome.in_(["pass", "fail"]))).all()
     for positions in chunks(decided, _CARRIED_AT_ONCE):
         stored = select(results).where(results.c.run_pk == parent.pk, results.c.position.in_(positions))
-        carried = {row.position: TrialResult.model_validate_json(row.body) for row in db.execute(stored)}
-        for result in carried.values():
-            result.carried_from = result.carried_from or parent.id
-        run = find_run(db, parent.team_id, new_id)
-        hold_files(db, run.pk, named_by(carried.values()))
-        fill_trials(db, run, carried)
+        carried = _as_carried(db, parent, new_id, db.execute(stored))
+        fill_trials(db, find_run(db, parent.team_id, new_id), carried)
+    # The tries that confirmed a regression are kept where no trial of their case is run again.
+    repeated = select(trials.c.case_id).where(of_parent, trials.c.outcome.not_in(["pass", "fail"]))
+    kept = confirmations.c.run_pk == parent.pk, confirmations.c.outcome.in_(["pass", "fail"])
+    tried = db.scalars(select(confirmations.c.position).where(*kept, confirmations.c.case_id.not_in(repeated))).all()
+    for positions in chunks(tried, _CARRIED_AT_ONCE):
+        stored = select(confirmations).where(*kept, confirmations.c.position.in_(positions))
+        carried = _as_carried(db, parent, new_id, db.execute(stored.order_by(confirmations.c.position)))
+        fill_trials(db, find_run(db, parent.team_id, new_id), {}, list(carried.values()))
+
+
+def _as_carried(db: Connection, parent: Record, new_id: str, rows: Iterable[Record]) -> dict[int, TrialResult]:
+    """By position. The new run now holds their files."""
+    carried = {row.position: TrialResult.model_validate_json(row.body) for row in rows}
+    for result in carried.values():
+        result.carried_from = result.carried_from or parent.id
+    hold_files(db, find_run(db, parent.team_id, new_id).pk, named_by(carried.values()))
+    return carried

@@ -11,6 +11,7 @@ from housecall_server.admin.steering import cancel
 from housecall_server.auth.callers import Admin, Reader, Writer
 from housecall_server.retention.deletion import delete_run
 from housecall_server.runs import views
+from housecall_server.runs.confirmations import confirmations_page
 from housecall_server.runs.follow import stream_events, wait_for_end
 from housecall_server.runs.lookup import find_run
 from housecall_server.runs.pages import ResultQuery, results_page
@@ -68,6 +69,21 @@ async def get_results(
     services = services_of(request)
     query = ResultQuery(read_position(cursor), limit, services.settings.max_page_bytes, outcome or (), case_id)
     return reply(await services.db.read(results_page, caller.team_id, run_id, query))
+
+
+@router.get("/{run_id}/confirmations", openapi_extra=shapes(gives=Page[TrialResult]))
+async def get_confirmations(
+    request: Request,
+    caller: Reader,
+    run_id: str,
+    case_id: Word = None,
+    limit: PageSize = 100,
+    cursor: str | None = None,
+) -> Response:
+    """The further tries of the cases that regressed against the baseline. They count in no rate."""
+    services = services_of(request)
+    query = ResultQuery(read_position(cursor), limit, services.settings.max_page_bytes, case_id=case_id)
+    return reply(await services.db.read(confirmations_page, caller.team_id, run_id, query))
 
 
 @router.get("/{run_id}/attempts", openapi_extra=shapes(gives=Page[Attempt]))

@@ -14,9 +14,10 @@ from housecall.protocol.traces import TraceTotals
 from housecall.stats.criteria import criteria_met
 from housecall.stats.findings import behavior_flags, rate_of
 from housecall.stats.panels import panel_flags
-from housecall.stats.summary import CaseTally, summarize
+from housecall.stats.summary import CaseTally, known_failures, percentile, summarize, tag_rates
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import trials
+from housecall_server.runs.previews import tags_of
 
 # In the order of CaseTally's counts.
 _OUTCOMES = ("pass", "fail", "error", "unscored")
@@ -33,6 +34,15 @@ _TALLIES = (
     .group_by(trials.c.case_id)
 )
 _TALLIES_OF = _TALLIES.where(trials.c.case_id.in_(bindparam("case_ids", expanding=True)))
+_TIMES = select(trials.c.seconds, trials.c.xfail).where(
+    trials.c.run_pk == bindparam("run"), trials.c.seconds.is_not(None)
+)
+_KNOWN_TO_FAIL = (
+    select(trials.c.case_id)
+    .where(trials.c.run_pk == bindparam("run"), trials.c.xfail)
+    .group_by(trials.c.case_id)
+    .order_by(func.min(trials.c.position))
+)
 _SETTLE = (
     update(trials).where(trials.c.run_pk == bindparam("run"), trials.c.outcome.is_(None)).values(outcome="unscored")
 )
@@ -67,9 +77,7 @@ class RunningTally:
     def add(self, new: Collection[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
         """`earlier` has the tallies of these results' cases without them."""
         self._count_outcomes(new, earlier)
-        self.spend("target", *(result.target_usage for result in new))
-        self.spend("judge", *(result.judge_usage for result in new))
-        self.spend("generator", *(result.generator_usage for result in new))
+        self.spend_on(new)
         for result in new:
             met, judged = criteria_met(result)
             self.criteria_met += met
@@ -80,6 +88,11 @@ class RunningTally:
             for kind, found in (behavior_flags(result) | panel_flags(result)).items():
                 had, could = self.findings.get(kind, (0, 0))
                 self.findings[kind] = [had + bool(found), could + (found is not None)]
+
+    def spend_on(self, results: Collection[TrialResult]) -> None:
+        self.spend("target", *(result.target_usage for result in results))
+        self.spend("judge", *(result.judge_usage for result in results))
+        self.spend("generator", *(result.generator_usage for result in results))
 
     def spend(self, spender: str, *usages: Usage | None) -> None:
         if not (spent := [vars(usage) for usage in usages if usage is not None and not usage.is_empty]):
@@ -131,13 +144,38 @@ def current_summary(run: Record) -> Summary:
     return _summarize(run, Counter(counted))
 
 
-def settle_trials(db: Connection, run: Record) -> Summary:
-    """Turn every trial without a result into `unscored`, and give the run's final summary."""
-    if run.plan_hash is None:
-        return _summarize(run, Counter({CaseTally(unscored=run.repeats): run.case_count}))
+def settle_trials(db: Connection, run: Record) -> None:
+    """Turn every trial without a result into `unscored`."""
     db.execute(_SETTLE, {"run": run.pk})
-    alike = Counter(row[1:] for row in db.execute(_TALLIES, {"run": run.pk}))
-    return _summarize(run, Counter({CaseTally._make(tally): cases for tally, cases in alike.items()}))
+
+
+def final_summaries(db: Connection, run: Record) -> tuple[Summary, Summary]:
+    """From the stored trials: the run's summary, and the one that its gate reads, which leaves out known failures."""
+    if run.plan_hash is None:
+        summary = _summarize(run, Counter({CaseTally(unscored=run.repeats): run.case_count}))
+        return summary, summary
+    tallies, tags = {row[0]: row[1:] for row in db.execute(_TALLIES, {"run": run.pk})}, tags_of(db, run.pk)
+    timed = db.execute(_TIMES, {"run": run.pk}).all()
+
+    def summary_of(cases: Mapping[str, tuple[Any, ...]], seconds: list[float]) -> Summary:
+        summary = _summarize(run, _alike(cases.values()))
+        if seconds := sorted(seconds):
+            summary.median_seconds, summary.p95_seconds = percentile(seconds, 0.5), percentile(seconds, 0.95)
+        by_tag = {tag: _alike(cases[each] for each in ids if each in cases) for tag, ids in tags.items()}
+        summary.tags, summary.tags_left_out = tag_rates(by_tag, run.gate.get("tags", ()))
+        return summary
+
+    summary = summary_of(tallies, [seconds for seconds, _ in timed])
+    known = {each: CaseTally._make(tallies.pop(each)) for each in db.scalars(_KNOWN_TO_FAIL, {"run": run.pk})}
+    if not known:
+        return summary, summary
+    counted = summary_of(tallies, [seconds for seconds, xfail in timed if not xfail])
+    summary.xfail = counted.xfail = known_failures(known)
+    return summary, counted
+
+
+def _alike(tallies: Iterable[tuple[Any, ...]]) -> Counter[CaseTally]:
+    return Counter({CaseTally._make(tally): cases for tally, cases in Counter(tallies).items()})
 
 
 def _summarize(run: Record, tallies: Counter[CaseTally]) -> Summary:

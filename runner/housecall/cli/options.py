@@ -24,6 +24,9 @@ Target = Annotated[
         "or a name in housecall.yaml.",
     ),
 ]
+Baseline = Annotated[
+    str | None, typer.Option(metavar="RUN|BRANCH|FILE", help="Fail the gate if a case that passed there is broken now.")
+]
 Judge = Annotated[
     list[str] | None,
     typer.Option(metavar="MODEL", help=f"The judge, such as {DEFAULT_MODEL}. For a panel repeat it, or use commas."),

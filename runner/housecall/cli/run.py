@@ -51,9 +51,7 @@ def run(
     encoding: options.Encoding = None,
     column: options.Column = None,
     min_pass_rate: Annotated[float | None, Option(metavar="RATE", help="The gate's threshold, from 0 to 1.")] = None,
-    baseline: Annotated[
-        str | None, Option(metavar="RUN|BRANCH|FILE", help="Fail the gate if the run is worse than this one.")
-    ] = None,
+    baseline: options.Baseline = None,
     deadline: Annotated[float | None, Option(metavar="SECONDS", help="Fail a run that takes longer.")] = None,
     max_cost: Annotated[
         float | None, Option(metavar="USD", help="Stop a run before its model calls cost more than this.")

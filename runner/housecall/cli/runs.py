@@ -104,6 +104,7 @@ def rescore(
         Path | None, Argument(metavar="SUITE", help="Has the checks. Default: the run's own file, as it is now.")
     ] = None,
     judge: options.Judge = None,
+    baseline: options.Baseline = None,
     verbose: options.Verbose = False,
     as_json: options.Json = False,
     path: options.Project = None,
@@ -117,10 +118,13 @@ def rescore(
     from housecall.device import local_rescore
     from housecall.device.local_run import Order
     from housecall.device.runs import find_run
+    from housecall.device.terms import read_baseline
     from housecall.home import find_home
+    from housecall.protocol.comparison import Terms
     from housecall.suites.load import Overrides
 
-    order = Order(options.project_folder(path), [suite] if suite else [], Overrides(judge=options.read_judges(judge)))
+    overrides, terms = Overrides(judge=options.read_judges(judge)), Terms(baseline=read_baseline(baseline))
+    order = Order(options.project_folder(path), [suite] if suite else [], overrides, terms=terms)
     progress = Progress(verbose=verbose)
 
     async def body(server: "Server") -> int:

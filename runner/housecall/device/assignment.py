@@ -1,10 +1,12 @@
 """A run in our own engine: generate its cases if it has none, then the plan, the trials and the artifacts."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
 
+from housecall.device.confirming import confirm_regressions
 from housecall.device.execution import Job, Unfinished
 from housecall.device.generated import LeaseStore, NothingStored
 from housecall.device.input_files import fetch_inputs
@@ -15,7 +17,7 @@ from housecall.device.uploads import Uploads
 from housecall.engine.activity import Board
 from housecall.engine.artifacts import Artifacts
 from housecall.engine.folders import INPUTS, TRIALS
-from housecall.engine.journal import open_journal
+from housecall.engine.journal import Journal, Key, open_journal
 from housecall.engine.reach import Recognise
 from housecall.engine.rig import Rig
 from housecall.engine.setting import Setting, open_setting
@@ -131,11 +133,7 @@ class Assignment:
         usage: Usage | None,
     ) -> str | None:
         lease, redact, spec = job.lease, self.rig.site.redact, setting.spec
-
-        def warn(warning: str) -> None:
-            job.observer.say(f"Warning: {redact(warning)}")
-            lease.notes.append(redact(warning))
-
+        warn = partial(self._warn, job)
         artifacts = Artifacts(job.folder, outline_config(spec, redact), generated=files)
         uploads = Uploads(lease, artifacts)
         plan = await lease.call(
@@ -166,12 +164,17 @@ class Assignment:
         async with uploads.kept_in_sync():
             async with open_journal(job.folder / "journal") as journal, recorder:
                 if spending:
-                    journalled = await asyncio.to_thread(journal.recall, earlier.stored)
+                    journalled = await asyncio.to_thread(journal.recall, earlier.stored | earlier.tries)
                     spending.begin_trials(plan.generator_usage, journalled.values())
-                trials = Trials(setting, journal, recorder, board, tally, workspaces, job.agent_log)
+                trials = Trials(setting, journal, recorder, board, tally, workspaces, job.agent_log, warn)
+                unsound = None
                 try:
-                    async with running(self.rig.site.models.look_up_prices(spec.models())):
-                        await trials.run(earlier, warn, self.recognise)
+                    async with running(self.rig.site.models.look_up_prices(spec.models())), aclosing(trials):
+                        await trials.run(earlier, self.recognise)
+                        # A run that its budget cut short gives no verdict, however many unscored trials are allowed.
+                        unsound = (spending.budget.stopped if spending else None) or tally.failure
+                        if plan.confirms and trials.all_done and not unsound:
+                            await self._confirm(job, setting, trials, recorder, journal)
                 except UsageError as error:
                     trials.failure = str(error)
 
@@ -183,26 +186,46 @@ class Assignment:
             if not trials.all_done and (self.is_local if untraced else self.resumable and trials.began_with_work):
                 # As after a reboot, with the agent not up yet or not exporting. Failing would waste what the run has.
                 raise HousecallError(self._fit_to_leave(trials.failure or "", job))
-        # A run that its budget cut short gives no verdict, however many unscored trials the gate allows.
-        failure = (
-            (spending.budget.stopped if spending else None) or tally.failure if trials.all_done else trials.failure
-        )
+        failure = unsound if trials.all_done else trials.failure
         await uploads.sync("failed" if failure else "completed")
         return failure
+
+    async def _confirm(
+        self, job: Job, setting: Setting, trials: Trials, recorder: LeaseRecorder, journal: Journal
+    ) -> None:
+        if obstacle := await confirm_regressions(job, setting, trials, recorder, journal):
+            why = self._fit_to_leave(obstacle, job) if obstacle == trials.failure else obstacle
+            self._warn(job, f"A regression could not be tried again. {why}")
+
+    def _warn(self, job: Job, warning: str) -> None:
+        job.observer.say(f"Warning: {self.rig.site.redact(warning)}")
+        job.lease.notes.append(self.rig.site.redact(warning))
 
 
 async def _catch_up(
     lease: Lease, plan: PlanReply, artifacts: Artifacts, spending: Spending | None, tally: Tally
 ) -> Earlier:
     """The artifacts are of the whole run, so they need the results of earlier attempts too."""
-    cursor, more = None, bool(plan.stored)
-    while more:
-        page = await lease.call("stored-results", Page[TrialResult], cursor=cursor)
-        for result in page.items:
+    tries: set[Key] = set()
+    async for results in _stored_results(lease, wanted=bool(plan.stored)):
+        for result in results:
             artifacts.add(result)
             tally.add(result)
         artifacts.write()
         if spending:
-            spending.count_stored(page.items)
-        cursor, more = page.next_cursor, page.next_cursor is not None
-    return Earlier(set(plan.stored), set(plan.started) - set(plan.stored))
+            spending.count_stored(results)
+    async for results in _stored_results(lease, wanted=bool(plan.stored) and plan.confirms, confirmations=True):
+        tries |= {result.key for result in results}
+        if spending:
+            spending.count_stored(results)
+    return Earlier(set(plan.stored), set(plan.started) - set(plan.stored), tries)
+
+
+async def _stored_results(
+    lease: Lease, *, wanted: bool, confirmations: bool = False
+) -> AsyncIterator[list[TrialResult]]:
+    cursor = None
+    while wanted:
+        page = await lease.call("stored-results", Page[TrialResult], cursor=cursor, confirmations=confirmations)
+        yield page.items
+        cursor, wanted = page.next_cursor, page.next_cursor is not None

@@ -39,7 +39,8 @@ async def rescore(
             warnings.append(f"leaving out {count(new, 'case')} that run {run.id} was not asked.")
         if gone := run.summary.cases - len(set(rescoring.answered_by.values())):
             warnings.append(f"leaving out {count(gone, 'case')} of run {run.id} that the suite does not ask.")
-    order = replace(order, rescoring=rescoring, terms=Terms(rescores=run.id, filtered=True), warnings=warnings)
+    terms = Terms(baseline=order.terms.baseline, rescores=run.id, filtered=True)
+    order = replace(order, rescoring=rescoring, terms=terms, warnings=warnings)
     if not spec.store_content:  # the journal has the ids that the engine is given
         takers = {opaque_id(case_id): stored for case_id, stored in rescoring.answered_by.items()}
         rescoring = rescoring.model_copy(update={"answered_by": takers})

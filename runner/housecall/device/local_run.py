@@ -25,6 +25,7 @@ from housecall.device.server import Refused, Server
 from housecall.device.sessions import submit, tidy_up, work_through
 from housecall.device.terms import as_request, fit_to_leave
 from housecall.engine.rig import Rig, Site, open_rig, open_site
+from housecall.engine.withholding import with_own_ids
 from housecall.errors import HousecallError, UsageError
 from housecall.processes.own_functions import OwnFunctions
 from housecall.protocol.comparison import Terms
@@ -76,7 +77,8 @@ class LocalSession:
         return True
 
     async def runs(self) -> list[Run]:
-        return [await get_run(self.server, run_id) for run_id in self.record.run_ids]
+        runs = [await get_run(self.server, run_id) for run_id in self.record.run_ids]
+        return [with_own_ids(run, self._work[run.id].own_ids) if run.id in self._work else run for run in runs]
 
     async def pages(
         self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None

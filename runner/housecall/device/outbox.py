@@ -65,6 +65,12 @@ class Outbox:
             self._shrunk.clear()
             await self._shrunk.wait()
 
+    async def until_empty(self) -> None:
+        self._urgent.set()
+        while self._bytes:
+            self._shrunk.clear()
+            await self._shrunk.wait()
+
     def close(self) -> None:
         self._closed = True
         self._urgent.set()

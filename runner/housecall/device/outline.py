@@ -48,7 +48,7 @@ def outline_cases(spec: RunSpec, redact: Redactor) -> Iterator[dict[str, Any]]:
 
 
 def outline_case(case: Case, redact: Redactor) -> dict[str, Any]:
-    outline = {"id": case.id} | _content(case, ("input", "expected", "metadata", "tags"), redact)
+    outline = {"id": case.id} | _content(case, ("input", "expected", "metadata", "tags", "xfail"), redact)
     if case.scenario:
         outline["scenario"] = {"goal": redact(case.scenario.goal), "max_turns": case.scenario.max_turns}
     if case.history:

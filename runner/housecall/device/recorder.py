@@ -80,6 +80,15 @@ class LeaseRecorder:
         self._artifacts.add(result)
         self._observer.finished(self._ids.get(result.case_id, result.case_id), state_of(result))
 
+    def record_try(self, encoded: Encoded) -> None:
+        self._outbox.put(encoded)
+
+    async def flush(self) -> None:
+        """Return once the server has acknowledged every result so far."""
+        await any_of(self._outbox.until_empty(), asyncio.wait([self._sending]))
+        if self._sending.done():
+            self._sending.result()
+
     def tell_owner(self, result: TrialResult) -> None:
         if result.outcome != "pass" and not result.skipped and self._told < _MOST_TOLD:
             self._told += 1

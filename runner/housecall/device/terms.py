@@ -2,19 +2,17 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from housecall.engine.withholding import WITHHELD, opaque_id
+from housecall.engine.withholding import OPAQUE_ID, WITHHELD, opaque_id
 from housecall.errors import UsageError
 from housecall.processes.completion import run_to_completion
 from housecall.protocol.comparison import CaseRecord, SavedBaseline, SavedRun, Source, Terms
 from housecall.protocol.limits import MAX_NAME_CHARS, MIB
 from housecall.protocol.suite import RunSpec
 
-_OPAQUE = re.compile("hidden-[0-9a-f]{16}")
 _GIT_SECONDS = 10
 # Of GitHub Actions, GitLab, Buildkite, CircleCI, Azure Pipelines and Jenkins. A pull request's own branch comes first.
 _BRANCH_VARIABLES = (
@@ -97,7 +95,9 @@ def _without_transcripts(value: dict[str, Any]) -> dict[str, Any]:
     """Keeps a large report small while it is read."""
     if "case_id" in value and "outcome" in value:
         withheld = WITHHELD in (value.get("error"), *(check.get("reason") for check in value.get("checks") or ()))
-        return {key: value.get(key) for key in ("case_id", "case_hash", "outcome", "score")} | {"withheld": withheld}
+        return {key: value.get(key) for key in ("case_id", "case_hash", "outcome", "score", "xfail")} | {
+            "withheld": withheld
+        }
     return value
 
 
@@ -107,7 +107,8 @@ def _saved_run(run: dict[str, Any], for_the_server: bool) -> SavedRun:
         case = cases.get(result["case_id"]) or CaseRecord(result["case_id"], "", 0, 0)
         passed, scored = result["outcome"] == "pass", result["outcome"] in ("pass", "fail", "error")
         sums = case.passed + passed, case.scored + scored, case.score + (result["score"] or 0)
-        cases[case.id] = CaseRecord(case.id, case.hash or result["case_hash"] or "", *sums)
+        errors, xfail = case.errors + (result["outcome"] == "error"), case.xfail or bool(result["xfail"])
+        cases[case.id] = CaseRecord(case.id, case.hash or result["case_hash"] or "", *sums, errors, xfail)
     facts = {key: run[key] for key in ("id", "suite", "run", "target", "judge")}
     saved = SavedRun(**facts, cases=list(cases.values()))
     return _with_opaque_ids(saved) if for_the_server and any(result["withheld"] for result in run["results"]) else saved
@@ -115,7 +116,7 @@ def _saved_run(run: dict[str, Any], for_the_server: bool) -> SavedRun:
 
 def _with_opaque_ids(run: SavedRun) -> SavedRun:
     """As the server knows them under `store_content: false`. A report that was made here has the suite's own."""
-    cases = [case if _OPAQUE.fullmatch(case.id) else case._replace(id=opaque_id(case.id)) for case in run.cases]
+    cases = [case if OPAQUE_ID.fullmatch(case.id) else case._replace(id=opaque_id(case.id)) for case in run.cases]
     return run.model_copy(update={"cases": cases})
 
 

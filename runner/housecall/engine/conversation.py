@@ -35,6 +35,7 @@ class Breakdown(Envelope):
     message: str
     input: Any = None
     usage: Usage | None = None
+    seconds: float | None = None  # of a turn that timed out, without which the slowest trials would have no time
     unreached: bool = False
     for_any_case: bool = False
     may_be_misread: bool = False
@@ -90,13 +91,15 @@ async def converse(driver: Driver, target: Target, trial: TrialContext, history:
     except UserFailed as failure:
         breakdown = Breakdown(outcome="unscored", message=well_formed(str(failure)), fatal=failure.fatal)
     except TargetFailure as failure:
-        if pauses_so_far() > pauses and str(failure).startswith("Timeout:"):
+        timed_out = str(failure).startswith("Timeout:")
+        if pauses_so_far() > pauses and timed_out:
             failure = NotTheAgentsFault(_PAUSED, usage=failure.usage, log=failure.log)
         breakdown = Breakdown(
             outcome="error" if isinstance(failure, AgentError) else "unscored",
             message=well_formed(str(failure)),
             input=message,
             usage=failure.usage,
+            seconds=trial.timeout if timed_out and isinstance(failure, AgentError) else None,
             log=failure.log,
             unreached=isinstance(failure, AgentUnreachable),
             for_any_case=isinstance(failure, AgentOutOfReach),

@@ -59,6 +59,7 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
         elif outcome == "pass" and _forbids_what_may_follow(checking.applied, conversed):
             outcome, score, error = "unscored", None, _UNENDED
         fatal = checking.fatal
+    times = [turn.seconds for turn in transcript] + ([breakdown.seconds] if breakdown and breakdown.seconds else [])
     result = TrialResult(
         case_id=case.id,
         repeat=repeat,
@@ -70,9 +71,10 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
         error=error,
         checks=checks,
         tags=case.tags,
+        xfail=case.xfail,
         history=[message.model_dump() for message in case.history],
         transcript=transcript,
-        seconds=round(sum(turn.seconds for turn in transcript), 6) if transcript else None,
+        seconds=round(sum(times), 6) if times else None,
         target_usage=_total([*(turn.usage for turn in transcript), breakdown.usage if breakdown else None]),
         judge_usage=_total(check.judgment.usage for check in checks if check.judgment),
         generator_usage=conversed.driver_usage,

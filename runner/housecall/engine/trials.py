@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from itertools import chain, groupby
 from pathlib import Path
@@ -57,6 +58,9 @@ class Recorder(Protocol):
 
     def record(self, encoded: Encoded) -> None: ...
 
+    def record_try(self, encoded: Encoded) -> None:
+        """Store a further try of a case that regressed. It is no trial of the plan."""
+
     def tell_owner(self, result: TrialResult) -> None:
         """The whole result, of which only the outcome will be recorded."""
 
@@ -67,6 +71,7 @@ class Earlier:
 
     stored: Set[Key] = frozenset()
     started: Set[Key] = frozenset()
+    tries: Set[Key] = frozenset()  # those that confirm a regression
 
 
 def workspace_of(folder: Path, key: Key) -> Path:
@@ -75,7 +80,10 @@ def workspace_of(folder: Path, key: Key) -> Path:
 
 
 class Trials:
-    """One attempt at a run's remaining trials. After `run`, `failure` says why the run cannot be finished."""
+    """One attempt at a run's remaining trials. After `run`, `failure` says why the run cannot be finished.
+
+    The target is opened when a trial first needs it, and stays open until `aclose`.
+    """
 
     def __init__(
         self,
@@ -86,6 +94,7 @@ class Trials:
         tally: Tally,
         workspaces: Path,
         log: Path,
+        warn: Callable[[str], None],
     ) -> None:
         self._setting = setting
         self._rig = setting.rig
@@ -98,6 +107,10 @@ class Trials:
         self._unused = workspaces / "none" / WORKSPACE  # for trials that have no folder
         self._has_leftovers = workspaces.exists()  # from an earlier attempt
         self._log = log
+        self._warn = warn
+        self._opened = AsyncExitStack()
+        self._target: Target | None = None
+        self._has_reached = False
         self._reach = Reach(spec.concurrency)
         self._recognise: Recognise | None = None
         self._recognising = asyncio.Lock()
@@ -111,12 +124,16 @@ class Trials:
     def all_done(self) -> bool:
         return self._board.finished == self._spec.trial_count
 
-    async def run(self, earlier: Earlier, warn: Callable[[str], None], recognise: Recognise | None) -> None:
+    async def aclose(self) -> None:
+        await self._opened.aclose()
+
+    async def run(self, earlier: Earlier, recognise: Recognise | None) -> None:
         self._board.finished = len(earlier.stored)
-        self._recalled = await asyncio.to_thread(self._journal.recall, earlier.stored)
+        self._recalled = await asyncio.to_thread(self._journal.recall, earlier.stored | earlier.tries)
         self.began_with_work = bool(earlier.stored or self._recalled)
         owed = []
-        for case, repeat in self._remaining(earlier):
+        tries = self._with_cases(key for key in self._recalled if key[1] >= self._spec.repeats)
+        for case, repeat in chain(self._remaining(earlier), tries):
             entry = self._recalled.get((case.id, repeat))
             if entry and entry.result:
                 self._finish(Encoded.of(entry.result))
@@ -124,21 +141,35 @@ class Trials:
                 owed.append((case, repeat))
         # What is already paid for comes first, so that it is stored even if the agent has gone since.
         await self._share(iter(owed), None)
+        self._recognise = recognise
         if self.all_done or self.failure:
             return
         done = self._recalled.keys() | earlier.started
         fresh: Iterator[Owed] = (owed for owed in self._remaining(earlier) if (owed[0].id, owed[1]) not in done)
         if self._setting.cache:
             fresh = iter(await self._take_from_cache(fresh))
-            if self.all_done:
-                return
+        if not self.all_done:
+            await self._ask_all(fresh)
+
+    async def try_again(self, tries: Iterable[Key]) -> None:
+        """Each repeat is past the plan's. Neither the cache nor `fail_fast` applies to these."""
+        await self._ask_all(iter(self._with_cases(tries)))
+
+    def _with_cases(self, keys: Iterable[Key]) -> list[Owed]:
+        cases = {case.id: case for case in self._spec.inline_cases} if (keys := list(keys)) else {}
+        return [(cases[case_id], repeat) for case_id, repeat in keys if case_id in cases]
+
+    async def _ask_all(self, queue: Iterator[Owed]) -> None:
+        spec = self._spec
         try:
-            async with self._rig.open_target(self._spec.target, self._log, self._spec.skill) as target:
-                if isinstance(self._spec.target, AgentTarget):
-                    for warning in await self._rig.coding_agent(self._spec.target).warm_up():
-                        warn(warning)
-                self._recognise = recognise
-                await self._share(fresh, target)
+            if self._target is None:
+                opening = self._rig.open_target(spec.target, self._log, spec.skill)
+                self._target = await self._opened.enter_async_context(opening)
+                if isinstance(spec.target, AgentTarget):
+                    for warning in await self._rig.coding_agent(spec.target).warm_up():
+                        self._warn(warning)
+            await self._share(queue, self._target)
+            self._has_reached = self._reach.reached
         except AgentUnreachable as failure:
             self.failure = f"{NOT_REACHED}: {failure}"
 
@@ -153,9 +184,9 @@ class Trials:
         return missed
 
     def _skip(self, case: Case, repeat: int) -> bool:
-        if not (self._spec.fail_fast and case.id in self._tally.not_passed):
+        if not (self._spec.fail_fast and case.id in self._tally.not_passed and repeat < self._spec.repeats):
             return False
-        shown = {"input": case.inputs[0], "expected": case.expected, "tags": case.tags}
+        shown = {"input": case.inputs[0], "expected": case.expected, "tags": case.tags, "xfail": case.xfail}
         result = TrialResult(case_id=case.id, repeat=repeat, outcome="unscored", error=_SKIPPED, skipped=True, **shown)
         self._finish(self._fit_to_leave(result))
         return True
@@ -166,7 +197,7 @@ class Trials:
             return clean
         self._tally.hear(clean.result)
         self._recorder.tell_owner(clean.result)
-        return Encoded.of(without_content(clean.result))
+        return Encoded.of(without_content(clean.result, self._spec.gate))
 
     def _remaining(self, earlier: Earlier) -> Iterator[Owed]:
         for case in self._spec.inline_cases:
@@ -176,6 +207,8 @@ class Trials:
 
     async def _share(self, queue: Iterator[Owed], target: Target | None) -> None:
         self._reach = Reach(self._spec.concurrency)
+        if self._has_reached:
+            self._reach.succeeded()
         # To stop at a case's first failure, one worker has to take all of its repeats, in turn.
         cases = (list(repeats) for _, repeats in groupby(queue, key=lambda owed: owed[0].id))
         async with asyncio.TaskGroup() as workers:
@@ -255,7 +288,7 @@ class Trials:
         self._finish(clean)
         self.failure = self.failure or fatal
         # The cache holds no files, and a result must not name one that the server may lack.
-        if self._setting.cache and not (hollow or clean.result.files):
+        if self._setting.cache and repeat < self._spec.repeats and not (hollow or clean.result.files):
             await asyncio.to_thread(self._setting.cache.put, case, clean.result)
 
     def _recall(self, case: Case, repeat: int) -> Conversed:
@@ -299,6 +332,9 @@ class Trials:
         return folder / WORKSPACE
 
     def _finish(self, encoded: Encoded) -> None:
+        if encoded.result.repeat >= self._spec.repeats:
+            self._recorder.record_try(encoded)
+            return
         self._board.finished += 1
         self._tally.add(encoded.result)
         self._recorder.record(encoded)

@@ -1,13 +1,17 @@
 """`store_content: false`: what is left of a run once nothing that was asked or answered may leave the device."""
 
 import hashlib
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from housecall.protocol.results import CheckResult, TrialResult
-from housecall.protocol.suite import RunSpec
-from housecall.reports.wording import count
+from housecall.protocol.runs import Run
+from housecall.protocol.suite import Gate, RunSpec
+from housecall.protocol.text import map_text
 
 WITHHELD = "Not stored: the suite has store_content: false."
+OPAQUE_ID = re.compile("hidden-[0-9a-f]{16}")
 
 # Only what is listed leaves, so a field that is added later stays on the device by default.
 _OF_A_TRIAL = (
@@ -27,20 +31,33 @@ def with_opaque_ids(spec: RunSpec) -> RunSpec:
     return spec.model_copy(update={"cases": cases})
 
 
-def without_content(result: TrialResult) -> TrialResult:
+def with_own_ids(run: Run, own_ids: Mapping[str, str]) -> Run:
+    """The run as its owner reads it, with the suite's ids wherever the verdict names a case."""
+    if not own_ids:
+        return run
+    restore = partial(OPAQUE_ID.sub, lambda found: own_ids.get(found[0], found[0]))
+    return Run.model_validate(map_text(run.model_dump(mode="json"), restore))
+
+
+def without_content(result: TrialResult, gate: Gate) -> TrialResult:
+    """The server has the gate, so the tags that it names are no news there."""
     checks = [
         CheckResult(name=check.type, reason=WITHHELD, **{key: getattr(check, key) for key in _OF_A_CHECK})
         for check in result.checks
     ]
     kept = {key: getattr(result, key) for key in _OF_A_TRIAL}
-    return TrialResult(checks=checks, error=result.error and WITHHELD, **kept)
+    tags = [tag for tag in result.tags if tag in gate.tags]
+    return TrialResult(
+        checks=checks, error=result.error and WITHHELD, xfail=result.xfail and WITHHELD, tags=tags, **kept
+    )
 
 
 def notes_to_store(warnings: Sequence[str], spec: RunSpec) -> Sequence[str]:
     """Warnings about a suite may quote its cases."""
     if spec.store_content or not warnings:
         return warnings
-    return [f"The suite has {count(len(warnings), 'warning')}, which housecall validate shows. {WITHHELD}"]
+    some = "1 warning" if len(warnings) == 1 else f"{len(warnings):,} warnings"
+    return [f"The suite has {some}, which housecall validate shows. {WITHHELD}"]
 
 
 def why_not_passed(result: TrialResult) -> str:

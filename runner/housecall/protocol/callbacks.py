@@ -116,6 +116,7 @@ class PlanReply(Accepted):
     """`started` trials were announced by an earlier attempt, and have no result.
 
     `generator_usage` is the run's so far. A budget needs it for the cases that another device wrote.
+    `confirms` says that the run has a baseline, so that `confirm` must follow the last result.
     """
 
     cases: int
@@ -123,6 +124,14 @@ class PlanReply(Accepted):
     stored: list[tuple[str, int]]
     started: list[tuple[str, int]]
     generator_usage: Usage = Field(default_factory=Usage)
+    confirms: bool = False
+
+
+class ConfirmReply(Accepted):
+    """The `tries` to make next, each a case and a repeat past the plan's. `seconds_left` is to the run's deadline."""
+
+    tries: list[tuple[str, int]]
+    seconds_left: float
 
 
 class StartedCallback(Callback, TrialKey):
@@ -157,9 +166,13 @@ class ResultsReply(Accepted):
 
 
 class StoredResultsCallback(Callback):
-    """Asks for a page of the results that the server holds, which a later attempt needs for its artifacts."""
+    """Asks for a page of the results that the server holds, which a later attempt needs for its artifacts.
+
+    With `confirmations`, the page is of the tries that `confirm` asked for.
+    """
 
     cursor: str | None = None
+    confirmations: bool = False
 
 
 class ReportCallback(Callback):

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from housecall.protocol.base import Count, FilledText, Json, JsonObject, Name, Sha256, Spec, Text, scalar_as_text
+from housecall.protocol.base import Count, FilledText, Json, JsonObject, Label, Name, Sha256, Spec, Text, scalar_as_text
 from housecall.protocol.behaviors import Scenario
 from housecall.protocol.check_kind import one_or_more
 from housecall.protocol.checks import CheckSpec
@@ -24,6 +24,13 @@ def _text_or_object(value: Any) -> Any:
     if value is None:
         raise ValueError("must be text or a JSON object")
     return scalar_as_text(value)
+
+
+def _reason_to_fail(value: Any) -> Any:
+    word = str(value).strip().lower()
+    if word in ("true", "yes"):
+        raise ValueError('must say why the case is known to fail, as in xfail: "rounds refunds down"')
+    return None if value is None or word in ("false", "no", "") else scalar_as_text(value)
 
 
 Input = Annotated[Json, BeforeValidator(_text_or_object)]
@@ -69,6 +76,7 @@ class Case(_Row):
     as_in_cell: FilledText | None = None  # set by the reader: `expected` as a workbook shows it, where that differs
     checks: list[CheckSpec] = Field(default_factory=_no_items)
     tags: Annotated[list[Name], BeforeValidator(one_or_more)] = Field(default_factory=_no_items)
+    xfail: Annotated[Label | None, BeforeValidator(_reason_to_fail)] = None  # why it is known to fail
     metadata: JsonObject = Field(default_factory=dict)
     setup: FileTexts = Field(default_factory=dict)
     files: list[CaseFile] = Field(default_factory=_no_items)
@@ -84,9 +92,8 @@ class Case(_Row):
             raise ValueError('a case has "input" or "turns", not both. Move the input into the first turn')
         if not self.id:
             # From the content, so that it survives reordering. Checks count: one input may be checked two ways.
-            self.__dict__["id"] = (
-                "case-" + _digest(self.model_dump(exclude_unset=True, exclude={"tags", "as_in_cell"}))[:12]
-            )
+            content = self.model_dump(exclude_unset=True, exclude={"tags", "xfail", "as_in_cell"})
+            self.__dict__["id"] = "case-" + _digest(content)[:12]
             self.__pydantic_fields_set__.add("id")
         return self
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from housecall.protocol.base import Count, Envelope, Label, Name
+from housecall.protocol.results import Outcome
 
 Verdict = Literal["better", "worse", "inconclusive"]
 SkillEffect = Literal["helps", "hurts", "inconclusive"]
@@ -18,13 +19,15 @@ CONTENT_HASH_CHARS = 16
 
 
 class CaseRecord(NamedTuple):
-    """One case of a run. `score` is the sum over its `scored` trials."""
+    """One case of a run. `score` is the sum over its `scored` trials, which include the `errors`."""
 
     id: Name
     hash: Label
     passed: Count
     scored: Count
     score: float = 0
+    errors: Count = 0
+    xfail: bool = False
 
 
 class Unmatched(Envelope):
@@ -59,6 +62,43 @@ class Comparison(Envelope):
     # The lengths of the lists above, which a run's own `baseline` cuts short.
     counts: dict[str, int] = {}
     warnings: list[str] = []
+
+
+class Regression(Envelope):
+    """A case that did worse than in the baseline. `tries` has the outcome of each time that it was tried again.
+
+    Its `failures` count those and its own trials. With `needed` of them and no pass, it is broken.
+    """
+
+    case_id: str
+    failures: int
+    needed: int
+    tries: list[Outcome] = []
+
+
+class NewCases(Envelope):
+    """The cases for which the baseline sets no bar: new, edited, or without a pass or a failure there."""
+
+    cases: int = 0
+    pass_rate: float | None = None
+    not_passed: list[str] = []
+
+
+class BaselineComparison(Comparison):
+    """What the gate makes of a comparison. Cases with `xfail`, and those that only erred in the base, are not paired.
+
+    Each `regressed` case is `broken`, `flaky` or `unconfirmed`. `removed` counts cases that the suite no longer has.
+    """
+
+    broken: list[Regression] = []
+    flaky: list[Regression] = []
+    unconfirmed: list[Regression] = []
+    new_cases: NewCases = NewCases()
+    removed: int = 0
+
+    def kinds(self) -> dict[str, str]:
+        """By the id of each regressed case that is listed: broken, unconfirmed or flaky."""
+        return {each.case_id: kind for kind in ("broken", "unconfirmed", "flaky") for each in getattr(self, kind)}
 
 
 class Source(Envelope):

@@ -209,6 +209,7 @@ class TrialResult(TrialKey):
     error: str | None = None
     checks: list[CheckResult] = Field(default_factory=list)
     tags: list[str] = Field(default_factory=list)
+    xfail: str | None = None  # why its case is known to fail
     history: list[dict[str, Any]] = Field(default_factory=list)
     transcript: list[Exchange] = Field(default_factory=list)
     seconds: Elapsed | None = None
@@ -273,8 +274,32 @@ class CriteriaTotals(Envelope):
     of: int
 
 
+class TagRate(Envelope):
+    """The pass rate of the `cases` with one tag, of whose trials `passed` of the `scored` did."""
+
+    cases: int
+    passed: int
+    scored: int
+    pass_rate: float | None
+    least_pass_rate: float | None = None
+    interval: tuple[float, float] | None
+
+
+class KnownFailures(Envelope):
+    """The cases with `xfail`. `passing` of them passed every trial, and `passing_ids` names the first of those."""
+
+    cases: int
+    passing: int
+    passing_ids: list[str]
+    failed: int  # trials, as are the errors
+    errors: int
+
+
 class Summary(Envelope):
-    """Counts are of trials; `pending` ones have no result yet, and become `unscored` when the run ends."""
+    """Counts are of trials; `pending` ones have no result yet, and become `unscored` when the run ends.
+
+    The times, `tags` and `xfail` are filled in then too.
+    """
 
     cases: int
     trials: int
@@ -300,6 +325,11 @@ class Summary(Envelope):
     reliability: Reliability | None = None  # with repeats
     criteria: CriteriaTotals | None = None
     traces: TraceTotals | None = None
+    median_seconds: float | None = None
+    p95_seconds: float | None = None
+    tags: dict[str, TagRate] = Field(default_factory=dict)  # the worst first
+    tags_left_out: int = 0
+    xfail: KnownFailures | None = None
 
     @property
     def ungraded(self) -> int:

@@ -5,7 +5,7 @@ from typing import Generic, Literal, TypeVar
 
 from housecall.protocol.base import Envelope, Spec
 from housecall.protocol.callbacks import Progress
-from housecall.protocol.comparison import Comparison, Leaderboard, Source
+from housecall.protocol.comparison import BaselineComparison, Leaderboard, Source
 from housecall.protocol.devices import Discovery
 from housecall.protocol.results import GateVerdict, Outcome, Summary, TrialKey, TrialResult
 
@@ -49,7 +49,7 @@ class Run(Envelope):
     rescored: bool = False  # its answers are its parent's
     source: Source | None = None
     filtered: bool = False
-    baseline: Comparison | None = None
+    baseline: BaselineComparison | None = None
     # A user's id, or null for a run that was submitted with a key of the team.
     submitted_by: str | None = None
     created_at: datetime

@@ -36,10 +36,12 @@ Cases = Annotated[
 
 
 class Gate(Spec):
-    # None is 1.0 without a baseline, and no minimum with one.
+    # None is 1.0. With a baseline, that default holds only for the cases that are new or edited.
     min_pass_rate: Share | None = None
     max_unscored: Count = 0
-    max_regressions: Count | None = None  # cases, against a baseline
+    max_regressions: Count | None = 0  # cases that are broken or unconfirmed, against a baseline
+    tags: dict[Name, Share] = {}  # the least pass rate for each
+    max_p95_seconds: Annotated[float, Field(gt=0)] | None = None
 
 
 class Plan(Spec):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from housecall.protocol.comparison import WITH_SKILL, Comparison, Interval, Leaderboard, Source
+from housecall.protocol.comparison import WITH_SKILL, BaselineComparison, Comparison, Interval, Leaderboard, Source
 from housecall.protocol.money import dollars
-from housecall.protocol.results import Reliability
+from housecall.protocol.results import Reliability, Summary
 from housecall.reports.wording import count
 from housecall.stats.gate import p_text, percent, points
 from housecall.stats.paired import LEAST_CHANGED
@@ -13,7 +13,7 @@ UNMATCHED_LABELS = {
     "only_base": "only in the base",
     "only_new": "only in the new run",
     "changed": "changed in content",
-    "unscored": "unscored in either",
+    "unscored": "not graded in one of the runs",
 }
 LEADERBOARD_HEADINGS = ("Target", "Mean score", "Pass rate", "Cost", "Median time", "90th percentile")
 
@@ -40,17 +40,49 @@ def power(comparison: Comparison) -> str:
     if comparison.verdict != "inconclusive" or not comparison.shared:
         return ""
     if comparison.detectable is None:
-        return f"Fewer than {LEAST_CHANGED} cases can never show a change. Add cases, or set gate.max_regressions."
+        return f"Fewer than {LEAST_CHANGED} cases can never show a change in the pass rate."
     least = points(comparison.detectable).removeprefix("+")
     return f"This is not proof of no change: with this many cases, it takes about {least} points to show one."
 
 
 def case_lists(comparison: Comparison) -> Iterator[tuple[str, list[str], int]]:
-    """Each list that is not empty: its label, its ids, and how many there are in all."""
-    lists = {"regressed": comparison.regressed, "improved": comparison.improved} | dict(comparison.unmatched)
-    for name, ids in lists.items():
-        if ids:
-            yield UNMATCHED_LABELS.get(name, name), ids, comparison.counts.get(name, len(ids))
+    """Each list that is not empty: its label, its cases, and how many there are in all."""
+    lists, counts = {"regressed": comparison.regressed}, comparison.counts
+    if isinstance(comparison, BaselineComparison) and any(kinds := _by_kind(comparison)):
+        lists = dict(zip(("broken", "regressed", "flaky"), kinds, strict=True))
+        counts = counts | {"regressed": counts["unconfirmed"]}
+    for name, cases in (lists | {"improved": comparison.improved} | dict(comparison.unmatched)).items():
+        if cases:
+            yield UNMATCHED_LABELS.get(name, name), cases, counts.get(name, len(cases))
+
+
+def _by_kind(baseline: BaselineComparison) -> list[list[str]]:
+    return [
+        [f"{each.case_id} (failed {_times(each.failures)} in a row)" for each in baseline.broken],
+        [f"{each.case_id} (failed {_times(each.failures)}, unconfirmed)" for each in baseline.unconfirmed],
+        [f"{each.case_id} (failed {_times(each.failures)}, and passed too)" for each in baseline.flaky],
+    ]
+
+
+def _times(number: int) -> str:
+    return "once" if number == 1 else f"{number:,} times"
+
+
+def suite_changes(baseline: BaselineComparison | None) -> str:
+    """Empty unless cases were removed, or are held to `min_pass_rate`."""
+    if baseline is None:
+        return ""
+    removed, new = baseline.removed, baseline.new_cases.cases
+    parts = [f"{count(removed, 'case')} removed"] * bool(removed)
+    parts += [f"{count(new, 'case')} new, edited or not graded there"] * bool(new)
+    return f"{' and '.join(parts)}, against {baseline.base}" if parts else ""
+
+
+def times(summary: Summary) -> str:
+    """Empty unless a trial was timed."""
+    if summary.median_seconds is None or summary.p95_seconds is None:
+        return ""
+    return f"median {_latency(summary.median_seconds)}, 95th percentile {_latency(summary.p95_seconds)}"
 
 
 def repeats(reliability: Reliability) -> str:

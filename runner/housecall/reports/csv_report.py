@@ -10,13 +10,14 @@ from housecall.protocol.runs import Run
 from housecall.protocol.text import CUT, as_text, printable
 from housecall.reports.overview import Overview
 from housecall.reports.trials import Pages, every_trial, reason
+from housecall.reports.wording import tag_rate
 
 # Without the byte order mark, Excel reads UTF-8 in the system's code page.
 CSV_START = "\ufeffrun_id,suite,run,target,case_id,"
 _HEADER = (
     f"{CSV_START}repeat,outcome,score,reason,input,output,expected,tags,seconds,"
     "target_input_tokens,target_output_tokens,judge_input_tokens,judge_output_tokens,cost_usd,"
-    "cached,skipped,agent_version,confined,notes\r\n"
+    "cached,skipped,agent_version,confined,notes,xfail,regression,tag_pass_rates,median_seconds,p95_seconds\r\n"
 )
 
 # Excel takes 32,767 UTF-16 units in a cell, and spills the rest into the next row.
@@ -39,7 +40,14 @@ def _rows(run: Run, results: Iterable[TrialResult]) -> str:
     text = io.StringIO()
     shared = [cell(name) for name in (run.id, run.suite, run.run, run.target)]
     conditions = [cell(run.agent_version or ""), _flag(run.confined), cell("\n".join(run.notes))]
-    csv.writer(text).writerows([*shared, *_row(result), *conditions] for result in results)
+    summary, regressions = run.summary, run.baseline.kinds() if run.baseline else {}
+
+    def standing(result: TrialResult) -> list[str | float | None]:
+        rates = [f"{tag} {tag_rate(summary.tags[tag])}" for tag in result.tags if tag in summary.tags]
+        texts = [result.xfail or "", regressions.get(result.case_id, ""), ", ".join(rates)]
+        return [*map(cell, texts), summary.median_seconds, summary.p95_seconds]
+
+    csv.writer(text).writerows([*shared, *_row(result), *conditions, *standing(result)] for result in results)
     return text.getvalue()
 
 

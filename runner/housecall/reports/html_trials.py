@@ -66,12 +66,13 @@ class TrialLists:
 def _trial(run: Run, result: TrialResult, anchor: str, chars: int, log_chars: int, *, opened: bool) -> str:
     name, state = text(trial_name(run, result)), state_of(result)
     took = "" if result.seconds is None else f'<span class="took">{wording.duration(result.seconds)}</span>'
-    cached = '<span class="badge unscored">cached</span>' * result.cached
+    marks = '<span class="badge unscored">cached</span>' * result.cached
+    marks += '<span class="badge unscored">xfail</span>' * bool(result.xfail)
     # A link to something inside the fold opens it, with no script.
     return (
         f"<details{' open' * opened}><summary>"
         f'<span class="badge {state}">{state}</span><b title="{name}">{name}</b>'
-        f'<span class="why">{text(one_line(reason(result), 200))}</span>{cached}{took}</summary>\n'
+        f'<span class="why">{text(one_line(reason(result), 200))}</span>{marks}{took}</summary>\n'
         f"{labelled(preview(result, chars), anchor)}"
         f"{_diff(result.workspace.diff, log_chars) if result.workspace else ''}{_log(result, log_chars)}</details>\n"
     )

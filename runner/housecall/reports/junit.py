@@ -41,24 +41,32 @@ async def junit_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
 
 def _gate_outcome(run: Run) -> str | None:
     """The gate is a test case only where the trials do not tell its verdict; otherwise the counts are the summary's."""
-    told = run.status == "completed" and (run.gate.passed or run.summary.failed or run.summary.errors)
+    trials = _trial_outcomes(run)
+    told = run.status == "completed" and (run.gate.passed or trials["fail"] or trials["error"])
     if told and run.baseline is None:
         return None
     return {"passed": "pass", "control": "pass", "failed": "fail"}.get(wording.verdict(run), "error")
 
 
 def _outcomes(run: Run) -> Counter[str]:
-    summary, gate = run.summary, _gate_outcome(run)
+    gate = _gate_outcome(run)
+    return _trial_outcomes(run) + Counter([gate] if gate else [])
+
+
+def _trial_outcomes(run: Run) -> Counter[str]:
+    summary, outcomes = run.summary, Counter[str]()
     trials = {"pass": summary.passed, "fail": summary.failed, "error": summary.errors, "unscored": summary.unscored}
-    outcomes = Counter([gate] if gate else [])
     for outcome, count in trials.items():
         outcomes[_counted(run, outcome)] += count
+    for outcome, count in {"fail": known.failed, "error": known.errors}.items() if (known := summary.xfail) else ():
+        outcomes[_counted(run, outcome)] -= count
+        outcomes["unscored"] += count
     return outcomes
 
 
-def _counted(run: Run, outcome: str) -> str:
-    """A CI system fails the build for any failed test case, so a control's are skipped ones."""
-    return "unscored" if outcome != "pass" and wording.is_control(run) else outcome
+def _counted(run: Run, outcome: str, xfail: str | None = None) -> str:
+    """A CI system fails the build for any failed test case, so a control's and the known failures are skipped ones."""
+    return "unscored" if outcome != "pass" and (wording.is_control(run) or (xfail and run.summary.xfail)) else outcome
 
 
 def _counts(outcomes: Counter[str]) -> dict[str, object]:
@@ -81,9 +89,9 @@ def _suite_start(run: Run) -> str:
 
 def _trial(run: Run, suite: str, result: TrialResult) -> str:
     story = wording.CACHED * result.cached if result.outcome == "pass" else preview_text(result, _PREVIEW_CHARS)
-    return _case(
-        suite, trial_name(run, result), _counted(run, result.outcome), reason(result), story, result.seconds or 0
-    )
+    message = f"xfail: {result.xfail}. " * bool(result.xfail) + reason(result)
+    outcome = _counted(run, result.outcome, result.xfail)
+    return _case(suite, trial_name(run, result), outcome, message, story, result.seconds or 0)
 
 
 def _case(suite: str, name: str, outcome: str, message: str, story: str, seconds: float = 0) -> str:

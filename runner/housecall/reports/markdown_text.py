@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from housecall.reports.trials import one_line
 
 _WORD = r"[^\W\d_]+(?:['-][^\W\d_]+)*"
-_NUMBER = r"[+-]?\d{1,6}(?::\d\d|(?:[.,/-]\d{1,6})*)%?"
+_NUMBER = r"[+-]?\d{1,6}(?::\d\d|(?:[.,/-]\d{1,6})*)(?:%|th)?"
 _STOPS = ",.;:"
 _HARMLESS = re.compile(rf"""[("']?(?:{_WORD}|{_NUMBER}|[=-])[)"',.;:…]*""")
 

@@ -15,6 +15,7 @@ from housecall.reports import spending, wording
 from housecall.reports.trials import Line
 
 _LISTED_CASES = 20
+_LISTED_TAGS = 20
 
 
 class Table(NamedTuple):
@@ -86,7 +87,11 @@ def facts(run: Run) -> list[Line]:
     lines = [
         *(("gate", reason) for reason in run.gate.reasons),
         ("error", run.error),
+        ("cases", phrases.suite_changes(run.baseline)),
         ("pass rate", wording.pass_rate(summary)),
+        ("xfail", wording.known_failures(summary)),
+        ("by tag", "; ".join(wording.tag_rates(summary, _LISTED_TAGS))),
+        ("time", phrases.times(summary)),
         ("criteria", wording.criteria(summary)),
         *wording.conditions(run),
         *(("behavior", rate) for rate in wording.behavior_rates(summary)),
@@ -108,7 +113,11 @@ def _baseline(comparison: Comparison) -> Iterator[Line]:
     yield Line("change", f"{phrases.change(comparison)}. {phrases.power(comparison)}".strip())
     for label, ids, total in phrases.case_lists(comparison):
         listed = wording.first_of(ids, total, _LISTED_CASES)
-        yield Line(label, listed) if label in ("regressed", "improved") else Line("unmatched", f"{label}: {listed}")
+        yield (
+            Line("unmatched", f"{label}: {listed}")
+            if label in phrases.UNMATCHED_LABELS.values()
+            else Line(label, listed)
+        )
     yield from (Line("warning", warning) for warning in comparison.warnings)
 
 

@@ -61,7 +61,7 @@ def run_report(run: Run, results: Sequence[TrialResult], *, verbose: bool, comma
         if groups and (hidden := total - sum(map(len, groups))) > 0:
             hint = f"{hidden:,} more with the outcome {outcome}: {command} runs show {run.id} --verbose"
             yield Text(f"{hint}\n", "dim")
-    yield from _verdict(run)
+    yield from _verdict(run, verbose)
 
 
 def _alike(results: list[TrialResult], verbose: bool) -> list[list[TrialResult]]:
@@ -83,6 +83,8 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
     result = group[0]
     style, cached = OUTCOME_STYLES[state := state_of(result)], (" (cached)" * result.cached, "dim")
     yield Text.assemble((state.upper(), f"bold {style}"), " ", plain(trial_name(run, result), "bold"), cached)
+    if result.xfail:
+        yield field("xfail", short(result.xfail), "yellow")
     turns = result.transcript if verbose else result.transcript[-_BRIEF_TURNS:]
     if earlier := len(result.transcript) - len(turns):
         yield field("", f"({wording.count(earlier, 'earlier turn')})", "dim")
@@ -145,19 +147,27 @@ def comparison_fields(comparison: Comparison, *, most: int | None) -> Iterator[T
         yield field("", power, "dim")
     for label, ids, total in phrases.case_lists(comparison):
         listed = wording.first_of(ids, total, most)
-        style = {"regressed": "red", "improved": "green"}.get(label)
+        style = {"broken": "red", "regressed": "red", "flaky": "yellow", "improved": "green"}.get(label)
         yield field(label, listed, style) if style else field("unmatched", f"{label}: {listed}")
     for warning in comparison.warnings:
         yield field("warning", warning, "yellow")
 
 
-def _verdict(run: Run) -> Iterator[Text]:
+def _verdict(run: Run, verbose: bool) -> Iterator[Text]:
     summary, word = run.summary, wording.verdict(run)
     style = VERDICT_STYLES.get(word, "")
     title = wording.run_title(run.suite, run.run, run.target)
     yield Text.assemble((word.upper(), f"bold {style}"), " ", plain(title, "bold"))
+    if changes := phrases.suite_changes(run.baseline):
+        yield field("cases", changes, "yellow")
     yield field("trials", "").append_text(counts(summary))
     yield field("pass rate", wording.pass_rate(summary))
+    if known := wording.known_failures(summary):
+        yield field("xfail", known, "yellow")
+    if summary.tags:
+        yield field("by tag", "\n".join(wording.tag_rates(summary, None if verbose else _BRIEF_TRIALS)))
+    if times := phrases.times(summary):
+        yield field("time", times)
     if met := wording.criteria(summary):
         yield field("criteria", met)
     for label, condition in wording.conditions(run):

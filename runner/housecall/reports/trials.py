@@ -134,6 +134,8 @@ def _grading(result: TrialResult) -> Iterator[Line]:
         yield Line("", f"({count(more, 'more line')} of checks)")
     if last := ending(result):
         yield last
+    if result.xfail:
+        yield Line("xfail", result.xfail)
     if result.cached:
         yield Line("cached", CACHED)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from housecall.protocol.comparison import WITH_SKILL, WITHOUT_SKILL
-from housecall.protocol.results import Rate, Summary, Usage
+from housecall.protocol.results import Rate, Summary, TagRate, Usage
 from housecall.protocol.runs import TERMINAL, Run
 from housecall.protocol.suite import DEFAULT_RUN_NAME
 from housecall.stats.gate import percent
@@ -59,6 +59,25 @@ def criteria(summary: Summary) -> str:
     met, of = summary.criteria.met, summary.criteria.of
     unjudged = ", in the trials that were judged" * bool(summary.errors or summary.unscored or summary.pending)
     return f"{met:,} of {of:,} {'criterion' if of == 1 else 'criteria'} met{unjudged}"
+
+
+def tag_rates(summary: Summary, most: int | None = None) -> list[str]:
+    """The worst first."""
+    lines = [f"{tag} {tag_rate(rate)}" for tag, rate in list(summary.tags.items())[:most]]
+    more = len(summary.tags) - len(lines) + summary.tags_left_out
+    return lines + [f"and {count(more, 'more tag')}"] * bool(more)
+
+
+def tag_rate(rate: TagRate) -> str:
+    return "not scored" if rate.pass_rate is None else f"{percent(rate.pass_rate)} ({rate.passed:,}/{rate.scored:,})"
+
+
+def known_failures(summary: Summary) -> str:
+    """Empty unless a case has `xfail`."""
+    if (known := summary.xfail) is None:
+        return ""
+    passing = f"Now passing, so remove xfail from: {first_of(known.passing_ids, known.passing, 20)}."
+    return f"The gate leaves out {count(known.cases, 'known failure')}. {passing * bool(known.passing)}".strip()
 
 
 def conditions(run: Run) -> list[tuple[str, str]]:

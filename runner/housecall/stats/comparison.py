@@ -73,11 +73,12 @@ def _tested(comparison: Comparison, pairs: list[tuple[CaseRecord, CaseRecord]]) 
     # A run in which nothing changed has no variance, and still could not have shown just any change.
     detectable = max(paired.detectable_change(variance, n), min(_EXPECTED_CHANGES_FOR_POWER / n, 1))
     changes = len(comparison.regressed), len(comparison.improved)
+    interval = paired.agresti_min(*changes, n) if once else paired.paired_t(differences)
     return comparison.model_copy(
         update={
             "verdict": verdict,
             "difference": float(mean),
-            "interval": paired.agresti_min(*changes, n) if once else paired.paired_t(differences),
+            "interval": interval and paired.agreeing_with_test(interval, float(mean), p),
             "p_value": p,
             "exact": exact,
             "detectable": min(detectable, 1) if n >= paired.LEAST_CHANGED else None,

@@ -1,13 +1,13 @@
 """Whether a run passes, and the exit code that follows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from housecall.protocol.comparison import Comparison
-from housecall.protocol.results import GateVerdict, Summary
+from housecall.protocol.comparison import BaselineComparison
+from housecall.protocol.results import GateVerdict, Summary, TagRate
 from housecall.protocol.runs import Status
 from housecall.protocol.suite import Gate
-from housecall.stats.paired import LEAST_CHANGED
 
+_NAMED_CASES = 5
 _NOT_COMPLETED = {
     "queued": "The run is waiting for a runner.",
     "running": "The run has not finished.",
@@ -16,57 +16,102 @@ _NOT_COMPLETED = {
 }
 
 
-def decide(gate: Gate, status: Status, summary: Summary, baseline: Comparison | None = None) -> GateVerdict:
+def decide(
+    gate: Gate,
+    status: Status,
+    summary: Summary,
+    baseline: BaselineComparison | None = None,
+    counted: Summary | None = None,
+) -> GateVerdict:
+    """`counted` is the summary without the cases that are known to fail, if there are any."""
     if status != "completed":
         return GateVerdict(passed=False, conclusive=False, reasons=[_NOT_COMPLETED[status]])
-    reasons = []
+    counted = counted or summary
+    faults = [*(_against_baseline(gate, baseline) if baseline else ()), *_below_floors(gate, counted, baseline)]
+    if summary.errors and not (summary.passed or summary.failed or faults):
+        faults.append("The agent answered no case: every scored trial is an error.")
+    elif summary.pass_rate == 0 and not faults and (baseline or gate.min_pass_rate != 0):
+        faults.append("No trial passed.")
+    doubts = list(_doubts(gate, summary, counted))
+    if baseline and not (faults or doubts) and _is_unrelated(baseline, summary):
+        doubts.append(f"The baseline {baseline.base} shares no scored case with this run. Make a new baseline.")
+    return GateVerdict(passed=not (doubts or faults), conclusive=not doubts, reasons=doubts + faults)
+
+
+def _doubts(gate: Gate, summary: Summary, counted: Summary) -> Iterator[str]:
+    """Why the run gives no verdict."""
     if summary.pass_rate is None:
-        reasons.append("No trial was scored.")
+        yield "No trial was scored."
     if summary.ungraded > gate.max_unscored:
         trials = "1 trial is" if summary.ungraded == 1 else f"{summary.ungraded:,} trials are"
-        reasons.append(f"{trials} unscored; max_unscored allows {gate.max_unscored:,}.")
-    if baseline and not baseline.shared:
-        reasons.append(f"The baseline {baseline.base} shares no scored case with this run.")
-    elif baseline and gate.min_pass_rate is None and 2 * baseline.shared < summary.cases:
-        # Nothing would gate the other cases, however they fared.
-        reasons.append(
-            f"The baseline {baseline.base} shares only {baseline.shared:,} of this run's {summary.cases:,} cases. "
-            "Make a new baseline, or set min_pass_rate."
+        yield f"{trials} unscored; max_unscored allows {gate.max_unscored:,}."
+    for tag in gate.tags:
+        rate = counted.tags.get(tag) or summary.tags.get(tag)
+        if rate is None or rate.pass_rate is None:
+            yield f'No trial with the tag "{tag}" was scored, and gate.tags has a floor for it.'
+    if gate.max_p95_seconds and summary.p95_seconds is None and summary.passed:
+        yield "No trial reported its time, and the gate has max_p95_seconds."
+
+
+def _is_unrelated(baseline: BaselineComparison, summary: Summary) -> bool:
+    return baseline.counts["only_new"] == summary.cases
+
+
+def _against_baseline(gate: Gate, baseline: BaselineComparison) -> Iterator[str]:
+    allowed = gate.max_regressions or 0
+    if len(baseline.broken) + len(baseline.unconfirmed) > allowed:
+        limit = f" max_regressions allows {allowed:,}." * bool(allowed)
+        if broken := [each.case_id for each in baseline.broken]:
+            yield f"{_cases(len(broken))} broke since {baseline.base}: {_named(broken)}.{limit}"
+        if unconfirmed := [each.case_id for each in baseline.unconfirmed]:
+            yield (
+                f"{_cases(len(unconfirmed))} regressed since {baseline.base}, unconfirmed: {_named(unconfirmed)}."
+                + limit * (not broken)
+            )
+    minimum, new = 1.0 if gate.min_pass_rate is None else gate.min_pass_rate, baseline.new_cases
+    if new.pass_rate is not None and new.pass_rate < minimum:
+        rate, wanted = _told_apart(new.pass_rate, minimum)
+        yield (
+            f"The pass rate of the {_cases(new.cases)} that {baseline.base} did not grade in this form is {rate}; "
+            f"min_pass_rate asks for {wanted}. Not passed: {_named(new.not_passed)}."
         )
-    elif baseline and gate.min_pass_rate is None and gate.max_regressions is None and _too_few_to_fail(baseline):
-        reasons.append(
-            f"Most cases regressed against {baseline.base}, and fewer than {LEAST_CHANGED} can never show that it is "
-            "more than chance. Add cases, or set max_regressions or min_pass_rate."
-        )
-    conclusive = not reasons
-    reasons += _regressions(gate, baseline) if baseline else []
-    minimum = float(baseline is None) if gate.min_pass_rate is None else gate.min_pass_rate
-    if summary.pass_rate is not None and summary.pass_rate < minimum:
-        rate, wanted = _told_apart(summary.pass_rate, minimum)
-        reasons.append(f"The pass rate is {rate}; min_pass_rate asks for {wanted}.")
-    elif summary.least_pass_rate is not None and summary.least_pass_rate < minimum:
-        rate, wanted = _told_apart(summary.least_pass_rate, minimum)
-        reasons.append(
-            f"With the skipped repeats as failures the pass rate is {rate}; min_pass_rate asks for {wanted}. "
-            "Run without --fail-fast to try them."
-        )
-    elif summary.errors and not (summary.passed or summary.failed):
-        reasons.append("The agent answered no case: every scored trial is an error.")
-    return GateVerdict(passed=not reasons, conclusive=conclusive, reasons=reasons)
-
-
-def _too_few_to_fail(baseline: Comparison) -> bool:
-    return baseline.shared < min(LEAST_CHANGED, 2 * baseline.counts["regressed"])
-
-
-def _regressions(gate: Gate, baseline: Comparison) -> Iterator[str]:
     if baseline.verdict == "worse" and baseline.difference is not None and baseline.p_value is not None:
         figures = f"{points(baseline.difference)} points, {p_text(baseline.p_value)}"
         yield f"The run is worse than {baseline.base}: {figures}."
-    regressed = baseline.counts["regressed"]
-    if gate.max_regressions is not None and regressed > gate.max_regressions:
-        cases = "1 case" if regressed == 1 else f"{regressed:,} cases"
-        yield f"{cases} regressed against {baseline.base}; max_regressions allows {gate.max_regressions:,}."
+
+
+def _below_floors(gate: Gate, counted: Summary, baseline: BaselineComparison | None) -> Iterator[str]:
+    minimum = float(baseline is None) if gate.min_pass_rate is None else gate.min_pass_rate
+    without = " without the known failures" * bool(counted.xfail)
+    yield from _below(counted, f"pass rate{without}", "min_pass_rate", minimum)
+    for tag, floor in gate.tags.items():
+        if tag in counted.tags:
+            yield from _below(counted.tags[tag], f'pass rate of the tag "{tag}"{without}', "gate.tags", floor)
+    if gate.max_p95_seconds and (counted.p95_seconds or 0) > gate.max_p95_seconds:
+        yield (
+            f"The 95th percentile of a trial's time is {counted.p95_seconds:g} s; "
+            f"max_p95_seconds allows {gate.max_p95_seconds:g}."
+        )
+
+
+def _below(rated: Summary | TagRate, what: str, setting: str, minimum: float) -> Iterator[str]:
+    if rated.pass_rate is not None and rated.pass_rate < minimum:
+        rate, wanted = _told_apart(rated.pass_rate, minimum)
+        yield f"The {what} is {rate}; {setting} asks for {wanted}."
+    elif rated.least_pass_rate is not None and rated.least_pass_rate < minimum:
+        rate, wanted = _told_apart(rated.least_pass_rate, minimum)
+        yield (
+            f"With the skipped repeats as failures the {what} is {rate}; {setting} asks for {wanted}. "
+            "Run without --fail-fast to try them."
+        )
+
+
+def _cases(number: int) -> str:
+    return "1 case" if number == 1 else f"{number:,} cases"
+
+
+def _named(ids: Sequence[str]) -> str:
+    return ", ".join(ids[:_NAMED_CASES]) + f" and {len(ids) - _NAMED_CASES:,} more" * (len(ids) > _NAMED_CASES)
 
 
 def points(change: float) -> str:

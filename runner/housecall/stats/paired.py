@@ -94,6 +94,19 @@ def paired_t(differences: Counter[Fraction]) -> tuple[float, float] | None:
     return max(float(mean) - half, -1), min(float(mean) + half, 1)
 
 
+def agreeing_with_test(interval: tuple[float, float], difference: float, p: float) -> tuple[float, float]:
+    """The interval, holding 0 exactly when the test is not significant.
+
+    Where the approximation and the exact test disagree, the bound on the side of 0 is the one that `p` implies.
+    """
+    low, high = interval
+    if (low <= 0 <= high) == (p >= ALPHA):
+        return interval
+    z = -NormalDist().inv_cdf(max(p, 1e-300) / 2)
+    half = abs(difference) * Z_95 / z if z > 0 else math.inf
+    return (low, min(difference + half, 1)) if difference < 0 else (max(difference - half, -1), high)
+
+
 def detectable_change(variance: float, n: int) -> float:
     """The change that `n` cases show with 80% power, where their differences have this variance."""
     return math.sqrt(_POWER_FACTOR * variance / n)

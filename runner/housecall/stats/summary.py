@@ -1,13 +1,17 @@
 """The one definition of a run's counts, pass rate and mean score."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from housecall.protocol.results import Summary
+from housecall.protocol.results import KnownFailures, Summary, TagRate
 from housecall.stats.intervals import wilson
 from housecall.stats.reliability import reliability
+
+# Of tags and of case ids. Every listing of runs carries the summary.
+_MOST_LISTED = 100
 
 
 class CaseTally(NamedTuple):
@@ -60,4 +64,38 @@ def summarize(tallies: Iterable[CaseTally], *, cases: int, trials: int) -> Summa
         interval=None if rate is None else wilson(rate, scored_cases),
         reliability=reliability(outcomes, trials // cases, cut_short) if trials > cases else None,
         mean_score=float(scores / scored_cases) if scored_cases else None,
+    )
+
+
+def summarize_all(tallies: Counter[CaseTally]) -> Summary:
+    """For cases of which no trial is still to come."""
+    trials = sum(sum(tally[:4]) * times for tally, times in tallies.items())
+    return summarize(tallies, cases=tallies.total(), trials=trials)
+
+
+def percentile(ordered: Sequence[float], share: float) -> float:
+    """By nearest rank, so it is one of the values."""
+    return ordered[math.ceil(share * len(ordered)) - 1]
+
+
+def tag_rates(by_tag: Mapping[str, Counter[CaseTally]], gated: Container[str]) -> tuple[dict[str, TagRate], int]:
+    """The worst tags, and all that are `gated`; and how many others there are."""
+    rated = [(tag, summarize_all(tallies)) for tag, tallies in by_tag.items() if tallies]
+    rated.sort(key=lambda each: (-1 if each[1].pass_rate is None else each[1].pass_rate, each[0]))
+    kept = {
+        tag: TagRate(**dict(summary), scored=summary.passed + summary.failed + summary.errors)
+        for place, (tag, summary) in enumerate(rated)
+        if place < _MOST_LISTED or tag in gated
+    }
+    return kept, len(rated) - len(kept)
+
+
+def known_failures(tallies: Mapping[str, CaseTally]) -> KnownFailures:
+    passing = [case_id for case_id, tally in tallies.items() if tally.passed and not (tally.failed or tally.errors)]
+    return KnownFailures(
+        cases=len(tallies),
+        passing=len(passing),
+        passing_ids=passing[:_MOST_LISTED],
+        failed=sum(tally.failed for tally in tallies.values()),
+        errors=sum(tally.errors for tally in tallies.values()),
     )

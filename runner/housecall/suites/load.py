@@ -13,7 +13,7 @@ from housecall.protocol.grading import Fault, find_faults, placed_checks, trial_
 from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.suite import RunSpec, Suite
 from housecall.protocol.targets import AnyTarget, WithheldTarget
-from housecall.protocol.text import clip, well_formed
+from housecall.protocol.text import clip, suggest, well_formed
 from housecall.protocol.worlds import WorldStateCheck, check_faults
 from housecall.suites.added import NO_CHECKS, AddedChecks
 from housecall.suites.advice import find_doubts
@@ -162,6 +162,7 @@ def sound_selection(suite: Suite, overrides: Overrides, report: Callable[[Fault]
             _withheld_kinds(suite),
             behavior_faults(suite),
             _built_in_world_faults(suite),
+            _floors_without_cases(suite),
             find_faults(suite, max_trials=sys.maxsize),
         ),
     )
@@ -214,6 +215,18 @@ def _withheld_kinds(suite: Suite) -> Iterator[Fault]:
     for where, check in placed_checks(suite):
         if isinstance(check, WithheldCheck):
             yield Fault((*where, "type"), unknown_kind(AnyCheck, WITHHELD))
+
+
+def _floors_without_cases(suite: Suite) -> Iterator[Fault]:
+    """A behavior's tags are known only once its cases are written."""
+    if suite.gate.tags and not suite.behavior:
+        tags = dict.fromkeys(tag for case in suite.inline_cases for tag in case.tags)
+        for tag in suite.gate.tags:
+            if tag not in tags:
+                advice = suggest(tag, tags) if tags else "Tag some cases, or remove it."
+                yield Fault(
+                    ("gate", "tags", tag), f'no case has the tag "{tag}", so its floor could not fail. {advice}'
+                )
 
 
 def _built_in_world_faults(suite: Suite) -> Iterator[Fault]:

@@ -10,6 +10,7 @@ from housecall.protocol.agent_target import TURN_SECONDS, AgentTarget
 from housecall.protocol.base import Spec
 from housecall.protocol.cases import Case
 from housecall.protocol.comparison import WITH_SKILL, WITHOUT_SKILL
+from housecall.protocol.suite import Gate
 from housecall.protocol.targets import AnyTarget, ModelTarget, NamedTarget, TargetSpec
 from housecall.protocol.text import well_formed
 from housecall.suites.explain import validate
@@ -107,7 +108,7 @@ def _suite(found: FoundSkill, written: dict[str, Any], overrides: Overrides, war
     runs = [run]
     if overrides.without_skill:
         # It is expected to do worse, so only a control that could not be scored may change the exit code.
-        gate = run.gate.model_copy(update={"min_pass_rate": 0.0, "max_regressions": None})
+        gate = Gate(min_pass_rate=0.0, max_unscored=run.gate.max_unscored)
         without = run.model_copy(update={"run": WITHOUT_SKILL, "skill": None, "gate": gate})
         runs = [run.model_copy(update={"run": WITH_SKILL}), without]
     folder = found.file.parent.resolve()

@@ -1,0 +1,67 @@
+"""The gate against a baseline, from the cases' records."""
+
+import pytest
+from scipy.special import beta
+
+from benchmarks.gate import a_fifth_flaky, measure
+from housecall.protocol.comparison import CaseRecord
+from housecall.protocol.suite import Gate
+from housecall.stats.comparison import Side
+from housecall.stats.confirmation import next_tries
+from housecall.stats.gate import decide, exit_code
+from housecall.stats.regressions import against_baseline, failures_needed
+from housecall.stats.summary import CaseTally, summarize
+
+
+def compared(before, after, tries):
+    """The summary and the comparison of a run whose cases passed or failed as these digits say."""
+    base, new = ([CaseRecord(str(n), "", int(digit), 1) for n, digit in enumerate(run)] for run in (before, after))
+    summary = summarize([CaseTally(each.passed, 1 - each.passed) for each in new], cases=len(new), trials=len(new))
+    return summary, against_baseline(Side("main", base), Side("new", new), lambda _: [], tries, 1)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "tried_again", "gate", "code"),
+    [
+        ("1" * 10, "0" * 5 + "1" * 5, "pass", Gate(), 0),
+        ("1" * 10, "0" * 6 + "1" * 4, "pass", Gate(), 1),
+        ("1" * 10, "0" + "1" * 9, "unscored", Gate(), 1),
+        ("1100000", "0011111", "fail", Gate(max_regressions=1), 1),
+        ("1100000", "0011111", "pass", Gate(max_regressions=1), 0),
+        ("1" * 10, "0" + "1" * 9, "error", Gate(max_regressions=1), 0),
+        ("1" * 10, "0" + "1" * 9, "error", Gate(max_regressions=None), 1),
+        ("10", "10", None, Gate(min_pass_rate=0.9), 1),
+        ("00", "00", None, Gate(min_pass_rate=0), 1),
+        ("1", "1" + "0" * 99, None, Gate(), 1),
+        ("1" * 10, "1" * 11 + "0", None, Gate(min_pass_rate=0.5), 0),
+        ("1" * 10, "1" * 11 + "0", None, Gate(min_pass_rate=0.6), 1),
+        ("", "11", None, Gate(), 3),
+    ],
+)
+def test_the_verdict_once_no_try_is_wanted(before, after, tried_again, gate, code):
+    tries = {}
+    while True:
+        summary, baseline = compared(before, after, tries)
+        if not (wanted := next_tries(gate, summary, summary, baseline, tries, 1)):
+            break
+        for case_id, repeat in wanted:
+            assert repeat not in tries.setdefault(case_id, {})
+            tries[case_id][repeat] = tried_again
+    assert bool(tries) <= bool(tried_again)
+    assert exit_code([decide(gate, "completed", summary, baseline)]) == code
+
+
+@pytest.mark.parametrize(
+    ("cases", "passed", "failed"), [(20, 1, 0), (200, 1, 0), (200, 3, 0), (50, 2, 1), (10**5, 1, 0)]
+)
+def test_a_case_is_broken_at_the_first_count_that_chance_does_not_explain(cases, passed, failed):
+    def false_alarms(failures):
+        return cases / 5 * beta(passed + 1, failed + failures + 1) / beta(passed + 1, failed + 1)
+
+    needed = failures_needed(cases, passed, failed)
+    assert false_alarms(needed) <= 0.035 < false_alarms(needed - 1)
+
+
+def test_one_broken_case_is_caught_and_an_unchanged_agent_seldom_fails():
+    caught, false_alarms, calls = measure(a_fifth_flaky, 50, repeats=1, earlier_runs=0, runs=300)
+    assert caught >= 0.95 and false_alarms <= 0.05 and calls <= 1.3
