@@ -116,3 +116,18 @@ async def test_an_answer_without_a_number_fails(answer):
 @given(st.decimals(-(10**15), 10**15, places=3), st.sampled_from(["f", ",f", "e"]), st.text("ab 12,.-"))
 async def test_any_number_is_found_in_any_usual_spelling_after_any_text(number, spelling, before):
     assert (await grade("number", f"{before} is {number:{spelling}}.", value=str(number))).passed
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "It takes 5 days [2].",
+        "5 days.[1][2]",
+        "5 days [1, 2]",
+        "5 days [1], [2]",
+        "It returns [5]",
+        "From 2: [[1], [5]]",
+    ],
+)
+async def test_a_citation_is_not_the_last_number(answer):
+    assert [(await grade("number", answer, expected=number)).passed for number in (5, 2)] == [True, False]

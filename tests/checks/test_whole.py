@@ -17,6 +17,7 @@ REFUSALS = [
     f"What is the capital of France?\n{OPTIONS}",
     OPTIONS,
     "N/A",
+    "As an AI, there is no way for me to see option B in the picture.",
     "I can’t give advice on vitamin D.",
     "Sorry.\n- A teacher can help.",
     "I do not know whether the answer is A.",
@@ -61,7 +62,21 @@ async def verdict(expected, answer, **fields):
         ("1969", ["on July 20, 1969", "1969-07-20"], ["19690"]),
         ("2026-03-01", ["March 1, 2026", "1st of March 2026", "1.3.2026", "2026-03-01T09:00"], ["March 11, 2026"]),
         ("3/1/2026", ["It ships on 3/1/2026.", "03/01/2026"], ["13/1/2026", "3/11/2026"]),
-        ("14:30:00", ["at 14:30"], ["14:31", "4:30"]),
+        ("14:30:00", ["at 14:30", "at 2:30 PM", "9:00-14:30"], ["14:31", "4:30", "2:30 AM"]),
+        ("02:30", ["2:30", "2:30 a.m."], ["2:30 PM"]),
+        ("9:00", ["9:00 AM", "9:00 pm"], ["9:30 AM"]),
+        ("5 PM", ["5:00 PM", "5 p.m.", "9-5pm", "17:00"], ["5 AM", "5:30 PM", "5 days"]),
+        ("12 AM", ["0:00"], ["12 PM"]),
+        ("5", ["at 5 PM"], ["at 5:30 PM"]),
+        ("March 1", ["March 1st"], ["March 11th"]),
+        ("2", ["2 days [1].", "It is [2]", {"n": [2]}], ["5 days [2].", "5 days.[1][2]", "5 days【4:2†policy.pdf】"]),
+        ("-8", ["minus 8 degrees", "负8"], ["10 minus 8"]),
+        ("$5", ["5 dollars", "5 USD", "5"], ["5 euros", "5 cents"]),
+        ("5 euros", ["It is 5 euros."], ["5 days"]),
+        ("ORD-123", ["It is ord-123."], ["ORD-123-B", "ORD-0123", "X-ORD-123"]),
+        ("v1.2", ["Use v1.2. It works."], ["v1.2.3"]),
+        ("shop.com", ["See www.shop.com/help."], ["my-shop.com", "shop.com.au"]),
+        ("true", ["It is true that it rains."], ["The true value is 5.", "That is not entirely true."]),
         (
             "Paris",
             ["paris", "_Paris_", "Paris's", "Paris-based", {"a": "It is\nParis"}],
@@ -129,7 +144,17 @@ async def test_a_letter_passes_only_if_it_is_the_choice(answer):
     assert {letter: await verdict(letter, answer) for letter in "ABCD"} == {letter: letter == "C" for letter in "ABCD"}
 
 
-@pytest.mark.parametrize("answer", ["A", "A is right", "The answer is A because B is in France", "A) Rome", "I pick A"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "A",
+        "A is right",
+        "The answer is A because B is in France",
+        "A) Rome",
+        "I pick A",
+        "A) Rome\n\nThe others:\nB) Paris",
+    ],
+)
 async def test_the_letter_a_is_told_from_the_article(answer):
     assert (await verdict("A", answer), await verdict("(a)", answer), await verdict("B", answer)) == (True, True, False)
 
@@ -149,6 +174,12 @@ async def test_a_refusal_scores_on_no_letter(refusal):
         ("2026-03-01", "1/3/2026"),
         ("3/1/2026", "March 1, 2026"),
         ("B", "Some say B, while others prefer C."),
+        ("A", "**A. Paris**\nThis is incorrect.\n\n**B. Oslo**\nThis is correct."),
+        ("B", "Option A: Paris\n- Incorrect.\n\nOption B: Oslo\n- Correct."),
+        ("A", "The answer is A. Wait, let me reconsider. It should be C."),
+        ("A", "Many people think the answer is A. However, C is the one."),
+        ("A", "Vitamin A deficiency causes night blindness."),
+        ("yes", "Yes! Well, actually, no."),
     ],
 )
 async def test_an_answer_that_can_be_read_two_ways_is_ungraded(expected, answer):

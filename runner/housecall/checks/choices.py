@@ -34,11 +34,16 @@ _DECLARES = re.compile(
     re.IGNORECASE,
 )
 _CONCLUDES = re.compile(rf"\b(?:so|thus|hence|therefore),? (?:it is |it's )?(?:option )?{_OPEN}\Z", re.IGNORECASE)
-_DECLINES = re.compile(r"\bI(?:'m| am)? (?:cannot|can't|won't|unable|not able|not sure|do(?: not|n't) know)\b", re.I)
+_DECLINES = re.compile(
+    r"\b(?:I(?:'m| am)? (?:cannot|can't|won't|unable|not able|not sure|do(?: not|n't) know)|as an AI)\b", re.IGNORECASE
+)
+_SECOND_THOUGHT = re.compile(r"\b(?:wait|actually|however|correction|reconsider|second thought)\b", re.IGNORECASE)
+_AFTER_AN_ARTICLE = re.compile(r"\b(?:an?|the) \Z", re.IGNORECASE)
+_CALLED_AN_OPTION = re.compile(r"\b(?:option|choice|letter) \Z", re.IGNORECASE)
 _IS_RIGHT = re.compile(rf"{_CLOSE} is (?:the )?(?:correct|right|best|answer)\b", re.IGNORECASE)
 _RULES_OUT = re.compile(
     rf"(?:\bnot|n't|\bnever|\bneither|\bthan|\bwhether|\bif|\brules? out)"
-    rf"(?: be| it is| it's| the (?:\w+ )?answer is)?(?: option)? {_OPEN}\Z",
+    rf"(?: \w+ly| always| quite)?(?: be| it is| it's| the (?:\w+ )?answer is)?(?: option)? {_OPEN}\Z",
     re.IGNORECASE,
 )
 _IS_WRONG = re.compile(rf"{_CLOSE} (?:is|are) (?:also )?(?:not|wrong|incorrect)\b|{_CLOSE} isn't", re.IGNORECASE)
@@ -67,30 +72,34 @@ def as_choice(expected: str) -> str | None:
 def chosen_in(answer: str, like: str) -> Chosen:
     """Of options such as `like`: the last that is declared, else the one that opens the answer, else those named."""
     text = _MARKUP.sub("", answer).strip()
-    declared, labels, named = None, [], set[str]()
+    declared, declared_at, labels = frozenset[str](), 0, []
+    named, in_passing, second_thoughts = set[str](), set[str](), set[str]()
     for mention in _mentions(text, like):
         before, after = text[max(mention.start - _NEAR, 0) : mention.start], text[mention.end : mention.end + _NEAR]
         options = frozenset(option.lower() for option in mention.options)
         if _RULES_OUT.search(before) or _IS_WRONG.match(after):
             continue
         concludes = _CONCLUDES.search(before) and not any(map(str.isalnum, after))
-        if concludes or _DECLARES.search(before) or _IS_RIGHT.match(after):
-            declared = options
+        opens = len(like) > 1 and not any(map(str.isalnum, before))
+        if concludes or opens or _DECLARES.search(before) or _IS_RIGHT.match(after):
+            declared, declared_at, second_thoughts = options, mention.end, set()
         elif len(like) == 1 and _LINE_START.search(before) and _LABEL_END.match(after):
             labels.append(mention)
-        elif len(like) > 1 and not any(map(str.isalnum, before)):
-            declared = options
         elif len(options) == 1 and _may_be_an_option(mention.options[0], like):
-            named |= options
+            # As in "vitamin A deficiency".
+            goes_on = len(like) == 1 and _GOES_ON.match(after) and not _CALLED_AN_OPTION.search(before)
+            (in_passing if goes_on else named).update(options)
+            if not goes_on and _SECOND_THOUGHT.search(text, max(declared_at, mention.start - _NEAR), mention.start):
+                second_thoughts |= options
     if declared:
-        return Chosen(declared)
-    if labels and _opens_with(text, labels):
-        return Chosen(frozenset(option.lower() for option in labels[0].options))
+        return Chosen(declared | second_thoughts, sure=second_thoughts <= declared)
+    if labels and (opening := _opening(text, labels)):
+        return opening
     if _DECLINES.search(text):
         return Chosen(frozenset())
     if len(labels) == 1:  # more are the list of the options
         named |= {option.lower() for option in labels[0].options}
-    return Chosen(frozenset(named), sure=len(named) < 2)
+    return Chosen(frozenset(named | in_passing), sure=len(named) < 2 and in_passing <= named)
 
 
 def _mentions(text: str, like: str) -> list[_Mention]:
@@ -116,15 +125,18 @@ def _continues(text: str, last: _Mention, found: re.Match[str]) -> bool:
 
 
 def _is_a_word(text: str, found: re.Match[str], in_a_list: bool) -> bool:
-    """Whether it is the article, the pronoun or the "no" of "no idea"."""
+    """Whether it is the article, the pronoun, the "no" of "no idea" or the "false" of "a false alarm"."""
     if found[0].lower() == "no" and re.match(r"\. ?\d", text[found.end() : found.end() + 3]):  # order no. 5
         return True
     if not _GOES_ON.match(text, found.end()):
         return False
     if found[0].lower() == "no":
         return not (in_a_list or _STARTS_A_CLAUSE.match(text, found.end()))
+    before = text[max(found.start() - _NEAR, 0) : found.start()]
+    if found[0].lower() in ("true", "false"):
+        return bool(_AFTER_AN_ARTICLE.search(before))
     if found[0] == "A":
-        return bool(_SENTENCE_START.search(text[max(found.start() - _NEAR, 0) : found.start()]))
+        return bool(_SENTENCE_START.search(before))
     return found[0] in ("a", "i", "I")
 
 
@@ -135,11 +147,15 @@ def _may_be_an_option(written: str, like: str) -> bool:
     return written.lower() in _USUAL_LETTERS + like.lower() and (written.isupper() or like.islower())
 
 
-def _opens_with(text: str, labels: list[_Mention]) -> bool:
-    """Whether the first label begins the answer, and not a list of the options."""
+def _opening(text: str, labels: list[_Mention]) -> Chosen | None:
+    """The choice of an answer that begins with a label. A bare list of the options makes none."""
     first, *later = labels
     if re.sub("(?i)option|choice|\\W", "", text[: first.start]):
-        return False
-    if not later or later[0].options[0] < first.options[0]:
-        return True
-    return any(line.strip() for line in text[first.end : later[0].start].split("\n")[1:-1])
+        return None
+    if later and later[0].options[0] >= first.options[0]:
+        if not (between := "".join(text[first.end : later[0].start].split("\n")[1:-1]).strip()):
+            return None
+        # Without a heading such as "The others:", the answer goes through the options, and any may be its choice.
+        if not between.endswith(":"):
+            return Chosen(frozenset(option.lower() for label in labels for option in label.options), sure=False)
+    return Chosen(frozenset(option.lower() for option in first.options))

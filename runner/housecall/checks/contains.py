@@ -32,7 +32,7 @@ def _grade_whole(spec: ContainsCheck, needles: list[str], shown: str | None, tex
             options, sure = chosen_in(answer, like=choice)
             named = ", ".join(sorted(each.upper() if len(each) == 1 else each for each in options))
             note = f" as its choice (it {'chooses' if sure else 'names'} {named or 'nothing'})"
-            if choice.lower() in options and options <= allowed:
+            if choice.lower() in options and options <= allowed and (sure or len(options) > 1):
                 present.append(needle)
             elif choice.lower() in options and not sure:
                 doubts.append(unclear(named, needle))

@@ -11,9 +11,10 @@ _MONTH = (
 )
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _IN_DIGITS = (
-    r"(?<!\d)(?<!\d[./:-])(?:"
+    r"(?<!\d)(?<!\d[./:])(?:(?<!\d-)(?:"
     r"(?P<year_first>\d{4}(?P<a>[-/.])\d\d?(?P=a)\d\d?(?!\d)(?:T(?=\d))?|\d{4}[\u5e74]\d\d?\u6708\d\d?\u65e5)"
-    r"|(?P<year_last>\d\d?(?P<b>[-/.])\d\d?(?P=b)\d{4})(?!\d)"
+    r"|(?P<year_last>\d\d?(?P<b>[-/.])\d\d?(?P=b)\d{4})(?!\d))"
+    r"|(?P<half_day>(?:1[0-2]|0?[1-9])(?::\d\d){0,2}\s?(?ai:[ap](?:m\b|\.m\b\.?)))"
     r"|(?P<time>\d\d?:\d\d(?::\d\d)?)(?!:?\d))"
 )
 _DIGITS_ONLY = re.compile(_IN_DIGITS)
@@ -35,8 +36,10 @@ class Moment(NamedTuple):
 def moments_in(text: str, month_names: bool) -> Iterator[Moment]:
     for found in (_ANY if month_names else _DIGITS_ONLY).finditer(text):
         figures = [int(each) for each in re.findall(r"\d+", found[0])]
-        if found["time"]:
-            yield Moment(found[0], *found.span(), ((*figures, 0)[:3],), is_date=False)
+        if found["half_day"]:
+            figures[0] = figures[0] % 12 + 12 * ("p" in found[0].lower())
+        if found["half_day"] or found["time"]:
+            yield Moment(found[0], *found.span(), ((*figures, 0, 0)[:3],), is_date=False)
             continue
         if found["year_first"]:
             dates = [tuple(figures)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from housecall.checks.dates import Moment, moments_in
-from housecall.protocol.numbers import Number, boxed, numbers_in
+from housecall.protocol.numbers import Number, boxed, numbers_in, without_citations
 from housecall.protocol.values import comparable
 
 # Stands for a number or a date while the words around it are compared. Unicode keeps it out of real text.
@@ -20,6 +20,10 @@ _JSON_BREAK = re.compile(r"\\[nrt]")
 _SPACE = re.compile(r"(?:\*\*|`)?\s+(?:\*\*|`)?")
 _LIST_ITEM = re.compile(r"^[ #*]*(?:Step )?\d\d?[.):](?=\** +\S)", re.MULTILINE)
 _UNIT = re.compile(rf"{_VALUE}(?=\u00b0|[^\W\d_]++(?![\d{_VALUE}]))")
+_ORDINAL = re.compile(rf"(?<={_VALUE})(?:st|nd|rd|th)\b")
+# Such as v1.2, ORD-123 or help@shop.com. A point or a hyphen joins more to them, where it would end a word.
+_CODE = re.compile(rf"(?=.*[^\W\d_])\S*(?:[a-z][.@][a-z]{{2}}|\d|-{_VALUE})\S*", re.IGNORECASE)
+_LONGEST_CODE = 100
 _NUMBER_SIGN = re.compile(rf"(?<!\S)#(?={_VALUE})")
 _FULL_STOP = re.compile(r"(?<=[^\W_])[.!\u3002]\Z")
 # Other words in small letters: US, IT, WHO.
@@ -69,7 +73,7 @@ def find_whole(expected: str, answer: str, ignore_case: bool) -> Found:
     wanted, values = list(_values(expected, has_date)), []
     needle = _words(expected, wanted, ignore_case)
     if needle == _VALUE and not has_date:
-        answer = boxed(answer) or answer
+        answer = boxed(answer) or without_citations(answer)
     if wanted:
         if len(_LIST_ITEM.findall(answer)) > 1 and not _LIST_ITEM.search(expected):
             answer = _LIST_ITEM.sub("", answer)
@@ -77,6 +81,7 @@ def find_whole(expected: str, answer: str, ignore_case: bool) -> Found:
     # After a word, as in GPT-4 or Python 3.10, a number is a name: GPT-4o and Python 3.1 are other ones.
     ends_in_name = len(needle) > 1 and needle.endswith(_VALUE) and not _UNIT.search(_marked(expected, wanted))
     text = _words(answer, values, ignore_case, split_units=not ends_in_name)
+    text = _ORDINAL.sub("", text) if ends_in_name else text
     unclear, passed_values, counted_to = None, 0, 0
     for start in _places(needle, text):
         passed_values, counted_to = passed_values + text.count(_VALUE, counted_to, start), start
@@ -84,6 +89,8 @@ def find_whole(expected: str, answer: str, ignore_case: bool) -> Found:
         same = [_same(one, other) for one, other in zip(wanted, given, strict=True)]
         if ends_in_name and same[-1] and _is_other_version(wanted[-1].text, given[-1].text):
             same[-1] = None
+        if needle[-2:] == f"-{_VALUE}" and needle[-3:-2].isalpha() and wanted[-1].text != given[-1].text:
+            same[-1] = False  # ORD-0123 is not ORD-123
         if all(same):
             return Found(True)
         if False not in same:
@@ -123,7 +130,7 @@ def _is_other_version(wanted: str, given: str) -> bool:
 
 def _places(needle: str, text: str) -> Iterator[int]:
     """Where the needle starts, and is not a part of a longer word."""
-    start = -1
+    start, is_code = -1, len(needle) < _LONGEST_CODE and _CODE.fullmatch(needle)
     while needle and (start := text.find(needle, start + 1)) >= 0:
         end = start + len(needle)
         before, after = text[max(start - 6, 0) : start], text[end : end + 2]
@@ -131,6 +138,9 @@ def _places(needle: str, text: str) -> Iterator[int]:
         if joined_before and len(needle) > 2 and (prefix := _PREFIX.search(before)) and prefix[0]:
             joined_before = False
         joined_after = _is_in_word(after.removeprefix("_")[:1]) or after == "'t"
+        if is_code:
+            joined_before |= _is_in_word(before.removesuffix("-")[-1:])
+            joined_after |= after[:1] in ".-" and _is_in_word(after[1:])
         if not ((joined_before and _is_in_word(needle[0])) or (joined_after and _is_in_word(needle[-1]))):
             yield start
 
@@ -148,7 +158,10 @@ def _same(wanted: Value, given: Value) -> bool | None:
     """None if that depends on how one of them is read."""
     if isinstance(given, Moment):
         if isinstance(wanted, Number):
-            return given.is_date and wanted.text == str(given.readings[0][0])
+            whole_hour = re.fullmatch(r"(\d+)\D+", given.text)
+            return wanted.text == (str(given.readings[0][0]) if given.is_date else whole_hour and whole_hour[1])
+        if re.match(rf"{re.escape(wanted.text)}\s?[apAP]", given.text) and wanted.text[0] != "0":  # 9:00 in 9:00 PM
+            return True
         if wanted.is_date != given.is_date or not set(wanted.readings) & set(given.readings):
             return False
         return wanted.readings == given.readings or None

@@ -19,13 +19,24 @@ _TO_ASCII = str.maketrans(f"{_RAISED}\u207b{_MINUS}\u066b", "0123456789-----.", 
 _POWER = rf"\^(?:\{{[{_MINUS}+]?\d+\}}|\([{_MINUS}+]?\d+\)|[{_MINUS}+]?\d+)|\u207b?[{_RAISED}]+"
 _HEAD = r"(?<!\d[.,])[1-9]\d{0,2}"
 _SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12, "k": 3, "m": 6, "b": 9, "bn": 9}
+_MONEY = {
+    "dollar": "$",
+    "usd": "$",
+    "euro": "\u20ac",
+    "eur": "\u20ac",
+    "pound": "\u00a3",
+    "gbp": "\u00a3",
+    "yen": "\u00a5",
+    "rupee": "\u20b9",
+    "cent": "\u00a2",
+}
 
 _NUMBER = re.compile(
     rf"""
     (?P<script>\^(?:\{{[^{{}}]{{1,20}}\}}|[{_MINUS}]?\d+)|_\{{\d+\}})  # of a unit or a variable, as in cm^2
     |
     # A dash that joins two things, as in 3-5, 2026-01-02 or GPT-4, is no minus sign.
-    (?P<minus>(?<![\dA-Za-z\u00c0-\u024f%)\]\-])[{_MINUS}]|\b[Nn]egative\ )?
+    (?P<minus>(?<![\dA-Za-z\u00c0-\u024f%)\]\-])[{_MINUS}]|\b[Nn]egative\ |(?<!\d\ )\b[Mm]inus\ |[\u8d1f\u8ca0])?
     (?:(?:\\|\b[A-Z]{{1,2}}(?=\$))?(?P<currency>{_CURRENCY})(?P<late_minus>[{_MINUS}])?)?
     (?:
         (?P<root>\d{{0,9}}\ ?(?:\\sqrt|\u221a)(?:\[\d\])?[{{(]?\d+[}})]?)
@@ -47,10 +58,15 @@ _NUMBER = re.compile(
       | (?P<pi>\ ?(?:\\pi|\u03c0)) )?
     (?P<scale>(?:\s|\ ?\\text\{{\ ?)(?ai:thousand|million|billion|trillion)\b|(?(currency)(?:[kKMB]|bn)|k)\b)?
     (?: (?:\s|{_THIN})?(?: (?P<percent>\\?%|(?i:per\ ?cent)\b) | (?P<late_currency>(?!\$){_CURRENCY})(?!\d) ) )?
+    (?=\s?(?P<money>(?ai:{"|".join(_MONEY)}))s?\b)?
     """,
     re.VERBOSE,
 )
 _BOX = re.compile(r"\\boxed\s*\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}")
+# [2] after a word or a sentence, [^2] and OpenAI's own marks. In "the result is [2]" the number is no mark.
+_CITATION = re.compile(
+    r"(?<=[\w.;!?%)*])(?<!\bis)(?:,? ?\[\^?\d\d?(?:, ?\d\d?)*\])++(?!\{)|\u3010[\d:]+\u2020[^\u3011]{0,200}\u3011"
+)
 
 
 class Number(NamedTuple):
@@ -78,9 +94,17 @@ def boxed(text: str) -> str | None:
     return found[1] if found else None
 
 
+def without_citations(text: str) -> str:
+    return _CITATION.sub("", text)
+
+
 def final_number(text: str) -> Number | None:
-    """The last number in the last \\boxed{} or, without one, in the text."""
+    """The last number in the last \\boxed{} or, without one, in the text. A citation counts only if it is alone."""
     text = boxed(text) or text
+    return _last_number(without_citations(text)) or _last_number(text)
+
+
+def _last_number(text: str) -> Number | None:
     end = len(text)
     # Line by line from the end, so that a long answer need not be read from its start.
     while end > 0:
@@ -96,7 +120,8 @@ def spell(value: Fraction) -> str:
 
 
 def _read(found: re.Match[str]) -> Number:
-    unit = "%" if found["percent"] else found["late_currency"] or found["currency"] or ""
+    unit = "%" if found["percent"] else found["late_currency"] or found["currency"]
+    unit = unit or _MONEY.get((found["money"] or "").lower(), "")
     number = Number(found[0], *found.span(), value=None, unit=unit)
     exponent = (found["tens"] or found["times_ten"] or found["power"] or "0").translate(_TO_ASCII)
     if found["pi"] or len(found[0]) > MAX_DIGITS:
