@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
+from housecall.protocol.comparison import BaselineComparison
 from housecall.protocol.results import Outcome, TrialResult
 from housecall.reports import diffs, grading, wording
 from housecall_server.dashboard import trial_files, trial_preview, trial_queries
@@ -49,6 +50,8 @@ async def show_trial(
     generated = await trial_files.previews_of(services_of(request).blobs, caller.team_id, trial.result)
     helpers: dict[str, Any] = {"previews": trial_preview, "grading": grading, "diffs": diffs, "wording": wording}
     helpers |= {"waterfall_of": waterfall_of, "collections_of": collections_of}
+    regressions = BaselineComparison.model_validate(trial.run.baseline).kinds() if trial.run.baseline else {}
+    helpers["regression"] = regressions.get(trial.case_id)
     return render(
         request, "trial.html", trial=trial, reviews=reviews, generated=generated, only=outcome, again=again, **helpers
     )
