@@ -191,7 +191,7 @@ def test_settings_are_the_gyms_unless_a_flag_changes_them(gym, monkeypatch):
     ("runner", "flags", "cached"),
     [
         ("type: pi", {}, True),
-        ("type: pi, stdio: [sh serve.sh]", {}, True),
+        ("type: pi, stdio: [sh serve.sh]", {}, False),
         ("type: pi", {"target": "model:openai/gpt-4o"}, True),
         ("type: pi", {"tools": "web"}, False),
         ("type: pi, stdio: [env npx -y @acme/server]", {}, False),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from housecall.protocol.agent_target import TURN_SECONDS, AgentTarget, McpServer
+from housecall.protocol.agent_target import TURN_SECONDS, AgentTarget
 from housecall.protocol.cases import Case
 from housecall.protocol.checks import ToolCalledCheck
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_DEADLINE_SECONDS
@@ -14,7 +14,7 @@ from housecall.protocol.targets import AnyTarget, ModelTarget, NamedTarget
 from housecall.suites.document import Document
 from housecall.suites.foreign import as_name, make_run
 from housecall.suites.gym.config import Config, read_config, unknown
-from housecall.suites.gym.runners import SCRIPTS, outfit
+from housecall.suites.gym.runners import outfit
 from housecall.suites.gym.scenarios import find_scenarios, name_of, read_scenario
 from housecall.suites.gym.selection import choose, is_chosen
 from housecall.suites.load import LoadedSuite
@@ -124,11 +124,5 @@ class _Reading:
         """Whether a change to the target is a miss. It is none behind a URL, or in what a program imports."""
         if isinstance(target, AgentTarget):
             offline = (self.overrides.tools or target.tools) == "none"
-            return offline and all(map(_is_on_this_machine, target.servers.values()))
+            return offline and not target.servers
         return isinstance(target, ModelTarget)
-
-
-def _is_on_this_machine(server: McpServer) -> bool:
-    """Whether its code is a file that it names. `npx PACKAGE` and `docker run IMAGE` fetch theirs."""
-    scripts = [word for word in server.args if word.endswith(SCRIPTS) and os.path.isfile(word)]  # noqa: PTH113
-    return bool(server.command and (scripts or not server.args))

@@ -11,7 +11,7 @@ from housecall.suites.document import Document
 from housecall.suites.gym.config import GymModel, GymRunner
 from housecall.suites.problems import SuiteError, quote
 
-SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".py", ".sh", ".rb", ".jar")
+_SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".py", ".sh", ".rb", ".jar")
 _PATH_STARTS = ("./", "../", "~/", "/")
 
 
@@ -89,7 +89,7 @@ def _missing(words: list[str], folder: Path) -> str | None:
     """The script or the program that keeps this server from starting."""
     for word in words[1:]:
         is_package = word.startswith(("-", "@")) or ":" in word or ("/" not in word and words[0] in ("npx", "bunx"))
-        if word.endswith(SCRIPTS) and not is_package and not _is_there(word, folder):
+        if word.endswith(_SCRIPTS) and not is_package and not _is_there(word, folder):
             return word
     return None if shutil.which(_program(words[0], folder)) else words[0]
 
@@ -100,7 +100,7 @@ def _program(word: str, folder: Path) -> str:
 
 def _argument(word: str, folder: Path) -> str:
     """The agent works in another folder, so a path has to become absolute. A package's name is none."""
-    is_path = word.startswith(_PATH_STARTS) or (("/" in word or word.endswith(SCRIPTS)) and _is_there(word, folder))
+    is_path = word.startswith(_PATH_STARTS) or (("/" in word or word.endswith(_SCRIPTS)) and _is_there(word, folder))
     return _located(word, folder) if is_path else word
 
 
