@@ -4,9 +4,11 @@ import argparse
 import asyncio
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from benchmarks.chaos.cluster import NotInstalled, one_server, replicas
+from benchmarks.chaos.paid_calls import storm_of_conversations
 from benchmarks.chaos.storm import WEIGHTS, WEIGHTS_FOR_REPLICAS, storm
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -14,6 +16,9 @@ parser.add_argument("--faults", type=int, default=1000)
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--replicas", action="store_true", help="two servers behind nginx, on PostgreSQL and S3")
 parser.add_argument("--without-token-check", action="store_true", help="break the server, to see the check fail")
+parser.add_argument(
+    "--paid-calls", action="store_true", help="count the calls of conversations, with cancels and retries"
+)
 options = parser.parse_args()
 
 deploy, weights = (replicas, WEIGHTS_FOR_REPLICAS) if options.replicas else (one_server, WEIGHTS)
@@ -22,9 +27,8 @@ try:
         tempfile.TemporaryDirectory() as folder,
         deploy(Path(folder), token_check=not options.without_token_check) as deployment,
     ):
-        outcome = asyncio.run(
-            storm(Path(folder), deployment, seed=options.seed, faults=options.faults, weights=weights)
-        )
+        blow = storm_of_conversations if options.paid_calls else partial(storm, weights=weights)
+        outcome = asyncio.run(blow(Path(folder), deployment, seed=options.seed, faults=options.faults))
 except NotInstalled as error:
     sys.exit(str(error))
 for name, number in [*outcome.faults.items(), *outcome.figures.items(), ("violations", len(outcome.violations))]:

@@ -75,6 +75,6 @@ def _program(token_check: bool) -> list[str]:
     return [HOUSECALL] if token_check else [sys.executable, "-c", _WITHOUT_TOKEN_CHECK]
 
 
-def start_runner(folder: Path, server_url: str, key: str, agent_url: str) -> Process:
+def start_runner(folder: Path, server_url: str, key: str, agent_url: str, **env: str) -> Process:
     argv = [HOUSECALL, "runner", "--target", agent_url, "--revision", "1"]
-    return Process(argv, folder, {"HOUSECALL_URL": server_url, "HOUSECALL_API_KEY": key})
+    return Process(argv, folder, {"HOUSECALL_URL": server_url, "HOUSECALL_API_KEY": key, **env})

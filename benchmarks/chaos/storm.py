@@ -67,7 +67,7 @@ async def storm(
         )
         witness = Witness(await stack.enter_async_context(upstream), deployment.url)
         url = await stack.enter_async_context(
-            _serving(web.post("/chat", agent), web.route("*", "/api/{rest:.*}", witness.handle))
+            serving(web.post("/chat", agent), web.route("*", "/api/{rest:.*}", witness.handle))
         )
         api = Server(await stack.enter_async_context(Http({})), deployment.url, deployment.key)
         crew: list[Process] = []
@@ -85,7 +85,7 @@ async def storm(
             while not witness.writes:
                 await asyncio.sleep(0.1)
             await asyncio.sleep(dice.uniform(0, 2 * _GAP_SECONDS))
-            await _inflict(kind, dice, witness, deployment, crew)
+            await inflict(kind, dice, witness, deployment, crew)
             outcome.faults[kind] += 1
         deadline = time.monotonic() + _SETTLE_SECONDS
         while (open_runs := await _keep_busy(api, run_ids, open_runs, 0)) and time.monotonic() < deadline:
@@ -99,7 +99,7 @@ async def storm(
     return outcome
 
 
-async def _inflict(
+async def inflict(
     kind: str, dice: random.Random, witness: Witness, deployment: Deployment, crew: list[Process]
 ) -> None:
     runner, seconds = dice.choice(crew), dice.uniform(0.3, 2) * LEASE_SECONDS
@@ -170,7 +170,7 @@ def _tally(outcome: Outcome, history: History) -> None:
 
 
 @asynccontextmanager
-async def _serving(*routes: web.RouteDef) -> AsyncIterator[str]:
+async def serving(*routes: web.RouteDef) -> AsyncIterator[str]:
     app = web.Application()
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)

@@ -1,4 +1,4 @@
-"""Store the tries that confirm a regression and the known failures. Uncommitted work stands for no branch."""
+"""Store confirming tries, known failures and ungraded answers. Uncommitted work stands for no branch."""
 
 import json
 
@@ -23,6 +23,17 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_confirmations_run_pk"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_pk", "position", name=op.f("pk_confirmations")),
         sa.UniqueConstraint("run_pk", "case_id", "repeat", name=op.f("uq_confirmations_run_pk_case_id_repeat")),
+    )
+    op.add_column("runs", sa.Column("mixed", sa.Boolean(), nullable=True))
+    op.add_column("runs", sa.Column("continues", sa.Boolean(), nullable=True))
+    op.create_table(
+        "answers",
+        sa.Column("run_pk", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["run_pk"], ["runs.pk"], name=op.f("fk_answers_run_pk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_pk", "position", name=op.f("pk_answers")),
     )
     runs, db = sa.table("runs", sa.column("pk"), sa.column("source"), sa.column("branch")), op.get_bind()
     for pk, source in db.execute(sa.select(runs.c.pk, runs.c.source).where(runs.c.branch.is_not(None))).all():

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.streaming_model import MODELS, Say, Use, Write, replies
-from tests.agents.support import SETTINGS, SYSTEM_PATH, DeadEnd, installed_path, stand_in
+from tests.agents.streaming_model import MODELS, Say, Shell, Use, Write, replies
+from tests.agents.support import REAL, SETTINGS, SYSTEM_PATH, DeadEnd, installed_path, stand_in
 from tests.agents.test_local_models import ScriptedOllama
+from tests.support.threaded import eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CASES = [{"id": "a", "input": "Go", "expected": "Done"}]
@@ -111,6 +112,31 @@ def test_a_gym_scenario_passes_through_a_real_program_and_the_mock_workplace(cli
     assert [check["passed"] for check in result["checks"]] == [True] * 3
     assert result["workspace"]["confined"] and "+SHOP-101" in result["workspace"]["diff"]
     assert "mock workplace stands in" in ran.stderr and proxy.asked == []
+
+
+@pytest.mark.outside
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("agent", REAL)
+def test_a_real_program_goes_on_with_its_session_after_a_crash(cli, model, sandbox, agent):
+    def finish(request):
+        assert any("First done" in text for _, text in request.messages)
+        return Say("Second done") if resumed else Shell("echo half > half.txt; sleep 60")
+
+    resumed = False
+    model.script = replies({"the second task": [finish], "the first task": [Write("a.txt", "a\n"), Say("First done")]})
+    cases = [
+        {"id": "a", "turns": [{"input": "Do the first task"}, {"input": "Do the second task"}], "expected": "done"}
+    ]
+    with DeadEnd() as proxy:
+        env = {"PATH": installed_path()} | model.env | proxy.env
+        first = cli.start("run", cli.suite(target=f"agent:{agent}:{MODELS[agent]}", cases=cases), env=env)
+        eventually(lambda: list(cli.home.glob("runs/*/trials/*/workspace/half.txt")), 200)
+        first.kill()
+        resumed, before = True, len(model.requests)
+        run = cli("run", "--resume", "--json", env=env).run
+    (result,) = run["results"]
+    assert (run["notes"], len(model.requests) - before, result["target_usage"]["output_tokens"]) == ([], 1, 60)
+    assert "a.txt" in result["workspace"]["diff"] and "half.txt" not in result["workspace"]["diff"]
 
 
 def test_a_copied_login_and_a_servers_token_never_leave_the_device(cli):

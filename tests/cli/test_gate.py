@@ -198,6 +198,23 @@ def test_uncommitted_work_is_never_a_branchs_baseline_and_a_commit_never_passes_
         assert (run["baseline"]["base"], named(run, "broken")) == (f"main ({good['id']})", ["case-3"])
 
 
+def test_a_retry_or_a_resume_from_uncommitted_code_is_no_baseline(cli, agent, shared_api):
+    suite = cli.suite(target=agent.chat, cases=numbered_cases(10), concurrency=1)
+    cli.write("agent.py", "good")
+    commit(cli)
+    good = cli("run", suite, "--json").run
+    agent.hold = lambda body: number_of(body) == 2 and agent.messages["question 2"] == 2
+    interrupted = cli.start("run", suite)
+    eventually(lambda: agent.held and shared_api.newest(cli.name)["summary"]["passed"] == 2)
+    interrupted.kill()
+    agent.let_go()
+    cli.write("agent.py", "bad")
+    behave(agent, wrong=[3])
+    assert "Git state changed" in cli("run", "--resume", "--json", code=1).run["notes"][0]
+    assert cli("runs", "retry", good["id"], "--json", code=1).run["source"]["dirty"]
+    assert cli("run", suite, "--baseline", "main", "--json", code=1).run["baseline"]["base"] == f"main ({good['id']})"
+
+
 def test_a_branchs_recent_runs_decide_how_much_evidence_a_case_needs(cli, agent):
     suite = cli.suite(target=agent.chat, cases=numbered_cases(30))
     commit(cli)

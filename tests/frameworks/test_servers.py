@@ -1,7 +1,18 @@
 """Agents as their frameworks serve them work from their bare URL."""
 
+import asyncio
+import json
+import uuid
+from pathlib import Path
+
 import pytest
 
+from housecall.net.client import Http
+from housecall.protocol.cases import Message
+from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.text import dump_json
+from housecall.targets.base import Memory, TrialContext
+from housecall.targets.http.agent import HttpAgent
 from tests.frameworks.model import THOUGHT
 
 pytestmark = [pytest.mark.outside, pytest.mark.timeout(480)]
@@ -34,6 +45,26 @@ def outcomes(cli, target, cases=CASES):
     return {name: result["outcome"] for name, result in done.results.items()}, done
 
 
+def goes_on_after_a_crash(url, shape, **keys):
+    """The second turn is held by a new target, which has only what the journal would."""
+
+    async def talk():
+        history, state = [], None
+        for turn in TALK:
+            trial = TrialContext(conversation_id, 60, {}, Path("unused"), memory=Memory(state))
+            async with (
+                Http({}) as http,
+                HttpAgent(HttpTarget(url=url, shape=shape, **keys), http).converse(trial) as agent,
+            ):
+                answer = await agent.send(turn["input"], history)
+            history += [Message(role="user", content=turn["input"]), Message(role="assistant", content=answer.output)]
+            state = json.loads(dump_json(trial.memory.state))
+        return answer.output
+
+    conversation_id = str(uuid.uuid4())
+    return "1001 is shipped" in asyncio.run(talk())
+
+
 def init(cli, *arguments, passed=3):
     """What it wrote runs with no edit."""
     said = cli("init", "--force", *arguments)
@@ -60,8 +91,9 @@ def init(cli, *arguments, passed=3):
     ],
 )
 def test_a_url_is_enough(cli, frameworks, name, command, path, shape, expected, reasons):
-    found, done = outcomes(cli, frameworks.serve(name, command) + path)
+    found, done = outcomes(cli, url := frameworks.serve(name, command) + path)
     assert found == expected, done.stderr
+    assert goes_on_after_a_crash(url, shape)
     assert f"(shape: {shape}" in done.stderr
     assert not reasons or THOUGHT in done.results["talk"]["transcript"][-1]["reasoning"]
     assert f"(shape: {shape}" in init(cli)
@@ -72,6 +104,7 @@ def test_the_agents_sdk_behind_responses_and_a_websocket(cli, frameworks):
     assert outcomes(cli, f"{url}/v1/responses")[0] == SEEN
     assert outcomes(cli, {"url": f"{url}/v1/responses", "shape": "responses", "body": {"stream": True}})[0] == SEEN
     assert outcomes(cli, f"{url.replace('http', 'ws')}/ws")[0] == UNSEEN
+    assert goes_on_after_a_crash(f"{url}/v1/responses", "responses")
     assert "(shape: responses" in init(cli)
     assert "(shape: websocket" in init(cli, "--target", f"{url}/ws")
 
@@ -84,6 +117,7 @@ def test_adk_whole_and_streamed(cli, frameworks):
     assert frameworks.model.asked.count("My order is 1001.") == 3 and "Hello" not in frameworks.model.asked
     assert outcomes(cli, f"{url}/run")[0] == SEEN
     assert outcomes(cli, {"url": url, "shape": "adk", "body": {"streaming": True}})[0] == SEEN
+    assert goes_on_after_a_crash(url, "adk")
     assert "(shape: adk, app: orders" in init(cli)
 
 
@@ -94,12 +128,14 @@ def test_langserve_whole_and_streamed_and_with_two_runnables(cli, frameworks):
     for path in ("/chain/invoke", "/chain/stream"):
         assert outcomes(cli, url + path, cases)[0] == {"thanks": "pass", "boom": "error"}
     assert f"--target {url}/chain\n" in cli("init", code=2).stderr
+    assert goes_on_after_a_crash(f"{url}/orders", "langserve")
     assert "(shape: langserve" in init(cli, "--target", f"{url}/orders")
 
 
 def test_langgraph(cli, frameworks):
     url = frameworks.serve("langgraph", "langgraph dev --no-browser --no-reload --port PORT")
     assert outcomes(cli, url)[0] == SEEN
+    assert goes_on_after_a_crash(url, "langgraph")
     assert "(shape: langgraph, app: orders" in init(cli, "--target", url)
 
 

@@ -52,7 +52,7 @@ def test_the_verdict_once_no_try_is_wanted(before, after, tried_again, gate, cod
 
 
 @pytest.mark.parametrize(
-    ("cases", "passed", "failed"), [(20, 1, 0), (200, 1, 0), (200, 3, 0), (50, 2, 1), (10**5, 1, 0)]
+    ("cases", "passed", "failed"), [(20, 1, 0), (200, 1, 0), (200, 3, 0), (50, 4, 1), (10**5, 1, 0)]
 )
 def test_a_case_is_broken_at_the_first_count_that_chance_does_not_explain(cases, passed, failed):
     def false_alarms(failures):
@@ -65,3 +65,7 @@ def test_a_case_is_broken_at_the_first_count_that_chance_does_not_explain(cases,
 def test_one_broken_case_is_caught_and_an_unchanged_agent_seldom_fails():
     caught, false_alarms, calls = measure(a_fifth_flaky, 50, repeats=1, earlier_runs=0, runs=300)
     assert caught >= 0.95 and false_alarms <= 0.05 and calls <= 1.3
+
+
+def test_a_case_that_was_long_broken_needs_at_most_twice_the_failures():
+    assert failures_needed(200, 1, 9) == 2 * failures_needed(200, 1, 0)

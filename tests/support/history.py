@@ -88,6 +88,7 @@ async def make_history(server):
     running = await server.leased(suite(3, name="in flight"))
     await running.plan()
     await running.results("pass")
+    await running.send("results", results=[], answers=[{"case_id": "c1", "outcome": "unscored", "output": AWKWARD}])
     await (await server.watch(running.id)).until("progress")
     return History([base, compared.id, retried["id"]], running, queued, person, minted["token"])
 

@@ -39,15 +39,15 @@ def missing_files(db: Connection, lease: Lease, hashes: list[str]) -> list[str]:
 
 
 def named_by(results: Iterable[TrialResult]) -> dict[str, int]:
-    return {file.sha256: file.size for result in results for file in result.files if not file.not_stored}
+    return {file.sha256: file.size for result in results for file in result.stored_files if not file.not_stored}
 
 
 def require_files(db: Connection, run_pk: int, results: Iterable[TrialResult]) -> None:
     """So that a stored result never names a file that cannot be read."""
-    with_files = [result for result in results if result.files]
+    with_files = [result for result in results if result.files or result.whole]
     held = sizes_of(db, run_pk, named_by(with_files))
     for result in with_files:
-        for file in result.files:
+        for file in result.stored_files:
             if not file.not_stored and held.get(file.sha256) != file.size:
                 raise Invalid(
                     f'Case "{result.case_id}" names the file "{clip(file.name, 100)}", and the run holds none with '

@@ -41,7 +41,7 @@ def _preview(blobs: Blobs, team_id: str, file: GeneratedFile) -> Shown:
 
 
 async def send_file(request: Request, team_id: str, result: TrialResult, index: int, *, download: bool) -> Response:
-    if not 0 <= index < len(result.files) or (file := result.files[index]).not_stored:
+    if not 0 <= index < len(result.stored_files) or (file := result.stored_files[index]).not_stored:
         raise NotFound("This trial has no such file. Go back to its page.")
     send = send_image if file.is_image and not download else send_blob
     return await send(request, team_id, file.sha256, file.name.rpartition("/")[2])

@@ -156,6 +156,8 @@ runs = Table(
     Column("spec_pk", Integer, ForeignKey("specs.pk"), nullable=False),
     Column("parent_run_id", Text),
     Column("rescored", Boolean, nullable=False, default=False),
+    # True for a retry that carried its parent's results over.
+    Column("continues", Boolean),
     Column("source", JsonText),
     # The branch that it may stand for as a baseline. Null if it had uncommitted changes.
     Column("branch", Text),
@@ -212,6 +214,8 @@ runs = Table(
     Column("confined", Boolean),
     # How it ended
     Column("completion_hash", Text),
+    # True if the agent's code changed while it ran.
+    Column("mixed", Boolean),
     Column("error", Text),
     Column("summary", JsonText),
     Column("verdict", JsonText),
@@ -373,4 +377,14 @@ confirmations = Table(
     Column("size", Integer, nullable=False),
     Column("body", Text, nullable=False),
     UniqueConstraint("run_pk", "case_id", "repeat"),
+)
+
+# Answers that wait for their grade, each as the unscored result that its trial gets if the run ends first.
+answers = Table(
+    "answers",
+    metadata,
+    _run(),
+    Column("position", Integer, primary_key=True),
+    Column("size", Integer, nullable=False),
+    Column("body", Text, nullable=False),
 )

@@ -10,6 +10,7 @@ from housecall_server.db.tables import runners, runs
 from housecall_server.errors import LeaseLost
 from housecall_server.leases.lease import Lease, renew, renew_if_held, visible_run
 from housecall_server.leases.transitions import Terminal, finish, lose, release
+from housecall_server.runs.lookup import update_run
 from housecall_server.runs.notes import add_notes
 from housecall_server.runs.summaries import RunningTally
 from housecall_server.settings import Settings
@@ -27,6 +28,8 @@ def complete(db: Connection, lease: Lease, report: CompleteCallback) -> Terminal
             tally.spend("generator", report.usage)
             run = db.execute(update(runs).where(runs.c.pk == run.pk).values(tally=tally.dump()).returning(runs)).one()
         add_notes(db, run, report.notes)
+        if report.mixed:
+            update_run(db, run.pk, mixed=True)
         error = None if report.ok else report.error or "The runner reported a failure, and gave no reason."
         finish(db, run, status, error, completion=completion)
     elif (ended := visible_run(db, lease)).completion_hash != completion:

@@ -6,6 +6,7 @@ import time
 from sqlalchemy import ColumnElement, Connection, and_, delete, func, or_, select, update
 from sqlalchemy.exc import OperationalError
 
+from housecall.protocol.assert_ai import ASSERT_AI
 from housecall_server.db.database import Database, Record
 from housecall_server.db.tables import runners, runs, watchers
 from housecall_server.devices.registry import lock_runner
@@ -92,7 +93,11 @@ def _reap_if_due(db: Connection, seen: Record, now: float, is_due: ColumnElement
     if run.status == "queued":
         _expire_in_queue(db, run, settings)
     elif run.leased_at + run.deadline_seconds - run.earlier_leased_seconds <= min(now, run.lease_expires_at or 0):
-        error = f'The run passed its deadline of {run.deadline_seconds:g} s. Raise "deadline", or pass --deadline.'
+        only_errors = " --only-errors" * (run.engine != ASSERT_AI)
+        error = (
+            f"The run passed its deadline of {run.deadline_seconds:g} s. "
+            f"Go on with a longer one: housecall runs retry {run.id}{only_errors} --deadline SECONDS"
+        )
         finish(db, run, "failed", error)
     else:
         _expire_lease(db, run, settings)

@@ -25,6 +25,7 @@ from housecall_server.leases import endings
 from housecall_server.leases.lease import Lease, renew, report_progress
 from housecall_server.leases.terms import terms_for
 from housecall_server.presence.tracker import count_watchers
+from housecall_server.runs.answers import answers_page
 from housecall_server.runs.confirmations import confirmations_page
 from housecall_server.runs.pages import ResultQuery, results_page
 from housecall_server.runs.plan import mark_started, store_plan
@@ -114,7 +115,7 @@ async def started(call: Call) -> Response:
 async def results(call: Call) -> Response:
     """Store a batch of results. The first stored for a trial wins."""
     lease, body = await call.read(callbacks.ResultsCallback)
-    stored = await call.db.write(store_results, lease, body.results)
+    stored = await call.db.write(store_results, lease, body.results, body.answers)
     return reply(callbacks.ResultsReply(lease_seconds=lease.seconds, stored=stored))
 
 
@@ -124,7 +125,7 @@ async def stored_results(call: Call) -> Response:
     lease, body = await call.read(callbacks.StoredResultsCallback)
     await call.db.write(renew, lease)
     query = ResultQuery(read_position(body.cursor), MAX_PAGE_ITEMS, call.settings.max_page_bytes)
-    page = confirmations_page if body.confirmations else results_page
+    page = {"results": results_page, "confirmations": confirmations_page, "answers": answers_page}[body.of]
     return reply(await call.db.read(page, lease.runner.team_id, lease.run_id, query))
 
 

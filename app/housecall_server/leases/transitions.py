@@ -14,6 +14,7 @@ from housecall_server.db.tables import attempts, runs
 from housecall_server.errors import NoSuchRun
 from housecall_server.operations import milestones
 from housecall_server.runs.events import append_event
+from housecall_server.runs.results import settle_answers
 from housecall_server.runs.summaries import settle_trials
 from housecall_server.settings import Settings
 from housecall_server.signals import DISPATCH, queue_grew, runner_changed, status_changed
@@ -111,6 +112,7 @@ def _requeue(db: Connection, run: Record, reason: str, settings: Settings, chang
 
 
 def _end_run(db: Connection, run: Record, status: Status, error: str | None, changes: dict[str, Any]) -> None:
+    run = settle_answers(db, run)
     settle_trials(db, run)
     _move(
         db,

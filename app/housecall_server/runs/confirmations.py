@@ -1,16 +1,14 @@
 """The stored tries that confirm a regression, in the order in which they arrived."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 from sqlalchemy import Connection, func, insert, select
 
 from housecall.protocol.results import TrialKey, TrialResult
-from housecall.protocol.text import dump_json
 from housecall_server.db.database import Record
 from housecall_server.db.tables import confirmations
 from housecall_server.runs.lookup import find_run
-from housecall_server.runs.pages import ResultQuery
+from housecall_server.runs.pages import ResultQuery, bodies_page
 
 
 def has_confirmation(db: Connection, run_pk: int, key: TrialKey) -> bool:
@@ -41,13 +39,5 @@ def add_confirmations(db: Connection, run_pk: int, tries: Sequence[tuple[TrialRe
 
 
 def confirmations_page(db: Connection, team_id: str, run_id: str, query: ResultQuery) -> bytes:
-    """A Page[TrialResult]. It holds at least one try, however large, if any is left."""
-    wanted = [confirmations.c.run_pk == find_run(db, team_id, run_id).pk]
-    wanted += [] if query.after is None else [confirmations.c.position > query.after]
-    wanted += [] if query.case_id is None else [confirmations.c.case_id == query.case_id]
-    in_order = select(*confirmations.c["position", "size"]).where(*wanted).order_by(confirmations.c.position)
-    found = db.execute(in_order.limit(query.limit + 1)).all()
-    fitting = max(1, sum(size <= query.max_bytes for size in accumulate(row.size for row in found[: query.limit])))
-    bodies = db.scalars(in_order.with_only_columns(confirmations.c.body).limit(fitting))
-    cursor = str(found[fitting - 1].position) if fitting < len(found) else None
-    return b'{"items":[%s],"next_cursor":%s}' % (",".join(bodies).encode(), dump_json(cursor))
+    of_case = [] if query.case_id is None else [confirmations.c.case_id == query.case_id]
+    return bodies_page(db, confirmations, query, confirmations.c.run_pk == find_run(db, team_id, run_id).pk, *of_case)

@@ -1,10 +1,10 @@
 """Pages of a run's results, put together from the stored JSON without parsing it."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, select
 
 from housecall.protocol.results import Outcome, TrialResult
 from housecall.protocol.text import clip, dump_json
@@ -81,6 +81,17 @@ def _never_planned(db: Connection, run: Record, query: ResultQuery) -> list[_Tri
         for position in range(first, run.case_count * run.repeats)
     )
     return list(islice((trial for trial in submitted if query.case_id in (None, trial.case_id)), query.limit + 1))
+
+
+def bodies_page(db: Connection, table: Table, query: ResultQuery, *wanted: ColumnElement[bool]) -> bytes:
+    """A Page[TrialResult] from a table that has each with its `position`, `size` and `body`."""
+    later = table.c.position > (-1 if query.after is None else query.after)
+    in_order = select(*table.c["position", "size"]).where(later, *wanted).order_by(table.c.position)
+    found = db.execute(in_order.limit(query.limit + 1)).all()
+    fitting = max(1, sum(size <= query.max_bytes for size in accumulate(row.size for row in found[: query.limit])))
+    bodies = db.scalars(in_order.with_only_columns(table.c.body).limit(fitting))
+    cursor = str(found[fitting - 1].position) if fitting < len(found) else None
+    return b'{"items":[%s],"next_cursor":%s}' % (",".join(bodies).encode(), dump_json(cursor))
 
 
 def stored_body(db: Connection, run_pk: int, position: int) -> str | None:

@@ -5,6 +5,7 @@ import hashlib
 from sqlalchemy import Connection, func, or_, select, text, update
 
 from housecall.protocol.callbacks import PlanCallback, PlanReply
+from housecall.protocol.comparison import Source
 from housecall.protocol.results import TrialKey, Usage
 from housecall.protocol.text import dump_json
 from housecall_server.comparisons.verdicts import confirms
@@ -12,12 +13,14 @@ from housecall_server.db.database import Record, chunks, execute_for_each
 from housecall_server.db.tables import trials
 from housecall_server.errors import Invalid
 from housecall_server.leases.lease import Lease, renew
+from housecall_server.runs.answers import has_answers
 from housecall_server.runs.lookup import update_run
 from housecall_server.runs.notes import add_notes
 from housecall_server.runs.summaries import RunningTally
 from housecall_server.runs.worlds import store_world
 
 _LARGE_PLAN = 5000
+_SOURCE_CHANGED = "The project's Git state changed after some trials, so they may not all be of the same code."
 _THEN = ", then "
 _ADD_TRIAL = "INSERT INTO trials (run_pk, position, case_id, repeat, case_hash) VALUES (?, ?, ?, ?, ?)"
 
@@ -49,6 +52,7 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
     elif run.plan_hash != plan_hash:
         raise Invalid("The run already has a different plan. If the suite has changed, start a new run.")
     else:
+        reply.has_answers, reply.continues = has_answers(db, run.pk), run.parent_run_id if run.continues else None
         reply.generator_usage = Usage(**RunningTally.of(run).usage.get("generator", {}))
         touched = select(*trials.c["case_id", "repeat", "outcome"]).where(
             trials.c.run_pk == run.pk, or_(trials.c.outcome.is_not(None), trials.c.started_attempt < run.attempt)
@@ -56,7 +60,7 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
         for case_id, repeat, outcome in db.execute(touched.order_by(trials.c.position)):
             (reply.stored if outcome else reply.started).append((case_id, repeat))
     _note_conditions(db, run, plan)
-    add_notes(db, run, plan.notes)
+    add_notes(db, run, [*plan.notes, *_note_source(db, run, plan.source, has_results=bool(reply.stored))])
     if plan.world:
         store_world(db, run.pk, plan.world)
     if run.case_count * run.repeats >= _LARGE_PLAN:
@@ -74,6 +78,18 @@ def _note_conditions(db: Connection, run: Record, plan: PlanCallback) -> None:
     noted = {"agent_version": _THEN.join(versions) or None, "confined": all(said) if said else None}
     if any(getattr(run, name) != value for name, value in noted.items()):
         update_run(db, run.pk, **noted)
+
+
+def _note_source(db: Connection, run: Record, now: Source | None, *, has_results: bool) -> list[str]:
+    """A run stands for a branch only if that branch's committed code gave all of its answers."""
+    if now is None or run.rescored or (now == Source.model_validate(run.source or {}) and not now.dirty):
+        return []
+    if run.claimed and not has_results:
+        update_run(db, run.pk, source=now, branch=None if now.dirty else now.branch)
+    elif run.claimed or now.dirty:
+        update_run(db, run.pk, branch=None)
+    has_moved = run.claimed and has_results and now != Source.model_validate(run.source or {})
+    return [_SOURCE_CHANGED] * has_moved
 
 
 def _insert_trials(db: Connection, run: Record, plan: PlanCallback) -> None:

@@ -13,9 +13,10 @@ from housecall_server.db.database import Record, chunks, execute_for_each
 from housecall_server.db.tables import trials
 from housecall_server.errors import Invalid
 from housecall_server.leases.lease import Lease, renew
+from housecall_server.runs.answers import keep_answers, take_answers
 from housecall_server.runs.confirmations import add_confirmations, has_confirmation
 from housecall_server.runs.events import append_event
-from housecall_server.runs.lookup import update_run
+from housecall_server.runs.lookup import find_run, update_run
 from housecall_server.runs.plan import NotPlanned
 from housecall_server.runs.previews import previews_of
 from housecall_server.runs.summaries import RunningTally, case_tallies
@@ -37,7 +38,9 @@ _ADD_PREVIEW = (
 _RESULTS_PER_EVENT = 200
 
 
-def store_results(db: Connection, lease: Lease, batch: Sequence[TrialResult]) -> int:
+def store_results(
+    db: Connection, lease: Lease, batch: Sequence[TrialResult], answers: Sequence[TrialResult] = ()
+) -> int:
     """Give how many were new. The run's lock keeps any other batch out, so the first stored for a trial wins."""
     run = renew(db, lease)
     attempt, repeats = run.attempt, run.repeats
@@ -51,7 +54,27 @@ def store_results(db: Connection, lease: Lease, batch: Sequence[TrialResult]) ->
             result.skipped = result.outcome == "unscored" and not result.cached
     if stored:
         fill_trials(db, run, new, tries, attempt_results=run.attempt_results + len(stored), fruitless_attempts=0)
+    if answers:
+        _store_answers(db, run, answers)
     return len(stored)
+
+
+def _store_answers(db: Connection, run: Record, answers: Sequence[TrialResult]) -> None:
+    if graded := next((answer for answer in answers if answer.outcome != "unscored"), None):
+        raise Invalid(f'The answer of case "{graded.case_id}" has an outcome. Send it among the results.')
+    new = _unstored(db, run, answers)
+    require_files(db, run.pk, new.values())
+    for answer in new.values():
+        answer.attempt, answer.carried_from, answer.skipped = run.attempt, None, False
+    keep_answers(db, run.pk, {position: _serialize(answer) for position, answer in new.items()})
+
+
+def settle_answers(db: Connection, run: Record) -> Record:
+    """At the end of the locked run, its ungraded answers become their trials' results. Gives the run as it is then."""
+    for ungraded in take_answers(db, run.pk):
+        fill_trials(db, run, ungraded)
+        run = find_run(db, run.team_id, run.id)
+    return run
 
 
 def fill_trials(

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, insert, literal, select, update
 from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.results import Summary, TrialResult
 from housecall.protocol.runs import RetryRequest
+from housecall.protocol.text import dump_json
 from housecall_server.artifacts.run_files import hold_files, named_by
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
@@ -17,6 +18,7 @@ from housecall_server.db.suite_tables import spreadsheet_sessions
 from housecall_server.db.tables import confirmations, results, runs, specs, trials
 from housecall_server.errors import Conflict
 from housecall_server.generations.store import inherit
+from housecall_server.runs.answers import keep_answers
 from housecall_server.runs.lookup import find_run, hold_run
 from housecall_server.runs.results import fill_trials
 from housecall_server.runs.worlds import inherit_world
@@ -38,10 +40,18 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
     summary = Summary.model_validate(parent.summary)
     if request.only_errors and not (summary.errors or summary.ungraded):
         raise Conflict("The run has no error and no unscored trial, so there is nothing to repeat. Retry all of it.")
+    if request.only_errors and parent.mixed:
+        raise Conflict(
+            "The agent's code changed during the run, so its results cannot be carried over. Retry all of it."
+        )
     if request.only_errors and parent.engine == ASSERT_AI:
         raise Conflict("assert-ai writes new cases for each run, so it cannot repeat single trials. Retry all of it.")
     spec = db.execute(select(specs).where(specs.c.pk == parent.spec_pk)).one()
-    work = [Submitted(Outline(**spec.outline), spec.body, spec.case_ids)]
+    outline, body = Outline(**spec.outline), spec.body
+    if request.deadline:
+        outline = outline._replace(deadline_seconds=request.deadline)
+        body = body if parent.engine == ASSERT_AI else body | {"deadline": request.deadline}
+    work = [Submitted(outline, body, spec.case_ids)]
     claim = {"claimed_at": time.time(), "device_id": parent.device_id} if parent.claimed else {}
     session_id = create_session(db, caller, work, **claim)
     expires_at = None if parent.claimed else time.time() + settings.queue_seconds
@@ -51,7 +61,7 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
     if carries := request.only_errors and parent.plan_hash:
         # Carried results and new ones must be of one agent, so the revision is inherited too.
         kept = ("plan_hash", "case_count", "notes", "leased_target", "agent_version", "confined")
-        inherited |= {name: getattr(parent, name) for name in kept}
+        inherited |= {name: getattr(parent, name) for name in kept} | {"continues": True}
     new = db.execute(update(runs).where(runs.c.session_id == session_id).values(inherited).returning(runs)).one()
     new_id: str = new.id
     inherit(db, parent.pk, new.pk)
@@ -81,6 +91,7 @@ def _carry_over(db: Connection, parent: Record, new_id: str) -> None:
         stored = select(results).where(results.c.run_pk == parent.pk, results.c.position.in_(positions))
         carried = _as_carried(db, parent, new_id, db.execute(stored))
         fill_trials(db, find_run(db, parent.team_id, new_id), carried)
+    _carry_over_unscored(db, parent, new_id)
     # The tries that confirmed a regression are kept where no trial of their case is run again.
     repeated = select(trials.c.case_id).where(of_parent, trials.c.outcome.not_in(["pass", "fail"]))
     kept = confirmations.c.run_pk == parent.pk, confirmations.c.outcome.in_(["pass", "fail"])
@@ -89,6 +100,24 @@ def _carry_over(db: Connection, parent: Record, new_id: str) -> None:
         stored = select(confirmations).where(*kept, confirmations.c.position.in_(positions))
         carried = _as_carried(db, parent, new_id, db.execute(stored.order_by(confirmations.c.position)))
         fill_trials(db, find_run(db, parent.team_id, new_id), {}, list(carried.values()))
+
+
+def _carry_over_unscored(db: Connection, parent: Record, new_id: str) -> None:
+    """An answer that lacks only its grade is not asked for again. Nor is a trial whose side effects are uncertain."""
+    new_pk = find_run(db, parent.team_id, new_id).pk
+    unscored = select(*trials.c["position", "started_attempt"]).where(trials.c.outcome == "unscored")
+    for part in chunks(db.execute(unscored.where(trials.c.run_pk == parent.pk)).all(), _CARRIED_AT_ONCE):
+        among = results.c.position.in_([trial.position for trial in part])
+        stored = _as_carried(
+            db, parent, new_id, db.execute(select(results).where(results.c.run_pk == parent.pk, among))
+        )
+        keep_answers(
+            db, new_pk, {at: dump_json(result) for at, result in stored.items() if result.lacks_only_its_grade}
+        )
+        started = [at for at, attempt in part if attempt is not None and (at not in stored or stored[at].uncertain)]
+        db.execute(
+            update(trials).where(trials.c.run_pk == new_pk, trials.c.position.in_(started)).values(started_attempt=0)
+        )
 
 
 def _as_carried(db: Connection, parent: Record, new_id: str, rows: Iterable[Record]) -> dict[int, TrialResult]:

@@ -45,8 +45,11 @@ class SimulatedUser:
     model: Model
     usage: Usage | None = None
 
+    def may_go_on(self, transcript: Sequence[Exchange]) -> bool:
+        return len(transcript) < self.scenario.max_turns
+
     async def next_input(self, transcript: Sequence[Exchange]) -> str | None:
-        if len(transcript) >= self.scenario.max_turns:
+        if not self.may_go_on(transcript):
             return None
         asked = await ask(self._question(transcript), client=self.client, model=self.model)
         self.usage = (self.usage or Usage()) + asked.record.usage

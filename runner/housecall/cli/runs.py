@@ -11,6 +11,7 @@ from housecall.cli.connected import connected
 from housecall.cli.export import export
 from housecall.cli.parsing import Commands
 from housecall.cli.printing import print_done, print_json, print_list
+from housecall.protocol.limits import MAX_DEADLINE_SECONDS
 
 if TYPE_CHECKING:
     from housecall.device.server import Server
@@ -75,6 +76,9 @@ def retry(
     only_errors: Annotated[
         bool, Option("--only-errors", help="Repeat only errors and unscored trials, and carry the others over.")
     ] = False,
+    deadline: Annotated[
+        float | None, Option(metavar="SECONDS", min=0.001, max=MAX_DEADLINE_SECONDS, help="In place of the run's own.")
+    ] = None,
     verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
@@ -85,7 +89,7 @@ def retry(
     from housecall.device.runs import find_run, run_path
     from housecall.protocol.runs import RetryRequest, Run
 
-    request, outputs = RetryRequest(only_errors=only_errors), Outputs(json=as_json, verbose=verbose)
+    request, outputs = RetryRequest(only_errors=only_errors, deadline=deadline), Outputs(json=as_json, verbose=verbose)
 
     async def body(server: "Server") -> int:
         ended = await find_run(server, run)

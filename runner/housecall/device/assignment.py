@@ -1,38 +1,40 @@
 """A run in our own engine: generate its cases if it has none, then the plan, the trials and the artifacts."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
 
+from housecall.device.catching_up import catch_up, gather_answers
 from housecall.device.confirming import confirm_regressions
 from housecall.device.execution import Job, Unfinished
 from housecall.device.generated import LeaseStore, NothingStored
 from housecall.device.input_files import fetch_inputs
-from housecall.device.lease import Lease
 from housecall.device.outline import outline_config
 from housecall.device.recorder import LeaseRecorder
 from housecall.device.uploads import Uploads
 from housecall.engine.activity import Board
 from housecall.engine.artifacts import Artifacts
-from housecall.engine.folders import INPUTS, TRIALS
-from housecall.engine.journal import Journal, Key, open_journal
+from housecall.engine.folders import INPUTS, JOURNAL, TRIALS
+from housecall.engine.journal import Journal, open_journal
 from housecall.engine.reach import Recognise
 from housecall.engine.rig import Rig
 from housecall.engine.setting import Setting, open_setting
 from housecall.engine.spending import Spending, open_spending
 from housecall.engine.tally import Tally
 from housecall.engine.tracing import TRACE_REQUIRED
-from housecall.engine.trials import NOT_REACHED, Earlier, Trials
+from housecall.engine.trials import NOT_REACHED, Trials
 from housecall.engine.withholding import WITHHELD, notes_to_store, opaque_id, with_opaque_ids
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.callbacks import PlanReply, Progress, Stage
+from housecall.protocol.cases import Case
+from housecall.protocol.comparison import Source
 from housecall.protocol.grading import case_hashes
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.limits import MAX_NOTES
-from housecall.protocol.results import TrialResult, Usage
-from housecall.protocol.runs import Page
+from housecall.protocol.results import Usage
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import WithheldTarget
 from housecall.protocol.text import map_text
@@ -53,6 +55,7 @@ class Assignment:
     own_ids: Mapping[str, str] = field(default_factory=dict)  # by the id that the server is given in its place
     notes: Sequence[str] = ()  # warnings about its suite
     recognise: Recognise | None = None
+    source: Source | None = None  # of the project now, unless the run was submitted from it a moment ago
 
     @classmethod
     def local(cls, spec: RunSpec, rig: Rig) -> "Assignment":
@@ -136,21 +139,26 @@ class Assignment:
         warn = partial(self._warn, job)
         artifacts = Artifacts(job.folder, outline_config(spec, redact), generated=files)
         uploads = Uploads(lease, artifacts)
+        identity = hashlib.sha256(f"{spec.target.describe()} {spec.store_content}".encode())
+
+        def planned(case: Case, made: str) -> dict[str, str]:
+            identity.update(f"{case.id} {made}".encode())
+            return {"id": case.id, "hash": made}
+
         plan = await lease.call(
             "plan",
             PlanReply,
-            cases=(
-                {"id": case.id, "hash": made} for case, made in zip(spec.inline_cases, case_hashes(spec), strict=True)
-            ),
+            cases=(planned(*each) for each in zip(spec.inline_cases, case_hashes(spec), strict=True)),
             repeats=spec.repeats,
             notes=[*notes, *map(redact, [*setting.notes, *notes_to_store(self.notes, spec)])][:MAX_NOTES],
             usage=usage,
             agent_version=setting.agent_version,
             confined=setting.confined,
+            source=self.source,
             world=map_text(setting.world.as_written(), redact) if setting.world and spec.store_content else None,
         )
         tally = Tally(spec)
-        earlier = await _catch_up(lease, plan, artifacts, spending, tally)
+        earlier = await catch_up(lease, plan, artifacts, spending, tally)
         board = Board(spec.case_count, spec.repeats)
         job.progress = board.progress
         title = run_title(spec.suite, spec.run, redact(spec.target.describe()))
@@ -162,7 +170,8 @@ class Assignment:
         recorder = LeaseRecorder(lease, artifacts, workspaces, job.observer, job.draining, self.own_ids)
         # A run that is left unfinished raises within this block, and so waits for no upload.
         async with uploads.kept_in_sync():
-            async with open_journal(job.folder / "journal") as journal, recorder:
+            async with open_journal(job.folder / JOURNAL) as journal, recorder:
+                await gather_answers(job, plan, journal, identity.hexdigest())
                 if spending:
                     journalled = await asyncio.to_thread(journal.recall, earlier.stored | earlier.tries)
                     spending.begin_trials(plan.generator_usage, journalled.values())
@@ -186,6 +195,7 @@ class Assignment:
             if not trials.all_done and (self.is_local if untraced else self.resumable and trials.began_with_work):
                 # As after a reboot, with the agent not up yet or not exporting. Failing would waste what the run has.
                 raise HousecallError(self._fit_to_leave(trials.failure or "", job))
+        job.holds_paid_work = tally.has_ungraded_answers or (trials.began_with_work and not trials.all_done)
         failure = unsound if trials.all_done else trials.failure
         await uploads.sync("failed" if failure else "completed")
         return failure
@@ -200,32 +210,3 @@ class Assignment:
     def _warn(self, job: Job, warning: str) -> None:
         job.observer.say(f"Warning: {self.rig.site.redact(warning)}")
         job.lease.notes.append(self.rig.site.redact(warning))
-
-
-async def _catch_up(
-    lease: Lease, plan: PlanReply, artifacts: Artifacts, spending: Spending | None, tally: Tally
-) -> Earlier:
-    """The artifacts are of the whole run, so they need the results of earlier attempts too."""
-    tries: set[Key] = set()
-    async for results in _stored_results(lease, wanted=bool(plan.stored)):
-        for result in results:
-            artifacts.add(result)
-            tally.add(result)
-        artifacts.write()
-        if spending:
-            spending.count_stored(results)
-    async for results in _stored_results(lease, wanted=bool(plan.stored) and plan.confirms, confirmations=True):
-        tries |= {result.key for result in results}
-        if spending:
-            spending.count_stored(results)
-    return Earlier(set(plan.stored), set(plan.started) - set(plan.stored), tries)
-
-
-async def _stored_results(
-    lease: Lease, *, wanted: bool, confirmations: bool = False
-) -> AsyncIterator[list[TrialResult]]:
-    cursor = None
-    while wanted:
-        page = await lease.call("stored-results", Page[TrialResult], cursor=cursor, confirmations=confirmations)
-        yield page.items
-        cursor, wanted = page.next_cursor, page.next_cursor is not None

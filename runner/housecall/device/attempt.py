@@ -46,7 +46,7 @@ class Attempt:
             raise Undelivered(f"Cannot write to {self._scratch.home}: {error.strerror or error}.") from None
         finally:
             self._observer.ended()
-        if self._job:
+        if self._job and not self._job.holds_paid_work:
             await asyncio.to_thread(remove_tree, self._job.folder)
 
     def _progress(self) -> Progress:

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +27,7 @@ from housecall.device.runner import Runner
 from housecall.device.scratch import Scratch
 from housecall.device.server import Server, Unavailable
 from housecall.device.stream import RECONNECT
+from housecall.device.terms import read_source
 from housecall.device.trust import Policy
 from housecall.errors import HousecallError, UsageError
 from housecall.home import private_folder
@@ -102,6 +103,8 @@ class Daemon:
     async def _admit(self, policy: Policy, lease: Lease) -> AsyncIterator[Executable]:
         project, own = self._terms.project, self._terms.functions
         async with admit_foreign(lease, policy=policy, project=project, env=self._env, own=own) as work:
+            if isinstance(work, Assignment) and self._revision and not self._terms.revision:
+                work = replace(work, source=await read_source(project, self._env))
             reads_project = isinstance(work, Assignment) and isinstance(work.spec.target, CommandTarget | PythonTarget)
             yield OneBuild(work, self._has_moved_on) if reads_project and self._revision else work
 

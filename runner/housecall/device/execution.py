@@ -25,6 +25,7 @@ class Job:
     observer: Observer
     draining: asyncio.Event
     progress: Callable[[], Progress] = lambda: Progress(stage="inference")
+    holds_paid_work: bool = False  # which a retry can use, so that the folder stays
 
 
 class Executable(Protocol):

@@ -1,6 +1,8 @@
 """Send the files that results name, ahead of those results; and get them back, to grade them again."""
 
 import asyncio
+import gzip
+import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,8 +11,7 @@ from housecall.device.lease import SLOWEST_BYTES_A_SECOND, Lease, Undelivered
 from housecall.device.runs import run_path
 from housecall.device.server import REQUEST_SECONDS, Server
 from housecall.device.uploads import first_bytes, send_file
-from housecall.engine.folders import OUTPUT, SEALED, mark_answered
-from housecall.engine.trials import workspace_of
+from housecall.engine.folders import OUTPUT, SEALED, mark_answered, workspace_of
 from housecall.errors import HousecallError
 from housecall.home import private_folder, write_private
 from housecall.protocol.callbacks import MissingFiles
@@ -44,8 +45,20 @@ async def send_generated(
 async def _send(lease: Lease, file: GeneratedFile, path: Path) -> str | None:
     if not await asyncio.to_thread(has_content, path, file.sha256, file.size):
         return _DAMAGED
+    return await _upload(lease, file, partial(first_bytes, path, file.size))
+
+
+async def send_whole_result(lease: Lease, json: bytes) -> GeneratedFile:
+    packed = await asyncio.to_thread(gzip.compress, json, 6, mtime=0)
+    file = GeneratedFile(name="result.json.gz", sha256=hashlib.sha256(packed).hexdigest(), size=len(packed))
+    file.not_stored = await _upload(lease, file, partial(bytes, packed))
+    return file
+
+
+async def _upload(lease: Lease, file: GeneratedFile, content: Callable[[], object]) -> str | None:
+    """Say why the server does not take it, if it never will."""
     try:
-        await send_file(lease, "files", {"sha256": file.sha256}, file.size, partial(first_bytes, path, file.size))
+        await send_file(lease, "files", {"sha256": file.sha256}, file.size, content)
     except Undelivered as error:
         if not error.too_large:
             raise

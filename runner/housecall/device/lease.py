@@ -49,6 +49,7 @@ class Lease:
         self.leaving = False  # whether the runner takes no run after this one
         self.completed: Literal["completed", "failed"] | None = None  # once the server has acknowledged that
         self.error: str | None = None
+        self.mixed = False  # whether the agent's code changed while it ran
         self.unplanned_usage: Usage | None = None  # what writing cases cost, if the run failed before its plan
         self.notes: list[str] = []  # warnings that came up after the plan, which `complete` stores
         self._renewed = asyncio.Event()
@@ -148,6 +149,7 @@ class Lease:
                 summary={},
                 error=error,
                 leaving=self.leaving,
+                mixed=self.mixed,
                 usage=self.unplanned_usage,
                 notes=self.notes[:MAX_NOTES],
             ),

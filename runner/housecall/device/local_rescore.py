@@ -11,7 +11,7 @@ from housecall.device.records import Records
 from housecall.device.rescoring import choose_run, fill_journal, match_cases
 from housecall.device.scratch import Scratch
 from housecall.device.server import Server
-from housecall.engine.folders import TRIALS
+from housecall.engine.folders import JOURNAL, TRIALS
 from housecall.engine.journal import open_journal
 from housecall.engine.withholding import opaque_id
 from housecall.errors import UsageError
@@ -46,7 +46,7 @@ async def rescore(
         rescoring = rescoring.model_copy(update={"answered_by": takers})
     async with local_run.start(order, home, env, observer, server) as session:
         folder = private_folder(Scratch(home).folder(session.record.run_ids[0]))
-        async with open_journal(folder / "journal") as journal:
+        async with open_journal(folder / JOURNAL) as journal:
             await fill_journal(journal, server, rescoring, folder / TRIALS)
         yield session
 

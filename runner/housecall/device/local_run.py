@@ -1,6 +1,7 @@
 """`housecall run` from suite files to ended runs, first time or resumed."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -23,7 +24,7 @@ from housecall.device.saved_keys import expect_saved_keys
 from housecall.device.scratch import Scratch
 from housecall.device.server import Refused, Server
 from housecall.device.sessions import submit, tidy_up, work_through
-from housecall.device.terms import as_request, fit_to_leave
+from housecall.device.terms import as_request, fit_to_leave, read_source
 from housecall.engine.rig import Rig, Site, open_rig, open_site
 from housecall.engine.withholding import with_own_ids
 from housecall.errors import HousecallError, UsageError
@@ -118,6 +119,7 @@ async def start(
             suites=[path.absolute() for path in order.suites],
             overrides=asdict(order.overrides),
             fingerprint=fingerprint(work),
+            fingerprint_for_retry=fingerprint(work, for_retry=True),
             runs={run.id: index for index, run in enumerate(claim.runs)},
             started_at=datetime.now(UTC),
             found_target=targeted.found.as_written() if targeted.found else None,
@@ -154,10 +156,12 @@ async def retry(
             "Retry it on that machine within 30 days, or run the suite again."
         )
     async with AsyncExitStack() as stack:
-        site, work = await _prepare_again(stack, ended, home, env, observer, already(server))
+        site, work = await _prepare_again(stack, ended, home, env, observer, already(server), for_retry=True)
         if request:
+            deadline = request.deadline or work[ended.runs[ended_id]].spec.deadline
+            request = request.model_copy(update={"deadline": deadline})
             run = await server.post(run_path(run.id, "/retry"), request, Run, repeatable=False)
-        record = ended.of_retry(run, ended_id)
+        record = ended.of_retry(run, ended_id).model_copy(update={"fingerprint": fingerprint(work)})
         stack.enter_context(Records(home).hold(record))
         yield await _take_over(server, record, home, site, work)
 
@@ -169,6 +173,8 @@ async def _prepare_again(
     env: Mapping[str, str],
     observer: Observer,
     connected: Connecting,
+    *,
+    for_retry: bool = False,
 ) -> tuple[Site, list[Assignment]]:
     if record.from_code:
         raise UsageError(
@@ -181,7 +187,8 @@ async def _prepare_again(
     settings = {key: tuple(value) if isinstance(value, list) else value for key, value in record.overrides.items()}
     order = Order(record.project, record.suites, Overrides(**settings), rescoring=record.rescoring)  # type: ignore[arg-type]
     site, work, _ = await _prepare(stack, order, env, observer, connected, record)
-    if fingerprint(work) != record.fingerprint:
+    only_limits_differ = for_retry and fingerprint(work, for_retry=True) == record.fingerprint_for_retry
+    if not only_limits_differ and fingerprint(work) != record.fingerprint:
         raise UsageError(
             f"{', '.join(map(str, record.suites))}, or its target, has changed since the run began, so the results "
             "would not belong together. Undo the change to go on, or start a new run."
@@ -204,7 +211,10 @@ async def _take_over(
             raise
         # Every run has ended, so only the report is left to give.
         return LocalSession(server, record, home, site, None, {})
-    unfinished = {run.id: work[record.runs[run.id]] for run in claim.runs if run.id in record.runs}
+    source = await read_source(record.project, os.environ)
+    unfinished = {
+        run.id: replace(work[record.runs[run.id]], source=source) for run in claim.runs if run.id in record.runs
+    }
     return LocalSession(server, record, home, site, claim, unfinished)
 
 

@@ -6,9 +6,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from housecall.device.generated_files import send_whole_result
 from housecall.device.lease import Lease, Undelivered
 from housecall.engine.journal import Key
-from housecall.engine.scrubbing import Encoded, shorten
+from housecall.engine.scrubbing import MAX_RESULT_BYTES, Encoded, shorten
 from housecall.protocol.limits import MIB
 from housecall.protocol.results import TrialResult
 from housecall.protocol.text import dump_json
@@ -30,6 +31,7 @@ class _Unsent(NamedTuple):
     json: bytes
     weight: int
     with_files: TrialResult | None
+    is_final: bool
 
 
 class Outbox:
@@ -43,15 +45,23 @@ class Outbox:
         self._send_files = send_files
         self._acknowledged = acknowledged
         self._unsent: deque[_Unsent] = deque()
+        self._answers: dict[Key, _Unsent] = {}
         self._bytes = 0
         self._closed = False
         self._urgent = asyncio.Event()
         self._shrunk = asyncio.Event()
 
-    def put(self, encoded: Encoded) -> None:
+    def put(self, encoded: Encoded, *, is_final: bool = True) -> None:
+        """One that is not final is an answer that is being graded. It is dropped if a later one comes in time."""
         result, json = encoded
         weight = len(json) + (sum(file.size for file in result.files) // _FILE_DISCOUNT if result.files else 0)
-        self._unsent.append(_Unsent(result.key, json, weight, result if result.files else None))
+        if self._answers and (outdated := self._answers.pop(result.key, None)):
+            self._bytes -= outdated.weight
+        unsent = _Unsent(result.key, json, weight, result if result.files else None, is_final)
+        if is_final:
+            self._unsent.append(unsent)
+        else:
+            self._answers[result.key] = unsent
         self._bytes += weight
         if self._bytes >= _BATCH_BYTES:
             self._urgent.set()
@@ -84,36 +94,47 @@ class Outbox:
                     async with asyncio.timeout(_GATHER_SECONDS):
                         await self._urgent.wait()
             if self._unsent:
-                await self._send_batch()
+                await self._send_batch(self._unsent)
+            answers, self._answers = deque(self._answers.values()), {}
+            while answers:
+                await self._send_batch(answers)
 
-    async def _send_batch(self) -> None:
-        batch = [self._unsent.popleft()]
-        size = batch[0].weight
-        while self._unsent and (grown := size + self._unsent[0].weight) <= _BATCH_BYTES:
-            batch.append(self._unsent.popleft())
+    async def _send_batch(self, waiting: deque[_Unsent]) -> None:
+        batch = [waiting.popleft()]
+        size, is_final = batch[0].weight, batch[0].is_final
+        while waiting and (grown := size + waiting[0].weight) <= _BATCH_BYTES:
+            batch.append(waiting.popleft())
             size = grown
         if with_files := [each.with_files for each in batch if each.with_files]:
             await self._send_files(with_files)
         # A result now says which of its files could not be stored.
-        await self._send([dump_json(each.with_files) if each.with_files else each.json for each in batch])
+        await self._send([dump_json(each.with_files) if each.with_files else each.json for each in batch], is_final)
         self._bytes -= size
         self._shrunk.set()
-        await self._acknowledged([each.key for each in batch])
+        if is_final:
+            await self._acknowledged([each.key for each in batch])
 
-    async def _send(self, batch: list[bytes]) -> None:
+    async def _send(self, batch: list[bytes], is_final: bool) -> None:
         """A server or a proxy may take less than we think. That must cost a long text at most, never the run."""
-        token = dump_json(self._lease.job.lease_token)
-        results = b",".join(batch)
+        if len(batch[0]) > MAX_RESULT_BYTES:  # which makes it the only one
+            batch = [await self._cut(batch[0], MAX_RESULT_BYTES)]
+        token, results = dump_json(self._lease.job.lease_token), b",".join(batch)
+        lists = b'"results":[%s]' % results if is_final else b'"results":[],"answers":[%s]' % results
         try:
-            await self._lease.send("results", b'{"lease_token":%s,"results":[%s]}' % (token, results))
+            await self._lease.send("results", b'{"lease_token":%s,%s}' % (token, lists))
         except Undelivered as error:
             if not error.too_large:
                 raise
             if half := len(batch) // 2:
-                await self._send(batch[:half])
-                await self._send(batch[half:])
+                await self._send(batch[:half], is_final)
+                await self._send(batch[half:], is_final)
                 return
-            shorter = dump_json(shorten(TrialResult.model_validate_json(results), len(results) // 2))
-            if len(shorter) >= len(results):
+            if len(shorter := await self._cut(results, len(results) // 2)) >= len(results):
                 raise
-            await self._send([shorter])
+            await self._send([shorter], is_final)
+
+    async def _cut(self, json: bytes, size: int) -> bytes:
+        """The whole result is stored as a file first."""
+        result = TrialResult.model_validate_json(json)
+        result.cut, result.whole = True, result.whole or await send_whole_result(self._lease, json)
+        return dump_json(await asyncio.to_thread(shorten, result, size))

@@ -11,9 +11,9 @@ from housecall.device.lease import Lease
 from housecall.device.observer import Observer
 from housecall.device.outbox import Outbox
 from housecall.engine.artifacts import Artifacts
+from housecall.engine.folders import CHECKPOINTS, workspace_of
 from housecall.engine.journal import Key
 from housecall.engine.scrubbing import Encoded
-from housecall.engine.trials import workspace_of
 from housecall.engine.withholding import why_not_passed
 from housecall.home import remove_tree
 from housecall.protocol.results import TrialResult
@@ -39,6 +39,7 @@ class LeaseRecorder:
         """`ids` maps the ids that the server knows to the suite's own, where they differ."""
         self._ids = ids
         self._told = 0
+        self._ungraded: set[Key] = set()  # their folders stay, for a retry
         self._lease = lease
         self._artifacts = artifacts
         self._workspaces = workspaces
@@ -77,11 +78,16 @@ class LeaseRecorder:
     def record(self, encoded: Encoded) -> None:
         self._outbox.put(encoded)
         result = encoded.result
+        if result.has_ungraded_answers:
+            self._ungraded.add(result.key)
         self._artifacts.add(result)
         self._observer.finished(self._ids.get(result.case_id, result.case_id), state_of(result))
 
     def record_try(self, encoded: Encoded) -> None:
         self._outbox.put(encoded)
+
+    def record_answer(self, encoded: Encoded) -> None:
+        self._outbox.put(encoded, is_final=False)
 
     async def flush(self) -> None:
         """Return once the server has acknowledged every result so far."""
@@ -98,5 +104,6 @@ class LeaseRecorder:
     async def _acknowledged(self, keys: list[Key]) -> None:
         self._artifacts.write()
         if self._workspaces.exists():
-            folders = [workspace_of(self._workspaces, key) for key in keys]
+            places = self._workspaces, self._workspaces.with_name(CHECKPOINTS)
+            folders = [workspace_of(place, key) for key in keys if key not in self._ungraded for place in places]
             await asyncio.to_thread(lambda: list(map(remove_tree, folders)))

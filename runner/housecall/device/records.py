@@ -46,6 +46,7 @@ class SessionRecord(Envelope):
     suites: list[Path]
     overrides: dict[str, Any]
     fingerprint: str
+    fingerprint_for_retry: str | None = None
     runs: dict[str, int]  # each run's id, and its place among the runs that the suites expand to
     started_at: datetime
     found_target: dict[str, Any] | None = None  # as written, so that resuming never searches again
@@ -63,11 +64,11 @@ class SessionRecord(Envelope):
         return self.model_copy(update=changes)
 
 
-def fingerprint(work: Sequence[Assignment]) -> str:
-    """Changes with anything that would change what the runs do."""
-    digest = hashlib.sha256()
+def fingerprint(work: Sequence[Assignment], *, for_retry: bool = False) -> str:
+    """Changes with anything that would change what the runs do. A retry may have other limits."""
+    digest, limits = hashlib.sha256(), {"deadline", "max_cost", "concurrency"} if for_retry else None
     for each in work:
-        digest.update(each.spec.model_dump_json(exclude_unset=True).encode())
+        digest.update(each.spec.model_dump_json(exclude_unset=True, exclude=limits).encode())
         digest.update(dump_json(each.rig.address_of(each.spec.target)))
     return digest.hexdigest()
 
@@ -134,7 +135,8 @@ class Records:
         if not matches:
             which = f"was started from {project}" if reference is None else f'on this machine is "{reference}"'
             raise NothingToResume(
-                f"Nothing to resume: no unfinished run {which}. See the runs with: housecall runs list"
+                f"Nothing to resume: no unfinished run {which}. See the runs with: housecall runs list\n"
+                "To go on with one that was cancelled or passed its deadline: housecall runs retry RUN --only-errors"
             )
         return matches[0]
 

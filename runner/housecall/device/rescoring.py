@@ -11,14 +11,15 @@ from housecall.device.generated_files import restore_generated
 from housecall.device.runs import result_pages
 from housecall.device.server import Server
 from housecall.engine.conversation import Breakdown, Conversed
+from housecall.engine.folders import workspace_of
 from housecall.engine.grading import AFTER_A_FAILED_TURN
 from housecall.engine.journal import Journal
-from housecall.engine.trials import workspace_of
+from housecall.engine.paid_work import ALTERED, is_altered
 from housecall.errors import UsageError
 from housecall.protocol.base import Envelope
 from housecall.protocol.cases import Case
 from housecall.protocol.models import Model
-from housecall.protocol.results import Exchange, TrialResult
+from housecall.protocol.results import OF_THE_TRANSCRIPT, Exchange, TrialResult
 from housecall.protocol.runs import Run
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import WithheldTarget
@@ -26,9 +27,6 @@ from housecall.protocol.text import map_text
 from housecall.redaction import Redactor
 from housecall.suites.load import LoadedSuite
 from housecall.targets.content import without_thinking
-
-# The checks that need nothing but the stored answers.
-_OF_THE_TRANSCRIPT = ("tool_called", "equals", "contains", "regex", "number", "json_schema")
 
 
 class Rescoring(Envelope):
@@ -122,12 +120,16 @@ def _has_stopped(result: TrialResult) -> bool:
 def _as_conversed(result: TrialResult) -> Conversed:
     # What the answers cost belongs to the run that paid for them.
     transcript = [turn.model_copy(update={"usage": None} | _apart(turn)) for turn in result.transcript]
+    if _is_answered(result) and is_altered(result):
+        return Conversed(
+            transcript=transcript, breakdown=Breakdown(outcome="unscored", message=ALTERED, input=result.input)
+        )
     if _is_answered(result):
         # The workspace is gone, so what its checks found stands for as long as they are the same.
         by_rule = {
             at: check
             for at, check in enumerate(result.checks)
-            if not (check.judgment or check.skipped or check.type in _OF_THE_TRANSCRIPT)
+            if not (check.judgment or check.skipped or check.type in OF_THE_TRANSCRIPT)
         }
         return Conversed(
             transcript=transcript,
@@ -141,6 +143,8 @@ def _as_conversed(result: TrialResult) -> Conversed:
         )
     outcome: Literal["error", "unscored"] = "error" if result.outcome == "error" else "unscored"
     breakdown = Breakdown(outcome=outcome, message=result.error or "No answer is stored.", input=result.input)
+    if result.seconds:  # what the turns do not account for is a timeout
+        breakdown.seconds = round(result.seconds - sum(turn.seconds for turn in transcript), 3) or None
     return Conversed(transcript=transcript, breakdown=breakdown)
 
 

@@ -93,7 +93,8 @@ class OneBuild:
             async with running(watch()):
                 failure = await self.work.execute(job)
         except Unfinished:
-            if changed.is_set() or await self.has_changed():
-                return _CHANGED
-            raise
-        return _CHANGED if changed.is_set() or await self.has_changed() else failure
+            if not (changed.is_set() or await self.has_changed()):
+                raise
+            changed.set()
+        job.lease.mixed = changed.is_set() or await self.has_changed()
+        return _CHANGED if job.lease.mixed else failure

@@ -20,9 +20,7 @@ from housecall.device.runs import unfinished_runs
 from housecall.device.saved_keys import use_leased_keys
 from housecall.device.scratch import Scratch
 from housecall.device.server import Server, Unavailable
-from housecall.engine.folders import TRIALS
 from housecall.errors import HousecallError, UsageError
-from housecall.home import remove_tree
 from housecall.protocol.devices import Device
 from housecall.protocol.limits import MAX_INLINE_CASES_BYTES
 from housecall.protocol.providers import providers_of
@@ -117,7 +115,5 @@ async def take_leases(
 def tidy_up(home: Path, scratch: Scratch, record: SessionRecord) -> None:
     """Once every run of the session has ended."""
     records = Records(home)
-    for run_id in record.run_ids:
-        remove_tree(scratch.folder(run_id) / TRIALS)
     records.close(record)
     scratch.prune(keep=records.unfinished_runs())

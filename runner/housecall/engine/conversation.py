@@ -1,6 +1,6 @@
 """The paid half of a trial: a driver talks to a target."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Literal
 
 from pydantic import Field
@@ -40,6 +40,8 @@ class Breakdown(Envelope):
     for_any_case: bool = False
     may_be_misread: bool = False
     was_refused: bool = False
+    uncertain: bool = False
+    lost_session: bool = False  # the agent failed on the first turn after an interruption, and keeps a session
     fatal: bool = False
     log: str | None = None
 
@@ -71,23 +73,56 @@ class Conversed(Envelope):
         return bool(self.transcript) or not (self.breakdown and self.breakdown.unreached)
 
 
-async def converse(driver: Driver, target: Target, trial: TrialContext, history: Sequence[Message]) -> Conversed:
-    """Whatever goes wrong costs this trial only."""
-    transcript: list[Exchange] = []
-    said = list(history)
+class Checkpoint(Envelope):
+    """A conversation between two turns, with all that it takes to go on from there."""
+
+    conversation_id: str
+    so_far: Conversed
+    next_input: Any = None  # where a model was paid to choose it
+    round: int = 1
+    state: dict[str, Any] | None = None  # the target's `Memory`, without which the conversation starts again
+    in_agent: bool = False
+    has_folder: bool = False  # whether the trial's folder was copied
+    changed: list[str] = Field(default_factory=list)  # the files of the workspace that the agent had changed
+
+
+# Is given the transcript, what the driver has cost, and the next input once that is chosen.
+Save = Callable[[list[Exchange], Usage | None, Any], Awaitable[None]]
+
+
+async def converse(
+    driver: Driver,
+    target: Target,
+    trial: TrialContext,
+    history: Sequence[Message],
+    earlier: Checkpoint | None,
+    save: Save,
+) -> Conversed:
+    """Go on from `earlier`, if that is given. Whatever goes wrong costs this trial only."""
+    transcript = list(earlier.so_far.transcript) if earlier else []
+    spent, taken_up = earlier and earlier.so_far.driver_usage, len(transcript)
     message = breakdown = None
     pauses = pauses_so_far()
+
+    def usage() -> Usage | None:
+        return spent + driver.usage if spent and driver.usage else spent or driver.usage
+
+    async def next_input() -> Any:
+        chosen = await driver.next_input(transcript)
+        if chosen is not None and driver.usage:
+            await save(transcript, usage(), chosen)
+        return chosen
+
     try:
-        message = await driver.next_input(transcript)
+        message = earlier.next_input if earlier and earlier.next_input is not None else await next_input()
         async with target.converse(trial) as conversation:
             while message is not None:
-                if transcript:
-                    said.append(Message(role="user", content=as_text(transcript[-1].input)))
-                    said.append(Message(role="assistant", content=as_text(transcript[-1].output)))
                 pauses = pauses_so_far()
-                answer = await conversation.send(message, tuple(said))
+                answer = await conversation.send(message, (*history, *_as_messages(transcript)))
                 transcript.append(Exchange(input=message, **vars(answer)))
-                message = await driver.next_input(transcript)
+                if driver.may_go_on(transcript):
+                    await save(transcript, usage(), None)
+                message = await next_input()
     except UserFailed as failure:
         breakdown = Breakdown(outcome="unscored", message=well_formed(str(failure)), fatal=failure.fatal)
     except TargetFailure as failure:
@@ -105,9 +140,18 @@ async def converse(driver: Driver, target: Target, trial: TrialContext, history:
             for_any_case=isinstance(failure, AgentOutOfReach),
             may_be_misread=isinstance(failure, AgentError) and failure.may_be_misread,
             was_refused=isinstance(failure, AgentError) and failure.was_refused,
+            lost_session=isinstance(failure, AgentError) and trial.memory.in_agent and len(transcript) == taken_up > 0,
             fatal=isinstance(failure, NotTheAgentsFault) and failure.fatal,
         )
     except Exception as error:
         why = well_formed(f"Housecall failed while calling the agent: {type(error).__name__}: {error}")
         breakdown = Breakdown(outcome="unscored", message=why, input=message)
-    return Conversed(transcript=transcript, breakdown=breakdown, driver_usage=driver.usage)
+    if breakdown and breakdown.unreached and len(transcript) == taken_up:
+        transcript = []  # the agent may only not be back yet, so this must count as a call that did not reach it
+    return Conversed(transcript=transcript, breakdown=breakdown, driver_usage=usage())
+
+
+def _as_messages(transcript: Sequence[Exchange]) -> Iterator[Message]:
+    for turn in transcript:
+        yield Message(role="user", content=as_text(turn.input))
+        yield Message(role="assistant", content=as_text(turn.output))

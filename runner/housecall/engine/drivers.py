@@ -20,6 +20,9 @@ class Driver(Protocol):
     async def next_input(self, transcript: Sequence[Exchange]) -> Any | None:
         """Text or a JSON object, or None to end the conversation."""
 
+    def may_go_on(self, transcript: Sequence[Exchange]) -> bool:
+        """False if `next_input` is sure to end the conversation, and at no cost."""
+
 
 @dataclass(slots=True)
 class Script:
@@ -29,7 +32,10 @@ class Script:
     usage: None = None
 
     async def next_input(self, transcript: Sequence[Exchange]) -> Any | None:
-        return self.inputs[len(transcript)] if len(transcript) < len(self.inputs) else None
+        return self.inputs[len(transcript)] if self.may_go_on(transcript) else None
+
+    def may_go_on(self, transcript: Sequence[Exchange]) -> bool:
+        return len(transcript) < len(self.inputs)
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,9 @@ class Stepwise:
         message = await self.inner.next_input(transcript)
         return message if message is None or not transcript or await self.passed(transcript) else None
 
+    def may_go_on(self, transcript: Sequence[Exchange]) -> bool:
+        return self.inner.may_go_on(transcript)
+
 
 class Feedback(NamedTuple):
     """What a visible check that failed has printed."""
@@ -63,21 +72,24 @@ class Refinement:
     task: Driver
     review: Callable[[Sequence[Exchange]], Awaitable[list[Feedback]]]
     rounds: int
-    _round: int = 1
+    round: int = 1
 
     @property
     def usage(self) -> Usage | None:
         return self.task.usage
 
     async def next_input(self, transcript: Sequence[Exchange]) -> Any | None:
-        if self._round == 1 and (message := await self.task.next_input(transcript)) is not None:
+        if self.round == 1 and (message := await self.task.next_input(transcript)) is not None:
             return message
-        failed = await self.review(transcript) if self._round < self.rounds else []
+        failed = await self.review(transcript) if self.round < self.rounds else []
         if all(each.advisory for each in failed):
             return None
-        self._round += 1
+        self.round += 1
         listed = (f"{each.check}{' (advisory)' if each.advisory else ''}:\n{each.output}" for each in failed)
         return files(__package__).joinpath("refine.txt").read_text("utf-8").format(feedback="\n\n".join(listed))
+
+    def may_go_on(self, transcript: Sequence[Exchange]) -> bool:
+        return self.round < self.rounds
 
 
 def driver_for(spec: RunSpec, case: Case, client: ModelClient) -> Driver:

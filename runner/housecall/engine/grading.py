@@ -1,8 +1,8 @@
 """The other half of a trial: its checks, cheapest first, and the result."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from housecall.checks.base import Ungraded
 from housecall.engine.checking import Checking, result_of, weight_of
@@ -17,6 +17,7 @@ from housecall.protocol.workspace_checks import RunningCheck
 
 AFTER_A_FAILED_TURN = "Skipped: an earlier turn had failed."
 
+_WAITS = "The run ended before this answer was graded."
 _FILES_GONE = "The files that the agent generated are no longer there to be checked. Run the case again."
 _UNENDED = (
     "Only silence ended the answer, so what the checks forbid may have come later. On the target, say that one message "
@@ -33,7 +34,16 @@ class Graded(NamedTuple):
     fatal: str | None  # why no later trial could be scored either
 
 
-async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> Graded:
+# Is told, before a slow check, the checks that are done and the result that stands if grading goes no further.
+OnWait = Callable[[dict[int, CheckResult], TrialResult], None]
+
+
+async def grade_trial(checking: Checking, repeat: int, conversed: Conversed, on_wait: OnWait | None = None) -> Graded:
+    def before_slow_check(done: dict[int, CheckResult]) -> None:
+        if on_wait:
+            so_far = [done.get(at) or result_of(each, Ungraded(_WAITS)) for at, each in enumerate(checking.applied)]
+            on_wait(done, _result(checking.case, repeat, conversed, so_far, outcome="unscored", error=_WAITS))
+
     case, transcript, breakdown = checking.case, conversed.transcript, conversed.breakdown
     checks: list[CheckResult] = []
     outcome: Outcome
@@ -41,12 +51,13 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
     files = {file.name: checking.output / file.name for file in conversed.files}
     if files and not breakdown and not all(path.is_file() for path in files.values()):
         breakdown = Breakdown(outcome="unscored", message=_FILES_GONE, input=transcript[-1].input)
+        conversed = conversed.model_copy(update={"breakdown": breakdown})
     if breakdown:
         outcome, score = breakdown.outcome, None
         error: str | None = breakdown.message
         fatal = error if breakdown.fatal else None
     else:
-        checks = await _run_checks(checking, conversed, files, pass_score)
+        checks = await _run_checks(checking, conversed, files, pass_score, before_slow_check)
         if conversed.stopped and _has_failed_turn(checks):
             (outcome, score), pass_score = settle_stopped(checks), None
         else:
@@ -59,19 +70,23 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
         elif outcome == "pass" and _forbids_what_may_follow(checking.applied, conversed):
             outcome, score, error = "unscored", None, _UNENDED
         fatal = checking.fatal
+    result = _result(case, repeat, conversed, checks, outcome=outcome, score=score, error=error, pass_score=pass_score)
+    return Graded(result, fatal)
+
+
+def _result(case: Case, repeat: int, conversed: Conversed, checks: list[CheckResult], **verdict: Any) -> TrialResult:
+    transcript, breakdown = conversed.transcript, conversed.breakdown
     times = [turn.seconds for turn in transcript] + ([breakdown.seconds] if breakdown and breakdown.seconds else [])
-    result = TrialResult(
+    return TrialResult(
         case_id=case.id,
         repeat=repeat,
-        outcome=outcome,
-        score=score,
         input=breakdown.input if breakdown else transcript[-1].input,
         output=None if breakdown else transcript[-1].output,
         expected=case.expected,
-        error=error,
         checks=checks,
         tags=case.tags,
         xfail=case.xfail,
+        uncertain=breakdown is not None and breakdown.uncertain,
         history=[message.model_dump() for message in case.history],
         transcript=transcript,
         seconds=round(sum(times), 6) if times else None,
@@ -81,13 +96,16 @@ async def grade_trial(checking: Checking, repeat: int, conversed: Conversed) -> 
         files=conversed.files,
         workspace=conversed.workspace,
         world=conversed.world,
-        pass_score=pass_score,
+        **verdict,
     )
-    return Graded(result, fatal)
 
 
 async def _run_checks(
-    checking: Checking, conversed: Conversed, files: Mapping[str, Path], pass_score: float | None
+    checking: Checking,
+    conversed: Conversed,
+    files: Mapping[str, Path],
+    pass_score: float | None,
+    before_slow_check: Callable[[dict[int, CheckResult]], None],
 ) -> list[CheckResult]:
     """The results in the order in which the checks were written."""
     results: dict[int, CheckResult] = {}
@@ -96,7 +114,8 @@ async def _run_checks(
         results = {
             index: found.model_copy(update={"weight": weight_of(applied)})
             for index, applied in enumerate(checking.applied)
-            if (found := conversed.checked.get(index)) and not isinstance(applied.check, JudgeCheck)
+            if (found := conversed.checked.get(index))
+            if conversed.checked_as is None or not isinstance(applied.check, JudgeCheck)
         }
     held, turns = len(conversed.transcript), len(checking.case.turns)
 
@@ -119,6 +138,8 @@ async def _run_checks(
         elif failed and pass_score is None and isinstance(applied.check, JudgeCheck):
             results[index] = result_of(applied, Ungraded("Skipped: the trial had already failed."), skipped=True)
         else:
+            if isinstance(applied.check, JudgeCheck | RunningCheck):
+                before_slow_check(results)
             results[index] = result = await checking.run(applied, conversed, files)
             failed |= result.passed is False and not result.advisory
     return [results[index] for index in sorted(results)]

@@ -23,7 +23,14 @@ class Inspection:
     `before` is what the agent's changes are measured against: the start, and the files that checks have written.
     """
 
-    def __init__(self, checking: Checking, before: Snapshot, world: Callable[[], WorldRecord] | None) -> None:
+    def __init__(
+        self,
+        checking: Checking,
+        before: Snapshot,
+        world: Callable[[], WorldRecord] | None,
+        of_turns: dict[int, CheckResult],
+    ) -> None:
+        """`of_turns` has the checks that ran before an interruption."""
         self._checking = checking
         self._world = world
         self._visible = {
@@ -31,7 +38,7 @@ class Inspection:
             for index, applied in enumerate(checking.applied)
             if not (is_held_out(applied.check) or isinstance(applied.check, JudgeCheck))
         }
-        self._of_turns: dict[int, CheckResult] = {}
+        self._of_turns = dict(of_turns)
         self._of_round: dict[int, CheckResult] = {}
         self._reviewed = 0
         self.before = before

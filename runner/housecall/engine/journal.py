@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Container, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from housecall.engine.conversation import Conversed
+from housecall.engine.conversation import Checkpoint, Conversed
 from housecall.engine.scrubbing import Encoded
 from housecall.protocol.results import TrialKey, TrialResult
 from housecall.protocol.text import dump_json
@@ -22,8 +22,9 @@ Key = tuple[str, int]
 
 
 class Entry(TrialKey):
-    """First a trial's answers, and later its result."""
+    """First a conversation between its turns, then a trial's answers, and last its result."""
 
+    checkpoint: Checkpoint | None = None
     conversed: Conversed | None = None
     result: TrialResult | None = None
 
@@ -37,6 +38,14 @@ def read_checked(line: bytes) -> bytes | None:
     return body if checksum == b"%08x" % zlib.crc32(body) else None
 
 
+def read_journal(path: Path) -> Iterator[Entry]:
+    with path.open("rb") as file:
+        for line in file:
+            if body := read_checked(line):
+                with suppress(ValueError):
+                    yield Entry.model_validate_json(body)
+
+
 class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -47,14 +56,10 @@ class Journal:
 
     def recall(self, stored: Container[Key]) -> dict[Key, Entry]:
         """The furthest that each trial got, leaving out those that the server already holds."""
-        return {entry.key: entry for entry in self._entries() if entry.key not in stored}
+        return {entry.key: entry for entry in read_journal(self._path) if entry.key not in stored}
 
-    def _entries(self) -> Iterator[Entry]:
-        with self._path.open("rb") as file:
-            for line in file:
-                if body := read_checked(line):
-                    with suppress(ValueError):
-                        yield Entry.model_validate_json(body)
+    def between_turns(self, key: Key, checkpoint: Checkpoint) -> None:
+        self._write(key, b"checkpoint", dump_json(checkpoint))
 
     def answered(self, key: Key, conversed: Conversed) -> None:
         self._write(key, b"conversed", dump_json(conversed))

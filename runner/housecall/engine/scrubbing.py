@@ -14,7 +14,18 @@ from housecall.redaction import Redactor
 # Every answer is within its own limit, but a long conversation of large ones might not fit into one request.
 MAX_RESULT_BYTES = MAX_REQUEST_BYTES // 2
 
-_IDENTIFIERS = {"case_id", "outcome", "type", "refused", "collection", "at", "sha256", "media_type", "witnesses"}
+_IDENTIFIERS = {
+    "case_id",
+    "outcome",
+    "type",
+    "refused",
+    "collection",
+    "at",
+    "sha256",
+    "media_type",
+    "witnesses",
+    "whole",
+}
 _NUMBERS = (int, float)
 
 
@@ -31,9 +42,9 @@ class Encoded(NamedTuple):
 
 def scrub(result: TrialResult, redact: Redactor) -> Encoded:
     encoded = Encoded.of(result)
-    if len(encoded.json) <= MAX_RESULT_BYTES and not redact.may_change(encoded.json):
+    if not redact.may_change(encoded.json):
         return encoded  # as nearly every one is, and walking through it would cost many times more
-    return Encoded.of(shorten(_rewrite(result, redact), MAX_RESULT_BYTES))
+    return Encoded.of(_rewrite(result, redact))
 
 
 def shorten(result: TrialResult, size: int) -> TrialResult:

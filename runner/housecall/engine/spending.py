@@ -78,7 +78,7 @@ class Spending:
     def _of_entry(self, entry: Entry) -> list[Usage | None]:
         if entry.result:
             return self._of_result(entry.result)
-        if not (conversed := entry.conversed):
+        if not (conversed := entry.checkpoint.so_far if entry.checkpoint else entry.conversed):
             return []
         answers = [turn.usage for turn in conversed.transcript]
         answers.append(conversed.breakdown.usage if conversed.breakdown else None)

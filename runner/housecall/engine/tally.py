@@ -32,10 +32,12 @@ class Tally:
         self._called_a_tool = self._hollow = self._used_tokens = False
         self._trusted: str | None = None
         self.not_passed: set[str] = set()
+        self.has_ungraded_answers = False
 
     def add(self, result: TrialResult) -> None:
         if self._spec.fail_fast and result.outcome in ("fail", "error"):
             self.not_passed.add(result.case_id)
+        self.has_ungraded_answers |= result.has_ungraded_answers
         self.hear(result)
         if self._is_live and result.checks and not result.cached:
             self._hollow |= self.is_hollow(result)

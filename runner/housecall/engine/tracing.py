@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from housecall.engine.checking import Checking
-from housecall.engine.conversation import Breakdown, Conversed
-from housecall.engine.grading import Graded, grade_trial
+from housecall.engine.checkpoints import Checkpoints
+from housecall.engine.conversation import Breakdown, Checkpoint, Conversed
+from housecall.engine.grading import Graded, OnWait, grade_trial
 from housecall.engine.setting import Setting
 from housecall.engine.staging import hold
 from housecall.evidence.merging import merge
@@ -27,15 +28,25 @@ TRACE_REQUIRED = "trace_required"
 _AFTER_AN_ERROR_SECONDS = 1.0
 
 
-async def hold_traced(setting: Setting, target: Target, case: Case, trial: TrialContext) -> Conversed:
+async def hold_traced(
+    setting: Setting, target: Target, case: Case, trial: TrialContext, saves: Checkpoints
+) -> Conversed:
     """A world goes around the traced target, and so drops spans of its own tools as it does the agent's claims."""
     receiver = setting.receiver
     assert receiver
     trial = replace(trial, variables={**trial.variables, **receiver.variables, "TRACEPARENT": trial.traceparent})
+    earlier = saves.earlier.so_far.trace if saves.earlier else None
+
+    async def add_trace(checkpoint: Checkpoint) -> None:
+        checkpoint.so_far.trace = trace.record().after(earlier)
+
+    saves.parts.append(add_trace)
     with receiver.expecting(trial.traceparent) as trace:
         traced = _Traced(target, receiver, trace, setting.spec.target.runs_in_workspace)
-        conversed = await hold(setting, traced, case, trial)
-    return conversed if conversed.never_began else conversed.model_copy(update={"trace": trace.record()})
+        conversed = await hold(setting, traced, case, trial, saves)
+    if saves.earlier and earlier and len(conversed.transcript) == len(saves.earlier.so_far.transcript):
+        return conversed.model_copy(update={"trace": earlier})  # no turn followed
+    return conversed if conversed.never_began else conversed.model_copy(update={"trace": trace.record().after(earlier)})
 
 
 @dataclass(frozen=True)
@@ -78,12 +89,12 @@ class _Observed:
         return answer.model_copy(update={"tool_calls": calls, "witnesses": witnesses})
 
 
-async def grade_traced(checking: Checking, repeat: int, conversed: Conversed) -> Graded:
+async def grade_traced(checking: Checking, repeat: int, conversed: Conversed, on_wait: OnWait) -> Graded:
     """This is decided from the journal's entry, so that it holds for a resumed or rescored trial too."""
     spec, trace = checking.spec, conversed.trace
     assert spec.trace
     if conversed.breakdown or not spec.trace.required or (trace and trace.state == "complete"):
-        result, fatal = await grade_trial(checking, repeat, conversed)
+        result, fatal = await grade_trial(checking, repeat, conversed, on_wait)
         return Graded(result.model_copy(update={"trace": trace}), fatal)
     found = f"{trace.state}. {trace.problem}" if trace else "missing. The answer was given without one."
     why, last = f"{TRACE_REQUIRED}: the trace is {found}", conversed.transcript[-1]

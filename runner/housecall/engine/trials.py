@@ -1,34 +1,32 @@
 """The one loop over a run's trials."""
 
 import asyncio
-import hashlib
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Protocol
 
 from housecall.engine.activity import Board
-from housecall.engine.conversation import Breakdown, Conversed
-from housecall.engine.folders import WORKSPACE
+from housecall.engine.asking import Asking
+from housecall.engine.conversation import Breakdown, Checkpoint, Conversed
+from housecall.engine.folders import workspace_of
 from housecall.engine.grading import grade_trial
 from housecall.engine.journal import Entry, Journal, Key
 from housecall.engine.reach import Reach, Recognise
 from housecall.engine.scrubbing import Encoded, scrub
 from housecall.engine.setting import Setting
-from housecall.engine.staging import checking_of, hold
+from housecall.engine.staging import checking_of
 from housecall.engine.tally import Tally
-from housecall.engine.tracing import grade_traced, hold_traced
+from housecall.engine.tracing import grade_traced
 from housecall.engine.withholding import without_content
 from housecall.errors import UsageError
-from housecall.home import remove_tree
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.cases import Case
-from housecall.protocol.results import TrialResult
-from housecall.protocol.text import clip
-from housecall.targets.base import AgentUnreachable, Target, TrialContext
+from housecall.protocol.results import CheckResult, TrialResult
+from housecall.targets.base import AgentUnreachable, Target
 
 NOT_REACHED = "cases_did_not_reach_the_agent"
 
@@ -61,6 +59,9 @@ class Recorder(Protocol):
     def record_try(self, encoded: Encoded) -> None:
         """Store a further try of a case that regressed. It is no trial of the plan."""
 
+    def record_answer(self, encoded: Encoded) -> None:
+        """Store the result that stands for a trial until its grading has ended."""
+
     def tell_owner(self, result: TrialResult) -> None:
         """The whole result, of which only the outcome will be recorded."""
 
@@ -72,11 +73,6 @@ class Earlier:
     stored: Set[Key] = frozenset()
     started: Set[Key] = frozenset()
     tries: Set[Key] = frozenset()  # those that confirm a regression
-
-
-def workspace_of(folder: Path, key: Key) -> Path:
-    # Hashed, because a case id is the user's text and no file name.
-    return folder / f"{hashlib.sha256(key[0].encode()).hexdigest()[:16]}-{key[1]}"
 
 
 class Trials:
@@ -104,8 +100,8 @@ class Trials:
         self._recorder = recorder
         self._board = board
         self._workspaces = workspaces
-        self._unused = workspaces / "none" / WORKSPACE  # for trials that have no folder
-        self._has_leftovers = workspaces.exists()  # from an earlier attempt
+        self._asking = Asking(setting, journal, board, workspaces, warn)
+        self._checkpoints: dict[Key, Checkpoint] = {}
         self._log = log
         self._warn = warn
         self._opened = AsyncExitStack()
@@ -131,6 +127,9 @@ class Trials:
         self._board.finished = len(earlier.stored)
         self._recalled = await asyncio.to_thread(self._journal.recall, earlier.stored | earlier.tries)
         self.began_with_work = bool(earlier.stored or self._recalled)
+        self._checkpoints = {key: entry.checkpoint for key, entry in self._recalled.items() if entry.checkpoint}
+        if not self._spec.side_effects:
+            self._recalled = {key: entry for key, entry in self._recalled.items() if not entry.checkpoint}
         owed = []
         tries = self._with_cases(key for key in self._recalled if key[1] >= self._spec.repeats)
         for case, repeat in chain(self._remaining(earlier), tries):
@@ -281,7 +280,8 @@ class Trials:
             has_folder = self._setting.sandbox or conversed.files
             folder = workspace_of(self._workspaces, (case.id, repeat)) if has_folder else self._workspaces
             grade = grade_traced if self._spec.trace else grade_trial
-            result, fatal = await grade(checking_of(self._setting, case, folder), repeat, conversed)
+            on_wait = partial(self._keep_answer, conversed)
+            result, fatal = await grade(checking_of(self._setting, case, folder), repeat, conversed, on_wait)
         hollow = self._tally.is_hollow(result)
         clean = self._fit_to_leave(result)
         self._journal.graded(clean)
@@ -291,9 +291,22 @@ class Trials:
         if self._setting.cache and repeat < self._spec.repeats and not (hollow or clean.result.files):
             await asyncio.to_thread(self._setting.cache.put, case, clean.result)
 
+    def _keep_answer(self, conversed: Conversed, done: dict[int, CheckResult], so_far: TrialResult) -> None:
+        """Before a slow check. The server then has the answer, whatever ends the run, and the journal each verdict."""
+        if any(check.judgment for check in done.values()):
+            graded = {at: check for at, check in done.items() if check.passed is not None}
+            self._journal.answered(so_far.key, conversed.model_copy(update={"checked": graded, "checked_as": None}))
+        if so_far.repeat < self._spec.repeats:
+            so_far.trace = conversed.trace
+            clean = scrub(so_far, self._rig.site.redact)
+            withheld = None if self._spec.store_content else without_content(clean.result, self._spec.gate)
+            self._recorder.record_answer(Encoded.of(withheld) if withheld else clean)
+
     def _recall(self, case: Case, repeat: int) -> Conversed:
         entry = self._recalled.get((case.id, repeat))
-        uncertain = Breakdown(outcome="unscored", message=_UNCERTAIN, input=case.inputs[0])
+        uncertain = Breakdown(outcome="unscored", message=_UNCERTAIN, input=case.inputs[0], uncertain=True)
+        if entry and entry.checkpoint:
+            return entry.checkpoint.so_far.model_copy(update={"breakdown": uncertain})
         return entry.conversed if entry and entry.conversed else Conversed(breakdown=uncertain)
 
     async def _ask(self, target: Target, case: Case, repeat: int) -> Conversed:
@@ -301,35 +314,11 @@ class Trials:
             return Conversed(breakdown=Breakdown(outcome="unscored", message=budget.stopped, input=case.inputs[0]))
         if self._spec.side_effects:
             await self._recorder.announce((case.id, repeat))
-        workspace = await self._fresh_workspace((case.id, repeat)) if self._setting.has_folders else self._unused
-        with self._board.trial(case.id, repeat, "answering") as doing:
-
-            def on_step(label: str) -> None:
-                if self._spec.store_content:
-                    doing.label = f"{case.id}: {clip(self._rig.site.redact(clip(label, 1000)), 150)}"
-
-            trial = TrialContext(
-                str(fresh := uuid.uuid4()),
-                self._spec.timeout,
-                case.metadata,
-                workspace,
-                on_step,
-                config=self._spec.config,
-                trace_id=fresh.hex,
-                on_secret=self._rig.site.redact.add,
-            )
-            conversed = await (hold_traced if self._spec.trace else hold)(
-                self._setting, self._recognised or target, case, trial
-            )
+        earlier = self._checkpoints.get((case.id, repeat))
+        conversed = await self._asking.ask(self._recognised or target, case, repeat, earlier)
         if conversed.reached_the_agent and not self._is_in_doubt(conversed):
             self._journal.answered((case.id, repeat), conversed)
         return conversed
-
-    async def _fresh_workspace(self, key: Key) -> Path:
-        folder = workspace_of(self._workspaces, key)
-        if self._has_leftovers and folder.exists():
-            await asyncio.to_thread(remove_tree, folder)
-        return folder / WORKSPACE
 
     def _finish(self, encoded: Encoded) -> None:
         if encoded.result.repeat >= self._spec.repeats:

@@ -15,7 +15,7 @@ OPAQUE_ID = re.compile("hidden-[0-9a-f]{16}")
 
 # Only what is listed leaves, so a field that is added later stays on the device by default.
 _OF_A_TRIAL = (
-    *("case_id", "repeat", "outcome", "score", "pass_score", "seconds", "cached", "skipped"),
+    *("case_id", "repeat", "outcome", "score", "pass_score", "seconds", "cached", "skipped", "uncertain"),
     *("target_usage", "judge_usage", "generator_usage"),
 )
 _OF_A_CHECK = ("type", "passed", "score", "skipped", "advisory", "weight", "turn")

@@ -6,11 +6,13 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from housecall.protocol.base import Count, Envelope, ErrorText, JsonObject, Label, Name, Notes, Sha256
+from housecall.protocol.comparison import Source
 from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
 from housecall.protocol.results import Outcome, TrialKey, TrialResult, Usage
 from housecall.protocol.text import clip, printable
 
 Stage = Literal["systematize", "test_set", "inference", "judge"]
+StoredKind = Literal["results", "confirmations", "answers"]
 ArtifactName = Literal[
     "manifest.json",
     "config.yaml",
@@ -101,6 +103,7 @@ class PlanCallback(Callback):
     """`notes` are warnings that bear on the verdict, and `usage` is what writing a behavior's cases cost.
 
     `confined` says whether this attempt's workspaces are in a sandbox, and is null for a run that has none.
+    `source` is the Git state of the code that answers, where that may not be the one that the run was submitted with.
     """
 
     notes: Notes = []
@@ -110,6 +113,7 @@ class PlanCallback(Callback):
     agent_version: Label | None = None
     confined: bool | None = None
     world: WorldStart | None = None
+    source: Source | None = None
 
 
 class PlanReply(Accepted):
@@ -117,6 +121,7 @@ class PlanReply(Accepted):
 
     `generator_usage` is the run's so far. A budget needs it for the cases that another device wrote.
     `confirms` says that the run has a baseline, so that `confirm` must follow the last result.
+    `has_answers` says that some wait for their grade. `continues` is the run whose results a retry carried over.
     """
 
     cases: int
@@ -125,6 +130,8 @@ class PlanReply(Accepted):
     started: list[tuple[str, int]]
     generator_usage: Usage = Field(default_factory=Usage)
     confirms: bool = False
+    has_answers: bool = False
+    continues: Annotated[str, Field(pattern=r"^[\w-]{1,100}$")] | None = None
 
 
 class ConfirmReply(Accepted):
@@ -156,7 +163,10 @@ class WatchersReply(Envelope):
 
 
 class ResultsCallback(Callback):
+    """Each of the `answers` is a trial that is still being graded. It stands as its result if no other follows."""
+
     results: list[TrialResult]
+    answers: list[TrialResult] = []
 
 
 class ResultsReply(Accepted):
@@ -168,11 +178,11 @@ class ResultsReply(Accepted):
 class StoredResultsCallback(Callback):
     """Asks for a page of the results that the server holds, which a later attempt needs for its artifacts.
 
-    With `confirmations`, the page is of the tries that `confirm` asked for.
+    It is `of` the trials' results, the tries that `confirm` asked for, or the answers that wait for their grade.
     """
 
     cursor: str | None = None
-    confirmations: bool = False
+    of: StoredKind = "results"
 
 
 class ReportCallback(Callback):
@@ -216,6 +226,7 @@ class CompleteCallback(Callback):
     usage: Usage | None = None  # what writing cases cost, in a run that sent no plan
     notes: Notes = []  # warnings that came up after the plan
     leaving: bool = False
+    mixed: bool = False  # the agent's code changed meanwhile, so no retry may carry the results over
     summary: Any = None
     error: ErrorText | None = None
     exit_code: int | None = None

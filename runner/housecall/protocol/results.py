@@ -20,6 +20,9 @@ Dollars = Annotated[float, Field(ge=0, le=2**53)]
 # Far below the price of one token, and coarse enough that sums do not show the errors of floats.
 COST_DIGITS = 12
 
+# The checks that need nothing but the answers, and so give the same result each time.
+OF_THE_TRANSCRIPT = ("tool_called", "equals", "contains", "regex", "number", "json_schema")
+
 
 class Usage(Envelope):
     """Input tokens include those read from and written to the cache, and output tokens the reasoning.
@@ -223,9 +226,28 @@ class TrialResult(TrialKey):
     pass_score: Share | None = None  # what the score had to reach, where that decided
     cached: bool = False  # copied from an earlier run on the device, so nothing was called or spent
     skipped: bool = False  # an unscored repeat that `fail_fast` left out, because another had not passed
+    uncertain: bool = False  # it has side effects and was interrupted, so it is never run again
+    cut: bool = False  # it was graded whole, and is stored with its longest texts cut
+    whole: GeneratedFile | None = None  # then the result before the cut, as gzipped JSON
     attempt: Count | None = None
     carried_from: Name | None = None
     case_hash: str | None = None
+
+    @property
+    def stored_files(self) -> list[GeneratedFile]:
+        return [*self.files, self.whole] if self.whole else self.files
+
+    @property
+    def has_ungraded_answers(self) -> bool:
+        return self.outcome == "unscored" and self.seconds is not None
+
+    @property
+    def lacks_only_its_grade(self) -> bool:
+        """Whether the agent has answered, and grading the same answers again could give an outcome."""
+        ungraded = [
+            check.type for check in self.checks if check.passed is None and not (check.skipped or check.advisory)
+        ]
+        return self.outcome == "unscored" and bool(ungraded) and set(ungraded).isdisjoint(OF_THE_TRANSCRIPT)
 
     @model_validator(mode="after")
     def _score_fits_outcome(self) -> Self:

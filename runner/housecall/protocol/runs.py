@@ -7,6 +7,7 @@ from housecall.protocol.base import Envelope, Spec
 from housecall.protocol.callbacks import Progress
 from housecall.protocol.comparison import BaselineComparison, Leaderboard, Source
 from housecall.protocol.devices import Discovery
+from housecall.protocol.models import Seconds
 from housecall.protocol.results import GateVerdict, Outcome, Summary, TrialKey, TrialResult
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -58,9 +59,13 @@ class Run(Envelope):
 
 
 class RetryRequest(Spec):
-    """With `only_errors`, trials that passed or failed are carried over, and errors and unscored ones run again."""
+    """With `only_errors`, trials that passed or failed are carried over, and errors and unscored ones run again.
+
+    An answer that lacks only its grade is graded, and not asked for again. `deadline` replaces the run's.
+    """
 
     only_errors: bool = False
+    deadline: Seconds | None = None
 
 
 class Attempt(Envelope):

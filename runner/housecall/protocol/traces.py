@@ -81,6 +81,18 @@ class TraceRecord(Envelope):
     spans: Annotated[list[Span], Field(max_length=MAX_SPANS)] = []
     logs: Annotated[list[LogLine], Field(max_length=MAX_LOGS)] = []
 
+    def after(self, earlier: "TraceRecord | None") -> "TraceRecord":
+        """With the trace of the turns before an interruption."""
+        if earlier is None:
+            return self
+        worse = self if earlier.state == "complete" else earlier
+        shift = max((span.start + span.seconds for span in earlier.spans), default=0)
+        spans = earlier.spans + [span.model_copy(update={"start": span.start + shift}) for span in self.spans]
+        logs = earlier.logs + [log.model_copy(update={"start": log.start + shift}) for log in self.logs]
+        cut = self.cut or earlier.cut or len(spans) > MAX_SPANS or len(logs) > MAX_LOGS
+        counts = {"span_count": len(spans), "log_count": len(logs), "cut": cut}
+        return worse.model_copy(update={"spans": spans[:MAX_SPANS], "logs": logs[:MAX_LOGS], **counts})
+
 
 class TraceTotals(Envelope):
     """`complete` of the `trials` that were traced."""

@@ -83,6 +83,8 @@ def _trial(group: list[TrialResult], run: Run, verbose: bool) -> Iterator[Text]:
     result = group[0]
     style, cached = OUTCOME_STYLES[state := state_of(result)], (" (cached)" * result.cached, "dim")
     yield Text.assemble((state.upper(), f"bold {style}"), " ", plain(trial_name(run, result), "bold"), cached)
+    if result.cut:
+        yield field("cut", wording.CUT_RESULT, "dim")
     if result.xfail:
         yield field("xfail", short(result.xfail), "yellow")
     turns = result.transcript if verbose else result.transcript[-_BRIEF_TURNS:]

@@ -15,7 +15,7 @@ from housecall.reports.grading import (
     score_standing,
     score_sum,
 )
-from housecall.reports.wording import CACHED, SKIPPED, count
+from housecall.reports.wording import CACHED, CUT_RESULT, SKIPPED, count
 from housecall.stats.states import State, state_of
 
 # Called with a run's id and, to choose some results, a page size and `outcome=`.
@@ -134,6 +134,8 @@ def _grading(result: TrialResult) -> Iterator[Line]:
         yield Line("", f"({count(more, 'more line')} of checks)")
     if last := ending(result):
         yield last
+    if result.cut:
+        yield Line("cut", CUT_RESULT)
     if result.xfail:
         yield Line("xfail", result.xfail)
     if result.cached:

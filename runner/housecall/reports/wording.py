@@ -10,6 +10,7 @@ from housecall.stats.gate import percent
 from housecall.stats.states import State
 
 CACHED = "This result is from the cache. The agent was not asked again."
+CUT_RESULT = "This result was too large to store, so its longest texts are cut. It was graded whole."
 SKIPPED = "This repeat was skipped, since another of its case had not passed."
 NOT_CONFINED = "not confined: the agent and its checks ran without a sandbox, and could reach outside the workspace"
 

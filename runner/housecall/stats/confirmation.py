@@ -12,7 +12,9 @@ from housecall.stats.regressions import Tries
 _FIRST_TRIES = 2
 # An unscored try is no evidence. After so many, the case stays unconfirmed.
 _MOST_UNSCORED = 3
-_MOST_AT_ONCE = 1000
+# Then one case is tried for so many of the suite's. Lower wastes calls where many are broken; higher adds rounds.
+_CASES_FOR_EACH_AT_ONCE = 50
+_MOST_AT_ONCE = 10_000
 
 
 def next_tries(
@@ -25,8 +27,9 @@ def next_tries(
         return []
     undecided = [each for each in baseline.unconfirmed if each not in given_up]
     enough_to_fail = (gate.max_regressions or 0) + 1 - len(baseline.broken) - len(given_up)
+    at_once = max(enough_to_fail, summary.cases // _CASES_FOR_EACH_AT_ONCE)
     wanted: list[tuple[str, int]] = []
-    for each in [each for each in undecided if len(each.tries) < _FIRST_TRIES] or undecided[:enough_to_fail]:
+    for each in [each for each in undecided if len(each.tries) < _FIRST_TRIES] or undecided[:at_once]:
         # Growing batches take few rounds for a broken case, and waste few calls on a flaky one.
         batch = min(each.needed - each.failures, max(1, len(each.tries) // 2))
         unused = (repeat for repeat in count(repeats) if repeat not in tries.get(each.case_id, ()))

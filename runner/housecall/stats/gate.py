@@ -54,7 +54,7 @@ def _doubts(gate: Gate, summary: Summary, counted: Summary) -> Iterator[str]:
 
 
 def _is_unrelated(baseline: BaselineComparison, summary: Summary) -> bool:
-    return baseline.counts["only_new"] == summary.cases
+    return baseline.counts["only_new"] == summary.cases - (summary.xfail.cases if summary.xfail else 0)
 
 
 def _against_baseline(gate: Gate, baseline: BaselineComparison) -> Iterator[str]:

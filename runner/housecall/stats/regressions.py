@@ -29,7 +29,8 @@ def failures_needed(cases: int, passed: int, failed: int) -> int:
         # Laplace's rule of succession: the chance that a flaky case fails once more.
         chance *= (failed + failures + 1) / (passed + failed + failures + 2)
         failures += 1
-    return failures
+    # However often it has failed, it passed in the baseline, and what is enough after one pass keeps the risk.
+    return min(failures, 2 * failures_needed(cases, 1, 0)) if failed else failures
 
 
 def against_baseline(base: Side, new: Side, history: History, tries: Tries, repeats: int) -> BaselineComparison:

@@ -70,6 +70,18 @@ def timed_out(seconds: float) -> AgentError:
 
 
 @dataclass(slots=True)
+class Memory:
+    """What a target needs to go on with a conversation after a crash, beside its history and the trial's folder.
+
+    The target sets it after each answer, and finds it again when it is to go on. With no `state`, it cannot.
+    """
+
+    state: dict[str, Any] | None = None  # JSON
+    in_agent: bool = False  # part of the conversation is in a session of the agent's, which may be gone
+    secret_files: Sequence[Path] = ()  # in the trial's folder, and never to be copied
+
+
+@dataclass(slots=True)
 class TrialContext:
     conversation_id: str  # fresh for each trial and attempt
     timeout: float  # seconds for one answer, which the target enforces
@@ -85,6 +97,7 @@ class TrialContext:
     world: "LiveWorld | None" = None
     trace_id: str = ""  # 32 hex digits
     on_secret: Callable[[str], None] = lambda secret: None  # a credential that the agent has issued
+    memory: Memory = field(default_factory=Memory)
 
     @property
     def traceparent(self) -> str:

@@ -38,6 +38,7 @@ class CommandAgent:
 
     @asynccontextmanager
     async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
+        trial.memory.state = {}
         env = {**self._env, **trial.variables, "HOUSECALL_CONVERSATION_ID": trial.conversation_id}
         yield _Conversation(self._command, self._suite_dir, self._readable, env, trial)
 

@@ -47,6 +47,7 @@ class ModelAgent:
         self._system = _System(spec, skill)
 
     def converse(self, trial: TrialContext) -> AbstractAsyncContextManager[Conversation]:
+        trial.memory.state = {}
         return nullcontext(_ModelConversation(self._spec, self._client, trial, self._variables, self._system))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
 from typing import Any
 
 from housecall.errors import UsageError
@@ -10,7 +11,7 @@ from housecall.processes.child import CannotStart
 from housecall.processes.own_functions import OwnFunction
 from housecall.processes.python_child import CallFailed, PythonChild, Returned, Turn
 from housecall.processes.python_pool import PythonPool
-from housecall.processes.signatures import CONTEXT, TARGET
+from housecall.processes.signatures import CONTEXT, TARGET, Parameter, bind
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer
 from housecall.protocol.suite import RunSpec
@@ -42,6 +43,13 @@ async def out_of_reach(spec: RunSpec, pool: PythonPool) -> list[str]:
         if any(parameter.name in CONTEXT for parameter in child.parameters):
             return []
     return [f"The function could not reach {what}. Give it a `context` parameter."]
+
+
+@cache
+def _needs_only_history(parameters: tuple[Parameter, ...]) -> bool:
+    """Any other function may keep the conversation in its process."""
+    names = bind("", parameters, TARGET).names
+    return "history" in names and "conversation_id" not in names
 
 
 class PythonAgent:
@@ -77,6 +85,7 @@ class _Conversation:
             if self._child is None:
                 self._child = await self._stack.enter_async_context(self._pool.borrow(self._function, TARGET))
                 self._context = await self._context_for(self._child)
+                self._trial.memory.state = {} if _needs_only_history(tuple(self._child.parameters)) else None
             elif not self._child.usable:
                 raise AgentError("Crashed: the Python process did not outlive the conversation's previous turn.")
             values |= dict.fromkeys(CONTEXT, self._context)

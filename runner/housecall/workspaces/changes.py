@@ -40,6 +40,11 @@ def snapshot(folder: Path) -> Snapshot:
     return entries
 
 
+def changed(before: Snapshot, folder: Path) -> list[str]:
+    now = snapshot(folder)
+    return sorted(name for name in before.keys() | now.keys() if not _same(before.get(name), now.get(name)))
+
+
 def diff(before: Snapshot, folder: Path, limit: int = MAX_DIFF_CHARS) -> str:
     """Empty if nothing changed. Never raises for what is in the folder."""
     now = {name: (path, status) for name, path, status in _files(folder)}

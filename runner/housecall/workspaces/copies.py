@@ -41,7 +41,7 @@ def walk(folder: Path, skip: Container[str] = ()) -> Iterator[tuple[str, os.DirE
                     queue.append(f"{prefix}{entry.name}/")
 
 
-def copy_workspace(folder: Path, copy: Path) -> None:
+def copy_workspace(folder: Path, copy: Path, left_out: Container[str] = ()) -> None:
     """Links stay links; FIFOs, sockets and unreadable files are left out. Raises TooLarge, or OSError for our disk."""
     copy.mkdir()
     room = MAX_BYTES
@@ -49,10 +49,19 @@ def copy_workspace(folder: Path, copy: Path) -> None:
         try:
             if entry.is_dir(follow_symlinks=False):
                 (copy / name).mkdir()
-            elif entry.is_symlink() or entry.is_file():
+            elif (entry.is_symlink() or entry.is_file()) and name not in left_out:
                 if (room := room - entry.stat(follow_symlinks=False).st_size) < 0:
                     raise TooLarge(f"more than {describe_size(MAX_BYTES)} of files")
                 shutil.copy2(entry, copy / name, follow_symlinks=False)  # with its time, so that builds stay fresh
         except OSError as error:
             if error.errno not in _AGENTS_DOING:
                 raise
+
+
+def move_missing(folder: Path, into: Path) -> None:
+    """Move over whatever `into` lacks, at any depth. Links are never followed."""
+    for entry in [] if folder.is_symlink() else list(os.scandir(folder)):
+        if not os.path.lexists(place := into / entry.name):
+            Path(entry).rename(place)
+        elif entry.is_dir(follow_symlinks=False) and place.is_dir() and not place.is_symlink():
+            move_missing(Path(entry), place)

@@ -132,6 +132,17 @@ class LiveWorld:
                 step_limit_hit=self._steps > self._template.world.max_steps,
             )
 
+    def restore(self, record: WorldRecord) -> None:
+        """Make a fresh world what another was when it gave this record."""
+        for change in record.changes:
+            if change.after is None:
+                self._state.delete(change.collection, change.id)
+            else:
+                self._state.put(change.collection, change.after)
+        self._calls, self._began, self._steps = list(record.calls), [0] * len(record.calls), record.steps
+        self._argument_bytes = sum(len(dump_json(call.args)) for call in record.calls)
+        self._result_bytes = sum(len(dump_json(call.result)) for call in record.calls)
+
     def end(self) -> None:
         """Refuse every later call, so that an agent that outlives its trial changes no evidence."""
         with self._lock:

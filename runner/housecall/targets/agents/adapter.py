@@ -12,6 +12,7 @@ from housecall.protocol.agent_target import AgentTarget
 from housecall.targets.agents.access import Abilities, Access
 from housecall.targets.agents.events import Event
 from housecall.targets.agents.servers import Server
+from housecall.targets.agents.spending import Meter
 from housecall.targets.agents.turn import Turn
 
 # Where an agent that lets us choose looks for its provider's key.
@@ -74,6 +75,7 @@ class Adapter(ABC):
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
         self.session: str | None = None
+        self.meter = Meter()
 
     @abstractmethod
     def configure(self) -> dict[str, str]:

@@ -4,10 +4,10 @@ from typing import Any
 
 from housecall.protocol.results import Usage
 from housecall.targets.agents.access import Abilities
-from housecall.targets.agents.adapter import Adapter, Setting
+from housecall.targets.agents.adapter import Adapter
 from housecall.targets.agents.events import Event
 from housecall.targets.agents.servers import START_SECONDS, Server
-from housecall.targets.agents.spending import Meter, tokens
+from housecall.targets.agents.spending import tokens
 from housecall.targets.agents.turn import Turn
 
 _OFF = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER")
@@ -25,10 +25,6 @@ class ClaudeCode(Adapter):
     skills = ".claude/skills"
     prompt_tokens = 19_000
     guesses_prices = True
-
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self._meter = Meter()
 
     def configure(self) -> dict[str, str]:
         setting, access = self.setting, self.setting.access
@@ -96,7 +92,7 @@ class ClaudeCode(Adapter):
         counts = [Event(each).count for each in (models.values() if isinstance(models, dict) else ())]
         names = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
         fresh, output, cached, written = (sum(count(name) for count in counts) for name in names)
-        if part := self._meter.since_last(tokens(fresh, output, cached, written, event.dollars("total_cost_usd"))):
+        if part := self.meter.since_last(tokens(fresh, output, cached, written, event.dollars("total_cost_usd"))):
             turn.total = turn.total + part if turn.total else part
         turn.ended = True
         if event.value("is_error") is True or event.text("subtype") != "success":

@@ -5,10 +5,9 @@ from typing import Any
 
 from housecall.protocol.results import Usage
 from housecall.targets.agents.access import Abilities
-from housecall.targets.agents.adapter import KEY_VARIABLE, OUR_PROVIDER, Adapter, Setting
+from housecall.targets.agents.adapter import KEY_VARIABLE, OUR_PROVIDER, Adapter
 from housecall.targets.agents.events import Event
 from housecall.targets.agents.servers import START_SECONDS, Server
-from housecall.targets.agents.spending import Meter
 from housecall.targets.agents.turn import Turn
 
 
@@ -20,10 +19,6 @@ class Codex(Adapter):
     login_moved = ("CODEX_HOME", "auth.json")
     skills = ".agents/skills"
     prompt_tokens = 10_000
-
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self._meter = Meter()
 
     def configure(self) -> dict[str, str]:
         setting, access = self.setting, self.setting.access
@@ -67,7 +62,7 @@ class Codex(Adapter):
                     cached_tokens=count("cached_input_tokens"),
                     cache_write_tokens=count("cache_write_input_tokens"),
                 )
-                turn.total, turn.ended = self._meter.since_last(total), True
+                turn.total, turn.ended = self.meter.since_last(total), True
             case "turn.failed":
                 turn.fail(event.text("error.message"))
             case "error":  # it will try again, or else the turn fails

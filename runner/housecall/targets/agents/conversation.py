@@ -67,6 +67,13 @@ class AgentConversation:
         except AgentError as error:
             error.usage, error.log = usage, log
             raise
+        adapter, memory = self.adapter, self.trial.memory
+        memory.state = {
+            "home": adapter.setting.home.name,
+            "session": adapter.session,
+            "total": vars(adapter.meter.total),
+        }
+        memory.in_agent, memory.secret_files = True, [adapter.setting.home / adapter.login]
         return answer.model_copy(update={"usage": usage, "log": log})
 
     async def _run(self, prompt: str, turn: Turn) -> _Ending:

@@ -10,7 +10,6 @@ from housecall.targets.agents.access import Abilities, Access
 from housecall.targets.agents.adapter import Adapter, Setting
 from housecall.targets.agents.events import Event
 from housecall.targets.agents.servers import Server
-from housecall.targets.agents.spending import Meter
 from housecall.targets.agents.turn import Turn
 
 _ROOT = ".config/goose"
@@ -34,7 +33,6 @@ class Goose(Adapter):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        self._meter = Meter()
         self._message_id = ""
 
     def configure(self) -> dict[str, str]:
@@ -76,7 +74,7 @@ class Goose(Adapter):
                     cache_write_tokens=event.count("cache_write_input_tokens"),
                     cost_usd=event.dollars("cost_usd"),
                 )
-                turn.total, turn.ended = self._meter.since_last(total), True
+                turn.total, turn.ended = self.meter.since_last(total), True
 
     def _read_message(self, message: Event, turn: Turn) -> None:
         if message.text("id") != self._message_id:

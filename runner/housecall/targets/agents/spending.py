@@ -23,12 +23,12 @@ class Meter:
     """Turns a conversation's running total into each turn's part."""
 
     def __init__(self) -> None:
-        self._before = Usage()
+        self.total = Usage()
 
     def since_last(self, total: Usage) -> Usage | None:
         if not (total.input_tokens or total.output_tokens):
             return None
-        before, self._before = self._before, total
+        before, self.total = self.total, total
         if total.input_tokens < before.input_tokens:  # it has begun to count afresh
             before = Usage()
         counts = {name: max(getattr(total, name) - getattr(before, name), 0) for name in _COUNTS}

@@ -36,6 +36,7 @@ from housecall.targets.agents.turn import Turn
 from housecall.targets.base import Conversation, NotTheAgentsFault, TrialContext
 from housecall.targets.filling import Values, read_variables
 from housecall.waiting import off_loop
+from housecall.workspaces.copies import move_missing
 
 # For --version. Too low, and a busy machine cannot start a run; too high, and a stuck program holds it up.
 VERSION_SECONDS = 60.0
@@ -119,10 +120,20 @@ class CodingAgent:
     async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
         async with AsyncExitStack() as stack:
             try:
-                home = Path(tempfile.mkdtemp(prefix="home-", dir=trial.private())).resolve()
+                if earlier := trial.memory.state:
+                    home = trial.private().resolve() / earlier["home"]
+                    left = home.rename(home.with_name("earlier-home"))
+                    private_folder(home)
+                else:
+                    home = Path(tempfile.mkdtemp(prefix="home-", dir=trial.private())).resolve()
                 if self._access.by_login:  # the trial's folders may be kept for weeks
                     stack.push_async_callback(off_loop, partial(remove_tree, home))
                 conversation = await off_loop(partial(self._prepare, trial, home))
+                if earlier:
+                    # Configured afresh, since a link that the agent left could lead our writes out of its sandbox.
+                    await off_loop(partial(move_missing, left, home))
+                    conversation.adapter.session = earlier["session"]
+                    conversation.adapter.meter.total = Usage(**earlier["total"])
                 if not self._servers_work:
                     await self._try_servers(conversation)
             except UsageError as error:

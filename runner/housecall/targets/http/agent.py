@@ -66,7 +66,8 @@ class HttpConversation:
         adapter.asked, self._is_open = Asked(message, history), True
         try:
             if is_first:
-                await adapter.begin()
+                remembered = adapter.trial.memory.state
+                await (adapter.begin() if remembered is None else adapter.take_up(remembered))
             reply = await connection.attempt(adapter.send)
             answer = reply.answer(connection.started)
         except AgentError as failure:
@@ -74,6 +75,7 @@ class HttpConversation:
                 self._advise(failure)
             raise
         adapter.session = adapter.session if reply.session is None else reply.session
+        adapter.remember()
         self._agent.has_answered = True
         return answer
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from typing import TypeVar
 
@@ -87,8 +87,7 @@ class Connection:
         ) as response:
             self.status, self.headers = response.status, response.headers
             if "Set-Cookie" in response.headers:
-                self._cookies = self._cookies or aiohttp.CookieJar(unsafe=True, quote_cookie=False)
-                self._cookies.update_cookies_from_headers(response.headers.getall("Set-Cookie"), _secure(request.url))
+                self.take_cookies(response.headers.getall("Set-Cookie"), request.url)
             moved = _moved_to(response, request.url) if redirects else None
             if moved is None:
                 await self._read(response, reply)
@@ -153,6 +152,14 @@ class Connection:
             yield
         finally:
             limit.reschedule(deadline + time.monotonic() - began)
+
+    def cookies(self) -> list[str]:
+        """Each as a Set-Cookie header would have it."""
+        return [cookie.OutputString() for cookie in self._cookies or ()]
+
+    def take_cookies(self, headers: Sequence[str], url: URL) -> None:
+        self._cookies = self._cookies or aiohttp.CookieJar(unsafe=True, quote_cookie=False)
+        self._cookies.update_cookies_from_headers(headers, _secure(url))
 
     def _with_cookies(self, request: Request) -> dict[str, str]:
         if not self._cookies:

@@ -72,6 +72,7 @@ class Requests:
         # Where nothing says where an issued id goes, it goes back under the name that it came by.
         path = spec.session_path or (spec.before and spec.before.session_path)
         is_placed = not names_in(spec.templates()).isdisjoint({"conversation_id", "session_id"})
+        self.names_a_session = is_placed or spec.before is not None
         self.session_key = re.findall(r"[^.\[\]]+", path)[-1] if path and not is_placed else None
 
     def values(self, trial: TrialContext, asked: Asked, issued: Any) -> Values:

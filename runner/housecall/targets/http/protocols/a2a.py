@@ -146,6 +146,8 @@ def _is_card(card: Any) -> bool:
 
 
 class A2a(Adapter):
+    remembered = ("_ids", "_artifacts")
+    has_sessions = True
     routes = r"/\.well-known/agent(-card)?\.json"
 
     @staticmethod

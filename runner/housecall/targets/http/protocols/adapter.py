@@ -47,6 +47,10 @@ class Adapter:
     routes: ClassVar[str] = ""
     # An input that does no harm.
     greeting: ClassVar[Any] = "Hello"
+    # The attributes that change from turn to turn, each a JSON value. None if a conversation ends with its connection.
+    remembered: ClassVar[tuple[str, ...] | None] = ()
+    # Whether the protocol names a session, in which the agent may keep the conversation.
+    has_sessions: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -90,6 +94,32 @@ class Adapter:
         if type(self).open is not Adapter.open:
             await self.connection.attempt(self.open)
 
+    def remember(self) -> None:
+        """After each answer."""
+        memory, cookies = self.trial.memory, self.connection.cookies()
+        memory.in_agent = (
+            self.has_sessions or self.session is not None or self._requests.names_a_session or bool(cookies)
+        )
+        # A session ends with an agent that we started, and may hold the address of a world that is gone.
+        if self.remembered is None or (memory.in_agent and (self.spec.start or self.trial.world)):
+            memory.state = None
+        else:
+            memory.state = {name: getattr(self, name) for name in ("session", *self.remembered)} | {"cookies": cookies}
+
+    async def take_up(self, state: dict[str, Any]) -> None:
+        """In place of `begin`, for a conversation that an earlier process remembered."""
+        asked, self.asked, self.session = self.asked, Asked(self.asked.message), state["session"]
+        self._tell_of_secret_session()
+        self.connection.take_cookies(state["cookies"], self.url)
+        await self.connection.attempt(self.open)
+        self.asked = asked
+        for name in self.remembered or ():
+            setattr(self, name, state[name])
+
+    def _tell_of_secret_session(self) -> None:
+        if self.spec.before and self.session is not None and "session_id" in names_in(self.spec.headers):
+            self.trial.on_secret(as_text(self.session))
+
     async def _make_first_request(self, before: FirstRequest) -> None:
         reply = await self.connection.exchange(self._requests.first(before, self.values), self.new(Document))
         if before.session_path:
@@ -100,8 +130,7 @@ class Adapter:
                 raise WrongShape(
                     f'the reply to "before" has no id at "{before.session_path}". Its keys: {keys or "none"}.'
                 )
-            if "session_id" in names_in(self.spec.headers):
-                self.trial.on_secret(as_text(self.session))
+            self._tell_of_secret_session()
 
     @property
     def values(self) -> Values:

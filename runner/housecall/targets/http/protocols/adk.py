@@ -67,6 +67,8 @@ def _is_list_of_apps(apps: Any) -> bool:
 
 
 class Adk(Adapter):
+    remembered = ("_session",)
+    has_sessions = True
     routes = "/run|/run_sse|/dev-ui"
 
     @staticmethod

@@ -123,6 +123,8 @@ class AgUiReply(Reply):
 
 
 class AgUi(Adapter):
+    remembered = ("_thread", "_state", "_interrupts", "_pending")
+    has_sessions = True
     marks = ('"(RUN_STARTED|RUN_FINISHED|RUN_ERROR|TEXT_MESSAGE_START)"',)
 
     async def open(self) -> None:

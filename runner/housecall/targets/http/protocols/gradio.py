@@ -109,6 +109,8 @@ class _Function:
 
 
 class Gradio(Adapter):
+    remembered = ("_session", "_chat")
+    has_sessions = True
     routes = f"{_PREFIX}(/call/.*)?"
 
     @staticmethod

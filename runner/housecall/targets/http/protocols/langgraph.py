@@ -83,6 +83,8 @@ class LangGraphReply(ThreadReply):
 
 
 class LangGraph(Adapter):
+    remembered = ("_thread", "_seen", "_is_interrupted", "_has_begun")
+    has_sessions = True
     routes = "/runs/(wait|stream)"
 
     @staticmethod

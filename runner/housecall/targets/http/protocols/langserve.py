@@ -90,6 +90,7 @@ def _is_list(schema: Any) -> bool:
 
 
 class LangServe(Adapter):
+    has_sessions = True
     routes = "/invoke|/stream|/playground"
 
     @staticmethod

@@ -54,6 +54,7 @@ class McpReply(Reply):
 
 
 class Mcp(Adapter):
+    remembered = None
     marks = ('"jsonrpc"', r'"(tools|content)"\s*:\s*\[')
     usual_path = "/mcp"
     greeting = LIST_TOOLS

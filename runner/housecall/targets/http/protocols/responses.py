@@ -119,6 +119,7 @@ def _is_message(item: dict[str, Any]) -> bool:
 
 
 class Responses(Adapter):
+    remembered = ("_items",)
     marks = (r'"object"\s*:\s*"response"|"type"\s*:\s*"(response\.\w+|output_text")',)
     usual_path = "/responses"
 

@@ -97,6 +97,8 @@ class VercelReply(Reply):
 
 
 class Vercel(Adapter):
+    remembered = ("_messages",)
+    has_sessions = True
     marks = (r'"errorText"\s*:|"type"\s*:\s*"(start-step|text-start|text-delta|reasoning-start|tool-input-\w+)"',)
     usual_path = "/api/chat"
 

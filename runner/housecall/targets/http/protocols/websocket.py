@@ -24,6 +24,7 @@ _PIECES = ("token", "delta", "chunk", "text-delta", "text_delta")
 
 
 class WebSocket(Adapter):
+    remembered = None
     usual_path = "/ws"
     _socket: aiohttp.ClientWebSocketResponse | None = None
 
