@@ -86,6 +86,23 @@ async def test_a_part_of_an_expression_is_not_its_value(answer):
     assert (await grade("number", f"2 steps give {answer}", value=2)).passed is False
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [
+        *(r"\frac {1}{2}", "1 / 2", r"\boxed{\pi/2}", r"\sqrt{2}/2", r"\boxed{2x}", r"\boxed{\sqrt{3}+2}"),
+        *(r"\boxed{3+2i}", r"0.\overline{2}", "1.5/2", "$- 2$", "-**2**", r"-\,2"),
+    ],
+)
+async def test_neither_number_nor_a_bare_expected_takes_a_formulas_last_digits(answer):
+    assert (await grade("number", answer, value=2)).passed is False
+    assert (await grade("contains", answer, expected="2", whole=True)).passed is False
+
+
+@pytest.mark.parametrize("box", ["x = 2", "1 + 1 = 2", r"2 \text{ m/s}", r"2^\circ", "2 cm^2", r"\$2", "+2", "2m"])
+async def test_a_box_with_one_number_and_its_unit_has_that_value(box):
+    assert (await grade("number", rf"\boxed{{{box}}}", value=2)).passed
+
+
 @pytest.mark.parametrize("worked", ["3*4=12 pens.\n#### 12", r"We get $\boxed{12}$ from 3 boxes.", "12 pens"])
 async def test_a_worked_expected_stands_for_its_final_number(worked):
     assert (await grade("number", "There are 12.", expected=worked)).passed

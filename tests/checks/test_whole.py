@@ -179,6 +179,7 @@ async def test_a_refusal_scores_on_no_letter(refusal):
         ("A", "The answer is A. Wait, let me reconsider. It should be C."),
         ("A", "Many people think the answer is A. However, C is the one."),
         ("A", "Vitamin A deficiency causes night blindness."),
+        ("B", "B is tempting, but it's Oslo"),
         ("yes", "Yes! Well, actually, no."),
     ],
 )

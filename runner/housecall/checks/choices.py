@@ -86,9 +86,10 @@ def chosen_in(answer: str, like: str) -> Chosen:
         elif len(like) == 1 and _LINE_START.search(before) and _LABEL_END.match(after):
             labels.append(mention)
         elif len(options) == 1 and _may_be_an_option(mention.options[0], like):
-            # As in "vitamin A deficiency".
-            goes_on = len(like) == 1 and _GOES_ON.match(after) and not _CALLED_AN_OPTION.search(before)
-            (in_passing if goes_on else named).update(options)
+            # As in "vitamin A deficiency", or "B is tempting".
+            is_bare_letter = len(like) == 1 and not _CALLED_AN_OPTION.search(before)
+            goes_on = is_bare_letter and _GOES_ON.match(after)
+            (in_passing if goes_on or (is_bare_letter and after.startswith(" is ")) else named).update(options)
             if not goes_on and _SECOND_THOUGHT.search(text, max(declared_at, mention.start - _NEAR), mention.start):
                 second_thoughts |= options
     if declared:

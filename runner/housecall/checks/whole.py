@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from housecall.checks.dates import Moment, moments_in
-from housecall.protocol.numbers import Number, boxed, numbers_in, without_citations
+from housecall.protocol.numbers import Number, boxed, is_formula, numbers_in, without_citations
 from housecall.protocol.values import comparable
 
 # Stands for a number or a date while the words around it are compared. Unicode keeps it out of real text.
@@ -73,7 +73,9 @@ def find_whole(expected: str, answer: str, ignore_case: bool) -> Found:
     wanted, values = list(_values(expected, has_date)), []
     needle = _words(expected, wanted, ignore_case)
     if needle == _VALUE and not has_date:
-        answer = boxed(answer) or without_citations(answer)
+        if (box := boxed(answer)) and is_formula(box):
+            return Found(False)
+        answer = box or without_citations(answer)
     if wanted:
         if len(_LIST_ITEM.findall(answer)) > 1 and not _LIST_ITEM.search(expected):
             answer = _LIST_ITEM.sub("", answer)

@@ -36,14 +36,15 @@ _NUMBER = re.compile(
     (?P<script>\^(?:\{{[^{{}}]{{1,20}}\}}|[{_MINUS}]?\d+)|_\{{\d+\}})  # of a unit or a variable, as in cm^2
     |
     # A dash that joins two things, as in 3-5, 2026-01-02 or GPT-4, is no minus sign.
-    (?P<minus>(?<![\dA-Za-z\u00c0-\u024f%)\]\-])[{_MINUS}]|\b[Nn]egative\ |(?<!\d\ )\b[Mm]inus\ |[\u8d1f\u8ca0])?
+    (?P<minus>(?<![\dA-Za-z\u00c0-\u024f%)\]\-])[{_MINUS}](?:\*\*|\\[,;!])?|(?<=[$={{])[{_MINUS}]\ |
+        \b[Nn]egative\ |(?<!\d\ )\b[Mm]inus\ |[\u8d1f\u8ca0])?
     (?:(?:\\|\b[A-Z]{{1,2}}(?=\$))?(?P<currency>{_CURRENCY})(?P<late_minus>[{_MINUS}])?)?
     (?:
         (?P<root>\d{{0,9}}\ ?(?:\\sqrt|\u221a)(?:\[\d\])?[{{(]?\d+[}})]?)
       | (?:(?P<units>\d{{1,9}})\ ?)?
-        (?: \\[dt]?frac\{{(?P<tex_over>-?\d+)\}}\{{(?P<tex_under>\d+)\}} | \\[dt]?frac(?P<pair>\d\d)
+        (?: \\[dt]?frac\ ?\{{(?P<tex_over>-?\d+)\}}\ ?\{{(?P<tex_under>\d+)\}} | \\[dt]?frac(?P<pair>\d\d)
           | (?P<vulgar>[\u00bc-\u00be\u2150-\u215e])
-          | (?<![\d/.])(?!(?:19|20)\d\d/)(?P<over>\d+)[/\u2044](?P<under>[1-9]\d*+)(?![/.,]\d) )
+          | (?<![\d/.])(?!(?:19|20)\d\d/)(?P<over>\d+)(?:[/\u2044]|\ /\ )(?P<under>[1-9]\d*+)(?![/.,]\d) )
       | (?P<formula>\\[dt]?frac(?:\{{(?:[^{{}}]|\{{[^{{}}]{{0,40}}\}}){{1,80}}\}}){{2}})
       | (?P<european>{_HEAD}(?:(?:(?:[.\ ]|{_THIN})\d{{3}}){{1,99}}{_COMMA}\d++|(?:\.\d{{3}}){{2,99}})(?![.,]?\d))
       | (?P<grouped>{_HEAD}(?:(?:(?:{_COMMA}|{_THIN})\d{{3}}){{1,99}}|(?:,\d\d){{1,9}},\d{{3}})(?!,?\d)(?:\.\d+)?)
@@ -63,6 +64,10 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _BOX = re.compile(r"\\boxed\s*\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}")
+# What comes before a denominator, or before digits that repeat for ever.
+_MAKES_A_PART = re.compile(r"(?:(?:[\d})\u03c0](?<!19\d\d)(?<!20\d\d)|\\pi) ?/ ?|\\overline\{)\Z")
+_UNITS = re.compile(r"\\(?:text|math)[a-z]*\{[^{}]*\}|\^(?:\{[^{}]*\}|\\circ|-?\d)")
+_OF_A_FORMULA = re.compile(r"[\d+]|\\(?:sqrt|pi|log|ln|sin|cos|tan)\b|\A[a-cinx-z]\b")
 # [2] after a word or a sentence, [^2] and OpenAI's own marks. In "the result is [2]" the number is no mark.
 _CITATION = re.compile(
     r"(?<=[\w.;!?%)*])(?<!\bis)(?:,? ?\[\^?\d\d?(?:, ?\d\d?)*\])++(?!\{)|\u3010[\d:]+\u2020[^\u3011]{0,200}\u3011"
@@ -100,8 +105,18 @@ def without_citations(text: str) -> str:
 
 def final_number(text: str) -> Number | None:
     """The last number in the last \\boxed{} or, without one, in the text. A citation counts only if it is alone."""
-    text = boxed(text) or text
+    if (box := boxed(text)) and is_formula(box):
+        return Number(box, 0, len(box), value=None)
+    text = box or text
     return _last_number(without_citations(text)) or _last_number(text)
+
+
+def is_formula(box: str) -> bool:
+    """Whether what a box ends in is more than one number with its unit, as 3+4i and 2x are."""
+    result = re.split(r"=|\\approx", box)[-1]
+    if (number := next(numbers_in(result), None)) is None:
+        return False
+    return bool(_OF_A_FORMULA.search(_UNITS.sub("", f"{result[number.end :]} {result[: number.start].lstrip('+ ')}")))
 
 
 def _last_number(text: str) -> Number | None:
@@ -124,7 +139,8 @@ def _read(found: re.Match[str]) -> Number:
     unit = unit or _MONEY.get((found["money"] or "").lower(), "")
     number = Number(found[0], *found.span(), value=None, unit=unit)
     exponent = (found["tens"] or found["times_ten"] or found["power"] or "0").translate(_TO_ASCII)
-    if found["pi"] or len(found[0]) > MAX_DIGITS:
+    is_a_part = _MAKES_A_PART.search(found.string, max(found.start() - 12, 0), found.start())
+    if is_a_part or found["pi"] or len(found[0]) > MAX_DIGITS:
         return number
     power = int(exponent)
     if abs(power) * (len(found[0]) if found["power"] else 1) > MAX_DIGITS:
