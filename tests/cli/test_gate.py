@@ -159,11 +159,12 @@ def test_new_cases_must_pass(cli, agent, new):
 
 
 @pytest.mark.parametrize("edit", [{"input": "reworded 0"}, {"checks": [{"type": "contains", "value": "absent"}]}])
-def test_an_edited_case_must_pass_though_it_failed_before(cli, agent, edit):
+@pytest.mark.parametrize("checks", [[], [{"type": "max_seconds", "value": 60}]])
+def test_an_edited_case_must_pass_though_it_failed_before(cli, agent, edit, checks):
     behave(agent, wrong=[0])
     cases = numbered_cases(10)
     save_baseline(cli, agent, cases)
-    cli.suite(target=agent.chat, cases=[cases[0] | edit, *cases[1:]])
+    cli.suite(target=agent.chat, cases=[cases[0] | edit, *cases[1:]], checks=checks)
     assert gate(cli, code=1).run["baseline"]["new_cases"]["not_passed"] == ["case-0"]
 
 
@@ -191,9 +192,11 @@ def test_uncommitted_work_is_never_a_branchs_baseline_and_a_commit_never_passes_
     good = cli("run", suite, "--json").run
     cli.write("agent.py", "bad")
     behave(agent, wrong=[3])
-    for step in range(5):
+    for step in range(6):
         if step == 3:
             commit(cli)
+        if step == 5:
+            cli.write("agent.py", "bad, with a comment")
         run = cli("run", suite, "--baseline", "main", "--json", code=1).run
         assert (run["baseline"]["base"], named(run, "broken")) == (f"main ({good['id']})", ["case-3"])
 
@@ -317,6 +320,13 @@ def test_a_known_failure_is_shown_and_fails_no_gate(cli, agent):
     assert "Now passing, so remove xfail from: case-1." in cli("run", "suite.json").stdout
     cli.suite(cases=cases, target=agent.chat)
     assert "Not passed: case-0" in cli("run", "suite.json", "--baseline", "known.json", code=1).stdout
+
+
+def test_a_known_failure_that_passes_does_not_save_a_run_in_which_nothing_else_did(cli, agent):
+    behave(agent, wrong=range(1, 6))
+    cases = numbered_cases(6)
+    save_baseline(cli, agent, [cases[0] | {"xfail": "rounds down"}, *cases[1:]])
+    assert gate(cli, code=1).run["gate"]["reasons"] == ["No trial passed, apart from known failures."]
 
 
 def test_a_run_of_nothing_but_known_failures_does_not_pass(cli, agent):

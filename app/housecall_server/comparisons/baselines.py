@@ -32,9 +32,13 @@ def apply_terms(db: Connection, session_id: str) -> None:
         return
     terms = Terms.model_validate(stored)
     queued = db.execute(select(runs).where(runs.c.session_id == session_id)).all()
-    committed = terms.source if terms.source and not terms.source.dirty else Source()
+    source = terms.source or Source()
     for run in queued:
-        changes = {"source": terms.source, "branch": committed.branch, "filtered": terms.filtered}
+        changes = {
+            "source": terms.source,
+            "branch": None if source.dirty else source.branch,
+            "filtered": terms.filtered,
+        }
         if terms.rescores:
             # The answers are the parent's, and so is the code that gave them.
             parent = hold_run(db, run.team_id, terms.rescores)
@@ -44,7 +48,7 @@ def apply_terms(db: Connection, session_id: str) -> None:
         if isinstance(terms.baseline, SavedBaseline):
             db.execute(insert(baselines).values(run_pk=run.pk, **_saved(terms.baseline, run, len(queued))))
         elif terms.baseline:
-            chosen = _stored(db, terms.baseline, run, len(queued), committed.commit)
+            chosen = _stored(db, terms.baseline, run, len(queued), source.commit)
             db.execute(insert(baselines).values(run_pk=run.pk, **chosen))
 
 
@@ -65,7 +69,6 @@ def _saved(saved: SavedBaseline, run: Record, queued: int) -> dict[str, Any]:
 
 
 def _stored(db: Connection, reference: str, run: Record, queued: int, commit: str | None) -> dict[str, Any]:
-    """`commit` is the run's, unless it has uncommitted changes."""
     others = select(runs).where(runs.c.team_id == run.team_id, runs.c.pk != run.pk).order_by(runs.c.pk.desc())
     same_target = [runs.c.target == run.target]
     if run.run != DEFAULT_RUN_NAME:

@@ -28,10 +28,11 @@ def decide(
         return GateVerdict(passed=False, conclusive=False, reasons=[_NOT_COMPLETED[status]])
     counted = counted or summary
     faults = [*(_against_baseline(gate, baseline) if baseline else ()), *_below_floors(gate, counted, baseline)]
-    if summary.errors and not (summary.passed or summary.failed or faults):
+    rated = summary if counted.pass_rate is None else counted
+    if rated.errors and not (rated.passed or rated.failed or faults):
         faults.append("The agent answered no case: every scored trial is an error.")
-    elif summary.pass_rate == 0 and not faults and (baseline or gate.min_pass_rate != 0):
-        faults.append("No trial passed.")
+    elif rated.pass_rate == 0 and not faults and (baseline or gate.min_pass_rate != 0):
+        faults.append("No trial passed, apart from known failures." if summary.passed else "No trial passed.")
     doubts = list(_doubts(gate, summary, counted))
     if baseline and not (faults or doubts) and _is_unrelated(baseline, summary):
         doubts.append(f"The baseline {baseline.base} shares no scored case with this run. Make a new baseline.")

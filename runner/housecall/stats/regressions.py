@@ -68,17 +68,18 @@ def _new_cases(
     was: Mapping[str, CaseRecord], now: Mapping[str, CaseRecord], changed: set[str], repeats: int
 ) -> NewCases:
     """With `repeats`, a case that has failed is rated as if its skipped repeats had failed too."""
-    # One hash covers a case's own checks and the suite's. If any is the same, so are the suite's checks.
-    same_suite_checks = any(case.hash and case.id in was and case.hash == was[case.id].hash for case in now.values())
-
-    def is_new(case: CaseRecord) -> bool:
+    cases, not_passed = [], []
+    for case in now.values():
         twin = was.get(case.id)
         if twin is None or not twin.scored or twin.xfail or case.id in changed:
-            return True
-        return same_suite_checks and bool(twin.hash) and twin.hash != case.hash
-
-    cases = [case for case in now.values() if case.scored and is_new(case)]
-    not_passed = [case for case in cases if case.passed < case.scored]
+            has_failed = case.passed < case.scored
+        elif twin.hash and case.hash and twin.hash != case.hash:
+            # Only its checks differ. If it passed before, a failure is a regression, and is tried again.
+            has_failed = case.passed < case.scored and not twin.passed
+        else:
+            continue
+        cases += [case] * bool(case.scored)
+        not_passed += [case] * has_failed
     passes = len(cases) - len(not_passed) + sum(Fraction(case.passed, repeats or case.scored) for case in not_passed)
     rate = float(passes / len(cases)) if cases else None
     return NewCases(cases=len(cases), pass_rate=rate, not_passed=[case.id for case in not_passed])
