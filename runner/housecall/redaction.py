@@ -1,47 +1,41 @@
-"""Take known secrets out of whatever leaves the device."""
+"""Take secrets out of whatever leaves the device."""
 
 import base64
+import html
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import quote, quote_plus
 
+from housecall.protocol.credentials import MIN_SECRET_CHARS, secrets_of
+from housecall.protocol.key_forms import find_keys, may_hold_keys
 from housecall.protocol.text import CUT, dump_json, well_formed
+from housecall.protocol.tokens import is_word
 
 MASK = "[redacted]"
+MASK_FOR_A_MODEL = "[a real secret stood here in full, and the test has hidden it from you]"
 
-# Shorter values are placeholders such as "none", and masking them would mangle ordinary text.
-MIN_SECRET_CHARS = 8
 # So much of a secret beside a cut is masked too. Lower, and ordinary words begin to match.
 _MIN_FRAGMENT_CHARS = 4
 _ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
 
-_SECRET_NAME = re.compile(
-    r".*_API_(KEY|TOKEN)|AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)"
-    r"|HOUSECALL_((FALLBACK_)?SECRET_KEY|METRICS_TOKEN|DATABASE_URL)"
-)
-_ADDRESS_NAME = re.compile(r".*_(PROXY|BASE_URL|API_BASE|ENDPOINT)", re.IGNORECASE)
-# Not a URL parser: the password of a malformed address is as secret as any.
-_LOGIN = re.compile(r"(?:\w+://)?(?P<user>[^:]*):(?P<password>.+)@(?P<host>[^@]*)", re.DOTALL)
 _OUR_TOKEN = re.compile(r"hc(?:_live|ev|r)_[\w-]{16,}", re.ASCII)
 _OUR_TOKEN_DUMPED = re.compile(_OUR_TOKEN.pattern.encode())
 
 
 def secrets_in(env: Mapping[str, str]) -> list[str]:
-    secrets = [value for name, value in env.items() if _SECRET_NAME.fullmatch(name)]
-    for name, value in env.items():
-        if _ADDRESS_NAME.fullmatch(name) and (login := _LOGIN.fullmatch(value.strip())):
-            # A password too short to mask on its own is still masked beside its user or its host.
-            forms = login["password"], f"{login['user']}:{login['password']}"
-            secrets += [*forms, *map(unquote, forms)]
-            if len(forms[1]) < MIN_SECRET_CHARS:
-                secrets.append(f"{forms[1]}@{login['host']}")
-    return secrets
+    """Without a word that an ordinary variable has too, as when a database's password is the project's name."""
+    found = {name: secrets_of(name, value) for name, value in env.items()}
+    names = {env[name] for name, secrets in found.items() if not secrets and is_word(env[name])}
+    return [secret for secrets in found.values() for secret in secrets if secret not in names]
 
 
 class Redactor:
+    """Masks the values that it was given, and whatever has the form of a key."""
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: list[str] = []
+        self._private: set[str] = set()  # those of the forms that are no credentials
         self._seeds: set[str] = set()
         self._dumped: set[bytes] = set()
         self._names: dict[str, str] = {}
@@ -53,29 +47,62 @@ class Redactor:
         self._dumped.add(_as_dumped(label))
 
     def add(self, *secrets: str) -> None:
-        forms = {form for secret in secrets for form in _spellings(secret) if len(form) >= MIN_SECRET_CHARS}
+        self._private -= self._learn(secrets)
+
+    def add_private(self, value: str) -> None:
+        """For what may be no secret. It is masked in results, and a judge still reads it."""
+        known = set(self._forms)
+        self._private |= self._learn([value]) - known
+
+    def _learn(self, values: Iterable[str]) -> set[str]:
+        forms = {form for value in values for form in _spellings(value) if len(form) >= MIN_SECRET_CHARS}
         # Longest first, so that a secret which contains another is masked whole.
         self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
-        self._dumped |= set(map(_as_dumped, forms))
+        # Where a form is, so is any other that it contains, and one search for the shorter is enough.
+        dumped = set(map(_as_dumped, forms))
+        self._dumped |= {each for each in dumped if not any(other in each for other in dumped if other != each)}
         size = _MIN_FRAGMENT_CHARS
         self._seeds |= {form[at : at + size] for form in forms for at in range(len(form) - size + 1)}
+        return forms
 
     def __call__(self, text: str) -> str:
+        text = self.known(text)
+        if not (spans := sorted(find_keys(text))):
+            return text
+        pieces, done = [], 0
+        for start, end in spans:
+            if start >= done:
+                pieces += [text[done:start], MASK]
+            done = max(done, end)
+        return "".join(pieces) + text[done:]
+
+    def known(self, text: str) -> str:
+        """Leaves what only has the form of a key: a case may need a made-up one."""
         if len(text) <= _MIN_FRAGMENT_CHARS:
             return text
         for label, name in self._names.items():
             text = text.replace(label, name)
-        for form in self._forms:
-            if form in text:
-                text = text.replace(form, MASK)
-        if "hc" in text:
-            text = _OUR_TOKEN.sub(MASK, text)
+        text = _replaced(text, self._forms, MASK)
         return self._mask_fragments(text) if CUT in text else text
+
+    def for_a_model(self, text: str) -> str:
+        """What a judge may read. The mark says that a secret was there, since the verdict may depend on that."""
+        return _replaced(text, (form for form in self._forms if form not in self._private), MASK_FOR_A_MODEL)
 
     def overwrite(self, data: bytes) -> bytes:
         """For what is not UTF-8 text. The size stays, since such formats count on offsets."""
+        data = self.overwrite_known(data)
+        if not may_hold_keys(data):
+            return data
+        masked = bytearray(data)
+        for start, end in find_keys(data.decode("latin-1")):
+            masked[start:end] = b"*" * (end - start)
+        return bytes(masked)
+
+    def overwrite_known(self, data: bytes) -> bytes:
+        encodings = _ENCODINGS if b"\0" in data else _ENCODINGS[:1]
         for form in self._forms:
-            for encoding in _ENCODINGS:
+            for encoding in encodings:
                 data = data.replace(found := form.encode(encoding), _stars(len(found), encoding))
         return _OUR_TOKEN_DUMPED.sub(lambda token: b"*" * len(token[0]), data)
 
@@ -83,7 +110,7 @@ class Redactor:
         """False if no text within this JSON, as `dump_json` wrote it, would be changed. One pass for them all."""
         if CUT.encode() in dumped or _OUR_TOKEN_DUMPED.search(dumped):
             return True
-        return any(form in dumped for form in self._dumped)
+        return any(form in dumped for form in self._dumped) or may_hold_keys(dumped)
 
     def _mask_fragments(self, text: str) -> str:
         size = _MIN_FRAGMENT_CHARS
@@ -98,6 +125,13 @@ class Redactor:
                 piece = piece[:-shared] + MASK if shared else piece
             pieces[index] = piece
         return CUT.join(pieces)
+
+
+def _replaced(text: str, forms: Iterable[str], mask: str) -> str:
+    for form in forms:
+        if form in text:
+            text = text.replace(form, mask)
+    return _OUR_TOKEN.sub(mask, text) if "hc" in text else text
 
 
 def _stars(size: int, encoding: str) -> bytes:
@@ -118,7 +152,7 @@ def _overlap(first: str, second: str) -> int:
 
 
 def _spellings(secret: str) -> Iterator[str]:
-    """The secret as programs print it: plain, line by line, escaped for JSON or a URL, and in base64."""
+    """The secret as programs print it: plain, line by line, escaped for JSON, XML or a URL, and in base64."""
     secret = well_formed(secret).strip()
     if len(secret) < MIN_SECRET_CHARS:
         return
@@ -129,6 +163,8 @@ def _spellings(secret: str) -> Iterator[str]:
         yield escaped
         yield escaped.replace("/", "\\/")
     yield repr(secret)[1:-1]
+    yield html.escape(secret)
+    yield html.escape(secret, quote=False)
     yield quote(secret)
     yield quote(secret, safe="")
     yield quote_plus(secret)

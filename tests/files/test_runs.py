@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+from housecall.redaction import MASK_FOR_A_MODEL
 from tests.support.cli import Cli
 from tests.support.threaded import eventually
 from tests.workspaces.support import PATH
@@ -78,7 +79,11 @@ def test_evaluators_files_reach_checks_alone_and_the_judge_hears_of_what_was_mad
     assert (picture["media_type"], empty["size"], text["name"]) == ("image/png", 0, "é/a.txt")
     assert download(shared_api, done.run, text) == b"key [redacted]\n"
     prompt = results["judged"]["checks"][0]["judgment"]["prompt"]
-    assert "é/a.txt" in prompt and "key [redacted]" in prompt and "image/png, 8 bytes, content not shown" in prompt
+    assert (
+        "é/a.txt" in prompt
+        and f"key {MASK_FOR_A_MODEL}" in prompt
+        and "image/png, 8 bytes, content not shown" in prompt
+    )
 
 
 def test_bad_files_cost_their_own_trial_and_the_run_goes_on(cli):

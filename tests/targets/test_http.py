@@ -6,10 +6,8 @@ import pytest
 from aiohttp import web
 
 from housecall.protocol.cases import Message
-from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.limits import MAX_ANSWER_BYTES
 from housecall.targets.base import AgentError, AgentUnreachable
-from housecall.targets.http.requests import written_credentials
 from tests.support.proxy import hang_up
 
 
@@ -70,13 +68,6 @@ async def test_a_connection_that_never_opens_is_not_a_slow_agent(ask):
         pytest.raises(AgentUnreachable),
     ):
         await ask(url=f"http://127.0.0.1:{full.getsockname()[1]}/chat", timeout=1)
-
-
-def test_credentials_that_are_written_into_a_target_are_known_as_secrets():
-    headers = {"Authorization": "Bearer one", "Cookie": "sid=two; theme=dark", "Accept": "text/plain"}
-    body = {"q": "{{input}}", "login": [{"api_key": "three"}], "token": "${TOKEN}"}
-    spec = HttpTarget(url="http://me:four@127.0.0.1/chat?key=five&page=1", headers=headers, body=body)
-    assert set(written_credentials(spec)) == {"one", "two", "dark", "three", "four", "five"}
 
 
 async def flood(body, request):

@@ -1,6 +1,6 @@
 """The driver of a scenario: a model plays the user, until the goal is settled or the turns run out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -43,6 +43,7 @@ class SimulatedUser:
     history: Sequence[Message]
     client: ModelClient
     model: Model
+    conceal: Callable[[str], str] = str
     usage: Usage | None = None
 
     def may_go_on(self, transcript: Sequence[Exchange]) -> bool:
@@ -58,7 +59,7 @@ class SimulatedUser:
         return asked.value.message
 
     def _question(self, transcript: Sequence[Exchange]) -> Question[_Move]:
-        data = fence(Evidence(transcript, history=self.history))
+        data = fence(Evidence(transcript, history=self.history, conceal=self.conceal))
         text = prompt("user_turn").format(
             goal=self.scenario.goal,
             marker=data.marker,

@@ -1,6 +1,6 @@
 """What a check is shown, and the two things that it can say."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -36,6 +36,7 @@ class Evidence:
     world: WorldRecord | None = None
     world_spec: World | None = None
     as_in_cell: str | None = None  # `expected` as a workbook shows it
+    conceal: Callable[[str], str] = str  # takes the device's secrets out of what a model is shown
 
     @property
     def graded_turns(self) -> Sequence[Exchange]:

@@ -40,7 +40,8 @@ async def grade(spec: GroundedCheck, evidence: Evidence, *, client: ModelClient,
         return _fails_either_way(spec, "The answer is empty, so there is nothing to look for in the context.")
     criteria = {f"criterion_{number}": text for number, text in enumerate(statements, 1)}
     task = prompt_text("grounded.txt").format(turn=len(evidence.transcript))
-    judgment = await ask_judge(task, criteria, fence_parts(_parts(evidence, statements)), client=client, judge=judge)
+    data = fence_parts(_parts(evidence, statements), evidence.conceal)
+    judgment = await ask_judge(task, criteria, data, client=client, judge=judge)
     return judgment if isinstance(judgment, Ungraded) else conclude(judgment)
 
 

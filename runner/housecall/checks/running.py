@@ -13,6 +13,7 @@ from housecall.home import private_folder, remove_tree
 from housecall.processes.child import CannotStart, describe_exit
 from housecall.processes.commands import expand, named_files, words_of
 from housecall.processes.completion import Finished, run_to_completion
+from housecall.processes.environment import kept_from_check
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.text import clip_start
 from housecall.protocol.workspace_checks import CommandCheck, RunningCheck
@@ -26,6 +27,10 @@ TAIL_CHARS = 1200
 
 NO_WORKSPACE = Ungraded("this trial's workspace is gone, so there is nothing to check. Run the suite again")
 
+_WITHHELD = (
+    "This check did not get {names}, since it runs the agent's code. To pass it a secret, name the variable in its "
+    '"run". It never gets the key of a provider, or any other *_API_KEY.'
+)
 _WRITTEN = "written.txt"
 _NOT_FOUND = 127  # a shell's code for a missing program
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -59,7 +64,9 @@ class Place:
 
     async def run(self, variables: Mapping[str, str]) -> Ran:
         """Raises NotRun if the command's program is missing."""
-        env = {**self.workspace.env, "HOUSECALL_SUITE_DIR": str(self.workspace.suite_dir.absolute()), **variables}
+        withheld = kept_from_check(self.workspace.env, self.spec.run)
+        env = {name: value for name, value in self.workspace.env.items() if name not in withheld}
+        env |= {"HOUSECALL_SUITE_DIR": str(self.workspace.suite_dir.absolute()), **variables}
         finished = await self._start(f"exec 2>&1; {self.spec.run}", env)
         if finished.returncode == _NOT_FOUND:
             await self._require_program(env)
@@ -71,6 +78,8 @@ class Place:
             ending = describe_exit(finished.returncode)
         printed = finished.stdout[-8 * TAIL_CHARS :].decode(errors="replace") + finished.stderr
         tail = clip_start(_COLOUR.sub("", printed).strip("\n"), TAIL_CHARS)
+        if finished.returncode and (missed := sorted(name for name in withheld if name in printed)):
+            tail += "\n" + _WITHHELD.format(names=", ".join(missed))
         exited = finished.returncode is not None and not finished.overflowed
         return Ran(exited and finished.returncode == 0, exited, ending, tail)
 

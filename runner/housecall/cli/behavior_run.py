@@ -51,7 +51,7 @@ class Choice:
     project: Path
 
     def settings(self) -> EvalSettings:
-        if flags := flags_given(self.overrides, apart_from={*_SETTING_OF, "target", "regenerate"}):
+        if flags := flags_given(self.overrides, apart_from={*_SETTING_OF, "target", "regenerate", "sandbox"}):
             raise UsageError(f"{', '.join(flags)} cannot be used with the team's behaviors. Name a suite file as well.")
         given = {
             key: value for flag, key in _SETTING_OF.items() if (value := getattr(self.overrides, flag)) is not None
@@ -72,7 +72,7 @@ async def run_here(choice: Choice, project: Path, ask: Ask | None, outputs: Outp
                 await asyncio.to_thread(site.models.require, models)
 
             await require_keys(settings.models())
-            agent = await find_agent(site, choice.overrides.target, progress, ask)
+            agent = await find_agent(site, choice.overrides.target, progress, ask, choice.overrides.sandbox)
             if isinstance(agent.target, ModelTarget):
                 await require_keys([agent.target])
                 order["providers"] = providers_of([agent.target])
@@ -83,6 +83,8 @@ async def run_here(choice: Choice, project: Path, ask: Ask | None, outputs: Outp
 
 
 async def run_remotely(choice: Choice, labels: Mapping[str, str], device_id: str | None, outputs: Outputs) -> int:
+    if choice.overrides.sandbox:
+        raise UsageError("--sandbox is the choice of the runner's owner. Give it to housecall runner instead.")
     changed = choice.settings()
     async with connect(find_home(), os.environ) as server:
         order, _ = await _announce(server, choice, changed)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import aiohttp
 
 from housecall.device.discovery.search import none_found, several_found, survey
+from housecall.engine.known_secrets import learn_target
 from housecall.engine.rig import Rig, Site
 from housecall.errors import HousecallError, UsageError
 from housecall.net.client import explain
@@ -32,10 +33,10 @@ async def check_target(rig: Rig, run: RunSpec) -> Finding:
         if isinstance(target, NamedTarget):
             target = await _discover(site)
         variables = read_variables(target.templates(), site.settings)
-        site.redact.add(*variables.values())
+        learn_target(site.redact, target, variables)
         require_case_values(target.templates(), run.inline_cases)
         if not isinstance(target, ModelTarget):  # its key has a finding of its own
-            await rig.prepare(RunSpec.model_construct(suite=run.suite, cases=[], target=target))
+            await rig.prepare(RunSpec.model_construct(suite=run.suite, cases=[], target=target, sandbox=run.sandbox))
         for function in dict.fromkeys(c.function for c in run.written_checks() if isinstance(c, PythonCheck)):
             await rig.python.load(function, CHECK)
     except HousecallError as error:

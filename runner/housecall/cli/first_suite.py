@@ -13,6 +13,7 @@ from housecall.device.discovery.candidates import Ask
 from housecall.device.discovery.search import Search
 from housecall.device.discovery.surroundings import Surroundings
 from housecall.engine.dotenv import with_dotenv
+from housecall.engine.known_secrets import device_redactor
 from housecall.errors import UsageError
 from housecall.net.client import Http, preview
 from housecall.protocol.http_target import HttpTarget
@@ -22,7 +23,6 @@ from housecall.protocol.suite import DEFAULT_RUN_NAME
 from housecall.protocol.targets import AnyTarget, NamedTarget
 from housecall.protocol.templates import variables_in
 from housecall.protocol.text import as_text, map_text, printable
-from housecall.redaction import Redactor, secrets_in
 from housecall.reports.starter import starter_suite
 from housecall.reports.terminal import plain
 from housecall.saving import save_text
@@ -40,7 +40,7 @@ async def write_first_suite(folder: Path, wanted: str | None, app: str | None, a
     settings = with_dotenv(folder, os.environ)
     answer = None
     async with Http(os.environ) as http:
-        site = Surroundings(folder, settings, http, Redactor(secrets_in(settings)))
+        site = Surroundings(folder, settings, http, device_redactor(os.environ, folder))
         if isinstance(given, NamedTarget) or (given is None and project.targets and file != project.file):
             name = _choose(project, given.name if given else None, ask)
             target = project.targets[name]

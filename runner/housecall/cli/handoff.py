@@ -39,14 +39,20 @@ def flags_given(overrides: Overrides, *, apart_from: Collection[str]) -> list[st
 
 
 async def redeem(
-    token: str, url: str | None, project: Path, target: str | None, allow_exec: bool, ask: Ask | None, outputs: Outputs
+    token: str,
+    url: str | None,
+    project: Path,
+    overrides: Overrides,
+    allow_exec: bool,
+    ask: Ask | None,
+    outputs: Outputs,
 ) -> int:
     home, env = find_home(), os.environ
     progress = Progress(verbose=outputs.verbose, audience=Audience() if ask else None)
     token = read_token(token)
     address = own_or(named_server(home, env) if url is None else server_url(url, "--url"), home)
     async with open_site(project, env) as site:
-        agent = await find_agent(site, target, progress, ask)
+        agent = await find_agent(site, overrides.target, progress, ask, overrides.sandbox)
     engines = await harness_capability(project, env, progress.say)
     async with reach(address, home, env) as server:
         claimant = Claimant(home, project, env, address, agent, allow_exec, engines)

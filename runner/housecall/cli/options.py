@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -43,6 +43,10 @@ Column = Annotated[
 ]
 Project = Annotated[
     Path | None, typer.Option("--path", metavar="DIR", help="The project's folder. Default: the current one.")
+]
+Sandbox = Annotated[
+    Literal["auto", "required", "off"] | None,
+    typer.Option(metavar="auto|required|off", help="With off, a coding agent can read and change whatever you can."),
 ]
 Headless = Annotated[bool, typer.Option("--headless", help="Never ask, open a browser or wait, as without a terminal.")]
 

@@ -15,8 +15,9 @@ from housecall.device.input_files import send_inputs
 from housecall.device.inspection import find_device
 from housecall.device.remote import queue
 from housecall.device.server import Server
+from housecall.device.sharing import refuse_secrets
 from housecall.device.terms import as_request
-from housecall.engine.dotenv import read_dotenv
+from housecall.engine.known_secrets import device_redactor
 from housecall.engine.withholding import notes_to_store
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.protocol.comparison import Terms
@@ -24,7 +25,6 @@ from housecall.protocol.limits import MAX_NOTES
 from housecall.protocol.runs import Run
 from housecall.protocol.targets import NamedTarget
 from housecall.providers.prices import require_prices
-from housecall.redaction import Redactor, secrets_in
 from housecall.stats.gate import exit_code
 from housecall.suites.load import Overrides
 from housecall.suites.project import PROJECT_FILE
@@ -54,11 +54,14 @@ def run_remotely(
         for spec in suite.runs
     ]
     require_prices(model for spec in specs if spec.max_cost is not None for model in spec.models())
+    redact = device_redactor(os.environ, project, *{suite.folder for suite in suites})
+    runs = [(run, suite.folder) for suite in suites for run in suite.runs]
+    for spec, (written, _) in zip(specs, runs, strict=True):
+        refuse_secrets(spec, [written], redact, "Nothing was queued.")
 
     async def body(server: Server) -> int:
         pinned = device_id and (await find_device(server, device_id)).id
-        await send_inputs(server, [(run, suite.folder) for suite in suites for run in suite.runs if run.store_content])
-        redact = Redactor([*secrets_in(os.environ), *secrets_in(read_dotenv(project))])
+        await send_inputs(server, [(run, folder) for run, folder in runs if run.store_content], redact)
         notes = {
             run.suite: [redact(note) for note in notes_to_store(suite.warnings, run)[:MAX_NOTES]]
             for suite in suites

@@ -38,6 +38,7 @@ def run(
             metavar="none|web|search-mcp", help="How a coding agent may reach the web.", autocompletion=completing.tools
         ),
     ] = None,
+    sandbox: options.Sandbox = None,
     fail_fast: Annotated[bool, Option("--fail-fast", help="Skip a case's repeats once one has not passed.")] = False,
     cache: Annotated[
         bool | None,
@@ -113,6 +114,7 @@ def run(
         min_pass_rate=min_pass_rate,
         regenerate=regenerate,
         tools=tools,
+        sandbox=sandbox,
         fail_fast=fail_fast,
         cache=cache is True,
         no_cache=cache is False,
@@ -138,10 +140,10 @@ def run(
 
         others = {"a suite file": paths, "--only": only, "--resume": resume, "--remote": remote, "--baseline": baseline}
         extra = [name for name, given in others.items() if given]
-        if extra := extra + handoff.flags_given(overrides, apart_from={"target"}):
+        if extra := extra + handoff.flags_given(overrides, apart_from={"target", "sandbox"}):
             raise UsageError(f"--token runs exactly what the token names. Leave out {', '.join(extra)}.")
         ask = asker(headless=headless)
-        raise typer.Exit(run_trials(handoff.redeem(token, url, project, target, allow_exec, ask, outputs)))
+        raise typer.Exit(run_trials(handoff.redeem(token, url, project, overrides, allow_exec, ask, outputs)))
     if resume:
         if overrides != Overrides() or remote or only or baseline or len(paths or ()) > 1:
             raise UsageError("--resume takes one run id at most, and keeps the options that the run began with.")

@@ -30,6 +30,7 @@ def runner(
     allow_exec: Annotated[
         bool, Option("--allow-exec", help="Let runs execute any command or code on this machine.")
     ] = False,
+    sandbox: options.Sandbox = None,
     once: Annotated[bool, Option("--once", help="Exit after one run.")] = False,
     wait: Annotated[
         float | None, Option(min=0, metavar="SECONDS", help="Exit after so long without a run; with 3 if none came.")
@@ -56,6 +57,7 @@ def runner(
         revision=revision and options.one_line("--revision", revision),
         shared=shared,
         allow_exec=allow_exec,
+        sandbox=sandbox,
         once=once,
         wait=math.inf if wait is None else wait,
     )

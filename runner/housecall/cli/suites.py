@@ -39,8 +39,7 @@ def push(
     from housecall.cli.console import say
     from housecall.device.sharing import share
     from housecall.device.stored_suites import push_suite
-    from housecall.engine.dotenv import read_dotenv
-    from housecall.redaction import Redactor, secrets_in
+    from housecall.engine.known_secrets import device_redactor
     from housecall.reports.stored_suites import kept_targets, pushed_version
     from housecall.suites.load import Overrides, load_suite
 
@@ -48,8 +47,7 @@ def push(
     loaded = load_suite(path, Overrides(judge=judges, sheet=sheet, header=header, encoding=encoding, columns=columns))
     for warning in loaded.warnings:
         say(f"Warning: {warning}", "yellow")
-    settings = (os.environ, read_dotenv(Path.cwd()), read_dotenv(loaded.folder))
-    shared = share(loaded.runs, Redactor(secret for env in settings for secret in secrets_in(env)), whole=whole)
+    shared = share(loaded.runs, device_redactor(os.environ, Path.cwd(), loaded.folder), whole=whole)
     pushed = connected(lambda server: push_suite(server, shared.suite))
     say(pushed_version(pushed))
     if shared.kept:

@@ -29,13 +29,14 @@ from housecall.device.server import Server, Unavailable
 from housecall.device.stream import RECONNECT
 from housecall.device.terms import read_source
 from housecall.device.trust import Policy
+from housecall.engine.known_secrets import device_redactor
 from housecall.errors import HousecallError, UsageError
 from housecall.home import private_folder
 from housecall.processes.own_functions import OwnFunctions
 from housecall.protocol.devices import OfferedTarget, RegisterRequest, RunnerIdentity
 from housecall.protocol.frames import EXEC_V1
+from housecall.protocol.suite import SandboxMode
 from housecall.protocol.targets import AnyTarget, CommandTarget, PythonTarget
-from housecall.redaction import Redactor, secrets_in
 from housecall.waiting import any_of
 
 # How soon an idle daemon notices that it should stop.
@@ -54,6 +55,7 @@ class Terms:
     revision: str | None = None
     shared: bool = False
     allow_exec: bool = False
+    sandbox: SandboxMode | None = None
     once: bool = False
     wait: float = math.inf
     # Of a runner inside the user's own process, whose targets are all among these functions.
@@ -73,7 +75,7 @@ class Daemon:
         self._observer = observer
         self._draining = draining
         self._device = describe_device(home, terms.project)
-        self._redact = Redactor(secrets_in(env))
+        self._redact = device_redactor(env, terms.project)
         self._revision: str | None = None
         self._look_again_at = 0.0
         self._has_worked = False
@@ -92,7 +94,11 @@ class Daemon:
         """Whether to register again, with a new revision."""
         terms = self._terms
         policy = Policy(
-            terms.targets, terms.allow_exec, None if terms.shared else identity.owner_id, terms.capabilities
+            terms.targets,
+            terms.allow_exec,
+            None if terms.shared else identity.owner_id,
+            terms.capabilities,
+            terms.sandbox,
         )
         self._observer.note(_greeting(server.url, terms, policy))
         own = server.using(identity.runner_token)

@@ -34,7 +34,7 @@ class LeaseStore:
         return value
 
     async def put(self, key: str, value: dict[str, Any]) -> dict[str, Any]:
-        value = map_text(value, self.redact)
+        value = map_text(value, self.redact.known)
         return (await self.lease.call("generated", Generated, key=key, fresh=self.fresh, value=value)).value or value
 
 
@@ -50,6 +50,6 @@ class TeamStore:
         return None if self.fresh else (await self.server.get(f"/generated/{key}", Generated)).value
 
     async def put(self, key: str, value: dict[str, Any]) -> dict[str, Any]:
-        value = map_text(value, self.redact)
+        value = map_text(value, self.redact.known)
         stored = await self.server.fetch("PUT", with_query(f"/generated/{key}", fresh=self.fresh), {"value": value})
         return self.server.parse(stored, Generated).value or value

@@ -36,10 +36,12 @@ async def send_generated(
     for result, file in named:
         if file.sha256 in missing:
             file.not_stored = await _send(lease, file, workspace_of(workspaces, result.key) / SEALED / file.sha256)
+            if not file.not_stored:
+                missing.remove(file.sha256)
+    for result in results:
+        for file in result.files:
             if file.not_stored:
                 warn(f'Warning: "{file.name}" of {result.case_id} is not stored. {file.not_stored}')
-            else:
-                missing.remove(file.sha256)
 
 
 async def _send(lease: Lease, file: GeneratedFile, path: Path) -> str | None:

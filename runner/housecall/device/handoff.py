@@ -63,7 +63,7 @@ class Claimant:
             server=self.url,
             project=self.project,
             suites=[],
-            overrides={"target": agent.given},
+            overrides={"target": agent.given, "sandbox": agent.sandbox},
             fingerprint=agent.fingerprint,
             runs={run.id: index for index, run in enumerate(claim.runs)},
             started_at=datetime.now(UTC),

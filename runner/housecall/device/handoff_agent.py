@@ -16,7 +16,7 @@ from housecall.errors import HousecallError, UsageError
 from housecall.net.client import explain, never_connected
 from housecall.protocol.devices import Discovery
 from housecall.protocol.http_target import HttpTarget, origin_of
-from housecall.protocol.suite import DEFAULT_RUN_NAME, RunSpec
+from housecall.protocol.suite import DEFAULT_RUN_NAME, RunSpec, SandboxMode
 from housecall.protocol.targets import AnyTarget, ModelTarget
 from housecall.protocol.text import dump_json
 from housecall.suites.project import PROJECT_FILE, load_project
@@ -37,12 +37,15 @@ class Agent:
     fingerprint: str
     given: str | None
     searched: bool
+    sandbox: SandboxMode | None = None  # as --sandbox gave it
 
 
-async def find_agent(site: Site, given: str | None, observer: Observer, ask: Ask | None) -> Agent:
+async def find_agent(
+    site: Site, given: str | None, observer: Observer, ask: Ask | None, sandbox: SandboxMode | None = None
+) -> Agent:
     """By --target, or else in housecall.yaml, or else among the project's running processes."""
     if named := _named(site, given):
-        agent = await _checked(site, *named, given=given)
+        agent = await _checked(site, *named, given=given, sandbox=sandbox)
         if not given:
             observer.note(f"Using {agent.discovery.label}, the target in {PROJECT_FILE}.")
         return agent
@@ -62,7 +65,7 @@ async def find_again(site: Site, record: SessionRecord) -> Agent:
         target = HttpTarget.model_validate(record.found_target)
         agent = await _checked(site, DEFAULT_RUN_NAME, target, discovery=record.discovery)
     elif named := _named(site, given):
-        agent = await _checked(site, *named, given=given)
+        agent = await _checked(site, *named, given=given, sandbox=record.overrides.get("sandbox"))
     if agent is None or agent.fingerprint != record.fingerprint:
         raise UsageError(
             "The target has changed since the run began, so the results would not belong together. "
@@ -83,24 +86,30 @@ def _named(site: Site, given: str | None) -> tuple[str, AnyTarget] | None:
 
 
 async def _checked(
-    site: Site, name: str, target: AnyTarget, *, given: str | None = None, discovery: Discovery | None = None
+    site: Site,
+    name: str,
+    target: AnyTarget,
+    *,
+    given: str | None = None,
+    discovery: Discovery | None = None,
+    sandbox: SandboxMode | None = None,
 ) -> Agent:
     async with open_rig(site, site.project) as rig:
         try:
-            await _require_usable(rig, target)
+            await _require_usable(rig, target, sandbox or "auto")
         except HousecallError as error:
             raise UsageError(site.redact(str(error))) from None
         fingerprint = hashlib.sha256(dump_json([target.as_written(), rig.address_of(target)])).hexdigest()
     label = site.redact(target.describe())
     url, how = label if isinstance(target, HttpTarget) else None, "--target" if given else PROJECT_FILE
     told = discovery or Discovery(url=url, label=label, how=how)
-    return Agent(name, target, told, fingerprint, given, searched=discovery is not None)
+    return Agent(name, target, told, fingerprint, given, searched=discovery is not None, sandbox=sandbox)
 
 
-async def _require_usable(rig: Rig, target: AnyTarget) -> None:
+async def _require_usable(rig: Rig, target: AnyTarget, sandbox: SandboxMode) -> None:
     if isinstance(target, ModelTarget):
         return  # its key may be one that only a lease brings
-    await rig.prepare(RunSpec.model_construct(suite="", cases=[], target=target))
+    await rig.prepare(RunSpec.model_construct(suite="", cases=[], target=target, sandbox=sandbox))
     if not isinstance(target, HttpTarget) or target.start:
         return
     # The root and not the agent's own route, where even a GET may be a question.

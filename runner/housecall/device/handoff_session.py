@@ -23,11 +23,11 @@ from housecall.device.scratch import Scratch
 from housecall.device.server import Server
 from housecall.device.sessions import NotReady, take_leases, tidy_up
 from housecall.device.trust import Forbidden, Policy, Unprepared
+from housecall.engine.known_secrets import device_redactor
 from housecall.errors import HousecallError
 from housecall.protocol.runs import Run
 from housecall.protocol.sessions import Unfinished
 from housecall.protocol.suite import DEFAULT_RUN_NAME
-from housecall.redaction import Redactor, secrets_in
 
 
 @dataclass
@@ -45,7 +45,7 @@ class HandoffSession:
 
     async def work(self, observer: Observer, draining: asyncio.Event) -> bool:
         """Whether every run has ended. If not, or if this raises, the session can be resumed."""
-        runner = Runner(self.server, self._scratch, Redactor(secrets_in(self.env)), observer, draining)
+        runner = Runner(self.server, self._scratch, device_redactor(self.env, self.record.project), observer, draining)
 
         async def still_open(run_ids: Collection[str]) -> set[str]:
             # The server ends the stream when the last run has ended, however that came about.
@@ -83,7 +83,8 @@ class HandoffSession:
         # "default" would tell a reader nothing, so such an agent goes by its label, unless the run asks for that name.
         asked = lease.job.spec.get("target")
         by_name = self.agent.name != DEFAULT_RUN_NAME or (isinstance(asked, dict) and asked.get("name"))
-        policy = Policy({self.agent.name if by_name else self._label: self.agent.target}, self.handoff.allow_exec)
+        offered = {self.agent.name if by_name else self._label: self.agent.target}
+        policy = Policy(offered, self.handoff.allow_exec, sandbox=self.agent.sandbox)
         async with AsyncExitStack() as stack:
             try:
                 admitted = admit_foreign(lease, policy=policy, project=self.record.project, env=self.env)

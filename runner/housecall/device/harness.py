@@ -26,6 +26,7 @@ from housecall.harness.install import Install, find_install
 from housecall.harness.process import run_harness, stall_seconds
 from housecall.harness.progress import Gauge
 from housecall.harness.variables import Wiring, wire
+from housecall.processes.sandbox import UNCONFINED
 from housecall.protocol.assert_ai import HarnessSpec
 from housecall.protocol.suite import RunSpec
 from housecall.protocol.targets import NamedTarget
@@ -45,6 +46,7 @@ async def admit_harness(
     spec = read_harness_job(lease.job, policy)
     name = policy.name_of(NamedTarget(name=lease.job.target))
     agent = RunSpec.model_construct(suite=spec.suite, target=policy.offered[name])
+    agent = policy.with_sandbox(agent)
     async with open_site(project, env, lease.job.env) as site, open_rig(site, project) as rig:
         # Of an offered target only the name leaves the device, also in errors.
         site.redact.rename(agent.target.describe(), name)
@@ -110,9 +112,10 @@ class HarnessAssignment:
     async def _run(self, job: Job, folder: Folder) -> str | None:
         site, inference = self.rig.site, self.spec.pipeline.inference
         limits = Limits(inference.max_turns, inference.concurrency, self.agent.timeout)
+        sandbox = await self.rig.sandbox(self.agent) if self.agent.has_workspaces() else UNCONFINED
         try:
             async with self.rig.open_target(self.agent.target, job.agent_log) as target:
-                conversations = Conversations(target, limits, job.folder / TRIALS, cache(folder.prompts))
+                conversations = Conversations(target, limits, job.folder / TRIALS, cache(folder.prompts), sandbox)
                 async with open_adapter(conversations, job.folder / "adapter") as adapter:
                     site.redact.rename(adapter.url, site.redact(self.agent.target.describe()))
                     site.redact.add(adapter.secret)

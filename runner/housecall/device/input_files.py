@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from io import BytesIO
 from pathlib import Path
 
 from housecall.device.lease import SLOWEST_BYTES_A_SECOND, Lease
@@ -11,11 +12,13 @@ from housecall.home import write_private
 from housecall.protocol.files import BINARY
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.protocol.suite import RunSpec
+from housecall.redaction import Redactor
+from housecall.workspaces.archives import HOLDS_A_SECRET, why_kept_back
 from housecall.workspaces.inputs import Inputs, has_content
 
 
-async def send_inputs(server: Server, runs: Iterable[tuple[RunSpec, Path]]) -> None:
-    """Each run comes with its suite's folder."""
+async def send_inputs(server: Server, runs: Iterable[tuple[RunSpec, Path]], redact: Redactor) -> None:
+    """Each run comes with its suite's folder. Raises UsageError in place of sending a file with a secret."""
     files = {file.sha256: (file, folder) for run, folder in runs for case in run.inline_cases for file in case.files}
     for file, folder in files.values():
         try:
@@ -23,6 +26,11 @@ async def send_inputs(server: Server, runs: Iterable[tuple[RunSpec, Path]]) -> N
             content = Inputs(folder).source(file).read_bytes()
         except (OSError, ValueError) as error:
             raise UsageError(f"Nothing was queued: {error}.") from None
+        if why_kept_back(BytesIO(content), redact.overwrite_known) == HOLDS_A_SECRET:
+            raise UsageError(
+                f"{file.path} holds a key or a token of this device, which everyone in the team could then read. "
+                "Nothing was queued. Take it out, or run the suite here."
+            )
         seconds = REQUEST_SECONDS + file.size / SLOWEST_BYTES_A_SECOND
         await server.fetch("PUT", f"/blobs/{file.sha256}", content, headers={"Content-Type": BINARY}, seconds=seconds)
 

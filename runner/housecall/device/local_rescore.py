@@ -13,12 +13,12 @@ from housecall.device.scratch import Scratch
 from housecall.device.server import Server
 from housecall.engine.folders import JOURNAL, TRIALS
 from housecall.engine.journal import open_journal
+from housecall.engine.known_secrets import device_redactor
 from housecall.engine.withholding import opaque_id
 from housecall.errors import UsageError
 from housecall.home import private_folder
 from housecall.protocol.comparison import Terms
 from housecall.protocol.runs import TERMINAL, Run
-from housecall.redaction import Redactor, secrets_in
 from housecall.reports.wording import count
 from housecall.suites.readers import load_suites
 
@@ -32,7 +32,7 @@ async def rescore(
         raise UsageError(f"Run {run.id} is still {run.status}. Let it end or cancel it, and then rescore it.")
     order = order if order.suites else _as_started(run, order, home)
     _, spec = choose_run(load_suites(order.suites, order.overrides, order.project), run.suite, run.run)
-    rescoring = await match_cases(server, run, spec, Redactor(secrets_in(env)))
+    rescoring = await match_cases(server, run, spec, device_redactor(env, order.project))
     warnings = []
     if not spec.behavior:
         if new := spec.case_count - len(rescoring.answered_by):

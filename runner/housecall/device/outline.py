@@ -67,6 +67,11 @@ def _content(part: Any, keys: Sequence[str], redact: Redactor) -> dict[str, Any]
 
 def _outline_checks(checks: Sequence[AnyCheck], redact: Redactor) -> list[dict[str, Any]]:
     return [
-        {"type": "withheld", "name": check.title, "weight": check.weight, "description": redact(check.describe())}
+        {
+            "type": "withheld",
+            "name": redact(check.title),
+            "weight": check.weight,
+            "description": redact(check.describe()),
+        }
         for check in checks
     ]

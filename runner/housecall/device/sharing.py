@@ -1,9 +1,11 @@
-"""What of a suite file may leave the device when it is pushed."""
+"""What of a suite file may leave the device when it is pushed, or queued for another device."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from housecall.engine.known_secrets import written_secrets
 from housecall.errors import UsageError
+from housecall.protocol.credentials import secrets_in_json
 from housecall.protocol.suite import DEFAULT_RUN_NAME, Plan, RunSpec, Suite
 from housecall.protocol.targets import NamedTarget
 from housecall.protocol.templates import variables_in
@@ -38,12 +40,18 @@ def share(runs: Sequence[RunSpec], redact: Redactor, *, whole: bool) -> Shared:
     elif not kept and first.target != NamedTarget():
         keys["target"] = first.target
     suite = Suite(name=first.suite, **keys)
-    if place := next(_secret_places(suite, redact), None):
+    refuse_secrets(suite, runs, redact, "Nothing was pushed.")
+    return Shared(suite, kept)
+
+
+def refuse_secrets(leaving: Plan, runs: Sequence[RunSpec], redact: Redactor, outcome: str) -> None:
+    """Raises UsageError if `leaving` holds one of this device's secrets, or one that a target of `runs` spells out."""
+    redact.add(*(secret for run in runs for secret in (*written_secrets(run.target), *secrets_in_json(run.config))))
+    if place := next(_secret_places(leaving, redact), None):
         raise UsageError(
-            f"{place} holds a key or a token, which everyone in the team could then read. Nothing was pushed. "
+            f"{place} holds a key or a token, which everyone in the team could then read. {outcome} "
             "Take it out; a target can read it from ${VARIABLE}."
         )
-    return Shared(suite, kept)
 
 
 def _refuse_files(spec: RunSpec, *, whole: bool) -> None:
@@ -60,13 +68,13 @@ def _refuse_files(spec: RunSpec, *, whole: bool) -> None:
         )
 
 
-def _secret_places(suite: Suite, redact: Redactor) -> Iterator[str]:
+def _secret_places(suite: Plan, redact: Redactor) -> Iterator[str]:
     """A secret is not masked, as it is in results, since that would change what the suite tests."""
 
     def has_one(value: Any) -> bool:
         # Beside an ellipsis, a few letters of a secret would be enough.
         text = dump_json(value).decode().replace(CUT, " ")
-        return redact(text) != text
+        return redact.known(text) != text
 
     written = suite.as_written()
     for key, value in written.items():

@@ -12,6 +12,7 @@ from housecall.processes.completion import run_to_completion
 from housecall.protocol.comparison import CaseRecord, SavedBaseline, SavedRun, Source, Terms
 from housecall.protocol.limits import MAX_NAME_CHARS, MIB
 from housecall.protocol.suite import RunSpec
+from housecall.protocol.tokens import without_tokens
 
 _GIT_SECONDS = 10
 # Of GitHub Actions, GitLab, Buildkite, CircleCI, Azure Pipelines and Jenkins. A pull request's own branch comes first.
@@ -110,6 +111,8 @@ def _saved_run(run: dict[str, Any], for_the_server: bool) -> SavedRun:
         errors, xfail = case.errors + (result["outcome"] == "error"), case.xfail or bool(result["xfail"])
         cases[case.id] = CaseRecord(case.id, case.hash or result["case_hash"] or "", *sums, errors, xfail)
     facts = {key: run[key] for key in ("id", "suite", "run", "target", "judge")}
+    if "://" in facts["target"]:  # reports of earlier releases have the path's tokens
+        facts["target"] = without_tokens(facts["target"])
     saved = SavedRun(**facts, cases=list(cases.values()))
     return _with_opaque_ids(saved) if for_the_server and any(result["withheld"] for result in run["results"]) else saved
 

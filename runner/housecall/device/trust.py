@@ -13,7 +13,7 @@ from housecall.protocol.capabilities import needs_of, uncovered
 from housecall.protocol.checks import WithheldCheck
 from housecall.protocol.frames import ENGINE, EXEC_V1, EvalJob
 from housecall.protocol.grading import find_faults
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.suite import RunSpec, SandboxMode
 from housecall.protocol.targets import AnyTarget, NamedTarget, WithheldTarget
 from housecall.protocol.text import clip
 from housecall.protocol.traces import PORT_VARIABLE
@@ -42,6 +42,7 @@ class Policy:
     allow_exec: bool = False
     owner_id: str | None = None
     capabilities: Mapping[str, Collection[str]] = field(default_factory=dict)
+    sandbox: SandboxMode | None = None  # the owner's choice, which gives way only to a run that requires a sandbox
 
     def require_envelope(self, job: EvalJob) -> None:
         """What holds for a job of any engine."""
@@ -81,7 +82,11 @@ class Policy:
             raise Forbidden("A coding agent needs the skill's folder, which no run brings. Run it without --remote.")
         if fault := next(find_faults(spec), None):
             raise Forbidden(f"The run cannot be graded: {fault.message}")
-        return spec
+        return self.with_sandbox(spec)
+
+    def with_sandbox(self, spec: RunSpec) -> RunSpec:
+        applies = self.sandbox and spec.sandbox != "required" and spec.target.runs_in_workspace
+        return spec.model_copy(update={"sandbox": self.sandbox}) if applies else spec
 
     def _is_covered(self, spec: RunSpec) -> bool:
         """Whether its target has declared all that the run needs. Raises Forbidden if it has declared less."""

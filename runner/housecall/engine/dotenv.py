@@ -20,8 +20,12 @@ def beneath(env: Mapping[str, str], written: Mapping[str, str]) -> Mapping[str, 
 
 
 def read_dotenv(project: Path) -> dict[str, str]:
+    return read_variables_file(project / ".env")
+
+
+def read_variables_file(path: Path) -> dict[str, str]:
     """Values are taken as written: `$` stays `$`."""
-    if not (decoded := _read(project / ".env")):
+    if not (decoded := _read(path)):
         return {}
     import dotenv
 

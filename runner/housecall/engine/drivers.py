@@ -92,9 +92,9 @@ class Refinement:
         return self.round < self.rounds
 
 
-def driver_for(spec: RunSpec, case: Case, client: ModelClient) -> Driver:
+def driver_for(spec: RunSpec, case: Case, client: ModelClient, conceal: Callable[[str], str] = str) -> Driver:
     if not case.scenario:
         return Script(case.inputs)
     if (model := spec.simulated_user or spec.judge) is None:
         raise TypeError("a run with a scenario and no model is refused before it starts")
-    return SimulatedUser(case.scenario, case.history, client, model)
+    return SimulatedUser(case.scenario, case.history, client, model, conceal)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +11,17 @@ from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.graders import grader_of
 from housecall.engine.dotenv import beneath, read_dotenv
 from housecall.engine.exposure import require_hidden
+from housecall.engine.known_secrets import device_redactor, learn_target, secrets_in_files
 from housecall.errors import UsageError
 from housecall.home import find_home
 from housecall.net.client import Http
 from housecall.processes.own_functions import OwnFunctions
 from housecall.processes.python_pool import PythonPool
-from housecall.processes.sandbox import Sandbox, find_sandbox
+from housecall.processes.sandbox import UNCONFINED, Sandbox, find_sandbox
 from housecall.processes.signatures import CHECK, TARGET
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.checks import AnyCheck, JudgeCheck, PythonCheck
+from housecall.protocol.credentials import secrets_in_json
 from housecall.protocol.grading import no_folder
 from housecall.protocol.http_target import HttpTarget, origin_of
 from housecall.protocol.panels import Panel
@@ -30,17 +32,18 @@ from housecall.protocol.workspace_checks import FileCheck, WorkspaceCheck
 from housecall.providers.catalog import split_name
 from housecall.providers.client import ModelClient
 from housecall.providers.prices import require_prices
-from housecall.redaction import Redactor, secrets_in
+from housecall.redaction import Redactor
 from housecall.targets.absent import AbsentAgent
 from housecall.targets.base import Target
 from housecall.targets.filling import read_variables, require_case_values
 from housecall.targets.http.agent import HttpAgent
-from housecall.targets.http.requests import require_addresses, written_credentials
+from housecall.targets.http.requests import require_addresses
 from housecall.targets.python import PythonAgent
 
 if TYPE_CHECKING:
     from housecall.targets.agents.target import CodingAgent
 
+_GET_A_SANDBOX = "Install the package bubblewrap on a Linux machine."
 _NO_WORKSPACE = "This check needs the workspace, which is not kept after a run. Run the suite again to change it."
 
 
@@ -73,6 +76,7 @@ class Rig:
 
     async def prepare(self, spec: RunSpec) -> None:
         """Raise UsageError for whatever would stop this run, before anything is spent."""
+        self.site.redact.add(*secrets_in_json(spec.config))
         await asyncio.to_thread(self.site.models.require, spec.models())  # it may have to import litellm
         if spec.max_cost is not None:
             await asyncio.to_thread(require_prices, spec.models())
@@ -90,8 +94,8 @@ class Rig:
                 raise UsageError(
                     "A coding agent makes its own model calls, so max_cost could not hold them. Remove it."
                 )
-        if spec.sandbox == "required" and not isinstance(spec.target, WithheldTarget):
-            await self._require_sandbox(spec.target)
+        if spec.sandbox == "required" or isinstance(spec.target, AgentTarget):
+            await self.sandbox(spec)
         if spec.target.runs_in_workspace:
             await asyncio.to_thread(require_hidden, self, spec)
         require_case_values(spec.target.templates(), spec.inline_cases)
@@ -100,15 +104,25 @@ class Rig:
         for function in dict.fromkeys(c.function for c in spec.written_checks() if isinstance(c, PythonCheck)):
             await self.python.load(function, CHECK)
 
-    async def sandbox(self) -> Sandbox:
-        return await find_sandbox(self.site.env, hidden=[self.site.home, self.site.project, self.suite_dir])
-
-    async def _require_sandbox(self, target: AnyTarget) -> None:
-        needs = 'The suite has "sandbox: required"'
-        if not target.runs_in_workspace:
+    async def sandbox(self, spec: RunSpec) -> Sandbox:
+        """Raises UsageError if there is none, and the run must not go on without."""
+        if spec.sandbox == "off":
+            return UNCONFINED
+        required, needs = spec.sandbox == "required", 'The suite has "sandbox: required"'
+        if required and not (spec.target.runs_in_workspace or isinstance(spec.target, WithheldTarget)):
             raise UsageError(f"{needs}, and only a cmd: or agent: target can be confined. Change one of the two.")
-        if not (sandbox := await self.sandbox()).confined:
-            raise UsageError(f"{needs}, but {sandbox.why_not}. Install the package bubblewrap on a Linux machine.")
+        sandbox = await find_sandbox(self.site.env, hidden=[self.site.home, self.site.project, self.suite_dir])
+        if sandbox.confined or not spec.target.runs_in_workspace:
+            return sandbox
+        if required:
+            raise UsageError(f"{needs}, but {sandbox.why_not}. {_GET_A_SANDBOX}")
+        if isinstance(spec.target, AgentTarget):
+            raise UsageError(
+                "A coding agent runs commands without asking, and there is no sandbox to confine it: "
+                f"{sandbox.why_not}. {_GET_A_SANDBOX} Or let the agent read and change whatever you can, with "
+                '"sandbox: off" in the suite, or --sandbox off where you start the run or the runner.'
+            )
+        return sandbox
 
     def coding_agent(self, spec: AgentTarget) -> "CodingAgent":
         from housecall.targets.agents.target import CodingAgent
@@ -145,9 +159,8 @@ class Rig:
 
     def _variables(self, spec: AnyTarget) -> dict[str, str]:
         variables = read_variables(spec.templates(), self.site.settings)
-        self.site.redact.add(*variables.values())
+        learn_target(self.site.redact, spec, variables)
         if isinstance(spec, HttpTarget):
-            self.site.redact.add(*written_credentials(spec))
             require_addresses(spec, variables)
         return variables
 
@@ -162,6 +175,7 @@ class Rig:
             case CommandTarget():
                 from housecall.targets.command import CommandAgent
 
+                self._variables(spec)
                 return CommandAgent(spec, suite_dir=self.suite_dir, env=self.site.env)
             case AgentTarget():
                 return self.coding_agent(spec)
@@ -179,6 +193,7 @@ class Rig:
         if isinstance(check, WorkspaceCheck) and evidence.workspace is None:
             return Ungraded(_NO_WORKSPACE)
         if isinstance(check, JudgeCheck):
+            evidence = replace(evidence, conceal=self.site.redact.for_a_model)
             extras = {"client": self.site.models, "judge": check.judge or run.judge}
             if isinstance(extras["judge"], Panel):
                 from housecall.checks import panel
@@ -196,12 +211,14 @@ async def open_site(
     """`keys` come from the server, and count only where the device has none of its own."""
     env, written = dict(env), read_dotenv(project)  # a copy, since libraries write to the process's own
     settings = beneath(beneath(env, written), keys or {})
-    redact = Redactor([*secrets_in(env), *secrets_in(written), *(keys or {}).values()])
+    redact = device_redactor(env, project)
+    redact.add(*(keys or {}).values())
     async with Http(env) as http:
         yield Site(project, env, settings, http, ModelClient(http, settings), redact)
 
 
 @asynccontextmanager
 async def open_rig(site: Site, suite_dir: Path, own: OwnFunctions | None = None) -> AsyncIterator[Rig]:
+    site.redact.add(*secrets_in_files(suite_dir))
     async with PythonPool(site.project, suite_dir, site.env, own) as pool:
         yield Rig(site, suite_dir, pool)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from housecall.engine.dotenv import dotenv_notes
 from housecall.engine.rig import Rig
-from housecall.processes.sandbox import UNCONFINED, Sandbox
+from housecall.processes.sandbox import Sandbox
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.suite import RunSpec
@@ -57,11 +57,11 @@ class Setting:
 async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
     setting = Setting(rig, spec, notes=dotenv_notes(rig.site.project))
     if spec.has_workspaces():
-        setting.sandbox = sandbox = UNCONFINED if spec.sandbox == "off" else await rig.sandbox()
+        setting.sandbox = sandbox = await rig.sandbox(spec)
         if spec.target.runs_in_workspace or any(isinstance(check, RunningCheck) for check in spec.written_checks()):
             setting.confined = sandbox.confined and spec.target.runs_in_workspace
         if spec.target.runs_in_workspace and not sandbox.confined:
-            why = 'the suite has "sandbox: off"' if spec.sandbox == "off" else sandbox.why_not
+            why = "the sandbox is turned off" if spec.sandbox == "off" else sandbox.why_not
             setting.notes.append(f"Not confined, because {why}. The agent can read and change whatever you can.")
     if missed := await out_of_reach(spec, rig.python):
         setting.notes += missed

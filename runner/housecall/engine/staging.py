@@ -98,7 +98,8 @@ async def _hold(
     saves: Checkpoints,
     world: Callable[[], WorldRecord] | None = None,
 ) -> Conversed:
-    driver, earlier = driver_for(setting.spec, case, setting.rig.site.models), saves.earlier
+    site, earlier = setting.rig.site, saves.earlier
+    driver = driver_for(setting.spec, case, site.models, site.redact.for_a_model)
     before: Snapshot = {}
     try:
         if setting.sandbox or (earlier and earlier.has_folder):

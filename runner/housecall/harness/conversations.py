@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from housecall.home import remove_tree
+from housecall.processes.sandbox import UNCONFINED, Sandbox
 from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer
 from housecall.protocol.text import as_text
@@ -32,7 +33,15 @@ class _Talk:
 class Conversations:
     """A conversation may hold a child process, so each is closed as soon as it is known to be over."""
 
-    def __init__(self, target: Target, limits: Limits, workspaces: Path, prompts: Callable[[], Set[str]]) -> None:
+    def __init__(
+        self,
+        target: Target,
+        limits: Limits,
+        workspaces: Path,
+        prompts: Callable[[], Set[str]],
+        sandbox: Sandbox = UNCONFINED,
+    ) -> None:
+        self._sandbox = sandbox
         self._target = target
         self._limits = limits
         self._workspaces = workspaces
@@ -77,7 +86,7 @@ class Conversations:
 
     async def _hold(self, talk: _Talk) -> None:
         name = str(uuid.uuid4())
-        trial = TrialContext(name, self._limits.answer_seconds, {}, self._workspaces / name)
+        trial = TrialContext(name, self._limits.answer_seconds, {}, self._workspaces / name, sandbox=self._sandbox)
         turn = await talk.turns.get()
         try:
             async with self._target.converse(trial) as conversation:

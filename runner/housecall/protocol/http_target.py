@@ -19,6 +19,7 @@ from housecall.protocol.templates import (
     names_in,
     variables_in,
 )
+from housecall.protocol.tokens import without_tokens
 
 Shape = Literal[
     "housecall", "openai", "responses", "anthropic", "ollama", "ag-ui", "a2a",
@@ -182,5 +183,10 @@ class HttpTarget(TargetKind):
             raise ValueError('"ready_url" is asked before any case, so it may hold only {{port}} and ${VARIABLES}')
         return self
 
-    def describe(self) -> str:
+    @property
+    def address(self) -> str:
+        """The URL without its login and query. Its path may hold a token."""
         return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", self.url)[0], count=1)
+
+    def describe(self) -> str:
+        return without_tokens(self.address)

@@ -24,6 +24,8 @@ from housecall.protocol.worlds import WorldRef
 
 DEFAULT_RUN_NAME = "default"
 
+SandboxMode = Literal["auto", "required", "off"]
+
 
 def _case_form(value: Any) -> str:
     return "stored" if isinstance(value, dict | StoredCases) else "inline"
@@ -55,7 +57,7 @@ class Plan(Spec):
     max_cost: Annotated[float, Field(gt=0, le=1e9)] | None = None  # US dollars, for each run
     pass_score: Threshold | None = None
     side_effects: bool = False
-    sandbox: Literal["auto", "required", "off"] = "auto"
+    sandbox: SandboxMode = "auto"
     rounds: Annotated[int, Field(ge=1, le=20)] | None = None  # by default 3 in a case with a held-out check, else 1
     cache: bool = False
     refresh_cache: bool = False  # run every trial, and still store its result

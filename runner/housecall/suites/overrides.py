@@ -6,7 +6,7 @@ from typing import Any
 
 from housecall.protocol.agent_target import AgentTarget
 from housecall.protocol.cases import Case
-from housecall.protocol.suite import RunSpec, Suite
+from housecall.protocol.suite import RunSpec, SandboxMode, Suite
 from housecall.protocol.targets import ModelTarget
 from housecall.protocol.text import clip, suggest, well_formed
 from housecall.suites.document import Where
@@ -26,6 +26,7 @@ class Overrides:
     min_pass_rate: float | None = None
     regenerate: bool = False
     tools: str | None = None
+    sandbox: SandboxMode | None = None
     fail_fast: bool = False
     cache: bool = False
     no_cache: bool = False

@@ -25,7 +25,12 @@ def load_suites(
         suites += _with_checks(read_skills(skills, overrides, project), added)
     elif overrides.without_skill:
         raise SuiteError("--without-skill is for a skill's evals. Name the skill's folder, or leave the option out.")
-    changes = {"cache": overrides.cache, "refresh_cache": overrides.no_cache, "fail_fast": overrides.fail_fast}
+    changes = {
+        "cache": overrides.cache,
+        "refresh_cache": overrides.no_cache,
+        "fail_fast": overrides.fail_fast,
+        "sandbox": overrides.sandbox,
+    }
     if changes := {key: value for key, value in changes.items() if value}:
         return [replace(suite, runs=[run.model_copy(update=changes) for run in suite.runs]) for suite in suites]
     return suites

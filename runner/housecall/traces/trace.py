@@ -1,7 +1,6 @@
 """One trial's trace while it arrives: what is kept of it, and when a turn's part is whole."""
 
 import asyncio
-import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,9 +10,10 @@ from typing import Any
 from housecall.evidence.merging import joined, may_be_one
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.results import ToolCall
-from housecall.protocol.text import as_text, clip, dump_json
+from housecall.protocol.text import as_text, clip, dump_json, map_text
 from housecall.protocol.traces import MAX_LOGS, MAX_SPANS, LogLine, Span, TraceRecord, TraceState
-from housecall.redaction import MASK
+from housecall.redaction import Redactor
+from housecall.traces.attributes import without_credentials
 from housecall.traces.signals import ExportedLog, ExportedSpan
 from housecall.traces.tools import call_in, requested_in, with_argument_names
 
@@ -29,8 +29,6 @@ MAX_TEXT_CHARS = 4000
 MAX_ATTRIBUTES = 128
 _MAX_NAME_CHARS = 200
 
-_CREDENTIAL = re.compile(r"(authorization|cookie|password|secret|api[_-]?key|(access|auth|refresh)[_-]?token)$", re.I)
-
 
 class Trace:
     def __init__(self, trace_id: str, our_span: str) -> None:
@@ -45,6 +43,7 @@ class Trace:
         self._of_this_turn: list[str] = []
         self._tool_bytes = self._detail_chars = 0
         self._cut = False
+        self._secrets: set[str] = set()  # of its attributes, which a log or another attribute may repeat
         self._last_span = self._last_anything = 0.0
         self._arrived = asyncio.Event()
         self._fault: tuple[TraceState, str] | None = None
@@ -110,8 +109,7 @@ class Trace:
             if len(kept) >= MAX_ATTRIBUTES or self._detail_chars >= MAX_DETAIL_CHARS:
                 self._cut = True
                 break
-            if _CREDENTIAL.search(key[-_MAX_NAME_CHARS:]):
-                value = MASK
+            value = without_credentials(key, value, self._secrets)
             key = clip(key, _MAX_NAME_CHARS)
             self._detail_chars += len(key) + 20  # as if for a number
             kept[key] = self._text(as_text(value)) if isinstance(value, str | list | dict) else value
@@ -210,6 +208,13 @@ class Trace:
         ]
         state, problem = self._fault or (("complete", None) if spans else ("missing", "The agent sent no span."))
         counts = {"span_count": len(spans), "log_count": len(logs)}
+        if self._secrets:
+            redact = Redactor(self._secrets).known
+            for span in spans:
+                span.name, span.error = redact(span.name), span.error and redact(span.error)
+                span.attributes = map_text(span.attributes, redact)
+            for log in logs:
+                log.text, log.attributes = redact(log.text), map_text(log.attributes, redact)
         return TraceRecord(id=self.id, state=state, problem=problem, cut=self._cut, spans=spans, logs=logs, **counts)
 
 

@@ -15,6 +15,7 @@ from housecall.protocol.files import TEXT, GeneratedFile, media_type_of, relativ
 from housecall.protocol.limits import KIB, MAX_GENERATED_FILE_BYTES, MAX_GENERATED_FILES, describe_size
 from housecall.protocol.text import clip, printable
 from housecall.redaction import Redactor
+from housecall.workspaces.archives import kind_of_archive, why_kept_back
 from housecall.workspaces.files import open_file
 from housecall.workspaces.redacting import overwrite_stream, redact_stream
 
@@ -79,16 +80,23 @@ def _copy(name: str, original: BinaryIO, sealed: Path, redact: Redactor) -> Gene
     chunks = _chunks(name, original)
     media_type = media_type_of(head := next(chunks, b""))
     content: Iterator[bytes] = chain([head], chunks)
+    if not (is_archive := kind_of_archive(head)):
+        content = (redact_stream if media_type == TEXT else overwrite_stream)(content, redact)
     digest = hashlib.sha256()
-    with (sealed / "partial").open("wb") as copy:
-        for chunk in (redact_stream if media_type == TEXT else overwrite_stream)(content, redact):
+    with (sealed / "partial").open("w+b") as copy:
+        for chunk in content:
             digest.update(chunk)
             copy.write(chunk)
         size = copy.tell()
         copy.flush()
         os.fsync(copy.fileno())
-    (sealed / "partial").replace(sealed / digest.hexdigest())
-    return GeneratedFile(name=name, sha256=digest.hexdigest(), size=size, media_type=media_type)
+        copy.seek(0)
+        kept_back = why_kept_back(copy, redact.overwrite) if is_archive else None
+    if kept_back:
+        (sealed / "partial").unlink()
+    else:
+        (sealed / "partial").replace(sealed / digest.hexdigest())
+    return GeneratedFile(name=name, sha256=digest.hexdigest(), size=size, media_type=media_type, not_stored=kept_back)
 
 
 def _chunks(name: str, file: BinaryIO) -> Iterator[bytes]:

@@ -1,7 +1,7 @@
 """Show a judge the whole transcript as data that cannot pose as an instruction, or as another speaker."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from housecall.checks.base import Evidence
@@ -27,7 +27,7 @@ class Fenced(NamedTuple):
 
 
 def fence(evidence: Evidence) -> Fenced:
-    fenced, turns = fence_parts(_parts(evidence)), evidence.transcript
+    fenced, turns = fence_parts(_parts(evidence), evidence.conceal), evidence.transcript
     if not evidence.saw_calls(turns) or any(turn.unlogged_tools for turn in turns):
         return fenced._replace(gaps=_CALLS_UNSEEN)
     if not evidence.saw_calls(turns, tool=""):
@@ -36,9 +36,9 @@ def fence(evidence: Evidence) -> Fenced:
     return fenced._replace(gaps=_ARGUMENTS_UNSEEN) if unseen else fenced
 
 
-def fence_parts(headed: Iterable[tuple[str, str]]) -> Fenced:
+def fence_parts(headed: Iterable[tuple[str, str]], conceal: Callable[[str], str]) -> Fenced:
     """Each part follows a heading that bears the marker. Headings are our words alone, and nothing is cut."""
-    parts = [(heading, well_formed(text)) for heading, text in headed]
+    parts = [(heading, conceal(well_formed(text))) for heading, text in headed]
     marker = _marker("\n".join(text for _, text in parts))
     body = "".join(f"[{marker} {heading}]\n{text}\n" for heading, text in parts)
     return Fenced(marker, f"{body}[{marker} end of data]")

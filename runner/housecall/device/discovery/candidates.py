@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from housecall.protocol.devices import Discovery, Probe
 from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.tokens import without_tokens
 
 # Not named after anything in a document, which could otherwise ask for any of the user's keys.
 BEARER = {"Authorization": "Bearer ${AGENT_TOKEN}"}
@@ -50,7 +51,7 @@ class Findings:
     passed_over: list[Probe] = field(default_factory=list)
 
     def pass_over(self, url: str, why: str) -> None:
-        self.passed_over.append(Probe(url=url, ok=False, why=why))
+        self.passed_over.append(Probe(url=without_tokens(url), ok=False, why=why))
 
     def keep(self, wanted: Callable[[Candidate], bool], why_not: str) -> None:
         """Pass over the candidates that are not wanted, unless that would leave none."""

@@ -10,6 +10,7 @@ from typing import Any
 from housecall.device.discovery.answers import context_path
 from housecall.device.discovery.candidates import BEARER, Candidate
 from housecall.device.discovery.surroundings import Surroundings
+from housecall.engine.known_secrets import learn_target
 from housecall.errors import UsageError
 from housecall.protocol.http_target import SHAPES_WITH, HttpTarget, Shape
 from housecall.protocol.results import Answer
@@ -21,7 +22,6 @@ from housecall.targets.http.agent import OF_ANY_PROTOCOL, HttpAgent
 from housecall.targets.http.hints import NoAnswer, answer_path
 from housecall.targets.http.protocols.adapter import Adapter
 from housecall.targets.http.protocols.table import ADAPTERS, adapter_of, shape_of
-from housecall.targets.http.requests import written_credentials
 
 # Too low, and an agent that calls a slow model is not recognised; too high, and a hung one holds the command.
 _ANSWER_SECONDS = 60
@@ -91,7 +91,7 @@ def _quoted(greeting: Any) -> str:
 
 def _other_ways(candidate: Candidate) -> list[Candidate]:
     given = candidate.target
-    url = given.url if given.is_undescribed else given.describe()
+    url = given.url if given.is_undescribed else given.address
     kept: dict[str, Any] = {"url": url, "headers": given.headers} if given.headers else {"url": url}
     ways: list[dict[str, Any]] = []
     for shape in _likely_first(given):
@@ -107,7 +107,7 @@ def _other_ways(candidate: Candidate) -> list[Candidate]:
 def _likely_first(given: HttpTarget) -> list[Shape]:
     if given.protocol == "websocket":
         return ["websocket"]
-    path = given.describe().rstrip("/")
+    path = given.address.rstrip("/")
     shapes = [shape for shape in ADAPTERS if shape != "housecall"]
     return sorted(shapes, key=lambda shape: not path.endswith(adapter_of(shape).usual_path or "\n"))
 
@@ -135,7 +135,7 @@ async def _send(candidate: Candidate, site: Surroundings, message: str | None = 
         variables = read_variables(target.templates(), site.settings)
     except UsageError as error:
         return Greeted(candidate, failure=error)
-    site.redact.add(*variables.values(), *written_credentials(target))
+    learn_target(site.redact, target, variables)
     trial = TrialContext(str(uuid.uuid4()), _ANSWER_SECONDS, {}, Path(), on_secret=site.redact.add)
     answer, failure = None, None
     async with HttpAgent(target, site.http, variables, advises=False).converse(trial) as conversation:

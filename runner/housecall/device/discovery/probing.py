@@ -132,7 +132,7 @@ class Prober:
             own = [
                 one
                 for one in found.candidates
-                if one.sure and is_mounted and not _LANGSERVES.search(one.target.describe())
+                if one.sure and is_mounted and not _LANGSERVES.search(one.target.address)
             ]
             found.candidates = published + own
 
@@ -140,7 +140,7 @@ class Prober:
         name = follow((await self._get_all(["/api/tags"]))[0].json, "models.0.name")
         if is_name(name):
             self.model, target = name, HttpTarget(url=f"{self.origin}/api/chat", shape="ollama", model=name)
-            found.candidates = [one for one in found.candidates if one.target.describe() != target.url]
+            found.candidates = [one for one in found.candidates if one.target.address != target.url]
             found.candidates.append(Candidate(target, "it has Ollama's /api/tags", sure=True, answer_known=True))
 
     async def _at_usual_routes(self, *, has_document: bool) -> list[Candidate]:
@@ -166,7 +166,7 @@ class Prober:
         found = read_routes(document, self.origin, model)
         if (prefix := path_prefix(document)) and found.candidates:
             # The prefix may be that of a proxy in front, which this listener never sees.
-            path = found.candidates[0].target.describe().removeprefix(self.origin)
+            path = found.candidates[0].target.address.removeprefix(self.origin)
             if (await self._get_all([path]))[0].status != _ONLY_OTHER_METHODS:
                 return read_routes(document, self.origin + prefix, model)
         return found

@@ -74,7 +74,7 @@ class Search:
         findings = await prober.findings()
         if given.is_a_server:
             return _best_of(findings) if findings.candidates else Findings([replace(named, model=prober.model)])
-        same = [one for one in findings.candidates if given.url in (one.target.url, one.target.describe())]
+        same = [one for one in findings.candidates if given.url in (one.target.url, one.target.address)]
         published = await prober.published_at(given.url) if prober.speaks_http and "?" not in given.url else []
         return Findings(published or same or [replace(named, model=prober.model)])
 
@@ -177,7 +177,7 @@ def several_found(findings: Findings) -> str:
         lines += [
             "",
             f"{clip(candidate.label, 300)}: {candidate.why}",
-            f"  housecall init {shlex.join(['--target', candidate.target.describe(), *app])}",
+            f"  housecall init {shlex.join(['--target', candidate.target.address, *app])}",
             textwrap.indent(target_yaml(candidate.target), "  ").rstrip(),
         ]
     return "\n".join(lines)

@@ -16,7 +16,6 @@ from housecall.protocol.agent_target import AgentName, AgentTarget
 from housecall.protocol.limits import MIB
 from housecall.protocol.results import Usage
 from housecall.providers.prices import Prices
-from housecall.redaction import secrets_in
 from housecall.targets.agents import local_models, servers
 from housecall.targets.agents.access import Access, find_access
 from housecall.targets.agents.adapter import Adapter, Setting
@@ -77,11 +76,8 @@ class CodingAgent:
             raise UsageError("\n".join(dict.fromkeys(problems)))
 
     def secrets(self) -> list[str]:
-        """What the agent can read and must not leave the device, beyond provider keys and ${VARIABLES}."""
-        login = secrets_of(read_login(self._adapter, self._env)) if self._access.by_login else []
-        headers = [each for server in self._spec.servers.values() for each in server.headers.items()]
-        tokens = [value.split()[-1] for name, value in headers if name.lower() == "authorization" and value.strip()]
-        return [*login, *tokens, *(each for server in self._spec.servers.values() for each in secrets_in(server.env))]
+        """The tokens of the login that the agent gets a copy of."""
+        return secrets_of(read_login(self._adapter, self._env)) if self._access.by_login else []
 
     def files_of_servers(self) -> list[Path]:
         """The files and packages that its MCP servers are started from, which it can read too."""

@@ -1,9 +1,9 @@
 """What is sent to an HTTP agent for one turn."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
 from yarl import URL
 
@@ -16,7 +16,6 @@ from housecall.targets.envelope import Asked
 from housecall.targets.filling import Values
 
 _FORM = "application/x-www-form-urlencoded"
-_CREDENTIAL = re.compile("auth|key$|token|secret|password", re.IGNORECASE)
 
 
 class Request(NamedTuple):
@@ -39,25 +38,6 @@ def require_addresses(spec: HttpTarget, variables: Mapping[str, str]) -> None:
         if not is_address(Values({}, variables).fill_url(origin)):
             names = ", ".join(sorted(variables_in(origin)))
             raise UsageError(f"{names} does not make the target's URL an address such as http://127.0.0.1:8000.")
-
-
-def written_credentials(spec: HttpTarget | FirstRequest) -> list[str]:
-    """Tokens that are spelled out in the target, which an agent may echo in an error."""
-    values = re.findall(r"//[^/:@]*:([^/@]+)@", spec.url)
-    if isinstance(spec, HttpTarget) and spec.before:
-        values += written_credentials(spec.before)
-    query = parse_qsl(spec.url.partition("?")[2])
-    for name, value in [*spec.headers.items(), *query, *_named_texts(spec.body)]:
-        if name.lower() == "cookie":
-            values += [cookie.partition("=")[2] for cookie in value.split(";")]
-        elif _CREDENTIAL.search(name):
-            values += value.split()[-1:]
-    return [value for value in values if not PLACEHOLDER.search(value)]
-
-
-def _named_texts(body: Any) -> Iterator[tuple[str, str]]:
-    for name, value in body.items() if isinstance(body, dict) else enumerate(body) if isinstance(body, list) else ():
-        yield from [(str(name), value)] if isinstance(value, str) else _named_texts(value)
 
 
 class Requests:
