@@ -60,6 +60,21 @@ def test_prompts_and_providers_become_targets_and_the_default_test_the_suites_ch
 
 
 @pytest.mark.parametrize(
+    ("provider", "kept"),
+    [
+        *((f"anthropic:claude-{name}", True) for name in ("haiku-4-5", "sonnet-4-20250514", "3-7-sonnet-latest")),
+        *((f"anthropic:claude-{name}", False) for name in ("opus-4-7", "sonnet-5-5", "fable-5")),
+        ("bedrock:us.anthropic.claude-opus-4-8", False),
+        *((f"openai:{name}", name == "gpt-4o") for name in ("gpt-4o", "o3", "gpt-6-luna")),
+    ],
+)
+def test_a_temperature_is_left_out_only_for_a_model_that_takes_none(converted, provider, kept):
+    conversion = converted(HEAD.replace("openai:o3", f'{{id: "{provider}", config: {{temperature: 0}}}}') + TESTS)
+    assert conversion.runs[0].target.temperature == (0 if kept else None)
+    assert any("takes no temperature" in note for note in conversion.notes) != kept
+
+
+@pytest.mark.parametrize(
     ("name", "content"),
     [
         ("t.csv", "word;__expected\r\nHi;contains: a\r\n".encode("utf-8-sig")),

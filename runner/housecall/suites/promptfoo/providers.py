@@ -23,6 +23,8 @@ _SETTINGS = {
     "reasoning_effort": "reasoning_effort",
     **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"), "max_tokens"),
 }
+# Claude from Opus 4.7 on, and OpenAI's models that reason unless their effort is "none".
+_TAKES_NO_TEMPERATURE = re.compile(r"claude-[a-z]+-(4[-.][7-9]|[5-9])(?!\d)|^o\d|gpt-(5\.[6-9]|[6-9])")
 _ADDRESS_KEYS = ("apiBaseUrl", "apiHost")
 _HTTP_KEYS = ("url", "method", "headers", "body", "transformResponse", "responseParser")
 _JSON_PATH = re.compile(r"json((?:\??\.\w+|\[\d+\])*)")
@@ -127,6 +129,9 @@ def _model(name: str, config: Node, findings: Findings) -> dict[str, Any]:
     # promptfoo asks for 0 by default. Reasoning models refuse any temperature.
     default = {"temperature": 0} if vendor == "openai" and re.match("gpt-[34]", model) else {}
     settings = {ours: value for theirs, ours in _SETTINGS.items() if (value := config[theirs].value) is not None}
+    if "temperature" in settings and settings.get("reasoning_effort") != "none" and _TAKES_NO_TEMPERATURE.search(model):
+        del settings["temperature"]
+        findings.note(f"{model} takes no temperature, so none is sent.")
     return {"type": "model", "name": f"{_VENDORS[vendor]}/{model}"} | default | settings
 
 
