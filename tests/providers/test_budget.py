@@ -71,7 +71,7 @@ async def test_a_model_without_max_tokens_is_sent_the_bound_that_was_reserved():
         unbounded = await client.complete(MODEL.model_copy(update={"max_tokens": None}), HELLO)
         bounded = await client.complete(MODEL, HELLO)
     assert [call.body["max_tokens"] for call in server.calls] == [4096, 10]
-    assert (unbounded.cut_by_budget, bounded.cut_by_budget) == (True, False)
+    assert unbounded.cut_at.startswith("4,096 tokens") and not bounded.cut_at
 
 
 def test_the_bound_on_input_counts_every_byte_that_is_sent():

@@ -59,7 +59,7 @@ ECHOED_INPUT = {"detail": [{"loc": ["body", "messages"], "msg": "bad", "input": 
         (error(400, code="context_length_exceeded"), Cause.PROMPT_TOO_LONG),
         (error(400, type="exceed_context_size_error"), Cause.PROMPT_TOO_LONG),
         (error(400, "prompt is too long: 9 tokens > 8 maximum"), Cause.PROMPT_TOO_LONG),
-        (Reply(status=413, body=b"<html>"), Cause.PROMPT_TOO_LONG),
+        (Reply(status=413, body=b"<html>"), Cause.REJECTED),  # a proxy's limit says nothing about the model
         (error(403, "Your input was flagged"), Cause.FILTERED),
         (error(400), Cause.REJECTED),
         (Reply(status=422, body=ECHOED_INPUT), Cause.REJECTED),

@@ -1,12 +1,14 @@
 """Other providers are called through the real litellm, at a scripted server, under the same rules as our own."""
 
 import asyncio
+import json
 import socket
 import sys
 import threading
 from contextlib import asynccontextmanager
 
 import pytest
+from aiohttp import web
 
 from housecall.checks import criteria
 from housecall.checks.base import Evidence, Ungraded
@@ -29,15 +31,22 @@ BOTH = pytest.mark.parametrize("name", ["deepinfra/scripted", "xai/scripted"])
 AWS = {"AWS_ACCESS_KEY_ID": "AKIASCRIPTED", "AWS_SECRET_ACCESS_KEY": KEY, "AWS_REGION": "eu-west-1"}
 
 
-class WithBedrock(ScriptedModel):
+class WithClouds(ScriptedModel):
     def routes(self, router):
         super().routes(router)
         router.add_post("/model/{id}/converse", self._handle)
+        router.add_post("/{model:.*}:generateContent", self._handle)
+        router.add_post("/token", self._sign_in)
+
+    async def _sign_in(self, request):
+        if (await request.post())["refresh_token"] != "valid":
+            return web.json_response({"error": "invalid_grant", "error_description": "Expired"}, status=400)
+        return web.json_response({"access_token": KEY, "expires_in": 3600})
 
 
 @asynccontextmanager
 async def served(script=None, **env):
-    with WithBedrock(script) as server:
+    with WithClouds(script) as server:
         for prefix in ("DEEPINFRA", "XAI", "HOSTED_VLLM"):
             env = {f"{prefix}_API_BASE": server.base_url} | env
         env = {"DEEPINFRA_API_KEY": KEY, "XAI_API_KEY": KEY, "BEDROCK_API_BASE": server.url} | env
@@ -171,7 +180,7 @@ async def test_calls_at_once_keep_their_own_outcomes_and_the_providers_rate():
         started = asyncio.get_running_loop().time()
         ends = await asyncio.gather(*(client.complete(model, chat) for chat in chats), return_exceptions=True)
         assert asyncio.get_running_loop().time() - started >= 0.7
-    assert (ends[0].cause, ends[1].text, ends[2].cause) == (Cause.OUTAGE, "200", Cause.PROMPT_TOO_LONG)
+    assert (ends[0].cause, ends[1].text, ends[2].cause) == (Cause.OUTAGE, "200", Cause.REJECTED)
 
 
 @BOTH
@@ -212,6 +221,68 @@ async def test_what_would_stop_every_call_is_reported_first(monkeypatch, name, a
     for variable in (*AWS, "AWS_PROFILE", "AWS_ROLE_ARN", "VERTEXAI_PROJECT", "VERTEXAI_LOCATION"):
         monkeypatch.delenv(variable, raising=False)
     assert advice in await problem(name)
+
+
+@BOTH
+@pytest.mark.parametrize(("stop", "ending"), [("a_new_reason", "unknown"), ("content_filter: RECITATION", "filtered")])
+async def test_an_ending_that_litellm_would_call_stop_is_not_a_whole_reply(name, stop, ending):
+    async with served(in_turn(Reply("Partly", stop=stop))) as (_, client):
+        reply = await client.complete(Model(name=name), HELLO)
+    assert (reply.ending, reply.stop_reason) == (ending, stop)
+
+
+@pytest.mark.parametrize(("stop", "ending"), [("malformed_model_output", "malformed"), ("end_turn", "complete")])
+async def test_bedrocks_own_ending_is_kept(stop, ending):
+    usage = {"inputTokens": 7, "outputTokens": 2, "totalTokens": 9}
+    body = {
+        "output": {"message": {"role": "assistant", "content": [{"text": "Hi"}]}},
+        "stopReason": stop,
+        "usage": usage,
+    }
+    async with served(in_turn(Reply(body=body)), **AWS) as (_, client):
+        assert (await client.complete(Model(name="bedrock/amazon.nova-lite-v1:0"), HELLO)).ending == ending
+
+
+VERTEX = {"VERTEXAI_PROJECT": "p", "VERTEXAI_LOCATION": "us-central1"}
+
+
+async def ask_vertex(tmp_path, monkeypatch, refresh_token, script=None):
+    """The credentials are in a file, so Google's library looks nowhere else, and it signs in at the scripted server."""
+    file = tmp_path / "credentials.json"
+    login = {"type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": refresh_token}
+    file.write_text(json.dumps(login))
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    async with served(script, GOOGLE_APPLICATION_CREDENTIALS=str(file), **VERTEX) as (server, client):
+        monkeypatch.setattr("google.oauth2.credentials._GOOGLE_OAUTH2_TOKEN_ENDPOINT", f"{server.url}/token")
+        client.supply({"VERTEX_AI_API_BASE": f"{server.url}/v1/models/gemini-2.5-flash"})
+        return await client.complete(Model(name="vertex_ai/gemini-2.5-flash"), HELLO), server.calls
+
+
+async def test_vertex_signs_in_with_the_file_that_the_project_names(tmp_path, monkeypatch):
+    candidate = {"content": {"role": "model", "parts": [{"text": "Hi"}]}, "finishReason": "STOP"}
+    body = {"candidates": [candidate], "usageMetadata": {"promptTokenCount": 7, "candidatesTokenCount": 2}}
+    reply, (call,) = await ask_vertex(tmp_path, monkeypatch, "valid", in_turn(Reply(body=body)))
+    assert (reply.text, reply.ending, call.headers["Authorization"]) == ("Hi", "complete", f"Bearer {KEY}")
+
+
+async def test_a_refused_sign_in_is_fatal_and_no_outage(tmp_path, monkeypatch):
+    with pytest.raises(ModelFailure, match=r"Could not sign in to vertex_ai: .*invalid_grant.*Sign in again") as raised:
+        await ask_vertex(tmp_path, monkeypatch, "expired")
+    assert raised.value.cause is Cause.KEY
+
+
+async def test_a_module_that_litellm_misses_during_a_call_is_named_and_fatal(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "google.auth.transport.requests", None)
+    with pytest.raises(ModelFailure, match=r'needs the Python module "google\.auth\.transport\.requests"') as raised:
+        await ask_vertex(tmp_path, monkeypatch, "valid")
+    assert raised.value.fatal
+
+
+async def test_what_vertex_needs_to_sign_in_is_reported_first(monkeypatch):
+    assert "names no file" in await problem("vertex_ai/m", GOOGLE_APPLICATION_CREDENTIALS="absent.json", **VERTEX)
+    monkeypatch.setitem(sys.modules, "google.auth", None)
+    assert "pip install google-auth" in await problem("vertex_ai/m", **VERTEX)
 
 
 async def test_without_the_extra_the_error_says_how_to_install_it(monkeypatch):

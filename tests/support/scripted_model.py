@@ -109,6 +109,8 @@ class ScriptedModel(ThreadedServer):
     def routes(self, router):
         router.add_post("/{prefix:.*}chat/completions", self._handle)
         router.add_post("/{prefix:.*}v1/messages", self._handle)
+        for path in ("v1/responses", "api/chat"):  # for these the script gives the whole body
+            router.add_post(f"/{{prefix:.*}}{path}", self._handle)
 
     async def _handle(self, request):
         body = await request.json()

@@ -9,7 +9,7 @@ from housecall.protocol.cases import Message
 from housecall.protocol.limits import MAX_ANSWER_BYTES
 from housecall.protocol.results import ToolCall, Usage
 from housecall.protocol.targets import ModelTarget
-from housecall.targets.base import AgentError, AgentUnreachable, NotTheAgentsFault, TargetFailure, TrialContext
+from housecall.targets.base import AgentError, NotTheAgentsFault, ProviderUnreachable, TargetFailure, TrialContext
 from housecall.targets.model import ModelAgent
 from tests.support.scripted_model import Reply, in_turn, refusing_url, scripted_client
 
@@ -66,7 +66,7 @@ async def test_a_tool_call_beside_the_text_is_kept():
         ("gpt-4o", Reply(refusal="I cannot help"), "I cannot help"),
         ("claude-x", Reply("Partly", stop="refusal"), "stop reason: refusal"),
         ("gpt-4o", Reply("", stop="length"), "max_tokens"),
-        ("claude-x", Reply("", stop="max_tokens"), "truncated"),
+        ("claude-x", Reply("", stop="model_context_window_exceeded"), "truncated"),
         ("gpt-4o", Reply(" \n"), "empty reply (stop reason: stop)"),
         ("gpt-4o", Reply("Partly", stop="content_filter"), "content filter"),
         ("gpt-4o", Reply("x" * (MAX_ANSWER_BYTES + 1)), "OutputTooLarge"),
@@ -87,8 +87,8 @@ async def test_a_reply_that_is_no_answer_is_an_error_that_says_why_and_what_it_c
         (Reply(status=429), NotTheAgentsFault, False),
         (Reply(hang_up=True), NotTheAgentsFault, False),
         (Reply(status=402), NotTheAgentsFault, True),
-        (Reply(status=401), AgentUnreachable, None),
-        (Reply(status=404), AgentUnreachable, None),
+        (Reply(status=401), ProviderUnreachable, None),
+        (Reply(status=404), ProviderUnreachable, None),
         (Reply("prompt is too long", status=400), AgentError, None),
     ],
 )
@@ -101,7 +101,7 @@ async def test_a_failed_call_counts_against_the_model_only_when_it_is_the_models
 async def test_a_provider_that_was_never_reached_is_unreachable():
     with refusing_url() as url:
         async with scripted_client(OPENAI_BASE_URL=url) as (_, client):
-            assert type(await failure_of(client)) is AgentUnreachable
+            assert type(await failure_of(client)) is ProviderUnreachable
 
 
 async def test_a_key_that_is_revoked_in_mid_run_does_not_count_against_the_model():

@@ -130,7 +130,7 @@ async def converse(
         if pauses_so_far() > pauses and timed_out:
             failure = NotTheAgentsFault(_PAUSED, usage=failure.usage, log=failure.log)
         breakdown = Breakdown(
-            outcome="error" if isinstance(failure, AgentError) else "unscored",
+            outcome="error" if failure.counts_against_agent else "unscored",
             message=well_formed(str(failure)),
             input=message,
             usage=failure.usage,

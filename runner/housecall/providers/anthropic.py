@@ -6,7 +6,6 @@ from housecall.protocol.models import Model
 from housecall.protocol.results import ToolCall, Usage
 from housecall.providers.chat import (
     Chat,
-    Ending,
     HttpRequest,
     Reply,
     count_at,
@@ -15,18 +14,14 @@ from housecall.providers.chat import (
     text_of_blocks,
     thinking_of_blocks,
 )
+from housecall.providers.endings import ending_of
 from housecall.providers.routes import Route
 
 API_VERSION = "2026-10-21"
+# The newer version refuses `temperature` for every model. The rest of what we send and read is the same in both.
+API_VERSION_WITH_TEMPERATURE = "2023-06-01"
 # The API requires a limit, and thinking counts against it. Too low cuts replies off; too high, and a model refuses it.
 DEFAULT_MAX_TOKENS = 8192
-
-_ENDINGS: dict[str, Ending] = {
-    "end_turn": "complete",
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "refusal": "refused",
-}
 
 
 def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:
@@ -47,7 +42,9 @@ def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:
 
     endpoint = route.endpoint
     path = endpoint.path.removesuffix("/v1/messages").removesuffix("/v1") + "/v1/messages"
-    return HttpRequest(endpoint.url(path), {"x-api-key": endpoint.key or "", "anthropic-version": API_VERSION}, body)
+    version = API_VERSION if model.temperature is None else API_VERSION_WITH_TEMPERATURE
+    headers = {"x-api-key": endpoint.key or "", "anthropic-version": version, **endpoint.headers}
+    return HttpRequest(endpoint.url(path), headers, body)
 
 
 def read_reply(body: Any) -> Reply | None:
@@ -59,7 +56,7 @@ def read_reply(body: Any) -> Reply | None:
         text=text_of_blocks(blocks),
         reasoning=thinking_of_blocks(blocks),
         usage=_usage(dig(body, "usage")),
-        ending=_ENDINGS.get(stop_reason, "other"),
+        ending=ending_of(stop_reason),
         stop_reason=stop_reason,
         tool_calls=[
             ToolCall.model_construct(name=text_at(block, "name"), args=dig(block, "input"))

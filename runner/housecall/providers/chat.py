@@ -9,10 +9,10 @@ from yarl import URL
 from housecall.net.client import preview
 from housecall.protocol.cases import Message
 from housecall.protocol.results import ToolCall, Usage
+from housecall.providers.endings import Ending
 
 # How a server is asked for JSON: with the schema, for any JSON object, or by the prompt alone.
 Format = Literal["schema", "json", "text"]
-Ending = Literal["complete", "truncated", "refused", "filtered", "other"]
 
 
 @dataclass(slots=True)
@@ -23,6 +23,7 @@ class Chat:
     system: str | None = None
     schema: Mapping[str, Any] | None = None
     cache_system: bool = False  # the system text is long, and many calls share it
+    as_agents_do: bool = False  # by chat completions, also where the provider has a better API
 
 
 class HttpRequest(NamedTuple):
@@ -47,7 +48,7 @@ class Reply:
     reasoning: str = ""
     tool_calls: Sequence[ToolCall] = ()
     seconds: float = 0  # of the one request that was answered
-    cut_by_budget: bool = False  # at a token limit that the suite did not set, and only a budget needs
+    cut_at: str = ""  # a limit that is neither the model's own nor the suite's, and how to raise it
 
     def explain(self) -> str:
         """Why this is not a whole answer, as the rest of a sentence whose subject is the model."""
@@ -57,11 +58,17 @@ class Reply:
             return f"refused to answer ({stop})" + (f": {said}" if said else ".")
         if self.ending == "filtered":
             return f"had its reply withheld by the provider's content filter ({stop})."
+        if self.cut_at:
+            return f"gave a truncated reply ({stop}). It was cut off at {self.cut_at}"
         if self.ending == "truncated":
             return (
                 f"was cut off at its token limit ({stop}), so the reply is truncated. "
                 "Raise the model's max_tokens, which counts its reasoning too, or lower its reasoning_effort."
             )
+        if self.ending == "unknown":
+            return f"ended its reply for a reason that Housecall does not know ({stop}), so it may not be whole."
+        if self.ending == "malformed":
+            return f"wrote a reply that its provider rejected as malformed ({stop})."
         return f"{'did not finish its reply' if self.text.strip() else 'gave an empty reply'} ({stop})."
 
 
@@ -75,6 +82,11 @@ def dig(value: Any, *path: str) -> Any:
 def text_at(value: Any, *path: str) -> str:
     found = dig(value, *path)
     return found if isinstance(found, str) else ""
+
+
+def list_at(value: Any, *path: str) -> list[Any]:
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
 
 
 def count_at(value: Any, *path: str) -> int:

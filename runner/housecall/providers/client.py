@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, partial
+from typing import Protocol
 
 import aiohttp
 from yarl import URL
@@ -14,19 +15,21 @@ from housecall.net.client import BodyTooLarge, Http, explain, needs_the_user, ne
 from housecall.net.retry import Retries, TryAgain
 from housecall.protocol.limits import MAX_ANSWER_BYTES, describe_size
 from housecall.protocol.models import Model
+from housecall.protocol.results import Usage
 from housecall.protocol.text import dump_json, parse_json
-from housecall.providers import anthropic, openai
+from housecall.providers import anthropic, ollama, openai, responses
 from housecall.providers.bounds import BUDGET_MAX_TOKENS, did_no_work, input_bound, output_bound
 from housecall.providers.budget import Budget, Reservation
 from housecall.providers.catalog import split_name
-from housecall.providers.chat import Chat, HttpResponse, Reply
-from housecall.providers.complaints import read_complaint
-from housecall.providers.diagnosis import LONGEST_RETRY_AFTER, diagnose
+from housecall.providers.chat import Chat, HttpRequest, HttpResponse, Reply
+from housecall.providers.complaints import OUTPUT_LIMIT_REACHED, read_complaint
+from housecall.providers.diagnosis import diagnose
 from housecall.providers.endpoints import find_endpoint
 from housecall.providers.failures import Cause, ModelFailure, WrongDialect
 from housecall.providers.litellm import access
 from housecall.providers.pace import Pace
 from housecall.providers.prices import Prices, no_price
+from housecall.providers.rate_limits import PATIENCE_SECONDS, RateLimits
 from housecall.providers.rates import Tariff
 from housecall.providers.routes import Route
 
@@ -35,6 +38,12 @@ DEFAULT_RETRIES = 4
 DEFAULT_TIMEOUT = 120
 # JSON may spend six bytes on one of the answer's.
 MAX_BODY_BYTES = 8 * MAX_ANSWER_BYTES
+
+
+class _Api(Protocol):
+    def build_request(self, route: Route, model: Model, chat: Chat) -> HttpRequest: ...
+
+    def read_reply(self, body: object) -> Reply | None: ...
 
 
 class ModelClient:
@@ -47,6 +56,7 @@ class ModelClient:
         self._own_env = self._env = env
         self._routes: dict[str, Route] = {}
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
+        self._limits = RateLimits()
         self._reached: set[str] = set()  # providers
         self._answered: set[Model] = set()
         self._given_up: dict[Model, ModelFailure] = {}
@@ -89,16 +99,21 @@ class ModelClient:
         if self.budget and not model.max_tokens and output_bound(model) == BUDGET_MAX_TOKENS:
             model = model.model_copy(update={"max_tokens": BUDGET_MAX_TOKENS})
         retries = _retries(DEFAULT_RETRIES if model.retries is None else model.retries)
+        broken_off: list[Usage] = []
+        attempt = partial(self._attempt, model, chat, model.timeout or timeout, broken_off)
         try:
-            reply = await retries.run(lambda: self._attempt(model, chat, model.timeout or timeout))
+            reply = await retries.run(lambda: self._limits.wait_out(model.name, attempt, patient=model.retries != 0))
         except ModelFailure as failure:
             if failure.fatal:
                 self._given_up.setdefault(model, failure)
+            failure.usage = sum(broken_off[1:], broken_off[0]) if broken_off else None
             raise
         self._answered.add(model)
         if model is not given:
             self._answered.add(given)
-            reply.cut_by_budget = reply.ending == "truncated"
+        reply.usage = sum(broken_off, reply.usage)
+        if reply.ending == "truncated":
+            reply.cut_at = _outside_limit(reply, self._route(model), given.max_tokens, model.max_tokens)
         return reply
 
     def _route(self, model: Model) -> Route:
@@ -123,7 +138,7 @@ class ModelClient:
         if self._given_up and (failure := self._given_up.get(model)):
             raise ModelFailure(failure.cause, str(failure))
 
-    async def _attempt(self, model: Model, chat: Chat, timeout: float) -> Reply:
+    async def _attempt(self, model: Model, chat: Chat, timeout: float, broken_off: list[Usage]) -> Reply:
         tariff = await self._prices.of(model)
         while True:
             with await self._reserve(model, chat, tariff) as reservation:
@@ -139,6 +154,14 @@ class ModelClient:
                 if tariff:
                     reply.usage.cost_usd = tariff.cost(reply.usage)
                     reservation.cost(reply.usage.cost_usd)
+                if reply.ending == "interrupted":
+                    broken_off.append(reply.usage)
+                    what = (
+                        f"{route.endpoint.provider.title} broke the reply off (stop reason: {reply.stop_reason[:60]})"
+                    )
+                    raise TryAgain(
+                        ModelFailure(Cause.OUTAGE, f"{what}. Run again later, or raise the model's retries.")
+                    )
                 return reply
 
     async def _reserve(self, model: Model, chat: Chat, tariff: Tariff | None) -> Reservation:
@@ -157,18 +180,23 @@ class ModelClient:
         except BodyTooLarge:
             message = f"{model.name} sent more than {describe_size(MAX_BODY_BYTES)}. Set the model's max_tokens."
             raise ModelFailure(Cause.REPLY_TOO_LARGE, message) from None
+        except ModelFailure:  # litellm could not even send it
+            reservation.cost(0)
+            raise
         except (aiohttp.ClientError, OSError) as error:
             if never_connected(error):
                 reservation.cost(0)
             raise self._no_response(error, route, model, timeout) from None
         seconds = time.perf_counter() - started
 
-        read_reply = anthropic.read_reply if route.endpoint.provider.api == "anthropic" else openai.read_reply
-        reply = read_reply(_json_or_none(response.content)) if response.status == 200 else None
+        reply = _api(route, chat).read_reply(_json_or_none(response.content)) if response.status == 200 else None
         if reply is None:
+            complaint = read_complaint(response.status, response.content, route.endpoint.key)
+            if response.status == 400 and complaint.mentions(OUTPUT_LIMIT_REACHED):
+                # OpenAI's way to say that the model ran, and used its limit up before it wrote anything.
+                return Reply("", Usage(calls=1), "truncated", "max_tokens", seconds=seconds)
             if did_no_work(response.status):
                 reservation.cost(0)
-            complaint = read_complaint(response.status, response.content, route.endpoint.key)
             raise diagnose(complaint, response.headers, route, model, chat, worked_before=self.has_answered(model))
         reply.seconds = seconds
         return reply
@@ -185,7 +213,7 @@ class ModelClient:
             from housecall.providers.litellm import calls
 
             return await calls.complete(route, openai.build_body(route, model, chat), timeout, exchange)
-        url, headers, body = (anthropic if provider.api == "anthropic" else openai).build_request(route, model, chat)
+        url, headers, body = _api(route, chat).build_request(route, model, chat)
         return await exchange("POST", url, headers | {"Content-Type": "application/json"}, dump_json(body))
 
     def _no_response(self, error: Exception, route: Route, model: Model, timeout: float) -> Exception:
@@ -206,9 +234,29 @@ class ModelClient:
         return TryAgain(ModelFailure(Cause.OUTAGE, f"The call to {provider.title} failed: {explain(error)}. {advice}"))
 
 
+def _outside_limit(reply: Reply, route: Route, given: int | None, sent: int | None) -> str:
+    """What cut a reply off, unless that was the model's own limit or the max_tokens that the suite gave."""
+    provider = route.endpoint.provider
+    if provider.name == "ollama" and not (sent and reply.usage.output_tokens >= sent):
+        return f"the end of Ollama's context. {ollama.RAISE_THE_CONTEXT}"
+    if provider.api == "anthropic" and reply.stop_reason == "max_tokens":
+        sent = sent or anthropic.DEFAULT_MAX_TOKENS
+    if sent and not given:
+        return f"{sent:,} tokens, the limit that Housecall sent since the model has none. Set its max_tokens."
+    return ""
+
+
+def _api(route: Route, chat: Chat) -> _Api:
+    if route.endpoint.provider.api == "anthropic":
+        return anthropic
+    if route.endpoint.provider.name == "ollama" and not chat.as_agents_do:
+        return ollama
+    return responses if route.responses else openai
+
+
 @cache
 def _retries(count: int) -> Retries:
-    return Retries(count, longest_retry_after=LONGEST_RETRY_AFTER)
+    return Retries(count, longest_retry_after=PATIENCE_SECONDS)
 
 
 def _json_or_none(content: bytes) -> object:

@@ -12,6 +12,20 @@ _MAX_BYTES = 64 * 1024
 # Local servers are given keys such as "x" or "none", and hiding those would only garble the message.
 _SHORTEST_SECRET = 8
 
+# What providers say, for `Complaint.mentions`.
+NO_CREDIT = (
+    r"insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|usage_limit_exceeded"
+    r"|credit balance is too low|specified (workspace )?api usage limits|billing_hard_limit|quotaid\W+\w+perday"
+)
+RATE_LIMIT = r"rate[ _-]?limit|throttl|too many requests"
+NO_WORKSPACE = r"anthropic-workspace-id|\bworkspace\W+wrkspc_\w*\W+not found"
+FILTERED = r"content_filter|responsibleaipolicyviolation|flagged|content_policy_violation|invalid_prompt"
+TOO_LONG = (
+    r"context[ _](length|size|window|limit)|(prompt|input) is too long|too many tokens|input token count"
+    r"|string_above_max_length|reduce the length"
+)
+OUTPUT_LIMIT_REACHED = r"max_tokens or model output limit was reached"
+
 
 @dataclass(frozen=True)
 class Complaint:

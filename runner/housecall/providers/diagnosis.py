@@ -5,60 +5,85 @@ from collections.abc import Mapping
 from housecall.net.retry import TryAgain, retry_after
 from housecall.protocol.models import Model
 from housecall.providers.chat import Chat
-from housecall.providers.complaints import Complaint
-from housecall.providers.failures import Cause, ModelFailure, WrongDialect
+from housecall.providers.complaints import FILTERED, NO_CREDIT, NO_WORKSPACE, RATE_LIMIT, TOO_LONG, Complaint
+from housecall.providers.endpoints import WORKSPACE_VARIABLE
+from housecall.providers.failures import Cause, ModelFailure, RateLimited, WrongDialect
+from housecall.providers.ollama import RAISE_THE_CONTEXT
+from housecall.providers.rate_limits import PATIENCE_SECONDS
 from housecall.providers.routes import Route
 
-# Too low, and a limit by the minute ends the run; too high, and a daily quota leaves it hanging.
-LONGEST_RETRY_AFTER = 120
+NAME_THE_WORKSPACE = (
+    f"Set {WORKSPACE_VARIABLE} to the ID of a workspace that this key may use (Claude Console, Settings > Workspaces), "
+    "or use a key that was made for one workspace."
+)
 
-_NO_CREDIT = (
-    r"insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|usage_limit_exceeded"
-    r"|credit balance is too low|specified (workspace )?api usage limits|billing_hard_limit|quotaid\W+\w+perday"
-)
 _BAD_KEY = r"api_key_invalid|invalid_api_key|api key (not valid|expired)|pass a valid api key"
-_FILTERED = r"content_filter|responsibleaipolicyviolation|flagged|content_policy_violation|invalid_prompt"
-_TOO_LONG = (
-    r"context[ _](length|size|window|limit)|(prompt|input) is too long|too many tokens|input token count"
-    r"|string_above_max_length|reduce the length"
-)
 _NO_MODEL = (
     r"model_not_found|invalid[ _]model|unknown[ _]model|not a valid model|model_decommissioned"
     r"|\bmodel\b.{0,200}(not exist|not found)"
 )
-_FORMAT = r"response[_ ]format|json[_ ](schema|object|mode|validate)|output_(config|format)|structured.output|grammar"
-_TOKEN_KEYS = r"max_(completion_)?tokens"
+_NOT_FOR_CHAT = (
+    r"v1/responses|responses api|not a chat model|unsupported_api_for_model"
+    r"|chatcompletion operation does not work|requested operation is unsupported"
+)
+_FORMAT = (
+    r"(response|text)[_. ]format|json[_ ](schema|object|mode|validate)|output_(config|format)|structured.output|grammar"
+)
+_TOKEN_KEYS = r"max_(completion_|output_)?tokens"
 _UNKNOWN_FIELD = r"(unsupported|unknown|unexpected)[ _](param|field|prop|key)|unrecognized|not permitted"
-_SETTINGS = {"temperature": "temperature", "reasoning_effort": "effort", "max_tokens": _TOKEN_KEYS}
+_SETTINGS = {
+    "temperature": "temperature",
+    "reasoning_effort": r"effort|support thinking|\bthink\b",
+    "max_tokens": _TOKEN_KEYS,
+}
 
 
 def diagnose(
     complaint: Complaint, headers: Mapping[str, str], route: Route, model: Model, chat: Chat, *, worked_before: bool
-) -> ModelFailure | TryAgain | WrongDialect:
+) -> ModelFailure | TryAgain | RateLimited | WrongDialect:
     provider, status = route.endpoint.provider, complaint.status
     said = f"({status}: {complaint.message})" if complaint.message else f"({status})"
 
-    if status == 402 or complaint.mentions(_NO_CREDIT):
+    if status == 402 or complaint.mentions(NO_CREDIT):
         advice = "Add credit, raise the limit or wait until it resets, then run again."
         return ModelFailure(Cause.QUOTA, f"{provider.title} has no quota or credit left for this key {said}. {advice}")
-    if status in (400, 422, 500, 501) and (other := _other_dialect(complaint, route, model, chat)):
+    if status in (400, 403, 404) and complaint.mentions(NO_WORKSPACE):
+        return ModelFailure(Cause.SETTING, f"{provider.title} needs this key's workspace {said}. {NAME_THE_WORKSPACE}")
+    if status in (400, 404) and complaint.mentions(_NOT_FOR_CHAT) and (other := route.with_responses()):
+        return WrongDialect(other)
+
+    if provider.name == "ollama" and complaint.mentions(TOO_LONG):
+        # Its context is a setting of the server, by default far below what the model can take.
+        return ModelFailure(Cause.REJECTED, f"The prompt does not fit Ollama's context {said}. {RAISE_THE_CONTEXT}")
+
+    limited = status == 429 or (status < 500 and status != 401 and complaint.mentions(RATE_LIMIT))
+    if limited and complaint.mentions("request too large"):
+        advice = "Waiting cannot help. Lower the model's max_tokens, which may count too, or have the limit raised."
+        what = "this one request is above the key's limit of tokens a minute"
+        return ModelFailure(Cause.REJECTED, f"{provider.title} says that {what} {said}. {advice}")
+    if not limited and status in (400, 422, 500, 501) and (other := _other_dialect(complaint, route, model, chat)):
         return WrongDialect(other)
 
     should_retry = headers.get("x-should-retry", "").lower()
-    if should_retry == "true" or status in (200, 408, 409, 429) or status >= 500:
+    if limited or should_retry == "true" or status in (200, 408, 409) or status >= 500:
         asked = retry_after(headers)
         wait = complaint.wait if asked is None else asked
-        failure = _outage(route, status, said, wait)
-        return failure if failure.fatal or should_retry == "false" else TryAgain(failure, wait)
+        failure = _outage(route, 429 if limited else status, said, wait)
+        if failure.fatal or should_retry == "false":
+            return failure
+        return RateLimited(failure, wait) if limited else TryAgain(failure, wait)
 
-    if complaint.mentions(_FILTERED):
+    if complaint.mentions(FILTERED):
         return ModelFailure(Cause.FILTERED, f"{provider.title}'s content filter refused the request {said}.")
     # A firewall answers 403 to single requests too, which says nothing about a key that has worked.
     if status == 401 or (status == 403 and not worked_before) or complaint.mentions(_BAD_KEY):
+        if provider.api == "litellm" and not route.endpoint.key:
+            advice = f"Check that your cloud's credentials are valid, and may use {route.model_id}."
+            return ModelFailure(Cause.KEY, f"{provider.title} refused the sign-in {said}. {advice}")
         what = "refused the key" if route.endpoint.key else "wants a key"
         advice = f"Export a valid {provider.key_variable} that may use {route.model_id}."
         return ModelFailure(Cause.KEY, f"{provider.title} {what} {said}. {advice}")
-    if status == 413 or complaint.mentions(_TOO_LONG):
+    if complaint.mentions(TOO_LONG):
         advice = "Use a model with a larger context window."
         return ModelFailure(Cause.PROMPT_TOO_LONG, f"The prompt is too long for {model.name} {said}. {advice}")
     if status in (400, 422) and not worked_before and (setting := _refused_setting(complaint, model)):
@@ -86,12 +111,12 @@ def _refused_setting(complaint: Complaint, model: Model) -> str | None:
 
 def _outage(route: Route, status: int, said: str, wait: float | None) -> ModelFailure:
     provider = route.endpoint.provider
-    if wait is not None and wait > LONGEST_RETRY_AFTER:
+    if wait is not None and wait > PATIENCE_SECONDS:
         span = f"{wait / 3600:,.0f} hours" if wait >= 7200 else f"{wait / 60:.0f} minutes"
         advice = "Run again then, or use another model."
         return ModelFailure(Cause.QUOTA, f"{provider.title} asks us to wait {span} {said}. {advice}")
     if status == 429:
-        what, advice = "is limiting our rate", "Lower concurrency, or set the model's requests_per_minute or retries."
+        what, advice = "is limiting our rate", "Lower concurrency, or set the model's requests_per_minute."
     elif status == 200:
         what, advice = "sent something other than a model's reply", f"Check {provider.url_variable} if you set it."
     else:

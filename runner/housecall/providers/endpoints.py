@@ -10,6 +10,9 @@ from yarl import URL
 from housecall.errors import UsageError
 from housecall.providers.catalog import Provider
 
+# An Anthropic key that belongs to a person or a service account works only with the workspace named in each request.
+WORKSPACE_VARIABLE, WORKSPACE_HEADER = "ANTHROPIC_WORKSPACE_ID", "anthropic-workspace-id"
+
 _OR_SAVE = ", or save one under Settings > Model keys or with: housecall model-keys set "
 
 
@@ -20,6 +23,7 @@ class Endpoint:
     key: str | None = field(repr=False)
     # For litellm alone: further credentials, by the names of its arguments.
     arguments: Mapping[str, str] = field(default_factory=dict, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # that the key needs beside it
 
     @cached_property
     def path(self) -> str:
@@ -65,9 +69,12 @@ def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
             f"{provider.key_variable} holds a line break or another character that an HTTP header cannot carry. "
             "Copy the key again."
         )
+    workspace = env.get(WORKSPACE_VARIABLE, "").strip() if provider.api == "anthropic" else ""
+    if not re.fullmatch(r"[\w-]*", workspace, re.ASCII):
+        problems.append(f"{WORKSPACE_VARIABLE} is not a workspace's ID. Copy the ID again; it starts with wrkspc_.")
     if problems or url is None:
         raise UsageError("\n".join(problems))
-    return Endpoint(provider, url, key)
+    return Endpoint(provider, url, key, headers={WORKSPACE_HEADER: workspace} if workspace else {})
 
 
 def without_saved_keys(message: str, command: str) -> str:

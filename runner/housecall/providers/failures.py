@@ -2,6 +2,7 @@
 
 from enum import Enum, auto
 
+from housecall.protocol.results import Usage
 from housecall.providers.routes import Route
 
 
@@ -10,14 +11,14 @@ class Cause(Enum):
     KEY = auto()
     QUOTA = auto()  # no credit, a spend limit, or a wait of hours
     NO_SUCH_MODEL = auto()
-    SETTING = auto()  # a setting that the suite gave was refused
+    SETTING = auto()  # a setting of the suite or the device was refused, or is missing
     OUTAGE = auto()
     TIMEOUT = auto()
     PROMPT_TOO_LONG = auto()
     REPLY_TOO_LARGE = auto()
     FILTERED = auto()
     BUDGET = auto()  # the call was not made, since it might have passed the run's cap
-    REJECTED = auto()  # this request, for a reason that we do not know
+    REJECTED = auto()  # this request, for a reason that is not known to be the model's
 
 
 _FATAL = {Cause.UNREACHABLE, Cause.KEY, Cause.QUOTA, Cause.NO_SUCH_MODEL, Cause.SETTING}
@@ -29,11 +30,21 @@ class ModelFailure(Exception):
     def __init__(self, cause: Cause, message: str) -> None:
         super().__init__(message)
         self.cause = cause
+        self.usage: Usage | None = None  # of replies that the provider broke off
 
     @property
     def fatal(self) -> bool:
         """Whether every later call to this model would fail alike."""
         return self.cause in _FATAL
+
+
+class RateLimited(Exception):
+    """The call may succeed later. `failure` is what the caller sees if we give up, and `after` the wait asked for."""
+
+    def __init__(self, failure: ModelFailure, after: float | None) -> None:
+        super().__init__(str(failure))
+        self.failure = failure
+        self.after = after
 
 
 class WrongDialect(Exception):

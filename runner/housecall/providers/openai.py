@@ -3,43 +3,36 @@
 import re
 from typing import Any
 
-from yarl import URL
-
 from housecall.protocol.models import Model
 from housecall.protocol.results import ToolCall, Usage
 from housecall.providers.chat import (
     Chat,
-    Ending,
     HttpRequest,
     Reply,
     count_at,
     dig,
+    list_at,
     text_at,
     text_of_blocks,
     thinking_of_blocks,
 )
+from housecall.providers.endings import ending_of
 from housecall.providers.endpoints import Endpoint
 from housecall.providers.routes import Route
 
-_PATH = "/chat/completions"
-_ENDINGS: dict[str, Ending] = {
-    "length": "truncated",
-    "model_length": "truncated",
-    "content_filter": "filtered",
-    "tool_calls": "other",
-    "function_call": "other",
-}
+
+def build_messages(route: Route, chat: Chat) -> list[dict[str, Any]]:
+    system = [{"role": "system", "content": _system(route, chat)}] if chat.system else []
+    return system + [{"role": message.role, "content": message.content} for message in chat.messages]
 
 
 def build_body(route: Route, model: Model, chat: Chat) -> dict[str, Any]:
-    messages = [{"role": "system", "content": _system(route, chat)}] if chat.system else []
-    messages += [{"role": message.role, "content": message.content} for message in chat.messages]
     settings = {
         "temperature": model.temperature,
         route.token_key: model.max_tokens,
         "reasoning_effort": model.reasoning_effort,
     }
-    body: dict[str, Any] = {"model": route.model_id, "messages": messages}
+    body: dict[str, Any] = {"model": route.model_id, "messages": build_messages(route, chat)}
     body |= {key: value for key, value in settings.items() if value is not None}
     if chat.schema and route.format == "schema":
         schema = {"name": "reply", "strict": True, "schema": chat.schema}
@@ -57,18 +50,19 @@ def _system(route: Route, chat: Chat) -> Any:
 
 
 def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:
-    endpoint, body = route.endpoint, build_body(route, model, chat)
+    return request_to(route.endpoint, "/chat/completions", build_body(route, model, chat))
+
+
+def request_to(endpoint: Endpoint, operation: str, body: dict[str, Any]) -> HttpRequest:
     if endpoint.provider.name == "azure":
-        return HttpRequest(_azure_url(endpoint), {"api-key": endpoint.key or ""}, body)
-    path = endpoint.path.removesuffix(_PATH) or ("/v1" if endpoint.provider.name == "ollama" else "")
+        # Azure's v1 API takes the deployment as the model and no dated version, whichever of its URLs was pasted.
+        resource = re.sub(r"/openai(/v1(/.*)?|/deployments/.*|/responses)?$", "", endpoint.path)
+        url = endpoint.url(f"{resource}/openai/v1{operation}").without_query_params("api-version")
+        return HttpRequest(url, {"api-key": endpoint.key or ""}, body)
+    base = endpoint.path.removesuffix("/chat/completions").removesuffix("/responses")
+    base = base or ("/v1" if endpoint.provider.name == "ollama" else "")
     headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
-    return HttpRequest(endpoint.url(path + _PATH), headers, body)
-
-
-def _azure_url(endpoint: Endpoint) -> URL:
-    """Azure's v1 API takes the deployment as the model and no dated version, whichever of its URLs was pasted."""
-    resource = re.sub(r"/openai(/v1(/.*)?|/deployments/.*|/responses)?$", "", endpoint.path)
-    return endpoint.url(f"{resource}/openai/v1{_PATH}").without_query_params("api-version")
+    return HttpRequest(endpoint.url(base + operation), headers, body)
 
 
 def read_reply(body: Any) -> Reply | None:
@@ -76,9 +70,12 @@ def read_reply(body: Any) -> Reply | None:
     choices = dig(body, "choices")
     choice = choices[0] if isinstance(choices, list) and choices else None
     message, stop_reason = dig(choice, "message"), text_at(choice, "finish_reason")
-    ending = _ENDINGS.get(stop_reason, "complete")
+    ending = ending_of(stop_reason)
     content = dig(message, "content")
-    if stop_reason == "error" or not isinstance(content, str | list | None):
+    # A gateway that had already sent its headers says here what went wrong, and with which status.
+    if dig(body, "error") and ending == "interrupted":
+        return None
+    if not isinstance(content, str | list | None):
         return None
     # A filtered or truncated choice may come without any message.
     if not isinstance(message, dict) and ending == "complete":
@@ -91,14 +88,14 @@ def read_reply(body: Any) -> Reply | None:
         stop_reason=stop_reason,
         refusal=refusal,
         reasoning=text_at(message, "reasoning_content") or text_at(message, "reasoning") or thinking_of_blocks(content),
-        tool_calls=_tool_calls(dig(message, "tool_calls")),
+        tool_calls=read_tool_calls(list_at(message, "tool_calls")),
     )
 
 
-def _tool_calls(calls: Any) -> list[ToolCall]:
+def read_tool_calls(calls: list[Any]) -> list[ToolCall]:
     return [
         ToolCall.model_construct(name=text_at(call, "function", "name"), args=dig(call, "function", "arguments"))
-        for call in (calls if isinstance(calls, list) else [])
+        for call in calls
     ]
 
 

@@ -16,6 +16,7 @@ class Route:
     model_id: str
     refused_formats: int = 0
     refused_token_key: bool = False
+    responses: bool = False  # OpenAI's Responses API, in place of chat completions
 
     @property
     def format(self) -> Format:
@@ -32,6 +33,9 @@ class Route:
         return None if self.format == "text" else replace(self, refused_formats=self.refused_formats + 1)
 
     def with_other_token_key(self) -> Self | None:
-        if self.refused_token_key or self.endpoint.provider.api != "openai":
+        if self.refused_token_key or self.responses or self.endpoint.provider.api != "openai":
             return None
         return replace(self, refused_token_key=True)
+
+    def with_responses(self) -> Self | None:
+        return None if self.responses or self.endpoint.provider.api != "openai" else replace(self, responses=True)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 class TargetFailure(Exception):
     """A turn gave no answer. `usage` is what it cost all the same, and `log` what a program printed."""
 
+    counts_against_agent = False
+
     def __init__(self, message: str, *, usage: Usage | None = None, log: str | None = None) -> None:
         super().__init__(message)
         self.usage = usage
@@ -30,6 +32,7 @@ class TargetFailure(Exception):
 class AgentError(TargetFailure):
     """The agent crashed, timed out or answered wrongly: the trial is an `error`."""
 
+    counts_against_agent = True
     # Whether the cause may be that the agent speaks another protocol than the target says.
     may_be_misread = False
     # Whether it turned the request away, and so did no work.
@@ -53,6 +56,12 @@ class AgentUnreachable(AgentError):
 
 class AgentOutOfReach(AgentUnreachable):
     """Whatever the case, as with a refused certificate or proxy login. More tries might only lock an account."""
+
+
+class ProviderUnreachable(AgentUnreachable):
+    """The model's provider was not reached, or refused the key. If other trials do reach it, this one is `unscored`."""
+
+    counts_against_agent = False
 
 
 class NotTheAgentsFault(TargetFailure):

@@ -12,16 +12,15 @@ from housecall.protocol.skills import Skill
 from housecall.protocol.targets import ModelTarget
 from housecall.protocol.templates import names_in
 from housecall.protocol.text import as_text
-from housecall.providers.bounds import BUDGET_MAX_TOKENS
 from housecall.providers.chat import Chat, Reply
 from housecall.providers.client import ModelClient
 from housecall.providers.failures import Cause, ModelFailure
 from housecall.targets.answers import make_answer, too_large
 from housecall.targets.base import (
     AgentError,
-    AgentUnreachable,
     Conversation,
     NotTheAgentsFault,
+    ProviderUnreachable,
     TargetFailure,
     TrialContext,
     timed_out,
@@ -98,7 +97,9 @@ class _ModelConversation:
             async with self.system.in_turn():
                 reply = await self.client.complete(self.spec, chat, timeout=self.timeout)
         except ModelFailure as failure:
-            raise self._blame(failure) from None
+            blamed = self._blame(failure)
+            blamed.usage = failure.usage
+            raise blamed from None
         try:
             return self._answer(reply)
         except AgentError as error:
@@ -106,11 +107,10 @@ class _ModelConversation:
             raise
 
     def _answer(self, reply: Reply) -> Answer:
-        if reply.cut_by_budget:
-            limit = f"{BUDGET_MAX_TOKENS:,} tokens, the limit under max_cost for a model without max_tokens"
-            raise NotTheAgentsFault(f"{self.spec.name} was cut off at {limit}. Set its max_tokens.", usage=reply.usage)
+        if reply.cut_at or reply.ending == "unknown":
+            raise NotTheAgentsFault(f"{self.spec.name} {reply.explain()}", usage=reply.usage)
         # Text that was cut off at max_tokens is still what this model gives with these settings, so it is graded.
-        if reply.ending in ("refused", "filtered") or not reply.text.strip():
+        if reply.ending in ("refused", "filtered", "malformed") or not reply.text.strip():
             raise AgentError(f"{self.spec.name} {reply.explain()}")
         calls = tool_calls([{"name": call.name, "args": call.args} for call in reply.tool_calls])
         return make_answer(
@@ -127,6 +127,6 @@ class _ModelConversation:
                 return too_large()
             # A key that is revoked in mid-run must not lower the pass rate of a model that was answering.
             case Cause.UNREACHABLE | Cause.KEY | Cause.NO_SUCH_MODEL if not self.client.has_answered(self.spec):
-                return AgentUnreachable(str(failure))
+                return ProviderUnreachable(str(failure))
             case _:
                 return NotTheAgentsFault(str(failure), fatal=failure.fatal)

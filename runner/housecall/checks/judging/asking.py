@@ -87,12 +87,13 @@ async def ask(question: Question[T], *, client: ModelClient, model: Model) -> An
         try:
             reply = await client.complete(model, Chat([Message(role="user", content=prompt)], system, question.schema))
         except ModelFailure as failure:
+            usage = usage + failure.usage if usage and failure.usage else usage or failure.usage
             record = Judgment(model=model.name, system=system, prompt=prompt, reply=said, usage=usage or Usage())
             return GaveUp(f"The {role.noun} could not {role.task}. {failure}", record, failure)
         usage = usage + reply.usage if usage else reply.usage
         said = clip(reply.text or reply.refusal, MAX_REPLY_CHARS)
         record = Judgment(model=model.name, system=system, prompt=prompt, reply=said, usage=usage)
-        if reply.ending in ("refused", "filtered", "truncated"):
+        if reply.ending in ("refused", "filtered", "truncated", "unknown"):
             # Asking again would only pay for the same ending.
             return GaveUp(f"The {role.noun} {model.name} {reply.explain()}", record)
         try:

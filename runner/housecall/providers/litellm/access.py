@@ -1,8 +1,10 @@
 """Whether litellm serves a provider, and with which credentials."""
 
 import difflib
+import importlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from yarl import URL
@@ -24,7 +26,12 @@ _AWS = {
     "AWS_REGION_NAME": "aws_region_name",
     "AWS_PROFILE": "aws_profile_name",
 }
-_VERTEX = {"VERTEXAI_PROJECT": "vertex_project", "VERTEXAI_LOCATION": "vertex_location"}
+_VERTEX = {
+    "VERTEXAI_PROJECT": "vertex_project",
+    "VERTEXAI_LOCATION": "vertex_location",
+    "GOOGLE_APPLICATION_CREDENTIALS": "vertex_credentials",
+    "VERTEXAI_CREDENTIALS": "vertex_credentials",
+}
 # Providers that sign in without a key. Their variables are handed over, because litellm cannot see the project's .env.
 _CLOUDS = {"bedrock": _AWS, "sagemaker": _AWS, "sagemaker_chat": _AWS, "vertex_ai": _VERTEX}
 # For a server of the user's own. Without any key litellm would send it the one for OpenAI.
@@ -65,6 +72,8 @@ def find_endpoint(provider: Provider, model_id: str, env: Mapping[str, str]) -> 
     if missing:
         other = ", or AWS_PROFILE" if cloud is _AWS else ""
         raise UsageError(f"This run needs a key for {provider.title}. Export {' and '.join(missing)}{other}.")
+    if cloud is _VERTEX:
+        _require_google_sign_in(given)
 
     # The same rules for an address and a key as for any provider. The stand-in is only there to pass them.
     written = {provider.url_variable: own_address or "https://stand-in.invalid", provider.key_variable: key or ""}
@@ -74,11 +83,20 @@ def find_endpoint(provider: Provider, model_id: str, env: Mapping[str, str]) -> 
     return Endpoint(provider, address, key or (None if cloud else NO_KEY), arguments)
 
 
+def _require_google_sign_in(given: Mapping[str, str]) -> None:
+    try:
+        importlib.import_module("google.auth")
+    except ImportError:
+        raise UsageError("Vertex AI needs Google's sign-in library. Install it: pip install google-auth") from None
+    if (file := given.get("GOOGLE_APPLICATION_CREDENTIALS")) and not Path(file).is_file():
+        raise UsageError("GOOGLE_APPLICATION_CREDENTIALS names no file. Set it to the whole path of your key file.")
+
+
 def _library_for(provider: Provider, model_id: str) -> Any:
     if not library.is_installed():
         raise UsageError(
             f"{_unknown(provider, BUILT_IN)} For Bedrock, Vertex AI and litellm's other providers, "
-            "install the litellm extra: pip install litellm"
+            "install the litellm extra: pip install litellm google-auth"
         )
     try:
         litellm = library.load()
