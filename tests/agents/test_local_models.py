@@ -50,10 +50,11 @@ async def test_only_a_local_model_is_loaded(tmp_path, model, loaded):
     assert ollama.loaded == loaded
 
 
-async def test_a_context_too_small_for_this_agent_gets_a_warning(tmp_path):
+async def test_a_context_too_small_for_this_agent_stops_the_run_and_a_small_one_gets_a_warning(tmp_path):
     with ScriptedOllama(context=8192) as ollama:
-        (warning,) = await warm_up(tmp_path, ollama.url, "ollama/coder")
-        assert await warm_up(tmp_path, ollama.url, "ollama/coder", "pi") == []
+        with pytest.raises(AgentUnreachable, match=r"8,192 tokens.*would be cut.*OLLAMA_CONTEXT_LENGTH"):
+            await warm_up(tmp_path, ollama.url, "ollama/coder")
+        (warning,) = await warm_up(tmp_path, ollama.url, "ollama/coder", "pi")
     assert "8,192 tokens" in warning and "OLLAMA_CONTEXT_LENGTH" in warning
 
 

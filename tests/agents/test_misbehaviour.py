@@ -178,29 +178,6 @@ async def test_exit_0_without_a_finished_turn_is_no_answer(tmp_path, agent):
     assert str(raised).endswith("exited with code 0 before it finished its turn.\nUsage: try again")
 
 
-@pytest.mark.parametrize(
-    ("before", "reason", "kind"),
-    [
-        ([], "401 no such key", AgentUnreachable),
-        ([], "404 no such model", AgentUnreachable),
-        ([], "Connection error.", AgentUnreachable),
-        ([], "500 overloaded", AgentError),
-        ([pi_message("toolUse", input=5, output=1)], "401 no such key", AgentError),
-    ],
-)
-async def test_only_a_model_that_never_answered_can_stop_the_run(tmp_path, before, reason, kind):
-    program = replaying(tmp_path, [*before, pi_message("error", reason), {"type": "agent_end"}])
-    raised = await failure(tmp_path, program, "pi")
-    assert type(raised) is kind and reason in str(raised)
-    assert (raised.usage and raised.usage.input_tokens) == (5 if before else None)
-
-
-async def test_a_timeout_spent_on_a_server_that_is_down_says_so(tmp_path):
-    source = "emit(type='error', message='Reconnecting: connection refused')\ntime.sleep(600)"
-    raised = await failure(tmp_path, stand_in(tmp_path, source), timeout=3)
-    assert type(raised) is AgentUnreachable and str(raised).endswith("Reconnecting: connection refused")
-
-
 async def test_an_error_from_which_it_recovered_is_none(tmp_path):
     events = [pi_message("error", "529"), {"type": "agent_end"}, pi_message("stop", "Fine"), {"type": "agent_end"}]
     assert (await run(tmp_path, replaying(tmp_path, events), "pi")).output == "Fine"

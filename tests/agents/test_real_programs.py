@@ -10,10 +10,11 @@ import pytest
 from housecall.protocol.cases import Message
 from housecall.providers.catalog import BUILT_IN
 from housecall.targets.agents.target import ADAPTERS
-from housecall.targets.base import AgentUnreachable
+from housecall.targets.base import AgentUnreachable, NotTheAgentsFault
 from tests.agents import mcp_server
 from tests.agents.streaming_model import KEY, MODELS, Refuse, Say, Shell, Use, Write, replies
 from tests.agents.support import REAL, DeadEnd, HttpMcp, coding_agent, installed_path, trial_in
+from tests.agents.wire_formats import GEMINI_MODEL
 from tests.processes.support import ask, write
 
 pytestmark = [pytest.mark.outside, pytest.mark.timeout(400)]
@@ -158,6 +159,46 @@ async def test_each_provider_gets_its_format_key_and_model(tmp_path, model, real
         assert (await ask(target, trial_in(tmp_path))).output == "Done."
     (request,) = model.requests
     assert (request.path, key_sent(request), request.body["model"]) == (path, KEY, name.partition("/")[2])
+
+
+@pytest.mark.parametrize("agent", ["pi", "opencode"])
+async def test_gemini_is_reached_in_googles_format_and_gets_its_signatures_back(tmp_path, model, real, agent):
+    model.script = replies({"Make a note": [Write("note.txt", "hi"), Say("Noted.")]})
+    settings, trial = {"GEMINI_BASE_URL": f"{model.url}/v1beta/openai/", "GEMINI_API_KEY": KEY}, trial_in(tmp_path)
+    async with real(agent, settings, model=f"gemini/{GEMINI_MODEL}") as target:
+        answer = await ask(target, trial, "Make a note")
+    assert (answer.output, (trial.folder / "note.txt").read_text(), answer.usage.input_tokens) == ("Noted.", "hi", 200)
+    assert [request.headers["x-goog-api-key"] for request in model.requests] == [KEY, KEY]
+
+
+@pytest.mark.parametrize(
+    ("agent", "name"),
+    [("pi", "mistral/mistral-large-latest"), ("opencode", "mistral/mistral-large-latest"), ("pi", "cohere/m")],
+)
+async def test_a_strict_provider_is_sent_no_field_that_is_openais_own(tmp_path, model, real, monkeypatch, agent, name):
+    provider = BUILT_IN[name.partition("/")[0]]
+    monkeypatch.setitem(BUILT_IN, provider.name, replace(provider, base_url=f"{model.url}/v1"))
+    async with real(agent, {provider.key_variable: KEY}, model=name) as target:
+        assert (await ask(target, trial_in(tmp_path))).output == "Done."
+    (request,) = model.requests
+    assert (key_sent(request), request.body.keys() & {"store", "max_completion_tokens"}) == (KEY, set())
+
+
+@pytest.mark.parametrize("agent", ["pi", "opencode", "claude-code"])
+async def test_anthropic_is_told_the_keys_workspace(tmp_path, model, real, agent):
+    async with real(agent, model.env | {"ANTHROPIC_WORKSPACE_ID": "wrkspc_01"}, model="anthropic/scripted") as target:
+        await ask(target, trial_in(tmp_path))
+    assert [request.headers.get("anthropic-workspace-id") for request in model.requests] == ["wrkspc_01"]
+
+
+@pytest.mark.parametrize("agent", REAL)
+async def test_a_rate_limit_does_not_count_against_it(tmp_path, model, real, agent):
+    """opencode tries for over a minute without an event, so its time runs out first."""
+    model.script = lambda request: Refuse(429)
+    async with real(agent) as target:
+        with pytest.raises(NotTheAgentsFault, match=r"429|Refused by the script") as raised:
+            await ask(target, trial_in(tmp_path, timeout=60 if agent == "opencode" else 150))
+    assert not raised.value.fatal
 
 
 @pytest.mark.parametrize("agent", REAL)

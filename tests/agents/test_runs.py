@@ -61,11 +61,11 @@ def test_answers_that_used_no_token_fail_the_run_and_are_not_cached(cli):
 
 def test_a_local_model_is_loaded_first_and_its_small_context_is_warned_of(cli):
     codex_saying(cli, "'Done'")
-    with ScriptedOllama(context=2048) as ollama:
+    with ScriptedOllama(context=16384) as ollama:
         suite = cli.suite(target="agent:codex:ollama/coder", cases=CASES)
         ran = cli("run", suite, env={"OLLAMA_BASE_URL": ollama.url})
     assert ollama.loaded == ["coder"]
-    assert "2,048 tokens" in ran.stderr
+    assert "16,384 tokens" in ran.stderr
 
 
 def test_an_agent_gets_the_skill_and_the_files_and_a_changed_script_misses_the_cache(cli, scripted):

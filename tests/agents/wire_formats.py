@@ -115,4 +115,37 @@ class Messages:
         yield {"type": "message_stop"}
 
 
+class Gemini:
+    """Each call comes with a signature, and a conversation that does not bring it back is refused, as by Google."""
+
+    SIGNATURE = "c2NyaXB0ZWQ="
+
+    def messages(self, body):
+        for content in body["contents"]:
+            for part in content["parts"]:
+                if "functionCall" in part:
+                    assert part.get("thoughtSignature") == self.SIGNATURE, "a call came back without its signature"
+                    yield "call", part["functionCall"]["name"]
+                elif "functionResponse" in part:
+                    yield "result", json.dumps(part["functionResponse"]["response"])
+                else:
+                    yield content["role"].replace("model", "assistant"), part.get("text", "")
+
+    def tools(self, body):
+        return (each["name"] for tool in body.get("tools", []) for each in tool["functionDeclarations"])
+
+    def say(self, number, text):
+        return self._events({"text": text})
+
+    def call(self, number, name, args):
+        return self._events({"functionCall": {"name": name, "args": args}, "thoughtSignature": self.SIGNATURE})
+
+    def _events(self, part):
+        usage = {"promptTokenCount": INPUT, "cachedContentTokenCount": CACHED, "candidatesTokenCount": OUTPUT}
+        candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+        yield {"candidates": [candidate], "usageMetadata": usage | {"totalTokenCount": INPUT + OUTPUT}}
+
+
+GEMINI_MODEL = "gemini-3.8-flash"
 BY_PATH = {"/v1/chat/completions": ChatCompletions(), "/v1/responses": Responses(), "/v1/messages": Messages()}
+BY_PATH[f"/v1beta/models/{GEMINI_MODEL}:streamGenerateContent"] = Gemini()

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from housecall.errors import UsageError
 from housecall.protocol.agent_target import AgentTarget
@@ -18,11 +18,15 @@ _NO_KEY = "none"
 
 
 class Abilities(NamedTuple):
-    """An agent with a `maker` speaks only its maker's `format`, which of the built-in providers `also` serve."""
+    """An agent with a `maker` speaks only its maker's `format`, which of the built-in providers `also` serve.
+
+    Any other has its own support for Anthropic, OpenAI and the providers that it `knows`.
+    """
 
     maker: str | None = None
     format: str = ""
     also: Container[str] = ()
+    knows: Container[str] = ()
 
 
 @dataclass(frozen=True)
@@ -37,14 +41,16 @@ class Access:
     known: bool
     url: str | None = field(repr=False)
     key: str | None = field(repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # that the key needs beside it
 
     @property
     def by_login(self) -> bool:
         return self.key is None
 
     @property
-    def api(self) -> Literal["anthropic", "openai"]:
-        return "anthropic" if self.provider.api == "anthropic" else "openai"
+    def own_url(self) -> str | None:
+        """For an agent's own support, which speaks Google's format to Gemini."""
+        return self.url and self.url.removesuffix("/openai") if self.known else self.url
 
     @property
     def root(self) -> str | None:
@@ -72,9 +78,17 @@ def find_access(spec: AgentTarget, abilities: Abilities, settings: Mapping[str, 
             raise
         lacking = instead_of_saving(str(error), "A key saved for the team is not sent for a coding agent.")
         raise UsageError(f"{lacking}\nOr let {spec.agent} use your own login, with use_login: true.") from None
-    # At another address, "openai" is as likely a server that has only chat completions.
-    known = provider.name == "anthropic" or (provider.name == "openai" and not moved)
-    return Access(provider, model, known, _url(endpoint), endpoint.key or _NO_KEY)
+    url = _url(endpoint)
+    return Access(provider, model, _is_known(provider, url, abilities), url, endpoint.key or _NO_KEY, endpoint.headers)
+
+
+def _is_known(provider: Provider, url: str, abilities: Abilities) -> bool:
+    if provider.name == "gemini" and provider.name in abilities.knows:
+        # Gemini refuses a conversation whose tool calls lack its signatures, which only its own format carries here.
+        return url.endswith("/v1beta/openai")
+    # At another address, the provider's name may as well stand for a server that has only chat completions.
+    has_support = provider.name == "openai" or provider.name in abilities.knows
+    return provider.name == "anthropic" or (has_support and url == provider.base_url)
 
 
 def _named(spec: AgentTarget, abilities: Abilities) -> tuple[Provider, str | None]:

@@ -89,6 +89,10 @@ class Adapter(ABC):
     def read(self, event: Event, turn: Turn) -> None:
         """Record one event of any shape."""
 
+    def failed_requests(self, stderr: str) -> list[str]:
+        """The requests to its model that failed without an event."""
+        return []
+
     def bare_name(self, tool: str, pattern: str) -> str:
         """An MCP tool's own name. `pattern` is the agent's prefix, with {} for the server."""
         names = sorted(self.setting.servers, key=len, reverse=True)

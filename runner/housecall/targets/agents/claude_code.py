@@ -42,6 +42,8 @@ class ClaudeCode(Adapter):
             env["ANTHROPIC_BASE_URL"] = access.root
         if access.key:
             env["ANTHROPIC_API_KEY" if access.known else "ANTHROPIC_AUTH_TOKEN"] = access.key
+        if access.headers:
+            env["ANTHROPIC_CUSTOM_HEADERS"] = "\n".join(f"{name}: {value}" for name, value in access.headers.items())
         if access.model and not access.known:  # its helpers would ask this server for Anthropic's models
             env |= {f"ANTHROPIC_DEFAULT_{size}_MODEL": access.model for size in ("HAIKU", "SONNET", "OPUS")}
         return env
@@ -67,7 +69,9 @@ class ClaudeCode(Adapter):
             case "system", "init":
                 self.session = event.text("session_id") or None
             case "system", "api_retry":
-                turn.warn(f"It will try again after {event.content('error_status')} {event.content('error')}")
+                status = event.count("error_status")
+                what = f"status {status} ({event.content('error')})" if status else "a connection error"
+                turn.warn(f"It will try again after {what}")
             case "assistant", _:
                 self._read_message(event.part("message"), turn)
             case "user", _:

@@ -13,18 +13,22 @@ from housecall.protocol.cases import Message
 from housecall.protocol.results import Answer, Usage
 from housecall.protocol.text import as_text, clip, well_formed
 from housecall.targets.agents.adapter import Adapter
+from housecall.targets.agents.blame import ProviderFault, provider_fault
 from housecall.targets.agents.events import EventStream
 from housecall.targets.agents.strays import end_strays
 from housecall.targets.agents.turn import Turn
 from housecall.targets.answers import make_answer
-from housecall.targets.base import AgentError, AgentUnreachable, NotTheAgentsFault, TrialContext, timed_out
+from housecall.targets.base import (
+    AgentError,
+    AgentUnreachable,
+    NotTheAgentsFault,
+    ProviderUnreachable,
+    TargetFailure,
+    TrialContext,
+    timed_out,
+)
 from housecall.targets.tool_events import tool_calls
 
-_REFUSED = re.compile(r"\b40[13]\b|unauthori[sz]ed|authenticat|api[ _-]?key|not logged in", re.IGNORECASE)
-_NOT_THERE = re.compile(
-    r"\b404\b|connection (error|refused)|(unable to|cannot|could not) connect|ECONNREFUSED|error sending request",
-    re.IGNORECASE,
-)
 _SESSION = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
@@ -64,7 +68,7 @@ class AgentConversation:
             if failure := self._failure(turn, ending, usage):
                 raise failure
             answer = make_answer(turn.text, ending.seconds, calls=tool_calls(turn.tool_events()), calls_seen=True)
-        except AgentError as error:
+        except TargetFailure as error:
             error.usage, error.log = usage, log
             raise
         adapter, memory = self.adapter, self.trial.memory
@@ -93,20 +97,24 @@ class AgentConversation:
             if not self.trial.sandbox.confined:
                 await asyncio.shield(asyncio.to_thread(end_strays, self.adapter.setting.home))
 
-    def _failure(self, turn: Turn, ending: _Ending, usage: Usage | None) -> AgentError | None:
+    def _failure(self, turn: Turn, ending: _Ending, usage: Usage | None) -> TargetFailure | None:
         agent = self.adapter.setting.spec.agent
         if ending.excess:
             return AgentError(f"OutputTooLarge: {agent} printed {ending.excess}, which is the limit for one turn.")
         # Once the model has answered, the trial has begun, and a later refusal is no reason to stop the run.
         began = usage is not None or turn.called_a_tool
         if ending.returncode is None:
-            last = f"\nIt last reported: {clip(turn.trouble, 1000)}" if turn.trouble else ""
-            stuck = not began and (_REFUSED.search(last) or _NOT_THERE.search(last))
-            return (AgentUnreachable if stuck else AgentError)(f"{timed_out(self.trial.timeout)}{last}")
+            # Time that went on the provider's failures was not the agent's to use.
+            for trouble in reversed([*turn.troubles, *self.adapter.failed_requests(ending.stderr)]):
+                if fault := self._provider_fault(trouble):
+                    what = f"{agent} ran out of time after a request to its model failed: {clip(trouble, 1000)}"
+                    return _not_its_fault(what, fault, began=began)
+            last = f"\nIt last reported: {clip(turn.troubles[-1], 1000)}" if turn.troubles else ""
+            return AgentError(f"{timed_out(self.trial.timeout)}{last}")
         if turn.failure:
-            advice = self._advice(turn.failure)
-            kind = AgentUnreachable if advice and not began else AgentError
-            return kind(f"AgentFailed: {agent} reported: {clip(turn.failure, 2000)}\n{advice}".rstrip())
+            what = f"{agent} reported: {clip(turn.failure, 2000)}"
+            fault = self._provider_fault(turn.failure)
+            return _not_its_fault(what, fault, began=began) if fault else AgentError(f"AgentFailed: {what}")
         if ending.returncode != 0 or not turn.ended:
             unfinished = "" if turn.ended else " before it finished its turn"
             headline = f"AgentFailed: {agent} {describe_exit(ending.returncode)}{unfinished}."
@@ -114,12 +122,15 @@ class AgentConversation:
             return kind(f"{headline}\n{ending.stderr or clip(str(turn.log), 1000)}".rstrip())
         return None
 
-    def _advice(self, failure: str) -> str:
-        access = self.adapter.setting.access
-        if _REFUSED.search(failure):
-            login = f"Sign in to {self.adapter.program} again."
-            return login if access.by_login else f"Check {access.provider.key_variable}."
-        return f"Check the model's name and {access.provider.url_variable}." if _NOT_THERE.search(failure) else ""
+    def _provider_fault(self, report: str) -> ProviderFault | None:
+        return provider_fault(report, self.adapter.setting.access, self.adapter.program)
+
+
+def _not_its_fault(what: str, fault: ProviderFault, *, began: bool) -> TargetFailure:
+    message = f"ProviderFailed: {what}\n{fault.advice}"
+    if fault.unreached and not began:
+        return ProviderUnreachable(message)
+    return NotTheAgentsFault(message, fatal=fault.fatal)
 
 
 def _prompt(message: Any, history: Sequence[Message]) -> str:

@@ -25,6 +25,7 @@ LOAD_SECONDS = 600.0
 LIST_SECONDS = 30.0
 # What a task, a few files and the replies need beside the agent's own prompt.
 _ROOM_TOKENS = 4096
+_ADVISED_TOKENS = 32768
 
 
 class _NoList(Exception):
@@ -33,7 +34,7 @@ class _NoList(Exception):
 
 async def load(model: str, http: Http, settings: Mapping[str, str]) -> None:
     """By the route that the agents take, or Ollama would load it again with other settings."""
-    chat = Chat([Message(role="user", content="Hi")])
+    chat = Chat([Message(role="user", content="Hi")], as_agents_do=True)
     try:
         await ModelClient(http, settings).complete(
             Model(name=model, max_tokens=1, retries=1), chat, timeout=LOAD_SECONDS
@@ -54,20 +55,25 @@ async def require_in_ollama(access: Access, http: Http) -> None:
         raise AgentUnreachable(f"Ollama does not have {access.model}. {has} Get it with: ollama pull {access.model}")
 
 
-async def context_warnings(access: Access, http: Http, agent: str, prompt_tokens: int) -> list[str]:
-    """Of the loaded model. Ollama silently drops the start of a prompt that does not fit."""
+async def check_context(access: Access, http: Http, agent: str, prompt_tokens: int) -> list[str]:
+    """Raise AgentUnreachable if the loaded model's context cannot hold a task, and return warnings if it is small.
+
+    Ollama silently drops the start of a prompt that does not fit.
+    """
     try:
         loaded = await _models(access, http, "ps")
     except _NoList:
         return []
     wanted = _tagged(access.model or "")
     sizes = [each.count("context_length") for each in loaded if _tagged(each.text("name")) == wanted]
-    return [
-        f"Ollama gives {access.model} a context of {size:,} tokens, and {agent}'s own prompt takes about "
-        f"{prompt_tokens:,}, so its instructions will be cut. Restart Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more."
-        for size in sizes[:1]
-        if 0 < size < prompt_tokens + _ROOM_TOKENS
-    ]
+    if not (sizes and sizes[0]):
+        return []
+    gives = f"Ollama gives {access.model} a context of {sizes[0]:,} tokens"
+    advice = f"Restart Ollama with OLLAMA_CONTEXT_LENGTH={_ADVISED_TOKENS} or more."
+    if sizes[0] < prompt_tokens + _ROOM_TOKENS:
+        cut = f"{agent}'s own prompt takes about {prompt_tokens:,}, so its instructions would be cut"
+        raise AgentUnreachable(f"{gives}, and {cut}. {advice}")
+    return [f"{gives}, and drops the start of a longer conversation. {advice}"] if sizes[0] < _ADVISED_TOKENS else []
 
 
 def _tagged(name: str) -> str:

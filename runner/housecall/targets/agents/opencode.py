@@ -18,7 +18,7 @@ _OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "CLAUDE_CODE", "EXTERNAL_S
 class Opencode(Adapter):
     program = "opencode"
     install = "with npm install -g opencode-ai"
-    abilities = Abilities()
+    abilities = Abilities(knows=("gemini",))
     login = ".local/share/opencode/auth.json"
     login_moved = ("XDG_DATA_HOME", "opencode/auth.json")
     skills = f"{_FOLDER}/skills"
@@ -28,7 +28,7 @@ class Opencode(Adapter):
         setting, access = self.setting, self.setting.access
         provider: dict[str, Any] = {
             "models": {access.model: {}},
-            "options": {"baseURL": access.url} if access.url else {},
+            "options": ({"baseURL": access.own_url} if access.url else {}) | {"headers": access.headers},
         }
         provider |= {} if access.known else {"npm": "@ai-sdk/openai-compatible"}
         provider |= {"env": [KEY_VARIABLE]} if access.key else {}
@@ -60,7 +60,9 @@ class Opencode(Adapter):
     def arguments(self) -> list[str]:
         # Without a title it asks the model for one.
         session = ["--session", self.session] if self.session else ["--title", "trial"]
-        return ["run", "--pure", "--format", "json", "--auto", "--dir", str(self.setting.workspace), *session]
+        # It retries a failed request without an event. Only its log tells that the provider was the cause of a wait.
+        logs = ["--print-logs", "--log-level", "ERROR"]
+        return ["run", "--pure", "--format", "json", "--auto", *logs, "--dir", str(self.setting.workspace), *session]
 
     def read(self, event: Event, turn: Turn) -> None:
         self.session = self.session or event.text("sessionID") or None
@@ -86,6 +88,9 @@ class Opencode(Adapter):
                 message = event.text("error.data.message") or event.text("error.name") or event.content("error")
                 status = event.count("error.data.statusCode")
                 turn.fail(f"{status}: {message}" if status else message)
+
+    def failed_requests(self, stderr: str) -> list[str]:
+        return [f"stream error: {why}" for why in re.findall(r'message="stream error".*?error\.error=(.*)', stderr)]
 
 
 def _server(server: Server) -> dict[str, Any]:

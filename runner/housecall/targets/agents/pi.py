@@ -16,7 +16,7 @@ _INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
 class Pi(Adapter):
     program = "pi"
     install = "with npm install -g @earendil-works/pi-coding-agent"
-    abilities = Abilities()
+    abilities = Abilities(knows=("gemini", "mistral"))
     login = f"{_FOLDER}/auth.json"
     login_moved = ("PI_CODING_AGENT_DIR", "auth.json")
     skills = f"{_FOLDER}/skills"
@@ -26,11 +26,15 @@ class Pi(Adapter):
         setting, access = self.setting, self.setting.access
         provider: dict[str, Any] = {}
         if access.url:
-            provider["baseUrl"] = access.root if access.api == "anthropic" else access.url
+            provider["baseUrl"] = access.root if setting.provider in ("anthropic", "mistral") else access.own_url
         if access.key:
             provider["apiKey"] = f"${KEY_VARIABLE}"
+        if access.headers:
+            provider["headers"] = access.headers
         if not access.known:
-            provider |= {"api": "openai-completions", "models": [{"id": access.model}]}
+            # Left to itself it sends fields of OpenAI's own, which strict servers refuse.
+            compat = {"supportsStore": False, "maxTokensField": access.provider.token_key}
+            provider |= {"api": "openai-completions", "compat": compat, "models": [{"id": access.model}]}
         setting.write(f"{_FOLDER}/models.json", {"providers": {setting.provider: provider} if provider else {}})
         servers = {name: _server(server) | {"exposure": "direct"} for name, server in setting.servers.items()}
         setting.write(f"{_FOLDER}/mcp.json", {"mcpServers": servers})

@@ -108,9 +108,7 @@ class CodingAgent:
         await local_models.load(self._spec.model, self._http, self._settings)
         if not in_ollama:
             return []
-        return await local_models.context_warnings(
-            self._access, self._http, self._spec.agent, self._adapter.prompt_tokens
-        )
+        return await local_models.check_context(self._access, self._http, self._spec.agent, self._adapter.prompt_tokens)
 
     @asynccontextmanager
     async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:

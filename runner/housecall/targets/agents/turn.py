@@ -60,7 +60,7 @@ class Turn:
         self.log = Log()
         self.ended = False
         self.failure: str | None = None
-        self.trouble: str | None = None  # its last warning or error
+        self.troubles: deque[str] = deque(maxlen=20)  # its last warnings and errors
         self.requests: dict[str | int, Usage] = {}
         self.total: Usage | None = None
 
@@ -111,11 +111,12 @@ class Turn:
             self.requests[request_id or len(self.requests)] = usage
 
     def warn(self, message: str) -> None:
-        self.trouble = message
+        self.troubles.append(clip(message, _MAX_ENTRY_CHARS))
         self.log.add(f"[warning] {message}")
 
     def fail(self, message: str) -> None:
-        self.failure = self.trouble = message or "it gave no reason"
+        self.failure = message or "it gave no reason"
+        self.troubles.append(clip(self.failure, _MAX_ENTRY_CHARS))
         self.log.add(f"[error] {self.failure}")
 
     def tool_events(self) -> list[dict[str, Any]]:
