@@ -20,7 +20,7 @@ FROM base AS server
 COPY pyproject.toml README.md ./
 COPY app app
 COPY migrations migrations
-RUN pip install --no-cache-dir --constraint constraints.txt '.[postgres,s3]'
+RUN pip install --no-cache-dir --constraint constraints.txt '.[postgres]'
 ENV HOUSECALL_LOG_FORMAT=json HOUSECALL_SHUTDOWN_SECONDS=8
 USER 10001
 WORKDIR /data

@@ -3,8 +3,14 @@ BIN := .venv/bin
 AGENTS := $(CURDIR)/.tools/agents
 FRAMEWORKS := $(patsubst tests/frameworks/requirements/%.txt,.tools/frameworks/%/.ready,$(wildcard tests/frameworks/requirements/*.txt))
 PEERS := $(CURDIR)/.tools/peers
+LOWEST := .venv-lowest
+# Quick tests that, between them, use each dependency.
+LOWEST_TESTS := tests/net/test_connections.py tests/targets/test_websocket.py tests/checks/test_json_schema.py \
+	tests/engine/test_dotenv.py tests/providers/test_known_prices.py tests/suites/test_yaml_reader.py \
+	tests/suites/test_workbooks.py tests/worlds/test_serving.py \
+	tests/server/test_secret_rotation.py tests/server/test_artifacts.py tests/server/test_links.py
 
-.PHONY: demo test lint bench tools
+.PHONY: demo test lint bench tools wheels lowest
 
 demo: .venv/.ready
 	@$(BIN)/housecall demo
@@ -18,6 +24,24 @@ lint: .venv/.dev-ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# No pinned package may need a compiler on a Mac or on Windows.
+wheels: .venv/.dev-ready
+	@for platform in aarch64-apple-darwin x86_64-apple-darwin x86_64-pc-windows-msvc; do \
+	  echo "Resolving wheels for $$platform"; \
+	  $(BIN)/uv pip compile --quiet --only-binary :all: --python-platform $$platform --constraint constraints.txt \
+	    --extra postgres pyproject.toml >/dev/null || exit 1; \
+	done
+
+# The lowest version that pyproject.toml allows of each dependency must work too.
+lowest: .venv/.dev-ready
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: --extra postgres \
+	  pyproject.toml --output-file $(LOWEST)/lowest.txt >/dev/null
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --requirement $(LOWEST)/lowest.txt --editable . \
+	  pytest pytest-asyncio pytest-timeout pytest-xdist hypothesis
+	HOUSECALL_HOME=$(CURDIR)/$(LOWEST)/home PYTHONDONTWRITEBYTECODE= $(LOWEST)/bin/housecall demo </dev/null >/dev/null
+	PYTHONDONTWRITEBYTECODE= $(LOWEST)/bin/pytest -q -n 3 --cold $(LOWEST_TESTS)
 
 # bubblewrap leaves the peers no network but loopback. A missed goal does not hold up the second table.
 bench: .venv/.dev-ready .tools/peers/.ready

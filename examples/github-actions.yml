@@ -18,11 +18,11 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
 
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
 
@@ -30,7 +30,7 @@ jobs:
         run: pip install --requirement requirements.txt
 
       - name: Restore main's report
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v6
         with:
           path: baseline/report.json
           key: housecall-main-${{ github.event.pull_request.base.sha || github.event.before }}-
@@ -63,14 +63,14 @@ jobs:
 
       - name: Save main's report
         if: ${{ !cancelled() && steps.baseline.outcome == 'success' }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v6
         with:
           path: baseline/report.json
           key: housecall-main-${{ github.sha }}-${{ github.run_id }}-${{ github.run_attempt }}
 
       - name: Keep the reports
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: housecall-reports
           path: reports
@@ -85,7 +85,7 @@ jobs:
     permissions:
       pull-requests: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         continue-on-error: true
         with:
           name: housecall-reports

@@ -1,5 +1,6 @@
 """Connections to SQLite or PostgreSQL, set up so that one code path is right on both."""
 
+import sqlite3
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from sqlalchemy.exc import ArgumentError
 from housecall_server.errors import StartupError
 
 READERS = 4
+# The first with RETURNING.
+_OLDEST_SQLITE = (3, 35)
 _POSTGRES_WRITERS = 4
 # Another process may be storing a large plan. Too low, and a local run beside it gets 503s.
 _SQLITE_BUSY_SECONDS = 30
@@ -44,6 +47,11 @@ def open_engine(url: URL, *, writes: bool) -> Engine:
     """A reading engine gives each transaction one snapshot. A writing one sees the newest row once it has its lock."""
     pool = {"pool_size": writer_count(url) if writes else READERS, "max_overflow": 0, "hide_parameters": True}
     if url.drivername == "sqlite":
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise StartupError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and Housecall needs 3.35 or newer. Use a Python "
+                "that brings its own, as uv's and conda's do, or set HOUSECALL_DATABASE_URL to a PostgreSQL database."
+            )
         engine = create_engine(url, connect_args={"timeout": _SQLITE_BUSY_SECONDS}, **pool)
         event.listen(engine, "connect", _configure_sqlite)
         # A deferred transaction that reads and then writes fails at once if another has written, whatever the timeout.

@@ -4,8 +4,9 @@ import json
 import logging
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
@@ -30,7 +31,7 @@ _MIN_SECRET_CHARS = 8
 @contextmanager
 def logging_to_file(path: Path, settings: Settings) -> Iterator[None]:
     """For a server inside another program, whose own logging it leaves alone. Only trouble is written."""
-    handler = logging.FileHandler(path, encoding="utf-8", delay=True)
+    handler = _LogFile(path, encoding="utf-8", delay=True)
     handler.setLevel(logging.WARNING)
     handler.setFormatter(_Text(settings))
     with _handling(handler, (_OURS, *_LIBRARIES)):
@@ -68,6 +69,22 @@ def _handling(handler: logging.Handler, names: Sequence[str]) -> Iterator[None]:
         for logger in loggers:
             logger.removeHandler(handler)
         handler.close()
+
+
+class _LogFile(logging.FileHandler):
+    """Drops what a full disk does not take. The stock handler prints a traceback on stderr for each line."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # opening the file
+            super().emit(record)
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
 
 
 class _Masking(logging.Formatter):

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
 from housecall.api.messages import Messages
+from housecall.net.open_files import raise_open_file_limit
 from housecall.processes.own_functions import OwnFunctions
 from housecall.signals import handling
 from housecall.waiting import unless
@@ -85,6 +86,7 @@ class Background(Generic[Value]):
 
     def _run(self, functions: OwnFunctions) -> None:
         try:
+            raise_open_file_limit()
             with _collector_as_found(), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
                 value = runner.run(self._main(functions))
         except BaseException as error:

@@ -30,6 +30,7 @@ from housecall.cli import (
 )
 from housecall.cli.parsing import Commands
 from housecall.errors import INTERRUPTED, HousecallError
+from housecall.net.open_files import raise_open_file_limit
 
 app = Commands(
     name="housecall",
@@ -81,6 +82,7 @@ def main() -> None:
     # Start-up makes many objects and little garbage, so the collector's first pass should come after it.
     gc.set_threshold(250_000, 20, 100)
     descriptors.fill_closed()
+    raise_open_file_limit()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -123,7 +123,7 @@ class Lease:
                 if error.outage and not self.server.embedded:
                     self._tell_of_outage(error)
                 else:
-                    failures_while_up += self._renewals > renewals_seen
+                    failures_while_up += error.outage or self._renewals > renewals_seen
                 renewals_seen = self._renewals
                 undelivered = Undelivered(f"The run's {callback} could not be stored. {error}")
                 raise undelivered if failures_while_up >= _FAILURES_WHILE_UP else TryAgain(undelivered) from None

@@ -1,10 +1,12 @@
-"""The certificate authorities that SSL_CERT_FILE adds, and what to say when a certificate is refused."""
+"""The certificate authorities of the system and of SSL_CERT_FILE, and what to say when a certificate is refused."""
 
 import ssl
+import sys
 from functools import cache
 from pathlib import Path
 
 import aiohttp
+import truststore
 
 # OpenSSL's codes for the refusals that trusting another authority would not mend.
 _OUT_OF_DATE = (9, 10)
@@ -21,9 +23,13 @@ class UnusableAuthorities(aiohttp.ClientError, ssl.SSLError):
 
 @cache
 def trusting(cert_file: str) -> ssl.SSLContext:
-    """Raises UnusableAuthorities."""
-    context = ssl.create_default_context()
+    """The system's authorities, and those in the file if one is named. Raises UnusableAuthorities."""
+    # On Linux, OpenSSL's bundle is the system's store, and truststore would parse it again for every connection.
+    on_linux = sys.platform == "linux"
+    context = ssl.create_default_context() if on_linux else truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols(["http/1.1"])
+    if not cert_file:
+        return context
     try:
         context.load_verify_locations(Path(cert_file).expanduser())
     except (OSError, RuntimeError) as error:

@@ -27,7 +27,7 @@ class BodyTooLarge(Exception):
 
 class _Way(NamedTuple):
     proxy: URL | None
-    tls: ssl.SSLContext | bool  # True is the system's authorities
+    tls: ssl.SSLContext | bool  # True for an address without TLS
 
 
 class Http:
@@ -96,8 +96,8 @@ class Http:
         origin = url.scheme, url.raw_authority
         if origin not in self._ways:
             proxy = self._proxies.for_url(url)
-            secure = url.scheme == "https" or (proxy is not None and proxy.scheme == "https")
-            self._ways[origin] = _Way(proxy, trusting(self._cert_file) if secure and self._cert_file else True)
+            secure = url.scheme in ("https", "wss") or (proxy is not None and proxy.scheme == "https")
+            self._ways[origin] = _Way(proxy, trusting(self._cert_file) if secure else True)
         return self._ways[origin]
 
     @asynccontextmanager
