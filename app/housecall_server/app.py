@@ -40,7 +40,7 @@ DEVICE_ROUTERS = (leases.router, frames.router, own_session.router)
 
 def create_services(settings: Settings, database_url: URL, blobs: Blobs) -> Services:
     signals = Signals()
-    db = Database(database_url, signals)
+    db = Database(database_url, signals, blobs)
     links = Links(signals)
     presence = Presence(db, links, signals, settings.presence_seconds)
     reaper = Reaper(db, settings)

@@ -5,22 +5,23 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from socket import socket
 from typing import Any, NamedTuple
 
-from housecall.protocol.people import User
+from housecall.protocol.people import Credential, User
 from housecall_server import deferred  # noqa: F401 (before anything imports FastAPI)
 from housecall_server.app import create_services
-from housecall_server.artifacts.blobs import Blobs
+from housecall_server.artifacts.inventory import Inventory
 from housecall_server.background import Loop
 from housecall_server.db import schema
 from housecall_server.db.engines import resolve_url
-from housecall_server.errors import StartupError
+from housecall_server.errors import StartupError, Unavailable
 from housecall_server.home import KeyKeeper, local_key, setting_up
-from housecall_server.hosting import Host, address_of, allow_many_connections, listen
+from housecall_server.hosting import Host, address_of, listen
 from housecall_server.operations.logs import logging_to_file, logging_to_stderr
+from housecall_server.retention.sharing import leave_note
 from housecall_server.services import Services
 from housecall_server.settings import Settings, load_settings, refuse_misspelt_names
 from housecall_server.signals import ACCESS
@@ -92,7 +93,6 @@ def serve(
     refuse_misspelt_names()
     settings = load_settings()
     settings = settings.model_copy(update={"allowed_hosts": (*settings.allowed_hosts, host.lower())})
-    allow_many_connections()
     with logging_to_stderr(settings), ExitStack() as stack:
         with _prepared(home, settings, host, port) as (services, listener, access):
             link = _ready_for_a_team(home, services, access, on_new_key)
@@ -125,10 +125,12 @@ def create_user(
     return offline.create_user(home, team, email, name, role, ask_password)
 
 
-def reset_password(home: Path, email: str, ask_password: Callable[[], str]) -> None:
+def reset_password(
+    home: Path, email: str, ask_password: Callable[[], str], ask_what_to_keep: Callable[[list[Credential]], list[str]]
+) -> None:
     from housecall_server.people import offline
 
-    offline.reset_password(home, email, ask_password)
+    offline.reset_password(home, email, ask_password, ask_what_to_keep)
 
 
 def rotate_secret(home: Path) -> str:
@@ -171,8 +173,11 @@ def _prepared(home: Path, settings: Settings, host: str, port: int) -> Iterator[
     try:
         with setting_up(home, url) as db:
             schema.upgrade(db)
+            blobs = Inventory(settings.storage_url, home)
             access = LocalAccess(address_of(listener), local_key(db, home))
-        yield create_services(settings, url, Blobs(settings.storage_url, home)), listener, access
+            with suppress(Unavailable):  # the first use of the store says what is wrong with it
+                leave_note(db, blobs, settings, home)
+        yield create_services(settings, url, blobs), listener, access
     except BaseException:
         listener.close()
         raise

@@ -69,7 +69,7 @@ def local_key(db: Connection, home: Path) -> str:
         caller = keys.find_caller(db, key)
         if caller and (caller.team_id, caller.role) == (team_id, "admin"):
             return key
-    key = keys.create_key(db, team_id, "admin", name="local")
+    key = keys.create_key(db, team_id, "admin", name=keys.LOCAL_KEY)
     with private_file(path) as file:
         file.write(f"{key}\n".encode())
     return key

@@ -4,7 +4,6 @@ import asyncio
 import errno
 import logging
 import socket
-import sys
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 
@@ -33,16 +32,6 @@ def listen(host: str, port: int) -> socket.socket:
             raise StartupError(f"Port {port} on {host} is in use. Stop what uses it, or pass another --port.") from None
         reason = getattr(error, "strerror", None) or error
         raise StartupError(f"Cannot listen on {host}, port {port}: {reason}. Check --host and --port.") from None
-
-
-def allow_many_connections() -> None:
-    """Each runner holds a socket, and the usual soft limit is 1,024 files."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):  # macOS refuses what it calls its limit
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard), hard))
 
 
 def address_of(listener: socket.socket) -> str:

@@ -19,6 +19,7 @@ from housecall_server.people import pages as people_pages
 from housecall_server.people import routes as people
 from housecall_server.people import view_links
 from housecall_server.reviews import routes as reviews
+from housecall_server.spreadsheets import routes as spreadsheets
 from housecall_server.suites import routes as suites
 from housecall_server.web import health
 from housecall_server.web.replies import API_PREFIX
@@ -36,7 +37,7 @@ def include(app: FastAPI) -> None:
         app.include_router(router, prefix=API_PREFIX)
     for router in (people.router, view_links.api, keys.router, audit.router, reviews.router):
         app.include_router(router, prefix=API_PREFIX)
-    for router in (suites.router, lookup.router):
+    for router in (suites.router, spreadsheets.router, lookup.router):
         app.include_router(router, prefix=API_PREFIX)
     for router in (pairing_pages.router, people_pages.router, *DASHBOARD, view_links.pages):
         app.include_router(router)

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import subprocess
 from collections import Counter
 
@@ -86,7 +87,10 @@ def test_our_rates_equal_its_own_and_the_case_that_it_drops_is_counted(cli, shar
     assert "🧾 \u2028 ${X}" in "".join(message["content"] for message in scripted.calls[0].body["messages"])
 
 
-def test_a_new_attempt_on_the_same_device_pays_only_for_what_was_in_flight(cli, shared_api, agent, stages):
+@pytest.mark.parametrize("port_is_taken", [False, True])
+def test_a_new_attempt_on_the_same_device_pays_only_for_what_was_in_flight(
+    cli, shared_api, agent, stages, port_is_taken
+):
     agent.answer = lambda body, request: flawed_answer(body["message"])
     agent.hold = lambda body: len(agent.bodies) > 3
     path = queue(shared_api, cli, prompts=6, concurrency=1)
@@ -97,8 +101,10 @@ def test_a_new_attempt_on_the_same_device_pays_only_for_what_was_in_flight(cli, 
     first.wait()
     agent.let_go()
     written = dict(stages)
-    daemon(cli, agent.chat, "--once")
-    run = ended(shared_api, path)
+    (memo,) = cli.home.glob("runners/*.runs/*/adapter")
+    with socket.create_server(("127.0.0.1", int(memo.read_text().split()[0]) if port_is_taken else 0)):
+        daemon(cli, agent.chat, "--once")
+        run = ended(shared_api, path)
     assert (run["status"], run["attempt"], run["summary"]["unscored"]) == ("completed", 2, 0), run["error"]
     assert sorted(agent.messages.values()) == [1, 1, 1, 1, 1, 2]
     assert stages == written | {"judge": 6}

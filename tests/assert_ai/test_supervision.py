@@ -66,7 +66,7 @@ def test_progress_and_files_arrive_while_it_runs_and_a_cancel_ends_it(cli, share
     expected = {"stage": "judge", "cases_done": 1, "cases_total": 3, "activity": []}
     eventually(lambda: shared_api.get(path)["progress"] == expected)
     assert not is_gone(started())
-    shared_api.post(f"{path}/cancel")
+    assert shared_api.post(f"{path}/cancel")["summary"]["passed"] == 1
     eventually(lambda: is_gone(started()))
 
 

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import socket
 import stat
 import subprocess
@@ -11,6 +12,7 @@ from aiohttp import web
 from tests.support.cli import HOUSECALL, Api, Cli
 from tests.support.pairing import Tab
 from tests.support.proxy import Proxy, bad_gateway
+from tests.support.terminal import Terminal
 from tests.support.threaded import eventually
 
 EMAIL, PASSWORD = "owner@example.com", "a long enough passphrase"
@@ -189,3 +191,23 @@ def test_a_browser_is_opened_only_on_a_terminal(alone, api):
             login.kill()
             os.close(ours)
             os.close(theirs)
+
+
+def test_revoking_a_device_shows_and_ends_its_machines_login_and_no_other(alone, api, tmp_path):
+    other = Cli(tmp_path / "other")
+    for machine in (alone, other):
+        answer(machine.start("login", api.url), api).wait(0)
+    answer(alone.start("pair"), api).wait(0)
+    (login, pairing), (elsewhere,) = stored(alone), stored(other)
+    here, there = (Api(api.url, one["token"]).get("/me")["key"]["id"] for one in (login, elsewhere))
+    for typed, said in (("n\n", "Nothing was changed"), ("y\n", "is revoked")):
+        alone("runs", "list")
+        with Terminal(other, "admin", "revoke", pairing["device_id"]) as terminal:
+            terminal.until_it_says("Go on")
+            assert re.search(rf"ends +key +{here} +login on", terminal.screen) and there not in terminal.screen
+            terminal.type(typed)
+            terminal.until_it_says(said)
+    sibling = tmp_path / "sibling"
+    sibling.mkdir()
+    assert "revoked" in alone("runner", "--path", sibling, "--target", "cmd:cat", "--once", code=2).stderr
+    other("runs", "list")

@@ -25,7 +25,9 @@ async def test_only_the_owner_or_an_admin_is_offered_to_revoke_and_can(server):
     runner = await owner.api.register("../?#")
     assert "Revoke" not in (await other.browser.get("/devices")).text
     await send(other.browser, "/devices", 403, device_id="../?#")
-    assert (await (await as_team_key(server)).get("/devices")).hidden["device_id"] == "../?#"
-    seen = await follow(owner.browser, await owner.browser.submit("/devices"))
-    assert "Revoked" in seen.text and "device_id" not in seen.hidden
+    question = "/devices?revoke=..%2F%3F%23"
+    await other.browser.get(question, 403)
+    assert f'href="{question}"' in (await (await as_team_key(server)).get("/devices")).html
+    seen = await follow(owner.browser, await owner.browser.submit(question, to="/devices"))
+    assert "Revoked" in seen.text and question not in seen.html
     await runner.post("/runner/poll", {"wait": 0}, 401)

@@ -186,8 +186,8 @@ async def start_on_the_device_and_cancel(page, served):
 
 async def revoke_the_device(page, runner):
     await go(page, "Devices")
-    await page.get_by_role("button", name="Revoke").click()
-    await expect(page.get_by_role("dialog", name="Revoke this device?")).to_be_visible()
+    await page.get_by_role("link", name="Revoke").click()
+    await expect(page.get_by_role("heading", name="Revoke this device?")).to_be_visible()
     await check(page, "Devices")
     assert runner.process.poll() is None
     await press(page, "Revoke device")

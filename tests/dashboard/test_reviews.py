@@ -83,3 +83,19 @@ async def test_each_member_of_a_panel_shows_its_vote(server):
     await job.results("fail", checks=checks(False, panel=panel))
     page = await (await join(server, "viewer@example.com", "viewer")).browser.get(f"/runs/{job.id}/trials/0")
     assert "Passscripted/one Failscripted/two Droppedscripted/three" in page.text
+
+
+async def test_a_retry_keeps_the_reviews_of_the_results_that_it_carries_over(server):
+    job = await planned(server, 3)
+    await job.results("pass", checks=checks(True))
+    await job.results("fail", first=1, checks=checks(False))
+    await job.results("unscored", first=2, checks=[*checks(True), {"name": "is right", "passed": None}])
+    await job.complete()
+    for case_id in ("c0", "c1", "c2"):
+        await put(server, job, case_id=case_id, agrees=case_id != "c1", comment=f"about {case_id}")
+    given = await server.items(f"/eval-runs/{job.id}/reviews")
+    retry = await server.post(f"/eval-runs/{job.id}/retry", {"only_errors": True})
+    anew = await server.post(f"/eval-runs/{job.id}/retry")
+    assert await server.items(f"/eval-runs/{retry['id']}/reviews") == given[:2]
+    assert await server.items(f"/eval-runs/{anew['id']}/reviews") == []
+    assert await server.items(f"/eval-runs/{job.id}/reviews") == given

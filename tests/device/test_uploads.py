@@ -46,8 +46,8 @@ async def test_an_upload_that_the_server_is_slow_to_store_does_not_replace_the_l
             go_on.wait(0.5)  # runs out if the runner waits for this upload, as it should
         put(self, team_id, sha256, content)
 
-    def note_manifest(db, lease, name, sha256, size):
-        publish(db, lease, name, sha256, size)
+    def note_manifest(db, lease, name, sha256, *rest):
+        publish(db, lease, name, sha256, *rest)
         manifests.extend([sha256] if name == "manifest.json" else [])
 
     async def both_have_landed():
@@ -101,3 +101,21 @@ async def test_work_that_is_broken_off_waits_for_no_upload():
         async with asyncio.timeout(PATIENCE), syncing(sync, 0, lambda _: 0):
             await began.wait()
             raise InterruptedError
+
+
+async def test_an_upload_that_timed_out_and_arrives_last_does_not_replace_the_newer_one(tmp_path):
+    held_back = []
+
+    async def hold_back(callback, form, seconds):
+        held_back.append((callback, form))
+
+    async with running_server(tmp_path / "home") as server, Http({}) as http:
+        job = await server.leased()
+        lease = Lease(Server(http, server.url, job.runner.token), EvalJob.model_validate(job.frame))
+        slow_link = SimpleNamespace(job=lease.job, send_once=hold_back, persist=lease.persist)
+        await Uploads(slow_link, Artifacts(tmp_path, {})).sync("running")
+        await Uploads(lease, Artifacts(tmp_path, {})).sync("completed")
+        assert held_back
+        for callback, form in held_back:
+            await lease.send_once(callback, form)
+        assert json.loads(await server.get(f"/eval-runs/{job.id}/artifacts/manifest.json"))["status"] == "completed"

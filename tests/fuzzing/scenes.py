@@ -4,10 +4,12 @@ import itertools
 from typing import NamedTuple
 
 from housecall.protocol.pairing import GRANT_TYPE
+from tests.dashboard.forms import as_team_key
 from tests.server.route_table import API
 from tests.support import pairing
 from tests.support.history import HASH, MADE, ended_run, full_run, long_suite
 from tests.support.server import device, suite
+from tests.support.spreadsheets import upload
 
 RESULT = {"case_id": "c0", "repeat": 0, "outcome": "pass", "output": "Hello", "seconds": 1, "error": None}
 CHECK = {"name": "tone", "passed": True, "reason": "Polite."}
@@ -44,6 +46,8 @@ BODIES = {
     "PUT /model-keys/{provider}": {"key": "a-scripted-models-key"},
     "POST /users/{user_id}/role": {"role": "member"},
     "POST /users/{user_id}/reset-link": {"expires_in": 3600},
+    "POST /users/{user_id}/deactivate": {"keep": []},
+    "POST /devices/{device_id}/revoke": {"keep": []},
     "POST /keys": {"name": "another", "expires_in": 3600},
     "POST /keys/{key_id}/expiry": {"expires_in": 3600},
     "POST /suites": {"suite": suite(1)},
@@ -126,6 +130,8 @@ class Stage:
             case "device_id":
                 await server.register(unique)
                 return unique
+            case "spreadsheet_id":
+                return (await upload(await as_team_key(server))).headers["Location"].rpartition("/")[2]
             case "user_id":
                 return pairing.Person(server, unique).id
             case "key_id":

@@ -56,6 +56,7 @@ KEY = {
         "GET /suites",
         "GET /suites/{suite_id}",
         "GET /suites/{suite_id}/cases",
+        "GET /spreadsheets",
         "GET /lookup/run",
         "GET /lookup/suite",
     ],
@@ -69,7 +70,9 @@ KEY = {
         "POST /eval-runs/{run_id}/retry",
         "PUT /eval-runs/{run_id}/reviews",
         "POST /runners",
+        "GET /devices/{device_id}/credentials",
         "POST /devices/{device_id}/revoke",
+        "DELETE /spreadsheets/{spreadsheet_id}",
         "POST /eval-behaviors",
         "PATCH /eval-behaviors/{behavior_id}",
         "DELETE /eval-behaviors/{behavior_id}",
@@ -78,6 +81,7 @@ KEY = {
     ],
     "admin": [
         "GET /users",
+        "GET /users/{user_id}/credentials",
         "POST /users/{user_id}/role",
         "POST /users/{user_id}/reset-link",
         "POST /users/{user_id}/deactivate",
@@ -169,6 +173,8 @@ PAGE = {
         "POST /spreadsheets/{spreadsheet_id}",
         "GET /spreadsheets/{spreadsheet_id}/criteria",
         "POST /spreadsheets/{spreadsheet_id}/criteria",
+        "GET /spreadsheets/{spreadsheet_id}/delete",
+        "POST /spreadsheets/{spreadsheet_id}/delete",
         "POST /behaviors",
         "POST /behaviors/{behavior_id}",
         "POST /devices",
@@ -196,6 +202,8 @@ BODIES = {
     "/keys/{key_id}/expiry": {"expires_in": 3600},
     "/users/{user_id}/role": {"role": "member"},
     "/users/{user_id}/reset-link": {},
+    "/users/{user_id}/deactivate": {},
+    "/devices/{device_id}/revoke": {},
     "/invitations": {"email": "invited@example.com"},
     "/eval-runs/{run_id}/retry": {},
     "/eval-runs/{run_id}/reviews": {"case_id": "c0", "check": 0, "agrees": True},
@@ -261,7 +269,9 @@ async def make_world(server, role):
     await job.upload(b"{}")
     await job.upload_file(b"{}")
     await server.queue(labels={"waits": "for ever"})
-    await (colleague if role == "viewer" else person).api.register(f"device-of-{role}")
+    owner = colleague if role == "viewer" else person
+    # With a key of its own, which revoking the device ends.
+    await server.with_key("member", user_id=owner.id).register(f"device-of-{role}")
     invitation = await server.post("/invitations", {"email": f"next-{role}@example.com"})
     ids = {
         "run_id": job.id,
@@ -272,7 +282,7 @@ async def make_world(server, role):
         "key_id": (await person.api.post("/keys", {"name": "spare"}))["id"],
         "behavior_id": (await server.post("/eval-behaviors", {"name": role, "description": "Is polite."}))["id"],
         "suite_id": (await server.post("/suites", {"suite": suite()}))["id"],
-        "spreadsheet_id": (await upload(colleague.browser)).headers["Location"].rpartition("/")[2],
+        "spreadsheet_id": (await upload(owner.browser)).headers["Location"].rpartition("/")[2],
         "invitation_id": invitation["id"],
         "token": invitation["url"].rpartition("/")[2],
     }

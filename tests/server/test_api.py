@@ -15,7 +15,15 @@ CLAIM = "/eval-sessions/claim"
 # These take forms too, and refuse as RFC 8628 says.
 DEVICE_FLOW = ("/device/code", "/device/token")
 PUBLIC_PATHS = [line.split()[1] for line in PUBLIC]
-WITHOUT_BODY = ("/cancel", "/requeue", "/revoke", "/deactivate", "/logout", "/runner/resume", "/view-links")
+WITHOUT_BODY = (
+    "/cancel",
+    "/requeue",
+    "{key_id}/revoke",
+    "{invitation_id}/revoke",
+    "/logout",
+    "/runner/resume",
+    "/view-links",
+)
 
 
 @pytest.fixture

@@ -94,3 +94,30 @@ async def test_storage_that_fails_is_never_acknowledged(server, home):
     await job.upload(b"{}")
     assert await stored(server, job) == b"{}"
     (home / "server.log").unlink()
+
+
+async def test_an_upload_with_a_lower_number_never_replaces_one_with_a_higher(server):
+    await server.queue()
+    job = await (await server.register()).take()
+    await job.upload(b"newer", sequence="10")
+    await job.upload(b"older", sequence="9")
+    await job.upload(b"another name", "scores.jsonl", sequence="1")
+    assert await stored(server, job) == b"newer"
+    assert await server.get(f"/eval-runs/{job.id}/artifacts/scores.jsonl") == b"another name"
+    assert "whole number" in await job.upload(b"x", sequence="nan", expect=422)
+    await server.post(f"/admin/runs/{job.id}/requeue")
+    await (await job.runner.take()).upload(b"of the next attempt", sequence="0")
+    assert await stored(server, job) == b"of the next attempt"
+
+
+async def test_of_two_uploads_without_numbers_the_one_that_began_later_stays(server):
+    job = await server.leased()
+
+    async def slow_body():
+        yield form_start(job)
+        await job.beat()
+        await job.upload(b"newer")
+        yield b" and the second\r\n--cut--\r\n"
+
+    await job.runner.call("POST", f"{job.path}/artifacts", data=slow_body(), headers=FORM)
+    assert await stored(server, job) == b"newer"

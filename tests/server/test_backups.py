@@ -212,7 +212,7 @@ def test_only_an_unused_database_is_filled_and_a_failure_leaves_it_so(small, hom
     with pytest.raises(StartupError, match="refuses a row"):
         restore(home, no_runs, database_url)
     assert (rows_in(home, database_url), blobs_in(home)) == (empty, {})
-    (team,) = (small.parent / "blobs").iterdir()
+    (team,) = (path for path in (small.parent / "blobs").iterdir() if path.name != "databases")
     (home / "blobs" / team.name).write_text("in the way")
     with pytest.raises(StartupError, match="Cannot use the blob store"):
         restore(home, small, database_url)

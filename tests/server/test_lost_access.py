@@ -11,7 +11,7 @@ def holder_of(server, made):
 async def test_a_personal_key_ends_with_the_key_that_made_it_and_shares_its_age(server):
     person = await join(server, "member@example.com", "member")
     await person.api.register("laptop")
-    await server.post("/devices/laptop/revoke")
+    await server.post("/devices/laptop/revoke", {"keep": [(await person.api.get("/me"))["key"]["id"]]})
     child = holder_of(server, await person.api.post("/keys", {"name": "spare"}))
     await child.post("/runners", device("laptop"), expect=401)
     grandchild = holder_of(server, await child.post("/keys", {"name": "spare"}))

@@ -108,7 +108,7 @@ async def test_a_revoked_device_comes_back_only_with_a_newer_credential(server):
     paired, session = await owner.paired_runner(), await owner.claim()
     minted = await owner.post("/eval-sessions", {"suite": suite()})
     resume = f"/eval-sessions/{session.identity['session_id']}/resume"
-    await server.post("/devices/laptop/revoke")
+    await server.post("/devices/laptop/revoke", {"keep": [owner.key_id]})
     old_key = owner.using(owner.token)
 
     async def old_credentials_are_refused():

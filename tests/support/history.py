@@ -11,7 +11,7 @@ from housecall_server.db.engines import open_engine, resolve_url
 from tests.support import pairing
 from tests.support.people import Browser, join
 from tests.support.server import suite
-from tests.support.spreadsheets import upload
+from tests.support.spreadsheets import SMALL, upload
 
 AWKWARD = "Zoë said \"it's 100%\" \\ \r\n\u2028 \x85 😀 ' OR 1=1 --"
 MADE = b"a file that a trial made"
@@ -107,16 +107,22 @@ async def full_run(server):
     return job.id
 
 
-async def spreadsheet_run(server, browser):
+async def run_a_spreadsheet(server, browser, content=SMALL):
+    """Gives the spreadsheet's address, and the job that a runner has taken."""
     runner = await server.register("shared")
     await runner.connect()
-    address = (await upload(browser)).headers["Location"]
+    address = (await upload(browser, content)).headers["Location"]
     await browser.submit(address, input="0", expected="1", next="yes")
     page = await browser.get(f"{address}/criteria")
     place = next(value for value in re.findall(r'name="place" value="([^"]+)"', page.html) if b"shared".hex() in value)
     form = page.hidden | {"action": "run", "place": place, "compare": "equals"}
     await browser.request("POST", f"{address}/criteria", 303, form)
-    await server.post(f"/eval-runs/{(await runner.take()).id}/cancel")
+    return address, await runner.take()
+
+
+async def spreadsheet_run(server, browser):
+    address, job = await run_a_spreadsheet(server, browser)
+    await server.post(f"/eval-runs/{job.id}/cancel")
     return address.rpartition("/")[2]
 
 
@@ -134,4 +140,5 @@ def rows_in(home, database_url=None):
 
 def blobs_in(home):
     folder = home / "blobs"
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    files = [path for path in folder.rglob("*") if path.is_file() and path.parent.name != "databases"]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}

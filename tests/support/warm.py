@@ -17,6 +17,7 @@ import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 from tests.support import shortcuts
 
@@ -90,7 +91,8 @@ def _warm_up():
     _build_models()
     _build_commands()
     _compile_templates()
-    with tempfile.TemporaryDirectory() as home:
+    # The first use of a blob store starts threads of its own, for which a fork would wait in vain.
+    with tempfile.TemporaryDirectory() as home, patch("housecall_server.entry.leave_note"):
         asyncio.run(_serve_a_run(Path(home)))
     for thread in set(threading.enumerate()) - {threading.main_thread()}:
         thread.join()

@@ -1,4 +1,4 @@
-"""The blob store as a whole, which only backups and pruning look at."""
+"""The blob store as a whole, for backups and pruning."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from housecall_server.artifacts.blobs import Blobs, blob_path, storage_failures
 from housecall_server.artifacts.references import BlobId
 
 _ASIDE = "aside"
+_NOTES = "databases"
 _NAME = re.compile(rf"(?P<folder>[0-9a-f]{{2}}|{_ASIDE})/(?P<sha256>[0-9a-f]{{64}})")
 
 
@@ -48,6 +49,20 @@ class Inventory(Blobs):
         """Only what was set aside, so the same content, uploaded again since, stays."""
         with storage_failures(), suppress(FileNotFoundError):
             obstore.delete(self._store, _aside(blob))
+
+    def notes(self) -> dict[str, bytes]:
+        """What each database that uses the store has left in it, by id."""
+        with storage_failures():
+            paths = [found["path"] for found in obstore.list(self._store, _NOTES).collect()]
+            return {path.rpartition("/")[2]: bytes(obstore.get(self._store, path).bytes()) for path in paths}
+
+    def put_note(self, note_id: str, content: bytes) -> None:
+        with storage_failures():
+            obstore.put(self._store, f"{_NOTES}/{note_id}", content)
+
+    def discard_note(self, note_id: str) -> None:
+        with storage_failures(), suppress(FileNotFoundError):
+            obstore.delete(self._store, f"{_NOTES}/{note_id}")
 
 
 def _aside(blob: BlobId) -> str:

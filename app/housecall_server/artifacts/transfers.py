@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 import re
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import chain
@@ -43,11 +44,15 @@ class Upload(NamedTuple):
 
 
 class FileForm(NamedTuple):
-    """`key` is the field that tells this file from the run's others."""
+    """`key` is the field that tells this file from the run's others.
+
+    `sequence` orders one sender's uploads: the number that it gave, or else the time at which the request came.
+    """
 
     lease_token: str
     key: str
     upload: Upload
+    sequence: float
 
 
 class _WholeFormParser(MultiPartParser):
@@ -78,7 +83,7 @@ async def receive_artifact(request: Request, limit: Limit) -> AsyncIterator[File
 
 @asynccontextmanager
 async def receive_file(request: Request, limit: Limit, key_field: str) -> AsyncIterator[FileForm]:
-    advice = _FORM.format(key_field)
+    advice, came_at = _FORM.format(key_field), time.time()
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise Invalid(f"The body is not a form. {advice}")
     form = await parse_form(request, limit, advice)
@@ -86,12 +91,15 @@ async def receive_file(request: Request, limit: Limit, key_field: str) -> AsyncI
         token, key, file, claimed = (form.get(field) for field in ("lease_token", key_field, "file", "sha256"))
         if not (isinstance(token, str) and isinstance(key, str) and key and isinstance(file, UploadFile)):
             raise Invalid(f"The form lacks a part. {advice}")
+        sequence = form.get("sequence", "")
+        if not (isinstance(sequence, str) and re.fullmatch("[0-9]{0,15}", sequence)):
+            raise Invalid('"sequence" must be a whole number of at most 15 digits. Count up with each upload.')
         upload = await asyncio.to_thread(_measure, file.file)
         if upload.size > limit.size:
             raise limit.refusal()
         if isinstance(claimed, str) and claimed:
             upload.verify(claimed)
-        yield FileForm(token, key, upload)
+        yield FileForm(token, key, upload, float(sequence or came_at))
     finally:
         await form.close()
 

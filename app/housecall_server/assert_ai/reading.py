@@ -1,4 +1,4 @@
-"""A run's artifacts as exactly its planned trials. This blocks: call it on a thread, outside any transaction."""
+"""A run's artifacts as exactly its planned trials. This blocks: call it on a thread."""
 
 import hashlib
 from collections import Counter
@@ -24,6 +24,7 @@ _WORST_FIRST = ("fail", "error", "unscored", "pass")
 # Rows that are read of one file, for each planned case. A file of millions of tiny rows would hold a thread for long.
 _ROWS_PER_CASE, _SPARE_ROWS = 4, 1000
 _DROPPED = "assert-ai left no transcript of this case. It drops a case whose call to the agent fails, and says nothing."
+_NOT_REACHED = "The run ended before assert-ai had finished this case."
 
 
 class Reading(NamedTuple):
@@ -54,7 +55,10 @@ class _Case:
 
 
 class Reader:
-    def __init__(self, open_artifact: Open, planned: int) -> None:
+    """`interrupted` says that the run ended while assert-ai was still at work."""
+
+    def __init__(self, open_artifact: Open, planned: int, *, interrupted: bool = False) -> None:
+        self._why_missing = _NOT_REACHED if interrupted else _DROPPED
         self._open = open_artifact
         self._planned = planned
         self._cases: dict[str, _Case] = {}
@@ -107,7 +111,7 @@ class Reader:
         return self._cases[row.test_case_id]
 
     def _result(self, case: _Case, written_ids: set[str]) -> TrialResult:
-        outcome, error, checks = _decide(case)
+        outcome, error, checks = _decide(case, self._why_missing)
         if outcome == "pass" and (self._cut_short or (written_ids and case.id not in written_ids)):
             outcome, error = "unscored", "The run's files do not agree on which cases it has."
         talk = case.conversation or Conversation(None, None, unanswered=case.seed or None)
@@ -130,7 +134,7 @@ class Reader:
             results = sorted(results, key=lambda result: _WORST_FIRST.index(result.outcome))[: self._planned]
         free = (name for number in count(1) if (name := f"test_case_{number:06}") not in self._cases)
         for name in islice(free, self._planned - len(results)):
-            results.append(TrialResult(case_id=name, outcome="unscored", error=_DROPPED))
+            results.append(TrialResult(case_id=name, outcome="unscored", error=self._why_missing))
         if dropped := Counter(result.error for result in results)[_DROPPED]:
             self._notes.append(
                 f"assert-ai left no transcript of {dropped:,} of the {self._planned:,} planned cases. "
@@ -145,7 +149,7 @@ class Reader:
         return hashlib.sha256(content.encode()).hexdigest() if content else ""
 
 
-def _decide(case: _Case) -> tuple[Outcome, str | None, list[CheckResult]]:
+def _decide(case: _Case, why_missing: str) -> tuple[Outcome, str | None, list[CheckResult]]:
     """Where a case has several score rows, the worst counts."""
     talk = case.conversation
     if talk and talk.stop_reason == "target_error":
@@ -154,7 +158,7 @@ def _decide(case: _Case) -> tuple[Outcome, str | None, list[CheckResult]]:
     if failed := next((checks for checks in judged if not all(check.passed for check in checks)), None):
         return "fail", None, failed
     if talk is None:
-        return "unscored", _DROPPED, []
+        return "unscored", why_missing, []
     if why := next((why for why in case.verdicts if isinstance(why, str)), None):
         return "unscored", why, []
     if not judged:

@@ -37,7 +37,7 @@ def issue(db: Connection, caller: Caller, wanted: KeyRequest) -> CreatedKey:
 
 
 def list_keys(db: Connection, caller: Caller, cursor: str | None, limit: int) -> Page[ApiKey]:
-    rows, next_cursor = oldest_first(db, KEYS.where(_within_reach(caller)), api_keys, cursor, limit)
+    rows, next_cursor = oldest_first(db, KEYS.where(within_reach(caller)), api_keys, cursor, limit)
     return Page[ApiKey](items=[_view(row) for row in rows], next_cursor=next_cursor)
 
 
@@ -69,7 +69,7 @@ def _expiry(db: Connection, caller: Caller, seconds: float | None) -> float | No
     return min((end for end in (own, asked) if end is not None), default=None)
 
 
-def _within_reach(caller: Caller) -> ColumnElement[bool]:
+def within_reach(caller: Caller) -> ColumnElement[bool]:
     of_team = api_keys.c.team_id == caller.team_id
     if caller.is_at_least("admin"):
         return of_team
@@ -77,7 +77,7 @@ def _within_reach(caller: Caller) -> ColumnElement[bool]:
 
 
 def _find(db: Connection, caller: Caller, key_id: str) -> Record:
-    key = db.execute(KEYS.where(_within_reach(caller), api_keys.c.id == key_id)).first()
+    key = db.execute(KEYS.where(within_reach(caller), api_keys.c.id == key_id)).first()
     if key is None:
         raise NoSuchKey
     return key

@@ -15,6 +15,8 @@ from housecall_server.errors import NotFound, Unauthenticated
 from housecall_server.signals import ACCESS, DISPATCH
 
 LOCAL_TEAM = "local"
+# The name of the key in the server's home, and how the name of each login starts.
+LOCAL_KEY, LOGIN_KEY = "local", "login on "
 NEW_KEY_ADVICE = "Run `housecall login`, or make one on the server with: housecall admin create-key"
 
 # Enough to tell keys apart, and it leaves 168 bits unknown.
@@ -68,11 +70,13 @@ def create_key(
     user_id: str | None = None,
     expires_at: float | None = None,
     parent_id: str | None = None,
+    machine_id: str | None = None,
 ) -> str:
     key = tokens.new_token(tokens.API_KEY)
     secret = {"token_hash": tokens.digest(key), "prefix": key[:_PREFIX_CHARS]}
     row = {"team_id": team_id, "role": role, "name": name, "user_id": user_id, "expires_at": expires_at, **secret}
-    db.execute(insert(api_keys).values(id=tokens.new_id(), created_at=time.time(), parent_id=parent_id, **row))
+    origin = {"created_at": time.time(), "parent_id": parent_id, "machine_id": machine_id}
+    db.execute(insert(api_keys).values(id=tokens.new_id(), **origin, **row))
     return key
 
 

@@ -23,6 +23,7 @@ from housecall_server.errors import StartupError, first_line
 from housecall_server.home import setting_up
 from housecall_server.leases.transitions import release
 from housecall_server.model_keys.sealing import Undecryptable, unseal
+from housecall_server.retention.sharing import leave_note, note_the_source
 from housecall_server.settings import Settings
 from housecall_server.upkeep import Say, open_stores
 
@@ -44,8 +45,10 @@ def restore_from(home: Path, settings: Settings, file: Path, say: Say) -> None:
             for team_id in db.scalars(select(teams.c.id)).all():
                 record(db, operator(team_id), "backup.restore", file.name, f"made at {made}")
             locked = _locked_model_keys(db, settings)
+            note_the_source(db, stores.blobs, settings, home)
             # Last, so that no refusal leaves any, and before the commit, so that no row names a blob that is not there.
             _store_blobs(backup, stores.blobs)
+            leave_note(db, stores.blobs, settings, home)
     held = f"{count(manifest.tables['runs'].rows, 'run')} and {count(len(manifest.blob_ids()), 'blob')}"
     say(f"Restored {held}, as they were at {made}.")
     if manifest.revision != schema.HEAD:

@@ -1,12 +1,14 @@
 """The Devices page: who can take runs, and putting one out."""
 
+from collections.abc import Sequence
+
 from fastapi import Request, Response
 
 from housecall_server.auth.keys import Caller
-from housecall_server.dashboard.editing import FIXABLE, PAGE_SIZE, UnknownAction, require_role, show
-from housecall_server.devices.enrolment import may_revoke, revoke
+from housecall_server.dashboard.editing import PAGE_SIZE, UnknownAction, require_role, show
+from housecall_server.devices.enrolment import find_revocable, list_credentials, may_revoke, revoke
 from housecall_server.devices.views import list_devices
-from housecall_server.errors import Refusal
+from housecall_server.errors import Invalid, NotFound, Refusal
 from housecall_server.pages.addresses import full_link, redirect
 from housecall_server.pages.forms import read_form
 from housecall_server.pages.routing import page_router
@@ -16,24 +18,42 @@ from housecall_server.web.parameters import read_position
 
 router = page_router()
 
+_DEED = "revoke a device"
+
 
 @router.get("/devices")
 async def devices_page(request: Request, caller: SignedIn) -> Response:
+    if (device_id := request.query_params.get("revoke")) is not None:
+        require_role(caller, "member", _DEED)
+        return await _confirmation(request, caller, device_id)
     return await _page(request, caller)
 
 
 @router.post("/devices")
 async def revoke_device(request: Request, caller: SignedIn) -> Response:
     form, services = await read_form(request), services_of(request)
-    require_role(caller, "member", "revoke a device")
+    require_role(caller, "member", _DEED)
     try:
         # In the form and not the address, since a device chooses its own id, which may be "..".
         if "device_id" not in form:
             raise UnknownAction
-        await services.db.write(revoke, caller, form["device_id"], services.settings)
-    except FIXABLE as refusal:
+        await services.db.write(revoke, caller, form["device_id"], form.getlist("keep"), services.settings)
+    except (UnknownAction, NotFound) as refusal:
         return await _page(request, caller, refusal)
-    return redirect(request, "/devices", done="revoked", cursor=request.query_params.get("cursor"))
+    except Invalid as refusal:
+        return await _confirmation(request, caller, form["device_id"], refusal, form.getlist("keep"))
+    return redirect(request, "/devices", done="revoked")
+
+
+async def _confirmation(
+    request: Request, caller: Caller, device_id: str, refusal: Refusal | None = None, kept: Sequence[str] = ()
+) -> Response:
+    db = services_of(request).db
+    device, ending = (
+        await db.read(find_revocable, caller, device_id),
+        await db.read(list_credentials, caller, device_id),
+    )
+    return show(request, "device_revoke.html", refusal, device=device, ending=ending, kept=kept)
 
 
 async def _page(request: Request, caller: Caller, refusal: Refusal | None = None) -> Response:

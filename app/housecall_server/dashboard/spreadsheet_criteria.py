@@ -109,6 +109,7 @@ async def _queue(
 
     def queue(db: Connection) -> None:
         if not earlier_session(db, caller.team_id, once):
+            store.find(db, caller.team_id, spreadsheet.id, lock=True)  # it may have been deleted meanwhile
             session_id = queue_runs(db, caller, work, team_routing(asked, services.settings), once)
             store.note_session(db, spreadsheet, session_id, prepared, sample=sample)
 

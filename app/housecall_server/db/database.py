@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from sqlalchemy import URL, Connection, Row, event, text
 
+from housecall_server.artifacts.blobs import Blobs
 from housecall_server.db.engines import READERS, open_engine, writer_count
 from housecall_server.db.outages import Outages
 from housecall_server.db.relay import Relay
@@ -50,15 +51,22 @@ def after_commit(db: Connection, deed: Callable[P, None], *args: P.args, **kwarg
     db.info.setdefault("deeds", []).append(lambda: deed(*args, **kwargs))
 
 
+def blobs_of(db: Connection) -> Blobs:
+    """The server's blob store, for the rare write that must read a blob while it holds a lock."""
+    blobs: Blobs = db.info["blobs"]
+    return blobs
+
+
 class Database:
     """A transaction is never interrupted: if its caller is cancelled, it may still commit.
 
     Whatever is the fault of the database and not of the statement is raised as an OperationalError.
     """
 
-    def __init__(self, url: URL, signals: Signals) -> None:
+    def __init__(self, url: URL, signals: Signals, blobs: Blobs) -> None:
         self.url = url
         self.signals = signals
+        self._blobs = blobs
         self.outages = Outages()
         self.relay = Relay(url, signals) if url.drivername != "sqlite" else None
         self._writing = open_engine(url, writes=True)
@@ -84,6 +92,7 @@ class Database:
             with self.outages.transaction(self._writing, asked_at) as db:
                 topics = db.info["topics"] = set[str]()
                 deeds = db.info["deeds"] = list[Callable[[], None]]()
+                db.info["blobs"] = self._blobs
                 value = work(db, *args, **kwargs)
             for deed in deeds:
                 deed()

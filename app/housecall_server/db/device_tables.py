@@ -20,6 +20,8 @@ devices = Table(
     # Stays when the device comes back: no credential from before this is ever accepted for it.
     Column("revoked_at", Double),
     Column("created_at", Double, nullable=False),
+    # The same for every folder of one machine. Null until a runner says it.
+    Column("machine_id", Text),
     UniqueConstraint("team_id", "id"),
 )
 

@@ -78,6 +78,8 @@ api_keys = Table(
     Column("last_used_at", Double),
     Column("expires_at", Double),
     Column("revoked_at", Double),
+    # For a login, the machine that asked for it, if that said so.
+    Column("machine_id", Text),
 )
 
 sessions = Table(
@@ -305,6 +307,8 @@ artifacts = Table(
     Column("size", Integer, nullable=False),
     Column("attempt", Integer, nullable=False),
     Column("updated_at", Double, nullable=False),
+    # Orders the uploads of one attempt.
+    Column("sequence", Double),
 )
 
 # The blobs that a run holds beside its artifacts: the files that its trials generated, and a remote run's input files.

@@ -1,14 +1,19 @@
 """A daemon joins the team's runners, and a device is put out."""
 
 import time
+from collections.abc import Collection
 
 from sqlalchemy import Connection, and_, update
 
 from housecall.protocol.devices import RegisterRequest, RunnerIdentity
+from housecall.protocol.people import Credential
 from housecall_server.audit.log import record
+from housecall_server.auth import credentials
 from housecall_server.auth.keys import Caller
+from housecall_server.db.database import Record
 from housecall_server.db.device_tables import devices
 from housecall_server.db.tables import runners
+from housecall_server.db.teams import lock_team
 from housecall_server.devices.eviction import evict
 from housecall_server.devices.ownership import Sponsor, daemons_of, find_device, take
 from housecall_server.devices.pairings import Pairing, end_pairings, of_device, reread
@@ -49,13 +54,27 @@ def may_revoke(caller: Caller, owner_id: str | None) -> bool:
     return caller.role == "admin" or (caller.user_id is not None and caller.user_id == owner_id)
 
 
-def revoke(db: Connection, caller: Caller, device_id: str, settings: Settings) -> None:
-    """End the device's pairing and all its runners, and bar every credential that exists now from it."""
-    known = find_device(db, caller.team_id, device_id, lock=True)
+def find_revocable(db: Connection, caller: Caller, device_id: str, *, lock: bool = False) -> Record:
+    known = find_device(db, caller.team_id, device_id, lock=lock)
     if known is None:
         raise NotFound("No device has this id. List the team's devices with GET /api/v1/devices.")
     if not may_revoke(caller, known.user_id):
         raise Forbidden("Only a device's owner or an admin can revoke it. Ask one of them.")
+    return known
+
+
+def list_credentials(db: Connection, caller: Caller, device_id: str) -> list[Credential]:
+    """What `revoke` would end, besides the device's own pairing and runners."""
+    return credentials.of_machine(db, caller, find_revocable(db, caller, device_id))
+
+
+def revoke(db: Connection, caller: Caller, device_id: str, keep: Collection[str], settings: Settings) -> None:
+    """End the device's pairing, its runners and its machine's credentials. Those that are kept are barred from it."""
+    lock_team(db, caller.team_id)
+    known = find_revocable(db, caller, device_id, lock=True)
+    credentials.end_unless_kept(
+        db, caller, credentials.of_machine(db, caller, known), keep, "machine_revoked", settings
+    )
     db.execute(update(devices).where(devices.c.pk == known.pk).values(revoked=True, revoked_at=time.time()))
     end_pairings(db, of_device(known.team_id, known.id), "revoked")
     evict(db, and_(runners.c.team_id == known.team_id, runners.c.device_id == known.id), "revoked", settings)

@@ -43,6 +43,8 @@ def admit(db: Connection, sponsor: Sponsor, device: Device) -> Record:
         raise REASONS["revoked"].refusal()
     if known.revoked and known.user_id == sponsor.user_id:
         db.execute(update(devices).where(devices.c.pk == known.pk).values(revoked=False))
+    if known.machine_id is None and device.machine_id and known.user_id == sponsor.user_id:
+        db.execute(update(devices).where(devices.c.pk == known.pk).values(machine_id=device.machine_id))
     return known
 
 
@@ -88,7 +90,9 @@ def _add(db: Connection, sponsor: Sponsor, device: Device) -> Record:
     if twin := find_device(db, sponsor.team_id, device.device_id, lock=True):
         return twin
     row = {"team_id": sponsor.team_id, "id": device.device_id, "user_id": sponsor.user_id, "created_at": time.time()}
-    return db.execute(insert(devices).returning(devices), row | _description(device)).one()
+    return db.execute(
+        insert(devices).returning(devices), row | _description(device) | {"machine_id": device.machine_id}
+    ).one()
 
 
 def _description(device: Device) -> dict[str, Any]:

@@ -4,9 +4,10 @@ from fastapi import APIRouter, Request, Response
 
 from housecall.protocol.admin import KnownDevice
 from housecall.protocol.devices import RegisterRequest, RunnerIdentity
+from housecall.protocol.people import Credential, KeepRequest
 from housecall.protocol.runs import Page
 from housecall_server.auth.callers import Reader, Writer, WriterOrPairing
-from housecall_server.devices.enrolment import enrol, revoke
+from housecall_server.devices.enrolment import enrol, list_credentials, revoke
 from housecall_server.devices.views import list_devices, show_device
 from housecall_server.errors import Invalid
 from housecall_server.services import services_of
@@ -35,9 +36,18 @@ async def get_devices(request: Request, caller: Reader, limit: PageSize = 100, c
 
 
 # A device chooses its own id, which may hold a slash.
-@router.post("/devices/{device_id:path}/revoke", openapi_extra=shapes(gives=KnownDevice))
+@router.get("/devices/{device_id:path}/credentials", openapi_extra=shapes(gives=Page[Credential]))
+async def get_device_credentials(request: Request, caller: Writer, device_id: str) -> Response:
+    """The keys and the other pairings of the device's machine, which revoking it would end."""
+    return reply(Page[Credential](items=await services_of(request).db.read(list_credentials, caller, device_id)))
+
+
+@router.post("/devices/{device_id:path}/revoke", openapi_extra=shapes(takes=KeepRequest, gives=KnownDevice))
 async def revoke_device(request: Request, caller: Writer, device_id: str) -> Response:
-    """End the device's pairing and its runners at once, and requeue its run. For its owner or an admin."""
-    services = services_of(request)
-    await services.db.write(revoke, caller, device_id, services.settings)
+    """End the device's pairing, its runners and its machine's credentials, and requeue its run. The body is optional.
+
+    For its owner or an admin.
+    """
+    services, body = services_of(request), await read_json(request, KeepRequest)
+    await services.db.write(revoke, caller, device_id, body.keep, services.settings)
     return reply(await services.db.read(show_device, caller.team_id, device_id))

@@ -22,11 +22,14 @@ class Reason(NamedTuple):
 
 
 _NEW_KEY = "Use a new key, or log in again with: housecall login"
+_AGAIN = "To use it again, run housecall pair or housecall login anew."
 REASONS = {
     "replaced": Reason("Another runner has registered for this device.", "Keep one runner for each folder."),
-    "revoked": Reason("This device was revoked.", "To use it again, run housecall pair or housecall login anew."),
+    "revoked": Reason("This device was revoked.", _AGAIN),
+    "machine_revoked": Reason("Another device of this machine was revoked, and this pairing with it.", _AGAIN),
     "unpaired": Reason("This device was unpaired.", "Pair it again with: housecall pair"),
     "paired_again": Reason("This device was paired again.", "Start the runner again, to use the new pairing."),
+    "password": Reason("The password of the account behind this runner was reset.", _AGAIN),
     "key_revoked": Reason("The API key behind this runner was revoked.", _NEW_KEY),
     "key_expired": Reason("The API key behind this runner has expired.", _NEW_KEY),
     "deactivated": Reason("The account behind this runner was deactivated.", "Ask one of the team's admins."),

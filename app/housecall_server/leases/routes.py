@@ -46,6 +46,7 @@ _ARTIFACT_FORM = {
     "properties": {
         "lease_token": {"type": "string"},
         "name": {"type": "string", "enum": list(callbacks.ARTIFACT_NAMES)},
+        "sequence": {"type": "integer", "minimum": 0},
         "sha256": {"type": "string"},
         "file": {"type": "string", "format": "binary"},
     },
@@ -172,15 +173,15 @@ def _count_watchers(db: Connection, lease: Lease) -> int:
     "/artifacts", openapi_extra=shapes(takes={"multipart/form-data": {"schema": _ARTIFACT_FORM}}, gives=Accepted)
 )
 async def artifacts(call: Call) -> Response:
-    """Store an artifact, replacing any of the same name in one step."""
+    """Store an artifact, replacing any older one of the same name in one step."""
     advice = "Send a smaller file, or raise HOUSECALL_MAX_ARTIFACT_BYTES on the server."
     limit = Limit(call.settings.max_artifact_bytes, "one artifact", advice)
-    async with receive_artifact(call.request, limit) as (token, name, upload):
+    async with receive_artifact(call.request, limit) as (token, name, upload, sequence):
         lease = call.lease(token)
         # Checked twice: now, so that a stale runner stores no blob, and in the transaction that publishes it.
         run = await call.db.write(renew, lease)
         await asyncio.to_thread(call.services.blobs.put, run.team_id, upload.sha256, upload.content)
-    await call.db.write(publish, lease, name, upload.sha256, upload.size)
+    await call.db.write(publish, lease, name, upload.sha256, upload.size, sequence)
     return reply(Accepted(lease_seconds=lease.seconds))
 
 
@@ -195,7 +196,7 @@ async def missing_files(call: Call) -> Response:
 async def files(call: Call) -> Response:
     """Store a file that a trial generated, before the result that names it."""
     limit = Limit(MAX_GENERATED_FILE_BYTES, "one generated file", "Have the agent split or compress it.")
-    async with receive_file(call.request, limit, "sha256") as (token, _, upload):
+    async with receive_file(call.request, limit, "sha256") as (token, _, upload, _):
         lease = call.lease(token)
         run = await call.db.write(renew, lease)
         await asyncio.to_thread(call.services.blobs.put, run.team_id, upload.sha256, upload.content)

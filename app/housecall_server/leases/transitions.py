@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Select, bindparam, insert, select, update
 
+from housecall.protocol.assert_ai import ASSERT_AI
 from housecall.protocol.devices import OfferedTarget
 from housecall.protocol.runs import Status, StatusEvent
 from housecall_server.auth import tokens
@@ -113,6 +114,10 @@ def _requeue(db: Connection, run: Record, reason: str, settings: Settings, chang
 
 def _end_run(db: Connection, run: Record, status: Status, error: str | None, changes: dict[str, Any]) -> None:
     run = settle_answers(db, run)
+    if run.engine == ASSERT_AI and run.plan_hash is None:
+        from housecall_server.assert_ai.storing import keep_results
+
+        run = keep_results(db, run)
     settle_trials(db, run)
     _move(
         db,

@@ -10,7 +10,7 @@ from housecall.protocol.pairing import SLOW_DOWN_SECONDS, CodeRequest, LoggedOut
 from housecall.protocol.text import clip
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
-from housecall_server.auth.keys import Caller, create_key, revoke_key
+from housecall_server.auth.keys import LOGIN_KEY, Caller, create_key, revoke_key
 from housecall_server.db.database import Record
 from housecall_server.db.device_tables import device_codes
 from housecall_server.db.people_tables import users
@@ -68,8 +68,8 @@ def _grant(db: Connection, code: Record, request: CodeRequest, settings: Setting
     if reason := obstacle(db, person, request):
         return NotGranted("access_denied", reason)
     if request.device_id is None:
-        name = clip(" ".join(f"login on {request.label or code.address}".split()), 100)
-        token = create_key(db, person.team_id, person.role, name=name, user_id=person.user_id)
+        name = clip(" ".join(f"{LOGIN_KEY}{request.label or code.address}".split()), 100)
+        token = create_key(db, person.team_id, person.role, name=name, user_id=user.id, machine_id=request.machine_id)
         record(db, person, "device.login", name, describe(request, code.address))
         return TokenReply(access_token=token, scope="login", user=user.email, team=user.team)
     token = pair(db, sponsor_of(person), Device.model_validate(request.model_dump()), settings)

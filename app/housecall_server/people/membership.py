@@ -1,12 +1,13 @@
 """Changing a person's role, and ending their account. A team that has an admin always keeps one."""
 
 import time
+from collections.abc import Collection
 
 from sqlalchemy import Connection, delete, select, update
 
-from housecall.protocol.people import Role, User
+from housecall.protocol.people import Credential, Role, User
 from housecall_server.audit.log import record
-from housecall_server.auth import sign_ins, standing
+from housecall_server.auth import credentials, sign_ins, standing
 from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record, announce
 from housecall_server.db.people_tables import one_time_links, users
@@ -14,6 +15,7 @@ from housecall_server.db.tables import api_keys
 from housecall_server.db.teams import lock_team
 from housecall_server.errors import Conflict, Forbidden
 from housecall_server.people.accounts import ACTIVE, find_user, show_user
+from housecall_server.settings import Settings
 from housecall_server.signals import ACCESS, DISPATCH
 
 
@@ -44,11 +46,19 @@ def set_role(db: Connection, caller: Caller, user_id: str, role: Role) -> User:
     return show_user(db, caller.team_id, user_id)
 
 
-def deactivate(db: Connection, caller: Caller, user_id: str) -> User:
+def list_credentials(db: Connection, team_id: str, user_id: str) -> list[Credential]:
+    """The person's own keys and pairings, and then the keys of the team that they made."""
+    user = find_user(db, team_id, user_id)
+    return credentials.of_person(db, user) + credentials.team_keys_made_by(db, user)
+
+
+def deactivate(db: Connection, caller: Caller, user_id: str, keep: Collection[str], settings: Settings) -> User:
+    """Only keys of the team can be kept."""
     lock_as_admin(db, caller)
     user = find_user(db, caller.team_id, user_id)
     if user.deactivated_at is None:
         _keep_an_admin(db, user)
+        credentials.end_unless_kept(db, caller, credentials.team_keys_made_by(db, user), keep, "deactivated", settings)
         now, link = time.time(), one_time_links.c
         db.execute(update(users).where(users.c.id == user_id).values(deactivated_at=now, password_hash=None))
         theirs = (api_keys.c.user_id == user_id) & api_keys.c.revoked_at.is_(None)

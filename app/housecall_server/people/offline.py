@@ -6,9 +6,9 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from housecall.protocol.people import ROLES, KeyRequest, Role, User
+from housecall.protocol.people import ROLES, Credential, KeyRequest, Role, User
 from housecall_server.audit.log import record
-from housecall_server.auth import keyring, keys
+from housecall_server.auth import credentials, keyring, keys
 from housecall_server.db import schema
 from housecall_server.db.database import Record
 from housecall_server.db.engines import resolve_url
@@ -17,7 +17,7 @@ from housecall_server.errors import NotFound, Refusal, StartupError
 from housecall_server.home import setting_up
 from housecall_server.people import accounts, passwords
 from housecall_server.people.fields import read_email, read_name
-from housecall_server.people.signing_in import replace_password
+from housecall_server.people.resetting import NewPassword, replace_password
 from housecall_server.settings import load_settings
 
 
@@ -51,15 +51,19 @@ def create_user(
             return accounts.show_user(db, team_id, user_id)
 
 
-def reset_password(home: Path, email: str, ask_password: Callable[[], str]) -> None:
+def reset_password(
+    home: Path, email: str, ask_password: Callable[[], str], ask_what_to_keep: Callable[[list[Credential]], list[str]]
+) -> None:
     with _explained():
         email = read_email(email)
         with _database(home) as db:
-            team_id = _account(db, email).team_id
-        password_hash = _new_password(ask_password(), email)
+            user = _account(db, email)
+            ending = credentials.of_person(db, user)
+        keep = ask_what_to_keep(ending)
+        new = NewPassword(_new_password(ask_password(), email), keep)
         with _database(home) as db:
-            lock_team(db, team_id)
-            replace_password(db, keys.operator(team_id), _account(db, email), password_hash)
+            lock_team(db, user.team_id)
+            replace_password(db, keys.operator(user.team_id), _account(db, email), new, load_settings())
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from housecall_server.pages.routing import page_router, refuse
 from housecall_server.pages.visitors import SignedIn, Visitor
 from housecall_server.people import accounts, links, passwords, signing_in, welcome
 from housecall_server.people.fields import read_email, read_name
+from housecall_server.people.resetting import NewPassword
 from housecall_server.services import Services, services_of
 
 router = page_router()
@@ -50,8 +51,10 @@ async def sign_out(request: Request, caller: SignedIn) -> Response:
 
 @router.get(links.PATH + "{token}")
 async def welcome_form(request: Request, _: Visitor, token: str) -> Response:
-    offer = await services_of(request).db.read(welcome.find_link, token)
-    return render(request, "welcome.html", offer=offer, typed={}, error=None, rules=passwords)
+    db = services_of(request).db
+    offer = await db.read(welcome.find_link, token)
+    ending = await db.read(welcome.ending_with, offer)
+    return render(request, "welcome.html", offer=offer, ending=ending, typed=Form(), error=None, rules=passwords)
 
 
 @router.post(links.PATH + "{token}")
@@ -62,9 +65,10 @@ async def use_link(request: Request, _: Visitor, token: str) -> Response:
     form = await read_form(request)
     try:
         person = await _newcomer(services, offer, form)
-        cookie = await services.db.write(welcome.redeem, token, person, services.settings.sign_in_seconds)
+        cookie = await services.db.write(welcome.redeem, token, person, services.settings)
     except (Invalid, Conflict) as refusal:
-        return refuse(request, refusal, "welcome.html", offer=offer, typed=form, rules=passwords)
+        ending = await services.db.read(welcome.ending_with, offer)
+        return refuse(request, refusal, "welcome.html", offer=offer, ending=ending, typed=form, rules=passwords)
     return await enter(request, cookie, "/")
 
 
@@ -75,7 +79,8 @@ async def _newcomer(services: Services, offer: Record, form: Form) -> welcome.Ne
     passwords.check_rules(password, email)
     if form.get("again") != password:
         raise Invalid("The two passwords differ. Type the same one in both fields.")
-    return welcome.Newcomer(email, name, await passwords.hash_password(services, password))
+    password_hash = await passwords.hash_password(services, password)
+    return welcome.Newcomer(email, name, NewPassword(password_hash, form.getlist("keep")))
 
 
 async def enter(request: Request, token: str, path: str) -> Response:

@@ -2,7 +2,17 @@
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.people import Invitation, InvitationRequest, Me, OneTimeLink, ResetRequest, RoleRequest, User
+from housecall.protocol.people import (
+    Credential,
+    Invitation,
+    InvitationRequest,
+    KeepRequest,
+    Me,
+    OneTimeLink,
+    ResetRequest,
+    RoleRequest,
+    User,
+)
 from housecall.protocol.runs import Page
 from housecall_server.auth.callers import Admin, Reader
 from housecall_server.pages.addresses import full_link
@@ -35,10 +45,21 @@ async def set_role(request: Request, caller: Admin, user_id: str) -> Response:
     return reply(await services_of(request).db.write(membership.set_role, caller, user_id, body.role))
 
 
-@router.post("/users/{user_id}/deactivate", openapi_extra=shapes(gives=User))
+@router.get("/users/{user_id}/credentials", openapi_extra=shapes(gives=Page[Credential]))
+async def get_user_credentials(request: Request, caller: Admin, user_id: str) -> Response:
+    """The person's keys and pairings, and the keys of the team that they made: what deactivating them would end."""
+    found = await services_of(request).db.read(membership.list_credentials, caller.team_id, user_id)
+    return reply(Page[Credential](items=found))
+
+
+@router.post("/users/{user_id}/deactivate", openapi_extra=shapes(takes=KeepRequest, gives=User))
 async def deactivate_user(request: Request, caller: Admin, user_id: str) -> Response:
-    """End the account for good, with its sign-ins, keys, links and devices. Repeating this is harmless."""
-    return reply(await services_of(request).db.write(membership.deactivate, caller, user_id))
+    """End the account for good, with its sign-ins, keys, links and devices, and the keys of the team that it made.
+
+    The body is optional, and can keep keys of the team. Repeating this changes nothing.
+    """
+    services, body = services_of(request), await read_json(request, KeepRequest)
+    return reply(await services.db.write(membership.deactivate, caller, user_id, body.keep, services.settings))
 
 
 @router.post("/users/{user_id}/reset-link", openapi_extra=shapes(takes=ResetRequest, gives=OneTimeLink))

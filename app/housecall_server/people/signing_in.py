@@ -1,13 +1,13 @@
-"""Checking a password, under rate limits, and replacing one."""
+"""Checking a password, under rate limits."""
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, select
 
 from housecall_server.audit.log import record
 from housecall_server.auth import sign_ins, throttle
 from housecall_server.auth.keys import Caller
 from housecall_server.auth.throttle import Rate
 from housecall_server.db.database import Record
-from housecall_server.db.people_tables import one_time_links, users
+from housecall_server.db.people_tables import users
 from housecall_server.errors import Refusal
 from housecall_server.people import accounts, passwords
 from housecall_server.services import Services
@@ -48,12 +48,3 @@ def _admit(db: Connection, user: Record, address: str, seconds: float) -> str:
 def sign_out(db: Connection, caller: Caller, token: str) -> None:
     sign_ins.end(db, token)
     record(db, caller, "user.sign_out", caller.name)
-
-
-def replace_password(db: Connection, caller: Caller, user: Record, password_hash: str, how: str = "") -> None:
-    """Also ends the person's sign-ins and reset links, and lets them in at once if they were locked out."""
-    db.execute(update(users).where(users.c.id == user.id).values(password_hash=password_hash))
-    db.execute(delete(one_time_links).where(one_time_links.c.user_id == user.id))
-    sign_ins.end_all(db, user.id)
-    throttle.forget(db, BY_ACCOUNT, user.email)
-    record(db, caller, "user.password", user.email, how)

@@ -6,7 +6,7 @@ changed", so it is only set aside, and is put back if a row names it a little la
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from housecall_server.artifacts.inventory import Stored
 from housecall_server.artifacts.references import BlobId, named_blobs
@@ -25,7 +25,7 @@ def find_orphans(stores: Stores, team_ids: Sequence[str], named: set[BlobId]) ->
     return [blob for blob in stored if blob.aside or (blob.written_at < old and blob.id not in named)]
 
 
-def remove_orphans(stores: Stores, orphans: Sequence[Stored]) -> list[Stored]:
+def remove_orphans(stores: Stores, orphans: Sequence[Stored], is_shared: Callable[[], bool]) -> list[Stored]:
     """Gives those that are gone. What an interrupted prune left aside is settled here too."""
     old = time.time() - GRACE_SECONDS
     aside = {blob.id: blob for blob in orphans if blob.aside or stores.blobs.set_aside(blob.id, old)}
@@ -34,7 +34,8 @@ def remove_orphans(stores: Stores, orphans: Sequence[Stored]) -> list[Stored]:
     settle()
     with stores.reading.begin() as db:
         named = named_blobs(db)
-    for blob in aside.keys() & named:
+    # Another database may have begun to use the store during the wait.
+    for blob in set(aside) if is_shared() else aside.keys() & named:
         stores.blobs.put_back(aside.pop(blob).id)
     for blob in aside:
         stores.blobs.discard(blob)

@@ -16,7 +16,7 @@ from housecall_server.db import schema
 from housecall_server.db.database import Record
 from housecall_server.db.tables import baselines, runs, sessions, teams
 from housecall_server.errors import Conflict, NoSuchRun, StartupError
-from housecall_server.retention import orphans
+from housecall_server.retention import orphans, sharing
 from housecall_server.retention.deletion import delete_run, drop_session_if_empty
 from housecall_server.settings import Settings
 from housecall_server.upkeep import Say, Stores, in_words, open_stores, require_revision
@@ -26,12 +26,16 @@ _SUITES_LISTED = 20
 
 
 class Terms(NamedTuple):
-    """`branches` are those whose baselines are kept. Without any, every branch's are."""
+    """`branches` are those whose baselines are kept. Without any, every branch's are.
+
+    `forgotten` are the ids of other databases that used the blob store, and whose blobs may now go.
+    """
 
     seconds: float
     team: str | None = None
     branches: Sequence[str] = ()
     dry_run: bool = False
+    forgotten: Sequence[str] = ()
 
 
 def prune(home: Path, settings: Settings, terms: Terms, say: Say) -> None:
@@ -45,12 +49,14 @@ def prune(home: Path, settings: Settings, terms: Terms, say: Say) -> None:
             team_ids = _teams(db, terms.team)
             _require_branches(db, team_ids, terms.branches)
             old = _old_runs(db, team_ids, cutoff, terms.branches)
+            own = sharing.note_of(db, settings, home)
+        _forget(stores, own, terms)
         doomed = [run for run in old if not run.kept]
         deleted = doomed if terms.dry_run else [run for run in doomed if _delete(stores, run)]
         _tell_of_runs(deleted, len(old) - len(deleted), terms, say)
         if not terms.dry_run:
             _drop_unused_sessions(stores, team_ids, cutoff)
-        _prune_blobs(stores, team_ids, terms, say)
+        _prune_blobs(stores, team_ids, own, terms, say)
 
 
 def _teams(db: Connection, name: str | None) -> list[str]:
@@ -130,15 +136,39 @@ def _drop_unused_sessions(stores: Stores, team_ids: Sequence[str], cutoff: float
             drop_session_if_empty(db, session_id)
 
 
-def _prune_blobs(stores: Stores, team_ids: Sequence[str], terms: Terms, say: Say) -> None:
+def _forget(stores: Stores, own: sharing.Note, terms: Terms) -> None:
+    known = [note.id for note in sharing.other_databases(stores.blobs, own)]
+    if unknown := [note_id for note_id in terms.forgotten if note_id not in known]:
+        raise StartupError(
+            f'No other database of this blob store has the id "{quoted(unknown[0], 100)}". Nothing was deleted. '
+            f"The ids are: {', '.join(known) or 'none'}."
+        )
+    for note_id in () if terms.dry_run else terms.forgotten:
+        stores.blobs.discard_note(note_id)
+
+
+def _prune_blobs(stores: Stores, team_ids: Sequence[str], own: sharing.Note, terms: Terms, say: Say) -> None:
+    def others() -> list[sharing.Note]:
+        noted = sharing.other_databases(stores.blobs, own)
+        return [note for note in noted if not (terms.dry_run and note.id in terms.forgotten)]
+
     with stores.reading.begin() as db:
         named = named_blobs(db)
     found = orphans.find_orphans(stores, team_ids, named)
+    if notes := others():
+        for blob in found:
+            if blob.aside and not terms.dry_run:
+                stores.blobs.put_back(blob.id)
+        say(f"Keeping {count(len(found), 'unused blob')}, because another database uses this store and may name them:")
+        for note in notes:
+            say(f"  {note.id}  {note.database}, last seen on {note.seen_at:%Y-%m-%d}")
+        say("If it is gone for good, or is this one at an earlier address, add: --forget-database ID")
+        return
     if terms.dry_run:
         found = [blob for blob in found if blob.id not in named]
     elif found:
         say(f"Waiting {orphans.SETTLE_SECONDS} s for uploads in flight.")
-        found = orphans.remove_orphans(stores, found)
+        found = orphans.remove_orphans(stores, found, lambda: bool(others()))
     blobs = f"{count(len(found), 'blob')} ({in_words(sum(blob.size for blob in found))})"
     if terms.dry_run:
         say(f"Would remove {blobs} that nothing names now, and those that only these runs name. Nothing was changed.")

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, func, insert, literal, select, update
 
 from housecall.protocol.results import CheckResult, TrialResult
 from housecall.protocol.reviews import Agreement, Review, ReviewRequest, Reviews
@@ -14,7 +14,7 @@ from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record
 from housecall_server.db.listing import page_of
 from housecall_server.db.review_tables import reviews
-from housecall_server.db.tables import runs, trials
+from housecall_server.db.tables import results, runs, trials
 from housecall_server.errors import Conflict, Invalid
 from housecall_server.runs.lookup import find_run, hold_run
 from housecall_server.runs.pages import stored_body
@@ -79,6 +79,14 @@ def _judged_check(db: Connection, run: Record, given: ReviewRequest) -> tuple[in
         advice = f"Choose from: {', '.join(map(str, judged[:20]))}." if judged else "It has none: choose another trial."
         raise Invalid(f"Check {given.check} of {named} is not one on which a judge gave a verdict. {advice}")
     return position, checks[given.check]
+
+
+def carry_reviews(db: Connection, parent_pk: int, retry_pk: int) -> None:
+    """Copy to a new retry the reviews of the results that it has carried over."""
+    copied = [column for column in reviews.c if column.name not in ("pk", "run_pk")]
+    carried = select(results.c.position).where(results.c.run_pk == retry_pk)
+    copy = select(literal(retry_pk), *copied).where(reviews.c.run_pk == parent_pk, reviews.c.position.in_(carried))
+    db.execute(insert(reviews).from_select([reviews.c.run_pk, *copied], copy.order_by(reviews.c.pk)))
 
 
 def list_reviews(db: Connection, team_id: str, run_id: str, after: int | None, limit: int) -> Reviews:

@@ -41,15 +41,11 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
             f"The plan has {len(plan.cases):,} cases and {plan.repeats:,} repeats, but the run was submitted with "
             f"{run.case_count:,} and {run.repeats:,}. If the suite has changed, start a new run."
         )
-    plan_hash = hashlib.sha256(dump_json([(case.id, case.hash) for case in plan.cases])).hexdigest()
     reply = PlanReply(lease_seconds=lease.seconds, cases=cases, repeats=run.repeats, stored=[], started=[])
     reply.confirms = confirms(db, run)
     if run.plan_hash is None:
-        _insert_trials(db, run, plan)
-        tally = RunningTally.of(run)
-        tally.spend("generator", plan.usage)
-        update_run(db, run.pk, plan_hash=plan_hash, case_count=cases, tally=tally.dump())
-    elif run.plan_hash != plan_hash:
+        insert_plan(db, run, plan)
+    elif run.plan_hash != _hash_of(plan):
         raise Invalid("The run already has a different plan. If the suite has changed, start a new run.")
     else:
         reply.has_answers, reply.continues = has_answers(db, run.pk), run.parent_run_id if run.continues else None
@@ -67,6 +63,18 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
         # This took a while, and the runner's heartbeats waited behind it.
         renew(db, lease)
     return reply
+
+
+def insert_plan(db: Connection, run: Record, plan: PlanCallback) -> None:
+    """Give a locked run its first plan."""
+    _insert_trials(db, run, plan)
+    tally = RunningTally.of(run)
+    tally.spend("generator", plan.usage)
+    update_run(db, run.pk, plan_hash=_hash_of(plan), case_count=len(plan.cases), tally=tally.dump())
+
+
+def _hash_of(plan: PlanCallback) -> str:
+    return hashlib.sha256(dump_json([(case.id, case.hash) for case in plan.cases])).hexdigest()
 
 
 def _note_conditions(db: Connection, run: Record, plan: PlanCallback) -> None:

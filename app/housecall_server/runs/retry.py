@@ -18,6 +18,7 @@ from housecall_server.db.suite_tables import spreadsheet_sessions
 from housecall_server.db.tables import confirmations, results, runs, specs, trials
 from housecall_server.errors import Conflict
 from housecall_server.generations.store import inherit
+from housecall_server.reviews.store import carry_reviews
 from housecall_server.runs.answers import keep_answers
 from housecall_server.runs.lookup import find_run, hold_run
 from housecall_server.runs.results import fill_trials
@@ -70,6 +71,7 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
     if carries:
         inherit_world(db, parent.pk, new.pk)
         _carry_over(db, parent, new_id)
+        carry_reviews(db, parent.pk, new.pk)
     record(db, caller, "run.retry", new_id, f"of {parent.id}")
     return new_id
 

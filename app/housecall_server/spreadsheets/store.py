@@ -51,9 +51,9 @@ def add(db: Connection, caller: Caller, file: Received) -> str:
     return spreadsheet_id
 
 
-def find(db: Connection, team_id: str, spreadsheet_id: str) -> Spreadsheet:
+def find(db: Connection, team_id: str, spreadsheet_id: str, *, lock: bool = False) -> Spreadsheet:
     wanted = select(spreadsheets).where(spreadsheets.c.id == spreadsheet_id, spreadsheets.c.team_id == team_id)
-    if (row := db.execute(wanted).first()) is None:
+    if (row := db.execute(wanted.with_for_update() if lock else wanted).first()) is None:
         raise NotFound("No spreadsheet has this id. Pick one under Suites, or upload it again.")
     return _read(row)
 

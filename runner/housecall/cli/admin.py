@@ -2,19 +2,24 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from housecall.cli import admin_keys, admin_people, admin_queue, admin_secret
+from housecall.cli import admin_keys, admin_people, admin_queue, admin_secret, admin_spreadsheets
+from housecall.cli.admin_ending import Keep, Yes, choose_kept, confirm_ending
 from housecall.cli.parsing import Commands
 from housecall.errors import UsageError
+
+if TYPE_CHECKING:
+    from housecall.protocol.people import Credential
 
 app = Commands(help="Manage the server, and inspect the team's work.")
 app.add_typer(admin_people.app)
 app.add_typer(admin_keys.app)
 app.add_typer(admin_queue.app)
 app.add_typer(admin_secret.app)
+app.add_typer(admin_spreadsheets.app)
 
 _A_CENTURY = 36500 * 24 * 3600
 
@@ -82,14 +87,19 @@ def create_user(
 
 
 @app.command()
-def reset_password(email: Email) -> None:
-    """Set a password. Works straight on the database; asks for the password, or reads it from stdin."""
+def reset_password(email: Email, keep: Keep = None, yes: Yes = False) -> None:
+    """Set a password, and end the person's keys and pairings. Works straight on the database; asks, or reads stdin."""
     from housecall.cli.admin_input import ask_password
     from housecall.cli.console import say
     from housecall.device import local_server
     from housecall.home import find_home
 
-    local_server.reset_password(find_home(), email, ask_password)
+    def ask_what_to_keep(found: list["Credential"]) -> list[str]:
+        kept = choose_kept(found, keep)
+        confirm_ending(f"A new password ends these for {email}, with their runners.", found, kept, yes or not found)
+        return kept
+
+    local_server.reset_password(find_home(), email, ask_password, ask_what_to_keep)
     say(f"{email} has a new password, and is signed out of every browser.")
 
 
@@ -134,6 +144,10 @@ def prune(
         list[str] | None, Option(metavar="NAME", help="Keep only this branch's baselines. Repeatable. Default: all.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would go, and change nothing.")] = False,
+    forget_database: Annotated[
+        list[str] | None,
+        Option(metavar="ID", help="Another database that used the blob store, and is gone for good. Repeatable."),
+    ] = None,
 ) -> None:
     """Delete old runs and unused blobs. Keeps baselines, and works straight on the database."""
     from housecall.cli.admin_input import seconds_in
@@ -149,4 +163,5 @@ def prune(
             f"This would prune the database in {find_home()}, and not {url}. Run it on that server or, if you mean "
             f"this machine's runs, with HOUSECALL_DATABASE_URL=sqlite:///{find_home() / 'housecall.db'}"
         )
-    local_server.prune(find_home(), say, seconds=seconds, team=team, branches=keep_branch or (), dry_run=dry_run)
+    lists = {"branches": keep_branch or (), "forgotten": forget_database or ()}
+    local_server.prune(find_home(), say, seconds=seconds, team=team, dry_run=dry_run, **lists)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from housecall.cli import options
+from housecall.cli.admin_ending import Keep, Yes, choose_kept, confirm_ending
 from housecall.cli.connected import connected
 from housecall.cli.parsing import Commands
 from housecall.cli.printing import print_done, print_link, print_list
@@ -84,13 +85,19 @@ def uninvite(person: Person, as_json: options.Json = False) -> None:
 def reset_link(person: Person, expires_in: ExpiresIn = "24h", as_json: options.Json = False) -> None:
     """Print a one-time link for choosing a new password."""
     from housecall.cli.admin_input import seconds_in
-    from housecall.device.people import find_user
+    from housecall.cli.console import say, show
+    from housecall.device.people import credentials_of, find_user
     from housecall.protocol.people import MAX_LINK_SECONDS, OneTimeLink
+    from housecall.reports.people import credential_table
 
     wanted = {"expires_in": seconds_in(expires_in, MAX_LINK_SECONDS)}
 
     async def body(server: "Server") -> OneTimeLink:
-        return await server.post(f"/users/{(await find_user(server, person)).id}/reset-link", wanted, OneTimeLink)
+        user = await find_user(server, person)
+        if found := await credentials_of(server, user):
+            say("When the link is used, their own keys and pairings end, unless they keep them:")
+            show(credential_table(found, [one.id for one in found if one.owner is None]), stderr=True)
+        return await server.post(f"/users/{user.id}/reset-link", wanted, OneTimeLink)
 
     _need_lasting_server()
     print_link(connected(body), as_json)
@@ -114,13 +121,19 @@ def set_role(
 
 
 @app.command()
-def deactivate(person: Person, as_json: options.Json = False) -> None:
-    """End an account for good, with its keys and devices."""
-    from housecall.device.people import find_user
+def deactivate(person: Person, keep: Keep = None, yes: Yes = False, as_json: options.Json = False) -> None:
+    """End an account for good, with its keys and devices, and the keys of the team that it made."""
+    from housecall.device.people import credentials_of, find_user
     from housecall.protocol.people import User
 
     async def body(server: "Server") -> User:
-        return await server.post(f"/users/{(await find_user(server, person)).id}/deactivate", None, User)
+        user = await find_user(server, person)
+        if user.deactivated_at:
+            return user
+        found = await credentials_of(server, user)
+        kept = choose_kept([one for one in found if one.owner is None], keep)
+        confirm_ending(f"This ends the account of {user.email}, for good.", found, kept, yes)
+        return await server.post(f"/users/{user.id}/deactivate", {"keep": kept}, User)
 
     user = connected(body)
     print_done(user, as_json, f"{user.email} is deactivated: their sign-ins, keys, links and devices have ended.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 from typer import Argument
 
 from housecall.cli import options, runs
+from housecall.cli.admin_ending import Keep, Yes, choose_kept, confirm_ending
 from housecall.cli.connected import connected
 from housecall.cli.parsing import Commands
 from housecall.cli.printing import print_done, print_json, print_list
@@ -97,13 +98,23 @@ def requeue(run: runs.RunId, as_json: options.Json = False) -> None:
 
 
 @app.command()
-def revoke(device: DeviceId, as_json: options.Json = False) -> None:
-    """End a device's pairing and its runners at once. Its run goes back to the queue."""
-    from housecall.device.inspection import revoke_device
+def revoke(device: DeviceId, keep: Keep = None, yes: Yes = False, as_json: options.Json = False) -> None:
+    """End a device, and the keys and pairings of its machine. Its run goes back to the queue."""
+    from housecall.device.inspection import device_path, find_device
+    from housecall.protocol.admin import KnownDevice
+    from housecall.protocol.people import Credential
+    from housecall.protocol.runs import Page
 
-    revoked = connected(lambda server: revoke_device(server, device))
-    advice = "If the machine is lost, also revoke any API key on it."
-    print_done(revoked, as_json, f"Device {revoked.id} ({revoked.name}) is revoked. {advice}")
+    async def body(server: "Server") -> KnownDevice:
+        known = await find_device(server, device)
+        found = (await server.get(f"{device_path(known)}/credentials", Page[Credential])).items
+        kept = choose_kept(found, keep)
+        confirm_ending(f"This revokes {known.name}, and ends its pairing and its runners.", found, kept, yes)
+        # A repeat could be refused for the very key that the first request ended.
+        return await server.post(f"{device_path(known)}/revoke", {"keep": kept}, KnownDevice, repeatable=False)
+
+    revoked = connected(body)
+    print_done(revoked, as_json, f"Device {revoked.id} ({revoked.name}) is revoked.")
 
 
 def _list(

@@ -25,12 +25,14 @@ def login(url: Url = None, no_browser: NoBrowser = False) -> None:
     import platform
 
     from housecall.cli.console import say
+    from housecall.device.identity import machine_id
     from housecall.home import find_home
     from housecall.protocol.pairing import CodeRequest
 
     home = find_home()
     server = _chosen_server(home, url, None, "login")
-    granted = _authorise(home, server, CodeRequest(label=platform.node(), platform=sys.platform), no_browser)
+    request = CodeRequest(machine_id=machine_id(home), label=platform.node(), platform=sys.platform)
+    granted = _authorise(home, server, request, no_browser)
     say(f"Logged in to {server} as {granted.user}, of the team {granted.team}.", "green")
     _mention_overrides(server)
 

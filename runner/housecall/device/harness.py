@@ -120,7 +120,7 @@ class HarnessAssignment:
                     site.redact.rename(adapter.url, site.redact(self.agent.target.describe()))
                     site.redact.add(adapter.secret)
                     if adapter.moved:
-                        job.observer.say("The port that this run used before is taken, so its cases are asked again.")
+                        folder.keep_rows_at_a_new_endpoint()
                     folder.prepare(adapter.url, self.wiring.names, self.agent.timeout)
                     before = folder.stamps()
                     env = {**site.env, **self.wiring.env}

@@ -15,17 +15,28 @@ from housecall.protocol.release import app_version
 
 
 def device_id(home: Path, project: Path) -> str:
-    """A machine plus a project folder. The machine is a random name in the home, since host names change."""
+    """A machine plus a project folder."""
+    return "dev_" + hashlib.sha256(_machine_name(home) + bytes(project)).hexdigest()[:24]
+
+
+def machine_id(home: Path) -> str:
+    """Tells the server which logins and devices are of one machine."""
+    return "machine_" + hashlib.sha256(_machine_name(home)).hexdigest()[:24]
+
+
+def _machine_name(home: Path) -> bytes:
+    """Random, and kept in the home, since host names change."""
     path = home / "machine-id"
     with FileLock(home / "machine-id.lock"):
         if not path.exists():
             write_private(path, secrets.token_hex(16).encode())
-    return "dev_" + hashlib.sha256(path.read_bytes() + bytes(project)).hexdigest()[:24]
+    return path.read_bytes()
 
 
 def describe_device(home: Path, project: Path) -> Device:
     return Device(
         device_id=device_id(home, project),
+        machine_id=machine_id(home),
         label=f"{platform.node()}:{project.name}",
         agent="housecall",
         project_path=str(project),

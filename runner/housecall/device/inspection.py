@@ -1,4 +1,4 @@
-"""Finding and revoking one of the team's devices, through the REST API."""
+"""Finding one of the team's devices, through the REST API."""
 
 from urllib.parse import quote
 
@@ -9,10 +9,9 @@ from housecall.protocol.admin import KnownDevice
 from housecall.protocol.runs import Page
 
 
-async def revoke_device(server: Server, reference: str) -> KnownDevice:
-    """A device's owner may do this too, so it takes the team's routes."""
-    device = await find_device(server, reference)
-    return await server.post(f"/devices/{quote(device.id, safe='')}/revoke", None, KnownDevice)
+def device_path(device: KnownDevice) -> str:
+    """Among the team's routes, which a device's owner may use too."""
+    return f"/devices/{quote(device.id, safe='')}"
 
 
 async def find_device(server: Server, reference: str) -> KnownDevice:

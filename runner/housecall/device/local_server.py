@@ -15,7 +15,7 @@ from housecall.protocol.base import Envelope
 from housecall.protocol.text import dump_json
 
 if TYPE_CHECKING:
-    from housecall.protocol.people import User
+    from housecall.protocol.people import Credential, User
 
 
 class Access(Envelope):
@@ -110,9 +110,11 @@ def create_user(
         return user
 
 
-def reset_password(home: Path, email: str, ask_password: Callable[[], str]) -> None:
+def reset_password(
+    home: Path, email: str, ask_password: Callable[[], str], ask_what_to_keep: Callable[[list["Credential"]], list[str]]
+) -> None:
     with _server() as entry:
-        entry.reset_password(home, email, ask_password)
+        entry.reset_password(home, email, ask_password, ask_what_to_keep)
 
 
 def migrate(home: Path) -> str:

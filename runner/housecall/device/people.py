@@ -3,7 +3,7 @@
 from housecall.device.listing import listed
 from housecall.device.server import Server
 from housecall.errors import UsageError
-from housecall.protocol.people import ApiKey, Invitation, User
+from housecall.protocol.people import ApiKey, Credential, Invitation, User
 from housecall.protocol.runs import Page
 
 
@@ -13,6 +13,11 @@ async def find_user(server: Server, reference: str) -> User:
         if reference.strip().lower() in (user.email, user.id):
             return user
     raise UsageError(f'Nobody in this team is "{reference}". See who is with: housecall admin users')
+
+
+async def credentials_of(server: Server, user: User) -> list[Credential]:
+    """With the keys of the team that they made."""
+    return (await server.get(f"/users/{user.id}/credentials", Page[Credential])).items
 
 
 async def find_invitation(server: Server, reference: str) -> Invitation:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import itertools
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -18,6 +19,8 @@ from housecall.waiting import running
 
 # Each sync sends whole files again. Results are stored apart and at once, so a longer gap loses nothing.
 SYNC_SECONDS = 60.0
+# An upload that timed out may still reach the server after a later one. The server keeps the higher number.
+_sequence = itertools.count()
 
 
 class Uploads:
@@ -51,6 +54,7 @@ class Uploads:
 
     async def _upload(self, name: str, size: int, digest: str, content: Callable[[], object]) -> None:
         if self._uploaded.get(name) != digest:
+            self._uploaded.pop(name, None)  # if this one fails, the server may hold either
             await upload(self._lease, name, size, digest, content)
             self._uploaded[name] = digest
 
@@ -81,12 +85,14 @@ async def syncing(
     async with running(repeat()):
         yield
         ending = True
-        # The server goes on storing an upload that we cancel, and could put it in place of the last one.
+        # Cancelling it would only make the last sync send the same bytes again.
         await in_flight.acquire()
 
 
 async def upload(lease: Lease, name: str, size: int, digest: str, content: Callable[[], object]) -> None:
-    await send_file(lease, "artifacts", {"name": name, "sha256": digest}, size, content)
+    await send_file(
+        lease, "artifacts", {"name": name, "sha256": digest, "sequence": str(next(_sequence))}, size, content
+    )
 
 
 async def send_file(

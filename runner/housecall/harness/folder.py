@@ -46,6 +46,15 @@ class Folder:
         # A kill may have left half a row. The next would be appended to it, and lost too.
         self.drop_rows_since(self.stamps())
 
+    def keep_rows_at_a_new_endpoint(self) -> None:
+        """assert-ai discards its transcripts when a hash of the endpoint and the cases changes, but not if it has none.
+
+        It writes the cases again unless it had finished them, and the old transcripts must then go.
+        """
+        versions = sorted(self.artifact("test_set.jsonl").parent.glob("artifacts/test_set/v*"))
+        if versions and (versions[-1] / "artifact.json").exists():
+            self.artifact(".inference_config_hash").unlink(missing_ok=True)
+
     def drop_rows_since(self, stamps: Mapping[str, tuple[int, int]]) -> None:
         """Cut the transcripts and the scores back to the whole rows that they had then."""
         for name in ("inference_set.jsonl", "scores.jsonl"):

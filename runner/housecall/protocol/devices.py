@@ -30,6 +30,7 @@ class Device(Envelope):
     """A machine plus a project folder."""
 
     device_id: Name
+    machine_id: Name | None = None
     label: Label | None = None
     agent: Label | None = None
     project_path: Label | None = None

@@ -21,6 +21,7 @@ class CodeRequest(Envelope):
     client_id: Label | None = None
     scope: Label = "login"
     device_id: Name | None = None
+    machine_id: Name | None = None
     label: Label | None = None
     project_path: Label | None = None
     platform: Label | None = None

@@ -63,6 +63,21 @@ class CreatedKey(ApiKey):
     key: str
 
 
+class Credential(Envelope):
+    """A key or a pairing that still works. `owner` is null for a key of the team.
+
+    `runners` names the devices whose runners rely on it.
+    """
+
+    id: str
+    kind: Literal["key", "pairing"]
+    name: str
+    prefix: str | None = None
+    owner: str | None = None
+    last_used_at: datetime | None = None
+    runners: list[str] = []
+
+
 class Me(Envelope):
     """`user` is null for a key of the team."""
 
@@ -134,6 +149,12 @@ class InvitationRequest(Spec):
 
 class ResetRequest(Spec):
     expires_in: LinkSeconds = DAY
+
+
+class KeepRequest(Spec):
+    """The ids of the credentials that are to go on working. Every other one ends."""
+
+    keep: Annotated[list[Name], Field(max_length=1000)] = []
 
 
 class RoleRequest(Spec):

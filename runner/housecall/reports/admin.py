@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from housecall.protocol.admin import HeldLease, KnownDevice, KnownRunner, Offers, QueuedRun, Timeline
+from housecall.protocol.spreadsheets import UploadedSpreadsheet
 from housecall.protocol.text import clip
 from housecall.reports.tables import local_time, table
 from housecall.reports.terminal import plain
@@ -95,3 +96,8 @@ def _offers(offers: Offers) -> list[str]:
     ]
     labels = [f"{name}={value}" for name, value in offers.labels.items()]
     return [",".join(words) or "-" for words in (targets, labels, offers.capabilities)]
+
+
+def spreadsheet_table(found: Sequence[UploadedSpreadsheet]) -> Iterator[Text]:
+    rows = [[one.id, one.filename, one.uploaded_by, local_time(one.created_at), str(one.runs)] for one in found]
+    return table(["SPREADSHEET", "FILE", "BY", "UPLOADED", "RUNS"], rows)

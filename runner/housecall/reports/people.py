@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from housecall.protocol.people import ApiKey, AuditEntry, Invitation, User
+from housecall.protocol.people import ApiKey, AuditEntry, Credential, Invitation, User
 from housecall.protocol.text import clip
 from housecall.reports.tables import local_time, table
 
@@ -28,6 +28,14 @@ def key_table(keys: Sequence[ApiKey]) -> Iterator[Text]:
         return [key.id, clip(key.name, 40), key.prefix, key.owner or "the team", key.role, key.state, *times]
 
     return table(["KEY", "NAME", "PREFIX", "OWNER", "ROLE", "STATE", "LAST USE", "EXPIRES"], [row(key) for key in keys])
+
+
+def credential_table(found: Sequence[Credential], kept: Sequence[str]) -> Iterator[Text]:
+    def row(one: Credential) -> list[str]:
+        what = ["stays" if one.id in kept else "ends", one.kind, one.id, clip(one.name, 40), one.owner or "the team"]
+        return [*what, local_time(one.last_used_at), clip(", ".join(one.runners), 60)]
+
+    return table(["", "KIND", "ID", "NAME", "OWNER", "LAST USE", "RUNNERS"], [row(one) for one in found])
 
 
 def audit_table(entries: Sequence[AuditEntry]) -> Iterator[Text]:

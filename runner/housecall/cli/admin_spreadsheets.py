@@ -1,0 +1,60 @@
+"""`housecall admin …` for the spreadsheets that were uploaded in the dashboard."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from housecall.cli import options
+from housecall.cli.connected import connected
+from housecall.cli.parsing import Commands
+from housecall.cli.printing import print_done, print_list
+from housecall.errors import UsageError
+
+if TYPE_CHECKING:
+    from housecall.device.server import Server
+
+app = Commands()
+
+
+@app.command()
+def spreadsheets(as_json: options.Json = False) -> None:
+    """List the uploaded spreadsheets."""
+    from housecall.device.listing import listed
+    from housecall.protocol.runs import Page
+    from housecall.protocol.spreadsheets import UploadedSpreadsheet
+    from housecall.reports.admin import spreadsheet_table
+
+    found = connected(lambda server: listed(server, "/spreadsheets", Page[UploadedSpreadsheet]))
+    print_list(found, spreadsheet_table, as_json, "No spreadsheet has been uploaded.")
+
+
+@app.command()
+def delete_spreadsheet(
+    spreadsheet: Annotated[str, Argument(metavar="SPREADSHEET", help="Its id, or its file's name.")],
+    runs: Annotated[bool, Option("--runs", help="Delete its runs too.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Delete an uploaded spreadsheet, for good."""
+    from housecall.cli.admin_input import confirm
+    from housecall.device.listing import listed
+    from housecall.protocol.runs import Page
+    from housecall.protocol.spreadsheets import UploadedSpreadsheet
+    from housecall.reports.wording import count
+
+    async def body(server: "Server") -> UploadedSpreadsheet:
+        known = await listed(server, "/spreadsheets", Page[UploadedSpreadsheet])
+        matches = [one for one in known if spreadsheet in (one.id, one.filename)]
+        if len(matches) != 1:
+            fits = count(len(matches), "spreadsheet")
+            raise UsageError(f'"{spreadsheet}" fits {fits}. Take an id from: housecall admin spreadsheets')
+        (found,) = matches
+        if not yes and spreadsheet != found.id:
+            fate = f"{'delete' if runs else 'leave'} its {count(found.runs, 'run')}"
+            confirm(f"This would delete {found.filename}, and {fate}.", "Give its id, or pass --yes.")
+        path = f"/spreadsheets/{found.id}{'?runs=true' if runs else ''}"
+        return server.parse(await server.fetch("DELETE", path, repeatable=False), UploadedSpreadsheet)
+
+    deleted = connected(body)
+    fate = f"{'Deleted' if runs else 'Kept'} its {count(deleted.runs, 'run')}."
+    print_done(deleted, as_json, f"Deleted {deleted.filename}. {fate} The next prune removes the stored file.")
