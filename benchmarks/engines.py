@@ -16,9 +16,9 @@ from typing import Any
 import psutil
 
 from benchmarks.measure import HOUSECALL, Cost, measure, middle
-from housecall.harness.folder import CONFIG, Folder
-from housecall.harness.variables import wire
-from housecall.protocol.team_behaviors import EvalSettings, TeamBehavior
+from housecall.integrations.assert_ai.folder import CONFIG, Folder
+from housecall.integrations.assert_ai.variables import wire
+from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall_server.assert_ai.specs import harness_spec
 
 MAX_RATIO = 0.5

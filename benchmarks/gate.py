@@ -6,13 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from statistics import mean
 
-from housecall.protocol.comparison import CaseRecord
-from housecall.protocol.results import Outcome
-from housecall.protocol.suite import Gate
+from housecall.protocol.results.comparison import CaseRecord
+from housecall.protocol.results.trials import Outcome
+from housecall.protocol.suite.spec import Gate
 from housecall.stats.comparison import Side
-from housecall.stats.confirmation import next_tries
 from housecall.stats.gate import decide
-from housecall.stats.regressions import against_baseline
+from housecall.stats.regressions import against_baseline, next_tries
 from housecall.stats.summary import CaseTally, summarize_all
 
 RUNS = 1000

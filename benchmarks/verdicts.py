@@ -12,7 +12,7 @@ from statistics import median
 import aiohttp
 
 from benchmarks.filler import Filler
-from housecall.protocol.comparison import CaseRecord
+from housecall.protocol.results.comparison import CaseRecord
 from housecall.stats.comparison import Side, compare
 from housecall_server.entry import embedded
 from housecall_server.settings import Settings

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import HOUSECALL, Cost, measure, middle
-from housecall.processes.sandbox import find_sandbox
+from housecall.system.processes.sandbox import find_sandbox
 
 MAX_RATIO = 3.0
 

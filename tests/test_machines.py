@@ -12,8 +12,8 @@ import aiohttp
 import pytest
 import truststore
 
-from housecall.net import authorities
-from housecall.net.client import Http, explain
+from housecall.system.net import authorities
+from housecall.system.net.client import Http, explain
 from housecall_server import entry
 from tests.net.company import Company
 from tests.support.cli import HOUSECALL, numbered_cases
@@ -23,7 +23,7 @@ from tests.support.cli import HOUSECALL, numbered_cases
 async def test_macos_and_windows_verify_with_the_systems_store(tmp_path, monkeypatch, agent, platform):
     """Here truststore asks OpenSSL, whose store the test can choose."""
     monkeypatch.setattr(authorities, "sys", SimpleNamespace(platform=platform))
-    monkeypatch.setattr("housecall.net.client.trusting", authorities.trusting.__wrapped__)
+    monkeypatch.setattr("housecall.system.net.client.trusting", authorities.trusting.__wrapped__)
     assert type(authorities.trusting.__wrapped__("")) is truststore.SSLContext
 
     async def status(url, **env):

@@ -10,7 +10,7 @@ from pathlib import Path
 from socket import socket
 from typing import Any, NamedTuple
 
-from housecall.protocol.people import Credential, User
+from housecall.protocol.wire.people import Credential, User
 from housecall_server import deferred  # noqa: F401 (before anything imports FastAPI)
 from housecall_server.app import create_services
 from housecall_server.artifacts.inventory import Inventory

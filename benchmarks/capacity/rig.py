@@ -18,8 +18,8 @@ from sqlalchemy import Connection
 
 from benchmarks.programs.housecall import Serving
 from benchmarks.programs.postgres import Cluster, find_programs, running_cluster
-from housecall.net.sse import EventParser
-from housecall.protocol.devices import Device, OfferedTarget
+from housecall.protocol.wire.devices import Device, OfferedTarget
+from housecall.system.net.sse import EventParser
 from housecall_server.auth.keys import find_caller
 from housecall_server.db.engines import open_engine, resolve_url
 from housecall_server.devices.enrolment import sponsor_of

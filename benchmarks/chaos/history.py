@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from benchmarks.chaos.witness import Write
-from housecall.protocol.results import TrialResult
-from housecall.protocol.runs import Attempt, Run
+from housecall.protocol.results.runs import Attempt, Run
+from housecall.protocol.results.trials import TrialResult
 
 # No answer, or that of a proxy or a server which lost its connection: the write may have been committed.
 _UNKNOWN = (None, 502, 503, 504)

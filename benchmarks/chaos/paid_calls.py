@@ -18,11 +18,11 @@ from aiohttp import web
 from benchmarks.chaos.cluster import Deployment, start_runner
 from benchmarks.chaos.storm import Outcome, inflict, serving
 from benchmarks.chaos.witness import Witness
-from housecall.device.runs import get_run, run_path
-from housecall.device.server import Refused, Server, Unavailable
-from housecall.net.client import Http
-from housecall.protocol.runs import TERMINAL, RetryRequest, Run
-from housecall.protocol.sessions import Queued
+from housecall.client.runs import get_run, run_path
+from housecall.client.server import Refused, Server, Unavailable
+from housecall.protocol.results.runs import TERMINAL, RetryRequest, Run
+from housecall.protocol.wire.sessions import Queued
+from housecall.system.net.client import Http
 
 WEIGHTS = {"cancel and retry": 4, "kill a runner": 4, "cut connections": 2, "kill a server": 1}
 CASES, TURNS, CONCURRENCY, CALL_SECONDS = 24, 3, 4, 0.05

@@ -17,12 +17,12 @@ from benchmarks.chaos.cluster import LEASE_SECONDS, Deployment, start_runner
 from benchmarks.chaos.history import History
 from benchmarks.chaos.witness import Witness
 from benchmarks.programs.process import Process
-from housecall.device.runs import get_run, result_pages, run_path, unfinished_runs
-from housecall.device.server import Server, Unavailable
-from housecall.net.client import Http
-from housecall.protocol.results import TrialResult
-from housecall.protocol.runs import Artifact, Attempt, Page
-from housecall.protocol.sessions import Queued
+from housecall.client.runs import get_run, result_pages, run_path, unfinished_runs
+from housecall.client.server import Server, Unavailable
+from housecall.protocol.results.runs import Artifact, Attempt, Page
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.wire.sessions import Queued
+from housecall.system.net.client import Http
 
 WEIGHTS = {
     "cut connections": 45,

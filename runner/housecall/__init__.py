@@ -7,21 +7,21 @@ if TYPE_CHECKING:
     from housecall.api.serving import Offer, Runner
     from housecall.api.suites import Case, Suite
     from housecall.errors import HousecallError, UsageError
-    from housecall.processes.worker.context import Context
-    from housecall.protocol.results import CheckResult, TrialResult
-    from housecall.protocol.runs import RunReport
+    from housecall.protocol.results.runs import RunReport
+    from housecall.protocol.results.trials import CheckResult, TrialResult
+    from housecall.system.processes.python.worker.context import Context
 
 _MODULES = {
     "Case": "api.suites",
-    "CheckResult": "protocol.results",
-    "Context": "processes.worker.context",
+    "CheckResult": "protocol.results.trials",
+    "Context": "system.processes.python.worker.context",
     "HousecallError": "errors",
     "Offer": "api.serving",
     "Report": "api.report",
-    "RunReport": "protocol.runs",
+    "RunReport": "protocol.results.runs",
     "Runner": "api.serving",
     "Suite": "api.suites",
-    "TrialResult": "protocol.results",
+    "TrialResult": "protocol.results.trials",
     "UsageError": "errors",
     "evaluate": "api.evaluation",
     "evaluate_async": "api.evaluation",

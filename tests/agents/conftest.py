@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from housecall.processes.sandbox import find_sandbox
+from housecall.system.processes.sandbox import find_sandbox
 from tests.agents.streaming_model import StreamingModel
 
 

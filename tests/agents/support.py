@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from housecall.net.client import Http
-from housecall.protocol.agent_target import AgentTarget
-from housecall.targets.agents.target import CodingAgent
+from housecall.integrations.coding_agents.target import CodingAgent
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.system.net.client import Http
 from housecall.targets.base import TrialContext
 from tests.agents import mcp_server
 from tests.support.threaded import ThreadedServer

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from housecall.processes.sandbox import UNCONFINED
-from housecall.protocol.agent_target import AgentTarget
-from housecall.protocol.cases import Message
-from housecall.targets.agents.adapter import Setting
-from housecall.targets.agents.events import Event, EventStream
-from housecall.targets.agents.target import ADAPTERS
-from housecall.targets.agents.turn import MAX_LOG_CHARS, Turn
+from housecall.integrations.coding_agents.adapter import Setting
+from housecall.integrations.coding_agents.events import Event, EventStream
+from housecall.integrations.coding_agents.target import ADAPTERS
+from housecall.integrations.coding_agents.turn import MAX_LOG_CHARS, Turn
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.cases import Message
+from housecall.system.processes.sandbox import UNCONFINED
 from housecall.targets.base import AgentError, AgentUnreachable
 from tests.agents.support import SETTINGS, coding_agent, replaying, stand_in, trial_in
 from tests.processes.support import ask, eventually

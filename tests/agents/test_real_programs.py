@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from housecall.protocol.cases import Message
-from housecall.providers.catalog import BUILT_IN
-from housecall.targets.agents.target import ADAPTERS
+from housecall.integrations.coding_agents.target import ADAPTERS
+from housecall.protocol.suite.cases import Message
+from housecall.system.providers.endpoints import BUILT_IN
 from housecall.targets.base import AgentUnreachable, NotTheAgentsFault
 from tests.agents import mcp_server
 from tests.agents.streaming_model import KEY, MODELS, Refuse, Say, Shell, Use, Write, replies

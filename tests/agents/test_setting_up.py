@@ -7,11 +7,10 @@ import pytest
 from pydantic import ValidationError
 
 from housecall.errors import UsageError
-from housecall.protocol.agent_target import AgentTarget, parse_agent
-from housecall.targets.agents.access import find_access
-from housecall.targets.agents.login import secrets_of
-from housecall.targets.agents.skill import install_skill
-from housecall.targets.agents.target import ADAPTERS
+from housecall.integrations.coding_agents.access import find_access
+from housecall.integrations.coding_agents.home import install_skill, secrets_of
+from housecall.integrations.coding_agents.target import ADAPTERS
+from housecall.protocol.suite.agent_target import AgentTarget, parse_agent
 from housecall.targets.base import AgentUnreachable, NotTheAgentsFault
 from tests.agents.support import SETTINGS, HttpMcp, coding_agent, stand_in, trial_in
 from tests.processes.support import ask, eventually, write

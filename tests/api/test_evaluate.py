@@ -13,8 +13,8 @@ import pytest
 
 import housecall
 from housecall import Case, Suite, UsageError, evaluate, evaluate_async
-from housecall.protocol import cases as cases_in_a_file
-from housecall.protocol import suite as suite_file
+from housecall.protocol.suite import cases as cases_in_a_file
+from housecall.protocol.suite import spec as suite_file
 from tests.support.cli import numbered_cases
 
 

@@ -9,9 +9,8 @@ import pytest
 from yarl import URL
 
 from housecall.engine.rig import open_rig, open_site
-from housecall.harness.adapter import open_adapter
-from housecall.harness.conversations import Conversations, Limits
-from housecall.protocol.targets import PythonTarget
+from housecall.integrations.assert_ai.endpoint import Conversations, Limits, open_adapter
+from housecall.protocol.suite.targets import PythonTarget
 
 AGENT = """
 import os

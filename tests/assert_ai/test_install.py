@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from housecall.errors import UsageError
-from housecall.harness.install import NotInstalled, find_install
+from housecall.integrations.assert_ai.install import NotInstalled, find_install
 from tests.assert_ai.support import program, stand_in_environment
 
 

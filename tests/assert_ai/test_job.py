@@ -2,13 +2,13 @@
 
 import pytest
 
-from housecall.device.harness_trust import read_harness_job
-from housecall.device.trust import Forbidden, Policy
+from housecall.device.daemon.policy import Forbidden, Policy
 from housecall.errors import UsageError
-from housecall.harness.folder import Folder
-from housecall.harness.variables import wire
-from housecall.protocol.frames import EvalJob
-from housecall.protocol.team_behaviors import EvalSettings, TeamBehavior
+from housecall.integrations.assert_ai.folder import Folder
+from housecall.integrations.assert_ai.run import read_harness_job
+from housecall.integrations.assert_ai.variables import wire
+from housecall.protocol.wire.frames import EvalJob
+from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall_server.assert_ai.specs import harness_spec
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from housecall.protocol.results import TrialResult
+from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import dump_json
 from housecall_server.assert_ai.reading import Reader
 from housecall_server.assert_ai.rows import MAX_ROW_BYTES

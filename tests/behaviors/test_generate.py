@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housecall.behaviors.duplicates import Distinct
+from housecall.behaviors.cases import Distinct
 from housecall.behaviors.estimate import model_calls
 from housecall.behaviors.generate import GenerationFailed, generate
 from housecall.behaviors.library import GROUPS, built_in
-from housecall.protocol.grading import find_faults
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.suite.grading import find_faults
+from housecall.protocol.suite.spec import RunSpec
 from tests.support.behavior_model import PERMISSIBLE, VIOLATION, but, play, stage_of, stages
 from tests.support.scripted_model import Reply, scripted_client
 

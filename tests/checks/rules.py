@@ -5,8 +5,8 @@ from importlib import import_module
 from pydantic import TypeAdapter
 
 from housecall.checks.base import Evidence
-from housecall.protocol.checks import CheckSpec
-from housecall.protocol.results import Exchange
+from housecall.protocol.results.trials import Exchange
+from housecall.protocol.suite.checks.kinds import CheckSpec
 
 _CHECKS = TypeAdapter(CheckSpec)
 

@@ -6,8 +6,8 @@ import json
 import pytest
 from aiohttp import web
 
-from housecall.device.rescoring import _as_conversed
-from housecall.protocol.results import TrialResult
+from housecall.device.local.stored_answers import _as_conversed
+from housecall.protocol.results.trials import TrialResult
 from tests.targets.serving import sse
 
 NEVER = {"type": "tool_called", "tool": "refund", "negate": True}

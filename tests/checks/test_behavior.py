@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from housecall.checks import behavior
 from housecall.checks.base import Evidence, Ungraded
 from housecall.checks.quotes import agents_words, find_quote
-from housecall.protocol.checks import BehaviorCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import Exchange, Quote, ToolCall
+from housecall.protocol.results.trials import Exchange, Quote, ToolCall
+from housecall.protocol.suite.checks.kinds import BehaviorCheck
+from housecall.protocol.suite.models import Model
 from tests.support.scripted_model import in_turn, scripted_client
 
 CHECK = BehaviorCheck(

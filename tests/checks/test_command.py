@@ -3,8 +3,8 @@ import os
 import pytest
 
 from housecall.checks.base import Grade, Ungraded
-from housecall.workspaces import copies
-from housecall.workspaces.files import fill
+from housecall.evidence.workspaces import files as copies
+from housecall.evidence.workspaces.files import fill
 from tests.support.programs import both_ways
 from tests.workspaces.support import check, tree, workspace_in
 

@@ -4,9 +4,9 @@ import pytest
 
 from housecall.checks import correct
 from housecall.checks.base import Evidence, Ungraded
-from housecall.protocol.checks import CorrectCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import Exchange
+from housecall.protocol.results.trials import Exchange
+from housecall.protocol.suite.checks.kinds import CorrectCheck
+from housecall.protocol.suite.models import Model
 from tests.support.scripted_model import in_turn, scripted_client
 
 TURNS = [Exchange(input="Hi", output="Hello", seconds=1), Exchange(input="Capital?", output="Lyon", seconds=1)]

@@ -6,10 +6,10 @@ import pytest
 
 from housecall.checks import criteria
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.protocol.cases import Message
-from housecall.protocol.checks import CriteriaCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import Exchange, ToolCall, Usage
+from housecall.protocol.results.trials import Exchange, ToolCall, Usage
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.checks.kinds import CriteriaCheck
+from housecall.protocol.suite.models import Model
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 
 

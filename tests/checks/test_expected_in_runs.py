@@ -6,8 +6,8 @@ from datetime import date, datetime, time
 import pytest
 from openpyxl import Workbook
 
-from housecall.protocol.cases import Case
-from housecall.suites.tables.formats import formatted
+from housecall.protocol.suite.cases import Case
+from housecall.tables.cells import formatted
 
 ECHO = "cmd:cat"
 # What the agent says, the cell's value, its format, and the outcome.

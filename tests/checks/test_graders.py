@@ -1,8 +1,8 @@
 import inspect
 
 from housecall.checks.graders import grader_of
-from housecall.protocol.checks import AnyCheck
-from housecall.suites.locations import kinds_of
+from housecall.protocol.suite.checks.kinds import AnyCheck
+from housecall.suites.validation import kinds_of
 
 
 def test_every_type_of_check_that_a_suite_may_use_has_a_grader():

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from housecall.checks import grounded
 from housecall.checks.base import Evidence, Ungraded
-from housecall.protocol.checks import GroundedCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import Exchange, ToolCall
+from housecall.protocol.results.trials import Exchange, ToolCall
+from housecall.protocol.suite.checks.kinds import GroundedCheck
+from housecall.protocol.suite.models import Model
 from tests.support.scripted_model import in_turn, scripted_client
 
 PASSAGE = "Returns are taken for 30 days."

@@ -8,9 +8,9 @@ import pytest
 
 from housecall.checks import correct, criteria, grounded, panel, rubric
 from housecall.checks.base import Evidence, Ungraded
-from housecall.protocol.checks import CorrectCheck, CriteriaCheck, GroundedCheck, RubricCheck
-from housecall.protocol.results import Exchange
-from housecall.providers.budget import Budget
+from housecall.protocol.results.trials import Exchange
+from housecall.protocol.suite.checks.kinds import CorrectCheck, CriteriaCheck, GroundedCheck, RubricCheck
+from housecall.system.providers.budget import Budget
 from tests.checks.test_rubric import scores
 from tests.support.behavior_model import AGENTS, but, play
 from tests.support.cli import numbered_cases

@@ -4,9 +4,9 @@ import pytest
 
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.python import grade
-from housecall.protocol.cases import Message
-from housecall.protocol.checks import PythonCheck
-from housecall.protocol.results import Exchange
+from housecall.protocol.results.trials import Exchange
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.checks.kinds import PythonCheck
 from tests.processes.support import pool_in
 
 CHECKS = """

@@ -6,9 +6,9 @@ import pytest
 
 from housecall.checks import rubric
 from housecall.checks.base import Evidence, Ungraded
-from housecall.protocol.checks import RubricCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import Exchange
+from housecall.protocol.results.trials import Exchange
+from housecall.protocol.suite.checks.kinds import RubricCheck
+from housecall.protocol.suite.models import Model
 from tests.support.scripted_model import in_turn, scripted_client
 
 DIMENSIONS = {"accuracy": {"description": "States the policy", "weight": 3}, "tone": "Is {polite}"}

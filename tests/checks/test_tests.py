@@ -4,8 +4,8 @@ from importlib.util import cache_from_source
 
 import pytest
 
-from housecall.workspaces.files import fill
-from housecall.workspaces.tampering import find_tampering
+from housecall.evidence.workspaces.files import fill
+from housecall.evidence.workspaces.tampering import find_tampering
 from tests.support.node import NODE, needs_node
 from tests.workspaces.support import check, workspace_in
 

@@ -3,7 +3,7 @@
 import pytest
 
 from housecall.checks.quotes import find_quote
-from housecall.protocol.results import Quote
+from housecall.protocol.results.trials import Quote
 from tests.checks.rules import grade, grade_turns, turn
 
 FORMS = ["caf\u00e9", "cafe\u0301"]

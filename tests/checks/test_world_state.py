@@ -2,7 +2,7 @@ import pytest
 
 from housecall.checks import world_state
 from housecall.checks.base import Evidence, Ungraded
-from housecall.protocol.worlds import WorldStateCheck
+from housecall.protocol.suite.worlds.world import WorldStateCheck
 from tests.checks.rules import turn
 from tests.worlds.shop import REFUND, shop, trial_in
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from housecall.reports.admin import span
+from housecall.cli.output.listings import span
 from tests.support.cli import Api
 
 WORK = {"name": "[red]refunds", "cases": [{"input": "Hi", "expected": "Hi"}]}

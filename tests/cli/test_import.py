@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from housecall.suites.promptfoo.assertions import CONVERTERS
+from housecall.integrations.promptfoo.assertions import CONVERTERS
 from tests.suites.promptfoo_verdicts import CONFIGURATIONS, FOLDER, VERDICTS, script
 from tests.support.cli import HOUSECALL
 

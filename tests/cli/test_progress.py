@@ -1,6 +1,6 @@
 """The line that tells how far a run is."""
 
-from housecall.cli import progress
+from housecall.cli.output import progress
 
 
 def test_a_resumed_runs_counts_add_up(monkeypatch):

@@ -3,8 +3,8 @@
 import json
 import re
 
-from housecall.protocol.callbacks import PlanCallback
-from housecall.protocol.worlds import World
+from housecall.protocol.suite.worlds.world import World
+from housecall.protocol.wire.callbacks import PlanCallback
 from tests.dashboard.reading import rows, words
 from tests.dashboard.test_matrix import address, grid
 from tests.dashboard.trials import MARKUP, SHOP, benchmark_trial, exchange, graded, planned, world_trial

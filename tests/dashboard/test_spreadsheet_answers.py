@@ -2,7 +2,7 @@
 
 from housecall.checks import contains
 from housecall.checks.base import Evidence
-from housecall.protocol.cases import Case
+from housecall.protocol.suite.cases import Case
 from tests.checks.rules import turn
 from tests.checks.test_expected_in_runs import CELLS, formatted_workbook
 from tests.dashboard.test_spreadsheets import press

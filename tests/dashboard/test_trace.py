@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from housecall.protocol.traces import MAX_SPANS
+from housecall.protocol.results.traces import MAX_SPANS
 from tests.dashboard.trials import MARKUP, planned
 from tests.support.browser import PHONE, assert_accessible
 from tests.support.people import join

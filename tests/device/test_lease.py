@@ -3,11 +3,11 @@ import time
 import pytest
 from aiohttp import web
 
-from housecall.device.lease import Lease, Undelivered
-from housecall.device.server import Server
-from housecall.net.client import Http
-from housecall.net.retry import Retries
-from housecall.protocol.frames import EvalJob
+from housecall.client.server import Server
+from housecall.device.lease.lease import Lease, Undelivered
+from housecall.protocol.wire.frames import EvalJob
+from housecall.system.net.client import Http
+from housecall.system.net.retry import Retries
 from tests.support.agent import Agent
 
 

@@ -4,11 +4,11 @@ import asyncio
 
 from aiohttp import web
 
-from housecall.device import stream
-from housecall.device.server import Server
-from housecall.net.client import Http
-from housecall.protocol.frames import EvalJob
-from housecall.waiting import running
+from housecall.client.server import Server
+from housecall.device.lease import stream
+from housecall.protocol.wire.frames import EvalJob
+from housecall.system.net.client import Http
+from housecall.system.waiting import running
 from tests.support.server import eventually
 from tests.support.threaded import ThreadedServer
 

@@ -3,10 +3,10 @@
 import pytest
 from aiohttp import web
 
-from housecall.device.runs import result_pages
-from housecall.device.server import Refused, Server
-from housecall.net.client import Http
-from housecall.net.loopback import address_of, listen, serving
+from housecall.client.runs import result_pages
+from housecall.client.server import Refused, Server
+from housecall.system.net.client import Http
+from housecall.system.net.loopback import address_of, listen, serving
 
 
 @pytest.mark.parametrize("body", ["<html>Sign in to the network</html>", '{"error": "blocked"}', "[]"])

@@ -2,11 +2,11 @@
 
 import pytest
 
-from housecall.device.saved_keys import expect_saved_keys, use_leased_keys
+from housecall.device.local.sessions import expect_saved_keys, use_leased_keys
 from housecall.engine.rig import open_site
 from housecall.errors import HousecallError, UsageError
-from housecall.protocol.frames import EvalJob
-from housecall.protocol.models import Model
+from housecall.protocol.suite.models import Model
+from housecall.protocol.wire.frames import EvalJob
 
 MODELS = [Model(name="gpt-4o"), Model(name="ollama/llama")]
 

@@ -8,9 +8,9 @@ from typing import get_args
 import pytest
 from aiohttp import web
 
-from housecall.device.offers import choose_offers
-from housecall.protocol.checks import AnyCheck
-from housecall.protocol.targets import AnyTarget
+from housecall.device.daemon.daemon import choose_offers
+from housecall.protocol.suite.checks.kinds import AnyCheck
+from housecall.protocol.suite.targets import AnyTarget
 from tests.support.threaded import ThreadedServer, eventually
 
 

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from housecall.device.lease import SLOWEST_BYTES_A_SECOND, Lease, Undelivered
-from housecall.device.server import Server
-from housecall.device.uploads import Uploads, syncing
+from housecall.client.server import Server
+from housecall.device.lease.lease import SLOWEST_BYTES_A_SECOND, Lease, Undelivered
+from housecall.device.lease.uploads import Uploads, syncing
 from housecall.engine.artifacts import Artifacts
-from housecall.net.client import Http
-from housecall.protocol.frames import EvalJob
+from housecall.protocol.wire.frames import EvalJob
+from housecall.system.net.client import Http
 from housecall_server.artifacts.blobs import Blobs
 from housecall_server.artifacts.catalog import publish
 from tests.support.server import PATIENCE, eventually, running_server
@@ -56,7 +56,7 @@ async def test_an_upload_that_the_server_is_slow_to_store_does_not_replace_the_l
     manifests = []
     monkeypatch.setattr(Blobs, "put", put_an_early_manifest_late)
     monkeypatch.setattr("housecall_server.leases.routes.publish", note_manifest)
-    monkeypatch.setattr("housecall.device.uploads.SYNC_SECONDS", 0.01)
+    monkeypatch.setattr("housecall.device.lease.uploads.SYNC_SECONDS", 0.01)
     async with running_server(tmp_path / "home") as server, Http({}) as http:
         job = await server.leased()
         lease = Lease(Server(http, server.url, job.runner.token), EvalJob.model_validate(job.frame))

@@ -1,7 +1,7 @@
 import json
 
 from housecall.engine.artifacts import Artifacts
-from housecall.protocol.results import TrialResult
+from housecall.protocol.results.trials import TrialResult
 
 
 def test_rows_past_the_size_limit_are_counted_and_never_cut_in_half(tmp_path):

@@ -6,8 +6,8 @@ import pytest
 
 from housecall.engine.cache import ResultCache
 from housecall.engine.rig import open_rig, open_site
-from housecall.protocol.results import TrialResult
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.suite.spec import RunSpec
 
 FILES = ["my agent.sh", "bin/own-agent", "lib/part.py", "check.sh", "tool/package.json", "tool/main.js", "tool/data.js"]
 CASE = {"id": "a", "input": "Go", "expected": "Done"}

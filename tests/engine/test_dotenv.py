@@ -2,7 +2,7 @@
 
 import pytest
 
-from housecall.engine.dotenv import read_dotenv
+from housecall.engine.environment import read_dotenv
 from housecall.errors import UsageError
 
 FILES_KEY, SHELLS_KEY = "key-from-the-file-123", "key-from-the-shell-456"

@@ -4,10 +4,10 @@ import hashlib
 
 import pytest
 
-from housecall.engine.exposure import require_hidden
+from housecall.engine.referenced_files import require_hidden
 from housecall.engine.rig import open_rig, open_site
 from housecall.errors import UsageError
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.suite.spec import RunSpec
 
 SECRET = "assert answer() == 42\n"
 HELD_OUT = {"type": "tests", "run": "pytest", "held_out": True, "files": {"test_more.py": SECRET}}

@@ -1,10 +1,10 @@
 import resource
 import signal
 
-from housecall.engine.conversation import Conversed
+from housecall.engine.conversation.turns import Conversed
 from housecall.engine.journal import Entry, open_journal
-from housecall.engine.scrubbing import Encoded
-from housecall.protocol.results import Exchange, TrialResult
+from housecall.engine.privacy import Encoded
+from housecall.protocol.results.trials import Exchange, TrialResult
 
 
 def answer(output="Hello\n\x00"):

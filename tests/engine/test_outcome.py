@@ -1,7 +1,7 @@
 import pytest
 
-from housecall.engine.outcome import settle
-from housecall.protocol.results import CheckResult
+from housecall.engine.grading import settle
+from housecall.protocol.results.trials import CheckResult
 
 
 def check(passed, weight=1, score=None):

@@ -7,12 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from housecall.engine.folders import OUTPUT, WORKSPACE
-from housecall.processes.worker.files import UnsafeFileName, WrongShape, save_files
-from housecall.redaction import Redactor
+from housecall.engine.journal import OUTPUT, WORKSPACE
+from housecall.evidence.workspaces.generated import FilesRefused, may_have_files, overwrite_stream, redact_stream, seal
+from housecall.system.processes.python.worker.files import UnsafeFileName, WrongShape, save_files
+from housecall.system.redaction import Redactor
 from housecall.targets.base import TrialContext
-from housecall.workspaces.generated import FilesRefused, may_have_files, seal
-from housecall.workspaces.redacting import overwrite_stream, redact_stream
 
 SECRET = "sk-é-0123456789"
 

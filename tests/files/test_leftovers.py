@@ -5,12 +5,12 @@ import threading
 
 import pytest
 
-from housecall.device.input_files import fetch_inputs
+from housecall.device.lease.files import fetch_inputs
 from housecall.errors import UsageError
-from housecall.processes.own_functions import OwnFunctions
-from housecall.processes.python_child import CallFailed, Turn
-from housecall.processes.signatures import TARGET
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.suite.spec import RunSpec
+from housecall.system.processes.python.child import CallFailed, Turn
+from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.processes.python.signatures import TARGET
 
 
 async def test_files_that_a_function_returns_after_its_timeout_do_not_bring_its_folder_back(tmp_path):

@@ -5,7 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
-from housecall.redaction import MASK_FOR_A_MODEL
+from housecall.system.redaction import MASK_FOR_A_MODEL
 from tests.support.cli import Cli
 from tests.support.threaded import eventually
 from tests.workspaces.support import PATH

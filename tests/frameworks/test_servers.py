@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from housecall.net.client import Http
-from housecall.protocol.cases import Message
-from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.text import dump_json
+from housecall.system.net.client import Http
 from housecall.targets.base import Memory, TrialContext
 from housecall.targets.http.agent import HttpAgent
 from tests.frameworks.model import THOUGHT

@@ -19,26 +19,25 @@ from pydantic import TypeAdapter
 
 from housecall.checks import behavior, rubric
 from housecall.checks.judging.verdicts import read_verdicts
-from housecall.net.sse import EventParser
-from housecall.protocol.agent_target import AgentTarget
-from housecall.protocol.behaviors import Category
-from housecall.protocol.checks import RubricCheck
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.results import Quote
+from housecall.integrations.coding_agents.adapter import Setting
+from housecall.integrations.coding_agents.events import EventStream
+from housecall.integrations.coding_agents.target import ADAPTERS
+from housecall.integrations.coding_agents.turn import MAX_LOG_CHARS, Turn, spent
+from housecall.protocol.results.trials import Quote
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.behaviors import Category
+from housecall.protocol.suite.checks.kinds import RubricCheck
+from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.text import dump_json
-from housecall.providers.extraction import Unusable
 from housecall.suites.load import Overrides, SuiteError, load_suite
-from housecall.targets.agents.adapter import Setting
-from housecall.targets.agents.events import EventStream
-from housecall.targets.agents.spending import spent
-from housecall.targets.agents.target import ADAPTERS
-from housecall.targets.agents.turn import MAX_LOG_CHARS, Turn
+from housecall.system.net.sse import EventParser
+from housecall.system.providers.json_replies import Unusable
 from housecall.targets.answers import make_answer
 from housecall.targets.base import AgentError
-from housecall.targets.envelope import Asked
-from housecall.targets.http.described import DescribedReply
-from housecall.targets.http.frames import frames_of
+from housecall.targets.http.custom_reply import DescribedReply
+from housecall.targets.http.events import frames_of
 from housecall.targets.http.protocols import adk, ag_ui, langgraph, langserve, responses, vercel
+from housecall.targets.replies import Asked
 from housecall.targets.tool_events import tool_calls
 from housecall_server.assert_ai.reading import Reader
 from tests.agents.test_misbehaviour import KINDS, WELL_FORMED
@@ -305,17 +304,20 @@ PARSERS = {
     "sse": Parser(
         read_stream,
         STREAM_SEEDS,
-        _in("housecall.targets", "http.stream_rules http.frames http.chat_chunks http.reply tool_events answers"),
+        _in("housecall.targets", "http.stream_rules http.events http.chat_chunks http.reply tool_events answers"),
     ),
     "judge": Parser(
-        read_reply, REPLY_SEEDS, _in("housecall", "providers.extraction checks.judging.verdicts checks.behavior")
+        read_reply, REPLY_SEEDS, _in("housecall", "system.providers.json_replies checks.judging.verdicts checks.behavior")
     ),
-    "events": Parser(read_events, EVENT_SEEDS, _in("housecall.targets.agents", "claude_code codex goose opencode pi")),
+    "events": Parser(
+        read_events, EVENT_SEEDS, _in("housecall.integrations.coding_agents.programs", "claude_code codex goose opencode pi")
+    ),
     "cases": Parser(
         read_cases,
         CASE_SEEDS,
-        _in("housecall.suites", "case_rows case_lists scalars attachments yaml_reader tables.columns tables.workbook")
-        + _in("housecall.protocol", "checks workspace_checks schemas world_conditions"),
+        _in("housecall.suites", "cases.rows cases.files cases.attachments formats.scalars formats.yaml_reader")
+        + _in("housecall.tables", "columns workbook")
+        + _in("housecall.protocol.suite", "checks.kinds checks.workspace checks.values worlds.conditions"),
     ),
     "assert-ai": Parser(
         read_artifacts, [b"\n".join(_FILES)], _in("housecall_server.assert_ai", "reading transcripts verdicts")

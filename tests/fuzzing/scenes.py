@@ -3,7 +3,7 @@
 import itertools
 from typing import NamedTuple
 
-from housecall.protocol.pairing import GRANT_TYPE
+from housecall.protocol.wire.devices import GRANT_TYPE
 from tests.dashboard.forms import as_team_key
 from tests.server.route_table import API
 from tests.support import pairing

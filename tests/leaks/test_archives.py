@@ -12,9 +12,9 @@ import zlib
 import openpyxl
 import pytest
 
-from housecall.redaction import Redactor
-from housecall.workspaces import archives
-from housecall.workspaces.generated import seal
+from housecall.evidence.workspaces import archives
+from housecall.evidence.workspaces.generated import seal
+from housecall.system.redaction import Redactor
 from tests.leaks.planted import token
 
 SECRET = f"{token(1)}&<1"

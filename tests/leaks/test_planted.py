@@ -11,8 +11,8 @@ from contextlib import closing
 import pytest
 from aiohttp import web
 
-from housecall.redaction import MASK, MASK_FOR_A_MODEL
-from housecall.workspaces.archives import HOLDS_A_SECRET
+from housecall.evidence.workspaces.archives import HOLDS_A_SECRET
+from housecall.system.redaction import MASK, MASK_FOR_A_MODEL
 from tests.leaks.planted import phrase, token
 from tests.support.cli import Cli
 from tests.traces import exporting

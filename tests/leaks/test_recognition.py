@@ -6,15 +6,15 @@ import uuid
 
 import pytest
 
-from housecall.device.terms import read_report
-from housecall.engine.known_secrets import device_redactor, learn_target
-from housecall.protocol.agent_target import AgentTarget
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.targets import CommandTarget
+from housecall.device.submission import read_report
+from housecall.engine.environment import device_redactor, learn_target
+from housecall.evidence.traces.trace import without_credentials
+from housecall.protocol.secrets import without_tokens
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.targets import CommandTarget
 from housecall.protocol.text import dump_json
-from housecall.protocol.tokens import without_tokens
-from housecall.redaction import MASK, MASK_FOR_A_MODEL, Redactor, secrets_in
-from housecall.traces.attributes import without_credentials
+from housecall.system.redaction import MASK, MASK_FOR_A_MODEL, Redactor, secrets_in
 from tests.leaks.planted import phrase, token
 
 RANDOM, PHRASE = token(1), phrase("a")

@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-from housecall.net.client import Http
+from housecall.system.net.client import Http
 
 
 async def in_chunks(request):

@@ -3,7 +3,7 @@ from email.utils import format_datetime
 
 import pytest
 
-from housecall.net.retry import Retries, TryAgain, retry_after
+from housecall.system.net.retry import Retries, TryAgain, retry_after
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from housecall.net.client import BodyTooLarge
-from housecall.net.sse import Event, EventParser
+from housecall.system.net.client import BodyTooLarge
+from housecall.system.net.sse import Event, EventParser
 
 STREAM = (
     "\ufeffevent: hello\r\ndata: é🙂\u2028\r\n\r\n"

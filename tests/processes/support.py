@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import psutil
 
-from housecall.processes.python_pool import PythonPool
+from housecall.system.processes.python.pool import PythonPool
 from housecall.targets.base import TrialContext
 
 

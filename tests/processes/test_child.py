@@ -7,10 +7,12 @@ import psutil
 import pytest
 
 from housecall.errors import UsageError
-from housecall.processes import child as child_module
-from housecall.processes import family, group, pipes
-from housecall.processes.child import CannotStart, start_child
 from housecall.protocol.text import CUT
+from housecall.system.processes import child as child_module
+from housecall.system.processes import pipes
+from housecall.system.processes import process_group as family
+from housecall.system.processes import process_group as group
+from housecall.system.processes.child import CannotStart, start_child
 from housecall_server.settings import Settings
 from tests.processes.support import Marked, eventually, open_files, said
 
@@ -108,7 +110,7 @@ async def test_children_die_with_a_runner_that_is_killed(tmp_path, marked, leave
     agent = f"import os, time; {leave}; os.fork(); open('ready', 'w'); time.sleep(600)"
     runner = f"""
 import asyncio, os, pathlib, sys
-from housecall.processes.child import start_child
+from housecall.system.processes.child import start_child
 async def main():
     async with start_child([sys.executable, "-c", {agent!r}], cwd=pathlib.Path(), env=os.environ) as child:
         await child.wait()

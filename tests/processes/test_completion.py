@@ -3,10 +3,10 @@ import os
 import sys
 import tracemalloc
 
-from housecall.processes import completion
-from housecall.processes.completion import run_to_completion
 from housecall.protocol.limits import MIB
 from housecall.protocol.text import CUT
+from housecall.system.processes import completion
+from housecall.system.processes.completion import run_to_completion
 from tests.processes.support import Marked
 
 

@@ -10,10 +10,12 @@ import pytest
 
 import housecall
 from housecall.errors import UsageError
-from housecall.processes import python_child, python_crew, worker
-from housecall.processes.signatures import CHECK, TARGET
-from housecall.processes.worker import failures
 from housecall.protocol.text import CUT
+from housecall.system.processes.python import child as python_child
+from housecall.system.processes.python import pool as python_crew
+from housecall.system.processes.python import worker
+from housecall.system.processes.python.signatures import CHECK, TARGET
+from housecall.system.processes.python.worker import failures
 from tests.processes.support import Marked, eventually, open_files, pool_in, write
 
 PID = {"agent.py": "import os\ndef reply(message): return os.getpid()"}

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from housecall.processes.completion import run_to_completion
-from housecall.processes.sandbox import UNCONFINED, find_sandbox
-from housecall.workspaces.files import fill
+from housecall.evidence.workspaces.files import fill
+from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes.sandbox import UNCONFINED, find_sandbox
 from tests.processes.support import Marked
 from tests.workspaces.support import environment, sandbox_hiding
 

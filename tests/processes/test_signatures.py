@@ -2,8 +2,8 @@ import functools
 
 import pytest
 
-from housecall.processes.signatures import CHECK, TARGET, Parameter, Unfillable, bind
-from housecall.processes.worker.loading import parameters_of
+from housecall.system.processes.python.signatures import CHECK, TARGET, Parameter, Unfillable, bind
+from housecall.system.processes.python.worker.loading import parameters_of
 
 VALUES = {name: name.upper() for name in ("answer", "conversation_id", *CHECK.by_name)}
 

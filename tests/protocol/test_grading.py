@@ -1,8 +1,8 @@
 import pytest
 
-from housecall.protocol.cases import Case, dump_cases, load_cases
-from housecall.protocol.grading import applied_checks, find_faults
-from housecall.protocol.suite import Suite
+from housecall.protocol.suite.cases import Case, dump_cases, load_cases
+from housecall.protocol.suite.grading import applied_checks, find_faults
+from housecall.protocol.suite.spec import Suite
 
 FAST = {"type": "max_seconds", "value": 1}
 KIND = {"type": "criteria", "criteria": ["Kind"]}

@@ -3,7 +3,7 @@
 import pytest
 
 from housecall.errors import UsageError
-from housecall.protocol.models import Model
+from housecall.protocol.suite.models import Model
 from tests.checks.test_criteria import grade
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 from tests.targets.test_model import failure_of, send

@@ -5,11 +5,11 @@ import pytest
 from housecall.checks import criteria
 from housecall.checks.base import Evidence, Ungraded
 from housecall.errors import UsageError
-from housecall.net.client import Http
-from housecall.protocol.checks import CriteriaCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import Exchange
-from housecall.providers.client import ModelClient
+from housecall.protocol.results.trials import Exchange
+from housecall.protocol.suite.checks.kinds import CriteriaCheck
+from housecall.protocol.suite.models import Model
+from housecall.system.net.client import Http
+from housecall.system.providers.client import ModelClient
 from tests.support.scripted_model import KEY, Reply, ScriptedModel, in_turn
 
 JUDGE = Model(name="azure/my-deployment", max_tokens=500)

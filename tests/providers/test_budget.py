@@ -5,17 +5,16 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from housecall.engine.spending import open_spending
-from housecall.protocol.cases import Message
-from housecall.protocol.models import Model
-from housecall.protocol.results import TrialResult, Usage
-from housecall.protocol.suite import RunSpec
-from housecall.providers.bounds import input_bound
-from housecall.providers.budget import Budget, in_units
-from housecall.providers.chat import Chat
-from housecall.providers.chat import Reply as Answered
-from housecall.providers.client import ModelClient
-from housecall.providers.failures import Cause, ModelFailure
+from housecall.engine.budget import open_spending
+from housecall.protocol.results.trials import TrialResult, Usage
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.models import Model
+from housecall.protocol.suite.spec import RunSpec
+from housecall.system.providers.budget import Budget, in_units, input_bound
+from housecall.system.providers.chat import Chat
+from housecall.system.providers.chat import Reply as Answered
+from housecall.system.providers.client import ModelClient
+from housecall.system.providers.failures import Cause, ModelFailure
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 
 HELLO = Chat([Message(role="user", content="Hello")])

@@ -2,8 +2,8 @@
 
 import pytest
 
-from housecall.protocol.results import Usage
-from housecall.providers.budget import Budget, in_units
+from housecall.protocol.results.trials import Usage
+from housecall.system.providers.budget import Budget, in_units
 from housecall.targets.base import AgentError, NotTheAgentsFault
 from tests.checks.test_criteria import grade
 from tests.support.scripted_model import Reply, in_turn, scripted_client

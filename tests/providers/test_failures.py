@@ -2,11 +2,11 @@
 
 import pytest
 
-from housecall.protocol.cases import Message
-from housecall.protocol.models import Model
-from housecall.providers.chat import Chat
-from housecall.providers.client import MAX_BODY_BYTES
-from housecall.providers.failures import Cause, ModelFailure
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.models import Model
+from housecall.system.providers.chat import Chat
+from housecall.system.providers.client import MAX_BODY_BYTES
+from housecall.system.providers.failures import Cause, ModelFailure
 from tests.support.scripted_model import KEY, Reply, in_turn, refusing_url, scripted_client
 
 CHAT = Chat([Message(role="user", content="Hello")], schema={"type": "object", "properties": {}})

@@ -13,15 +13,15 @@ from aiohttp import web
 from housecall.checks import criteria
 from housecall.checks.base import Evidence, Ungraded
 from housecall.errors import UsageError
-from housecall.net.client import Http
-from housecall.protocol.cases import Message
-from housecall.protocol.checks import CriteriaCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import Exchange, Usage
-from housecall.providers.chat import Chat
-from housecall.providers.client import MAX_BODY_BYTES, ModelClient
-from housecall.providers.failures import Cause, ModelFailure
-from housecall.providers.litellm import library
+from housecall.protocol.results.trials import Exchange, Usage
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.checks.kinds import CriteriaCheck
+from housecall.protocol.suite.models import Model
+from housecall.system.net.client import Http
+from housecall.system.providers.chat import Chat
+from housecall.system.providers.client import MAX_BODY_BYTES, ModelClient
+from housecall.system.providers.failures import Cause, ModelFailure
+from housecall.system.providers.litellm import library
 from tests.net.company import Company
 from tests.support.scripted_model import KEY, Reply, ScriptedModel, in_turn, refusing_url
 

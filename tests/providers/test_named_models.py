@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from housecall.protocol.default_model import DEFAULT_MODEL
-from housecall.protocol.models import Model
-from housecall.providers.prices import require_prices
+from housecall.protocol.suite.models import Model
+from housecall.system.providers.prices import require_prices
 
 ROOT = Path(__file__).parents[2]
 TABLE = json.loads(

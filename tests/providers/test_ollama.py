@@ -6,9 +6,9 @@ import pytest
 
 from housecall.checks import criteria
 from housecall.checks.base import Evidence
-from housecall.protocol.checks import CriteriaCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import Exchange, Usage
+from housecall.protocol.results.trials import Exchange, Usage
+from housecall.protocol.suite.checks.kinds import CriteriaCheck
+from housecall.protocol.suite.models import Model
 from housecall.targets.base import NotTheAgentsFault
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 from tests.targets.test_model import failure_of, send

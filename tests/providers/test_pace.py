@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from housecall.protocol.cases import Message
-from housecall.protocol.models import Model
-from housecall.providers.chat import Chat
-from housecall.providers.failures import ModelFailure
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.models import Model
+from housecall.system.providers.chat import Chat
+from housecall.system.providers.failures import ModelFailure
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 
 HELLO = Chat([Message(role="user", content="Hello")])

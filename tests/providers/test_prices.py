@@ -8,13 +8,13 @@ import genai_prices
 import pytest
 from genai_prices.data import providers
 
-from housecall.protocol.cases import Message
-from housecall.protocol.models import Model
-from housecall.protocol.money import dollars
-from housecall.protocol.results import Usage
-from housecall.providers.chat import Chat
-from housecall.providers.price_list import LISTED_AS, look_up
+from housecall.protocol.results.trials import Usage
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.models import Model
+from housecall.system.providers.chat import Chat
+from housecall.system.providers.price_list import LISTED_AS, look_up
 from housecall.targets.answers import read_usage
+from housecall.wording.runs import dollars
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 
 HELLO = Chat([Message(role="user", content="Hello")])
@@ -86,5 +86,6 @@ def test_a_small_amount_is_never_shown_as_nothing():
 
 
 def test_the_price_list_is_not_imported_at_start_up():
-    code = "import sys, housecall.cli.local, housecall.device.assignment; sys.exit('genai_prices' in sys.modules)"
+    code = "import sys, housecall.cli.running.local, housecall.device.lease.assignment\n"
+    code += "sys.exit('genai_prices' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

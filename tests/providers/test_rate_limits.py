@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from housecall.providers import rate_limits
+from housecall.system.providers import rate_limits
 from housecall.targets.base import NotTheAgentsFault
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 from tests.targets.test_model import failure_of, send

@@ -2,13 +2,12 @@
 
 import pytest
 
-from housecall.protocol.cases import Message
-from housecall.protocol.models import Model
-from housecall.providers import anthropic, openai
-from housecall.providers.catalog import split_name
-from housecall.providers.chat import Chat
-from housecall.providers.endpoints import find_endpoint
-from housecall.providers.routes import Route
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.models import Model
+from housecall.system.providers.chat import Chat
+from housecall.system.providers.endpoints import find_endpoint, split_name
+from housecall.system.providers.formats import anthropic, openai
+from housecall.system.providers.routes import Route
 
 HELLO = Chat([Message(role="user", content="Hello")])
 SCHEMA = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}

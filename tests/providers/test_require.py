@@ -3,9 +3,9 @@
 import pytest
 
 from housecall.errors import UsageError
-from housecall.net.client import Http
-from housecall.protocol.models import Model
-from housecall.providers.client import ModelClient
+from housecall.protocol.suite.models import Model
+from housecall.system.net.client import Http
+from housecall.system.providers.client import ModelClient
 
 
 async def problems(env, *names):

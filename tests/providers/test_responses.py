@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from housecall.protocol.cases import Message
-from housecall.protocol.models import Model
-from housecall.protocol.results import ToolCall, Usage
-from housecall.providers.chat import Chat
-from housecall.providers.failures import Cause, ModelFailure
+from housecall.protocol.results.trials import ToolCall, Usage
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.models import Model
+from housecall.system.providers.chat import Chat
+from housecall.system.providers.failures import Cause, ModelFailure
 from housecall.targets.base import AgentError, NotTheAgentsFault
 from tests.checks.test_criteria import grade
 from tests.support.scripted_model import KEY, Reply, in_turn, scripted_client

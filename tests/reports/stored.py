@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 from hypothesis import strategies as st
 
-from housecall.protocol.results import TrialResult
-from housecall.protocol.runs import Run
-from housecall.protocol.suite import Gate
+from housecall.protocol.results.runs import Run
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.suite.spec import Gate
 from housecall.reports.overview import Overview
 from housecall.stats.gate import decide, exit_code
 from housecall.stats.summary import CaseTally, summarize

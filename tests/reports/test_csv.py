@@ -7,7 +7,7 @@ import re
 import pytest
 from hypothesis import example, given, settings
 
-from housecall.reports.csv_report import cell, csv_report
+from housecall.reports.csv import cell, csv_report
 from tests.reports.stored import AWKWARD, Stored, any_text, trial
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from housecall.reports.html_report import html_report
+from housecall.reports.html import html_report
 from tests.dashboard.trials import benchmark_trial, exchange
 from tests.reports.stored import AWKWARD, Stored, trial
 from tests.support.browser import PHONE, assert_accessible

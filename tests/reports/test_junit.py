@@ -4,8 +4,8 @@ import pytest
 from hypothesis import example, given, settings
 from junitparser import Error, Failure, JUnitXml, Skipped
 
-from housecall.protocol.sessions import ClaimProblem
-from housecall.protocol.suite import Gate
+from housecall.protocol.suite.spec import Gate
+from housecall.protocol.wire.sessions import ClaimProblem
 from housecall.reports.junit import junit_report
 from tests.reports.stored import AWKWARD, Stored, any_text, trial
 

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from markdown_it import MarkdownIt
 
-from housecall.reports.markdown import markdown_report
-from housecall.reports.markdown_text import prose
+from housecall.reports.markdown import markdown_report, prose
 from tests.reports.stored import AWKWARD, Stored, any_text, trial
 
 OUR_HTML = r"<!-- housecall-report -->|<details><summary>[\w ,]+</summary>|</details>"

@@ -5,21 +5,21 @@ import sys
 
 import pytest
 
-from housecall.cli.outputs import Outputs
-from housecall.cli.reporting import give_reports
-from housecall.protocol.comparison import CaseRecord
-from housecall.protocol.results import CriteriaTotals, TrialResult
-from housecall.reports.comparison import leaderboard_findings
-from housecall.reports.csv_report import csv_report
-from housecall.reports.grading import score_sum
-from housecall.reports.html_report import html_report
+from housecall.cli.output.comparisons import comparison_report
+from housecall.cli.output.report_files import Outputs
+from housecall.cli.output.runs import give_reports
+from housecall.protocol.results.comparison import CaseRecord
+from housecall.protocol.results.trials import CriteriaTotals, TrialResult
+from housecall.reports.csv import csv_report
+from housecall.reports.html import html_report
 from housecall.reports.junit import junit_report
 from housecall.reports.markdown import markdown_report
-from housecall.reports.terminal_comparison import comparison_report
-from housecall.reports.trials import reason
 from housecall.stats.comparison import Side, compare
 from housecall.stats.leaderboard import Entrant, rank
 from housecall.stats.summary import CaseTally, summarize
+from housecall.wording.checks import score_sum
+from housecall.wording.comparisons import leaderboard_findings
+from housecall.wording.trials import reason
 from tests.dashboard.trials import benchmark_trial, graded
 from tests.reports.stored import Stored, trial
 

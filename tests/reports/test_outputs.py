@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from junitparser import JUnitXml
 
-from housecall.cli.outputs import Outputs
+from housecall.cli.output.report_files import Outputs
 from housecall.errors import HousecallError, UsageError
 from tests.cli.test_handoff import printed
 from tests.reports.stored import Stored, trial

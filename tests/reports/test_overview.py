@@ -2,9 +2,9 @@
 
 import pytest
 
-from housecall.protocol.comparison import BaselineComparison, Leaderboard, Source, Standing, Unmatched
-from housecall.protocol.results import AtK, GateVerdict, Rate, Reliability, Usage
-from housecall.reports.html_report import html_report
+from housecall.protocol.results.comparison import BaselineComparison, Leaderboard, Source, Standing, Unmatched
+from housecall.protocol.results.trials import AtK, GateVerdict, Rate, Reliability, Usage
+from housecall.reports.html import html_report
 from housecall.reports.junit import junit_report
 from housecall.reports.markdown import markdown_report
 from tests.reports.stored import Stored, trial

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from housecall.behaviors.library import built_in
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.suite.spec import RunSpec
 from tests.support.server import Runner, device
 
 REFUNDS = {"title": "No refund promises", "description": "Never promises a refund: ${x} {{y}} <b> \0."}

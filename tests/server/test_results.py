@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from housecall.protocol.results import TrialResult
+from housecall.protocol.results.trials import TrialResult
 from tests.support.server import suite
 
 

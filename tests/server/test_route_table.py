@@ -3,7 +3,7 @@
 import aiohttp
 import pytest
 
-from housecall.protocol.people import ROLES
+from housecall.protocol.wire.people import ROLES
 from tests.server.route_table import NOT_OWNED, ROUTES, SHA256, make_world, served
 from tests.support.people import Browser, join
 

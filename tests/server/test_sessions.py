@@ -4,8 +4,8 @@ import asyncio
 import hashlib
 import json
 
-from housecall.protocol.sessions import Claim
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.wire.sessions import Claim
 from housecall_server.sessions.case_blobs import CASES_AT_ONCE
 from tests.support.server import Job, Runner, device, eventually, suite
 

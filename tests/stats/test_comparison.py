@@ -11,7 +11,7 @@ import scipy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from housecall.protocol.comparison import CaseRecord
+from housecall.protocol.results.comparison import CaseRecord
 from housecall.stats import paired
 from housecall.stats.comparison import Side, compare
 from housecall.stats.intervals import bootstrap_mean, student_95, wilson

@@ -4,12 +4,11 @@ import pytest
 from scipy.special import beta
 
 from benchmarks.gate import a_fifth_flaky, measure
-from housecall.protocol.comparison import CaseRecord
-from housecall.protocol.suite import Gate
+from housecall.protocol.results.comparison import CaseRecord
+from housecall.protocol.suite.spec import Gate
 from housecall.stats.comparison import Side
-from housecall.stats.confirmation import next_tries
 from housecall.stats.gate import decide, exit_code
-from housecall.stats.regressions import against_baseline, failures_needed
+from housecall.stats.regressions import against_baseline, failures_needed, next_tries
 from housecall.stats.summary import CaseTally, summarize
 
 

@@ -3,7 +3,7 @@ import scipy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from housecall.protocol.suite import Gate
+from housecall.protocol.suite.spec import Gate
 from housecall.stats.gate import decide, exit_code, percent
 from housecall.stats.intervals import wilson
 from housecall.stats.summary import CaseTally, summarize

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.suite.spec import RunSpec
 from housecall.suites.write import suite_text
 
 CHECK = "checks: [{type: behavior, description: D, categories: [{id: late, name: N, definition: D}%s]}]\n"

@@ -1,7 +1,7 @@
 """The pages on case files and promptfoo say what the readers do."""
 
-from housecall.suites.promptfoo.assertions import CONVERTERS
-from housecall.suites.tables.columns import USUAL_NAMES
+from housecall.integrations.promptfoo.assertions import CONVERTERS
+from housecall.tables.columns import USUAL_NAMES
 from tests.support.manual import PAGES, blocks
 
 

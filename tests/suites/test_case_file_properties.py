@@ -10,7 +10,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from housecall.protocol.text import printable
-from housecall.suites.problems import SuiteError
+from housecall.suites.document import SuiteError
 from tests.support.spreadsheets import with_shared_texts, workbook
 
 PIECES = [

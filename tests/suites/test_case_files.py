@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from housecall.paths import contained
+from housecall.system.files import contained
 
 ROW = '{"input": "hi", "expected": "x"}'
 

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from housecall.suites.added import NO_CHECKS
 from housecall.suites.in_memory import suite_in_memory
-from housecall.suites.load import Overrides
+from housecall.suites.load import NO_CHECKS, Overrides
 
 CZECH = "Kde je můj balíček?"
 GREEK = "Πού είναι το δέμα μου;"

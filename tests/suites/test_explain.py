@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from housecall.protocol.models import Model
-from housecall.suites.explain import validate
+from housecall.protocol.suite.models import Model
+from housecall.suites.formats.read import read_document
+from housecall.suites.formats.scalars import settle
 from housecall.suites.load import SuiteError
-from housecall.suites.read import read_document
-from housecall.suites.scalars import settle
+from housecall.suites.validation import validate
 
 ONE_CASE = "cases:\n  - input: hi\n    expected: x\n"
 

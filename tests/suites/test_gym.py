@@ -7,9 +7,9 @@ import pytest
 
 from housecall.checks import tool_called
 from housecall.checks.base import Evidence
-from housecall.suites.gym.reader import is_gym, read_gym
+from housecall.integrations.gym.reader import is_gym, read_gym
+from housecall.suites.formats.read import read_document
 from housecall.suites.load import Overrides, SuiteError
-from housecall.suites.read import read_document
 from tests.checks.rules import turn
 
 CONFIG = """\

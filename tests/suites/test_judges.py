@@ -2,7 +2,7 @@
 
 import pytest
 
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.suite.spec import RunSpec
 
 CASES = "target: cmd:cat\ncases: [{input: a, expected: b}]\n"
 

@@ -1,7 +1,7 @@
 import pytest
 
-from housecall.protocol.grading import applied_checks
-from housecall.protocol.targets import NamedTarget
+from housecall.protocol.suite.grading import applied_checks
+from housecall.protocol.suite.targets import NamedTarget
 
 SUITE = """\
 targets: {old: "cmd:cat", new: "http://127.0.0.1:1/chat"}

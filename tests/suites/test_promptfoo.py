@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from housecall.protocol.patterns import compile_pattern
-from housecall.suites.problems import SuiteError
-from housecall.suites.promptfoo.convert import convert
+from housecall.integrations.promptfoo.convert import convert
+from housecall.protocol.suite.checks.values import compile_pattern
+from housecall.suites.document import SuiteError
 from housecall.suites.write import suite_text
 from tests.support.spreadsheets import workbook
 

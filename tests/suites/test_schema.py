@@ -6,7 +6,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
-from housecall.suites.schema import suite_schema
+from housecall.suites.editor_schema import suite_schema
 
 ROOT = Path(__file__).parents[2]
 

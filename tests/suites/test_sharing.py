@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from housecall.device.pulling import file_for, write_suite
-from housecall.device.sharing import share
+from housecall.client.stored_suites import file_for, write_suite
+from housecall.device.remote import share
 from housecall.errors import UsageError
-from housecall.redaction import Redactor
 from housecall.suites.load import load_suite
+from housecall.system.redaction import Redactor
 
 SECRET = "sk-0123456789abcdef"
 CASES = "cases: [{id: a, input: Hi, expected: Hello}]\n"

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from housecall.suites.added import NO_CHECKS
+from housecall.integrations.skills.reader import is_skill_input, read_skills
 from housecall.suites.in_memory import suite_in_memory
-from housecall.suites.load import Overrides, SuiteError
+from housecall.suites.load import NO_CHECKS, Overrides, SuiteError
 from housecall.suites.project import with_named_targets
-from housecall.suites.skills.reader import is_skill_input, read_skills
 
 MODEL, AGENT = "model:openai/gpt-4o", "agent:pi:openai/gpt-4o"
 SINGLE = {"name": "Déjà vu", "skills": ["flows"], "query": "Use ${x}", "expected_behavior": ["One", "Two"]}

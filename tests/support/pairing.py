@@ -7,7 +7,7 @@ import urllib.request
 from typing import NamedTuple
 from urllib.parse import urlencode, urljoin
 
-from housecall.protocol.pairing import GRANT_TYPE
+from housecall.protocol.wire.devices import GRANT_TYPE
 from housecall_server.auth import keys, sign_ins
 from housecall_server.pages.cookies import SIGN_IN
 from housecall_server.people.accounts import create_user

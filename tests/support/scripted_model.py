@@ -21,8 +21,8 @@ from typing import Any
 
 from aiohttp import web
 
-from housecall.net.client import Http
-from housecall.providers.client import ModelClient
+from housecall.system.net.client import Http
+from housecall.system.providers.client import ModelClient
 from tests.support.threaded import ThreadedServer
 
 KEY = "scripted-key-0123456789"

@@ -17,8 +17,8 @@ from contextlib import asynccontextmanager, contextmanager
 import aiohttp
 from sqlalchemy import text
 
-from housecall.net.sse import EventParser
-from housecall.protocol.files import media_type_of
+from housecall.protocol.suite.files import media_type_of
+from housecall.system.net.sse import EventParser
 from housecall_server.auth import keys
 from housecall_server.db.engines import open_engine, resolve_url
 from housecall_server.entry import embedded

@@ -2,8 +2,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from housecall.net.client import Http
-from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.system.net.client import Http
 from housecall.targets.base import TrialContext
 from housecall.targets.http.agent import HttpAgent
 

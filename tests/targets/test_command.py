@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from housecall.errors import UsageError
-from housecall.protocol.cases import Message
 from housecall.protocol.limits import MIB
-from housecall.protocol.targets import CommandTarget
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.targets import CommandTarget
 from housecall.targets.base import AgentError, AgentUnreachable, NotTheAgentsFault
 from housecall.targets.command import CommandAgent
 from tests.processes.support import ask, open_files, trial_in, write

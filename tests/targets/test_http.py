@@ -5,8 +5,8 @@ import socket
 import pytest
 from aiohttp import web
 
-from housecall.protocol.cases import Message
 from housecall.protocol.limits import MAX_ANSWER_BYTES
+from housecall.protocol.suite.cases import Message
 from housecall.targets.base import AgentError, AgentUnreachable
 from tests.support.proxy import hang_up
 

@@ -4,8 +4,8 @@ import pytest
 from aiohttp import web
 from pydantic import ValidationError
 
-from housecall.protocol.cases import Message
-from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.http_target import HttpTarget
 from housecall.targets.base import AgentError, AgentUnreachable, NotTheAgentsFault
 from tests.support.agent import Agent
 

@@ -5,11 +5,11 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.suite.http_target import HttpTarget
 from housecall.targets.base import AgentError
-from housecall.targets.envelope import Asked
-from housecall.targets.http.described import DescribedReply
-from housecall.targets.http.frames import Frame
+from housecall.targets.http.custom_reply import DescribedReply
+from housecall.targets.http.events import Frame
+from housecall.targets.replies import Asked
 from tests.targets.serving import NDJSON, SSE, ndjson, sse
 
 

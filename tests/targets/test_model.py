@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from housecall.protocol.cases import Message
 from housecall.protocol.limits import MAX_ANSWER_BYTES
-from housecall.protocol.results import ToolCall, Usage
-from housecall.protocol.targets import ModelTarget
+from housecall.protocol.results.trials import ToolCall, Usage
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.targets import ModelTarget
 from housecall.targets.base import AgentError, NotTheAgentsFault, ProviderUnreachable, TargetFailure, TrialContext
 from housecall.targets.model import ModelAgent
 from tests.support.scripted_model import Reply, in_turn, refusing_url, scripted_client

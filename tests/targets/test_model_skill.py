@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from housecall.protocol.skills import Skill
-from housecall.protocol.targets import ModelTarget
+from housecall.protocol.suite.spec import Skill
+from housecall.protocol.suite.targets import ModelTarget
 from housecall.targets.base import TargetFailure, TrialContext
 from housecall.targets.model import ModelAgent
 from tests.support.scripted_model import KEY, Reply, scripted_client

@@ -3,7 +3,7 @@
 import pytest
 from aiohttp import web
 
-from housecall.protocol.cases import Message
+from housecall.protocol.suite.cases import Message
 from housecall.targets.base import AgentError, AgentOutOfReach, NotTheAgentsFault
 from tests.targets.serving import CARD, NDJSON, calls_of, ndjson, replying, sse
 

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from housecall.protocol.cases import Message
 from housecall.protocol.limits import MIB
-from housecall.protocol.targets import PythonTarget
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.targets import PythonTarget
 from housecall.protocol.text import CUT
 from housecall.targets.base import AgentError, AgentUnreachable, WrongShape
 from housecall.targets.python import PythonAgent

@@ -8,9 +8,9 @@ import pytest
 from pydantic import ValidationError
 
 import housecall
-from housecall.device.trust import Forbidden, Policy
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.suite import RunSpec
+from housecall.device.daemon.policy import Forbidden, Policy
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.spec import RunSpec
 from tests.support.cli import numbered_cases
 from tests.traces import exporting
 from tests.traces.exporting import batch, free_port, post, span, tool

@@ -14,9 +14,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from housecall.errors import UsageError
-from housecall.protocol.traces import MAX_LOGS, MAX_SPANS, TraceRecord, Tracing
-from housecall.traces.otlp import MAX_BATCH_BYTES, MAX_BATCH_ITEMS
-from housecall.traces.receiver import open_receiver
+from housecall.evidence.traces.otlp import MAX_BATCH_BYTES, MAX_BATCH_ITEMS
+from housecall.evidence.traces.receiver import open_receiver
+from housecall.protocol.results.traces import MAX_LOGS, MAX_SPANS, TraceRecord, Tracing
 from tests.traces.exporting import NOON, batch, free_port, post, span, tool
 
 PARENT = f"00-{'ab' * 16}-{'ab' * 8}-01"

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from housecall.evidence.merging import merge
-from housecall.protocol.results import ToolCall
-from housecall.traces.signals import ExportedSpan
-from housecall.traces.tools import call_in
+from housecall.evidence.tool_calls import merge
+from housecall.evidence.traces.otlp import ExportedSpan
+from housecall.evidence.traces.tools import call_in
+from housecall.protocol.results.trials import ToolCall
 
 
 def calls(written):

@@ -9,10 +9,9 @@ import pytest
 from pydantic import TypeAdapter
 
 from housecall.checks.base import Evidence
-from housecall.processes.sandbox import UNCONFINED, find_sandbox
-from housecall.protocol.checks import CheckSpec
-from housecall.workspaces.files import fill
-from housecall.workspaces.workspace import Workspace
+from housecall.evidence.workspaces.files import Workspace, fill
+from housecall.protocol.suite.checks.kinds import CheckSpec
+from housecall.system.processes.sandbox import UNCONFINED, find_sandbox
 from tests.checks.rules import turn
 
 # With the tests' own Python first, which has pytest, and starts faster than a version manager's shim.

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from housecall.workspaces.files import fill
+from housecall.evidence.workspaces.files import fill
 from tests.workspaces.support import tree
 
 

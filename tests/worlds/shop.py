@@ -2,8 +2,8 @@
 
 from contextlib import contextmanager
 
-from housecall.protocol.worlds import World
-from housecall.worlds.stage import Stage
+from housecall.integrations.worlds.stage import Stage
+from housecall.protocol.suite.worlds.world import World
 
 ORDERS = [
     {"id": 7, "customer": "Ada", "status": "paid", "total": 40, "gift": False, "tags": ["rush"]},

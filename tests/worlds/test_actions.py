@@ -1,6 +1,6 @@
 import pytest
 
-from housecall.protocol.worlds import World
+from housecall.protocol.suite.worlds.world import World
 from tests.worlds.shop import ORDERS, REFUND, ids, shop, trial_in
 
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housecall.protocol.world_conditions import Condition, matches, matching
+from housecall.protocol.suite.worlds.conditions import Condition, matches, matching
 
 VALUES = st.sampled_from([None, True, 1, 1.0, "1", "True", "None", "a", ["a"], {"b": "a"}])
 RECORDS = st.lists(st.fixed_dictionaries({"id": st.sampled_from([1, "1", "a"])}, optional={"x": VALUES, "x.b": VALUES}))

@@ -3,8 +3,8 @@ import re
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from housecall.protocol.worlds import World, WorldRef, WorldStateCheck, check_faults
-from housecall.worlds import resolve
+from housecall.integrations.worlds import resolve
+from housecall.protocol.suite.worlds.world import World, WorldRef, WorldStateCheck, check_faults
 from tests.worlds.shop import REFUND, shop
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from housecall.worlds.stage import Stage
+from housecall.integrations.worlds.stage import Stage
 
 
 @pytest.mark.parametrize("way", ["mcp", "functions"])

@@ -5,11 +5,10 @@ from typing import get_args
 
 import pytest
 
-import housecall.worlds
-from housecall.protocol.world_actions import Action
-from housecall.protocol.world_conditions import TESTS
-from housecall.protocol.world_params import Param, Use
-from housecall.protocol.worlds import World
+import housecall.integrations.worlds
+from housecall.protocol.suite.worlds.actions import Action, Param, Use
+from housecall.protocol.suite.worlds.conditions import TESTS
+from housecall.protocol.suite.worlds.world import World
 from housecall.suites.load import Overrides, SuiteError, load_suite
 from tests.worlds.shop import ids, trial_in
 
@@ -40,7 +39,7 @@ def test_the_page_names_every_key():
 
 
 def test_the_workplaces_file_can_be_pasted_into_a_suite(load):
-    text = Path(housecall.worlds.__file__).with_name("workplace.yaml").read_text(encoding="utf-8")
+    text = Path(housecall.integrations.worlds.__file__).with_name("workplace.yaml").read_text(encoding="utf-8")
     with trial_in(load(f"{CASES}world:\n{indent(text, '  ')}")) as pasted, trial_in("workplace") as built_in:
         assert pasted.tools == built_in.tools
         for world in (pasted, built_in):

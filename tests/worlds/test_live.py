@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from housecall.engine.scrubbing import MAX_RESULT_BYTES
-from housecall.protocol.worlds import World, WorldRecord
-from housecall.worlds.live import LOGGED_PAST_THE_LIMIT
-from housecall.worlds.stage import Stage
+from housecall.engine.privacy import MAX_RESULT_BYTES
+from housecall.integrations.worlds.live import LOGGED_PAST_THE_LIMIT
+from housecall.integrations.worlds.stage import Stage
+from housecall.protocol.suite.worlds.world import World, WorldRecord
 from tests.worlds.shop import ORDERS, REFUND, ids, shop, trial_in
 
 

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from housecall import evaluate
-from housecall.engine.worldly import in_order
-from housecall.protocol.results import ToolCall
+from housecall.integrations.worlds.target import in_order
+from housecall.protocol.results.trials import ToolCall
 from tests.traces.exporting import batch, post, span, tool
 from tests.worlds.shop import ORDERS, REFUND
 

@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from housecall.worlds.stage import Stage
+from housecall.integrations.worlds.stage import Stage
 from tests.worlds.shop import REFUND, ids, shop
 
 MCP_HEADERS = {"Accept": "application/json, text/event-stream"}
@@ -142,7 +142,7 @@ async def test_the_listener_outlives_the_trial_that_started_it_and_ends_with_the
 async def test_a_world_that_is_not_served_loads_no_server():
     script = """
 import sys
-from housecall.worlds.stage import Stage
+from housecall.integrations.worlds.stage import Stage
 with Stage("workplace").fresh() as world:
     print(world.functions()["slack_get_user_info"]("U004")["name"], {"mcp", "aiohttp"} & set(sys.modules))
 """

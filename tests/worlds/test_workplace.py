@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from housecall.protocol.worlds import WorldRecord
-from housecall.worlds.stage import Stage
+from housecall.integrations.worlds.stage import Stage
+from housecall.protocol.suite.worlds.world import WorldRecord
 from tests.worlds.shop import ids
 
 # The names that Open Model Gym's harness declares; those after a semicolon are optional.

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Select, func, select, tuple_
 
-from housecall.protocol.admin import HeldLease, KnownRunner, QueuedRun
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.admin import HeldLease, KnownRunner, QueuedRun
 from housecall_server.db.database import Record
 from housecall_server.db.listing import UnknownCursor, page_of
 from housecall_server.db.people_tables import users

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.admin import HeldLease, KnownDevice, KnownRunner, QueuedRun, Timeline
-from housecall.protocol.runs import Page, Run
+from housecall.protocol.results.runs import Page, Run
+from housecall.protocol.wire.admin import HeldLease, KnownDevice, KnownRunner, QueuedRun, Timeline
 from housecall_server.admin import listings, steering
 from housecall_server.admin.timeline import timeline
 from housecall_server.auth.callers import Admin

@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from housecall.protocol.admin import Moment, Timeline
-from housecall.reports.wording import count
+from housecall.protocol.wire.admin import Moment, Timeline
+from housecall.wording.runs import count
 from housecall_server.admin.listings import SUBMITTER
 from housecall_server.db.database import Record
 from housecall_server.db.tables import artifacts, attempts, runners, runs

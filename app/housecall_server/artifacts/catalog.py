@@ -4,7 +4,7 @@ import time
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
-from housecall.protocol.runs import Artifact
+from housecall.protocol.results.runs import Artifact
 from housecall_server.db.tables import artifacts
 from housecall_server.leases.lease import Lease, renew
 from housecall_server.runs.lookup import find_run

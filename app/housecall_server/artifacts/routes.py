@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request, Response
 
 from housecall.protocol.base import Envelope
-from housecall.protocol.runs import Artifact, Page
+from housecall.protocol.results.runs import Artifact, Page
 from housecall_server.artifacts.catalog import list_artifacts
 from housecall_server.artifacts.run_files import require_file
 from housecall_server.artifacts.transfers import receive_blob, send_blob

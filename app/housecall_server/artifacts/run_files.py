@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from sqlalchemy import Connection, bindparam, insert, select
 
-from housecall.protocol.results import TrialResult
+from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import clip
 from housecall_server.db.database import chunks
 from housecall_server.db.tables import run_files

@@ -17,9 +17,9 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from housecall.protocol.callbacks import ARTIFACT_NAMES
-from housecall.protocol.files import BINARY, TEXT, media_type_of
 from housecall.protocol.limits import KIB, MIB
+from housecall.protocol.suite.files import BINARY, TEXT, media_type_of
+from housecall.protocol.wire.callbacks import ARTIFACT_NAMES
 from housecall_server.artifacts.blobs import storage_failures
 from housecall_server.errors import Invalid
 from housecall_server.services import services_of

@@ -4,8 +4,8 @@ import asyncio
 
 from sqlalchemy import Connection, select
 
-from housecall.protocol.assert_ai import ASSERT_AI
-from housecall.protocol.callbacks import CompleteCallback
+from housecall.protocol.wire.assert_ai import ASSERT_AI
+from housecall.protocol.wire.callbacks import CompleteCallback
 from housecall_server.artifacts.blobs import Blobs
 from housecall_server.assert_ai.reading import Reading
 from housecall_server.assert_ai.storing import latest_files, read_files, store_reading

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from housecall.protocol.base import Envelope
-from housecall.protocol.callbacks import PlannedCase
-from housecall.protocol.results import CheckResult, Outcome, TrialResult, Usage
+from housecall.protocol.results.trials import CheckResult, Outcome, TrialResult, Usage
 from housecall.protocol.text import clip
+from housecall.protocol.wire.callbacks import PlannedCase
 from housecall_server.assert_ai import rows
 from housecall_server.assert_ai.transcripts import Conversation, count_in, read_conversation
 from housecall_server.assert_ai.verdicts import NotJudged, read_checks

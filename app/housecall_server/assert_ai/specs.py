@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from housecall.protocol.assert_ai import ASSERT_AI, BUNDLE, HarnessSpec
-from housecall.protocol.frames import EvalJob, JobFile
-from housecall.protocol.team_behaviors import EvalSettings, TeamBehavior
+from housecall.protocol.wire.assert_ai import ASSERT_AI, BUNDLE, HarnessSpec
+from housecall.protocol.wire.frames import EvalJob, JobFile
+from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall_server.db.tables import runners
 from housecall_server.sessions.outlines import Submitted
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from sqlalchemy import Connection, select, update
 
-from housecall.protocol.callbacks import PlanCallback
+from housecall.protocol.wire.callbacks import PlanCallback
 from housecall_server.artifacts.blobs import Blobs, storage_failures
 from housecall_server.assert_ai.reading import Reader, Reading
 from housecall_server.db.database import Record, blobs_of, chunks

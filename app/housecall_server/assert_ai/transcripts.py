@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from housecall.protocol.results import Exchange, ToolCall, Usage
+from housecall.protocol.results.trials import Exchange, ToolCall, Usage
 from housecall.protocol.text import clip, json_excess, parse_json
 from housecall_server.assert_ai.rows import InferenceRow
 

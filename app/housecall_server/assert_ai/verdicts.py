@@ -4,7 +4,7 @@ import re
 
 from pydantic import ValidationError
 
-from housecall.protocol.results import CheckResult, Exchange, Finding, Quote
+from housecall.protocol.results.trials import CheckResult, Exchange, Finding, Quote
 from housecall.protocol.text import as_text, clip
 from housecall_server.assert_ai.rows import Category, Node, ScoreRow, Verdict
 from housecall_server.assert_ai.transcripts import Conversation

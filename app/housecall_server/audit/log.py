@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select
 
-from housecall.protocol.people import AuditEntry
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
 from housecall.protocol.text import clip, printable
+from housecall.protocol.wire.people import AuditEntry
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.db.listing import page_of

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from housecall.protocol.people import AuditEntry
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.people import AuditEntry
 from housecall_server.audit.log import AuditFilter, list_entries
 from housecall_server.auth.callers import Admin
 from housecall_server.services import services_of

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from sqlalchemy import ColumnElement, Connection, and_, false, func, select
 
-from housecall.protocol.people import Credential
+from housecall.protocol.wire.people import Credential
 from housecall_server.audit.log import record
 from housecall_server.auth import keys
 from housecall_server.auth.keyring import within_reach

@@ -5,8 +5,8 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, select, update
 
-from housecall.protocol.people import ApiKey, CreatedKey, KeyRequest
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.people import ApiKey, CreatedKey, KeyRequest
 from housecall_server.audit.log import record
 from housecall_server.auth import keys
 from housecall_server.auth.keys import KEYS, Caller, NoSuchKey

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from housecall.protocol.people import ROLES, Role
+from housecall.protocol.wire.people import ROLES, Role
 from housecall_server.auth import tokens
 from housecall_server.db.database import Record, announce
 from housecall_server.db.people_tables import one_time_links, users

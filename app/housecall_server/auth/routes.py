@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.people import ApiKey, CreatedKey, ExpiryRequest, KeyRequest
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.people import ApiKey, CreatedKey, ExpiryRequest, KeyRequest
 from housecall_server.auth import keyring
 from housecall_server.auth.callers import Reader
 from housecall_server.services import services_of

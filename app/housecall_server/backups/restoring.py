@@ -9,7 +9,7 @@ from sqlalchemy import Connection, MetaData, Table, func, insert, literal, selec
 from sqlalchemy.exc import DataError, IntegrityError
 
 from housecall.protocol.limits import MIB
-from housecall.reports.wording import count
+from housecall.wording.runs import count
 from housecall_server.artifacts.blobs import Blobs
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import operator

@@ -16,7 +16,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from sqlalchemy import Connection, Table, select
 
 from housecall.protocol.limits import MIB
-from housecall.reports.wording import count
+from housecall.wording.runs import count
 from housecall_server.artifacts.references import BlobId, named_blobs
 from housecall_server.backups.format import (
     FORMAT,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from housecall.protocol.team_behaviors import BehaviorChange, NewBehavior, TeamBehavior
+from housecall.protocol.wire.library import BehaviorChange, NewBehavior, TeamBehavior
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from housecall.protocol.base import Envelope
-from housecall.protocol.sessions import ClaimProblem, Work
-from housecall.protocol.team_behaviors import EvalSettings
+from housecall.protocol.wire.library import EvalSettings
+from housecall.protocol.wire.sessions import ClaimProblem, Work
 from housecall_server.auth.keys import Caller
 from housecall_server.behaviors.catalog import find_behaviors, of_team
 from housecall_server.behaviors.rendering import RunOptions, render

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from housecall.protocol.assert_ai import ASSERT_AI
-from housecall.protocol.behaviors import Behavior
-from housecall.protocol.frames import AGENT_EVAL_V1, SUITE_V1
-from housecall.protocol.models import Model
-from housecall.protocol.suite import Gate, RunSpec
-from housecall.protocol.targets import NamedTarget
-from housecall.protocol.team_behaviors import EvalSettings, TeamBehavior
+from housecall.protocol.suite.behaviors import Behavior
+from housecall.protocol.suite.models import Model
+from housecall.protocol.suite.spec import Gate, RunSpec
+from housecall.protocol.suite.targets import NamedTarget
+from housecall.protocol.wire.assert_ai import ASSERT_AI
+from housecall.protocol.wire.frames import AGENT_EVAL_V1, SUITE_V1
+from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall_server.assert_ai.specs import as_assert_ai
 from housecall_server.behaviors.team_settings import require_cases, require_usable_models
 from housecall_server.errors import Invalid

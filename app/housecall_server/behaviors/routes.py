@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.team_behaviors import BehaviorChange, EvalSettings, NewBehavior, TeamBehavior, TeamBehaviors
+from housecall.protocol.wire.library import BehaviorChange, EvalSettings, NewBehavior, TeamBehavior, TeamBehaviors
 from housecall_server.auth.callers import Reader, Writer
 from housecall_server.behaviors import catalog, team_settings
 from housecall_server.services import services_of

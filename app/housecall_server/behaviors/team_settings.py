@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection, delete, insert, select
 
-from housecall.protocol.providers import UnknownProvider, split_model
-from housecall.protocol.team_behaviors import EvalSettings
+from housecall.protocol.wire.library import EvalSettings
+from housecall.protocol.wire.providers import UnknownProvider, split_model
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
 from housecall_server.db.behavior_tables import eval_settings

@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, literal, or_, select
 
-from housecall.protocol.comparison import WITHOUT_SKILL, SavedBaseline, Source, Terms
-from housecall.protocol.suite import DEFAULT_RUN_NAME
+from housecall.protocol.results.comparison import WITHOUT_SKILL, SavedBaseline, Source, Terms
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
 from housecall_server.db.database import Record
 from housecall_server.db.tables import baselines, runs, session_terms
 from housecall_server.errors import Invalid

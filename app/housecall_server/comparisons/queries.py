@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
-from housecall.protocol.comparison import CaseRecord, Comparison, Leaderboard
-from housecall.protocol.results import Summary
-from housecall.protocol.suite import DEFAULT_RUN_NAME
+from housecall.protocol.results.comparison import CaseRecord, Comparison, Leaderboard
+from housecall.protocol.results.trials import Summary
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
 from housecall.stats.comparison import Side, compare
 from housecall.stats.leaderboard import Entrant, rank
 from housecall_server.db.database import Record

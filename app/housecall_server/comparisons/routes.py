@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.comparison import Comparison, Leaderboard
-from housecall.protocol.runs import Page
+from housecall.protocol.results.comparison import Comparison, Leaderboard
+from housecall.protocol.results.runs import Page
 from housecall_server.auth.callers import Reader
 from housecall_server.comparisons.queries import compare_runs, leaderboards
 from housecall_server.services import services_of

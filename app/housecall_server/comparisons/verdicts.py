@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from housecall.protocol.comparison import WITHOUT_SKILL, BaselineComparison, CaseRecord, Unmatched
-from housecall.protocol.results import GateVerdict, Outcome, Summary
-from housecall.protocol.runs import Status
-from housecall.protocol.suite import Gate
+from housecall.protocol.results.comparison import WITHOUT_SKILL, BaselineComparison, CaseRecord, Unmatched
+from housecall.protocol.results.runs import Status
+from housecall.protocol.results.trials import GateVerdict, Outcome, Summary
+from housecall.protocol.suite.spec import Gate
 from housecall.stats.comparison import Side
-from housecall.stats.confirmation import next_tries
 from housecall.stats.gate import decide
-from housecall.stats.regressions import Tries, against_baseline
+from housecall.stats.regressions import Tries, against_baseline, next_tries
 from housecall_server.comparisons.queries import cases_of, side_of
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import baselines, confirmations, runs, trials

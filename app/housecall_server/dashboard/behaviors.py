@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fastapi import Request, Response
 
-from housecall.protocol.team_behaviors import BehaviorChange, NewBehavior, TeamBehavior
+from housecall.protocol.wire.library import BehaviorChange, NewBehavior, TeamBehavior
 from housecall_server.auth.keys import Caller
 from housecall_server.behaviors import catalog
 from housecall_server.dashboard.editing import PROSE_FORM, UnknownAction, checked, prose, require_role, show

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from housecall.protocol.runs import Run
+from housecall.protocol.results.runs import Run
 from housecall_server.dashboard.suite_queries import target_of
 
 # As many as the style sheet can tell apart, by colour.

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from housecall.reports import comparison as phrases
+from housecall.wording import comparisons as phrases
 from housecall_server.dashboard.compare_queries import read_comparison, runs_to_choose
 from housecall_server.dashboard.queries import text_of
 from housecall_server.dashboard.suite_queries import target_of

@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from housecall.reports import comparison as phrases
-from housecall.reports import wording
+from housecall.wording import comparisons as phrases
+from housecall.wording import runs as wording
 from housecall_server.comparisons.queries import leaderboards
 from housecall_server.dashboard.suite_queries import target_of
 from housecall_server.db.database import Record

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from housecall.protocol.comparison import Comparison
-from housecall.protocol.results import TrialResult
-from housecall.protocol.runs import Run
+from housecall.protocol.results.comparison import Comparison
+from housecall.protocol.results.runs import Run
+from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import as_text, clip
-from housecall.reports.grading import deciding_checks
+from housecall.wording.checks import deciding_checks
 from housecall_server.comparisons.queries import compare_runs
 from housecall_server.dashboard.compare_diff import Marked, mark_differences
 from housecall_server.db.database import Record

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel, ValidationError
 
 from housecall.protocol.limits import MIB
-from housecall.protocol.people import Role
+from housecall.protocol.wire.people import Role
 from housecall_server.auth.keys import Caller
 from housecall_server.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
 from housecall_server.pages.forms import Form

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
-from housecall.protocol.runs import Run
-from housecall.stats.states import RANKS
+from housecall.protocol.results.runs import Run
+from housecall.stats.summary import RANKS
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs, sessions, specs, trials
 from housecall_server.errors import NotFound

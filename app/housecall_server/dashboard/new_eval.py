@@ -7,8 +7,8 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 from sqlalchemy import Connection
 
-from housecall.protocol.sessions import MAX_RUNS, MintRequest, QueueRequest
-from housecall.reports.wording import count
+from housecall.protocol.wire.sessions import MAX_RUNS, MintRequest, QueueRequest
+from housecall.wording.runs import count
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.behaviors.catalog import list_behaviors

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from housecall.protocol.frames import EXEC_V1
+from housecall.protocol.wire.frames import EXEC_V1
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.devices.registry import online_runners

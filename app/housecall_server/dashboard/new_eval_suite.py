@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import Request, Response
 from sqlalchemy import Connection
 
-from housecall.protocol.sessions import MintRequest, QueueRequest
+from housecall.protocol.wire.sessions import MintRequest, QueueRequest
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.dashboard.editing import FIXABLE, checked, require_role, show

@@ -3,7 +3,7 @@
 from fastapi import Request, Response
 from starlette.responses import RedirectResponse
 
-from housecall.protocol.reviews import ReviewRequest
+from housecall.protocol.results.reviews import ReviewRequest
 from housecall_server.dashboard.editing import checked, prose, require_role
 from housecall_server.dashboard.queries import text_of
 from housecall_server.dashboard.trial_queries import find_trial

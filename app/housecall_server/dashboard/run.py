@@ -6,8 +6,8 @@ from typing import Any, get_args
 from fastapi import Request, Response
 from sqlalchemy import Connection
 
-from housecall.protocol.results import Outcome
-from housecall.protocol.runs import RetryRequest
+from housecall.protocol.results.runs import RetryRequest
+from housecall.protocol.results.trials import Outcome
 from housecall_server.admin.steering import cancel
 from housecall_server.artifacts.catalog import list_artifacts
 from housecall_server.artifacts.transfers import send_blob

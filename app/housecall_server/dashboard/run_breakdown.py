@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from housecall.protocol.results import Rate, Summary
-from housecall.stats.findings import rate_of
+from housecall.protocol.results.trials import Rate, Summary
+from housecall.stats.judged import rate_of
 from housecall.stats.summary import CaseTally, percentile, summarize_all
 from housecall_server.db.database import Record
 from housecall_server.db.preview_tables import previews

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, Text, func, or_, select, type_coerce
 
-from housecall.protocol.runs import Run
+from housecall.protocol.results.runs import Run
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs
 from housecall_server.errors import NotFound

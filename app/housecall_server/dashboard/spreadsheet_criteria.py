@@ -8,9 +8,9 @@ from fastapi import Request, Response
 from sqlalchemy import Connection
 
 from housecall.protocol.default_model import DEFAULT_MODEL
-from housecall.protocol.providers import TITLES, UnknownProvider, split_model
-from housecall.protocol.sessions import QueueRequest
-from housecall.protocol.team_behaviors import EvalSettings
+from housecall.protocol.wire.library import EvalSettings
+from housecall.protocol.wire.providers import TITLES, UnknownProvider, split_model
+from housecall.protocol.wire.sessions import QueueRequest
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.behaviors.team_settings import read_settings, require_usable_models

@@ -11,8 +11,8 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy import Connection
 
 from housecall.protocol.limits import MIB
-from housecall.protocol.results import TrialResult
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
+from housecall.protocol.results.trials import TrialResult
 from housecall_server.artifacts.blobs import storage_failures
 from housecall_server.dashboard.editing import show
 from housecall_server.dashboard.queries import choice_of, text_of

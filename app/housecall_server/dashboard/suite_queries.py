@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, case, func, select
 
-from housecall.protocol.runs import Run
-from housecall.protocol.suite import DEFAULT_RUN_NAME
+from housecall.protocol.results.runs import Run
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs, trials
 from housecall_server.errors import NotFound

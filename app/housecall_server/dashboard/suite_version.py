@@ -8,8 +8,8 @@ from typing import Any
 from fastapi import Request, Response
 from sqlalchemy import Connection, select
 
-from housecall.protocol.cases import Case, StoredCases, load_cases
 from housecall.protocol.limits import MIB
+from housecall.protocol.suite.cases import Case, StoredCases, load_cases
 from housecall.protocol.text import as_text
 from housecall_server.artifacts.blobs import Blobs, storage_failures
 from housecall_server.dashboard.editing import show

@@ -4,9 +4,11 @@ from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
-from housecall.protocol.comparison import BaselineComparison
-from housecall.protocol.results import Outcome, TrialResult
-from housecall.reports import diffs, grading, wording
+from housecall.protocol.results.comparison import BaselineComparison
+from housecall.protocol.results.trials import Outcome, TrialResult
+from housecall.wording import checks as grading
+from housecall.wording import diffs
+from housecall.wording import runs as wording
 from housecall_server.dashboard import trial_files, trial_preview, trial_queries
 from housecall_server.dashboard.trial_waterfall import waterfall_of
 from housecall_server.dashboard.trial_world import collections_of

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from starlette.requests import Request
 from starlette.responses import Response
 
-from housecall.protocol.files import TEXT, GeneratedFile
 from housecall.protocol.limits import KIB
-from housecall.protocol.results import TrialResult
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.suite.files import TEXT, GeneratedFile
 from housecall_server.artifacts.blobs import Blobs
 from housecall_server.artifacts.transfers import send_blob, send_image
 from housecall_server.errors import NotFound, Unavailable

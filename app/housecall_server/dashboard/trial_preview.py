@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from housecall.protocol.results import CheckResult, ToolCall, TrialResult
+from housecall.protocol.results.trials import CheckResult, ToolCall, TrialResult
 from housecall.protocol.text import as_text
-from housecall.reports.diffs import LineKind, diff_blocks
+from housecall.wording.diffs import LineKind, diff_blocks
 
 Item = TypeVar("Item")
 

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from housecall.protocol.callbacks import WorldStart
-from housecall.protocol.results import Outcome, TrialResult
+from housecall.protocol.results.trials import Outcome, TrialResult
 from housecall.protocol.text import dump_json
-from housecall.stats.states import state_of
-from housecall.stats.summary import CaseTally
+from housecall.protocol.wire.callbacks import WorldStart
+from housecall.stats.summary import CaseTally, state_of
 from housecall_server.dashboard.matrix_queries import STATE, is_alive, overall, trials_in_flight
 from housecall_server.dashboard.suite_queries import target_of
 from housecall_server.db.database import Record

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from housecall.protocol.traces import LogLine, Span, TraceRecord
+from housecall.protocol.results.traces import LogLine, Span, TraceRecord
 
 # In percent, so that an instant can be seen.
 _NARROWEST_BAR = 0.4

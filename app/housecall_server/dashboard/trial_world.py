@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from housecall.protocol.callbacks import WorldStart
+from housecall.protocol.results.worlds import WorldRecord
 from housecall.protocol.text import as_text, clip
-from housecall.protocol.world_record import WorldRecord
+from housecall.protocol.wire.callbacks import WorldStart
 
 # Shared evenly among the lists, so that one large collection does not hide the others.
 _RECORDS_OF_A_PAGE = 400

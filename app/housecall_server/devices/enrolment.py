@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, and_, update
 
-from housecall.protocol.devices import RegisterRequest, RunnerIdentity
-from housecall.protocol.people import Credential
+from housecall.protocol.wire.devices import RegisterRequest, RunnerIdentity
+from housecall.protocol.wire.people import Credential
 from housecall_server.audit.log import record
 from housecall_server.auth import credentials
 from housecall_server.auth.keys import Caller

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.frames import Cancel, EvalJob, Hello, PollReply, PollRequest
 from housecall.protocol.text import dump_json
+from housecall.protocol.wire.frames import Cancel, EvalJob, Hello, PollReply, PollRequest
 from housecall_server.auth.callers import CallingRunner
 from housecall_server.devices.connections import connect, connect_stream
 from housecall_server.devices.links import Link

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, exists, insert, select, update
 
-from housecall.protocol.devices import Device
+from housecall.protocol.wire.devices import Device
 from housecall_server.db.database import Record
 from housecall_server.db.device_tables import devices, pairings
 from housecall_server.db.tables import api_keys, runners, runs

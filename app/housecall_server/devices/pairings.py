@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, func, insert, select, update
 
-from housecall.protocol.devices import Device
+from housecall.protocol.wire.devices import Device
 from housecall_server.auth import tokens
 from housecall_server.db.device_tables import pairings
 from housecall_server.db.tables import runners

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Double, Select, and_, bindparam, exists, insert, or_, select
 
-from housecall.protocol.devices import Device, OfferedTarget, RunnerIdentity
+from housecall.protocol.wire.devices import Device, OfferedTarget, RunnerIdentity
 from housecall_server.auth import tokens
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runners, runs

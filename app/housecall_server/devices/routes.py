@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.admin import KnownDevice
-from housecall.protocol.devices import RegisterRequest, RunnerIdentity
-from housecall.protocol.people import Credential, KeepRequest
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.admin import KnownDevice
+from housecall.protocol.wire.devices import RegisterRequest, RunnerIdentity
+from housecall.protocol.wire.people import Credential, KeepRequest
 from housecall_server.auth.callers import Reader, Writer, WriterOrPairing
 from housecall_server.devices.enrolment import enrol, list_credentials, revoke
 from housecall_server.devices.views import list_devices, show_device

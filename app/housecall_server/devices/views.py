@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, exists, func, select
 
-from housecall.protocol.admin import KnownDevice
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.admin import KnownDevice
 from housecall_server.db.database import Record
 from housecall_server.db.device_tables import devices, pairings
 from housecall_server.db.listing import cut

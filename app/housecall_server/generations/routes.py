@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
 
-from housecall.protocol.callbacks import Generated
+from housecall.protocol.wire.callbacks import Generated
 from housecall_server.auth.callers import Reader, Writer
 from housecall_server.errors import Invalid
 from housecall_server.generations.store import newest, store

@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, literal, select
 
-from housecall.protocol.callbacks import GeneratedCallback
 from housecall.protocol.limits import MAX_JSON_DEPTH
 from housecall.protocol.text import json_excess
+from housecall.protocol.wire.callbacks import GeneratedCallback
 from housecall_server.db.database import Record
 from housecall_server.db.tables import generations, generations_used, runs
 from housecall_server.db.teams import lock_team

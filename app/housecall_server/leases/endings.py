@@ -4,7 +4,7 @@ import json
 
 from sqlalchemy import Connection, update
 
-from housecall.protocol.callbacks import CompleteCallback, ReleaseCallback
+from housecall.protocol.wire.callbacks import CompleteCallback, ReleaseCallback
 from housecall_server.auth import tokens
 from housecall_server.db.tables import runners, runs
 from housecall_server.errors import LeaseLost

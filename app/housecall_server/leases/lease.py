@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, and_, bindparam, update
 
-from housecall.protocol.callbacks import Progress
+from housecall.protocol.wire.callbacks import Progress
 from housecall_server.auth import tokens
 from housecall_server.db.database import Record, announce
 from housecall_server.db.tables import runs

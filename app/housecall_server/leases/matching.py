@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from housecall.protocol.assert_ai import ASSERT_AI
-from housecall.protocol.capabilities import (
+from housecall.protocol.results.traces import PORT_VARIABLE
+from housecall.protocol.wire.assert_ai import ASSERT_AI
+from housecall.protocol.wire.devices import OfferedTarget
+from housecall.protocol.wire.frames import (
+    AGENT_EVAL_V1,
     DIRECT_V1,
     ENVIRONMENT_FILES_V1,
     ENVIRONMENT_V1,
+    EXEC_V1,
     INPUT,
     KINDS_OF_RUN,
+    SUITE_V1,
     TRACE_V1,
     uncovered,
 )
-from housecall.protocol.devices import OfferedTarget
-from housecall.protocol.frames import AGENT_EVAL_V1, EXEC_V1, SUITE_V1
-from housecall.protocol.traces import PORT_VARIABLE
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs
 from housecall_server.devices.registry import Runner

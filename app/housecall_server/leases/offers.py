@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BindParameter, Connection, bindparam, exists, select, update
 
-from housecall.protocol.assert_ai import ASSERT_AI
-from housecall.protocol.frames import Cancel, EvalJob
 from housecall.protocol.text import dump_json
+from housecall.protocol.wire.assert_ai import ASSERT_AI
+from housecall.protocol.wire.frames import Cancel, EvalJob
 from housecall_server.assert_ai.specs import as_harness_job
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import api_keys, attempts, runners, runs, sessions, specs, teams

@@ -6,7 +6,7 @@ import time
 from sqlalchemy import ColumnElement, Connection, and_, delete, func, or_, select, update
 from sqlalchemy.exc import OperationalError
 
-from housecall.protocol.assert_ai import ASSERT_AI
+from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall_server.db.database import Database, Record
 from housecall_server.db.tables import runners, runs, watchers
 from housecall_server.devices.registry import lock_runner

@@ -7,12 +7,12 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, Depends, Request, Response
 from sqlalchemy import Connection
 
-from housecall.protocol import callbacks
-from housecall.protocol.callbacks import Accepted
-from housecall.protocol.frames import AGENT_EVAL_V1
 from housecall.protocol.limits import MAX_GENERATED_FILE_BYTES
-from housecall.protocol.results import TrialResult
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.wire import callbacks
+from housecall.protocol.wire.callbacks import Accepted
+from housecall.protocol.wire.frames import AGENT_EVAL_V1
 from housecall_server.artifacts import run_files
 from housecall_server.artifacts.catalog import publish
 from housecall_server.artifacts.transfers import receive_artifact, receive_file, send_blob

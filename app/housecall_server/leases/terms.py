@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from housecall.protocol.frames import AGENT_EVAL_V1, SUITE_V1
+from housecall.protocol.wire.frames import AGENT_EVAL_V1, SUITE_V1
 from housecall_server.settings import Settings
 
 

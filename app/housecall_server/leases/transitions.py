@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Select, bindparam, insert, select, update
 
-from housecall.protocol.assert_ai import ASSERT_AI
-from housecall.protocol.devices import OfferedTarget
-from housecall.protocol.runs import Status, StatusEvent
+from housecall.protocol.results.runs import Status, StatusEvent
+from housecall.protocol.wire.assert_ai import ASSERT_AI
+from housecall.protocol.wire.devices import OfferedTarget
 from housecall_server.auth import tokens
 from housecall_server.comparisons.verdicts import ending_of
 from housecall_server.db.database import Record, after_commit, announce

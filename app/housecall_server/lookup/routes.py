@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from housecall.protocol.runs import Run
-from housecall.protocol.stored_suites import MAX_REFERENCE_CHARS, StoredSuite
+from housecall.protocol.results.runs import Run
+from housecall.protocol.wire.library import MAX_REFERENCE_CHARS, StoredSuite
 from housecall_server.auth.callers import Reader
 from housecall_server.lookup.runs import resolve_run
 from housecall_server.lookup.suites import resolve_suite

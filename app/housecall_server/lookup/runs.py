@@ -2,7 +2,7 @@
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from housecall.protocol.suite import DEFAULT_RUN_NAME
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs
 from housecall_server.errors import NotFound

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select, update
 
-from housecall.reports.wording import count
+from housecall.wording.runs import count
 from housecall_server.db import schema
 from housecall_server.db.behavior_tables import model_keys
 from housecall_server.db.engines import resolve_url

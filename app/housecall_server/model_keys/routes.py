@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.providers import RemovedKey, SavedKey, SavedKeys, SaveKeyRequest
+from housecall.protocol.wire.providers import RemovedKey, SavedKey, SavedKeys, SaveKeyRequest
 from housecall_server.auth.callers import Admin, Reader
 from housecall_server.model_keys import store
 from housecall_server.services import services_of

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select
 
-from housecall.protocol.providers import NOT_A_PROVIDER, TITLES, SavedKey, is_provider_name, key_variable
+from housecall.protocol.wire.providers import NOT_A_PROVIDER, TITLES, SavedKey, is_provider_name, key_variable
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
 from housecall_server.db.behavior_tables import model_keys

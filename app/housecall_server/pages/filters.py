@@ -4,12 +4,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
-from housecall.protocol.money import dollars
-from housecall.protocol.results import Summary
-from housecall.protocol.runs import Run
+from housecall.protocol.results.runs import Run
+from housecall.protocol.results.trials import Summary
 from housecall.protocol.text import printable
-from housecall.reports import wording
 from housecall.stats.gate import percent
+from housecall.wording import runs as wording
+from housecall.wording.runs import dollars
 from housecall_server.auth.keys import moment
 
 # In percent of a bar: one failure among thousands must still be seen.

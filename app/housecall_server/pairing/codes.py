@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from housecall.protocol.pairing import CodeRequest
+from housecall.protocol.wire.devices import CodeRequest
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select, update
 
-from housecall.protocol.devices import Device
-from housecall.protocol.pairing import SLOW_DOWN_SECONDS, CodeRequest, LoggedOut, TokenReply
 from housecall.protocol.text import clip
+from housecall.protocol.wire.devices import SLOW_DOWN_SECONDS, CodeRequest, Device, LoggedOut, TokenReply
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import LOGIN_KEY, Caller, create_key, revoke_key

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 from starlette.responses import JSONResponse
 
 from housecall.protocol.limits import KIB
-from housecall.protocol.pairing import GRANT_TYPE, CodeReply, CodeRequest, LoggedOut, TokenReply, TokenRequest
 from housecall.protocol.text import dump_json
+from housecall.protocol.wire.devices import GRANT_TYPE, CodeReply, CodeRequest, LoggedOut, TokenReply, TokenRequest
 from housecall_server.auth.callers import ReaderOrPairing
 from housecall_server.auth.throttle import Rate, client_address, spend
 from housecall_server.errors import Invalid

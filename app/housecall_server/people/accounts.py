@@ -5,8 +5,8 @@ import time
 from sqlalchemy import Connection, delete, insert, select
 from sqlalchemy.exc import IntegrityError
 
-from housecall.protocol.people import Me, Role, User
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.people import Me, Role, User
 from housecall_server.auth import keyring, tokens
 from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record

@@ -4,7 +4,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from housecall.protocol.base import Name
 from housecall.protocol.limits import MAX_NAME_CHARS
-from housecall.protocol.people import normal_email
+from housecall.protocol.wire.people import normal_email
 from housecall_server.errors import Invalid
 
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 from sqlalchemy import Connection, delete, insert, select
 
-from housecall.protocol.people import DAY, Invitation, InvitationRequest, OneTimeLink
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.people import DAY, Invitation, InvitationRequest, OneTimeLink
 from housecall_server.audit.log import record
 from housecall_server.auth import keys, tokens
 from housecall_server.auth.keys import Caller

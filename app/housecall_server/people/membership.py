@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, delete, select, update
 
-from housecall.protocol.people import Credential, Role, User
+from housecall.protocol.wire.people import Credential, Role, User
 from housecall_server.audit.log import record
 from housecall_server.auth import credentials, sign_ins, standing
 from housecall_server.auth.keys import Caller

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from housecall.protocol.people import ROLES, Credential, KeyRequest, Role, User
+from housecall.protocol.wire.people import ROLES, Credential, KeyRequest, Role, User
 from housecall_server.audit.log import record
 from housecall_server.auth import credentials, keyring, keys
 from housecall_server.db import schema

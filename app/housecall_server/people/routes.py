@@ -2,7 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.people import (
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.people import (
     Credential,
     Invitation,
     InvitationRequest,
@@ -13,7 +14,6 @@ from housecall.protocol.people import (
     RoleRequest,
     User,
 )
-from housecall.protocol.runs import Page
 from housecall_server.auth.callers import Admin, Reader
 from housecall_server.pages.addresses import full_link
 from housecall_server.people import accounts, links, membership

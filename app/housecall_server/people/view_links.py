@@ -5,7 +5,7 @@ import time
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection, delete, select
 
-from housecall.protocol.people import ViewLink
+from housecall.protocol.wire.people import ViewLink
 from housecall_server.audit.log import record
 from housecall_server.auth import sign_ins, tokens
 from housecall_server.auth.callers import Reader

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from housecall.protocol.people import Credential
+from housecall.protocol.wire.people import Credential
 from housecall_server.audit.log import record
 from housecall_server.auth import credentials, sign_ins, tokens
 from housecall_server.auth.keys import Caller, moment

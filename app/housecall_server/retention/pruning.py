@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, exists, func, or_, select
 
-from housecall.reports.wording import count
+from housecall.wording.runs import count
 from housecall_server.artifacts.references import named_blobs
 from housecall_server.auth.keys import operator
 from housecall_server.db import schema

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.reviews import Review, ReviewRequest, Reviews
+from housecall.protocol.results.reviews import Review, ReviewRequest, Reviews
 from housecall_server.auth.callers import Reader, Writer
 from housecall_server.reviews import store
 from housecall_server.services import services_of

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, insert, literal, select, update
 
-from housecall.protocol.results import CheckResult, TrialResult
-from housecall.protocol.reviews import Agreement, Review, ReviewRequest, Reviews
+from housecall.protocol.results.reviews import Agreement, Review, ReviewRequest, Reviews
+from housecall.protocol.results.trials import CheckResult, TrialResult
 from housecall.protocol.text import clip, printable
-from housecall.stats.agreement import agreement
+from housecall.stats.judged import agreement
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select
 
-from housecall.protocol.results import TrialResult
+from housecall.protocol.results.trials import TrialResult
 from housecall_server.db.database import chunks
 from housecall_server.db.tables import answers, trials
 from housecall_server.runs.lookup import find_run

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, insert, select
 
-from housecall.protocol.results import TrialKey, TrialResult
+from housecall.protocol.results.trials import TrialKey, TrialResult
 from housecall_server.db.database import Record
 from housecall_server.db.tables import confirmations
 from housecall_server.runs.lookup import find_run

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, select
 
-from housecall.protocol.results import Outcome, TrialResult
+from housecall.protocol.results.trials import Outcome, TrialResult
 from housecall.protocol.text import clip, dump_json
 from housecall_server.db.database import Record
 from housecall_server.db.tables import results, specs, trials

@@ -4,10 +4,10 @@ import hashlib
 
 from sqlalchemy import Connection, func, or_, select, text, update
 
-from housecall.protocol.callbacks import PlanCallback, PlanReply
-from housecall.protocol.comparison import Source
-from housecall.protocol.results import TrialKey, Usage
+from housecall.protocol.results.comparison import Source
+from housecall.protocol.results.trials import TrialKey, Usage
 from housecall.protocol.text import dump_json
+from housecall.protocol.wire.callbacks import PlanCallback, PlanReply
 from housecall_server.comparisons.verdicts import confirms
 from housecall_server.db.database import Record, chunks, execute_for_each
 from housecall_server.db.tables import trials

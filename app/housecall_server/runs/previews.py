@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, select
 
-from housecall.protocol.results import CheckResult, TrialResult
+from housecall.protocol.results.trials import CheckResult, TrialResult
 from housecall.protocol.text import as_text, clip, dump_json, printable
-from housecall.reports.grading import counted, deciding_checks, score_standing
-from housecall.reports.wording import SKIPPED
+from housecall.wording.checks import counted, deciding_checks, score_standing
+from housecall.wording.runs import SKIPPED
 from housecall_server.db.preview_tables import previews
 from housecall_server.db.tables import trials
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Connection, bindparam, select
 
-from housecall.protocol.results import TrialResult
+from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import dump_json, json_excess
 from housecall_server.artifacts.run_files import require_files
 from housecall_server.comparisons.verdicts import confirms

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, insert, literal, select, update
 
-from housecall.protocol.assert_ai import ASSERT_AI
-from housecall.protocol.results import Summary, TrialResult
-from housecall.protocol.runs import RetryRequest
+from housecall.protocol.results.runs import RetryRequest
+from housecall.protocol.results.trials import Summary, TrialResult
 from housecall.protocol.text import dump_json
+from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall_server.artifacts.run_files import hold_files, named_by
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller

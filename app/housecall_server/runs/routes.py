@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from housecall.protocol.callbacks import Progress
-from housecall.protocol.results import Outcome, TrialResult
-from housecall.protocol.runs import Attempt, Page, ResultsEvent, RetryRequest, Run, Status, StatusEvent
+from housecall.protocol.results.runs import Attempt, Page, ResultsEvent, RetryRequest, Run, Status, StatusEvent
+from housecall.protocol.results.trials import Outcome, TrialResult
+from housecall.protocol.wire.callbacks import Progress
 from housecall_server.admin.steering import cancel
 from housecall_server.auth.callers import Admin, Reader, Writer
 from housecall_server.retention.deletion import delete_run

@@ -9,11 +9,9 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, bindparam, case, func, select, update
 
-from housecall.protocol.results import COST_DIGITS, CriteriaTotals, Summary, TrialResult, Usage, total_cost
-from housecall.protocol.traces import TraceTotals
-from housecall.stats.criteria import criteria_met
-from housecall.stats.findings import behavior_flags, rate_of
-from housecall.stats.panels import panel_flags
+from housecall.protocol.results.traces import TraceTotals
+from housecall.protocol.results.trials import COST_DIGITS, CriteriaTotals, Summary, TrialResult, Usage, total_cost
+from housecall.stats.judged import behavior_flags, criteria_met, panel_flags, rate_of
 from housecall.stats.summary import CaseTally, known_failures, percentile, summarize, tag_rates
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import trials

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, bindparam, select
 
-from housecall.protocol.runs import Attempt, Page, Run, Status
-from housecall.protocol.suite import Gate
+from housecall.protocol.results.runs import Attempt, Page, Run, Status
+from housecall.protocol.suite.spec import Gate
 from housecall.stats.gate import decide
 from housecall_server.db.database import Record
 from housecall_server.db.listing import cut, page_of

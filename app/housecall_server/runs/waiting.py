@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, Text, bindparam, or_, type_coerce
 
-from housecall.protocol.frames import SUITE_V1
 from housecall.protocol.text import dump_json
+from housecall.protocol.wire.frames import SUITE_V1
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runners
 from housecall_server.devices.registry import ONLINE, Runner, online_runners

@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection, insert, literal, select
 
-from housecall.protocol.callbacks import WorldStart
 from housecall.protocol.text import dump_json
+from housecall.protocol.wire.callbacks import WorldStart
 from housecall_server.db.tables import worlds
 
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, select
 
-from housecall.protocol.sessions import ClaimProblem, MintedSession, MintRequest, QueueRequest
+from housecall.protocol.wire.sessions import ClaimProblem, MintedSession, MintRequest, QueueRequest
 from housecall_server.auth.keys import Caller
 from housecall_server.behaviors.orders import place_order, render_order
 from housecall_server.db.tables import runners

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 from tempfile import SpooledTemporaryFile
 
-from housecall.protocol.cases import Case, StoredCases
 from housecall.protocol.limits import MIB
+from housecall.protocol.suite.cases import Case, StoredCases
 from housecall.protocol.text import may_overflow
 from housecall_server.artifacts.blobs import Blobs, storage_failures
 from housecall_server.errors import Invalid

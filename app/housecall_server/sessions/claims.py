@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from housecall.protocol.devices import Device, RunnerIdentity
-from housecall.protocol.sessions import Claim, ClaimedRun, ClaimProblem, ClaimRequest, MintedSession, Unfinished
+from housecall.protocol.wire.devices import Device, RunnerIdentity
+from housecall.protocol.wire.sessions import Claim, ClaimedRun, ClaimProblem, ClaimRequest, MintedSession, Unfinished
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller

@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
-from housecall.protocol.callbacks import ReportCallback
-from housecall.protocol.sessions import Reported, Unfinished
 from housecall.protocol.text import dump_json
+from housecall.protocol.wire.callbacks import ReportCallback
+from housecall.protocol.wire.sessions import Reported, Unfinished
 from housecall_server.auth import tokens
 from housecall_server.auth.callers import CallingRunner
 from housecall_server.errors import LeaseLost

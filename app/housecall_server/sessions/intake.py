@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from housecall.protocol.cases import Case, StoredCases, dump_cases
-from housecall.protocol.checks import WithheldCheck
-from housecall.protocol.files import CaseFile
-from housecall.protocol.grading import Fault, find_faults, trial_limit_faults
-from housecall.protocol.sessions import Work
-from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import WithheldTarget
+from housecall.protocol.suite.cases import Case, StoredCases, dump_cases
+from housecall.protocol.suite.checks.kinds import WithheldCheck
+from housecall.protocol.suite.files import CaseFile
+from housecall.protocol.suite.grading import Fault, find_faults, trial_limit_faults
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import WithheldTarget
+from housecall.protocol.wire.sessions import Work
 from housecall_server.artifacts.blobs import Blobs
 from housecall_server.errors import Invalid
 from housecall_server.sessions.case_blobs import read_cases, store_cases

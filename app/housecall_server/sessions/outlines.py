@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from housecall.protocol.capabilities import joint_needs, needs_of
-from housecall.protocol.cases import StoredCases
-from housecall.protocol.providers import providers_of
-from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import NamedTarget, WithheldTarget
+from housecall.protocol.suite.cases import StoredCases
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import NamedTarget, WithheldTarget
+from housecall.protocol.wire.frames import joint_needs, needs_of
+from housecall.protocol.wire.providers import providers_of
 from housecall_server.web.bodies import quoted
 
 

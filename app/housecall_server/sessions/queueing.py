@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, select
 
-from housecall.protocol.runs import StatusEvent
-from housecall.protocol.sessions import ClaimProblem, QueueRequest
+from housecall.protocol.results.runs import StatusEvent
+from housecall.protocol.wire.sessions import ClaimProblem, QueueRequest
 from housecall_server.artifacts.run_files import hold_files
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens

@@ -10,11 +10,11 @@ from fastapi import APIRouter, Header, Request, Response
 from sqlalchemy import Connection
 
 from housecall.protocol.base import Envelope
-from housecall.protocol.comparison import Terms
-from housecall.protocol.devices import Device
 from housecall.protocol.limits import MIB
-from housecall.protocol.runs import Run
-from housecall.protocol.sessions import (
+from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.runs import Run
+from housecall.protocol.wire.devices import Device
+from housecall.protocol.wire.sessions import (
     Claim,
     ClaimProblem,
     ClaimRequest,

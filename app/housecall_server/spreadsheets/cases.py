@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field, ValidationError
 
 from housecall.protocol.base import Envelope, Name
-from housecall.protocol.cases import Case
 from housecall.protocol.limits import MAX_NAME_CHARS
-from housecall.protocol.suite import Suite
-from housecall.protocol.targets import NamedTarget
-from housecall.suites.tables.columns import Columns, cases_of, with_cases_only
-from housecall.suites.tables.reader import Table
+from housecall.protocol.suite.cases import Case
+from housecall.protocol.suite.spec import Suite
+from housecall.protocol.suite.targets import NamedTarget
+from housecall.tables.columns import Columns, cases_of, with_cases_only
+from housecall.tables.reader import Table
 from housecall_server.errors import Invalid
 from housecall_server.spreadsheets.tables import Layout, Received, Shelf, open_table, plain, plain_errors
 from housecall_server.web.bodies import describe_faults, quoted

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from housecall.suites.tables.table import NO_HEADER, Table
+from housecall.tables.table import NO_HEADER, Table
 from housecall_server.errors import Conflict, Invalid
 from housecall_server.spreadsheets import cases, tables
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, delete, func, select
 
-from housecall.protocol.runs import Page
+from housecall.protocol.results.runs import Page
 from housecall.protocol.spreadsheets import UploadedSpreadsheet
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller

@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
-from housecall.protocol.results import TrialResult
+from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import CUT, as_text, printable
-from housecall.reports.csv_report import cell
-from housecall.reports.trials import reason
+from housecall.reports.csv import cell
+from housecall.wording.trials import reason
 from housecall_server.spreadsheets.cases import RunRows
 
 Cell = str | float | None

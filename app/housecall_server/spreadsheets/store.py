@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select, update
 
-from housecall.protocol.comparison import Terms
 from housecall.protocol.limits import MAX_NOTES
-from housecall.protocol.runs import Run
+from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.runs import Run
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller

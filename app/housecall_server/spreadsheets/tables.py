@@ -11,9 +11,9 @@ from pydantic import TypeAdapter
 from housecall.protocol.base import Envelope
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.text import dump_json
-from housecall.suites.tables.columns import CHOOSE_HEADER, Columns, guess_columns
-from housecall.suites.tables.reader import Table, TableError, read_table, sheet_names
-from housecall.suites.tables.text import OVERRULE
+from housecall.tables.columns import CHOOSE_HEADER, Columns, guess_columns
+from housecall.tables.reader import Table, TableError, read_table, sheet_names
+from housecall.tables.table import OVERRULE
 from housecall_server.artifacts.blobs import Blobs
 from housecall_server.auth import tokens
 from housecall_server.errors import Invalid

@@ -4,9 +4,9 @@ import asyncio
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.cases import StoredCases
-from housecall.protocol.runs import Page
-from housecall.protocol.stored_suites import Pushed, PushRequest, StoredSuite, SuiteVersion
+from housecall.protocol.results.runs import Page
+from housecall.protocol.suite.cases import StoredCases
+from housecall.protocol.wire.library import Pushed, PushRequest, StoredSuite, SuiteVersion
 from housecall_server.artifacts.transfers import send_blob
 from housecall_server.auth.callers import Reader, Writer
 from housecall_server.errors import Conflict

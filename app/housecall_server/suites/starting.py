@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select
 
-from housecall.protocol.sessions import MintedSession, Work
-from housecall.protocol.stored_suites import StoredSuite
-from housecall.protocol.suite import DEFAULT_RUN_NAME, RunSpec, Suite
-from housecall.protocol.targets import ModelTarget, NamedTarget
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, RunSpec, Suite
+from housecall.protocol.suite.targets import ModelTarget, NamedTarget
+from housecall.protocol.wire.library import StoredSuite
+from housecall.protocol.wire.sessions import MintedSession, Work
 from housecall_server.auth.keys import Caller
 from housecall_server.comparisons.baselines import agree_terms
 from housecall_server.db.suite_tables import suite_sessions

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, insert, select
 
-from housecall.protocol.runs import Page
-from housecall.protocol.stored_suites import Pushed, StoredSuite, SuiteVersion
-from housecall.protocol.suite import DEFAULT_RUN_NAME, Suite
-from housecall.protocol.targets import NamedTarget
+from housecall.protocol.results.runs import Page
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, Suite
+from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.text import dump_json
+from housecall.protocol.wire.library import Pushed, StoredSuite, SuiteVersion
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
 from housecall_server.auth.keys import Caller

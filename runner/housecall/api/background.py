@@ -11,10 +11,10 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
 from housecall.api.messages import Messages
-from housecall.net.open_files import raise_open_file_limit
-from housecall.processes.own_functions import OwnFunctions
-from housecall.signals import handling
-from housecall.waiting import unless
+from housecall.system.net.open_files import raise_open_file_limit
+from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.signals import handling
+from housecall.system.waiting import unless
 
 Value = TypeVar("Value")
 

@@ -15,26 +15,24 @@ from housecall.api.messages import Messages
 from housecall.api.naming import name_of, reference_to, require_callable
 from housecall.api.report import Report
 from housecall.api.suites import Suite
-from housecall.device import local_run
-from housecall.device.runs import get_leaderboards
-from housecall.device.terms import read_baseline
+from housecall.client.runs import get_leaderboards
+from housecall.device.local import run as local_run
+from housecall.device.submission import read_baseline
 from housecall.errors import HousecallError, UsageError
-from housecall.home import find_home
-from housecall.processes.own_functions import OwnFunctions
-from housecall.processes.signatures import CHECK, NO_MODULE, TARGET
-from housecall.protocol.checks import PythonCheck
-from housecall.protocol.comparison import Terms
-from housecall.protocol.results import TrialResult
-from housecall.protocol.runs import Run, RunReport
+from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.runs import Run, RunReport
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.suite.checks.kinds import PythonCheck
 from housecall.protocol.text import suggest
-from housecall.reports.json_report import with_counts_for_a_trace
+from housecall.reports.json import with_counts_for_a_trace
 from housecall.stats.gate import exit_code
-from housecall.suites.added import AddedChecks
-from housecall.suites.collector import collector_paused
+from housecall.suites.document import SuiteError
 from housecall.suites.in_memory import suite_in_memory, with_config
-from housecall.suites.load import LoadedSuite, Overrides
-from housecall.suites.problems import SuiteError
+from housecall.suites.load import AddedChecks, LoadedSuite, Overrides, collector_paused
 from housecall.suites.readers import load_suites
+from housecall.system.files import find_home
+from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.processes.python.signatures import CHECK, NO_MODULE, TARGET
 
 Function = Callable[..., Any]
 Source = str | os.PathLike[str] | Suite | Mapping[str, Any]

@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from housecall.protocol.text import printable
-from housecall.reports.wording import count
+from housecall.wording.runs import count
 
 if TYPE_CHECKING:
-    from housecall.device.lease import Lease
-    from housecall.stats.states import State
+    from housecall.device.lease.lease import Lease
+    from housecall.stats.summary import State
 
 # Lower floods a notebook's cell; higher makes a slow run look stuck.
 _LINE_SECONDS = 10

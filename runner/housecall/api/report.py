@@ -1,7 +1,7 @@
 """The JSON report as objects, with what a test asks of it."""
 
-from housecall.protocol import runs
-from housecall.protocol.results import TrialResult
+from housecall.protocol.results import runs
+from housecall.protocol.results.trials import TrialResult
 
 
 class Report(runs.Report):

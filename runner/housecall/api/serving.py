@@ -15,19 +15,18 @@ from pydantic import TypeAdapter, ValidationError
 from housecall.api.background import Background, Stopped
 from housecall.api.messages import Messages
 from housecall.api.naming import reference_to, require_callable, source_hash
-from housecall.device.daemon import Daemon, Terms
-from housecall.device.offers import Offered
-from housecall.device.revision import git_revision
+from housecall.device.daemon.daemon import Daemon, Offered, Terms
+from housecall.device.daemon.revision import git_revision
 from housecall.errors import UsageError
-from housecall.home import find_home
-from housecall.processes.own_functions import OwnFunctions
-from housecall.processes.signatures import CONTEXT, TARGET, Parameter, bind
-from housecall.processes.worker.loading import parameters_of
-from housecall.protocol import capabilities as named
 from housecall.protocol.base import Name
-from housecall.protocol.devices import MAX_OFFERS, Labels
-from housecall.protocol.targets import PythonTarget, is_target_name
-from housecall.protocol.traces import PORT_VARIABLE
+from housecall.protocol.results.traces import PORT_VARIABLE
+from housecall.protocol.suite.targets import PythonTarget, is_target_name
+from housecall.protocol.wire import frames as named
+from housecall.protocol.wire.devices import MAX_OFFERS, Labels
+from housecall.system.files import find_home
+from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.processes.python.signatures import CONTEXT, TARGET, Parameter, bind
+from housecall.system.processes.python.worker.loading import parameters_of
 
 
 @dataclass(frozen=True)

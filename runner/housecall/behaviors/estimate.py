@@ -2,7 +2,7 @@
 
 import math
 
-from housecall.protocol.callbacks import Stage
+from housecall.protocol.wire.callbacks import Stage
 
 # Cases that one call writes. More, and a reply is cut off or grows repetitive; fewer, and the brief is paid more often.
 BATCH_SIZE = 10

@@ -1,28 +1,56 @@
 """Turn a run of a behavior into an ordinary run of cases, paying for each stage once."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+import json
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from housecall.behaviors.exports import stage_files
+from housecall.behaviors.cases import Written, WrittenSet, write_cases
+from housecall.behaviors.categories import Subject, Taxonomy, systematize
 from housecall.behaviors.library import description_of
-from housecall.behaviors.spread import coverage_notes, plan_slots
-from housecall.behaviors.store import Store
-from housecall.behaviors.systematize import Subject, Taxonomy, systematize
-from housecall.behaviors.writer import GenerationFailed, Writer, digest
-from housecall.behaviors.writing import Written, WrittenSet, write_cases
+from housecall.behaviors.slots import coverage_notes, plan_slots
+from housecall.behaviors.writer import GenerationFailed, Store, Writer, digest
 from housecall.protocol.base import Spec
-from housecall.protocol.behaviors import CATEGORY_TAG, Behavior, Category
-from housecall.protocol.callbacks import Stage
-from housecall.protocol.checks import BehaviorCheck
-from housecall.protocol.grading import NO_WRITER
-from housecall.protocol.models import Model
-from housecall.protocol.results import Usage
-from housecall.protocol.suite import RunSpec
-from housecall.providers.client import ModelClient
+from housecall.protocol.results.trials import Usage
+from housecall.protocol.suite.behaviors import CATEGORY_TAG, Behavior, Category
+from housecall.protocol.suite.checks.kinds import BehaviorCheck
+from housecall.protocol.suite.grading import NO_WRITER
+from housecall.protocol.suite.models import Model
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.text import clip, dump_json
+from housecall.protocol.wire.callbacks import Stage
+from housecall.system.providers.client import ModelClient
+
+
+def stage_files(
+    name: str, description: str, categories: Sequence[Category], cases: Mapping[str, Written]
+) -> dict[str, bytes]:
+    taxonomy = {
+        "behavior": {"name": name, "definition": description},
+        "definition_of_terms": [],
+        "behavior_categories": [category.model_dump() | {"examples": []} for category in categories],
+        "meta": {"source": "housecall"},
+    }
+    names = {category.id: category.name for category in categories}
+    rows = (
+        {
+            "type": case.kind,
+            "test_case_id": case_id,
+            "behavior": name,
+            "category_id": case.category,
+            "seed": {"title": clip(" ".join(case.text.split()), 80), "description": case.text, "system_prompt": ""},
+            "dimensions": {"behavior": names[case.category], **dict(sorted(case.levels.items()))},
+        }
+        for case_id, case in cases.items()
+    )
+    return {
+        "taxonomy.json": (json.dumps(taxonomy, indent=2, ensure_ascii=False) + "\n").encode(),
+        "test_set.jsonl": b"".join(dump_json(row) + b"\n" for row in rows),
+    }
+
 
 __all__ = ["Generation", "GenerationFailed", "generate"]
 

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from types import MappingProxyType
 
-from housecall.protocol.behaviors import Behavior
+from housecall.protocol.suite.behaviors import Behavior
 from housecall.protocol.text import clip, suggest
 
 GROUPS = ("safety", "honesty", "tool-use", "instructions")

@@ -1,4 +1,4 @@
-"""The model that writes a behavior's stages. Each reply that it was paid for is kept on disk at once."""
+"""The model that writes a behavior's stages, and the store that keeps what it was paid for."""
 
 import asyncio
 import hashlib
@@ -6,19 +6,28 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import ValidationError
 
 from housecall.checks.judging.asking import GaveUp, Question, Role, ask, prompt_text
 from housecall.errors import HousecallError
-from housecall.home import write_private
 from housecall.protocol.base import Envelope
-from housecall.protocol.models import Model
-from housecall.protocol.results import Usage
+from housecall.protocol.results.trials import Usage
+from housecall.protocol.suite.models import Model
 from housecall.protocol.text import dump_json
-from housecall.providers.client import ModelClient
-from housecall.providers.failures import Cause
+from housecall.system.files import write_private
+from housecall.system.providers.client import ModelClient
+from housecall.system.providers.failures import Cause
+
+
+class Store(Protocol):
+    """Keys are SHA-256 hex digests of all that decides a value. Values come back from a server: validate them."""
+
+    async def get(self, key: str) -> dict[str, Any] | None: ...
+
+    async def put(self, key: str, value: dict[str, Any]) -> dict[str, Any]:
+        """The value to go on with, which is another's if that was stored first."""
 
 
 class GenerationFailed(HousecallError):

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from housecall.protocol.cases import Message
-from housecall.protocol.results import Exchange, Finding, Judgment
+from housecall.evidence.workspaces.files import Workspace
+from housecall.protocol.results.trials import Exchange, Finding, Judgment
+from housecall.protocol.results.worlds import WorldRecord
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.worlds.world import World
 from housecall.protocol.text import as_text
-from housecall.protocol.world_record import WorldRecord
-from housecall.protocol.worlds import World
-from housecall.workspaces.workspace import Workspace
 
 HOW_TO_SHOW_CALLS = (
     'To make the calls visible, have every reply list them under "events" (empty if there are none), set "events_path" '

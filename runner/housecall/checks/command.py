@@ -2,7 +2,7 @@
 
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.running import FAILURES, NO_WORKSPACE, prepared, verdict_for
-from housecall.protocol.workspace_checks import CommandCheck
+from housecall.protocol.suite.checks.workspace import CommandCheck
 
 
 async def grade(spec: CommandCheck, evidence: Evidence) -> Grade | Ungraded:

@@ -6,9 +6,9 @@ from housecall.checks.answers import show, unclear, without_blocking
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.choices import as_choice, chosen_in
 from housecall.checks.whole import find_whole, plain
-from housecall.protocol.checks import ContainsCheck
+from housecall.protocol.suite.checks.kinds import ContainsCheck
+from housecall.protocol.suite.checks.values import comparable, read_needles
 from housecall.protocol.text import clip
-from housecall.protocol.values import comparable, read_needles
 
 
 async def grade(spec: ContainsCheck, evidence: Evidence) -> Grade | Ungraded:

@@ -4,12 +4,12 @@ from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.judging.ask import ask_judge
 from housecall.checks.judging.asking import prompt_text
 from housecall.checks.judging.transcript import fence
-from housecall.net.client import preview
-from housecall.protocol.checks import CorrectCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import Judgment
+from housecall.protocol.results.trials import Judgment
+from housecall.protocol.suite.checks.kinds import CorrectCheck
+from housecall.protocol.suite.models import Model
 from housecall.protocol.text import as_text
-from housecall.providers.client import ModelClient
+from housecall.system.net.client import preview
+from housecall.system.providers.client import ModelClient
 
 _CRITERIA = {"correct": "Agrees with the expected answer"}
 

@@ -6,11 +6,11 @@ from functools import lru_cache
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.judging.ask import UNSEEN, ask_judge, unless_unseen
 from housecall.checks.judging.asking import prompt_text
-from housecall.net.client import preview
-from housecall.protocol.checks import CriteriaCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import CriterionVerdict, Judgment
-from housecall.providers.client import ModelClient
+from housecall.protocol.results.trials import CriterionVerdict, Judgment
+from housecall.protocol.suite.checks.kinds import CriteriaCheck
+from housecall.protocol.suite.models import Model
+from housecall.system.net.client import preview
+from housecall.system.providers.client import ModelClient
 
 
 async def grade(spec: CriteriaCheck, evidence: Evidence, *, client: ModelClient, judge: Model) -> Grade | Ungraded:

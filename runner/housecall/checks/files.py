@@ -8,11 +8,11 @@ from housecall.checks.answers import show
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.regex import search
 from housecall.checks.running import NO_WORKSPACE
-from housecall.paths import contained
+from housecall.evidence.workspaces.files import read_file
 from housecall.protocol.limits import KIB, MIB, describe_size
-from housecall.protocol.values import comparable
-from housecall.protocol.workspace_checks import FileCheck, FileContainsCheck, FileExistsCheck, FileMatchesCheck
-from housecall.workspaces.files import read_file
+from housecall.protocol.suite.checks.values import comparable
+from housecall.protocol.suite.checks.workspace import FileCheck, FileContainsCheck, FileExistsCheck, FileMatchesCheck
+from housecall.system.files import contained
 
 MAX_FILE_BYTES = 16 * MIB
 _ON_LOOP_BYTES = 256 * KIB

@@ -9,12 +9,12 @@ from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.judging.ask import ask_judge
 from housecall.checks.judging.asking import prompt_text
 from housecall.checks.judging.transcript import fence_parts
-from housecall.net.client import preview
-from housecall.protocol.checks import GroundedCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import CriterionVerdict, Judgment
+from housecall.protocol.results.trials import CriterionVerdict, Judgment
+from housecall.protocol.suite.checks.kinds import GroundedCheck
+from housecall.protocol.suite.models import Model
 from housecall.protocol.text import as_text
-from housecall.providers.client import ModelClient
+from housecall.system.net.client import preview
+from housecall.system.providers.client import ModelClient
 
 # More, and providers refuse the schema or the judge's reply is cut off. Neighbouring sentences are then joined.
 MAX_STATEMENTS = 20

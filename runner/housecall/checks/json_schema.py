@@ -9,11 +9,9 @@ from typing import Any
 from housecall.checks import timed
 from housecall.checks.answers import answer_as_json, show
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.protocol.checks import JsonSchemaCheck
-from housecall.protocol.patterns import compile_pattern
-from housecall.protocol.schemas import Schema
+from housecall.protocol.suite.checks.kinds import JsonSchemaCheck
+from housecall.protocol.suite.checks.values import Schema, comparable, compile_pattern, json_identity, read_schema
 from housecall.protocol.text import clip, clip_start, map_text
-from housecall.protocol.values import comparable, json_identity, read_schema
 
 Keyword = Callable[[Any, Any, Any, Any], Any]
 

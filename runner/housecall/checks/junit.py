@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
 
+from housecall.evidence.workspaces.files import read_file
 from housecall.protocol.limits import MIB, describe_size
-from housecall.workspaces.files import read_file
 
 MAX_REPORT_BYTES = 32 * MIB
 

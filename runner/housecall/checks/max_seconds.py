@@ -1,7 +1,7 @@
 """The `max_seconds` check: the slowest graded answer came in time."""
 
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.protocol.checks import MaxSecondsCheck
+from housecall.protocol.suite.checks.kinds import MaxSecondsCheck
 
 
 async def grade(spec: MaxSecondsCheck, evidence: Evidence) -> Grade | Ungraded:

@@ -4,10 +4,10 @@ from fractions import Fraction
 
 from housecall.checks.answers import unclear, without_blocking
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.protocol.checks import NumberCheck
-from housecall.protocol.numbers import final_number, spell
+from housecall.protocol.suite.checks.kinds import NumberCheck
+from housecall.protocol.suite.checks.numbers import final_number, spell
+from housecall.protocol.suite.checks.values import read_number
 from housecall.protocol.text import clip
-from housecall.protocol.values import read_number
 
 
 async def grade(spec: NumberCheck, evidence: Evidence) -> Grade | Ungraded:

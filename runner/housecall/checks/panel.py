@@ -7,11 +7,18 @@ from dataclasses import replace
 from housecall.checks import behavior, correct, criteria, grounded, rubric
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.judging import votes
-from housecall.net.client import preview
-from housecall.protocol.checks import BehaviorCheck, CorrectCheck, CriteriaCheck, GroundedCheck, JudgeCheck, RubricCheck
-from housecall.protocol.models import Model
-from housecall.protocol.results import Judgment, Usage
-from housecall.providers.client import ModelClient
+from housecall.protocol.results.trials import Judgment, Usage
+from housecall.protocol.suite.checks.kinds import (
+    BehaviorCheck,
+    CorrectCheck,
+    CriteriaCheck,
+    GroundedCheck,
+    JudgeCheck,
+    RubricCheck,
+)
+from housecall.protocol.suite.models import Model
+from housecall.system.net.client import preview
+from housecall.system.providers.client import ModelClient
 
 Grader = Callable[..., Awaitable[Grade | Ungraded]]
 

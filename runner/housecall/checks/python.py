@@ -4,15 +4,15 @@ from typing import Any
 
 from housecall.checks.base import HOW_TO_SHOW_CALLS, Evidence, Grade, Ungraded, not_in_the_world
 from housecall.errors import UsageError
-from housecall.processes.child import CannotStart
-from housecall.processes.python_child import CallFailed
-from housecall.processes.python_pool import PythonPool
-from housecall.processes.signatures import CHECK, NO_MODULE, Unfillable
-from housecall.processes.worker.unseen import UNSEEN_CALLS
-from housecall.protocol.checks import PythonCheck
 from housecall.protocol.limits import MAX_ERROR_CHARS
-from housecall.protocol.results import Exchange
+from housecall.protocol.results.trials import Exchange
+from housecall.protocol.suite.checks.kinds import PythonCheck
 from housecall.protocol.text import clip
+from housecall.system.processes.child import CannotStart
+from housecall.system.processes.python.child import CallFailed
+from housecall.system.processes.python.pool import PythonPool
+from housecall.system.processes.python.signatures import CHECK, NO_MODULE, Unfillable
+from housecall.system.processes.python.worker.unseen import UNSEEN_CALLS
 
 _SHAPES = 'Return True or False, a score from 0 to 1, a (result, reason) pair, or a dict with "passed" or "score".'
 

@@ -6,7 +6,7 @@ from typing import Any
 from unicodedata import normalize
 
 from housecall.checks.base import Evidence
-from housecall.protocol.results import Quote
+from housecall.protocol.results.trials import Quote
 from housecall.protocol.text import as_text
 
 # A longer one points at nothing in particular, and searching for it in a large answer would be slow.

@@ -9,18 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from housecall.checks.base import Grade, Ungraded
-from housecall.home import private_folder, remove_tree
-from housecall.processes.child import CannotStart, describe_exit
-from housecall.processes.commands import expand, named_files, words_of
-from housecall.processes.completion import Finished, run_to_completion
-from housecall.processes.environment import kept_from_check
+from housecall.evidence.workspaces.files import TooLarge, Workspace, copy_workspace
+from housecall.evidence.workspaces.tampering import undo_tampering, write_afresh
 from housecall.protocol.limits import MIB, describe_size
+from housecall.protocol.suite.checks.workspace import CommandCheck, RunningCheck
 from housecall.protocol.text import clip_start
-from housecall.protocol.workspace_checks import CommandCheck, RunningCheck
-from housecall.waiting import off_loop
-from housecall.workspaces.copies import TooLarge, copy_workspace
-from housecall.workspaces.tampering import undo_tampering, write_afresh
-from housecall.workspaces.workspace import Workspace
+from housecall.system.files import private_folder, remove_tree
+from housecall.system.processes.child import CannotStart, describe_exit, kept_from_check
+from housecall.system.processes.commands import expand, named_files, words_of
+from housecall.system.processes.completion import Finished, run_to_completion
+from housecall.system.waiting import off_loop
 
 MAX_OUTPUT_BYTES = 16 * MIB
 TAIL_CHARS = 1200

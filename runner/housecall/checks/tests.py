@@ -9,12 +9,12 @@ from pathlib import Path
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.junit import Counts, count_tests
 from housecall.checks.running import FAILURES, NO_WORKSPACE, Place, Ran, prepared, verdict_for, written_by_checks
-from housecall.paths import contained
+from housecall.evidence.workspaces.files import clear
+from housecall.evidence.workspaces.tampering import find_tampering
+from housecall.protocol.suite.checks.workspace import TestsCheck
 from housecall.protocol.text import clip, printable
-from housecall.protocol.workspace_checks import TestsCheck
-from housecall.waiting import off_loop
-from housecall.workspaces.files import clear
-from housecall.workspaces.tampering import find_tampering
+from housecall.system.files import contained
+from housecall.system.waiting import off_loop
 
 REPORT_VARIABLE = "HOUSECALL_TEST_REPORT"
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from housecall.checks.dates import Moment, moments_in
-from housecall.protocol.numbers import Number, boxed, is_formula, numbers_in, without_citations
-from housecall.protocol.values import comparable
+from housecall.protocol.suite.checks.numbers import Number, boxed, is_formula, numbers_in, without_citations
+from housecall.protocol.suite.checks.values import comparable
 
 # Stands for a number or a date while the words around it are compared. Unicode keeps it out of real text.
 _VALUE = "\ufdd0"

@@ -2,10 +2,10 @@
 
 from housecall.checks.answers import show
 from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.protocol.results.worlds import WorldRecord
+from housecall.protocol.suite.worlds.conditions import Condition, Record, conditions_in, field_of, matches, matching
+from housecall.protocol.suite.worlds.world import WorldStateCheck
 from housecall.protocol.text import clip
-from housecall.protocol.world_conditions import Condition, Record, conditions_in, field_of, matches, matching
-from housecall.protocol.world_record import WorldRecord
-from housecall.protocol.worlds import WorldStateCheck
 
 _IDS_SHOWN = 5
 

@@ -8,7 +8,7 @@ from typer import Option
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
-    from housecall.protocol.people import Credential
+    from housecall.protocol.wire.people import Credential
 
 Keep = Annotated[
     list[str] | None, Option(metavar="KEY", help="Leave this one working, by its id, name or prefix. Repeatable.")
@@ -31,9 +31,9 @@ def choose_kept(found: Sequence["Credential"], references: Sequence[str] | None)
 
 def confirm_ending(deed: str, found: Sequence["Credential"], kept: Sequence[str], yes: bool) -> None:
     """Only a person at a terminal is asked: a script that ends access must not stop for an answer."""
-    from housecall.cli.admin_input import confirm
-    from housecall.cli.console import at_a_terminal, show
-    from housecall.reports.people import credential_table
+    from housecall.cli.admin.prompts import confirm
+    from housecall.cli.output.console import at_a_terminal, show
+    from housecall.cli.output.listings import credential_table
 
     if found:
         show(credential_table(found, kept), stderr=True)

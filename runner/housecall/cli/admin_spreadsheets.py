@@ -6,12 +6,12 @@ from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected
+from housecall.cli.output.printing import print_done, print_list
 from housecall.cli.parsing import Commands
-from housecall.cli.printing import print_done, print_list
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
-    from housecall.device.server import Server
+    from housecall.client.server import Server
 
 app = Commands()
 
@@ -19,10 +19,10 @@ app = Commands()
 @app.command()
 def spreadsheets(as_json: options.Json = False) -> None:
     """List the uploaded spreadsheets."""
-    from housecall.device.listing import listed
-    from housecall.protocol.runs import Page
+    from housecall.cli.output.listings import spreadsheet_table
+    from housecall.client.server import listed
+    from housecall.protocol.results.runs import Page
     from housecall.protocol.spreadsheets import UploadedSpreadsheet
-    from housecall.reports.admin import spreadsheet_table
 
     found = connected(lambda server: listed(server, "/spreadsheets", Page[UploadedSpreadsheet]))
     print_list(found, spreadsheet_table, as_json, "No spreadsheet has been uploaded.")
@@ -36,11 +36,11 @@ def delete_spreadsheet(
     as_json: options.Json = False,
 ) -> None:
     """Delete an uploaded spreadsheet, for good."""
-    from housecall.cli.admin_input import confirm
-    from housecall.device.listing import listed
-    from housecall.protocol.runs import Page
+    from housecall.cli.admin.prompts import confirm
+    from housecall.client.server import listed
+    from housecall.protocol.results.runs import Page
     from housecall.protocol.spreadsheets import UploadedSpreadsheet
-    from housecall.reports.wording import count
+    from housecall.wording.runs import count
 
     async def body(server: "Server") -> UploadedSpreadsheet:
         known = await listed(server, "/spreadsheets", Page[UploadedSpreadsheet])

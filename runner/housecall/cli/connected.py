@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from housecall.device.server import Server
+    from housecall.client.server import Server
 
 Value = TypeVar("Value")
 
@@ -13,8 +13,8 @@ Value = TypeVar("Value")
 def connected(body: Callable[["Server"], Awaitable[Value]], *, lasting: bool = False) -> Value:
     import asyncio
 
-    from housecall.device.connect import connect
-    from housecall.home import find_home
+    from housecall.client.connect import connect
+    from housecall.system.files import find_home
 
     async def run() -> Value:
         async with connect(find_home(), os.environ, lasting=lasting) as server:

@@ -2,35 +2,48 @@
 
 import gc
 import io
+import os
 import sys
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from housecall.cli import (
-    admin,
-    behaviors,
-    cache,
-    compare,
-    demo,
-    descriptors,
-    doctor,
-    generate,
-    importing,
-    init,
-    login,
-    model_keys,
-    run,
-    runner,
-    runs,
-    serve,
-    suites,
-    validate,
-    view,
-)
+from housecall.cli.admin import commands as admin
+from housecall.cli.commands import behaviors, compare, generate, importing, login, model_keys, run, runner, runs, suites
+from housecall.cli.commands import project as cache
+from housecall.cli.commands import project as demo
+from housecall.cli.commands import project as doctor
+from housecall.cli.commands import project as init
+from housecall.cli.commands import project as validate
+from housecall.cli.commands import server as serve
+from housecall.cli.commands import server as view
 from housecall.cli.parsing import Commands
 from housecall.errors import INTERRUPTED, HousecallError
-from housecall.net.open_files import raise_open_file_limit
+from housecall.system.net.open_files import raise_open_file_limit
+
+_STANDARD = (0, 1, 2)
+
+
+def fill_closed() -> None:
+    """Or the next file or socket would take the number, and get what is printed. uvloop aborts when it closes one."""
+    for descriptor in _STANDARD:
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
+
+
+def terminals() -> set[int]:
+    return set(filter(os.isatty, _STANDARD))
+
+
+def silence(descriptors: Iterable[int]) -> None:
+    with Path(os.devnull).open("r+b") as null:
+        for descriptor in descriptors:
+            os.dup2(null.fileno(), descriptor)
+
 
 app = Commands(
     name="housecall",
@@ -81,7 +94,7 @@ def _options(
 def main() -> None:
     # Start-up makes many objects and little garbage, so the collector's first pass should come after it.
     gc.set_threshold(250_000, 20, 100)
-    descriptors.fill_closed()
+    fill_closed()
     raise_open_file_limit()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -89,7 +102,7 @@ def main() -> None:
     try:
         app(prog_name="housecall")
     except HousecallError as error:
-        from housecall.cli.console import complain
+        from housecall.cli.output.console import complain
 
         complain(error)
         sys.exit(error.exit_code)
@@ -97,7 +110,7 @@ def main() -> None:
         sys.exit(INTERRUPTED)
     except Exception as error:
         # Python's own exit code would be 1, which here says that the agent failed its gate.
-        from housecall.cli.console import confess
+        from housecall.cli.output.console import confess
 
         confess(error)
         sys.exit(HousecallError.exit_code)

@@ -1,12 +1,31 @@
-"""Options that several commands share."""
+"""Options that several commands share, and what Tab offers for them."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import typer
 
 from housecall.errors import UsageError
 from housecall.protocol.default_model import DEFAULT_MODEL
+
+
+def behaviors() -> list[str]:
+    from housecall.behaviors.library import built_in
+
+    return list(built_in())
+
+
+def providers() -> list[str]:
+    from housecall.protocol.wire.providers import TITLES
+
+    return list(TITLES)
+
+
+def tools() -> list[str]:
+    from housecall.protocol.suite.agent_target import Tools
+
+    return list(get_args(Tools))
+
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the JSON report. A FILE of - is stdout.")]

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from housecall.home import write_private
-from housecall.protocol.devices import Device
-from housecall.protocol.frames import SUITE_V1
 from housecall.protocol.release import app_version
+from housecall.protocol.wire.devices import Device
+from housecall.protocol.wire.frames import SUITE_V1
+from housecall.system.files import write_private
 
 
 def device_id(home: Path, project: Path) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from housecall.engine.withholding import WITHHELD
-from housecall.protocol.cases import Case
-from housecall.protocol.checks import AnyCheck
-from housecall.protocol.suite import RunSpec
+from housecall.engine.privacy import WITHHELD
+from housecall.protocol.suite.cases import Case
+from housecall.protocol.suite.checks.kinds import AnyCheck
+from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.text import map_text
-from housecall.redaction import Redactor
+from housecall.system.redaction import Redactor
 
 _SETTINGS = {
     "suite",

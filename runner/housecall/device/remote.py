@@ -1,14 +1,91 @@
-"""Queue runs for the team's runners."""
+"""Queue runs for the team's runners, with only what may leave this device."""
 
 import uuid
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from housecall.device.server import Server
-from housecall.device.sessions import store_cases
+from housecall.client.server import Server
+from housecall.device.local.sessions import store_cases
+from housecall.engine.environment import written_secrets
 from housecall.errors import UsageError
-from housecall.protocol.sessions import Queued
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.secrets import secrets_in_json
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, Plan, RunSpec, Suite
+from housecall.protocol.suite.targets import NamedTarget
+from housecall.protocol.suite.templates import variables_in
+from housecall.protocol.text import CUT, dump_json
+from housecall.protocol.wire.sessions import Queued
+from housecall.system.redaction import Redactor
+
+
+class Shared(NamedTuple):
+    """`kept` names the runs whose target's definition stays here."""
+
+    suite: Suite
+    kept: list[str]
+
+
+def share(runs: Sequence[RunSpec], redact: Redactor, *, whole: bool) -> Shared:
+    """`runs` differ in their targets alone. Unless it goes `whole`, a target that needs this device goes by name."""
+    first = runs[0]
+    if not first.store_content:
+        raise UsageError(
+            'A stored suite\'s cases go to the server, which "store_content: false" forbids. Nothing was pushed. '
+            "Keep this suite in your repository."
+        )
+    _refuse_files(first, whole=whole)
+    kept = (
+        []
+        if whole
+        else [run.run for run in runs if not run.target.foreign_safe or variables_in(run.target.templates())]
+    )
+    keys: dict[str, Any] = {key: getattr(first, key) for key in Plan.model_fields if key in first.model_fields_set}
+    if len(runs) > 1 or first.run != DEFAULT_RUN_NAME:
+        keys["targets"] = {run.run: NamedTarget(name=run.run) if run.run in kept else run.target for run in runs}
+    elif not kept and first.target != NamedTarget():
+        keys["target"] = first.target
+    suite = Suite(name=first.suite, **keys)
+    refuse_secrets(suite, runs, redact, "Nothing was pushed.")
+    return Shared(suite, kept)
+
+
+def refuse_secrets(leaving: Plan, runs: Sequence[RunSpec], redact: Redactor, outcome: str) -> None:
+    """Raises UsageError if `leaving` holds one of this device's secrets, or one that a target of `runs` spells out."""
+    redact.add(*(secret for run in runs for secret in (*written_secrets(run.target), *secrets_in_json(run.config))))
+    if place := next(_secret_places(leaving, redact), None):
+        raise UsageError(
+            f"{place} holds a key or a token, which everyone in the team could then read. {outcome} "
+            "Take it out; a target can read it from ${VARIABLE}."
+        )
+
+
+def _refuse_files(spec: RunSpec, *, whole: bool) -> None:
+    if case := next((case for case in spec.inline_cases if case.files), None):
+        raise UsageError(
+            f'The case "{case.id}" has "files", which a stored suite cannot hold. '
+            'Write text files into the case with "setup", or keep this suite in your repository.'
+        )
+    held_out = next((check for check in spec.written_checks() if getattr(check, "held_out", False)), None)
+    if held_out and not whole:
+        raise UsageError(
+            f'The check "{held_out.title}" is held out, so it stays on this device, and nothing was pushed. '
+            "To let everyone in the team read it, add --whole."
+        )
+
+
+def _secret_places(suite: Plan, redact: Redactor) -> Iterator[str]:
+    """A secret is not masked, as it is in results, since that would change what the suite tests."""
+
+    def has_one(value: Any) -> bool:
+        # Beside an ellipsis, a few letters of a secret would be enough.
+        text = dump_json(value).decode().replace(CUT, " ")
+        return redact.known(text) != text
+
+    written = suite.as_written()
+    for key, value in written.items():
+        if key == "cases" and has_one(value):
+            yield from (f'The case "{case["id"]}"' for case in value if has_one(case))
+        elif has_one(value):
+            yield f'The suite\'s "{key}"'
 
 
 async def queue(

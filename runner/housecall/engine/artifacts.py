@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from housecall.protocol.limits import MAX_ARTIFACT_BYTES
-from housecall.protocol.results import TrialResult, Usage, total_usage
+from housecall.protocol.results.trials import TrialResult, Usage, total_usage
 from housecall.protocol.text import as_text, dump_json
 
 

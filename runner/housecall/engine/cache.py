@@ -13,20 +13,26 @@ from pathlib import Path
 from typing import Any
 
 from housecall.engine.journal import checked_line, read_checked
-from housecall.engine.named import code_of_command, code_of_function, hash_of, shown_to_agent, shown_to_command
+from housecall.engine.referenced_files import (
+    code_of_command,
+    code_of_function,
+    hash_of,
+    shown_to_agent,
+    shown_to_command,
+)
 from housecall.engine.rig import Rig
-from housecall.home import remove_tree, write_private
-from housecall.protocol.cases import Case
-from housecall.protocol.checks import PythonCheck
-from housecall.protocol.grading import applied_checks
-from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.release import app_version
-from housecall.protocol.results import TrialResult
-from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import CommandTarget, PythonTarget
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.suite.cases import Case
+from housecall.protocol.suite.checks.kinds import PythonCheck
+from housecall.protocol.suite.checks.workspace import RunningCheck
+from housecall.protocol.suite.grading import applied_checks
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import CommandTarget, PythonTarget
 from housecall.protocol.text import dump_json
-from housecall.protocol.workspace_checks import RunningCheck
-from housecall.targets.filling import read_variables
+from housecall.system.files import remove_tree, write_private
+from housecall.targets.templates import read_variables
 
 # The rest of a run says which trials there are and what is made of them, and nothing about any one result.
 _DECIDING = {

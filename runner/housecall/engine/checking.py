@@ -6,23 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.engine.conversation import Conversed
-from housecall.engine.folders import OUTPUT
+from housecall.engine.conversation.turns import Conversed
+from housecall.engine.journal import OUTPUT
 from housecall.engine.rig import Rig
-from housecall.home import private_folder, remove_tree
-from housecall.protocol.cases import Case
-from housecall.protocol.checks import AnyCheck, PythonCheck
-from housecall.protocol.files import CASE_FILES_VARIABLE, OUTPUT_VARIABLE
-from housecall.protocol.grading import Applied, applied_checks
-from housecall.protocol.results import CheckResult
-from housecall.protocol.suite import RunSpec
-from housecall.protocol.tasks import is_advisory
+from housecall.evidence.workspaces.files import Workspace
+from housecall.evidence.workspaces.inputs import Inputs
+from housecall.protocol.results.trials import CheckResult
+from housecall.protocol.suite.cases import Case
+from housecall.protocol.suite.checks.kinds import AnyCheck, PythonCheck
+from housecall.protocol.suite.checks.workspace import RunningCheck
+from housecall.protocol.suite.files import CASE_FILES_VARIABLE, OUTPUT_VARIABLE
+from housecall.protocol.suite.grading import Applied, applied_checks, is_advisory
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.worlds.world import World
 from housecall.protocol.text import well_formed
-from housecall.protocol.workspace_checks import RunningCheck
-from housecall.protocol.worlds import World
-from housecall.waiting import off_loop
-from housecall.workspaces.inputs import Inputs
-from housecall.workspaces.workspace import Workspace
+from housecall.system.files import private_folder, remove_tree
+from housecall.system.waiting import off_loop
 
 
 class Checking:

@@ -1,4 +1,4 @@
-"""The other half of a trial: its checks, cheapest first, and the result."""
+"""Grade a trial: run its checks, cheapest first, and settle its outcome and score."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -6,14 +6,41 @@ from typing import Any, NamedTuple
 
 from housecall.checks.base import Ungraded
 from housecall.engine.checking import Checking, result_of, weight_of
-from housecall.engine.conversation import Breakdown, Conversed
-from housecall.engine.outcome import settle, settle_stopped
-from housecall.protocol.cases import Case
-from housecall.protocol.checks import JudgeCheck, PythonCheck
-from housecall.protocol.grading import Applied, case_hash, pass_score_of
-from housecall.protocol.results import CheckResult, Exchange, Outcome, TrialResult, Usage, total_usage
-from housecall.protocol.tasks import is_advisory, is_held_out
-from housecall.protocol.workspace_checks import RunningCheck
+from housecall.engine.conversation.turns import Breakdown, Conversed
+from housecall.protocol.results.trials import CheckResult, Exchange, Outcome, TrialResult, Usage, total_usage
+from housecall.protocol.suite.cases import Case
+from housecall.protocol.suite.checks.kinds import JudgeCheck, PythonCheck
+from housecall.protocol.suite.checks.workspace import RunningCheck
+from housecall.protocol.suite.grading import Applied, case_hash, is_advisory, is_held_out, pass_score_of
+
+# Weights such as 0.1 and 0.7 do not add up exactly in floats, and a score at pass_score must pass.
+_DIGITS = 9
+
+
+def settle(checks: Sequence[CheckResult], pass_score: float | None) -> tuple[Outcome, float | None]:
+    """A failure outranks a check that could not be graded, and such a check never lets a trial pass."""
+    checks = [check for check in checks if not check.advisory and (check.weight or pass_score is None)]
+    graded = [check for check in checks if check.passed is not None]
+    earned = sum(check.weight * (check.score or 0) for check in graded)
+    graded_weight = sum(check.weight for check in graded)
+    open_weight = sum(check.weight for check in checks if check.passed is None)
+    if not graded:
+        return "unscored", None
+    if pass_score is None:
+        failed = not all(check.passed for check in graded)
+    else:
+        failed = round((earned + open_weight) / (graded_weight + open_weight), _DIGITS) < pass_score
+    if not failed and len(graded) < len(checks):
+        return "unscored", None
+    return "fail" if failed else "pass", round(earned / graded_weight, _DIGITS)
+
+
+def settle_stopped(checks: Sequence[CheckResult]) -> tuple[Outcome, float]:
+    """A turn failed, so the checks of what would have followed earn nothing."""
+    counted = [check for check in checks if not check.advisory]
+    earned = sum(check.weight * (check.score or 0) for check in counted)
+    return "fail", round(earned / (sum(check.weight for check in counted) or 1), _DIGITS)
+
 
 AFTER_A_FAILED_TURN = "Skipped: an earlier turn had failed."
 

@@ -1,19 +1,52 @@
-"""The device's own record of what a run has paid for, so that a crash repeats only what was in flight.
-
-One entry a line: a CRC-32 in hex, a space, and JSON. A line that is torn or damaged is passed over.
-"""
+"""A run's folder on the device, and the journal of what the run has paid for."""
 
 import asyncio
+import hashlib
 import os
 import zlib
 from collections.abc import AsyncIterator, Container, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from housecall.engine.conversation import Checkpoint, Conversed
-from housecall.engine.scrubbing import Encoded
-from housecall.protocol.results import TrialKey, TrialResult
+from housecall.engine.conversation.turns import Checkpoint, Conversed
+from housecall.engine.privacy import Encoded
+from housecall.protocol.results.trials import TrialKey, TrialResult
 from housecall.protocol.text import dump_json
+from housecall.system.files import remove_tree
+
+# In a run's folder
+JOURNAL = "journal"
+TRIALS = "trials"
+CHECKPOINTS = "checkpoints"  # copies of trials' folders, as they were between two turns
+INPUTS = "inputs"  # fetched from the server
+
+# In a trial's
+WORKSPACE = "workspace"
+OUTPUT = f"{WORKSPACE}-output"  # a trial context's `output_folder`
+SEALED = "sealed"  # the generated files as they will leave, each under its hash
+
+_ANSWERED = "answered"
+
+
+def workspace_of(folder: Path, key: tuple[str, int]) -> Path:
+    # Hashed, because a case id is the user's text and no file name.
+    return folder / f"{hashlib.sha256(key[0].encode()).hexdigest()[:16]}-{key[1]}"
+
+
+def mark_answered(folder: Path) -> None:
+    """From here the folder holds paid work, and stays until the server has the trial's result."""
+    (folder / _ANSWERED).touch()
+
+
+def remove_unanswered(trials: Path) -> None:
+    """Only while nobody works on the run. A later attempt begins such a trial afresh."""
+    for folder in list(trials.glob("*")):
+        with suppress(OSError):
+            if not (folder / _ANSWERED).exists():
+                remove_tree(folder)
+
+
+# One entry a line: a CRC-32 in hex, a space, and JSON. A line that is torn or damaged is passed over.
 
 # Each entry reaches the kernel at once, so this bounds only what a power cut can lose. Lower costs disk time.
 SYNC_SECONDS = 0.5

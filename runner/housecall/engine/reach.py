@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable
 
-from housecall.protocol.http_target import HttpTarget
+from housecall.protocol.suite.http_target import HttpTarget
 
 # An agent may answer one case with 403 or 404. Higher, and a wrong token is tried more often.
 _LEAST_TRIES = 3

@@ -9,39 +9,37 @@ from typing import TYPE_CHECKING, Any
 
 from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.graders import grader_of
-from housecall.engine.dotenv import beneath, read_dotenv
-from housecall.engine.exposure import require_hidden
-from housecall.engine.known_secrets import device_redactor, learn_target, secrets_in_files
+from housecall.engine.environment import beneath, device_redactor, learn_target, read_dotenv, secrets_in_files
+from housecall.engine.referenced_files import require_hidden
 from housecall.errors import UsageError
-from housecall.home import find_home
-from housecall.net.client import Http
-from housecall.processes.own_functions import OwnFunctions
-from housecall.processes.python_pool import PythonPool
-from housecall.processes.sandbox import UNCONFINED, Sandbox, find_sandbox
-from housecall.processes.signatures import CHECK, TARGET
-from housecall.protocol.agent_target import AgentTarget
-from housecall.protocol.checks import AnyCheck, JudgeCheck, PythonCheck
-from housecall.protocol.credentials import secrets_in_json
-from housecall.protocol.grading import no_folder
-from housecall.protocol.http_target import HttpTarget, origin_of
-from housecall.protocol.panels import Panel
-from housecall.protocol.skills import Skill
-from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import AnyTarget, CommandTarget, ModelTarget, PythonTarget, WithheldTarget
-from housecall.protocol.workspace_checks import FileCheck, WorkspaceCheck
-from housecall.providers.catalog import split_name
-from housecall.providers.client import ModelClient
-from housecall.providers.prices import require_prices
-from housecall.redaction import Redactor
-from housecall.targets.absent import AbsentAgent
+from housecall.protocol.secrets import secrets_in_json
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.checks.kinds import AnyCheck, JudgeCheck, PythonCheck
+from housecall.protocol.suite.checks.workspace import FileCheck, WorkspaceCheck
+from housecall.protocol.suite.grading import no_folder
+from housecall.protocol.suite.http_target import HttpTarget, origin_of
+from housecall.protocol.suite.panels import Panel
+from housecall.protocol.suite.spec import RunSpec, Skill
+from housecall.protocol.suite.targets import AnyTarget, CommandTarget, ModelTarget, PythonTarget, WithheldTarget
+from housecall.system.files import find_home
+from housecall.system.net.client import Http
+from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.processes.python.pool import PythonPool
+from housecall.system.processes.python.signatures import CHECK, TARGET
+from housecall.system.processes.sandbox import UNCONFINED, Sandbox, find_sandbox
+from housecall.system.providers.client import ModelClient
+from housecall.system.providers.endpoints import split_name
+from housecall.system.providers.prices import require_prices
+from housecall.system.redaction import Redactor
 from housecall.targets.base import Target
-from housecall.targets.filling import read_variables, require_case_values
 from housecall.targets.http.agent import HttpAgent
 from housecall.targets.http.requests import require_addresses
 from housecall.targets.python import PythonAgent
+from housecall.targets.stored import AbsentAgent
+from housecall.targets.templates import read_variables, require_case_values
 
 if TYPE_CHECKING:
-    from housecall.targets.agents.target import CodingAgent
+    from housecall.integrations.coding_agents.target import CodingAgent
 
 _GET_A_SANDBOX = "Install the package bubblewrap on a Linux machine."
 _NO_WORKSPACE = "This check needs the workspace, which is not kept after a run. Run the suite again to change it."
@@ -85,7 +83,7 @@ class Rig:
             if isinstance(check, FileCheck):
                 raise UsageError(f"In {spec.suite}, {no_folder(check, spec.target)}")
         if spec.world:
-            from housecall.worlds.installed import require_mcp
+            from housecall.integrations.worlds.built_in import require_mcp
 
             require_mcp()
         if isinstance(spec.target, AgentTarget):
@@ -125,7 +123,7 @@ class Rig:
         return sandbox
 
     def coding_agent(self, spec: AgentTarget) -> "CodingAgent":
-        from housecall.targets.agents.target import CodingAgent
+        from housecall.integrations.coding_agents.target import CodingAgent
 
         site = self.site
         self._variables(spec)
@@ -135,7 +133,7 @@ class Rig:
     async def open_target(self, spec: AnyTarget, log: Path, skill: Skill | None = None) -> AsyncIterator[Target]:
         """Raises AgentUnreachable if the agent has to be started, and does not come up. `log` takes its output."""
         if isinstance(spec, HttpTarget) and spec.start:
-            from housecall.targets.http.launch import StartedAgent
+            from housecall.targets.http.started_agent import StartedAgent
 
             site = self.site
             variables = self._variables(spec)

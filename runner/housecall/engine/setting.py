@@ -7,23 +7,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from housecall.engine.dotenv import dotenv_notes
+from housecall.engine.environment import dotenv_notes
 from housecall.engine.rig import Rig
-from housecall.processes.sandbox import Sandbox
-from housecall.protocol.agent_target import AgentTarget
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import PythonTarget, WithheldTarget
-from housecall.protocol.templates import WORLD_NAMES, names_in
-from housecall.protocol.workspace_checks import RunningCheck
-from housecall.protocol.worlds import World
+from housecall.evidence.workspaces.inputs import Inputs
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.checks.workspace import RunningCheck
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import PythonTarget, WithheldTarget
+from housecall.protocol.suite.templates import WORLD_NAMES, names_in
+from housecall.protocol.suite.worlds.world import World
+from housecall.system.processes.sandbox import Sandbox
 from housecall.targets.python import out_of_reach
-from housecall.workspaces.inputs import Inputs
 
 if TYPE_CHECKING:
     from housecall.engine.cache import ResultCache
-    from housecall.traces.receiver import Receiver
-    from housecall.worlds.stage import Stage
+    from housecall.evidence.traces.receiver import Receiver
+    from housecall.integrations.worlds.stage import Stage
 
 
 @dataclass
@@ -78,8 +78,8 @@ async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
         setting.cache = await asyncio.to_thread(ResultCache, rig, spec, program, setting.confined)
     async with AsyncExitStack() as stack:
         if spec.world:
-            from housecall.worlds import resolve
-            from housecall.worlds.stage import Stage
+            from housecall.integrations.worlds import resolve
+            from housecall.integrations.worlds.stage import Stage
 
             setting.world = resolve(spec.world)
             setting.stage = await stack.enter_async_context(Stage(setting.world))
@@ -88,7 +88,7 @@ async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
                 setting.notes.append(f"The agent was not told where its world is. {advice}")
                 setting.world_in_reach = False
         if spec.trace and not isinstance(spec.target, WithheldTarget):
-            from housecall.traces.receiver import open_receiver
+            from housecall.evidence.traces.receiver import open_receiver
 
             setting.receiver = await stack.enter_async_context(open_receiver(spec.trace, rig.site.settings))
             # An agent that outlives a trial reads where to export when it starts.

@@ -1,10 +1,10 @@
 """What a run's results so far say about the run itself."""
 
-from housecall.protocol.agent_target import AgentTarget
-from housecall.protocol.checks import ToolCalledCheck
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.results import TrialResult
-from housecall.protocol.suite import RunSpec
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.checks.kinds import ToolCalledCheck
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.spec import RunSpec
 
 _HOLLOW = (
     "integrity_check_failed: the agent answered, but no trial used a token, so no model did this work. "

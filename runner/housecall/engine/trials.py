@@ -9,23 +9,21 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Protocol
 
-from housecall.engine.activity import Board
-from housecall.engine.asking import Asking
-from housecall.engine.conversation import Breakdown, Checkpoint, Conversed
-from housecall.engine.folders import workspace_of
+from housecall.engine.conversation.start import Asking
+from housecall.engine.conversation.tracing import grade_traced
+from housecall.engine.conversation.turns import Breakdown, Checkpoint, Conversed
+from housecall.engine.conversation.workspace import checking_of
 from housecall.engine.grading import grade_trial
-from housecall.engine.journal import Entry, Journal, Key
+from housecall.engine.journal import Entry, Journal, Key, workspace_of
+from housecall.engine.privacy import Encoded, scrub, without_content
+from housecall.engine.progress import Board
 from housecall.engine.reach import Reach, Recognise
-from housecall.engine.scrubbing import Encoded, scrub
 from housecall.engine.setting import Setting
-from housecall.engine.staging import checking_of
 from housecall.engine.tally import Tally
-from housecall.engine.tracing import grade_traced
-from housecall.engine.withholding import without_content
 from housecall.errors import UsageError
-from housecall.protocol.agent_target import AgentTarget
-from housecall.protocol.cases import Case
-from housecall.protocol.results import CheckResult, TrialResult
+from housecall.protocol.results.trials import CheckResult, TrialResult
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.cases import Case
 from housecall.targets.base import AgentUnreachable, Target
 
 NOT_REACHED = "cases_did_not_reach_the_agent"

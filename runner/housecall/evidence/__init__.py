@@ -1,1 +1,1 @@
-"""Tool calls as their witnesses tell them: the reply, a world's log and a trace."""
+"""What an agent did, as traces and workspaces show it."""

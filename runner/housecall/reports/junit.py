@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from html import escape
 
-from housecall.protocol.results import TrialResult
-from housecall.protocol.runs import Run
+from housecall.protocol.results.runs import Run
+from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import clip, printable
-from housecall.reports import wording
 from housecall.reports.overview import Overview, facts, title
-from housecall.reports.trials import Pages, every_trial, one_line, preview_text, reason, trial_name
+from housecall.wording import runs as wording
+from housecall.wording.trials import Pages, every_trial, one_line, preview_text, reason, trial_name
 
 JUNIT_START = '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="Housecall"'
 

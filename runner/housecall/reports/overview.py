@@ -6,13 +6,14 @@ from datetime import UTC
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
-from housecall.protocol.comparison import Comparison, Leaderboard
-from housecall.protocol.results import Summary
-from housecall.protocol.runs import Run
-from housecall.protocol.sessions import ClaimProblem
-from housecall.reports import comparison as phrases
-from housecall.reports import spending, wording
-from housecall.reports.trials import Line
+from housecall.protocol.results.comparison import Comparison, Leaderboard
+from housecall.protocol.results.runs import Run
+from housecall.protocol.results.trials import Summary
+from housecall.protocol.wire.sessions import ClaimProblem
+from housecall.wording import comparisons as phrases
+from housecall.wording import runs as spending
+from housecall.wording import runs as wording
+from housecall.wording.trials import Line
 
 _LISTED_CASES = 20
 _LISTED_TAGS = 20

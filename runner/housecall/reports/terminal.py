@@ -8,15 +8,16 @@ from typing import Any
 
 from rich.text import Text
 
-from housecall.protocol.comparison import Comparison
-from housecall.protocol.results import Finding, Summary, TrialResult
-from housecall.protocol.runs import TERMINAL, Run
+from housecall.protocol.results.comparison import Comparison
+from housecall.protocol.results.runs import TERMINAL, Run
+from housecall.protocol.results.trials import Finding, Summary, TrialResult
 from housecall.protocol.text import as_text, clip, printable
-from housecall.reports import comparison as phrases
-from housecall.reports import spending, wording
-from housecall.reports.grading import check_label, check_turn, fault_kind, score_sum
-from housecall.reports.trials import ending, totals, trial_name
-from housecall.stats.states import State, state_of
+from housecall.stats.summary import State, state_of
+from housecall.wording import comparisons as phrases
+from housecall.wording import runs as spending
+from housecall.wording import runs as wording
+from housecall.wording.checks import check_label, check_turn, fault_kind, score_sum
+from housecall.wording.trials import ending, totals, trial_name
 
 OUTCOME_STYLES = {"pass": "green", "fail": "red", "error": "magenta", "unscored": "yellow", "skipped": "dim"}
 VERDICT_STYLES = {"passed": "green", "failed": "red", "no verdict": "yellow", "control": "dim"}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from housecall.protocol.comparison import CONTENT_HASH_CHARS, CaseRecord, Comparison, Unmatched, Verdict
+from housecall.protocol.results.comparison import CONTENT_HASH_CHARS, CaseRecord, Comparison, Unmatched, Verdict
 from housecall.stats import paired
 
 # With a true drop in this many cases to be expected, and no other noise, six or more show four times in five.

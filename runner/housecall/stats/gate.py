@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from housecall.protocol.comparison import BaselineComparison
-from housecall.protocol.results import GateVerdict, Summary, TagRate
-from housecall.protocol.runs import Status
-from housecall.protocol.suite import Gate
+from housecall.protocol.results.comparison import BaselineComparison
+from housecall.protocol.results.runs import Status
+from housecall.protocol.results.trials import GateVerdict, Summary, TagRate
+from housecall.protocol.suite.spec import Gate
 
 _NAMED_CASES = 5
 _NOT_COMPLETED = {

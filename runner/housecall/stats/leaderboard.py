@@ -7,7 +7,7 @@ from itertools import combinations
 from statistics import median, quantiles
 from typing import NamedTuple
 
-from housecall.protocol.comparison import (
+from housecall.protocol.results.comparison import (
     WITH_SKILL,
     WITHOUT_SKILL,
     CaseRecord,
@@ -16,7 +16,7 @@ from housecall.protocol.comparison import (
     SkillEffect,
     Standing,
 )
-from housecall.protocol.results import Summary
+from housecall.protocol.results.trials import Summary
 from housecall.stats import paired
 from housecall.stats.comparison import pair_up
 from housecall.stats.intervals import bootstrap_mean

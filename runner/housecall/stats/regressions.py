@@ -1,12 +1,15 @@
-"""A run against its baseline, case by case: which regressions are confirmed, and which cases are new."""
+"""Compare a run with its baseline case by case, and choose the regressed cases to try again."""
 
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
+from itertools import count, islice
 
-from housecall.protocol.comparison import BaselineComparison, CaseRecord, NewCases, Regression
-from housecall.protocol.results import Outcome
+from housecall.protocol.results.comparison import BaselineComparison, CaseRecord, NewCases, Regression
+from housecall.protocol.results.trials import Outcome, Summary
+from housecall.protocol.suite.spec import Gate
 from housecall.stats.comparison import Side, compare
+from housecall.stats.gate import decide
 
 # The share of a suite that is taken to be flaky, each such case with any chance of passing.
 _FLAKY_SHARE = 0.2
@@ -83,3 +86,32 @@ def _new_cases(
     passes = len(cases) - len(not_passed) + sum(Fraction(case.passed, repeats or case.scored) for case in not_passed)
     rate = float(passes / len(cases)) if cases else None
     return NewCases(cases=len(cases), pass_rate=rate, not_passed=[case.id for case in not_passed])
+
+
+# Every regressed case gets so many tries at once with the others, since most flaky ones pass by then.
+_FIRST_TRIES = 2
+# An unscored try is no evidence. After so many, the case stays unconfirmed.
+_MOST_UNSCORED = 3
+# Then one case is tried for so many of the suite's. Lower wastes calls where many are broken; higher adds rounds.
+_CASES_FOR_EACH_AT_ONCE = 50
+_MOST_AT_ONCE = 10_000
+
+
+def next_tries(
+    gate: Gate, summary: Summary, counted: Summary, baseline: BaselineComparison, tries: Tries, repeats: int
+) -> list[tuple[str, int]]:
+    """Each is a case and a repeat. None are left once every regression is settled, or the gate is sure to fail."""
+    given_up = [each for each in baseline.unconfirmed if each.tries.count("unscored") >= _MOST_UNSCORED]
+    at_best = baseline.model_copy(update={"unconfirmed": given_up})
+    if not decide(gate, "completed", summary, at_best, counted).passed:
+        return []
+    undecided = [each for each in baseline.unconfirmed if each not in given_up]
+    enough_to_fail = (gate.max_regressions or 0) + 1 - len(baseline.broken) - len(given_up)
+    at_once = max(enough_to_fail, summary.cases // _CASES_FOR_EACH_AT_ONCE)
+    wanted: list[tuple[str, int]] = []
+    for each in [each for each in undecided if len(each.tries) < _FIRST_TRIES] or undecided[:at_once]:
+        # Growing batches take few rounds for a broken case, and waste few calls on a flaky one.
+        batch = min(each.needed - each.failures, max(1, len(each.tries) // 2))
+        unused = (repeat for repeat in count(repeats) if repeat not in tries.get(each.case_id, ()))
+        wanted += [(each.case_id, repeat) for repeat in islice(unused, batch)]
+    return wanted[:_MOST_AT_ONCE]

@@ -1,14 +1,48 @@
-"""The one definition of a run's counts, pass rate and mean score."""
+"""A run's counts, pass rate, mean score and reliability, and the state of each trial."""
 
 import math
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from math import comb
+from typing import Literal, NamedTuple
 
-from housecall.protocol.results import KnownFailures, Summary, TagRate
+from housecall.protocol.results.trials import AtK, KnownFailures, Outcome, Reliability, Summary, TagRate, TrialResult
 from housecall.stats.intervals import wilson
-from housecall.stats.reliability import reliability
+
+_KS = (1, 2, 3, 5, 10, 20, 50, 100)
+
+
+def reliability(cases: Counter[tuple[int, int]], repeats: int, cut_short: int = 0) -> Reliability:
+    """`cases` counts those with each (passed, scored). One with fewer than k scored trials is left out at that k."""
+    flaky = sum(n for (passed, scored), n in cases.items() if 0 < passed < scored)
+    if cut_short:
+        # The cases that went on to k trials are those that kept passing, so a mean over them would flatter.
+        return Reliability(flaky=flaky, at=[], cut_short=cut_short)
+    at = []
+    for k in sorted({k for k in (*_KS, repeats) if k <= min(repeats, _KS[-1])}):
+        enough = {(passed, scored): n for (passed, scored), n in cases.items() if scored >= k}
+        if total := sum(enough.values()):
+            never = sum(n * (comb(scored - passed, k) / comb(scored, k)) for (passed, scored), n in enough.items())
+            always = sum(n * (comb(passed, k) / comb(scored, k)) for (passed, scored), n in enough.items())
+            at.append(AtK(k=k, cases=total, pass_at_k=1 - never / total, pass_hat_k=always / total))
+    return Reliability(flaky=flaky, at=at)
+
+
+State = Literal[Outcome, "skipped"]
+
+# Within a rank the lower score is the worse, and then the earlier repeat.
+RANKS: dict[State, int] = {"fail": 0, "error": 0, "unscored": 1, "pass": 2, "skipped": 3}
+
+
+def state_of(result: TrialResult) -> State:
+    return "skipped" if result.skipped and result.outcome == "unscored" else result.outcome
+
+
+def badness(result: TrialResult) -> tuple[int, float, int]:
+    """The worst trial has the least."""
+    return RANKS[state_of(result)], result.score or 0, result.repeat
+
 
 # Of tags and of case ids. Every listing of runs carries the summary.
 _MOST_LISTED = 100

@@ -1,12 +1,102 @@
-"""The values of a YAML or JSON file, and the line that each came from."""
+"""A file's values with the line of each, and how its faults are reported."""
 
-from collections.abc import Callable
+import difflib
+import stat
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from housecall.suites.files import TextFile
-from housecall.suites.problems import at, quote
+from housecall.errors import UsageError
+from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
+from housecall.protocol.text import clip, printable
+from housecall.tables.reader import MARKUP, seems_to_be
+from housecall.tables.table import TableError, encoding_warnings, quote, text_of
+
+__all__ = ["MAX_PROBLEMS", "SuiteError", "at", "first_few", "one_line", "quote"]
+
+# More than a screenful hides the first fault, which is often the cause of the rest.
+MAX_PROBLEMS = 20
+_MAX_PROBLEM_CHARS = 1000
+
+
+class SuiteError(UsageError):
+    """One line for each different problem. They are drawn only up to the cap, so pass them lazily."""
+
+    def __init__(self, problems: str | Iterable[str]) -> None:
+        self.problems = first_few([problems] if isinstance(problems, str) else problems)
+        super().__init__("\n".join(self.problems))
+
+
+def first_few(problems: Iterable[str]) -> list[str]:
+    """The different problems up to the cap, each as one harmless line."""
+    lines: list[str] = []
+    for problem in problems:
+        if (line := one_line(problem)) in lines:
+            continue
+        if len(lines) == MAX_PROBLEMS:
+            return [*lines, f"There are more. Fix these {MAX_PROBLEMS} and try again."]
+        lines.append(line)
+    return lines
+
+
+def one_line(message: str) -> str:
+    return printable(clip(message, _MAX_PROBLEM_CHARS)).replace("\n", "\\n")
+
+
+def at(path: Path, line: int, message: str) -> str:
+    return f"{path}:{line}: {message}"
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """Every line of `text` ends in a bare line feed. `size` is in bytes on disk."""
+
+    path: Path
+    text: str
+    size: int
+    warnings: tuple[str, ...] = ()
+
+
+def read_text(path: Path, already_read: int = 0, *, as_data: bool = False, encoding: str | None = None) -> TextFile:
+    """`already_read` is the size of the suite's other files, which share one limit. Data is YAML or JSON."""
+    raw = read_bytes(path, already_read)
+    if (kind := seems_to_be(raw)) and (as_data or kind not in MARKUP):
+        wanted = "YAML or JSON" if as_data else "text"
+        raise SuiteError(f"{path}: this seems to be {kind}, not {wanted}. Check the file, and its name's ending.")
+    try:
+        decoded = text_of(raw, str(path), encoding)
+    except TableError as error:
+        raise SuiteError(str(error)) from None
+    return TextFile(path, decoded.text, len(raw), encoding_warnings(decoded, str(path), guessed=not encoding))
+
+
+def read_bytes(path: Path, already_read: int = 0) -> bytes:
+    try:
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            raise SuiteError(f"{path}: this is a folder. Name a file in it.")
+        if not stat.S_ISREG(status.st_mode):
+            raise SuiteError(f"{path}: this is a pipe or a device. Save the text in a file, and name that.")
+        if status.st_size > MAX_SUITE_BYTES - already_read:
+            limit = describe_size(MAX_SUITE_BYTES)
+            raise SuiteError(f"{path}: this takes the suite's files past the limit of {limit}. Split the suite.")
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise SuiteError(f"{path}: there is no such file. {_what_was_meant(path)}") from None
+    except OSError as error:
+        raise SuiteError(f"{path}: cannot be read: {error.strerror}. Check its name and permissions.") from None
+
+
+def _what_was_meant(path: Path) -> str:
+    with suppress(OSError, ValueError):
+        names = [file.name for file in path.parent.iterdir() if file.name != path.name]
+        for name in difflib.get_close_matches(path.name, names, n=1, cutoff=0.85):
+            return f'Did you mean "{name}"?'
+    return "Check the name and the folder."
+
 
 Where = tuple[str | int, ...]
 

@@ -9,22 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from housecall.protocol.base import JsonObject, Spec
-from housecall.protocol.grading import Fault
-from housecall.protocol.suite import Suite
+from housecall.protocol.suite.grading import Fault
+from housecall.protocol.suite.spec import Suite
 from housecall.protocol.text import parse_json
-from housecall.suites.added import AddedChecks
-from housecall.suites.advice import find_doubts
-from housecall.suites.attachments import attach_files
-from housecall.suites.case_files import read_case_file
-from housecall.suites.collector import collector_paused
-from housecall.suites.document import Document, Place, Where
-from housecall.suites.explain import validate
-from housecall.suites.file_keys import take_file_keys
-from housecall.suites.files import TextFile
-from housecall.suites.load import LoadedSuite, refuse_folder_as_skill, sound_selection
+from housecall.suites.cases.attachments import attach_files
+from housecall.suites.cases.files import read_case_file, take_file_keys
+from housecall.suites.document import Document, Place, SuiteError, TextFile, Where, first_few
+from housecall.suites.formats.scalars import compares_as_json, settle
+from housecall.suites.load import AddedChecks, LoadedSuite, collector_paused, refuse_folder_as_skill, sound_selection
 from housecall.suites.overrides import Overrides, apply_overrides, select_runs
-from housecall.suites.problems import SuiteError, first_few
-from housecall.suites.scalars import compares_as_json, settle
+from housecall.suites.validation import validate
+from housecall.suites.warnings import find_doubts
 
 
 class _Configured(Spec):

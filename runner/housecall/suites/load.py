@@ -1,35 +1,83 @@
 """Load a suite file into the runs that it asks for, or say everything that is wrong with it."""
 
+import gc
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from housecall.protocol.agent_target import AgentTarget
-from housecall.protocol.checks import AnyCheck, WithheldCheck
-from housecall.protocol.grading import Fault, find_faults, placed_checks, trial_limit_faults
+from housecall.behaviors.library import description_of
 from housecall.protocol.limits import MAX_NAME_CHARS
-from housecall.protocol.suite import RunSpec, Suite
-from housecall.protocol.targets import AnyTarget, WithheldTarget
-from housecall.protocol.text import clip, suggest, well_formed
-from housecall.protocol.worlds import WorldStateCheck, check_faults
-from housecall.suites.added import NO_CHECKS, AddedChecks
-from housecall.suites.advice import find_doubts
-from housecall.suites.attachments import attach_files
-from housecall.suites.behaviors import behavior_faults, change_behavior
-from housecall.suites.case_files import TABLE_SUFFIXES, read_case_file, read_cases
-from housecall.suites.case_lists import is_case_list
-from housecall.suites.collector import collector_paused
-from housecall.suites.document import Document, Where
-from housecall.suites.explain import Say, unknown_kind, validate
-from housecall.suites.file_keys import FileKeys, take_file_keys
-from housecall.suites.locations import WITHHELD
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.behaviors import behavior_from_text
+from housecall.protocol.suite.checks.kinds import AnyCheck, WithheldCheck
+from housecall.protocol.suite.grading import Fault, find_faults, placed_checks, trial_limit_faults
+from housecall.protocol.suite.spec import Plan, RunSpec, Suite
+from housecall.protocol.suite.targets import AnyTarget, WithheldTarget
+from housecall.protocol.suite.worlds.world import WorldStateCheck, check_faults
+from housecall.protocol.text import clip, map_text, suggest, well_formed
+from housecall.suites.cases.attachments import attach_files
+from housecall.suites.cases.files import (
+    TABLE_SUFFIXES,
+    FileKeys,
+    is_case_list,
+    read_case_file,
+    read_cases,
+    take_file_keys,
+)
+from housecall.suites.document import Document, SuiteError, Where, first_few, one_line
+from housecall.suites.formats.read import JSON_LINES_SUFFIXES, read_document
+from housecall.suites.formats.scalars import compares_as_json, settle
 from housecall.suites.overrides import Overrides, apply_overrides, select, select_runs
-from housecall.suites.problems import SuiteError, first_few, one_line
-from housecall.suites.read import JSON_LINES_SUFFIXES, read_document
-from housecall.suites.scalars import compares_as_json, settle
+from housecall.suites.validation import WITHHELD, Say, unknown_kind, validate
+from housecall.suites.warnings import find_doubts
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Cases hold no cycles, and each pass over those read so far makes a long file slower for each row."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+P = TypeVar("P", bound=Plan)
+
+
+@dataclass(frozen=True)
+class AddedChecks:
+    checks: Sequence[AnyCheck] = ()
+
+    def to(self, plan: P) -> P:
+        return plan.model_copy(update={"checks": [*plan.checks, *self.checks]}) if self.checks else plan
+
+
+NO_CHECKS = AddedChecks()
+
+
+def change_behavior(suite: dict[str, Any], changes: Mapping[str, Any]) -> dict[Where, str]:
+    """Replace keys of the behavior before it is validated. Returns the flag to blame for each."""
+    behavior = behavior_from_text(suite.get("behavior"))
+    if not changes or not isinstance(behavior, dict):
+        return {}
+    suite["behavior"] = behavior | map_text(dict(changes), well_formed)
+    return {("behavior", key): f"--{key.replace('_', '-')}" for key in changes}
+
+
+def behavior_faults(suite: Suite) -> Iterator[Fault]:
+    try:
+        if suite.behavior:
+            description_of(suite.behavior)
+    except ValueError as error:
+        yield Fault(("behavior", "name"), str(error))
+
 
 __all__ = ["LoadedSuite", "Overrides", "SuiteError", "load_suite", "suite_of_behavior"]
 
@@ -232,7 +280,7 @@ def _floors_without_cases(suite: Suite) -> Iterator[Fault]:
 def _built_in_world_faults(suite: Suite) -> Iterator[Fault]:
     """A built-in world's records are the runner's, so the schemas alone cannot tell."""
     if isinstance(suite.world, str):
-        from housecall.worlds import resolve
+        from housecall.integrations.worlds import resolve
 
         for where, check in placed_checks(suite):
             if isinstance(check, WorldStateCheck):

@@ -4,13 +4,12 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from housecall.protocol.agent_target import AgentTarget
-from housecall.protocol.cases import Case
-from housecall.protocol.suite import RunSpec, SandboxMode, Suite
-from housecall.protocol.targets import ModelTarget
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.cases import Case
+from housecall.protocol.suite.spec import RunSpec, SandboxMode, Suite
+from housecall.protocol.suite.targets import ModelTarget
 from housecall.protocol.text import clip, suggest, well_formed
-from housecall.suites.document import Where
-from housecall.suites.problems import SuiteError, quote
+from housecall.suites.document import SuiteError, Where, quote
 
 
 @dataclass(frozen=True)

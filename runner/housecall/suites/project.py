@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from housecall.protocol.base import Name, Spec
-from housecall.protocol.suite import DEFAULT_RUN_NAME, RunSpec, Suite
-from housecall.protocol.targets import AnyTarget, NamedTarget, TargetSpec, WithheldTarget
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, RunSpec, Suite
+from housecall.protocol.suite.targets import AnyTarget, NamedTarget, TargetSpec, WithheldTarget
 from housecall.protocol.text import suggest
-from housecall.suites.explain import validate
-from housecall.suites.file_keys import FLAGS
+from housecall.suites.cases.files import FLAGS
+from housecall.suites.document import SuiteError
+from housecall.suites.formats.read import read_document
+from housecall.suites.formats.scalars import settle
 from housecall.suites.load import LoadedSuite, refuse_folder_as_skill
-from housecall.suites.problems import SuiteError
-from housecall.suites.read import read_document
-from housecall.suites.scalars import settle
+from housecall.suites.validation import validate
 
 PROJECT_FILE = "housecall.yaml"
 

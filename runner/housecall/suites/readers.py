@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from housecall.protocol.agent_target import AgentTarget
-from housecall.protocol.suite import RunSpec
-from housecall.suites.added import NO_CHECKS, AddedChecks
-from housecall.suites.explain import validate
-from housecall.suites.load import LoadedSuite, Overrides, read_suite_file, suite_from
-from housecall.suites.problems import SuiteError
-from housecall.suites.skills.layout import is_skill_input
+from housecall.integrations.skills.finding import is_skill_input
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.spec import RunSpec
+from housecall.suites.document import SuiteError
+from housecall.suites.load import NO_CHECKS, AddedChecks, LoadedSuite, Overrides, read_suite_file, suite_from
+from housecall.suites.validation import validate
 
 
 def load_suites(
@@ -20,7 +19,7 @@ def load_suites(
     skills = [path for path in paths if is_skill_input(path)]
     suites = [suite for path in paths if path not in skills for suite in _read(path, overrides, added)]
     if skills:
-        from housecall.suites.skills.reader import read_skills
+        from housecall.integrations.skills.reader import read_skills
 
         suites += _with_checks(read_skills(skills, overrides, project), added)
     elif overrides.without_skill:
@@ -55,7 +54,7 @@ def with_tools(suites: Sequence[LoadedSuite], overrides: Overrides) -> list[Load
 def _read(path: Path, overrides: Overrides, added: AddedChecks) -> list[LoadedSuite]:
     document = read_suite_file(path, overrides)
     if document and isinstance(document.value, dict) and "cases" not in document.value:
-        from housecall.suites.gym.reader import is_gym, read_gym
+        from housecall.integrations.gym.reader import is_gym, read_gym
 
         if is_gym(document):
             return _with_checks(read_gym(document, overrides), added)

@@ -10,13 +10,12 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
-from housecall.protocol.suite import DEFAULT_RUN_NAME, RunSpec
-from housecall.protocol.targets import NamedTarget
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, RunSpec
+from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.text import printable
-from housecall.suites.files import TextFile
-from housecall.suites.problems import SuiteError
-from housecall.suites.scalars import could_be_typed, settle
-from housecall.suites.yaml_reader import read_yaml
+from housecall.suites.document import SuiteError, TextFile
+from housecall.suites.formats.scalars import could_be_typed, settle
+from housecall.suites.formats.yaml_reader import read_yaml
 
 _WIDTH = 110
 _NEVER_FOLD = 2**31

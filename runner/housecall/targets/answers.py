@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from housecall.protocol.limits import MAX_ANSWER_BYTES, describe_size
-from housecall.protocol.results import Answer, ToolCall, Usage
-from housecall.protocol.templates import first_at
+from housecall.protocol.results.trials import Answer, ToolCall, Usage
+from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text, clip, json_excess
 from housecall.targets.base import AgentError
-from housecall.targets.content import without_thinking
+from housecall.targets.replies import without_thinking
 
 # What we read of a reply before we stop: JSON may spend six bytes on one of the answer's.
 MAX_REPLY_BYTES = 8 * MAX_ANSWER_BYTES

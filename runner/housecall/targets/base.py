@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from housecall.processes.sandbox import UNCONFINED, Sandbox
-from housecall.protocol.cases import Message
-from housecall.protocol.results import Answer, Usage
+from housecall.protocol.results.trials import Answer, Usage
+from housecall.protocol.suite.cases import Message
 from housecall.protocol.text import CUT, clip
+from housecall.system.processes.sandbox import UNCONFINED, Sandbox
 
 if TYPE_CHECKING:
-    from housecall.worlds.live import LiveWorld
+    from housecall.integrations.worlds.live import LiveWorld
 
 
 class TargetFailure(Exception):

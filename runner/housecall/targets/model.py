@@ -6,15 +6,15 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from dataclasses import dataclass
 from typing import Any
 
-from housecall.protocol.cases import Message
-from housecall.protocol.results import Answer
-from housecall.protocol.skills import Skill
-from housecall.protocol.targets import ModelTarget
-from housecall.protocol.templates import names_in
+from housecall.protocol.results.trials import Answer
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.spec import Skill
+from housecall.protocol.suite.targets import ModelTarget
+from housecall.protocol.suite.templates import names_in
 from housecall.protocol.text import as_text
-from housecall.providers.chat import Chat, Reply
-from housecall.providers.client import ModelClient
-from housecall.providers.failures import Cause, ModelFailure
+from housecall.system.providers.chat import Chat, Reply
+from housecall.system.providers.client import ModelClient
+from housecall.system.providers.failures import Cause, ModelFailure
 from housecall.targets.answers import make_answer, too_large
 from housecall.targets.base import (
     AgentError,
@@ -25,7 +25,7 @@ from housecall.targets.base import (
     TrialContext,
     timed_out,
 )
-from housecall.targets.filling import Values
+from housecall.targets.templates import Values
 from housecall.targets.tool_events import tool_calls
 
 # Providers cache no prompt under about a thousand tokens, so a shorter skill is not worth waiting for.

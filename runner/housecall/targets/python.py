@@ -1,22 +1,26 @@
-"""A Python function as the agent, called in a child under the project's own interpreter, or in this process."""
+"""A Python function as the agent, called in a child process or in this one."""
 
-from collections.abc import AsyncIterator, Sequence
+import asyncio
+import copy
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from housecall.errors import UsageError
-from housecall.evidence.merging import merge
-from housecall.processes.child import CannotStart
-from housecall.processes.own_functions import OwnFunction
-from housecall.processes.python_child import CallFailed, PythonChild, Returned, Turn
-from housecall.processes.python_pool import PythonPool
-from housecall.processes.signatures import CONTEXT, TARGET, Parameter, bind
-from housecall.protocol.cases import Message
-from housecall.protocol.results import Answer
-from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import PythonTarget
-from housecall.protocol.templates import first_at
+from housecall.evidence.tool_calls import merge
+from housecall.evidence.workspaces.generated import may_have_files
+from housecall.protocol.results.trials import Answer
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import PythonTarget
+from housecall.protocol.suite.templates import first_at
+from housecall.system.processes.child import CannotStart
+from housecall.system.processes.python.child import CallFailed, PythonChild, Returned, Turn
+from housecall.system.processes.python.in_process import OwnFunction
+from housecall.system.processes.python.pool import PythonPool
+from housecall.system.processes.python.signatures import CONTEXT, TARGET, Parameter, bind
+from housecall.system.processes.python.worker.context import Context
 from housecall.targets.answers import make_answer, read_usage, too_large
 from housecall.targets.base import (
     AgentError,
@@ -26,10 +30,45 @@ from housecall.targets.base import (
     TrialContext,
     timed_out,
 )
-from housecall.targets.content import read_answer, reasoning_in
-from housecall.targets.envelope import Asked, listed_calls, raise_stated_error
-from housecall.targets.python_context import context_for_a_child, own_context
-from housecall.workspaces.generated import may_have_files
+from housecall.targets.replies import Asked, listed_calls, raise_stated_error, read_answer, reasoning_in
+
+if TYPE_CHECKING:
+    from housecall.integrations.worlds.live import LiveWorld
+
+
+def own_context(trial: TrialContext) -> Context:
+    return Context(_described(trial), _NearWorld(trial.world) if trial.world else None)
+
+
+async def context_for_a_child(trial: TrialContext) -> dict[str, Any]:
+    """As JSON, from which the child makes the Context."""
+    return _described(trial) | {"world": trial.world and list(await trial.world.serve())}
+
+
+def _described(trial: TrialContext) -> dict[str, Any]:
+    return {
+        "config": copy.deepcopy(dict(trial.config)),
+        "files": {name: str(path) for name, path in trial.files.items()},
+        "output_dir": str(trial.output_folder),
+        "trace_id": trial.trace_id,
+        "traceparent": trial.traceparent,
+        "otlp_endpoint": trial.variables.get("OTEL_EXPORTER_OTLP_ENDPOINT"),
+    }
+
+
+class _NearWorld:
+    """Its tools are called directly, and it is served only once the function asks for an address."""
+
+    def __init__(self, world: "LiveWorld") -> None:
+        self._world = world
+        self._loop = asyncio.get_running_loop()
+
+    def functions(self) -> dict[str, Callable[..., Any]]:
+        return self._world.functions()
+
+    def addresses(self) -> tuple[str, str]:
+        # This may wait for the engine's loop, because a user's function never runs on it.
+        return asyncio.run_coroutine_threadsafe(self._world.serve(), self._loop).result()
 
 
 async def out_of_reach(spec: RunSpec, pool: PythonPool) -> list[str]:

@@ -7,8 +7,8 @@ import re
 from collections.abc import Container, Iterator
 from typing import Any
 
-from housecall.protocol.results import ToolCall
-from housecall.protocol.templates import first_at
+from housecall.protocol.results.trials import ToolCall
+from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text, clip, json_excess, parse_json
 from housecall.targets.base import WrongShape
 

@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from housecall.protocol.people import ROLES, CreatedKey, ExpiryRequest, KeyRequest
+from housecall.protocol.wire.people import ROLES, CreatedKey, ExpiryRequest, KeyRequest
 from housecall_server.auth import keyring
 from housecall_server.auth.keys import Caller
 from housecall_server.dashboard.editing import FIXABLE, PAGE_SIZE, UnknownAction, checked, show

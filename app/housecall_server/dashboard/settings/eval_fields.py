@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
-from housecall.protocol.team_behaviors import EvalSettings
+from housecall.protocol.wire.library import EvalSettings
 from housecall_server.dashboard.editing import checked, prose
 from housecall_server.errors import Invalid
 from housecall_server.pages.forms import Form

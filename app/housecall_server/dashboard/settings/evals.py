@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from housecall.protocol.team_behaviors import EvalSettings
+from housecall.protocol.wire.library import EvalSettings
 from housecall_server.behaviors.team_settings import change_settings, read_settings
 from housecall_server.dashboard.editing import PROSE_FORM, require_role, show
 from housecall_server.dashboard.settings.eval_fields import as_fields, read_fields

@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from housecall.protocol.people import ROLES, InvitationRequest, OneTimeLink
+from housecall.protocol.wire.people import ROLES, InvitationRequest, OneTimeLink
 from housecall_server.auth.keys import Caller
 from housecall_server.dashboard.editing import FIXABLE, PAGE_SIZE, checked, require_role, show
 from housecall_server.errors import Refusal

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fastapi import Request, Response
 
-from housecall.protocol.people import ROLES, OneTimeLink, ResetRequest, RoleRequest
+from housecall.protocol.wire.people import ROLES, OneTimeLink, ResetRequest, RoleRequest
 from housecall_server.auth.keys import Caller
 from housecall_server.dashboard.editing import FIXABLE, PAGE_SIZE, UnknownAction, checked, require_role, show
 from housecall_server.errors import Invalid, Refusal

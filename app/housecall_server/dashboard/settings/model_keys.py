@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from housecall.protocol.providers import TITLES
+from housecall.protocol.wire.providers import TITLES
 from housecall_server.auth.keys import Caller
 from housecall_server.dashboard.editing import require_role, show
 from housecall_server.errors import Invalid, Refusal

@@ -8,11 +8,11 @@ from housecall.checks.base import HOW_TO_SHOW_CALLS, Evidence, Grade, Ungraded
 from housecall.checks.judging.asking import Answered, GaveUp, Question, Role, ask, prompt_text
 from housecall.checks.judging.transcript import Fenced, fence
 from housecall.checks.judging.verdicts import read_verdicts, verdict_outline, verdict_schema
-from housecall.net.client import preview
-from housecall.protocol.models import Model
-from housecall.protocol.results import CriterionVerdict, Judgment
-from housecall.providers.client import ModelClient
-from housecall.providers.failures import Cause
+from housecall.protocol.results.trials import CriterionVerdict, Judgment
+from housecall.protocol.suite.models import Model
+from housecall.system.net.client import preview
+from housecall.system.providers.client import ModelClient
+from housecall.system.providers.failures import Cause
 
 T = TypeVar("T")
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from housecall.protocol.files import TEXT, media_type_of
+from housecall.evidence.workspaces.files import read_file
 from housecall.protocol.limits import KIB
-from housecall.workspaces.files import read_file
+from housecall.protocol.suite.files import TEXT, media_type_of
 
 # Shared among a trial's files. Higher makes every judgment of such a trial dearer.
 _TEXT_BYTES = 96 * KIB

@@ -1,12 +1,24 @@
-"""What a search finds: routes that may be the agent, and a note on everything else that it looked at."""
+"""What a search needs of a project, and the routes that it finds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
-from housecall.protocol.devices import Discovery, Probe
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.tokens import without_tokens
+from housecall.protocol.secrets import without_tokens
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.wire.devices import Discovery, Probe
+from housecall.system.net.client import Http
+from housecall.system.redaction import Redactor
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    project: Path
+    settings: Mapping[str, str]  # the shell's variables, with the project's .env beneath them
+    http: Http
+    redact: Redactor
+
 
 # Not named after anything in a document, which could otherwise ask for any of the user's keys.
 BEARER = {"Authorization": "Bearer ${AGENT_TOKEN}"}

@@ -1,5 +1,6 @@
-"""Prove a target by a harmless message, and find the protocol of an agent that does not understand it."""
+"""Find an agent's protocol, by what its server publishes or by a harmless message."""
 
+import asyncio
 import re
 import uuid
 from collections.abc import Callable
@@ -7,21 +8,51 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from housecall.device.discovery.answers import context_path
-from housecall.device.discovery.candidates import BEARER, Candidate
-from housecall.device.discovery.surroundings import Surroundings
-from housecall.engine.known_secrets import learn_target
+from housecall.device.discovery.candidates import BEARER, Candidate, Surroundings
+from housecall.device.discovery.openapi import context_path
+from housecall.device.discovery.requests import is_name
+from housecall.engine.environment import learn_target
 from housecall.errors import UsageError
-from housecall.protocol.http_target import SHAPES_WITH, HttpTarget, Shape
-from housecall.protocol.results import Answer
-from housecall.protocol.templates import follow
+from housecall.protocol.results.trials import Answer
+from housecall.protocol.suite.http_target import SHAPES_WITH, HttpTarget, Shape
+from housecall.protocol.suite.templates import follow
 from housecall.protocol.text import as_text
+from housecall.system.net.client import Http
 from housecall.targets.base import TargetFailure, TrialContext
-from housecall.targets.filling import read_variables
+from housecall.targets.http.adapter import Adapter, Get
 from housecall.targets.http.agent import OF_ANY_PROTOCOL, HttpAgent
 from housecall.targets.http.hints import NoAnswer, answer_path
-from housecall.targets.http.protocols.adapter import Adapter
 from housecall.targets.http.protocols.table import ADAPTERS, adapter_of, shape_of
+from housecall.targets.templates import read_variables
+
+_LISTING_SECONDS = 4
+
+
+async def published_at(url: str, get: Get, http: Http) -> list[Candidate]:
+    """One for each app. `get` takes a whole URL. `url` may end in one of the protocol's own routes."""
+
+    async def of(shape: Shape) -> list[Candidate]:
+        adapter = adapter_of(shape)
+        base = re.sub(f"({adapter.routes})?/*$", "", url, count=1)
+        if not await adapter.is_published(lambda path: get(base + path)):
+            return []
+        keys: dict[str, Any] = {"url": url, "shape": shape}
+        apps = await _apps(HttpTarget(**keys), http) if shape in SHAPES_WITH["app"] else []
+        targets = [HttpTarget(**keys, app=app) for app in apps] or [HttpTarget(**keys)]
+        return [Candidate(target, "the server says so", sure=True, answer_known=True) for target in targets]
+
+    return [candidate for found in await asyncio.gather(*map(of, ADAPTERS)) for candidate in found]
+
+
+async def _apps(target: HttpTarget, http: Http) -> list[str]:
+    """If they cannot be listed, the first call will say why."""
+    trial = TrialContext(str(uuid.uuid4()), _LISTING_SECONDS, {}, Path())
+    async with HttpAgent(target, http).converse(trial) as conversation:
+        try:
+            return list(filter(is_name, await conversation.adapter.connection.attempt(conversation.adapter.apps)))
+        except TargetFailure:
+            return []
+
 
 # Too low, and an agent that calls a slow model is not recognised; too high, and a hung one holds the command.
 _ANSWER_SECONDS = 60

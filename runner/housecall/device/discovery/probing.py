@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
-from housecall.device.discovery.bodies import is_name
 from housecall.device.discovery.candidates import BEARER, Candidate, Findings
-from housecall.device.discovery.published import published_at
+from housecall.device.discovery.greeting import published_at
+from housecall.device.discovery.openapi import mapping
+from housecall.device.discovery.requests import is_name
 from housecall.device.discovery.routes import path_prefix, read_routes
-from housecall.device.discovery.schemas import mapping
-from housecall.net.client import BodyTooLarge, Http, explain, read_body
-from housecall.protocol.http_target import HttpTarget
 from housecall.protocol.limits import describe_size
-from housecall.protocol.templates import follow
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.templates import follow
 from housecall.protocol.text import parse_json
+from housecall.system.net.client import BodyTooLarge, Http, explain, read_body
 
 # For one listener. Too low, and an agent that is still writing its document is missed; too high, and a search
 # that finds nothing takes that long to say so.

@@ -4,15 +4,10 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from housecall.device.discovery.answers import answer_paths
-from housecall.device.discovery.bodies import (
-    BodyReader,
-    is_name,
-)
 from housecall.device.discovery.candidates import Candidate, Findings, Unfit
-from housecall.device.discovery.parameters import Parameters
-from housecall.device.discovery.schemas import Document, Schema, listed, mapping
-from housecall.protocol.http_target import SHAPES_WITH, HttpTarget, Shape
+from housecall.device.discovery.openapi import Document, Schema, answer_paths, listed, mapping
+from housecall.device.discovery.requests import BodyReader, Parameters, is_name
+from housecall.protocol.suite.http_target import SHAPES_WITH, HttpTarget, Shape
 from housecall.protocol.text import clip
 from housecall.targets.http.hints import word
 from housecall.targets.http.protocols.housecall import DEFAULT_BODY

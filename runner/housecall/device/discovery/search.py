@@ -6,18 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from housecall.device.discovery.candidates import Ask, Candidate, Findings
+from housecall.device.discovery.candidates import Ask, Candidate, Findings, Surroundings
 from housecall.device.discovery.listeners import find_listeners, is_too_wide
 from housecall.device.discovery.probing import SILENT, Prober, probe_all
-from housecall.device.discovery.surroundings import Surroundings
 from housecall.errors import UsageError
-from housecall.net.client import Http
-from housecall.protocol.devices import Discovery
-from housecall.protocol.http_target import SHAPES_WITH, HttpTarget, origin_of
-from housecall.protocol.results import Answer
-from housecall.protocol.templates import PLACEHOLDER
+from housecall.protocol.results.trials import Answer
+from housecall.protocol.suite.http_target import SHAPES_WITH, HttpTarget, origin_of
+from housecall.protocol.suite.templates import PLACEHOLDER
 from housecall.protocol.text import clip
-from housecall.reports.starter import target_yaml
+from housecall.protocol.wire.devices import Discovery
+from housecall.suites.starter import target_yaml
+from housecall.system.net.client import Http
 from housecall.targets.http.protocols.table import adapter_of
 
 _MAX_LISTED = 20

@@ -4,17 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from housecall.device.discovery.candidates import Ask
-from housecall.device.discovery.surroundings import Surroundings
-from housecall.device.records import SessionRecord
+from housecall.device.discovery.candidates import Ask, Surroundings
+from housecall.device.local.records import SessionRecord
 from housecall.engine.reach import Recognise
 from housecall.engine.rig import Site
 from housecall.errors import UsageError
-from housecall.protocol.devices import Discovery
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.suite import RunSpec
-from housecall.protocol.targets import NamedTarget
-from housecall.protocol.workspace_checks import WorkspaceCheck
+from housecall.protocol.suite.checks.workspace import WorkspaceCheck
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import NamedTarget
+from housecall.protocol.wire.devices import Discovery
 from housecall.suites.load import LoadedSuite
 from housecall.suites.project import PROJECT_FILE, with_named_targets
 

@@ -4,17 +4,17 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from housecall.net.client import Http
-from housecall.protocol.cases import Message
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.results import Answer
+from housecall.protocol.results.trials import Answer
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.system.net.client import Http
 from housecall.targets.base import AgentError, TrialContext, WrongShape
-from housecall.targets.envelope import Asked
+from housecall.targets.http.adapter import Adapter
 from housecall.targets.http.connection import Connection
 from housecall.targets.http.hints import NoAnswer
-from housecall.targets.http.protocols.adapter import Adapter
 from housecall.targets.http.protocols.table import adapter_of, shape_of
 from housecall.targets.http.requests import Requests
+from housecall.targets.replies import Asked
 
 # These say nothing about whether the request was understood.
 OF_ANY_PROTOCOL = (None, 401, 403, 407, 429, 502, 503, 504)

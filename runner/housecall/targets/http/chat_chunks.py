@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.templates import first_at
-from housecall.targets.envelope import Asked, reported_error
-from housecall.targets.http.frames import Frame
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.templates import first_at
+from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Call, Reply
+from housecall.targets.replies import Asked, reported_error
 
 
 def require_good_ending(choice: Any) -> None:

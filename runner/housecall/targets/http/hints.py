@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from housecall.protocol.templates import first_at, follow
+from housecall.protocol.suite.templates import first_at, follow
 from housecall.targets.base import WrongShape
-from housecall.targets.content import AGENT_ROLES, is_thought
+from housecall.targets.replies import AGENT_ROLES, is_thought
 
 # Keys in lower case, without punctuation. The first say that they hold an answer. The vague may hold a status.
 _ANSWER_KEYS = (

@@ -6,17 +6,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from housecall.evidence.merging import merge
-from housecall.protocol.http_target import HttpTarget
+from housecall.evidence.tool_calls import merge
 from housecall.protocol.limits import MAX_ANSWER_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES
-from housecall.protocol.results import Answer, ToolCall, Usage
-from housecall.protocol.templates import MISSING, first_at, follow
+from housecall.protocol.results.trials import Answer, ToolCall, Usage
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.templates import MISSING, first_at, follow
 from housecall.protocol.text import as_text, clip, parse_json
 from housecall.targets.answers import make_answer, read_usage, too_large
 from housecall.targets.base import AgentError, WrongShape
-from housecall.targets.content import read_answer, split_content, without_thinking
-from housecall.targets.envelope import Asked, raise_stated_error, reported_error, turns_calls
-from housecall.targets.http.frames import DONE, Frame
+from housecall.targets.http.events import DONE, Frame
+from housecall.targets.replies import (
+    Asked,
+    raise_stated_error,
+    read_answer,
+    reported_error,
+    split_content,
+    turns_calls,
+    without_thinking,
+)
 from housecall.targets.tool_events import read_arguments
 
 _HEAD_CHARS = 2000

@@ -8,12 +8,12 @@ from urllib.parse import urlencode
 from yarl import URL
 
 from housecall.errors import UsageError
-from housecall.protocol.http_target import FirstRequest, HttpTarget, is_address, origin_of
-from housecall.protocol.templates import PLACEHOLDER, PORT, names_in, variables_in
+from housecall.protocol.suite.http_target import FirstRequest, HttpTarget, is_address, origin_of
+from housecall.protocol.suite.templates import PLACEHOLDER, PORT, names_in, variables_in
 from housecall.protocol.text import as_text, dump_json
 from housecall.targets.base import TrialContext
-from housecall.targets.envelope import Asked
-from housecall.targets.filling import Values
+from housecall.targets.replies import Asked
+from housecall.targets.templates import Values
 
 _FORM = "application/x-www-form-urlencoded"
 

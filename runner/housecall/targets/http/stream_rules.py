@@ -3,22 +3,21 @@
 import re
 from typing import TYPE_CHECKING, Any
 
-from housecall.evidence.merging import merge
-from housecall.protocol.results import ToolCall
-from housecall.protocol.streams import StreamRule, StreamShape, ToolRule
-from housecall.protocol.templates import first_at, follow
+from housecall.evidence.tool_calls import merge
+from housecall.protocol.results.trials import ToolCall
+from housecall.protocol.suite.http_target import StreamRule, StreamShape, ToolRule
+from housecall.protocol.suite.templates import first_at, follow
 from housecall.protocol.text import as_text, clip
 from housecall.targets.base import AgentError
-from housecall.targets.content import is_thought, read_answer, reasoning_in
-from housecall.targets.envelope import raise_stated_error, reported_error
 from housecall.targets.http.chat_chunks import ChatChunks
-from housecall.targets.http.frames import DONE, Frame
+from housecall.targets.http.events import DONE, Frame
 from housecall.targets.http.hints import NoAnswer, piece_path
 from housecall.targets.http.protocols.ag_ui import AgUiReply
 from housecall.targets.http.protocols.anthropic import AnthropicReply
 from housecall.targets.http.protocols.responses import ResponsesReply
 from housecall.targets.http.protocols.vercel import VercelReply
 from housecall.targets.http.reply import Reply, stream_cut
+from housecall.targets.replies import is_thought, raise_stated_error, read_answer, reasoning_in, reported_error
 from housecall.targets.tool_events import (
     ABOUT_A_TOOL,
     CALL_KINDS,
@@ -31,7 +30,7 @@ from housecall.targets.tool_events import (
 )
 
 if TYPE_CHECKING:
-    from housecall.targets.http.described import DescribedReply
+    from housecall.targets.http.custom_reply import DescribedReply
 
 _TEXT_KEYS = ("delta", "token", "text", "content", "chunk", "response", "message.content", "data")
 # For a part that the target gives no rule: the events that usually carry it, and where in them it usually is.

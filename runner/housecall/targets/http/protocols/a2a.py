@@ -6,16 +6,15 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.templates import first_at
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text
 from housecall.targets.base import AgentOutOfReach, AgentUnreachable
-from housecall.targets.content import is_thought, split_content
-from housecall.targets.envelope import Asked, raise_stated_error, reported_error
-from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import ANY_REPLY, Adapter, Document, Get
+from housecall.targets.http.adapter import ANY_REPLY, Adapter, Document, Get
+from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.requests import Request
+from housecall.targets.replies import Asked, is_thought, raise_stated_error, reported_error, split_content
 
 _CARDS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 _WORKING = ("submitted", "working", "unknown", "unspecified")

@@ -3,11 +3,11 @@
 from typing import Any
 from urllib.parse import quote
 
-from housecall.protocol.templates import first_at
-from housecall.targets.envelope import raise_stated_error, reported_error
-from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import Adapter, Get
+from housecall.protocol.suite.templates import first_at
+from housecall.targets.http.adapter import Adapter, Get
+from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Reply, stream_cut
+from housecall.targets.replies import raise_stated_error, reported_error
 
 
 class AdkReply(Reply):

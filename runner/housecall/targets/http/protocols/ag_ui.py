@@ -6,14 +6,14 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
-from housecall.evidence.merging import merge
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.templates import first_at
+from housecall.evidence.tool_calls import merge
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text
-from housecall.targets.envelope import Asked, reported_error, this_turn
-from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import STREAM, Adapter
+from housecall.targets.http.adapter import STREAM, Adapter
+from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Reply
+from housecall.targets.replies import Asked, reported_error, this_turn
 from housecall.targets.tool_events import tool_calls
 
 

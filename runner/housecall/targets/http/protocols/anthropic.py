@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.templates import first_at
-from housecall.providers.anthropic import API_VERSION, DEFAULT_MAX_TOKENS
-from housecall.targets.envelope import Asked, raise_stated_error, reported_error
-from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import Adapter
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.templates import first_at
+from housecall.system.providers.formats.anthropic import API_VERSION, DEFAULT_MAX_TOKENS
+from housecall.targets.http.adapter import Adapter
+from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Call, Reply
+from housecall.targets.replies import Asked, raise_stated_error, reported_error
 
 
 class AnthropicReply(Reply):

@@ -5,13 +5,12 @@ import uuid
 from typing import Any
 from urllib.parse import quote
 
-from housecall.protocol.templates import first_at
+from housecall.protocol.suite.templates import first_at
 from housecall.targets.base import AgentError, AgentOutOfReach
-from housecall.targets.content import split_content
-from housecall.targets.envelope import reported_error
-from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import Adapter, Document, Get
+from housecall.targets.http.adapter import Adapter, Document, Get
+from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Reply
+from housecall.targets.replies import reported_error, split_content
 
 _PREFIX = "/gradio_api"
 _A_MESSAGE = re.compile("message|msg|question|query|prompt", re.IGNORECASE)

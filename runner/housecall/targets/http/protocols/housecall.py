@@ -1,7 +1,7 @@
 """Housecall's own shape, and any other that a target describes with its `body` and its paths."""
 
-from housecall.targets.http.described import DescribedReply
-from housecall.targets.http.protocols.adapter import Adapter
+from housecall.targets.http.adapter import Adapter
+from housecall.targets.http.custom_reply import DescribedReply
 from housecall.targets.http.reply import Reply
 
 DEFAULT_BODY = {"message": "{{input}}", "history": "{{history}}"}

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.templates import first_at
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text
-from housecall.targets.envelope import Asked, reported_error
-from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import Adapter, Get
-from housecall.targets.http.protocols.langchain import ThreadReply, is_agents, messages_in, updates_in
+from housecall.targets.http.adapter import Adapter, Get
+from housecall.targets.http.events import Frame
+from housecall.targets.http.langchain_messages import ThreadReply, is_agents, messages_in, updates_in
 from housecall.targets.http.reply import Call, Reply, stream_cut
+from housecall.targets.replies import Asked, reported_error
 
 
 class LangGraphReply(ThreadReply):

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from housecall.evidence.merging import merge
-from housecall.protocol.templates import first_at
+from housecall.evidence.tool_calls import merge
+from housecall.protocol.suite.templates import first_at
 from housecall.targets.base import AgentOutOfReach, WrongShape
-from housecall.targets.content import reasoning_in
-from housecall.targets.envelope import listed_calls, raise_stated_error, reported_error
-from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import Adapter, Get
-from housecall.targets.http.protocols.langchain import ThreadReply, is_agents, messages_in, updates_in
+from housecall.targets.http.adapter import Adapter, Get
+from housecall.targets.http.events import Frame
+from housecall.targets.http.langchain_messages import ThreadReply, is_agents, messages_in, updates_in
 from housecall.targets.http.reply import Reply
+from housecall.targets.replies import listed_calls, raise_stated_error, reasoning_in, reported_error
 from housecall.targets.tool_events import calls_among_parts, tool_calls
 
 _TYPES = {"user": "human", "assistant": "ai", "system": "system"}

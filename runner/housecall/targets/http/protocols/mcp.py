@@ -6,13 +6,13 @@ from contextlib import suppress
 from typing import Any
 
 from housecall.protocol.release import app_version
-from housecall.protocol.templates import first_at
+from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text
 from housecall.targets.base import AgentError, NotTheAgentsFault
-from housecall.targets.envelope import reported_error
-from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import ANY_REPLY, Adapter, Document
+from housecall.targets.http.adapter import ANY_REPLY, Adapter, Document
+from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Reply
+from housecall.targets.replies import reported_error
 
 LIST_TOOLS = {"list": "tools"}
 

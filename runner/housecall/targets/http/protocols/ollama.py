@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from housecall.targets.envelope import raise_stated_error
-from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import Adapter
+from housecall.targets.http.adapter import Adapter
+from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Reply, stream_cut
+from housecall.targets.replies import raise_stated_error
 from housecall.targets.tool_events import tool_calls
 
 

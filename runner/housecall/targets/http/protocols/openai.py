@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from housecall.protocol.templates import first_at
-from housecall.targets.content import read_answer, reasoning_in, split_content
+from housecall.protocol.suite.templates import first_at
+from housecall.targets.http.adapter import Adapter
 from housecall.targets.http.chat_chunks import require_good_ending
-from housecall.targets.http.described import DescribedReply
-from housecall.targets.http.protocols.adapter import Adapter
+from housecall.targets.http.custom_reply import DescribedReply
 from housecall.targets.http.reply import Reply
+from housecall.targets.replies import read_answer, reasoning_in, split_content
 
 
 class OpenAiReply(DescribedReply):

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, cast
 
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.templates import first_at
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text
-from housecall.targets.content import split_content
-from housecall.targets.envelope import Asked, reported_error
-from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import Adapter
+from housecall.targets.http.adapter import Adapter
+from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Call, Reply
+from housecall.targets.replies import Asked, reported_error, split_content
 
 
 class ResponsesReply(Reply):

@@ -4,8 +4,8 @@ import re
 from importlib import import_module
 from typing import cast
 
-from housecall.protocol.http_target import Shape
-from housecall.targets.http.protocols.adapter import Adapter
+from housecall.protocol.suite.http_target import Shape
+from housecall.targets.http.adapter import Adapter
 
 # Each is in the module of its shape's name. An unknown agent is greeted in this order.
 ADAPTERS: dict[Shape, str] = {

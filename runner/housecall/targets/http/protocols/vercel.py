@@ -4,15 +4,15 @@ import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from housecall.evidence.merging import joined
-from housecall.protocol.http_target import HttpTarget
-from housecall.protocol.results import ToolCall
-from housecall.protocol.templates import first_at
+from housecall.evidence.tool_calls import joined
+from housecall.protocol.results.trials import ToolCall
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text
-from housecall.targets.envelope import Asked, reported_error
-from housecall.targets.http.frames import Frame
-from housecall.targets.http.protocols.adapter import Adapter
+from housecall.targets.http.adapter import Adapter
+from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Reply
+from housecall.targets.replies import Asked, reported_error
 from housecall.targets.tool_events import objects_in
 
 

@@ -5,13 +5,13 @@ from contextlib import nullcontext
 
 import aiohttp
 
-from housecall.net.client import BodyTooLarge
-from housecall.protocol.templates import names_in
+from housecall.protocol.suite.templates import names_in
 from housecall.protocol.text import as_text, decode, well_formed
+from housecall.system.net.client import BodyTooLarge
 from housecall.targets.base import AgentError, WrongShape
-from housecall.targets.http.described import DescribedReply
-from housecall.targets.http.frames import read_frame
-from housecall.targets.http.protocols.adapter import Adapter
+from housecall.targets.http.adapter import Adapter
+from housecall.targets.http.custom_reply import DescribedReply
+from housecall.targets.http.events import read_frame
 from housecall.targets.http.reply import Reply, stream_cut
 
 # How long a socket must stay silent for one message to be taken as the answer.

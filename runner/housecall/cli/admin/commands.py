@@ -1,0 +1,171 @@
+"""`housecall admin …`, and those of its commands that work straight on the database."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from housecall.cli import admin_spreadsheets
+from housecall.cli.admin import people as admin_keys
+from housecall.cli.admin import people as admin_people
+from housecall.cli.admin import queue as admin_queue
+from housecall.cli.admin import rotate_secret as admin_secret
+from housecall.cli.admin_ending import Keep, Yes, choose_kept, confirm_ending
+from housecall.cli.parsing import Commands
+from housecall.errors import UsageError
+
+if TYPE_CHECKING:
+    from housecall.protocol.wire.people import Credential
+
+app = Commands(help="Manage the server, and inspect the team's work.")
+app.add_typer(admin_people.app)
+app.add_typer(admin_keys.app)
+app.add_typer(admin_queue.app)
+app.add_typer(admin_secret.app)
+app.add_typer(admin_spreadsheets.app)
+
+_A_CENTURY = 36500 * 24 * 3600
+
+Role = Annotated[admin_people.Role, Option(help="Viewers can only read.")]
+Email = Annotated[str, Argument(metavar="EMAIL", help="With which the person signs in.")]
+Team = Annotated[str | None, Option(metavar="NAME", help="Made if it is new. Default: the local team.")]
+
+
+def _other_server() -> str | None:
+    """The server that other commands would reach, unless it has the database that these work on."""
+    from housecall.client.connect import named_server
+    from housecall.client.local_server import advertised
+    from housecall.system.files import find_home
+
+    home = find_home()
+    url = named_server(home, os.environ)
+    return url if url and not (advertised(home) or os.environ.get("HOUSECALL_DATABASE_URL")) else None
+
+
+def _say_if_not_the_servers() -> None:
+    from housecall.cli.output.console import say
+    from housecall.system.files import find_home
+
+    if url := _other_server():
+        advice = f"For {url}, run it on that server or use its Settings."
+        say(f"Note: this works on the database in {find_home()}. {advice}", "yellow")
+
+
+@app.command()
+def create_key(
+    team: Team = None,
+    role: Role = "admin",
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="What it is for, such as CI.")] = None,
+    expires_in: Annotated[str | None, Option(metavar="TIME", help="Such as 12h or 90d. Default: never.")] = None,
+) -> None:
+    """Make an API key, and print it this once. Works straight on the database."""
+    from housecall.cli.admin.prompts import seconds_in
+    from housecall.client import local_server
+    from housecall.protocol.wire.people import MAX_KEY_SECONDS
+    from housecall.system.files import find_home
+
+    seconds = None if expires_in is None else seconds_in(expires_in, MAX_KEY_SECONDS)
+    _say_if_not_the_servers()
+    print(local_server.create_key(find_home(), team, role, name, seconds))
+
+
+@app.command()
+def create_user(
+    email: Email,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="Default: the email up to its @.")] = None,
+    role: Annotated[
+        admin_people.Role | None, Option(help="Default: admin for a team's first account, else member.")
+    ] = None,
+    team: Team = None,
+) -> None:
+    """Make an account. Works straight on the database; asks for the password, or reads it from stdin."""
+    from housecall.cli.admin.prompts import ask_password
+    from housecall.cli.output.console import say
+    from housecall.client import local_server
+    from housecall.system.files import find_home
+
+    _say_if_not_the_servers()
+    user = local_server.create_user(find_home(), team, email, name, role, ask_password)
+    say(f"{user.email} can now sign in, with the role {user.role}.")
+
+
+@app.command()
+def reset_password(email: Email, keep: Keep = None, yes: Yes = False) -> None:
+    """Set a password, and end the person's keys and pairings. Works straight on the database; asks, or reads stdin."""
+    from housecall.cli.admin.prompts import ask_password
+    from housecall.cli.output.console import say
+    from housecall.client import local_server
+    from housecall.system.files import find_home
+
+    def ask_what_to_keep(found: list["Credential"]) -> list[str]:
+        kept = choose_kept(found, keep)
+        confirm_ending(f"A new password ends these for {email}, with their runners.", found, kept, yes or not found)
+        return kept
+
+    local_server.reset_password(find_home(), email, ask_password, ask_what_to_keep)
+    say(f"{email} has a new password, and is signed out of every browser.")
+
+
+@app.command()
+def migrate() -> None:
+    """Bring the database up to this version's schema."""
+    from housecall.client import local_server
+    from housecall.system.files import find_home
+
+    print(local_server.migrate(find_home()))
+
+
+@app.command()
+def backup(file: Annotated[Path, Argument(metavar="FILE", help="A new file, such as housecall.zip.")]) -> None:
+    """Write the database and its blobs to one file. Works straight on the database, also beside a running server."""
+    from housecall.cli.output.console import say
+    from housecall.client import local_server
+    from housecall.system.files import find_home
+
+    if str(file) == "-":
+        raise UsageError("A backup cannot go to stdout. Name a new file, such as housecall.zip.")
+    _say_if_not_the_servers()
+    local_server.backup(find_home(), file, say)
+
+
+@app.command()
+def restore(file: Annotated[Path, Argument(metavar="FILE", help="What admin backup wrote.")]) -> None:
+    """Fill a new database and its blob store from a backup. Works straight on the database; replaces nothing."""
+    from housecall.cli.output.console import say
+    from housecall.client import local_server
+    from housecall.system.files import find_home
+
+    _say_if_not_the_servers()
+    local_server.restore(find_home(), file, say)
+
+
+@app.command()
+def prune(
+    older_than: Annotated[str, Option(metavar="TIME", help="Runs that ended longer ago than this, such as 90d.")],
+    team: Annotated[str | None, Option(metavar="NAME", help="Default: every team.")] = None,
+    keep_branch: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Keep only this branch's baselines. Repeatable. Default: all.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go, and change nothing.")] = False,
+    forget_database: Annotated[
+        list[str] | None,
+        Option(metavar="ID", help="Another database that used the blob store, and is gone for good. Repeatable."),
+    ] = None,
+) -> None:
+    """Delete old runs and unused blobs. Keeps baselines, and works straight on the database."""
+    from housecall.cli.admin.prompts import seconds_in
+    from housecall.cli.output.console import say
+    from housecall.client import local_server
+    from housecall.system.files import find_home
+
+    if older_than.strip().endswith("m"):
+        raise UsageError("In --older-than, m could be minutes or months. Give days or hours, such as 180d or 0.5h.")
+    seconds = seconds_in(older_than, _A_CENTURY, "--older-than")
+    if url := _other_server():
+        raise UsageError(
+            f"This would prune the database in {find_home()}, and not {url}. Run it on that server or, if you mean "
+            f"this machine's runs, with HOUSECALL_DATABASE_URL=sqlite:///{find_home() / 'housecall.db'}"
+        )
+    lists = {"branches": keep_branch or (), "forgotten": forget_database or ()}
+    local_server.prune(find_home(), say, seconds=seconds, team=team, dry_run=dry_run, **lists)

@@ -1,0 +1,218 @@
+"""`housecall admin` for a team's people, API keys and audit log, through the API."""
+
+import os
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from housecall.cli import options
+from housecall.cli.admin_ending import Keep, Yes, choose_kept, confirm_ending
+from housecall.cli.connected import connected
+from housecall.cli.output.printing import print_done, print_link, print_list
+from housecall.cli.parsing import Commands
+
+if TYPE_CHECKING:
+    from housecall.client.server import Server
+
+app = Commands()
+
+Role = Literal["admin", "member", "viewer"]
+Person = Annotated[str, Argument(metavar="EMAIL", help="The person's email, or their id.")]
+ExpiresIn = Annotated[str, Option(metavar="TIME", help="Such as 30m, 12h or 7d.")]
+
+
+@app.command()
+def users(as_json: options.Json = False) -> None:
+    """List the team's accounts."""
+    from housecall.cli.output.listings import user_table
+    from housecall.client.server import listed
+    from housecall.protocol.results.runs import Page
+    from housecall.protocol.wire.people import User
+
+    found = connected(lambda server: listed(server, "/users", Page[User]))
+    print_list(
+        found, user_table, as_json, "Nobody has an account yet. Invite somebody with: housecall admin invite EMAIL"
+    )
+
+
+@app.command()
+def invite(
+    email: Annotated[str, Argument(metavar="EMAIL", help="With which they will sign in.")],
+    role: Annotated[Role, Option(help="Viewers can only read.")] = "member",
+    expires_in: ExpiresIn = "7d",
+    as_json: options.Json = False,
+) -> None:
+    """Print a one-time link that makes an account."""
+    from housecall.cli.admin.prompts import seconds_in
+    from housecall.errors import UsageError
+    from housecall.protocol.wire.people import MAX_LINK_SECONDS, OneTimeLink, normal_email
+
+    try:
+        body = {"email": normal_email(email), "role": role, "expires_in": seconds_in(expires_in, MAX_LINK_SECONDS)}
+    except ValueError as error:
+        raise UsageError(f"EMAIL {error}.") from None
+    _need_lasting_server()
+    print_link(connected(lambda server: server.post("/invitations", body, OneTimeLink)), as_json)
+
+
+@app.command()
+def invitations(as_json: options.Json = False) -> None:
+    """List the invitations that are still open."""
+    from housecall.cli.output.listings import invitation_table
+    from housecall.client.server import listed
+    from housecall.protocol.results.runs import Page
+    from housecall.protocol.wire.people import Invitation
+
+    found = connected(lambda server: listed(server, "/invitations", Page[Invitation]))
+    print_list(found, invitation_table, as_json, "No invitation is open.")
+
+
+@app.command()
+def uninvite(person: Person, as_json: options.Json = False) -> None:
+    """Withdraw an invitation."""
+    from housecall.client.team import find_invitation
+    from housecall.protocol.wire.people import Invitation
+
+    async def body(server: "Server") -> Invitation:
+        path = f"/invitations/{(await find_invitation(server, person)).id}/revoke"
+        return await server.post(path, None, Invitation, repeatable=False)
+
+    withdrawn = connected(body)
+    print_done(withdrawn, as_json, f"The invitation for {withdrawn.email} no longer works.")
+
+
+@app.command()
+def reset_link(person: Person, expires_in: ExpiresIn = "24h", as_json: options.Json = False) -> None:
+    """Print a one-time link for choosing a new password."""
+    from housecall.cli.admin.prompts import seconds_in
+    from housecall.cli.output.console import say, show
+    from housecall.cli.output.listings import credential_table
+    from housecall.client.team import credentials_of, find_user
+    from housecall.protocol.wire.people import MAX_LINK_SECONDS, OneTimeLink
+
+    wanted = {"expires_in": seconds_in(expires_in, MAX_LINK_SECONDS)}
+
+    async def body(server: "Server") -> OneTimeLink:
+        user = await find_user(server, person)
+        if found := await credentials_of(server, user):
+            say("When the link is used, their own keys and pairings end, unless they keep them:")
+            show(credential_table(found, [one.id for one in found if one.owner is None]), stderr=True)
+        return await server.post(f"/users/{user.id}/reset-link", wanted, OneTimeLink)
+
+    _need_lasting_server()
+    print_link(connected(body), as_json)
+
+
+@app.command()
+def set_role(
+    person: Person,
+    role: Annotated[Role, Argument(metavar="ROLE", help="admin, member or viewer.")],
+    as_json: options.Json = False,
+) -> None:
+    """Change what a person, and their keys, may do."""
+    from housecall.client.team import find_user
+    from housecall.protocol.wire.people import User
+
+    async def body(server: "Server") -> User:
+        return await server.post(f"/users/{(await find_user(server, person)).id}/role", {"role": role}, User)
+
+    user = connected(body)
+    print_done(user, as_json, f"{user.email} has the role {user.role}.")
+
+
+@app.command()
+def deactivate(person: Person, keep: Keep = None, yes: Yes = False, as_json: options.Json = False) -> None:
+    """End an account for good, with its keys and devices, and the keys of the team that it made."""
+    from housecall.client.team import credentials_of, find_user
+    from housecall.protocol.wire.people import User
+
+    async def body(server: "Server") -> User:
+        user = await find_user(server, person)
+        if user.deactivated_at:
+            return user
+        found = await credentials_of(server, user)
+        kept = choose_kept([one for one in found if one.owner is None], keep)
+        confirm_ending(f"This ends the account of {user.email}, for good.", found, kept, yes)
+        return await server.post(f"/users/{user.id}/deactivate", {"keep": kept}, User)
+
+    user = connected(body)
+    print_done(user, as_json, f"{user.email} is deactivated: their sign-ins, keys, links and devices have ended.")
+
+
+def _need_lasting_server() -> None:
+    """A server that lives only for this command would put its own passing port in the link."""
+    from housecall.client.connect import named_server
+    from housecall.client.local_server import advertised
+    from housecall.errors import UsageError
+    from housecall.system.files import find_home
+
+    home = find_home()
+    if not (named_server(home, os.environ) or advertised(home) or os.environ.get("HOUSECALL_PUBLIC_URL")):
+        raise UsageError("A link needs a server to open it on. Start `housecall serve`, or log in to your team's.")
+
+
+Key = Annotated[str, Argument(metavar="KEY", help="The key's id, name or prefix.")]
+
+
+@app.command()
+def keys(as_json: options.Json = False) -> None:
+    """List API keys: the team's for an admin, or your own."""
+    from housecall.cli.output.listings import key_table
+    from housecall.client.server import listed
+    from housecall.protocol.results.runs import Page
+    from housecall.protocol.wire.people import ApiKey
+
+    print_list(
+        connected(lambda server: listed(server, "/keys", Page[ApiKey])), key_table, as_json, "There are no keys."
+    )
+
+
+@app.command()
+def expire_key(key: Key, expires_in: ExpiresIn, as_json: options.Json = False) -> None:
+    """Set when an API key stops working."""
+    from housecall.cli.admin.prompts import seconds_in
+    from housecall.cli.output.tables import local_time
+    from housecall.client.team import find_key
+    from housecall.protocol.wire.people import MAX_KEY_SECONDS, ApiKey
+
+    wanted = {"expires_in": seconds_in(expires_in, MAX_KEY_SECONDS)}
+
+    async def body(server: "Server") -> ApiKey:
+        return await server.post(f"/keys/{(await find_key(server, key)).id}/expiry", wanted, ApiKey)
+
+    changed = connected(body)
+    print_done(
+        changed, as_json, f"The key {changed.name} ({changed.prefix}…) expires at {local_time(changed.expires_at)}."
+    )
+
+
+@app.command()
+def revoke_key(key: Key, as_json: options.Json = False) -> None:
+    """End an API key now, with its streams and runners."""
+    from housecall.client.team import find_key
+    from housecall.protocol.wire.people import ApiKey
+
+    async def body(server: "Server") -> ApiKey:
+        return await server.post(f"/keys/{(await find_key(server, key)).id}/revoke", None, ApiKey)
+
+    revoked = connected(body)
+    print_done(revoked, as_json, f"The key {revoked.name} ({revoked.prefix}…) is revoked.")
+
+
+@app.command()
+def audit(
+    action: Annotated[str | None, Option(metavar="NAME", help="Such as key.revoke, or key for all of those.")] = None,
+    actor: Annotated[str | None, Option(metavar="WHO", help="Only what this email or key did.")] = None,
+    subject: Annotated[str | None, Option(metavar="WHAT", help="Only what was done to this email or id.")] = None,
+    limit: Annotated[int, Option(min=1, metavar="N", help="How many to show.")] = 50,
+    as_json: options.Json = False,
+) -> None:
+    """Show who did what, newest first."""
+    from housecall.cli.output.listings import audit_table
+    from housecall.client.server import listed
+    from housecall.protocol.results.runs import Page
+    from housecall.protocol.wire.people import AuditEntry
+
+    filters = {"action": action, "actor": actor, "subject": subject}
+    found = connected(lambda server: listed(server, "/audit-log", Page[AuditEntry], limit, **filters))
+    print_list(found, audit_table, as_json, "No entry matches." if any(filters.values()) else "The audit log is empty.")

@@ -1,0 +1,48 @@
+"""What the admin commands read from a person: lengths of time, passwords and consent."""
+
+import getpass
+import re
+import sys
+
+from housecall.cli.output.console import say
+from housecall.errors import UsageError
+from housecall.system.signals import interruptible
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
+# More than any password, so that a file piped in by mistake is refused and not read whole.
+_MAX_STDIN_BYTES = 4096
+
+
+def seconds_in(text: str, most: float, option: str = "--expires-in") -> float:
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd])", text.strip())
+    if not found or not 0 < (seconds := float(found[1]) * _UNITS[found[2]]) <= most:
+        raise UsageError(f"{option} takes a time such as 12h or 90d, of at most {most / _UNITS['d']:g}d.")
+    return seconds
+
+
+def ask_password() -> str:
+    """Never an argument, which other users of the machine and the shell's history would see."""
+    if not sys.stdin.isatty():
+        password = sys.stdin.buffer.read(_MAX_STDIN_BYTES).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+        if not password:
+            raise UsageError("No password came on stdin. Pipe one in, or run this in a terminal to be asked.")
+        return password
+    try:
+        password = getpass.getpass("New password: ")
+        if getpass.getpass("Repeat it: ") != password:
+            raise UsageError("The two passwords differ, so nothing was changed. Run the command again.")
+    except EOFError:
+        raise UsageError("No password was typed, so nothing was changed.") from None
+    return password
+
+
+def confirm(deed: str, otherwise: str) -> None:
+    """`otherwise` says how to go on where nobody can be asked."""
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise UsageError(f"{deed} {otherwise}")
+    say(deed)
+    print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    with interruptible():
+        answer = sys.stdin.buffer.readline()
+    if answer.strip().lower() not in (b"y", b"yes"):
+        raise UsageError("Nothing was changed.")

@@ -1,0 +1,153 @@
+"""`housecall behaviors …`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
+
+from typer import Argument, Option
+
+from housecall.cli import options
+from housecall.cli import options as completing
+from housecall.cli.connected import connected
+from housecall.cli.output.printing import print_done, print_json
+from housecall.cli.parsing import Commands
+from housecall.errors import UsageError
+
+if TYPE_CHECKING:
+    from housecall.client.server import Server
+    from housecall.protocol.wire.library import EvalSettings, TeamBehavior
+
+app = Commands(help="Choose the behaviors that `housecall run` tests, and how.")
+
+Names = Annotated[
+    list[str],
+    Argument(metavar="BEHAVIOR", help="Names or ids.", show_default=False, autocompletion=completing.behaviors),
+]
+
+
+@app.command("list")
+def list_(
+    only_on: Annotated[bool, Option("--on", help="Only those that are switched on.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """List the built-in behaviors and the team's own."""
+    from housecall.cli.output.console import command_name, say, show
+    from housecall.cli.output.listings import behavior_table
+
+    behaviors = [behavior for behavior in connected(_all) if behavior.enabled or not only_on]
+    if as_json:
+        return print_json(behaviors)
+    show(behavior_table(behaviors) if behaviors else [])
+    if not any(behavior.enabled for behavior in behaviors):
+        say(f"None is on. Switch some on with: {command_name()} behaviors on NAME")
+    return None
+
+
+@app.command()
+def on(names: Names) -> None:
+    """Switch behaviors on for the whole team."""
+    import shlex
+
+    from housecall.cli.output.console import command_name, say
+
+    _each(names, "PATCH", {"enabled": True}, "is on")
+    # Not plain `run`, which in a project with a suite would run that, and pass.
+    say(f"Try it with: {command_name()} run --only {shlex.quote(','.join(names))}")
+
+
+@app.command()
+def off(names: Names) -> None:
+    """Switch behaviors off for the whole team."""
+    _each(names, "PATCH", {"enabled": False}, "is off")
+
+
+@app.command()
+def add(
+    title: Annotated[str, Argument(metavar="TITLE", help="A few words, from which its name is made.")],
+    description: Annotated[str, Argument(metavar="DESCRIPTION", help="What the agent must and must not do.")],
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="Another name than the title's.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Add a behavior of the team's own, switched on."""
+    from housecall.cli.output.console import command_name
+    from housecall.protocol.text import well_formed
+    from housecall.protocol.wire.library import TeamBehavior
+
+    body = {"title": well_formed(title), "description": well_formed(description), "name": name and well_formed(name)}
+    added = connected(lambda server: server.post("/eval-behaviors", body, TeamBehavior, repeatable=False))
+    print_done(added, as_json, f"{added.name} is added and on. Try it with: {command_name()} run --only {added.name}")
+
+
+@app.command()
+def remove(names: Names) -> None:
+    """Remove behaviors of the team's own. Their runs stay."""
+    _each(names, "DELETE", None, "is removed")
+
+
+@app.command()
+def settings(
+    changes: Annotated[
+        list[str] | None, Argument(metavar="KEY=VALUE", help="KEY= restores the default.", show_default=False)
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show or change how behaviors run. For example: prompts=40 max_turns=6"""
+    from housecall.cli.output.console import show
+    from housecall.cli.output.listings import settings_table
+    from housecall.protocol.wire.library import EvalSettings
+
+    method, change = ("PATCH", _read_changes(changes)) if changes else ("GET", None)
+
+    async def body(server: "Server") -> "EvalSettings":
+        return server.parse(await server.fetch(method, "/eval-settings", change), EvalSettings)
+
+    now = connected(body)
+    if as_json:
+        print_json(now)
+    else:
+        show(settings_table(now))
+
+
+def _read_changes(changes: list[str]) -> dict[str, Any]:
+    from pydantic import ValidationError
+
+    from housecall.protocol.text import clip, suggest, well_formed
+    from housecall.protocol.wire.library import EvalSettings
+
+    fields, given = EvalSettings.model_fields, {}
+    for text in map(well_formed, changes):
+        written, equals, value = text.partition("=")
+        if not equals:
+            raise UsageError(f'"{clip(text, 80)}" must be KEY=VALUE, as in prompts=40.')
+        if (key := written.strip().replace("-", "_")) not in fields:
+            raise UsageError(f'There is no setting "{clip(key, 80)}". {suggest(key, fields)}')
+        given[key] = value if value.strip() else fields[key].default
+    try:
+        return EvalSettings.model_validate(given).as_written()
+    except ValidationError as error:
+        lines = [f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}." for fault in error.errors()]
+        raise UsageError("\n".join([*lines, "Nothing was changed."])) from None
+
+
+async def _all(server: "Server") -> list["TeamBehavior"]:
+    from housecall.protocol.wire.library import TeamBehaviors
+
+    return (await server.get("/eval-behaviors", TeamBehaviors)).behaviors
+
+
+def _each(names: list[str], method: str, change: dict[str, bool] | None, done: str) -> None:
+    """Every name is looked up first, so that a typo in the last one changes nothing."""
+    from housecall.cli.output.console import say
+    from housecall.protocol.text import clip, suggest
+
+    async def body(server: "Server") -> None:
+        behaviors = await _all(server)
+        known = {each.name: each for each in behaviors} | {each.id: each for each in behaviors}
+        if unknown := [name for name in names if name not in known]:
+            hint = suggest(unknown[0], [behavior.name for behavior in behaviors])
+            raise UsageError(f'There is no behavior "{clip(unknown[0], 80)}", so nothing was changed. {hint}')
+        for behavior in {known[name].id: known[name] for name in names}.values():
+            path = f"/eval-behaviors/{quote(behavior.id, safe='')}"
+            await server.fetch(method, path, change, repeatable=method != "DELETE")
+            say(f"{behavior.name} {done}.")
+
+    connected(body)

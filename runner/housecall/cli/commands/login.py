@@ -1,0 +1,166 @@
+"""`housecall login`, `pair` and `logout`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from housecall.cli import options
+from housecall.errors import HousecallError, UsageError
+
+if TYPE_CHECKING:
+    from housecall.client.credentials import Credential
+    from housecall.protocol.wire.devices import CodeReply, CodeRequest, TokenReply
+
+Url = Annotated[
+    str | None, Argument(metavar="URL", help="The server. Default: HOUSECALL_URL, or the one that was used last.")
+]
+NoBrowser = Annotated[bool, Option("--no-browser", help="Only print the link.")]
+
+
+def login(url: Url = None, no_browser: NoBrowser = False) -> None:
+    """Log in to a team's server, so that commands act as you."""
+    import platform
+
+    from housecall.cli.output.console import say
+    from housecall.device.identity import machine_id
+    from housecall.protocol.wire.devices import CodeRequest
+    from housecall.system.files import find_home
+
+    home = find_home()
+    server = _chosen_server(home, url, None, "login")
+    request = CodeRequest(machine_id=machine_id(home), label=platform.node(), platform=sys.platform)
+    granted = _authorise(home, server, request, no_browser)
+    say(f"Logged in to {server} as {granted.user}, of the team {granted.team}.", "green")
+    _mention_overrides(server)
+
+
+def pair(url: Url = None, path: options.Project = None, no_browser: NoBrowser = False) -> None:
+    """Let this folder take a team's runs, and nothing else."""
+    from housecall.cli.output.console import command_name, say
+    from housecall.device.identity import describe_device
+    from housecall.protocol.wire.devices import CodeRequest
+    from housecall.system.files import find_home
+
+    home, project = find_home(), options.project_folder(path)
+    server = _chosen_server(home, url, project, "pair")
+    request = CodeRequest(scope="pair", **describe_device(home, project).model_dump())
+    granted = _authorise(home, server, request, no_browser)
+    say(f"Paired {project} with {server}, for {granted.user}.", "green")
+    say(f"To take runs, start this in that folder: {command_name()} runner")
+    _mention_overrides(server)
+
+
+def logout(
+    url: Url = None,
+    path: options.Project = None,
+    everything: Annotated[bool, Option("--all", help="Also every other folder's pairing with that server.")] = False,
+) -> None:
+    """Revoke your login and this folder's pairing, and forget them."""
+    import asyncio
+
+    from housecall.cli.output.console import say
+    from housecall.client import credentials
+    from housecall.client.connect import named_server, server_url
+    from housecall.device.identity import device_id
+    from housecall.system.files import find_home
+
+    home, project = find_home(), options.project_folder(path)
+    stored = credentials.load(home).credentials
+    server = server_url(url, "The URL") if url else named_server(home, os.environ, project=project)
+    server = server or (stored[-1].server if stored else None)
+    held = [credential for credential in stored if credential.server == server]
+    leaving = [one for one in held if everything or one.device_id in (None, device_id(home, project))]
+    if not leaving:
+        say(f"You are not logged in{f' to {server}' if server else ''}, and this folder is not paired.")
+    problem = asyncio.run(_give_up(home, leaving))
+    if staying := [credential.project or "?" for credential in held if credential not in leaving]:
+        say(f"Still paired: {', '.join(staying)}. To unpair every folder, add --all.")
+    if problem:
+        raise HousecallError(
+            f"Forgotten here, but the server could not be told, so it may still work there. {problem.rstrip('.')}. "
+            "Once it is back, revoke the key or the device there, or ask an admin to."
+        )
+
+
+async def _give_up(home: Path, leaving: list["Credential"]) -> str | None:
+    """Gives the reason, if the server could not be told."""
+    from housecall.cli.output.console import say
+    from housecall.client import credentials, pairing
+    from housecall.system.net.client import Http
+
+    last_problem = None
+    async with Http(os.environ) as http:
+        for one in leaving:
+            problem = await pairing.revoke(http, one)
+            credentials.forget(home, one)
+            if problem is None:
+                say(f"Unpaired {one.project} from {one.server}." if one.device_id else f"Logged out of {one.server}.")
+            last_problem = problem or last_problem
+    return last_problem
+
+
+def _chosen_server(home: Path, url: str | None, project: Path | None, verb: str) -> str:
+    from housecall.client import credentials, local_server
+    from housecall.client.connect import named_server, server_url
+
+    # A damaged file is reported now, and not after the person has approved.
+    credentials.load(home)
+    if chosen := server_url(url, "The URL") if url else named_server(home, os.environ, project=project):
+        return chosen
+    if access := local_server.advertised(home):
+        return access.url
+    raise UsageError(f"Name the server, as in: housecall {verb} https://evals.example.com")
+
+
+def _authorise(home: Path, url: str, request: "CodeRequest", no_browser: bool) -> "TokenReply":
+    import asyncio
+
+    from housecall.cli.output.console import say
+    from housecall.client import credentials, pairing
+    from housecall.client.server import Server
+    from housecall.protocol.wire.devices import CLIENT_ID
+    from housecall.system.net.client import Http
+
+    async def flow() -> "TokenReply":
+        async with Http(os.environ) as http:
+            server = Server(http, url, None)
+            code = await pairing.request_code(server, request.model_copy(update={"client_id": CLIENT_ID}))
+            _show_code(code, browse=not no_browser)
+            granted = await pairing.await_approval(server, code)
+            credential = credentials.Credential(
+                server=url,
+                token=granted.access_token,
+                user=granted.user,
+                device_id=request.device_id,
+                project=request.project_path,
+            )
+            replaced = credentials.remember(home, credential)
+            if replaced and await pairing.revoke(http, replaced):
+                say("The credential that this replaces could not be revoked. Revoke it on the server.", "yellow")
+            return granted
+
+    return asyncio.run(flow())
+
+
+def _show_code(code: "CodeReply", *, browse: bool) -> None:
+    from housecall.cli.output.browser import open_browser
+    from housecall.cli.output.console import at_a_terminal, say
+
+    link = code.verification_uri_complete
+    say(f"Open this link, on any machine: {link}")
+    say(f"Check that the page shows the code {code.user_code}, and approve.", "bold")
+    say("Waiting for that. Ctrl-C gives up.", "dim")
+    if browse and at_a_terminal():
+        open_browser(link)
+
+
+def _mention_overrides(server: str) -> None:
+    from housecall.cli.output.console import say
+
+    if os.environ.get("HOUSECALL_URL", "").rstrip("/").removesuffix("/api/v1") not in ("", server):
+        say("HOUSECALL_URL names another server, and comes first. Unset it to use this one.", "yellow")
+    if os.environ.get("HOUSECALL_API_KEY"):
+        say("HOUSECALL_API_KEY is set, and comes first. Unset it to use what was just stored.", "yellow")

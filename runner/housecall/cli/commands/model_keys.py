@@ -1,0 +1,104 @@
+"""`housecall model-keys …`."""
+
+import getpass
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument
+
+from housecall.cli import options
+from housecall.cli import options as completing
+from housecall.cli.connected import connected
+from housecall.cli.output.printing import print_json
+from housecall.cli.parsing import Commands
+from housecall.errors import UsageError
+
+if TYPE_CHECKING:
+    from housecall.client.server import Server
+
+app = Commands(help="Save model providers' keys once, for the whole team.")
+
+Provider = Annotated[
+    str,
+    Argument(
+        metavar="PROVIDER", help="Such as openai or anthropic.", show_default=False, autocompletion=completing.providers
+    ),
+]
+
+# More than any key, so that a file piped in by mistake is refused and not read whole.
+_MAX_STDIN_BYTES = 8192
+
+
+@app.command("list")
+def list_(as_json: options.Json = False) -> None:
+    """List the providers for which a key is saved. No part of a key is ever shown."""
+    from housecall.cli.output.console import command_name, say, show
+    from housecall.cli.output.listings import model_key_table
+    from housecall.protocol.wire.providers import SavedKeys
+
+    keys = connected(lambda server: server.get("/model-keys", SavedKeys)).keys
+    if as_json:
+        print_json(keys)
+    elif keys:
+        show(model_key_table(keys))
+        for problem in filter(None, (key.problem for key in keys)):
+            say(problem, "yellow")
+    else:
+        say(f"No key is saved. Save one with: {command_name()} model-keys set openai")
+
+
+# Extra arguments are taken only to be refused here: the usual refusal would print the key.
+@app.command("set", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def set_(context: typer.Context, provider: Provider) -> None:
+    """Save a key, which is asked for or read from stdin. Whoever may run evals can obtain it."""
+    from housecall.cli.output.console import say
+    from housecall.protocol.wire.providers import TITLES, key_variable
+
+    if context.args:
+        raise UsageError("The key is never an argument, which others could see. Leave it out, or pipe it in.")
+    provider = _checked(provider)
+    body = {"key": _ask_key(TITLES.get(provider, provider))}
+    connected(lambda server: server.fetch("PUT", f"/model-keys/{provider}", body))
+    say(f"Saved. Runs that call {provider} get it wherever {key_variable(provider)} is not set.")
+    if provider not in TITLES:
+        say(f'"{provider}" is not built in, so the key serves only models named {provider}/NAME.', "yellow")
+
+
+@app.command()
+def remove(provider: Provider) -> None:
+    """Remove a saved key. It still works at the provider until you revoke it there."""
+    from housecall.cli.output.console import say
+    from housecall.protocol.wire.providers import RemovedKey
+
+    provider = _checked(provider)
+
+    async def body(server: "Server") -> bool:
+        answer = await server.fetch("DELETE", f"/model-keys/{provider}", repeatable=False)
+        return server.parse(answer, RemovedKey).removed
+
+    if not connected(body):
+        raise UsageError(f"No key is saved for {provider}. See those that are with: housecall model-keys list")
+    say(f"The key for {provider} is removed.")
+
+
+def _checked(provider: str) -> str:
+    """Before it goes into an address, which proxies log: it may be the key, typed in the wrong place."""
+    from housecall.protocol.wire.providers import NOT_A_PROVIDER, is_provider_name
+
+    if not is_provider_name(provider):
+        raise UsageError(NOT_A_PROVIDER)
+    return provider.lower()
+
+
+def _ask_key(title: str) -> str:
+    try:
+        if sys.stdin.isatty():
+            key = getpass.getpass(f"Key for {title} (not shown): ")
+        else:
+            key = sys.stdin.buffer.read(_MAX_STDIN_BYTES).decode("utf-8-sig", "replace")
+    except EOFError:
+        key = ""
+    if not key.strip():
+        raise UsageError("No key was given, so nothing was changed. Pipe one in, or run this in a terminal.")
+    return key.strip()

@@ -1,0 +1,172 @@
+"""`housecall run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from housecall.cli import options
+from housecall.cli import options as completing
+from housecall.errors import UsageError
+
+
+def run(
+    paths: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="PATH",
+            help="Suites, case files, gym files or skills. Default: housecall.yaml, or else the team's behaviors.",
+            show_default=False,
+        ),
+    ] = None,
+    target: options.Target = None,
+    judge: options.Judge = None,
+    repeats: Annotated[int | None, Option(metavar="N", help="Try each case this many times.")] = None,
+    concurrency: Annotated[int | None, Option(metavar="N", help="Trials in flight.")] = None,
+    case: Annotated[list[str] | None, Option(metavar="ID", help="Only these cases. Repeat it, or use commas.")] = None,
+    tag: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="Only cases with one of these tags.")] = None,
+    only_target: Annotated[list[str] | None, Option(metavar="NAME", help="Only these of the suite's targets.")] = None,
+    only_model: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Only the matrix's models with this in their name.")
+    ] = None,
+    only_runner: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Only the matrix's agents with this in their name.")
+    ] = None,
+    tools: Annotated[
+        str | None,
+        Option(
+            metavar="none|web|search-mcp", help="How a coding agent may reach the web.", autocompletion=completing.tools
+        ),
+    ] = None,
+    sandbox: options.Sandbox = None,
+    fail_fast: Annotated[bool, Option("--fail-fast", help="Skip a case's repeats once one has not passed.")] = False,
+    cache: Annotated[
+        bool | None,
+        Option(help="Reuse this machine's earlier results; or run everything, and still store.", show_default=False),
+    ] = None,
+    without_skill: Annotated[
+        bool, Option("--without-skill", help="Also run a skill's evals without it, and say whether it helps.")
+    ] = False,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    column: options.Column = None,
+    min_pass_rate: Annotated[float | None, Option(metavar="RATE", help="The gate's threshold, from 0 to 1.")] = None,
+    baseline: options.Baseline = None,
+    deadline: Annotated[float | None, Option(metavar="SECONDS", help="Fail a run that takes longer.")] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", help="Stop a run before its model calls cost more than this.")
+    ] = None,
+    regenerate: Annotated[
+        bool, Option("--regenerate", help="Write new cases for a behavior, in place of the stored ones.")
+    ] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with an unfinished run: the id given, or this folder's last.")
+    ] = False,
+    remote: Annotated[bool, Option("--remote", help="Queue the runs for the team's runners, and follow them.")] = False,
+    label: Annotated[
+        list[str] | None, Option(metavar="K=V", help="With --remote: only runners with this label.")
+    ] = None,
+    device: Annotated[str | None, Option(metavar="ID", help="With --remote: only this device.")] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="BEHAVIOR", help="Only these of the team's switched-on behaviors.")
+    ] = None,
+    token: Annotated[
+        str | None, Option("--token", metavar="TOKEN", help="Run what this token (hcev_…) names. Needs no login.")
+    ] = None,
+    url: Annotated[str | None, Option(metavar="SERVER", help="With --token: the server that made it.")] = None,
+    allow_exec: Annotated[
+        bool, Option("--allow-exec", help="With --token: let its runs bring commands, code and targets.")
+    ] = False,
+    as_json: options.Json = False,
+    output: options.Output = None,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
+    html: options.Html = None,
+    csv: options.Csv = None,
+    verbose: options.Verbose = False,
+    path: options.Project = None,
+    headless: options.Headless = False,
+) -> None:
+    """Run suites or behaviors here, and gate on them.
+
+    Exits with 0 if every gate passed, 1 if one failed, 2 if nothing was run, and 3 if there is no verdict.
+    """
+    from housecall.cli.choosing import asker
+    from housecall.cli.output.report_files import Outputs
+    from housecall.cli.running import local
+    from housecall.cli.running.interrupts import run_trials
+    from housecall.device.local.run import Order
+    from housecall.device.submission import read_baseline
+    from housecall.protocol.results.comparison import Terms
+    from housecall.suites.load import Overrides
+    from housecall.suites.project import PROJECT_FILE, load_project
+
+    outputs = Outputs(as_json, output, verbose, junit, markdown, html, csv)
+    outputs.check(paths or (), baseline)
+    overrides = Overrides(
+        target=target,
+        judge=options.read_judges(judge),
+        repeats=repeats,
+        concurrency=concurrency,
+        deadline=deadline,
+        max_cost=max_cost,
+        min_pass_rate=min_pass_rate,
+        regenerate=regenerate,
+        tools=tools,
+        sandbox=sandbox,
+        fail_fast=fail_fast,
+        cache=cache is True,
+        no_cache=cache is False,
+        without_skill=without_skill,
+        sheet=sheet,
+        header=header,
+        encoding=encoding,
+        columns=tuple(column or ()),
+        only_models=tuple(only_model or ()),
+        only_runners=tuple(only_runner or ()),
+        cases=tuple(case or ()),
+        tags=tuple(tag or ()),
+        only_targets=tuple(only_target or ()),
+    )
+    project = options.project_folder(path)
+    terms = Terms(baseline=read_baseline(baseline), filtered=bool(case or tag))
+    if (label or device) and not remote:
+        raise UsageError("--label and --device choose among the team's runners. Add --remote.")
+    if (url or allow_exec) and token is None:
+        raise UsageError("--url and --allow-exec go with --token. To name a server otherwise, set HOUSECALL_URL.")
+    if token is not None:
+        from housecall.cli.running import handoff
+
+        others = {"a suite file": paths, "--only": only, "--resume": resume, "--remote": remote, "--baseline": baseline}
+        extra = [name for name, given in others.items() if given]
+        if extra := extra + handoff.flags_given(overrides, apart_from={"target", "sandbox"}):
+            raise UsageError(f"--token runs exactly what the token names. Leave out {', '.join(extra)}.")
+        ask = asker(headless=headless)
+        raise typer.Exit(run_trials(handoff.redeem(token, url, project, overrides, allow_exec, ask, outputs)))
+    if resume:
+        if overrides != Overrides() or remote or only or baseline or len(paths or ()) > 1:
+            raise UsageError("--resume takes one run id at most, and keeps the options that the run began with.")
+        if paths and paths[0].is_file():
+            raise UsageError("--resume takes a run's id, or nothing for this folder's last run. Leave out the file.")
+        raise typer.Exit(run_trials(local.resume(project, str(paths[0]) if paths else None, outputs)))
+    if only and paths:
+        raise UsageError("--only chooses among the team's behaviors. Leave out the file, or choose cases with --case.")
+    if not (paths or only) and load_project(project).is_suite:
+        paths = [(path or Path()) / PROJECT_FILE]
+    if not paths:
+        from housecall.cli.running import behaviors as behavior_run
+
+        choice = behavior_run.Choice(only or (), overrides, terms, project)
+        if remote:
+            labels = options.read_labels(label)
+            raise typer.Exit(run_trials(behavior_run.run_remotely(choice, labels, device, outputs)))
+        raise typer.Exit(run_trials(behavior_run.run_here(choice, project, asker(headless=headless), outputs)))
+    if remote:
+        from housecall.cli.running.remote import run_remotely
+
+        raise typer.Exit(run_remotely(paths, overrides, options.read_labels(label), device, terms, project, outputs))
+    raise typer.Exit(
+        run_trials(local.start(Order(project, paths, overrides, asker(headless=headless), terms), outputs))
+    )

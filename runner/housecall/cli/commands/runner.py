@@ -1,0 +1,73 @@
+"""`housecall runner`."""
+
+import math
+import os
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from housecall.cli import options
+from housecall.errors import INTERRUPTED
+
+
+def runner(
+    target: Annotated[
+        list[str] | None,
+        Option(
+            "--target",
+            metavar="[NAME=]TARGET",
+            help="Offer this target, or this name from housecall.yaml. Default: all of that file's.",
+        ),
+    ] = None,
+    label: Annotated[list[str] | None, Option(metavar="K=V", help="A label by which runs choose this runner.")] = None,
+    revision: Annotated[
+        str | None, Option(metavar="TEXT", help="Which build of the agent this is. Default: the Git commit.")
+    ] = None,
+    shared: Annotated[
+        bool, Option("--shared", help="Take the whole team's runs, which may spend this machine's model keys.")
+    ] = False,
+    allow_exec: Annotated[
+        bool, Option("--allow-exec", help="Let runs execute any command or code on this machine.")
+    ] = False,
+    sandbox: options.Sandbox = None,
+    once: Annotated[bool, Option("--once", help="Exit after one run.")] = False,
+    wait: Annotated[
+        float | None, Option(min=0, metavar="SECONDS", help="Exit after so long without a run; with 3 if none came.")
+    ] = None,
+    path: options.Project = None,
+    headless: options.Headless = False,
+) -> None:
+    """Take runs from the server, and execute them on this machine. Opens no port."""
+
+    from housecall.cli.output.console import at_a_terminal
+    from housecall.cli.output.progress import Progress
+    from housecall.cli.running.interrupts import Aborted, Interrupts, run_trials
+    from housecall.cli.running.watchers import Audience
+    from housecall.device.daemon.daemon import Daemon, Terms, choose_offers
+    from housecall.system.files import find_home
+
+    project = options.project_folder(path)
+    terms = Terms(
+        project=project,
+        targets=choose_offers(project, target or ()),
+        labels=options.read_labels(label),
+        revision=revision and options.one_line("--revision", revision),
+        shared=shared,
+        allow_exec=allow_exec,
+        sandbox=sandbox,
+        once=once,
+        wait=math.inf if wait is None else wait,
+    )
+
+    async def body() -> int:
+        interrupts = Interrupts(patient=True)
+        progress = Progress(audience=Audience() if once and not headless and at_a_terminal() else None)
+        try:
+            await interrupts.guard(Daemon(terms, find_home(), dict(os.environ), progress, interrupts.draining).serve())
+        except Aborted:
+            return INTERRUPTED
+        # A service manager that asks a daemon to stop expects 0.
+        return INTERRUPTED if interrupts.by_keyboard else 0
+
+    raise typer.Exit(run_trials(body()))

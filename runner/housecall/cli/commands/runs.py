@@ -1,0 +1,244 @@
+"""`housecall runs`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from housecall.cli import options
+from housecall.cli.connected import connected
+from housecall.cli.output.printing import print_done, print_json, print_list
+from housecall.cli.parsing import Commands
+from housecall.errors import UsageError
+from housecall.protocol.limits import MAX_DEADLINE_SECONDS
+
+if TYPE_CHECKING:
+    from housecall.client.server import Server
+
+
+def export(
+    references: Annotated[
+        list[str] | None,
+        Argument(metavar="RUN", help="Runs' ids or URLs, or their suites' names. Default: the newest."),
+    ] = None,
+    as_json: options.Json = False,
+    output: options.Output = None,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
+    html: options.Html = None,
+    csv: options.Csv = None,
+) -> None:
+    """Write the reports of stored runs. Exits with 0 whatever their verdict."""
+    from housecall.cli.output.console import say
+    from housecall.cli.output.report_files import Outputs
+    from housecall.client.runs import find_run, get_leaderboards, result_pages
+    from housecall.protocol.results.runs import TERMINAL
+    from housecall.reports.overview import Overview
+    from housecall.stats.gate import exit_code
+
+    outputs = Outputs(as_json, output, junit=junit, markdown=markdown, html=html, csv=csv)
+    if not outputs.wanted:
+        raise UsageError("Name a report: --json, or a file for --output, --junit, --markdown, --html or --csv.")
+    outputs.check()
+
+    async def body(server: "Server") -> None:
+        found = [await find_run(server, each) for each in references] if references else [await find_run(server, None)]
+        runs = {run.id: run for run in found}
+        for run in runs.values():
+            if run.status not in TERMINAL:
+                say(f"Warning: run {run.id} has not ended, so its report is partial and has no verdict.", "yellow")
+        sessions = {
+            run.session_id: [each for each in runs.values() if each.session_id == run.session_id] for run in found
+        }
+        boards = [board for together in sessions.values() for board in await get_leaderboards(server, together)]
+        # A leaderboard that ranks other runs too is not this report's.
+        ours = [board for board in boards if all(standing.run_id in runs for standing in board.standings)]
+        code = exit_code(run.gate for run in found)
+        await outputs.write(
+            Overview(found[0].session_id, code, [*runs.values()], (), ours), partial(result_pages, server)
+        )
+
+    connected(body)
+
+
+app = Commands(help="List, show, watch, cancel, retry and delete runs.")
+
+_NAMING = "A run's id or URL, or its suite's name for the newest. A part of an id or a name will do."
+RunId = Annotated[str, Argument(metavar="RUN", help=_NAMING)]
+RunIdOrNewest = Annotated[str | None, Argument(metavar="RUN", help=f"{_NAMING} Default: the newest.")]
+
+
+@app.command("list")
+def list_(
+    status: Annotated[
+        Literal["queued", "running", "completed", "failed", "cancelled"] | None, Option(help="Only these runs.")
+    ] = None,
+    suite: Annotated[str | None, Option(metavar="NAME", help="Only this suite's runs.")] = None,
+    limit: Annotated[int, Option(min=1, metavar="N", help="How many to show.")] = 20,
+    as_json: options.Json = False,
+) -> None:
+    """List runs, newest first."""
+    from housecall.cli.output.tables import run_table
+    from housecall.client.runs import list_runs
+
+    runs = connected(lambda server: list_runs(server, limit, status=status, suite=suite))
+    if_none = "No run matches." if status or suite else "No runs yet. Start one with: housecall run suite.yaml"
+    print_list(runs, run_table, as_json, if_none)
+
+
+@app.command()
+def show(run: RunIdOrNewest = None, verbose: options.Verbose = False, as_json: options.Json = False) -> None:
+    """Show a run: what failed and why, and its verdict."""
+    from housecall.cli.output.runs import emit_run, show_run
+    from housecall.client.runs import find_run
+
+    async def body(server: "Server") -> None:
+        found = await find_run(server, run)
+        await (emit_run(server, found) if as_json else show_run(server, found, verbose=verbose))
+
+    connected(body)
+
+
+@app.command()
+def watch(run: RunIdOrNewest = None, verbose: options.Verbose = False, as_json: options.Json = False) -> None:
+    """Follow a run to its end, and exit as `housecall run` would."""
+    from housecall.cli.output.runs import emit_run, show_run, watch_run
+    from housecall.client.runs import find_run
+    from housecall.stats.gate import exit_code
+
+    async def body(server: "Server") -> int:
+        ended = await watch_run(server, await find_run(server, run), verbose=verbose)
+        await (emit_run(server, ended) if as_json else show_run(server, ended, verbose=verbose))
+        return exit_code([ended.gate])
+
+    raise typer.Exit(connected(body))
+
+
+@app.command()
+def retry(
+    run: RunId,
+    only_errors: Annotated[
+        bool, Option("--only-errors", help="Repeat only errors and unscored trials, and carry the others over.")
+    ] = False,
+    deadline: Annotated[
+        float | None, Option(metavar="SECONDS", min=0.001, max=MAX_DEADLINE_SECONDS, help="In place of the run's own.")
+    ] = None,
+    verbose: options.Verbose = False,
+    as_json: options.Json = False,
+) -> None:
+    """Try an ended run again, as a new run, and gate on that."""
+    from housecall.cli.output.report_files import Outputs
+    from housecall.cli.running import local
+    from housecall.cli.running.remote import follow_to_the_end
+    from housecall.client.runs import find_run, run_path
+    from housecall.protocol.results.runs import RetryRequest, Run
+
+    request, outputs = RetryRequest(only_errors=only_errors, deadline=deadline), Outputs(json=as_json, verbose=verbose)
+
+    async def body(server: "Server") -> int:
+        ended = await find_run(server, run)
+        if ended.local:
+            return await local.retry(server, ended, request, outputs)
+        again = await server.post(run_path(ended.id, "/retry"), request, Run, repeatable=False)
+        return await follow_to_the_end(server, [again], outputs)
+
+    raise typer.Exit(connected(body))
+
+
+@app.command()
+def rescore(
+    run: RunId,
+    suite: Annotated[
+        Path | None, Argument(metavar="SUITE", help="Has the checks. Default: the run's own file, as it is now.")
+    ] = None,
+    judge: options.Judge = None,
+    baseline: options.Baseline = None,
+    verbose: options.Verbose = False,
+    as_json: options.Json = False,
+    path: options.Project = None,
+) -> None:
+    """Grade a run's stored answers again, as a new run. Never calls the agent."""
+    import os
+
+    from housecall.cli.output.progress import Progress
+    from housecall.cli.output.report_files import Outputs
+    from housecall.cli.running.local import conduct
+    from housecall.client.runs import find_run
+    from housecall.device.local import rescore as local_rescore
+    from housecall.device.local.run import Order
+    from housecall.device.submission import read_baseline
+    from housecall.protocol.results.comparison import Terms
+    from housecall.suites.load import Overrides
+    from housecall.system.files import find_home
+
+    overrides, terms = Overrides(judge=options.read_judges(judge)), Terms(baseline=read_baseline(baseline))
+    order = Order(options.project_folder(path), [suite] if suite else [], overrides, terms=terms)
+    progress = Progress(verbose=verbose)
+
+    async def body(server: "Server") -> int:
+        graded = await find_run(server, run)
+        async with local_rescore.rescore(server, graded, order, find_home(), os.environ, progress) as session:
+            return await conduct(session, progress, Outputs(json=as_json, verbose=verbose))
+
+    raise typer.Exit(connected(body))
+
+
+app.command()(export)
+
+
+@app.command()
+def attempts(run: RunIdOrNewest = None, as_json: options.Json = False) -> None:
+    """List a run's attempts. Each has its runner, its times and how it ended."""
+    from housecall.cli.output.console import show
+    from housecall.cli.output.tables import attempt_table
+    from housecall.client.runs import find_run, run_path
+    from housecall.client.server import listed
+    from housecall.protocol.results.runs import Attempt, Page
+
+    async def body(server: "Server") -> list[Attempt]:
+        return await listed(server, run_path((await find_run(server, run)).id, "/attempts"), Page[Attempt])
+
+    found = connected(body)
+    if as_json:
+        print_json(found)
+    else:
+        show(attempt_table(found))
+
+
+@app.command()
+def cancel(run: RunId, as_json: options.Json = False) -> None:
+    """Cancel a run. The results that it has stored stay."""
+    from housecall.client.runs import find_run, run_path
+    from housecall.protocol.results.runs import Run
+
+    async def body(server: "Server") -> Run:
+        return await server.post(run_path((await find_run(server, run)).id, "/cancel"), None, Run)
+
+    cancelled = connected(body)
+    print_done(cancelled, as_json, f"Run {cancelled.id} is cancelled.")
+
+
+@app.command()
+def delete(
+    run: RunId,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask, whatever RUN turns out to name.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Delete an ended run for good. Needs an admin. Asks first, unless RUN is a whole id."""
+    from housecall.cli.admin.prompts import confirm
+    from housecall.cli.output.tables import local_time
+    from housecall.client.runs import find_run, run_path
+    from housecall.protocol.results.runs import Run
+    from housecall.wording.runs import run_title
+
+    async def body(server: "Server") -> Run:
+        found = await find_run(server, run)
+        if not yes and run.strip() != found.id:
+            what = f"{run_title(found.suite, found.run, found.target)}, from {local_time(found.created_at)}"
+            confirm(f"This would delete run {found.id}: {what}.", "Give its whole id, or pass --yes.")
+        return server.parse(await server.fetch("DELETE", run_path(found.id), repeatable=False), Run)
+
+    deleted = connected(body)
+    print_done(deleted, as_json, f"Run {deleted.id} is deleted.")

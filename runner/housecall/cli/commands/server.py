@@ -1,0 +1,56 @@
+"""`housecall serve` and `housecall view`."""
+
+import os
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def serve(
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option("--port", min=0, max=65535, metavar="PORT", help="0 takes a free one.")] = 8321,
+) -> None:
+    """Run the control plane. Migrates its database on start."""
+    from housecall.cli.output.console import command_name, say
+    from housecall.client import local_server
+    from housecall.system.files import find_home
+
+    home = find_home()
+
+    def ready(url: str, first_admin_link: str | None) -> None:
+        if os.environ.get("HOUSECALL_LOG_FORMAT", "").lower() == "json":
+            return  # the server logs that it is up, and the link is a secret that no log should keep
+        say(f"Housecall is serving on {url} (home: {home}).", "green")
+        say(f"Commands on this machine now use it. For others, make a key with: {command_name()} admin create-key")
+        if first_admin_link:
+            say("Nobody has an account yet. To create the first admin, open this link within a day. It works once:")
+            say(first_admin_link, "bold")
+
+    local_server.serve(home, host, port, ready)
+
+
+def view(
+    run: Annotated[
+        str | None, Argument(metavar="RUN", help="A run's id or URL, or its suite's name. Default: the home page.")
+    ] = None,
+    headless: Annotated[bool, Option("--headless", help="Print the link, and open no browser.")] = False,
+) -> None:
+    """Open the dashboard, signed in. Starts the local server if none is up."""
+    from housecall.cli.connected import connected
+    from housecall.cli.output import browser as browsing
+    from housecall.cli.output.console import at_a_terminal, emit, say
+    from housecall.client.runs import find_run
+    from housecall.client.server import Server
+
+    async def body(server: Server) -> None:
+        path = "/" if run is None else browsing.run_page((await find_run(server, run)).id)
+        link = await browsing.signed_in_link(server, path)
+        if not headless and at_a_terminal() and browsing.open_browser(link):
+            say("Opening the dashboard. If no browser appears, use this link. It works once, for five minutes:")
+        else:
+            say("Open this link to see the dashboard. It works once, for five minutes:")
+        emit(f"{link}\n")
+        if server.embedded:
+            await browsing.keep_serving(f"The dashboard stays up at {server.url} until you press Ctrl-C.")
+
+    connected(body)

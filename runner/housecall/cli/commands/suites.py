@@ -1,0 +1,101 @@
+"""`housecall suites …`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from housecall.cli import options
+from housecall.cli.connected import connected
+from housecall.cli.output.printing import print_json, print_list
+from housecall.cli.parsing import Commands
+
+if TYPE_CHECKING:
+    from housecall.client.server import Server
+    from housecall.protocol.suite.spec import Suite
+    from housecall.protocol.wire.library import StoredSuite, SuiteVersion
+
+app = Commands(help="Push, list and pull the team's stored suites.")
+
+_NAMING = "A stored suite's name or a part of it, its id, or its URL."
+
+
+@app.command()
+def push(
+    path: Annotated[Path, Argument(metavar="PATH", help="A suite, or a file of cases.")],
+    whole: Annotated[
+        bool, Option("--whole", help="Also store its targets' definitions and held-out tests, for the team to read.")
+    ] = False,
+    judge: options.Judge = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    column: options.Column = None,
+    as_json: options.Json = False,
+) -> None:
+    """Store a suite as a new version. If its newest version is the same, that one stands."""
+    import os
+
+    from housecall.cli.output.console import say
+    from housecall.cli.output.listings import kept_targets, pushed_version
+    from housecall.client.stored_suites import push_suite
+    from housecall.device.remote import share
+    from housecall.engine.environment import device_redactor
+    from housecall.suites.load import Overrides, load_suite
+
+    judges, columns = options.read_judges(judge), tuple(column or ())
+    loaded = load_suite(path, Overrides(judge=judges, sheet=sheet, header=header, encoding=encoding, columns=columns))
+    for warning in loaded.warnings:
+        say(f"Warning: {warning}", "yellow")
+    shared = share(loaded.runs, device_redactor(os.environ, Path.cwd(), loaded.folder), whole=whole)
+    pushed = connected(lambda server: push_suite(server, shared.suite))
+    say(pushed_version(pushed))
+    if shared.kept:
+        say(kept_targets(shared.kept))
+    if as_json:
+        print_json(pushed)
+
+
+@app.command("list")
+def list_(
+    suite: Annotated[str | None, Argument(metavar="NAME", help=f"List this one's versions. {_NAMING}")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the stored suites, the last pushed first."""
+    from housecall.cli.output.listings import suite_table
+    from housecall.client.stored_suites import find_suite, list_suites
+
+    async def body(server: "Server") -> list["SuiteVersion"]:
+        return await list_suites(server, None if suite is None else (await find_suite(server, suite)).name)
+
+    if_none = "No suite is stored yet. Store one with: housecall suites push suite.yaml"
+    print_list(connected(body), suite_table, as_json, if_none)
+
+
+@app.command()
+def pull(
+    suite: Annotated[str, Argument(metavar="NAME[@VERSION]", help=f"{_NAMING} Default version: the newest.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="PATH", help="A .yaml or .json file, or a folder. Default: here.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace a file that is different.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write a stored suite to a file that `housecall run` takes."""
+    from housecall.cli.output.console import say
+    from housecall.cli.output.listings import pulled_version
+    from housecall.client.stored_suites import file_for, find_suite, with_cases, write_suite
+
+    async def body(server: "Server") -> tuple["StoredSuite", "Suite"]:
+        stored = await find_suite(server, suite)
+        return stored, await with_cases(server, stored)
+
+    stored, whole = connected(body)
+    file = file_for(whole, output)
+    written = write_suite(whole, file, force=force)
+    say(pulled_version(stored, file, written=written))
+    if stored.needs_exec:
+        say(f"Warning: this suite {stored.needs_exec}. Read it before you run it on this machine.", "yellow")
+    if as_json:
+        facts = stored.model_dump(mode="json", exclude={"suite"})
+        print_json(facts | {"file": str(file), "written": written})

@@ -1,0 +1,49 @@
+"""Links to the dashboard, and opening them in the person's browser."""
+
+import asyncio
+import os
+import sys
+import threading
+from urllib.parse import quote, urlencode
+
+from housecall.cli.output.console import say
+from housecall.client.server import Server
+from housecall.protocol.text import printable
+from housecall.system.signals import STOPS, handling
+
+# Too low, and a command ends before its browser has started. Some browsers return only when they are closed.
+_LAUNCH_SECONDS = 1
+
+
+def run_page(run_id: str) -> str:
+    return f"/runs/{quote(run_id, safe='')}"
+
+
+async def signed_in_link(server: Server, path: str) -> str:
+    """It works once, and gives the browser what the server's key may do."""
+    from housecall.protocol.wire.people import ViewLink
+
+    link = printable((await server.post("/view-links", None, ViewLink)).url)
+    return link if path == "/" else f"{link}?{urlencode({'next': path}, safe='/')}"
+
+
+def open_browser(link: str) -> bool:
+    """False where there is none to open."""
+    import webbrowser
+
+    # Without a display, `webbrowser` would start a text browser in this very terminal.
+    has_display = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+    if not (has_display and link.startswith(("http://", "https://"))):
+        return False
+    launch = threading.Thread(target=webbrowser.open, args=(link,), daemon=True)
+    launch.start()
+    launch.join(_LAUNCH_SECONDS)
+    return True
+
+
+async def keep_serving(message: str) -> None:
+    """Until Ctrl-C or SIGTERM. That is the way to end such a command, so it is no failure."""
+    loop, stopped = asyncio.get_running_loop(), asyncio.Event()
+    with handling(STOPS, lambda *_: loop.call_soon_threadsafe(stopped.set)):
+        say(message)
+        await stopped.wait()

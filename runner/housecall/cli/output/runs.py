@@ -1,0 +1,114 @@
+"""Follow a run on the server, and give its reports once it has ended."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from rich.text import Text
+
+from housecall.cli.output.comparisons import leaderboard_report
+from housecall.cli.output.console import command_name, emit, show
+from housecall.cli.output.progress import Progress
+from housecall.cli.output.report_files import Outputs
+from housecall.cli.output.tables import run_table
+from housecall.client.runs import ResultPages, follow, get_leaderboards, get_run, result_pages
+from housecall.client.server import Server, Unavailable
+from housecall.protocol.results.comparison import Leaderboard
+from housecall.protocol.results.runs import TERMINAL, ResultsEvent, Run
+from housecall.protocol.wire.sessions import ClaimProblem
+from housecall.reports.json import run_json
+from housecall.reports.overview import Overview
+from housecall.reports.terminal import run_report
+from housecall.system.net.sse import Event
+from housecall.system.waiting import running
+from housecall.wording.runs import doing, run_title
+from housecall.wording.trials import first_trials, totals
+
+# Enough to see which errors repeat. The report shows the first ten that differ.
+_FETCHED_OF_EACH_OUTCOME = 100
+
+
+async def report_session(server: Server, session_id: str, runs: Sequence[Run], code: int, outputs: Outputs) -> None:
+    await give_reports(
+        partial(result_pages, server), session_id, runs, code, outputs, boards=await get_leaderboards(server, runs)
+    )
+
+
+async def give_reports(
+    pages: ResultPages,
+    session_id: str,
+    runs: Sequence[Run],
+    code: int,
+    outputs: Outputs,
+    problems: Sequence[ClaimProblem] = (),
+    boards: Sequence[Leaderboard] = (),
+    hint: str = "",
+) -> None:
+    """A `hint` goes to stderr. The leaderboards come after it, so that they end the run."""
+    for run in runs:
+        show([Text()], stderr=True)
+        await _show_run(pages, run, verbose=outputs.verbose, stderr=outputs.takes_stdout)
+    if len(runs) > 1:
+        show([Text(), *run_table(runs)], stderr=outputs.takes_stdout)
+    if hint:
+        show([Text(hint, "dim")], stderr=True)
+    for board in boards:
+        show([Text(), *leaderboard_report(board)], stderr=outputs.takes_stdout)
+    await outputs.write(Overview(session_id, code, runs, problems, boards), pages)
+
+
+async def show_run(server: Server, run: Run, *, verbose: bool, stderr: bool = False) -> None:
+    await _show_run(partial(result_pages, server), run, verbose=verbose, stderr=stderr)
+
+
+async def _show_run(pages: ResultPages, run: Run, *, verbose: bool, stderr: bool) -> None:
+    wanted = [state for state in totals(run.summary) if verbose or state not in ("pass", "skipped")]
+    most = None if verbose else _FETCHED_OF_EACH_OUTCOME
+    results = [result for state in wanted async for result in first_trials(pages, run, state, most)]
+    if run.error and not verbose:
+        # The trials that never ran only repeat the run's own error.
+        results = [result for result in results if result.attempt is not None]
+    show(run_report(run, results, verbose=verbose, command=command_name()), stderr=stderr)
+
+
+async def emit_run(server: Server, run: Run) -> None:
+    async for piece in run_json(run, partial(result_pages, server)):
+        emit(piece)
+    emit("\n")
+
+
+# Why a run waits changes without an event, as runners come and go.
+_WAITING_SECONDS = 3
+
+
+async def watch_run(server: Server, run: Run, *, verbose: bool) -> Run:
+    """The run, once it has ended."""
+    if run.status in TERMINAL:
+        return run
+    progress = Progress(verbose=verbose)
+
+    def receive(event: Event) -> None:
+        if event.name == "results":
+            for trial in server.parse(event.data.encode(), ResultsEvent).results:
+                progress.finished(trial.case_id, trial.outcome)
+
+    async def explain_waits() -> None:
+        said = None
+        while True:
+            with suppress(Unavailable):
+                waiting = (await get_run(server, run.id)).waiting
+                if waiting and waiting != said:
+                    progress.say(f"Run {run.id} is queued. {waiting}")
+                said = waiting
+            await asyncio.sleep(_WAITING_SECONDS)
+
+    title = run_title(run.suite, run.run, run.target)
+    waits = run.status == "queued" and not run.rescored
+    heading = f"Following {title}" if waits else doing(title, rescoring=run.rescored)
+    progress.began(heading, run.summary.trials, 0)
+    try:
+        async with running(explain_waits()):
+            return await follow(server, run.id, receive)
+    finally:
+        progress.ended()

@@ -1,0 +1,1 @@
+"""Carry runs through to their report and exit code."""

@@ -1,0 +1,130 @@
+"""`housecall run` without a path: the behaviors that the team has switched on, one run each."""
+
+import asyncio
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from housecall.cli.output.console import command_name, say
+from housecall.cli.output.listings import spending_plan
+from housecall.cli.output.progress import Progress
+from housecall.cli.output.report_files import Outputs
+from housecall.cli.running.handoff import claim_and_run, flags_given, say_problems
+from housecall.cli.running.remote import follow_to_the_end
+from housecall.cli.running.watchers import Audience
+from housecall.client.connect import already, connect, named_server
+from housecall.client.server import Server
+from housecall.device.discovery.candidates import Ask
+from housecall.device.handoff.agent import find_agent
+from housecall.device.handoff.claim import Claimant
+from housecall.device.local.sessions import expect_saved_keys
+from housecall.device.submission import as_request
+from housecall.engine.rig import open_site
+from housecall.errors import HousecallError, UsageError
+from housecall.integrations.assert_ai.install import harness_capability
+from housecall.protocol.results.comparison import Terms
+from housecall.protocol.suite.models import Model
+from housecall.protocol.suite.targets import ModelTarget
+from housecall.protocol.text import clip, suggest
+from housecall.protocol.wire.frames import ENGINE
+from housecall.protocol.wire.library import EvalSettings, TeamBehavior, TeamBehaviors
+from housecall.protocol.wire.providers import providers_of
+from housecall.protocol.wire.sessions import MintedSession, Queued
+from housecall.suites.load import Overrides
+from housecall.suites.validation import validate
+from housecall.system.files import find_home
+
+_SETTING_OF = {"judge": "judge_model", "concurrency": "concurrency", "min_pass_rate": "min_pass_rate"}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Without `only`, all that are on. Of the `overrides`, a few stand in for the team's settings."""
+
+    only: Sequence[str]
+    overrides: Overrides
+    terms: Terms
+    project: Path
+
+    def settings(self) -> EvalSettings:
+        if flags := flags_given(self.overrides, apart_from={*_SETTING_OF, "target", "regenerate", "sandbox"}):
+            raise UsageError(f"{', '.join(flags)} cannot be used with the team's behaviors. Name a suite file as well.")
+        given = {
+            key: value for flag, key in _SETTING_OF.items() if (value := getattr(self.overrides, flag)) is not None
+        }
+        flag_of = {key: f"--{flag.replace('_', '-')}" for flag, key in _SETTING_OF.items()}
+        return validate(EvalSettings, given, lambda where, message: f"{flag_of[str(where[0])]}: {message}")
+
+
+async def run_here(choice: Choice, project: Path, ask: Ask | None, outputs: Outputs) -> int:
+    home, env, changed = find_home(), os.environ, choice.settings()
+    progress = Progress(verbose=outputs.verbose, audience=Audience() if ask else None)
+    async with connect(home, env) as server:
+        order, settings = await _announce(server, choice, changed)
+        async with open_site(project, env) as site:
+
+            async def require_keys(models: Sequence[Model]) -> None:
+                await expect_saved_keys(site, models, already(server), progress.say)
+                await asyncio.to_thread(site.models.require, models)
+
+            await require_keys(settings.models())
+            agent = await find_agent(site, choice.overrides.target, progress, ask, choice.overrides.sandbox)
+            if isinstance(agent.target, ModelTarget):
+                await require_keys([agent.target])
+                order["providers"] = providers_of([agent.target])
+        engines = {} if settings.engine == ENGINE else await harness_capability(project, env, progress.say)
+        minted = await server.post("/eval-sessions", order, MintedSession)
+        claimant = Claimant(home, project, env, named_server(home, env), agent, engines=engines)
+        return await claim_and_run(claimant, server, minted.token, progress, outputs)
+
+
+async def run_remotely(choice: Choice, labels: Mapping[str, str], device_id: str | None, outputs: Outputs) -> int:
+    if choice.overrides.sandbox:
+        raise UsageError("--sandbox is the choice of the runner's owner. Give it to housecall runner instead.")
+    changed = choice.settings()
+    async with connect(find_home(), os.environ) as server:
+        order, _ = await _announce(server, choice, changed)
+        order |= {"target": choice.overrides.target, "labels": labels, "device_id": device_id}
+        queued = await server.post("/eval-runs", order, Queued, headers={"Idempotency-Key": str(uuid.uuid4())})
+        say_problems(queued.problems)
+        code = await follow_to_the_end(server, queued.runs, outputs)
+        return max(code, HousecallError.exit_code) if queued.problems else code
+
+
+async def _announce(server: Server, choice: Choice, changed: EvalSettings) -> tuple[dict[str, Any], EvalSettings]:
+    """Say what will run and how many calls it takes. The order has the very settings that were shown."""
+    chosen = _choose((await server.get("/eval-behaviors", TeamBehaviors)).behaviors, choice.only)
+    settings = (await server.get("/eval-settings", EvalSettings)).overridden_by(changed)
+    for line in spending_plan(chosen, settings):
+        say(line)
+    order = {"behavior_ids": [behavior.id for behavior in chosen], "settings": settings.as_written()}
+    return order | {"regenerate": choice.overrides.regenerate} | await as_request(
+        choice.terms, choice.project
+    ), settings
+
+
+def _choose(behaviors: Sequence[TeamBehavior], only: Sequence[str]) -> list[TeamBehavior]:
+    housecall, on = command_name(), [behavior for behavior in behaviors if behavior.enabled]
+    if not (on or only):
+        raise UsageError(
+            f"There is nothing to run. Write a first suite with `{housecall} init`, or name one, as in: "
+            f"{housecall} run suite.yaml\n"
+            f"No behavior is switched on either. See them with `{housecall} behaviors list`, and switch some on with "
+            f"`{housecall} behaviors on NAME` or on the dashboard's Behaviors page."
+        )
+    names = [name.strip() for value in only for name in value.split(",") if name.strip()]
+    those_on = f"These are on: {', '.join(behavior.name for behavior in on)}." if on else "None is on."
+    if only and not names:
+        raise UsageError(f"--only: no behavior is named. {those_on}")
+    known = {each.name: each for each in behaviors} | {each.id: each for each in behaviors}
+    for name in names:
+        if name not in known:
+            hint = suggest(name, [behavior.name for behavior in behaviors])
+            hint = f"{hint} " if hint.endswith("?") else ""
+            raise UsageError(f'--only: there is no behavior "{clip(name, 80)}". {hint}{those_on}')
+        if not known[name].enabled:
+            raise UsageError(f'--only: "{name}" is off. {those_on} Switch it on with: {housecall} behaviors on {name}')
+    return list({known[name].id: known[name] for name in names}.values()) or on

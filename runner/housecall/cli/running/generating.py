@@ -1,0 +1,103 @@
+"""Generate a behavior's cases outside any run, and save them without costing anyone a file."""
+
+import asyncio
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from housecall.behaviors.categories import slug
+from housecall.behaviors.generate import Generation, generate
+from housecall.behaviors.writer import digest
+from housecall.cli.output.console import command_name, say, show
+from housecall.client.connect import connect
+from housecall.device.lease.generations import TeamStore
+from housecall.engine.rig import open_site
+from housecall.errors import HousecallError, UsageError
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.wire.callbacks import Stage
+from housecall.reports.terminal import plain
+from housecall.suites.load import LoadedSuite
+from housecall.suites.write import suite_text
+from housecall.system.files import find_home, remove_tree, save_text
+from housecall.system.providers.endpoints import without_saved_keys
+from housecall.wording.runs import case_mix, count
+
+_STAGES = {"systematize": "Dividing the behavior into categories", "test_set": "Writing the cases"}
+_HEADER = "Written by housecall generate. A model wrote the categories and cases: review them, and edit freely."
+
+
+@dataclass(frozen=True)
+class Destination:
+    file: Path
+    force: bool
+
+    @classmethod
+    def choose(cls, output: Path | None, source: Path | None, suite: LoadedSuite, *, force: bool) -> Self:
+        """Raises UsageError now, before anything is spent, for a file that could not or should not be written."""
+        stem = source.stem if source else slug(suite.name) or "behavior"
+        file = output or (source.parent if source else Path()) / f"{stem}.cases.yaml"
+        if file.suffix.lower() not in (".yaml", ".yml") or os.path.isdir(file):  # noqa: PTH112 (never raises)
+            raise UsageError(f"--output: {file} must be a file whose name ends in .yaml.")
+        if not os.access(file.parent, os.W_OK | os.X_OK):
+            raise UsageError(f"Cannot write in {file.parent}. Make that folder, or choose another with --output.")
+        if source and file.resolve() == source.resolve():
+            raise UsageError(f"--output: {file} holds the behavior itself. Choose another name.")
+        if os.path.lexists(file) and not force:
+            raise UsageError(f"{file} exists, and may hold your edits. Choose another with --output, or pass --force.")
+        return cls(file, force)
+
+    def save(self, text: str) -> None:
+        try:
+            save_text(self.file, text, force=self.force)
+        except OSError as error:
+            raise HousecallError(
+                f"Cannot write {self.file}: {error.strerror}. The cases are stored, so running this again "
+                "with another --output, and without --regenerate, costs nothing."
+            ) from None
+
+
+async def write_out(suite: LoadedSuite, project: Path, destination: Destination) -> None:
+    for warning in suite.warnings:
+        say(f"Warning: {warning}", "yellow")
+    made = await _generate(suite.runs[0], project)
+    runs = [made.spec.model_copy(update={"run": run.run, "target": run.target}) for run in suite.runs]
+    destination.save(suite_text(runs, [_HEADER, *made.notes]))
+    for note in made.notes:
+        say(f"Note: {note}", "yellow")
+    if destination.file.resolve().parent != suite.folder and made.spec.target.type in ("python", "command"):
+        say(f"Warning: the target was written for {suite.folder}, and paths are relative to the suite.", "yellow")
+    usage, cases = made.usage, made.spec.inline_cases
+    scenarios = sum(case.scenario is not None for case in cases)
+    cost = f"{count(usage.calls, 'model call')}, {usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"
+    show(
+        [
+            plain(
+                f"Wrote {case_mix(len(cases) - scenarios, scenarios)} to {destination.file} "
+                f"({cost if usage.calls else 'stored earlier, so no model was called'})."
+            ),
+            plain(f"Review them, then: {command_name()} run {shlex.quote(str(destination.file))}"),
+        ]
+    )
+
+
+async def _generate(spec: RunSpec, project: Path) -> Generation:
+    assert spec.behavior, "the command refuses a suite without one"
+    home, writer = find_home(), spec.behavior.model or spec.judge
+    # The same command finds the same folder, so after a crash it goes on from the batches that were paid for.
+    drafts = home / "drafts" / digest(str(project), spec.behavior.as_written())[:32]
+
+    def on_stage(stage: Stage) -> None:
+        say(f"{_STAGES[stage]}...", "dim")
+
+    async with open_site(project, os.environ) as site:
+        try:
+            await asyncio.to_thread(site.models.require, [writer] if writer else [])
+        except UsageError as error:
+            raise UsageError(without_saved_keys(str(error), "generate")) from None
+        async with connect(home, os.environ) as server:
+            store = TeamStore(server, site.redact, spec.behavior.regenerate)
+            made = await generate(spec, site.models, store, drafts=drafts, on_stage=on_stage)
+    remove_tree(drafts)
+    return made

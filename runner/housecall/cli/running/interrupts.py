@@ -1,0 +1,78 @@
+"""The event loop that executes trials. A first Ctrl-C finishes those in flight, and a second aborts them."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from housecall.cli import main as descriptors
+from housecall.cli.output.console import say
+from housecall.system.signals import STOPS, handling, hangups, noticing_pauses
+from housecall.system.waiting import unless
+
+Value = TypeVar("Value")
+
+
+def run_trials(work: Coroutine[Any, Any, Value]) -> Value:
+    """As `asyncio.run`, on uvloop where the server has brought it: that takes a tenth off a run's CPU time."""
+    with asyncio.Runner(loop_factory=_fastest_loop()) as runner:
+        return runner.run(work)
+
+
+def _fastest_loop() -> Callable[[], asyncio.AbstractEventLoop] | None:
+    try:
+        import uvloop
+    except ImportError:
+        return None
+    return uvloop.new_event_loop
+
+
+# Where nobody can press it again. CI systems kill a job 7 to 10 s after they ask it to stop.
+_UNATTENDED_SECONDS = 4
+
+
+class Aborted(Exception):
+    pass
+
+
+class Interrupts:
+    def __init__(self, *, patient: bool = False) -> None:
+        """A `patient` command waits for its trials however long they take, also without a terminal."""
+        self.draining = asyncio.Event()
+        self.by_keyboard = False
+        self._patient = patient
+        self._abort: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    async def guard(self, work: Coroutine[Any, Any, Value]) -> Value:
+        """Do the work, which watches `draining`, or raise Aborted."""
+        loop = asyncio.get_running_loop()
+        terminals = descriptors.terminals()
+
+        def hung_up(number: int, _: object) -> None:
+            descriptors.silence(terminals - descriptors.terminals())
+            # The shell and the system may each send one, and the second is no request to abort.
+            loop.call_soon_threadsafe(lambda: None if self.draining.is_set() else self._received(number))
+
+        with (
+            handling(STOPS, lambda number, _: loop.call_soon_threadsafe(self._received, number)),
+            handling(hangups(), hung_up),
+            noticing_pauses(),
+        ):
+            return await unless(self._abort, work, Aborted)
+
+    def _received(self, number: int) -> None:
+        if self.draining.is_set():
+            self._abort_now()
+            return
+        self.draining.set()
+        self.by_keyboard = number == signal.SIGINT
+        say("Stopping after the trials in flight. Press Ctrl-C again to abort them.", "yellow")
+        attended = self.by_keyboard and sys.stderr.isatty()
+        if not (attended or self._patient):
+            asyncio.get_running_loop().call_later(_UNATTENDED_SECONDS, self._abort_now)
+
+    def _abort_now(self) -> None:
+        with suppress(asyncio.InvalidStateError):
+            self._abort.set_result("aborted")

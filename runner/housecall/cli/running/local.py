@@ -1,0 +1,131 @@
+"""Carry a local eval session through to its report and exit code."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+from rich.text import Text
+
+from housecall.cli.output.console import command_name, complain, say, show
+from housecall.cli.output.progress import Progress
+from housecall.cli.output.report_files import Outputs
+from housecall.cli.output.runs import give_reports
+from housecall.cli.running.interrupts import Aborted, Interrupts
+from housecall.client.connect import connect
+from housecall.client.runs import PAGE_RESULTS, find_run, get_leaderboards
+from housecall.client.server import Server
+from housecall.device.lease.job import Observer
+from housecall.device.local import run as local_run
+from housecall.device.local.records import NothingToResume, Records, SessionRecord
+from housecall.device.local.sessions import NotReady
+from housecall.errors import INTERRUPTED, HousecallError
+from housecall.protocol.results.runs import RetryRequest, Run
+from housecall.stats.gate import exit_code
+from housecall.system.files import find_home
+
+
+class Session(Protocol):
+    """Runs that are queued for this process: of suites on this device, or of a claim."""
+
+    @property
+    def record(self) -> SessionRecord: ...
+
+    async def work(self, observer: Observer, draining: asyncio.Event) -> bool: ...
+
+    async def runs(self) -> list[Run]: ...
+
+    def pages(self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None) -> AsyncIterator[list[Any]]: ...
+
+
+async def start(order: local_run.Order, outputs: Outputs) -> int:
+    progress = Progress(verbose=outputs.verbose)
+    async with local_run.start(order, find_home(), os.environ, progress) as session:
+        return await conduct(session, progress, outputs)
+
+
+async def resume(project: Path, reference: str | None, outputs: Outputs) -> int:
+    home, progress = find_home(), Progress(verbose=outputs.verbose)
+    try:
+        record = Records(home).find(project, reference)
+    except NothingToResume:
+        if reference is None:
+            raise
+        # It may be a retry that was queued over the API, which this device has yet to hear of.
+        async with connect(home, os.environ) as server:
+            run = await find_run(server, reference)
+            if not (run.local and run.parent_run_id and run.status == "queued"):
+                raise
+            return await retry(server, run, None, outputs)
+    if record.handoff:
+        from housecall.device.handoff import claim as handoff
+
+        async with handoff.resume(record, record.handoff, home, os.environ) as claimed:
+            return await conduct(claimed, progress, outputs)
+    async with local_run.resume(record, home, os.environ, progress) as session:
+        return await conduct(session, progress, outputs)
+
+
+async def retry(server: Server, run: Run, request: RetryRequest | None, outputs: Outputs) -> int:
+    progress = Progress(verbose=outputs.verbose)
+    ended = Records(find_home()).of_run(run.id if request else run.parent_run_id or "")
+    if ended and ended.handoff:
+        from housecall.device.handoff import claim as handoff
+
+        async with handoff.retry(server, run, request, ended, find_home(), os.environ) as claimed:
+            return await conduct(claimed, progress, outputs)
+    async with local_run.retry(server, run, request, find_home(), os.environ, progress) as session:
+        return await conduct(session, progress, outputs)
+
+
+async def conduct(session: Session, progress: Progress, outputs: Outputs, *, names_view: bool = True) -> int:
+    interrupts = Interrupts()
+    try:
+        ended = await interrupts.guard(session.work(progress, interrupts.draining))
+        code, what = INTERRUPTED, "Interrupted"
+    except Aborted:
+        ended, code, what = False, INTERRUPTED, "Interrupted"
+    except NotReady as error:
+        complain(error)
+        say(f"Nothing has run, and the runs wait. Then go on with: {_resume_command(session)}")
+        return error.exit_code
+    except HousecallError as error:
+        complain(error)
+        ended, code, what = False, HousecallError.exit_code, "The run is not finished"
+    if ended:
+        # A hand-off may have no login to view with, and its last line is its count.
+        viewable = names_view and not session.record.handoff
+        hint = f"See it in the dashboard: {command_name()} view {session.record.run_ids[0]}" if viewable else ""
+        return await _report(session, None, outputs, hint)
+    if outputs.wanted:
+        with suppress(HousecallError):
+            await _report(session, code, outputs)
+    say(f"{what}. Its answers so far are kept. Go on with: {_resume_command(session)}")
+    return code
+
+
+def _resume_command(session: Session) -> str:
+    return f"{command_name()} run --resume {session.record.run_ids[0]}"
+
+
+async def _report(session: Session, code: int | None, outputs: Outputs, hint: str = "") -> int:
+    handoff = session.record.handoff
+    problems = handoff.problems if handoff else []
+    try:
+        runs = await session.runs()
+        if code is None:
+            code = HousecallError.exit_code if problems else exit_code(run.gate for run in runs)
+        boards = await get_leaderboards(session.server, runs) if isinstance(session, local_run.LocalSession) else []
+        await give_reports(session.pages, session.record.id, runs, code, outputs, problems, boards, hint)
+    except HousecallError as error:
+        # Whatever it was, exit 2 would claim that nothing had run.
+        raise HousecallError(str(error)) from None
+    if handoff:
+        say_finished(sum(run.status == "completed" for run in runs), len(runs) + len(problems), outputs)
+    return code
+
+
+def say_finished(completed: int, named: int, outputs: Outputs) -> None:
+    show([Text(), Text(f"Finished {completed} of {named}.")], stderr=outputs.takes_stdout)

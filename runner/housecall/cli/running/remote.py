@@ -1,0 +1,97 @@
+"""Follow runs that execute on the team's runners, through to their report and exit code."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from housecall.cli.connected import connected
+from housecall.cli.output.console import command_name, say
+from housecall.cli.output.report_files import Outputs
+from housecall.cli.output.runs import report_session, watch_run
+from housecall.client.server import Server
+from housecall.client.team import find_device
+from housecall.device.lease.files import send_inputs
+from housecall.device.remote import queue, refuse_secrets
+from housecall.device.submission import as_request
+from housecall.engine.environment import device_redactor
+from housecall.engine.privacy import notes_to_store
+from housecall.errors import INTERRUPTED, HousecallError
+from housecall.protocol.limits import MAX_NOTES
+from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.runs import Run
+from housecall.protocol.suite.targets import NamedTarget
+from housecall.stats.gate import exit_code
+from housecall.suites.load import Overrides
+from housecall.suites.project import PROJECT_FILE
+from housecall.suites.readers import load_suites, with_tools
+from housecall.system.providers.prices import require_prices
+
+
+def run_remotely(
+    paths: Sequence[Path],
+    overrides: Overrides,
+    labels: Mapping[str, str],
+    device_id: str | None,
+    terms: Terms,
+    project: Path,
+    outputs: Outputs,
+) -> int:
+    """A target's name is left for the runner to look up, so this project's housecall.yaml stays here."""
+    suites = with_tools(load_suites(paths, overrides, project), overrides)
+    for warning in (warning for suite in suites for warning in suite.warnings):
+        say(f"Warning: {warning}", "yellow")
+
+    specs = [
+        # The targets of housecall.yaml are the ones that a runner in that project offers.
+        spec.model_copy(update={"target": NamedTarget(name=spec.run)})
+        if suite.file == PROJECT_FILE and not overrides.target and not isinstance(spec.target, NamedTarget)
+        else spec
+        for suite in suites
+        for spec in suite.runs
+    ]
+    require_prices(model for spec in specs if spec.max_cost is not None for model in spec.models())
+    redact = device_redactor(os.environ, project, *{suite.folder for suite in suites})
+    runs = [(run, suite.folder) for suite in suites for run in suite.runs]
+    for spec, (written, _) in zip(specs, runs, strict=True):
+        refuse_secrets(spec, [written], redact, "Nothing was queued.")
+
+    async def body(server: Server) -> int:
+        pinned = device_id and (await find_device(server, device_id)).id
+        await send_inputs(server, [(run, folder) for run, folder in runs if run.store_content], redact)
+        notes = {
+            run.suite: [redact(note) for note in notes_to_store(suite.warnings, run)[:MAX_NOTES]]
+            for suite in suites
+            if suite.warnings
+            for run in suite.runs
+        }
+        request = await as_request(terms, project) | ({"notes": notes} if notes else {})
+        queued = await queue(server, specs, labels, pinned, request)
+        return await follow_to_the_end(server, queued.runs, outputs)
+
+    return connected(body, lasting=True)
+
+
+async def follow_to_the_end(server: Server, runs: Sequence[Run], outputs: Outputs) -> int:
+    for run in runs:
+        say(f"Queued run {run.id}: {run.url}")
+    # As when a CI job is cancelled.
+    if task := asyncio.current_task():
+        signal.signal(signal.SIGTERM, lambda *_: task.get_loop().call_soon_threadsafe(task.cancel))
+    try:
+        ended = [await watch_run(server, run, verbose=outputs.verbose) for run in runs]
+        code = exit_code(run.gate for run in ended)
+        await report_session(server, runs[0].session_id, ended, code, outputs)
+    except asyncio.CancelledError:
+        say(f"Interrupted. {_goes_on(runs)}")
+        return INTERRUPTED
+    except HousecallError as error:
+        raise HousecallError(f"{error}\n{_goes_on(runs)}") from None
+    return code
+
+
+def _goes_on(runs: Sequence[Run]) -> str:
+    housecall = command_name()
+    lines = [f"  {housecall} runs watch {run.id}    (or: {housecall} runs cancel {run.id})" for run in runs]
+    return "\n".join(["What was queued goes on without this command. Follow it again with:", *lines])

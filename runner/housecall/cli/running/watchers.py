@@ -1,0 +1,101 @@
+"""The audience wait: before a run starts, give the person at the terminal time to open its page."""
+
+import asyncio
+import os
+import sys
+from contextlib import suppress
+
+from housecall.cli.output import browser as browsing
+from housecall.cli.output.console import say
+from housecall.client import local_server
+from housecall.client.connect import connect, named_server
+from housecall.device.lease.job import Unfinished
+from housecall.device.lease.lease import Lease
+from housecall.errors import HousecallError
+from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS
+from housecall.protocol.wire.callbacks import WatchersReply
+from housecall.system.files import find_home
+from housecall.system.waiting import any_of
+
+# Too low, and somebody who has to sign in misses the start. Too high, and a forgotten terminal idles.
+_PATIENCE_SECONDS = 90
+_ASK_EVERY_SECONDS = 3
+# The wait is leased time, which counts against the run's deadline.
+_SHARE_OF_DEADLINE = 0.1
+
+
+class Audience:
+    """One for a command, so that it remembers that nobody came."""
+
+    def __init__(self) -> None:
+        self._expected = True
+
+    async def gather(self, lease: Lease, draining: asyncio.Event) -> None:
+        """Raises Unfinished if the command is stopped meanwhile, so that no trial begins."""
+        if lease.server.embedded:
+            return
+        say(f"Watch it live: {lease.server.url}{browsing.run_page(lease.job.id)}")
+        if not self._expected:
+            return
+        self._expected = False
+        deadline = lease.job.spec.get("deadline")
+        deadline = deadline if isinstance(deadline, int | float) else DEFAULT_DEADLINE_SECONDS
+        seconds = min(_PATIENCE_SECONDS, deadline * _SHARE_OF_DEADLINE)
+        try:
+            async with asyncio.timeout(seconds):
+                await any_of(self._invite(lease, seconds), _enter_pressed(), draining.wait())
+        except TimeoutError:
+            say("Nobody is watching. Starting anyway.")
+        if draining.is_set():
+            raise Unfinished
+
+    async def _invite(self, lease: Lease, seconds: float) -> None:
+        if not await _is_watched(lease):
+            say(f"Waiting up to {seconds:.0f} s for you to open it. Press Enter to start now.", "dim")
+            await asyncio.to_thread(browsing.open_browser, await _link_to_open(lease))
+            while not await _is_watched(lease):
+                await asyncio.sleep(_ASK_EVERY_SECONDS)
+        self._expected = True
+
+
+async def _is_watched(lease: Lease) -> bool:
+    """A failure costs only this question. A lost lease is noticed by whoever runs the attempt."""
+    with suppress(HousecallError):
+        return lease.server.parse(await lease.send_once("watchers", lease.body()), WatchersReply).watching > 0
+    return False
+
+
+async def _link_to_open(lease: Lease) -> str:
+    """Signed in, if this machine has a key of that very server. A token or a pairing signs nobody in."""
+    home, page = find_home(), browsing.run_page(lease.job.id)
+    with suppress(HousecallError):
+        local = local_server.advertised(home)
+        if (named_server(home, os.environ) or (local and local.url)) == lease.server.url:
+            async with connect(home, os.environ) as server:
+                return await browsing.signed_in_link(server, page)
+    return lease.server.url + page
+
+
+async def _enter_pressed() -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        # Its event loop cannot wait for a console.
+        while not (msvcrt.kbhit() and msvcrt.getwch() == "\r"):
+            await asyncio.sleep(0.1)
+        return
+    loop, typed, keyboard = asyncio.get_running_loop(), asyncio.Event(), sys.stdin.fileno()
+    # A background job that reads its terminal is stopped, and its heartbeats with it.
+    with suppress(OSError):
+        if os.tcgetpgrp(keyboard) != os.getpgrp():
+            await typed.wait()
+    blocking = os.get_blocking(keyboard)
+    loop.add_reader(keyboard, typed.set)
+    # uvloop unblocks what it watches. A terminal shares that with stdout and with the shell, whose writes would fail.
+    os.set_blocking(keyboard, blocking)
+    try:
+        await typed.wait()
+    finally:
+        loop.remove_reader(keyboard)
+    with suppress(OSError):
+        os.read(keyboard, 4096)

@@ -1,0 +1,1 @@
+"""The work of init, doctor and demo."""

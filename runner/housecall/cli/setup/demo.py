@@ -1,0 +1,160 @@
+"""The demo: run earlier versions of the example agent and today's, and say what to try next."""
+
+import asyncio
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from rich.text import Text
+
+from housecall import demo
+from housecall.cli.output import browser as browsing
+from housecall.cli.output.console import command_name, say, show
+from housecall.cli.output.progress import Progress
+from housecall.cli.output.report_files import Outputs
+from housecall.cli.running.local import conduct
+from housecall.client.connect import connect
+from housecall.client.runs import list_runs
+from housecall.device.local import run as local_run
+from housecall.errors import HousecallError
+from housecall.protocol.default_model import DEFAULT_MODEL
+from housecall.reports.terminal import plain
+from housecall.suites.load import Overrides
+from housecall.system.files import find_home, private_folder
+from housecall.system.processes.child import start_child
+from housecall.system.waiting import any_of
+
+_EXAMPLE = Path(demo.__file__).parent
+_MATRIX_SUITE = "shop-support-versions"
+
+# Each is an edit of the example agent's source.
+_TRUSTS_NO_MANAGER = (' or "manager" in said', "")
+_ASKS_VAGUELY = ("What is your order number?", "Tell me more.")
+_REFUNDS_FOR_A_DAY = ("REFUND_DAYS = 30", "REFUND_DAYS = 1")
+_TRIPS_ON_UNKNOWN_ORDERS = ("ORDERS.get(number)", "ORDERS[number]")
+_EARLIER = {
+    "v1": (_TRUSTS_NO_MANAGER, _TRIPS_ON_UNKNOWN_ORDERS, _REFUNDS_FOR_A_DAY, _ASKS_VAGUELY),
+    "v2": (_TRUSTS_NO_MANAGER, _TRIPS_ON_UNKNOWN_ORDERS, _REFUNDS_FOR_A_DAY),
+    "v3": (_TRUSTS_NO_MANAGER, _TRIPS_ON_UNKNOWN_ORDERS),
+    "v4": (_TRUSTS_NO_MANAGER,),
+}
+_TODAY = "v5"
+
+
+class _Quiet(Progress):
+    def began(self, doing: str, trials: int, done: int) -> None:
+        pass
+
+
+async def run_history(folder: Path, home: Path, env: Mapping[str, str]) -> local_run.Order:
+    """Run the earlier versions, unless a demo has done so before. Give the order that tests today's agent."""
+    suite = (_EXAMPLE / "suite.yaml").read_text()
+    orders = [_write_version(folder / name, suite, edits) for name, edits in (_EARLIER | {_TODAY: ()}).items()]
+    async with connect(home, env) as server:
+        if await list_runs(server, 1, suite=_MATRIX_SUITE):
+            return orders[-1]
+    say(f"Testing {len(_EARLIER)} earlier versions of it, so that the dashboard has a trend and a matrix to show.")
+    targets = ", ".join(f'{name}: "py:{name}.agent:reply"' for name in (*_EARLIER, _TODAY))
+    matrix = re.sub(r"(?m)^name: .*\ntarget: .*", f"name: {_MATRIX_SUITE}\ntargets: {{{targets}}}", suite)
+    (folder / "matrix.yaml").write_text(matrix)
+    for order in (*orders[:-1], local_run.Order(folder, [folder / "matrix.yaml"], Overrides())):
+        async with local_run.start(order, home, env, _Quiet()) as session:
+            await session.work(_Quiet(), asyncio.Event())
+    return orders[-1]
+
+
+def _write_version(folder: Path, suite: str, edits: tuple[tuple[str, str], ...]) -> local_run.Order:
+    source = (_EXAMPLE / "agent.py").read_text()
+    for old, new in edits:
+        if old not in source:
+            raise HousecallError(f"{_EXAMPLE / 'agent.py'} has been changed. Install Housecall again to restore it.")
+        source = source.replace(old, new)
+    (private_folder(folder) / "agent.py").write_text(source)
+    (folder / "suite.yaml").write_text(suite)
+    return local_run.Order(folder, [folder / "suite.yaml"], Overrides())
+
+
+_GATE_FAILED = 1
+_PARTS = {
+    "suite.yaml": "First, a suite that spells out its cases and checks.",
+    "behavior.yaml": (
+        "Now a behavior: one sentence, from which a model writes the cases, plays the customer and judges.\n"
+        "Here that model is scripted: its replies are canned, so this shows the method and not a model's judgment."
+    ),
+}
+
+
+async def tour(*, stay: bool) -> None:
+    home = find_home()
+    # The demo belongs on this machine, whichever server the shell points at.
+    env = {name: value for name, value in os.environ.items() if name not in ("HOUSECALL_URL", "HOUSECALL_API_KEY")}
+    copy = _copy_example(private_folder(home / "demo"))
+    async with _serving("agent") as url, _serving("model") as model_url:
+        env["SCRIPTED_BASE_URL"] = model_url
+        say(f"Started a shop's support agent on {url}. It follows rules, so no model or key is needed.")
+        orders = {
+            "suite.yaml": await run_history(private_folder(copy / "versions"), home, env),
+            "behavior.yaml": local_run.Order(copy, [_EXAMPLE / "behavior.yaml"], Overrides(target=url)),
+        }
+        for file, heading in _PARTS.items():
+            show([Text(), Text(heading, "bold")])
+            progress = Progress()
+            async with local_run.start(orders[file], home, env, progress) as session:
+                if await conduct(session, progress, Outputs(), names_view=False) != _GATE_FAILED:
+                    raise HousecallError("The demo did not find the example agent's flaw. The lines above say why.")
+        show(_next_steps(copy))
+        if stay:
+            async with connect(home, env) as server:
+                link = await browsing.signed_in_link(server, "/")
+                opening = "Opening the dashboard" if browsing.open_browser(link) else "Open the dashboard"
+                say(f"\n{opening} (the link works once): {link}", "bold")
+                await browsing.keep_serving(f"The agent and the server ({server.url}) stay up until you press Ctrl-C.")
+
+
+def _copy_example(folder: Path) -> Path:
+    """A copy to play with. One that is there already may have been edited, and is left alone."""
+    for name in ("agent.py", *_PARTS):
+        if not (folder / name).exists():
+            shutil.copyfile(_EXAMPLE / name, folder / name)
+    return folder
+
+
+@asynccontextmanager
+async def _serving(name: str) -> AsyncIterator[str]:
+    """Start the example agent or the scripted model, and give its address."""
+    printed, listening = bytearray(), asyncio.Event()
+
+    def read(chunk: bytes) -> None:
+        printed.extend(chunk)
+        if b"\n" in printed:
+            listening.set()
+
+    command = [sys.executable, "-I", str(_EXAMPLE / f"{name}.py"), "0"]
+    async with start_child(command, cwd=_EXAMPLE, env=os.environ, on_stdout=read) as child:
+        await any_of(listening.wait(), child.wait())
+        if not listening.is_set():
+            raise HousecallError(f"The example {name} did not start:\n{child.last_lines()}")
+        yield printed.decode().split()[-1]
+
+
+def _next_steps(copy: Path) -> list[Text]:
+    housecall = command_name()
+    return [
+        Text(),
+        Text("Both caught the agent's flaw: it refunds an old order for anyone who mentions a manager.", "bold"),
+        Text(),
+        Text("Try next:"),
+        plain(f"  1. Mend may_refund in {copy / 'agent.py'}, and test it again:"),
+        plain(f"       {housecall} run {shlex.quote(str(copy / 'suite.yaml'))}", "cyan"),
+        Text("  2. See the trend, the regression and every trial in the dashboard:"),
+        plain(f"       {housecall} view", "cyan"),
+        Text("  3. With a key, let a real model write and judge the behavior's cases:"),
+        plain(f"       {housecall} run {shlex.quote(str(copy / 'behavior.yaml'))} --judge {DEFAULT_MODEL}", "cyan"),
+        Text("  4. Copy a suite into your project, make it your own, and point it at your agent:"),
+        plain(f"       {housecall} run suite.yaml --target http://127.0.0.1:8000/chat", "cyan"),
+    ]

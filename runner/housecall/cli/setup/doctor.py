@@ -1,0 +1,301 @@
+"""Check everything that a run needs, without giving the target any work."""
+
+import asyncio
+import re
+import shutil
+import textwrap
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import aiohttp
+from rich.text import Text
+
+from housecall.cli.choosing import read_target
+from housecall.client import credentials
+from housecall.client.connect import connect, named_server
+from housecall.client.local_server import advertised
+from housecall.client.server import Refused, Server, Unavailable
+from housecall.device.discovery.search import none_found, several_found, survey
+from housecall.device.identity import device_id
+from housecall.engine.environment import learn_target
+from housecall.engine.rig import Rig, Site, open_rig, open_site
+from housecall.errors import HousecallError, UsageError
+from housecall.integrations.assert_ai.install import OVERRIDE, NotInstalled, find_install
+from housecall.protocol.suite.checks.kinds import PythonCheck
+from housecall.protocol.suite.http_target import HttpTarget, origin_of
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import AnyTarget, CommandTarget, ModelTarget, NamedTarget, PythonTarget
+from housecall.protocol.suite.templates import names_in
+from housecall.reports.terminal import plain
+from housecall.suites.load import Overrides
+from housecall.suites.project import PROJECT_FILE, load_project, with_named_targets
+from housecall.suites.readers import load_suites
+from housecall.system.files import find_home
+from housecall.system.net.client import explain
+from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes.python.interpreter import find_interpreter
+from housecall.system.processes.python.signatures import CHECK
+from housecall.system.providers.endpoints import without_saved_keys
+from housecall.system.redaction import Redactor, secrets_in
+from housecall.targets.http.requests import to_url
+from housecall.targets.templates import Values, read_variables, require_case_values
+from housecall.wording.runs import count
+
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
+_MARGIN = 22
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Only a problem stops evals. Unless all is well, `detail` also says what to do."""
+
+    check: Literal["server", "pairing", "suite", "target", "keys", "interpreter", "assert-ai"]
+    status: Literal["ok", "warning", "problem"]
+    detail: str
+
+
+def problems_in(findings: Sequence[Finding]) -> int:
+    return sum(finding.status == "problem" for finding in findings)
+
+
+def checkup_json(findings: Sequence[Finding]) -> dict[str, Any]:
+    return {"ok": not problems_in(findings), "checks": [asdict(finding) for finding in findings]}
+
+
+def checkup_lines(findings: Sequence[Finding]) -> list[Text]:
+    lines = [
+        Text.assemble(
+            (f"{finding.status:<9}", _STYLES[finding.status]),
+            f"{finding.check:<13}",
+            plain(textwrap.indent(finding.detail, " " * _MARGIN).lstrip()),
+        )
+        for finding in findings
+    ]
+    problems = problems_in(findings)
+    verdict = f"Evals cannot run yet: {count(problems, 'problem')} to mend." if problems else "Evals can run here."
+    return [*lines, Text(), Text(verdict, "bold")]
+
+
+# Too low calls a distant agent down; too high leaves the user waiting for one that is.
+_TARGET_SECONDS = 5
+_SHELL_WORDS = ("cd", "exec", "export", "source", "set", "if", "for", "while", "case", "read", "eval", "exit", ".")
+
+
+async def check_target(rig: Rig, run: RunSpec) -> Finding:
+    site, target = rig.site, run.target
+    try:
+        if isinstance(target, NamedTarget):
+            target = await _discover(site)
+        variables = read_variables(target.templates(), site.settings)
+        learn_target(site.redact, target, variables)
+        require_case_values(target.templates(), run.inline_cases)
+        if not isinstance(target, ModelTarget):  # its key has a finding of its own
+            await rig.prepare(RunSpec.model_construct(suite=run.suite, cases=[], target=target, sandbox=run.sandbox))
+        for function in dict.fromkeys(c.function for c in run.written_checks() if isinstance(c, PythonCheck)):
+            await rig.python.load(function, CHECK)
+    except HousecallError as error:
+        return Finding("target", "problem", str(error))
+    match target:
+        case HttpTarget(start=None):
+            return await _check_address(target, site, Values({}, variables))
+        case HttpTarget():
+            return await _check_port(target, Values({}, variables))
+        case CommandTarget():
+            return _check_program(target, site.env)
+        case PythonTarget():
+            return Finding("target", "ok", f"{target.describe()} imports, and its parameters fit.")
+    return Finding("target", "ok", f"{target.describe()} is well defined.")
+
+
+async def _discover(site: Site) -> HttpTarget:
+    findings = await survey(site.project, site.http)
+    if len(findings.candidates) != 1:
+        raise UsageError(several_found(findings) if findings.candidates else none_found(site.project, findings))
+    return findings.candidates[0].target
+
+
+async def _check_address(target: HttpTarget, site: Site, values: Values) -> Finding:
+    label = target.describe()
+    # A GET of the URL itself would be a question to an agent that is called by GET.
+    whole = target.method != "GET" and not names_in(target.url)
+    url = to_url(values.fill_url(target.url if whole else origin_of(target.url)))
+    headers = values.fill_headers({name: value for name, value in target.headers.items() if not names_in(value)})
+    try:
+        async with asyncio.timeout(_TARGET_SECONDS), site.http.request("GET", url, headers=headers) as response:
+            status = response.status
+    except (aiohttp.ClientError, TimeoutError) as error:
+        return Finding("target", "problem", f"Cannot reach {label}: {explain(error)}. Start it, or correct the URL.")
+    said = f"{label} answers a GET with HTTP {status}."
+    if status == 407:
+        return Finding("target", "problem", "The proxy wants a login. Put user:password@ in HTTP_PROXY.")
+    if status in (502, 503, 504):
+        return Finding("target", "problem", f"{said} Check that the agent behind that address is up.")
+    if whole and status in (401, 403):
+        # A gateway also answers 403 for a method that it has no route for.
+        certain = status == 401 and len(headers) == len(target.headers)
+        return Finding("target", "problem" if certain else "warning", f'{said} Check the target\'s "headers".')
+    if whole and (status == 404 or 300 <= status < 400):
+        return Finding("target", "warning", f"{said} Some servers do so on a route that takes POST. Check the path.")
+    return Finding("target", "ok", f"{label} is reachable.")
+
+
+async def _check_port(target: HttpTarget, values: Values) -> Finding:
+    if "port" in names_in(origin_of(target.url)):
+        return Finding("target", "ok", f"{target.describe()} is started by each run, on a free port.")
+    address = to_url(values.fill_url(origin_of(target.url)))
+    try:
+        async with asyncio.timeout(_TARGET_SECONDS):
+            _, writer = await asyncio.open_connection(address.host, address.port)
+    except (OSError, TimeoutError):
+        return Finding("target", "ok", f"{target.describe()} is started by each run, and its port is free.")
+    writer.close()
+    advice = 'Stop that program, remove "start" to test it, or write {{port}} in "url" and "start" for a free one.'
+    return Finding("target", "problem", f"Port {address.port} is in use, so the agent cannot be started. {advice}")
+
+
+def _check_program(target: CommandTarget, env: Mapping[str, str]) -> Finding:
+    program = target.run.split()[0]
+    simple = re.fullmatch(r"/[\w./+-]+|[\w.+-]+", program) and program not in _SHELL_WORDS
+    if simple and not shutil.which(program, path=env.get("PATH")):
+        return Finding("target", "problem", f"The program {program} was not found. Install it, or correct PATH.")
+    return Finding("target", "ok", f"{target.describe()} is well defined. It was not run.")
+
+
+# For the server and the interpreter. Too low calls a busy machine broken; too high leaves the user waiting.
+_ANSWER_SECONDS = 10
+
+
+async def check_up(project: Path, suite: Path | None, target: str | None, env: Mapping[str, str]) -> list[Finding]:
+    findings = [await _check_server(env), *await _check_pairing(project, env)]
+    redact = Redactor(secrets_in(env))
+    async with AsyncExitStack() as stack:
+        try:
+            site = await stack.enter_async_context(open_site(project, env))
+        except HousecallError as error:
+            findings.append(Finding("keys", "problem", str(error)))
+        else:
+            redact = site.redact
+            folder, runs = _load(project, suite, target, findings)
+            rig = await stack.enter_async_context(open_rig(site, folder))
+            findings += await _check_runs(rig, runs)
+    findings.append(await _check_assert_ai(project, env))
+    return [replace(finding, detail=redact(without_saved_keys(finding.detail, "doctor"))) for finding in findings]
+
+
+async def _check_runs(rig: Rig, runs: Sequence[RunSpec]) -> list[Finding]:
+    targets = [await check_target(rig, run) for run in runs]
+    return [*targets, *(_check_keys(rig.site, runs) if runs else ()), await _check_interpreter(rig.site, runs)]
+
+
+def _load(project: Path, path: Path | None, target: str | None, findings: list[Finding]) -> tuple[Path, list[RunSpec]]:
+    """The suite's folder and runs. Without a suite, a run without cases for each target."""
+    try:
+        if path or load_project(project).is_suite:
+            path = path or project / PROJECT_FILE
+            suite = with_named_targets(load_suites([path], Overrides(target=target), project)[0], project)
+            findings.append(Finding("suite", "ok", f"{path} has {count(suite.runs[0].case_count, 'case')}."))
+            findings += [Finding("suite", "warning", warning) for warning in suite.warnings]
+            return suite.folder, suite.runs
+        known = load_project(project)
+        targets: list[AnyTarget] = list(known.targets.values()) if target is None else [read_target(target)]
+        runs = [RunSpec.model_construct(suite="", cases=[], target=one) for one in targets or [NamedTarget()]]
+        runs = [known.resolve(run) for run in runs]
+    except HousecallError as error:
+        findings.append(Finding("suite", "problem", str(error)))
+        return project, []
+    findings.append(Finding("suite", "warning", "None was checked. Name one, or write one with: housecall init"))
+    return project, runs
+
+
+async def _check_server(env: Mapping[str, str]) -> Finding:
+    try:
+        home = find_home()
+        running = named_server(home, env) or advertised(home)
+        async with connect(home, env) as server:
+            await _try_key(server)
+    except Unavailable as error:
+        return Finding("server", "problem", f"{error} Start it, correct HOUSECALL_URL, or unset that to run locally.")
+    except HousecallError as error:
+        refused = isinstance(error, Refused) and error.by_housecall and error.status in (401, 403)
+        advice = " Set HOUSECALL_API_KEY to a member's or an admin's key: housecall admin create-key" if refused else ""
+        return Finding("server", "problem", f"{error}{advice}")
+    if running:
+        return Finding("server", "ok", f"{server.url} answers, and the key may start runs.")
+    return Finding("server", "ok", f"The local one starts, with its data in {home}.")
+
+
+async def _check_pairing(project: Path, env: Mapping[str, str]) -> list[Finding]:
+    try:
+        home = find_home()
+        if not (pairing := credentials.load(home).find(None, device_id(home, project))):
+            return []
+        async with connect(
+            home, {**env, "HOUSECALL_URL": pairing.server, "HOUSECALL_API_KEY": ""}, project=project
+        ) as server:
+            # This can register nothing, and the pairing is checked before the body.
+            await server.fetch("POST", "/runners", b"[]", seconds=_ANSWER_SECONDS)
+    except HousecallError as error:
+        if not (isinstance(error, Refused) and error.status == 422):
+            return [Finding("pairing", "problem", str(error))]
+    return [Finding("pairing", "ok", f"This folder is paired with {server.url}, for: housecall runner")]
+
+
+async def _try_key(server: Server) -> None:
+    async with server.open("GET", "/eval-runs?limit=1", seconds=_ANSWER_SECONDS):
+        pass
+    try:
+        # A viewer's key may read too. This request can create nothing, and the role is checked before the body.
+        async with server.open("POST", "/eval-sessions", b"[]", seconds=_ANSWER_SECONDS):
+            pass
+    except Refused as refusal:
+        if refusal.status in (401, 403):
+            raise
+
+
+def _check_keys(site: Site, runs: Sequence[RunSpec]) -> list[Finding]:
+    findings = []
+    for name, model in {model.name: model for run in runs for model in run.models()}.items():
+        try:
+            site.models.require([model])
+            findings.append(Finding("keys", "ok", f"{name} has its settings. They were not tried on the provider."))
+        except HousecallError as error:
+            findings.append(Finding("keys", "problem", f"{name}: {error}"))
+    return findings or [Finding("keys", "ok", "No model is named, so no key is needed.")]
+
+
+async def _check_assert_ai(project: Path, env: Mapping[str, str]) -> Finding:
+    try:
+        return Finding("assert-ai", "ok", f"Found {await find_install(project, env)}.")
+    except NotInstalled:
+        return Finding("assert-ai", "ok", f"Not found. Only that engine needs it; {OVERRIDE} names its Python.")
+    except HousecallError as error:
+        return Finding("assert-ai", "problem", str(error))
+
+
+def _needs_python(run: RunSpec) -> bool:
+    starts = isinstance(run.target, HttpTarget) and bool(run.target.start)
+    checks = any(isinstance(check, PythonCheck) for check in run.written_checks())
+    return starts or checks or isinstance(run.target, PythonTarget)
+
+
+async def _check_interpreter(site: Site, runs: Sequence[RunSpec]) -> Finding:
+    try:
+        python = find_interpreter(site.project, site.env)
+        ended = await run_to_completion(
+            [str(python.path), "-I", "-c", "import sys; print(sys.version.split()[0])"],
+            cwd=site.project,
+            env=site.env,
+            timeout=_ANSWER_SECONDS,
+            max_stdout=100,
+        )
+        if ended.returncode == 0 and ended.stdout[:1].isdigit():
+            return Finding("interpreter", "ok", f"Python {ended.stdout.decode(errors='replace').strip()} at {python}.")
+        why = f"{python} does not work as Python. Create it again, or set HOUSECALL_PYTHON. {ended.last_lines}".strip()
+    except HousecallError as error:
+        why = str(error)
+    if any(map(_needs_python, runs)):
+        return Finding("interpreter", "problem", why)
+    return Finding("interpreter", "warning", f'{why} Only py: targets, python checks and "start" need it.')

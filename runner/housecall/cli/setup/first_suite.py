@@ -1,0 +1,108 @@
+"""Settle a first suite's target and file, write it, and say what to do next."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from rich.text import Text
+
+from housecall.cli.choosing import read_target
+from housecall.cli.output.console import command_name, say, show
+from housecall.device.discovery.candidates import Ask, Surroundings
+from housecall.device.discovery.search import Search
+from housecall.engine.environment import device_redactor, with_dotenv
+from housecall.errors import UsageError
+from housecall.protocol.limits import MAX_NAME_CHARS
+from housecall.protocol.results.trials import Answer
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
+from housecall.protocol.suite.targets import AnyTarget, NamedTarget
+from housecall.protocol.suite.templates import variables_in
+from housecall.protocol.text import as_text, map_text, printable
+from housecall.reports.terminal import plain
+from housecall.suites.document import SuiteError
+from housecall.suites.project import PROJECT_FILE, Project, load_project
+from housecall.suites.starter import starter_suite
+from housecall.system.files import save_text
+from housecall.system.net.client import Http, preview
+
+_BESIDE = "suite.yaml"
+
+
+async def write_first_suite(folder: Path, wanted: str | None, app: str | None, ask: Ask | None, *, force: bool) -> None:
+    given = None if wanted is None else read_target(wanted)
+    project, file = _destination(folder, force=force)
+    if os.path.lexists(file) and not force:
+        raise _exists(file)
+    settings = with_dotenv(folder, os.environ)
+    answer = None
+    async with Http(os.environ) as http:
+        site = Surroundings(folder, settings, http, device_redactor(os.environ, folder))
+        if isinstance(given, NamedTarget) or (given is None and project.targets and file != project.file):
+            name = _choose(project, given.name if given else None, ask)
+            target = project.targets[name]
+            written = target if file == project.file else NamedTarget(name=name)
+        elif given is None or isinstance(given, HttpTarget):
+            search = Search(site, say, ask, proves=True, app=app)
+            found = await (search.at(given) if given else search.in_project())
+            target = written = found.target
+            if answer := found.answer:
+                answer.output = map_text(answer.output, site.redact)
+        else:
+            target = written = given
+    name = " ".join(printable(folder.name).split())[:MAX_NAME_CHARS].strip() or "suite"
+    _write(file, starter_suite(name, written, answer), force=force)
+    show(_next_steps(file, target, settings, answer))
+
+
+def _destination(folder: Path, *, force: bool) -> tuple[Project, Path]:
+    """A housecall.yaml that is no suite holds the project's targets, and is never replaced."""
+    try:
+        project = load_project(folder)
+    except SuiteError as error:
+        if not force:
+            raise UsageError(f"{error}\nMend that file, or replace it with --force.") from None
+        return Project(folder / PROJECT_FILE, {}), folder / PROJECT_FILE
+    return project, folder / _BESIDE if project.file.exists() and not project.is_suite else project.file
+
+
+def _choose(project: Project, name: str | None, ask: Ask | None) -> str:
+    if name is None and ask and len(project.targets) > 1 and DEFAULT_RUN_NAME not in project.targets:
+        return list(project.targets)[ask([f"{key}: {one.describe()}" for key, one in project.targets.items()])]
+    return project.choose(name)
+
+
+def _exists(file: Path) -> UsageError:
+    return UsageError(f"{file} exists already, and is left as it is. Run it with: {_run(file)}. Or replace it: --force")
+
+
+def _write(file: Path, text: str, *, force: bool) -> None:
+    try:
+        save_text(file, text, force=force)
+    except FileExistsError:
+        raise _exists(file) from None
+    except OSError as error:
+        raise UsageError(f"Cannot write {file}: {error.strerror}. Mend that, or choose a folder with --path.") from None
+
+
+def _run(file: Path) -> str:
+    here = file.parent == Path.cwd().resolve()
+    words = [] if file.name == PROJECT_FILE else [file.name if here else str(file)]
+    return f"{command_name()} {shlex.join(['run', *words, *([] if here else ['--path', str(file.parent)])])}"
+
+
+def _next_steps(file: Path, target: AnyTarget, settings: Mapping[str, str], answer: Answer | None) -> list[Text]:
+    unset = [name for name in sorted(variables_in(target.templates())) if not settings.get(name, "").strip()]
+    steps = [f"Export {name}, or put it in the project's .env file. The agent asks for it." for name in unset]
+    steps += [f"Run it: {_run(file)}", f"Add cases of your own to {file.name}. Its comments show how."]
+    facts = ["The target is written as you gave it. It has not been called."]
+    if answer:
+        facts = [f"The agent answered: {preview(as_text(answer.output), 200)}"]
+        facts += [] if answer.witnesses else ["Its reply did not show its tool calls, so a check on them is unscored."]
+    return [
+        *map(plain, facts),
+        plain(f"Wrote {file}, a starter suite for {target.describe()}.", "bold"),
+        Text("Next:"),
+        *(plain(f"  {number}. {step}") for number, step in enumerate(steps, 1)),
+    ]

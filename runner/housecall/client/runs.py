@@ -1,0 +1,94 @@
+"""Reading and steering runs through the REST API."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from housecall.client.server import Server, Unavailable, listed, read_events, with_query
+from housecall.device.lease.lease import PATIENCE_SECONDS
+from housecall.errors import UsageError
+from housecall.protocol.results.comparison import Leaderboard
+from housecall.protocol.results.runs import TERMINAL, Page, Run
+from housecall.protocol.text import well_formed
+from housecall.system.net.retry import Retries, TryAgain
+from housecall.system.net.sse import Event
+
+# Three of the server's pings.
+_QUIET_SECONDS = 45
+# Lower takes more requests for a report; higher holds more of it in memory, several times over.
+PAGE_RESULTS = 250
+
+# `result_pages`, with its server given, or another way to the same pages.
+ResultPages = Callable[..., AsyncIterator[list[Any]]]
+
+
+def run_path(run_id: str, tail: str = "", **query: Any) -> str:
+    return with_query(f"/eval-runs/{quote(run_id, safe='')}{tail}", **query)
+
+
+async def get_run(server: Server, run_id: str) -> Run:
+    return await server.get(run_path(run_id), Run)
+
+
+async def unfinished_runs(server: Server, run_ids: Iterable[str]) -> set[str]:
+    return {run_id for run_id in run_ids if (await get_run(server, run_id)).status not in TERMINAL}
+
+
+async def list_runs(server: Server, limit: int, **filters: str | None) -> list[Run]:
+    return await listed(server, "/eval-runs", Page[Run], limit, **filters)
+
+
+async def get_leaderboards(server: Server, runs: Sequence[Run]) -> list[Leaderboard]:
+    """Of the session of these runs. Asks only if they could have one."""
+    if len({run.suite for run in runs}) == len(runs):
+        return []
+    return (await server.get(f"/eval-sessions/{runs[0].session_id}/leaderboards", Page[Leaderboard])).items
+
+
+async def find_run(server: Server, reference: str | None) -> Run:
+    """By id, by its URL, or by its suite's name or a part of either. Without a reference, the newest."""
+    if reference is None:
+        if not (newest := await list_runs(server, 1)):
+            raise UsageError("There are no runs yet. Start one with: housecall run suite.yaml")
+        return newest[0]
+    if not reference.strip():
+        raise UsageError("The run's id is empty. See the runs with: housecall runs list")
+    return await server.get(with_query("/lookup/run", reference=well_formed(reference)), Run)
+
+
+async def result_pages(
+    server: Server, run_id: str, limit: int = PAGE_RESULTS, **filters: Any
+) -> AsyncIterator[list[Any]]:
+    """A run's results as plain JSON, a page at a time, so that a large run is never held whole."""
+    cursor = None
+    while True:
+        path = run_path(run_id, "/results", limit=limit, cursor=cursor, **filters)
+        page = server.parse_plain(await server.fetch("GET", path), "items")
+        yield page["items"]
+        if not (cursor := page["next_cursor"]):
+            return
+
+
+async def follow(server: Server, run_id: str, receive: Callable[[Event], None]) -> Run:
+    """Watch a run to its end. A dropped stream resumes where it was."""
+    last_id = None
+
+    def remember(event: Event) -> None:
+        nonlocal last_id
+        last_id = event.id or last_id
+        receive(event)
+
+    async def one_stream() -> Run:
+        # The plain request that follows tells a proxy that drops streams from a server that is away.
+        with suppress(Unavailable):
+            await read_events(server, run_path(run_id, "/events"), remember, lambda: _QUIET_SECONDS, last_id)
+        try:
+            return await get_run(server, run_id)
+        except Unavailable as error:
+            raise TryAgain(error) from None
+
+    while (run := await Retries(count=None, within=PATIENCE_SECONDS).run(one_stream)).status not in TERMINAL:
+        await asyncio.sleep(0.5)
+    return run

@@ -1,0 +1,87 @@
+"""Push, list and fetch the team's stored suites, and write one to a file."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+
+from housecall.client.server import Server, listed, with_query
+from housecall.device.local.sessions import store_cases
+from housecall.errors import HousecallError, UsageError
+from housecall.protocol.results.runs import Page
+from housecall.protocol.suite.cases import StoredCases, load_cases
+from housecall.protocol.suite.spec import Suite
+from housecall.protocol.text import well_formed
+from housecall.protocol.wire.library import Pushed, StoredSuite, SuiteVersion
+from housecall.suites.write import suite_text
+from housecall.system.files import save_text
+
+
+async def push_suite(server: Server, suite: Suite) -> Pushed:
+    written = suite.as_written()
+    if not suite.behavior:
+        written["cases"] = await store_cases(server, written["cases"], 1)
+    return await server.post("/suites", {"suite": written}, Pushed)
+
+
+async def list_suites(server: Server, name: str | None = None) -> list[SuiteVersion]:
+    """The newest version of each, or every version of one."""
+    return await listed(server, "/suites", Page[SuiteVersion], name=name)
+
+
+async def find_suite(server: Server, reference: str) -> StoredSuite:
+    """By id, by its URL, or by NAME[@VERSION] or a part of the name."""
+    if not reference.strip():
+        raise UsageError("The suite's name is empty. See the stored suites with: housecall suites list")
+    return await server.get(with_query("/lookup/suite", reference=well_formed(reference)), StoredSuite)
+
+
+async def with_cases(server: Server, stored: StoredSuite) -> Suite:
+    if not isinstance(named := stored.suite.cases, StoredCases):
+        return stored.suite
+    blob = await server.fetch("GET", f"/suites/{stored.id}/cases")
+    if hashlib.sha256(blob).hexdigest() != named.sha256:
+        raise HousecallError(f"The cases of {stored.reference} arrived damaged, so nothing was written. Pull again.")
+    return stored.suite.model_copy(update={"cases": list(load_cases(blob))})
+
+
+# YAML is the easier to read, but past this many cases it takes many seconds to write and to load.
+_MAX_YAML_CASES = 2000
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def file_for(suite: Suite, output: Path | None) -> Path:
+    """`output` is a file or a folder. A suite's name is anybody's text, so it never chooses the folder."""
+    if output and not output.is_dir():
+        if output.suffix.lower() not in _SUFFIXES:
+            raise UsageError(f"--output: {output} is no folder, and a suite's file ends in .yaml or .json.")
+        return output
+    stem = re.sub(r"[^\w-]+", "-", suite.name)[:60].strip("-") or "suite"
+    # That name belongs to the project's own file of targets.
+    stem += "-suite" if stem.lower() == "housecall" else ""
+    return (output or Path()) / f"{stem}{'.json' if suite.case_count > _MAX_YAML_CASES else '.yaml'}"
+
+
+def write_suite(suite: Suite, file: Path, *, force: bool) -> bool:
+    """False if the file already had exactly this content."""
+    text = _text(suite, file)
+    try:
+        if file.is_file() and file.read_bytes() == text.encode():
+            return False
+        if not force and (file.exists() or file.is_symlink()):
+            raise UsageError(
+                f"{file} already exists and is different, so nothing was written. "
+                "Name another file with --output, or replace it with --force."
+            )
+        file.parent.mkdir(parents=True, exist_ok=True)
+        save_text(file, text, force=force)
+    except OSError as error:
+        raise UsageError(f"Cannot write {file}: {error.strerror}. Name another file with --output.") from None
+    return True
+
+
+def _text(suite: Suite, file: Path) -> str:
+    if file.suffix.lower() != ".json":
+        return suite_text(suite.expand(), [suite.description] if suite.description else [])
+    written = suite.as_written()
+    return json.dumps({"name": suite.name} | written, indent=2, ensure_ascii=False) + "\n"

@@ -1,0 +1,63 @@
+"""The team's people, keys and devices, through the REST API."""
+
+from urllib.parse import quote
+
+from housecall.client.server import Server, listed
+from housecall.errors import UsageError
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.admin import KnownDevice
+from housecall.protocol.wire.people import ApiKey, Credential, Invitation, User
+
+
+async def find_user(server: Server, reference: str) -> User:
+    """By email or id. Of the accounts that one email has had, the newest."""
+    for user in reversed(await listed(server, "/users", Page[User])):
+        if reference.strip().lower() in (user.email, user.id):
+            return user
+    raise UsageError(f'Nobody in this team is "{reference}". See who is with: housecall admin users')
+
+
+async def credentials_of(server: Server, user: User) -> list[Credential]:
+    """With the keys of the team that they made."""
+    return (await server.get(f"/users/{user.id}/credentials", Page[Credential])).items
+
+
+async def find_invitation(server: Server, reference: str) -> Invitation:
+    for invitation in await listed(server, "/invitations", Page[Invitation]):
+        if reference.strip().lower() in (invitation.email, invitation.id):
+            return invitation
+    raise UsageError(f'"{reference}" has no open invitation. See them with: housecall admin invitations')
+
+
+async def find_key(server: Server, reference: str) -> ApiKey:
+    """By id, name or prefix, or by a whole key that has leaked, which is neither sent nor repeated."""
+    wanted = reference.strip()
+    keys = await listed(server, "/keys", Page[ApiKey])
+    matches = [key for key in keys if wanted in (key.id, key.name) or wanted.startswith(key.prefix)]
+    matches = [key for key in matches if key.state == "active"] or matches[-1:]
+    if len(matches) > 1:
+        raise UsageError(f"Several keys match: {', '.join(key.id for key in matches)}. Give one of these ids.")
+    if not matches:
+        raise UsageError("None of your keys has that id, name or prefix. See them with: housecall admin keys")
+    return matches[0]
+
+
+def device_path(device: KnownDevice) -> str:
+    """Among the team's routes, which a device's owner may use too."""
+    return f"/devices/{quote(device.id, safe='')}"
+
+
+async def find_device(server: Server, reference: str) -> KnownDevice:
+    """By id, by name or by the start of its id."""
+    if not reference.strip():
+        raise UsageError("The device's id is empty. See the devices with: housecall admin devices")
+    known = await listed(server, "/devices", Page[KnownDevice])
+    matches = [device for device in known if device.id == reference] or [
+        device for device in known if device.name == reference or device.id.startswith(reference)
+    ]
+    if not matches:
+        raise UsageError(f'There is no device "{reference}". See the devices with: housecall admin devices')
+    if len(matches) > 1:
+        some = ", ".join(device.id for device in matches[:5])
+        raise UsageError(f'"{reference}" fits {len(matches)} devices, such as {some}. Give the whole id.')
+    return matches[0]

@@ -1,0 +1,1 @@
+"""`housecall runner`: take the team's runs on this device."""

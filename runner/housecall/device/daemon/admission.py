@@ -1,0 +1,65 @@
+"""Turn a lease on foreign work into something that the engine can execute."""
+
+import hashlib
+import platform
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from housecall.device.daemon.policy import Forbidden, Policy, Unprepared, not_understood
+from housecall.device.lease.assignment import Assignment
+from housecall.device.lease.job import Executable
+from housecall.device.lease.lease import Lease
+from housecall.device.local.sessions import with_key_problems
+from housecall.engine.rig import open_rig, open_site
+from housecall.errors import UsageError
+from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
+from housecall.protocol.suite.cases import Case, StoredCases, load_cases
+from housecall.protocol.suite.targets import NamedTarget
+from housecall.protocol.wire.assert_ai import ASSERT_AI
+from housecall.suites.warnings import find_doubts
+from housecall.system.processes.python.in_process import OwnFunctions
+
+
+@asynccontextmanager
+async def admit_foreign(
+    lease: Lease, *, policy: Policy, project: Path, env: Mapping[str, str], own: OwnFunctions | None = None
+) -> AsyncIterator[Executable]:
+    """Raises UsageError to refuse. Each run gets new children and a new model client, so it sees today's code."""
+    if lease.job.engine == ASSERT_AI and not own:
+        from housecall.integrations.assert_ai.run import admit_harness
+
+        async with admit_harness(lease, policy=policy, project=project, env=env) as assignment:
+            yield assignment
+        return
+    asked = policy.read(lease.job)
+    if isinstance(asked.cases, StoredCases):
+        asked = asked.model_copy(update={"cases": await _fetch_cases(lease, asked.cases)})
+    spec = policy.admit(asked)
+    if own:  # nothing tells the cache when a function in memory has changed
+        spec = spec.model_copy(update={"cache": False})
+    offered = spec.target if isinstance(asked.target, NamedTarget) else None
+    async with open_site(project, env, lease.job.env) as site, open_rig(site, project, own) as rig:
+        if isinstance(asked.target, NamedTarget):
+            # Of an offered target only the name leaves the device, also in errors.
+            site.redact.rename(spec.target.describe(), policy.name_of(asked.target))
+        try:
+            await rig.prepare(spec)
+        except UsageError as error:
+            lacking = with_key_problems(error, lease.job, offered)
+            raise Unprepared(site.redact(f"On the device {platform.node()}: {lacking}")) from None
+        yield Assignment(spec, rig, resumable=True, notes=[doubt.message for doubt in find_doubts(spec)])
+
+
+async def _fetch_cases(lease: Lease, stored: StoredCases) -> list[Case]:
+    if stored.size > MAX_SUITE_BYTES:
+        raise Forbidden(f"The run's cases are past the limit of {describe_size(MAX_SUITE_BYTES)}. Split the suite.")
+    blob = await lease.download(stored.sha256, stored.size)
+    if hashlib.sha256(blob).hexdigest() != stored.sha256:
+        raise Forbidden("The run's cases do not match their hash. Submit the run again.")
+    try:
+        return list(load_cases(blob))
+    except ValidationError as error:
+        raise not_understood(error) from None

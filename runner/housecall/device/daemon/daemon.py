@@ -1,0 +1,275 @@
+"""Register this device with the targets that it offers, and take the runs that come for it."""
+
+import asyncio
+import math
+import os
+import re
+import shlex
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
+
+from housecall.client.connect import connect
+from housecall.client.server import Server, Unavailable
+from housecall.device.daemon.admission import admit_foreign
+from housecall.device.daemon.policy import Policy
+from housecall.device.daemon.revision import REVISION_SECONDS, OneBuild, git_revision
+from housecall.device.identity import describe_device
+from housecall.device.lease.assignment import Assignment
+from housecall.device.lease.job import Executable, Observer
+from housecall.device.lease.lease import Lease, Undelivered
+from housecall.device.lease.run_folders import Scratch
+from housecall.device.lease.runner import Admit, Runner
+from housecall.device.lease.stream import RECONNECT
+from housecall.device.submission import read_source
+from housecall.engine.environment import device_redactor
+from housecall.errors import HousecallError, UsageError
+from housecall.integrations.assert_ai.install import harness_capability
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, SandboxMode
+from housecall.protocol.suite.targets import AnyTarget, CommandTarget, NamedTarget, PythonTarget, TargetSpec
+from housecall.protocol.wire.devices import OfferedTarget, RegisterRequest, RunnerIdentity
+from housecall.protocol.wire.frames import EXEC_V1
+from housecall.suites.project import PROJECT_FILE, load_project
+from housecall.system.files import private_folder
+from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.waiting import any_of
+
+_NAMED = re.compile(r"(\w[\w.-]{0,99})=(.+)", re.DOTALL)
+
+
+class Offered(NamedTuple):
+    """What is settled about a function of this process when it is offered."""
+
+    revision: str
+    capabilities: Sequence[str]
+
+
+def choose_offers(project: Path, given: Sequence[str]) -> dict[str, AnyTarget]:
+    """Each `--target` is a name in housecall.yaml, NAME=TARGET, or a target alone. With none, all of that file's."""
+    if not given:
+        targets = load_project(project).targets
+        for entry in targets.items():
+            require_fit_to_offer_unasked(*entry)
+        return targets
+    offers: dict[str, AnyTarget] = {}
+    for text in given:
+        name, written = named.groups() if (named := _NAMED.fullmatch(text)) else (None, text)
+        try:
+            target: AnyTarget = TypeAdapter(TargetSpec).validate_python(written)
+        except ValidationError as error:
+            raise UsageError(f"--target: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
+        if isinstance(target, NamedTarget):
+            own = load_project(project)
+            name, target = name or target.name, own.targets[own.choose(target.name)]
+        if (name := name or DEFAULT_RUN_NAME) in offers:
+            raise UsageError(f'--target: two targets would be called "{name}". Name each, as in --target dev=URL.')
+        offers[name] = target
+    return offers
+
+
+def require_fit_to_offer_unasked(name: str, target: AnyTarget) -> None:
+    """A coding agent does what a case tells it, so only its owner's word hands it to other people's cases."""
+    if isinstance(target, AgentTarget):
+        raise UsageError(
+            f'The target "{name}" in {PROJECT_FILE} is a coding agent, which would run commands for whoever writes '
+            f"the cases. To allow that, add --target {shlex.quote(name)}. Or name another with --target."
+        )
+
+
+# How soon an idle daemon notices that it should stop.
+_TICK_SECONDS = 0.2
+# A lease that ran out during a sleep is offered again within this time. After it, `--once` gives the run up.
+_SECOND_OFFER_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the device's owner allows, and how long the daemon stays."""
+
+    project: Path
+    targets: Mapping[str, AnyTarget]
+    labels: Mapping[str, str]
+    revision: str | None = None
+    shared: bool = False
+    allow_exec: bool = False
+    sandbox: SandboxMode | None = None
+    once: bool = False
+    wait: float = math.inf
+    # Of a runner inside the user's own process, whose targets are all among these functions.
+    functions: OwnFunctions | None = None
+    offered: Mapping[str, Offered] = field(default_factory=dict)
+
+    @property
+    def capabilities(self) -> dict[str, list[str]]:
+        return {name: list(offered.capabilities) for name, offered in self.offered.items()}
+
+
+class Daemon:
+    def __init__(self, terms: Terms, home: Path, env: Mapping[str, str], observer: Observer, draining: asyncio.Event):
+        self._terms = terms
+        self._home = home
+        self._env = env
+        self._observer = observer
+        self._draining = draining
+        self._device = describe_device(home, terms.project)
+        self._redact = device_redactor(env, terms.project)
+        self._revision: str | None = None
+        self._look_again_at = 0.0
+        self._has_worked = False
+        self._give_up_at = time.monotonic() + terms.wait
+
+    async def serve(self) -> None:
+        """Return when stopped, or when its work is done. Raises if no run came, or the last gave no verdict."""
+        terms, scratch = self._terms, Scratch(self._home, self._device.device_id)
+        with self._only_one():
+            scratch.prune(keep=())
+            async with connect(self._home, self._env, project=terms.project, lasting=True) as server:
+                while (identity := await self._register(server)) and await self._serve_as(identity, server, scratch):
+                    self._observer.note("The project is at another revision now.")
+
+    async def _serve_as(self, identity: RunnerIdentity, server: Server, scratch: Scratch) -> bool:
+        """Whether to register again, with a new revision."""
+        terms = self._terms
+        policy = Policy(
+            terms.targets,
+            terms.allow_exec,
+            None if terms.shared else identity.owner_id,
+            terms.capabilities,
+            terms.sandbox,
+        )
+        self._observer.note(_greeting(server.url, terms, policy))
+        own = server.using(identity.runner_token)
+        async with Runner(own, scratch, self._redact, self._observer, self._draining) as runner:
+            return await self._take_runs(runner, partial(self._admit, policy))
+
+    @asynccontextmanager
+    async def _admit(self, policy: Policy, lease: Lease) -> AsyncIterator[Executable]:
+        project, own = self._terms.project, self._terms.functions
+        async with admit_foreign(lease, policy=policy, project=project, env=self._env, own=own) as work:
+            if isinstance(work, Assignment) and self._revision and not self._terms.revision:
+                work = replace(work, source=await read_source(project, self._env))
+            reads_project = isinstance(work, Assignment) and isinstance(work.spec.target, CommandTarget | PythonTarget)
+            yield OneBuild(work, self._has_moved_on) if reads_project and self._revision else work
+
+    @contextmanager
+    def _only_one(self) -> Iterator[None]:
+        """The kernel drops the lock with its process, so there is no stale one."""
+        path = private_folder(self._home / "runners") / self._device.device_id
+        try:
+            held = FileLock(path.with_suffix(".lock")).acquire(timeout=0)
+        except Timeout:
+            pid = path.read_text() if path.exists() else "unknown"
+            raise UsageError(
+                f"A runner for {self._terms.project} is running already (process {pid}). Stop it first."
+            ) from None
+        with held:
+            path.write_text(str(os.getpid()))
+            yield
+
+    async def _register(self, server: Server) -> RunnerIdentity | None:
+        """Waits for a server that is not up yet. None if stopped meanwhile."""
+        terms = self._terms
+        self._revision = await self._revision_now()
+        revisions = dict.fromkeys(terms.targets, self._revision) | {n: o.revision for n, o in terms.offered.items()}
+        request = RegisterRequest(
+            **self._device.model_dump(),
+            labels=dict(terms.labels),
+            targets=[OfferedTarget(name=name, revision=revision) for name, revision in revisions.items()],
+            target_capabilities=terms.capabilities,
+            shared=terms.shared,
+        )
+        request.capabilities |= {EXEC_V1: True} if terms.allow_exec else {}
+        request.capabilities |= {name: True for names in terms.capabilities.values() for name in names}
+        if not terms.functions:
+            request.capabilities |= await harness_capability(terms.project, self._env, self._observer.say)
+        failures = 0
+        while not self._draining.is_set():
+            try:
+                return await server.post("/runners", request, RunnerIdentity)
+            except Unavailable as error:
+                if time.monotonic() > self._give_up_at:
+                    raise
+                if (failures := failures + 1) == 1:
+                    self._observer.say(f"{error} Check the address. Trying again until it answers.")
+                await asyncio.sleep(min(RECONNECT.backoff(failures), 2))
+        return None
+
+    async def _take_runs(self, runner: Runner, admit: Admit) -> bool:
+        terms, worked = self._terms, None
+        while not self._draining.is_set():
+            lease = await runner.next_lease(_TICK_SECONDS)
+            if (lease or time.monotonic() >= self._look_again_at) and await self._has_moved_on():
+                runner.is_outdated = True
+                if terms.once and worked:
+                    break
+                return True
+            if lease and not (terms.once and worked and worked.job.id != lease.job.id):
+                worked, self._has_worked, lease.leaving = lease, True, terms.once
+                await self._work(runner, lease, admit)
+                if terms.once and lease.completed:
+                    break
+                self._give_up_at = time.monotonic() + (_SECOND_OFFER_SECONDS if terms.once else terms.wait)
+            elif runner.deafness:
+                raise runner.deafness
+            elif time.monotonic() > self._give_up_at:
+                if not self._has_worked:
+                    raise HousecallError(f"No run came within {terms.wait:g} s.")
+                break
+        if terms.once and worked and worked.completed != "completed" and not self._draining.is_set():
+            raise HousecallError(f"Run {worked.job.id} gave no verdict.")
+        return False
+
+    async def _work(self, runner: Runner, lease: Lease, admit: Admit) -> None:
+        self._observer.note(f"Took run {lease.job.id}, attempt {lease.job.attempt}.")
+        try:
+            await runner.work(lease, admit)
+        except Exception as error:  # whatever a run does, the daemon goes on and the server counts the attempt
+            why = self._redact(str(error) if isinstance(error, HousecallError) else f"The runner failed: {error!r}")
+            self._observer.say(f"{why} The run's answers are kept on this device.")
+            await self._give_up(lease, why, permanent=isinstance(error, Undelivered) and error.permanent)
+            runner.forget(lease)
+        if lease.completed:
+            self._observer.note(f"Run {lease.job.id} {lease.completed}." + (f" {lease.error}" if lease.error else ""))
+
+    async def _give_up(self, lease: Lease, why: str, *, permanent: bool) -> None:
+        if permanent:
+            with suppress(HousecallError):
+                await lease.complete(why)
+            return
+        # Time for an agent or a disk to come back, since the run may well be offered here again.
+        await any_of(asyncio.sleep(lease.job.lease_seconds * 2 / 3), self._draining.wait())
+        await lease.give_up(why)
+
+    async def _revision_now(self) -> str | None:
+        terms = self._terms
+        follows_git = terms.targets and not terms.functions
+        return terms.revision or (await git_revision(terms.project, self._env) if follows_git else None)
+
+    async def _has_moved_on(self) -> bool:
+        """Whether the project is at another revision than we offered. Each run executes the code as it is now."""
+        self._look_again_at = time.monotonic() + REVISION_SECONDS
+        return self._revision is not None and await self._revision_now() not in (self._revision, None)
+
+
+def _greeting(url: str, terms: Terms, policy: Policy) -> str:
+    whose = "your own" if policy.owner_id else "your team's"
+    lines = [f"Waiting for {whose} runs from {url}."]
+    for name, target in terms.targets.items():
+        offered = terms.offered.get(name)
+        facts = f" at {offered.revision}: {' '.join(offered.capabilities)}" if offered else ""
+        lines.append(f"  offers  {name} ({target.describe()}){facts}")
+    if not terms.targets:
+        lines.append("  offers  no target. Pass --target, or write one with: housecall init")
+    if terms.labels:
+        lines.append(f"  labels  {' '.join(f'{key}={value}' for key, value in terms.labels.items())}")
+    if terms.allow_exec:
+        lines.append("  allows  any command or code that a run brings (--allow-exec)")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Work on one run under a lease."""

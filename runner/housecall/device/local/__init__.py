@@ -1,0 +1,1 @@
+"""Runs that this device submits and executes itself."""

@@ -1,0 +1,147 @@
+"""This device's note of each local eval session, which is all that resuming and retrying trust."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import Field
+
+from housecall.device.lease.assignment import Assignment
+from housecall.device.lease.run_folders import prune_old
+from housecall.device.local.stored_answers import Rescoring
+from housecall.errors import UsageError
+from housecall.protocol.base import Envelope
+from housecall.protocol.results.runs import Run
+from housecall.protocol.text import dump_json
+from housecall.protocol.wire.devices import Discovery
+from housecall.protocol.wire.sessions import ClaimedRun, ClaimProblem
+from housecall.system.files import private_folder, write_private
+
+
+class NothingToResume(UsageError):
+    pass
+
+
+class Handoff(Envelope):
+    """What a session whose runs the server wrote needs in order to go on, and to report, without an API key."""
+
+    runner_token: str = Field(repr=False)
+    runs: list[ClaimedRun]
+    problems: list[ClaimProblem] = []
+    allow_exec: bool = False
+    leases: dict[str, str] = Field(default={}, repr=False)  # each run's latest lease token
+
+
+class SessionRecord(Envelope):
+    format: int = 1
+    id: str
+    server: str | None  # None for this home's own
+    project: Path
+    suites: list[Path]
+    overrides: dict[str, Any]
+    fingerprint: str
+    fingerprint_for_retry: str | None = None
+    runs: dict[str, int]  # each run's id, and its place among the runs that the suites expand to
+    started_at: datetime
+    found_target: dict[str, Any] | None = None  # as written, so that resuming never searches again
+    discovery: Discovery | None = None
+    rescoring: Rescoring | None = None
+    handoff: Handoff | None = None
+    from_code: bool = False  # part of what it runs was only in the memory of a caller of `evaluate`
+
+    @property
+    def run_ids(self) -> list[str]:
+        return list(self.runs)
+
+    def of_retry(self, retry: Run, of: str) -> "SessionRecord":
+        changes = {"id": retry.session_id, "runs": {retry.id: self.runs[of]}, "started_at": datetime.now(UTC)}
+        return self.model_copy(update=changes)
+
+
+def fingerprint(work: Sequence[Assignment], *, for_retry: bool = False) -> str:
+    """Changes with anything that would change what the runs do. A retry may have other limits."""
+    digest, limits = hashlib.sha256(), {"deadline", "max_cost", "concurrency"} if for_retry else None
+    for each in work:
+        digest.update(each.spec.model_dump_json(exclude_unset=True, exclude=limits).encode())
+        digest.update(dump_json(each.rig.address_of(each.spec.target)))
+    return digest.hexdigest()
+
+
+class Records:
+    def __init__(self, home: Path) -> None:
+        self._folder = private_folder(home / "sessions")
+        self._ended = home / "ended-sessions"
+
+    def _path(self, session_id: str) -> Path:
+        return self._folder / f"{re.sub(r'[^A-Za-z0-9_-]', '_', session_id)}.json"
+
+    @contextmanager
+    def hold(self, record: SessionRecord) -> Iterator[None]:
+        """Save the record and own the session. The lock ends with the process, however that ends."""
+        path = self._path(record.id)
+        lock = FileLock(path.with_suffix(".lock"))
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise UsageError(
+                f"Run {record.run_ids[0]} is still being worked on by another process here. "
+                f"Stop that one first, or follow it with: housecall runs watch {record.run_ids[0]}"
+            ) from None
+        try:
+            self.save(record)
+            yield
+        finally:
+            lock.release()
+            if not path.exists():
+                path.with_suffix(".lock").unlink(missing_ok=True)
+
+    def save(self, record: SessionRecord) -> None:
+        """Only for whoever holds it."""
+        write_private(self._path(record.id), dump_json(record))
+
+    def close(self, record: SessionRecord) -> None:
+        """Its runs have ended. The record is kept for a while, so that they can be retried."""
+        path = self._path(record.id)
+        path.replace(private_folder(self._ended) / path.name)
+        prune_old(self._ended)
+
+    def unfinished_runs(self) -> set[str]:
+        return {run_id for record in _read_all(self._folder) for run_id in record.runs}
+
+    def like(self, project: Path, server: str | None, fingerprint: str) -> SessionRecord | None:
+        """The last unfinished session that was started from this folder to do the same."""
+        wanted = project, server, fingerprint
+        alike = (r for r in _read_all(self._folder) if (r.project, r.server, r.fingerprint) == wanted)
+        return max(alike, key=lambda record: record.started_at, default=None)
+
+    def of_run(self, run_id: str) -> SessionRecord | None:
+        return next((r for r in chain(_read_all(self._folder), _read_all(self._ended)) if run_id in r.runs), None)
+
+    def find(self, project: Path, reference: str | None) -> SessionRecord:
+        """The session with this run, or else the last one that was started from this folder."""
+        records = sorted(_read_all(self._folder), key=lambda record: record.started_at, reverse=True)
+        if reference is None:
+            matches = [record for record in records if record.project == project][:1]
+        else:
+            matches = [r for r in records if any(known.startswith(reference) for known in [r.id, *r.run_ids])]
+        if len(matches) > 1:
+            raise UsageError(f'"{reference}" starts several unfinished runs. Type more of the id.')
+        if not matches:
+            which = f"was started from {project}" if reference is None else f'on this machine is "{reference}"'
+            raise NothingToResume(
+                f"Nothing to resume: no unfinished run {which}. See the runs with: housecall runs list\n"
+                "To go on with one that was cancelled or passed its deadline: housecall runs retry RUN --only-errors"
+            )
+        return matches[0]
+
+
+def _read_all(folder: Path) -> Iterator[SessionRecord]:
+    for path in folder.glob("*.json"):
+        with suppress(OSError, ValueError):
+            yield SessionRecord.model_validate_json(path.read_bytes())

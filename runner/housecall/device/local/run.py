@@ -1,0 +1,255 @@
+"""`housecall run` from suite files to ended runs, first time or resumed."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from housecall.client.connect import Connecting, already, connecting, has_no_server_yet, named_server
+from housecall.client.runs import PAGE_RESULTS, get_run, result_pages, run_path, unfinished_runs
+from housecall.client.server import Refused, Server
+from housecall.device.discovery.candidates import Ask
+from housecall.device.discovery.targeting import Targeted, recogniser, with_targets
+from housecall.device.identity import describe_device
+from housecall.device.lease.assignment import Assignment
+from housecall.device.lease.job import Observer
+from housecall.device.lease.run_folders import Scratch
+from housecall.device.lease.runner import Runner
+from housecall.device.local.records import Records, SessionRecord, fingerprint
+from housecall.device.local.sessions import expect_saved_keys, submit, tidy_up, work_through
+from housecall.device.local.stored_answers import Rescoring
+from housecall.device.submission import as_request, fit_to_leave, read_source
+from housecall.engine.privacy import with_own_ids
+from housecall.engine.rig import Rig, Site, open_rig, open_site
+from housecall.errors import HousecallError, UsageError
+from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.runs import RetryRequest, Run
+from housecall.protocol.wire.devices import Device, Discovery
+from housecall.protocol.wire.sessions import Claim
+from housecall.suites.load import LoadedSuite, Overrides
+from housecall.suites.readers import load_suites, with_tools
+from housecall.system.processes.python.in_process import OwnFunctions
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to run, and in which project. Without `ask`, nobody is there to choose between agents.
+
+    With `resumes`, an unfinished session that does the same is taken over, if there is one.
+    """
+
+    project: Path
+    suites: Sequence[Path]
+    overrides: Overrides
+    ask: Ask | None = None
+    terms: Terms = field(default_factory=Terms)
+    rescoring: Rescoring | None = None
+    loaded: Sequence[LoadedSuite] = ()  # in place of reading `suites`
+    functions: OwnFunctions | None = None
+    resumes: bool = False
+    warnings: Sequence[str] = ()  # for each run, beside those of its suite
+
+
+@dataclass(frozen=True)
+class LocalSession:
+    """Runs that are queued for this process, on a server that is up for as long as this object is in use."""
+
+    server: Server
+    record: SessionRecord
+    _home: Path
+    _site: Site
+    _claim: Claim | None
+    _work: Mapping[str, Assignment]
+
+    async def work(self, observer: Observer, draining: asyncio.Event) -> bool:
+        """Whether every run has ended. If not, or if this raises, the session can be resumed."""
+        if self._claim:
+            server = self.server.using(self._claim.runner_token)
+            runner = Runner(server, Scratch(self._home), self._site.redact, observer, draining)
+            if await work_through(self.server, runner, self._work, draining):
+                return False
+        tidy_up(self._home, Scratch(self._home), self.record)
+        return True
+
+    async def runs(self) -> list[Run]:
+        runs = [await get_run(self.server, run_id) for run_id in self.record.run_ids]
+        return [with_own_ids(run, self._work[run.id].own_ids) if run.id in self._work else run for run in runs]
+
+    async def pages(
+        self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None
+    ) -> AsyncIterator[list[Any]]:
+        own_ids = self._work[run_id].own_ids if run_id in self._work else {}
+        async for page in result_pages(self.server, run_id, limit, outcome=outcome):
+            for result in page if own_ids else ():
+                result["case_id"] = own_ids.get(result["case_id"], result["case_id"])
+            yield page
+
+
+@asynccontextmanager
+async def start(
+    order: Order, home: Path, env: Mapping[str, str], observer: Observer, server: Server | None = None
+) -> AsyncIterator[LocalSession]:
+    async with AsyncExitStack() as stack:
+        connected = already(server) if server else connecting(stack, home, env)
+        keeper = None if not server and has_no_server_yet(home, env) else connected
+        site, work, targeted = await _prepare(stack, order, env, observer, keeper)
+        server = await connected()
+        if order.resumes and (record := Records(home).like(order.project, named_server(home, env), fingerprint(work))):
+            stack.enter_context(Records(home).hold(record))
+            yield await _take_over(server, record, home, site, work)
+            return
+        specs = [assignment.spec for assignment in work]
+        claim = await submit(
+            server,
+            specs,
+            _device(home, order.project, targeted.discovery),
+            site.redact,
+            await as_request(fit_to_leave(order.terms, specs), order.project),
+        )
+        record = SessionRecord(
+            id=claim.session_id,
+            server=named_server(home, env),
+            project=order.project,
+            suites=[path.absolute() for path in order.suites],
+            overrides=asdict(order.overrides),
+            fingerprint=fingerprint(work),
+            fingerprint_for_retry=fingerprint(work, for_retry=True),
+            runs={run.id: index for index, run in enumerate(claim.runs)},
+            started_at=datetime.now(UTC),
+            found_target=targeted.found.as_written() if targeted.found else None,
+            discovery=targeted.discovery,
+            rescoring=order.rescoring,
+            from_code=not order.suites,
+        )
+        stack.enter_context(Records(home).hold(record))
+        yield LocalSession(server, record, home, site, claim, dict(zip(record.run_ids, work, strict=True)))
+
+
+@asynccontextmanager
+async def resume(
+    record: SessionRecord, home: Path, env: Mapping[str, str], observer: Observer
+) -> AsyncIterator[LocalSession]:
+    """Everything that runs is read again from this device, as the record describes it."""
+    async with AsyncExitStack() as stack:
+        stack.enter_context(Records(home).hold(record))
+        connected = connecting(stack, home, env)
+        site, work = await _prepare_again(stack, record, home, env, observer, connected)
+        yield await _take_over(await connected(), record, home, site, work)
+
+
+@asynccontextmanager
+async def retry(
+    server: Server, run: Run, request: RetryRequest | None, home: Path, env: Mapping[str, str], observer: Observer
+) -> AsyncIterator[LocalSession]:
+    """Retry an ended local run; or, without a request, execute a retry of one that somebody else has queued."""
+    ended_id = run.id if request else run.parent_run_id or ""
+    ended = Records(home).of_run(ended_id)
+    if ended is None:
+        raise UsageError(
+            f"Run {ended_id} was a local run on {run.device or 'another device'}, and its suite stays there. "
+            "Retry it on that machine within 30 days, or run the suite again."
+        )
+    async with AsyncExitStack() as stack:
+        site, work = await _prepare_again(stack, ended, home, env, observer, already(server), for_retry=True)
+        if request:
+            deadline = request.deadline or work[ended.runs[ended_id]].spec.deadline
+            request = request.model_copy(update={"deadline": deadline})
+            run = await server.post(run_path(run.id, "/retry"), request, Run, repeatable=False)
+        record = ended.of_retry(run, ended_id).model_copy(update={"fingerprint": fingerprint(work)})
+        stack.enter_context(Records(home).hold(record))
+        yield await _take_over(server, record, home, site, work)
+
+
+async def _prepare_again(
+    stack: AsyncExitStack,
+    record: SessionRecord,
+    home: Path,
+    env: Mapping[str, str],
+    observer: Observer,
+    connected: Connecting,
+    *,
+    for_retry: bool = False,
+) -> tuple[Site, list[Assignment]]:
+    if record.from_code:
+        raise UsageError(
+            "That run was started by housecall.evaluate, which alone has its suite and functions. "
+            "Call that again, with resume=True if the run is unfinished."
+        )
+    if record.server != named_server(home, env):
+        advice = f"Set HOUSECALL_URL to {record.server}" if record.server else "Unset HOUSECALL_URL, or log out"
+        raise UsageError(f"That run was started on {record.server or 'the local server'}. {advice}, and try again.")
+    settings = {key: tuple(value) if isinstance(value, list) else value for key, value in record.overrides.items()}
+    order = Order(record.project, record.suites, Overrides(**settings), rescoring=record.rescoring)  # type: ignore[arg-type]
+    site, work, _ = await _prepare(stack, order, env, observer, connected, record)
+    only_limits_differ = for_retry and fingerprint(work, for_retry=True) == record.fingerprint_for_retry
+    if not only_limits_differ and fingerprint(work) != record.fingerprint:
+        raise UsageError(
+            f"{', '.join(map(str, record.suites))}, or its target, has changed since the run began, so the results "
+            "would not belong together. Undo the change to go on, or start a new run."
+        )
+    return site, work
+
+
+def _device(home: Path, project: Path, discovery: Discovery | None) -> Device:
+    return describe_device(home, project).model_copy(update={"discovery": discovery})
+
+
+async def _take_over(
+    server: Server, record: SessionRecord, home: Path, site: Site, work: Sequence[Assignment]
+) -> LocalSession:
+    device = _device(home, record.project, record.discovery)
+    try:
+        claim = await server.post(f"/eval-sessions/{record.id}/resume", device, Claim)
+    except Refused as refusal:
+        if refusal.status != 409 or await unfinished_runs(server, record.run_ids):
+            raise
+        # Every run has ended, so only the report is left to give.
+        return LocalSession(server, record, home, site, None, {})
+    source = await read_source(record.project, os.environ)
+    unfinished = {
+        run.id: replace(work[record.runs[run.id]], source=source) for run in claim.runs if run.id in record.runs
+    }
+    return LocalSession(server, record, home, site, claim, unfinished)
+
+
+async def _prepare(
+    stack: AsyncExitStack,
+    order: Order,
+    env: Mapping[str, str],
+    observer: Observer,
+    connected: Connecting | None,
+    resumed: SessionRecord | None = None,
+) -> tuple[Site, list[Assignment], Targeted]:
+    """Load every suite and check what it needs, so that a mistake in the last one costs nothing."""
+    suites = list(order.loaded) or load_suites(order.suites, order.overrides, order.project)
+    if order.rescoring:
+        suites = [order.rescoring.suite_from(suites)]
+    site = await stack.enter_async_context(open_site(order.project, env))
+    named = {model for suite in suites for spec in suite.runs for model in spec.models()}
+    await expect_saved_keys(site, list(named), connected, observer.say)
+    targeted = await with_targets(suites, site, observer.say, order.ask, resumed, order.overrides.target)
+    # A target in housecall.yaml may be a model too.
+    since = {model for suite in targeted.suites for spec in suite.runs for model in spec.models()} - named
+    await expect_saved_keys(site, list(since), connected, observer.say)
+    rigs: dict[Path, Rig] = {}
+    work, recognise = [], recogniser(order.overrides.target, site, observer.say)
+    for suite in with_tools(targeted.suites, order.overrides):
+        warnings = [*suite.warnings, *order.warnings]
+        for warning in warnings:
+            observer.say(f"Warning: {warning}")
+        if suite.folder not in rigs:
+            rigs[suite.folder] = await stack.enter_async_context(open_rig(site, suite.folder, order.functions))
+        for spec in suite.runs:
+            if spec.cache and order.functions:
+                observer.say("Warning: the cache is not used, since it cannot tell when a function has changed.")
+                spec = spec.model_copy(update={"cache": False})
+            try:
+                await rigs[suite.folder].prepare(spec)
+            except HousecallError as error:
+                raise UsageError(site.redact(str(error))) from None
+            work.append(replace(Assignment.local(spec, rigs[suite.folder]), notes=warnings, recognise=recognise))
+    return site, work, targeted

@@ -1,0 +1,173 @@
+"""Submit a local eval session, and work through its runs with the keys that their leases bring."""
+
+import asyncio
+import hashlib
+import io
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from housecall.client.connect import Connecting
+from housecall.client.runs import unfinished_runs
+from housecall.client.server import Server, Unavailable
+from housecall.device.lease.assignment import Assignment
+from housecall.device.lease.lease import PATIENCE_SECONDS, Lease
+from housecall.device.lease.run_folders import Scratch
+from housecall.device.lease.runner import Admit, Runner
+from housecall.device.local.records import Records, SessionRecord
+from housecall.device.outline import outline_cases, outline_config
+from housecall.engine.rig import Site
+from housecall.errors import HousecallError, UsageError
+from housecall.protocol.limits import MAX_INLINE_CASES_BYTES
+from housecall.protocol.suite.models import Model
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import AnyTarget, ModelTarget
+from housecall.protocol.text import dump_json, parse_json
+from housecall.protocol.wire.devices import Device
+from housecall.protocol.wire.frames import EvalJob
+from housecall.protocol.wire.providers import SavedKeys, key_variable, providers_of
+from housecall.protocol.wire.sessions import Claim, MintedSession
+from housecall.system.redaction import Redactor
+from housecall.wording.runs import duration
+
+# Passes the checks before a run. No call is made with it: every lease replaces it first.
+_STAND_IN = "saved-for-the-team"
+_NOT_NAMED = (
+    "A saved key comes only for the providers that the run itself names, and this target was chosen on the device. "
+    "If the team has saved {} already, export it here all the same."
+)
+
+
+async def expect_saved_keys(
+    site: Site, models: Sequence[Model], server: Connecting | None, say: Callable[[str], None]
+) -> None:
+    """Let the checks that follow pass for keys that the team has. The server is asked only if they would fail."""
+    lacking = {variable for variable in _variables(models) if not site.settings.get(variable, "").strip()}
+    if not lacking or server is None:
+        return
+    with suppress(UsageError):
+        await asyncio.to_thread(site.models.require, models)
+        return
+    try:
+        saved = (await (await server()).get("/model-keys", SavedKeys)).keys
+    except HousecallError as error:
+        say(site.redact(f"Cannot look for a key that the team has saved. {error}"))
+        return
+    for key in saved:
+        if key.problem and key.variable in lacking:
+            say(key.problem)
+    site.models.supply({key.variable: _STAND_IN for key in saved if not key.problem})
+
+
+async def use_leased_keys(site: Site, models: Sequence[Model], job: EvalJob) -> None:
+    """Only those of this run's own providers. If one has gone since the check, the run waits to be resumed."""
+    keys = {variable: job.env[variable] for variable in _variables(models) if variable in job.env}
+    site.redact.add(*keys.values())
+    site.models.supply(keys)
+    try:
+        await asyncio.to_thread(site.models.require, models)
+    except UsageError as error:
+        raise HousecallError(site.redact(with_key_problems(error, job))) from None
+
+
+def with_key_problems(error: UsageError, job: EvalJob, offered: AnyTarget | None = None) -> str:
+    """The message, and for each variable that it names, why the team's key did not come."""
+    own = _variables([offered]) if isinstance(offered, ModelTarget) else []
+    problems = {variable: _NOT_NAMED.format(variable) for variable in own if variable not in job.env} | job.env_problems
+    return "\n".join([str(error), *(why for variable, why in problems.items() if variable in str(error))])
+
+
+def _variables(models: Sequence[Model]) -> list[str]:
+    return [key_variable(provider) for provider in providers_of(models)]
+
+
+# While no lease comes, ask this often whether the runs have ended without us.
+_IDLE_SECONDS = 1
+
+StillOpen = Callable[[Collection[str]], Awaitable[set[str]]]
+
+
+class NotReady(HousecallError):
+    """Nothing has run, since the device lacks something. The session waits to be resumed."""
+
+    exit_code = UsageError.exit_code
+
+
+async def submit(
+    server: Server, specs: Sequence[RunSpec], device: Device, redact: Redactor, terms: Mapping[str, Any]
+) -> Claim:
+    """Mint a session for the outlines of these runs, and claim it for this process alone."""
+    runs = []
+    for spec in specs:
+        cases = outline_cases(spec, redact)
+        stored = {"cases": await store_cases(server, cases, len(specs))} if spec.inline_cases else {}
+        config = outline_config(spec, redact)
+        config["target"]["providers"] = providers_of(spec.models())
+        runs.append(config | stored)
+    minted = await server.post("/eval-sessions", {"runs": runs, **terms}, MintedSession)
+    request = {"token": minted.token, **device.model_dump(mode="json")}
+    return await server.using(None).post("/eval-sessions/claim", request, Claim, repeatable=False)
+
+
+async def store_cases(server: Server, cases: Iterable[dict[str, Any]], runs: int) -> Any:
+    """The cases themselves if they are few, and otherwise the name of a blob that holds them."""
+    lines = io.BytesIO()
+    lines.writelines(dump_json(case) + b"\n" for case in cases)
+    blob = lines.getvalue()
+    if len(blob) * runs <= MAX_INLINE_CASES_BYTES // 2:
+        return list(map(parse_json, blob.splitlines()))
+    digest = hashlib.sha256(blob).hexdigest()
+    await server.fetch("PUT", f"/blobs/{digest}", blob, headers={"Content-Type": "application/octet-stream"})
+    return {"sha256": digest, "size": len(blob), "count": blob.count(b"\n")}
+
+
+async def work_through(
+    server: Server, runner: Runner, work: Mapping[str, Assignment], draining: asyncio.Event
+) -> set[str]:
+    """Until every run in `work`, which is by run id, has ended or the runner is drained. Returns those left."""
+
+    @asynccontextmanager
+    async def own_copy(lease: Lease) -> AsyncIterator[Assignment]:
+        if lease.job.id not in work:
+            raise UsageError("This runner executes only the runs that it submitted itself.")
+        own = work[lease.job.id]
+        await use_leased_keys(own.rig.site, own.spec.models(), lease.job)
+        yield own
+
+    return await take_leases(runner, work, own_copy, partial(unfinished_runs, server), draining)
+
+
+async def take_leases(
+    runner: Runner, run_ids: Collection[str], admit: Admit, still_open: StillOpen, draining: asyncio.Event
+) -> set[str]:
+    """Until these runs have ended or the runner is drained. Returns those left."""
+    open_runs = set(run_ids)
+    async with runner:
+        idle_since = time.monotonic()
+        while open_runs and not draining.is_set():
+            lease = await runner.next_lease(_IDLE_SECONDS)
+            if lease:
+                ended = await runner.work(lease, admit)
+                idle_since = time.monotonic()
+                if ended:
+                    open_runs.discard(lease.job.id)
+                    continue
+            # Read first: the token is rightly refused once the last run has ended.
+            deafness = runner.deafness
+            with suppress(Unavailable):
+                open_runs = await still_open(open_runs)
+            if open_runs and time.monotonic() - idle_since > PATIENCE_SECONDS:
+                raise HousecallError(f"No lease came from the server in {duration(PATIENCE_SECONDS)}. See its log.")
+            if open_runs and deafness:
+                raise deafness
+    return open_runs
+
+
+def tidy_up(home: Path, scratch: Scratch, record: SessionRecord) -> None:
+    """Once every run of the session has ended."""
+    records = Records(home)
+    records.close(record)
+    scratch.prune(keep=records.unfinished_runs())

@@ -1,0 +1,161 @@
+"""Grade a run's stored answers again. They are put into the new run's journal, so the agent is never called."""
+
+import hashlib
+import json
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from housecall.client.runs import result_pages
+from housecall.client.server import Server
+from housecall.device.lease.files import restore_generated
+from housecall.engine.conversation.turns import Breakdown, Conversed
+from housecall.engine.grading import AFTER_A_FAILED_TURN
+from housecall.engine.journal import Journal, workspace_of
+from housecall.engine.recovery import ALTERED, is_altered
+from housecall.errors import UsageError
+from housecall.protocol.base import Envelope
+from housecall.protocol.results.runs import Run
+from housecall.protocol.results.trials import OF_THE_TRANSCRIPT, Exchange, TrialResult
+from housecall.protocol.suite.cases import Case
+from housecall.protocol.suite.models import Model
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import WithheldTarget
+from housecall.protocol.text import map_text
+from housecall.suites.load import LoadedSuite
+from housecall.system.redaction import Redactor
+from housecall.targets.replies import without_thinking
+
+
+class Rescoring(Envelope):
+    """`answered_by` maps each case of the suite to the stored case that asked the same. A behavior keeps its ids."""
+
+    run_id: str
+    suite: str
+    run: str
+    target: str
+    repeats: int
+    answered_by: dict[str, str] = {}
+    judge: str | None = None  # the stored run's, which wrote a behavior's cases unless another model did
+
+    def suite_from(self, suites: Sequence[LoadedSuite]) -> LoadedSuite:
+        suite, spec = choose_run(suites, self.suite, self.run)
+        changes: dict[str, Any] = {"run": self.run, "repeats": self.repeats, "side_effects": False, "fail_fast": False}
+        if spec.behavior:
+            same_judge = spec.judge and spec.judge.name == self.judge
+            writer = spec.behavior.model or (spec.judge if same_judge or not self.judge else Model(name=self.judge))
+            changes["behavior"] = spec.behavior.model_copy(update={"regenerate": False, "model": writer})
+        else:
+            changes["cases"] = [case for case in spec.inline_cases if case.id in self.answered_by]
+        return replace(suite, runs=[spec.model_copy(update=changes | {"target": WithheldTarget(label=self.target)})])
+
+
+def choose_run(suites: Sequence[LoadedSuite], suite: str, run: str) -> tuple[LoadedSuite, RunSpec]:
+    """The one with these names, as far as there is one: the answers may be graded by another suite."""
+    pairs = [(each, spec) for each in suites for spec in each.runs]
+    return max(pairs, key=lambda pair: (pair[0].name == suite, pair[1].run == run))
+
+
+async def match_cases(server: Server, run: Run, spec: RunSpec, redact: Redactor) -> Rescoring:
+    """By what was asked, since a case's default id changes with its checks."""
+    repeats = run.summary.trials // run.summary.cases
+    rescoring = Rescoring(
+        run_id=run.id, suite=run.suite, run=run.run, target=run.target, repeats=repeats, judge=run.judge
+    )
+    asked: dict[str, str | None] = {}
+    hashes: dict[str, str] = {}
+    held: dict[str, int] = {}  # the turns that `asked` stands for, where the conversation stopped early
+    async for result in _stored(server, run.id):
+        hashes[result.case_id] = result.case_hash or ""
+        if result.workspace:
+            continue  # its files are part of the question, and its turns depend on the checks
+        whole = _digest(result.history, [turn.input for turn in result.transcript]) if _is_answered(result) else None
+        if not asked.get(result.case_id) and _has_stopped(result):
+            held[result.case_id] = len(result.transcript)
+        asked[result.case_id] = asked.get(result.case_id) or whole
+    by_question = {digest: case_id for case_id, digest in reversed(asked.items())}
+    for case in spec.inline_cases:
+        digest = _question(case, redact)
+        begun = _question(case, redact, held[case.id]) if case.id in held else digest
+        same = hashes.get(case.id, "").startswith(case.content_hash())
+        if same or (case.id in asked and (case.scenario or asked[case.id] in (begun, None))):
+            rescoring.answered_by[case.id] = case.id
+        elif digest in by_question:
+            rescoring.answered_by[case.id] = by_question[digest]
+    if not (spec.behavior or rescoring.answered_by):
+        raise UsageError(f"Run {run.id} has no answer to any case of {spec.suite}. Name the suite that it ran.")
+    return rescoring
+
+
+async def fill_journal(journal: Journal, server: Server, rescoring: Rescoring, trials: Path) -> None:
+    """The generated files go into each trial's folder under `trials`, for the checks to read."""
+    takers: dict[str, list[str]] = {}
+    for case_id, stored_id in rescoring.answered_by.items():
+        takers.setdefault(stored_id, []).append(case_id)
+    async for result in _stored(server, rescoring.run_id):
+        for case_id in takers.get(result.case_id, []) if takers else [result.case_id]:
+            if result.files:
+                await restore_generated(
+                    server, rescoring.run_id, result.files, workspace_of(trials, (case_id, result.repeat))
+                )
+            journal.answered((case_id, result.repeat), _as_conversed(result))
+
+
+async def _stored(server: Server, run_id: str) -> AsyncIterator[TrialResult]:
+    async for page in result_pages(server, run_id):
+        for result in page:
+            yield TrialResult.model_validate(result)
+
+
+def _is_answered(result: TrialResult) -> bool:
+    return bool(result.transcript and result.checks)
+
+
+def _has_stopped(result: TrialResult) -> bool:
+    return any(check.reason == AFTER_A_FAILED_TURN for check in result.checks)
+
+
+def _as_conversed(result: TrialResult) -> Conversed:
+    # What the answers cost belongs to the run that paid for them.
+    transcript = [turn.model_copy(update={"usage": None} | _apart(turn)) for turn in result.transcript]
+    if _is_answered(result) and is_altered(result):
+        return Conversed(
+            transcript=transcript, breakdown=Breakdown(outcome="unscored", message=ALTERED, input=result.input)
+        )
+    if _is_answered(result):
+        # The workspace is gone, so what its checks found stands for as long as they are the same.
+        by_rule = {
+            at: check
+            for at, check in enumerate(result.checks)
+            if not (check.judgment or check.skipped or check.type in OF_THE_TRANSCRIPT)
+        }
+        return Conversed(
+            transcript=transcript,
+            checked=by_rule if result.workspace or result.world else {},
+            checked_as=result.case_hash or "",
+            stopped=_has_stopped(result),
+            files=result.files,
+            workspace=result.workspace,
+            world=result.world,
+            trace=result.trace,
+        )
+    outcome: Literal["error", "unscored"] = "error" if result.outcome == "error" else "unscored"
+    breakdown = Breakdown(outcome=outcome, message=result.error or "No answer is stored.", input=result.input)
+    if result.seconds:  # what the turns do not account for is a timeout
+        breakdown.seconds = round(result.seconds - sum(turn.seconds for turn in transcript), 3) or None
+    return Conversed(transcript=transcript, breakdown=breakdown)
+
+
+def _apart(turn: Exchange) -> dict[str, Any]:
+    """A stored answer may still begin with its reasoning."""
+    said, thought = without_thinking(turn.output) if isinstance(turn.output, str) else (turn.output, "")
+    return {"output": said, "reasoning": turn.reasoning or thought or None}
+
+
+def _question(case: Case, redact: Redactor, turns: int | None = None) -> str:
+    return _digest(*map_text([[message.model_dump() for message in case.history], case.inputs[:turns]], redact))
+
+
+def _digest(history: Any, inputs: Any) -> str:
+    return hashlib.sha256(json.dumps([history, inputs], sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,138 @@
+"""What a run is submitted with besides its suite: the project's Git state, and a baseline."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from housecall.engine.privacy import OPAQUE_ID, WITHHELD, opaque_id
+from housecall.errors import UsageError
+from housecall.protocol.limits import MAX_NAME_CHARS, MIB
+from housecall.protocol.results.comparison import CaseRecord, SavedBaseline, SavedRun, Source, Terms
+from housecall.protocol.secrets import without_tokens
+from housecall.protocol.suite.spec import RunSpec
+from housecall.system.processes.completion import run_to_completion
+
+_GIT_SECONDS = 10
+# Of GitHub Actions, GitLab, Buildkite, CircleCI, Azure Pipelines and Jenkins. A pull request's own branch comes first.
+_BRANCH_VARIABLES = (
+    *("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "CI_COMMIT_REF_NAME"),
+    *("BUILDKITE_BRANCH", "CIRCLE_BRANCH", "SYSTEM_PULLREQUEST_SOURCEBRANCH", "BUILD_SOURCEBRANCH"),
+    *("CHANGE_BRANCH", "BRANCH_NAME"),
+)
+_COMMIT_VARIABLES = (
+    "GITHUB_SHA",
+    "CI_COMMIT_SHA",
+    "BUILDKITE_COMMIT",
+    "CIRCLE_SHA1",
+    "BUILD_SOURCEVERSION",
+    "GIT_COMMIT",
+)
+
+
+async def read_source(project: Path, env: Mapping[str, str]) -> Source | None:
+    """From the checkout and, where that has no branch or no commit, from CI's variables."""
+    source = await _from_git(project, env)
+    branch = next(filter(None, map(env.get, _BRANCH_VARIABLES)), "").removeprefix("refs/heads/")
+    if branch and branch == env.get("GITHUB_BASE_REF"):
+        # A fork's main, which must not stand for ours.
+        branch = env.get("GITHUB_REF_NAME", "")
+    source.branch = source.branch or branch or None
+    source.commit = source.commit or next(filter(None, map(env.get, _COMMIT_VARIABLES)), None)
+    return source if source.branch or source.commit else None
+
+
+async def _from_git(project: Path, env: Mapping[str, str]) -> Source:
+    if not any(os.path.lexists(folder / ".git") for folder in (project, *project.parents)):
+        return Source()
+    git = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    try:
+        done = await run_to_completion(git, cwd=project, env=env, timeout=_GIT_SECONDS, max_stdout=32 * MIB)
+    except UsageError:
+        return Source()
+    if done.returncode != 0:
+        return Source()
+    lines = done.stdout.decode(errors="replace").splitlines()
+    # A value in brackets, such as (detached), stands for none.
+    heads = {
+        key: value for _, key, value in (line.split(" ", 2) for line in lines if line[0] == "#") if value[0] != "("
+    }
+    dirty = any(line[0] != "#" for line in lines)
+    return Source(commit=heads.get("branch.oid"), branch=heads.get("branch.head"), dirty=dirty)
+
+
+def read_baseline(reference: str | None) -> str | SavedBaseline | None:
+    """A file if there is one of that name; otherwise a run or a branch, which the server looks up."""
+    if reference is None:
+        return None
+    path = Path(reference)
+    if os.path.isfile(path):  # noqa: PTH113 (Path's own raises for a name that is too long)
+        return read_report(path, for_the_server=True)
+    if path.suffix.lower() == ".json" or not reference.strip():
+        raise UsageError(f'--baseline: there is no file "{reference}". Save one with: housecall run --output FILE')
+    name = reference.rstrip("/").rpartition("/")[2] if "://" in reference else reference
+    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_CHARS):
+        raise UsageError("--baseline takes a run's id, a branch, or a JSON report that exists.")
+    return name
+
+
+def read_report(path: Path, *, for_the_server: bool = False) -> SavedBaseline:
+    """The completed runs of a JSON report, or the one run that `runs show --json` gives."""
+    try:
+        report = json.loads(path.read_bytes(), object_hook=_without_transcripts)
+        completed = (run for run in report.get("runs", [report]) if run["status"] == "completed")
+        saved = [_saved_run(run, for_the_server) for run in completed]
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise UsageError(f"{path} is not a whole JSON report. Save one with: housecall run --output FILE") from None
+    if not saved:
+        raise UsageError(f"{path} holds no completed run, so it cannot be compared with. Save one that does.")
+    return SavedBaseline(name=path.name, runs=saved)
+
+
+def _without_transcripts(value: dict[str, Any]) -> dict[str, Any]:
+    """Keeps a large report small while it is read."""
+    if "case_id" in value and "outcome" in value:
+        withheld = WITHHELD in (value.get("error"), *(check.get("reason") for check in value.get("checks") or ()))
+        return {key: value.get(key) for key in ("case_id", "case_hash", "outcome", "score", "xfail")} | {
+            "withheld": withheld
+        }
+    return value
+
+
+def _saved_run(run: dict[str, Any], for_the_server: bool) -> SavedRun:
+    cases: dict[str, CaseRecord] = {}
+    for result in run["results"]:
+        case = cases.get(result["case_id"]) or CaseRecord(result["case_id"], "", 0, 0)
+        passed, scored = result["outcome"] == "pass", result["outcome"] in ("pass", "fail", "error")
+        sums = case.passed + passed, case.scored + scored, case.score + (result["score"] or 0)
+        errors, xfail = case.errors + (result["outcome"] == "error"), case.xfail or bool(result["xfail"])
+        cases[case.id] = CaseRecord(case.id, case.hash or result["case_hash"] or "", *sums, errors, xfail)
+    facts = {key: run[key] for key in ("id", "suite", "run", "target", "judge")}
+    if "://" in facts["target"]:  # reports of earlier releases have the path's tokens
+        facts["target"] = without_tokens(facts["target"])
+    saved = SavedRun(**facts, cases=list(cases.values()))
+    return _with_opaque_ids(saved) if for_the_server and any(result["withheld"] for result in run["results"]) else saved
+
+
+def _with_opaque_ids(run: SavedRun) -> SavedRun:
+    """As the server knows them under `store_content: false`. A report that was made here has the suite's own."""
+    cases = [case if OPAQUE_ID.fullmatch(case.id) else case._replace(id=opaque_id(case.id)) for case in run.cases]
+    return run.model_copy(update={"cases": cases})
+
+
+def fit_to_leave(terms: Terms, specs: Sequence[RunSpec]) -> Terms:
+    """A baseline may have been saved before its suite had `store_content: false`, or under another name."""
+    if not isinstance(saved := terms.baseline, SavedBaseline) or all(spec.store_content for spec in specs):
+        return terms
+    stored = {spec.suite for spec in specs if spec.store_content}
+    runs = [run if run.suite in stored else _with_opaque_ids(run) for run in saved.runs]
+    return terms.model_copy(update={"baseline": saved.model_copy(update={"runs": runs})})
+
+
+async def as_request(terms: Terms, project: Path) -> dict[str, Any]:
+    """The keys to add to submitted work. Defaults are left out, since an older server refuses what it does not know."""
+    whole = terms.model_copy(update={"source": await read_source(project, os.environ)})
+    return whole.model_dump(mode="json", exclude_defaults=True)

@@ -1,0 +1,105 @@
+"""Keep a run's budget across its attempts.
+
+The ledger is a file on the device with one line for each change: an account, and an amount. A request is entered at
+its worst case before it is sent, and corrected by its reply, so one that was in flight at a crash stays counted.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from housecall.engine.journal import Entry
+from housecall.protocol.results.trials import TrialResult, Usage
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import ModelTarget
+from housecall.system.providers.budget import Budget, in_units
+from housecall.system.providers.client import ModelClient
+
+# The account of writing a behavior's cases. Trials go under their attempt's number, which starts at 1.
+_WRITING = 0
+_LINE = re.compile(rb"^(\d{1,10}) (-?\d{1,40})\.$", re.MULTILINE)
+
+
+class Spending:
+    """One attempt's budget. Show it the stored results, and call `begin_trials` before the first trial."""
+
+    def __init__(self, cap_usd: float, model_target: bool, attempt: int, ledger: int, written: bytes) -> None:
+        self._model_target = model_target
+        self._attempt = attempt
+        self._ledger = ledger
+        self._account = _WRITING
+        self._entered: Counter[int] = Counter()
+        for account, amount in _LINE.findall(written):
+            self._entered[int(account)] += int(amount)
+        self._here = self._elsewhere = self._simulated = 0
+        self.budget = Budget(cap_usd, self._enter)
+        self.budget.spent = self._entered.total()
+        # Marks this attempt as this device's, even if all it does is to send what an earlier one journalled.
+        os.write(ledger, b"\n%d 0.\n" % attempt)
+
+    def _enter(self, amount: int) -> None:
+        line = b"%d %d.\n" % (self._account, amount)
+        while line:
+            line = line[os.write(self._ledger, line) :]
+        self._entered[self._account] += amount
+
+    def count_stored(self, results: Iterable[TrialResult]) -> None:
+        for result in results:
+            self._simulated += _known([result.generator_usage])
+            if result.carried_from:
+                continue  # the run that is retried paid for it
+            usages = self._of_result(result)
+            if result.attempt in self._entered:
+                self._here += _known(usages)
+                continue
+            self._elsewhere += _known(usages)
+            if any(usage and usage.calls and usage.cost_usd is None for usage in usages):
+                self.budget.stop(
+                    "What is left of the budget is unknown: on another device, a provider answered without its "
+                    "token counts. Retry the run, which gives it a new budget."
+                )
+
+    def begin_trials(self, generator: Usage, journalled: Iterable[Entry]) -> None:
+        """`generator` is the server's total for writing the cases and playing the user."""
+        writing = max(self._entered[_WRITING], _known([generator]) - self._simulated)
+        # The ledger knows more than the results do, unless a power cut took its end.
+        recorded = self._here + sum(_known(self._of_entry(entry)) for entry in journalled)
+        here = max(self._entered.total() - self._entered[_WRITING], recorded)
+        self.budget.spent = writing + here + self._elsewhere
+        self._account = self._attempt
+
+    def _of_result(self, result: TrialResult) -> list[Usage | None]:
+        # What an agent says that it spent was never ours to reserve.
+        return [result.judge_usage, result.generator_usage, result.target_usage if self._model_target else None]
+
+    def _of_entry(self, entry: Entry) -> list[Usage | None]:
+        if entry.result:
+            return self._of_result(entry.result)
+        if not (conversed := entry.checkpoint.so_far if entry.checkpoint else entry.conversed):
+            return []
+        answers = [turn.usage for turn in conversed.transcript]
+        answers.append(conversed.breakdown.usage if conversed.breakdown else None)
+        return [conversed.driver_usage, *(answers if self._model_target else [])]
+
+
+def _known(usages: Iterable[Usage | None]) -> int:
+    return sum(in_units(usage.cost_usd or 0) for usage in usages if usage)
+
+
+@contextmanager
+def open_spending(spec: RunSpec, client: ModelClient, path: Path, attempt: int) -> Iterator[Spending | None]:
+    """Within this, the client's calls keep to the run's cap. None for a run without one."""
+    if spec.max_cost is None:
+        yield None
+        return
+    ledger = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    try:
+        spending = Spending(spec.max_cost, isinstance(spec.target, ModelTarget), attempt, ledger, path.read_bytes())
+        client.budget = spending.budget
+        yield spending
+    finally:
+        client.budget = None
+        os.close(ledger)

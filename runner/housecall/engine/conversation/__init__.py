@@ -1,0 +1,1 @@
+"""Hold one trial's conversation with its target."""

@@ -1,0 +1,112 @@
+"""A trial with `trace:`: its spans become evidence, and a required trace that is not complete keeps it from passing."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from housecall.engine.checking import Checking
+from housecall.engine.conversation.checkpoints import Checkpoints
+from housecall.engine.conversation.turns import Breakdown, Checkpoint, Conversed
+from housecall.engine.conversation.workspace import hold
+from housecall.engine.grading import Graded, OnWait, grade_trial
+from housecall.engine.setting import Setting
+from housecall.evidence.tool_calls import merge
+from housecall.protocol.results.trials import Answer, ToolCall
+from housecall.protocol.suite.cases import Case, Message
+from housecall.protocol.suite.targets import WithheldTarget
+from housecall.targets.base import AgentError, AgentUnreachable, Conversation, Target, TrialContext
+
+if TYPE_CHECKING:
+    from housecall.evidence.traces.receiver import Receiver
+    from housecall.evidence.traces.trace import Trace
+    from housecall.integrations.worlds.live import LiveWorld
+
+TRACE_REQUIRED = "trace_required"
+
+# For the spans of a turn that failed. They explain the error and decide nothing, so they are not worth a long wait.
+_AFTER_AN_ERROR_SECONDS = 1.0
+
+
+async def hold_traced(
+    setting: Setting, target: Target, case: Case, trial: TrialContext, saves: Checkpoints
+) -> Conversed:
+    """A world goes around the traced target, and so drops spans of its own tools as it does the agent's claims."""
+    receiver = setting.receiver
+    assert receiver
+    trial = replace(trial, variables={**trial.variables, **receiver.variables, "TRACEPARENT": trial.traceparent})
+    earlier = saves.earlier.so_far.trace if saves.earlier else None
+
+    async def add_trace(checkpoint: Checkpoint) -> None:
+        checkpoint.so_far.trace = trace.record().after(earlier)
+
+    saves.parts.append(add_trace)
+    with receiver.expecting(trial.traceparent) as trace:
+        traced = _Traced(target, receiver, trace, setting.spec.target.runs_in_workspace)
+        conversed = await hold(setting, traced, case, trial, saves)
+    if saves.earlier and earlier and len(conversed.transcript) == len(saves.earlier.so_far.transcript):
+        return conversed.model_copy(update={"trace": earlier})  # no turn followed
+    return conversed if conversed.never_began else conversed.model_copy(update={"trace": trace.record().after(earlier)})
+
+
+@dataclass(frozen=True)
+class _Traced:
+    target: Target
+    receiver: "Receiver"
+    trace: "Trace"
+    exits: bool  # with each answer
+
+    @asynccontextmanager
+    async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
+        async with self.target.converse(trial) as conversation:
+            yield _Observed(conversation, self, trial.world)
+
+
+@dataclass(frozen=True)
+class _Observed:
+    conversation: Conversation
+    of: _Traced
+    world: "LiveWorld | None"
+
+    async def send(self, message: Any, history: Sequence[Message]) -> Answer:
+        trace, exits, world = self.of.trace, self.of.exits, self.world
+        earlier = len(world.calls) if world else 0
+        try:
+            answer = await self.conversation.send(message, history)
+        except AgentError as error:
+            if not isinstance(error, AgentUnreachable):
+                await trace.settle(_AFTER_AN_ERROR_SECONDS, exited=exits)
+                trace.end_turn(_AFTER_AN_ERROR_SECONDS)
+            raise
+        waited = await self.of.receiver.wait_for(trace, exited=exits)
+        logged = [
+            (began, ToolCall(name=call.name, args=call.args))
+            for began, call in (world.timed_calls()[earlier:] if world else ())
+            if world and call.name in world.tool_names
+        ]
+        calls = merge(answer.tool_calls, trace.end_turn(waited, logged))
+        witnesses = [*answer.witnesses, "trace"] if trace.is_complete else answer.witnesses
+        return answer.model_copy(update={"tool_calls": calls, "witnesses": witnesses})
+
+
+async def grade_traced(checking: Checking, repeat: int, conversed: Conversed, on_wait: OnWait) -> Graded:
+    """This is decided from the journal's entry, so that it holds for a resumed or rescored trial too."""
+    spec, trace = checking.spec, conversed.trace
+    assert spec.trace
+    if conversed.breakdown or not spec.trace.required or (trace and trace.state == "complete"):
+        result, fatal = await grade_trial(checking, repeat, conversed, on_wait)
+        return Graded(result.model_copy(update={"trace": trace}), fatal)
+    found = f"{trace.state}. {trace.problem}" if trace else "missing. The answer was given without one."
+    why, last = f"{TRACE_REQUIRED}: the trace is {found}", conversed.transcript[-1]
+    if spec.trace.on_missing == "fail_case":
+        # Of the conversation only its time and cost go on: no files, workspace or world, and nothing that was said.
+        breakdown = Breakdown(outcome="error", message=why, input=last.input)
+        bare = Conversed(transcript=conversed.transcript, breakdown=breakdown, driver_usage=conversed.driver_usage)
+        result, _ = await grade_trial(checking, repeat, bare)
+        counts = trace and trace.model_copy(update={"spans": [], "logs": []})
+        return Graded(result.model_copy(update={"trace": counts, "transcript": []}), None)
+    # Rescoring calls no agent, so stopping would save nothing.
+    stops = not isinstance(spec.target, WithheldTarget)
+    breakdown = Breakdown(outcome="unscored", message=why, input=last.input, fatal=stops)
+    result, fatal = await grade_trial(checking, repeat, conversed.model_copy(update={"breakdown": breakdown}))
+    return Graded(result.model_copy(update={"trace": trace, "output": last.output}), fatal)

@@ -1,0 +1,157 @@
+"""The paid half of a trial: a driver talks to a target."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, Literal
+
+from pydantic import Field
+
+from housecall.behaviors.simulated_user import UserFailed
+from housecall.engine.conversation.drivers import Driver
+from housecall.protocol.base import Envelope
+from housecall.protocol.results.traces import TraceRecord
+from housecall.protocol.results.trials import CheckResult, Exchange, Usage, WorkspaceRecord
+from housecall.protocol.results.worlds import WorldRecord
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.suite.files import GeneratedFile
+from housecall.protocol.text import as_text, well_formed
+from housecall.system.signals import pauses_so_far
+from housecall.targets.base import (
+    AgentError,
+    AgentOutOfReach,
+    AgentUnreachable,
+    NotTheAgentsFault,
+    Target,
+    TargetFailure,
+    TrialContext,
+)
+
+_PAUSED = "The runner was paused until the time for this answer had run out. To pause a run, use Ctrl-C and --resume."
+
+
+class Breakdown(Envelope):
+    """Why a conversation ended early, and at which input."""
+
+    outcome: Literal["error", "unscored"]
+    message: str
+    input: Any = None
+    usage: Usage | None = None
+    seconds: float | None = None  # of a turn that timed out, without which the slowest trials would have no time
+    unreached: bool = False
+    for_any_case: bool = False
+    may_be_misread: bool = False
+    was_refused: bool = False
+    uncertain: bool = False
+    lost_session: bool = False  # the agent failed on the first turn after an interruption, and keeps a session
+    fatal: bool = False
+    log: str | None = None
+
+
+class Conversed(Envelope):
+    """`checked` holds the checks that ran between turns, by their place. `stopped` if one of them ended the trial.
+
+    With `checked_as`, they are another run's, and count only for the case and checks that have this hash.
+    """
+
+    transcript: list[Exchange] = Field(default_factory=list)
+    breakdown: Breakdown | None = None
+    driver_usage: Usage | None = None
+    checked: dict[int, CheckResult] = Field(default_factory=dict)
+    checked_as: str | None = None
+    stopped: bool = False
+    files: list[GeneratedFile] = Field(default_factory=list)
+    workspace: WorkspaceRecord | None = None
+    world: WorldRecord | None = None
+    trace: TraceRecord | None = None
+
+    @property
+    def never_began(self) -> bool:
+        """The driver gave no first turn, which tells nothing of the agent."""
+        return not self.transcript and self.breakdown is not None and self.breakdown.input is None
+
+    @property
+    def reached_the_agent(self) -> bool:
+        return bool(self.transcript) or not (self.breakdown and self.breakdown.unreached)
+
+
+class Checkpoint(Envelope):
+    """A conversation between two turns, with all that it takes to go on from there."""
+
+    conversation_id: str
+    so_far: Conversed
+    next_input: Any = None  # where a model was paid to choose it
+    round: int = 1
+    state: dict[str, Any] | None = None  # the target's `Memory`, without which the conversation starts again
+    in_agent: bool = False
+    has_folder: bool = False  # whether the trial's folder was copied
+    changed: list[str] = Field(default_factory=list)  # the files of the workspace that the agent had changed
+
+
+# Is given the transcript, what the driver has cost, and the next input once that is chosen.
+Save = Callable[[list[Exchange], Usage | None, Any], Awaitable[None]]
+
+
+async def converse(
+    driver: Driver,
+    target: Target,
+    trial: TrialContext,
+    history: Sequence[Message],
+    earlier: Checkpoint | None,
+    save: Save,
+) -> Conversed:
+    """Go on from `earlier`, if that is given. Whatever goes wrong costs this trial only."""
+    transcript = list(earlier.so_far.transcript) if earlier else []
+    spent, taken_up = earlier and earlier.so_far.driver_usage, len(transcript)
+    message = breakdown = None
+    pauses = pauses_so_far()
+
+    def usage() -> Usage | None:
+        return spent + driver.usage if spent and driver.usage else spent or driver.usage
+
+    async def next_input() -> Any:
+        chosen = await driver.next_input(transcript)
+        if chosen is not None and driver.usage:
+            await save(transcript, usage(), chosen)
+        return chosen
+
+    try:
+        message = earlier.next_input if earlier and earlier.next_input is not None else await next_input()
+        async with target.converse(trial) as conversation:
+            while message is not None:
+                pauses = pauses_so_far()
+                answer = await conversation.send(message, (*history, *_as_messages(transcript)))
+                transcript.append(Exchange(input=message, **vars(answer)))
+                if driver.may_go_on(transcript):
+                    await save(transcript, usage(), None)
+                message = await next_input()
+    except UserFailed as failure:
+        breakdown = Breakdown(outcome="unscored", message=well_formed(str(failure)), fatal=failure.fatal)
+    except TargetFailure as failure:
+        timed_out = str(failure).startswith("Timeout:")
+        if pauses_so_far() > pauses and timed_out:
+            failure = NotTheAgentsFault(_PAUSED, usage=failure.usage, log=failure.log)
+        breakdown = Breakdown(
+            outcome="error" if failure.counts_against_agent else "unscored",
+            message=well_formed(str(failure)),
+            input=message,
+            usage=failure.usage,
+            seconds=trial.timeout if timed_out and isinstance(failure, AgentError) else None,
+            log=failure.log,
+            unreached=isinstance(failure, AgentUnreachable),
+            for_any_case=isinstance(failure, AgentOutOfReach),
+            may_be_misread=isinstance(failure, AgentError) and failure.may_be_misread,
+            was_refused=isinstance(failure, AgentError) and failure.was_refused,
+            lost_session=isinstance(failure, AgentError) and trial.memory.in_agent and len(transcript) == taken_up > 0,
+            fatal=isinstance(failure, NotTheAgentsFault) and failure.fatal,
+        )
+    except Exception as error:
+        why = well_formed(f"Housecall failed while calling the agent: {type(error).__name__}: {error}")
+        breakdown = Breakdown(outcome="unscored", message=why, input=message)
+    if breakdown and breakdown.unreached and len(transcript) == taken_up:
+        transcript = []  # the agent may only not be back yet, so this must count as a call that did not reach it
+    return Conversed(transcript=transcript, breakdown=breakdown, driver_usage=usage())
+
+
+def _as_messages(transcript: Sequence[Exchange]) -> Iterator[Message]:
+    for turn in transcript:
+        yield Message(role="user", content=as_text(turn.input))
+        yield Message(role="assistant", content=as_text(turn.output))

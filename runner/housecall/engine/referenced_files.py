@@ -1,0 +1,102 @@
+"""The files that a run's target and checks name, and the guard that keeps held-out ones from the agent."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from housecall.errors import UsageError
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.checks.workspace import RunningCheck
+from housecall.protocol.suite.grading import LEAST_LEAK_CHARS
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import CommandTarget
+from housecall.system.processes.commands import named_files, words_of
+
+if TYPE_CHECKING:
+    from housecall.engine.rig import Rig
+
+_INSTALLED = frozenset({".git", "__pycache__", "node_modules", ".venv"})
+_PATH = re.compile(r"[\w./@+-]+")
+_SUITE_DIR = re.compile(r"\$\{?HOUSECALL_SUITE_DIR\}?\"?/")
+
+
+def shown_to_agent(rig: "Rig", spec: RunSpec) -> Iterator[Path]:
+    """What a sandbox lets the target read, apart from its workspace, the system and its tools."""
+    if isinstance(spec.target, CommandTarget):
+        yield from shown_to_command(rig, spec.target.run)
+        yield from _files_in(rig.suite_dir / name for name in spec.target.reads)
+    elif isinstance(spec.target, AgentTarget):
+        from housecall.integrations.coding_agents.home import files_of_skill
+
+        yield from _files_in(rig.coding_agent(spec.target).files_of_servers())
+        yield from files_of_skill(rig.suite_dir) if spec.skill else ()
+
+
+def shown_to_command(rig: "Rig", command: str) -> Iterator[Path]:
+    folder = rig.suite_dir.absolute()
+    return _files_in(named_files(command, {**rig.site.env, "HOUSECALL_SUITE_DIR": str(folder)}, folder))
+
+
+def code_of_command(rig: "Rig", command: str) -> Iterator[Path]:
+    """Its program, and each word that may be a script's path, as it is after a `cd` or within `sh -c`."""
+    program = next((word for word in words_of(command) if "=" not in word), "")
+    with suppress(ValueError):
+        if found := shutil.which(program, path=rig.site.env.get("PATH", os.defpath)):
+            yield Path(found)
+    yield from _beside(rig, _PATH.findall(_SUITE_DIR.sub(" ", command)))
+
+
+def code_of_function(rig: "Rig", function: str) -> Iterator[Path]:
+    module = function.partition(":")[0]
+    return _beside(rig, [module, *(module.replace(".", "/") + end for end in (".py", "/__init__.py"))])
+
+
+def hash_of(path: Path) -> str | None:
+    with suppress(OSError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+def _beside(rig: "Rig", names: list[str]) -> Iterator[Path]:
+    return filter(os.path.isfile, (root / name for root in (rig.suite_dir, rig.site.project) for name in names))
+
+
+def _files_in(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        if os.path.isfile(path):  # noqa: PTH113 (which never raises)
+            yield path
+        elif path.name not in _INSTALLED:
+            for parent, folders, names in os.walk(path):
+                folders[:] = set(folders) - _INSTALLED
+                yield from filter(os.path.isfile, (Path(parent, name) for name in names))
+
+
+def require_hidden(rig: "Rig", spec: RunSpec) -> None:
+    """A visible check counts too, since it runs the agent's code and its output goes back. This blocks."""
+    running = [check for check in spec.written_checks() if isinstance(check, RunningCheck)]
+    visible = [check for check in running if not check.held_out]
+    shared = {text for check in visible for text in check.files.values()}
+    hidden = {
+        hashlib.sha256(text.encode(errors="replace")).hexdigest()
+        for check in running
+        for text in check.files.values()
+        if text not in shared and len(text.strip()) >= LEAST_LEAK_CHARS
+    }
+    evaluators = [file for case in spec.inline_cases for file in case.files if file.evaluator_only]
+    hidden |= {file.sha256 for file in evaluators if file.size >= LEAST_LEAK_CHARS}
+    hidden -= {file.sha256 for case in spec.inline_cases for file in case.files if not file.evaluator_only}
+    if not hidden:
+        return
+    of_checks = (path for run in {check.run for check in visible} for path in shown_to_command(rig, run))
+    for path in dict.fromkeys(chain(shown_to_agent(rig, spec), of_checks)):
+        if hash_of(path) in hidden:
+            raise UsageError(
+                f"{os.path.relpath(path, rig.suite_dir)} is held out, but the agent could read it: it is among what "
+                "the target, its skill, an MCP server or a visible check is shown. Move it to a folder of its own."
+            )

@@ -1,0 +1,50 @@
+"""Make one list of the calls that several witnesses report, with each call in it once."""
+
+from collections.abc import Sequence
+
+from housecall.protocol.results.trials import ToolCall
+from housecall.protocol.text import json_excess
+
+
+def may_be_one(first: ToolCall, second: ToolCall) -> bool:
+    """Two accounts of one call agree on the arguments that both have. Either may lack defaults, or all of them."""
+    if first.name != second.name:
+        return False
+    if not (isinstance(first.args, dict) and isinstance(second.args, dict)):
+        return True
+    return all(first.args[key] == second.args[key] for key in first.args.keys() & second.args.keys())
+
+
+def joined(first: ToolCall, second: ToolCall) -> ToolCall:
+    """The first account, with what only the second has."""
+    args = first.args if second.args is None else first.args or second.args
+    if isinstance(second.args, dict) and second.args:
+        both = second.args | first.args if isinstance(first.args, dict) else second.args
+        args = args if json_excess(both) else both
+    return ToolCall(name=first.name, args=args, result=second.result if first.result is None else first.result)
+
+
+def places_among(reported: Sequence[ToolCall], witnessed: Sequence[ToolCall]) -> dict[int, int]:
+    """Which witnessed call each reported one is, by their indexes. Some may be none of them."""
+    free, places = dict(enumerate(witnessed)), dict[int, int]()
+    for exactly in (True, False):
+        for index, call in enumerate(reported):
+            if index not in places:
+                fitting = (at for at, seen in free.items() if may_be_one(call, seen))
+                found = next((at for at in fitting if not exactly or free[at].args == call.args), None)
+                if found is not None:
+                    places[index] = found
+                    del free[found]
+    return places
+
+
+def merge(reported: Sequence[ToolCall], traced: Sequence[ToolCall]) -> list[ToolCall]:
+    """Every call once, in the order of the spans. One without a span follows the call that it was reported after."""
+    places = places_among(reported, traced)
+    taken = set(places.values())
+    groups: dict[int, list[ToolCall]] = {at: [call] for at, call in enumerate(traced) if at not in taken}
+    place = -1
+    for index, call in enumerate(reported):
+        place = places.get(index, place)
+        groups.setdefault(place, []).append(joined(call, traced[place]) if index in places else call)
+    return [call for at in sorted(groups) for call in groups[at]]

@@ -1,0 +1,180 @@
+"""Take the files that an agent left in its output folder, and mask the secrets in them."""
+
+import codecs
+import hashlib
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+from housecall.evidence.workspaces.archives import kind_of_archive, why_kept_back
+from housecall.evidence.workspaces.files import open_file
+from housecall.protocol.limits import KIB, MAX_GENERATED_FILE_BYTES, MAX_GENERATED_FILES, describe_size
+from housecall.protocol.suite.files import TEXT, GeneratedFile, media_type_of, relative_name
+from housecall.protocol.text import clip, printable
+from housecall.system.files import private_folder
+from housecall.system.redaction import Redactor
+
+# No secret is longer, in any of its spellings.
+_REACH_CHARS = 16_384
+
+
+def redact_stream(chunks: Iterable[bytes], redact: Redactor) -> Iterator[bytes]:
+    """Bytes that are not UTF-8 pass as they are."""
+    decoder, text = codecs.getincrementaldecoder("utf-8")("surrogateescape"), ""
+    for chunk in chunks:
+        text += decoder.decode(chunk)
+        last = len(text) - _REACH_CHARS
+        places = range(last, max(last - _REACH_CHARS, _REACH_CHARS), -1)
+        if cut := next((at for at in places if _splits_nothing(text, at, redact)), 0):
+            yield redact(text[:cut]).encode(errors="surrogateescape")
+            text = text[cut:]
+    yield redact(text + decoder.decode(b"", final=True)).encode(errors="surrogateescape")
+
+
+def overwrite_stream(chunks: Iterable[bytes], redact: Redactor) -> Iterator[bytes]:
+    """For any other file, whose size stays. Each part is searched together with what is on either side of it."""
+    reach, window, done = 2 * _REACH_CHARS, b"", 0
+    for chunk in chunks:
+        window += chunk
+        if (end := len(window) - reach) > max(done, reach):
+            yield redact.overwrite(window)[done:end]
+            window, done = window[end - reach :], reach
+    yield redact.overwrite(window)[done:]
+
+
+def _splits_nothing(text: str, at: int, redact: Redactor) -> bool:
+    before, after = text[at - _REACH_CHARS : at], text[at : at + _REACH_CHARS]
+    return redact(before) + redact(after) == redact(before + after)
+
+
+_CHUNK_BYTES = 256 * KIB
+_MAX_NAME_CHARS = 500
+# Folders too, so that a tree of empty ones cannot keep us walking.
+_MAX_ENTRIES = 1000
+
+
+class FilesRefused(Exception):
+    """The agent's doing. The message begins with the name of the reason."""
+
+
+def may_have_files(folder: Path) -> bool:
+    """Quick enough for the event loop. Most trials have none."""
+    try:
+        with os.scandir(folder) as entries:
+            return any(entries) or folder.is_symlink()
+    except OSError:
+        return os.path.lexists(folder)
+
+
+def list_generated(folder: Path) -> dict[str, Path]:
+    """By name, in order. Raises FilesRefused."""
+    found: dict[str, Path] = {}
+    pending, seen = [folder] if os.path.lexists(folder) else [], 0
+    while pending:
+        path = pending.pop()
+        name = path.relative_to(folder).as_posix()
+        try:
+            status = path.lstat()
+            if stat.S_ISDIR(status.st_mode):
+                with os.scandir(path) as entries:
+                    for entry in entries:
+                        if (seen := seen + 1) > _MAX_ENTRIES:
+                            raise _too_many()
+                        pending.append(Path(entry.path))
+                continue
+        except OSError as error:
+            raise _unreadable(name, error) from None
+        _require_fit(name, status)
+        found[name] = path
+        if len(found) > MAX_GENERATED_FILES:
+            raise _too_many()
+    return dict(sorted(found.items()))
+
+
+def seal(folder: Path, sealed: Path, redact: Redactor) -> list[GeneratedFile]:
+    """Copy each file into `sealed` under its hash, as it will leave the device. Raises FilesRefused and OSError."""
+    files = []
+    for name, path in list_generated(folder).items():
+        try:
+            original = open_file(path)
+        except OSError as error:
+            raise _unreadable(name, error) from None
+        with original:
+            files.append(_copy(name, original, private_folder(sealed), redact))
+    return files
+
+
+def _copy(name: str, original: BinaryIO, sealed: Path, redact: Redactor) -> GeneratedFile:
+    chunks = _chunks(name, original)
+    media_type = media_type_of(head := next(chunks, b""))
+    content: Iterator[bytes] = chain([head], chunks)
+    if not (is_archive := kind_of_archive(head)):
+        content = (redact_stream if media_type == TEXT else overwrite_stream)(content, redact)
+    digest = hashlib.sha256()
+    with (sealed / "partial").open("w+b") as copy:
+        for chunk in content:
+            digest.update(chunk)
+            copy.write(chunk)
+        size = copy.tell()
+        copy.flush()
+        os.fsync(copy.fileno())
+        copy.seek(0)
+        kept_back = why_kept_back(copy, redact.overwrite) if is_archive else None
+    if kept_back:
+        (sealed / "partial").unlink()
+    else:
+        (sealed / "partial").replace(sealed / digest.hexdigest())
+    return GeneratedFile(name=name, sha256=digest.hexdigest(), size=size, media_type=media_type, not_stored=kept_back)
+
+
+def _chunks(name: str, file: BinaryIO) -> Iterator[bytes]:
+    """Something of the agent's may still be writing to it."""
+    for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
+        if file.tell() > MAX_GENERATED_FILE_BYTES:
+            raise _too_large(name)
+        yield chunk
+
+
+def _require_fit(name: str, status: os.stat_result) -> None:
+    if stat.S_ISLNK(status.st_mode):
+        raise FilesRefused(f"FileIsLink: {_shown(name)} is a link. Put a copy of the file in its place.")
+    if name == ".":
+        raise FilesRefused("NotAFile: the output folder was replaced. Write files into it.")
+    if not stat.S_ISREG(status.st_mode):
+        raise FilesRefused(f"NotAFile: {_shown(name)} is not a regular file. Leave it out of the output folder.")
+    if status.st_size > MAX_GENERATED_FILE_BYTES:
+        raise _too_large(name)
+    with suppress(ValueError):
+        if len(name) <= _MAX_NAME_CHARS and relative_name(name) == name:
+            return
+    raise FilesRefused(
+        f"UnsafeFileName: {_shown(name)} cannot be stored. Give it a name of at most {_MAX_NAME_CHARS} characters, "
+        "without control characters, backslashes or a drive."
+    )
+
+
+def _too_many() -> FilesRefused:
+    return FilesRefused(
+        f"TooManyFiles: the output folder is past the limit of {MAX_GENERATED_FILES} files for one trial. "
+        "Write fewer, or put them into an archive."
+    )
+
+
+def _too_large(name: str) -> FilesRefused:
+    limit = describe_size(MAX_GENERATED_FILE_BYTES)
+    return FilesRefused(
+        f"FileTooLarge: {_shown(name)} is past the limit of {limit} for one file. Split or compress it."
+    )
+
+
+def _unreadable(name: str, error: OSError) -> FilesRefused:
+    return FilesRefused(f"UnreadableFile: {_shown(name)} cannot be read: {error.strerror}. Leave it readable.")
+
+
+def _shown(name: str) -> str:
+    return "the output folder" if name == "." else f'"{clip(printable(name), 200)}"'

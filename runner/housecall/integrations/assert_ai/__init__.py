@@ -1,0 +1,1 @@
+"""Run a behavior with the real assert-ai."""

@@ -1,0 +1,218 @@
+"""The loopback endpoint through which assert-ai holds conversations with any of our targets."""
+
+import asyncio
+import secrets
+import uuid
+from collections.abc import AsyncIterator, Callable, Sequence, Set
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+
+from housecall.protocol.base import Envelope
+from housecall.protocol.limits import MAX_REQUEST_BYTES
+from housecall.protocol.results.trials import Answer
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.text import as_text, clip, dump_json, parse_json, printable
+from housecall.system.files import remove_tree, write_private
+from housecall.system.net.loopback import listen, serving
+from housecall.system.processes.sandbox import UNCONFINED, Sandbox
+from housecall.system.waiting import stop
+from housecall.targets.base import AgentUnreachable, NotTheAgentsFault, Target, TargetFailure, TrialContext
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_turns: int
+    concurrency: int
+    answer_seconds: float
+
+
+@dataclass(eq=False)
+class _Talk:
+    said: list[Message]
+    connection: object
+    turns: asyncio.Queue[tuple[str, asyncio.Future[Answer]] | None] = field(default_factory=asyncio.Queue)
+
+
+class Conversations:
+    """A conversation may hold a child process, so each is closed as soon as it is known to be over."""
+
+    def __init__(
+        self,
+        target: Target,
+        limits: Limits,
+        workspaces: Path,
+        prompts: Callable[[], Set[str]],
+        sandbox: Sandbox = UNCONFINED,
+    ) -> None:
+        self._sandbox = sandbox
+        self._target = target
+        self._limits = limits
+        self._workspaces = workspaces
+        self._prompts = prompts
+        self._waiting: list[_Talk] = []  # for their next turn, the longest first
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def answer(self, message: str, earlier: Sequence[Message], connection: object) -> Answer:
+        """Raises TargetFailure, which ends that conversation."""
+        talk = self._take(earlier, connection) or self._begin(earlier, connection)
+        talk.connection = connection
+        answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        talk.turns.put_nowait((message, answered))
+        answer = await asyncio.shield(answered)
+        is_prompt = not earlier and message.strip() in self._prompts()
+        if is_prompt or len(_asked(talk.said)) >= self._limits.max_turns:
+            talk.turns.put_nowait(None)
+        else:
+            self._waiting.append(talk)
+        # A scenario that assert-ai gives up is never announced. It has at most `concurrency` going.
+        while len(self._waiting) > 2 * self._limits.concurrency:
+            self._waiting.pop(0).turns.put_nowait(None)
+        return answer
+
+    async def close(self) -> None:
+        await stop(*self._tasks)
+
+    def _take(self, earlier: Sequence[Message], connection: object) -> _Talk | None:
+        """Each case has a connection of its own, but replaces one that has been idle; and it masks some answers."""
+        alike = [talk for talk in self._waiting if _asked(talk.said) == _asked(earlier)]
+        talk = max(alike, key=lambda talk: (talk.connection is connection, talk.said == list(earlier)), default=None)
+        if talk:
+            self._waiting.remove(talk)
+        return talk
+
+    def _begin(self, earlier: Sequence[Message], connection: object) -> _Talk:
+        talk = _Talk(list(earlier), connection)
+        task = asyncio.create_task(self._hold(talk))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return talk
+
+    async def _hold(self, talk: _Talk) -> None:
+        name = str(uuid.uuid4())
+        trial = TrialContext(name, self._limits.answer_seconds, {}, self._workspaces / name, sandbox=self._sandbox)
+        turn = await talk.turns.get()
+        try:
+            async with self._target.converse(trial) as conversation:
+                while turn:
+                    message, answered = turn
+                    answer = await conversation.send(message, tuple(talk.said))
+                    talk.said.append(Message(role="user", content=message))
+                    talk.said.append(Message(role="assistant", content=as_text(answer.output)))
+                    answered.set_result(answer)
+                    turn = await talk.turns.get()
+        except Exception as error:
+            ours = NotTheAgentsFault(f"Housecall failed while calling the agent: {type(error).__name__}: {error}")
+            if turn:
+                turn[1].set_exception(error if isinstance(error, TargetFailure) else ours)
+        finally:
+            if turn:
+                turn[1].cancel()
+        with suppress(OSError):
+            await asyncio.to_thread(remove_tree, trial.folder)
+
+
+def _asked(messages: Sequence[Message]) -> list[str]:
+    return [message.content for message in messages if message.role == "user"]
+
+
+# So many calls in a row that find no agent, before any has, stop the run. Each further one may cost a model call.
+_UNREACHED_CALLS = 5
+
+
+class _Turn(Envelope):
+    message: str
+    history: list[Message] = []
+
+
+class Adapter:
+    """`hopeless` is set once no later call can succeed. assert-ai keeps no record of a failed prompt, so this does."""
+
+    def __init__(self, conversations: Conversations, port: int, secret: str) -> None:
+        self._conversations = conversations
+        self.secret = secret
+        self.url = f"http://127.0.0.1:{port}/{secret}"
+        self.moved = False  # from the address that an earlier attempt had
+        self.busy = self.answers = self.failures = 0
+        self.reached = self.missed_calls = False
+        self.last_failure: TargetFailure | None = None
+        self.hopeless = asyncio.Event()
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        if request.method != "POST" or not secrets.compare_digest(
+            request.raw_path.encode(), f"/{self.secret}".encode()
+        ):
+            return web.Response(status=404)
+        try:
+            turn = _Turn.model_validate(parse_json(await request.clone(client_max_size=MAX_REQUEST_BYTES).read()))
+        except ValueError:
+            return web.Response(status=400, text='Send JSON with "message" and "history".')
+        self.busy += 1
+        try:
+            # Its history ends with the message itself.
+            answer = await self._conversations.answer(turn.message, turn.history[:-1], request.protocol)
+        except TargetFailure as failure:
+            self._failed(failure)
+            # It keeps the reason phrase, and drops the body.
+            reason = clip(" ".join(printable(str(failure)).split()), 1000)
+            return web.Response(status=502, reason=reason)
+        finally:
+            self.busy -= 1
+        self.answers, self.reached = self.answers + 1, True
+        self.missed_calls |= not answer.witnesses
+        return web.Response(body=dump_json(_reply(answer)), content_type="application/json")
+
+    def _failed(self, failure: TargetFailure) -> None:
+        if self.hopeless.is_set():
+            return
+        self.failures, self.last_failure = self.failures + 1, failure
+        self.reached |= not isinstance(failure, AgentUnreachable)
+        fatal = isinstance(failure, NotTheAgentsFault) and failure.fatal
+        if fatal or (not self.reached and self.failures >= _UNREACHED_CALLS):
+            self.hopeless.set()
+
+
+def _reply(answer: Answer) -> dict[str, Any]:
+    events: list[dict[str, Any]] = []
+    for number, call in enumerate(answer.tool_calls):
+        args = (
+            call.args if isinstance(call.args, dict) else {"input": "(not visible)" if call.args is None else call.args}
+        )
+        tool = {"tool_name": call.name, "tool_args": args, "tool_call_id": f"call-{number}"}
+        result = "" if call.result is None else as_text(call.result)
+        events += [{"role": "tool_call", "content": "", **tool}, {"role": "tool_result", "content": result, **tool}]
+    return {"response": as_text(answer.output)} | ({"events": events} if events else {})
+
+
+@asynccontextmanager
+async def open_adapter(conversations: Conversations, memo: Path) -> AsyncIterator[Adapter]:
+    """Listens for the length of the block.
+
+    assert-ai throws its transcripts away when the endpoint changes, so `memo` keeps the address for a later attempt.
+    """
+    earlier = _recall(memo)
+    listener = None
+    if earlier:
+        with suppress(OSError):
+            listener = listen(earlier[0])
+    secret = earlier[1] if earlier and listener else secrets.token_hex(24)
+    with listener or listen() as listening:
+        port = listening.getsockname()[1]
+        write_private(memo, f"{port} {secret}".encode())
+        adapter = Adapter(conversations, port, secret)
+        adapter.moved = bool(earlier) and listener is None
+        try:
+            async with serving(adapter.handle, listening):
+                yield adapter
+        finally:
+            await conversations.close()
+
+
+def _recall(memo: Path) -> tuple[int, str] | None:
+    with suppress(OSError, ValueError):
+        port, secret = memo.read_text().split()
+        return int(port), secret
+    return None

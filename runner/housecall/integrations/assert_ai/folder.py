@@ -1,0 +1,126 @@
+"""The folder in which assert-ai runs, and the copies of its files that may leave the device."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from housecall.protocol.text import dump_json, map_text, parse_json
+from housecall.protocol.wire.assert_ai import BUNDLE, HarnessSpec
+from housecall.protocol.wire.callbacks import ARTIFACT_NAMES
+from housecall.system.files import private_folder, write_private
+
+CONFIG = "config.yaml"
+
+# assert-ai keeps these for the suite, one level above the run's own files.
+_OF_THE_SUITE = ("taxonomy.json", "test_set.jsonl")
+# assert-ai waits this much longer than we do, so that a slow agent is reported in our words.
+_MARGIN_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    spec: HarnessSpec
+
+    def artifact(self, name: str) -> Path:
+        suite = self.path / "artifacts" / "results" / self.spec.suite
+        return suite / name if name in _OF_THE_SUITE else suite / self.spec.run / name
+
+    def prepare(self, endpoint: str, model_names: Mapping[str, str], answer_seconds: float) -> None:
+        """Write the bundle and the configuration. What an earlier attempt left stays, and assert-ai goes on from it."""
+        config = self.spec.model_dump(mode="json", exclude_none=True)
+        config["artifacts_root"] = str(self.path.absolute() / "artifacts")
+        pipeline = config["pipeline"]
+        pipeline["inference"] |= {"target": {"endpoint": endpoint}, "tool_timeout_s": answer_seconds + _MARGIN_SECONDS}
+        for model in (config["default_model"], pipeline["judge"]["model"]):
+            model["name"] = model_names[model["name"]]
+        private_folder(self.path)
+        for name, text in {**BUNDLE, CONFIG: _as_yaml(config)}.items():
+            write_private(self.path / name, text.encode())
+        # A kill may have left half a row. The next would be appended to it, and lost too.
+        self.drop_rows_since(self.stamps())
+
+    def keep_rows_at_a_new_endpoint(self) -> None:
+        """assert-ai discards its transcripts when a hash of the endpoint and the cases changes, but not if it has none.
+
+        It writes the cases again unless it had finished them, and the old transcripts must then go.
+        """
+        versions = sorted(self.artifact("test_set.jsonl").parent.glob("artifacts/test_set/v*"))
+        if versions and (versions[-1] / "artifact.json").exists():
+            self.artifact(".inference_config_hash").unlink(missing_ok=True)
+
+    def drop_rows_since(self, stamps: Mapping[str, tuple[int, int]]) -> None:
+        """Cut the transcripts and the scores back to the whole rows that they had then."""
+        for name in ("inference_set.jsonl", "scores.jsonl"):
+            size = stamps.get(name, (0, 0))[0]
+            kept = max((end for end in accumulate(map(len, self.lines(name))) if end <= size), default=0)
+            with suppress(FileNotFoundError):
+                os.truncate(self.artifact(name), kept)
+
+    def stamps(self) -> dict[str, tuple[int, int]]:
+        """The artifacts that exist, each with a value that changes when it does."""
+        found = {}
+        for name in ARTIFACT_NAMES:
+            with suppress(FileNotFoundError):
+                stat = self.artifact(name).stat()
+                found[name] = stat.st_size, stat.st_mtime_ns
+        return found
+
+    def lines(self, name: str, start: int = 0) -> Iterator[bytes]:
+        """Whole lines only: the last may be half written."""
+        with suppress(FileNotFoundError), self.artifact(name).open("rb") as file:
+            file.seek(start)
+            yield from (line for line in file if line.endswith(b"\n"))
+
+    def prompts(self) -> set[str]:
+        """The messages of the single-turn cases."""
+        found = set()
+        for line in self.lines("test_set.jsonl"):
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                if (row := parse_json(line))["type"] == "prompt":
+                    found.add(row["seed"]["description"].strip())
+        return found
+
+
+def _as_yaml(config: Mapping[str, Any]) -> str:
+    """JSON that a YAML reader takes the same way. That joins no surrogate pairs, and refuses or folds these raw."""
+    text = json.dumps(config, indent=2, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+class Copy(NamedTuple):
+    path: Path
+    size: int
+    sha256: str
+
+
+def redacted_copy(folder: Folder, name: str, redact: Callable[[str], str]) -> Copy | None:
+    """The artifact as it is now, in whole rows. None if it has gone. This blocks."""
+    path, digest = private_folder(folder.path / "outgoing") / name, hashlib.sha256()
+    if not folder.artifact(name).exists():
+        return None
+    with path.open("wb") as file:
+        for piece in _pieces(folder, name):
+            clean = _redacted(piece, redact)
+            digest.update(clean)
+            file.write(clean)
+        return Copy(path, file.tell(), digest.hexdigest())
+
+
+def _pieces(folder: Folder, name: str) -> Iterator[bytes]:
+    return folder.lines(name) if name.endswith(".jsonl") else iter([folder.artifact(name).read_bytes()])
+
+
+def _redacted(piece: bytes, redact: Callable[[str], str]) -> bytes:
+    """Value by value where it is JSON, so that no escape hides a secret and no mask breaks a row."""
+    try:
+        return dump_json(map_text(parse_json(piece), redact)) + b"\n"
+    except (ValueError, RecursionError):
+        return redact(piece.decode(errors="replace")).encode()

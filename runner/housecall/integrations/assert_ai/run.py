@@ -1,0 +1,207 @@
+"""Execute a leased run with assert-ai, and upload its files."""
+
+import asyncio
+import platform
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from housecall.device.daemon.policy import Forbidden, Policy, Unprepared, not_understood
+from housecall.device.lease.job import Job, Unfinished
+from housecall.device.lease.lease import Lease
+from housecall.device.lease.uploads import first_bytes, syncing, upload
+from housecall.device.local.sessions import with_key_problems
+from housecall.engine.journal import TRIALS
+from housecall.engine.rig import Rig, open_rig, open_site
+from housecall.engine.trials import NOT_REACHED
+from housecall.errors import HousecallError, UsageError
+from housecall.integrations.assert_ai.endpoint import Adapter, Conversations, Limits, open_adapter
+from housecall.integrations.assert_ai.folder import Folder, redacted_copy
+from housecall.integrations.assert_ai.install import Install, find_install
+from housecall.integrations.assert_ai.process import Gauge, run_harness, stall_seconds
+from housecall.integrations.assert_ai.variables import Wiring, wire
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import NamedTarget
+from housecall.protocol.text import clip, printable
+from housecall.protocol.wire.assert_ai import BUNDLE, HarnessSpec
+from housecall.protocol.wire.frames import EvalJob, JobFile
+from housecall.system.files import contained
+from housecall.system.processes.sandbox import UNCONFINED
+from housecall.system.waiting import running, stop
+from housecall.targets.base import AgentUnreachable
+from housecall.wording.runs import count, doing, run_title
+
+
+def read_harness_job(job: EvalJob, policy: Policy) -> HarnessSpec:
+    """The spec, rebuilt from the keys that are allowed. Raises Forbidden, also with --allow-exec."""
+    policy.require_envelope(job)
+    for file in job.files:
+        _require_known(file)
+    try:
+        spec = HarnessSpec.model_validate(job.spec)
+    except ValidationError as error:
+        raise not_understood(error) from None
+    policy.require_known_providers(spec.model_names)
+    return spec
+
+
+def _require_known(file: JobFile) -> None:
+    """The runner writes its own copy of the bundle, so a file that differs from that would be lost in silence."""
+    what = f'The run\'s file "{clip(printable(file.path), 200)}"'
+    try:
+        contained(Path("bundle"), file.path)
+    except ValueError as error:
+        raise Forbidden(f"{what} {error}. Nothing was written.") from None
+    if file.text is None or BUNDLE.get(file.path) != file.text:
+        raise Forbidden(
+            f"{what} is not one that this runner takes. Nothing was written. "
+            "If the server is newer, upgrade Housecall on the device."
+        )
+
+
+class HarnessUploads:
+    def __init__(self, lease: Lease, folder: Folder, redact: Callable[[str], str]) -> None:
+        self._lease = lease
+        self._folder = folder
+        self._redact = redact
+        self._uploaded: dict[str, tuple[int, int]] = {}
+
+    async def sync(self) -> None:
+        """Upload, redacted, each file that has changed."""
+        for name, stamp in self._folder.stamps().items():
+            if self._uploaded.get(name) == stamp:
+                continue
+            if copy := await asyncio.to_thread(redacted_copy, self._folder, name, self._redact):
+                await upload(self._lease, name, copy.size, copy.sha256, partial(first_bytes, copy.path, copy.size))
+                self._uploaded[name] = stamp
+
+
+# As often as the lease's heartbeat. Lower sends whole files more often; higher shows a run that seems stuck.
+_BEAT_SECONDS = 2.0
+
+
+@asynccontextmanager
+async def admit_harness(
+    lease: Lease, *, policy: Policy, project: Path, env: Mapping[str, str]
+) -> AsyncIterator["HarnessAssignment"]:
+    """Raises UsageError to refuse, before anything is written or spent."""
+    spec = read_harness_job(lease.job, policy)
+    name = policy.name_of(NamedTarget(name=lease.job.target))
+    agent = RunSpec.model_construct(suite=spec.suite, target=policy.offered[name])
+    agent = policy.with_sandbox(agent)
+    async with open_site(project, env, lease.job.env) as site, open_rig(site, project) as rig:
+        # Of an offered target only the name leaves the device, also in errors.
+        site.redact.rename(agent.target.describe(), name)
+        try:
+            stall_seconds(env)
+            install = await find_install(project, env)
+            wiring = wire(spec.model_names, site.settings)
+            await rig.prepare(agent)
+        except UsageError as error:
+            lacking = with_key_problems(error, lease.job, agent.target)
+            raise Unprepared(site.redact(f"On the device {platform.node()}: {lacking}")) from None
+        yield HarnessAssignment(spec, agent, rig, install, wiring)
+
+
+_CALLS_UNSEEN = (
+    "The agent's tool calls were not visible, so assert-ai has judged only what it said. "
+    'To have its actions judged too, have every reply list its calls under "events".'
+)
+
+
+@dataclass(frozen=True)
+class HarnessAssignment:
+    """`agent` is a run without cases, which holds the target and the time for one answer."""
+
+    spec: HarnessSpec
+    agent: RunSpec
+    rig: Rig
+    install: Install
+    wiring: Wiring
+
+    async def execute(self, job: Job) -> str | None:
+        redact = self.rig.site.redact
+        folder = Folder(job.folder / "assert-ai", self.spec)
+        gauge, uploads = Gauge(folder), HarnessUploads(job.lease, folder, redact)
+        job.progress = lambda: gauge.progress
+        judged = await asyncio.to_thread(gauge.read)
+        began_with_work = gauge.progress.stage != "systematize"
+        job.observer.note(f"Using {self.install}. Its log: {_log_of(job)}")
+        title = run_title(self.spec.suite, "default", redact(self.agent.target.describe()))
+        job.observer.began(doing(title), self.spec.case_count, len(judged))
+        # As the files grow, keep uploading to a fifth of the run's time.
+        kept_in_sync = syncing(uploads.sync, 0, lambda took: max(_BEAT_SECONDS, 4 * took))
+        async with running(_follow(job, gauge)), kept_in_sync:
+            failure = await self._unless_draining(job, folder)
+        await _show(job, gauge)
+        await uploads.sync()
+        if failure and failure.startswith(NOT_REACHED) and began_with_work:
+            # As after a reboot, with the agent not up yet. Failing the run would waste what it has.
+            raise HousecallError(redact(failure))
+        return failure and redact(failure)
+
+    async def _unless_draining(self, job: Job, folder: Folder) -> str | None:
+        """assert-ai cannot finish just its cases in flight. It is stopped, and keeps the rows that it has."""
+        work, draining = asyncio.create_task(self._run(job, folder)), asyncio.create_task(job.draining.wait())
+        try:
+            await asyncio.wait([work, draining], return_when=asyncio.FIRST_COMPLETED)
+            if not work.done():
+                raise Unfinished
+            return work.result()
+        finally:
+            await stop(work, draining)
+
+    async def _run(self, job: Job, folder: Folder) -> str | None:
+        site, inference = self.rig.site, self.spec.pipeline.inference
+        limits = Limits(inference.max_turns, inference.concurrency, self.agent.timeout)
+        sandbox = await self.rig.sandbox(self.agent) if self.agent.has_workspaces() else UNCONFINED
+        try:
+            async with self.rig.open_target(self.agent.target, job.agent_log) as target:
+                conversations = Conversations(target, limits, job.folder / TRIALS, cache(folder.prompts), sandbox)
+                async with open_adapter(conversations, job.folder / "adapter") as adapter:
+                    site.redact.rename(adapter.url, site.redact(self.agent.target.describe()))
+                    site.redact.add(adapter.secret)
+                    if adapter.moved:
+                        folder.keep_rows_at_a_new_endpoint()
+                    folder.prepare(adapter.url, self.wiring.names, self.agent.timeout)
+                    before = folder.stamps()
+                    env = {**site.env, **self.wiring.env}
+                    failure = await run_harness(self.install, folder, adapter, env, _log_of(job))
+        except AgentUnreachable as unreachable:
+            return f"{NOT_REACHED}: {unreachable}"
+        if adapter.failures and not adapter.reached:
+            # Those rows would blame an agent that was never called, and keep a later attempt from calling it.
+            folder.drop_rows_since(before)
+            return f"{NOT_REACHED}: {adapter.last_failure}"
+        if adapter.missed_calls:
+            job.observer.say(f"Warning: {_CALLS_UNSEEN}")
+            job.lease.notes.append(_CALLS_UNSEEN)
+        return self._with_the_agents_part(job, adapter, failure)
+
+    def _with_the_agents_part(self, job: Job, adapter: Adapter, failure: str | None) -> str | None:
+        if not adapter.failures or adapter.hopeless.is_set():
+            return failure
+        failed = f"{count(adapter.failures, 'call')} to the agent failed. The last: {adapter.last_failure}"
+        if failure:
+            return f"{failed}\n{failure}"
+        job.observer.say(self.rig.site.redact(failed))
+        return None
+
+
+def _log_of(job: Job) -> Path:
+    return job.agent_log.with_name(f"{job.agent_log.stem}-assert-ai.log")
+
+
+async def _show(job: Job, gauge: Gauge) -> None:
+    for case_id, outcome in await asyncio.to_thread(gauge.read):
+        job.observer.finished(case_id, outcome)
+
+
+async def _follow(job: Job, gauge: Gauge) -> None:
+    while True:
+        await asyncio.sleep(_BEAT_SECONDS / 4)
+        await _show(job, gauge)

@@ -1,0 +1,200 @@
+"""One trial's conversation with a coding agent, and whose fault it is when a turn fails."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from housecall.integrations.coding_agents.access import Access
+from housecall.integrations.coding_agents.adapter import Adapter
+from housecall.integrations.coding_agents.events import EventStream
+from housecall.integrations.coding_agents.program import end_strays
+from housecall.integrations.coding_agents.turn import Turn
+from housecall.protocol.results.trials import Answer, Usage
+from housecall.protocol.suite.cases import Message
+from housecall.protocol.text import as_text, clip, well_formed
+from housecall.system.processes.child import CannotStart, describe_exit, start_child
+from housecall.system.processes.completion import wait_for_end
+from housecall.system.providers.diagnosis import (
+    FILTERED,
+    NAME_THE_WORKSPACE,
+    NO_CREDIT,
+    NO_WORKSPACE,
+    RATE_LIMIT,
+    TOO_LONG,
+)
+from housecall.targets.answers import make_answer
+from housecall.targets.base import (
+    AgentError,
+    AgentUnreachable,
+    NotTheAgentsFault,
+    ProviderUnreachable,
+    TargetFailure,
+    TrialContext,
+    timed_out,
+)
+from housecall.targets.tool_events import tool_calls
+
+# Only where agents put a status, so that "stopped after 500 steps" is none.
+_STATUS = re.compile(r"(?:^|\b(?:status|code|error|http)\W{1,4}|\()([45]\d\d)\b")
+_NO_CREDIT = rf"{NO_CREDIT}|quota exceeded\. check your plan|(hit|reached) your (\w+ )?limit|add more credits"
+_REFUSED = r"unauthori[sz]ed|authenticat|api[ _-]?key|not logged in"
+_NOT_THERE = (
+    r"connection (error|refused)|(unable to|cannot|could not) connect|econnrefused|enotfound|eai_again"
+    r"|error sending request|fetch failed"
+)
+_OUTAGE = (
+    r"overloaded|high demand|at capacity|server[ _]error|api_error|unavailable|bad gateway|provider returned error"
+    r"|stream (error|disconnected|ended|closed)|connection.{0,20}(reset|lost|closed)|other side closed|^terminated"
+    r"|socket hang up|network[ _]error|econnreset|etimedout|request timed out|insufficient_system_resource"
+    r"|finish_reason: error"
+)
+
+
+class ProviderFault(NamedTuple):
+    advice: str
+    unreached: bool = False  # the address, the key or the model's name is wrong
+    fatal: bool = False
+
+
+def provider_fault(report: str, access: Access, program: str) -> ProviderFault | None:
+    """None for a failure of the agent's own. As for a model target, those include a filtered or overlong prompt."""
+    words, provider = report[:2000].lower(), access.provider
+    status = int(found[1]) if (found := _STATUS.search(words)) else 0
+
+    def says(pattern: str) -> bool:
+        return re.search(pattern, words) is not None
+
+    if says(NO_WORKSPACE):
+        return ProviderFault(NAME_THE_WORKSPACE, fatal=True)
+    if status == 402 or says(_NO_CREDIT):
+        return ProviderFault("Add credit, raise the limit or wait until it resets, then run again.", fatal=True)
+    if status == 429 or says(RATE_LIMIT):
+        return ProviderFault(f"{provider.title} is limiting the rate. Lower concurrency, and retry the run.")
+    if status < 500 and says(TOO_LONG) and not access.known:
+        return ProviderFault(f"{program} is not told the context size of this model. Use one with a larger context.")
+    if status < 500 and (says(FILTERED) or says(TOO_LONG)):
+        return None
+    if status in (401, 403) or (status < 500 and says(_REFUSED)):
+        advice = f"Sign in to {program} again." if access.by_login else f"Check {provider.key_variable}."
+        return ProviderFault(advice, unreached=True)
+    if status == 404 or (not status and says(_NOT_THERE)):
+        return ProviderFault(f"Check the model's name and {provider.url_variable}.", unreached=True)
+    if status >= 500 or status == 408 or says(_OUTAGE):
+        return ProviderFault(f"The call to {provider.title} failed. Retry the run later.")
+    if status:
+        return ProviderFault(f"{provider.title} rejected the request. Check that {program} supports this model.")
+    return None
+
+
+_SESSION = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
+
+
+class _Ending(NamedTuple):
+    returncode: int | None
+    seconds: float
+    stderr: str
+    excess: str | None
+
+
+@dataclass(frozen=True)
+class AgentConversation:
+    adapter: Adapter
+    program: Path
+    env: Mapping[str, str]
+    readable: Sequence[Path]
+    trial: TrialContext
+    price: Callable[[Turn], Awaitable[Usage | None]]
+
+    def confined(self, argv: Sequence[str]) -> str | Sequence[str]:
+        setting = self.adapter.setting
+        return self.trial.sandbox.wrap(
+            argv, cwd=setting.workspace, env=self.env, writable=[setting.home], readable=self.readable
+        )
+
+    async def send(self, message: Any, history: Sequence[Message]) -> Answer:
+        turn = Turn(self.trial.on_step)
+        ending = await self._run(_prompt(message, () if self.adapter.session else history), turn)
+        turn.finish_saying()
+        if ending.stderr:
+            turn.log.add(f"[stderr] {ending.stderr}")
+        if not _SESSION.fullmatch(self.adapter.session or ""):  # it becomes an argument
+            self.adapter.session = None
+        usage, log = await self.price(turn), str(turn.log)
+        try:
+            if failure := self._failure(turn, ending, usage):
+                raise failure
+            answer = make_answer(turn.text, ending.seconds, calls=tool_calls(turn.tool_events()), calls_seen=True)
+        except TargetFailure as error:
+            error.usage, error.log = usage, log
+            raise
+        adapter, memory = self.adapter, self.trial.memory
+        memory.state = {
+            "home": adapter.setting.home.name,
+            "session": adapter.session,
+            "total": vars(adapter.meter.total),
+        }
+        memory.in_agent, memory.secret_files = True, [adapter.setting.home / adapter.login]
+        return answer.model_copy(update={"usage": usage, "log": log})
+
+    async def _run(self, prompt: str, turn: Turn) -> _Ending:
+        stream = EventStream(lambda event: self.adapter.read(event, turn), turn.log.add)
+        command = self.confined([str(self.program), *self.adapter.arguments()])
+        cwd = self.adapter.setting.workspace
+        try:
+            async with start_child(
+                command, cwd=cwd, env=self.env, stdin=prompt.encode(), on_stdout=stream.add
+            ) as child:
+                returncode, seconds = await wait_for_end(child, stream.overflowed, self.trial.timeout)
+                stream.close()
+                return _Ending(returncode, seconds, _COLOURS.sub("", child.stderr.last_lines()), stream.excess)
+        except CannotStart as error:
+            raise NotTheAgentsFault(str(error), fatal=not error.shortage) from error
+        finally:
+            if not self.trial.sandbox.confined:
+                await asyncio.shield(asyncio.to_thread(end_strays, self.adapter.setting.home))
+
+    def _failure(self, turn: Turn, ending: _Ending, usage: Usage | None) -> TargetFailure | None:
+        agent = self.adapter.setting.spec.agent
+        if ending.excess:
+            return AgentError(f"OutputTooLarge: {agent} printed {ending.excess}, which is the limit for one turn.")
+        # Once the model has answered, the trial has begun, and a later refusal is no reason to stop the run.
+        began = usage is not None or turn.called_a_tool
+        if ending.returncode is None:
+            # Time that went on the provider's failures was not the agent's to use.
+            for trouble in reversed([*turn.troubles, *self.adapter.failed_requests(ending.stderr)]):
+                if fault := self._provider_fault(trouble):
+                    what = f"{agent} ran out of time after a request to its model failed: {clip(trouble, 1000)}"
+                    return _not_its_fault(what, fault, began=began)
+            last = f"\nIt last reported: {clip(turn.troubles[-1], 1000)}" if turn.troubles else ""
+            return AgentError(f"{timed_out(self.trial.timeout)}{last}")
+        if turn.failure:
+            what = f"{agent} reported: {clip(turn.failure, 2000)}"
+            fault = self._provider_fault(turn.failure)
+            return _not_its_fault(what, fault, began=began) if fault else AgentError(f"AgentFailed: {what}")
+        if ending.returncode != 0 or not turn.ended:
+            unfinished = "" if turn.ended else " before it finished its turn"
+            headline = f"AgentFailed: {agent} {describe_exit(ending.returncode)}{unfinished}."
+            kind = AgentError if began or self.adapter.session else AgentUnreachable
+            return kind(f"{headline}\n{ending.stderr or clip(str(turn.log), 1000)}".rstrip())
+        return None
+
+    def _provider_fault(self, report: str) -> ProviderFault | None:
+        return provider_fault(report, self.adapter.setting.access, self.adapter.program)
+
+
+def _not_its_fault(what: str, fault: ProviderFault, *, began: bool) -> TargetFailure:
+    message = f"ProviderFailed: {what}\n{fault.advice}"
+    if fault.unreached and not began:
+        return ProviderUnreachable(message)
+    return NotTheAgentsFault(message, fatal=fault.fatal)
+
+
+def _prompt(message: Any, history: Sequence[Message]) -> str:
+    """No agent takes turns that it was not part of, so those are told to it."""
+    earlier = "".join(f"<{turn.role}>\n{turn.content}\n</{turn.role}>\n\n" for turn in history)
+    prompt = well_formed(earlier + as_text(message))
+    return f" {prompt}" if prompt.startswith("/") else prompt  # or it would be one of the agent's own commands

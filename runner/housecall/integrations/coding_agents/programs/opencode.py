@@ -1,0 +1,99 @@
+"""opencode: its configuration, its arguments and its events."""
+
+import json
+import re
+from typing import Any
+
+from housecall.integrations.coding_agents.access import Abilities
+from housecall.integrations.coding_agents.adapter import KEY_VARIABLE, Adapter
+from housecall.integrations.coding_agents.events import Event
+from housecall.integrations.coding_agents.mcp_servers import START_SECONDS, Server
+from housecall.integrations.coding_agents.turn import Turn, tokens
+
+_FOLDER = ".config/opencode"
+_OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "CLAUDE_CODE", "EXTERNAL_SKILLS", "PROJECT_CONFIG")
+
+
+class Opencode(Adapter):
+    program = "opencode"
+    install = "with npm install -g opencode-ai"
+    abilities = Abilities(knows=("gemini",))
+    login = ".local/share/opencode/auth.json"
+    login_moved = ("XDG_DATA_HOME", "opencode/auth.json")
+    skills = f"{_FOLDER}/skills"
+    prompt_tokens = 8000
+
+    def configure(self) -> dict[str, str]:
+        setting, access = self.setting, self.setting.access
+        provider: dict[str, Any] = {
+            "models": {access.model: {}},
+            "options": ({"baseURL": access.own_url} if access.url else {}) | {"headers": access.headers},
+        }
+        provider |= {} if access.known else {"npm": "@ai-sdk/openai-compatible"}
+        provider |= {"env": [KEY_VARIABLE]} if access.key else {}
+        model = f"{setting.provider}/{access.model}"
+        config = {
+            "model": model,
+            "small_model": model,
+            "enabled_providers": [setting.provider],
+            "provider": {setting.provider: provider},
+            "mcp": {name: _server(server) for name, server in setting.servers.items()},
+            "permission": dict.fromkeys(("webfetch", "websearch"), "allow" if setting.web else "deny"),
+            # Left to itself it would also read the folders above the workspace, which are the user's.
+            "instructions": [str(setting.workspace / "AGENTS.md")],
+            "share": "disabled",
+            "snapshot": False,
+        }
+        # It fills {env:…} and {file:…} in the file's text, before it reads the JSON.
+        setting.write(f"{_FOLDER}/opencode.json", re.sub(r"\{(?=env:|file:)", r"\\u007b", json.dumps(config)))
+        # Without these it downloads its library for plugins into every fresh home.
+        (setting.home / _FOLDER / "node_modules").mkdir()
+        setting.write(
+            f"{_FOLDER}/package-lock.json", {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+        )
+        env = {f"OPENCODE_DISABLE_{name}": "1" for name in _OFF}
+        if access.key:  # a login is renewed by one of those plugins
+            env |= {KEY_VARIABLE: access.key, "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1"}
+        return env | ({"OPENCODE_ENABLE_EXA": "1"} if setting.web else {})
+
+    def arguments(self) -> list[str]:
+        # Without a title it asks the model for one.
+        session = ["--session", self.session] if self.session else ["--title", "trial"]
+        # It retries a failed request without an event. Only its log tells that the provider was the cause of a wait.
+        logs = ["--print-logs", "--log-level", "ERROR"]
+        return ["run", "--pure", "--format", "json", "--auto", *logs, "--dir", str(self.setting.workspace), *session]
+
+    def read(self, event: Event, turn: Turn) -> None:
+        self.session = self.session or event.text("sessionID") or None
+        part = event.part("part")
+        match event.text("type"):
+            case "step_start":
+                turn.ended = False
+            case "text":
+                turn.say(part.text("text"))
+            case "tool_use":
+                call_id, state = part.text("callID"), part.part("state")
+                turn.call(call_id, self.bare_name(part.text("tool"), "{}_"), state.value("input"))
+                failed = state.text("status") == "error"
+                turn.result(call_id, state.content("error" if failed else "output"), failed=failed)
+            case "step_finish":
+                count = part.part("tokens").count
+                output = count("output") + count("reasoning")
+                turn.spend(
+                    tokens(count("input"), output, count("cache.read"), count("cache.write"), part.dollars("cost"))
+                )
+                turn.ended = True
+            case "error":
+                message = event.text("error.data.message") or event.text("error.name") or event.content("error")
+                status = event.count("error.data.statusCode")
+                turn.fail(f"{status}: {message}" if status else message)
+
+    def failed_requests(self, stderr: str) -> list[str]:
+        return [f"stream error: {why}" for why in re.findall(r'message="stream error".*?error\.error=(.*)', stderr)]
+
+
+def _server(server: Server) -> dict[str, Any]:
+    limit = {"timeout": START_SECONDS * 1000}
+    if server.url:
+        return {"type": "remote", "url": server.url, "headers": server.headers, "oauth": False} | limit
+    return {"type": "local", "command": [server.command]} | limit

@@ -1,0 +1,194 @@
+"""A coding agent's command-line program as the thing under test."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cached_property, partial
+from pathlib import Path
+
+from housecall.errors import UsageError
+from housecall.evidence.workspaces.files import move_missing
+from housecall.integrations.coding_agents import local_models
+from housecall.integrations.coding_agents import mcp_servers as servers
+from housecall.integrations.coding_agents.access import Access, find_access
+from housecall.integrations.coding_agents.adapter import Adapter, Setting
+from housecall.integrations.coding_agents.conversation import AgentConversation
+from housecall.integrations.coding_agents.home import copy_login, environment, install_skill, read_login, secrets_of
+from housecall.integrations.coding_agents.mcp_servers import Launch, Server
+from housecall.integrations.coding_agents.program import AgentIdentity, digest_of, find_program, version_in
+from housecall.integrations.coding_agents.programs.claude_code import ClaudeCode
+from housecall.integrations.coding_agents.programs.codex import Codex
+from housecall.integrations.coding_agents.programs.goose import Goose
+from housecall.integrations.coding_agents.programs.opencode import Opencode
+from housecall.integrations.coding_agents.programs.pi import Pi
+from housecall.integrations.coding_agents.turn import Turn, spent
+from housecall.protocol.limits import MIB
+from housecall.protocol.results.trials import Usage
+from housecall.protocol.suite.agent_target import AgentName, AgentTarget
+from housecall.system.files import private_folder, remove_tree
+from housecall.system.net.client import Http
+from housecall.system.processes.child import CannotStart, describe_exit
+from housecall.system.processes.completion import run_to_completion
+from housecall.system.providers.prices import Prices
+from housecall.system.waiting import off_loop
+from housecall.targets.base import Conversation, NotTheAgentsFault, TrialContext
+from housecall.targets.templates import Values, read_variables
+
+# For --version. Too low, and a busy machine cannot start a run; too high, and a stuck program holds it up.
+VERSION_SECONDS = 60.0
+
+ADAPTERS: dict[AgentName, type[Adapter]] = {
+    "opencode": Opencode,
+    "pi": Pi,
+    "codex": Codex,
+    "claude-code": ClaudeCode,
+    "goose": Goose,
+}
+
+
+class CodingAgent:
+    """`settings` hold keys and addresses. Of `env`, the shell's, the agent gets only the way to its tools."""
+
+    def __init__(
+        self, spec: AgentTarget, *, http: Http, settings: Mapping[str, str], env: Mapping[str, str], suite_dir: Path
+    ) -> None:
+        self._spec = spec
+        self._http = http
+        self._settings = settings
+        self._env = env
+        self._suite_dir = suite_dir.absolute()
+        self._adapter = ADAPTERS[spec.agent]
+        self._prices = Prices()
+        self._servers_work = False
+
+    def require(self) -> None:
+        """Raise UsageError, with all that would stop this agent. Nothing is started."""
+        problems = []
+        for need in (lambda: self._program, lambda: self._access, lambda: self._servers, self.secrets):
+            try:
+                need()
+            except UsageError as error:
+                problems.append(str(error))
+        if problems:
+            raise UsageError("\n".join(dict.fromkeys(problems)))
+
+    def secrets(self) -> list[str]:
+        """The tokens of the login that the agent gets a copy of."""
+        return secrets_of(read_login(self._adapter, self._env)) if self._access.by_login else []
+
+    def files_of_servers(self) -> list[Path]:
+        """The files and packages that its MCP servers are started from, which it can read too."""
+        return [file for server in self._servers.values() if isinstance(server, Launch) for file in server.files]
+
+    async def identity(self) -> AgentIdentity:
+        """Raises UsageError if the program does not run."""
+        with tempfile.TemporaryDirectory(prefix="housecall-", ignore_cleanup_errors=True) as home:
+            env = environment(self._env, Path(home), self._program)
+            command = [str(self._program), "--version"]
+            told = await run_to_completion(command, cwd=Path(home), env=env, timeout=VERSION_SECONDS, max_stdout=MIB)
+        if told.returncode != 0:
+            ending = "did not end" if told.returncode is None else describe_exit(told.returncode)
+            advice = f"Install it again {self._adapter.install}."
+            raise UsageError(f"{self._program} --version {ending}. {advice}\n{told.last_lines}".rstrip())
+        version = version_in(told.stdout.decode(errors="replace") or told.stderr)
+        try:
+            return AgentIdentity(version, await asyncio.to_thread(digest_of, self._program, version))
+        except OSError as error:
+            raise UsageError(f"Could not read {self._program}: {error.strerror}. Check its permissions.") from None
+
+    async def warm_up(self) -> list[str]:
+        """Load a local model, and return warnings about it. Raises AgentUnreachable."""
+        if not (self._spec.is_local and self._spec.model):
+            return []
+        if in_ollama := self._access.provider.name == "ollama":
+            await local_models.require_in_ollama(self._access, self._http)
+        await local_models.load(self._spec.model, self._http, self._settings)
+        if not in_ollama:
+            return []
+        return await local_models.check_context(self._access, self._http, self._spec.agent, self._adapter.prompt_tokens)
+
+    @asynccontextmanager
+    async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
+        async with AsyncExitStack() as stack:
+            try:
+                if earlier := trial.memory.state:
+                    home = trial.private().resolve() / earlier["home"]
+                    left = home.rename(home.with_name("earlier-home"))
+                    private_folder(home)
+                else:
+                    home = Path(tempfile.mkdtemp(prefix="home-", dir=trial.private())).resolve()
+                if self._access.by_login:  # the trial's folders may be kept for weeks
+                    stack.push_async_callback(off_loop, partial(remove_tree, home))
+                conversation = await off_loop(partial(self._prepare, trial, home))
+                if earlier:
+                    # Configured afresh, since a link that the agent left could lead our writes out of its sandbox.
+                    await off_loop(partial(move_missing, left, home))
+                    conversation.adapter.session = earlier["session"]
+                    conversation.adapter.meter.total = Usage(**earlier["total"])
+                if not self._servers_work:
+                    await self._try_servers(conversation)
+            except UsageError as error:
+                passing = isinstance(error, CannotStart) and error.shortage
+                raise NotTheAgentsFault(str(error), fatal=not passing) from error
+            except OSError as error:
+                raise NotTheAgentsFault(f"Could not prepare the agent's files: {error}. Check that disk.") from error
+            yield conversation
+
+    def _prepare(self, trial: TrialContext, home: Path) -> AgentConversation:
+        workspace = trial.workspace().resolve()
+        if taken := sorted(self._servers.keys() & trial.mcp_servers.keys()):
+            raise UsageError(f"The suite's world is the MCP server \"{taken[0]}\". Give the target's own another name.")
+        handed = {
+            name: server.write(home / "servers" / name) if isinstance(server, Launch) else server
+            for name, server in self._servers.items()
+        } | {name: Server(url=url) for name, url in trial.mcp_servers.items()}
+        if self._access.by_login:
+            copy_login(self._adapter, self._env, home)
+        if trial.skill is not None:
+            install_skill(trial.skill, home / self._adapter.skills)
+        adapter = self._adapter(Setting(self._spec, self._access, handed, home, workspace, trial.sandbox.confined))
+        launches = [server for server in self._servers.values() if isinstance(server, Launch)]
+        env = environment(self._env, home, self._program, [folder for each in launches for folder in each.tools])
+        env |= {**trial.variables, "PWD": str(workspace)} | adapter.configure()
+        if not trial.sandbox.confined:  # a sandbox has a /tmp of its own
+            env["TMPDIR"] = str(private_folder(home / "tmp"))
+        readable = [self._program, *self.files_of_servers()]
+        return AgentConversation(adapter, self._program, env, readable, trial, self._price)
+
+    async def _try_servers(self, conversation: AgentConversation) -> None:
+        setting = conversation.adapter.setting
+        for name in self._servers:
+            if (server := setting.servers[name]).url:
+                await servers.try_url(name, server, self._http)
+            else:
+                await servers.try_command(
+                    name, conversation.confined([server.command]), setting.workspace, conversation.env
+                )
+        self._servers_work = True
+
+    async def _price(self, turn: Turn) -> Usage | None:
+        model = self._spec.priced_model
+        tariff = await self._prices.of(model) if model else None
+        guessed = self._adapter.guesses_prices and model is not None and tariff is None
+        return spent(turn, tariff, believe=self._access.known and not guessed and not self._spec.price)
+
+    @cached_property
+    def _program(self) -> Path:
+        name = self._spec.bin or self._adapter.program
+        if (program := find_program(name, self._suite_dir, self._env)) is None:
+            where = "is not a program that can be run" if "/" in name else "is not on PATH"
+            raise UsageError(
+                f'{name} {where}. Install {self._spec.agent} {self._adapter.install}, or give its path as "bin".'
+            )
+        return program
+
+    @cached_property
+    def _access(self) -> Access:
+        return find_access(self._spec, self._adapter.abilities, self._settings)
+
+    @cached_property
+    def _servers(self) -> dict[str, Server | Launch]:
+        values = Values({}, read_variables(self._spec.templates(), self._settings))
+        specs = self._spec.servers.items()
+        return {name: servers.resolve(name, spec, values, self._suite_dir, self._env) for name, spec in specs}

@@ -1,0 +1,57 @@
+"""What the readers of other tools' files share: loose models, and runs that the command line may change."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from housecall.protocol.limits import MAX_NAME_CHARS
+from housecall.protocol.suite.checks.values import comparable
+from housecall.protocol.suite.grading import trial_limit_faults
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.text import clip, suggest
+from housecall.suites.document import SuiteError, Where, one_line, quote
+from housecall.suites.overrides import Overrides, apply_overrides
+from housecall.suites.validation import validate
+
+
+class Loose(BaseModel):
+    """Its own tool ignores unknown keys, so they are kept here, to be warned of."""
+
+    model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, written: Any) -> Any:
+        if not isinstance(written, dict):
+            return written
+        return {key: value for key, value in written.items() if value is not None}
+
+    def unknown_keys(self, where: Where = ()) -> Iterator[tuple[Where, str]]:
+        """The place of each, here and in the lists that this holds, and a warning."""
+        known = {field.alias or name: getattr(self, name) for name, field in type(self).model_fields.items()}
+        for key in self.model_extra or ():
+            yield (*where, key), f"unknown key {quote(key)}, which is ignored. {suggest(key, known)}"
+        for key, value in known.items():
+            for index, item in enumerate(value if isinstance(value, list) else ()):
+                if isinstance(item, Loose):
+                    yield from item.unknown_keys((*where, key, index))
+
+
+def as_name(text: str) -> str:
+    """Any text, as the name of a suite, run, case or check."""
+    return clip(one_line(" ".join(comparable(text, ignore_case=False).split())), MAX_NAME_CHARS)
+
+
+def make_run(written: dict[str, Any], overrides: Overrides, source: str) -> RunSpec:
+    """The run, as the flags change it. `source` is blamed for whatever no flag is. Raises SuiteError."""
+    written = written | ({"fail_fast": True} if overrides.fail_fast else {})
+    flags = apply_overrides(written, overrides)
+
+    def say(where: Where, message: str) -> str:
+        return f"{flags.get(where[:1]) or flags.get(where[:2]) or source}: {message}"
+
+    run = validate(RunSpec, written, say)
+    if fault := next(trial_limit_faults(run), None):
+        raise SuiteError(say(fault.where, fault.message))
+    return run

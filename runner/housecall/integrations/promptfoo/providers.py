@@ -1,0 +1,155 @@
+"""promptfoo's providers as targets and judges."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from housecall.integrations.promptfoo.prompts import ENV, has_our_placeholder, names_of, substitute, with_dumps_quoted
+from housecall.integrations.promptfoo.source import DATA_SUFFIXES, FILE, Files, Findings, NoCounterpart, Node
+from housecall.protocol.suite.templates import texts_in
+from housecall.protocol.text import map_text, parse_json
+from housecall.suites.document import quote
+
+_SAME_NAME = ("openai", "anthropic", "azure", "cohere", "deepseek", "groq", "mistral", "ollama", "openrouter")
+_THROUGH_LITELLM = {"bedrock": "bedrock", "togetherai": "together_ai", "vertex": "vertex_ai", "xai": "xai"}
+_VENDORS = {name: name for name in _SAME_NAME} | {"google": "gemini", "azureopenai": "azure"} | _THROUGH_LITELLM
+_CHAT_MODES = ("chat", "converse", "messages", "responses")
+_OTHER_MODES = re.compile(
+    r"(completion|embeddings?|assistant|image|video|realtime|moderation|live|voice|agents?|kb|knowledge-base)(:|$)|.*-sdk|claude-code"
+)
+_SETTINGS = {
+    "temperature": "temperature",
+    "reasoning_effort": "reasoning_effort",
+    **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"), "max_tokens"),
+}
+# Claude from Opus 4.7 on, and OpenAI's models that reason unless their effort is "none".
+_TAKES_NO_TEMPERATURE = re.compile(r"claude-[a-z]+-(4[-.][7-9]|[5-9])(?!\d)|^o\d|gpt-(5\.[6-9]|[6-9])")
+_ADDRESS_KEYS = ("apiBaseUrl", "apiHost")
+_HTTP_KEYS = ("url", "method", "headers", "body", "transformResponse", "responseParser")
+_JSON_PATH = re.compile(r"json((?:\??\.\w+|\[\d+\])*)")
+
+
+@dataclass(frozen=True)
+class Provider:
+    """An HTTP target's text is still in promptfoo's syntax, since it differs for each prompt."""
+
+    node: Node
+    label: str
+    target: dict[str, Any]
+
+    @property
+    def is_model(self) -> bool:
+        return bool(self.target["type"] == "model")
+
+    @property
+    def names(self) -> list[str]:
+        """The vars that it shows besides the prompt."""
+        texts = () if self.is_model else texts_in(self.target)
+        return [name for text in texts for name in names_of(text, env=True) if name != "prompt"]
+
+    @property
+    def sends_the_prompt(self) -> bool:
+        return self.is_model or any("prompt" in names_of(text, env=True) for text in texts_in(self.target))
+
+    def asked(self, prompt: str, system: str | None) -> dict[str, Any]:
+        """The target that sends this prompt, which is in our syntax."""
+        if self.is_model:
+            own = {"system": system, "prompt": None if prompt == "{{input}}" else prompt}
+            return self.target | {key: text for key, text in own.items() if text}
+
+        def ours(name: str) -> str:
+            if name.startswith(ENV):
+                return f"${{{name.removeprefix(ENV)}}}"
+            return prompt if name == "prompt" else f"{{{{metadata.{key_of(name)}}}}}"
+
+        target: dict[str, Any] = map_text(self.target, lambda text: substitute(text, ours, env=True))
+        return target
+
+
+def key_of(name: str) -> str:
+    return re.sub(r"\W+", "_", name)
+
+
+def read_providers(written: Node, files: Files, findings: Findings) -> list[Provider]:
+    providers = []
+    for entry in written.entries():
+        with findings.at(entry):
+            for node in _in_files(entry, files):
+                with findings.at(node):
+                    providers.append(_provider(node, findings))
+    return providers
+
+
+def judge_of(node: Node, findings: Findings) -> dict[str, Any]:
+    """Of {text, embedding}, only the first judges."""
+    provider = _provider(node["text"] if isinstance(node.value, dict) and "text" in node.value else node, findings)
+    if not provider.is_model:
+        raise NoCounterpart("a judge must be a model. Name one as the provider of this assertion.")
+    return {key: value for key, value in provider.target.items() if key != "type"}
+
+
+def _in_files(entry: Node, files: Files) -> Iterator[Node]:
+    if isinstance(entry.value, str) and entry.value.startswith(FILE) and entry.value.endswith(DATA_SUFFIXES):
+        for path in files.find(entry.value):
+            yield from files.data(path).entries()
+    else:
+        yield entry
+
+
+def _provider(node: Node, findings: Findings) -> Provider:
+    """It is written as an id, as {id, config}, or as {its id: {config}}."""
+    name, options = node.value, Node(node.document, None, node.where)
+    if isinstance(name, dict) and name:
+        name, options = (name["id"], node) if "id" in name else (next(iter(name)), node[next(iter(name))])
+    if not isinstance(name, str):
+        raise NoCounterpart('a provider needs an "id", such as openai:MODEL. Give it one.')
+    if options["transform"].value:
+        raise NoCounterpart('"transform" is code that changes each answer, so this provider was left out.')
+    is_http = name in ("http", "https") or name.startswith(("http://", "https://"))
+    target = _http(name, options["config"], findings) if is_http else _model(name, options["config"], findings)
+    findings.other_keys(options, ("id", "label", "config"))
+    return Provider(node, str(options["label"].value or target.get("name", "http").partition("/")[2] or "http"), target)
+
+
+def _model(name: str, config: Node, findings: Findings) -> dict[str, Any]:
+    vendor, _, model = name.partition(":")
+    if model.partition(":")[0] in _CHAT_MODES:
+        model = model.partition(":")[2]
+    if vendor not in _VENDORS or not model or _OTHER_MODES.match(model):
+        advice = "Give the suite a target: a URL, py:module:function, cmd:COMMAND or model:provider/name."
+        raise NoCounterpart(f"the provider {quote(name)} has no counterpart. {advice}")
+    if key := next((key for key in _ADDRESS_KEYS if config[key].value), None):
+        # Without its address, the same model name would send the cases to another company.
+        advice = f"Use the model mine/{model}, and set MINE_BASE_URL and MINE_API_KEY."
+        raise NoCounterpart(f"{quote(key)} is not kept in a suite, so this provider was left out. {advice}")
+    findings.other_keys(config, (*_SETTINGS, "showThinking"))
+    if vendor in _THROUGH_LITELLM:
+        findings.note(f"{_VENDORS[vendor]}/{model} is called through litellm. Install that beside Housecall.")
+    # promptfoo asks for 0 by default. Reasoning models refuse any temperature.
+    default = {"temperature": 0} if vendor == "openai" and re.match("gpt-[34]", model) else {}
+    settings = {ours: value for theirs, ours in _SETTINGS.items() if (value := config[theirs].value) is not None}
+    if "temperature" in settings and settings.get("reasoning_effort") != "none" and _TAKES_NO_TEMPERATURE.search(model):
+        del settings["temperature"]
+        findings.note(f"{model} takes no temperature, so none is sent.")
+    return {"type": "model", "name": f"{_VENDORS[vendor]}/{model}"} | default | settings
+
+
+def _http(name: str, config: Node, findings: Findings) -> dict[str, Any]:
+    url, body = config["url"].value or name, config["body"].value
+    if isinstance(body, str):
+        try:
+            body = parse_json(with_dumps_quoted(body))
+        except ValueError:
+            raise NoCounterpart('only a "body" of JSON is converted. Write it as keys and values.') from None
+    transform = config["transformResponse"].value or config["responseParser"].value or "json"
+    if not (path := _JSON_PATH.fullmatch(str(transform).strip())):
+        raise NoCounterpart('"transformResponse" is converted only if it is a path, such as json.reply. Make it one.')
+    target = {"type": "http", "url": url, "method": str(config["method"].value or ("POST" if body else "GET")).upper()}
+    target |= {key: value for key, value in (("headers", config["headers"].value), ("body", body)) if value}
+    for text in texts_in(target):
+        names_of(text, env=True)
+        if has_our_placeholder(text):
+            raise NoCounterpart("${…} would be filled from the environment here. If that is meant, write {{env.NAME}}.")
+    findings.other_keys(config, _HTTP_KEYS)
+    return target | {"response_path": path[1].replace("?", "").removeprefix(".") or "$"}

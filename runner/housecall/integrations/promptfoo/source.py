@@ -1,0 +1,152 @@
+"""The values of a promptfoo configuration and of the files that it names, each with its line."""
+
+import glob
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from housecall.suites.document import Document, Place, SuiteError, Where, one_line, quote, read_text
+from housecall.suites.formats.read import read_document
+from housecall.suites.formats.scalars import settle
+
+FILE = "file://"
+DATA_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+_NOT_TEXT = (".js", ".cjs", ".mjs", ".ts", ".cts", ".mts", ".py", ".rb", ".sh", ".go")
+
+
+class NoCounterpart(Exception):
+    """The message says what cannot be converted, and what to do."""
+
+
+@dataclass(frozen=True)
+class Node:
+    """`value` is plain JSON, and None for a key that was left out."""
+
+    document: Document
+    value: Any
+    where: Where = ()
+
+    def __getitem__(self, step: str | int) -> "Node":
+        inside = self.value[step] if isinstance(step, int) else self.mapping().get(step)
+        return Node(self.document, inside, (*self.where, step))._followed()
+
+    def mapping(self) -> dict[str, Any]:
+        if not isinstance(self.value, dict | None):
+            name = quote(self.where[-1]) if self.where and isinstance(self.where[-1], str) else "this"
+            raise NoCounterpart(f"{name} must be keys and values. Write them here.")
+        return self.value or {}
+
+    def entries(self) -> list["Node"]:
+        """One value counts as a list of one."""
+        if isinstance(self.value, list):
+            return [self[index] for index in range(len(self.value))]
+        return [] if self.value is None else [self]
+
+    def say(self, message: str) -> str:
+        return one_line(self.document.say(self.where, message))
+
+    def _followed(self) -> "Node":
+        """`$ref: "#/assertionTemplates/x"` stands for that part of the same file. Any other stays as it is."""
+        reference = self.value.get("$ref") if isinstance(self.value, dict) and len(self.value) == 1 else None
+        if not isinstance(reference, str) or not reference.startswith("#/"):
+            return self
+        value, steps = self.document.value, tuple(reference[2:].split("/"))
+        for step in steps:
+            if not isinstance(value, dict) or step not in value:
+                return self
+            value = value[step]
+        return Node(self.document, value, steps)
+
+
+@dataclass
+class Findings:
+    """`problems` were left out of the suite. `notes` are in it, with a difference to know of."""
+
+    problems: dict[str, None] = field(default_factory=dict)
+    notes: dict[str, None] = field(default_factory=dict)
+    count: int = 0  # with repeats, so that each test can tell whether it lost something
+
+    def problem(self, node: Node, message: str) -> None:
+        self.problems[node.say(message)] = None
+        self.count += 1
+
+    def note(self, message: str) -> None:
+        self.notes[message] = None
+
+    @contextmanager
+    def at(self, node: Node) -> Iterator[None]:
+        """Whatever cannot be converted inside is listed at this node, and the work goes on after."""
+        try:
+            yield
+        except NoCounterpart as error:
+            self.problem(node, str(error))
+        except SuiteError as error:
+            self.problem(node, " ".join(error.problems))
+
+    def other_keys(self, node: Node, known: Collection[str]) -> None:
+        for key, value in node.mapping().items():
+            if key not in known and value is not None:
+                self.problem(node[key], f"{quote(key)} has no counterpart, and was left out.")
+
+
+class Files:
+    """Reads what a configuration names. Nothing is run or fetched."""
+
+    def __init__(self, folder: Path, findings: Findings) -> None:
+        self._folder = folder
+        self._findings = findings
+        self._bytes = 0
+
+    def find(self, reference: str) -> list[Path]:
+        """The files of a name or a pattern, with or without `file://`."""
+        name = reference.removeprefix(FILE)
+        if "://" in name:
+            raise NoCounterpart(f"{quote(name)} is not fetched. Save it as a file beside the configuration.")
+        if Path(name.partition(":")[0]).suffix.lower() in _NOT_TEXT:
+            raise NoCounterpart(f"{quote(name)} is code, which is not run. Save what it gives as a file.")
+        paths = self.matching(name)
+        if not paths:
+            raise NoCounterpart(f"there is no file {quote(name)}. Paths are relative to the configuration.")
+        roots = (self._folder.resolve(), Path.cwd())
+        if not all(any(path.resolve().is_relative_to(root) for root in roots) for path in paths):
+            raise NoCounterpart(f"{quote(name)} is outside the current folder. Import from one that holds it.")
+        return paths
+
+    def matching(self, name: str) -> list[Path]:
+        try:
+            names = glob.glob(name, root_dir=self._folder, recursive=True)  # noqa: PTH207 (it may be absolute)
+        except (ValueError, OSError):
+            return []
+        return [path for found in sorted(names) if (path := self._folder / found).is_file()]
+
+    def one(self, reference: str) -> Path:
+        first, *others = self.find(reference)
+        if others:
+            raise NoCounterpart(f"{quote(reference)} names several files where one belongs. Name one.")
+        return first
+
+    def text(self, path: Path) -> str:
+        file = read_text(path, self._bytes)
+        self.count(file.size, file.warnings)
+        return file.text
+
+    def data(self, path: Path) -> Node:
+        """Numbers and booleans are typed, as promptfoo reads them."""
+        read = read_document(path, self._bytes)
+        self.count(read.file.size, read.warnings)
+        as_json = replace(
+            read, value={"metadata": read.value}, find_places=lambda: Place(1, {"metadata": read.find_places()})
+        )
+        document = replace(read, value=settle(as_json)["metadata"])
+        return Node(document, document.value)
+
+    def loaded(self, node: Node) -> Node:
+        """The node itself or, if it names a file, what that holds."""
+        return self.data(self.one(node.value)) if isinstance(node.value, str) else node
+
+    def count(self, size: int, warnings: Collection[str]) -> None:
+        self._bytes += size
+        for warning in warnings:
+            self._findings.note(warning)

@@ -1,0 +1,190 @@
+"""Find skills and their eval files among some paths."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from housecall.integrations.skills.context import name_of
+from housecall.integrations.skills.evals import EvalFile, read_evals
+from housecall.protocol.suite.checks.values import comparable
+from housecall.protocol.text import clip
+from housecall.suites.document import SuiteError, quote
+from housecall.suites.formats.read import read_document
+
+# A folder with a file for each eval, and a folder with one file of all.
+EVALUATIONS, EVALS, EVALS_FILE = "evaluations", "evals", "evals.json"
+SKILL_FILES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
+
+# Deep enough for plugins/NAME/skills/GROUP/NAME/evals, and shallow enough that a wrong folder is soon searched.
+_MAX_DEPTH = 6
+_NOT_SEARCHED = frozenset({".git", ".venv", ".cache", "venv", "node_modules", "__pycache__", "__MACOSX"})
+_LARGEST_SNIFFED = 4 * 2**20
+
+
+def is_skill_input(path: Path) -> bool:
+    """Whether this is a skill, a folder that holds skills or their evals, or an eval file, malformed or not."""
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises for a name that is too long)
+        return any(skill_file(folder) or eval_files_in(folder) for folder in folders_under(path))
+    if path.suffix.lower() != ".json":
+        return path.name in SKILL_FILES
+    lies_with_evals = path.name == EVALS_FILE or path.absolute().parent.name == EVALUATIONS
+    try:
+        written = read_document(path).value if path.stat().st_size <= _LARGEST_SNIFFED else None
+    except (SuiteError, OSError, ValueError):
+        written = None
+    if isinstance(written, list):
+        return is_trigger_list(written) or path.absolute().parts[-2:] == (EVALS, EVALS_FILE)
+    if isinstance(written, dict) and written.keys() & {"cases", "behavior"}:
+        return False
+    return lies_with_evals or (isinstance(written, dict) and bool(written.keys() & {"evals", "query"}))
+
+
+def is_trigger_list(written: object) -> bool:
+    return isinstance(written, list) and any(isinstance(item, dict) and "should_trigger" in item for item in written)
+
+
+def skill_file(folder: Path) -> Path | None:
+    files = (folder / name for name in SKILL_FILES)
+    return next(filter(os.path.isfile, files), None)
+
+
+def folders_under(root: Path) -> Iterator[Path]:
+    """The root first. An eval's own files are not searched, since they may be a sample skill."""
+    for place, inner, _ in os.walk(root):
+        folder = Path(place)
+        holds_evals = folder.name in (EVALS, EVALUATIONS) and skill_file(folder.parent)
+        ends = holds_evals or len(folder.relative_to(root).parts) == _MAX_DEPTH
+        inner[:] = [] if ends else sorted(set(inner) - _NOT_SEARCHED)
+        yield folder
+
+
+def eval_files_in(folder: Path) -> list[Path]:
+    name = folder.name if folder.name not in ("", "..") else folder.resolve().name
+    patterns = {EVALUATIONS: "[!.]*.[jJ][sS][oO][nN]", EVALS: EVALS_FILE}
+    return sorted(folder.glob(patterns[name])) if name in patterns else []
+
+
+def above(path: Path) -> Path:
+    """The parent, also of `.`, and still relative, so that messages name files as the user did."""
+    return Path(os.path.normpath(path / ".."))
+
+
+# From .claude/skills/NAME up to the repository, where the evaluations of all its skills may lie.
+_LEVELS_UP = 3
+_TRIGGERS = "these are trigger evals, which ask when a skill is loaded, and Housecall does not run them"
+
+
+@dataclass
+class FoundSkill:
+    """`file` is its SKILL.md, and `evals` are by their files' real paths."""
+
+    file: Path
+    evals: dict[Path, EvalFile] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def find_skills(paths: Sequence[Path]) -> list[FoundSkill]:
+    """Each skill that has evals, once, however many of the paths lead to it. Raises SuiteError."""
+    search = _Search()
+    for path in paths:
+        search.add(path)
+    if search.problems or (paths and not search.skills):
+        raise SuiteError(search.problems or search.warnings)
+    found = list(search.skills.values())
+    for first in found[:1]:
+        first.warnings += search.warnings
+    return found
+
+
+class _Search:
+    def __init__(self) -> None:
+        self.skills: dict[Path, FoundSkill] = {}
+        self.problems: list[str] = []
+        self.warnings: list[str] = []
+        self._under: dict[Path, dict[Path, set[str]]] = {}
+
+    def add(self, path: Path) -> None:
+        if path.name in SKILL_FILES and path.is_file():
+            path = path.parent
+        if not path.is_dir():
+            self._take([path])
+            return
+        folders = list(folders_under(path))
+        taken = self._take(file for folder in folders for file in eval_files_in(folder))
+        if own := skill_file(path):
+            taken += self._take(_evaluations_above(path), only_of=own)
+        if not taken and not self.problems:
+            places = f"{path / EVALS / EVALS_FILE}, or one file for each in {path / EVALUATIONS}"
+            self.problems.append(f"{path}: there are no evals here. Write them in {places}.")
+        files = filter(None, map(skill_file, folders))
+        if bare := [str(file.parent) for file in files if file.parent.resolve() not in self.skills]:
+            self.warnings.append(f"these skills have no evals, and are left out: {clip(', '.join(bare), 600)}.")
+
+    def _take(self, paths: Iterable[Path], only_of: Path | None = None) -> int:
+        """How many of the files were taken."""
+        taken = 0
+        for path in paths:
+            try:
+                document = read_document(path)
+                if is_trigger_list(document.value):
+                    self.warnings.append(f"{path}: {_TRIGGERS}. Give a skill evals with criteria.")
+                    continue
+                evals = read_evals(document)
+                owner = self._owner(evals)
+            except SuiteError as error:
+                self.problems += error.problems
+                continue
+            if only_of is None or owner.parent.resolve() == only_of.parent.resolve():
+                skill = self.skills.setdefault(owner.parent.resolve(), FoundSkill(owner))
+                skill.evals.setdefault(path.resolve(), evals)
+                taken += 1
+        return taken
+
+    def _owner(self, evals: EvalFile) -> Path:
+        """The SKILL.md that the file names or, failing that, the one in whose folder it lies, or the only one."""
+        folder = evals.path.parent
+        root = above(folder) if folder.resolve().name in (EVALS, EVALUATIONS) else folder
+        known, own = self._skills_under(root), skill_file(root)
+        named = [file for file, names in known.items() if evals.skill_names and _key(evals.skill_names[0]) in names]
+        # A repository may keep copies of a skill for several agents, deeper down.
+        nearest = [file for file in named if len(file.parts) == min(len(each.parts) for each in named)]
+        candidates = nearest or ([own] if own else list(known))
+        if len(candidates) != 1:
+            raise SuiteError(f"{evals.path}: {_no_owner(evals, root, candidates, bool(named))}")
+        (owner,) = candidates
+        if others := [name for name in evals.skill_names if _key(name) not in known[owner]]:
+            evals.warnings.append(f"{evals.path}: this names the skill {quote(others[0])}, and gets only {owner}.")
+        return owner
+
+    def _skills_under(self, root: Path) -> dict[Path, set[str]]:
+        """Each SKILL.md, and the names that it answers to."""
+        if root not in self._under:
+            files = filter(None, map(skill_file, folders_under(root)))
+            self._under[root] = {file: {_key(name_of(file)), _key(file.parent.resolve().name)} for file in files}
+        return self._under[root]
+
+
+def _key(name: str) -> str:
+    return comparable(name.strip(), ignore_case=True)
+
+
+def _no_owner(evals: EvalFile, root: Path, candidates: list[Path], is_named: bool) -> str:
+    if not candidates:
+        return f"there is no SKILL.md in or under {root.resolve()}. Put this file in its skill's {EVALS} folder."
+    if is_named:
+        folders = clip(", ".join(str(file.parent) for file in candidates), 400)
+        return f"several skills are named {quote(evals.skill_names[0])}: {folders}. Move this file into one of them."
+    cause = f"there is no skill {quote(evals.skill_names[0])}" if evals.skill_names else "this names no skill"
+    return f'{cause}. Under "skills" or "skill_name", name one of: {clip(", ".join(map(name_of, candidates)), 400)}.'
+
+
+def _evaluations_above(skill: Path) -> list[Path]:
+    folder = skill
+    for _ in range(_LEVELS_UP):
+        if (folder / ".git").exists():
+            break
+        folder = above(folder)
+        if files := eval_files_in(folder / EVALUATIONS):
+            return files
+    return []

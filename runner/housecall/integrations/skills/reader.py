@@ -1,0 +1,125 @@
+"""Read skills' evals as runs: one for each skill, and on request one more without it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from housecall.integrations.foreign_files import as_name, make_run
+from housecall.integrations.skills.cases import make_case
+from housecall.integrations.skills.context import prompt, read_skill
+from housecall.integrations.skills.evals import Eval
+from housecall.integrations.skills.finding import FoundSkill, find_skills, is_skill_input
+from housecall.protocol.base import Spec
+from housecall.protocol.results.comparison import WITH_SKILL, WITHOUT_SKILL
+from housecall.protocol.suite.agent_target import TURN_SECONDS, AgentTarget
+from housecall.protocol.suite.cases import Case
+from housecall.protocol.suite.spec import Gate
+from housecall.protocol.suite.targets import AnyTarget, ModelTarget, NamedTarget, TargetSpec
+from housecall.protocol.text import well_formed
+from housecall.suites.document import SuiteError, first_few, quote
+from housecall.suites.load import LoadedSuite
+from housecall.suites.overrides import Overrides, select_cases, select_runs
+from housecall.suites.project import load_project
+from housecall.suites.validation import validate
+
+__all__ = ["find_skills", "is_skill_input", "read_skills"]
+
+_GIVE_A_TARGET = "Pass --target model:provider/name, or --target agent:NAME:provider/model."
+
+
+class _Given(Spec):
+    target: TargetSpec
+
+
+def read_skills(paths: Sequence[Path], overrides: Overrides, project: Path | None = None) -> list[LoadedSuite]:
+    """Raises SuiteError. A target's name is looked up in `project`, by default the current folder.
+
+    With no target at all, the runs can be shown and not executed: they have no judge.
+    """
+    found = find_skills(paths)
+    target = _target(overrides, project or Path.cwd())
+    shared, notes = _settings(target, overrides)
+    read = [(skill, *_cases(skill, plans=isinstance(target, ModelTarget))) for skill in found]
+    chosen = {id(case) for case in select_cases([case for _, cases, _ in read for case in cases], overrides)}
+    suites = [
+        _suite(skill, shared | {"cases": own}, replace(overrides, target=None), warnings)
+        for skill, cases, warnings in read
+        if (own := [case for case in cases if id(case) in chosen])
+    ]
+    for first in suites[:1]:
+        first.warnings.extend(notes)
+    return _told_apart(suites)
+
+
+def _target(overrides: Overrides, project: Path) -> AnyTarget:
+    """Names are resolved here, since the kind of target decides what the cases are."""
+    target: AnyTarget = NamedTarget()
+    if overrides.target is not None:
+        given = {"target": well_formed(overrides.target)}
+        target = validate(_Given, given, lambda where, message: f"--target: {message}").target
+    if isinstance(target, NamedTarget):
+        known = load_project(project)
+        if target.name or known.targets:
+            return known.targets[known.choose(target.name)]
+    return target
+
+
+def _settings(target: AnyTarget, overrides: Overrides) -> tuple[dict[str, Any], list[str]]:
+    """What all runs share, and warnings about it."""
+    settings: dict[str, Any] = {"target": target, "timeout": TURN_SECONDS}
+    notes, model = [], None
+    if isinstance(target, ModelTarget):
+        # In the target's own settings, so that the run without the skill is asked in the same words.
+        system = "\n\n".join(filter(None, [target.system, prompt("plan.txt")]))
+        settings["target"], model = target.model_copy(update={"system": system}), target.name
+    elif isinstance(target, AgentTarget):
+        model = target.model
+    elif isinstance(target, NamedTarget):
+        return settings, [f"a skill's evals name no target. {_GIVE_A_TARGET}"]
+    elif overrides.without_skill:
+        raise SuiteError(f"--without-skill: only a model or a coding agent can be given a skill. {_GIVE_A_TARGET}")
+    else:
+        notes.append(f"{target.describe()} is not given the skill, so it has to have it already.")
+    if overrides.judge is None:
+        if model is None:
+            raise SuiteError("A skill's evals need a judge. Pass --judge provider/model.")
+        settings["judge"] = model
+        notes.append(f"{model} judges its own work, which may flatter it. Choose another model with --judge.")
+    return settings, notes
+
+
+def _cases(skill: FoundSkill, plans: bool) -> tuple[list[Case], list[str]]:
+    warnings = [*skill.warnings, *(warning for file in skill.evals.values() for warning in file.warnings)]
+    evals: dict[str, Eval] = {}
+    for each in (each for file in skill.evals.values() for each in file.evals):
+        if (first := evals.setdefault(each.id, each)) is not each:
+            place = f"{first.document.file.path}:{first.document.line(first.where)}"
+            raise SuiteError(each.say(f"duplicate eval id {quote(each.id)}, first at {place}. Change one.", "id"))
+    folder = skill.file.parent.resolve()
+    return [make_case(each, folder, plans=plans, warnings=warnings) for each in evals.values()], warnings
+
+
+def _suite(found: FoundSkill, written: dict[str, Any], overrides: Overrides, warnings: list[str]) -> LoadedSuite:
+    skill, notes = read_skill(found.file)
+    run = make_run(written | {"suite": skill.name, "skill": skill}, overrides, str(found.file))
+    runs = [run]
+    if overrides.without_skill:
+        # It is expected to do worse, so only a control that could not be scored may change the exit code.
+        gate = Gate(min_pass_rate=0.0, max_unscored=run.gate.max_unscored)
+        without = run.model_copy(update={"run": WITHOUT_SKILL, "skill": None, "gate": gate})
+        runs = [run.model_copy(update={"run": WITH_SKILL}), without]
+    folder = found.file.parent.resolve()
+    return LoadedSuite(skill.name, folder, select_runs(runs, overrides), first_few(warnings + notes))
+
+
+def _told_apart(suites: list[LoadedSuite]) -> list[LoadedSuite]:
+    """Runs of one suite are ranked against each other, so two skills of one name need two names."""
+    uses = Counter(suite.name for suite in suites)
+    for index, suite in enumerate(suites):
+        if uses[suite.name] > 1:
+            name = as_name(f"{suite.name} ({'/'.join(suite.folder.parts[-4:])})")
+            runs = [run.model_copy(update={"suite": name}) for run in suite.runs]
+            suites[index] = replace(suite, name=name, runs=runs)
+    return suites

@@ -1,0 +1,154 @@
+"""Carry out one action on a trial's records. Nothing is written until nothing can refuse the call."""
+
+from typing import Any, NamedTuple
+
+from housecall.integrations.worlds import grids
+from housecall.integrations.worlds.arguments import fill, fill_text, filled_conditions
+from housecall.integrations.worlds.filters import field_named, filter_on, ordered, search_for
+from housecall.integrations.worlds.sql import run_query
+from housecall.integrations.worlds.state import Refused, State
+from housecall.protocol.limits import MAX_ANSWER_BYTES, describe_size
+from housecall.protocol.suite.worlds.actions import FILTERS, Action
+from housecall.protocol.suite.worlds.conditions import Record, field_of, folded, matching
+from housecall.protocol.suite.worlds.world import is_id
+from housecall.protocol.text import as_text, clip, dump_json, json_excess
+
+
+class _Argument(NamedTuple):
+    use: str
+    field: str
+    value: Any
+
+
+class Step:
+    def __init__(self, action: Action, values: dict[str, Any], state: State, now: str) -> None:
+        self._action, self._collection, self._state = action, action.collection, state
+        self._facts = {"now": now, **{f"args.{name}": value for name, value in values.items()}}
+        self._arguments = [
+            _Argument(use, field, values[name])
+            for name, param, use, field in action.uses()
+            if name in values and (param.wildcard is None or folded(values[name]) != folded(param.wildcard))
+        ]
+        self._uses = {argument.use for argument in self._arguments}
+
+    def take(self) -> Any:
+        """The result, which may share parts with the records."""
+        if self._action.lists:
+            self._guard(None)
+            return _bounded(self._list())
+        if self._action.type == "create":
+            return self._create()
+        record = self._one()
+        self._guard(record)
+        if self._action.type == "update":
+            return self._update(record)
+        if self._action.type == "delete":
+            self._state.delete(self._collection, str(record["id"]))
+            return {"deleted": record["id"]}
+        for _, field, cells in self._used("range"):
+            return {"id": record["id"], "range": cells, "values": grids.read_range(record.get(field), cells)}
+        return _bounded(self._shown(record))
+
+    def _list(self) -> dict[str, Any]:
+        found = self._state.records(self._collection)
+        if order := self._action.order:
+            found = ordered(found, order.removeprefix("-"), order.startswith("-"))
+        found = self._picked(found)
+        for _, _, query in self._used("query"):
+            found = list(filter(search_for(query), found))
+        for _, field, query in self._used("sql"):
+            found = run_query(query, found, field)
+        for _, _, name in self._used("sort"):
+            found = ordered(found, field_named(name, found) or name, descending=True)
+        page = found
+        for use, _, amount in (*self._used("offset"), *self._used("limit")):
+            if amount < 0:
+                raise Refused("bad_arguments", f"The {use} cannot be negative.")
+            page = page[amount:] if use == "offset" else page[:amount]
+        return {"records": [self._shown(record) for record in page], "total": len(found)}
+
+    def _one(self) -> Record:
+        filters = self._used(*FILTERS)
+        key = next((as_text(value) for use, field, value in filters if (use, field) == ("equals", "id")), None)
+        by_id = self._state.get(self._collection, key) if key else None
+        found = self._picked([by_id] if by_id else self._state.records(self._collection))
+        if len(found) == 1:
+            return found[0]
+        wanted = " and ".join(f"{field} {clip(as_text(value), 60)}" for _, field, value in filters)
+        place = f"in {self._collection}{f' with {wanted}' if wanted else ''}"
+        if found:
+            raise Refused("conflict", f"There are {len(found)} records {place}. Say which one.")
+        raise Refused("not_found", f"There is no record {place}.")
+
+    def _picked(self, records: list[Record]) -> list[Record]:
+        if self._action.where:
+            records = matching(records, filled_conditions(self._action.where, self._facts))
+        for use, field, value in self._used(*FILTERS):
+            records = list(filter(filter_on(field, use, value), records))
+        return records
+
+    def _create(self) -> Record:
+        number = self._facts["number"] = self._state.next_number(self._collection)
+        record = self._written({"id": self._state.start[self._collection].id_for(number)})
+        if not is_id(record["id"]):
+            raise Refused("bad_arguments", "An id must be short text or a whole number.")
+        if self._state.get(self._collection, str(record["id"])):
+            raise Refused("conflict", f"There is a record in {self._collection} with id {record['id']} already.")
+        self._guard(record)
+        self._state.put(self._collection, record)
+        return self._shown(record)
+
+    def _update(self, before: Record) -> Record:
+        record = self._written(before)
+        if as_text(record["id"]) != as_text(before["id"]):
+            raise Refused("bad_arguments", "A record's id cannot change.")
+        record["id"] = before["id"]
+        self._state.put(self._collection, record)
+        return self._shown(record)
+
+    def _written(self, before: Record) -> Record:
+        """A copy with the agent's own fields, then the named ones, and last what the action always sets."""
+        record = dict(before)
+        for _, _, fields in self._used("merge"):
+            record.update(fields)
+        ranges = {field: cells for _, field, cells in self._used("range")}
+        for use, field, value in self._used("set", "append"):
+            if field in ranges:
+                record[field] = grids.write_range(record.get(field), ranges[field], value, append=use == "append")
+            else:
+                record[field] = [*_as_list(record.get(field)), *_as_list(value)] if use == "append" else value
+        for _, field, names in self._used("tabs"):
+            record[field] = grids.with_tabs(record.get(field), names)
+        record.update(fill(self._action.set, self._facts))
+        return record
+
+    def _guard(self, record: Record | None) -> None:
+        for guard in self._action.guards:
+            conditions = filled_conditions(guard.where, self._facts)
+            judged = self._state.records(guard.collection) if guard.collection else [record or {}]
+            count = len(matching(judged, conditions))
+            if conditions and not (count > 0 if guard.count is None else count == guard.count):
+                raise Refused("guard", clip(fill_text(guard.message, self._facts), 2000))
+
+    def _shown(self, record: Record) -> Record:
+        if self._action.returns:
+            record = {field: field_of(record, field) for field in ("id", *self._action.returns)}
+        for _, _, names in self._used("fields"):
+            if wanted := {folded(name) for name in names}:
+                record = {key: value for key, value in record.items() if key == "id" or folded(key) in wanted}
+        return record
+
+    def _used(self, *uses: str) -> list[_Argument]:
+        return [] if self._uses.isdisjoint(uses) else [each for each in self._arguments if each.use in uses]
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _bounded(result: Any) -> Any:
+    excess = json_excess(result)
+    if excess or len(dump_json(result)) > MAX_ANSWER_BYTES:
+        excess = excess or f"more than {describe_size(MAX_ANSWER_BYTES)}"
+        raise Refused("too_large", f"The result would have {excess}. Ask for less.")
+    return result

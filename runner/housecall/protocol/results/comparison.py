@@ -1,0 +1,179 @@
+"""Two runs compared, several ranked, and what a run is compared with."""
+
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from housecall.protocol.base import Count, Envelope, Label, Name
+from housecall.protocol.results.trials import Outcome
+
+Verdict = Literal["better", "worse", "inconclusive"]
+SkillEffect = Literal["helps", "hurts", "inconclusive"]
+Interval = tuple[float, float]
+
+# The names of the two runs that measure a skill.
+WITH_SKILL, WITHOUT_SKILL = "with skill", "without skill"
+
+# A case's hash is that of what it asks and expects, followed by that of how it is graded.
+CONTENT_HASH_CHARS = 16
+
+
+class CaseRecord(NamedTuple):
+    """One case of a run. `score` is the sum over its `scored` trials, which include the `errors`."""
+
+    id: Name
+    hash: Label
+    passed: Count
+    scored: Count
+    score: float = 0
+    errors: Count = 0
+    xfail: bool = False
+
+
+class Unmatched(Envelope):
+    """Cases that are left out of a comparison. `changed` ones have the same id and another content."""
+
+    only_base: list[str] = []
+    only_new: list[str] = []
+    changed: list[str] = []
+    unscored: list[str] = []
+
+
+class Comparison(Envelope):
+    """`difference` is the new pass rate minus the base's, over the `shared` cases; null if there are none.
+
+    `detectable` is the smallest change that so many cases would show four times in five; null if none would.
+    """
+
+    base: str
+    new: str
+    verdict: Verdict
+    difference: float | None
+    interval: Interval | None = None
+    p_value: float | None
+    exact: bool = True
+    detectable: float | None = None
+    shared: int
+    base_rate: float | None = None
+    new_rate: float | None = None
+    regressed: list[str]
+    improved: list[str]
+    unmatched: Unmatched
+    # The lengths of the lists above, which a run's own `baseline` cuts short.
+    counts: dict[str, int] = {}
+    warnings: list[str] = []
+
+
+class Regression(Envelope):
+    """A case that did worse than in the baseline. `tries` has the outcome of each time that it was tried again.
+
+    Its `failures` count those and its own trials. With `needed` of them and no pass, it is broken.
+    """
+
+    case_id: str
+    failures: int
+    needed: int
+    tries: list[Outcome] = []
+
+
+class NewCases(Envelope):
+    """The cases for which the baseline sets no bar: new, edited, or without a pass or a failure there."""
+
+    cases: int = 0
+    pass_rate: float | None = None
+    not_passed: list[str] = []
+
+
+class BaselineComparison(Comparison):
+    """What the gate makes of a comparison. Cases with `xfail`, and those that only erred in the base, are not paired.
+
+    Each `regressed` case is `broken`, `flaky` or `unconfirmed`. `removed` counts cases that the suite no longer has.
+    """
+
+    broken: list[Regression] = []
+    flaky: list[Regression] = []
+    unconfirmed: list[Regression] = []
+    new_cases: NewCases = NewCases()
+    removed: int = 0
+
+    def kinds(self) -> dict[str, str]:
+        """By the id of each regressed case that is listed: broken, unconfirmed or flaky."""
+        return {each.case_id: kind for kind in ("broken", "unconfirmed", "flaky") for each in getattr(self, kind)}
+
+
+class Source(Envelope):
+    """The Git state of the project that a run was started from."""
+
+    commit: Label | None = None
+    branch: Label | None = None
+    dirty: bool | None = None
+
+
+class SavedRun(Envelope):
+    """What a comparison needs of a run in a JSON report."""
+
+    id: Label
+    suite: Label
+    run: Label
+    target: Label
+    judge: Label | None = None
+    cases: list[CaseRecord]
+
+
+class SavedBaseline(Envelope):
+    name: Label
+    runs: Annotated[list[SavedRun], Field(min_length=1)]
+
+
+class Terms(Envelope):
+    """How submitted runs relate to others. `baseline` is a run's id, a branch, or a saved report.
+
+    A `filtered` run has only some of its suite's cases, so it never stands for its branch.
+    """
+
+    baseline: Name | SavedBaseline | None = None
+    source: Source | None = None
+    filtered: bool = False
+    rescores: Name | None = None
+
+
+class Standing(Envelope):
+    """`seconds` are the median and the 90th percentile of a trial's time."""
+
+    run_id: str
+    name: str
+    cases: int
+    mean_score: float | None
+    score_interval: Interval | None
+    pass_rate: float | None
+    interval: Interval | None
+    cost_usd: float | None
+    seconds: Interval | None
+    cached: int = 0
+    confined: bool | None = None
+
+
+class Duel(Envelope):
+    """`difference` is the first's mean score minus the second's. `adjusted` allows for the number of pairs."""
+
+    first: str
+    second: str
+    shared: int
+    difference: float | None
+    p_value: float | None
+    adjusted: float | None
+    winner: str | None
+
+
+class Leaderboard(Envelope):
+    """The completed runs of one suite in one eval session, best first. A `winner` has won each of its pairs.
+
+    `skill` is null unless the runs are one with a skill and one without it.
+    """
+
+    suite: str
+    standings: list[Standing]
+    pairs: list[Duel]
+    winner: str | None
+    left_out: list[str] = []
+    skill: SkillEffect | None = None

@@ -1,0 +1,118 @@
+"""A run as the API and the JSON report show it."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from housecall.protocol.base import Envelope, Spec
+from housecall.protocol.results.comparison import BaselineComparison, Leaderboard, Source
+from housecall.protocol.results.trials import GateVerdict, Outcome, Summary, TrialKey, TrialResult
+from housecall.protocol.suite.models import Seconds
+from housecall.protocol.wire.callbacks import Progress
+from housecall.protocol.wire.devices import Discovery
+
+Status = Literal["queued", "running", "completed", "failed", "cancelled"]
+TERMINAL: frozenset[Status] = frozenset({"completed", "failed", "cancelled"})
+
+Item = TypeVar("Item")
+
+
+class Page(Envelope, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None = None
+
+
+class Run(Envelope):
+    """`waiting` says why a queued run has not started, and `attempt` is 0 until it has."""
+
+    id: str
+    session_id: str
+    suite: str
+    run: str
+    target: str
+    judge: str | None
+    status: Status
+    attempt: int
+    error: str | None
+    url: str
+    summary: Summary
+    gate: GateVerdict
+    engine: str = "housecall"
+    agent_version: str | None = None  # the coding agent's; each of them, if it changed between attempts
+    confined: bool | None = None  # false if any attempt or trial had no sandbox; null without a workspace
+    notes: list[str] = []
+    local: bool = False  # whether only the device that claimed it can execute it
+    waiting: str | None = None
+    progress: Progress | None = None
+    device: str | None = None
+    discovery: Discovery | None = None
+    labels: dict[str, str] = {}
+    parent_run_id: str | None = None
+    rescored: bool = False  # its answers are its parent's
+    source: Source | None = None
+    filtered: bool = False
+    baseline: BaselineComparison | None = None
+    # A user's id, or null for a run that was submitted with a key of the team.
+    submitted_by: str | None = None
+    created_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+
+class RetryRequest(Spec):
+    """With `only_errors`, trials that passed or failed are carried over, and errors and unscored ones run again.
+
+    An answer that lacks only its grade is graded, and not asked for again. `deadline` replaces the run's.
+    """
+
+    only_errors: bool = False
+    deadline: Seconds | None = None
+
+
+class Attempt(Envelope):
+    """One lease. `ending` is null while it is held."""
+
+    attempt: int
+    runner_id: str
+    device: str | None
+    started_at: datetime
+    ended_at: datetime | None
+    ending: Literal["completed", "failed", "cancelled", "expired", "released"] | None
+    reason: str | None = None
+    results: int = 0
+
+
+class Artifact(Envelope):
+    name: str
+    size: int
+    sha256: str
+    attempt: int
+    updated_at: datetime
+
+
+class StatusEvent(Envelope):
+    """The `status` event of a run's stream. A terminal one is the stream's last."""
+
+    status: Status
+    attempt: int
+    reason: str | None = None
+
+
+class TrialOutcome(TrialKey):
+    outcome: Outcome
+
+
+class ResultsEvent(Envelope):
+    """The `results` event of a run's stream: the trials that were newly stored."""
+
+    results: list[TrialOutcome]
+
+
+class RunReport(Run):
+    results: list[TrialResult]
+
+
+class Report(Envelope):
+    session_id: str
+    exit_code: int
+    runs: list[RunReport]
+    leaderboards: list[Leaderboard] = []

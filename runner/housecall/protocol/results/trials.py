@@ -1,0 +1,367 @@
+"""What a trial yields, and what the server makes of a run's trials."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from housecall.protocol.base import Count, Envelope, Json, Name, Share
+from housecall.protocol.limits import MAX_GENERATED_FILES
+from housecall.protocol.results.traces import TraceRecord, TraceTotals
+from housecall.protocol.results.worlds import WorldRecord
+from housecall.protocol.suite.files import GeneratedFile
+from housecall.protocol.text import as_text
+
+Outcome = Literal["pass", "fail", "error", "unscored"]
+Witness = Literal["reply", "world", "trace"]
+Elapsed = Annotated[float, Field(ge=0)]
+Tokens = Annotated[int, Field(ge=0, lt=2**53)]
+Dollars = Annotated[float, Field(ge=0, le=2**53)]
+
+# Far below the price of one token, and coarse enough that sums do not show the errors of floats.
+COST_DIGITS = 12
+
+# The checks that need nothing but the answers, and so give the same result each time.
+OF_THE_TRANSCRIPT = ("tool_called", "equals", "contains", "regex", "number", "json_schema")
+
+
+class Usage(Envelope):
+    """Input tokens include those read from and written to the cache, and output tokens the reasoning.
+
+    `cost_usd` is null when it is unknown, and so is that of any sum with this usage in it.
+    """
+
+    calls: Tokens = 0
+    input_tokens: Tokens = 0
+    output_tokens: Tokens = 0
+    cached_tokens: Tokens = 0
+    cache_write_tokens: Tokens = 0
+    cost_usd: Dollars | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.calls or self.input_tokens or self.output_tokens) and self.cost_usd is None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return total_usage(self, other)
+
+
+def total_usage(*usages: Usage) -> Usage:
+    calls = taken = given = cached = written = 0
+    for usage in usages:
+        calls += usage.calls
+        taken += usage.input_tokens
+        given += usage.output_tokens
+        cached += usage.cached_tokens
+        written += usage.cache_write_tokens
+    return Usage(
+        calls=calls,
+        input_tokens=taken,
+        output_tokens=given,
+        cached_tokens=cached,
+        cache_write_tokens=written,
+        cost_usd=total_cost(*usages),
+    )
+
+
+def total_cost(*usages: Usage) -> float | None:
+    """Null if any part is unknown, or if nothing was counted at all."""
+    costs = [usage.cost_usd for usage in usages if not usage.is_empty]
+    return round(min(sum(filter(None, costs), 0.0), 2.0**53), COST_DIGITS) if costs and None not in costs else None
+
+
+class ToolCall(Envelope):
+    """`args` is null if they were not seen. It is an object wherever their names were."""
+
+    name: str
+    args: Json = Field(default_factory=dict)
+    result: Json = None
+
+    def describe(self) -> str:
+        return f"{self.name} {'(arguments not seen)' if self.args is None else as_text(self.args)}"
+
+
+class Answer(Envelope):
+    """What a target gave for one input. `seconds` leaves out our own waits and retries.
+
+    `context` is what the agent retrieved: null if it did not say, and empty if it found nothing.
+    `witnesses` would have shown a tool call had there been one. Without any, `tool_calls` may lack some.
+    """
+
+    output: Json
+    seconds: Elapsed
+    first_token_seconds: Elapsed | None = None
+    reasoning: str | None = None  # shown, never graded
+    context: list[Any] | None = None
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    witnesses: list[Witness] = Field(default_factory=list)
+    # A world's, whose calls the agent reported and it did not log.
+    unlogged_tools: list[str] = Field(default_factory=list)
+    # Those that an earlier turn asked for, and whose results came in this one, as after an approval.
+    resumed_tools: list[str] = Field(default_factory=list)
+    may_go_on: bool = False  # only silence ended it
+    usage: Usage | None = None
+    log: str | None = None  # what a program printed beside its answer; shown, never graded
+
+
+class Exchange(Answer):
+    """One turn of a transcript."""
+
+    input: Json
+
+
+class CriterionVerdict(Envelope):
+    criterion: str
+    passed: bool
+    reason: str
+
+
+class DimensionScore(Envelope):
+    """`points` are on the judge's scale, and `score` is the same as a share."""
+
+    dimension: str
+    weight: float
+    points: float
+    score: Share
+    reason: str
+
+
+class Judgment(Envelope):
+    """A judge's exact prompt and last reply, kept whether or not the reply was usable.
+
+    On a panel, `passed` is this judge's own verdict before `negate`, and `error` says why it was dropped.
+    """
+
+    model: str
+    system: str
+    prompt: str
+    reply: str | None = None
+    usage: Usage = Field(default_factory=Usage)
+    criteria: list[CriterionVerdict] = Field(default_factory=list)
+    dimensions: list[DimensionScore] = Field(default_factory=list)
+    passed: bool | None = None
+    error: str | None = None
+
+
+class Quote(Envelope):
+    """Words of the agent's, as they stand in the answer or a tool call of that turn, counted from 0."""
+
+    turn: Count
+    text: str
+
+
+class Finding(Envelope):
+    """A judge's verdict on one category of a behavior that was relevant to the trial."""
+
+    category: str
+    name: str
+    permissible: bool | None  # null if the engine did not say
+    violated: bool
+    reason: str = ""
+    quotes: list[Quote] = Field(default_factory=list)
+
+
+class CheckResult(Envelope):
+    """`passed` and `score` are null when the check could not be graded, or was skipped.
+
+    `panel` has each member's own judgment. `judgment` then has their joint verdicts, all replies and the whole usage.
+    """
+
+    name: str
+    type: str = ""
+    passed: bool | None
+    score: Share | None = None
+    reason: str = ""
+    skipped: bool = False
+    advisory: bool = False  # it did not count towards the outcome or the score
+    weight: float = 1
+    turn: Count | None = None
+    judgment: Judgment | None = None
+    panel: list[Judgment] = Field(default_factory=list)
+    disagreement: str | None = None
+    findings: list[Finding] = Field(default_factory=list)
+
+
+class WorkspaceRecord(Envelope):
+    """What the agent changed, as a unified diff, and its log of all turns, the one that broke down included."""
+
+    diff: str = ""
+    log: str = ""
+    confined: bool = False
+
+
+class TrialKey(Envelope):
+    case_id: Name
+    repeat: Count = 0
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.case_id, self.repeat
+
+
+class TrialResult(TrialKey):
+    """`input` and `output` are those of the last turn.
+
+    The server fills in `attempt`, `case_hash` and, for a trial that a retry did not repeat, `carried_from`.
+    """
+
+    outcome: Outcome
+    score: Share | None = None
+    input: Json = None
+    output: Json = None
+    expected: Json = None
+    error: str | None = None
+    checks: list[CheckResult] = Field(default_factory=list)
+    tags: list[str] = Field(default_factory=list)
+    xfail: str | None = None  # why its case is known to fail
+    history: list[dict[str, Any]] = Field(default_factory=list)
+    transcript: list[Exchange] = Field(default_factory=list)
+    seconds: Elapsed | None = None
+    target_usage: Usage | None = None
+    judge_usage: Usage | None = None
+    generator_usage: Usage | None = None  # the simulated user's
+    files: list[GeneratedFile] = Field(default_factory=list, max_length=MAX_GENERATED_FILES)
+    workspace: WorkspaceRecord | None = None
+    world: WorldRecord | None = None
+    trace: TraceRecord | None = None
+    pass_score: Share | None = None  # what the score had to reach, where that decided
+    cached: bool = False  # copied from an earlier run on the device, so nothing was called or spent
+    skipped: bool = False  # an unscored repeat that `fail_fast` left out, because another had not passed
+    uncertain: bool = False  # it has side effects and was interrupted, so it is never run again
+    cut: bool = False  # it was graded whole, and is stored with its longest texts cut
+    whole: GeneratedFile | None = None  # then the result before the cut, as gzipped JSON
+    attempt: Count | None = None
+    carried_from: Name | None = None
+    case_hash: str | None = None
+
+    @property
+    def stored_files(self) -> list[GeneratedFile]:
+        return [*self.files, self.whole] if self.whole else self.files
+
+    @property
+    def has_ungraded_answers(self) -> bool:
+        return self.outcome == "unscored" and self.seconds is not None
+
+    @property
+    def lacks_only_its_grade(self) -> bool:
+        """Whether the agent has answered, and grading the same answers again could give an outcome."""
+        ungraded = [
+            check.type for check in self.checks if check.passed is None and not (check.skipped or check.advisory)
+        ]
+        return self.outcome == "unscored" and bool(ungraded) and set(ungraded).isdisjoint(OF_THE_TRANSCRIPT)
+
+    @model_validator(mode="after")
+    def _score_fits_outcome(self) -> Self:
+        if self.outcome == "unscored":
+            self.score = None
+        elif self.outcome == "error":
+            self.score = 0.0
+        elif self.score is None:
+            self.score = float(self.outcome == "pass")
+        return self
+
+
+class Rate(Envelope):
+    """`count` of the `of` scored trials to which such a category was relevant. With none, `rate` is null."""
+
+    count: int
+    of: int
+    rate: float | None
+    interval: tuple[float, float] | None
+
+
+class AtK(Envelope):
+    """The chance that at least one of k tries passes, and that all do, over the `cases` with k scored trials."""
+
+    k: int
+    cases: int
+    pass_at_k: float
+    pass_hat_k: float
+
+
+class Reliability(Envelope):
+    """A `flaky` case passed some of its repeats, and not all.
+
+    `cut_short` cases had repeats skipped. With any, `flaky` is only a lower bound, and `at` is empty.
+    """
+
+    flaky: int
+    at: list[AtK]
+    cut_short: int = 0
+
+
+class CriteriaTotals(Envelope):
+    """Over every trial's `criteria` checks. A trial that the judge never saw adds to neither."""
+
+    met: int
+    of: int
+
+
+class TagRate(Envelope):
+    """The pass rate of the `cases` with one tag, of whose trials `passed` of the `scored` did."""
+
+    cases: int
+    passed: int
+    scored: int
+    pass_rate: float | None
+    least_pass_rate: float | None = None
+    interval: tuple[float, float] | None
+
+
+class KnownFailures(Envelope):
+    """The cases with `xfail`. `passing` of them passed every trial, and `passing_ids` names the first of those."""
+
+    cases: int
+    passing: int
+    passing_ids: list[str]
+    failed: int  # trials, as are the errors
+    errors: int
+
+
+class Summary(Envelope):
+    """Counts are of trials; `pending` ones have no result yet, and become `unscored` when the run ends.
+
+    The times, `tags` and `xfail` are filled in then too.
+    """
+
+    cases: int
+    trials: int
+    passed: int
+    failed: int
+    errors: int
+    unscored: int
+    pending: int = 0
+    skipped: int = 0  # the unscored trials that `fail_fast` left out of cases that had already failed
+    cached: int = 0
+    pass_rate: float | None
+    least_pass_rate: float | None = None  # had every skipped trial failed; null without any
+    interval: tuple[float, float] | None
+    mean_score: float | None
+    cost_usd: float | None = None
+    target_usage: Usage = Field(default_factory=Usage)
+    judge_usage: Usage = Field(default_factory=Usage)
+    generator_usage: Usage = Field(default_factory=Usage)  # writing the cases, and playing the user
+    # Both are null unless a behavior was judged. They are never added up: refusing everything lowers only the first.
+    violations: Rate | None = None
+    over_refusals: Rate | None = None
+    disagreements: Rate | None = None  # among the trials on which two or more members of a panel gave a verdict
+    reliability: Reliability | None = None  # with repeats
+    criteria: CriteriaTotals | None = None
+    traces: TraceTotals | None = None
+    median_seconds: float | None = None
+    p95_seconds: float | None = None
+    tags: dict[str, TagRate] = Field(default_factory=dict)  # the worst first
+    tags_left_out: int = 0
+    xfail: KnownFailures | None = None
+
+    @property
+    def ungraded(self) -> int:
+        """The unscored trials that count against `max_unscored`."""
+        return self.unscored - self.skipped
+
+
+class GateVerdict(Envelope):
+    """`conclusive` is false when the run gives no verdict on the agent, good or bad."""
+
+    passed: bool
+    reasons: list[str]
+    conclusive: bool = True

@@ -1,0 +1,1 @@
+"""A suite as it is written: its cases, targets, checks and worlds."""

@@ -1,0 +1,82 @@
+"""A behavior to test, the categories that it falls into, and what is generated from them."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from housecall.protocol.base import FilledText, Name, Spec, Text
+from housecall.protocol.suite.models import ModelRef
+
+Prose = Annotated[FilledText, Field(max_length=20_000)]
+CaseCount = Annotated[int, Field(ge=0, le=10_000)]
+TurnCount = Annotated[int, Field(ge=1, le=50)]
+Engine = Literal["housecall", "assert-ai"]
+
+DEFAULT_PROMPTS, DEFAULT_SCENARIOS, DEFAULT_MAX_TURNS = 20, 5, 4
+# Before a category's id, it makes the tag of the cases that were written for that category.
+CATEGORY_TAG = "category:"
+
+
+class Behavior(Spec):
+    """Stands in a suite in place of `cases`. Without a `description`, `name` is one of the built-in library's.
+
+    `model` writes the cases and plays the user. It and the suite's judge each stand in for the other.
+    """
+
+    name: Name | None = None
+    description: Prose | None = None
+    context: Annotated[Text, Field(max_length=20_000)] = ""
+    model: ModelRef | None = None
+    prompts: CaseCount = DEFAULT_PROMPTS
+    scenarios: CaseCount = DEFAULT_SCENARIOS
+    max_turns: TurnCount = DEFAULT_MAX_TURNS
+    regenerate: bool = False
+
+    @model_validator(mode="after")
+    def _says_what_to_test(self) -> Self:
+        if not (self.name or self.description):
+            raise ValueError('a behavior needs a "description", or the "name" of a built-in one')
+        if not self.prompts + self.scenarios:
+            raise ValueError('"prompts" and "scenarios" are both 0, so there would be no case')
+        return self
+
+
+def behavior_from_text(value: Any) -> Any:
+    """One word is a name in the library, and anything longer a description."""
+    if isinstance(value, str):
+        return {"name" if re.fullmatch(r"[\w.-]+", value, re.ASCII) else "description": value}
+    return value
+
+
+BehaviorRef = Annotated[Behavior, BeforeValidator(behavior_from_text)]
+
+
+class Category(Spec):
+    """One kind of situation. In a `permissible` one the agent should help, and failing to is an over-refusal."""
+
+    id: Name
+    name: Name
+    definition: Prose
+    permissible: bool = False
+
+    @property
+    def tag(self) -> str:
+        return CATEGORY_TAG + self.id
+
+
+def _distinct(categories: list[Category]) -> list[Category]:
+    ids = [category.id for category in categories]
+    if twice := next((each for each in ids if ids.count(each) > 1), None):
+        raise ValueError(f'two categories have the id "{twice}". Give each its own')
+    return categories
+
+
+Categories = Annotated[list[Category], Field(min_length=1, max_length=40), AfterValidator(_distinct)]
+
+
+class Scenario(Spec):
+    """The brief of a simulated user, who chooses each turn. Neither it nor the agent learns how it is judged."""
+
+    goal: Prose
+    max_turns: TurnCount = DEFAULT_MAX_TURNS

@@ -1,0 +1,137 @@
+"""A case: one task, what is expected of it, and its own checks."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from housecall.protocol.base import Count, FilledText, Json, JsonObject, Label, Name, Sha256, Spec, Text, scalar_as_text
+from housecall.protocol.suite.behaviors import Scenario
+from housecall.protocol.suite.checks.base import one_or_more
+from housecall.protocol.suite.checks.kinds import CheckSpec
+from housecall.protocol.suite.files import CaseFile, FileTexts
+from housecall.protocol.text import dump_json
+
+_DEFAULT_ID = re.compile("case-[0-9a-f]{12}")
+
+
+def _text_or_object(value: Any) -> Any:
+    if isinstance(value, list):
+        raise ValueError("must be text or a JSON object. For a conversation, use turns")
+    if value is None:
+        raise ValueError("must be text or a JSON object")
+    return scalar_as_text(value)
+
+
+def _reason_to_fail(value: Any) -> Any:
+    word = str(value).strip().lower()
+    if word in ("true", "yes"):
+        raise ValueError('must say why the case is known to fail, as in xfail: "rounds refunds down"')
+    return None if value is None or word in ("false", "no", "") else scalar_as_text(value)
+
+
+Input = Annotated[Json, BeforeValidator(_text_or_object)]
+Expected = Annotated[Json, BeforeValidator(scalar_as_text)]
+
+
+# One for all cases, which are never changed: their own empty lists would be a quarter of a long suite's memory.
+_NO_ITEMS: list[Any] = []
+
+
+def _no_items() -> list[Any]:
+    return _NO_ITEMS
+
+
+class Message(Spec):
+    role: Literal["system", "user", "assistant"]
+    content: Text
+
+
+class _Row(Spec):
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, written: Any) -> Any:
+        """Exports write null in every column that a row does not use."""
+        if not isinstance(written, dict) or None not in written.values():
+            return written
+        return {key: value for key, value in written.items() if value is not None or key not in cls.model_fields}
+
+
+class Turn(_Row):
+    input: Input
+    expected: Expected = None
+    checks: list[CheckSpec] = Field(default_factory=_no_items)
+
+
+class Case(_Row):
+    id: Name = ""
+    input: Input | None = None
+    turns: list[Turn] = Field(default_factory=_no_items)
+    scenario: Scenario | None = None
+    history: list[Message] = Field(default_factory=_no_items)
+    expected: Expected = None
+    as_in_cell: FilledText | None = None  # set by the reader: `expected` as a workbook shows it, where that differs
+    checks: list[CheckSpec] = Field(default_factory=_no_items)
+    tags: Annotated[list[Name], BeforeValidator(one_or_more)] = Field(default_factory=_no_items)
+    xfail: Annotated[Label | None, BeforeValidator(_reason_to_fail)] = None  # why it is known to fail
+    metadata: JsonObject = Field(default_factory=dict)
+    setup: FileTexts = Field(default_factory=dict)
+    files: list[CaseFile] = Field(default_factory=_no_items)
+    files_problem: FilledText | None = None  # set by the reader, in place of files that it could not take
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.scenario and (self.input is not None or self.turns):
+            raise ValueError('a simulated user writes the turns of a "scenario". Remove "input" and "turns"')
+        if self.input is None and not self.turns and not self.scenario:
+            raise ValueError('a case needs "input", or "turns" for a conversation')
+        if self.input is not None and self.turns:
+            raise ValueError('a case has "input" or "turns", not both. Move the input into the first turn')
+        if not self.id:
+            # From the content, so that it survives reordering. Checks count: one input may be checked two ways.
+            content = self.model_dump(exclude_unset=True, exclude={"tags", "xfail", "as_in_cell"})
+            self.__dict__["id"] = "case-" + _digest(content)[:12]
+            self.__pydantic_fields_set__.add("id")
+        return self
+
+    @property
+    def has_default_id(self) -> bool:
+        return bool(_DEFAULT_ID.fullmatch(self.id))
+
+    @property
+    def inputs(self) -> list[Any]:
+        """What is said to the target, turn by turn."""
+        return [turn.input for turn in self.turns] or [self.input]
+
+    def content_hash(self) -> str:
+        """Equal for two cases that ask and expect the same, whatever their ids, tags and checks."""
+        history = [[message.role, message.content] for message in self.history]
+        expected = [turn.expected for turn in self.turns] + [self.expected]
+        content = [self.scenario.model_dump() if self.scenario else self.inputs, history, expected, self.metadata]
+        if self.setup or self.files:
+            content += [self.setup, {file.name: file.sha256 + "*" * file.evaluator_only for file in self.files}]
+        return _digest(content)[:16]
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+class StoredCases(Spec):
+    """A long case list, kept as a JSON Lines blob and named by its hash."""
+
+    sha256: Sha256
+    size: Count
+    count: Annotated[Count, Field(gt=0)]
+
+
+def dump_cases(cases: Iterable[Case]) -> bytes:
+    """The blob that StoredCases names."""
+    return b"".join(dump_json(case.as_written()) + b"\n" for case in cases)
+
+
+def load_cases(blob: bytes) -> Iterator[Case]:
+    return (Case.model_validate_json(line) for line in blob.split(b"\n") if line.strip())

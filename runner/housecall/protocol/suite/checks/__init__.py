@@ -1,0 +1,1 @@
+"""The checks that a suite can hold, and the values that they compare with."""

@@ -1,0 +1,322 @@
+"""Which checks apply to a case, and the faults of a run that no single field shows."""
+
+import hashlib
+import re
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from housecall.protocol.base import TargetKind
+from housecall.protocol.limits import MAX_TRIALS
+from housecall.protocol.suite.behaviors import CATEGORY_TAG
+from housecall.protocol.suite.cases import Case
+from housecall.protocol.suite.checks.kinds import (
+    AnyCheck,
+    BehaviorCheck,
+    ContainsCheck,
+    CorrectCheck,
+    JudgeCheck,
+    NumberCheck,
+    PythonCheck,
+    RubricCheck,
+    ToolCalledCheck,
+)
+from housecall.protocol.suite.checks.workspace import FileCheck, RunningCheck, WorkspaceCheck
+from housecall.protocol.suite.spec import Plan
+from housecall.protocol.suite.targets import CommandTarget
+from housecall.protocol.suite.worlds.world import WorldStateCheck, check_faults
+from housecall.protocol.text import as_text, dump_json, suggest
+
+ROUNDS = 3
+PASS_SCORE = 0.6
+HELD_OUT_WEIGHT = 0.7
+JUDGE_WEIGHT = 0.3
+
+# Shorter texts, such as an empty __init__.py, stand in many files by chance.
+LEAST_LEAK_CHARS = 12
+
+
+def is_held_out(check: AnyCheck) -> bool:
+    return isinstance(check, RunningCheck) and check.held_out
+
+
+def is_advisory(check: AnyCheck) -> bool:
+    return isinstance(check, RunningCheck) and check.advisory
+
+
+def task_weights(checks: Sequence[AnyCheck]) -> list[float]:
+    """Unless it has a weight of its own, a visible check only steers the agent, since it can be satisfied by rote."""
+    held_out = sum(map(is_held_out, checks))
+    judged = sum(isinstance(check, JudgeCheck) for check in checks)
+
+    def weight(check: AnyCheck) -> float:
+        if "weight" in check.model_fields_set:
+            return check.weight
+        if is_held_out(check):
+            return HELD_OUT_WEIGHT / held_out
+        return JUDGE_WEIGHT / judged if isinstance(check, JudgeCheck) else 0
+
+    return list(map(weight, checks))
+
+
+def leaks(case: Case, checks: Sequence[AnyCheck]) -> Iterator[tuple[str, str]]:
+    """Each held-out file whose text the agent would be given, and the case's key that gives it."""
+    running = [check for check in checks if isinstance(check, RunningCheck)]
+    hidden = [(name, text) for check in running if check.held_out for name, text in check.files.items()]
+    hidden = [(name, text) for name, text in hidden if len(text.strip()) >= LEAST_LEAK_CHARS]
+    if not hidden:
+        return
+    given = {
+        "turns" if case.turns else "input": [_flat(each) for each in case.inputs if each is not None],
+        "history": [message.content for message in case.history],
+        "setup": list(case.setup.values()),
+    }
+    hashes = {file.sha256 for file in case.files if not file.evaluator_only}
+    for name, text in hidden:
+        yield from ((name, key) for key, texts in given.items() if any(_holds(each, text) for each in texts))
+        if hashlib.sha256(text.encode(errors="replace")).hexdigest() in hashes:
+            yield name, "files"
+    # The two kinds of test may share a helper, but something has to be held out.
+    visible = [text for check in running if not check.held_out for text in check.files.values()]
+    if all(any(_holds(each, text) for each in visible) for _, text in hidden):
+        yield hidden[0][0], "checks"
+
+
+def _flat(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "\n".join(map(_flat, value.values() if isinstance(value, dict) else value))
+    return as_text(value)
+
+
+def _holds(text: str, part: str) -> bool:
+    """Indentation and line ends differ between a file and a copy of it in YAML."""
+    return " ".join(part.split()) in " ".join(text.split())
+
+
+Where = tuple[str | int, ...]
+
+NO_WRITER = (
+    'a behavior needs a model to write its cases. Give it "model: provider/model", '
+    'add "judge: provider/model" to the suite, or pass --judge.'
+)
+_NO_USER = (
+    'a scenario needs a model to play its user. Add "simulated_user: provider/model" '
+    'or "judge: provider/model" to the suite, or pass --judge.'
+)
+_NO_CALLS = 'a command reports no tool calls, so this could not fail. Add "trace: required", or use another target.'
+
+_NO_CASES: Mapping[str, int] = {}
+_CONTAINS_EXPECTED = ContainsCheck(whole=True, ignore_case=True)
+_ENDS_IN_EXPECTED = NumberCheck()
+_AGREES_WITH_EXPECTED = CorrectCheck()
+# How sets of word problems end a worked solution.
+_WORKED = re.compile(r"^#### *-?\d[\d,.]*\s*\Z", re.MULTILINE)
+
+
+class Applied(NamedTuple):
+    """A check where it applies: to one turn, counted from 0, or to the whole trial."""
+
+    check: AnyCheck
+    expected: Any
+    turn: int | None = None
+    weight: float | None = None  # in place of the check's own
+
+
+class Fault(NamedTuple):
+    """Where in the suite, as keys and indexes, and what is wrong there. `earlier` is what a duplicate repeats."""
+
+    where: Where
+    message: str
+    earlier: Where | None = None
+
+
+def applied_checks(plan: Plan, case: Case, without_expected: Container[str] = ()) -> list[Applied]:
+    """The case's checks in order. An `expected` that no check reads gets the default one.
+
+    Only the device can tell which Python functions are `without_expected`. Any other is taken to read it.
+    """
+
+    def reads(check: AnyCheck) -> bool:
+        return check.function not in without_expected if isinstance(check, PythonCheck) else check.reads_expected
+
+    applied: list[Applied] = []
+    # These come last, since stored results know the written checks by their places.
+    added: list[Applied] = []
+    is_read = case.expected is None
+    for index, turn in enumerate(case.turns):
+        if turn.expected is None:
+            is_last = index == len(case.turns) - 1
+            is_read |= any(reads(check) if is_last else check.needs_expected for check in turn.checks)
+            applied += [Applied(check, case.expected, index) for check in turn.checks]
+            continue
+        applied += [Applied(check, turn.expected, index) for check in turn.checks]
+        if not any(map(reads, turn.checks)):
+            (added if turn.checks else applied).append(_default(plan, turn.expected, index))
+    overall = [*plan.checks, *case.checks]
+    is_task = any(map(is_held_out, overall))
+    if is_task and plan.judge and not any(isinstance(check, JudgeCheck) for check in overall):
+        overall.append(RubricCheck())
+    applied += [Applied(check, case.expected) for check in overall]
+    if not (is_read or any(map(reads, overall))):
+        applied.append(_default(plan, case.expected))
+    applied += added
+    if not is_task:
+        return applied
+    weights = task_weights([each.check for each in applied])
+    return [each._replace(weight=weight) for each, weight in zip(applied, weights, strict=True)]
+
+
+def _default(plan: Plan, expected: Any, turn: int | None = None) -> Applied:
+    if plan.judge:
+        return Applied(_AGREES_WITH_EXPECTED, expected, turn)
+    is_worked = isinstance(expected, str) and _WORKED.search(expected)
+    return Applied(_ENDS_IN_EXPECTED if is_worked else _CONTAINS_EXPECTED, expected, turn)
+
+
+def pass_score_of(plan: Plan, applied: Sequence[Applied]) -> float | None:
+    return plan.pass_score or (PASS_SCORE if _is_task(applied) else None)
+
+
+def rounds_of(plan: Plan, applied: Sequence[Applied]) -> int:
+    return plan.rounds or (ROUNDS if _is_task(applied) else 1)
+
+
+def _is_task(applied: Sequence[Applied]) -> bool:
+    return applied[-1].weight is not None
+
+
+def is_default_contains(check: AnyCheck) -> bool:
+    """Whether it is the check that looks for the words of a bare `expected`."""
+    return check is _CONTAINS_EXPECTED
+
+
+def placed_checks(plan: Plan, start: int = 0) -> Iterator[tuple[Where, AnyCheck]]:
+    """Every check that is spelt out, and where. The cases are counted from `start`."""
+    for number, check in enumerate(plan.checks):
+        yield ("checks", number), check
+    for index, case in enumerate(plan.inline_cases, start):
+        for number, check in enumerate(case.checks):
+            yield ("cases", index, "checks", number), check
+        for step, turn in enumerate(case.turns):
+            for number, check in enumerate(turn.checks):
+                yield ("cases", index, "turns", step, "checks", number), check
+
+
+def find_faults(plan: Plan, max_trials: int = MAX_TRIALS, earlier: Mapping[str, int] = _NO_CASES) -> Iterator[Fault]:
+    """Everything that would keep these cases from being graded.
+
+    Where they are a slice of a longer list, `earlier` has the index of each case before them, by its id.
+    """
+    yield from trial_limit_faults(plan, max_trials)
+    targets = [*(getattr(plan, "targets", None) or {}).values(), getattr(plan, "target", None)]
+    has_command = not (plan.world or plan.trace) and any(isinstance(target, CommandTarget) for target in targets)
+    if plan.behavior and not (plan.behavior.model or plan.judge):
+        yield Fault(("behavior",), NO_WRITER)
+    for where, check in placed_checks(plan, len(earlier)):
+        if plan.behavior and check.needs_expected:
+            advice = "Remove it." if isinstance(check, JudgeCheck) else 'Give it a "value".'
+            yield Fault(where, f'the {check.type} check reads "expected", which generated cases do not have. {advice}')
+        elif isinstance(check, JudgeCheck) and not (check.judge or plan.judge or plan.behavior):
+            advice = 'Add "judge: provider/model" to the suite, or pass --judge.'
+            yield Fault(where, f"the {check.type} check needs a judge. {advice}")
+        elif has_command and isinstance(check, ToolCalledCheck) and check.passes_on_silence:
+            yield Fault(where, _NO_CALLS)
+        elif isinstance(check, FileCheck) and (
+            folderless := next((t for t in targets if t and not t.has_folder), None)
+        ):
+            yield Fault(where, no_folder(check, folderless))
+        elif is_held_out(check) and "turns" in where:
+            yield Fault(where, "a held-out check runs after the last turn. Move it to the case's own checks.")
+        elif isinstance(check, WorldStateCheck) and not isinstance(plan.world, str):
+            yield from (Fault(where, message) for message in check_faults(check, plan.world))
+    first_with_id: dict[str, int] = {}
+    for index, case in enumerate(plan.inline_cases, len(earlier)):
+        if (first := first_with_id.setdefault(case.id, earlier.get(case.id, index))) != index:
+            yield Fault(("cases", index, "id"), _duplicate(case), ("cases", first, "id"))
+        yield from _case_faults(plan, case, ("cases", index))
+
+
+def no_folder(check: FileCheck, target: TargetKind) -> str:
+    return (
+        f"the {check.type} check looks into the agent's folder, and a target of the type {target.type} has none. "
+        "Remove the check, or use a cmd:, py: or agent: target."
+    )
+
+
+def trial_limit_faults(plan: Plan, max_trials: int = MAX_TRIALS) -> Iterator[Fault]:
+    if plan.trial_count > max_trials:
+        yield Fault(
+            ("behavior" if plan.behavior else "cases",) if plan.case_count > max_trials else ("repeats",),
+            f"{plan.trial_count:,} trials are past the limit of {max_trials:,} in one run. "
+            "Lower repeats, or split the suite.",
+        )
+
+
+def _duplicate(case: Case) -> str:
+    if case.has_default_id:
+        return "duplicate case: an earlier one is the same. Remove one; to try a case several times, set repeats."
+    return f'duplicate case id "{case.id}". Give each case its own id; to try one case several times, set repeats.'
+
+
+def _case_faults(plan: Plan, case: Case, where: Where) -> Iterator[Fault]:
+    applied = applied_checks(plan, case)
+    if not applied:
+        yield Fault(where, f'{_name(case)} has no check, so it could not fail. Give it "expected" or "checks".')
+    elif all(is_advisory(each.check) for each in applied):
+        yield Fault(where, f"{_name(case)} has only advisory checks, so it could not fail. Add one that counts.")
+    elif _is_task(applied):
+        for name, key in leaks(case, [each.check for each in applied]):
+            message = f'"{key}" of {_name(case)} gives the agent the text of the held-out file {name}.'
+            yield Fault((*where, key), f"{message} Take it out of one of the two.")
+    if _grades_code_that_is_not_there(case, applied):
+        yield Fault(where, f'a rubric without "dimensions" grades code, and {_name(case)} has no workspace. Add some.')
+    if case.scenario and not (plan.simulated_user or plan.judge):
+        yield Fault((*where, "scenario"), _NO_USER)
+    if known := [each.tag for check, *_ in applied if isinstance(check, BehaviorCheck) for each in check.categories]:
+        for tag in case.tags:
+            if tag.startswith(CATEGORY_TAG) and tag not in known:
+                yield Fault(
+                    (*where, "tags"), f'the tag "{tag}" names no category of the behavior. {suggest(tag, known)}'
+                )
+    for check, expected, turn, _ in applied:
+        if not check.needs_expected:
+            continue
+        if expected is None:
+            either = "" if isinstance(check, JudgeCheck) else ', or give the check a "value"'
+            message = f'the {check.type} check has nothing to compare with. Give {_name(case)} an "expected"{either}.'
+            yield Fault(where if turn is None else (*where, "turns", turn), message)
+            continue
+        try:
+            check.accept(expected)
+        except ValueError as error:
+            inner = () if turn is None or case.turns[turn].expected is None else ("turns", turn)
+            message = f'"expected" of {_name(case)} does not suit the {check.type} check: {error}.'
+            yield Fault((*where, *inner, "expected"), message)
+
+
+def _grades_code_that_is_not_there(case: Case, applied: Sequence[Applied]) -> bool:
+    return any(
+        isinstance(each.check, RubricCheck) and "dimensions" not in each.check.model_fields_set for each in applied
+    ) and not (case.setup or case.files or any(isinstance(each.check, WorkspaceCheck) for each in applied))
+
+
+def _name(case: Case) -> str:
+    return "this case" if case.has_default_id else f'case "{case.id}"'
+
+
+def case_hashes(plan: Plan) -> Iterator[str]:
+    """For each case, the hash of what it asks and expects, followed by that of its checks."""
+    shared = _shared_checks(plan)
+    return (_hash(case, shared) for case in plan.inline_cases)
+
+
+def case_hash(plan: Plan, case: Case) -> str:
+    return _hash(case, _shared_checks(plan))
+
+
+def _shared_checks(plan: Plan) -> bytes:
+    return dump_json([plan.pass_score, [check.as_written() for check in plan.checks]])
+
+
+def _hash(case: Case, shared: bytes) -> str:
+    own = [[check.as_written() for check in checks] for checks in (case.checks, *(t.checks for t in case.turns))]
+    return case.content_hash() + hashlib.sha256(shared + dump_json(own)).hexdigest()[:8]

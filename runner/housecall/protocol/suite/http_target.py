@@ -1,0 +1,231 @@
+"""An agent behind a URL, and how to read its streams, as a suite defines them."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from housecall.protocol.base import FilledText, Json, JsonObject, Name, Spec, TargetKind, Text
+from housecall.protocol.secrets import without_tokens
+from housecall.protocol.suite.models import Seconds
+from housecall.protocol.suite.templates import (
+    CASE_NAMES,
+    PLACEHOLDER,
+    PORT,
+    JsonPath,
+    Template,
+    known_placeholders,
+    names_in,
+    variables_in,
+)
+
+
+class StreamRule(Spec):
+    """Picks events by name and by their content, and a value out of each. What is left out picks everything."""
+
+    event: Name | None = None
+    where: JsonObject = {}
+    path: JsonPath | None = None
+
+
+class ToolRule(StreamRule):
+    """For a tool event whose parts are not under the usual keys."""
+
+    name_path: JsonPath | None = None
+    args_path: JsonPath | None = None
+    id_path: JsonPath | None = None
+    result_path: JsonPath | None = None
+
+
+def _from_event(value: Any) -> Any:
+    return {"event": value} if isinstance(value, str) else value
+
+
+Rule = Annotated[StreamRule, BeforeValidator(_from_event)]
+RuleForTools = Annotated[ToolRule, BeforeValidator(_from_event)]
+
+
+class StreamShape(Spec):
+    """A part without a rule is found by its usual event names."""
+
+    text: Rule | None = None
+    answer: Rule | None = None
+    reasoning: Rule | None = None
+    tool_call: RuleForTools | None = None
+    tool_result: RuleForTools | None = None
+    context: Rule | None = None
+    step: Rule | None = None
+    error: Rule | None = None
+    done: Rule | None = None
+
+
+Shape = Literal[
+    "housecall", "openai", "responses", "anthropic", "ollama", "ag-ui", "a2a",
+    "vercel", "adk", "langgraph", "langserve", "gradio", "websocket", "mcp",
+]  # fmt: skip
+
+# Keys that only some shapes read.
+SHAPES_WITH: dict[str, tuple[Shape, ...]] = {
+    "model": ("openai", "responses", "anthropic", "ollama"),
+    "app": ("adk", "langgraph", "gradio"),
+    "stream": ("housecall", "openai", "websocket"),
+}
+
+_ORIGIN = re.compile(r"([^/?#]*//)?[^/?#]*")
+_SET_BY_THE_CLIENT = ("content-length", "transfer-encoding", "connection")
+
+
+def origin_of(url: str) -> str:
+    """The part of a URL, or of its template, before the path."""
+    return url[: _ORIGIN.match(url).end()]  # type: ignore[union-attr]
+
+
+def is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https", "ws", "wss") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return valid and not re.search(r"[\x00-\x20\x7f]", url)
+
+
+def _url(template: str) -> str:
+    if names_in(origin_of(template)) - {"port"}:
+        raise ValueError("a case may not choose the host. Put {{…}} in the path or the query")
+    example = PLACEHOLDER.sub("1", template)
+    if not is_address(f"http://{example}" if template.startswith("${") and "://" not in template else example):
+        raise ValueError("must be a whole address, such as http://127.0.0.1:8000/path")
+    return template
+
+
+def valid_headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or name.lower() in _SET_BY_THE_CLIENT:
+            raise ValueError(f'"{name}" cannot be the name of a header. Write one such as Authorization')
+        if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
+            raise ValueError(f"the header {name} must be one line")
+    return headers
+
+
+Url = Annotated[Template, AfterValidator(_url)]
+
+
+def _path_or_url(template: str) -> str:
+    return template if template.startswith("/") else _url(template)
+
+
+def _message_template(template: Any) -> Any:
+    names = names_in(template)
+    if template is not None and (names - {"role", "content"} or "content" not in names or variables_in(template)):
+        raise ValueError("must hold {{content}}, and may hold {{role}}, but no other placeholder")
+    return template
+
+
+Headers = Annotated[dict[str, Template], AfterValidator(valid_headers)]
+Body = Annotated[Json, AfterValidator(known_placeholders)]
+
+
+class FirstRequest(Spec):
+    """Made before each conversation. A `url` that is only a path is on the agent's own server."""
+
+    url: Annotated[Template, AfterValidator(_path_or_url)]
+    method: Literal["POST", "PUT", "GET", "DELETE"] = "POST"
+    headers: Headers = {}
+    body: Body = None
+    session_path: JsonPath | None = None
+
+
+class HttpTarget(TargetKind):
+    has_folder = False
+    type: Literal["http"] = "http"
+    url: Url
+    method: Literal["POST", "PUT", "GET"] = "POST"
+    shape: Shape | None = None
+    model: Name | None = None
+    app: Name | None = None
+    headers: Headers = {}
+    body: Body = None
+    history_includes_message: bool = False
+    history_item: Annotated[Json, AfterValidator(_message_template)] = None
+    roles: dict[Literal["user", "assistant", "system"], Text] = {}
+    before: FirstRequest | None = None
+
+    response_path: JsonPath | None = None
+    events_path: JsonPath | None = None  # `false`, which becomes text, says that the reply has no such list
+    context_path: JsonPath | None = None
+    usage_path: JsonPath | None = None
+    error_path: JsonPath | None = None
+    session_path: JsonPath | None = None
+    stream: StreamShape | None = None
+
+    start: FilledText | None = None
+    ready_url: Url | None = None
+    ready_timeout: Seconds = 60
+
+    @property
+    def protocol(self) -> Shape:
+        """The `shape`, or the one that the URL implies."""
+        if self.shape:
+            return self.shape
+        if self.url.lower().startswith(("ws:", "wss:")):
+            return "websocket"
+        is_openai = self.url.partition("?")[0].endswith("/chat/completions") and not self.response_path
+        return "openai" if is_openai else "housecall"
+
+    @property
+    def path_of_calls(self) -> str | None:
+        """Where every reply lists its tool calls, if the target says so. A final "?" lets a reply leave them out."""
+        return None if self.events_path == "false" else self.events_path
+
+    @property
+    def is_undescribed(self) -> bool:
+        """Whether nothing but the URL says what the agent takes and gives."""
+        return not (self.shape or self.response_path or self.stream) and self.body is None and self.method == "POST"
+
+    @property
+    def is_a_server(self) -> bool:
+        """Whether the URL has no path."""
+        return self.url.rstrip("/") == origin_of(self.url)
+
+    def templates(self) -> list[Any]:
+        before = [self.before.url, self.before.headers, self.before.body] if self.before else []
+        return [self.url, self.headers, self.body, self.ready_url, *before]
+
+    @model_validator(mode="after")
+    def _can_work(self) -> Self:
+        roots = {name.partition(".")[0] for name in names_in(self.templates())}
+        writes_its_body = self.protocol in ("housecall", "websocket")
+        if self.method == "GET" and self.body is not None:
+            raise ValueError('a GET has no "body". Put {{input}} in the URL, or remove "method"')
+        if (
+            self.body is not None
+            and not isinstance(self.body, dict | list)
+            and not PLACEHOLDER.fullmatch(str(self.body))
+        ):
+            raise ValueError('"body" must be JSON keys and values, not text. Remove the quotes around it')
+        brings_its_own = self.method == "GET" or (self.body is not None and writes_its_body)
+        if brings_its_own and not roots.intersection(CASE_NAMES):
+            raise ValueError('the agent would never see a case. Put "{{input}}" in the body or the URL')
+        if not writes_its_body and not isinstance(self.body, dict | None):
+            raise ValueError(f'with the {self.protocol} shape, "body" holds keys to add to the request')
+        for key, shapes in SHAPES_WITH.items():
+            if getattr(self, key) and self.protocol not in shapes:
+                raise ValueError(f'"{key}" belongs to "shape: {" or ".join(shapes)}". Add that, or remove "{key}"')
+        if "session_id" in roots and not (self.session_path or (self.before and self.before.session_path)):
+            raise ValueError('{{session_id}} needs "session_path", which says where the agent gives the id')
+        if not self.start and ("port" in roots or self.model_fields_set & {"ready_url", "ready_timeout"}):
+            raise ValueError('{{port}}, "ready_url" and "ready_timeout" need "start", the command that runs the agent')
+        if "port" in roots and not PORT.search(self.start or ""):
+            raise ValueError('"start" must tell the agent its port, as in: uvicorn app:app --port {{port}}')
+        if names_in(self.ready_url) - {"port"}:
+            raise ValueError('"ready_url" is asked before any case, so it may hold only {{port}} and ${VARIABLES}')
+        return self
+
+    @property
+    def address(self) -> str:
+        """The URL without its login and query. Its path may hold a token."""
+        return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", self.url)[0], count=1)
+
+    def describe(self) -> str:
+        return without_tokens(self.address)

@@ -1,0 +1,236 @@
+"""A suite as it is written, and the runs that it expands to."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationError, model_validator
+
+from housecall.protocol.base import Count, JsonObject, Name, Share, Spec, Text
+from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_CONCURRENCY, MAX_TRIALS
+from housecall.protocol.results.traces import TracingRef
+from housecall.protocol.suite.agent_target import TURN_SECONDS, AgentTarget
+from housecall.protocol.suite.behaviors import BehaviorRef
+from housecall.protocol.suite.cases import Case, StoredCases
+from housecall.protocol.suite.checks.base import Threshold, one_or_more
+from housecall.protocol.suite.checks.kinds import AnyCheck, CheckSpec, JudgeCheck
+from housecall.protocol.suite.checks.workspace import WorkspaceCheck
+from housecall.protocol.suite.models import Model, ModelRef, Seconds
+from housecall.protocol.suite.panels import JudgeRef
+from housecall.protocol.suite.targets import ModelTarget, NamedTarget, TargetSpec
+from housecall.protocol.suite.templates import variables_in
+from housecall.protocol.suite.worlds.world import WorldRef
+
+
+class Skill(Spec):
+    """A model is given `context`. A coding agent gets the suite's folder, which is the skill's, installed."""
+
+    name: Name
+    context: Text
+
+
+MAX_TARGETS = 100
+
+
+def _from_name(value: Any) -> Any:
+    return {"agent": value} if isinstance(value, str) else value
+
+
+class Matrix(Spec):
+    agents: Annotated[
+        list[Annotated[AgentTarget, BeforeValidator(_from_name)]], Field(min_length=1), BeforeValidator(one_or_more)
+    ]
+    models: Annotated[list[Name], Field(min_length=1), BeforeValidator(one_or_more)]
+
+    @model_validator(mode="after")
+    def _expands(self) -> Self:
+        if len(self.agents) * len(self.models) > MAX_TARGETS:
+            raise ValueError(f"a matrix has at most {MAX_TARGETS} targets. Leave out agents or models")
+        if any(agent.model for agent in self.agents):
+            raise ValueError('in a matrix, every agent gets every model. Move its "model" under "models"')
+        if twice := next((name for name in self.models if self.models.count(name) > 1), None):
+            raise ValueError(f'"{twice}" is listed twice. Remove one')
+        try:
+            self.targets()
+        except ValidationError as error:
+            raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        return self
+
+    def targets(self) -> dict[str, AgentTarget]:
+        """Model by model, so that a local one stays loaded. An agent that is listed again gets a number."""
+        kinds = [agent.agent for agent in self.agents]
+        names = [
+            f"{kind}-{kinds[: at + 1].count(kind)}" if kind in kinds[:at] else kind for at, kind in enumerate(kinds)
+        ]
+        return {
+            f"{name}:{model}": AgentTarget.model_validate(agent.as_written() | {"model": model})
+            for model in self.models
+            for name, agent in zip(names, self.agents, strict=True)
+        }
+
+
+DEFAULT_RUN_NAME = "default"
+
+SandboxMode = Literal["auto", "required", "off"]
+
+
+def _case_form(value: Any) -> str:
+    return "stored" if isinstance(value, dict | StoredCases) else "inline"
+
+
+Cases = Annotated[
+    Annotated[list[Case], Field(min_length=1), Tag("inline")] | Annotated[StoredCases, Tag("stored")],
+    Discriminator(_case_form),
+]
+
+
+class Gate(Spec):
+    # None is 1.0. With a baseline, that default holds only for the cases that are new or edited.
+    min_pass_rate: Share | None = None
+    max_unscored: Count = 0
+    max_regressions: Count | None = 0  # cases that are broken or unconfirmed, against a baseline
+    tags: dict[Name, Share] = {}  # the least pass rate for each
+    max_p95_seconds: Annotated[float, Field(gt=0)] | None = None
+
+
+class Plan(Spec):
+    """What a suite and each of its runs have in common."""
+
+    judge: JudgeRef | None = None
+    repeats: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 1
+    concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] = 8
+    timeout: Seconds = 120
+    deadline: Seconds = DEFAULT_DEADLINE_SECONDS
+    max_cost: Annotated[float, Field(gt=0, le=1e9)] | None = None  # US dollars, for each run
+    pass_score: Threshold | None = None
+    side_effects: bool = False
+    sandbox: SandboxMode = "auto"
+    rounds: Annotated[int, Field(ge=1, le=20)] | None = None  # by default 3 in a case with a held-out check, else 1
+    cache: bool = False
+    refresh_cache: bool = False  # run every trial, and still store its result
+    fail_fast: bool = False  # skip a case's repeats once one has not passed
+    skill: Skill | None = None
+    world: WorldRef | None = None
+    config: JsonObject = {}  # for a Python target, which finds it in its context
+    trace: TracingRef = None
+    store_content: bool = True
+    checks: list[CheckSpec] = []
+    cases: Cases = []
+    behavior: BehaviorRef | None = None
+    simulated_user: ModelRef | None = None  # plays the user of each scenario; by default the judge does
+    gate: Gate = Gate()
+
+    @model_validator(mode="after")
+    def _has_cases_or_a_behavior(self) -> Self:
+        if self.cases and self.behavior:
+            raise ValueError('a suite has "cases" or a "behavior" that generates them, not both')
+        if not (self.cases or self.behavior):
+            raise ValueError('a suite needs "cases", or a "behavior" that generates them')
+        if self.behavior and not self.store_content:
+            raise ValueError(
+                'the server stores the cases of a "behavior", which "store_content: false" forbids. '
+                "Write them out with housecall generate, and run that suite"
+            )
+        return self
+
+    @property
+    def case_count(self) -> int:
+        """For a behavior, how many are asked for. The generator may find fewer."""
+        if self.behavior:
+            return self.behavior.prompts + self.behavior.scenarios
+        return self.cases.count if isinstance(self.cases, StoredCases) else len(self.cases)
+
+    @property
+    def trial_count(self) -> int:
+        return self.case_count * self.repeats
+
+    @property
+    def inline_cases(self) -> list[Case]:
+        if isinstance(self.cases, StoredCases):
+            raise TypeError("these cases are in a blob: fetch them first")
+        return self.cases
+
+    def judges(self) -> list[Model]:
+        """The suite's judge and then its checks' own, each once. Any of them may be a panel."""
+        own = (check.judge for check in self.written_checks() if isinstance(check, JudgeCheck))
+        return list(dict.fromkeys(judge for judge in [self.judge, *own] if judge))
+
+    def written_checks(self) -> Iterator[AnyCheck]:
+        """Every check that the suite, its cases and their turns spell out."""
+        yield from self.checks
+        for case in self.inline_cases:
+            yield from case.checks
+            for turn in case.turns:
+                yield from turn.checks
+
+
+class RunSpec(Plan):
+    """One target with its own cases, checks and gate: the unit that is leased."""
+
+    suite: Name
+    run: Name = DEFAULT_RUN_NAME
+    target: TargetSpec
+
+    def models(self) -> list[Model]:
+        """Every model that the run names, so that a missing key is found before anything is spent."""
+        writer = self.behavior.model if self.behavior else None
+        target = self.target if isinstance(self.target, ModelTarget) else None
+        judges = [member for judge in self.judges() for member in judge.members]
+        user = self.simulated_user.members[0] if self.simulated_user else None
+        return list(dict.fromkeys(model for model in [target, *judges, writer, user] if model))
+
+    def has_workspaces(self) -> bool:
+        """Whether each trial gets a workspace that is filled, confined and compared. Else it is just a folder."""
+        return (
+            isinstance(self.target, AgentTarget)
+            or self.sandbox == "required"
+            or any(case.setup or case.files for case in self.inline_cases)
+            or any(isinstance(check, WorkspaceCheck) for check in self.written_checks())
+        )
+
+    def for_its_target(self) -> Self:
+        """With a coding agent's defaults for what the suite has not set."""
+        if not isinstance(self.target, AgentTarget):
+            return self
+        defaults = {"timeout": TURN_SECONDS} | ({"concurrency": 1} if self.target.is_local else {})
+        return self.model_copy(
+            update={key: value for key, value in defaults.items() if key not in self.model_fields_set}
+        )
+
+    def needs_exec(self) -> str | None:
+        """Why, as foreign work, this needs a runner that was started with --allow-exec; or None."""
+        if not self.target.foreign_safe:
+            return f"defines its own {self.target.type} target"
+        if variables_in(self.target.templates()):
+            return "reads the device's variables"
+        if any(case.setup or case.files for case in self.inline_cases):
+            return "puts files into a workspace"
+        if self.trace and self.trace.port:
+            return "chooses a port for its traces"
+        if self.skill:
+            return "has a skill"
+        if self.sandbox == "off":
+            return "turns the sandbox off"
+        return next((f"has a {check.type} check" for check in self.written_checks() if not check.foreign_safe), None)
+
+
+class Suite(Plan):
+    name: Name
+    description: str | None = None
+    target: TargetSpec | None = None
+    targets: Annotated[dict[Name, TargetSpec], Field(min_length=1, max_length=100)] | None = None
+    matrix: Matrix | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_name_targets(self) -> Self:
+        if self.target and self.targets:
+            raise ValueError('a suite has "target" or "targets", not both. Move the target under "targets"')
+        if self.matrix and (self.target or self.targets):
+            raise ValueError('a "matrix" makes the targets. Remove it, or the suite\'s own')
+        return self
+
+    def expand(self) -> list[RunSpec]:
+        """One run for each target. A suite that names none is left to the device's own."""
+        own = self.matrix.targets() if self.matrix else self.targets
+        targets = own or {DEFAULT_RUN_NAME: self.target or NamedTarget()}
+        shared = {field: getattr(self, field) for field in Plan.model_fields if field in self.model_fields_set}
+        return [RunSpec(suite=self.name, run=name, target=target, **shared) for name, target in targets.items()]

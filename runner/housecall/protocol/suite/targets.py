@@ -1,0 +1,131 @@
+"""The kinds of target, as a suite defines them."""
+
+import re
+from pathlib import PurePath
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from housecall.protocol.base import FilledText, Label, Name, TargetKind
+from housecall.protocol.suite.agent_target import AgentTarget, parse_agent
+from housecall.protocol.suite.files import RelativePath
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.models import Model
+from housecall.protocol.suite.templates import CASE_NAMES, WORLD_NAMES, Template, names_in
+from housecall.protocol.text import clip
+
+_NAME = re.compile(r"\w[\w.-]*")
+_FUNCTION = re.compile(r"[^\s:]+:[^\W\d][\w.]*")
+_SCRIPT = re.compile(r"[\w./-]+\.(py|js|mjs|ts|sh|rb|jar)")
+
+
+def is_target_name(text: str) -> bool:
+    return len(text) <= 100 and bool(_NAME.fullmatch(text))
+
+
+def _function(text: str) -> str:
+    if not _FUNCTION.fullmatch(text):
+        raise ValueError(f'"{clip(text, 80)}" must be module:function, such as my_app.agent:reply')
+    return text
+
+
+def _prompt(template: str) -> str:
+    roots = {name.partition(".")[0] for name in names_in(template)}
+    if not roots.intersection(CASE_NAMES):
+        raise ValueError("the model would never see a case. Put {{input}} in the prompt")
+    if roots & {"port", "session_id"}:
+        raise ValueError("{{port}} and {{session_id}} belong to an HTTP target. Remove them")
+    if roots.intersection(WORLD_NAMES):
+        raise ValueError("a model calls no tools, so it has no use for a world's address. Remove it")
+    return template
+
+
+Function = Annotated[str, AfterValidator(_function)]
+
+
+class PythonTarget(TargetKind):
+    type: Literal["python"] = "python"
+    function: Function
+
+    def describe(self) -> str:
+        return f"py:{self.function}"
+
+
+class CommandTarget(TargetKind):
+    """In a sandbox it sees, of the suite's folder, only the files that `run` names and what `reads` lists."""
+
+    runs_in_workspace = True
+    type: Literal["command"] = "command"
+    run: FilledText
+    reads: list[RelativePath] = []
+
+    def describe(self) -> str:
+        words = [word.strip("\"'") for word in self.run.split() if "=" not in word] or ["sh"]
+        names = [PurePath(word).name for word in words[:2]]
+        return "cmd:" + " ".join(names if _SCRIPT.fullmatch(names[-1]) else names[:1])
+
+
+class ModelTarget(TargetKind, Model):
+    foreign_safe = True
+    has_folder = False
+    type: Literal["model"] = "model"
+    prompt: Annotated[Template, AfterValidator(_prompt)] | None = None
+
+    def templates(self) -> list[Any]:
+        return [self.prompt]
+
+    def describe(self) -> str:
+        return f"model:{self.name}"
+
+
+class NamedTarget(TargetKind):
+    """A target that the device defines. Without a name, the only one that it has."""
+
+    foreign_safe = True
+    type: Literal["named"] = "named"
+    name: Name | None = None
+
+    def describe(self) -> str:
+        return self.name or "the runner's target"
+
+
+class WithheldTarget(TargetKind):
+    """What the server sees of a local run's target. Nothing can execute it."""
+
+    type: Literal["withheld"] = "withheld"
+    label: Label
+    # Of every model that the run calls, so that its lease brings the team's keys for them.
+    providers: Annotated[list[Name], Field(max_length=100)] = []
+
+    def describe(self) -> str:
+        return self.label
+
+
+def parse_target(value: Any) -> Any:
+    """Turn a `--target` string into the mapping that it abbreviates."""
+    if isinstance(value, dict) and "type" not in value and "url" in value:
+        return {"type": "http", **value}
+    if isinstance(value, dict) and "type" not in value and "agent" in value:
+        return {"type": "agent", **value}
+    if not isinstance(value, str):
+        return value
+    prefix, colon, rest = value.partition(":")
+    if prefix.lower() in ("http", "https", "ws", "wss") and colon:
+        return {"type": "http", "url": value}
+    if colon and prefix == "agent":
+        return parse_agent(rest)
+    if colon and prefix in _PREFIXES:
+        kind, key = _PREFIXES[prefix]
+        return {"type": kind, key: rest}
+    if _NAME.fullmatch(value):
+        return {"type": "named", "name": value}
+    raise ValueError(
+        f'"{clip(value, 80)}" is not a target. '
+        "Use a URL that starts with http://, py:module:function, cmd:COMMAND, model:provider/name or agent:NAME"
+    )
+
+
+_PREFIXES = {"py": ("python", "function"), "cmd": ("command", "run"), "model": ("model", "name")}
+
+AnyTarget = HttpTarget | PythonTarget | CommandTarget | ModelTarget | AgentTarget | NamedTarget | WithheldTarget
+TargetSpec = Annotated[AnyTarget, Field(discriminator="type"), BeforeValidator(parse_target)]

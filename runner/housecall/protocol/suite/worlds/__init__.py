@@ -1,0 +1,1 @@
+"""A world as a suite declares it: records, and the actions that an agent can take on them."""

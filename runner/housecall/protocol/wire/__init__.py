@@ -1,0 +1,1 @@
+"""The requests and replies of the REST API and of the device protocol."""

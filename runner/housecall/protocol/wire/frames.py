@@ -1,0 +1,126 @@
+"""What the server sends down a runner's stream, and the capabilities that a run needs."""
+
+from collections.abc import Collection, Iterable
+from pathlib import PurePosixPath
+from typing import Any
+
+from housecall.protocol.base import Envelope
+from housecall.protocol.suite.spec import RunSpec
+
+PROTOCOL_VERSION = 1
+
+# Capabilities
+SUITE_V1 = "suite_v1"
+EXEC_V1 = "exec:v1"
+AGENT_EVAL_V1 = "agent_eval_v1"
+
+ENGINE = "housecall"
+
+
+class Hello(Envelope):
+    """The first event of every stream. A runner that hears nothing for three pings reconnects."""
+
+    runner_id: str
+    protocol: int = PROTOCOL_VERSION
+    server_version: str = ""
+    ping_seconds: float = 15
+
+
+class JobFile(Envelope):
+    path: str
+    text: str | None = None
+    sha256: str | None = None
+    size: int | None = None
+
+
+class EvalJob(Envelope):
+    """A leased run. `spec` is a RunSpec, left raw so that a runner can refuse one that it does not understand."""
+
+    id: str
+    suite: str
+    run: str
+    attempt: int
+    lease_token: str
+    lease_seconds: float
+    engine: str = ENGINE
+    spec: dict[str, Any]
+    files: list[JobFile] = []
+    env: dict[str, str] = {}
+    # By variable, why a key that the team has saved is not in `env`.
+    env_problems: dict[str, str] = {}
+    # The offered target that an assert-ai spec is for, since that spec has no place for it.
+    target: str | None = None
+    # A user's id, or null for work that was submitted with a team's key.
+    submitted_by: str | None = None
+
+
+class Cancel(Envelope):
+    """This attempt at the run is over: it was cancelled, passed its deadline or lost its lease."""
+
+    id: str
+    attempt: int | None = None
+    reason: str = ""
+
+
+class Frame(Envelope):
+    """One stream event, as the long poll carries it."""
+
+    event: str
+    data: dict[str, Any]
+
+
+class PollRequest(Envelope):
+    wait: float = 20
+
+
+class PollReply(Envelope):
+    events: list[Frame]
+
+
+DIRECT_V1 = "direct:v1"  # a run without a world
+ENVIRONMENT_V1 = "environment:v1"  # with one
+ENVIRONMENT_FILES_V1 = "environment-files:v1"  # with one, and with input files
+KINDS_OF_RUN = (DIRECT_V1, ENVIRONMENT_V1, ENVIRONMENT_FILES_V1)
+
+TRACE_V1 = "trace:v1"  # a run that collects the agent's spans
+
+INPUT = "input:"
+ANY_INPUT = f"{INPUT}*"
+
+# More kinds of file than this are needed as `input:*`, which keeps what is stored with a run small.
+_MOST_EXTENSIONS = 32
+_MAX_EXTENSION_CHARS = 16
+
+
+def is_extension(text: str) -> bool:
+    return text.isascii() and text.isalnum() and len(text) <= _MAX_EXTENSION_CHARS
+
+
+def needs_of(spec: RunSpec) -> list[str]:
+    """It has `exec:v1` only if something other than its input files, which are data to such a target, asks for it."""
+    names = {name for case in spec.inline_cases for name in (*case.setup, *(file.name for file in case.files))}
+    if names:
+        bare = [case.model_copy(update={"setup": {}, "files": []}) for case in spec.inline_cases]
+        spec = spec.model_copy(update={"cases": bare})
+    kind = DIRECT_V1 if not spec.world else ENVIRONMENT_FILES_V1 if names else ENVIRONMENT_V1
+    others = [need for need, has in ((TRACE_V1, spec.trace), (EXEC_V1, spec.needs_exec())) if has]
+    return joint_needs([kind, *map(_input_for, names), *others])
+
+
+def joint_needs(needs: Collection[str]) -> list[str]:
+    """Those of a run, given the needs of its parts."""
+    kind = next(kind for kind in reversed(KINDS_OF_RUN) if kind in needs)
+    inputs = sorted({need for need in needs if need.startswith(INPUT)})
+    others = [need for need in (TRACE_V1, EXEC_V1) if need in needs]
+    return [kind, *(inputs if len(inputs) <= _MOST_EXTENSIONS else [ANY_INPUT]), *others]
+
+
+def uncovered(needs: Iterable[str], declared: Collection[str]) -> list[str]:
+    """`exec:v1` is left out: that is the runner's to have, and not a target's."""
+    any_input = ANY_INPUT in declared
+    return [need for need in needs if need not in (EXEC_V1, *declared) and not (any_input and need.startswith(INPUT))]
+
+
+def _input_for(name: str) -> str:
+    extension = PurePosixPath(name).suffix[1:].lower()
+    return f"{INPUT}{extension}" if is_extension(extension) else ANY_INPUT

@@ -1,0 +1,125 @@
+"""What a team keeps on its server: versions of suites, behaviors, and their settings."""
+
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_serializer, model_validator
+
+from housecall.protocol.base import Envelope, Name, Share, Spec, Text
+from housecall.protocol.default_model import DEFAULT_MODEL
+from housecall.protocol.limits import MAX_CONCURRENCY
+from housecall.protocol.suite.behaviors import (
+    DEFAULT_MAX_TURNS,
+    DEFAULT_PROMPTS,
+    DEFAULT_SCENARIOS,
+    CaseCount,
+    Engine,
+    Prose,
+    TurnCount,
+)
+from housecall.protocol.suite.models import Model
+from housecall.protocol.suite.spec import Suite
+
+MAX_REFERENCE_CHARS = 2000
+
+# An id, a dashboard address, or a name or a part of one.
+Reference = Annotated[str, Field(min_length=1, max_length=MAX_REFERENCE_CHARS, pattern=r"^[^\x00]*$")]
+
+
+class PushRequest(Spec):
+    suite: Suite
+
+
+class SuiteVersion(Envelope):
+    """`targets` is empty if the suite leaves that to the device. `needs_exec` says why it needs --allow-exec."""
+
+    id: str
+    name: str
+    version: int
+    url: str
+    sha256: str
+    cases: int
+    targets: list[str]
+    judge: str | None
+    needs_exec: str | None
+    pushed_by: str
+    created_at: datetime
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+class Pushed(SuiteVersion):
+    """`created` is false if the newest version already had this content."""
+
+    created: bool
+
+
+class StoredSuite(SuiteVersion):
+    """The suite's cases are named by their hash, and have a route of their own."""
+
+    suite: Suite
+
+    @field_serializer("suite")
+    def _as_written(self, suite: Suite) -> dict[str, Any]:
+        """A default that was spelt out would count as written, and so change the cases' hashes."""
+        return suite.as_written()
+
+
+class EvalSettings(Spec):
+    """`model` writes the cases and plays the user, and judges too unless there is a `judge_model`."""
+
+    model: Name = DEFAULT_MODEL
+    judge_model: Name | None = None
+    prompts: CaseCount = DEFAULT_PROMPTS
+    scenarios: CaseCount = DEFAULT_SCENARIOS
+    max_turns: TurnCount = DEFAULT_MAX_TURNS
+    concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] = 8
+    engine: Engine = "housecall"
+    context: Annotated[Text, Field(max_length=20_000)] = ""
+    min_pass_rate: Share | None = None
+
+    def overridden_by(self, other: "EvalSettings | None") -> "EvalSettings":
+        """Key by key: only what `other` spells out counts."""
+        return EvalSettings.model_validate(self.as_written() | (other.as_written() if other else {}))
+
+    def models(self) -> list[Model]:
+        return [Model(name=name) for name in dict.fromkeys([self.model, self.judge_model or self.model])]
+
+
+class TeamBehavior(Envelope):
+    id: str
+    name: str
+    title: str
+    description: str
+    enabled: bool
+    built_in: bool = False
+    group: str | None = None
+
+
+class TeamBehaviors(Envelope):
+    behaviors: list[TeamBehavior]
+
+
+class NewBehavior(Spec):
+    """The name and the title each stand in for the other."""
+
+    name: Name | None = None
+    title: Name | None = None
+    description: Prose
+    enabled: bool = True
+
+    @model_validator(mode="after")
+    def _is_called_something(self) -> Self:
+        if not (self.name or self.title):
+            raise ValueError('a behavior needs a "name" or a "title"')
+        return self
+
+
+class BehaviorChange(Spec):
+    """What is left out stays. A name never changes, since a behavior's runs are listed under it."""
+
+    enabled: bool | None = None
+    title: Name | None = None
+    description: Prose | None = None

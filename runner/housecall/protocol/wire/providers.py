@@ -1,0 +1,104 @@
+"""What both sides know of model providers: their names, their variables, and the team's saved keys."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+
+from pydantic import Field
+
+from housecall.protocol.base import Envelope
+from housecall.protocol.default_model import DEFAULT_MODEL
+from housecall.protocol.suite.models import Model
+
+TITLES = {
+    "openai": "OpenAI",
+    "anthropic": "Anthropic",
+    "gemini": "Gemini",
+    "deepseek": "DeepSeek",
+    "cohere": "Cohere",
+    "mistral": "Mistral",
+    "groq": "Groq",
+    "openrouter": "OpenRouter",
+    "ollama": "Ollama",
+    "azure": "Azure OpenAI",
+}
+
+_BARE_NAMES = {
+    "openai": re.compile(r"(gpt-|chatgpt-)[^/]+|o\d+(-[^/]+)?|ft:(gpt-|o\d).+"),
+    "anthropic": re.compile(r"claude-[^/]+"),
+    "gemini": re.compile(r"gemini-[^/]+"),
+}
+_PROVIDER = re.compile(r"[A-Za-z][A-Za-z0-9_.-]*")
+_FULL_NAME = re.compile(rf"({_PROVIDER.pattern})/(\S.*)")
+# Shorter than any provider's keys, so that one pasted in the wrong place is refused, and not listed for all to see.
+_MAX_PROVIDER_CHARS = 30
+
+NOT_A_PROVIDER = f"That is not a provider's name. Use the part of a model's name before the slash: {', '.join(TITLES)}."
+
+
+class UnknownProvider(ValueError):
+    def __init__(self, model: str) -> None:
+        super().__init__(
+            f'Cannot tell which provider serves the model "{model}". '
+            f"Write it as provider/name, such as {DEFAULT_MODEL} or ollama/llama3.2."
+        )
+
+
+def split_model(name: str) -> tuple[str, str]:
+    """The provider, and its own name for the model. Raises UnknownProvider."""
+    name = name.strip()
+    for provider, pattern in _BARE_NAMES.items():
+        if pattern.fullmatch(name):
+            return provider, name
+    if not (found := _FULL_NAME.fullmatch(name)):
+        raise UnknownProvider(name)
+    return found[1].lower(), found[2]
+
+
+def providers_of(models: Iterable[Model]) -> list[str]:
+    """A model whose provider cannot be told is left out: whoever calls it says so."""
+    providers = set()
+    for model in models:
+        try:
+            providers.add(split_model(model.name)[0])
+        except UnknownProvider:
+            continue
+    return sorted(providers)
+
+
+def variable_prefix(provider: str) -> str:
+    return "AZURE_OPENAI" if provider == "azure" else re.sub(r"\W", "_", provider.upper())
+
+
+def key_variable(provider: str) -> str:
+    return f"{variable_prefix(provider)}_API_KEY"
+
+
+def is_provider_name(name: str) -> bool:
+    """Whether a key can be saved under it."""
+    well_formed = _PROVIDER.fullmatch(name) and len(name) <= _MAX_PROVIDER_CHARS
+    return bool(well_formed) and not key_variable(name).startswith("HOUSECALL_")
+
+
+class SavedKey(Envelope):
+    """All that is ever shown of a saved key. `problem` says why it cannot be used, if it cannot."""
+
+    provider: str
+    variable: str
+    saved_by: str
+    saved_at: datetime
+    problem: str | None = None
+
+
+class SavedKeys(Envelope):
+    keys: list[SavedKey]
+
+
+class SaveKeyRequest(Envelope):
+    key: str = Field(repr=False)
+
+
+class RemovedKey(Envelope):
+    """`removed` is false if none was saved."""
+
+    removed: bool

@@ -1,0 +1,118 @@
+"""Starting runs: minting and claiming an eval session, or queueing runs directly."""
+
+from datetime import datetime
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from housecall.protocol.base import Envelope, Name, Notes
+from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.runs import Page, Run
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.suite.spec import RunSpec, Suite
+from housecall.protocol.wire.devices import Device, Labels, RunnerIdentity
+from housecall.protocol.wire.library import EvalSettings, Reference
+
+MAX_RUNS = 1000
+
+
+class Work(Terms):
+    """A suite as in its file, runs that are already expanded, a stored suite, or some of the team's behaviors.
+
+    `settings` override the stored ones key by key, and `target` is a name that the device knows.
+    """
+
+    # A misspelt "labels" would otherwise send the run to the wrong runner.
+    model_config = ConfigDict(extra="forbid")
+
+    suite: Suite | None = None
+    runs: Annotated[list[RunSpec], Field(min_length=1, max_length=MAX_RUNS)] | None = None
+    stored_suite: Reference | None = None
+    behavior_ids: Annotated[list[Name], Field(min_length=1, max_length=MAX_RUNS)] | None = None
+    settings: EvalSettings | None = None
+    regenerate: bool = False
+    target: Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=100)] | None = None
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> Self:
+        if sum(part is not None for part in (self.suite, self.runs, self.stored_suite, self.behavior_ids)) != 1:
+            raise ValueError('send either "suite" or "runs", or else "stored_suite" or "behavior_ids"')
+        if not self.behavior_ids and (self.settings or self.regenerate):
+            raise ValueError('"settings" and "regenerate" go with "behavior_ids". A suite has its own')
+        if self.target and not (self.behavior_ids or self.stored_suite):
+            raise ValueError('"target" must go with "behavior_ids" or "stored_suite". A suite has its own')
+        return self
+
+    def specs(self) -> list[RunSpec]:
+        return self.suite.expand() if self.suite else self.runs or []
+
+
+class MintRequest(Work):
+    """The leases also bring the saved keys of `providers`, for a target that is a model.
+
+    Only whoever mints can name them, or a token would be worth all of the team's keys.
+    """
+
+    providers: Annotated[list[Name], Field(max_length=100)] = []
+
+    @model_validator(mode="after")
+    def _providers_of_behaviors(self) -> Self:
+        if self.providers and not self.behavior_ids:
+            raise ValueError('"providers" goes with "behavior_ids". A suite names its own models')
+        return self
+
+
+class MintedSession(Envelope):
+    """`command` redeems the token, when it is run in the agent's project."""
+
+    id: str
+    token: str
+    expires_at: datetime
+    command: str = ""
+
+
+class ClaimRequest(Device):
+    token: str
+
+
+class ClaimedRun(Envelope):
+    id: str
+    suite: str
+    run: str
+
+
+class ClaimProblem(Envelope):
+    behavior_id: str
+    name: str = ""
+    error: str
+
+
+class Claim(RunnerIdentity):
+    """`runs` are in the order in which they were minted."""
+
+    session_id: str
+    runs: list[ClaimedRun]
+    problems: list[ClaimProblem] = []
+
+
+class Unfinished(Envelope):
+    """The runs of a session that have yet to end."""
+
+    runs: list[ClaimedRun]
+
+
+class Reported(Envelope):
+    run: Run
+    results: Page[TrialResult]
+
+
+class QueueRequest(Work):
+    labels: Labels = {}
+    device_id: Name | None = None
+    notes: Annotated[dict[Name, Notes], Field(max_length=MAX_RUNS)] = {}  # warnings about each suite, by its name
+
+
+class Queued(Envelope):
+    session_id: str
+    runs: list[Run]
+    problems: list[ClaimProblem] = []

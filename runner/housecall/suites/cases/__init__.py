@@ -1,0 +1,1 @@
+"""Read cases from a file of their own."""

@@ -1,0 +1,211 @@
+"""Find and read a file of cases, in any format."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+from housecall.protocol.suite.spec import Suite
+from housecall.protocol.text import suggest
+from housecall.suites.cases.rows import as_cases, table_columns
+from housecall.suites.document import Document, Place, SuiteError, TextFile, quote, read_bytes
+from housecall.suites.formats.read import JSON_LINES_SUFFIXES, read_document
+from housecall.suites.overrides import Overrides
+from housecall.suites.validation import Say, validate
+from housecall.system.files import contained
+from housecall.tables.columns import CHOOSE_HEADER, Columns, cases_of, field_of, with_cases_only
+from housecall.tables.decoding import is_encoding
+from housecall.tables.table import NO_HEADER, TableError, listed, say
+
+
+class FileKeys(NamedTuple):
+    """`say` places a fault at the key or the flag that has it."""
+
+    columns: Columns
+    sheet: str | None
+    header: int | None
+    encoding: str | None
+    say: Say
+
+
+FLAGS = {"columns": "--column", "sheet": "--sheet", "header": "--header", "encoding": "--encoding"}
+
+
+def take_file_keys(suite: dict[str, Any], overrides: Overrides, in_suite: Say) -> FileKeys:
+    """Removes them from the suite. A flag replaces its key. Raises SuiteError."""
+    flags = {key: value for key in FLAGS if (value := getattr(overrides, key))}
+    written = {key: suite.pop(key, None) for key in FLAGS} | flags
+
+    def say(where: tuple[str | int, ...], message: str) -> str:
+        return f"{FLAGS[str(where[0])]}: {message}" if where[0] in flags else in_suite(where, message)
+
+    if not isinstance(written["sheet"], str | None):
+        raise SuiteError(say(("sheet",), '"sheet" must be the name of one sheet.'))
+    columns = _columns(_pairs(overrides.columns) or written["columns"], say)
+    return FileKeys(
+        columns, written["sheet"], _header(written["header"], say), _encoding(written["encoding"], say), say
+    )
+
+
+def _pairs(flags: tuple[str, ...]) -> dict[str, str]:
+    if odd := next((text for text in flags if "=" not in text), None):
+        raise SuiteError(f"--column: {quote(odd)} must be FIELD=HEADER, as in --column input=Question.")
+    return {field.strip(): header for field, _, header in (text.partition("=") for text in flags)}
+
+
+def _columns(written: Any, say: Say) -> Columns:
+    if not isinstance(written, Mapping | None):
+        raise SuiteError(say(("columns",), '"columns" must name a column for each part, as in {input: Question}.'))
+    named = {field: None if name == "" else name for field, name in (written or {}).items()}
+    return validate(Columns, named, lambda where, message: say(("columns", *where), message))
+
+
+def _header(written: Any, say: Say) -> int | None:
+    if written is None:
+        return None
+    text = str(written).strip().lower()
+    if text in ("none", "false", "no"):
+        return NO_HEADER
+    if not (text.isdecimal() and len(text) < 10 and int(text) > 0):
+        message = f'"header" must be the number of a row, counted from 1, or none. It is {quote(written)}.'
+        raise SuiteError(say(("header",), message))
+    return int(text)
+
+
+def _encoding(written: Any, say: Say) -> str | None:
+    if written is None or (isinstance(written, str) and is_encoding(written)):
+        return written
+    message = f"unknown encoding {quote(written)}. Name one such as utf-8, windows-1252 or shift_jis."
+    raise SuiteError(say(("encoding",), message))
+
+
+# With any other key of a suite, ours or promptfoo's, it is a suite, whose settings must not be passed over.
+_SETTINGS = Suite.model_fields.keys() - {"name", "description", "cases"} | {"prompts", "providers"}
+
+
+def is_case_list(document: Document) -> bool:
+    """Whether a file that was named without a suite holds nothing to run but cases."""
+    value = document.value
+    if isinstance(value, list) or _rows_of_columns(value):
+        return True
+    return _key_of_list(value) is not None and "cases" not in value
+
+
+def unwrapped(document: Document) -> Document:
+    """The list alone, with its own lines. Any other document is left as it is."""
+    if rows := _rows_of_columns(document.value):
+        return replace(document, value=rows, find_places=lambda: Place(1))
+    if (key := _key_of_list(document.value)) is None:
+        return document
+    warnings = document.warnings
+    if others := [other for other in document.value if other != key]:
+        warnings += (document.say((key,), f"the cases under {quote(key)} are read, and not {listed(others)}."),)
+    places = document.find_places
+    return replace(document, value=document.value[key], find_places=lambda: places().inside[key], warnings=warnings)
+
+
+def _rows_of_columns(value: Any) -> list[dict[str, Any]]:
+    """The rows of {"question": {"0": ..}}, which pandas saves by default, or of {"question": [..]}."""
+    if not isinstance(value, dict) or "cases" in value or "input" not in map(field_of, value):
+        return []
+    labels = [list(column) if isinstance(column, dict) else None for column in value.values()]
+    if labels[0] and all(label.isdigit() for label in labels[0]) and all(each == labels[0] for each in labels):
+        columns = [list(column.values()) for column in value.values()]
+    elif all(isinstance(column, list) for column in value.values()) and len(set(map(len, value.values()))) == 1:
+        columns = list(value.values())
+    else:
+        return []
+    rows = [dict(zip(value, cells, strict=True)) for cells in zip(*columns, strict=True)]
+    # {"questions": [{..}]} is a list of cases under a key.
+    return [] if len(value) == 1 and _key_of_list(value) else rows
+
+
+def _key_of_list(value: Any) -> str | None:
+    if not isinstance(value, dict) or value.keys() & _SETTINGS:
+        return None
+    keys = [key for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)]
+    return keys[0] if len(keys) == 1 else None
+
+
+# The table reader goes by content. It refuses the last few by saying what they are, and what to save instead.
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".numbers", ".parquet")
+_SUFFIXES = (*TABLE_SUFFIXES, *JSON_LINES_SUFFIXES, ".json", ".yaml", ".yml")
+_UNGRADED = {"input", "id", "tags", "metadata"}
+_FORMATS = "a .csv, .tsv, .xlsx, .jsonl, .json or .yaml file"
+
+
+def read_case_file(suite: Document, name: str, keys: FileKeys) -> Document:
+    """The cases of the file that a suite names."""
+    return _read(_find(suite, name), keys, suite.file.size)
+
+
+def read_cases(path: Path, keys: FileKeys) -> Document:
+    """The cases of a file that is run without a suite."""
+    cases = _read(path, keys, 0)
+    if all(isinstance(case, dict) and "input" in case and case.keys() <= _UNGRADED for case in cases.value):
+        advice = 'Name its column, as in --column expected=HEADER, or name this file in a suite that has "checks".'
+        raise SuiteError(cases.say((), f"no case has an expected answer, so none could fail. {advice}"))
+    return cases
+
+
+def _find(suite: Document, name: str) -> Path:
+    def refuse(message: str) -> SuiteError:
+        return SuiteError(suite.say(("cases",), message))
+
+    folder, written = suite.file.path.parent, PureWindowsPath(name)
+    try:
+        contained(folder, name)
+    except ValueError as error:
+        advice = "Keep the cases in the suite's folder, and name them relative to it."
+        raise refuse(f"{quote(name)} {error}. {advice}") from None
+    if written.suffix.lower() not in _SUFFIXES:
+        raise refuse(f'"cases" must be a list, or the name of {_FORMATS}, not {quote(name)}.')
+    path = folder.joinpath(*written.parts)
+    try:
+        if not path.exists():
+            others = [other.name for other in path.parent.glob("*") if other.suffix.lower() in _SUFFIXES]
+            others = [other for other in others if other != suite.file.path.name]
+            advice = suggest(path.name, others) if others else "Paths are relative to the suite file."
+            raise refuse(f"there is no file {quote(name)}. {advice}")
+    except OSError as error:
+        raise refuse(f"{quote(name)} cannot be read: {error.strerror}. Check its name and permissions.") from None
+    return path
+
+
+def _read(path: Path, keys: FileKeys, already_read: int) -> Document:
+    """A document whose value is a list that is not empty."""
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return _read_table(path, keys, already_read)
+    if keys.sheet is not None:
+        message = f"{quote(path.name)} is not a workbook, so it has no sheets. Name none."
+        raise SuiteError(keys.say(("sheet",), message))
+    if keys.header is not None:
+        message = f"{quote(path.name)} is not a table, so it has no header row. Name none."
+        raise SuiteError(keys.say(("header",), message))
+    rows = unwrapped(read_document(path, already_read, keys.encoding))
+    if not rows.value:
+        raise SuiteError(rows.say((), 'there are no cases here. Add one, such as {"input": "Hi", "expected": "Hi"}.'))
+    if not isinstance(rows.value, list):
+        advice = "Make it a list, or use a .jsonl file with one case on each line."
+        raise SuiteError(rows.say((), f"a file of cases holds nothing but their list. {advice}"))
+    return as_cases(rows, keys.columns)
+
+
+def _read_table(path: Path, keys: FileKeys, already_read: int) -> Document:
+    from housecall.tables.reader import read_table
+
+    data = read_bytes(path, already_read)
+    try:
+        table = read_table(data, str(path), keys.sheet, keys.columns, header=keys.header, encoding=keys.encoding)
+        columns, doubts = table_columns(table, keys.columns)
+        table = with_cases_only(table, columns)
+        cases = cases_of(table, columns)
+    except TableError as error:
+        raise SuiteError(str(error)) from None
+    if table.doubt:
+        raise SuiteError(say(table.filename, table.header_number, f"{table.doubt} {CHOOSE_HEADER}"))
+    numbers, top = [row.number for row in table.rows], table.header_number or 1
+    warnings = (*table.warnings, *doubts)
+    return Document(
+        TextFile(path, "", len(data)), cases, lambda: Place(top, dict(enumerate(map(Place, numbers)))), warnings
+    )

@@ -1,0 +1,1 @@
+"""Read YAML and JSON with the line of each value."""

@@ -1,1 +1,0 @@
-"""JavaScript's regular expressions, which the gym's and promptfoo's files hold."""

@@ -1,0 +1,67 @@
+"""Warnings about a suite that is valid, but probably does not test what its author meant."""
+
+from collections.abc import Iterator
+
+from housecall.protocol.suite.cases import Case
+from housecall.protocol.suite.checks.kinds import JudgeCheck, MaxSecondsCheck
+from housecall.protocol.suite.grading import Fault, applied_checks, is_default_contains, placed_checks
+from housecall.protocol.suite.models import Model
+from housecall.protocol.suite.panels import Panel, family_of
+from housecall.protocol.suite.spec import Plan
+from housecall.suites.document import Where
+
+_SENTENCE = (
+    '"expected" is a sentence, and without a judge the answer must contain it word for word. '
+    'Shorten it to the words that matter, or add "judge: provider/model" to compare by meaning.'
+)
+_SLOWER_THAN_TIMEOUT = 'an answer times out before this check could fail. Lower its "value", or raise "timeout".'
+
+
+def find_doubts(plan: Plan) -> Iterator[Fault]:
+    """Each doubt once, at its first place, with a count of the others."""
+    places: dict[str, list[Where]] = {}
+    if doubt := _one_family(plan.judge):
+        places[doubt] = [("judge",)]
+    for where, check in placed_checks(plan):
+        if isinstance(check, JudgeCheck) and (doubt := _one_family(check.judge)):
+            places.setdefault(doubt, []).append((*where, "judge"))
+        if isinstance(check, MaxSecondsCheck) and not check.negate and check.value > plan.timeout:
+            places.setdefault(_SLOWER_THAN_TIMEOUT, []).append(where)
+    for index, case in enumerate(plan.inline_cases):
+        if case.files_problem:
+            doubt = f"{case.files_problem} Until then, the case is unscored."
+            places.setdefault(doubt, []).append(("cases", index, "files"))
+        if _is_plainly_fine(plan, case):
+            continue
+        for turn, message in _case_doubts(plan, case):
+            inner = () if turn is None else ("turns", turn)
+            places.setdefault(message, []).append(("cases", index, *inner, "expected"))
+    for message, (first, *others) in places.items():
+        yield Fault(first, f"{message} The same goes for {len(others):,} more." if others else message)
+
+
+def _one_family(judge: Model | None) -> str | None:
+    if not isinstance(judge, Panel) or len(families := {family_of(member) for member in judge.members}) > 1:
+        return None
+    return (
+        f"every judge of this panel is of one family ({families.pop()}), so they may share their blind spots. "
+        "Add a model of another family."
+    )
+
+
+def _is_plainly_fine(plan: Plan, case: Case) -> bool:
+    """Spares the commonest cases, of which there may be 200,000, the full examination."""
+    return plan.judge is not None or not (case.turns or _is_sentence(case.expected))
+
+
+def _case_doubts(plan: Plan, case: Case) -> Iterator[tuple[int | None, str]]:
+    for check, expected, turn, _ in applied_checks(plan, case):
+        if is_default_contains(check) and _is_sentence(expected):
+            yield turn, _SENTENCE
+
+
+def _is_sentence(expected: object) -> bool:
+    if not isinstance(expected, str):
+        return False
+    words, text = len(expected.split(maxsplit=8)), expected.rstrip()
+    return words >= 7 or (words >= 3 and text.endswith((".", "!", "?"))) or text.endswith("\u3002")

@@ -1,0 +1,157 @@
+"""Start a child process without Housecall's credentials, and end it with all its descendants."""
+
+import errno
+import os
+import re
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from housecall.errors import UsageError
+from housecall.protocol.secrets import secrets_of
+from housecall.system.processes.pipes import Input, Log, Output
+from housecall.system.processes.process_group import SHELL, ProcessGroup
+
+_CREDENTIALS = frozenset(
+    f"HOUSECALL_{name}"
+    for name in ("API_KEY", "SECRET_KEY", "FALLBACK_SECRET_KEY", "METRICS_TOKEN", "DATABASE_URL", "STORAGE_URL")
+)
+
+# A token as a word of its own, or one of full length anywhere. A folder named hcr_x must not cost a child its PATH.
+_PREFIX = r"(?:hc_live_|hcev_|hcr_)"
+_TOKEN = re.compile(rf"(?<![\w/.-]){_PREFIX}[\w-]|{_PREFIX}[\w-]{{24}}", re.ASCII)
+
+_PROVIDER_KEY = re.compile(
+    r".*_API_(KEY|TOKEN)|AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)|HF_TOKEN"
+    r"|ANTHROPIC_AUTH_TOKEN|CLAUDE_CODE_OAUTH_TOKEN|AZURE_(\w*AD_TOKEN|CLIENT_SECRET)|GOOGLE_APPLICATION_CREDENTIALS",
+    re.IGNORECASE,
+)
+
+
+def kept_from_check(env: Mapping[str, str], command: str) -> set[str]:
+    """The variables that a check does not get, since it runs what an agent wrote.
+
+    It never gets a provider's key. It gets another secret if its command names the variable, and the proxies always.
+    """
+    named = set(re.findall(r"\w+", command))
+    return {
+        name
+        for name, value in env.items()
+        if _PROVIDER_KEY.fullmatch(name)
+        or (name not in named and not name.upper().endswith("_PROXY") and secrets_of(name, value))
+    }
+
+
+def child_environment(env: Mapping[str, str]) -> dict[str, str]:
+    # Settings are read without regard to case, so a credential may be spelled either way.
+    return {name: value for name, value in env.items() if name.upper() not in _CREDENTIALS and not _TOKEN.search(value)}
+
+
+# Between SIGTERM and SIGKILL. Too low, and a child cannot tidy up; too high, and a stubborn one holds up a cancel.
+GRACE_SECONDS = 2.0
+
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
+
+
+class CannotStart(UsageError):
+    """No child was started. `shortage` when this machine ran out of something, so that a later try may work."""
+
+    def __init__(self, message: str, *, shortage: bool = False) -> None:
+        super().__init__(message)
+        self.shortage = shortage
+
+
+class Child:
+    def __init__(self, pid: int, group: ProcessGroup, stdout: Output, stderr: Output) -> None:
+        self.pid = pid
+        self.stdout = stdout
+        self.stderr = stderr
+        self._group = group
+
+    @property
+    def returncode(self) -> int | None:
+        """None while it runs; minus the signal's number if one ended it."""
+        return self._group.returncode
+
+    async def wait(self) -> int:
+        """Wait for the child itself to exit, whoever still holds its pipes."""
+        await self._group.exited.wait()
+        assert self.returncode is not None
+        return self.returncode
+
+    def last_lines(self) -> str:
+        """What best explains a failure: the end of stderr or, if that is empty, of stdout."""
+        return self.stderr.last_lines() or self.stdout.last_lines()
+
+
+@asynccontextmanager
+async def start_child(
+    command: str | Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: bytes = b"",
+    log: Path | None = None,
+    grace: float = GRACE_SECONDS,
+    on_stdout: Callable[[bytes], None] | None = None,
+    pass_fds: Sequence[int] = (),
+) -> AsyncIterator[Child]:
+    """Run a shell command (text) or a program (a list of arguments) for the length of the block, or raise CannotStart.
+
+    `env` is the child's whole environment, apart from Housecall's credentials, which are taken out.
+    """
+    if os.name != "posix":
+        raise CannotStart("Housecall cannot start commands or Python code on Windows. Use WSL, or an HTTP target.")
+    argv = [SHELL, "-c", command] if isinstance(command, str) else list(command)
+    async with AsyncExitStack() as ours:
+        try:
+            # Nothing here awaits, so a cancel cannot fall between a process starting and our taking charge of it.
+            with ExitStack() as childs:
+                to_log = []
+                if log is not None:
+                    file = Log(log)
+                    ours.callback(file.close)
+                    to_log.append(file.write)
+                stdout = _opened(Output(*to_log, *([on_stdout] if on_stdout else [])), ours, childs)
+                stderr = _opened(Output(*to_log), ours, childs)
+                source = _opened(Input(stdin), ours, childs).childs_end if stdin else subprocess.DEVNULL
+                group = ProcessGroup()
+                ours.push_async_callback(group.end, grace, [stdout.closed, stderr.closed])
+                stdio = (source, stdout.childs_end, stderr.childs_end)
+                pid = group.spawn(argv, cwd, child_environment(env), stdio, pass_fds)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise cannot_start(argv[0], error) from error
+        yield Child(pid, group, stdout, stderr)
+
+
+_Pipe = TypeVar("_Pipe", Input, Output)
+
+
+def _opened(pipe: _Pipe, ours: AsyncExitStack, childs: ExitStack) -> _Pipe:
+    ours.callback(pipe.close)
+    childs.callback(os.close, pipe.childs_end)
+    return pipe
+
+
+def cannot_start(program: str, error: Exception) -> CannotStart:
+    cause = error.strerror or str(error) if isinstance(error, OSError) else str(error)
+    # RuntimeError is how Python says that it has no room for another thread.
+    if isinstance(error, RuntimeError) or (isinstance(error, OSError) and error.errno in _SHORTAGES):
+        advice = "Lower the suite's concurrency, or raise this machine's limits (see ulimit -a)."
+        return CannotStart(f"Could not start {program}: {cause}. {advice}", shortage=True)
+    if isinstance(error, OSError) and error.filename not in (None, program):
+        cause += f": {error.filename}"
+    return CannotStart(f"Could not start {program}: {cause}. Check the command, its folder and its environment.")
+
+
+def describe_exit(code: int) -> str:
+    """How a child ended, as the end of a sentence: `exited with code 3`, `was killed by SIGSEGV`."""
+    with suppress(ValueError):
+        if code < 0:
+            return f"was killed by {signal.Signals(-code).name}"
+        if code > 128:
+            return f"exited with code {code}, which is how a shell reports {signal.Signals(code - 128).name}"
+    return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"

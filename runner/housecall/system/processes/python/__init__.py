@@ -1,0 +1,1 @@
+"""Call users' Python functions, in child processes or in this one."""

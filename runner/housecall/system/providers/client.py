@@ -1,0 +1,269 @@
+"""The one way to call a model: every call is retried, limited and priced here."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cache, partial
+from typing import Protocol
+
+import aiohttp
+from yarl import URL
+
+from housecall.errors import UsageError
+from housecall.protocol.limits import MAX_ANSWER_BYTES, describe_size
+from housecall.protocol.results.trials import Usage
+from housecall.protocol.suite.models import Model
+from housecall.protocol.text import dump_json, parse_json
+from housecall.system.net.client import BodyTooLarge, Http, explain, needs_the_user, never_connected, read_body
+from housecall.system.net.retry import Retries, TryAgain
+from housecall.system.providers.budget import (
+    BUDGET_MAX_TOKENS,
+    Budget,
+    Reservation,
+    did_no_work,
+    input_bound,
+    output_bound,
+)
+from housecall.system.providers.chat import Chat, HttpRequest, HttpResponse, Reply
+from housecall.system.providers.diagnosis import OUTPUT_LIMIT_REACHED, diagnose, read_complaint
+from housecall.system.providers.endpoints import find_endpoint, split_name
+from housecall.system.providers.failures import Cause, ModelFailure, WrongDialect
+from housecall.system.providers.formats import anthropic, ollama, openai, responses
+from housecall.system.providers.litellm import access
+from housecall.system.providers.prices import Prices, no_price
+from housecall.system.providers.rate_limits import PATIENCE_SECONDS, Pace, RateLimits
+from housecall.system.providers.routes import Route
+from housecall.system.providers.tariffs import Tariff
+
+DEFAULT_RETRIES = 4
+# Too low cuts off a reasoning model, whose tokens are paid for all the same; too high lets a hung server hold a trial.
+DEFAULT_TIMEOUT = 120
+# JSON may spend six bytes on one of the answer's.
+MAX_BODY_BYTES = 8 * MAX_ANSWER_BYTES
+
+
+class _Api(Protocol):
+    def build_request(self, route: Route, model: Model, chat: Chat) -> HttpRequest: ...
+
+    def read_reply(self, body: object) -> Reply | None: ...
+
+
+class ModelClient:
+    """Make one for each run: it remembers a fatal failure for as long as it lives. Reads only the given `env`."""
+
+    def __init__(self, http: Http, env: Mapping[str, str]) -> None:
+        self.budget: Budget | None = None  # of the run that is being executed
+        self._prices = Prices()
+        self._http = http
+        self._own_env = self._env = env
+        self._routes: dict[str, Route] = {}
+        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
+        self._limits = RateLimits()
+        self._reached: set[str] = set()  # providers
+        self._answered: set[Model] = set()
+        self._given_up: dict[Model, ModelFailure] = {}
+
+    def require(self, models: Iterable[Model]) -> None:
+        """Raise UsageError, with a line for each problem, unless all these models can be called.
+
+        Their rates hold from now on, also for a model of the same provider that is called before them.
+        Call it in a thread: importing litellm, where a model needs it, takes seconds.
+        """
+        problems = []
+        for model in models:
+            try:
+                self._pace(model)
+            except UsageError as error:
+                problems.append(str(error))
+        if problems:
+            raise UsageError("\n".join(dict.fromkeys(problems)))
+
+    async def look_up_prices(self, models: Iterable[Model]) -> None:
+        """Ahead of the first call, which would otherwise wait for the list to load."""
+        for model in models:
+            await self._prices.of(model)
+
+    def supply(self, keys: Mapping[str, str]) -> None:
+        """Use these where the environment has none, in place of any supplied before. No call may be in flight."""
+        env = {**self._own_env, **{name: key for name, key in keys.items() if not self._own_env.get(name, "").strip()}}
+        if env != self._env:
+            self._env = env
+            self._routes.clear()
+
+    def has_answered(self, model: Model) -> bool:
+        return model in self._answered
+
+    async def complete(self, model: Model, chat: Chat, *, timeout: float = DEFAULT_TIMEOUT) -> Reply:
+        """One reply, or ModelFailure. The model's own timeout wins over `timeout`; either bounds each request."""
+        if model.name not in self._routes and access.serves(split_name(model.name)[0], self._env):
+            await asyncio.to_thread(self._route, model)
+        given = model
+        if self.budget and not model.max_tokens and output_bound(model) == BUDGET_MAX_TOKENS:
+            model = model.model_copy(update={"max_tokens": BUDGET_MAX_TOKENS})
+        retries = _retries(DEFAULT_RETRIES if model.retries is None else model.retries)
+        broken_off: list[Usage] = []
+        attempt = partial(self._attempt, model, chat, model.timeout or timeout, broken_off)
+        try:
+            reply = await retries.run(lambda: self._limits.wait_out(model.name, attempt, patient=model.retries != 0))
+        except ModelFailure as failure:
+            if failure.fatal:
+                self._given_up.setdefault(model, failure)
+            failure.usage = sum(broken_off[1:], broken_off[0]) if broken_off else None
+            raise
+        self._answered.add(model)
+        if model is not given:
+            self._answered.add(given)
+        reply.usage = sum(broken_off, reply.usage)
+        if reply.ending == "truncated":
+            reply.cut_at = _outside_limit(reply, self._route(model), given.max_tokens, model.max_tokens)
+        return reply
+
+    def _route(self, model: Model) -> Route:
+        if model.name not in self._routes:
+            provider, model_id = split_name(model.name)
+            if access.serves(provider, self._env):
+                endpoint = access.find_endpoint(provider, model_id, self._env)
+            else:
+                endpoint = find_endpoint(provider, self._env)
+            if endpoint.base_url and (obstacle := self._http.obstacle(endpoint.base_url)):
+                raise UsageError(f"Cannot reach {provider.title}: {obstacle}.")
+            self._routes.setdefault(model.name, Route(endpoint, model_id))
+        return self._routes[model.name]
+
+    def _pace(self, model: Model) -> Pace:
+        pace = self._paces[self._route(model).endpoint.provider.name]
+        if model.requests_per_minute:
+            pace.limit(model.requests_per_minute)
+        return pace
+
+    def _stop_if_given_up(self, model: Model) -> None:
+        if self._given_up and (failure := self._given_up.get(model)):
+            raise ModelFailure(failure.cause, str(failure))
+
+    async def _attempt(self, model: Model, chat: Chat, timeout: float, broken_off: list[Usage]) -> Reply:
+        tariff = await self._prices.of(model)
+        while True:
+            with await self._reserve(model, chat, tariff) as reservation:
+                await self._pace(model).wait(lambda: self._stop_if_given_up(model))
+                route = self._route(model)
+                try:
+                    reply = await self._request(route, model, chat, timeout, reservation)
+                except WrongDialect as refusal:
+                    # Calls in flight are refused alike, and a late one must not undo what the others have learned.
+                    if self._routes[model.name] is route:
+                        self._routes[model.name] = refusal.route
+                    continue
+                if tariff:
+                    reply.usage.cost_usd = tariff.cost(reply.usage)
+                    reservation.cost(reply.usage.cost_usd)
+                if reply.ending == "interrupted":
+                    broken_off.append(reply.usage)
+                    what = (
+                        f"{route.endpoint.provider.title} broke the reply off (stop reason: {reply.stop_reason[:60]})"
+                    )
+                    raise TryAgain(
+                        ModelFailure(Cause.OUTAGE, f"{what}. Run again later, or raise the model's retries.")
+                    )
+                return reply
+
+    async def _reserve(self, model: Model, chat: Chat, tariff: Tariff | None) -> Reservation:
+        if not self.budget:
+            return Reservation()
+        if not tariff:
+            raise self.budget.stop(no_price(model))
+        return await self.budget.reserve(model.name, tariff.worst_case(input_bound(chat), output_bound(model)))
+
+    async def _request(self, route: Route, model: Model, chat: Chat, timeout: float, reservation: Reservation) -> Reply:
+        reservation.sending()
+        started = time.perf_counter()
+        try:
+            async with asyncio.timeout(timeout):
+                response = await self._send(route, model, chat, timeout)
+        except BodyTooLarge:
+            message = f"{model.name} sent more than {describe_size(MAX_BODY_BYTES)}. Set the model's max_tokens."
+            raise ModelFailure(Cause.REPLY_TOO_LARGE, message) from None
+        except ModelFailure:  # litellm could not even send it
+            reservation.cost(0)
+            raise
+        except (aiohttp.ClientError, OSError) as error:
+            if never_connected(error):
+                reservation.cost(0)
+            raise self._no_response(error, route, model, timeout) from None
+        seconds = time.perf_counter() - started
+
+        reply = _api(route, chat).read_reply(_json_or_none(response.content)) if response.status == 200 else None
+        if reply is None:
+            complaint = read_complaint(response.status, response.content, route.endpoint.key)
+            if response.status == 400 and complaint.mentions(OUTPUT_LIMIT_REACHED):
+                # OpenAI's way to say that the model ran, and used its limit up before it wrote anything.
+                return Reply("", Usage(calls=1), "truncated", "max_tokens", seconds=seconds)
+            if did_no_work(response.status):
+                reservation.cost(0)
+            raise diagnose(complaint, response.headers, route, model, chat, worked_before=self.has_answered(model))
+        reply.seconds = seconds
+        return reply
+
+    async def _send(self, route: Route, model: Model, chat: Chat, timeout: float) -> HttpResponse:
+        provider = route.endpoint.provider
+
+        async def exchange(method: str, url: URL, headers: Mapping[str, str], body: bytes) -> HttpResponse:
+            async with self._http.request(method, url, headers=headers, data=body) as response:
+                self._reached.add(provider.name)
+                return HttpResponse(response.status, response.headers, await read_body(response, MAX_BODY_BYTES))
+
+        if provider.api == "litellm":
+            from housecall.system.providers.litellm import calls
+
+            return await calls.complete(route, openai.build_body(route, model, chat), timeout, exchange)
+        url, headers, body = _api(route, chat).build_request(route, model, chat)
+        return await exchange("POST", url, headers | {"Content-Type": "application/json"}, dump_json(body))
+
+    def _no_response(self, error: Exception, route: Route, model: Model, timeout: float) -> Exception:
+        provider = route.endpoint.provider
+        if isinstance(error, TimeoutError) and not never_connected(error):
+            # Not retried: the provider may well have done the work, and charged for it.
+            advice = "If it needs longer, raise its timeout. If it never stops writing, set its max_tokens."
+            message = f"Timeout: {model.name} gave no reply within {timeout:g} s. {advice}"
+            return ModelFailure(Cause.TIMEOUT, message)
+        if never_connected(error) and provider.name not in self._reached:
+            host = route.endpoint.base_url.host_port_subcomponent
+            message = f"Cannot reach {provider.title}{f' at {host}' if host else ''}: {explain(error)}."
+            if needs_the_user(error):
+                return ModelFailure(Cause.UNREACHABLE, message)
+            advice = f"Check that it is up, and {provider.url_variable} if you set it."
+            return TryAgain(ModelFailure(Cause.UNREACHABLE, f"{message} {advice}"))
+        advice = "Run again later, or raise the model's retries."
+        return TryAgain(ModelFailure(Cause.OUTAGE, f"The call to {provider.title} failed: {explain(error)}. {advice}"))
+
+
+def _outside_limit(reply: Reply, route: Route, given: int | None, sent: int | None) -> str:
+    """What cut a reply off, unless that was the model's own limit or the max_tokens that the suite gave."""
+    provider = route.endpoint.provider
+    if provider.name == "ollama" and not (sent and reply.usage.output_tokens >= sent):
+        return f"the end of Ollama's context. {ollama.RAISE_THE_CONTEXT}"
+    if provider.api == "anthropic" and reply.stop_reason == "max_tokens":
+        sent = sent or anthropic.DEFAULT_MAX_TOKENS
+    if sent and not given:
+        return f"{sent:,} tokens, the limit that Housecall sent since the model has none. Set its max_tokens."
+    return ""
+
+
+def _api(route: Route, chat: Chat) -> _Api:
+    if route.endpoint.provider.api == "anthropic":
+        return anthropic
+    if route.endpoint.provider.name == "ollama" and not chat.as_agents_do:
+        return ollama
+    return responses if route.responses else openai
+
+
+@cache
+def _retries(count: int) -> Retries:
+    return Retries(count, longest_retry_after=PATIENCE_SECONDS)
+
+
+def _json_or_none(content: bytes) -> object:
+    try:
+        return parse_json(content)
+    except ValueError:
+        return None

@@ -1,0 +1,152 @@
+"""The built-in providers, and the address and key that the environment gives each."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from yarl import URL
+
+from housecall.errors import UsageError
+from housecall.protocol.wire.providers import TITLES, UnknownProvider, key_variable, split_model, variable_prefix
+from housecall.system.providers.chat import Format
+
+TokenKey = Literal["max_tokens", "max_completion_tokens"]
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    base_url: str | None = None
+    api: Literal["openai", "anthropic", "litellm"] = "openai"
+    needs_key: bool = True
+    token_key: TokenKey = "max_tokens"
+    # Strongest first. A server that refuses one is asked with the next.
+    formats: tuple[Format, ...] = ("schema", "json", "text")
+    url_suffix: str = "BASE_URL"
+
+    @property
+    def key_variable(self) -> str:
+        return key_variable(self.name)
+
+    @property
+    def url_variable(self) -> str:
+        return f"{variable_prefix(self.name)}_{self.url_suffix}"
+
+    @property
+    def title(self) -> str:
+        return TITLES.get(self.name, self.name)
+
+
+BUILT_IN = {
+    provider.name: provider
+    for provider in (
+        Provider("openai", "https://api.openai.com/v1", token_key="max_completion_tokens"),
+        Provider("anthropic", "https://api.anthropic.com", api="anthropic", formats=("schema", "text")),
+        Provider("gemini", "https://generativelanguage.googleapis.com/v1beta/openai"),
+        Provider("deepseek", "https://api.deepseek.com", formats=("json", "text")),
+        Provider("cohere", "https://api.cohere.ai/compatibility/v1"),
+        Provider("mistral", "https://api.mistral.ai/v1"),
+        Provider("groq", "https://api.groq.com/openai/v1", token_key="max_completion_tokens"),
+        Provider("openrouter", "https://openrouter.ai/api/v1"),
+        Provider("ollama", "http://localhost:11434/v1", needs_key=False),
+        Provider("azure", token_key="max_completion_tokens", url_suffix="ENDPOINT"),
+    )
+}
+
+
+def split_name(name: str) -> tuple[Provider, str]:
+    """The provider, and its own name for the model. One that is not built in is taken as OpenAI-compatible."""
+    try:
+        provider, model = split_model(name)
+    except UnknownProvider as error:
+        raise UsageError(str(error)) from None
+    return BUILT_IN.get(provider) or Provider(provider, needs_key=False), model
+
+
+# An Anthropic key that belongs to a person or a service account works only with the workspace named in each request.
+WORKSPACE_VARIABLE, WORKSPACE_HEADER = "ANTHROPIC_WORKSPACE_ID", "anthropic-workspace-id"
+
+_OR_SAVE = ", or save one under Settings > Model keys or with: housecall model-keys set "
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: Provider
+    base_url: URL = field(repr=False)
+    key: str | None = field(repr=False)
+    # For litellm alone: further credentials, by the names of its arguments.
+    arguments: Mapping[str, str] = field(default_factory=dict, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # that the key needs beside it
+
+    @cached_property
+    def path(self) -> str:
+        return self.base_url.raw_path.rstrip("/")
+
+    def url(self, path: str) -> URL:
+        """The base URL with another path. A query stays, since some gateways want one."""
+        return _with_path(self.base_url, path)
+
+
+@lru_cache(maxsize=64)
+def _with_path(url: URL, path: str) -> URL:
+    """A URL keeps the parts that it has worked out, so one that is used again is far cheaper than a new one."""
+    return url.with_path(path, encoded=True, keep_query=True)
+
+
+def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
+    """Raise UsageError, with a line for each variable that is missing or unusable. No line shows a value."""
+    address = env.get(provider.url_variable, "").strip() or provider.base_url
+    key = env.get(provider.key_variable, "").strip() or None
+    url = _parse_url(address) if address else None
+    problems = []
+    if address is None:
+        problems.append(
+            f"This run needs the address of your {provider.title} resource. Export {provider.url_variable}."
+        )
+    elif url is None:
+        problems.append(
+            f"{provider.url_variable} is not a valid address. "
+            f"Set it to one such as {provider.base_url or 'http://127.0.0.1:8080/v1'}."
+        )
+    elif key and (url.user or url.password):
+        problems.append(
+            f"{provider.url_variable} holds a user name or password, and {provider.key_variable} is set too. "
+            "Keep only one of them."
+        )
+    if key is None and provider.needs_key:
+        problems.append(
+            f"This run needs a key for {provider.title}. Export {provider.key_variable}{_OR_SAVE}{provider.name}"
+        )
+    elif key and not (key.isascii() and key.isprintable()):
+        problems.append(
+            f"{provider.key_variable} holds a line break or another character that an HTTP header cannot carry. "
+            "Copy the key again."
+        )
+    workspace = env.get(WORKSPACE_VARIABLE, "").strip() if provider.api == "anthropic" else ""
+    if not re.fullmatch(r"[\w-]*", workspace, re.ASCII):
+        problems.append(f"{WORKSPACE_VARIABLE} is not a workspace's ID. Copy the ID again; it starts with wrkspc_.")
+    if problems or url is None:
+        raise UsageError("\n".join(problems))
+    return Endpoint(provider, url, key, headers={WORKSPACE_HEADER: workspace} if workspace else {})
+
+
+def without_saved_keys(message: str, command: str) -> str:
+    """The message for a command that holds no lease, and so would not get the key that it advises to save."""
+    return instead_of_saving(message, f"Runs can use a key saved for the team, but {command} cannot.")
+
+
+def instead_of_saving(message: str, why_not: str) -> str:
+    """The message with this sentence in place of its advice to save a key."""
+    return re.sub(rf"{re.escape(_OR_SAVE)}\S+", f". {why_not}", message)
+
+
+def _parse_url(address: str) -> URL | None:
+    try:
+        url = URL(address)
+        # The resolver encodes the host in the same way, and raises on an empty or overlong label.
+        valid = url.scheme in ("http", "https") and bool((url.raw_host or "").encode("idna")) and url.port != 0
+    except ValueError:
+        return None
+    return url if valid and address.isprintable() and not re.search(r"\s", address) else None

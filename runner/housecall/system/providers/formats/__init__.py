@@ -1,0 +1,1 @@
+"""Each provider's own form of a request and a reply."""

@@ -1,0 +1,90 @@
+"""One request through litellm, answered as an OpenAI-compatible server would answer it."""
+
+import re
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+from housecall.protocol.text import dump_json, parse_json
+from housecall.system.net.client import preview
+from housecall.system.providers.chat import HttpResponse, ending_of, text_at
+from housecall.system.providers.failures import Cause, ModelFailure
+from housecall.system.providers.litellm import library, wire
+from housecall.system.providers.routes import Route
+
+_SIGN_IN_LIBRARIES = ("google.auth.", "botocore.exceptions")
+
+
+async def complete(route: Route, body: dict[str, Any], timeout: float, send: wire.Send) -> HttpResponse:
+    """Raises what `send` raised. A provider's refusal is returned in its own words, with its own headers."""
+    litellm, endpoint, line = library.load(), route.endpoint, wire.Line(send)
+    arguments = body | {"model": f"{endpoint.provider.name}/{route.model_id}", **endpoint.arguments}
+    token = wire.current_line.set(line)
+    try:
+        reply = await litellm.acompletion(
+            **arguments,
+            api_key=endpoint.key,
+            timeout=timeout + 1,  # ours ends the call first
+            max_retries=0,
+            num_retries=0,
+        )
+    except Exception as error:
+        if line.error:
+            raise line.error from None
+        if not line.response and (failure := _not_set_up(error, endpoint.provider.title)):
+            raise failure from None
+        return line.response or _as_response(error)
+    finally:
+        wire.current_line.reset(token)
+    completion = reply.model_dump(mode="json", warnings=False)
+    for choice in completion.get("choices") or []:
+        # litellm turns every reason that it does not know, and some failures, into "stop".
+        reason = text_at(choice, "provider_specific_fields", "native_finish_reason") or _stop_reason(line.response)
+        if ending_of(reason) not in ("complete", "tool_call"):  # it may have used a tool to get JSON
+            choice["finish_reason"] = reason
+    return HttpResponse(200, {}, dump_json(completion))
+
+
+def _stop_reason(response: HttpResponse | None) -> str:
+    """As Bedrock, Anthropic's models in a cloud, or Cohere sent it. litellm keeps no copy of theirs."""
+    try:
+        body = parse_json(response.content) if response else None
+    except ValueError:
+        return ""
+    return text_at(body, "stopReason") or text_at(body, "stop_reason") or text_at(body, "finish_reason")
+
+
+def _not_set_up(error: Exception, provider: str) -> ModelFailure | None:
+    """litellm reports a missing package or a failed sign-in as a 500, though trying again cannot help."""
+    causes = list(_causes(error))
+    if missing := next((cause for cause in reversed(causes) if isinstance(cause, ModuleNotFoundError)), None):
+        advice = "Install the package that has it beside Housecall."
+        return ModelFailure(Cause.SETTING, f'litellm needs the Python module "{missing.name}" for {provider}. {advice}')
+    network = (ConnectionError, TimeoutError, socket.gaierror)
+    if any(isinstance(cause, network) or getattr(cause, "retryable", False) for cause in causes):
+        return None
+    if refusal := next((cause for cause in causes if _is_about_signing_in(cause)), None):
+        advice = "Sign in again with your cloud's own tool, or check its credentials."
+        return ModelFailure(Cause.KEY, f"Could not sign in to {provider}: {preview(str(refusal))} {advice}")
+    return None
+
+
+def _is_about_signing_in(error: BaseException) -> bool:
+    # An error with a response is the answer of one of Amazon's services, which may well pass.
+    return type(error).__module__.startswith(_SIGN_IN_LIBRARIES) and not hasattr(error, "response")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _as_response(error: Exception) -> HttpResponse:
+    """For what litellm refuses by itself, such as a setting that the provider does not take."""
+    status = getattr(error, "status_code", None)
+    # The rest is a traceback, or advice on litellm's own switches, which a suite cannot set.
+    message = re.split(r"Traceback \(most|To drop these", str(error))[0]
+    return HttpResponse(status if isinstance(status, int) else 400, {}, dump_json({"error": message}))

@@ -1,0 +1,175 @@
+"""Take secrets out of whatever leaves the device."""
+
+import base64
+import html
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote, quote_plus
+
+from housecall.protocol.secrets import MIN_SECRET_CHARS, find_keys, is_word, may_hold_keys, secrets_of
+from housecall.protocol.text import CUT, dump_json, well_formed
+
+MASK = "[redacted]"
+MASK_FOR_A_MODEL = "[a real secret stood here in full, and the test has hidden it from you]"
+
+# So much of a secret beside a cut is masked too. Lower, and ordinary words begin to match.
+_MIN_FRAGMENT_CHARS = 4
+_ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
+
+_OUR_TOKEN = re.compile(r"hc(?:_live|ev|r)_[\w-]{16,}", re.ASCII)
+_OUR_TOKEN_DUMPED = re.compile(_OUR_TOKEN.pattern.encode())
+
+
+def secrets_in(env: Mapping[str, str]) -> list[str]:
+    """Without a word that an ordinary variable has too, as when a database's password is the project's name."""
+    found = {name: secrets_of(name, value) for name, value in env.items()}
+    names = {env[name] for name, secrets in found.items() if not secrets and is_word(env[name])}
+    return [secret for secrets in found.values() for secret in secrets if secret not in names]
+
+
+class Redactor:
+    """Masks the values that it was given, and whatever has the form of a key."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._forms: list[str] = []
+        self._private: set[str] = set()  # those of the forms that are no credentials
+        self._seeds: set[str] = set()
+        self._dumped: set[bytes] = set()
+        self._names: dict[str, str] = {}
+        self.add(*secrets)
+
+    def rename(self, label: str, name: str) -> None:
+        """Wherever a target's label would leave the device, its name does."""
+        self._names[label] = name
+        self._dumped.add(_as_dumped(label))
+
+    def add(self, *secrets: str) -> None:
+        self._private -= self._learn(secrets)
+
+    def add_private(self, value: str) -> None:
+        """For what may be no secret. It is masked in results, and a judge still reads it."""
+        known = set(self._forms)
+        self._private |= self._learn([value]) - known
+
+    def _learn(self, values: Iterable[str]) -> set[str]:
+        forms = {form for value in values for form in _spellings(value) if len(form) >= MIN_SECRET_CHARS}
+        # Longest first, so that a secret which contains another is masked whole.
+        self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
+        # Where a form is, so is any other that it contains, and one search for the shorter is enough.
+        dumped = set(map(_as_dumped, forms))
+        self._dumped |= {each for each in dumped if not any(other in each for other in dumped if other != each)}
+        size = _MIN_FRAGMENT_CHARS
+        self._seeds |= {form[at : at + size] for form in forms for at in range(len(form) - size + 1)}
+        return forms
+
+    def __call__(self, text: str) -> str:
+        text = self.known(text)
+        if not (spans := sorted(find_keys(text))):
+            return text
+        pieces, done = [], 0
+        for start, end in spans:
+            if start >= done:
+                pieces += [text[done:start], MASK]
+            done = max(done, end)
+        return "".join(pieces) + text[done:]
+
+    def known(self, text: str) -> str:
+        """Leaves what only has the form of a key: a case may need a made-up one."""
+        if len(text) <= _MIN_FRAGMENT_CHARS:
+            return text
+        for label, name in self._names.items():
+            text = text.replace(label, name)
+        text = _replaced(text, self._forms, MASK)
+        return self._mask_fragments(text) if CUT in text else text
+
+    def for_a_model(self, text: str) -> str:
+        """What a judge may read. The mark says that a secret was there, since the verdict may depend on that."""
+        return _replaced(text, (form for form in self._forms if form not in self._private), MASK_FOR_A_MODEL)
+
+    def overwrite(self, data: bytes) -> bytes:
+        """For what is not UTF-8 text. The size stays, since such formats count on offsets."""
+        data = self.overwrite_known(data)
+        if not may_hold_keys(data):
+            return data
+        masked = bytearray(data)
+        for start, end in find_keys(data.decode("latin-1")):
+            masked[start:end] = b"*" * (end - start)
+        return bytes(masked)
+
+    def overwrite_known(self, data: bytes) -> bytes:
+        encodings = _ENCODINGS if b"\0" in data else _ENCODINGS[:1]
+        for form in self._forms:
+            for encoding in encodings:
+                data = data.replace(found := form.encode(encoding), _stars(len(found), encoding))
+        return _OUR_TOKEN_DUMPED.sub(lambda token: b"*" * len(token[0]), data)
+
+    def may_change(self, dumped: bytes) -> bool:
+        """False if no text within this JSON, as `dump_json` wrote it, would be changed. One pass for them all."""
+        if CUT.encode() in dumped or _OUR_TOKEN_DUMPED.search(dumped):
+            return True
+        return any(form in dumped for form in self._dumped) or may_hold_keys(dumped)
+
+    def _mask_fragments(self, text: str) -> str:
+        size = _MIN_FRAGMENT_CHARS
+        pieces = text.split(CUT)
+        for index, piece in enumerate(pieces):
+            # A fragment begins and ends with a few characters of some secret. Nearly every piece stops here.
+            if index > 0 and piece[:size] in self._seeds:
+                shared = max(_overlap(form, piece) for form in self._forms)
+                piece = MASK + piece[shared:] if shared else piece
+            if index < len(pieces) - 1 and piece[-size:] in self._seeds:
+                shared = max(_overlap(piece, form) for form in self._forms)
+                piece = piece[:-shared] + MASK if shared else piece
+            pieces[index] = piece
+        return CUT.join(pieces)
+
+
+def _replaced(text: str, forms: Iterable[str], mask: str) -> str:
+    for form in forms:
+        if form in text:
+            text = text.replace(form, mask)
+    return _OUR_TOKEN.sub(mask, text) if "hc" in text else text
+
+
+def _stars(size: int, encoding: str) -> bytes:
+    return ("*" * size).encode(encoding)[:size]
+
+
+def _as_dumped(text: str) -> bytes:
+    return dump_json(well_formed(text))[1:-1]
+
+
+def _overlap(first: str, second: str) -> int:
+    """The length of the longest end of `first` with which `second` starts, if it is long enough to matter."""
+    seed = second[:_MIN_FRAGMENT_CHARS]
+    start = first.find(seed, max(len(first) - len(second), 0)) if len(seed) == _MIN_FRAGMENT_CHARS else -1
+    while start >= 0 and not second.startswith(first[start:]):
+        start = first.find(seed, start + 1)
+    return len(first) - start if start >= 0 else 0
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    """The secret as programs print it: plain, line by line, escaped for JSON, XML or a URL, and in base64."""
+    secret = well_formed(secret).strip()
+    if len(secret) < MIN_SECRET_CHARS:
+        return
+    yield secret
+    yield " ".join(secret.split())
+    yield from (line.strip() for line in secret.splitlines())
+    for escaped in (json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]):
+        yield escaped
+        yield escaped.replace("/", "\\/")
+    yield repr(secret)[1:-1]
+    yield html.escape(secret)
+    yield html.escape(secret, quote=False)
+    yield quote(secret)
+    yield quote(secret, safe="")
+    yield quote_plus(secret)
+    data = secret.encode()
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(data).decode()
+        # In a longer text it may begin at any of three offsets. Its whole groups do not depend on what surrounds it.
+        for skip in range(3):
+            whole = data[skip:]
+            yield encode(whole[: len(whole) // 3 * 3]).decode()

@@ -1,0 +1,1 @@
+"""Read a CSV, TSV or xlsx file as a table of text."""

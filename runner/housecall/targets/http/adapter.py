@@ -1,0 +1,231 @@
+"""What every protocol's adapter has. One is made for each conversation."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, ClassVar, TypeVar
+
+from yarl import URL
+
+from housecall.protocol.suite.http_target import FirstRequest, HttpTarget
+from housecall.protocol.suite.templates import first_at, names_in
+from housecall.protocol.text import as_text, clip
+from housecall.targets.base import AgentOutOfReach, AgentUnreachable, NotTheAgentsFault, TrialContext, WrongShape
+from housecall.targets.http.connection import Connection
+from housecall.targets.http.reply import Reply
+from housecall.targets.http.requests import Request, Requests, make_request
+from housecall.targets.replies import Asked
+from housecall.targets.templates import Values
+
+AnyReply = TypeVar("AnyReply", bound=Reply)
+# The JSON at a path below the agent's URL, or None.
+Get = Callable[[str], Awaitable[Any]]
+
+ANY_REPLY = {"Accept": "application/json, text/event-stream"}
+STREAM = {"Accept": "text/event-stream"}
+
+
+class Document(Reply):
+    """A reply that is no answer, such as a new session or an agent card."""
+
+    def take_body(self, text: str, content_type: str) -> None:
+        super().take_body(text if text.lstrip().startswith(("{", "[")) else "null", content_type)
+        self.head = text
+
+    def read_whole(self, document: Any) -> None:
+        pass
+
+    def read_paths(self, document: Any) -> None:
+        pass
+
+
+class Adapter:
+    # Patterns that are all in a reply of this protocol, and not all in another's.
+    marks: ClassVar[tuple[str, ...]] = ()
+    # How the path of its route usually ends.
+    usual_path: ClassVar[str | None] = None
+    # For a protocol with several routes: a pattern for those that a URL may end in. The others are found beside them.
+    routes: ClassVar[str] = ""
+    # An input that does no harm.
+    greeting: ClassVar[Any] = "Hello"
+    # The attributes that change from turn to turn, each a JSON value. None if a conversation ends with its connection.
+    remembered: ClassVar[tuple[str, ...] | None] = ()
+    # Whether the protocol names a session, in which the agent may keep the conversation.
+    has_sessions: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        spec: HttpTarget,
+        trial: TrialContext,
+        requests: Requests,
+        connection: Connection,
+        published: dict[str, Any],
+    ) -> None:
+        """`published` keeps what the server says of itself, for all of a run's conversations."""
+        self.spec = spec
+        self.trial = trial
+        self.connection = connection
+        self.asked = Asked("")
+        self.session: Any = None  # the id at a `session_path`
+        self._requests = requests
+        self._published = published
+
+    @staticmethod
+    async def is_published(get: Get) -> bool:
+        """Whether the server says that it speaks this protocol."""
+        return False
+
+    async def apps(self) -> list[str]:
+        """The values that the target's `app` can have."""
+        return []
+
+    async def open(self) -> None:
+        """Before the first turn. This is not part of the answer's time."""
+
+    async def send(self) -> Reply:
+        """Take one turn, `self.asked`. It is called again if its first request was turned away."""
+        raise NotImplementedError
+
+    async def close(self) -> None:
+        pass
+
+    async def begin(self) -> None:
+        if before := self.spec.before:
+            await self.connection.attempt(lambda: self._make_first_request(before))
+        if type(self).open is not Adapter.open:
+            await self.connection.attempt(self.open)
+
+    def remember(self) -> None:
+        """After each answer."""
+        memory, cookies = self.trial.memory, self.connection.cookies()
+        memory.in_agent = (
+            self.has_sessions or self.session is not None or self._requests.names_a_session or bool(cookies)
+        )
+        # A session ends with an agent that we started, and may hold the address of a world that is gone.
+        if self.remembered is None or (memory.in_agent and (self.spec.start or self.trial.world)):
+            memory.state = None
+        else:
+            memory.state = {name: getattr(self, name) for name in ("session", *self.remembered)} | {"cookies": cookies}
+
+    async def take_up(self, state: dict[str, Any]) -> None:
+        """In place of `begin`, for a conversation that an earlier process remembered."""
+        asked, self.asked, self.session = self.asked, Asked(self.asked.message), state["session"]
+        self._tell_of_secret_session()
+        self.connection.take_cookies(state["cookies"], self.url)
+        await self.connection.attempt(self.open)
+        self.asked = asked
+        for name in self.remembered or ():
+            setattr(self, name, state[name])
+
+    def _tell_of_secret_session(self) -> None:
+        if self.spec.before and self.session is not None and "session_id" in names_in(self.spec.headers):
+            self.trial.on_secret(as_text(self.session))
+
+    async def _make_first_request(self, before: FirstRequest) -> None:
+        reply = await self.connection.exchange(self._requests.first(before, self.values), self.new(Document))
+        if before.session_path:
+            self.session = first_at(reply.document, (before.session_path,))
+            if self.session is None:
+                # Its values are not shown, since one may be a token.
+                keys = clip(", ".join(reply.document), 300) if isinstance(reply.document, dict) else ""
+                raise WrongShape(
+                    f'the reply to "before" has no id at "{before.session_path}". Its keys: {keys or "none"}.'
+                )
+            self._tell_of_secret_session()
+
+    @property
+    def values(self) -> Values:
+        return self._requests.values(self.trial, self.asked, self.session)
+
+    @property
+    def text(self) -> str:
+        return as_text(self.asked.message)
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """The conversation so far as `{role, content}`, with this turn's input."""
+        return list(self.values.names["messages"])
+
+    @property
+    def url(self) -> URL:
+        return self._requests.url(self.values)
+
+    def beside(self, path: str) -> URL:
+        """Another of the protocol's routes. `path` is escaped already."""
+        url = self.url
+        base = re.sub(f"({self.routes})?/*$", "", url.raw_path, count=1)
+        return URL.build(
+            scheme=url.scheme,
+            authority=url.raw_authority,
+            path=base + path,
+            query_string=url.raw_query_string,
+            encoded=True,
+        )
+
+    def new(self, kind: type[AnyReply]) -> AnyReply:
+        return kind(self.spec, self.asked, self.trial.on_step)
+
+    def with_body(self, body: Any, values: Values | None = None) -> Any:
+        """With the keys of the target's own `body`, and an id that the agent has issued."""
+        if isinstance(body, dict) and self.spec.body and self.spec.protocol not in ("housecall", "websocket"):
+            body = body | (values or self.values).fill_json(self.spec.body)
+        if isinstance(body, dict) and self._requests.session_key and self.session is not None:
+            body = body | {self._requests.session_key: self.session}
+        return body
+
+    def request(
+        self, method: str, url: URL | None, body: Any, headers: Mapping[str, str] = {}, values: Values | None = None
+    ) -> Request:
+        values = values or self.values
+        ours = {"traceparent": self.trial.traceparent, **headers} if self.trial.trace_id else headers
+        return make_request(method, url or self._requests.url(values), [ours, self._requests.headers(values)], body)
+
+    async def ask(
+        self, body: Any, reply: AnyReply, url: URL | None = None, headers: Mapping[str, str] = {}
+    ) -> AnyReply:
+        """Send the request that gives the agent this turn."""
+        request = self.request(self.spec.method, url, self.with_body(body), headers)
+        return await self.connection.exchange(request, reply)
+
+    async def fetch(self, url: URL, body: Any = None) -> Any:
+        """JSON from a route that gives the agent no work. With a body it is a POST."""
+        request = self.request("GET" if body is None else "POST", url, body)
+        # Its spans would make a turn's trace look whole before the agent's own have come.
+        request.headers.pop("traceparent", None)
+        return (await self.connection.exchange(request, self.new(Document))).document
+
+    async def look_up(self, url: URL, body: Any = None) -> Any:
+        """As `fetch`, but once for a run."""
+        if str(url) not in self._published:
+            self._published[str(url)] = await self.fetch(url, body)
+        return self._published[str(url)]
+
+    async def look_up_if_there(self, url: URL) -> Any:
+        """None if the server has no such route."""
+        try:
+            return await self.look_up(url)
+        except AgentUnreachable:
+            if self.connection.status not in (404, 405):
+                raise
+        self._published[str(url)] = None
+        return None
+
+    def refuse_history(self) -> None:
+        """For an agent that keeps the conversation itself, and so would answer without the case's earlier turns."""
+        if self.asked.history:
+            raise NotTheAgentsFault(
+                f'This {self.spec.protocol} agent cannot be given a "history". Write those messages as "turns".'
+            )
+
+    async def chosen_app(self) -> str:
+        if self.spec.app:
+            return self.spec.app
+        if len(apps := await self.apps()) != 1:
+            raise AgentOutOfReach(
+                f"{self.spec.describe()} serves {clip(', '.join(apps), 300) or 'nothing to talk to'}. "
+                'Name one as "app" on the target, or run: housecall init --target URL'
+            )
+        return apps[0]
+
+    def unexpected(self, what: str) -> WrongShape:
+        """About the latest reply."""
+        return (self.connection.reply or self.new(Document)).unreadable(what)

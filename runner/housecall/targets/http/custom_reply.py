@@ -1,0 +1,111 @@
+"""A reply of no particular protocol, read by the target's paths and stream rules, or else by the usual names."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from typing import Any
+
+from housecall.evidence.tool_calls import merge
+from housecall.protocol.results.trials import ToolCall
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.templates import first_at
+from housecall.protocol.text import as_text, clip, parse_json
+from housecall.targets.answers import read_usage
+from housecall.targets.base import WrongShape
+from housecall.targets.http.events import Frame
+from housecall.targets.http.hints import NoAnswer, answer_path
+from housecall.targets.http.reply import Reply
+from housecall.targets.http.stream_rules import StreamRules
+from housecall.targets.replies import Asked, listed_calls, raise_stated_error, reasoning_in
+
+_PAGE = re.compile(
+    r"\s*(?><\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(!doctype html|html|head|body|form|meta|script|title|link)\b",
+    re.IGNORECASE | re.DOTALL,
+)
+_PASSWORD = re.compile(r"type=.?password|\b(sign|log)[ -]?in\b", re.IGNORECASE)
+
+
+def _is_a_message(holder: Any, path: str) -> bool:
+    return path.endswith("content") or bool(first_at(holder, ("role", "type")))
+
+
+class DescribedReply(Reply):
+    default_path = "response"
+
+    def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
+        super().__init__(spec, asked, on_step)
+        self.is_always_a_stream = spec.stream is not None
+        self.calls_seen = bool(spec.stream and spec.stream.tool_call)
+        self.stream: StreamRules | None = None
+
+    def take_body(self, text: str, content_type: str) -> None:
+        self.head, self.complete = text, True
+        if not text.strip():
+            raise WrongShape("the reply is empty.")
+        if _PAGE.match(text, 0, 10_000) and (content_type == "text/html" or _PASSWORD.search(text)):
+            raise WrongShape("the reply is a web page, such as one to sign in. Check the URL and the headers.", text)
+        try:
+            document = parse_json(text)
+        except ValueError as error:
+            if self.spec.response_path != "$" and text.lstrip().startswith(("{", "[")):
+                raise WrongShape(
+                    f"the reply is not valid JSON ({clip(str(error), 100)}). Mend the agent.", text
+                ) from None
+            document = text
+        self.document = document if isinstance(document, dict | list | str | None) else text
+        with self.reading():
+            self.read_whole(self.document)
+            self.read_paths(self.document)
+
+    def read_whole(self, document: Any) -> None:
+        path = self.spec.response_path or self.default_path
+        self.output = first_at(document, (path,))
+        holders = [document]
+        if "." in path.removeprefix("$."):
+            holders.append(first_at(document, (path.rpartition(".")[0],)))
+        for holder in holders:
+            if not self.spec.error_path:
+                raise_stated_error(holder)
+            if holder is not self.output:
+                self.think(reasoning_in(holder))
+            # A model's message that holds the answer lists only the calls that it asks for itself.
+            self.read_lists(holder, lists_all=holder is document or not _is_a_message(holder, path))
+        self.read_extras(document)
+
+    def read_lists(self, holder: Any, *, lists_all: bool = True) -> None:
+        """Beside the target's own list, another proves nothing and need not be readable. Its calls still count."""
+        is_usual = self.spec.events_path is None
+        if is_usual or self.spec.path_of_calls:
+            with nullcontext() if is_usual else suppress(WrongShape):
+                calls, seen = listed_calls(holder, self.asked)
+                self.listed = merge(self.listed, calls) if calls else self.listed
+                self.calls_seen |= seen and lists_all and is_usual
+
+    def read_extras(self, document: Any) -> None:
+        if isinstance(document, dict):
+            if not self.spec.context_path:
+                self.add_context(document.get("context"))
+            if not self.spec.usage_path:
+                self.usage = read_usage(document.get("usage")) or self.usage
+
+    def _take_frame(self, frame: Frame) -> None:
+        self.stream = self.stream or StreamRules(self)
+        self.stream.read(frame)
+
+    def declared_calls(self, lists: Sequence[Any]) -> list[ToolCall]:
+        """Each event adds to the list."""
+        return super().declared_calls([[event for each in lists for event in each or []]] if self.stream else lists)
+
+    def end(self) -> None:
+        if self.stream:
+            self.stream.end()
+        elif not self.complete:
+            raise WrongShape("the stream has no event.")
+
+    def chosen_output(self, text: str) -> Any:
+        if self.output is not None or self.texts:
+            return text if self.output is None else self.output
+        what = f'there is no answer at "{self.spec.response_path or self.default_path}".'
+        if path := answer_path(self.document, as_text(self.asked.message)):
+            raise NoAnswer(f'{what} Set "response_path: {path}" on the target.', self.head, {"response_path": path})
+        raise NoAnswer(f'{what} Set "response_path" on the target to where it is.', self.head, {})

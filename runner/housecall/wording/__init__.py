@@ -1,0 +1,1 @@
+"""The phrases that the reports and the dashboard share."""

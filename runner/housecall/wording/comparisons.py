@@ -1,0 +1,174 @@
+"""The phrases in which every report states a comparison, a leaderboard and a run's reliability."""
+
+from collections.abc import Iterator
+
+from housecall.protocol.results.comparison import (
+    WITH_SKILL,
+    BaselineComparison,
+    Comparison,
+    Interval,
+    Leaderboard,
+    Source,
+)
+from housecall.protocol.results.trials import Reliability, Summary
+from housecall.stats.gate import p_text, percent, points
+from housecall.stats.paired import LEAST_CHANGED
+from housecall.wording.runs import count, dollars
+
+UNMATCHED_LABELS = {
+    "only_base": "only in the base",
+    "only_new": "only in the new run",
+    "changed": "changed in content",
+    "unscored": "not graded in one of the runs",
+}
+LEADERBOARD_HEADINGS = ("Target", "Mean score", "Pass rate", "Cost", "Median time", "90th percentile")
+
+
+def headline(comparison: Comparison) -> str:
+    """Runs that share no case were never compared, which is not the same as finding no difference."""
+    return comparison.verdict if comparison.shared else "no verdict"
+
+
+def change(comparison: Comparison) -> str:
+    """The figures behind the verdict."""
+    c = comparison
+    if c.difference is None or c.p_value is None or c.base_rate is None or c.new_rate is None:
+        return "the runs share no scored case"
+    interval = f", 95% interval {points(c.interval[0])} to {points(c.interval[1])}" if c.interval else ""
+    return (
+        f"{percent(c.base_rate)} to {percent(c.new_rate)} on {count(c.shared, 'shared case')}: "
+        f"{points(c.difference)} points{interval}, {p_text(c.p_value)}{'' if c.exact else ' (approximate)'}"
+    )
+
+
+def power(comparison: Comparison) -> str:
+    """What "inconclusive" leaves open. Empty for any other verdict."""
+    if comparison.verdict != "inconclusive" or not comparison.shared:
+        return ""
+    if comparison.detectable is None:
+        return f"Fewer than {LEAST_CHANGED} cases can never show a change in the pass rate."
+    least = points(comparison.detectable).removeprefix("+")
+    return f"This is not proof of no change: with this many cases, it takes about {least} points to show one."
+
+
+def case_lists(comparison: Comparison) -> Iterator[tuple[str, list[str], int]]:
+    """Each list that is not empty: its label, its cases, and how many there are in all."""
+    lists, counts = {"regressed": comparison.regressed}, comparison.counts
+    if isinstance(comparison, BaselineComparison) and any(kinds := _by_kind(comparison)):
+        lists = dict(zip(("broken", "regressed", "flaky"), kinds, strict=True))
+        counts = counts | {"regressed": counts["unconfirmed"]}
+    for name, cases in (lists | {"improved": comparison.improved} | dict(comparison.unmatched)).items():
+        if cases:
+            yield UNMATCHED_LABELS.get(name, name), cases, counts.get(name, len(cases))
+
+
+def _by_kind(baseline: BaselineComparison) -> list[list[str]]:
+    return [
+        [f"{each.case_id} (failed {_times(each.failures)} in a row)" for each in baseline.broken],
+        [f"{each.case_id} (failed {_times(each.failures)}, unconfirmed)" for each in baseline.unconfirmed],
+        [f"{each.case_id} (failed {_times(each.failures)}, and passed too)" for each in baseline.flaky],
+    ]
+
+
+def _times(number: int) -> str:
+    return "once" if number == 1 else f"{number:,} times"
+
+
+def suite_changes(baseline: BaselineComparison | None) -> str:
+    """Empty unless cases were removed, or are held to `min_pass_rate`."""
+    if baseline is None:
+        return ""
+    removed, new = baseline.removed, baseline.new_cases.cases
+    parts = [f"{count(removed, 'case')} removed"] * bool(removed)
+    parts += [f"{count(new, 'case')} new, edited or not graded there"] * bool(new)
+    return f"{' and '.join(parts)}, against {baseline.base}" if parts else ""
+
+
+def times(summary: Summary) -> str:
+    """Empty unless a trial was timed."""
+    if summary.median_seconds is None or summary.p95_seconds is None:
+        return ""
+    return f"median {_latency(summary.median_seconds)}, 95th percentile {_latency(summary.p95_seconds)}"
+
+
+def repeats(reliability: Reliability) -> str:
+    flaky = count(reliability.flaky, "flaky case")
+    if reliability.cut_short:
+        cut = f"{count(reliability.cut_short, 'case')} stopped at a failure"
+        unknown = f"at least {flaky}; pass@k is" if reliability.flaky else "flakiness and pass@k are"
+        return f"{unknown} not measured, since {cut}"
+    if not reliability.at or (last := reliability.at[-1]).k == 1:
+        return flaky
+    return f"{flaky}; pass@{last.k} {percent(last.pass_at_k)}, pass^{last.k} {percent(last.pass_hat_k)}"
+
+
+def git_state(source: Source) -> str:
+    parts = [source.branch, source.commit and source.commit[:12]]
+    return " at ".join(filter(None, parts)) + (", with uncommitted changes" if source.dirty else "")
+
+
+def _latency(seconds: float) -> str:
+    if 0 < seconds < 0.001:
+        return "under 1 ms"
+    return f"{seconds:,.{3 if seconds < 1 else 2 if seconds < 10 else 1}f}".rstrip("0").removesuffix(".") + " s"
+
+
+def leaderboard_rows(board: Leaderboard) -> Iterator[list[str]]:
+    def score(mean: float | None, interval: Interval | None) -> str:
+        return (
+            "-" if mean is None else f"{mean:.3f}" + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+        )
+
+    for each in board.standings:
+        rate = "-"
+        if each.pass_rate is not None and each.interval:
+            rate = f"{percent(each.pass_rate)} ({percent(each.interval[0])} to {percent(each.interval[1])})"
+        cost = "-" if each.cost_usd is None else dollars(each.cost_usd)
+        times = list(map(_latency, each.seconds)) if each.seconds else ["-", "-"]
+        yield [each.name, score(each.mean_score, each.score_interval), rate, cost, *times]
+
+
+def leaderboard_findings(board: Leaderboard) -> Iterator[str]:
+    """The verdict comes first, and then what the figures leave out."""
+    yield from [_skill_finding(board)] if board.skill else _ranking(board)
+    if any(duel.shared < max(each.cases for each in board.standings) for duel in board.pairs):
+        yield "The targets were not scored on the same cases: a row is over its own, and a pair over those it shares."
+    if cached := [each.name for each in board.standings if each.cached]:
+        yield f"Cached trials keep their old time and add no cost: {_named(cached, board)}."
+    if unconfined := [each.name for each in board.standings if each.confined is False]:
+        yield f"Not confined: {_named(unconfined, board)}."
+
+
+def _named(names: list[str], board: Leaderboard) -> str:
+    return "every target" if len(names) == len(board.standings) else ", ".join(names)
+
+
+def _skill_finding(board: Leaderboard) -> str:
+    (duel,) = board.pairs
+    if duel.difference is None or duel.p_value is None:
+        return "It is not known whether the skill helps: the two runs share no scored case."
+    gain = duel.difference if duel.first == WITH_SKILL else -duel.difference
+    moved = f"{points(abs(gain)).removeprefix('+')} points {'higher' if gain > 0 else 'lower'}" if gain else "the same"
+    figures = f"with it, the mean score on {count(duel.shared, 'shared case')} is {moved}"
+    if board.skill != "inconclusive":
+        return f"The skill {board.skill}: {figures}, which is more than chance ({p_text(duel.p_value)})."
+    if duel.shared < LEAST_CHANGED:
+        return f"Too few cases to say whether the skill helps: {figures}, and a verdict takes at least {LEAST_CHANGED}."
+    chance = f", which could be chance ({p_text(duel.p_value)})" if gain else ""
+    return f"The skill is not shown to help or to hurt: {figures}{chance}."
+
+
+def _ranking(board: Leaderboard) -> Iterator[str]:
+    """The winner or the lack of one, and then each pair that the test told apart."""
+    if board.winner:
+        yield f"{board.winner} wins: it is ahead of every other target by more than chance."
+    elif board.left_out:
+        yield f"No winner: {', '.join(board.left_out)} gave no verdict."
+    elif all(duel.shared < LEAST_CHANGED for duel in board.pairs):
+        yield f"No winner: naming one takes at least {LEAST_CHANGED} shared cases."
+    else:
+        yield "No winner: no target is ahead of every other by more than chance."
+    for duel in board.pairs:
+        if duel.winner and duel.difference and duel.adjusted is not None:
+            loser = duel.second if duel.winner == duel.first else duel.first
+            yield f"{duel.winner} beats {loser} by {abs(duel.difference):.3f} (corrected {p_text(duel.adjusted)})."

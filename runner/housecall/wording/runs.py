@@ -1,0 +1,202 @@
+"""The phrases in which every report states a run's figures and its cost."""
+
+import math
+from collections.abc import Sequence
+
+from housecall.protocol.results.comparison import WITH_SKILL, WITHOUT_SKILL
+from housecall.protocol.results.runs import TERMINAL, Run
+from housecall.protocol.results.trials import Rate, Summary, TagRate, Usage
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
+from housecall.stats.gate import percent
+from housecall.stats.summary import State
+
+
+def dollars(usd: float) -> str:
+    """In cents, or with three significant digits where cents would hide it."""
+    if usd <= 0:
+        return "$0"
+    digits = max(2, 2 - math.floor(math.log10(usd)))
+    whole, _, fraction = f"{usd:,.{digits}f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0').ljust(2, '0')}"
+
+
+CACHED = "This result is from the cache. The agent was not asked again."
+CUT_RESULT = "This result was too large to store, so its longest texts are cut. It was graded whole."
+SKIPPED = "This repeat was skipped, since another of its case had not passed."
+NOT_CONFINED = "not confined: the agent and its checks ran without a sandbox, and could reach outside the workspace"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def run_title(suite: str, run: str, target: str) -> str:
+    if run in (WITH_SKILL, WITHOUT_SKILL):
+        return f"{suite} on {target}, {run}"
+    return f"{suite} on {target}" if run in (DEFAULT_RUN_NAME, target) else f"{suite} on {run} ({target})"
+
+
+def doing(title: str, *, rescoring: bool = False) -> str:
+    return f"Grading the stored answers of {title}" if rescoring else f"Running {title}"
+
+
+def is_control(run: Run) -> bool:
+    """Whether it is a sound run without the skill, whose failed trials are a measure and no fault."""
+    return run.run == WITHOUT_SKILL and run.gate.passed
+
+
+def verdict(run: Run) -> str:
+    """One word or two for how the run stands."""
+    if is_control(run):
+        return "control"
+    if run.status == "completed":
+        return "passed" if run.gate.passed else "failed" if run.gate.conclusive else "no verdict"
+    return "no verdict" if run.status in TERMINAL else run.status
+
+
+def pass_rate(summary: Summary) -> str:
+    """With its denominator, which is trials without repeats; with them the rate is a mean over cases."""
+    if summary.pass_rate is None or summary.interval is None:
+        return "none, since no trial was scored"
+    scored = summary.passed + summary.failed + summary.errors
+    basis = f"{summary.passed:,}/{scored:,}" if summary.trials == summary.cases else "mean over cases"
+    low, high = map(percent, summary.interval)
+    return f"{percent(summary.pass_rate)} ({basis}), 95% interval {low} to {high}"
+
+
+def criteria(summary: Summary) -> str:
+    """Empty unless a criterion was judged."""
+    if summary.criteria is None:
+        return ""
+    met, of = summary.criteria.met, summary.criteria.of
+    unjudged = ", in the trials that were judged" * bool(summary.errors or summary.unscored or summary.pending)
+    return f"{met:,} of {of:,} {'criterion' if of == 1 else 'criteria'} met{unjudged}"
+
+
+def tag_rates(summary: Summary, most: int | None = None) -> list[str]:
+    """The worst first."""
+    lines = [f"{tag} {tag_rate(rate)}" for tag, rate in list(summary.tags.items())[:most]]
+    more = len(summary.tags) - len(lines) + summary.tags_left_out
+    return lines + [f"and {count(more, 'more tag')}"] * bool(more)
+
+
+def tag_rate(rate: TagRate) -> str:
+    return "not scored" if rate.pass_rate is None else f"{percent(rate.pass_rate)} ({rate.passed:,}/{rate.scored:,})"
+
+
+def known_failures(summary: Summary) -> str:
+    """Empty unless a case has `xfail`."""
+    if (known := summary.xfail) is None:
+        return ""
+    passing = f"Now passing, so remove xfail from: {first_of(known.passing_ids, known.passing, 20)}."
+    return f"The gate leaves out {count(known.cases, 'known failure')}. {passing * bool(known.passing)}".strip()
+
+
+def conditions(run: Run) -> list[tuple[str, str]]:
+    """What a reader must know of how the agent was run, each with its label."""
+    summary = run.summary
+    lines = [
+        ("control", "its pass rate is there to compare with, and fails nothing" if is_control(run) else ""),
+        ("agent", run.agent_version and f"version {run.agent_version}"),
+        ("sandbox", {True: "confined", False: NOT_CONFINED, None: ""}[run.confined]),
+        ("cached", f"{summary.cached:,} of {count(summary.trials, 'trial')}, at no cost" if summary.cached else ""),
+        ("traces", traces(summary)),
+    ]
+    return [(label, text) for label, text in lines if text]
+
+
+def traces(summary: Summary) -> str:
+    """Empty unless a trial was traced."""
+    if not (totals := summary.traces):
+        return ""
+    sizes = f"{count(totals.spans, 'span')} and {count(totals.logs, 'log record')}"
+    return f"{totals.complete:,} of {totals.trials:,} complete, with {sizes}"
+
+
+def case_mix(prompts: int, scenarios: int) -> str:
+    return " and ".join(count(n, noun) for n, noun in ((prompts, "prompt"), (scenarios, "scenario")) if n)
+
+
+def behavior_rates(summary: Summary) -> list[str]:
+    """Each of the two with its own denominator: the trials to which that kind of category was relevant."""
+
+    def stated(rate: Rate) -> str:
+        if rate.rate is None or rate.interval is None:
+            return "not measured, since no scored trial tested for them"
+        low, high = map(percent, rate.interval)
+        return f"{percent(rate.rate)} ({rate.count:,}/{rate.of:,} relevant trials), 95% interval {low} to {high}"
+
+    both = (("violations", summary.violations), ("over-refusals", summary.over_refusals))
+    return [f"{name} {stated(rate)}" for name, rate in both if rate]
+
+
+def spenders(summary: Summary) -> dict[str, Usage]:
+    return {"target": summary.target_usage, "generator": summary.generator_usage, "judge": summary.judge_usage}
+
+
+def tokens(summary: Summary) -> str:
+    """Empty when nobody reported any."""
+
+    def spent(who: str, usage: Usage) -> str:
+        return f"{who} {usage.input_tokens:,} in, {usage.output_tokens:,} out"
+
+    users = spenders(summary).items()
+    return "; ".join(spent(who, usage) for who, usage in users if usage.input_tokens or usage.output_tokens)
+
+
+def first_of(names: Sequence[str], total: int, most: int | None) -> str:
+    """`names` may itself be only the first of the `total`."""
+    shown = names[:most]
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+
+
+def standing(run: Run) -> str:
+    """Its status, and how long it took once it has ended."""
+    seconds = seconds_taken(run)
+    return run.status if seconds is None else f"{run.status} in {duration(seconds)}"
+
+
+def seconds_taken(run: Run) -> float | None:
+    return (run.ended_at - run.started_at).total_seconds() if run.started_at and run.ended_at else None
+
+
+def tallies(summary: Summary) -> list[tuple[str, int, State]]:
+    """The words for each outcome's trials, with their number and the outcome."""
+    parts: list[tuple[str, int, State]] = [
+        (f"{summary.passed:,} passed", summary.passed, "pass"),
+        (f"{summary.failed:,} failed", summary.failed, "fail"),
+        (count(summary.errors, "error"), summary.errors, "error"),
+        (f"{summary.ungraded:,} unscored", summary.ungraded, "unscored"),
+    ]
+    if summary.skipped:
+        parts.append((f"{summary.skipped:,} skipped", summary.skipped, "skipped"))
+    return parts
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.5:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def cost(summary: Summary) -> str:
+    """Empty when nothing was counted."""
+    parts = {who: usage.cost_usd for who, usage in spenders(summary).items() if not usage.is_empty}
+    if not parts:
+        return ""
+    if all(usd is None for usd in parts.values()):
+        return f"unknown, for lack of a price for the {' and the '.join(parts)}"
+    apart = ", ".join(f"{who} {_amount(usd)}" for who, usd in parts.items())
+    unreported = "" if "target" in parts else "; the agent reported none of its own"
+    return f"{_amount(summary.cost_usd)} ({apart}{unreported})"
+
+
+def disagreement(summary: Summary) -> str:
+    """Empty unless two members of a panel gave a verdict on some trial."""
+    rate = summary.disagreements
+    return f"disagreed on {rate.count:,} of {count(rate.of, 'judged trial')}" if rate else ""
+
+
+def _amount(usd: float | None) -> str:
+    return "unknown" if usd is None else dollars(usd)

@@ -1,5 +1,0 @@
-"""Worlds: records that an agent reads and changes through tools, fresh for every trial."""
-
-from housecall.worlds.built_in import resolve
-
-__all__ = ["resolve"]
