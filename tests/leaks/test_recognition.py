@@ -52,6 +52,9 @@ def test_a_variable_is_a_secret_by_its_name(name):
     [
         ("DATABASE_URL", f"postgresql+psycopg://app:{PHRASE}@db:5432/shop", PHRASE),
         ("DATABASE_URL", "postgres://app:blue%40horse-1@db/shop", "blue@horse-1"),
+        ("DATABASE_URL", f"app:{PHRASE}@tcp(db:3306)/shop", PHRASE),
+        ("MYSQL_DSN", f"app:{PHRASE}@tcp(db:3306)/shop", PHRASE),
+        ("ORDERS", f"postgres://app:{PHRASE}@db/shop?application_name=shop@prod", PHRASE),
         ("CACHE", f"redis://:{PHRASE}@cache:6379/0", PHRASE),
         ("HTTPS_PROXY", f"me:{PHRASE}@proxy:3128", PHRASE),
         ("SENTRY_DSN", f"https://{HEX}@errors.example/7", HEX),

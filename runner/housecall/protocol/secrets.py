@@ -150,7 +150,7 @@ _FILE = re.compile(r"(~|\.{1,2})/.*|/[\w. /-]*[._-][\w. /-]*|(/[a-z]+)+|[A-Za-z]
 _WORDS = re.compile(r"[A-Za-z]+([_. ,]+[A-Za-z]+)+")
 _SCHEME = re.compile(r"(bearer|basic|token|bot|key|apikey) +", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?<![a-z])[a-z][a-z0-9+]*://[^\s\"']+", re.IGNORECASE)
-_ADDRESS_NAME = re.compile(r".*_(PROXY|BASE_URL|API_BASE|ENDPOINT|DATABASE_URL)", re.IGNORECASE)
+_ADDRESS_NAME = re.compile(r"(.*_)?(PROXY|BASE_URL|API_BASE|ENDPOINT|(DATABASE|DB)_UR[LI]|DSN)", re.IGNORECASE)
 # Not a URL parser: the password of a malformed address is as secret as any.
 _LOGIN = re.compile(r"(?:[\w+]+://)?(?P<user>[^:/]*):(?!//|\d+/.*/@)(?P<password>.+)@(?P<host>[^@]*)", re.DOTALL)
 _LONE_USER = re.compile(r"[\w+]+://([^:/@]+):?@")
@@ -187,7 +187,8 @@ def secrets_within(text: str) -> Iterator[str]:
     """In a command line, a connection string, an address or JSON."""
     yield from (text[start:end] for start, end in find_keys(text))
     for address in _ADDRESS.findall(text):
-        yield from _of_login(address)
+        # An @ in the query may be that of a password with a ?, or that of a parameter.
+        yield from (*_of_login(address), *_of_login(address.partition("?")[0]))
         yield from (token for token in tokens_in_path(address) if len(token) >= _MIN_PATH_TOKEN_CHARS)
     for found in _SETTING.finditer(text):
         value = found["double"] or found["single"] or found["bare"] or ""
