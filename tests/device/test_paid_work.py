@@ -5,10 +5,17 @@ import gzip
 import json
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 from aiohttp import ClientSession, web
 
+from housecall.engine import paid_work
+from housecall.engine.conversation import Conversed
+from housecall.engine.folders import JOURNAL, TRIALS, workspace_of
+from housecall.engine.journal import open_journal
+from housecall.workspaces.copies import TooLarge
+from tests.cli.test_gate import commit
 from tests.device.test_daemon import daemon
 from tests.support.cli import numbered_cases
 from tests.support.threaded import eventually
@@ -85,6 +92,25 @@ def test_a_session_is_taken_up_if_it_still_answers_and_else_started_again(cli, a
     run = cli("run", "--resume", "--json").run
     assert run["results"][0]["output"] == "case 0 turn 1 case 0 turn 2 case 0 turn 3"
     assert (agent.messages["case 0 turn 1"], len(run["notes"])) == ((2, 1) if forgets else (1, 0))
+
+
+@pytest.mark.parametrize("with_history", [False, True])
+def test_an_agent_that_takes_any_id_is_not_trusted_to_remember_the_conversation(cli, agent, with_history):
+    sessions = {}
+
+    def answer(body, _):
+        said = sessions.setdefault(body["id"], [each["content"] for each in body.get("history", [])[::2]])
+        said.append(body["message"])
+        return " ".join(said)
+
+    agent.answer = answer
+    body = {"message": "{{input}}", "id": "{{conversation_id}}"} | ({"history": "{{history}}"} if with_history else {})
+    killed_in_turn(cli, agent, cli.suite(target={"url": agent.chat, "body": body}, cases=conversations(1, 3)), turn=3)
+    eventually(lambda: not agent.held)
+    sessions.clear()
+    run = cli("run", "--resume", "--json").run
+    assert run["results"][0]["output"] == "case 0 turn 1 case 0 turn 2 case 0 turn 3"
+    assert (agent.messages["case 0 turn 1"], len(run["notes"])) == ((1, 0) if with_history else (2, 1))
 
 
 @pytest.mark.parametrize(
@@ -208,6 +234,43 @@ def test_after_a_cancel_the_answers_that_waited_for_the_judge_are_only_graded(cl
     assert len(agent.bodies) == 3
 
 
+def test_a_retry_that_grades_the_answers_of_an_older_commit_does_not_stand_for_the_new_one(cli, agent, scripted):
+    scripted.script = lambda call: "garbage"
+    suite = judged(cli, agent.chat)
+    commit(cli)
+    first = cli("run", suite, "--json", code=3).run
+    scripted.script = None
+    cli.write("agent.py", "changed")
+    commit(cli)
+    retried = cli("runs", "retry", first["id"], "--only-errors", "--json").run
+    assert (len(agent.bodies), retried["source"]) == (3, first["source"])
+    assert "Git state changed" in retried["notes"][0]
+
+
+@pytest.mark.parametrize("failure", [TooLarge("too much"), OSError(28, "No space left on device")])
+def test_a_retry_never_takes_a_part_of_a_trials_folder(tmp_path, monkeypatch, failure):
+    def copy_a_part(folder, copy):
+        copy.mkdir()
+        raise failure
+
+    monkeypatch.setattr(paid_work, "copy_workspace", copy_a_part)
+    earlier, new, key = tmp_path / "earlier", tmp_path / "new", ("a", 0)
+    workspace_of(earlier / TRIALS, key).mkdir(parents=True)
+    new.mkdir()
+
+    async def take():
+        async with open_journal(earlier / JOURNAL) as journal:
+            journal.answered(key, Conversed())
+        async with open_journal(new / JOURNAL) as journal:
+            with suppress(OSError):
+                paid_work.take_from_journal(journal, earlier, new, (), 1)
+            return journal.recall(())
+
+    taken = asyncio.run(take())
+    assert not workspace_of(new / TRIALS, key).exists()
+    assert list(taken) == ([key] if isinstance(failure, TooLarge) else [])
+
+
 def test_a_cancelled_conversation_goes_on_in_the_retry(cli, agent, shared_api):
     agent.hold = lambda body: body["message"].endswith("turn 3")
     command = cli.start("run", cli.suite(target=agent.chat, cases=conversations(2, 3)))
@@ -276,6 +339,7 @@ def test_another_runner_grades_a_stored_answer_unless_it_is_masked(cli, agent, s
     results = cli("runs", "retry", run["id"], "--only-errors", "--json", code=3).run["results"]
     assert [result["outcome"] for result in results] == ["unscored", "pass", "pass"]
     assert "masked" in results[0]["error"] and len(agent.bodies) == 3
+    assert f"Retry run {run['id']} on the device" in results[0]["error"]
 
 
 def test_an_answer_whose_calls_were_not_visible_is_asked_for_again(cli, agent):

@@ -56,7 +56,7 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
         for case_id, repeat, outcome in db.execute(touched.order_by(trials.c.position)):
             (reply.stored if outcome else reply.started).append((case_id, repeat))
     _note_conditions(db, run, plan)
-    add_notes(db, run, [*plan.notes, *_note_source(db, run, plan.source, has_results=bool(reply.stored))])
+    add_notes(db, run, [*plan.notes, *_note_source(db, run, plan.source)])
     if plan.world:
         store_world(db, run.pk, plan.world)
     if run.case_count * run.repeats >= _LARGE_PLAN:
@@ -88,15 +88,19 @@ def _note_conditions(db: Connection, run: Record, plan: PlanCallback) -> None:
         update_run(db, run.pk, **noted)
 
 
-def _note_source(db: Connection, run: Record, now: Source | None, *, has_results: bool) -> list[str]:
-    """A run stands for a branch only if that branch's committed code gave all of its answers."""
+def _note_source(db: Connection, run: Record, now: Source | None) -> list[str]:
+    """A run stands for a branch only if that branch's committed code gave all of its answers.
+
+    One that was planned before this attempt may have answers without a result, here or in a device's journal.
+    """
+    has_begun = run.plan_hash is not None
     if now is None or run.rescored or (now == Source.model_validate(run.source or {}) and not now.dirty):
         return []
-    if run.claimed and not has_results:
+    if run.claimed and not has_begun:
         update_run(db, run.pk, source=now, branch=None if now.dirty else now.branch)
     elif run.claimed or now.dirty:
         update_run(db, run.pk, branch=None)
-    has_moved = run.claimed and has_results and now != Source.model_validate(run.source or {})
+    has_moved = run.claimed and has_begun and now != Source.model_validate(run.source or {})
     return [_SOURCE_CHANGED] * has_moved
 
 

@@ -1,7 +1,6 @@
 """Put into a run's journal the answers that another attempt, or the run that it retries, has paid for."""
 
 from collections.abc import Container, Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from housecall.engine.conversation.turns import Conversed
@@ -16,7 +15,7 @@ from housecall.system.redaction import MASK
 ALTERED = "The stored answer is masked or cut, so it cannot be graded again. Run the case again."
 _ELSEWHERE = (
     "The answer cannot be graded here: the server's copy is masked, cut, withheld or without its folder. "
-    "Retry on the device that got the answer, or run the case again."
+    "Retry {run} on the device that got the answer, or run the case again."
 )
 
 
@@ -37,25 +36,30 @@ def take_from_journal(journal: Journal, earlier: Path, folder: Path, done: Conta
     for key, entry in furthest.items():
         result, conversed = entry.result, entry.conversed
         if result and result.outcome in ("pass", "fail"):
+            _copy(key, earlier / TRIALS, folder / TRIALS)
             journal.graded(Encoded.of(result))
         elif conversed and not conversed.breakdown and (result is None or result.lacks_only_its_grade):
+            _copy(key, earlier / TRIALS, folder / TRIALS)
             journal.answered(key, conversed.model_copy(update={"checked": _graded(result)}) if result else conversed)
         elif entry.checkpoint and (not conversed or (conversed.breakdown and conversed.breakdown.outcome != "error")):
-            _copy(workspace_of(earlier / CHECKPOINTS, key), workspace_of(folder / CHECKPOINTS, key))
+            _copy(key, earlier / CHECKPOINTS, folder / CHECKPOINTS)
             journal.between_turns(key, entry.checkpoint)
-            continue
-        else:
-            continue
-        _copy(workspace_of(earlier / TRIALS, key), workspace_of(folder / TRIALS, key))
 
 
-def _copy(folder: Path, copy: Path) -> None:
-    """Whatever needs a folder that is missing says so."""
-    if folder.is_dir():
-        remove_tree(copy)
-        private_folder(copy.parent)
-        with suppress(TooLarge):
+def _copy(key: Key, source: Path, into: Path) -> None:
+    """All of a trial's folder or none, before the journal names it: a check could pass on a part.
+
+    Whatever needs a folder that is missing says so.
+    """
+    if (folder := workspace_of(source, key)).is_dir():
+        remove_tree(copy := workspace_of(into, key))
+        private_folder(into)
+        try:
             copy_workspace(folder, copy)
+        except (TooLarge, OSError) as failure:
+            remove_tree(copy)
+            if isinstance(failure, OSError):
+                raise
 
 
 def take_from_server(journal: Journal, answers: Iterable[TrialResult], done: Container[Key]) -> None:
@@ -64,7 +68,9 @@ def take_from_server(journal: Journal, answers: Iterable[TrialResult], done: Con
         if result.key in done:
             continue
         if is_altered(result) or result.files or not result.transcript:
-            journal.graded(Encoded.of(result.model_copy(update={"error": _ELSEWHERE})))
+            # That device's journal is found only by a retry of the run that it belongs to.
+            why = _ELSEWHERE.format(run=f"run {result.carried_from}" if result.carried_from else "this run")
+            journal.graded(Encoded.of(result.model_copy(update={"error": why})))
             continue
         evidence = {name: getattr(result, name) for name in ("transcript", "workspace", "world", "trace")}
         journal.answered(

@@ -20,7 +20,7 @@ from housecall.targets.base import Memory, Target, TrialContext
 
 _STARTED_AGAIN = (
     "An interrupted conversation was started again from its first turn, since the agent keeps it in a session or a "
-    "process that did not outlive the interruption."
+    "process that may not have outlived the interruption."
 )
 
 

@@ -101,7 +101,9 @@ class Adapter:
             self.has_sessions or self.session is not None or self._requests.names_a_session or bool(cookies)
         )
         # A session ends with an agent that we started, and may hold the address of a world that is gone.
-        if self.remembered is None or (memory.in_agent and (self.spec.start or self.trial.world)):
+        is_lost = memory.in_agent and (self.spec.start or self.trial.world)
+        # An agent that takes any id would also answer if it had forgotten the earlier turns.
+        if self.remembered is None or is_lost or self._requests.sends_only_our_id:
             memory.state = None
         else:
             memory.state = {name: getattr(self, name) for name in ("session", *self.remembered)} | {"cookies": cookies}

@@ -51,8 +51,14 @@ class Requests:
         self._url: URL | None = None
         # Where nothing says where an issued id goes, it goes back under the name that it came by.
         path = spec.session_path or (spec.before and spec.before.session_path)
-        is_placed = not names_in(spec.templates()).isdisjoint({"conversation_id", "session_id"})
+        names = {name.partition(".")[0] for name in names_in(spec.templates())}
+        is_placed = not names.isdisjoint({"conversation_id", "session_id"})
         self.names_a_session = is_placed or spec.before is not None
+        is_described = spec.protocol == "housecall" and (spec.body is not None or spec.method == "GET")
+        # The agent has nothing to know a conversation by but an id that we made up, and so takes any.
+        self.sends_only_our_id = (
+            is_placed and is_described and not (path or spec.before) and names.isdisjoint({"history", "messages"})
+        )
         self.session_key = re.findall(r"[^.\[\]]+", path)[-1] if path and not is_placed else None
 
     def values(self, trial: TrialContext, asked: Asked, issued: Any) -> Values:
