@@ -42,7 +42,9 @@ async def get_device_credentials(request: Request, caller: Writer, device_id: st
     return reply(Page[Credential](items=await services_of(request).db.read(list_credentials, caller, device_id)))
 
 
-@router.post("/devices/{device_id:path}/revoke", openapi_extra=shapes(takes=KeepRequest, gives=KnownDevice))
+@router.post(
+    "/devices/{device_id:path}/revoke", openapi_extra=shapes(takes=KeepRequest, optional=True, gives=KnownDevice)
+)
 async def revoke_device(request: Request, caller: Writer, device_id: str) -> Response:
     """End the device's pairing, its runners and its machine's credentials, and requeue its run. The body is optional.
 

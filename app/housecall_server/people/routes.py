@@ -52,7 +52,7 @@ async def get_user_credentials(request: Request, caller: Admin, user_id: str) ->
     return reply(Page[Credential](items=found))
 
 
-@router.post("/users/{user_id}/deactivate", openapi_extra=shapes(takes=KeepRequest, gives=User))
+@router.post("/users/{user_id}/deactivate", openapi_extra=shapes(takes=KeepRequest, optional=True, gives=User))
 async def deactivate_user(request: Request, caller: Admin, user_id: str) -> Response:
     """End the account for good, with its sign-ins, keys, links and devices, and the keys of the team that it made.
 

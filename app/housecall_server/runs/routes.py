@@ -114,7 +114,7 @@ async def cancel_run(request: Request, caller: Writer, run_id: str) -> Response:
     return reply(await db.read(views.show_run, audience_of(request, caller.team_id), run_id))
 
 
-@router.post("/{run_id}/retry", openapi_extra=shapes(takes=RetryRequest, gives=Run))
+@router.post("/{run_id}/retry", openapi_extra=shapes(takes=RetryRequest, optional=True, gives=Run))
 async def retry_run(request: Request, caller: Writer, run_id: str) -> Response:
     """Queue an ended run again, as a new run whose `parent_run_id` is this one. The body is optional."""
     services = services_of(request)

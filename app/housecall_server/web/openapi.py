@@ -28,7 +28,9 @@ class Failure(BaseModel):
     detail: str
 
 
-def shapes(*, takes: Content | None = None, gives: Content, events: tuple[type[BaseModel], ...] = ()) -> dict[str, Any]:
+def shapes(
+    *, takes: Content | None = None, optional: bool = False, gives: Content, events: tuple[type[BaseModel], ...] = ()
+) -> dict[str, Any]:
     """The `openapi_extra` of a route. `events` are the models that its stream carries."""
     _models.update(dict.fromkeys(events))
     extra: dict[str, Any] = {
@@ -38,7 +40,7 @@ def shapes(*, takes: Content | None = None, gives: Content, events: tuple[type[B
         }
     }
     if takes is not None:
-        extra["requestBody"] = {"required": True, "content": _content(takes)}
+        extra["requestBody"] = {"required": not optional, "content": _content(takes)}
     return extra
 
 

@@ -19,6 +19,7 @@ class Case(TypedDict, total=False):
     expected: Any
     checks: Sequence[_Keys]
     tags: Sequence[str]
+    xfail: str
     metadata: _Keys
     setup: Mapping[str, str]
     files: _Path | Sequence[_Path | _Keys]
