@@ -1,5 +1,5 @@
 # Two images: `docker build .` gives the server, and `docker build --target runner .` the runner alone.
-# tests/test_install.py reads this file, and runs its install, start and health commands.
+# tests/deployment/test_install.py reads this file, and runs its install, start and health commands.
 
 FROM python:3.11-slim AS base
 RUN useradd --uid 10001 --create-home --home-dir /data housecall

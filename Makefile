@@ -5,10 +5,10 @@ FRAMEWORKS := $(patsubst tests/frameworks/requirements/%.txt,.tools/frameworks/%
 PEERS := $(CURDIR)/.tools/peers
 LOWEST := .venv-lowest
 # Quick tests that, between them, use each dependency.
-LOWEST_TESTS := tests/net/test_connections.py tests/targets/test_websocket.py tests/checks/test_json_schema.py \
-	tests/engine/test_dotenv.py tests/providers/test_known_prices.py tests/suites/test_yaml_reader.py \
-	tests/suites/test_workbooks.py tests/worlds/test_serving.py \
-	tests/server/test_secret_rotation.py tests/server/test_artifacts.py tests/server/test_links.py
+LOWEST_TESTS := $(addprefix tests/runner/,system/net/test_connections.py system/providers/test_known_prices.py \
+	targets/http/test_websocket.py checks/test_json_schema.py engine/test_dotenv.py suites/formats/test_yaml_reader.py \
+	tables/test_workbooks.py integrations/worlds/test_serving.py) \
+	$(addprefix tests/server/,identity/test_secret_rotation.py identity/test_links.py runs/test_artifacts.py)
 
 .PHONY: demo test lint bench tools wheels lowest
 
@@ -66,14 +66,14 @@ tools: .tools/agents/.ready .tools/programs/.ready $(FRAMEWORKS) .tools/framewor
 	@touch $@
 
 # The second engine, apart from Housecall as a user would have it. Only the tests and benchmarks run it.
-.venv-assert-ai/.ready: tests/assert_ai/requirements.txt
+.venv-assert-ai/.ready: tests/runner/integrations/assert_ai/requirements.txt
 	@echo "Installing assert-ai into .venv-assert-ai (a minute or two, once)"
 	@$(PYTHON) -m venv --clear .venv-assert-ai
 	@.venv-assert-ai/bin/pip install --quiet --no-compile --requirement $<
 	@touch $@
 
 # The real coding agents, for the tests alone, which skip without them. opencode would download ripgrep if it had none.
-.tools/agents/.ready: tests/agents/programs.txt
+.tools/agents/.ready: tests/runner/integrations/coding_agents/programs.txt
 	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches Node 22 for the coding agents." >&2; exit 1; }
 	@echo "Installing the coding agents into .tools/agents (about a minute and 1.5 GB, once)"
 	@rm -rf "$(AGENTS)"

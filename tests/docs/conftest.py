@@ -1,7 +1,7 @@
 import pytest
 
-from tests.discovery.running import running
 from tests.docs.reader import write_the_readmes_suite
+from tests.runner.device.discovery.running import running
 from tests.server.conftest import cluster
 from tests.support.behavior_model import POLICY
 

@@ -1,6 +1,6 @@
 """The steps that a page's own test leaves out. Each is named by its page, and by a text that it holds."""
 
-_DOCKER = "it needs a Docker engine; tests/test_install.py runs the Dockerfile's commands without one"
+_DOCKER = "it needs a Docker engine; tests/deployment/test_install.py runs the Dockerfile's commands without one"
 
 # What no test runs, and why.
 NOT_RUN = {
@@ -24,7 +24,7 @@ _LANGGRAPH = "tests/examples/test_langgraph.py::test_the_example_passes_without_
 _PYDANTIC_AI = (
     "tests/examples/test_pydantic_ai.py::test_the_agent_passes_in_a_child_and_in_pytest_and_one_that_only_says_so_fails"
 )
-_PYTHON_API = "tests/api/test_page.py::test_the_pages_examples_work"
+_PYTHON_API = "tests/runner/api/test_page.py::test_the_pages_examples_work"
 
 # What another test takes from the page and runs.
 ELSEWHERE = {
@@ -34,14 +34,16 @@ ELSEWHERE = {
     "docs/langgraph.md": {"python scripted_model.py": _LANGGRAPH},
     "docs/python-api.md": {"def test_it_asks_for_the_order": _PYTHON_API, "runner.serve()": _PYTHON_API},
     "docs/remote.md": {
-        "api() {": "tests/device/test_remote_how_to.py::test_ci_can_gate_with_curl_alone_and_a_repeated_job_pays_once"
+        "api() {": "tests/runner/device/daemon/test_remote_how_to.py::"
+        "test_ci_can_gate_with_curl_alone_and_a_repeated_job_pays_once"
     },
     "docs/self-hosting.md": {
-        "<<END": "tests/test_packaging.py::test_the_manuals_commands_give_the_server_and_the_bucket_one_random_secret"
+        "<<END": "tests/deployment/test_packaging.py::"
+        "test_the_manuals_commands_give_the_server_and_the_bucket_one_random_secret"
     },
     "docs/team-behaviors.md": {"curl -sS": _CURL},
     "docs/traces.md": {
-        "housecall.evaluate(": "tests/api/test_page.py::test_the_example_of_a_trace_in_ones_own_process_works"
+        "housecall.evaluate(": "tests/runner/api/test_page.py::test_the_example_of_a_trace_in_ones_own_process_works"
     },
     "examples/pydantic-ai/README.md": {"housecall run suite.yaml": _PYDANTIC_AI, "pytest -q": _PYDANTIC_AI},
 }

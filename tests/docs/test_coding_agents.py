@@ -9,10 +9,10 @@ import re
 import pytest
 from aiohttp import web
 
-from tests.agents.conftest import sandbox
-from tests.agents.streaming_model import KEY, Say, StreamingModel, Use, Write, replies
-from tests.agents.support import DeadEnd, HttpMcp, installed_path
 from tests.docs.reader import BIN, copy_of, following
+from tests.runner.integrations.coding_agents.conftest import sandbox
+from tests.runner.integrations.coding_agents.streaming_model import KEY, Say, StreamingModel, Use, Write, replies
+from tests.runner.integrations.coding_agents.support import DeadEnd, HttpMcp, installed_path
 from tests.support.manual import blocks
 from tests.support.scripted_model import ScriptedModel
 

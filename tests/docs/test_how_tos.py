@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from tests.docs.reader import AGENT, following
 from tests.docs.shop import Shop
-from tests.net.company import Company
+from tests.runner.system.net.company import Company
 from tests.support.behavior_model import POLICY, stages
 from tests.support.manual import blocks
 

@@ -51,7 +51,7 @@ def test_the_pydantic_ai_examples_requirements(alone):
 
 def test_assert_ai(cli):
     assert re.search(r"assert-ai==\S+", PAGES["docs/assert-ai.md"])[0] in (
-        (ROOT / "tests/assert_ai/requirements.txt").read_text().split()
+        (ROOT / "tests/runner/integrations/assert_ai/requirements.txt").read_text().split()
     )
     if not (ROOT / ".venv-assert-ai/.ready").exists():
         pytest.skip("assert-ai is not installed (make .venv-assert-ai/.ready)")

@@ -9,7 +9,7 @@ from tests.docs.exceptions import ELSEWHERE, NOT_RUN
 from tests.docs.reader import following, own_steps
 from tests.support.manual import PAGES, ROOT, commands, languages, steps
 
-# Answers, output, data and diagrams. tests/server/test_proxy.py runs the nginx block.
+# Answers, output, data and diagrams. tests/server/app/test_proxy.py runs the nginx block.
 NOT_FOR_RUNNING = {"text", "json", "jsonl", "csv", "promql", "nginx"}
 
 

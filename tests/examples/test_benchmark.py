@@ -8,7 +8,7 @@ import psutil
 import pytest
 from ruamel.yaml import YAML
 
-from tests.workspaces.support import PATH, sandbox_hiding
+from tests.runner.evidence.workspaces.support import PATH, sandbox_hiding
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "benchmark"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.frameworks.model import ShopModel
-from tests.support.node import NODE
+from tests.support.outside.node import NODE
 from tests.support.threaded import eventually
 
 ENVIRONMENTS = Path(__file__).parents[2] / ".tools/frameworks"

@@ -40,9 +40,9 @@ from housecall.targets.http.protocols import adk, ag_ui, langgraph, langserve, r
 from housecall.targets.replies import Asked
 from housecall.targets.tool_events import tool_calls
 from housecall_server.assert_ai.reading import Reader
-from tests.agents.test_misbehaviour import KINDS, WELL_FORMED
-from tests.assert_ai.files import TAXONOMY, held, jsonl, scored
-from tests.assert_ai.test_reading import ROWS
+from tests.runner.integrations.assert_ai.files import TAXONOMY, held, jsonl, scored
+from tests.runner.integrations.assert_ai.test_reading import ROWS
+from tests.runner.integrations.coding_agents.test_misbehaviour import KINDS, WELL_FORMED
 
 
 class Parser(NamedTuple):
@@ -146,7 +146,7 @@ STREAM_SEEDS = [
     *(
         bytes([3 + list(REPLIES).index(shape)]) + file.read_bytes()
         for shape in REPLIES
-        for file in sorted((Path(__file__).parents[1] / "targets/recorded").glob(f"{shape}.*"))
+        for file in sorted((Path(__file__).parents[1] / "runner/targets/http/recorded").glob(f"{shape}.*"))
     ),
 ]
 
@@ -307,10 +307,14 @@ PARSERS = {
         _in("housecall.targets", "http.stream_rules http.events http.chat_chunks http.reply tool_events answers"),
     ),
     "judge": Parser(
-        read_reply, REPLY_SEEDS, _in("housecall", "system.providers.json_replies checks.judging.verdicts checks.behavior")
+        read_reply,
+        REPLY_SEEDS,
+        _in("housecall", "system.providers.json_replies checks.judging.verdicts checks.behavior"),
     ),
     "events": Parser(
-        read_events, EVENT_SEEDS, _in("housecall.integrations.coding_agents.programs", "claude_code codex goose opencode pi")
+        read_events,
+        EVENT_SEEDS,
+        _in("housecall.integrations.coding_agents.programs", "claude_code codex goose opencode pi"),
     ),
     "cases": Parser(
         read_cases,

@@ -4,8 +4,8 @@ import itertools
 from typing import NamedTuple
 
 from housecall.protocol.wire.devices import GRANT_TYPE
-from tests.dashboard.forms import as_team_key
-from tests.server.route_table import API
+from tests.server.app.route_table import API
+from tests.server.dashboard.forms import as_team_key
 from tests.support import pairing
 from tests.support.history import HASH, MADE, ended_run, full_run, long_suite
 from tests.support.server import device, suite

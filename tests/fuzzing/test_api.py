@@ -10,7 +10,7 @@ from housecall_server.app import create_app
 from tests.fuzzing.generating import EXAMPLES, SEED, cases_by_operation, has_body, on_the_wire, varied
 from tests.fuzzing.mixing import edges, grafts
 from tests.fuzzing.scenes import Stage, is_used_up
-from tests.server.route_table import ROUTES, RUNNER_PREFIXES
+from tests.server.app.route_table import ROUTES, RUNNER_PREFIXES
 from tests.support.history import SETTINGS
 from tests.support.server import running_server
 

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from tests.agents.test_runs import CASES, codex_saying
-from tests.assert_ai.support import daemon, ended, queue, stand_in_environment
 from tests.leaks.planted import phrase
+from tests.runner.integrations.assert_ai.support import daemon, ended, queue, stand_in_environment
+from tests.runner.integrations.coding_agents.test_runs import CASES, codex_saying
 from tests.support.cli import Cli
-from tests.support.programs import needs
+from tests.support.outside.programs import needs
 from tests.support.team import add_behaviors
 
 AGENT = "agent:codex:scripted/m"

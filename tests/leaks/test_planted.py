@@ -14,8 +14,8 @@ from aiohttp import web
 from housecall.evidence.workspaces.archives import HOLDS_A_SECRET
 from housecall.system.redaction import MASK, MASK_FOR_A_MODEL
 from tests.leaks.planted import phrase, token
+from tests.runner.evidence.traces import exporting
 from tests.support.cli import Cli
-from tests.traces import exporting
 
 IN_SHELL, IN_DOTENV, OF_DATABASE, SIG, SIGNATURE, IN_SPAN = map(phrase, ["shell", "file", "db", "sig", "head", "span"])
 IN_PATH, OF_PROVIDER, UNKNOWN = token(1), phrase("provider"), "ghp" + "_" + token(2, 36)

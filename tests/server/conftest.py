@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.support.postgres import find_programs, running_cluster
+from tests.support.outside.postgres import find_programs, running_cluster
 from tests.support.server import running_server
 
 

@@ -1,3 +1,0 @@
-from tests.discovery.running import running
-
-__all__ = ["running"]

@@ -1,0 +1,3 @@
+from tests.runner.device.discovery.running import running
+
+__all__ = ["running"]

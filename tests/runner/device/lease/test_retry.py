@@ -1,0 +1,80 @@
+"""Retrying an ended run, and resuming a killed one at full size."""
+
+import asyncio
+
+import pytest
+from aiohttp import web
+
+from tests.runner.device.daemon.test_daemon import daemon
+from tests.support.cli import numbered_cases
+from tests.support.threaded import eventually
+
+
+def flaky(agent):
+    """Crashes the first time that it gets case 1, and always answers case 2 wrongly."""
+
+    def answer(body, _):
+        if body["message"] == "question 1" and agent.messages["question 1"] == 1:
+            return web.Response(status=500)
+        return "wrong" if body["message"] == "question 2" else body["message"]
+
+    agent.answer = answer
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_retry_is_a_new_run_that_repeats_all_or_only_the_errors(cli, shared_api, agent, remote):
+    flaky(agent)
+    if remote:
+        daemon(cli, agent)
+    suite = cli.suite(target=cli.name if remote else agent.chat, cases=numbered_cases(3))
+    first = cli("run", suite, "--json", *["--remote"] * remote, code=1).run
+
+    second = cli("runs", "retry", first["id"], "--only-errors", "--json", code=1).run
+
+    assert second["parent_run_id"] == first["id"]
+    assert [(result["outcome"], result["carried_from"]) for result in second["results"]] == [
+        ("pass", first["id"]),
+        ("pass", None),
+        ("fail", first["id"]),
+    ]
+    assert (second["summary"]["pass_rate"], len(agent.bodies)) == (2 / 3, 4)
+    assert len(shared_api.request("GET", f"/eval-runs/{second['id']}/artifacts/scores.jsonl")[1].splitlines()) == 3
+    assert shared_api.get(f"/eval-runs/{first['id']}")["summary"] == first["summary"]
+
+    third = cli("runs", "retry", second["id"], "--json", code=1).run
+    assert ({result["carried_from"] for result in third["results"]}, len(agent.bodies)) == ({None}, 7)
+
+
+def test_a_local_run_is_retried_only_from_its_own_unchanged_suite(cli, shared_api, agent, tmp_path):
+    suite = cli.suite(targets={"other": "cmd:cat", "web": agent.chat}, cases=numbered_cases(1))
+    first = cli("run", suite, "--json").report["runs"][1]
+    assert "stays there" in cli("runs", "retry", first["id"], env={"HOUSECALL_HOME": tmp_path / "x"}, code=2).stderr
+
+    queued = shared_api.post(f"/eval-runs/{first['id']}/retry")
+    assert f"run --resume {queued['id']}" in queued["waiting"]
+    assert cli("run", "--resume", queued["id"], "--json").run["gate"]["passed"]
+    assert len(agent.bodies) == 2
+
+    cli.suite(target=agent.chat, cases=numbered_cases(2))
+    assert "has changed" in cli("runs", "retry", first["id"], code=2).stderr
+    assert shared_api.newest(cli.name)["id"] == queued["id"]
+
+
+def test_a_run_killed_halfway_stores_each_trial_once_and_repeats_only_what_was_in_flight(alone, agent):
+    agent.answer = lambda body, _: asyncio.sleep(0.03, body["message"])
+    agent.hold = lambda body: len(agent.bodies) > 200
+    command = alone.start("run", alone.suite(target=agent.chat, cases=numbered_cases(300), concurrency=8))
+    eventually(lambda: len(agent.bodies) >= 150)
+    command.kill()
+    (journal,) = alone.home.glob("runs/*/journal")
+    journalled = {n for n in range(300) if f'"output":"question {n}"' in journal.read_text()}
+    agent.let_go()
+
+    run = alone("run", "--resume", "--json").run
+
+    assert [result["case_id"] for result in run["results"]] == [f"case-{n}" for n in range(300)]
+    assert run["summary"]["passed"] == 300
+    repeated = {int(message.split()[-1]) for message, calls in agent.messages.items() if calls > 1}
+    assert len(agent.bodies) - 300 == len(repeated) <= 8
+    assert len(journalled) >= 142
+    assert not repeated & journalled

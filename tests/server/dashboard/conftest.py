@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.people import join
+
+
+@pytest.fixture
+async def browser(server):
+    return (await join(server, "reader@example.com", "viewer")).browser
