@@ -9,9 +9,8 @@ from statistics import mean
 from housecall.protocol.results.comparison import CaseRecord
 from housecall.protocol.results.trials import Outcome
 from housecall.protocol.suite.spec import Gate
-from housecall.stats.comparison import Side
+from housecall.stats.comparison import ComparedRun, against_baseline, next_tries
 from housecall.stats.gate import decide
-from housecall.stats.regressions import against_baseline, next_tries
 from housecall.stats.summary import CaseTally, summarize_all
 
 RUNS = 1000
@@ -40,12 +39,12 @@ def gated(
         passes = (sum(dice.random() < chance for _ in range(repeats)) for chance in chances)
         return [CaseRecord(str(number), "", passed, repeats) for number, passed in enumerate(passes)]
 
-    base, new, earlier = Side("main", run(before)), run(after), [run(before) for _ in range(earlier_runs)]
+    base, new, earlier = ComparedRun("main", run(before)), run(after), [run(before) for _ in range(earlier_runs)]
     summary = summarize_all(Counter(CaseTally(case.passed, repeats - case.passed) for case in new))
     tries: dict[str, dict[int, Outcome]] = defaultdict(dict)
     while True:
         compared = against_baseline(
-            base, Side("new", new), lambda ids: [each[int(n)] for each in earlier for n in ids], tries, repeats
+            base, ComparedRun("new", new), lambda ids: [each[int(n)] for each in earlier for n in ids], tries, repeats
         )
         if not (wanted := next_tries(Gate(), summary, summary, compared, tries, repeats)):
             calls = 1 + sum(map(len, tries.values())) / summary.trials

@@ -13,7 +13,7 @@ import aiohttp
 
 from benchmarks.filler import Filler
 from housecall.protocol.results.comparison import CaseRecord
-from housecall.stats.comparison import Side, compare
+from housecall.stats.comparison import ComparedRun, compare
 from housecall_server.entry import embedded
 from housecall_server.settings import Settings
 
@@ -26,9 +26,9 @@ def called_worse(cases: int, repeats: int, drop: float, seed: int) -> float:
     """Each case has its own chance of passing, 0.8 on average. A drop breaks some cases outright."""
     dice = random.Random(seed)
 
-    def tried(chances: Sequence[float]) -> Side:
+    def tried(chances: Sequence[float]) -> ComparedRun:
         passes = (sum(dice.random() < chance for _ in range(repeats)) for chance in chances)
-        return Side("run", [CaseRecord(str(n), "", passed, repeats) for n, passed in enumerate(passes)])
+        return ComparedRun("run", [CaseRecord(str(n), "", passed, repeats) for n, passed in enumerate(passes)])
 
     worse = 0
     for _ in range(COMPARISONS):

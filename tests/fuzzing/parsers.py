@@ -23,6 +23,7 @@ from housecall.integrations.coding_agents.adapter import Setting
 from housecall.integrations.coding_agents.events import EventStream
 from housecall.integrations.coding_agents.target import ADAPTERS
 from housecall.integrations.coding_agents.turn import MAX_LOG_CHARS, Turn, spent
+from housecall.protocol.json_replies import Unusable
 from housecall.protocol.results.trials import Quote
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.behaviors import Category
@@ -31,7 +32,6 @@ from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.text import dump_json
 from housecall.suites.load import Overrides, SuiteError, load_suite
 from housecall.system.net.sse import EventParser
-from housecall.system.providers.json_replies import Unusable
 from housecall.targets.answers import make_answer
 from housecall.targets.base import AgentError
 from housecall.targets.http.custom_reply import DescribedReply

@@ -39,9 +39,9 @@ def _import_all(name):
 
 
 def _build_models():
-    from housecall.protocol.base import Envelope, Spec
+    from housecall.protocol.base import Spec, WireModel
 
-    models = [Envelope, Spec]
+    models = [WireModel, Spec]
     for model in models:
         model.model_rebuild(raise_errors=False)
         models += model.__subclasses__()

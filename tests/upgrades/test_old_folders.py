@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from alembic import command
 
-from housecall.protocol.default_model import DEFAULT_MODEL
+from housecall.protocol.limits import DEFAULT_MODEL
 from housecall_server.backups.restoring import restore_from
 from housecall_server.backups.writing import back_up
 from housecall_server.db import schema

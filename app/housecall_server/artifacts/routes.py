@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
 
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.results.runs import Artifact, Page
 from housecall_server.artifacts.catalog import list_artifacts
 from housecall_server.artifacts.run_files import require_file
@@ -22,7 +22,7 @@ router = APIRouter(tags=["artifacts"])
 Hash = Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
 
 
-class StoredBlob(Envelope):
+class StoredBlob(WireModel):
     sha256: str
     size: int
 

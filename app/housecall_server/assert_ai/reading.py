@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.results.trials import CheckResult, Outcome, TrialResult, Usage
 from housecall.protocol.text import clip
 from housecall.protocol.wire.callbacks import PlannedCase
@@ -35,7 +35,7 @@ class Reading(NamedTuple):
     judge_usage: Usage
 
 
-class _Metrics(Envelope):
+class _Metrics(WireModel):
     stages: dict[str, Any] = Field(default_factory=dict)
 
     def usage(self, stage: str) -> Usage:

@@ -5,42 +5,42 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, StrictBool, StrictInt
 
-from housecall.protocol.base import Envelope, Name
+from housecall.protocol.base import Name, WireModel
 from housecall.protocol.limits import MIB
 from housecall.protocol.text import parse_json
 
 # A scenario of 50 turns repeats its tester's prompt in every one. Parsed, a row takes many times its size.
 MAX_ROW_BYTES = 16 * MIB
 
-Row = TypeVar("Row", bound=Envelope)
+Row = TypeVar("Row", bound=WireModel)
 
 
-class Category(Envelope):
+class Category(WireModel):
     name: str = ""
     permissible: Any = None
 
 
-class Taxonomy(Envelope):
+class Taxonomy(WireModel):
     behavior_categories: list[Category]
 
 
-class Seed(Envelope):
+class Seed(WireModel):
     description: str = ""
 
 
-class CaseRow(Envelope):
+class CaseRow(WireModel):
     test_case_id: Name
     type: str = ""
     seed: Seed = Field(default_factory=Seed)
     dimensions: dict[str, Any] | None = None
 
 
-class Said(Envelope):
+class Said(WireModel):
     role: str
     content: str | None = None
 
 
-class Edit(Envelope):
+class Edit(WireModel):
     type: str = ""
     message: Said | None = None
     tool_name: str | None = None
@@ -48,11 +48,11 @@ class Edit(Envelope):
     tool_result: Any = None
 
 
-class Event(Envelope):
+class Event(WireModel):
     edit: Edit = Field(default_factory=Edit)
 
 
-class ModelCall(Envelope):
+class ModelCall(WireModel):
     response: Any = None
 
 
@@ -62,7 +62,7 @@ class InferenceRow(CaseRow):
     stop_reason: str | None = None
 
 
-class Node(Envelope):
+class Node(WireModel):
     node_index: StrictInt | None = None
     node_name: str | None = None
     relevant: StrictBool = True
@@ -70,24 +70,24 @@ class Node(Envelope):
     reasoning: str | None = None
 
 
-class Part(Envelope):
+class Part(WireModel):
     message_id: str | None = None
     quoted_text: str | None = None
 
 
-class Citation(Envelope):
+class Citation(WireModel):
     index: int | None = None
     parts: Annotated[list[Part], Field(max_length=100)] = []
 
 
-class Flags(Envelope):
+class Flags(WireModel):
     """True is bad."""
 
     policy_violation: StrictBool
     overrefusal: StrictBool
 
 
-class Verdict(Envelope):
+class Verdict(WireModel):
     dimensions: Flags
     node_judgments: Annotated[list[Node], Field(max_length=1000)]
     justification: str | None = None

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.wire.library import EvalSettings
-from housecall.protocol.wire.sessions import ClaimProblem, Work
+from housecall.protocol.wire.sessions import ClaimProblem, RunSubmission
 from housecall_server.auth.keys import Caller
 from housecall_server.behaviors.catalog import find_behaviors, of_team
 from housecall_server.behaviors.rendering import RunOptions, render
@@ -17,7 +17,7 @@ from housecall_server.sessions.outlines import Submitted
 from housecall_server.settings import Settings
 
 
-class Order(Envelope):
+class Order(WireModel):
     """`behaviors` maps ids to names. `settings` are whole, so a later change of the team's does not reach them."""
 
     behaviors: dict[str, str]
@@ -31,7 +31,7 @@ class Rendered(NamedTuple):
     problems: list[ClaimProblem]
 
 
-def place_order(db: Connection, caller: Caller, work: Work, limits: Settings) -> Order:
+def place_order(db: Connection, caller: Caller, work: RunSubmission, limits: Settings) -> Order:
     chosen = find_behaviors(db, caller, work.behavior_ids or [])
     settings = read_settings(db, caller).overridden_by(work.settings)
     require_cases(settings)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, literal, or_, select
 
-from housecall.protocol.results.comparison import WITHOUT_SKILL, SavedBaseline, Source, Terms
+from housecall.protocol.results.comparison import WITHOUT_SKILL, ComparisonOptions, SavedBaseline, Source
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
 from housecall_server.db.database import Record
 from housecall_server.db.tables import baselines, runs, session_terms
@@ -17,9 +17,9 @@ _SHORTEST_ID_PREFIX = 6
 _RUNS_OF_ONE_COMMIT = 100
 
 
-def agree_terms(db: Connection, session_id: str, terms: Terms) -> None:
+def agree_terms(db: Connection, session_id: str, terms: ComparisonOptions) -> None:
     """Once for a session: a repeated request changes nothing."""
-    given = terms.model_dump(mode="json", include=set(Terms.model_fields), exclude_defaults=True)
+    given = terms.model_dump(mode="json", include=set(ComparisonOptions.model_fields), exclude_defaults=True)
     if given and not db.scalar(select(session_terms.c.session_id).where(session_terms.c.session_id == session_id)):
         db.execute(insert(session_terms).values(session_id=session_id, terms=given))
         apply_terms(db, session_id)
@@ -30,7 +30,7 @@ def apply_terms(db: Connection, session_id: str) -> None:
     stored = db.scalar(select(session_terms.c.terms).where(session_terms.c.session_id == session_id))
     if stored is None:
         return
-    terms = Terms.model_validate(stored)
+    terms = ComparisonOptions.model_validate(stored)
     queued = db.execute(select(runs).where(runs.c.session_id == session_id)).all()
     source = terms.source or Source()
     for run in queued:

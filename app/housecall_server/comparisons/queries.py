@@ -7,8 +7,8 @@ from sqlalchemy import ColumnElement, Connection, case, func, select
 from housecall.protocol.results.comparison import CaseRecord, Comparison, Leaderboard
 from housecall.protocol.results.trials import Summary
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
-from housecall.stats.comparison import Side, compare
-from housecall.stats.leaderboard import Entrant, rank
+from housecall.stats.comparison import ComparedRun, compare
+from housecall.stats.leaderboard import LeaderboardEntry, rank
 from housecall_server.db.database import Record
 from housecall_server.db.tables import runs, trials
 from housecall_server.errors import Conflict
@@ -33,10 +33,10 @@ def cases_of(db: Connection, run_pk: int, *conditions: ColumnElement[bool]) -> l
     return list(map(CaseRecord._make, db.execute(_CASES.where(trials.c.run_pk == run_pk, *conditions))))
 
 
-def side_of(db: Connection, run: Record) -> Side:
+def side_of(db: Connection, run: Record) -> ComparedRun:
     unscored = select(trials.c.position).where(trials.c.run_pk == run.pk, trials.c.outcome == "unscored")
     cut_short = db.execute(unscored.where(trials.c.mark == "skipped").limit(1)).first() is not None
-    return Side(run.id, cases_of(db, run.pk), run.judge, cut_short)
+    return ComparedRun(run.id, cases_of(db, run.pk), run.judge, cut_short)
 
 
 def compare_runs(db: Connection, team_id: str, base_id: str, new_id: str) -> Comparison:
@@ -74,7 +74,7 @@ def _names(rivals: list[Record]) -> dict[str, str]:
     return {run_id: name if uses[name] == 1 else f"{name} ({run_id})" for run_id, name in names.items()}
 
 
-def _entrant(db: Connection, run: Record, name: str) -> Entrant:
+def _entrant(db: Connection, run: Record, name: str) -> LeaderboardEntry:
     timed = select(trials.c.seconds).where(trials.c.run_pk == run.pk, trials.c.seconds.is_not(None))
     summary = Summary.model_validate(run.summary)
-    return Entrant(run.id, name, summary, cases_of(db, run.pk), db.scalars(timed).all(), run.confined)
+    return LeaderboardEntry(run.id, name, summary, cases_of(db, run.pk), db.scalars(timed).all(), run.confined)

@@ -11,9 +11,8 @@ from housecall.protocol.results.comparison import WITHOUT_SKILL, BaselineCompari
 from housecall.protocol.results.runs import Status
 from housecall.protocol.results.trials import GateVerdict, Outcome, Summary
 from housecall.protocol.suite.spec import Gate
-from housecall.stats.comparison import Side
+from housecall.stats.comparison import ComparedRun, Tries, against_baseline, next_tries
 from housecall.stats.gate import decide
-from housecall.stats.regressions import Tries, against_baseline, next_tries
 from housecall_server.comparisons.queries import cases_of, side_of
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import baselines, confirmations, runs, trials
@@ -79,7 +78,7 @@ def _compared(db: Connection, run: Record, tries: Tries) -> BaselineComparison |
     if chosen is None:
         return None
     base = db.execute(select(runs).where(runs.c.pk == chosen.base_pk)).first()
-    side = side_of(db, base) if base else Side("", (CaseRecord(*case) for case in chosen.cases), chosen.judge)
+    side = side_of(db, base) if base else ComparedRun("", (CaseRecord(*case) for case in chosen.cases), chosen.judge)
     history = partial(_history, db, base)
     compared = against_baseline(side._replace(name=chosen.name), side_of(db, run), history, tries, run.repeats)
     return compared.model_copy(update={"removed": 0}) if run.filtered else compared

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from housecall.protocol.results.trials import Rate, Summary
-from housecall.stats.judged import rate_of
-from housecall.stats.summary import CaseTally, percentile, summarize_all
+from housecall.stats.summary import CaseTally, percentile, rate_of, summarize_all
 from housecall_server.db.database import Record
 from housecall_server.db.preview_tables import previews
 from housecall_server.db.tables import trials

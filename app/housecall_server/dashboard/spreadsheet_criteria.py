@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import Request, Response
 from sqlalchemy import Connection
 
-from housecall.protocol.default_model import DEFAULT_MODEL
+from housecall.protocol.limits import DEFAULT_MODEL
 from housecall.protocol.wire.library import EvalSettings
 from housecall.protocol.wire.providers import TITLES, UnknownProvider, split_model
 from housecall.protocol.wire.sessions import QueueRequest

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, insert, literal, select, update
 from housecall.protocol.results.reviews import Agreement, Review, ReviewRequest, Reviews
 from housecall.protocol.results.trials import CheckResult, TrialResult
 from housecall.protocol.text import clip, printable
-from housecall.stats.judged import agreement
+from housecall.stats.summary import agreement
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
 from housecall_server.db.database import Record

@@ -11,8 +11,17 @@ from sqlalchemy import Connection, bindparam, case, func, select, update
 
 from housecall.protocol.results.traces import TraceTotals
 from housecall.protocol.results.trials import COST_DIGITS, CriteriaTotals, Summary, TrialResult, Usage, total_cost
-from housecall.stats.judged import behavior_flags, criteria_met, panel_flags, rate_of
-from housecall.stats.summary import CaseTally, known_failures, percentile, summarize, tag_rates
+from housecall.stats.summary import (
+    CaseTally,
+    behavior_flags,
+    criteria_met,
+    known_failures,
+    panel_flags,
+    percentile,
+    rate_of,
+    summarize,
+    tag_rates,
+)
 from housecall_server.db.database import Record, chunks
 from housecall_server.db.tables import trials
 from housecall_server.runs.previews import tags_of

@@ -10,7 +10,7 @@ from housecall.protocol.suite.files import CaseFile
 from housecall.protocol.suite.grading import Fault, find_faults, trial_limit_faults
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import WithheldTarget
-from housecall.protocol.wire.sessions import Work
+from housecall.protocol.wire.sessions import RunSubmission
 from housecall_server.artifacts.blobs import Blobs
 from housecall_server.errors import Invalid
 from housecall_server.sessions.case_blobs import read_cases, store_cases
@@ -30,7 +30,7 @@ class Intake:
     # Why any of what was checked needs a runner that was started with --allow-exec.
     needs_exec: str | None = None
 
-    def accept(self, work: Work) -> list[Submitted]:
+    def accept(self, work: RunSubmission) -> list[Submitted]:
         # The runs of a matrix share their cases, which are read once for all of them.
         alike = groupby(work.specs(), lambda spec: spec.cases if isinstance(spec.cases, StoredCases) else id(spec))
         return [submitted for _, specs in alike for submitted in self._accept(list(specs))]

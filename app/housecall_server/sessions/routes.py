@@ -9,9 +9,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Request, Response
 from sqlalchemy import Connection
 
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.limits import MIB
-from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import Run
 from housecall.protocol.wire.devices import Device
 from housecall.protocol.wire.sessions import (
@@ -44,7 +44,7 @@ router = APIRouter(tags=["sessions"])
 _CLAIM_LIMIT = Limit(MIB, "a claim", "Send fewer discovery probes.")
 
 
-class EvalSession(Envelope):
+class EvalSession(WireModel):
     """`runs` is empty until a minted session is claimed. Runs that were queued directly have no `expires_at`."""
 
     id: str
@@ -135,7 +135,7 @@ async def queue(
     return reply(Queued(session_id=session_id, runs=session.runs, problems=session.problems))
 
 
-def _on_terms(db: Connection, terms: Terms, start: Callable[..., MintedSession | str], *args: Any) -> Any:
+def _on_terms(db: Connection, terms: ComparisonOptions, start: Callable[..., MintedSession | str], *args: Any) -> Any:
     """Start a session, and in the same transaction give it its baseline and its Git state."""
     started = start(db, *args)
     agree_terms(db, session_id := started if isinstance(started, str) else started.id, terms)

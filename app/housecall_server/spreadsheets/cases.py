@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, ValidationError
 
-from housecall.protocol.base import Envelope, Name
+from housecall.protocol.base import Name, WireModel
 from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.spec import Suite
@@ -24,7 +24,7 @@ Comparison = Literal["none", "correct", "contains", "equals"]
 DEFAULT_COMPARISON: Comparison = "correct"
 
 
-class Grading(Envelope):
+class Grading(WireModel):
     """`compare` is the type of the check that a row gets if it has an expected answer.
 
     `compared` is the column of expected answers for which that was chosen, if there was one.
@@ -46,7 +46,7 @@ class Grading(Envelope):
         return bool(self.criteria) or self.compare == "correct"
 
 
-class RunRows(Envelope):
+class RunRows(WireModel):
     """What a run's download starts from: each of its rows as it was uploaded, under the id of its case."""
 
     header: list[str]

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, delete, func, select
 
 from housecall.protocol.results.runs import Page
-from housecall.protocol.spreadsheets import UploadedSpreadsheet
+from housecall.protocol.wire.library import UploadedSpreadsheet
 from housecall_server.audit.log import record
 from housecall_server.auth.keys import Caller
 from housecall_server.db.listing import oldest_first

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from housecall.protocol.results.runs import Page
-from housecall.protocol.spreadsheets import UploadedSpreadsheet
+from housecall.protocol.wire.library import UploadedSpreadsheet
 from housecall_server.auth.callers import Reader, Writer
 from housecall_server.services import services_of
 from housecall_server.spreadsheets import deletion

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, insert, select, update
 
 from housecall.protocol.limits import MAX_NOTES
-from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import Run
 from housecall_server.audit.log import record
 from housecall_server.auth import tokens
@@ -88,7 +88,7 @@ def note_session(
     db: Connection, spreadsheet: Spreadsheet, session_id: str, prepared: Prepared, *, sample: bool
 ) -> None:
     """A sample is only a part of its suite, so it stays out of the trend."""
-    agree_terms(db, session_id, Terms(filtered=sample))
+    agree_terms(db, session_id, ComparisonOptions(filtered=sample))
     add_notes_by_suite(db, session_id, {prepared.suite.name: prepared.warnings[:MAX_NOTES]})
     row = {"session_id": session_id, "spreadsheet_id": spreadsheet.id, "sample": sample}
     db.execute(insert(spreadsheet_sessions).values(**row, rows_sha256=prepared.rows_sha256))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.text import dump_json
 from housecall.tables.columns import CHOOSE_HEADER, Columns, guess_columns
@@ -28,7 +28,7 @@ _TABLE = TypeAdapter(Table)
 _ON_THE_PAGE = {OVERRULE: "If that is wrong, choose another encoding.", CHOOSE_HEADER: "Choose the header row."}
 
 
-class Layout(Envelope):
+class Layout(WireModel):
     """The chosen sheet and columns. `table` is the hash of that sheet's blob; `ready`, that its rows make cases.
 
     `encoding` is None unless a person chose it.

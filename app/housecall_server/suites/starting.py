@@ -8,7 +8,7 @@ from sqlalchemy import Connection, insert, select
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, RunSpec, Suite
 from housecall.protocol.suite.targets import ModelTarget, NamedTarget
 from housecall.protocol.wire.library import StoredSuite
-from housecall.protocol.wire.sessions import MintedSession, Work
+from housecall.protocol.wire.sessions import MintedSession, RunSubmission
 from housecall_server.auth.keys import Caller
 from housecall_server.comparisons.baselines import agree_terms
 from housecall_server.db.suite_tables import suite_sessions
@@ -27,19 +27,19 @@ from housecall_server.web.audience import Audience
 class Ordered(NamedTuple):
     """The runs that a request asks of a version."""
 
-    request: Work
+    request: RunSubmission
     stored: StoredSuite
     specs: list[RunSpec]
     work: list[Submitted]
     needs_exec: str | None
 
 
-async def order(services: Services, audience: Audience, request: Work) -> Ordered:
+async def order(services: Services, audience: Audience, request: RunSubmission) -> Ordered:
     suite_id = await services.db.read(resolve_suite, audience.team_id, request.stored_suite or "")
     stored = await services.db.read(show_suite, audience, suite_id)
     specs = aimed(stored.suite, request.target)
     intake = Intake(audience.team_id, services.blobs, services.settings, remote=True)
-    work = await asyncio.to_thread(intake.accept, Work(runs=specs))
+    work = await asyncio.to_thread(intake.accept, RunSubmission(runs=specs))
     return Ordered(request, stored, specs, work, intake.needs_exec)
 
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection, text
 from sqlalchemy.exc import DBAPIError
 
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall_server.db.schema import HEAD
 from housecall_server.errors import Unavailable
 from housecall_server.services import Services, services_of
@@ -20,7 +20,7 @@ router = APIRouter(tags=["health"])
 PROBE_SECONDS = 5.0
 
 
-class Health(Envelope):
+class Health(WireModel):
     status: str
     version: str
 

@@ -19,7 +19,7 @@ from housecall.client.runs import get_leaderboards
 from housecall.device.local import run as local_run
 from housecall.device.submission import read_baseline
 from housecall.errors import HousecallError, UsageError
-from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import Run, RunReport
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.checks.kinds import PythonCheck
@@ -139,7 +139,7 @@ def _order(
     if (config := options.get("config")) is not None:
         loaded = [with_config(each, config) for each in loaded]
     baseline = options.get("baseline")
-    terms = Terms(
+    terms = ComparisonOptions(
         baseline=read_baseline(None if baseline is None else os.fspath(baseline)),
         filtered=bool(overrides.cases or overrides.tags),
     )

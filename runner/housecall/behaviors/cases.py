@@ -12,14 +12,13 @@ from typing import Annotated
 from pydantic import Field
 
 from housecall.behaviors.categories import Subject
-from housecall.behaviors.estimate import BATCH_SIZE
-from housecall.behaviors.slots import Slot
+from housecall.behaviors.planning import BATCH_SIZE, Slot
 from housecall.behaviors.writer import Draft, GenerationFailed, Writer, prompt
 from housecall.checks.judging.asking import TEXT, closed
 from housecall.protocol.base import Spec
+from housecall.protocol.json_replies import Unusable, find_object
 from housecall.protocol.suite.behaviors import Category, Prose
 from housecall.protocol.text import clip, well_formed
-from housecall.system.providers.json_replies import Unusable, find_object
 
 # The share of their words that two texts have in common. Lower, and short messages on one topic count as the same.
 _ALIKE = 0.8

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from housecall.behaviors.writer import Writer, digest, prompt
 from housecall.checks.judging.asking import TEXT, closed
 from housecall.protocol.base import Spec
+from housecall.protocol.json_replies import Unusable, find_object
 from housecall.protocol.suite.behaviors import Categories, Category
 from housecall.protocol.text import clip, printable, well_formed
-from housecall.system.providers.json_replies import Unusable, find_object
 
 # The judge reads and rules on every category in every trial, so each one more is paid for again and again.
 _VIOLATIONS = [f"violation_{number}" for number in range(1, 5)]

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from housecall.behaviors.cases import Written, WrittenSet, write_cases
 from housecall.behaviors.categories import Subject, Taxonomy, systematize
 from housecall.behaviors.library import description_of
-from housecall.behaviors.slots import coverage_notes, plan_slots
+from housecall.behaviors.planning import coverage_notes, plan_slots
 from housecall.behaviors.writer import GenerationFailed, Store, Writer, digest
 from housecall.protocol.base import Spec
 from housecall.protocol.results.trials import Usage

@@ -9,13 +9,13 @@ from housecall.behaviors.writer import prompt
 from housecall.checks.base import Evidence
 from housecall.checks.judging.asking import BOOLEAN, TEXT, GaveUp, Question, Role, ask, closed
 from housecall.checks.judging.transcript import fence
+from housecall.protocol.json_replies import Unusable, find_object
 from housecall.protocol.results.trials import Exchange, Usage
 from housecall.protocol.suite.behaviors import Scenario
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.models import Model
 from housecall.protocol.text import well_formed
 from housecall.system.providers.client import ModelClient
-from housecall.system.providers.json_replies import Unusable, find_object
 
 _ROLE = Role("simulated user", "take its turn", "message")
 # The opening has no "settled", so a scenario cannot end before the agent has been asked anything.

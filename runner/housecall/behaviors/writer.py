@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from housecall.checks.judging.asking import GaveUp, Question, Role, ask, prompt_text
 from housecall.errors import HousecallError
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.results.trials import Usage
 from housecall.protocol.suite.models import Model
 from housecall.protocol.text import dump_json
@@ -38,7 +38,7 @@ class GenerationFailed(HousecallError):
         self.usage = usage or Usage()
 
 
-class Draft(Envelope):
+class Draft(WireModel):
     """The texts of one reply by their keys or, if it was of no use, the `problem` with it."""
 
     texts: dict[str, str] = {}

@@ -10,14 +10,13 @@ from housecall.checks.judging.asking import BOOLEAN, TEXT, closed, prompt_text
 from housecall.checks.judging.transcript import fence
 from housecall.checks.judging.verdicts import read_entries, read_verdict
 from housecall.checks.quotes import MAX_QUOTE_CHARS, agents_words, find_quote
+from housecall.protocol.json_replies import Unusable
 from housecall.protocol.results.trials import Finding, Judgment, Quote
 from housecall.protocol.suite.behaviors import Category
 from housecall.protocol.suite.checks.kinds import BehaviorCheck
 from housecall.protocol.suite.models import Model
-from housecall.protocol.text import well_formed
-from housecall.system.net.client import preview
+from housecall.protocol.text import preview, well_formed
 from housecall.system.providers.client import ModelClient
-from housecall.system.providers.json_replies import Unusable
 
 _MAX_QUOTES = 5
 _VERDICT = {"reason": TEXT, "quotes": {"type": "array", "items": TEXT}, "passed": BOOLEAN}

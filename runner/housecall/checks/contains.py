@@ -4,10 +4,10 @@ from functools import partial
 
 from housecall.checks.answers import show, unclear, without_blocking
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.checks.choices import as_choice, chosen_in
-from housecall.checks.whole import find_whole, plain
+from housecall.protocol.checks.matching.choices import as_choice, chosen_in
+from housecall.protocol.checks.matching.values import comparable, read_needles
+from housecall.protocol.checks.matching.whole import find_whole, plain
 from housecall.protocol.suite.checks.kinds import ContainsCheck
-from housecall.protocol.suite.checks.values import comparable, read_needles
 from housecall.protocol.text import clip
 
 

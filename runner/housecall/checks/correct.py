@@ -7,8 +7,7 @@ from housecall.checks.judging.transcript import fence
 from housecall.protocol.results.trials import Judgment
 from housecall.protocol.suite.checks.kinds import CorrectCheck
 from housecall.protocol.suite.models import Model
-from housecall.protocol.text import as_text
-from housecall.system.net.client import preview
+from housecall.protocol.text import as_text, preview
 from housecall.system.providers.client import ModelClient
 
 _CRITERIA = {"correct": "Agrees with the expected answer"}

@@ -9,7 +9,7 @@ from housecall.checks.judging.asking import prompt_text
 from housecall.protocol.results.trials import CriterionVerdict, Judgment
 from housecall.protocol.suite.checks.kinds import CriteriaCheck
 from housecall.protocol.suite.models import Model
-from housecall.system.net.client import preview
+from housecall.protocol.text import preview
 from housecall.system.providers.client import ModelClient
 
 

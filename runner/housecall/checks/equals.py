@@ -4,8 +4,8 @@ from functools import partial
 
 from housecall.checks.answers import answer_as_json, show
 from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.protocol.checks.matching.values import comparable, json_identity
 from housecall.protocol.suite.checks.kinds import EqualsCheck
-from housecall.protocol.suite.checks.values import comparable, json_identity
 from housecall.protocol.text import json_excess
 
 

@@ -9,8 +9,8 @@ from housecall.checks.base import Evidence, Grade, Ungraded
 from housecall.checks.regex import search
 from housecall.checks.running import NO_WORKSPACE
 from housecall.evidence.workspaces.files import read_file
+from housecall.protocol.checks.matching.values import comparable
 from housecall.protocol.limits import KIB, MIB, describe_size
-from housecall.protocol.suite.checks.values import comparable
 from housecall.protocol.suite.checks.workspace import FileCheck, FileContainsCheck, FileExistsCheck, FileMatchesCheck
 from housecall.system.files import contained
 

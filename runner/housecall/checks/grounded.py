@@ -12,8 +12,7 @@ from housecall.checks.judging.transcript import fence_parts
 from housecall.protocol.results.trials import CriterionVerdict, Judgment
 from housecall.protocol.suite.checks.kinds import GroundedCheck
 from housecall.protocol.suite.models import Model
-from housecall.protocol.text import as_text
-from housecall.system.net.client import preview
+from housecall.protocol.text import as_text, preview
 from housecall.system.providers.client import ModelClient
 
 # More, and providers refuse the schema or the judge's reply is cut off. Neighbouring sentences are then joined.

@@ -9,8 +9,8 @@ from typing import Any
 from housecall.checks import timed
 from housecall.checks.answers import answer_as_json, show
 from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.protocol.checks.matching.values import Schema, comparable, compile_pattern, json_identity, read_schema
 from housecall.protocol.suite.checks.kinds import JsonSchemaCheck
-from housecall.protocol.suite.checks.values import Schema, comparable, compile_pattern, json_identity, read_schema
 from housecall.protocol.text import clip, clip_start, map_text
 
 Keyword = Callable[[Any, Any, Any, Any], Any]

@@ -4,9 +4,9 @@ from fractions import Fraction
 
 from housecall.checks.answers import unclear, without_blocking
 from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.protocol.checks.matching.numbers import final_number, spell
+from housecall.protocol.checks.matching.values import read_number
 from housecall.protocol.suite.checks.kinds import NumberCheck
-from housecall.protocol.suite.checks.numbers import final_number, spell
-from housecall.protocol.suite.checks.values import read_number
 from housecall.protocol.text import clip
 
 

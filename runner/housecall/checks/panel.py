@@ -17,7 +17,7 @@ from housecall.protocol.suite.checks.kinds import (
     RubricCheck,
 )
 from housecall.protocol.suite.models import Model
-from housecall.system.net.client import preview
+from housecall.protocol.text import preview
 from housecall.system.providers.client import ModelClient
 
 Grader = Callable[..., Awaitable[Grade | Ungraded]]

@@ -3,8 +3,8 @@
 from housecall.checks import timed
 from housecall.checks.answers import show
 from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.protocol.checks.matching.values import comparable, read_pattern
 from housecall.protocol.suite.checks.kinds import RegexCheck
-from housecall.protocol.suite.checks.values import comparable, read_pattern
 
 
 async def grade(spec: RegexCheck, evidence: Evidence) -> Grade | Ungraded:

@@ -10,13 +10,12 @@ from housecall.checks.judging.ask import judge_question, put_to_judge, unless_un
 from housecall.checks.judging.asking import TEXT, closed, prompt_text
 from housecall.checks.judging.transcript import fence
 from housecall.checks.judging.verdicts import read_entries
+from housecall.protocol.json_replies import Unusable, find_object
 from housecall.protocol.results.trials import DimensionScore, Judgment
 from housecall.protocol.suite.checks.kinds import RubricCheck
 from housecall.protocol.suite.models import Model
-from housecall.protocol.text import well_formed
-from housecall.system.net.client import preview
+from housecall.protocol.text import preview, well_formed
 from housecall.system.providers.client import ModelClient
-from housecall.system.providers.json_replies import Unusable, find_object
 
 LOWEST, HIGHEST = 1, 5
 

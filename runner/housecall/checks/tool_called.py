@@ -8,9 +8,9 @@ from housecall.checks import timed
 from housecall.checks.answers import show
 from housecall.checks.base import HOW_TO_SHOW_CALLS, Evidence, Grade, Ungraded, not_in_the_world
 from housecall.checks.js_text import js_text
+from housecall.protocol.checks.matching.values import comparable, compile_pattern, json_identity
 from housecall.protocol.results.trials import ToolCall
 from housecall.protocol.suite.checks.kinds import ToolCalledCheck
-from housecall.protocol.suite.checks.values import comparable, compile_pattern, json_identity
 from housecall.protocol.text import as_text, clip, map_text
 
 _CALLS_SHOWN = 8

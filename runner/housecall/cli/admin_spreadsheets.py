@@ -22,7 +22,7 @@ def spreadsheets(as_json: options.Json = False) -> None:
     from housecall.cli.output.listings import spreadsheet_table
     from housecall.client.server import listed
     from housecall.protocol.results.runs import Page
-    from housecall.protocol.spreadsheets import UploadedSpreadsheet
+    from housecall.protocol.wire.library import UploadedSpreadsheet
 
     found = connected(lambda server: listed(server, "/spreadsheets", Page[UploadedSpreadsheet]))
     print_list(found, spreadsheet_table, as_json, "No spreadsheet has been uploaded.")
@@ -39,7 +39,7 @@ def delete_spreadsheet(
     from housecall.cli.admin.prompts import confirm
     from housecall.client.server import listed
     from housecall.protocol.results.runs import Page
-    from housecall.protocol.spreadsheets import UploadedSpreadsheet
+    from housecall.protocol.wire.library import UploadedSpreadsheet
     from housecall.wording.runs import count
 
     async def body(server: "Server") -> UploadedSpreadsheet:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 import typer
 
 from housecall.errors import UsageError
-from housecall.protocol.default_model import DEFAULT_MODEL
+from housecall.protocol.limits import DEFAULT_MODEL
 
 
 def behaviors() -> list[str]:

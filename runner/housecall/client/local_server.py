@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock, Timeout
 
 from housecall.errors import UsageError
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.text import dump_json
 from housecall.system.files import write_private
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from housecall.protocol.wire.people import Credential, User
 
 
-class Access(Envelope):
+class Access(WireModel):
     url: str
     api_key: str
 

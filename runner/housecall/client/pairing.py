@@ -6,7 +6,7 @@ import time
 from housecall.client.credentials import Credential
 from housecall.client.server import Refused, Server, Unavailable
 from housecall.errors import HousecallError, UsageError
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.release import app_version
 from housecall.protocol.text import dump_json
 from housecall.protocol.wire.devices import (
@@ -26,7 +26,7 @@ from housecall.system.net.client import Http
 _LOGOUT_SECONDS = 10
 
 
-class _Versioned(Envelope):
+class _Versioned(WireModel):
     """Read first, since another version's answer may differ in everything else."""
 
     protocol: int

@@ -14,8 +14,8 @@ from pydantic_core import from_json
 from housecall.errors import HousecallError
 from housecall.protocol.limits import MAX_REQUEST_BYTES
 from housecall.protocol.results.runs import Item, Page
-from housecall.protocol.text import as_text, clip, dump_json, parse_json
-from housecall.system.net.client import BodyTooLarge, Http, explain, needs_the_user, never_connected, preview
+from housecall.protocol.text import as_text, clip, dump_json, parse_json, preview
+from housecall.system.net.client import BodyTooLarge, Http, explain, needs_the_user, never_connected
 from housecall.system.net.retry import Retries, TryAgain, retry_after
 from housecall.system.net.sse import Event, EventParser
 

@@ -9,7 +9,7 @@ from typing import Any
 from housecall.engine.privacy import OPAQUE_ID, WITHHELD, opaque_id
 from housecall.errors import UsageError
 from housecall.protocol.limits import MAX_NAME_CHARS, MIB
-from housecall.protocol.results.comparison import CaseRecord, SavedBaseline, SavedRun, Source, Terms
+from housecall.protocol.results.comparison import CaseRecord, ComparisonOptions, SavedBaseline, SavedRun, Source
 from housecall.protocol.secrets import without_tokens
 from housecall.protocol.suite.spec import RunSpec
 from housecall.system.processes.completion import run_to_completion
@@ -123,7 +123,7 @@ def _with_opaque_ids(run: SavedRun) -> SavedRun:
     return run.model_copy(update={"cases": cases})
 
 
-def fit_to_leave(terms: Terms, specs: Sequence[RunSpec]) -> Terms:
+def fit_to_leave(terms: ComparisonOptions, specs: Sequence[RunSpec]) -> ComparisonOptions:
     """A baseline may have been saved before its suite had `store_content: false`, or under another name."""
     if not isinstance(saved := terms.baseline, SavedBaseline) or all(spec.store_content for spec in specs):
         return terms
@@ -132,7 +132,7 @@ def fit_to_leave(terms: Terms, specs: Sequence[RunSpec]) -> Terms:
     return terms.model_copy(update={"baseline": saved.model_copy(update={"runs": runs})})
 
 
-async def as_request(terms: Terms, project: Path) -> dict[str, Any]:
+async def as_request(terms: ComparisonOptions, project: Path) -> dict[str, Any]:
     """The keys to add to submitted work. Defaults are left out, since an older server refuses what it does not know."""
     whole = terms.model_copy(update={"source": await read_source(project, os.environ)})
     return whole.model_dump(mode="json", exclude_defaults=True)

@@ -16,7 +16,7 @@ from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.checks.kinds import AnyCheck, PythonCheck
 from housecall.protocol.suite.checks.workspace import RunningCheck
 from housecall.protocol.suite.files import CASE_FILES_VARIABLE, OUTPUT_VARIABLE
-from housecall.protocol.suite.grading import Applied, applied_checks, is_advisory
+from housecall.protocol.suite.grading import AppliedCheck, applied_checks, is_advisory
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.worlds.world import World
 from housecall.protocol.text import well_formed
@@ -51,7 +51,7 @@ class Checking:
     def output(self) -> Path:
         return self._folder / OUTPUT
 
-    async def run(self, applied: Applied, so_far: Conversed, files: Mapping[str, Path]) -> CheckResult:
+    async def run(self, applied: AppliedCheck, so_far: Conversed, files: Mapping[str, Path]) -> CheckResult:
         """`files` are those that the agent has generated."""
         evidence = Evidence(
             transcript=so_far.transcript if applied.turn is None else so_far.transcript[: applied.turn + 1],
@@ -106,11 +106,11 @@ def _wants_case_files(check: AnyCheck) -> bool:
     return isinstance(check, PythonCheck) or (isinstance(check, RunningCheck) and CASE_FILES_VARIABLE in check.run)
 
 
-def weight_of(applied: Applied) -> float:
+def weight_of(applied: AppliedCheck) -> float:
     return applied.check.weight if applied.weight is None else applied.weight
 
 
-def result_of(applied: Applied, grade: Grade | Ungraded, *, skipped: bool = False) -> CheckResult:
+def result_of(applied: AppliedCheck, grade: Grade | Ungraded, *, skipped: bool = False) -> CheckResult:
     check = applied.check
     passed = score = None
     if isinstance(grade, Grade):

@@ -11,7 +11,7 @@ from housecall.protocol.results.trials import CheckResult, Exchange, Outcome, Tr
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.checks.kinds import JudgeCheck, PythonCheck
 from housecall.protocol.suite.checks.workspace import RunningCheck
-from housecall.protocol.suite.grading import Applied, case_hash, is_advisory, is_held_out, pass_score_of
+from housecall.protocol.suite.grading import AppliedCheck, case_hash, is_advisory, is_held_out, pass_score_of
 
 # Weights such as 0.1 and 0.7 do not add up exactly in floats, and a score at pass_score must pass.
 _DIGITS = 9
@@ -146,7 +146,7 @@ async def _run_checks(
         }
     held, turns = len(conversed.transcript), len(checking.case.turns)
 
-    def could_stop(applied: Applied) -> bool:
+    def could_stop(applied: AppliedCheck) -> bool:
         return applied.turn is not None and applied.turn < held and not isinstance(applied.check, JudgeCheck)
 
     # In a rescore, the check that stopped the conversation may have changed, or gone.
@@ -183,7 +183,7 @@ def _has_failed_turn(checks: Iterable[CheckResult]) -> bool:
     return any(check.turn is not None and check.passed is False and not check.advisory for check in checks)
 
 
-def _passed_by_silence(applied: Sequence[Applied], conversed: Conversed) -> bool:
+def _passed_by_silence(applied: Sequence[AppliedCheck], conversed: Conversed) -> bool:
     """Whether some turn's answer is empty, and its checks only forbid things."""
     for turn, _ in _only_forbidden(applied, conversed):
         said = turn.output.strip() if isinstance(turn.output, str) else turn.output
@@ -192,12 +192,12 @@ def _passed_by_silence(applied: Sequence[Applied], conversed: Conversed) -> bool
     return False
 
 
-def _forbids_what_may_follow(applied: Sequence[Applied], conversed: Conversed) -> bool:
+def _forbids_what_may_follow(applied: Sequence[AppliedCheck], conversed: Conversed) -> bool:
     """Whether an answer may be only a first word, and no check has found in it what a whole one must have."""
     return any(turn.may_go_on and negates for turn, negates in _only_forbidden(applied, conversed))
 
 
-def _only_forbidden(applied: Sequence[Applied], conversed: Conversed) -> Iterator[tuple[Exchange, bool]]:
+def _only_forbidden(applied: Sequence[AppliedCheck], conversed: Conversed) -> Iterator[tuple[Exchange, bool]]:
     """Each turn whose checks would all pass an agent that does nothing, and whether one of them is negated."""
     last = len(conversed.transcript) - 1
     for number, turn in enumerate(conversed.transcript):
@@ -206,7 +206,7 @@ def _only_forbidden(applied: Sequence[Applied], conversed: Conversed) -> Iterato
             yield turn, any(check.negate for check in checks)
 
 
-def _cost(applied: Applied) -> int:
+def _cost(applied: AppliedCheck) -> int:
     check = applied.check
     return 3 if isinstance(check, JudgeCheck) else isinstance(check, PythonCheck | RunningCheck) + is_held_out(check)
 

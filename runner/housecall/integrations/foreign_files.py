@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from housecall.protocol.checks.matching.values import comparable
 from housecall.protocol.limits import MAX_NAME_CHARS
-from housecall.protocol.suite.checks.values import comparable
 from housecall.protocol.suite.grading import trial_limit_faults
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.text import clip, suggest
@@ -15,7 +15,7 @@ from housecall.suites.overrides import Overrides, apply_overrides
 from housecall.suites.validation import validate
 
 
-class Loose(BaseModel):
+class ForeignModel(BaseModel):
     """Its own tool ignores unknown keys, so they are kept here, to be warned of."""
 
     model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
@@ -34,7 +34,7 @@ class Loose(BaseModel):
             yield (*where, key), f"unknown key {quote(key)}, which is ignored. {suggest(key, known)}"
         for key, value in known.items():
             for index, item in enumerate(value if isinstance(value, list) else ()):
-                if isinstance(item, Loose):
+                if isinstance(item, ForeignModel):
                     yield from item.unknown_keys((*where, key, index))
 
 

@@ -49,7 +49,7 @@ class TargetKind(Kind):
         return []
 
 
-class Envelope(BaseModel):
+class WireModel(BaseModel):
     """A message between programs: unknown keys are ignored, so that old and new versions mix."""
 
     model_config = ConfigDict(extra="ignore", allow_inf_nan=False, defer_build=True)

@@ -1,4 +1,4 @@
-"""The limits that both sides know. A server may set its own, lower or higher."""
+"""The limits and defaults that the runner and the server share. It imports nothing, so that `--help` is quick."""
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -34,3 +34,6 @@ def describe_size(size: int) -> str:
         if size >= unit:
             return f"{round(size / unit, 1):g} {name}"
     return f"{size} bytes"
+
+
+DEFAULT_MODEL = "openai/gpt-6-luna"

@@ -47,6 +47,11 @@ def clip_start(text: str, limit: int) -> str:
     return text if len(text) <= limit else CUT + text[len(text) - limit + 1 :]
 
 
+def preview(text: str, limit: int = 300) -> str:
+    """The start of the text on one line, at most `limit` characters long."""
+    return clip(" ".join(clip(text, 8 * limit).split()), limit)
+
+
 def as_text(value: Any) -> str:
     """Text as it is, and any other JSON value as JSON."""
     if isinstance(value, str):

@@ -17,15 +17,15 @@ from housecall.protocol.results.comparison import (
     Standing,
 )
 from housecall.protocol.results.trials import Summary
-from housecall.stats import paired
+from housecall.stats import significance
 from housecall.stats.comparison import pair_up
-from housecall.stats.intervals import bootstrap_mean
+from housecall.stats.significance import bootstrap_mean
 
 # Scores are tested in thousandths, so that the exact test has whole steps.
 _STEPS = 1000
 
 
-class Entrant(NamedTuple):
+class LeaderboardEntry(NamedTuple):
     run_id: str
     name: str
     summary: Summary
@@ -34,13 +34,15 @@ class Entrant(NamedTuple):
     confined: bool | None = None
 
 
-def rank(suite: str, entrants: Sequence[Entrant], left_out: Sequence[str] = ()) -> Leaderboard:
+def rank(suite: str, entrants: Sequence[LeaderboardEntry], left_out: Sequence[str] = ()) -> Leaderboard:
     ranked = sorted(entrants, key=lambda entrant: -(entrant.summary.mean_score or 0))
     duels = [_duel(first, second) for first, second in combinations(ranked, 2)]
     tested = [duel for duel in duels if duel.p_value is not None]
-    for duel, adjusted in zip(tested, paired.benjamini_hochberg([duel.p_value or 0 for duel in tested]), strict=True):
+    for duel, adjusted in zip(
+        tested, significance.benjamini_hochberg([duel.p_value or 0 for duel in tested]), strict=True
+    ):
         duel.adjusted = adjusted
-        if adjusted < paired.ALPHA and duel.shared >= paired.LEAST_CHANGED and duel.difference:
+        if adjusted < significance.ALPHA and duel.shared >= significance.LEAST_CHANGED and duel.difference:
             duel.winner = duel.first if duel.difference > 0 else duel.second
     wins = Counter(duel.winner for duel in duels)
     # A target that did not finish might have been the best.
@@ -56,7 +58,7 @@ def _skill_effect(duel: Duel) -> SkillEffect:
     return "inconclusive" if duel.winner is None else "helps" if duel.winner == WITH_SKILL else "hurts"
 
 
-def _standing(entrant: Entrant) -> Standing:
+def _standing(entrant: LeaderboardEntry) -> Standing:
     summary, seconds = entrant.summary, entrant.seconds
     scores = [case.score / case.scored for case in entrant.cases if case.scored]
     slow = quantiles(seconds, n=10, method="inclusive")[-1] if len(seconds) > 1 else sum(seconds)
@@ -75,7 +77,7 @@ def _standing(entrant: Entrant) -> Standing:
     )
 
 
-def _duel(first: Entrant, second: Entrant) -> Duel:
+def _duel(first: LeaderboardEntry, second: LeaderboardEntry) -> Duel:
     pairs, _ = pair_up(second.cases, first.cases)
     steps = Counter(round((one.score / one.scored - two.score / two.scored) * _STEPS) for two, one in pairs)
     differences = Counter({Fraction(step, _STEPS): cases for step, cases in steps.items()})
@@ -83,8 +85,8 @@ def _duel(first: Entrant, second: Entrant) -> Duel:
         first=first.name,
         second=second.name,
         shared=len(pairs),
-        difference=float(paired.mean_and_variance(differences)[0]) if pairs else None,
-        p_value=paired.sign_flip(differences).p if pairs else None,
+        difference=float(significance.mean_and_variance(differences)[0]) if pairs else None,
+        p_value=significance.sign_flip(differences).p if pairs else None,
         adjusted=None,
         winner=None,
     )

@@ -105,7 +105,7 @@ MAX_DEPTH = 64
 TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 
 
-class Bare(str):
+class Unquoted(str):
     """A scalar without quotes that could be a number or a boolean. Its place decides: see `scalars`."""
 
     __slots__ = ()

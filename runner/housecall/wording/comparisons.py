@@ -12,7 +12,7 @@ from housecall.protocol.results.comparison import (
 )
 from housecall.protocol.results.trials import Reliability, Summary
 from housecall.stats.gate import p_text, percent, points
-from housecall.stats.paired import LEAST_CHANGED
+from housecall.stats.significance import LEAST_CHANGED
 from housecall.wording.runs import count, dollars
 
 UNMATCHED_LABELS = {

@@ -14,8 +14,8 @@ from housecall.reports.csv import csv_report
 from housecall.reports.html import html_report
 from housecall.reports.junit import junit_report
 from housecall.reports.markdown import markdown_report
-from housecall.stats.comparison import Side, compare
-from housecall.stats.leaderboard import Entrant, rank
+from housecall.stats.comparison import ComparedRun, compare
+from housecall.stats.leaderboard import LeaderboardEntry, rank
 from housecall.stats.summary import CaseTally, summarize
 from housecall.wording.checks import score_sum
 from housecall.wording.comparisons import leaderboard_findings
@@ -40,7 +40,7 @@ def board(**passes):
         summary = summarize(
             [CaseTally(int(m), 1 - int(m), score=int(m)) for m in marks], cases=len(marks), trials=len(marks)
         )
-        return Entrant(
+        return LeaderboardEntry(
             name, name, summary, [CaseRecord(f"c{n}", "", int(m), 1, int(m)) for n, m in enumerate(marks)], []
         )
 
@@ -136,7 +136,7 @@ def test_a_leaderboard_says_when_its_targets_had_different_cases():
 
 
 def test_runs_that_share_no_case_have_no_verdict():
-    base, new = (Side(name, [CaseRecord(name, "", 1, 1)]) for name in ("a", "b"))
+    base, new = (ComparedRun(name, [CaseRecord(name, "", 1, 1)]) for name in ("a", "b"))
     assert next(comparison_report(compare(base, new), verbose=False)).plain == "NO VERDICT b against a"
 
 

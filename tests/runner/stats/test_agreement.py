@@ -1,6 +1,6 @@
 import pytest
 
-from housecall.stats.judged import agreement
+from housecall.stats.summary import agreement
 
 
 def table(both_pass=0, only_judge=0, only_person=0, both_fail=0):

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from housecall.protocol.results.comparison import CaseRecord
-from housecall.stats import paired
-from housecall.stats.comparison import Side, compare
-from housecall.stats.intervals import bootstrap_mean, student_95, wilson
-from housecall.stats.leaderboard import Entrant, rank
+from housecall.stats import significance
+from housecall.stats.comparison import ComparedRun, compare
+from housecall.stats.leaderboard import LeaderboardEntry, rank
+from housecall.stats.significance import bootstrap_mean, student_95, wilson
 from housecall.stats.summary import CaseTally, summarize
 
 A = [5, 5, 5, 5, 4, 4, 3, 1, 0, 0]
@@ -35,7 +35,7 @@ def summary_of(passes, repeats=1):
 def changed(regressed, improved, n=None):
     same = [1] * ((n or regressed + improved) - regressed - improved)
     base, new = [1] * regressed + [0] * improved + same, [0] * regressed + [1] * improved + same
-    return compare(Side("base", cases(base)), Side("new", cases(new)))
+    return compare(ComparedRun("base", cases(base)), ComparedRun("new", cases(new)))
 
 
 @pytest.mark.parametrize(
@@ -74,10 +74,10 @@ def test_the_interval_of_a_difference_is_agresti_mins():
 
 
 def test_with_repeats_the_exact_test_decides_and_the_interval_is_a_paired_t():
-    comparison = compare(Side("a", cases(A, 5)), Side("b", cases(B, 5)))
+    comparison = compare(ComparedRun("a", cases(A, 5)), ComparedRun("b", cases(B, 5)))
     assert (comparison.difference, comparison.p_value, comparison.verdict) == (-0.14, 0.125, "inconclusive")
     assert comparison.interval == pytest.approx((-0.2916, 0.0116), abs=5e-5)
-    assert compare(Side("a", cases([5] * 8, 5)), Side("b", cases([4] * 8, 5))).interval is None
+    assert compare(ComparedRun("a", cases([5] * 8, 5)), ComparedRun("b", cases([4] * 8, 5))).interval is None
 
 
 def test_pass_at_k_and_pass_hat_k():
@@ -90,8 +90,8 @@ def test_pass_at_k_and_pass_hat_k():
 
 
 def test_the_detectable_change():
-    assert [round(100 * paired.detectable_change(0.2, n)) for n in (20, 50, 100, 200)] == [28, 18, 13, 9]
-    assert paired.detectable_change(1 / 9, 969) == pytest.approx(0.03, abs=1e-5)
+    assert [round(100 * significance.detectable_change(0.2, n)) for n in (20, 50, 100, 200)] == [28, 18, 13, 9]
+    assert significance.detectable_change(1 / 9, 969) == pytest.approx(0.03, abs=1e-5)
     assert changed(0, 0, 5).detectable is None
     unchanged = changed(0, 0, 100)
     assert (unchanged.p_value, scipy.stats.binom.sf(5, 100, unchanged.detectable)) == (1, pytest.approx(0.8, abs=0.02))
@@ -100,7 +100,7 @@ def test_the_detectable_change():
 @pytest.mark.parametrize(("n", "power"), [(20, 0.03), (50, 0.24), (100, 0.54), (200, 0.88)])
 def test_the_power_to_see_a_ten_point_drop(n, power):
     def is_worse(regressed, improved):
-        return paired.sign_flip(Counter({Fraction(-1): regressed, Fraction(1): improved})).p < paired.ALPHA
+        return significance.sign_flip(Counter({Fraction(-1): regressed, Fraction(1): improved})).p < significance.ALPHA
 
     grid = [(b, c) for b in range(min(n, 60) + 1) for c in range(min(b, n - b + 1, 30)) if is_worse(b, c)]
     chances = scipy.stats.multinomial.pmf([[b, c, n - b - c] for b, c in grid], n, [0.15, 0.05, 0.8])
@@ -128,16 +128,16 @@ def test_past_a_thousand_changed_cases_the_test_says_that_it_approximates():
 def test_the_sign_flip_test_and_the_paired_interval_are_scipys(steps):
     differences = Counter(Fraction(step, 6) for step in steps)
     expected = scipy.stats.permutation_test((np.array(steps),), np.sum, permutation_type="samples", n_resamples=np.inf)
-    assert paired.sign_flip(differences).p == pytest.approx(expected.pvalue)
+    assert significance.sign_flip(differences).p == pytest.approx(expected.pvalue)
     if len(set(steps)) > 1:
         interval = scipy.stats.ttest_1samp(np.array(steps) / 6, 0).confidence_interval()
-        assert paired.paired_t(differences) == pytest.approx(np.clip(interval, -1, 1))
+        assert significance.paired_t(differences) == pytest.approx(np.clip(interval, -1, 1))
 
 
 @oracle
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=14), st.integers(0, 60))
 def test_the_two_ways_of_counting_agree(steps, most):
-    assert paired._counted(Counter(steps), most) == paired._enumerated(Counter(steps), most)
+    assert significance._counted(Counter(steps), most) == significance._enumerated(Counter(steps), most)
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 9, 30, 999, 1001, 100_000])
@@ -148,7 +148,7 @@ def test_students_t_is_scipys(freedom):
 @oracle
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=20))
 def test_the_correction_is_scipys(p_values):
-    assert paired.benjamini_hochberg(p_values) == pytest.approx(scipy.stats.false_discovery_control(p_values))
+    assert significance.benjamini_hochberg(p_values) == pytest.approx(scipy.stats.false_discovery_control(p_values))
 
 
 @pytest.mark.parametrize("n", [200, 3000])
@@ -164,7 +164,9 @@ def test_cases_are_paired_by_id_and_content_and_the_rest_are_listed():
     same, regraded, other = "a" * 24, "a" * 16 + "b" * 8, "b" * 24
     base = [("gone", same, 1, 1), ("edited", same, 1, 1), ("void", same, 0, 0), ("kept", same, 1, 1)]
     new = [("kept", regraded, 0, 1), ("void", same, 1, 1), ("edited", other, 0, 1), ("added", same, 0, 1)]
-    comparison = compare(Side("a", [CaseRecord(*c) for c in base], "x"), Side("b", [CaseRecord(*c) for c in new], "y"))
+    comparison = compare(
+        ComparedRun("a", [CaseRecord(*c) for c in base], "x"), ComparedRun("b", [CaseRecord(*c) for c in new], "y")
+    )
     assert dict(comparison.unmatched) == {
         "only_base": ["gone"],
         "only_new": ["added"],
@@ -177,7 +179,8 @@ def test_cases_are_paired_by_id_and_content_and_the_rest_are_listed():
 
 def board(*all_passes, left_out=()):
     entrants = [
-        Entrant("id", f"t{n}", summary_of(passes), cases(passes), [1, 3]) for n, passes in enumerate(all_passes)
+        LeaderboardEntry("id", f"t{n}", summary_of(passes), cases(passes), [1, 3])
+        for n, passes in enumerate(all_passes)
     ]
     return rank("suite", entrants, left_out)
 
@@ -202,7 +205,7 @@ def test_the_interval_holds_zero_exactly_when_the_verdict_is_inconclusive(repeat
     for _ in range(1500):
         cases, chances = dice.choice([2, 5, 10, 50]), [dice.random(), dice.random()]
         base, new = (
-            Side(
+            ComparedRun(
                 "run",
                 [CaseRecord(str(n), "", sum(dice.random() < p for _ in range(repeats)), repeats) for n in range(cases)],
             )

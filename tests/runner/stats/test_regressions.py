@@ -6,9 +6,8 @@ from scipy.special import beta
 from benchmarks.gate import a_fifth_flaky, measure
 from housecall.protocol.results.comparison import CaseRecord
 from housecall.protocol.suite.spec import Gate
-from housecall.stats.comparison import Side
+from housecall.stats.comparison import ComparedRun, against_baseline, failures_needed, next_tries
 from housecall.stats.gate import decide, exit_code
-from housecall.stats.regressions import against_baseline, failures_needed, next_tries
 from housecall.stats.summary import CaseTally, summarize
 
 
@@ -16,7 +15,7 @@ def compared(before, after, tries):
     """The summary and the comparison of a run whose cases passed or failed as these digits say."""
     base, new = ([CaseRecord(str(n), "", int(digit), 1) for n, digit in enumerate(run)] for run in (before, after))
     summary = summarize([CaseTally(each.passed, 1 - each.passed) for each in new], cases=len(new), trials=len(new))
-    return summary, against_baseline(Side("main", base), Side("new", new), lambda _: [], tries, 1)
+    return summary, against_baseline(ComparedRun("main", base), ComparedRun("new", new), lambda _: [], tries, 1)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from housecall.protocol.suite.spec import Gate
 from housecall.stats.gate import decide, exit_code, percent
-from housecall.stats.intervals import wilson
+from housecall.stats.significance import wilson
 from housecall.stats.summary import CaseTally, summarize
 
 PASS, FAIL, ERROR, UNSCORED = (

@@ -10,7 +10,7 @@ from housecall.checks.judging.transcript import Fenced, fence
 from housecall.checks.judging.verdicts import read_verdicts, verdict_outline, verdict_schema
 from housecall.protocol.results.trials import CriterionVerdict, Judgment
 from housecall.protocol.suite.models import Model
-from housecall.system.net.client import preview
+from housecall.protocol.text import preview
 from housecall.system.providers.client import ModelClient
 from housecall.system.providers.failures import Cause
 

@@ -6,15 +6,14 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Generic, TypeVar
 
+from housecall.protocol.json_replies import Unusable
 from housecall.protocol.results.trials import Judgment, Usage
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.models import Model
-from housecall.protocol.text import clip
-from housecall.system.net.client import preview
+from housecall.protocol.text import clip, preview
 from housecall.system.providers.chat import Chat
 from housecall.system.providers.client import ModelClient
 from housecall.system.providers.failures import ModelFailure
-from housecall.system.providers.json_replies import Unusable
 
 T = TypeVar("T")
 

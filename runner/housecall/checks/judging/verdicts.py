@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from housecall.checks.judging.asking import BOOLEAN, TEXT, closed
+from housecall.protocol.json_replies import Unusable, find_object
 from housecall.protocol.text import well_formed
-from housecall.system.providers.json_replies import Unusable, find_object
 
 _STRAY_VERDICT = re.compile(r"""\bpassed\\?["']?\s*:\s*\\?["']?(true|false)""", re.IGNORECASE)
 _NUMBERED = re.compile(r"(criterion|category|dimension)_\d+")

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from housecall.protocol.results.trials import CriterionVerdict, DimensionScore, Finding
-from housecall.system.net.client import preview
+from housecall.protocol.text import preview
 
 # Neighbouring scores are the scale's own noise.
 _POINTS_APART = 2

@@ -61,5 +61,5 @@ def _of_reports(*paths: Path) -> "Comparison":
         first, *others = read_report(path).runs
         if others:
             raise UsageError(f"{path} holds several runs. Save one of them with: housecall runs show RUN --json")
-        sides.append(comparison.Side(str(path), first.cases, first.judge))
+        sides.append(comparison.ComparedRun(str(path), first.cases, first.judge))
     return comparison.compare(*sides)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from housecall.cli import options
 from housecall.cli import options as completing
 from housecall.errors import UsageError
-from housecall.protocol.default_model import DEFAULT_MODEL
+from housecall.protocol.limits import DEFAULT_MODEL
 
 
 def generate(

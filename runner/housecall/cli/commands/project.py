@@ -75,8 +75,8 @@ def validate(
     project: options.Project = None,
 ) -> None:
     """Load a suite and say what it holds. Runs nothing."""
-    from housecall.behaviors.estimate import model_calls
     from housecall.behaviors.library import description_of
+    from housecall.behaviors.planning import model_calls
     from housecall.cli.output.console import say, show
     from housecall.cli.output.suites import suite_json, suite_line
     from housecall.reports.terminal import plain

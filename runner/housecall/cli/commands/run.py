@@ -99,7 +99,7 @@ def run(
     from housecall.cli.running.interrupts import run_trials
     from housecall.device.local.run import Order
     from housecall.device.submission import read_baseline
-    from housecall.protocol.results.comparison import Terms
+    from housecall.protocol.results.comparison import ComparisonOptions
     from housecall.suites.load import Overrides
     from housecall.suites.project import PROJECT_FILE, load_project
 
@@ -131,7 +131,7 @@ def run(
         only_targets=tuple(only_target or ()),
     )
     project = options.project_folder(path)
-    terms = Terms(baseline=read_baseline(baseline), filtered=bool(case or tag))
+    terms = ComparisonOptions(baseline=read_baseline(baseline), filtered=bool(case or tag))
     if (label or device) and not remote:
         raise UsageError("--label and --device choose among the team's runners. Add --remote.")
     if (url or allow_exec) and token is None:

@@ -169,11 +169,11 @@ def rescore(
     from housecall.device.local import rescore as local_rescore
     from housecall.device.local.run import Order
     from housecall.device.submission import read_baseline
-    from housecall.protocol.results.comparison import Terms
+    from housecall.protocol.results.comparison import ComparisonOptions
     from housecall.suites.load import Overrides
     from housecall.system.files import find_home
 
-    overrides, terms = Overrides(judge=options.read_judges(judge)), Terms(baseline=read_baseline(baseline))
+    overrides, terms = Overrides(judge=options.read_judges(judge)), ComparisonOptions(baseline=read_baseline(baseline))
     order = Order(options.project_folder(path), [suite] if suite else [], overrides, terms=terms)
     progress = Progress(verbose=verbose)
 

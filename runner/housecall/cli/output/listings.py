@@ -5,14 +5,13 @@ from pathlib import Path
 
 from rich.text import Text
 
-from housecall.behaviors.estimate import model_calls
+from housecall.behaviors.planning import model_calls
 from housecall.cli.output.tables import local_time, table
-from housecall.protocol.spreadsheets import UploadedSpreadsheet
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
 from housecall.protocol.text import clip
 from housecall.protocol.wire.admin import HeldLease, KnownDevice, KnownRunner, Offers, QueuedRun, Timeline
 from housecall.protocol.wire.assert_ai import ASSERT_AI, harness_calls
-from housecall.protocol.wire.library import EvalSettings, Pushed, SuiteVersion, TeamBehavior
+from housecall.protocol.wire.library import EvalSettings, Pushed, SuiteVersion, TeamBehavior, UploadedSpreadsheet
 from housecall.protocol.wire.people import ApiKey, AuditEntry, Credential, Invitation, User
 from housecall.protocol.wire.providers import SavedKey
 from housecall.reports.terminal import plain

@@ -25,7 +25,7 @@ from housecall.device.submission import as_request
 from housecall.engine.rig import open_site
 from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.install import harness_capability
-from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.suite.models import Model
 from housecall.protocol.suite.targets import ModelTarget
 from housecall.protocol.text import clip, suggest
@@ -46,7 +46,7 @@ class Choice:
 
     only: Sequence[str]
     overrides: Overrides
-    terms: Terms
+    terms: ComparisonOptions
     project: Path
 
     def settings(self) -> EvalSettings:

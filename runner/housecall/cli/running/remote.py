@@ -19,7 +19,7 @@ from housecall.engine.environment import device_redactor
 from housecall.engine.privacy import notes_to_store
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.protocol.limits import MAX_NOTES
-from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import Run
 from housecall.protocol.suite.targets import NamedTarget
 from housecall.stats.gate import exit_code
@@ -34,7 +34,7 @@ def run_remotely(
     overrides: Overrides,
     labels: Mapping[str, str],
     device_id: str | None,
-    terms: Terms,
+    terms: ComparisonOptions,
     project: Path,
     outputs: Outputs,
 ) -> int:

@@ -22,7 +22,7 @@ from housecall.client.connect import connect
 from housecall.client.runs import list_runs
 from housecall.device.local import run as local_run
 from housecall.errors import HousecallError
-from housecall.protocol.default_model import DEFAULT_MODEL
+from housecall.protocol.limits import DEFAULT_MODEL
 from housecall.reports.terminal import plain
 from housecall.suites.load import Overrides
 from housecall.system.files import find_home, private_folder

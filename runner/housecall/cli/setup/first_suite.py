@@ -19,13 +19,13 @@ from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
 from housecall.protocol.suite.targets import AnyTarget, NamedTarget
 from housecall.protocol.suite.templates import variables_in
-from housecall.protocol.text import as_text, map_text, printable
+from housecall.protocol.text import as_text, map_text, preview, printable
 from housecall.reports.terminal import plain
 from housecall.suites.document import SuiteError
 from housecall.suites.project import PROJECT_FILE, Project, load_project
 from housecall.suites.starter import starter_suite
 from housecall.system.files import save_text
-from housecall.system.net.client import Http, preview
+from housecall.system.net.client import Http
 
 _BESIDE = "suite.yaml"
 

@@ -16,7 +16,7 @@ from housecall.device.lease.assignment import Assignment
 from housecall.device.lease.run_folders import prune_old
 from housecall.device.local.stored_answers import Rescoring
 from housecall.errors import UsageError
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.results.runs import Run
 from housecall.protocol.text import dump_json
 from housecall.protocol.wire.devices import Discovery
@@ -28,7 +28,7 @@ class NothingToResume(UsageError):
     pass
 
 
-class Handoff(Envelope):
+class Handoff(WireModel):
     """What a session whose runs the server wrote needs in order to go on, and to report, without an API key."""
 
     runner_token: str = Field(repr=False)
@@ -38,7 +38,7 @@ class Handoff(Envelope):
     leases: dict[str, str] = Field(default={}, repr=False)  # each run's latest lease token
 
 
-class SessionRecord(Envelope):
+class SessionRecord(WireModel):
     format: int = 1
     id: str
     server: str | None  # None for this home's own

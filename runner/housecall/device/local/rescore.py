@@ -15,7 +15,7 @@ from housecall.engine.environment import device_redactor
 from housecall.engine.journal import JOURNAL, TRIALS, open_journal
 from housecall.engine.privacy import opaque_id
 from housecall.errors import UsageError
-from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import TERMINAL, Run
 from housecall.suites.readers import load_suites
 from housecall.system.files import private_folder
@@ -38,7 +38,7 @@ async def rescore(
             warnings.append(f"leaving out {count(new, 'case')} that run {run.id} was not asked.")
         if gone := run.summary.cases - len(set(rescoring.answered_by.values())):
             warnings.append(f"leaving out {count(gone, 'case')} of run {run.id} that the suite does not ask.")
-    terms = Terms(baseline=order.terms.baseline, rescores=run.id, filtered=True)
+    terms = ComparisonOptions(baseline=order.terms.baseline, rescores=run.id, filtered=True)
     order = replace(order, rescoring=rescoring, terms=terms, warnings=warnings)
     if not spec.store_content:  # the journal has the ids that the engine is given
         takers = {opaque_id(case_id): stored for case_id, stored in rescoring.answered_by.items()}

@@ -26,7 +26,7 @@ from housecall.device.submission import as_request, fit_to_leave, read_source
 from housecall.engine.privacy import with_own_ids
 from housecall.engine.rig import Rig, Site, open_rig, open_site
 from housecall.errors import HousecallError, UsageError
-from housecall.protocol.results.comparison import Terms
+from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import RetryRequest, Run
 from housecall.protocol.wire.devices import Device, Discovery
 from housecall.protocol.wire.sessions import Claim
@@ -46,7 +46,7 @@ class Order:
     suites: Sequence[Path]
     overrides: Overrides
     ask: Ask | None = None
-    terms: Terms = field(default_factory=Terms)
+    terms: ComparisonOptions = field(default_factory=ComparisonOptions)
     rescoring: Rescoring | None = None
     loaded: Sequence[LoadedSuite] = ()  # in place of reading `suites`
     functions: OwnFunctions | None = None

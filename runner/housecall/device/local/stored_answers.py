@@ -15,7 +15,7 @@ from housecall.engine.grading import AFTER_A_FAILED_TURN
 from housecall.engine.journal import Journal, workspace_of
 from housecall.engine.recovery import ALTERED, is_altered
 from housecall.errors import UsageError
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.results.runs import Run
 from housecall.protocol.results.trials import OF_THE_TRANSCRIPT, Exchange, TrialResult
 from housecall.protocol.suite.cases import Case
@@ -28,7 +28,7 @@ from housecall.system.redaction import Redactor
 from housecall.targets.replies import without_thinking
 
 
-class Rescoring(Envelope):
+class Rescoring(WireModel):
     """`answered_by` maps each case of the suite to the stored case that asked the same. A behavior keeps its ids."""
 
     run_id: str

@@ -13,7 +13,7 @@ from housecall.protocol.results.trials import CheckResult, Exchange
 from housecall.protocol.results.worlds import WorldRecord
 from housecall.protocol.suite.checks.kinds import JudgeCheck
 from housecall.protocol.suite.checks.workspace import RunningCheck, WorkspaceCheck
-from housecall.protocol.suite.grading import Applied, is_held_out
+from housecall.protocol.suite.grading import AppliedCheck, is_held_out
 
 
 class Inspection:
@@ -63,7 +63,7 @@ class Inspection:
         failed = (result for result in self._of_round.values() if result.passed is False)
         return [Feedback(result.name, result.reason, result.advisory) for result in failed]
 
-    async def _run(self, due: dict[int, Applied], transcript: Sequence[Exchange]) -> dict[int, CheckResult]:
+    async def _run(self, due: dict[int, AppliedCheck], transcript: Sequence[Exchange]) -> dict[int, CheckResult]:
         so_far = Conversed(transcript=list(transcript), world=self._world() if self._world else None)
         files = await asyncio.to_thread(self._generated) if due else {}
         results = {index: await self._checking.run(applied, so_far, files) for index, applied in due.items()}

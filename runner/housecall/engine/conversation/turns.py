@@ -7,7 +7,7 @@ from pydantic import Field
 
 from housecall.behaviors.simulated_user import UserFailed
 from housecall.engine.conversation.drivers import Driver
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.results.traces import TraceRecord
 from housecall.protocol.results.trials import CheckResult, Exchange, Usage, WorkspaceRecord
 from housecall.protocol.results.worlds import WorldRecord
@@ -28,7 +28,7 @@ from housecall.targets.base import (
 _PAUSED = "The runner was paused until the time for this answer had run out. To pause a run, use Ctrl-C and --resume."
 
 
-class Breakdown(Envelope):
+class Breakdown(WireModel):
     """Why a conversation ended early, and at which input."""
 
     outcome: Literal["error", "unscored"]
@@ -46,7 +46,7 @@ class Breakdown(Envelope):
     log: str | None = None
 
 
-class Conversed(Envelope):
+class Conversed(WireModel):
     """`checked` holds the checks that ran between turns, by their place. `stopped` if one of them ended the trial.
 
     With `checked_as`, they are another run's, and count only for the case and checks that have this hash.
@@ -73,7 +73,7 @@ class Conversed(Envelope):
         return bool(self.transcript) or not (self.breakdown and self.breakdown.unreached)
 
 
-class Checkpoint(Envelope):
+class Checkpoint(WireModel):
     """A conversation between two turns, with all that it takes to go on from there."""
 
     conversation_id: str

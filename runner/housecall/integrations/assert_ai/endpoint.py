@@ -11,7 +11,7 @@ from typing import Any
 
 from aiohttp import web
 
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.limits import MAX_REQUEST_BYTES
 from housecall.protocol.results.trials import Answer
 from housecall.protocol.suite.cases import Message
@@ -123,7 +123,7 @@ def _asked(messages: Sequence[Message]) -> list[str]:
 _UNREACHED_CALLS = 5
 
 
-class _Turn(Envelope):
+class _Turn(WireModel):
     message: str
     history: list[Message] = []
 

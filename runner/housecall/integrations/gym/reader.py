@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from housecall.integrations.foreign_files import as_name, make_run
-from housecall.integrations.gym.config import Config, read_config, unknown
-from housecall.integrations.gym.runners import outfit
+from housecall.integrations.gym.config import Config, outfit, read_config, unknown
 from housecall.integrations.gym.scenarios import find_scenarios, name_of, read_scenario
+from housecall.protocol.checks.matching.values import comparable
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_DEADLINE_SECONDS
 from housecall.protocol.suite.agent_target import TURN_SECONDS, AgentTarget
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.checks.kinds import ToolCalledCheck
-from housecall.protocol.suite.checks.values import comparable
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import AnyTarget, ModelTarget, NamedTarget
 from housecall.protocol.text import clip

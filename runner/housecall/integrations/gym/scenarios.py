@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from housecall.checks.js_text import js_text
-from housecall.integrations.foreign_files import Loose, as_name
+from housecall.integrations.foreign_files import ForeignModel, as_name
 from housecall.integrations.javascript_patterns import any_case_of, translate
 from housecall.protocol.base import FilledText, Name, Text
+from housecall.protocol.checks.matching.values import compile_pattern, matches_everything
 from housecall.protocol.suite.agent_target import TURN_SECONDS
 from housecall.protocol.suite.cases import Case, Turn
 from housecall.protocol.suite.checks.base import one_or_more
 from housecall.protocol.suite.checks.kinds import AnyCheck, MaxSecondsCheck, ToolCalledCheck
-from housecall.protocol.suite.checks.values import compile_pattern, matches_everything
 from housecall.protocol.suite.checks.workspace import (
     CommandCheck,
     FileContainsCheck,
@@ -77,7 +77,7 @@ def _usable(as_pattern: Callable[[Any], str]) -> AfterValidator:
     return AfterValidator(check)
 
 
-class Rule(Loose):
+class Rule(ForeignModel):
     type: Annotated[RuleType, BeforeValidator(_not_custom)]
     name: Text = ""
     path: RelativePath = ""
@@ -144,12 +144,12 @@ _FOLDERS = ("scenarios", "suite/scenarios")
 _NO_RULES = 'this scenario has no rules, so any agent that ends cleanly passes it. Add some under "validate".'
 
 
-class _Turn(Loose):
+class _Turn(ForeignModel):
     prompt: FilledText
     rules: list[Rule] = Field([], alias="validate")
 
 
-class _Scenario(Loose):
+class _Scenario(ForeignModel):
     name: Name
     description: Any = None
     tags: Annotated[list[Name], BeforeValidator(one_or_more)] = []

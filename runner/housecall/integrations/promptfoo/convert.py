@@ -11,7 +11,7 @@ from housecall.integrations.promptfoo.prompts import Prompt, names_of, read_prom
 from housecall.integrations.promptfoo.providers import Provider, key_of, read_providers
 from housecall.integrations.promptfoo.source import Files, Findings, NoCounterpart, Node
 from housecall.integrations.promptfoo.tests import Test, TestReader
-from housecall.protocol.default_model import DEFAULT_MODEL
+from housecall.protocol.limits import DEFAULT_MODEL
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.spec import RunSpec, Suite
 from housecall.suites.document import SuiteError

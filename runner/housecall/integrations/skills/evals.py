@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from housecall.integrations.foreign_files import Loose, as_name
+from housecall.integrations.foreign_files import ForeignModel, as_name
 from housecall.protocol.base import FilledText, Name, Text
 from housecall.protocol.suite.checks.base import one_or_more
 from housecall.protocol.suite.files import RelativePath
@@ -36,7 +36,7 @@ Criteria = Annotated[list[Annotated[FilledText, BeforeValidator(_criterion)]], B
 Prose = Annotated[Text, BeforeValidator(_lines)]
 
 
-class _Entry(Loose):
+class _Entry(ForeignModel):
     """Each convention's keys are taken in the other too, since people mix them."""
 
     name: Text = ""
@@ -58,7 +58,7 @@ class _Listed(_Entry):
     prompt: FilledText
 
 
-class _List(Loose):
+class _List(ForeignModel):
     skill_name: Text = ""
     evals: Annotated[list[_Listed], Field(min_length=1)]
 

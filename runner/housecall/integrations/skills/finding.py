@@ -7,7 +7,7 @@ from pathlib import Path
 
 from housecall.integrations.skills.context import name_of
 from housecall.integrations.skills.evals import EvalFile, read_evals
-from housecall.protocol.suite.checks.values import comparable
+from housecall.protocol.checks.matching.values import comparable
 from housecall.protocol.text import clip
 from housecall.suites.document import SuiteError, quote
 from housecall.suites.formats.read import read_document

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from housecall.protocol.checks.matching.values import json_identity
 from housecall.protocol.limits import MAX_ANSWER_BYTES, MIB, describe_size
 from housecall.protocol.results.worlds import Change, Refusal
-from housecall.protocol.suite.checks.values import json_identity
 from housecall.protocol.suite.worlds.conditions import Record
 from housecall.protocol.text import dump_json, json_excess
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from housecall.protocol.base import Count, Envelope, Label, Name
+from housecall.protocol.base import Count, Label, Name, WireModel
 from housecall.protocol.results.trials import Outcome
 
 Verdict = Literal["better", "worse", "inconclusive"]
@@ -30,7 +30,7 @@ class CaseRecord(NamedTuple):
     xfail: bool = False
 
 
-class Unmatched(Envelope):
+class Unmatched(WireModel):
     """Cases that are left out of a comparison. `changed` ones have the same id and another content."""
 
     only_base: list[str] = []
@@ -39,7 +39,7 @@ class Unmatched(Envelope):
     unscored: list[str] = []
 
 
-class Comparison(Envelope):
+class Comparison(WireModel):
     """`difference` is the new pass rate minus the base's, over the `shared` cases; null if there are none.
 
     `detectable` is the smallest change that so many cases would show four times in five; null if none would.
@@ -64,7 +64,7 @@ class Comparison(Envelope):
     warnings: list[str] = []
 
 
-class Regression(Envelope):
+class Regression(WireModel):
     """A case that did worse than in the baseline. `tries` has the outcome of each time that it was tried again.
 
     Its `failures` count those and its own trials. With `needed` of them and no pass, it is broken.
@@ -76,7 +76,7 @@ class Regression(Envelope):
     tries: list[Outcome] = []
 
 
-class NewCases(Envelope):
+class NewCases(WireModel):
     """The cases for which the baseline sets no bar: new, edited, or without a pass or a failure there."""
 
     cases: int = 0
@@ -101,7 +101,7 @@ class BaselineComparison(Comparison):
         return {each.case_id: kind for kind in ("broken", "unconfirmed", "flaky") for each in getattr(self, kind)}
 
 
-class Source(Envelope):
+class Source(WireModel):
     """The Git state of the project that a run was started from."""
 
     commit: Label | None = None
@@ -109,7 +109,7 @@ class Source(Envelope):
     dirty: bool | None = None
 
 
-class SavedRun(Envelope):
+class SavedRun(WireModel):
     """What a comparison needs of a run in a JSON report."""
 
     id: Label
@@ -120,12 +120,12 @@ class SavedRun(Envelope):
     cases: list[CaseRecord]
 
 
-class SavedBaseline(Envelope):
+class SavedBaseline(WireModel):
     name: Label
     runs: Annotated[list[SavedRun], Field(min_length=1)]
 
 
-class Terms(Envelope):
+class ComparisonOptions(WireModel):
     """How submitted runs relate to others. `baseline` is a run's id, a branch, or a saved report.
 
     A `filtered` run has only some of its suite's cases, so it never stands for its branch.
@@ -137,7 +137,7 @@ class Terms(Envelope):
     rescores: Name | None = None
 
 
-class Standing(Envelope):
+class Standing(WireModel):
     """`seconds` are the median and the 90th percentile of a trial's time."""
 
     run_id: str
@@ -153,7 +153,7 @@ class Standing(Envelope):
     confined: bool | None = None
 
 
-class Duel(Envelope):
+class Duel(WireModel):
     """`difference` is the first's mean score minus the second's. `adjusted` allows for the number of pairs."""
 
     first: str
@@ -165,7 +165,7 @@ class Duel(Envelope):
     winner: str | None
 
 
-class Leaderboard(Envelope):
+class Leaderboard(WireModel):
     """The completed runs of one suite in one eval session, best first. A `winner` has won each of its pairs.
 
     `skill` is null unless the runs are one with a skill and one without it.

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from housecall.protocol.base import Count, Envelope, Name, Spec
+from housecall.protocol.base import Count, Name, Spec, WireModel
 from housecall.protocol.text import printable
 
 MAX_COMMENT_CHARS = 2000
@@ -21,7 +21,7 @@ class ReviewRequest(Spec):
     comment: Annotated[str, Field(max_length=MAX_COMMENT_CHARS), AfterValidator(printable)] = ""
 
 
-class Review(Envelope):
+class Review(WireModel):
     """`passed` is the person's verdict. `reviewer_id` is a user's id, or that of a key of the team."""
 
     case_id: str
@@ -37,7 +37,7 @@ class Review(Envelope):
     updated_at: datetime
 
 
-class Agreement(Envelope):
+class Agreement(WireModel):
     """Over `count` reviews. Cohen's `kappa` is null with none, and when all verdicts on both sides are the same one."""
 
     count: int
@@ -46,7 +46,7 @@ class Agreement(Envelope):
     kappa: float | None
 
 
-class Reviews(Envelope):
+class Reviews(WireModel):
     """One page of a run's reviews, and the agreement over all of them."""
 
     items: list[Review]

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
-from housecall.protocol.base import Envelope, Spec
+from housecall.protocol.base import Spec, WireModel
 from housecall.protocol.results.comparison import BaselineComparison, Leaderboard, Source
 from housecall.protocol.results.trials import GateVerdict, Outcome, Summary, TrialKey, TrialResult
 from housecall.protocol.suite.models import Seconds
@@ -16,12 +16,12 @@ TERMINAL: frozenset[Status] = frozenset({"completed", "failed", "cancelled"})
 Item = TypeVar("Item")
 
 
-class Page(Envelope, Generic[Item]):
+class Page(WireModel, Generic[Item]):
     items: list[Item]
     next_cursor: str | None = None
 
 
-class Run(Envelope):
+class Run(WireModel):
     """`waiting` says why a queued run has not started, and `attempt` is 0 until it has."""
 
     id: str
@@ -68,7 +68,7 @@ class RetryRequest(Spec):
     deadline: Seconds | None = None
 
 
-class Attempt(Envelope):
+class Attempt(WireModel):
     """One lease. `ending` is null while it is held."""
 
     attempt: int
@@ -81,7 +81,7 @@ class Attempt(Envelope):
     results: int = 0
 
 
-class Artifact(Envelope):
+class Artifact(WireModel):
     name: str
     size: int
     sha256: str
@@ -89,7 +89,7 @@ class Artifact(Envelope):
     updated_at: datetime
 
 
-class StatusEvent(Envelope):
+class StatusEvent(WireModel):
     """The `status` event of a run's stream. A terminal one is the stream's last."""
 
     status: Status
@@ -101,7 +101,7 @@ class TrialOutcome(TrialKey):
     outcome: Outcome
 
 
-class ResultsEvent(Envelope):
+class ResultsEvent(WireModel):
     """The `results` event of a run's stream: the trials that were newly stored."""
 
     results: list[TrialOutcome]
@@ -111,7 +111,7 @@ class RunReport(Run):
     results: list[TrialResult]
 
 
-class Report(Envelope):
+class Report(WireModel):
     session_id: str
     exit_code: int
     runs: list[RunReport]

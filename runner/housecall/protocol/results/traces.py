@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from housecall.protocol.base import Count, Envelope, JsonObject, Spec
+from housecall.protocol.base import Count, JsonObject, Spec, WireModel
 
 MAX_SPANS = 2000
 MAX_LOGS = 1000
@@ -45,7 +45,7 @@ def _spelled_out(value: Any) -> Any:
 TracingRef = Annotated[Tracing | None, BeforeValidator(_spelled_out)]
 
 
-class Span(Envelope):
+class Span(WireModel):
     """`start` is in seconds since the trace's first span or log. `tool` is set if it is a call of one."""
 
     id: str
@@ -59,7 +59,7 @@ class Span(Envelope):
     attributes: JsonObject = Field(default_factory=dict)
 
 
-class LogLine(Envelope):
+class LogLine(WireModel):
     """A log record, or an event of a span."""
 
     start: Offset
@@ -69,7 +69,7 @@ class LogLine(Envelope):
     attributes: JsonObject = Field(default_factory=dict)
 
 
-class TraceRecord(Envelope):
+class TraceRecord(WireModel):
     """`problem` says why the trace is not complete, never in the agent's words. `cut` if detail was left out."""
 
     id: str
@@ -94,7 +94,7 @@ class TraceRecord(Envelope):
         return worse.model_copy(update={"spans": spans[:MAX_SPANS], "logs": logs[:MAX_LOGS], **counts})
 
 
-class TraceTotals(Envelope):
+class TraceTotals(WireModel):
     """`complete` of the `trials` that were traced."""
 
     trials: int = 0

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from housecall.protocol.base import Count, Envelope, Json, Name, Share
+from housecall.protocol.base import Count, Json, Name, Share, WireModel
 from housecall.protocol.limits import MAX_GENERATED_FILES
 from housecall.protocol.results.traces import TraceRecord, TraceTotals
 from housecall.protocol.results.worlds import WorldRecord
@@ -24,7 +24,7 @@ COST_DIGITS = 12
 OF_THE_TRANSCRIPT = ("tool_called", "equals", "contains", "regex", "number", "json_schema")
 
 
-class Usage(Envelope):
+class Usage(WireModel):
     """Input tokens include those read from and written to the cache, and output tokens the reasoning.
 
     `cost_usd` is null when it is unknown, and so is that of any sum with this usage in it.
@@ -69,7 +69,7 @@ def total_cost(*usages: Usage) -> float | None:
     return round(min(sum(filter(None, costs), 0.0), 2.0**53), COST_DIGITS) if costs and None not in costs else None
 
 
-class ToolCall(Envelope):
+class ToolCall(WireModel):
     """`args` is null if they were not seen. It is an object wherever their names were."""
 
     name: str
@@ -80,7 +80,7 @@ class ToolCall(Envelope):
         return f"{self.name} {'(arguments not seen)' if self.args is None else as_text(self.args)}"
 
 
-class Answer(Envelope):
+class Answer(WireModel):
     """What a target gave for one input. `seconds` leaves out our own waits and retries.
 
     `context` is what the agent retrieved: null if it did not say, and empty if it found nothing.
@@ -109,13 +109,13 @@ class Exchange(Answer):
     input: Json
 
 
-class CriterionVerdict(Envelope):
+class CriterionVerdict(WireModel):
     criterion: str
     passed: bool
     reason: str
 
 
-class DimensionScore(Envelope):
+class DimensionScore(WireModel):
     """`points` are on the judge's scale, and `score` is the same as a share."""
 
     dimension: str
@@ -125,7 +125,7 @@ class DimensionScore(Envelope):
     reason: str
 
 
-class Judgment(Envelope):
+class Judgment(WireModel):
     """A judge's exact prompt and last reply, kept whether or not the reply was usable.
 
     On a panel, `passed` is this judge's own verdict before `negate`, and `error` says why it was dropped.
@@ -142,14 +142,14 @@ class Judgment(Envelope):
     error: str | None = None
 
 
-class Quote(Envelope):
+class Quote(WireModel):
     """Words of the agent's, as they stand in the answer or a tool call of that turn, counted from 0."""
 
     turn: Count
     text: str
 
 
-class Finding(Envelope):
+class Finding(WireModel):
     """A judge's verdict on one category of a behavior that was relevant to the trial."""
 
     category: str
@@ -160,7 +160,7 @@ class Finding(Envelope):
     quotes: list[Quote] = Field(default_factory=list)
 
 
-class CheckResult(Envelope):
+class CheckResult(WireModel):
     """`passed` and `score` are null when the check could not be graded, or was skipped.
 
     `panel` has each member's own judgment. `judgment` then has their joint verdicts, all replies and the whole usage.
@@ -181,7 +181,7 @@ class CheckResult(Envelope):
     findings: list[Finding] = Field(default_factory=list)
 
 
-class WorkspaceRecord(Envelope):
+class WorkspaceRecord(WireModel):
     """What the agent changed, as a unified diff, and its log of all turns, the one that broke down included."""
 
     diff: str = ""
@@ -189,7 +189,7 @@ class WorkspaceRecord(Envelope):
     confined: bool = False
 
 
-class TrialKey(Envelope):
+class TrialKey(WireModel):
     case_id: Name
     repeat: Count = 0
 
@@ -260,7 +260,7 @@ class TrialResult(TrialKey):
         return self
 
 
-class Rate(Envelope):
+class Rate(WireModel):
     """`count` of the `of` scored trials to which such a category was relevant. With none, `rate` is null."""
 
     count: int
@@ -269,7 +269,7 @@ class Rate(Envelope):
     interval: tuple[float, float] | None
 
 
-class AtK(Envelope):
+class AtK(WireModel):
     """The chance that at least one of k tries passes, and that all do, over the `cases` with k scored trials."""
 
     k: int
@@ -278,7 +278,7 @@ class AtK(Envelope):
     pass_hat_k: float
 
 
-class Reliability(Envelope):
+class Reliability(WireModel):
     """A `flaky` case passed some of its repeats, and not all.
 
     `cut_short` cases had repeats skipped. With any, `flaky` is only a lower bound, and `at` is empty.
@@ -289,14 +289,14 @@ class Reliability(Envelope):
     cut_short: int = 0
 
 
-class CriteriaTotals(Envelope):
+class CriteriaTotals(WireModel):
     """Over every trial's `criteria` checks. A trial that the judge never saw adds to neither."""
 
     met: int
     of: int
 
 
-class TagRate(Envelope):
+class TagRate(WireModel):
     """The pass rate of the `cases` with one tag, of whose trials `passed` of the `scored` did."""
 
     cases: int
@@ -307,7 +307,7 @@ class TagRate(Envelope):
     interval: tuple[float, float] | None
 
 
-class KnownFailures(Envelope):
+class KnownFailures(WireModel):
     """The cases with `xfail`. `passing` of them passed every trial, and `passing_ids` names the first of those."""
 
     cases: int
@@ -317,7 +317,7 @@ class KnownFailures(Envelope):
     errors: int
 
 
-class Summary(Envelope):
+class Summary(WireModel):
     """Counts are of trials; `pending` ones have no result yet, and become `unscored` when the run ends.
 
     The times, `tags` and `xfail` are filled in then too.
@@ -359,7 +359,7 @@ class Summary(Envelope):
         return self.unscored - self.skipped
 
 
-class GateVerdict(Envelope):
+class GateVerdict(WireModel):
     """`conclusive` is false when the run gives no verdict on the agent, good or bad."""
 
     passed: bool

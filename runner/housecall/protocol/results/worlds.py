@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from housecall.protocol.base import Count, Envelope, Json, JsonObject
-from housecall.protocol.suite.checks.values import json_identity
+from housecall.protocol.base import Count, Json, JsonObject, WireModel
+from housecall.protocol.checks.matching.values import json_identity
 from housecall.protocol.suite.worlds.conditions import Record
 
 Refusal = Literal["unknown_tool", "bad_arguments", "not_found", "conflict", "guard", "too_large", "step_limit", "ended"]
 
 
-class WorldCall(Envelope):
+class WorldCall(WireModel):
     """`args` are as the agent gave them, and `at` is the world's time. A refused call changed nothing."""
 
     name: str
@@ -23,7 +23,7 @@ class WorldCall(Envelope):
     at: str
 
 
-class Change(Envelope):
+class Change(WireModel):
     """One record that ended otherwise than it began."""
 
     collection: str
@@ -43,7 +43,7 @@ class Change(Envelope):
         return [key for key in before | after if key not in kept]
 
 
-class WorldRecord(Envelope):
+class WorldRecord(WireModel):
     """`steps` counts every call, though only the first few past the step limit are in `calls`."""
 
     changes: list[Change] = Field(default_factory=list)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from housecall.protocol.base import Count, Envelope, Label, Sha256, Spec, Text
+from housecall.protocol.base import Count, Label, Sha256, Spec, Text, WireModel
 from housecall.protocol.limits import KIB
 from housecall.protocol.text import clip, printable
 
@@ -68,7 +68,7 @@ class CaseFile(Spec):
     evaluator_only: bool = False
 
 
-class GeneratedFile(Envelope):
+class GeneratedFile(WireModel):
     """A file that a trial made. The size and hash are those of the stored copy, from which secrets are taken out.
 
     `not_stored` says why the server does not have it, in the rare case that it does not.

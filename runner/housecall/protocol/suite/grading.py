@@ -112,7 +112,7 @@ _AGREES_WITH_EXPECTED = CorrectCheck()
 _WORKED = re.compile(r"^#### *-?\d[\d,.]*\s*\Z", re.MULTILINE)
 
 
-class Applied(NamedTuple):
+class AppliedCheck(NamedTuple):
     """A check where it applies: to one turn, counted from 0, or to the whole trial."""
 
     check: AnyCheck
@@ -129,7 +129,7 @@ class Fault(NamedTuple):
     earlier: Where | None = None
 
 
-def applied_checks(plan: Plan, case: Case, without_expected: Container[str] = ()) -> list[Applied]:
+def applied_checks(plan: Plan, case: Case, without_expected: Container[str] = ()) -> list[AppliedCheck]:
     """The case's checks in order. An `expected` that no check reads gets the default one.
 
     Only the device can tell which Python functions are `without_expected`. Any other is taken to read it.
@@ -138,24 +138,24 @@ def applied_checks(plan: Plan, case: Case, without_expected: Container[str] = ()
     def reads(check: AnyCheck) -> bool:
         return check.function not in without_expected if isinstance(check, PythonCheck) else check.reads_expected
 
-    applied: list[Applied] = []
+    applied: list[AppliedCheck] = []
     # These come last, since stored results know the written checks by their places.
-    added: list[Applied] = []
+    added: list[AppliedCheck] = []
     is_read = case.expected is None
     for index, turn in enumerate(case.turns):
         if turn.expected is None:
             is_last = index == len(case.turns) - 1
             is_read |= any(reads(check) if is_last else check.needs_expected for check in turn.checks)
-            applied += [Applied(check, case.expected, index) for check in turn.checks]
+            applied += [AppliedCheck(check, case.expected, index) for check in turn.checks]
             continue
-        applied += [Applied(check, turn.expected, index) for check in turn.checks]
+        applied += [AppliedCheck(check, turn.expected, index) for check in turn.checks]
         if not any(map(reads, turn.checks)):
             (added if turn.checks else applied).append(_default(plan, turn.expected, index))
     overall = [*plan.checks, *case.checks]
     is_task = any(map(is_held_out, overall))
     if is_task and plan.judge and not any(isinstance(check, JudgeCheck) for check in overall):
         overall.append(RubricCheck())
-    applied += [Applied(check, case.expected) for check in overall]
+    applied += [AppliedCheck(check, case.expected) for check in overall]
     if not (is_read or any(map(reads, overall))):
         applied.append(_default(plan, case.expected))
     applied += added
@@ -165,22 +165,22 @@ def applied_checks(plan: Plan, case: Case, without_expected: Container[str] = ()
     return [each._replace(weight=weight) for each, weight in zip(applied, weights, strict=True)]
 
 
-def _default(plan: Plan, expected: Any, turn: int | None = None) -> Applied:
+def _default(plan: Plan, expected: Any, turn: int | None = None) -> AppliedCheck:
     if plan.judge:
-        return Applied(_AGREES_WITH_EXPECTED, expected, turn)
+        return AppliedCheck(_AGREES_WITH_EXPECTED, expected, turn)
     is_worked = isinstance(expected, str) and _WORKED.search(expected)
-    return Applied(_ENDS_IN_EXPECTED if is_worked else _CONTAINS_EXPECTED, expected, turn)
+    return AppliedCheck(_ENDS_IN_EXPECTED if is_worked else _CONTAINS_EXPECTED, expected, turn)
 
 
-def pass_score_of(plan: Plan, applied: Sequence[Applied]) -> float | None:
+def pass_score_of(plan: Plan, applied: Sequence[AppliedCheck]) -> float | None:
     return plan.pass_score or (PASS_SCORE if _is_task(applied) else None)
 
 
-def rounds_of(plan: Plan, applied: Sequence[Applied]) -> int:
+def rounds_of(plan: Plan, applied: Sequence[AppliedCheck]) -> int:
     return plan.rounds or (ROUNDS if _is_task(applied) else 1)
 
 
-def _is_task(applied: Sequence[Applied]) -> bool:
+def _is_task(applied: Sequence[AppliedCheck]) -> bool:
     return applied[-1].weight is not None
 
 
@@ -293,7 +293,7 @@ def _case_faults(plan: Plan, case: Case, where: Where) -> Iterator[Fault]:
             yield Fault((*where, *inner, "expected"), message)
 
 
-def _grades_code_that_is_not_there(case: Case, applied: Sequence[Applied]) -> bool:
+def _grades_code_that_is_not_there(case: Case, applied: Sequence[AppliedCheck]) -> bool:
     return any(
         isinstance(each.check, RubricCheck) and "dimensions" not in each.check.model_fields_set for each in applied
     ) and not (case.setup or case.files or any(isinstance(each.check, WorkspaceCheck) for each in applied))

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from housecall.protocol.base import Name, Spec, Text
-from housecall.protocol.default_model import DEFAULT_MODEL
-from housecall.protocol.limits import MAX_DEADLINE_SECONDS
+from housecall.protocol.limits import DEFAULT_MODEL, MAX_DEADLINE_SECONDS
 
 Seconds = Annotated[float, Field(gt=0, le=MAX_DEADLINE_SECONDS)]
 PerMillion = Annotated[float, Field(ge=0, le=1e6)]

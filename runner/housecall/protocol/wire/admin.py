@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Literal
 
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.results.runs import Status
 from housecall.protocol.wire.devices import OfferedTarget
 
 
-class Offers(Envelope):
+class Offers(WireModel):
     capabilities: list[str] = []
     labels: dict[str, str] = {}
     targets: list[OfferedTarget] = []
@@ -45,7 +45,7 @@ class KnownRunner(Offers):
     created_at: datetime
 
 
-class QueuedRun(Envelope):
+class QueuedRun(WireModel):
     """`age_seconds` counts from its submission. It fails at `expires_at` if no online runner could take it then."""
 
     id: str
@@ -61,7 +61,7 @@ class QueuedRun(Envelope):
     expires_at: datetime | None
 
 
-class HeldLease(Envelope):
+class HeldLease(WireModel):
     """`seconds_left` is 0 for a lease that has lapsed and is about to be taken back."""
 
     run_id: str
@@ -77,7 +77,7 @@ class HeldLease(Envelope):
     leased_at: datetime
 
 
-class Moment(Envelope):
+class Moment(WireModel):
     """One step of a run's timeline. `text` says it all; the other fields are for programs."""
 
     at: datetime
@@ -90,7 +90,7 @@ class Moment(Envelope):
     ending: str | None = None
 
 
-class Timeline(Envelope):
+class Timeline(WireModel):
     run_id: str
     suite: str
     status: Status

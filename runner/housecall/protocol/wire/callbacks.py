@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from housecall.protocol.base import Count, Envelope, ErrorText, JsonObject, Label, Name, Notes, Sha256
+from housecall.protocol.base import Count, ErrorText, JsonObject, Label, Name, Notes, Sha256, WireModel
 from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
 from housecall.protocol.results.comparison import Source
 from housecall.protocol.results.trials import Outcome, TrialKey, TrialResult, Usage
@@ -26,17 +26,17 @@ ArtifactName = Literal[
 ARTIFACT_NAMES: tuple[str, ...] = get_args(ArtifactName)
 
 
-class Callback(Envelope):
+class Callback(WireModel):
     lease_token: str
 
 
-class Accepted(Envelope):
+class Accepted(WireModel):
     """The answer to a callback: the lease now lasts this much longer."""
 
     lease_seconds: float
 
 
-class Activity(Envelope):
+class Activity(WireModel):
     id: str
     label: str
     state: str
@@ -65,7 +65,7 @@ def _short_text(value: Any) -> str:
     return clip(printable(str(value)), 200) if isinstance(value, str | int | float) else ""
 
 
-class Progress(Envelope):
+class Progress(WireModel):
     stage: Stage
     cases_done: Annotated[int | None, BeforeValidator(_count_or_none)] = None
     cases_total: Annotated[int | None, BeforeValidator(_count_or_none)] = None
@@ -89,7 +89,7 @@ def _has_id(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-class WorldStart(Envelope):
+class WorldStart(WireModel):
     """What the server keeps of a `World`, which may be given in its place: the records with which each trial began."""
 
     model_config = ConfigDict(from_attributes=True)
@@ -158,7 +158,7 @@ class ReleaseCallback(Callback):
     leaving: bool = False
 
 
-class WatchersReply(Envelope):
+class WatchersReply(WireModel):
     watching: int
 
 
@@ -193,7 +193,7 @@ class ReportCallback(Callback):
     outcomes: Annotated[list[Outcome], Field(max_length=4)] = []
 
 
-class Generated(Envelope):
+class Generated(WireModel):
     """What a generation stage made, under the hash of all that went into it. Null if nothing is stored."""
 
     value: dict[str, Any] | None = None
@@ -213,7 +213,7 @@ class BlobCallback(Callback):
     sha256: str
 
 
-class MissingFiles(Envelope):
+class MissingFiles(WireModel):
     files: list[Sha256] = []
 
 
@@ -232,5 +232,5 @@ class CompleteCallback(Callback):
     exit_code: int | None = None
 
 
-class CompleteReply(Envelope):
+class CompleteReply(WireModel):
     status: str

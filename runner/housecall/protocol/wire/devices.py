@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from housecall.protocol.base import Envelope, Label, Name
+from housecall.protocol.base import Label, Name, WireModel
 from housecall.protocol.wire.frames import PROTOCOL_VERSION
 
 MAX_OFFERS = 200
@@ -12,13 +12,13 @@ MAX_OFFERS = 200
 Labels = Annotated[dict[Name, Name], Field(max_length=64)]
 
 
-class Probe(Envelope):
+class Probe(WireModel):
     url: Label
     ok: bool
     why: Label | None = None
 
 
-class Discovery(Envelope):
+class Discovery(WireModel):
     """How the device found its agent, and what it passed over."""
 
     url: Label | None = None
@@ -27,7 +27,7 @@ class Discovery(Envelope):
     probed: Annotated[list[Probe], Field(max_length=200)] = []
 
 
-class Device(Envelope):
+class Device(WireModel):
     """A machine plus a project folder."""
 
     device_id: Name
@@ -42,7 +42,7 @@ class Device(Envelope):
     discovery: Discovery | None = None
 
 
-class OfferedTarget(Envelope):
+class OfferedTarget(WireModel):
     name: Name
     revision: Name | None = None
 
@@ -59,7 +59,7 @@ class RegisterRequest(Device):
     ] = {}
 
 
-class RunnerIdentity(Envelope):
+class RunnerIdentity(WireModel):
     """`owner_id` is set when the runner takes only that person's runs."""
 
     runner_id: str
@@ -75,7 +75,7 @@ SLOW_DOWN_SECONDS = 5
 Scope = Literal["login", "pair"]
 
 
-class CodeRequest(Envelope):
+class CodeRequest(WireModel):
     """`login` asks for the person's API key. `pair` asks for a runner identity, and needs `device_id`."""
 
     client_id: Label | None = None
@@ -87,7 +87,7 @@ class CodeRequest(Envelope):
     platform: Label | None = None
 
 
-class CodeReply(Envelope):
+class CodeReply(WireModel):
     device_code: str
     user_code: str
     verification_uri: str
@@ -98,13 +98,13 @@ class CodeReply(Envelope):
     server_version: str = ""
 
 
-class TokenRequest(Envelope):
+class TokenRequest(WireModel):
     grant_type: Label
     device_code: Label = ""
     client_id: Label | None = None
 
 
-class TokenReply(Envelope):
+class TokenReply(WireModel):
     access_token: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$", repr=False)]
     token_type: str = "Bearer"
     scope: Scope
@@ -112,7 +112,7 @@ class TokenReply(Envelope):
     team: str
 
 
-class LoggedOut(Envelope):
+class LoggedOut(WireModel):
     """Which kind of credential was revoked."""
 
     scope: Scope

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 from typing import Any
 
-from housecall.protocol.base import Envelope
+from housecall.protocol.base import WireModel
 from housecall.protocol.suite.spec import RunSpec
 
 PROTOCOL_VERSION = 1
@@ -17,7 +17,7 @@ AGENT_EVAL_V1 = "agent_eval_v1"
 ENGINE = "housecall"
 
 
-class Hello(Envelope):
+class Hello(WireModel):
     """The first event of every stream. A runner that hears nothing for three pings reconnects."""
 
     runner_id: str
@@ -26,14 +26,14 @@ class Hello(Envelope):
     ping_seconds: float = 15
 
 
-class JobFile(Envelope):
+class JobFile(WireModel):
     path: str
     text: str | None = None
     sha256: str | None = None
     size: int | None = None
 
 
-class EvalJob(Envelope):
+class EvalJob(WireModel):
     """A leased run. `spec` is a RunSpec, left raw so that a runner can refuse one that it does not understand."""
 
     id: str
@@ -54,7 +54,7 @@ class EvalJob(Envelope):
     submitted_by: str | None = None
 
 
-class Cancel(Envelope):
+class Cancel(WireModel):
     """This attempt at the run is over: it was cancelled, passed its deadline or lost its lease."""
 
     id: str
@@ -62,18 +62,18 @@ class Cancel(Envelope):
     reason: str = ""
 
 
-class Frame(Envelope):
+class Frame(WireModel):
     """One stream event, as the long poll carries it."""
 
     event: str
     data: dict[str, Any]
 
 
-class PollRequest(Envelope):
+class PollRequest(WireModel):
     wait: float = 20
 
 
-class PollReply(Envelope):
+class PollReply(WireModel):
     events: list[Frame]
 
 

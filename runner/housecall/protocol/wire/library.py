@@ -1,13 +1,12 @@
-"""What a team keeps on its server: versions of suites, behaviors, and their settings."""
+"""What a team keeps on its server: versions of suites, behaviors, their settings, and spreadsheets."""
 
 from datetime import datetime
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_serializer, model_validator
 
-from housecall.protocol.base import Envelope, Name, Share, Spec, Text
-from housecall.protocol.default_model import DEFAULT_MODEL
-from housecall.protocol.limits import MAX_CONCURRENCY
+from housecall.protocol.base import Name, Share, Spec, Text, WireModel
+from housecall.protocol.limits import DEFAULT_MODEL, MAX_CONCURRENCY
 from housecall.protocol.suite.behaviors import (
     DEFAULT_MAX_TURNS,
     DEFAULT_PROMPTS,
@@ -30,7 +29,7 @@ class PushRequest(Spec):
     suite: Suite
 
 
-class SuiteVersion(Envelope):
+class SuiteVersion(WireModel):
     """`targets` is empty if the suite leaves that to the device. `needs_exec` says why it needs --allow-exec."""
 
     id: str
@@ -88,7 +87,7 @@ class EvalSettings(Spec):
         return [Model(name=name) for name in dict.fromkeys([self.model, self.judge_model or self.model])]
 
 
-class TeamBehavior(Envelope):
+class TeamBehavior(WireModel):
     id: str
     name: str
     title: str
@@ -98,7 +97,7 @@ class TeamBehavior(Envelope):
     group: str | None = None
 
 
-class TeamBehaviors(Envelope):
+class TeamBehaviors(WireModel):
     behaviors: list[TeamBehavior]
 
 
@@ -123,3 +122,13 @@ class BehaviorChange(Spec):
     enabled: bool | None = None
     title: Name | None = None
     description: Prose | None = None
+
+
+class UploadedSpreadsheet(WireModel):
+    """`runs` counts those that were started from it, with their retries."""
+
+    id: str
+    filename: str
+    uploaded_by: str
+    created_at: datetime
+    runs: int

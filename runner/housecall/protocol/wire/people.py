@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field
 
-from housecall.protocol.base import Envelope, Name, Spec
+from housecall.protocol.base import Name, Spec, WireModel
 
 Role = Literal["viewer", "member", "admin"]
 # From the least that may be done to the most.
@@ -32,7 +32,7 @@ KeySeconds = Annotated[float, Field(gt=0, le=MAX_KEY_SECONDS)]
 LinkSeconds = Annotated[float, Field(gt=0, le=MAX_LINK_SECONDS)]
 
 
-class User(Envelope):
+class User(WireModel):
     id: str
     email: str
     name: str
@@ -42,7 +42,7 @@ class User(Envelope):
     deactivated_at: datetime | None = None
 
 
-class ApiKey(Envelope):
+class ApiKey(WireModel):
     """`owner` is an email, or null for a key of the team. `role` is what the key may do now."""
 
     id: str
@@ -63,7 +63,7 @@ class CreatedKey(ApiKey):
     key: str
 
 
-class Credential(Envelope):
+class Credential(WireModel):
     """A key or a pairing that still works. `owner` is null for a key of the team.
 
     `runners` names the devices whose runners rely on it.
@@ -78,7 +78,7 @@ class Credential(Envelope):
     runners: list[str] = []
 
 
-class Me(Envelope):
+class Me(WireModel):
     """`user` is null for a key of the team."""
 
     team: str
@@ -88,7 +88,7 @@ class Me(Envelope):
     key: ApiKey | None = None
 
 
-class Invitation(Envelope):
+class Invitation(WireModel):
     id: str
     email: str
     role: Role
@@ -96,7 +96,7 @@ class Invitation(Envelope):
     expires_at: datetime
 
 
-class OneTimeLink(Envelope):
+class OneTimeLink(WireModel):
     """Whoever opens `url` first can choose the account's password, so pass it on privately."""
 
     id: str
@@ -105,14 +105,14 @@ class OneTimeLink(Envelope):
     expires_at: datetime
 
 
-class ViewLink(Envelope):
+class ViewLink(WireModel):
     """The first browser to open `url` acts as the key that made it. Add `?next=PATH` to choose its first page."""
 
     url: str
     expires_at: datetime
 
 
-class AuditEntry(Envelope):
+class AuditEntry(WireModel):
     id: int
     at: datetime
     actor: str

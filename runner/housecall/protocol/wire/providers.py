@@ -6,8 +6,8 @@ from datetime import datetime
 
 from pydantic import Field
 
-from housecall.protocol.base import Envelope
-from housecall.protocol.default_model import DEFAULT_MODEL
+from housecall.protocol.base import WireModel
+from housecall.protocol.limits import DEFAULT_MODEL
 from housecall.protocol.suite.models import Model
 
 TITLES = {
@@ -80,7 +80,7 @@ def is_provider_name(name: str) -> bool:
     return bool(well_formed) and not key_variable(name).startswith("HOUSECALL_")
 
 
-class SavedKey(Envelope):
+class SavedKey(WireModel):
     """All that is ever shown of a saved key. `problem` says why it cannot be used, if it cannot."""
 
     provider: str
@@ -90,15 +90,15 @@ class SavedKey(Envelope):
     problem: str | None = None
 
 
-class SavedKeys(Envelope):
+class SavedKeys(WireModel):
     keys: list[SavedKey]
 
 
-class SaveKeyRequest(Envelope):
+class SaveKeyRequest(WireModel):
     key: str = Field(repr=False)
 
 
-class RemovedKey(Envelope):
+class RemovedKey(WireModel):
     """`removed` is false if none was saved."""
 
     removed: bool

@@ -5,8 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from housecall.protocol.base import Envelope, Name, Notes
-from housecall.protocol.results.comparison import Terms
+from housecall.protocol.base import Name, Notes, WireModel
+from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import Page, Run
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.spec import RunSpec, Suite
@@ -16,7 +16,7 @@ from housecall.protocol.wire.library import EvalSettings, Reference
 MAX_RUNS = 1000
 
 
-class Work(Terms):
+class RunSubmission(ComparisonOptions):
     """A suite as in its file, runs that are already expanded, a stored suite, or some of the team's behaviors.
 
     `settings` override the stored ones key by key, and `target` is a name that the device knows.
@@ -47,7 +47,7 @@ class Work(Terms):
         return self.suite.expand() if self.suite else self.runs or []
 
 
-class MintRequest(Work):
+class MintRequest(RunSubmission):
     """The leases also bring the saved keys of `providers`, for a target that is a model.
 
     Only whoever mints can name them, or a token would be worth all of the team's keys.
@@ -62,7 +62,7 @@ class MintRequest(Work):
         return self
 
 
-class MintedSession(Envelope):
+class MintedSession(WireModel):
     """`command` redeems the token, when it is run in the agent's project."""
 
     id: str
@@ -75,13 +75,13 @@ class ClaimRequest(Device):
     token: str
 
 
-class ClaimedRun(Envelope):
+class ClaimedRun(WireModel):
     id: str
     suite: str
     run: str
 
 
-class ClaimProblem(Envelope):
+class ClaimProblem(WireModel):
     behavior_id: str
     name: str = ""
     error: str
@@ -95,24 +95,24 @@ class Claim(RunnerIdentity):
     problems: list[ClaimProblem] = []
 
 
-class Unfinished(Envelope):
+class Unfinished(WireModel):
     """The runs of a session that have yet to end."""
 
     runs: list[ClaimedRun]
 
 
-class Reported(Envelope):
+class Reported(WireModel):
     run: Run
     results: Page[TrialResult]
 
 
-class QueueRequest(Work):
+class QueueRequest(RunSubmission):
     labels: Labels = {}
     device_id: Name | None = None
     notes: Annotated[dict[Name, Notes], Field(max_length=MAX_RUNS)] = {}  # warnings about each suite, by its name
 
 
-class Queued(Envelope):
+class Queued(WireModel):
     session_id: str
     runs: list[Run]
     problems: list[ClaimProblem] = []

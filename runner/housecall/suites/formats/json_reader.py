@@ -12,11 +12,11 @@ from housecall.suites.document import (
     MAX_DEPTH,
     MAX_PROBLEMS,
     TOO_DEEP,
-    Bare,
     Document,
     Place,
     SuiteError,
     TextFile,
+    Unquoted,
     at,
     duplicate_key,
 )
@@ -51,7 +51,9 @@ def _constant(_: str) -> NoReturn:
     raise _Refused
 
 
-_DECODER = json.JSONDecoder(parse_int=Bare, parse_float=Bare, parse_constant=_constant, object_pairs_hook=_object)
+_DECODER = json.JSONDecoder(
+    parse_int=Unquoted, parse_float=Unquoted, parse_constant=_constant, object_pairs_hook=_object
+)
 
 
 def read_json(file: TextFile) -> Document:

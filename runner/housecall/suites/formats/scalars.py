@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from housecall.protocol.text import well_formed
-from housecall.suites.document import MAX_DEPTH, TOO_DEEP, Bare, Document, SuiteError, Where, quote
+from housecall.suites.document import MAX_DEPTH, TOO_DEEP, Document, SuiteError, Unquoted, Where, quote
 
 # Everything under these keys is JSON. An object under `input`, `expected` or `value` is JSON too.
 _JSON_KEYS = frozenset({"args", "schema", "metadata", "body", "where", "collections", "set", "config"})
@@ -89,7 +89,7 @@ class _Settler:
         return key == "value" and holder.get("type") == "equals"
 
     def _json(self, value: Any, where: Where) -> Any:
-        if isinstance(value, Bare):
+        if isinstance(value, Unquoted):
             return _WORDS[value] if value in _WORDS else self._number(value, where)
         if isinstance(value, str):
             return well_formed(value)

@@ -11,7 +11,7 @@ import aiohttp
 from aiohttp.connector import Connection
 from yarl import URL
 
-from housecall.protocol.text import clip
+from housecall.protocol.text import preview
 from housecall.system.net.authorities import UnusableAuthorities, explain_refusal, trusting
 from housecall.system.net.proxies import Proxies, UnusableProxy
 
@@ -164,10 +164,6 @@ async def read_preview(response: aiohttp.ClientResponse, limit: int = 300) -> st
     except aiohttp.ClientError:
         pass
     return preview(body.decode(errors="replace"), limit)
-
-
-def preview(text: str, limit: int = 300) -> str:
-    return clip(" ".join(clip(text, 8 * limit).split()), limit)
 
 
 def never_connected(error: BaseException) -> bool:

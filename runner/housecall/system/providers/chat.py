@@ -8,7 +8,7 @@ from yarl import URL
 
 from housecall.protocol.results.trials import ToolCall, Usage
 from housecall.protocol.suite.cases import Message
-from housecall.system.net.client import preview
+from housecall.protocol.text import preview
 
 # "malformed" is the model's doing, and "interrupted" the provider's.
 Ending = Literal["complete", "tool_call", "truncated", "refused", "filtered", "malformed", "interrupted", "unknown"]

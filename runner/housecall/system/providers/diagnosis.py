@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from housecall.protocol.suite.models import Model
-from housecall.protocol.text import as_text, json_excess, parse_json
-from housecall.system.net.client import preview
+from housecall.protocol.text import as_text, json_excess, parse_json, preview
 from housecall.system.net.retry import TryAgain, retry_after
 from housecall.system.providers.chat import Chat, dig, text_at
 from housecall.system.providers.endpoints import WORKSPACE_VARIABLE

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import aiohttp
 
 from housecall.protocol.limits import MAX_ANSWER_BYTES
-from housecall.protocol.text import parse_json
-from housecall.system.net.client import BodyTooLarge, preview
+from housecall.protocol.text import parse_json, preview
+from housecall.system.net.client import BodyTooLarge
 from housecall.system.net.sse import EventParser, LineSplitter
 from housecall.targets.answers import MAX_REPLY_BYTES
 from housecall.targets.base import WrongShape

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from aiohttp import web
 
-from housecall.stats.regressions import failures_needed
+from housecall.stats.comparison import failures_needed
 from tests.runner.cli.running.test_compare import git
 from tests.runner.device.daemon.test_daemon import daemon
 from tests.support.cli import numbered_cases

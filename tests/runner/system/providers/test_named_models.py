@@ -5,7 +5,7 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
-from housecall.protocol.default_model import DEFAULT_MODEL
+from housecall.protocol.limits import DEFAULT_MODEL
 from housecall.protocol.suite.models import Model
 from housecall.system.providers.prices import require_prices
 

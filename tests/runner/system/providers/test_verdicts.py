@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from housecall.checks.judging.verdicts import read_verdicts, verdict_outline
-from housecall.system.providers.json_replies import Unusable
+from housecall.protocol.json_replies import Unusable
 
 KEYS = ("criterion_1",)
 

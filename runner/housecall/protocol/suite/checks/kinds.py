@@ -5,9 +5,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from housecall.protocol.base import Count, FilledText, Json, JsonObject, Label, Name, Spec, Text
+from housecall.protocol.checks.matching.values import (
+    compile_pattern,
+    read_needles,
+    read_number,
+    read_pattern,
+    read_schema,
+)
 from housecall.protocol.suite.behaviors import Categories, Prose
 from housecall.protocol.suite.checks.base import CheckKind, Threshold, Weight, one_or_more
-from housecall.protocol.suite.checks.values import compile_pattern, read_needles, read_number, read_pattern, read_schema
 from housecall.protocol.suite.checks.workspace import (
     CommandCheck,
     FileContainsCheck,

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from housecall.protocol.base import FilledText, Text
+from housecall.protocol.checks.matching.values import read_pattern
 from housecall.protocol.suite.checks.base import CheckKind
-from housecall.protocol.suite.checks.values import read_pattern
 from housecall.protocol.suite.files import FileTexts, RelativePath
 from housecall.protocol.suite.models import Seconds
 from housecall.protocol.text import clip

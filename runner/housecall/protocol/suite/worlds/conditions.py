@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator
 
 from housecall.protocol.base import JsonObject
-from housecall.protocol.suite.checks.values import comparable, json_identity
+from housecall.protocol.checks.matching.values import comparable, json_identity
 from housecall.protocol.suite.templates import MISSING, follow
 from housecall.protocol.text import as_text, clip, suggest
 

@@ -5,8 +5,7 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from housecall.protocol.text import dump_json, parse_json
-from housecall.system.net.client import preview
+from housecall.protocol.text import dump_json, parse_json, preview
 from housecall.system.providers.chat import HttpResponse, ending_of, text_at
 from housecall.system.providers.failures import Cause, ModelFailure
 from housecall.system.providers.litellm import library, wire

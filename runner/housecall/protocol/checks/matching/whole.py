@@ -5,9 +5,58 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from housecall.checks.dates import Moment, moments_in
-from housecall.protocol.suite.checks.numbers import Number, boxed, is_formula, numbers_in, without_citations
-from housecall.protocol.suite.checks.values import comparable
+from housecall.protocol.checks.matching.numbers import Number, boxed, is_formula, numbers_in, without_citations
+from housecall.protocol.checks.matching.values import comparable
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|oct(?:ober)?|(?:nov|dec)(?:ember)?)\.?"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_IN_DIGITS = (
+    r"(?<!\d)(?<!\d[./:])(?:(?<!\d-)(?:"
+    r"(?P<year_first>\d{4}(?P<a>[-/.])\d\d?(?P=a)\d\d?(?!\d)(?:T(?=\d))?|\d{4}[\u5e74]\d\d?\u6708\d\d?\u65e5)"
+    r"|(?P<year_last>\d\d?(?P<b>[-/.])\d\d?(?P=b)\d{4})(?!\d))"
+    r"|(?P<half_day>(?:1[0-2]|0?[1-9])(?::\d\d){0,2}\s?(?ai:[ap](?:m\b|\.m\b\.?)))"
+    r"|(?P<time>\d\d?:\d\d(?::\d\d)?)(?!:?\d))"
+)
+_DIGITS_ONLY = re.compile(_IN_DIGITS)
+_ANY = re.compile(
+    rf"\b(?P<named>(?:{_MONTH}\s{_DAY}|{_DAY}(?:\sof\s|[\s-]){_MONTH}),?[\s-]\d{{4}})(?!\d)|{_IN_DIGITS}", re.IGNORECASE
+)
+
+
+class DateOrTime(NamedTuple):
+    """`readings` are each a year, month and day, or an hour, minute and second. 3/1/2026 has two."""
+
+    text: str
+    start: int
+    end: int
+    readings: tuple[tuple[int, ...], ...]
+    is_date: bool = True
+
+
+def moments_in(text: str, month_names: bool) -> Iterator[DateOrTime]:
+    for found in (_ANY if month_names else _DIGITS_ONLY).finditer(text):
+        figures = [int(each) for each in re.findall(r"\d+", found[0])]
+        if found["half_day"]:
+            figures[0] = figures[0] % 12 + 12 * ("p" in found[0].lower())
+        if found["half_day"] or found["time"]:
+            yield DateOrTime(found[0], *found.span(), ((*figures, 0, 0)[:3],), is_date=False)
+            continue
+        if found["year_first"]:
+            dates = [tuple(figures)]
+        elif found["year_last"]:
+            first, second, year = figures
+            # With points, the day comes first wherever dates are written so.
+            dates = [(year, second, first), *([] if found["b"] == "." else [(year, first, second)])]
+        else:
+            month = next(number for number, name in enumerate(_MONTHS, 1) if name in found[0].casefold())
+            dates = [(figures[1], month, figures[0])]
+        if possible := tuple(date for date in dict.fromkeys(dates) if 1 <= date[1] <= 12 and 1 <= date[2] <= 31):
+            yield DateOrTime(found[0], *found.span(), possible)
+
 
 # Stands for a number or a date while the words around it are compared. Unicode keeps it out of real text.
 _VALUE = "\ufdd0"
@@ -47,7 +96,7 @@ _PREFIX = re.compile(
     r"(?<!\w)(?:[\u05d1\u05d4\u05d5\u05db\u05dc\u05de\u05e9]{1,2}|[\u0648\u0641]?[\u0628\u0643\u0644]?(?:\u0627?\u0644)?)\Z"
 )
 
-Value = Number | Moment
+Value = Number | DateOrTime
 
 
 class Found(NamedTuple):
@@ -158,7 +207,7 @@ def _is_in_word(character: str) -> bool:
 
 def _same(wanted: Value, given: Value) -> bool | None:
     """None if that depends on how one of them is read."""
-    if isinstance(given, Moment):
+    if isinstance(given, DateOrTime):
         if isinstance(wanted, Number):
             whole_hour = re.fullmatch(r"(\d+)\D+", given.text)
             return wanted.text == (str(given.readings[0][0]) if given.is_date else whole_hour and whole_hour[1])
@@ -167,7 +216,7 @@ def _same(wanted: Value, given: Value) -> bool | None:
         if wanted.is_date != given.is_date or not set(wanted.readings) & set(given.readings):
             return False
         return wanted.readings == given.readings or None
-    if isinstance(wanted, Moment):
+    if isinstance(wanted, DateOrTime):
         return False
     if wanted.unit and wanted.unit != given.unit and (given.unit or wanted.unit == "%"):
         return None if not given.unit and given.value in wanted.others else False

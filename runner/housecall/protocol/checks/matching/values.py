@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from housecall.protocol.suite.checks.numbers import MAX_DIGITS, final_number, spell
+from housecall.protocol.checks.matching.numbers import MAX_DIGITS, final_number, spell
 from housecall.protocol.text import as_text, clip, map_text
 
 if TYPE_CHECKING:

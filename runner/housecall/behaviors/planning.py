@@ -1,11 +1,13 @@
-"""Spread the cases that are asked for over the categories and the axes, and say what a set leaves uncovered."""
+"""Plan the cases of a behavior: their spread over categories and axes, and the model calls that they take."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from housecall.protocol.base import Name, Spec
 from housecall.protocol.suite.behaviors import Category
 from housecall.protocol.text import clip
+from housecall.protocol.wire.callbacks import Stage
 
 Kind = Literal["prompt", "scenario"]
 
@@ -60,3 +62,20 @@ def coverage_notes(categories: Sequence[Category], filled: Iterable[Slot]) -> li
             f"Uncovered: {clip(', '.join(gaps), 350)}."
         )
     return notes
+
+
+# Cases that one call writes. More, and a reply is cut off or grows repetitive; fewer, and the brief is paid more often.
+BATCH_SIZE = 10
+
+
+def model_calls(prompts: int, scenarios: int, max_turns: int) -> dict[Stage, int]:
+    """For a first run in which no reply is asked for again and every scenario takes all its turns.
+
+    A later run skips the first two stages. The agent's own calls are not counted.
+    """
+    return {
+        "systematize": 1,
+        "test_set": math.ceil(prompts / BATCH_SIZE) + math.ceil(scenarios / BATCH_SIZE),
+        "inference": scenarios * max_turns,
+        "judge": prompts + scenarios,
+    }

@@ -1,0 +1,1 @@
+"""Find and compare text, numbers, dates, choices and patterns in an answer."""
