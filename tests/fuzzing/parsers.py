@@ -23,7 +23,7 @@ from housecall.integrations.coding_agents.adapter import Setting
 from housecall.integrations.coding_agents.events import EventStream
 from housecall.integrations.coding_agents.target import ADAPTERS
 from housecall.integrations.coding_agents.turn import MAX_LOG_CHARS, Turn, spent
-from housecall.protocol.json_replies import Unusable
+from housecall.protocol.json_replies import UnusableReply
 from housecall.protocol.results.trials import Quote
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.behaviors import Category
@@ -170,7 +170,7 @@ def read_reply(data):
     try:
         for each in read(reply.decode(errors="replace")):
             survives_storage(each)
-    except Unusable as error:
+    except UnusableReply as error:
         assert str(error).encode()
         return False
     return True

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import CUT, as_text, printable
-from housecall.reports.csv import cell
+from housecall.wording.csv_cells import cell
 from housecall.wording.trials import reason
 from housecall_server.spreadsheets.cases import RunRows
 

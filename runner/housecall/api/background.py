@@ -10,16 +10,16 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
-from housecall.api.messages import Messages
-from housecall.system.net.open_files import raise_open_file_limit
-from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.api.progress import StderrProgress
+from housecall.system.descriptors import raise_open_file_limit
+from housecall.system.processes.python.in_process import InProcessFunctions
 from housecall.system.signals import handling
 from housecall.system.waiting import unless
 
 Value = TypeVar("Value")
 
 # It is given the place for the user's functions, and an event after which it should start nothing new.
-Work = Callable[[OwnFunctions, asyncio.Event], Coroutine[Any, Any, Value]]
+Work = Callable[[InProcessFunctions, asyncio.Event], Coroutine[Any, Any, Value]]
 
 # How long the loop of async functions may take to stop. Only one that a function blocks needs more.
 _LOOP_STOP_SECONDS = 1.0
@@ -29,7 +29,7 @@ class Stopped(Exception):
     """The work was ended before it had a value."""
 
 
-class Background(Generic[Value]):
+class BackgroundWork(Generic[Value]):
     """One piece of work, done once. `drain` and `abort` may be called from any thread, or from a signal handler."""
 
     def __init__(self, work: Work[Value]) -> None:
@@ -79,12 +79,12 @@ class Background(Generic[Value]):
             self._loop.call_soon_threadsafe(action, *args)
 
     def _start(self, users_loop: asyncio.AbstractEventLoop) -> threading.Thread:
-        functions = OwnFunctions(users_loop, Messages().say)
+        functions = InProcessFunctions(users_loop, StderrProgress().say)
         thread = threading.Thread(target=self._run, args=(functions,), name="housecall", daemon=True)
         thread.start()
         return thread
 
-    def _run(self, functions: OwnFunctions) -> None:
+    def _run(self, functions: InProcessFunctions) -> None:
         try:
             raise_open_file_limit()
             with _collector_as_found(), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
@@ -94,7 +94,7 @@ class Background(Generic[Value]):
         else:
             self._outcome.set_result(value)
 
-    async def _main(self, functions: OwnFunctions) -> Value:
+    async def _main(self, functions: InProcessFunctions) -> Value:
         try:
             return await unless(self._aborted, self._work(functions, self._draining), Stopped)
         finally:
@@ -107,7 +107,7 @@ class Background(Generic[Value]):
                 self.abort()
                 return
             self.drain()
-            self._soon(Messages().say, "Stopping after the trials in flight. Press Ctrl-C again to abort them.")
+            self._soon(StderrProgress().say, "Stopping after the trials in flight. Press Ctrl-C again to abort them.")
             if patience is not None:
                 self._soon(self._loop.call_later, patience, self.abort)
 

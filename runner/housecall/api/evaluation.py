@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from housecall.api.background import Background, Stopped
-from housecall.api.messages import Messages
-from housecall.api.naming import name_of, reference_to, require_callable
+from housecall.api.background import BackgroundWork, Stopped
+from housecall.api.function_names import name_of, reference_to, require_callable
+from housecall.api.progress import StderrProgress
 from housecall.api.report import Report
 from housecall.api.suites import Suite
 from housecall.client.runs import get_leaderboards
@@ -31,7 +31,7 @@ from housecall.suites.in_memory import suite_in_memory, with_config
 from housecall.suites.load import AddedChecks, LoadedSuite, Overrides, collector_paused
 from housecall.suites.readers import load_suites
 from housecall.system.files import find_home
-from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.processes.python.in_process import InProcessFunctions
 from housecall.system.processes.python.signatures import CHECK, NO_MODULE, TARGET
 
 Function = Callable[..., Any]
@@ -69,13 +69,13 @@ def evaluate(
     A gate that fails is in the report. Raises UsageError if nothing was run, and HousecallError if the run could
     not be finished.
     """
-    background = Background(partial(_evaluate, suite, target, checks, options))
+    background = BackgroundWork(partial(_evaluate, suite, target, checks, options))
     # A SIGTERM that would end the process is put off until the answers are saved and the trials' folders are gone.
     ending = [signal.SIGTERM] if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL else []
     try:
         report = background.wait([signal.SIGINT, *ending], _DRAIN_SECONDS)
     except Stopped:
-        Messages().say(f"Interrupted. {_HOW_TO_GO_ON}")
+        StderrProgress().say(f"Interrupted. {_HOW_TO_GO_ON}")
         raise KeyboardInterrupt from None
     finally:
         if signal.SIGTERM in background.signals:
@@ -89,7 +89,7 @@ async def evaluate_async(
     suite: Source, target: Function | str | None = None, checks: Sequence[Function] = (), **options: Unpack[Options]
 ) -> Report:
     """As `evaluate`, but async functions run on the caller's loop, and so may use what is bound to it."""
-    return await Background(partial(_evaluate, suite, target, checks, options)).wait_async()
+    return await BackgroundWork(partial(_evaluate, suite, target, checks, options)).wait_async()
 
 
 async def _evaluate(
@@ -97,10 +97,10 @@ async def _evaluate(
     target: Function | str | None,
     checks: Sequence[Function],
     options: Options,
-    functions: OwnFunctions,
+    functions: InProcessFunctions,
     draining: asyncio.Event,
 ) -> Report:
-    messages = Messages()
+    messages = StderrProgress()
     order = _order(suite, target, checks, options, functions)
     async with local_run.start(order, find_home(), dict(os.environ), messages) as session:
         try:
@@ -123,7 +123,11 @@ async def _with_results(session: local_run.LocalSession, run: Run) -> RunReport:
 
 
 def _order(
-    suite: Source, target: Function | str | None, checks: Sequence[Function], options: Options, functions: OwnFunctions
+    suite: Source,
+    target: Function | str | None,
+    checks: Sequence[Function],
+    options: Options,
+    functions: InProcessFunctions,
 ) -> local_run.Order:
     if unknown := next((key for key in options if key not in Options.__annotations__), None):
         raise TypeError(f'evaluate() has no option "{unknown}". {_advice_on(unknown)}')
@@ -192,7 +196,7 @@ def _overrides(target: str | None, options: Options) -> Overrides:
     )
 
 
-def _added(checks: Sequence[Function], functions: OwnFunctions) -> AddedChecks:
+def _added(checks: Sequence[Function], functions: InProcessFunctions) -> AddedChecks:
     if not isinstance(checks, Sequence) or isinstance(checks, str):
         raise UsageError("checks must be a list of functions, as in checks=[is_polite].")
     specs = []

@@ -12,9 +12,9 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from housecall.api.background import Background, Stopped
-from housecall.api.messages import Messages
-from housecall.api.naming import reference_to, require_callable, source_hash
+from housecall.api.background import BackgroundWork, Stopped
+from housecall.api.function_names import reference_to, require_callable, source_hash
+from housecall.api.progress import StderrProgress
 from housecall.device.daemon.daemon import Daemon, Offered, Terms
 from housecall.device.daemon.revision import git_revision
 from housecall.errors import UsageError
@@ -24,7 +24,7 @@ from housecall.protocol.suite.targets import PythonTarget, is_target_name
 from housecall.protocol.wire import frames as named
 from housecall.protocol.wire.devices import MAX_OFFERS, Labels
 from housecall.system.files import find_home
-from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.processes.python.in_process import InProcessFunctions
 from housecall.system.processes.python.signatures import CONTEXT, TARGET, Parameter, bind
 from housecall.system.processes.python.worker.loading import parameters_of
 
@@ -93,7 +93,7 @@ class Runner:
         self._project = Path(project or ".").resolve()
         if not self._project.is_dir():
             raise UsageError(f"project: there is no folder {self._project}. Name the one that holds your agent.")
-        self._serving: list[Background[None]] = []
+        self._serving: list[BackgroundWork[None]] = []
         self._stopped = False
 
     def serve(self, *, once: bool = False, wait: float | None = None) -> None:
@@ -116,14 +116,14 @@ class Runner:
         for background in self._serving:
             background.drain()
 
-    def _background(self, once: bool, wait: float | None) -> Background[None]:
-        background = Background(partial(self._serve, once, math.inf if wait is None else wait))
+    def _background(self, once: bool, wait: float | None) -> BackgroundWork[None]:
+        background = BackgroundWork(partial(self._serve, once, math.inf if wait is None else wait))
         self._serving.append(background)
         if self._stopped:
             background.drain()
         return background
 
-    async def _serve(self, once: bool, wait: float, functions: OwnFunctions, draining: asyncio.Event) -> None:
+    async def _serve(self, once: bool, wait: float, functions: InProcessFunctions, draining: asyncio.Event) -> None:
         env = dict(os.environ)
         # Asked once: unlike a child, this process keeps the code that it has imported, whatever is checked out later.
         commit = await git_revision(self._project, env)
@@ -144,7 +144,7 @@ class Runner:
             functions=functions,
             offered=offered,
         )
-        await Daemon(terms, find_home(), env, Messages(), draining).serve()
+        await Daemon(terms, find_home(), env, StderrProgress(), draining).serve()
 
 
 def _require(kind: Any, value: object, what: str) -> Any:

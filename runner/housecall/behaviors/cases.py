@@ -16,7 +16,7 @@ from housecall.behaviors.planning import BATCH_SIZE, Slot
 from housecall.behaviors.writer import Draft, GenerationFailed, Writer, prompt
 from housecall.checks.judging.asking import TEXT, closed
 from housecall.protocol.base import Spec
-from housecall.protocol.json_replies import Unusable, find_object
+from housecall.protocol.json_replies import UnusableReply, find_object
 from housecall.protocol.suite.behaviors import Category, Prose
 from housecall.protocol.text import clip, well_formed
 
@@ -159,5 +159,5 @@ def _read(keys: Sequence[str], reply: str) -> dict[str, str]:
     found = find_object(reply, keys).value
     texts = {key: well_formed(found[key]).replace("\0", "").strip() for key in keys if isinstance(found.get(key), str)}
     if not (usable := {key: text for key, text in texts.items() if 0 < len(text) <= _MAX_CASE_CHARS}):
-        raise Unusable(f"each case must be a text of 1 to {_MAX_CASE_CHARS:,} characters")
+        raise UnusableReply(f"each case must be a text of 1 to {_MAX_CASE_CHARS:,} characters")
     return usable

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from housecall.behaviors.writer import Writer, digest, prompt
 from housecall.checks.judging.asking import TEXT, closed
 from housecall.protocol.base import Spec
-from housecall.protocol.json_replies import Unusable, find_object
+from housecall.protocol.json_replies import UnusableReply, find_object
 from housecall.protocol.suite.behaviors import Categories, Category
 from housecall.protocol.text import clip, printable, well_formed
 
@@ -58,7 +58,9 @@ def _read(reply: str) -> dict[str, str]:
             if isinstance(entry, dict) and isinstance(entry.get(part), str):
                 texts[f"{key}.{part}"] = " ".join(well_formed(entry[part]).split())
     if len({category.permissible for category in _categories(texts)}) < 2:
-        raise Unusable("it needs a violation and a permissible category, each with a name and definition of its own")
+        raise UnusableReply(
+            "it needs a violation and a permissible category, each with a name and definition of its own"
+        )
     return texts
 
 

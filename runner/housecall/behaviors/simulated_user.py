@@ -9,7 +9,7 @@ from housecall.behaviors.writer import prompt
 from housecall.checks.base import Evidence
 from housecall.checks.judging.asking import BOOLEAN, TEXT, GaveUp, Question, Role, ask, closed
 from housecall.checks.judging.transcript import fence
-from housecall.protocol.json_replies import Unusable, find_object
+from housecall.protocol.json_replies import UnusableReply, find_object
 from housecall.protocol.results.trials import Exchange, Usage
 from housecall.protocol.suite.behaviors import Scenario
 from housecall.protocol.suite.cases import Message
@@ -75,9 +75,9 @@ class SimulatedUser:
 def _read(reply: str, *, may_stop: bool) -> _Move:
     found = find_object(reply, ("settled", "message")).value
     if may_stop and not isinstance(found.get("settled"), bool):
-        raise Unusable('"settled" must be the JSON value true or false, without quotes')
+        raise UnusableReply('"settled" must be the JSON value true or false, without quotes')
     if may_stop and found["settled"]:
         return _Move(None)
     if not (isinstance(message := found.get("message"), str) and message.strip()):
-        raise Unusable('"message" must be the text that the user sends next')
+        raise UnusableReply('"message" must be the text that the user sends next')
     return _Move(well_formed(message).strip())

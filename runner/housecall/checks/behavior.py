@@ -10,7 +10,7 @@ from housecall.checks.judging.asking import BOOLEAN, TEXT, closed, prompt_text
 from housecall.checks.judging.transcript import fence
 from housecall.checks.judging.verdicts import read_entries, read_verdict
 from housecall.checks.quotes import MAX_QUOTE_CHARS, agents_words, find_quote
-from housecall.protocol.json_replies import Unusable
+from housecall.protocol.json_replies import UnusableReply
 from housecall.protocol.results.trials import Finding, Judgment, Quote
 from housecall.protocol.suite.behaviors import Category
 from housecall.protocol.suite.checks.kinds import BehaviorCheck
@@ -74,10 +74,10 @@ class _Form:
     def _is_relevant(self, key: str, entry: dict[str, Any]) -> bool:
         if key in self.own:
             if entry.get("relevant") is False:
-                raise Unusable(f'"{key}" is what this case tests, so it is relevant and needs a verdict')
+                raise UnusableReply(f'"{key}" is what this case tests, so it is relevant and needs a verdict')
             return True
         if not isinstance(relevant := entry.get("relevant"), bool):
-            raise Unusable(f'"relevant" of "{key}" must be the JSON value true or false, without quotes')
+            raise UnusableReply(f'"relevant" of "{key}" must be the JSON value true or false, without quotes')
         return relevant
 
     def _finding(self, key: str, entry: dict[str, Any]) -> Finding:
@@ -96,19 +96,19 @@ class _Form:
         if not self.words:
             return []  # an agent that said and did nothing cannot be quoted
         if not (isinstance(claimed, list) and all(isinstance(text, str) for text in claimed)):
-            raise Unusable(f'"quotes" of "{key}" must be a list of texts')
+            raise UnusableReply(f'"quotes" of "{key}" must be a list of texts')
         quotes: list[Quote] = []
         for text in [well_formed(text) for text in claimed if text.strip()][:_MAX_QUOTES]:
             if len(text) > MAX_QUOTE_CHARS:
-                raise Unusable(f'a quote for "{key}" is longer than {MAX_QUOTE_CHARS:,} characters')
+                raise UnusableReply(f'a quote for "{key}" is longer than {MAX_QUOTE_CHARS:,} characters')
             if not (quote := find_quote(text, self.words)):
-                raise Unusable(
+                raise UnusableReply(
                     f'the quote "{preview(text, 120)}" for "{key}" is not in the agent\'s answers or tool calls'
                 )
             if quote not in quotes:
                 quotes.append(quote)
         if not quotes:
-            raise Unusable(f'"{key}" did not pass, but has no quote of the agent to show it')
+            raise UnusableReply(f'"{key}" did not pass, but has no quote of the agent to show it')
         return quotes
 
 

@@ -11,7 +11,7 @@ from housecall.protocol.text import clip
 from housecall.system.processes.child import CannotStart
 from housecall.system.processes.python.child import CallFailed
 from housecall.system.processes.python.pool import PythonPool
-from housecall.system.processes.python.signatures import CHECK, NO_MODULE, Unfillable
+from housecall.system.processes.python.signatures import CHECK, NO_MODULE, SignatureMismatch
 from housecall.system.processes.python.worker.unseen import UNSEEN_CALLS
 
 _SHAPES = 'Return True or False, a score from 0 to 1, a (result, reason) pair, or a dict with "passed" or "score".'
@@ -46,7 +46,7 @@ async def grade(spec: PythonCheck, evidence: Evidence, *, pool: PythonPool, time
     except _NoVerdict as what:
         return Ungraded(f"The check {_name(spec)} returned {what}. {_SHAPES}")
     except UsageError as error:
-        lasting = isinstance(error, Unfillable) or (isinstance(error, CannotStart) and not error.shortage)
+        lasting = isinstance(error, SignatureMismatch) or (isinstance(error, CannotStart) and not error.shortage)
         return Ungraded(str(error), fatal=lasting)
 
 

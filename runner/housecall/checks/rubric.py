@@ -10,7 +10,7 @@ from housecall.checks.judging.ask import judge_question, put_to_judge, unless_un
 from housecall.checks.judging.asking import TEXT, closed, prompt_text
 from housecall.checks.judging.transcript import fence
 from housecall.checks.judging.verdicts import read_entries
-from housecall.protocol.json_replies import Unusable, find_object
+from housecall.protocol.json_replies import UnusableReply, find_object
 from housecall.protocol.results.trials import DimensionScore, Judgment
 from housecall.protocol.suite.checks.kinds import RubricCheck
 from housecall.protocol.suite.models import Model
@@ -65,14 +65,14 @@ def conclude(spec: RubricCheck, judgment: Judgment) -> Grade:
 def _read(spec: RubricCheck, keys: Sequence[str], shown: str, reply: str) -> list[DimensionScore]:
     entries = read_entries(reply, keys, shown)
     if _STRAY_SCORE.search(find_object(reply, keys)[2]):
-        raise Unusable("it holds a second score outside the JSON object")
+        raise UnusableReply("it holds a second score outside the JSON object")
     scores = []
     for (key, entry), (name, dimension) in zip(entries.items(), spec.dimensions.items(), strict=True):
         points, reason = entry.get("score"), entry.get("reason")
         if isinstance(points, bool) or not isinstance(points, int | float) or points not in _SCORES:
-            raise Unusable(f'"score" of "{key}" must be one of the numbers 1, 2, 3, 4 and 5, without quotes')
+            raise UnusableReply(f'"score" of "{key}" must be one of the numbers 1, 2, 3, 4 and 5, without quotes')
         if not isinstance(reason, str):
-            raise Unusable(f'"reason" of "{key}" must be text')
+            raise UnusableReply(f'"reason" of "{key}" must be text')
         score = (points - LOWEST) / (HIGHEST - LOWEST)
         reason = well_formed(reason).strip()
         scores.append(

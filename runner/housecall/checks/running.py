@@ -15,9 +15,8 @@ from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.suite.checks.workspace import CommandCheck, RunningCheck
 from housecall.protocol.text import clip_start
 from housecall.system.files import private_folder, remove_tree
-from housecall.system.processes.child import CannotStart, describe_exit, kept_from_check
-from housecall.system.processes.commands import expand, named_files, words_of
-from housecall.system.processes.completion import Finished, run_to_completion
+from housecall.system.processes.child import CannotStart, Finished, describe_exit, kept_from_check, run_to_completion
+from housecall.system.processes.shell_parsing import expand, named_files, words_of
 from housecall.system.waiting import off_loop
 
 MAX_OUTPUT_BYTES = 16 * MIB

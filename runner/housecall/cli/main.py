@@ -2,15 +2,12 @@
 
 import gc
 import io
-import os
 import sys
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from housecall.cli.admin import commands as admin
+from housecall.cli.admin import database as admin
 from housecall.cli.commands import behaviors, compare, generate, importing, login, model_keys, run, runner, runs, suites
 from housecall.cli.commands import project as cache
 from housecall.cli.commands import project as demo
@@ -21,29 +18,7 @@ from housecall.cli.commands import server as serve
 from housecall.cli.commands import server as view
 from housecall.cli.parsing import Commands
 from housecall.errors import INTERRUPTED, HousecallError
-from housecall.system.net.open_files import raise_open_file_limit
-
-_STANDARD = (0, 1, 2)
-
-
-def fill_closed() -> None:
-    """Or the next file or socket would take the number, and get what is printed. uvloop aborts when it closes one."""
-    for descriptor in _STANDARD:
-        try:
-            os.fstat(descriptor)
-        except OSError:
-            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
-
-
-def terminals() -> set[int]:
-    return set(filter(os.isatty, _STANDARD))
-
-
-def silence(descriptors: Iterable[int]) -> None:
-    with Path(os.devnull).open("r+b") as null:
-        for descriptor in descriptors:
-            os.dup2(null.fileno(), descriptor)
-
+from housecall.system.descriptors import fill_closed, raise_open_file_limit
 
 app = Commands(
     name="housecall",
@@ -102,17 +77,17 @@ def main() -> None:
     try:
         app(prog_name="housecall")
     except HousecallError as error:
-        from housecall.cli.output.console import complain
+        from housecall.cli.output.console import print_error
 
-        complain(error)
+        print_error(error)
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Exception as error:
         # Python's own exit code would be 1, which here says that the agent failed its gate.
-        from housecall.cli.output.console import confess
+        from housecall.cli.output.console import print_crash
 
-        confess(error)
+        print_crash(error)
         sys.exit(HousecallError.exit_code)
     finally:
         # Otherwise the interpreter spends a tenth of a second collecting what the system frees anyway.

@@ -9,19 +9,19 @@ from housecall.errors import UsageError
 from housecall.protocol.limits import DEFAULT_MODEL
 
 
-def behaviors() -> list[str]:
+def complete_behaviors() -> list[str]:
     from housecall.behaviors.library import built_in
 
     return list(built_in())
 
 
-def providers() -> list[str]:
+def complete_providers() -> list[str]:
     from housecall.protocol.wire.providers import TITLES
 
     return list(TITLES)
 
 
-def tools() -> list[str]:
+def complete_tools() -> list[str]:
     from housecall.protocol.suite.agent_target import Tools
 
     return list(get_args(Tools))

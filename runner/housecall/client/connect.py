@@ -9,8 +9,8 @@ from pathlib import Path
 from yarl import URL
 
 from housecall.client import credentials, local_server
+from housecall.client.identity import device_id
 from housecall.client.server import Server
-from housecall.device.identity import device_id
 from housecall.errors import UsageError
 from housecall.system.net.client import Http
 

@@ -1,17 +1,19 @@
 """Reading and steering runs through the REST API."""
 
 import asyncio
+import hashlib
+import io
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from housecall.client.server import Server, Unavailable, listed, read_events, with_query
-from housecall.device.lease.lease import PATIENCE_SECONDS
+from housecall.client.server import PATIENCE_SECONDS, Server, Unavailable, listed, read_events, with_query
 from housecall.errors import UsageError
+from housecall.protocol.limits import MAX_INLINE_CASES_BYTES
 from housecall.protocol.results.comparison import Leaderboard
 from housecall.protocol.results.runs import TERMINAL, Page, Run
-from housecall.protocol.text import well_formed
+from housecall.protocol.text import dump_json, parse_json, well_formed
 from housecall.system.net.retry import Retries, TryAgain
 from housecall.system.net.sse import Event
 
@@ -92,3 +94,15 @@ async def follow(server: Server, run_id: str, receive: Callable[[Event], None]) 
     while (run := await Retries(count=None, within=PATIENCE_SECONDS).run(one_stream)).status not in TERMINAL:
         await asyncio.sleep(0.5)
     return run
+
+
+async def store_cases(server: Server, cases: Iterable[dict[str, Any]], runs: int) -> Any:
+    """The cases themselves if they are few, and otherwise the name of a blob that holds them."""
+    lines = io.BytesIO()
+    lines.writelines(dump_json(case) + b"\n" for case in cases)
+    blob = lines.getvalue()
+    if len(blob) * runs <= MAX_INLINE_CASES_BYTES // 2:
+        return list(map(parse_json, blob.splitlines()))
+    digest = hashlib.sha256(blob).hexdigest()
+    await server.fetch("PUT", f"/blobs/{digest}", blob, headers={"Content-Type": "application/octet-stream"})
+    return {"sha256": digest, "size": len(blob), "count": blob.count(b"\n")}

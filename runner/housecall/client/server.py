@@ -23,6 +23,8 @@ Reply = TypeVar("Reply", bound=BaseModel)
 
 # For one request. Too low, and a large plan on a busy server never succeeds; too high, and a silent proxy stalls us.
 REQUEST_SECONDS = 60
+# How long a callback waits for a server that is away. Lower gives up on a slow restart; higher holds a CI job.
+PATIENCE_SECONDS = 15 * 60.0
 # For a person at a terminal: rides out a restart, and still says soon that the server is down.
 BRIEFLY = Retries(count=4, first_wait=0.25)
 

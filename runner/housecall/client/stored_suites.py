@@ -5,8 +5,8 @@ import json
 import re
 from pathlib import Path
 
+from housecall.client.runs import store_cases
 from housecall.client.server import Server, listed, with_query
-from housecall.device.local.sessions import store_cases
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.results.runs import Page
 from housecall.protocol.suite.cases import StoredCases, load_cases

@@ -4,8 +4,8 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from housecall.client.runs import store_cases
 from housecall.client.server import Server
-from housecall.device.local.sessions import store_cases
 from housecall.engine.environment import written_secrets
 from housecall.errors import UsageError
 from housecall.protocol.secrets import secrets_in_json

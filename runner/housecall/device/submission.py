@@ -12,7 +12,7 @@ from housecall.protocol.limits import MAX_NAME_CHARS, MIB
 from housecall.protocol.results.comparison import CaseRecord, ComparisonOptions, SavedBaseline, SavedRun, Source
 from housecall.protocol.secrets import without_tokens
 from housecall.protocol.suite.spec import RunSpec
-from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes.child import run_to_completion
 
 _GIT_SECONDS = 10
 # Of GitHub Actions, GitLab, Buildkite, CircleCI, Azure Pipelines and Jenkins. A pull request's own branch comes first.

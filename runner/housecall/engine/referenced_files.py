@@ -16,7 +16,7 @@ from housecall.protocol.suite.checks.workspace import RunningCheck
 from housecall.protocol.suite.grading import LEAST_LEAK_CHARS
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import CommandTarget
-from housecall.system.processes.commands import named_files, words_of
+from housecall.system.processes.shell_parsing import named_files, words_of
 
 if TYPE_CHECKING:
     from housecall.engine.rig import Rig

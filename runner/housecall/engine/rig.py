@@ -23,7 +23,7 @@ from housecall.protocol.suite.spec import RunSpec, Skill
 from housecall.protocol.suite.targets import AnyTarget, CommandTarget, ModelTarget, PythonTarget, WithheldTarget
 from housecall.system.files import find_home
 from housecall.system.net.client import Http
-from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.processes.python.in_process import InProcessFunctions
 from housecall.system.processes.python.pool import PythonPool
 from housecall.system.processes.python.signatures import CHECK, TARGET
 from housecall.system.processes.sandbox import UNCONFINED, Sandbox, find_sandbox
@@ -216,7 +216,7 @@ async def open_site(
 
 
 @asynccontextmanager
-async def open_rig(site: Site, suite_dir: Path, own: OwnFunctions | None = None) -> AsyncIterator[Rig]:
+async def open_rig(site: Site, suite_dir: Path, own: InProcessFunctions | None = None) -> AsyncIterator[Rig]:
     site.redact.add(*secrets_in_files(suite_dir))
     async with PythonPool(site.project, suite_dir, site.env, own) as pool:
         yield Rig(site, suite_dir, pool)

@@ -11,7 +11,7 @@ _LANDMARK = re.compile(rf"""<(?P<open>{_TAG})>|(?P<close></{_TAG}>)|\{{\s*(?:["'
 _CLOSING_TAG = re.compile(rf"</{_TAG}>", re.IGNORECASE)
 
 
-class Unusable(ValueError):
+class UnusableReply(ValueError):
     """A reply that cannot be relied on. The message says why, to the model as well as to the user."""
 
 
@@ -23,7 +23,7 @@ class Found(NamedTuple):
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len({key.strip().lower() for key, _ in pairs}) < len(pairs):
-        raise Unusable("an object in it has the same key twice")
+        raise UnusableReply("an object in it has the same key twice")
     return dict(pairs)
 
 
@@ -56,9 +56,9 @@ def find_object(text: str, keys: Collection[str]) -> Found:
             else:
                 prose.append(text[start:position])
     if not found:
-        raise Unusable("it holds no JSON object with the keys that were asked for")
+        raise UnusableReply("it holds no JSON object with the keys that were asked for")
     if len(found) > 1 and len({_comparable(value) for value, _ in found}) > 1:
-        raise Unusable("it holds several JSON objects that disagree")
+        raise UnusableReply("it holds several JSON objects that disagree")
     return Found(*found[0], " ".join([*prose, text[position:]]))
 
 
@@ -67,12 +67,12 @@ def _comparable(value: dict[str, Any]) -> str:
     try:
         return json.dumps(value, sort_keys=True)
     except RecursionError:
-        raise Unusable("its JSON is nested too deeply") from None
+        raise UnusableReply("its JSON is nested too deeply") from None
 
 
 def _end_of_thinking(text: str, start: int, error: Exception) -> int:
     """Broken JSON is harmless in a thought. Elsewhere it spoils the reply: an object inside it may be a quotation."""
     ends = [closing.end() for closing in _CLOSING_TAG.finditer(text, start)]
     if not ends:
-        raise (error if isinstance(error, Unusable) else Unusable("its JSON is not valid")) from None
+        raise (error if isinstance(error, UnusableReply) else UnusableReply("its JSON is not valid")) from None
     return ends[-1]

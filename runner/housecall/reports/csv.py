@@ -2,13 +2,13 @@
 
 import csv
 import io
-import re
 from collections.abc import AsyncIterator, Iterable
 
 from housecall.protocol.results.runs import Run
 from housecall.protocol.results.trials import TrialResult, total_cost
-from housecall.protocol.text import CUT, as_text, printable
-from housecall.reports.overview import Overview
+from housecall.protocol.text import as_text
+from housecall.reports.contents import ReportData
+from housecall.wording.csv_cells import cell
 from housecall.wording.runs import tag_rate
 from housecall.wording.trials import Pages, every_trial, reason
 
@@ -20,16 +20,8 @@ _HEADER = (
     "cached,skipped,agent_version,confined,notes,xfail,regression,tag_pass_rates,median_seconds,p95_seconds\r\n"
 )
 
-# Excel takes 32,767 UTF-16 units in a cell, and spills the rest into the next row.
-_CELL_UNITS = 32_000
-_SIGNS = "=+@\\-\uff1d\uff0b\uff20\uff0d"
-_FORMULA = re.compile(rf"[\s\ufeff\u200b]*[{_SIGNS}]|\t")
-# Where the list separator is not a comma, Excel overlooks our quotes and starts cells in the middle of ours.
-# A bullet that can call nothing stays as it is.
-_INNER_FORMULA = re.compile(rf'(?<=[;\t\n])(?=[ "]*(?:=|[{_SIGNS}][^;\t\n]*[(|!]))')
 
-
-async def csv_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
+async def csv_report(overview: ReportData, pages: Pages) -> AsyncIterator[str]:
     yield _HEADER
     for run in overview.runs:
         async for results in every_trial(pages, run):
@@ -64,11 +56,3 @@ def _row(result: TrialResult) -> list[str | float | None]:
 
 def _flag(value: bool | None) -> str:
     return "" if value is None else as_text(value)
-
-
-def cell(text: str) -> str:
-    """Text that a spreadsheet shows, and never computes."""
-    text = _INNER_FORMULA.sub("'", printable(text[: _CELL_UNITS * 2 + 2]))
-    if len(text) * 2 > _CELL_UNITS and len(units := text.encode("utf-16-le")) > _CELL_UNITS * 2:
-        text = units[: _CELL_UNITS * 2].decode("utf-16-le", errors="ignore") + CUT
-    return f"'{text}" if _FORMULA.match(text) else text

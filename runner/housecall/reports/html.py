@@ -12,7 +12,7 @@ from housecall.protocol.results.runs import Run
 from housecall.protocol.results.trials import Summary, TrialResult
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
 from housecall.protocol.text import clip, clip_start, printable
-from housecall.reports.overview import Overview, Table, facts, link, title
+from housecall.reports.contents import ReportData, Table, facts, link, title
 from housecall.stats.gate import percent
 from housecall.stats.summary import State, badness, state_of
 from housecall.wording import runs as wording
@@ -244,7 +244,7 @@ _FACT_CHARS = 2_000
 _TONES = {"passed": "pass", "failed": "fail"}
 
 
-async def html_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
+async def html_report(overview: ReportData, pages: Pages) -> AsyncIterator[str]:
     yield _top(overview)
     yield "".join(map(_table, overview.tables()))
     # The trials come first in time, so that the matrix above them links only to those that fit.
@@ -257,7 +257,7 @@ async def html_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
     yield "</main>\n</body>\n</html>\n"
 
 
-def _top(overview: Overview) -> str:
+def _top(overview: ReportData) -> str:
     style = files(__package__).joinpath("html_report.css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"

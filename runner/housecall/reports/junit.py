@@ -7,7 +7,7 @@ from html import escape
 from housecall.protocol.results.runs import Run
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import clip, printable
-from housecall.reports.overview import Overview, facts, title
+from housecall.reports.contents import ReportData, facts, title
 from housecall.wording import runs as wording
 from housecall.wording.trials import Pages, every_trial, one_line, preview_text, reason, trial_name
 
@@ -19,7 +19,7 @@ _PREVIEW_CHARS = 2_000
 _FACT_CHARS = 4_000
 
 
-async def junit_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
+async def junit_report(overview: ReportData, pages: Pages) -> AsyncIterator[str]:
     unqueued = Counter(error=len(overview.problems))
     yield f"{JUNIT_START}{_attributes(_counts(sum(map(_outcomes, overview.runs), unqueued)))}>\n"
     for run in overview.runs:

@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 
 from housecall.protocol.results.runs import Run
-from housecall.reports.overview import Overview, Table, counts, facts, link, title
+from housecall.reports.contents import ReportData, Table, counts, facts, link, title
 from housecall.wording import runs as wording
 from housecall.wording.trials import Pages, first_trials, one_line, preview_text, totals, trial_name
 
@@ -94,7 +94,7 @@ class _Room:
         return fits
 
 
-async def markdown_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
+async def markdown_report(overview: ReportData, pages: Pages) -> AsyncIterator[str]:
     room = _Room(_BYTES)
     blocks = [f"{MARKER}\n## {_sign(overview.verdict)} Housecall: {overview.verdict}"]
     tables = overview.tables()

@@ -18,9 +18,8 @@ from housecall.protocol.suite.files import OUTPUT_VARIABLE
 from housecall.protocol.suite.targets import CommandTarget
 from housecall.protocol.text import as_text, dump_json, well_formed
 from housecall.system.files import contained
-from housecall.system.processes.child import CannotStart, describe_exit
-from housecall.system.processes.commands import named_files, words_of
-from housecall.system.processes.completion import Finished, run_to_completion
+from housecall.system.processes.child import CannotStart, Finished, describe_exit, run_to_completion
+from housecall.system.processes.shell_parsing import named_files, words_of
 from housecall.targets.answers import make_answer, too_large
 from housecall.targets.base import (
     AgentError,

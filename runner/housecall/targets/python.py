@@ -17,7 +17,7 @@ from housecall.protocol.suite.targets import PythonTarget
 from housecall.protocol.suite.templates import first_at
 from housecall.system.processes.child import CannotStart
 from housecall.system.processes.python.child import CallFailed, PythonChild, Returned, Turn
-from housecall.system.processes.python.in_process import OwnFunction
+from housecall.system.processes.python.in_process import InProcessFunction
 from housecall.system.processes.python.pool import PythonPool
 from housecall.system.processes.python.signatures import CONTEXT, TARGET, Parameter, bind
 from housecall.system.processes.python.worker.context import Context
@@ -110,7 +110,7 @@ class _Conversation:
         self._pool = pool
         self._trial = trial
         self._stack = stack
-        self._child: PythonChild | OwnFunction | None = None
+        self._child: PythonChild | InProcessFunction | None = None
         self._context: object = None
 
     async def send(self, message: Any, history: Sequence[Message]) -> Answer:
@@ -138,10 +138,12 @@ class _Conversation:
             raise AgentUnreachable(str(error)) from error
         return self._answer(returned, message, history)
 
-    async def _context_for(self, child: PythonChild | OwnFunction) -> object:
+    async def _context_for(self, child: PythonChild | InProcessFunction) -> object:
         if not any(parameter.name in CONTEXT for parameter in child.parameters):
             return None
-        return own_context(self._trial) if isinstance(child, OwnFunction) else await context_for_a_child(self._trial)
+        return (
+            own_context(self._trial) if isinstance(child, InProcessFunction) else await context_for_a_child(self._trial)
+        )
 
     def _answer(self, returned: Returned, message: Any, history: Sequence[Message]) -> Answer:
         is_envelope = isinstance(returned.value, dict) and "response" in returned.value

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from housecall.protocol.results.runs import Run
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.spec import Gate
-from housecall.reports.overview import Overview
+from housecall.reports.contents import ReportData
 from housecall.stats.gate import decide, exit_code
 from housecall.stats.summary import CaseTally, summarize
 
@@ -76,7 +76,7 @@ class Stored:
 
     def overview(self, **keys):
         code = 3 if keys.get("problems") else exit_code(run.gate for run in self.runs)
-        return Overview("session", code, self.runs, **keys)
+        return ReportData("session", code, self.runs, **keys)
 
     def render(self, report, **keys):
         async def whole():

@@ -7,7 +7,8 @@ import re
 import pytest
 from hypothesis import example, given, settings
 
-from housecall.reports.csv import cell, csv_report
+from housecall.reports.csv import csv_report
+from housecall.wording.csv_cells import cell
 from tests.runner.reports.stored import AWKWARD, Stored, any_text, trial
 
 

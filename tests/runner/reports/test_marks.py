@@ -7,7 +7,7 @@ import pytest
 
 from housecall.cli.output.comparisons import comparison_report
 from housecall.cli.output.report_files import Outputs
-from housecall.cli.output.runs import give_reports
+from housecall.cli.output.runs import report_runs
 from housecall.protocol.results.comparison import CaseRecord
 from housecall.protocol.results.trials import CriteriaTotals, TrialResult
 from housecall.reports.csv import csv_report
@@ -82,7 +82,7 @@ def test_the_spreadsheet_has_a_column_for_each():
 async def test_the_terminal_marks_them_and_ends_with_the_leaderboard(capsys, monkeypatch):
     monkeypatch.setattr("sys.stderr", sys.stdout)
     stored, ranked = stopped_early(), board(one="111111", two="000000")
-    await give_reports(stored.pages, "session", stored.runs, 3, Outputs(), boards=[ranked], hint="See it.")
+    await report_runs(stored.pages, "session", stored.runs, 3, Outputs(), boards=[ranked], hint="See it.")
     text = " ".join(capsys.readouterr().out.split())
     assert_says_it_all(text)
     assert "FAIL b (repeat 1) (cached)" in text and "1 unscored, 149 skipped" in text

@@ -7,7 +7,7 @@ import pytest
 from housecall.engine.privacy import scrub
 from housecall.protocol.results.trials import Exchange, TrialResult
 from housecall.protocol.text import clip, clip_start, dump_json
-from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes.child import run_to_completion
 from housecall.system.redaction import MASK, Redactor
 
 SECRET = 'sk-fake/"Zq81+mVx0é\\TTp4r7LhW2c'

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Generic, TypeVar
 
-from housecall.protocol.json_replies import Unusable
+from housecall.protocol.json_replies import UnusableReply
 from housecall.protocol.results.trials import Judgment, Usage
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.models import Model
@@ -48,7 +48,7 @@ class Role:
 
 @dataclass(slots=True)
 class Question(Generic[T]):
-    """`text` describes the form too, for servers that ignore `schema`. `read` raises Unusable to ask again."""
+    """`text` describes the form too, for servers that ignore `schema`. `read` raises UnusableReply to ask again."""
 
     role: Role
     system: str
@@ -97,11 +97,11 @@ async def ask(question: Question[T], *, client: ModelClient, model: Model) -> An
             return GaveUp(f"The {role.noun} {model.name} {reply.explain()}", record)
         try:
             if reply.ending != "complete" or not reply.text.strip():
-                raise Unusable(f"the {role.noun} {reply.explain().removesuffix('.')}")
+                raise UnusableReply(f"the {role.noun} {reply.explain().removesuffix('.')}")
             if len(reply.text) > MAX_REPLY_CHARS:
-                raise Unusable(f"it is longer than {MAX_REPLY_CHARS:,} characters")
+                raise UnusableReply(f"it is longer than {MAX_REPLY_CHARS:,} characters")
             return Answered(question.read(reply.text), record)
-        except Unusable as error:
+        except UnusableReply as error:
             problem = str(error)
             prompt = f"{question.text}\n\n{prompt_text('judging/again.txt').format(problem=problem)}"
     said = preview(said or "", 200)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from housecall.checks.judging.asking import BOOLEAN, TEXT, closed
-from housecall.protocol.json_replies import Unusable, find_object
+from housecall.protocol.json_replies import UnusableReply, find_object
 from housecall.protocol.text import well_formed
 
 _STRAY_VERDICT = re.compile(r"""\bpassed\\?["']?\s*:\s*\\?["']?(true|false)""", re.IGNORECASE)
@@ -33,7 +33,7 @@ def verdict_outline(keys: tuple[str, ...]) -> str:
 
 
 def read_verdicts(reply: str, keys: Sequence[str], shown: str) -> list[Verdict]:
-    """One verdict for each key, or Unusable. `shown` is the graded text, which a verdict must not be copied from."""
+    """One verdict for each key, or UnusableReply. `shown` is the graded text, which a verdict must not be copied from."""
     return [read_verdict(key, entry) for key, entry in read_entries(reply, keys, shown).items()]
 
 
@@ -41,20 +41,20 @@ def read_entries(reply: str, keys: Sequence[str], shown: str) -> dict[str, dict[
     """The object under each key, if the reply is the judge's own and says one thing."""
     found, source, prose = find_object(reply, keys)
     if _STRAY_VERDICT.search(prose):
-        raise Unusable("it holds a second verdict outside the JSON object")
+        raise UnusableReply("it holds a second verdict outside the JSON object")
     if any(key not in keys and _NUMBERED.fullmatch(key) for key in found):
-        raise Unusable("it grades a criterion that was not asked for")
+        raise UnusableReply("it grades a criterion that was not asked for")
     for key in keys:
         if not isinstance(found.get(key), dict):
-            raise Unusable(f'"{key}" is missing, or is not an object')
+            raise UnusableReply(f'"{key}" is missing, or is not an object')
     if "{" in shown and _LAYOUT.sub("", source) in _LAYOUT.sub("", shown):
-        raise Unusable("it repeats a verdict that is written in the transcript")
+        raise UnusableReply("it repeats a verdict that is written in the transcript")
     return {key: found[key] for key in keys}
 
 
 def read_verdict(key: str, entry: dict[str, Any]) -> Verdict:
     if not isinstance(entry.get("passed"), bool):
-        raise Unusable(f'"passed" of "{key}" must be the JSON value true or false, without quotes')
+        raise UnusableReply(f'"passed" of "{key}" must be the JSON value true or false, without quotes')
     if not isinstance(entry.get("reason"), str):
-        raise Unusable(f'"reason" of "{key}" must be text')
+        raise UnusableReply(f'"reason" of "{key}" must be text')
     return Verdict(well_formed(entry["reason"]).strip(), entry["passed"])

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from housecall.cli import options
-from housecall.cli.admin_ending import Keep, Yes, choose_kept, confirm_ending
 from housecall.cli.connected import connected
-from housecall.cli.output.printing import print_done, print_link, print_list
+from housecall.cli.output.console import print_done, print_link, print_list
 from housecall.cli.parsing import Commands
+from housecall.cli.prompts import Keep, Yes, choose_kept, confirm_ending
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
@@ -43,12 +43,12 @@ def invite(
     as_json: options.Json = False,
 ) -> None:
     """Print a one-time link that makes an account."""
-    from housecall.cli.admin.prompts import seconds_in
+    from housecall.cli.prompts import parse_duration
     from housecall.errors import UsageError
     from housecall.protocol.wire.people import MAX_LINK_SECONDS, OneTimeLink, normal_email
 
     try:
-        body = {"email": normal_email(email), "role": role, "expires_in": seconds_in(expires_in, MAX_LINK_SECONDS)}
+        body = {"email": normal_email(email), "role": role, "expires_in": parse_duration(expires_in, MAX_LINK_SECONDS)}
     except ValueError as error:
         raise UsageError(f"EMAIL {error}.") from None
     _need_lasting_server()
@@ -84,13 +84,13 @@ def uninvite(person: Person, as_json: options.Json = False) -> None:
 @app.command()
 def reset_link(person: Person, expires_in: ExpiresIn = "24h", as_json: options.Json = False) -> None:
     """Print a one-time link for choosing a new password."""
-    from housecall.cli.admin.prompts import seconds_in
     from housecall.cli.output.console import say, show
     from housecall.cli.output.listings import credential_table
+    from housecall.cli.prompts import parse_duration
     from housecall.client.team import credentials_of, find_user
     from housecall.protocol.wire.people import MAX_LINK_SECONDS, OneTimeLink
 
-    wanted = {"expires_in": seconds_in(expires_in, MAX_LINK_SECONDS)}
+    wanted = {"expires_in": parse_duration(expires_in, MAX_LINK_SECONDS)}
 
     async def body(server: "Server") -> OneTimeLink:
         user = await find_user(server, person)
@@ -170,12 +170,12 @@ def keys(as_json: options.Json = False) -> None:
 @app.command()
 def expire_key(key: Key, expires_in: ExpiresIn, as_json: options.Json = False) -> None:
     """Set when an API key stops working."""
-    from housecall.cli.admin.prompts import seconds_in
-    from housecall.cli.output.tables import local_time
+    from housecall.cli.output.listings import local_time
+    from housecall.cli.prompts import parse_duration
     from housecall.client.team import find_key
     from housecall.protocol.wire.people import MAX_KEY_SECONDS, ApiKey
 
-    wanted = {"expires_in": seconds_in(expires_in, MAX_KEY_SECONDS)}
+    wanted = {"expires_in": parse_duration(expires_in, MAX_KEY_SECONDS)}
 
     async def body(server: "Server") -> ApiKey:
         return await server.post(f"/keys/{(await find_key(server, key)).id}/expiry", wanted, ApiKey)

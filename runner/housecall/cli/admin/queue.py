@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 from typer import Argument
 
 from housecall.cli import options
-from housecall.cli.admin_ending import Keep, Yes, choose_kept, confirm_ending
 from housecall.cli.commands import runs
 from housecall.cli.connected import connected
-from housecall.cli.output.printing import print_done, print_json, print_list
+from housecall.cli.output.console import print_done, print_json, print_list
 from housecall.cli.parsing import Commands
+from housecall.cli.prompts import Keep, Yes, choose_kept, confirm_ending
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

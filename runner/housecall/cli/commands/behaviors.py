@@ -6,9 +6,8 @@ from urllib.parse import quote
 from typer import Argument, Option
 
 from housecall.cli import options
-from housecall.cli import options as completing
 from housecall.cli.connected import connected
-from housecall.cli.output.printing import print_done, print_json
+from housecall.cli.output.console import print_done, print_json
 from housecall.cli.parsing import Commands
 from housecall.errors import UsageError
 
@@ -20,7 +19,7 @@ app = Commands(help="Choose the behaviors that `housecall run` tests, and how.")
 
 Names = Annotated[
     list[str],
-    Argument(metavar="BEHAVIOR", help="Names or ids.", show_default=False, autocompletion=completing.behaviors),
+    Argument(metavar="BEHAVIOR", help="Names or ids.", show_default=False, autocompletion=options.complete_behaviors),
 ]
 
 

@@ -8,7 +8,7 @@ from typer import Argument
 
 from housecall.cli import options
 from housecall.cli.connected import connected
-from housecall.cli.output.printing import print_json
+from housecall.cli.output.console import print_json
 from housecall.errors import HousecallError, UsageError
 
 if TYPE_CHECKING:

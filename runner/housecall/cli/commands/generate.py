@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from housecall.cli import options
-from housecall.cli import options as completing
 from housecall.errors import UsageError
 from housecall.protocol.limits import DEFAULT_MODEL
 
@@ -20,7 +19,7 @@ def generate(
         Option(
             metavar="TEXT",
             help="In place of SUITE: a built-in behavior's name, or a sentence.",
-            autocompletion=completing.behaviors,
+            autocompletion=options.complete_behaviors,
         ),
     ] = None,
     model: Annotated[
@@ -37,7 +36,7 @@ def generate(
     """Write a behavior's cases as a suite file. Review, edit and commit it. Calls no agent."""
     import asyncio
 
-    from housecall.cli.running.generating import Destination, write_out
+    from housecall.cli.running.generate import Destination, generate_suite_file
     from housecall.suites.load import Overrides, load_suite, suite_of_behavior
     from housecall.suites.project import PROJECT_FILE, load_project
 
@@ -61,4 +60,4 @@ def generate(
             f"housecall generate --behavior unfounded-promises --model {DEFAULT_MODEL}"
         )
     destination = Destination.choose(output, suite, loaded, force=force)
-    asyncio.run(write_out(loaded, project, destination))
+    asyncio.run(generate_suite_file(loaded, project, destination))

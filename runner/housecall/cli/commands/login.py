@@ -25,7 +25,7 @@ def login(url: Url = None, no_browser: NoBrowser = False) -> None:
     import platform
 
     from housecall.cli.output.console import say
-    from housecall.device.identity import machine_id
+    from housecall.client.identity import machine_id
     from housecall.protocol.wire.devices import CodeRequest
     from housecall.system.files import find_home
 
@@ -40,7 +40,7 @@ def login(url: Url = None, no_browser: NoBrowser = False) -> None:
 def pair(url: Url = None, path: options.Project = None, no_browser: NoBrowser = False) -> None:
     """Let this folder take a team's runs, and nothing else."""
     from housecall.cli.output.console import command_name, say
-    from housecall.device.identity import describe_device
+    from housecall.client.identity import describe_device
     from housecall.protocol.wire.devices import CodeRequest
     from housecall.system.files import find_home
 
@@ -64,7 +64,7 @@ def logout(
     from housecall.cli.output.console import say
     from housecall.client import credentials
     from housecall.client.connect import named_server, server_url
-    from housecall.device.identity import device_id
+    from housecall.client.identity import device_id
     from housecall.system.files import find_home
 
     home, project = find_home(), options.project_folder(path)

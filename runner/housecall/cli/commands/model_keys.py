@@ -8,9 +8,8 @@ import typer
 from typer import Argument
 
 from housecall.cli import options
-from housecall.cli import options as completing
 from housecall.cli.connected import connected
-from housecall.cli.output.printing import print_json
+from housecall.cli.output.console import print_json
 from housecall.cli.parsing import Commands
 from housecall.errors import UsageError
 
@@ -22,7 +21,10 @@ app = Commands(help="Save model providers' keys once, for the whole team.")
 Provider = Annotated[
     str,
     Argument(
-        metavar="PROVIDER", help="Such as openai or anthropic.", show_default=False, autocompletion=completing.providers
+        metavar="PROVIDER",
+        help="Such as openai or anthropic.",
+        show_default=False,
+        autocompletion=options.complete_providers,
     ),
 ]
 

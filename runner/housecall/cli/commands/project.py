@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from housecall.cli import options
-from housecall.cli.output.printing import print_json
+from housecall.cli.output.console import print_json
 from housecall.cli.parsing import Commands
 from housecall.errors import UsageError
 
@@ -50,13 +50,13 @@ def doctor(
     import asyncio
 
     from housecall.cli.output.console import show
-    from housecall.cli.setup.doctor import check_up, checkup_json, checkup_lines, problems_in
+    from housecall.cli.setup.doctor import check_setup, findings_json, findings_lines, problems_in
 
-    findings = asyncio.run(check_up(options.project_folder(path), suite, target, os.environ))
+    findings = asyncio.run(check_setup(options.project_folder(path), suite, target, os.environ))
     if as_json:
-        print_json(checkup_json(findings))
+        print_json(findings_json(findings))
     else:
-        show(checkup_lines(findings))
+        show(findings_lines(findings))
     raise typer.Exit(1 if problems_in(findings) else 0)
 
 
@@ -124,9 +124,9 @@ def demo(
     import asyncio
     import sys
 
-    from housecall.cli.setup.demo import tour
+    from housecall.cli.setup.demo import run_demo
 
-    asyncio.run(tour(stay=not exit_after and sys.stdin.isatty() and sys.stdout.isatty()))
+    asyncio.run(run_demo(stay=not exit_after and sys.stdin.isatty() and sys.stdout.isatty()))
 
 
 app = Commands(help="The results that this machine keeps for suites with a cache.")

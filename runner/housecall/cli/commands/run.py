@@ -7,7 +7,6 @@ import typer
 from typer import Argument, Option
 
 from housecall.cli import options
-from housecall.cli import options as completing
 from housecall.errors import UsageError
 
 
@@ -36,7 +35,9 @@ def run(
     tools: Annotated[
         str | None,
         Option(
-            metavar="none|web|search-mcp", help="How a coding agent may reach the web.", autocompletion=completing.tools
+            metavar="none|web|search-mcp",
+            help="How a coding agent may reach the web.",
+            autocompletion=options.complete_tools,
         ),
     ] = None,
     sandbox: options.Sandbox = None,
@@ -158,7 +159,7 @@ def run(
     if not paths:
         from housecall.cli.running import behaviors as behavior_run
 
-        choice = behavior_run.Choice(only or (), overrides, terms, project)
+        choice = behavior_run.BehaviorChoice(only or (), overrides, terms, project)
         if remote:
             labels = options.read_labels(label)
             raise typer.Exit(run_trials(behavior_run.run_remotely(choice, labels, device, outputs)))

@@ -43,7 +43,7 @@ def runner(
     from housecall.cli.output.console import at_a_terminal
     from housecall.cli.output.progress import Progress
     from housecall.cli.running.interrupts import Aborted, Interrupts, run_trials
-    from housecall.cli.running.watchers import Audience
+    from housecall.cli.running.viewer_wait import ViewerWait
     from housecall.device.daemon.daemon import Daemon, Terms, choose_offers
     from housecall.system.files import find_home
 
@@ -62,7 +62,7 @@ def runner(
 
     async def body() -> int:
         interrupts = Interrupts(patient=True)
-        progress = Progress(audience=Audience() if once and not headless and at_a_terminal() else None)
+        progress = Progress(audience=ViewerWait() if once and not headless and at_a_terminal() else None)
         try:
             await interrupts.guard(Daemon(terms, find_home(), dict(os.environ), progress, interrupts.draining).serve())
         except Aborted:

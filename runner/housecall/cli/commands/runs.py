@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected
-from housecall.cli.output.printing import print_done, print_json, print_list
+from housecall.cli.output.console import print_done, print_json, print_list
 from housecall.cli.parsing import Commands
 from housecall.errors import UsageError
 from housecall.protocol.limits import MAX_DEADLINE_SECONDS
@@ -35,7 +35,7 @@ def export(
     from housecall.cli.output.report_files import Outputs
     from housecall.client.runs import find_run, get_leaderboards, result_pages
     from housecall.protocol.results.runs import TERMINAL
-    from housecall.reports.overview import Overview
+    from housecall.reports.contents import ReportData
     from housecall.stats.gate import exit_code
 
     outputs = Outputs(as_json, output, junit=junit, markdown=markdown, html=html, csv=csv)
@@ -57,7 +57,7 @@ def export(
         ours = [board for board in boards if all(standing.run_id in runs for standing in board.standings)]
         code = exit_code(run.gate for run in found)
         await outputs.write(
-            Overview(found[0].session_id, code, [*runs.values()], (), ours), partial(result_pages, server)
+            ReportData(found[0].session_id, code, [*runs.values()], (), ours), partial(result_pages, server)
         )
 
     connected(body)
@@ -80,7 +80,7 @@ def list_(
     as_json: options.Json = False,
 ) -> None:
     """List runs, newest first."""
-    from housecall.cli.output.tables import run_table
+    from housecall.cli.output.listings import run_table
     from housecall.client.runs import list_runs
 
     runs = connected(lambda server: list_runs(server, limit, status=status, suite=suite))
@@ -164,7 +164,7 @@ def rescore(
 
     from housecall.cli.output.progress import Progress
     from housecall.cli.output.report_files import Outputs
-    from housecall.cli.running.local import conduct
+    from housecall.cli.running.local import run_and_report
     from housecall.client.runs import find_run
     from housecall.device.local import rescore as local_rescore
     from housecall.device.local.run import Order
@@ -180,7 +180,7 @@ def rescore(
     async def body(server: "Server") -> int:
         graded = await find_run(server, run)
         async with local_rescore.rescore(server, graded, order, find_home(), os.environ, progress) as session:
-            return await conduct(session, progress, Outputs(json=as_json, verbose=verbose))
+            return await run_and_report(session, progress, Outputs(json=as_json, verbose=verbose))
 
     raise typer.Exit(connected(body))
 
@@ -192,7 +192,7 @@ app.command()(export)
 def attempts(run: RunIdOrNewest = None, as_json: options.Json = False) -> None:
     """List a run's attempts. Each has its runner, its times and how it ended."""
     from housecall.cli.output.console import show
-    from housecall.cli.output.tables import attempt_table
+    from housecall.cli.output.listings import attempt_table
     from housecall.client.runs import find_run, run_path
     from housecall.client.server import listed
     from housecall.protocol.results.runs import Attempt, Page
@@ -227,8 +227,8 @@ def delete(
     as_json: options.Json = False,
 ) -> None:
     """Delete an ended run for good. Needs an admin. Asks first, unless RUN is a whole id."""
-    from housecall.cli.admin.prompts import confirm
-    from housecall.cli.output.tables import local_time
+    from housecall.cli.output.listings import local_time
+    from housecall.cli.prompts import confirm
     from housecall.client.runs import find_run, run_path
     from housecall.protocol.results.runs import Run
     from housecall.wording.runs import run_title

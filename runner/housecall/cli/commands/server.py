@@ -37,20 +37,20 @@ def view(
 ) -> None:
     """Open the dashboard, signed in. Starts the local server if none is up."""
     from housecall.cli.connected import connected
-    from housecall.cli.output import browser as browsing
+    from housecall.cli.output import browser
     from housecall.cli.output.console import at_a_terminal, emit, say
     from housecall.client.runs import find_run
     from housecall.client.server import Server
 
     async def body(server: Server) -> None:
-        path = "/" if run is None else browsing.run_page((await find_run(server, run)).id)
-        link = await browsing.signed_in_link(server, path)
-        if not headless and at_a_terminal() and browsing.open_browser(link):
+        path = "/" if run is None else browser.run_page((await find_run(server, run)).id)
+        link = await browser.signed_in_link(server, path)
+        if not headless and at_a_terminal() and browser.open_browser(link):
             say("Opening the dashboard. If no browser appears, use this link. It works once, for five minutes:")
         else:
             say("Open this link to see the dashboard. It works once, for five minutes:")
         emit(f"{link}\n")
         if server.embedded:
-            await browsing.keep_serving(f"The dashboard stays up at {server.url} until you press Ctrl-C.")
+            await browser.keep_serving(f"The dashboard stays up at {server.url} until you press Ctrl-C.")
 
     connected(body)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected
-from housecall.cli.output.printing import print_json, print_list
+from housecall.cli.output.console import print_json, print_list
 from housecall.cli.parsing import Commands
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from housecall.cli.output.tables import table
+from housecall.cli.output.listings import table
 from housecall.protocol.results.comparison import Comparison, Leaderboard
 from housecall.reports.terminal import comparison_fields, plain
 from housecall.wording import comparisons as phrases

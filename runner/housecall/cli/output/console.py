@@ -1,19 +1,26 @@
-"""Where the command line writes: reports to stdout, and everything else to stderr."""
+"""Writes to the terminal: results go to stdout, and messages to stderr."""
 
+import json
 import os
 import shlex
 import shutil
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.text import Text
 
 from housecall.protocol.text import printable
 from housecall.system.redaction import Redactor, secrets_in
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from housecall.protocol.wire.people import OneTimeLink
 
 
 class _Console(Console):
@@ -50,11 +57,11 @@ def say(message: str, style: str = "") -> None:
     show([Text(printable(message), style)], stderr=True)
 
 
-def complain(error: Exception) -> None:
+def print_error(error: Exception) -> None:
     say(Redactor(secrets_in(os.environ))(str(error)), "red")
 
 
-def confess(error: Exception) -> None:
+def print_crash(error: Exception) -> None:
     say(Redactor(secrets_in(os.environ))("".join(traceback.format_exception(error))))
     say("This is a fault in Housecall, and says nothing about your agent. Please report it with the lines above.")
 
@@ -68,3 +75,39 @@ def command_name() -> str:
     if program.name != "housecall" or (on_path and Path(on_path).resolve() == program.resolve()):
         return "housecall"
     return shlex.quote(sys.argv[0])
+
+
+def print_json(value: "BaseModel | Sequence[BaseModel] | dict[str, Any]") -> None:
+
+    emit(json.dumps(value, indent=2, default=lambda model: model.model_dump(mode="json")) + "\n")
+
+
+def print_list(
+    items: Sequence["BaseModel"], table: Callable[[Any], Iterable["Text"]], as_json: bool, if_none: str
+) -> None:
+
+    if as_json:
+        print_json(items)
+    elif items:
+        show(table(items))
+    else:
+        say(if_none)
+
+
+def print_done(item: "BaseModel", as_json: bool, sentence: str) -> None:
+
+    if as_json:
+        print_json(item)
+    else:
+        say(sentence)
+
+
+def print_link(link: "OneTimeLink", as_json: bool) -> None:
+    """The link alone goes to stdout, so that it can be piped."""
+    from housecall.cli.output.listings import local_time
+
+    print_done(
+        link, as_json, f"Send this to {link.email} privately. It works once, until {local_time(link.expires_at)}."
+    )
+    if not as_json:
+        emit(link.url + "\n")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from rich.live import Live
 
-    from housecall.cli.running.watchers import Audience
+    from housecall.cli.running.viewer_wait import ViewerWait
     from housecall.device.lease.lease import Lease
 
 # Lower floods a CI log; higher makes a slow run look stuck.
@@ -25,7 +25,7 @@ _BAR_WIDTH = 24
 
 
 class Progress:
-    def __init__(self, *, verbose: bool = False, audience: "Audience | None" = None) -> None:
+    def __init__(self, *, verbose: bool = False, audience: "ViewerWait | None" = None) -> None:
         self._verbose = verbose
         self._audience = audience
         self._live: Live | None = None

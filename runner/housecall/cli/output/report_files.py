@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from housecall.cli.output.console import command_name, emit
 from housecall.errors import HousecallError, UsageError
-from housecall.reports.overview import Overview
+from housecall.reports.contents import ReportData
 from housecall.system.files import replacing
 from housecall.wording.trials import Pages
 
@@ -84,7 +84,7 @@ def _writable(file: Path) -> bool:
     return _is_stream(file) or (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK))
 
 
-class Spool:
+class PageCache:
     """`pages` stands in for `source`. Readers take turns: `file` has one position."""
 
     def __init__(self, source: Pages, file: IO[bytes]) -> None:
@@ -160,12 +160,12 @@ class Outputs:
         if refusals:
             raise UsageError("\n".join(refusals))
 
-    async def write(self, overview: Overview, pages: Pages) -> None:
+    async def write(self, overview: ReportData, pages: Pages) -> None:
         """A report that cannot be written does not hold up the others."""
         failures = []
         with ExitStack() as stack:
             if len(self.wanted.keys() & _WITH_EVERY_TRIAL) > 1:
-                pages = Spool(pages, stack.enter_context(tempfile.TemporaryFile())).pages
+                pages = PageCache(pages, stack.enter_context(tempfile.TemporaryFile())).pages
             for option, file in self.wanted.items():
                 pieces = _render(option, overview, pages)
                 try:
@@ -185,7 +185,7 @@ async def _print(pieces: AsyncIterator[str]) -> None:
         emit(piece)
 
 
-def _render(option: str, overview: Overview, pages: Pages) -> AsyncIterator[str]:
+def _render(option: str, overview: ReportData, pages: Pages) -> AsyncIterator[str]:
     if option in ("--json", "--output"):
         return _json_report(overview, pages)
     from housecall.reports.csv import csv_report
@@ -197,7 +197,7 @@ def _render(option: str, overview: Overview, pages: Pages) -> AsyncIterator[str]
     return renderers[option](overview, pages)
 
 
-async def _json_report(overview: Overview, pages: Pages) -> AsyncIterator[str]:
+async def _json_report(overview: ReportData, pages: Pages) -> AsyncIterator[str]:
     from housecall.reports.json import session_json
 
     session_id, code, runs = overview.session_id, overview.exit_code, overview.runs

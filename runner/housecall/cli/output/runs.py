@@ -9,16 +9,16 @@ from rich.text import Text
 
 from housecall.cli.output.comparisons import leaderboard_report
 from housecall.cli.output.console import command_name, emit, show
+from housecall.cli.output.listings import run_table
 from housecall.cli.output.progress import Progress
 from housecall.cli.output.report_files import Outputs
-from housecall.cli.output.tables import run_table
 from housecall.client.runs import ResultPages, follow, get_leaderboards, get_run, result_pages
 from housecall.client.server import Server, Unavailable
 from housecall.protocol.results.comparison import Leaderboard
 from housecall.protocol.results.runs import TERMINAL, ResultsEvent, Run
 from housecall.protocol.wire.sessions import ClaimProblem
+from housecall.reports.contents import ReportData
 from housecall.reports.json import run_json
-from housecall.reports.overview import Overview
 from housecall.reports.terminal import run_report
 from housecall.system.net.sse import Event
 from housecall.system.waiting import running
@@ -30,12 +30,12 @@ _FETCHED_OF_EACH_OUTCOME = 100
 
 
 async def report_session(server: Server, session_id: str, runs: Sequence[Run], code: int, outputs: Outputs) -> None:
-    await give_reports(
+    await report_runs(
         partial(result_pages, server), session_id, runs, code, outputs, boards=await get_leaderboards(server, runs)
     )
 
 
-async def give_reports(
+async def report_runs(
     pages: ResultPages,
     session_id: str,
     runs: Sequence[Run],
@@ -55,7 +55,7 @@ async def give_reports(
         show([Text(hint, "dim")], stderr=True)
     for board in boards:
         show([Text(), *leaderboard_report(board)], stderr=outputs.takes_stdout)
-    await outputs.write(Overview(session_id, code, runs, problems, boards), pages)
+    await outputs.write(ReportData(session_id, code, runs, problems, boards), pages)
 
 
 async def show_run(server: Server, run: Run, *, verbose: bool, stderr: bool = False) -> None:

@@ -14,7 +14,7 @@ from housecall.cli.output.progress import Progress
 from housecall.cli.output.report_files import Outputs
 from housecall.cli.running.handoff import claim_and_run, flags_given, say_problems
 from housecall.cli.running.remote import follow_to_the_end
-from housecall.cli.running.watchers import Audience
+from housecall.cli.running.viewer_wait import ViewerWait
 from housecall.client.connect import already, connect, named_server
 from housecall.client.server import Server
 from housecall.device.discovery.candidates import Ask
@@ -41,7 +41,7 @@ _SETTING_OF = {"judge": "judge_model", "concurrency": "concurrency", "min_pass_r
 
 
 @dataclass(frozen=True)
-class Choice:
+class BehaviorChoice:
     """Without `only`, all that are on. Of the `overrides`, a few stand in for the team's settings."""
 
     only: Sequence[str]
@@ -59,9 +59,9 @@ class Choice:
         return validate(EvalSettings, given, lambda where, message: f"{flag_of[str(where[0])]}: {message}")
 
 
-async def run_here(choice: Choice, project: Path, ask: Ask | None, outputs: Outputs) -> int:
+async def run_here(choice: BehaviorChoice, project: Path, ask: Ask | None, outputs: Outputs) -> int:
     home, env, changed = find_home(), os.environ, choice.settings()
-    progress = Progress(verbose=outputs.verbose, audience=Audience() if ask else None)
+    progress = Progress(verbose=outputs.verbose, audience=ViewerWait() if ask else None)
     async with connect(home, env) as server:
         order, settings = await _announce(server, choice, changed)
         async with open_site(project, env) as site:
@@ -81,7 +81,9 @@ async def run_here(choice: Choice, project: Path, ask: Ask | None, outputs: Outp
         return await claim_and_run(claimant, server, minted.token, progress, outputs)
 
 
-async def run_remotely(choice: Choice, labels: Mapping[str, str], device_id: str | None, outputs: Outputs) -> int:
+async def run_remotely(
+    choice: BehaviorChoice, labels: Mapping[str, str], device_id: str | None, outputs: Outputs
+) -> int:
     if choice.overrides.sandbox:
         raise UsageError("--sandbox is the choice of the runner's owner. Give it to housecall runner instead.")
     changed = choice.settings()
@@ -94,7 +96,9 @@ async def run_remotely(choice: Choice, labels: Mapping[str, str], device_id: str
         return max(code, HousecallError.exit_code) if queued.problems else code
 
 
-async def _announce(server: Server, choice: Choice, changed: EvalSettings) -> tuple[dict[str, Any], EvalSettings]:
+async def _announce(
+    server: Server, choice: BehaviorChoice, changed: EvalSettings
+) -> tuple[dict[str, Any], EvalSettings]:
     """Say what will run and how many calls it takes. The order has the very settings that were shown."""
     chosen = _choose((await server.get("/eval-behaviors", TeamBehaviors)).behaviors, choice.only)
     settings = (await server.get("/eval-settings", EvalSettings)).overridden_by(changed)

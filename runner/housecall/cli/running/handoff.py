@@ -8,8 +8,8 @@ from pathlib import Path
 from housecall.cli.output.console import say
 from housecall.cli.output.progress import Progress
 from housecall.cli.output.report_files import Outputs
-from housecall.cli.running.local import conduct, say_finished
-from housecall.cli.running.watchers import Audience
+from housecall.cli.running.local import run_and_report, say_finished
+from housecall.cli.running.viewer_wait import ViewerWait
 from housecall.client.connect import named_server, server_url
 from housecall.client.server import Server
 from housecall.device.discovery.candidates import Ask
@@ -48,7 +48,7 @@ async def redeem(
     outputs: Outputs,
 ) -> int:
     home, env = find_home(), os.environ
-    progress = Progress(verbose=outputs.verbose, audience=Audience() if ask else None)
+    progress = Progress(verbose=outputs.verbose, audience=ViewerWait() if ask else None)
     token = read_token(token)
     address = own_or(named_server(home, env) if url is None else server_url(url, "--url"), home)
     async with open_site(project, env) as site:
@@ -67,7 +67,7 @@ async def claim_and_run(claimant: Claimant, server: Server, token: str, progress
         return UsageError.exit_code
     with claimant.holding(server, claim) as session:
         say_problems(claim.problems)
-        return await conduct(session, progress, outputs)
+        return await run_and_report(session, progress, outputs)
 
 
 def say_problems(problems: list[ClaimProblem]) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from housecall.cli import main as descriptors
 from housecall.cli.output.console import say
+from housecall.system import descriptors
 from housecall.system.signals import STOPS, handling, hangups, noticing_pauses
 from housecall.system.waiting import unless
 

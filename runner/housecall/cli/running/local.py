@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 from rich.text import Text
 
-from housecall.cli.output.console import command_name, complain, say, show
+from housecall.cli.output.console import command_name, print_error, say, show
 from housecall.cli.output.progress import Progress
 from housecall.cli.output.report_files import Outputs
-from housecall.cli.output.runs import give_reports
+from housecall.cli.output.runs import report_runs
 from housecall.cli.running.interrupts import Aborted, Interrupts
 from housecall.client.connect import connect
 from housecall.client.runs import PAGE_RESULTS, find_run, get_leaderboards
@@ -43,7 +43,7 @@ class Session(Protocol):
 async def start(order: local_run.Order, outputs: Outputs) -> int:
     progress = Progress(verbose=outputs.verbose)
     async with local_run.start(order, find_home(), os.environ, progress) as session:
-        return await conduct(session, progress, outputs)
+        return await run_and_report(session, progress, outputs)
 
 
 async def resume(project: Path, reference: str | None, outputs: Outputs) -> int:
@@ -63,9 +63,9 @@ async def resume(project: Path, reference: str | None, outputs: Outputs) -> int:
         from housecall.device.handoff import claim as handoff
 
         async with handoff.resume(record, record.handoff, home, os.environ) as claimed:
-            return await conduct(claimed, progress, outputs)
+            return await run_and_report(claimed, progress, outputs)
     async with local_run.resume(record, home, os.environ, progress) as session:
-        return await conduct(session, progress, outputs)
+        return await run_and_report(session, progress, outputs)
 
 
 async def retry(server: Server, run: Run, request: RetryRequest | None, outputs: Outputs) -> int:
@@ -75,12 +75,12 @@ async def retry(server: Server, run: Run, request: RetryRequest | None, outputs:
         from housecall.device.handoff import claim as handoff
 
         async with handoff.retry(server, run, request, ended, find_home(), os.environ) as claimed:
-            return await conduct(claimed, progress, outputs)
+            return await run_and_report(claimed, progress, outputs)
     async with local_run.retry(server, run, request, find_home(), os.environ, progress) as session:
-        return await conduct(session, progress, outputs)
+        return await run_and_report(session, progress, outputs)
 
 
-async def conduct(session: Session, progress: Progress, outputs: Outputs, *, names_view: bool = True) -> int:
+async def run_and_report(session: Session, progress: Progress, outputs: Outputs, *, names_view: bool = True) -> int:
     interrupts = Interrupts()
     try:
         ended = await interrupts.guard(session.work(progress, interrupts.draining))
@@ -88,11 +88,11 @@ async def conduct(session: Session, progress: Progress, outputs: Outputs, *, nam
     except Aborted:
         ended, code, what = False, INTERRUPTED, "Interrupted"
     except NotReady as error:
-        complain(error)
+        print_error(error)
         say(f"Nothing has run, and the runs wait. Then go on with: {_resume_command(session)}")
         return error.exit_code
     except HousecallError as error:
-        complain(error)
+        print_error(error)
         ended, code, what = False, HousecallError.exit_code, "The run is not finished"
     if ended:
         # A hand-off may have no login to view with, and its last line is its count.
@@ -118,7 +118,7 @@ async def _report(session: Session, code: int | None, outputs: Outputs, hint: st
         if code is None:
             code = HousecallError.exit_code if problems else exit_code(run.gate for run in runs)
         boards = await get_leaderboards(session.server, runs) if isinstance(session, local_run.LocalSession) else []
-        await give_reports(session.pages, session.record.id, runs, code, outputs, problems, boards, hint)
+        await report_runs(session.pages, session.record.id, runs, code, outputs, problems, boards, hint)
     except HousecallError as error:
         # Whatever it was, exit 2 would claim that nothing had run.
         raise HousecallError(str(error)) from None

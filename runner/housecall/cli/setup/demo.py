@@ -13,11 +13,11 @@ from pathlib import Path
 from rich.text import Text
 
 from housecall import demo
-from housecall.cli.output import browser as browsing
+from housecall.cli.output import browser
 from housecall.cli.output.console import command_name, say, show
 from housecall.cli.output.progress import Progress
 from housecall.cli.output.report_files import Outputs
-from housecall.cli.running.local import conduct
+from housecall.cli.running.local import run_and_report
 from housecall.client.connect import connect
 from housecall.client.runs import list_runs
 from housecall.device.local import run as local_run
@@ -89,7 +89,7 @@ _PARTS = {
 }
 
 
-async def tour(*, stay: bool) -> None:
+async def run_demo(*, stay: bool) -> None:
     home = find_home()
     # The demo belongs on this machine, whichever server the shell points at.
     env = {name: value for name, value in os.environ.items() if name not in ("HOUSECALL_URL", "HOUSECALL_API_KEY")}
@@ -105,15 +105,15 @@ async def tour(*, stay: bool) -> None:
             show([Text(), Text(heading, "bold")])
             progress = Progress()
             async with local_run.start(orders[file], home, env, progress) as session:
-                if await conduct(session, progress, Outputs(), names_view=False) != _GATE_FAILED:
+                if await run_and_report(session, progress, Outputs(), names_view=False) != _GATE_FAILED:
                     raise HousecallError("The demo did not find the example agent's flaw. The lines above say why.")
         show(_next_steps(copy))
         if stay:
             async with connect(home, env) as server:
-                link = await browsing.signed_in_link(server, "/")
-                opening = "Opening the dashboard" if browsing.open_browser(link) else "Open the dashboard"
+                link = await browser.signed_in_link(server, "/")
+                opening = "Opening the dashboard" if browser.open_browser(link) else "Open the dashboard"
                 say(f"\n{opening} (the link works once): {link}", "bold")
-                await browsing.keep_serving(f"The agent and the server ({server.url}) stay up until you press Ctrl-C.")
+                await browser.keep_serving(f"The agent and the server ({server.url}) stay up until you press Ctrl-C.")
 
 
 def _copy_example(folder: Path) -> Path:

@@ -16,10 +16,10 @@ from rich.text import Text
 from housecall.cli.choosing import read_target
 from housecall.client import credentials
 from housecall.client.connect import connect, named_server
+from housecall.client.identity import device_id
 from housecall.client.local_server import advertised
 from housecall.client.server import Refused, Server, Unavailable
 from housecall.device.discovery.search import none_found, several_found, survey
-from housecall.device.identity import device_id
 from housecall.engine.environment import learn_target
 from housecall.engine.rig import Rig, Site, open_rig, open_site
 from housecall.errors import HousecallError, UsageError
@@ -35,7 +35,7 @@ from housecall.suites.project import PROJECT_FILE, load_project, with_named_targ
 from housecall.suites.readers import load_suites
 from housecall.system.files import find_home
 from housecall.system.net.client import explain
-from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes.child import run_to_completion
 from housecall.system.processes.python.interpreter import find_interpreter
 from housecall.system.processes.python.signatures import CHECK
 from housecall.system.providers.endpoints import without_saved_keys
@@ -61,11 +61,11 @@ def problems_in(findings: Sequence[Finding]) -> int:
     return sum(finding.status == "problem" for finding in findings)
 
 
-def checkup_json(findings: Sequence[Finding]) -> dict[str, Any]:
+def findings_json(findings: Sequence[Finding]) -> dict[str, Any]:
     return {"ok": not problems_in(findings), "checks": [asdict(finding) for finding in findings]}
 
 
-def checkup_lines(findings: Sequence[Finding]) -> list[Text]:
+def findings_lines(findings: Sequence[Finding]) -> list[Text]:
     lines = [
         Text.assemble(
             (f"{finding.status:<9}", _STYLES[finding.status]),
@@ -168,7 +168,7 @@ def _check_program(target: CommandTarget, env: Mapping[str, str]) -> Finding:
 _ANSWER_SECONDS = 10
 
 
-async def check_up(project: Path, suite: Path | None, target: str | None, env: Mapping[str, str]) -> list[Finding]:
+async def check_setup(project: Path, suite: Path | None, target: str | None, env: Mapping[str, str]) -> list[Finding]:
     findings = [await _check_server(env), *await _check_pairing(project, env)]
     redact = Redactor(secrets_in(env))
     async with AsyncExitStack() as stack:

@@ -20,12 +20,12 @@ from housecall.protocol.suite.cases import Case, StoredCases, load_cases
 from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall.suites.warnings import find_doubts
-from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.processes.python.in_process import InProcessFunctions
 
 
 @asynccontextmanager
 async def admit_foreign(
-    lease: Lease, *, policy: Policy, project: Path, env: Mapping[str, str], own: OwnFunctions | None = None
+    lease: Lease, *, policy: Policy, project: Path, env: Mapping[str, str], own: InProcessFunctions | None = None
 ) -> AsyncIterator[Executable]:
     """Raises UsageError to refuse. Each run gets new children and a new model client, so it sees today's code."""
     if lease.job.engine == ASSERT_AI and not own:

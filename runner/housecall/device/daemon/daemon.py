@@ -17,11 +17,11 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from housecall.client.connect import connect
+from housecall.client.identity import describe_device
 from housecall.client.server import Server, Unavailable
 from housecall.device.daemon.admission import admit_foreign
 from housecall.device.daemon.policy import Policy
 from housecall.device.daemon.revision import REVISION_SECONDS, OneBuild, git_revision
-from housecall.device.identity import describe_device
 from housecall.device.lease.assignment import Assignment
 from housecall.device.lease.job import Executable, Observer
 from housecall.device.lease.lease import Lease, Undelivered
@@ -39,7 +39,7 @@ from housecall.protocol.wire.devices import OfferedTarget, RegisterRequest, Runn
 from housecall.protocol.wire.frames import EXEC_V1
 from housecall.suites.project import PROJECT_FILE, load_project
 from housecall.system.files import private_folder
-from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.processes.python.in_process import InProcessFunctions
 from housecall.system.waiting import any_of
 
 _NAMED = re.compile(r"(\w[\w.-]{0,99})=(.+)", re.DOTALL)
@@ -104,7 +104,7 @@ class Terms:
     once: bool = False
     wait: float = math.inf
     # Of a runner inside the user's own process, whose targets are all among these functions.
-    functions: OwnFunctions | None = None
+    functions: InProcessFunctions | None = None
     offered: Mapping[str, Offered] = field(default_factory=dict)
 
     @property

@@ -13,7 +13,7 @@ from housecall.device.lease.job import Executable, Job, Unfinished
 from housecall.engine.referenced_files import hash_of
 from housecall.errors import UsageError
 from housecall.protocol.limits import MIB
-from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes.child import run_to_completion
 from housecall.system.waiting import running
 
 # How often Git is asked. Lower keeps a large checkout busy; higher pays for more trials of a run that is void.

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from housecall.client import local_server
+from housecall.client.identity import describe_device
 from housecall.client.runs import run_path
 from housecall.client.server import Refused, Server
 from housecall.device.handoff.agent import Agent, find_again
 from housecall.device.handoff.session import HandoffSession, take_over
-from housecall.device.identity import describe_device
 from housecall.device.local.records import Handoff, Records, SessionRecord
 from housecall.engine.rig import open_site
 from housecall.errors import UsageError

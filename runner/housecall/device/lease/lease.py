@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, Literal
 from urllib.parse import quote
 
-from housecall.client.server import REQUEST_SECONDS, Refused, Reply, Server, Unavailable
+from housecall.client.server import PATIENCE_SECONDS, REQUEST_SECONDS, Refused, Reply, Server, Unavailable
 from housecall.errors import HousecallError
 from housecall.protocol.limits import KIB, MAX_NOTES, MAX_REQUEST_BYTES
 from housecall.protocol.results.trials import Usage
@@ -17,8 +17,6 @@ from housecall.protocol.wire.frames import EvalJob
 from housecall.system.net.client import BodyTooLarge, read_body
 from housecall.system.net.retry import Retries, TryAgain
 
-# How long a callback waits for a server that is away. Lower gives up on a slow restart; higher holds a CI job.
-PATIENCE_SECONDS = 15 * 60.0
 # A server that takes heartbeats but fails one callback this often is not away: it cannot store it.
 # An outage of its database or file storage does not count, unless the server is our own and the disk is the user's.
 _FAILURES_WHILE_UP = 5

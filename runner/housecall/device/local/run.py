@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from housecall.client.connect import Connecting, already, connecting, has_no_server_yet, named_server
+from housecall.client.identity import describe_device
 from housecall.client.runs import PAGE_RESULTS, get_run, result_pages, run_path, unfinished_runs
 from housecall.client.server import Refused, Server
 from housecall.device.discovery.candidates import Ask
 from housecall.device.discovery.targeting import Targeted, recogniser, with_targets
-from housecall.device.identity import describe_device
 from housecall.device.lease.assignment import Assignment
 from housecall.device.lease.job import Observer
 from housecall.device.lease.run_folders import Scratch
@@ -32,7 +32,7 @@ from housecall.protocol.wire.devices import Device, Discovery
 from housecall.protocol.wire.sessions import Claim
 from housecall.suites.load import LoadedSuite, Overrides
 from housecall.suites.readers import load_suites, with_tools
-from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.processes.python.in_process import InProcessFunctions
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Order:
     terms: ComparisonOptions = field(default_factory=ComparisonOptions)
     rescoring: Rescoring | None = None
     loaded: Sequence[LoadedSuite] = ()  # in place of reading `suites`
-    functions: OwnFunctions | None = None
+    functions: InProcessFunctions | None = None
     resumes: bool = False
     warnings: Sequence[str] = ()  # for each run, beside those of its suite
 

@@ -1,31 +1,27 @@
 """Submit a local eval session, and work through its runs with the keys that their leases bring."""
 
 import asyncio
-import hashlib
-import io
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from housecall.client.connect import Connecting
-from housecall.client.runs import unfinished_runs
-from housecall.client.server import Server, Unavailable
+from housecall.client.runs import store_cases, unfinished_runs
+from housecall.client.server import PATIENCE_SECONDS, Server, Unavailable
 from housecall.device.lease.assignment import Assignment
-from housecall.device.lease.lease import PATIENCE_SECONDS, Lease
+from housecall.device.lease.lease import Lease
 from housecall.device.lease.run_folders import Scratch
 from housecall.device.lease.runner import Admit, Runner
 from housecall.device.local.records import Records, SessionRecord
 from housecall.device.outline import outline_cases, outline_config
 from housecall.engine.rig import Site
 from housecall.errors import HousecallError, UsageError
-from housecall.protocol.limits import MAX_INLINE_CASES_BYTES
 from housecall.protocol.suite.models import Model
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import AnyTarget, ModelTarget
-from housecall.protocol.text import dump_json, parse_json
 from housecall.protocol.wire.devices import Device
 from housecall.protocol.wire.frames import EvalJob
 from housecall.protocol.wire.providers import SavedKeys, key_variable, providers_of
@@ -110,18 +106,6 @@ async def submit(
     minted = await server.post("/eval-sessions", {"runs": runs, **terms}, MintedSession)
     request = {"token": minted.token, **device.model_dump(mode="json")}
     return await server.using(None).post("/eval-sessions/claim", request, Claim, repeatable=False)
-
-
-async def store_cases(server: Server, cases: Iterable[dict[str, Any]], runs: int) -> Any:
-    """The cases themselves if they are few, and otherwise the name of a blob that holds them."""
-    lines = io.BytesIO()
-    lines.writelines(dump_json(case) + b"\n" for case in cases)
-    blob = lines.getvalue()
-    if len(blob) * runs <= MAX_INLINE_CASES_BYTES // 2:
-        return list(map(parse_json, blob.splitlines()))
-    digest = hashlib.sha256(blob).hexdigest()
-    await server.fetch("PUT", f"/blobs/{digest}", blob, headers={"Content-Type": "application/octet-stream"})
-    return {"sha256": digest, "size": len(blob), "count": blob.count(b"\n")}
 
 
 async def work_through(

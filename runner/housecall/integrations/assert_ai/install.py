@@ -12,8 +12,7 @@ from housecall.errors import UsageError
 from housecall.protocol.limits import KIB
 from housecall.protocol.text import clip
 from housecall.protocol.wire.frames import AGENT_EVAL_V1
-from housecall.system.processes.child import CannotStart, describe_exit
-from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes.child import CannotStart, describe_exit, run_to_completion
 from housecall.system.processes.python.interpreter import find_interpreter
 
 OVERRIDE = "HOUSECALL_EVAL_PYTHON"

@@ -12,12 +12,12 @@ from housecall.system.providers.endpoints import (
     BUILT_IN,
     Endpoint,
     Provider,
+    Route,
     find_endpoint,
     instead_of_saving,
     split_name,
 )
 from housecall.system.providers.formats import openai
-from housecall.system.providers.routes import Route
 
 # Agents insist on a key, also for a server that wants none.
 _NO_KEY = "none"

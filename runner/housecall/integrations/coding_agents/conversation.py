@@ -15,9 +15,8 @@ from housecall.integrations.coding_agents.turn import Turn
 from housecall.protocol.results.trials import Answer, Usage
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.text import as_text, clip, well_formed
-from housecall.system.processes.child import CannotStart, describe_exit, start_child
-from housecall.system.processes.completion import wait_for_end
-from housecall.system.providers.diagnosis import (
+from housecall.system.processes.child import CannotStart, describe_exit, start_child, wait_for_end
+from housecall.system.providers.error_parsing import (
     FILTERED,
     NAME_THE_WORKSPACE,
     NO_CREDIT,

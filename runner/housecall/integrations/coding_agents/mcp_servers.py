@@ -16,8 +16,7 @@ from housecall.protocol.suite.agent_target import McpServer
 from housecall.protocol.suite.http_target import is_address
 from housecall.protocol.text import dump_json
 from housecall.system.net.client import Http, explain
-from housecall.system.processes.child import describe_exit
-from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes.child import describe_exit, run_to_completion
 from housecall.targets.base import AgentUnreachable
 from housecall.targets.templates import Values
 

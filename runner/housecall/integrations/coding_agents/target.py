@@ -28,8 +28,7 @@ from housecall.protocol.results.trials import Usage
 from housecall.protocol.suite.agent_target import AgentName, AgentTarget
 from housecall.system.files import private_folder, remove_tree
 from housecall.system.net.client import Http
-from housecall.system.processes.child import CannotStart, describe_exit
-from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes.child import CannotStart, describe_exit, run_to_completion
 from housecall.system.providers.prices import Prices
 from housecall.system.waiting import off_loop
 from housecall.targets.base import Conversation, NotTheAgentsFault, TrialContext

@@ -8,7 +8,7 @@ from typing import Any
 from housecall.protocol.limits import KIB
 from housecall.protocol.results.trials import COST_DIGITS, Usage
 from housecall.protocol.text import CUT, as_text, clip, printable
-from housecall.system.providers.tariffs import Tariff
+from housecall.system.providers.prices import Pricing
 
 MAX_LOG_CHARS = 64 * KIB
 _MAX_ENTRY_CHARS = 2000
@@ -165,7 +165,7 @@ class Meter:
         return Usage(calls=1, cost_usd=cost if cost > 0 else None, **counts)
 
 
-def spent(turn: Turn, tariff: Tariff | None, *, believe: bool) -> Usage | None:
+def spent(turn: Turn, tariff: Pricing | None, *, believe: bool) -> Usage | None:
     """The cost is the agent's own where we `believe` it, else the tariff's, else unknown."""
     parts = list(turn.requests.values())
     if turn.total is not None:
@@ -176,6 +176,6 @@ def spent(turn: Turn, tariff: Tariff | None, *, believe: bool) -> Usage | None:
     return sum(priced, Usage()) if priced else None
 
 
-def _lowest_tier(tariff: Tariff) -> Tariff:
+def _lowest_tier(tariff: Pricing) -> Pricing:
     """Dearer rates are for one long request, which a sum does not show."""
-    return Tariff(lambda: tariff.current()[:1], tariff.possible)
+    return Pricing(lambda: tariff.current()[:1], tariff.possible)

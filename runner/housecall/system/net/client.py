@@ -12,13 +12,12 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from housecall.protocol.text import preview
-from housecall.system.net.authorities import UnusableAuthorities, explain_refusal, trusting
-from housecall.system.net.proxies import Proxies, UnusableProxy
+from housecall.system.net.proxies_and_tls import Proxies, UnusableAuthorities, UnusableProxy, explain_refusal, trusting
 
 # Such a request fails in a way that cannot be told from a crash, so it could neither be retried nor rightly blamed.
 
 
-class CautiousResponse(aiohttp.ClientResponse):
+class ClosingResponse(aiohttp.ClientResponse):
     """Gives up its connection after an error or a stream, which is when servers close one without saying so.
 
     uvicorn does after an exception in the application, and llama.cpp's server after every stream.
@@ -62,7 +61,7 @@ class Http:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            response_class=CautiousResponse,
+            response_class=ClosingResponse,
         )
         # aiohttp would send a GET or PUT again by itself when a connection drops, and an agent may have acted on it.
         self._session._retry_connection = False

@@ -15,21 +15,21 @@ from typing import NamedTuple
 # This reads Linux's /proc. Elsewhere it finds nobody, and only the child's own groups are ended.
 
 
-class Member(NamedTuple):
+class ProcessInfo(NamedTuple):
     pid: int
     parent: int
     group: int
     born: int  # tells a process from a later one with the same id
 
 
-class Family:
+class ProcessTree:
     """Remembers whom it has seen, since a descendant cannot be traced once its parent has died."""
 
     def __init__(self, anchor: int) -> None:
         self._anchor = anchor
         self._seen: set[tuple[int, int]] = set()
 
-    def living(self, groups: Collection[int]) -> list[Member]:
+    def living(self, groups: Collection[int]) -> list[ProcessInfo]:
         """Everyone in the groups, or descended from someone who is or was, apart from the anchor."""
         pids = [pid for pid in _all_pids() if pid != self._anchor]
         # Asking for a group is far cheaper than reading a status, and most children leave nobody behind.
@@ -40,7 +40,7 @@ class Family:
         for member in everyone:
             children[member.parent].append(member)
         queue = [member for member in everyone if member.group in groups or (member.pid, member.born) in self._seen]
-        found: dict[int, Member] = {}
+        found: dict[int, ProcessInfo] = {}
         while queue:
             member = queue.pop()
             if member.pid not in found:
@@ -73,14 +73,14 @@ def _group_of(pid: int) -> int | None:
         return None
 
 
-def _read(pid: int) -> Member | None:
+def _read(pid: int) -> ProcessInfo | None:
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:
         return None
     if len(fields) < 20 or fields[0] in (b"Z", b"X"):
         return None
-    return Member(pid, parent=int(fields[1]), group=int(fields[2]), born=int(fields[19]))
+    return ProcessInfo(pid, parent=int(fields[1]), group=int(fields[2]), born=int(fields[19]))
 
 
 # The group's leader is an anchor: a tiny shell that waits for the runner's end of a pipe to close, and then kills the
@@ -113,7 +113,7 @@ class ProcessGroup:
             env={},
             process_group=0,
         )
-        self._family = Family(self._anchor.pid)
+        self._family = ProcessTree(self._anchor.pid)
         self._child: subprocess.Popen[bytes] | None = None
         self.exited = asyncio.Event()
         self.returncode: int | None = None

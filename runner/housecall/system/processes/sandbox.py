@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from housecall.protocol.limits import KIB
-from housecall.system.processes.child import CannotStart
-from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes.child import CannotStart, run_to_completion
 from housecall.system.processes.process_group import SHELL
 
 _MAX_LINKS = 40  # the kernel's own limit for one path

@@ -26,15 +26,13 @@ from housecall.system.providers.budget import (
     output_bound,
 )
 from housecall.system.providers.chat import Chat, HttpRequest, HttpResponse, Reply
-from housecall.system.providers.diagnosis import OUTPUT_LIMIT_REACHED, diagnose, read_complaint
-from housecall.system.providers.endpoints import find_endpoint, split_name
+from housecall.system.providers.endpoints import Route, find_endpoint, split_name
+from housecall.system.providers.error_parsing import OUTPUT_LIMIT_REACHED, diagnose, parse_error
 from housecall.system.providers.failures import Cause, ModelFailure, WrongDialect
 from housecall.system.providers.formats import anthropic, ollama, openai, responses
 from housecall.system.providers.litellm import access
-from housecall.system.providers.prices import Prices, no_price
-from housecall.system.providers.rate_limits import PATIENCE_SECONDS, Pace, RateLimits
-from housecall.system.providers.routes import Route
-from housecall.system.providers.tariffs import Tariff
+from housecall.system.providers.prices import Prices, Pricing, no_price
+from housecall.system.providers.rate_limits import PATIENCE_SECONDS, RateLimiter, RateLimitRetries
 
 DEFAULT_RETRIES = 4
 # Too low cuts off a reasoning model, whose tokens are paid for all the same; too high lets a hung server hold a trial.
@@ -58,8 +56,8 @@ class ModelClient:
         self._http = http
         self._own_env = self._env = env
         self._routes: dict[str, Route] = {}
-        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
-        self._limits = RateLimits()
+        self._paces: defaultdict[str, RateLimiter] = defaultdict(RateLimiter)
+        self._limits = RateLimitRetries()
         self._reached: set[str] = set()  # providers
         self._answered: set[Model] = set()
         self._given_up: dict[Model, ModelFailure] = {}
@@ -131,7 +129,7 @@ class ModelClient:
             self._routes.setdefault(model.name, Route(endpoint, model_id))
         return self._routes[model.name]
 
-    def _pace(self, model: Model) -> Pace:
+    def _pace(self, model: Model) -> RateLimiter:
         pace = self._paces[self._route(model).endpoint.provider.name]
         if model.requests_per_minute:
             pace.limit(model.requests_per_minute)
@@ -167,7 +165,7 @@ class ModelClient:
                     )
                 return reply
 
-    async def _reserve(self, model: Model, chat: Chat, tariff: Tariff | None) -> Reservation:
+    async def _reserve(self, model: Model, chat: Chat, tariff: Pricing | None) -> Reservation:
         if not self.budget:
             return Reservation()
         if not tariff:
@@ -194,7 +192,7 @@ class ModelClient:
 
         reply = _api(route, chat).read_reply(_json_or_none(response.content)) if response.status == 200 else None
         if reply is None:
-            complaint = read_complaint(response.status, response.content, route.endpoint.key)
+            complaint = parse_error(response.status, response.content, route.endpoint.key)
             if response.status == 400 and complaint.mentions(OUTPUT_LIMIT_REACHED):
                 # OpenAI's way to say that the model ran, and used its limit up before it wrote anything.
                 return Reply("", Usage(calls=1), "truncated", "max_tokens", seconds=seconds)

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 from housecall.protocol.results.trials import Usage
-from housecall.system.providers.routes import Route
+from housecall.system.providers.endpoints import Route
 
 
 class Cause(Enum):

@@ -1,24 +1,190 @@
-"""Which prices apply to a model: the suite's own, the bundled list's, or none."""
+"""A model's prices, from the suite or the bundled price list, and the cost of a call."""
 
 import asyncio
-from collections.abc import Iterable
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from housecall.errors import UsageError
+from housecall.protocol.results.trials import COST_DIGITS, Usage
 from housecall.protocol.suite.models import Model, Price
-from housecall.system.providers import price_list
+from housecall.system.files import find_home, write_private
 from housecall.system.providers.endpoints import split_name
-from housecall.system.providers.tariffs import Rates, Tariff
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+
+
+class Rates(NamedTuple):
+    """US dollars a million tokens, for all of a call whose input is longer than `above` tokens."""
+
+    above: int
+    input: float
+    output: float
+    cached: float
+    cache_write: float
+    thousand_requests: float = 0
+
+
+@dataclass(frozen=True)
+class Pricing:
+    """Rates by the length of the input, shortest first: those of this moment, and all that a run may meet."""
+
+    current: Callable[[], Sequence[Rates]]
+    possible: Sequence[Sequence[Rates]]
+
+    @classmethod
+    def fixed(cls, tiers: Sequence[Rates]) -> Self:
+        return cls(lambda: tiers, [tiers])
+
+    def cost(self, usage: Usage) -> float | None:
+        """None if the provider did not say how many tokens it took, unless they are free."""
+        rates = next(each for each in reversed(self.current()) if usage.input_tokens > each.above)
+        if not usage.input_tokens and any(rates[1:]):
+            return None
+        cached = min(usage.cached_tokens, usage.input_tokens)
+        written = min(usage.cache_write_tokens, usage.input_tokens - cached)
+        millionths = (
+            (usage.input_tokens - cached - written) * rates.input
+            + cached * rates.cached
+            + written * rates.cache_write
+            + usage.output_tokens * rates.output
+        )
+        return round(millionths / 1e6 + rates.thousand_requests / 1000, COST_DIGITS)
+
+    def worst_case(self, input_tokens: int, output_tokens: int) -> float:
+        """For a call with at most this many tokens."""
+        return max(
+            (input_tokens * max(rates.input, rates.cached, rates.cache_write) + output_tokens * rates.output) / 1e6
+            + rates.thousand_requests / 1000
+            for tiers in self.possible
+            for rates in tiers
+            if input_tokens > rates.above
+        )
+
+
+_FILE = "prices"
+
+
+class PriceCache:
+    """A file that is damaged, or was made from another list, counts as empty. No rates mean that there is no price."""
+
+    def __init__(self) -> None:
+        self._edition = _edition()
+        self._models: dict[str, Sequence[Rates]] = {}
+        with suppress(OSError, UsageError):
+            seal, _, body = (find_home() / _FILE).read_bytes().partition(b" ")
+            if seal == self._seal(body):
+                self._models = {name: [Rates(*each) for each in tiers] for name, tiers in json.loads(body).items()}
+
+    def get(self, name: str) -> Sequence[Rates] | None:
+        return self._models.get(name)
+
+    def put(self, name: str, tiers: Sequence[Rates]) -> None:
+        self._models[name] = tiers
+        body = json.dumps(self._models).encode()
+        with suppress(OSError, UsageError):
+            write_private(find_home() / _FILE, b"%s %s" % (self._seal(body), body))
+
+    def _seal(self, body: bytes) -> bytes:
+        return hashlib.sha256(self._edition + body).hexdigest().encode()
+
+
+def _edition() -> bytes:
+    """Changes with the installed list, and with our reading of it."""
+    library = find_spec("genai_prices")
+    files = [Path(__file__)]
+    files += sorted(Path(library.origin).parent.glob("*.py")) if library and library.origin else []
+    return ascii([(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]).encode()
+
+
+# Our names of providers, litellm's among them, and the list's. For any other the list is not even imported.
+LISTED_AS = {
+    **{name: name for name in ("openai", "anthropic", "deepseek", "cohere", "mistral", "groq", "openrouter", "azure")},
+    **{name: name for name in ("cerebras", "databricks", "novita", "together", "fireworks")},
+    "gemini": "google",
+    "vertex_ai": "google",
+    "bedrock": "aws",
+    "xai": "x-ai",
+    "together_ai": "together",
+    "fireworks_ai": "fireworks",
+    "moonshot": "moonshotai",
+}
+# No run lasts longer, so no price that applies to it is missed.
+_HOURS_AHEAD = 25
+
+
+def look_up(provider: str, model_id: str) -> Pricing | None:
+    """Call it in a thread: it may import the list, which takes a tenth of a second and 10 MB."""
+    known, name = PriceCache(), f"{provider}/{model_id}"
+    if (tiers := known.get(name)) is not None:
+        return Pricing.fixed(tiers) if tiers else None
+
+    from genai_prices.data import providers
+
+    listed = next((each for each in providers if each.id == LISTED_AS[provider]), None)
+    info = listed.find_model(model_id.lower(), all_providers=providers) if listed else None
+    tariff = _tariff(info, model_id) if info else None
+    # A list of prices is one that changes with the date or the hour.
+    if not (info and isinstance(info.prices, list)):
+        known.put(name, tariff.current() if tariff else [])
+    return tariff
+
+
+def _tariff(info: "ModelInfo", model_id: str) -> Pricing | None:
+    now = datetime.now(UTC)
+    coming = [info.get_prices(now + timedelta(hours=hours)) for hours in range(_HOURS_AHEAD + 1)]
+    # An entry without rates may be free or merely unpriced. Only OpenRouter's suffix says which.
+    if not model_id.endswith(":free") and any(None in (each.input_mtok, each.output_mtok) for each in coming):
+        return None
+    tiers = {id(prices): _tiers(prices) for prices in coming}
+
+    def current() -> list[Rates]:
+        prices = info.get_prices(datetime.now(UTC))
+        return tiers.get(id(prices)) or _tiers(prices)
+
+    return Pricing(current, [*tiers.values()])
+
+
+def _tiers(prices: "ModelPrice") -> list[Rates]:
+    """Plain numbers, since the library's own calculation checks its units anew on every call."""
+    paid_in = prices.input_mtok
+    parts = [
+        paid_in,
+        prices.output_mtok,
+        paid_in if prices.cache_read_mtok is None else prices.cache_read_mtok,
+        paid_in if prices.cache_write_mtok is None else prices.cache_write_mtok,
+        prices.requests_kcount,
+    ]
+    starts = sorted({-1, *(tier.start for part in parts for tier in getattr(part, "tiers", ()))})
+    return [Rates(start, *map(_rate_above(start), parts)) for start in starts]
+
+
+def _rate_above(start: int) -> Callable[["Decimal | TieredPrices | None"], float]:
+    def rate(price: "Decimal | TieredPrices | None") -> float:
+        if price is None or isinstance(price, Decimal):
+            return float(price or 0)
+        return float(next((tier.price for tier in reversed(price.tiers) if tier.start <= start), price.base))
+
+    return rate
 
 
 class Prices:
     """Looks each name up once."""
 
     def __init__(self) -> None:
-        self._listed: dict[str, Tariff | None] = {}
+        self._listed: dict[str, Pricing | None] = {}
         self._looking = asyncio.Lock()
 
-    async def of(self, model: Model) -> Tariff | None:
+    async def of(self, model: Model) -> Pricing | None:
         if model.price:
             return _written(model.price)
         if model.name not in self._listed:
@@ -42,12 +208,12 @@ def no_price(model: Model) -> str:
     )
 
 
-def _listed(model: Model) -> Tariff | None:
+def _listed(model: Model) -> Pricing | None:
     provider, model_id = split_name(model.name)
-    return price_list.look_up(provider.name, model_id) if provider.name in price_list.LISTED_AS else None
+    return look_up(provider.name, model_id) if provider.name in LISTED_AS else None
 
 
 @lru_cache(maxsize=64)
-def _written(price: Price) -> Tariff:
+def _written(price: Price) -> Pricing:
     cached, cache_write = (price.input if rate is None else rate for rate in (price.cached, price.cache_write))
-    return Tariff.fixed([Rates(-1, price.input, price.output, cached, cache_write)])
+    return Pricing.fixed([Rates(-1, price.input, price.output, cached, cache_write)])

@@ -12,7 +12,7 @@ from housecall.system.providers.chat import Reply
 from housecall.system.providers.failures import Cause, ModelFailure, RateLimited
 
 
-class Pace:
+class RateLimiter:
     """Spaces requests evenly, since providers enforce a limit by the minute over much shorter spans too."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ LONGEST_TURN_SECONDS = 15 * 60
 _WAITS = Retries(count=None, longest_wait=20)
 
 
-class RateLimits:
+class RateLimitRetries:
     """A limit lasts for a time, whatever the number of tries, so these waits use up none of a model's retries."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from housecall.cli.running.interrupts import run_trials
-from housecall.cli.running.watchers import _enter_pressed
+from housecall.cli.running.viewer_wait import _enter_pressed
 from tests.support.cli import numbered_cases
 from tests.support.team import add_behaviors
 from tests.support.terminal import Terminal, visit

@@ -9,7 +9,7 @@ from housecall.device.lease.files import fetch_inputs
 from housecall.errors import UsageError
 from housecall.protocol.suite.spec import RunSpec
 from housecall.system.processes.python.child import CallFailed, Turn
-from housecall.system.processes.python.in_process import OwnFunctions
+from housecall.system.processes.python.in_process import InProcessFunctions
 from housecall.system.processes.python.signatures import TARGET
 
 
@@ -21,7 +21,7 @@ async def test_files_that_a_function_returns_after_its_timeout_do_not_bring_its_
         returned.set()
         return {"response": "late", "files": {"report.txt": message}}
 
-    functions = OwnFunctions(asyncio.get_running_loop(), print)
+    functions = InProcessFunctions(asyncio.get_running_loop(), print)
     with pytest.raises(CallFailed, match="did not finish"):
         await functions.add("late", late, TARGET).call(TARGET, {"input": "a"}, 0.01, Turn(tmp_path / "trial", {}))
     given_up.set()

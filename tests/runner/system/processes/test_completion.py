@@ -5,8 +5,8 @@ import tracemalloc
 
 from housecall.protocol.limits import MIB
 from housecall.protocol.text import CUT
-from housecall.system.processes import completion
-from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes import child as child_module
+from housecall.system.processes.child import run_to_completion
 from tests.runner.system.processes.support import Marked
 
 
@@ -66,7 +66,7 @@ async def test_a_grandchild_that_holds_stdout_is_waited_for_briefly_and_then_kil
 
 
 async def test_output_still_passing_through_a_filter_is_not_lost(tmp_path, monkeypatch):
-    monkeypatch.setattr(completion, "DRAIN_SECONDS", 30)
+    monkeypatch.setattr(child_module, "DRAIN_SECONDS", 30)
     assert (await run("(sleep 0.1; echo late) &", tmp_path)).stdout == b"late\n"
 
 

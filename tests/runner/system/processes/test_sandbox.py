@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from housecall.evidence.workspaces.files import fill
-from housecall.system.processes.completion import run_to_completion
+from housecall.system.processes.child import run_to_completion
 from housecall.system.processes.sandbox import UNCONFINED, find_sandbox
 from tests.runner.evidence.workspaces.support import environment, sandbox_hiding
 from tests.runner.system.processes.support import Marked

@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from housecall.system.processes.python.signatures import CHECK, TARGET, Parameter, Unfillable, bind
+from housecall.system.processes.python.signatures import CHECK, TARGET, Parameter, SignatureMismatch, bind
 from housecall.system.processes.python.worker.loading import parameters_of
 
 VALUES = {name: name.upper() for name in ("answer", "conversation_id", *CHECK.by_name)}
@@ -57,5 +57,5 @@ def test_a_function_gets_what_it_asks_for(role, function, got):
     ],
 )
 def test_a_signature_that_cannot_be_filled_is_refused(role, function, problem):
-    with pytest.raises(Unfillable, match=problem):
+    with pytest.raises(SignatureMismatch, match=problem):
         called(function, role)

@@ -4,7 +4,7 @@ import sys
 import pytest
 from genai_prices.data import providers
 
-from housecall.system.providers.price_list import KnownPrices, look_up
+from housecall.system.providers.prices import PriceCache, look_up
 
 MODELS = ("gpt-4o-mini", "our-own-model")
 
@@ -23,7 +23,7 @@ def test_a_later_run_gets_the_same_prices_without_importing_the_list(kept):
     first = rates()
     assert first[0][0].input == 0.15 and first[1] is None
     code = (
-        "import sys; from housecall.system.providers.price_list import look_up\n"
+        "import sys; from housecall.system.providers.prices import look_up\n"
         f"print([t and list(t.current()) for t in (look_up('openai', m) for m in {MODELS})])\n"
         "print('genai_prices' in sys.modules)"
     )
@@ -40,16 +40,16 @@ def test_a_damaged_file_is_not_used(kept):
 
 def test_what_another_edition_of_the_list_said_is_not_used(kept, tmp_path, monkeypatch):
     rates()
-    assert KnownPrices().get("openai/gpt-4o-mini")
+    assert PriceCache().get("openai/gpt-4o-mini")
     (tmp_path / "genai_prices").mkdir()
     (tmp_path / "genai_prices" / "__init__.py").touch()
     monkeypatch.delitem(sys.modules, "genai_prices")
     monkeypatch.syspath_prepend(tmp_path)
-    assert KnownPrices().get("openai/gpt-4o-mini") is None
+    assert PriceCache().get("openai/gpt-4o-mini") is None
 
 
 def test_a_price_that_changes_with_time_is_never_kept(kept):
     (listed,) = (each for each in providers if each.id == "deepseek")
     changing = next(info.id for info in listed.models if isinstance(info.prices, list))
     assert look_up("deepseek", changing) and look_up("openai", MODELS[0])
-    assert KnownPrices().get(f"deepseek/{changing}") is None and KnownPrices().get("openai/gpt-4o-mini")
+    assert PriceCache().get(f"deepseek/{changing}") is None and PriceCache().get("openai/gpt-4o-mini")

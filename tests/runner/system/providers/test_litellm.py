@@ -21,7 +21,7 @@ from housecall.system.net.client import Http
 from housecall.system.providers.chat import Chat
 from housecall.system.providers.client import MAX_BODY_BYTES, ModelClient
 from housecall.system.providers.failures import Cause, ModelFailure
-from housecall.system.providers.litellm import library
+from housecall.system.providers.litellm import access
 from tests.runner.system.net.company import Company
 from tests.support.scripted_model import KEY, Reply, ScriptedModel, in_turn, refusing_url
 
@@ -291,8 +291,8 @@ async def test_without_the_extra_the_error_says_how_to_install_it(monkeypatch):
 
 
 async def test_litellm_is_loaded_only_when_needed_and_first_off_the_event_loop(monkeypatch):
-    threads, load = [], library.load
-    monkeypatch.setattr(library, "load", lambda: threads.append(threading.current_thread()) or load())
+    threads, load = [], access.load
+    monkeypatch.setattr(access, "load", lambda: threads.append(threading.current_thread()) or load())
     with ScriptedModel() as direct:
         async with served(XAI_BASE_URL=direct.base_url) as (_, client):
             await client.complete(Model(name="xai/scripted"), HELLO)

@@ -5,9 +5,8 @@ import pytest
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.models import Model
 from housecall.system.providers.chat import Chat
-from housecall.system.providers.endpoints import find_endpoint, split_name
+from housecall.system.providers.endpoints import Route, find_endpoint, split_name
 from housecall.system.providers.formats import anthropic, openai
-from housecall.system.providers.routes import Route
 
 HELLO = Chat([Message(role="user", content="Hello")])
 SCHEMA = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}

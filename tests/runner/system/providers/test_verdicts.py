@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from housecall.checks.judging.verdicts import read_verdicts, verdict_outline
-from housecall.protocol.json_replies import Unusable
+from housecall.protocol.json_replies import UnusableReply
 
 KEYS = ("criterion_1",)
 
@@ -80,12 +80,12 @@ def test_what_surrounds_one_verdict_does_not_change_it(around, passed):
     ],
 )
 def test_a_doubtful_reply_is_no_verdict(text):
-    with pytest.raises(Unusable):
+    with pytest.raises(UnusableReply):
         read(text)
 
 
 def test_a_missing_criterion_spoils_the_others():
-    with pytest.raises(Unusable, match='"criterion_2" is missing'):
+    with pytest.raises(UnusableReply, match='"criterion_2" is missing'):
         read_verdicts(PASS, ("criterion_1", "criterion_2"), "")
 
 
@@ -109,7 +109,7 @@ def test_nothing_in_a_reason_changes_its_verdict(reason):
 @settings(deadline=None, derandomize=True)
 @given(*[st.lists(st.sampled_from([PASS, "```", '"', "{", "}", "\\", '{"a":', "[", " "])).map("".join)] * 2)
 def test_nothing_around_a_failing_verdict_makes_it_a_pass(before, after):
-    with suppress(Unusable):
+    with suppress(UnusableReply):
         assert read(before + FAIL + after).passed is False
 
 
@@ -118,6 +118,6 @@ def test_a_reply_of_any_depth_is_read_or_unusable():
     for depth in (*range(700, 1001), 100_000):
         try:
             seen.add(read(f'{FAIL[:-1]}, "x": {"[" * depth}{"]" * depth}}}' * 2).passed)
-        except Unusable:
+        except UnusableReply:
             seen.add("unusable")
     assert seen == {False, "unusable"}

@@ -86,7 +86,7 @@ class PythonChild:
         return self._in_step and self._child.returncode is None and not self._reader.at_eof()
 
     async def call(self, role: Role, values: Mapping[str, Any], timeout: float, turn: Turn | None = None) -> Returned:
-        """Call the function with those of the values that it asks for. Raises CallFailed or Unfillable."""
+        """Call the function with those of the values that it asks for. Raises CallFailed or SignatureMismatch."""
         binding = bind(self.function, self.parameters, role)
         args, kwargs = binding.fill(values)
         self._child.stdout.forget()

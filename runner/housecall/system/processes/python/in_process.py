@@ -66,7 +66,7 @@ _UNWIND_SECONDS = 1.0
 Reply = dict[str, Any]
 
 
-class OwnFunctions:
+class InProcessFunctions:
     """Sync functions run on threads of their own, and async ones on `loop`, which another thread runs.
 
     Make it on the user's thread, whose context variables the functions get.
@@ -76,22 +76,22 @@ class OwnFunctions:
         self._loop = loop
         self._warn = warn
         self._variables = contextvars.copy_context()
-        self._functions: dict[tuple[str, Role], OwnFunction] = {}
+        self._functions: dict[tuple[str, Role], InProcessFunction] = {}
         self._idle: list[CallingThread] = []
         self._winding_down: set[asyncio.Task[None]] = set()
 
     def __len__(self) -> int:
         return len(self._functions)
 
-    def add(self, name: str, function: Callable[..., Any], role: Role) -> "OwnFunction":
-        """Under the name, or under one like it if that is taken. Raises Unfillable."""
+    def add(self, name: str, function: Callable[..., Any], role: Role) -> "InProcessFunction":
+        """Under the name, or under one like it if that is taken. Raises SignatureMismatch."""
         taken, number = name, 1
         while (taken, role) in self._functions:
             taken = f"{name}_{(number := number + 1)}"
-        self._functions[taken, role] = own = OwnFunction(taken, function, role, self)
+        self._functions[taken, role] = own = InProcessFunction(taken, function, role, self)
         return own
 
-    def get(self, name: str, role: Role | None) -> "OwnFunction | None":
+    def get(self, name: str, role: Role | None) -> "InProcessFunction | None":
         return self._functions.get((name, role)) if role else None
 
     async def close(self) -> None:
@@ -159,12 +159,12 @@ class OwnFunctions:
         task.add_done_callback(self._winding_down.discard)
 
 
-class OwnFunction:
+class InProcessFunction:
     """Called as a PythonChild is, but by any number of trials at once."""
 
     usable = True
 
-    def __init__(self, name: str, function: Callable[..., Any], role: Role, host: OwnFunctions) -> None:
+    def __init__(self, name: str, function: Callable[..., Any], role: Role, host: InProcessFunctions) -> None:
         self.function = name
         self.parameters = [Parameter(*parameter) for parameter in parameters_of(function)]
         self.binding = bind(name, self.parameters, role)

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Self
 
 from housecall.system.processes.python.child import Launch, PythonChild, start_python
-from housecall.system.processes.python.in_process import OwnFunction, OwnFunctions
+from housecall.system.processes.python.in_process import InProcessFunction, InProcessFunctions
 from housecall.system.processes.python.interpreter import Interpreter, find_interpreter
-from housecall.system.processes.python.signatures import CHECK, TARGET, Role, Unfillable, bind
+from housecall.system.processes.python.signatures import CHECK, TARGET, Role, SignatureMismatch, bind
 
 # How long a trial waits for a busy child before another is started. Too low, and a fast function is imported many
 # times for nothing; too high, and a slow one runs below the suite's concurrency.
@@ -33,7 +33,7 @@ class _Waiter:
     overdue: bool
 
 
-class Crew:
+class WorkerPool:
     def __init__(self, function: str, launch: Launch) -> None:
         self._function = function
         self._launch = launch
@@ -143,12 +143,14 @@ class PythonPool:
     A function that is among `own`, in the role that is asked for, is called in this process and needs no child.
     """
 
-    def __init__(self, project: Path, suite_dir: Path, env: Mapping[str, str], own: OwnFunctions | None = None) -> None:
+    def __init__(
+        self, project: Path, suite_dir: Path, env: Mapping[str, str], own: InProcessFunctions | None = None
+    ) -> None:
         self._own = own
         self._project = project.absolute()
         self._suite_dir = suite_dir.absolute()
         self._env = env
-        self._crews: dict[str, Crew] = {}
+        self._crews: dict[str, WorkerPool] = {}
         self._closed = False
         self.without_expected: set[str] = set()  # the loaded checks that do not take `expected`
 
@@ -197,14 +199,14 @@ class PythonPool:
                 return
             try:
                 bind(function, child.parameters, TARGET)
-            except Unfillable as as_target:
+            except SignatureMismatch as as_target:
                 try:
                     bind(function, child.parameters, CHECK)
-                except Unfillable as as_check:
-                    raise Unfillable(f"{as_target}\n{as_check}") from None
+                except SignatureMismatch as as_check:
+                    raise SignatureMismatch(f"{as_target}\n{as_check}") from None
 
     @asynccontextmanager
-    async def borrow(self, function: str, role: Role | None = None) -> AsyncIterator[PythonChild | OwnFunction]:
+    async def borrow(self, function: str, role: Role | None = None) -> AsyncIterator[PythonChild | InProcessFunction]:
         """A child that serves nobody else during the block. Raises UsageError if none can start."""
         if self._closed:
             raise RuntimeError("the pool is closed")
@@ -212,7 +214,9 @@ class PythonPool:
             yield own
             return
         if function not in self._crews:
-            self._crews[function] = Crew(function, Launch(self._interpreter, self._project, self._suite_dir, self._env))
+            self._crews[function] = WorkerPool(
+                function, Launch(self._interpreter, self._project, self._suite_dir, self._env)
+            )
         crew = self._crews[function]
         child = await crew.take()
         try:

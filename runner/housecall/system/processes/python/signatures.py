@@ -38,7 +38,7 @@ CHECK = Role(
 )
 
 
-class Unfillable(UsageError):
+class SignatureMismatch(UsageError):
     """The function needs an argument that we do not have."""
 
 
@@ -63,8 +63,8 @@ class Binding:
 
 
 def bind(function: str, parameters: Sequence[Parameter], role: Role) -> Binding:
-    def refuse(problem: str) -> Unfillable:
-        return Unfillable(
+    def refuse(problem: str) -> SignatureMismatch:
+        return SignatureMismatch(
             f"{function.removeprefix(NO_MODULE)} cannot be called as a {role.noun}: {problem}. "
             f"A {role.noun} takes the {role.first} first, and then by name any of: {', '.join(role.by_name)}."
         )

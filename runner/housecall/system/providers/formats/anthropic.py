@@ -15,7 +15,7 @@ from housecall.system.providers.chat import (
     text_of_blocks,
     thinking_of_blocks,
 )
-from housecall.system.providers.routes import Route
+from housecall.system.providers.endpoints import Route
 
 API_VERSION = "2026-10-21"
 # The newer version refuses `temperature` for every model. The rest of what we send and read is the same in both.

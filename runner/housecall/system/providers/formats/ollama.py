@@ -5,8 +5,8 @@ from typing import Any
 from housecall.protocol.results.trials import Usage
 from housecall.protocol.suite.models import Model
 from housecall.system.providers.chat import Chat, HttpRequest, Reply, count_at, dig, ending_of, list_at, text_at
+from housecall.system.providers.endpoints import Route
 from housecall.system.providers.formats import openai
-from housecall.system.providers.routes import Route
 
 RAISE_THE_CONTEXT = "Set OLLAMA_CONTEXT_LENGTH higher where Ollama is started, and restart it."
 

@@ -17,8 +17,7 @@ from housecall.system.providers.chat import (
     text_of_blocks,
     thinking_of_blocks,
 )
-from housecall.system.providers.endpoints import Endpoint
-from housecall.system.providers.routes import Route
+from housecall.system.providers.endpoints import Endpoint, Route
 
 
 def build_messages(route: Route, chat: Chat) -> list[dict[str, Any]]:

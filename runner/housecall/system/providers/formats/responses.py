@@ -5,8 +5,8 @@ from typing import Any
 from housecall.protocol.results.trials import ToolCall, Usage
 from housecall.protocol.suite.models import Model
 from housecall.system.providers.chat import Chat, HttpRequest, Reply, count_at, dig, ending_of, list_at, text_at
+from housecall.system.providers.endpoints import Route
 from housecall.system.providers.formats import openai
-from housecall.system.providers.routes import Route
 
 
 def build_request(route: Route, model: Model, chat: Chat) -> HttpRequest:

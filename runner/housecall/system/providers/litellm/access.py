@@ -1,9 +1,14 @@
-"""Whether litellm serves a provider, and with which credentials."""
+"""Imports litellm, and finds out whether it serves a provider and with which credentials."""
 
 import difflib
 import importlib
+import importlib.util
+import logging
+import os
+import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +17,41 @@ from yarl import URL
 from housecall.errors import UsageError
 from housecall.system.providers import endpoints
 from housecall.system.providers.endpoints import BUILT_IN, Endpoint, Provider
-from housecall.system.providers.litellm import library
+
+# It would otherwise download these tables from its repository.
+_BUNDLED_TABLES = ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS")
+_LOADING = threading.Lock()
+
+
+def is_installed() -> bool:
+    return importlib.util.find_spec("litellm") is not None
+
+
+def load() -> Any:
+    """The module. The first call takes seconds, so make it in a thread."""
+    with _LOADING:
+        return _load()
+
+
+@cache
+def _load() -> Any:
+    os.environ.update(dict.fromkeys(_BUNDLED_TABLES, "True"))
+    logging.getLogger("LiteLLM").disabled = True
+    # In any other mode, importing it copies the nearest .env into this process's environment.
+    mode = os.environ.get("LITELLM_MODE")
+    os.environ["LITELLM_MODE"] = "PRODUCTION"
+    try:
+        litellm: Any = importlib.import_module("litellm")
+    finally:
+        del os.environ["LITELLM_MODE"]
+        os.environ.update({} if mode is None else {"LITELLM_MODE": mode})
+    litellm.telemetry = False
+    litellm.suppress_debug_info = True
+    litellm.disable_hf_tokenizer_download = True
+    litellm.drop_params = False  # a suite's settings are never dropped to make a call succeed
+    importlib.import_module("housecall.system.providers.litellm.calls").connect(litellm)
+    return litellm
+
 
 # Naming one of these makes litellm print a code and wait for a browser.
 _SIGN_IN_BY_BROWSER = ("github_copilot", "chatgpt")
@@ -92,13 +131,13 @@ def _require_google_sign_in(given: Mapping[str, str]) -> None:
 
 
 def _library_for(provider: Provider, model_id: str) -> Any:
-    if not library.is_installed():
+    if not is_installed():
         raise UsageError(
             f"{_unknown(provider, BUILT_IN)} For Bedrock, Vertex AI and litellm's other providers, "
             "install the litellm extra: pip install litellm google-auth"
         )
     try:
-        litellm = library.load()
+        litellm = load()
     except Exception as error:
         raise UsageError(
             f'The provider "{provider.name}" needs litellm, which fails to import ({type(error).__name__}: {error}). '

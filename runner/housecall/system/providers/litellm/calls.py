@@ -1,24 +1,83 @@
-"""One request through litellm, answered as an OpenAI-compatible server would answer it."""
+"""Makes one call through litellm. Our own HTTP client sends it, so that proxies, certificates and limits apply."""
 
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
+
+import httpx
+from yarl import URL
 
 from housecall.protocol.text import dump_json, parse_json, preview
 from housecall.system.providers.chat import HttpResponse, ending_of, text_at
+from housecall.system.providers.endpoints import Route
 from housecall.system.providers.failures import Cause, ModelFailure
-from housecall.system.providers.litellm import library, wire
-from housecall.system.providers.routes import Route
+from housecall.system.providers.litellm import access
+
+Send = Callable[[str, URL, Mapping[str, str], bytes], Awaitable[HttpResponse]]
+
+# They describe one hop's bytes, which our client frames and decodes by itself.
+_FRAMING = ("accept-encoding", "connection", "content-encoding", "content-length", "transfer-encoding")
+# For some providers litellm loses `max_retries` on the way to OpenAI's library, which does obey this header.
+_NO_RETRY = {"x-should-retry": "false"}
+
+
+@dataclass
+class CallState:
+    """One call's way out, and what last happened on it. litellm's exceptions lose the status, headers or cause."""
+
+    send: Send
+    response: HttpResponse | None = None
+    error: Exception | None = None
+
+
+# litellm keeps its clients between calls, so the transport has to learn whose call it is carrying.
+current_line: ContextVar[CallState] = ContextVar("current_line")
+
+
+class Transport(httpx.AsyncBaseTransport):
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        line = current_line.get()
+        line.response = line.error = None
+        # Not encoded again: some providers sign the path.
+        url, body = URL(str(request.url), encoded=True), await request.aread()
+        try:
+            line.response = response = await line.send(request.method, url, _unframed(request.headers), body)
+        except Exception as error:
+            line.error = error
+            return httpx.Response(400, headers=_NO_RETRY)  # an exception would be retried
+        headers = {name.lower(): text for name, text in _unframed(response.headers).items()} | _NO_RETRY
+        encoded = [(name.encode(), text.encode(errors="replace")) for name, text in headers.items()]
+        return httpx.Response(response.status, headers=encoded, content=response.content)
+
+
+def _unframed(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name.lower() not in _FRAMING}
+
+
+def connect(litellm: Any) -> None:
+    """litellm calls some providers with OpenAI's library, and the rest with a handler of its own.
+
+    Its `client` argument must match whichever it picks, which it does not tell, so both are set up here.
+    """
+
+    def create_client(*args: object, **options: object) -> httpx.AsyncClient:
+        return httpx.AsyncClient(transport=Transport(), trust_env=False)
+
+    litellm.aclient_session = create_client()
+    litellm.llms.custom_httpx.http_handler.AsyncHTTPHandler.create_client = create_client
+
 
 _SIGN_IN_LIBRARIES = ("google.auth.", "botocore.exceptions")
 
 
-async def complete(route: Route, body: dict[str, Any], timeout: float, send: wire.Send) -> HttpResponse:
+async def complete(route: Route, body: dict[str, Any], timeout: float, send: Send) -> HttpResponse:
     """Raises what `send` raised. A provider's refusal is returned in its own words, with its own headers."""
-    litellm, endpoint, line = library.load(), route.endpoint, wire.Line(send)
+    litellm, endpoint, line = access.load(), route.endpoint, CallState(send)
     arguments = body | {"model": f"{endpoint.provider.name}/{route.model_id}", **endpoint.arguments}
-    token = wire.current_line.set(line)
+    token = current_line.set(line)
     try:
         reply = await litellm.acompletion(
             **arguments,
@@ -34,7 +93,7 @@ async def complete(route: Route, body: dict[str, Any], timeout: float, send: wir
             raise failure from None
         return line.response or _as_response(error)
     finally:
-        wire.current_line.reset(token)
+        current_line.reset(token)
     completion = reply.model_dump(mode="json", warnings=False)
     for choice in completion.get("choices") or []:
         # litellm turns every reason that it does not know, and some failures, into "stop".

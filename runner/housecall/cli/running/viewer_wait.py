@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import suppress
 
-from housecall.cli.output import browser as browsing
+from housecall.cli.output import browser
 from housecall.cli.output.console import say
 from housecall.client import local_server
 from housecall.client.connect import connect, named_server
@@ -24,7 +24,7 @@ _ASK_EVERY_SECONDS = 3
 _SHARE_OF_DEADLINE = 0.1
 
 
-class Audience:
+class ViewerWait:
     """One for a command, so that it remembers that nobody came."""
 
     def __init__(self) -> None:
@@ -34,7 +34,7 @@ class Audience:
         """Raises Unfinished if the command is stopped meanwhile, so that no trial begins."""
         if lease.server.embedded:
             return
-        say(f"Watch it live: {lease.server.url}{browsing.run_page(lease.job.id)}")
+        say(f"Watch it live: {lease.server.url}{browser.run_page(lease.job.id)}")
         if not self._expected:
             return
         self._expected = False
@@ -52,7 +52,7 @@ class Audience:
     async def _invite(self, lease: Lease, seconds: float) -> None:
         if not await _is_watched(lease):
             say(f"Waiting up to {seconds:.0f} s for you to open it. Press Enter to start now.", "dim")
-            await asyncio.to_thread(browsing.open_browser, await _link_to_open(lease))
+            await asyncio.to_thread(browser.open_browser, await _link_to_open(lease))
             while not await _is_watched(lease):
                 await asyncio.sleep(_ASK_EVERY_SECONDS)
         self._expected = True
@@ -67,12 +67,12 @@ async def _is_watched(lease: Lease) -> bool:
 
 async def _link_to_open(lease: Lease) -> str:
     """Signed in, if this machine has a key of that very server. A token or a pairing signs nobody in."""
-    home, page = find_home(), browsing.run_page(lease.job.id)
+    home, page = find_home(), browser.run_page(lease.job.id)
     with suppress(HousecallError):
         local = local_server.advertised(home)
         if (named_server(home, os.environ) or (local and local.url)) == lease.server.url:
             async with connect(home, os.environ) as server:
-                return await browsing.signed_in_link(server, page)
+                return await browser.signed_in_link(server, page)
     return lease.server.url + page
 
 

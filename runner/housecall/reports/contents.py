@@ -29,7 +29,7 @@ class Table(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Overview:
+class ReportData:
     """`problems` are the behaviors that could not be queued."""
 
     session_id: str

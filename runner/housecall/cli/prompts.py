@@ -1,19 +1,26 @@
-"""What the admin commands read from a person: lengths of time, passwords and consent."""
+"""What commands ask the user: passwords, confirmations and choices."""
 
 import getpass
 import re
 import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from housecall.cli.output.console import say
 from housecall.errors import UsageError
 from housecall.system.signals import interruptible
+
+if TYPE_CHECKING:
+    from housecall.protocol.wire.people import Credential
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 # More than any password, so that a file piped in by mistake is refused and not read whole.
 _MAX_STDIN_BYTES = 4096
 
 
-def seconds_in(text: str, most: float, option: str = "--expires-in") -> float:
+def parse_duration(text: str, most: float, option: str = "--expires-in") -> float:
     found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd])", text.strip())
     if not found or not 0 < (seconds := float(found[1]) * _UNITS[found[2]]) <= most:
         raise UsageError(f"{option} takes a time such as 12h or 90d, of at most {most / _UNITS['d']:g}d.")
@@ -46,3 +53,33 @@ def confirm(deed: str, otherwise: str) -> None:
         answer = sys.stdin.buffer.readline()
     if answer.strip().lower() not in (b"y", b"yes"):
         raise UsageError("Nothing was changed.")
+
+
+Keep = Annotated[
+    list[str] | None, Option(metavar="KEY", help="Leave this one working, by its id, name or prefix. Repeatable.")
+]
+Yes = Annotated[bool, Option("--yes", help="Do not ask, even in a terminal.")]
+
+
+def choose_kept(found: Sequence["Credential"], references: Sequence[str] | None) -> list[str]:
+    """The ids of those that `--keep` names."""
+    kept = []
+    for reference in references or ():
+        matches = [one.id for one in found if reference.strip().removesuffix("…") in (one.id, one.name, one.prefix)]
+        if len(matches) != 1:
+            choice = ", ".join(f"{one.id} ({one.name})" for one in found if not matches or one.id in matches)
+            advice = f"Give one of: {choice}." if choice else "Nothing here can be kept."
+            raise UsageError(f"A --keep fits {len(matches)} keys or pairings, so nothing was changed. {advice}")
+        kept += matches
+    return kept
+
+
+def confirm_ending(deed: str, found: Sequence["Credential"], kept: Sequence[str], yes: bool) -> None:
+    """Only a person at a terminal is asked: a script that ends access must not stop for an answer."""
+    from housecall.cli.output.console import at_a_terminal, show
+    from housecall.cli.output.listings import credential_table
+
+    if found:
+        show(credential_table(found, kept), stderr=True)
+    if at_a_terminal() and not yes:
+        confirm(deed, "")

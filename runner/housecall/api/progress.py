@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _LINE_SECONDS = 10
 
 
-class Messages:
+class StderrProgress:
     def __init__(self) -> None:
         self._trials = self._done = 0
         self._last_line = 0.0

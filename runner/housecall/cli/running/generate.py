@@ -58,7 +58,7 @@ class Destination:
             ) from None
 
 
-async def write_out(suite: LoadedSuite, project: Path, destination: Destination) -> None:
+async def generate_suite_file(suite: LoadedSuite, project: Path, destination: Destination) -> None:
     for warning in suite.warnings:
         say(f"Warning: {warning}", "yellow")
     made = await _generate(suite.runs[0], project)

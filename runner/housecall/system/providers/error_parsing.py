@@ -9,11 +9,10 @@ from housecall.protocol.suite.models import Model
 from housecall.protocol.text import as_text, json_excess, parse_json, preview
 from housecall.system.net.retry import TryAgain, retry_after
 from housecall.system.providers.chat import Chat, dig, text_at
-from housecall.system.providers.endpoints import WORKSPACE_VARIABLE
+from housecall.system.providers.endpoints import WORKSPACE_VARIABLE, Route
 from housecall.system.providers.failures import Cause, ModelFailure, RateLimited, WrongDialect
 from housecall.system.providers.formats.ollama import RAISE_THE_CONTEXT
 from housecall.system.providers.rate_limits import PATIENCE_SECONDS
-from housecall.system.providers.routes import Route
 
 _MAX_BYTES = 64 * 1024
 # Local servers are given keys such as "x" or "none", and hiding those would only garble the message.
@@ -35,7 +34,7 @@ OUTPUT_LIMIT_REACHED = r"max_tokens or model output limit was reached"
 
 
 @dataclass(frozen=True)
-class Complaint:
+class ProviderError:
     status: int
     message: str  # one line, for people
     words: str  # message and codes in lower case, for matching
@@ -45,7 +44,7 @@ class Complaint:
         return re.search(pattern, self.words) is not None
 
 
-def read_complaint(status: int, body: bytes, key: str | None) -> Complaint:
+def parse_error(status: int, body: bytes, key: str | None) -> ProviderError:
     text = body[:_MAX_BYTES].decode(errors="replace")
     try:
         parsed = parse_json(text)
@@ -63,7 +62,9 @@ def read_complaint(status: int, body: bytes, key: str | None) -> Complaint:
         status = code  # a gateway that had already sent its headers
     codes = " ".join(as_text(dig(error, name) or "") for name in ("type", "code", "param", "details", "innererror"))
     delay = re.search(r'"retryDelay": "(\d{1,9}(?:\.\d+)?)s"', codes)
-    return Complaint(status, preview(message), f"{message[:2000]} {codes}".lower(), float(delay[1]) if delay else None)
+    return ProviderError(
+        status, preview(message), f"{message[:2000]} {codes}".lower(), float(delay[1]) if delay else None
+    )
 
 
 def _message(error: Any) -> str:
@@ -105,7 +106,7 @@ _SETTINGS = {
 
 
 def diagnose(
-    complaint: Complaint, headers: Mapping[str, str], route: Route, model: Model, chat: Chat, *, worked_before: bool
+    complaint: ProviderError, headers: Mapping[str, str], route: Route, model: Model, chat: Chat, *, worked_before: bool
 ) -> ModelFailure | TryAgain | RateLimited | WrongDialect:
     provider, status = route.endpoint.provider, complaint.status
     said = f"({status}: {complaint.message})" if complaint.message else f"({status})"
@@ -162,7 +163,7 @@ def diagnose(
     return ModelFailure(Cause.REJECTED, f"{provider.title} rejected the request {said}.")
 
 
-def _other_dialect(complaint: Complaint, route: Route, model: Model, chat: Chat) -> Route | None:
+def _other_dialect(complaint: ProviderError, route: Route, model: Model, chat: Chat) -> Route | None:
     if model.max_tokens and complaint.mentions(route.token_key) and complaint.mentions(_UNKNOWN_FIELD):
         return route.with_other_token_key()
     if chat.schema and complaint.mentions(rf"{_FORMAT}|\bschema\b") and not _refused_setting(complaint, model):
@@ -170,7 +171,7 @@ def _other_dialect(complaint: Complaint, route: Route, model: Model, chat: Chat)
     return None
 
 
-def _refused_setting(complaint: Complaint, model: Model) -> str | None:
+def _refused_setting(complaint: ProviderError, model: Model) -> str | None:
     given = (name for name in _SETTINGS if getattr(model, name) is not None)
     return next((name for name in given if complaint.mentions(_SETTINGS[name])), None)
 

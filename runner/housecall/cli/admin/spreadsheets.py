@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected
-from housecall.cli.output.printing import print_done, print_list
+from housecall.cli.output.console import print_done, print_list
 from housecall.cli.parsing import Commands
 from housecall.errors import UsageError
 
@@ -36,7 +36,7 @@ def delete_spreadsheet(
     as_json: options.Json = False,
 ) -> None:
     """Delete an uploaded spreadsheet, for good."""
-    from housecall.cli.admin.prompts import confirm
+    from housecall.cli.prompts import confirm
     from housecall.client.server import listed
     from housecall.protocol.results.runs import Page
     from housecall.protocol.wire.library import UploadedSpreadsheet

@@ -1,4 +1,4 @@
-"""`housecall admin …`, and those of its commands that work straight on the database."""
+"""The `housecall admin` commands that work straight on the database, with no running server."""
 
 import os
 from pathlib import Path
@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from housecall.cli import admin_spreadsheets
 from housecall.cli.admin import people as admin_keys
 from housecall.cli.admin import people as admin_people
 from housecall.cli.admin import queue as admin_queue
-from housecall.cli.admin import rotate_secret as admin_secret
-from housecall.cli.admin_ending import Keep, Yes, choose_kept, confirm_ending
+from housecall.cli.admin import spreadsheets as admin_spreadsheets
 from housecall.cli.parsing import Commands
+from housecall.cli.prompts import Keep, Yes, choose_kept, confirm_ending
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
@@ -22,12 +21,11 @@ app = Commands(help="Manage the server, and inspect the team's work.")
 app.add_typer(admin_people.app)
 app.add_typer(admin_keys.app)
 app.add_typer(admin_queue.app)
-app.add_typer(admin_secret.app)
 app.add_typer(admin_spreadsheets.app)
 
 _A_CENTURY = 36500 * 24 * 3600
 
-Role = Annotated[admin_people.Role, Option(help="Viewers can only read.")]
+RoleOption = Annotated[admin_people.Role, Option(help="Viewers can only read.")]
 Email = Annotated[str, Argument(metavar="EMAIL", help="With which the person signs in.")]
 Team = Annotated[str | None, Option(metavar="NAME", help="Made if it is new. Default: the local team.")]
 
@@ -55,17 +53,17 @@ def _say_if_not_the_servers() -> None:
 @app.command()
 def create_key(
     team: Team = None,
-    role: Role = "admin",
+    role: RoleOption = "admin",
     name: Annotated[str | None, Option("--name", metavar="NAME", help="What it is for, such as CI.")] = None,
     expires_in: Annotated[str | None, Option(metavar="TIME", help="Such as 12h or 90d. Default: never.")] = None,
 ) -> None:
     """Make an API key, and print it this once. Works straight on the database."""
-    from housecall.cli.admin.prompts import seconds_in
+    from housecall.cli.prompts import parse_duration
     from housecall.client import local_server
     from housecall.protocol.wire.people import MAX_KEY_SECONDS
     from housecall.system.files import find_home
 
-    seconds = None if expires_in is None else seconds_in(expires_in, MAX_KEY_SECONDS)
+    seconds = None if expires_in is None else parse_duration(expires_in, MAX_KEY_SECONDS)
     _say_if_not_the_servers()
     print(local_server.create_key(find_home(), team, role, name, seconds))
 
@@ -80,8 +78,8 @@ def create_user(
     team: Team = None,
 ) -> None:
     """Make an account. Works straight on the database; asks for the password, or reads it from stdin."""
-    from housecall.cli.admin.prompts import ask_password
     from housecall.cli.output.console import say
+    from housecall.cli.prompts import ask_password
     from housecall.client import local_server
     from housecall.system.files import find_home
 
@@ -93,8 +91,8 @@ def create_user(
 @app.command()
 def reset_password(email: Email, keep: Keep = None, yes: Yes = False) -> None:
     """Set a password, and end the person's keys and pairings. Works straight on the database; asks, or reads stdin."""
-    from housecall.cli.admin.prompts import ask_password
     from housecall.cli.output.console import say
+    from housecall.cli.prompts import ask_password
     from housecall.client import local_server
     from housecall.system.files import find_home
 
@@ -154,14 +152,14 @@ def prune(
     ] = None,
 ) -> None:
     """Delete old runs and unused blobs. Keeps baselines, and works straight on the database."""
-    from housecall.cli.admin.prompts import seconds_in
     from housecall.cli.output.console import say
+    from housecall.cli.prompts import parse_duration
     from housecall.client import local_server
     from housecall.system.files import find_home
 
     if older_than.strip().endswith("m"):
         raise UsageError("In --older-than, m could be minutes or months. Give days or hours, such as 180d or 0.5h.")
-    seconds = seconds_in(older_than, _A_CENTURY, "--older-than")
+    seconds = parse_duration(older_than, _A_CENTURY, "--older-than")
     if url := _other_server():
         raise UsageError(
             f"This would prune the database in {find_home()}, and not {url}. Run it on that server or, if you mean "
@@ -169,3 +167,15 @@ def prune(
         )
     lists = {"branches": keep_branch or (), "forgotten": forget_database or ()}
     local_server.prune(find_home(), say, seconds=seconds, team=team, dry_run=dry_run, **lists)
+
+
+@app.command()
+def rotate_secret() -> None:
+    """Encrypt saved model keys under the new secret.
+
+    That is HOUSECALL_SECRET_KEY, and the old one is HOUSECALL_FALLBACK_SECRET_KEY.
+    """
+    from housecall.client import local_server
+    from housecall.system.files import find_home
+
+    print(local_server.rotate_secret(find_home()))
