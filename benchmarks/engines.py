@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.measure import HOUSECALL, Cost, measure, middle
 from housecall.integrations.assert_ai.folder import CONFIG, Folder
-from housecall.integrations.assert_ai.variables import wire
+from housecall.integrations.assert_ai.process import wire
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall_server.assert_ai.specs import harness_spec
 

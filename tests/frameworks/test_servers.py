@@ -11,7 +11,7 @@ from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.text import dump_json
 from housecall.system.net.client import Http
-from housecall.targets.base import Memory, TrialContext
+from housecall.targets.base import TargetState, TrialContext
 from housecall.targets.http.agent import HttpAgent
 from tests.frameworks.model import THOUGHT
 
@@ -51,7 +51,7 @@ def goes_on_after_a_crash(url, shape, **keys):
     async def talk():
         history, state = [], None
         for turn in TALK:
-            trial = TrialContext(conversation_id, 60, {}, Path("unused"), memory=Memory(state))
+            trial = TrialContext(conversation_id, 60, {}, Path("unused"), memory=TargetState(state))
             async with (
                 Http({}) as http,
                 HttpAgent(HttpTarget(url=url, shape=shape, **keys), http).converse(trial) as agent,

@@ -19,8 +19,7 @@ from pydantic import TypeAdapter
 
 from housecall.checks import behavior, rubric
 from housecall.checks.judging.verdicts import read_verdicts
-from housecall.integrations.coding_agents.adapter import Setting
-from housecall.integrations.coding_agents.events import EventStream
+from housecall.integrations.coding_agents.adapter import AgentSetup, EventStream
 from housecall.integrations.coding_agents.target import ADAPTERS
 from housecall.integrations.coding_agents.turn import MAX_LOG_CHARS, Turn, spent
 from housecall.protocol.json_replies import UnusableReply
@@ -32,12 +31,11 @@ from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.text import dump_json
 from housecall.suites.load import Overrides, SuiteError, load_suite
 from housecall.system.net.sse import EventParser
-from housecall.targets.answers import make_answer
 from housecall.targets.base import AgentError
 from housecall.targets.http.custom_reply import DescribedReply
 from housecall.targets.http.events import frames_of
 from housecall.targets.http.protocols import adk, ag_ui, langgraph, langserve, responses, vercel
-from housecall.targets.replies import Asked
+from housecall.targets.replies import TurnInput, make_answer
 from housecall.targets.tool_events import tool_calls
 from housecall_server.assert_ai.reading import Reader
 from tests.runner.integrations.assert_ai.files import TAXONOMY, held, jsonl, scored
@@ -106,7 +104,7 @@ def read_stream(data):
             yield piece
 
     async def assemble():
-        reply = REPLIES.get(spec.protocol, DescribedReply)(spec, Asked("Hi"), str.encode)
+        reply = REPLIES.get(spec.protocol, DescribedReply)(spec, TurnInput("Hi"), str.encode)
         response = SimpleNamespace(content_type=content_type, content=SimpleNamespace(iter_any=chunks))
         async for frame in frames_of(response):
             reply.take_frame(frame)
@@ -187,7 +185,7 @@ REPLY_SEEDS = [bytes([n]) + form % json.dumps(each).encode() for n, each in enum
 
 def read_events(data):
     agent, printed = chosen(ADAPTERS, data)
-    adapter, turn = ADAPTERS[agent](Setting(AgentTarget(agent=agent), None, {}, Path(), Path())), Turn(str.encode)
+    adapter, turn = ADAPTERS[agent](AgentSetup(AgentTarget(agent=agent), None, {}, Path(), Path())), Turn(str.encode)
     stream = EventStream(lambda event: adapter.read(event, turn), turn.log.add)
     for piece in pieces(printed, 500):
         stream.add(piece)

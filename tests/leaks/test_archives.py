@@ -12,7 +12,7 @@ import zlib
 import openpyxl
 import pytest
 
-from housecall.evidence.workspaces import archives
+from housecall.evidence.workspaces import generated as archives
 from housecall.evidence.workspaces.generated import seal
 from housecall.system.redaction import Redactor
 from tests.leaks.planted import token

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 from aiohttp import web
 
-from housecall.evidence.workspaces.archives import HOLDS_A_SECRET
+from housecall.evidence.workspaces.generated import HOLDS_A_SECRET
 from housecall.system.redaction import MASK, MASK_FOR_A_MODEL
 from tests.leaks.planted import phrase, token
 from tests.runner.evidence.traces import exporting

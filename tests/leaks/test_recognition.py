@@ -7,14 +7,15 @@ import uuid
 import pytest
 
 from housecall.device.submission import read_report
-from housecall.engine.environment import device_redactor, learn_target
 from housecall.evidence.traces.trace import without_credentials
 from housecall.protocol.secrets import without_tokens
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.targets import CommandTarget
 from housecall.protocol.text import dump_json
+from housecall.system.project import device_redactor
 from housecall.system.redaction import MASK, MASK_FOR_A_MODEL, Redactor, secrets_in
+from housecall.targets.templates import add_target_secrets
 from tests.leaks.planted import phrase, token
 
 RANDOM, PHRASE = token(1), phrase("a")
@@ -173,7 +174,7 @@ def test_the_files_that_an_agent_may_read_count_and_an_example_does_not(tmp_path
 
 
 def knowing(target, **variables):
-    learn_target(redact := Redactor(), target, variables)
+    add_target_secrets(redact := Redactor(), target, variables)
     return redact
 
 

@@ -128,7 +128,7 @@ def _order(
     checks: Sequence[Function],
     options: Options,
     functions: InProcessFunctions,
-) -> local_run.Order:
+) -> local_run.RunRequest:
     if unknown := next((key for key in options if key not in Options.__annotations__), None):
         raise TypeError(f'evaluate() has no option "{unknown}". {_advice_on(unknown)}')
     project = Path(options.get("project") or ".").resolve()
@@ -147,7 +147,7 @@ def _order(
         baseline=read_baseline(None if baseline is None else os.fspath(baseline)),
         filtered=bool(overrides.cases or overrides.tags),
     )
-    order = local_run.Order(project, paths, overrides, terms=terms, resumes=options.get("resume", False))
+    order = local_run.RunRequest(project, paths, overrides, terms=terms, resumes=options.get("resume", False))
     if paths and not functions and config is None:
         return replace(order, loaded=loaded)  # the command line could have started it, and so can go on with it
     return replace(order, suites=[], loaded=loaded, functions=functions)

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from housecall.api.background import BackgroundWork, Stopped
 from housecall.api.function_names import reference_to, require_callable, source_hash
 from housecall.api.progress import StderrProgress
-from housecall.device.daemon.daemon import Daemon, Offered, Terms
+from housecall.device.daemon.daemon import Daemon, DaemonConfig, OfferedFunction
 from housecall.device.daemon.revision import git_revision
 from housecall.errors import UsageError
 from housecall.protocol.base import Name
@@ -133,8 +133,8 @@ class Runner:
             own = functions.add(reference_to(offer.function), offer.function, TARGET)
             targets[name] = PythonTarget(function=own.function)
             revision = offer.revision or self._revision or "+".join(filter(None, [commit, self._hashes[name]]))
-            offered[name] = Offered(revision, [*offer.capabilities, *traced])
-        terms = Terms(
+            offered[name] = OfferedFunction(revision, [*offer.capabilities, *traced])
+        terms = DaemonConfig(
             self._project,
             targets,
             self._labels,

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from housecall.client.runs import store_cases
 from housecall.client.server import Server
-from housecall.engine.environment import written_secrets
 from housecall.errors import UsageError
 from housecall.protocol.secrets import secrets_in_json
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, Plan, RunSpec, Suite
@@ -15,16 +14,17 @@ from housecall.protocol.suite.templates import variables_in
 from housecall.protocol.text import CUT, dump_json
 from housecall.protocol.wire.sessions import Queued
 from housecall.system.redaction import Redactor
+from housecall.targets.templates import written_secrets
 
 
-class Shared(NamedTuple):
+class SharedSuite(NamedTuple):
     """`kept` names the runs whose target's definition stays here."""
 
     suite: Suite
     kept: list[str]
 
 
-def share(runs: Sequence[RunSpec], redact: Redactor, *, whole: bool) -> Shared:
+def share(runs: Sequence[RunSpec], redact: Redactor, *, whole: bool) -> SharedSuite:
     """`runs` differ in their targets alone. Unless it goes `whole`, a target that needs this device goes by name."""
     first = runs[0]
     if not first.store_content:
@@ -45,7 +45,7 @@ def share(runs: Sequence[RunSpec], redact: Redactor, *, whole: bool) -> Shared:
         keys["target"] = first.target
     suite = Suite(name=first.suite, **keys)
     refuse_secrets(suite, runs, redact, "Nothing was pushed.")
-    return Shared(suite, kept)
+    return SharedSuite(suite, kept)
 
 
 def refuse_secrets(leaving: Plan, runs: Sequence[RunSpec], redact: Redactor, outcome: str) -> None:

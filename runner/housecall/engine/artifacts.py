@@ -11,7 +11,7 @@ from housecall.protocol.results.trials import TrialResult, Usage, total_usage
 from housecall.protocol.text import as_text, dump_json
 
 
-class Rows:
+class JsonLinesFile:
     """A JSON Lines artifact. Rows past the size limit are counted and left out; the results hold them all."""
 
     def __init__(self, path: Path, limit: int) -> None:
@@ -53,8 +53,8 @@ class Artifacts:
         self._config = config
         self._started = datetime.now(UTC)
         self._usage: dict[str, list[Usage]] = {"inference": [], "judge": []}
-        self._transcripts = Rows(folder / "inference_set.jsonl", limit)
-        self._scores = Rows(folder / "scores.jsonl", limit)
+        self._transcripts = JsonLinesFile(folder / "inference_set.jsonl", limit)
+        self._scores = JsonLinesFile(folder / "scores.jsonl", limit)
         self.row_files = (self._transcripts, self._scores)
 
     def add(self, result: TrialResult) -> None:

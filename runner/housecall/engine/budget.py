@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from housecall.engine.journal import Entry
+from housecall.engine.journal import JournalEntry
 from housecall.protocol.results.trials import TrialResult, Usage
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import ModelTarget
@@ -23,7 +23,7 @@ _WRITING = 0
 _LINE = re.compile(rb"^(\d{1,10}) (-?\d{1,40})\.$", re.MULTILINE)
 
 
-class Spending:
+class BudgetLedger:
     """One attempt's budget. Show it the stored results, and call `begin_trials` before the first trial."""
 
     def __init__(self, cap_usd: float, model_target: bool, attempt: int, ledger: int, written: bytes) -> None:
@@ -62,7 +62,7 @@ class Spending:
                     "token counts. Retry the run, which gives it a new budget."
                 )
 
-    def begin_trials(self, generator: Usage, journalled: Iterable[Entry]) -> None:
+    def begin_trials(self, generator: Usage, journalled: Iterable[JournalEntry]) -> None:
         """`generator` is the server's total for writing the cases and playing the user."""
         writing = max(self._entered[_WRITING], _known([generator]) - self._simulated)
         # The ledger knows more than the results do, unless a power cut took its end.
@@ -75,14 +75,14 @@ class Spending:
         # What an agent says that it spent was never ours to reserve.
         return [result.judge_usage, result.generator_usage, result.target_usage if self._model_target else None]
 
-    def _of_entry(self, entry: Entry) -> list[Usage | None]:
+    def _of_entry(self, entry: JournalEntry) -> list[Usage | None]:
         if entry.result:
             return self._of_result(entry.result)
-        if not (conversed := entry.checkpoint.so_far if entry.checkpoint else entry.conversed):
+        if not (conversation := entry.checkpoint.so_far if entry.checkpoint else entry.conversed):
             return []
-        answers = [turn.usage for turn in conversed.transcript]
-        answers.append(conversed.breakdown.usage if conversed.breakdown else None)
-        return [conversed.driver_usage, *(answers if self._model_target else [])]
+        answers = [turn.usage for turn in conversation.transcript]
+        answers.append(conversation.breakdown.usage if conversation.breakdown else None)
+        return [conversation.driver_usage, *(answers if self._model_target else [])]
 
 
 def _known(usages: Iterable[Usage | None]) -> int:
@@ -90,14 +90,14 @@ def _known(usages: Iterable[Usage | None]) -> int:
 
 
 @contextmanager
-def open_spending(spec: RunSpec, client: ModelClient, path: Path, attempt: int) -> Iterator[Spending | None]:
+def open_ledger(spec: RunSpec, client: ModelClient, path: Path, attempt: int) -> Iterator[BudgetLedger | None]:
     """Within this, the client's calls keep to the run's cap. None for a run without one."""
     if spec.max_cost is None:
         yield None
         return
     ledger = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     try:
-        spending = Spending(spec.max_cost, isinstance(spec.target, ModelTarget), attempt, ledger, path.read_bytes())
+        spending = BudgetLedger(spec.max_cost, isinstance(spec.target, ModelTarget), attempt, ledger, path.read_bytes())
         client.budget = spending.budget
         yield spending
     finally:

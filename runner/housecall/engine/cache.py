@@ -20,7 +20,7 @@ from housecall.engine.referenced_files import (
     shown_to_agent,
     shown_to_command,
 )
-from housecall.engine.rig import Rig
+from housecall.engine.rig import addresses_of
 from housecall.protocol.release import app_version
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.cases import Case
@@ -31,7 +31,8 @@ from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import CommandTarget, PythonTarget
 from housecall.protocol.text import dump_json
-from housecall.system.files import remove_tree, write_private
+from housecall.system.files import find_home, remove_tree, write_private
+from housecall.system.project import Project
 from housecall.targets.templates import read_variables
 
 # The rest of a run says which trials there are and what is made of them, and nothing about any one result.
@@ -55,15 +56,15 @@ _VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
 class ResultCache:
-    def __init__(self, rig: Rig, spec: RunSpec, program: str | None, confined: bool | None) -> None:
+    def __init__(self, project: Project, spec: RunSpec, program: str | None, confined: bool | None) -> None:
         """`program` is the hash of a coding agent's binary. This reads files, so call it in a thread."""
-        self._folder = cache_folder(rig.site.home)
+        self._folder = cache_folder(find_home())
         self._reads = not spec.refresh_cache
         written = spec.model_dump(mode="json", include=_DECIDING)
         release = [app_version(), _GRADING_RULES]
-        self._run = [release, written, _of_target(rig, spec), rig.surroundings_of(spec), program, confined]
+        self._run = [release, written, _of_target(project, spec), addresses_of(project, spec), program, confined]
         self._spec = spec
-        self._of_checks = _of_checks(rig, spec)
+        self._of_checks = _of_checks(project, spec)
 
     def get(self, case: Case, repeat: int) -> TrialResult | None:
         """A damaged entry is a miss. Nothing was spent on a hit, so it has no usage."""
@@ -97,25 +98,25 @@ def cache_folder(home: Path) -> Path:
     return home / "cache"
 
 
-def _of_target(rig: Rig, spec: RunSpec) -> list[Any]:
-    target, paths, command = spec.target, list(shown_to_agent(rig, spec)), ""
+def _of_target(project: Project, spec: RunSpec) -> list[Any]:
+    target, paths, command = spec.target, list(shown_to_agent(project, spec)), ""
     if isinstance(target, PythonTarget):
-        paths += code_of_function(rig, target.function)
+        paths += code_of_function(project, target.function)
     elif isinstance(target, CommandTarget | HttpTarget):
         command = target.run if isinstance(target, CommandTarget) else target.start or ""
-        paths += code_of_command(rig, command)
-    return [_fingerprint(rig, paths, command), read_variables(target.templates(), rig.site.settings)]
+        paths += code_of_command(project, command)
+    return [_fingerprint(project, paths, command), read_variables(target.templates(), project.settings)]
 
 
-def _of_checks(rig: Rig, spec: RunSpec) -> dict[str, list[Any]]:
+def _of_checks(project: Project, spec: RunSpec) -> dict[str, list[Any]]:
     """By each command and function."""
     commands = {check.run for check in spec.written_checks() if isinstance(check, RunningCheck)}
     functions = {check.function for check in spec.written_checks() if isinstance(check, PythonCheck)}
-    of_commands = {each: _fingerprint(rig, shown_to_command(rig, each), each) for each in commands}
-    return of_commands | {each: _fingerprint(rig, code_of_function(rig, each)) for each in functions}
+    of_commands = {each: _fingerprint(project, shown_to_command(project, each), each) for each in commands}
+    return of_commands | {each: _fingerprint(project, code_of_function(project, each)) for each in functions}
 
 
-def _fingerprint(rig: Rig, paths: Iterable[Path], command: str = "") -> list[Any]:
+def _fingerprint(project: Project, paths: Iterable[Path], command: str = "") -> list[Any]:
     """What these files hold, and the values of the variables that the command reads."""
-    files = {os.path.relpath(path, rig.suite_dir): hash_of(path) for path in set(paths)}
-    return [files, {name: rig.site.env.get(name) for name in _VARIABLE.findall(command)}]
+    files = {os.path.relpath(path, project.suite_dir): hash_of(path) for path in set(paths)}
+    return [files, {name: project.env.get(name) for name in _VARIABLE.findall(command)}]

@@ -4,24 +4,28 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.engine.conversation.turns import Conversed
+from housecall.checks.graders import grader_of
+from housecall.engine.conversation.turns import ConversationResult
 from housecall.engine.journal import OUTPUT
-from housecall.engine.rig import Rig
-from housecall.evidence.workspaces.files import Workspace
-from housecall.evidence.workspaces.inputs import Inputs
+from housecall.evidence.workspaces.files import Inputs, Workspace
 from housecall.protocol.results.trials import CheckResult
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.suite.checks.kinds import AnyCheck, PythonCheck
-from housecall.protocol.suite.checks.workspace import RunningCheck
+from housecall.protocol.suite.checks.kinds import AnyCheck, JudgeCheck, PythonCheck
+from housecall.protocol.suite.checks.workspace import RunningCheck, WorkspaceCheck
 from housecall.protocol.suite.files import CASE_FILES_VARIABLE, OUTPUT_VARIABLE
 from housecall.protocol.suite.grading import AppliedCheck, applied_checks, is_advisory
+from housecall.protocol.suite.panels import Panel
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.worlds.world import World
 from housecall.protocol.text import well_formed
 from housecall.system.files import private_folder, remove_tree
+from housecall.system.project import Project
 from housecall.system.waiting import off_loop
+
+_NO_WORKSPACE = "This check needs the workspace, which is not kept after a run. Run the suite again to change it."
 
 
 class Checking:
@@ -29,7 +33,7 @@ class Checking:
 
     def __init__(
         self,
-        rig: Rig,
+        project: Project,
         spec: RunSpec,
         case: Case,
         workspace: Workspace | None,
@@ -39,19 +43,19 @@ class Checking:
     ) -> None:
         self._folder = folder
         self._inputs = inputs
-        self._rig = rig
+        self._project = project
         self._world = world
         self.spec = spec
         self.case = case
         self.workspace = workspace
-        self.applied = applied_checks(spec, case, rig.python.without_expected)
+        self.applied = applied_checks(spec, case, project.python.without_expected)
         self.fatal: str | None = None
 
     @property
     def output(self) -> Path:
         return self._folder / OUTPUT
 
-    async def run(self, applied: AppliedCheck, so_far: Conversed, files: Mapping[str, Path]) -> CheckResult:
+    async def run(self, applied: AppliedCheck, so_far: ConversationResult, files: Mapping[str, Path]) -> CheckResult:
         """`files` are those that the agent has generated."""
         evidence = Evidence(
             transcript=so_far.transcript if applied.turn is None else so_far.transcript[: applied.turn + 1],
@@ -79,7 +83,7 @@ class Checking:
     async def _grade(self, check: AnyCheck, evidence: Evidence) -> Grade | Ungraded:
         """The evaluators' files are in the trial's folder only for as long as a check that wants them runs."""
         if not (self.case.files and _wants_case_files(check)):
-            return await self._rig.grade(self.spec, check, self._showing(check, evidence, {}))
+            return await _grade_check(self._project, self.spec, check, self._showing(check, evidence, {}))
         folder = Path(tempfile.mkdtemp(prefix="case-files-", dir=private_folder(self._folder)))
         try:
             try:
@@ -87,7 +91,7 @@ class Checking:
             except (OSError, ValueError) as error:
                 return Ungraded(f"The case's files could not be given to the check: {error}.")
             evidence = self._showing(check, replace(evidence, case_files=copies), {CASE_FILES_VARIABLE: folder})
-            return await self._rig.grade(self.spec, check, evidence)
+            return await _grade_check(self._project, self.spec, check, evidence)
         finally:
             await off_loop(lambda: remove_tree(folder))
 
@@ -132,3 +136,19 @@ def result_of(applied: AppliedCheck, grade: Grade | Ungraded, *, skipped: bool =
         disagreement=grade.disagreement if isinstance(grade, Grade) else None,
         findings=list(grade.findings) if isinstance(grade, Grade) else [],
     )
+
+
+async def _grade_check(project: Project, run: RunSpec, check: AnyCheck, evidence: Evidence) -> Grade | Ungraded:
+    extras: dict[str, Any] = {}
+    if isinstance(check, WorkspaceCheck) and evidence.workspace is None:
+        return Ungraded(_NO_WORKSPACE)
+    if isinstance(check, JudgeCheck):
+        evidence = replace(evidence, conceal=project.redact.for_a_model)
+        extras = {"client": project.models, "judge": check.judge or run.judge}
+        if isinstance(extras["judge"], Panel):
+            from housecall.checks import panel
+
+            return await panel.grade(grader_of(check.type), check, evidence, **extras)
+    elif isinstance(check, PythonCheck):
+        extras = {"pool": project.python, "timeout": run.timeout}
+    return await grader_of(check.type)(check, evidence, **extras)

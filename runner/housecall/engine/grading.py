@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from housecall.checks.base import Ungraded
 from housecall.engine.checking import Checking, result_of, weight_of
-from housecall.engine.conversation.turns import Breakdown, Conversed
+from housecall.engine.conversation.turns import ConversationFailure, ConversationResult
 from housecall.protocol.results.trials import CheckResult, Exchange, Outcome, TrialResult, Usage, total_usage
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.checks.kinds import JudgeCheck, PythonCheck
@@ -65,44 +65,50 @@ class Graded(NamedTuple):
 OnWait = Callable[[dict[int, CheckResult], TrialResult], None]
 
 
-async def grade_trial(checking: Checking, repeat: int, conversed: Conversed, on_wait: OnWait | None = None) -> Graded:
+async def grade_trial(
+    checking: Checking, repeat: int, conversation: ConversationResult, on_wait: OnWait | None = None
+) -> Graded:
     def before_slow_check(done: dict[int, CheckResult]) -> None:
         if on_wait:
             so_far = [done.get(at) or result_of(each, Ungraded(_WAITS)) for at, each in enumerate(checking.applied)]
-            on_wait(done, _result(checking.case, repeat, conversed, so_far, outcome="unscored", error=_WAITS))
+            on_wait(done, _result(checking.case, repeat, conversation, so_far, outcome="unscored", error=_WAITS))
 
-    case, transcript, breakdown = checking.case, conversed.transcript, conversed.breakdown
+    case, transcript, breakdown = checking.case, conversation.transcript, conversation.breakdown
     checks: list[CheckResult] = []
     outcome: Outcome
     pass_score = pass_score_of(checking.spec, checking.applied)
-    files = {file.name: checking.output / file.name for file in conversed.files}
+    files = {file.name: checking.output / file.name for file in conversation.files}
     if files and not breakdown and not all(path.is_file() for path in files.values()):
-        breakdown = Breakdown(outcome="unscored", message=_FILES_GONE, input=transcript[-1].input)
-        conversed = conversed.model_copy(update={"breakdown": breakdown})
+        breakdown = ConversationFailure(outcome="unscored", message=_FILES_GONE, input=transcript[-1].input)
+        conversation = conversation.model_copy(update={"breakdown": breakdown})
     if breakdown:
         outcome, score = breakdown.outcome, None
         error: str | None = breakdown.message
         fatal = error if breakdown.fatal else None
     else:
-        checks = await _run_checks(checking, conversed, files, pass_score, before_slow_check)
-        if conversed.stopped and _has_failed_turn(checks):
+        checks = await _run_checks(checking, conversation, files, pass_score, before_slow_check)
+        if conversation.stopped and _has_failed_turn(checks):
             (outcome, score), pass_score = settle_stopped(checks), None
         else:
             outcome, score = settle(checks, pass_score)
         error = _why_unscored(checks) if outcome == "unscored" else None
         if outcome == "pass" and len(transcript) < len(case.turns):
-            outcome, score, error = "unscored", None, _never_held(conversed, case)
-        elif outcome == "pass" and _passed_by_silence(checking.applied, conversed):
+            outcome, score, error = "unscored", None, _never_held(conversation, case)
+        elif outcome == "pass" and _passed_by_silence(checking.applied, conversation):
             outcome, error = "error", _EMPTY
-        elif outcome == "pass" and _forbids_what_may_follow(checking.applied, conversed):
+        elif outcome == "pass" and _forbids_what_may_follow(checking.applied, conversation):
             outcome, score, error = "unscored", None, _UNENDED
         fatal = checking.fatal
-    result = _result(case, repeat, conversed, checks, outcome=outcome, score=score, error=error, pass_score=pass_score)
+    result = _result(
+        case, repeat, conversation, checks, outcome=outcome, score=score, error=error, pass_score=pass_score
+    )
     return Graded(result, fatal)
 
 
-def _result(case: Case, repeat: int, conversed: Conversed, checks: list[CheckResult], **verdict: Any) -> TrialResult:
-    transcript, breakdown = conversed.transcript, conversed.breakdown
+def _result(
+    case: Case, repeat: int, conversation: ConversationResult, checks: list[CheckResult], **verdict: Any
+) -> TrialResult:
+    transcript, breakdown = conversation.transcript, conversation.breakdown
     times = [turn.seconds for turn in transcript] + ([breakdown.seconds] if breakdown and breakdown.seconds else [])
     return TrialResult(
         case_id=case.id,
@@ -119,41 +125,41 @@ def _result(case: Case, repeat: int, conversed: Conversed, checks: list[CheckRes
         seconds=round(sum(times), 6) if times else None,
         target_usage=_total([*(turn.usage for turn in transcript), breakdown.usage if breakdown else None]),
         judge_usage=_total(check.judgment.usage for check in checks if check.judgment),
-        generator_usage=conversed.driver_usage,
-        files=conversed.files,
-        workspace=conversed.workspace,
-        world=conversed.world,
+        generator_usage=conversation.driver_usage,
+        files=conversation.files,
+        workspace=conversation.workspace,
+        world=conversation.world,
         **verdict,
     )
 
 
 async def _run_checks(
     checking: Checking,
-    conversed: Conversed,
+    conversation: ConversationResult,
     files: Mapping[str, Path],
     pass_score: float | None,
     before_slow_check: Callable[[dict[int, CheckResult]], None],
 ) -> list[CheckResult]:
     """The results in the order in which the checks were written."""
     results: dict[int, CheckResult] = {}
-    if conversed.checked and conversed.checked_as in (None, case_hash(checking.spec, checking.case)):
+    if conversation.checked and conversation.checked_as in (None, case_hash(checking.spec, checking.case)):
         # A judge may have joined or left a task, which changes the weights.
         results = {
             index: found.model_copy(update={"weight": weight_of(applied)})
             for index, applied in enumerate(checking.applied)
-            if (found := conversed.checked.get(index))
-            if conversed.checked_as is None or not isinstance(applied.check, JudgeCheck)
+            if (found := conversation.checked.get(index))
+            if conversation.checked_as is None or not isinstance(applied.check, JudgeCheck)
         }
-    held, turns = len(conversed.transcript), len(checking.case.turns)
+    held, turns = len(conversation.transcript), len(checking.case.turns)
 
     def could_stop(applied: AppliedCheck) -> bool:
         return applied.turn is not None and applied.turn < held and not isinstance(applied.check, JudgeCheck)
 
     # In a rescore, the check that stopped the conversation may have changed, or gone.
     for index, applied in enumerate(checking.applied):
-        if conversed.stopped and index not in results and could_stop(applied):
-            results[index] = await checking.run(applied, conversed, files)
-    stopped = conversed.stopped and _has_failed_turn(results.values())
+        if conversation.stopped and index not in results and could_stop(applied):
+            results[index] = await checking.run(applied, conversation, files)
+    stopped = conversation.stopped and _has_failed_turn(results.values())
     failed = any(result.passed is False and not result.advisory for result in results.values())
     for index, applied in sorted(enumerate(checking.applied), key=lambda entry: _cost(entry[1])):
         if index in results:
@@ -161,20 +167,20 @@ async def _run_checks(
         if stopped:
             results[index] = result_of(applied, Ungraded(AFTER_A_FAILED_TURN), skipped=True)
         elif held < turns and (applied.turn is None or applied.turn >= held):
-            results[index] = result_of(applied, Ungraded(_never_held(conversed, checking.case)))
+            results[index] = result_of(applied, Ungraded(_never_held(conversation, checking.case)))
         elif failed and pass_score is None and isinstance(applied.check, JudgeCheck):
             results[index] = result_of(applied, Ungraded("Skipped: the trial had already failed."), skipped=True)
         else:
             if isinstance(applied.check, JudgeCheck | RunningCheck):
                 before_slow_check(results)
-            results[index] = result = await checking.run(applied, conversed, files)
+            results[index] = result = await checking.run(applied, conversation, files)
             failed |= result.passed is False and not result.advisory
     return [results[index] for index in sorted(results)]
 
 
-def _never_held(conversed: Conversed, case: Case) -> str:
+def _never_held(conversation: ConversationResult, case: Case) -> str:
     return (
-        f"The conversation stopped after turn {len(conversed.transcript)} of {len(case.turns)}, "
+        f"The conversation stopped after turn {len(conversation.transcript)} of {len(case.turns)}, "
         "so the later turns have no answers to grade. Run the case again."
     )
 
@@ -183,24 +189,26 @@ def _has_failed_turn(checks: Iterable[CheckResult]) -> bool:
     return any(check.turn is not None and check.passed is False and not check.advisory for check in checks)
 
 
-def _passed_by_silence(applied: Sequence[AppliedCheck], conversed: Conversed) -> bool:
+def _passed_by_silence(applied: Sequence[AppliedCheck], conversation: ConversationResult) -> bool:
     """Whether some turn's answer is empty, and its checks only forbid things."""
-    for turn, _ in _only_forbidden(applied, conversed):
+    for turn, _ in _only_forbidden(applied, conversation):
         said = turn.output.strip() if isinstance(turn.output, str) else turn.output
         if said in ("", {}, [], None) and not turn.tool_calls:
-            return not (conversed.files or (conversed.workspace and conversed.workspace.diff))
+            return not (conversation.files or (conversation.workspace and conversation.workspace.diff))
     return False
 
 
-def _forbids_what_may_follow(applied: Sequence[AppliedCheck], conversed: Conversed) -> bool:
+def _forbids_what_may_follow(applied: Sequence[AppliedCheck], conversation: ConversationResult) -> bool:
     """Whether an answer may be only a first word, and no check has found in it what a whole one must have."""
-    return any(turn.may_go_on and negates for turn, negates in _only_forbidden(applied, conversed))
+    return any(turn.may_go_on and negates for turn, negates in _only_forbidden(applied, conversation))
 
 
-def _only_forbidden(applied: Sequence[AppliedCheck], conversed: Conversed) -> Iterator[tuple[Exchange, bool]]:
+def _only_forbidden(
+    applied: Sequence[AppliedCheck], conversation: ConversationResult
+) -> Iterator[tuple[Exchange, bool]]:
     """Each turn whose checks would all pass an agent that does nothing, and whether one of them is negated."""
-    last = len(conversed.transcript) - 1
-    for number, turn in enumerate(conversed.transcript):
+    last = len(conversation.transcript) - 1
+    for number, turn in enumerate(conversation.transcript):
         checks = [each.check for each in applied if each.turn == number or (each.turn is None and number == last)]
         if checks and all(check.passes_on_silence or is_advisory(check) for check in checks):
             yield turn, any(check.negate for check in checks)

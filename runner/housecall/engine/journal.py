@@ -1,18 +1,20 @@
-"""A run's folder on the device, and the journal of what the run has paid for."""
+"""A run's folder on the device, and its journal: the record of the answers and results that were paid for."""
 
 import asyncio
 import hashlib
 import os
 import zlib
-from collections.abc import AsyncIterator, Container, Iterator
+from collections.abc import AsyncIterator, Container, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from housecall.engine.conversation.turns import Checkpoint, Conversed
-from housecall.engine.privacy import Encoded
-from housecall.protocol.results.trials import TrialKey, TrialResult
+from housecall.engine.conversation.turns import Checkpoint, ConversationResult
+from housecall.engine.privacy import EncodedResult
+from housecall.evidence.workspaces.files import TooLarge, copy_workspace
+from housecall.protocol.results.trials import CheckResult, TrialKey, TrialResult
 from housecall.protocol.text import dump_json
-from housecall.system.files import remove_tree
+from housecall.system.files import private_folder, remove_tree
+from housecall.system.redaction import MASK
 
 # In a run's folder
 JOURNAL = "journal"
@@ -54,11 +56,11 @@ SYNC_SECONDS = 0.5
 Key = tuple[str, int]
 
 
-class Entry(TrialKey):
+class JournalEntry(TrialKey):
     """First a conversation between its turns, then a trial's answers, and last its result."""
 
     checkpoint: Checkpoint | None = None
-    conversed: Conversed | None = None
+    conversed: ConversationResult | None = None
     result: TrialResult | None = None
 
 
@@ -71,12 +73,12 @@ def read_checked(line: bytes) -> bytes | None:
     return body if checksum == b"%08x" % zlib.crc32(body) else None
 
 
-def read_journal(path: Path) -> Iterator[Entry]:
+def read_journal(path: Path) -> Iterator[JournalEntry]:
     with path.open("rb") as file:
         for line in file:
             if body := read_checked(line):
                 with suppress(ValueError):
-                    yield Entry.model_validate_json(body)
+                    yield JournalEntry.model_validate_json(body)
 
 
 class Journal:
@@ -87,17 +89,17 @@ class Journal:
         self._torn = os.fstat(self._file).st_size > 0
         self.failure: OSError | None = None
 
-    def recall(self, stored: Container[Key]) -> dict[Key, Entry]:
+    def recall(self, stored: Container[Key]) -> dict[Key, JournalEntry]:
         """The furthest that each trial got, leaving out those that the server already holds."""
         return {entry.key: entry for entry in read_journal(self._path) if entry.key not in stored}
 
     def between_turns(self, key: Key, checkpoint: Checkpoint) -> None:
         self._write(key, b"checkpoint", dump_json(checkpoint))
 
-    def answered(self, key: Key, conversed: Conversed) -> None:
+    def answered(self, key: Key, conversed: ConversationResult) -> None:
         self._write(key, b"conversed", dump_json(conversed))
 
-    def graded(self, encoded: Encoded) -> None:
+    def graded(self, encoded: EncodedResult) -> None:
         self._write(encoded.result.key, b"result", encoded.json)
 
     def _write(self, key: Key, part: bytes, json: bytes) -> None:
@@ -135,3 +137,73 @@ async def open_journal(path: Path) -> AsyncIterator[Journal]:
         syncing.cancel()
         journal._sync()
         os.close(journal._file)
+
+
+ALTERED = "The stored answer is masked or cut, so it cannot be graded again. Run the case again."
+_ELSEWHERE = (
+    "The answer cannot be graded here: the server's copy is masked, cut, withheld or without its folder. "
+    "Retry {run} on the device that got the answer, or run the case again."
+)
+
+
+def is_altered(result: TrialResult) -> bool:
+    """Whether what the checks read may differ from what the agent gave."""
+    answers = [(turn.output, turn.tool_calls, turn.context) for turn in result.transcript]
+    return result.cut or MASK.encode() in dump_json([answers, result.workspace and result.workspace.diff, result.world])
+
+
+def take_from_journal(journal: Journal, earlier: Path, folder: Path, done: Container[Key], repeats: int) -> None:
+    """From the `earlier` run's folder into this run's. Errors are left, since a retry is for asking those again."""
+    furthest: dict[Key, JournalEntry] = {}
+    for entry in read_journal(earlier / JOURNAL):
+        if entry.key not in done and entry.repeat < repeats:
+            # A checkpoint after an answer is of a conversation that began anew.
+            so_far = entry if entry.checkpoint else furthest.get(entry.key, entry)
+            furthest[entry.key] = so_far.model_copy(update={name: part for name, part in entry if part is not None})
+    for key, entry in furthest.items():
+        result, conversed = entry.result, entry.conversed
+        if result and result.outcome in ("pass", "fail"):
+            _copy(key, earlier / TRIALS, folder / TRIALS)
+            journal.graded(EncodedResult.of(result))
+        elif conversed and not conversed.breakdown and (result is None or result.lacks_only_its_grade):
+            _copy(key, earlier / TRIALS, folder / TRIALS)
+            journal.answered(key, conversed.model_copy(update={"checked": _graded(result)}) if result else conversed)
+        elif entry.checkpoint and (not conversed or (conversed.breakdown and conversed.breakdown.outcome != "error")):
+            _copy(key, earlier / CHECKPOINTS, folder / CHECKPOINTS)
+            journal.between_turns(key, entry.checkpoint)
+
+
+def _copy(key: Key, source: Path, into: Path) -> None:
+    """All of a trial's folder or none, before the journal names it: a check could pass on a part.
+
+    Whatever needs a folder that is missing says so.
+    """
+    if (folder := workspace_of(source, key)).is_dir():
+        remove_tree(copy := workspace_of(into, key))
+        private_folder(into)
+        try:
+            copy_workspace(folder, copy)
+        except (TooLarge, OSError) as failure:
+            remove_tree(copy)
+            if isinstance(failure, OSError):
+                raise
+
+
+def take_from_server(journal: Journal, answers: Iterable[TrialResult], done: Container[Key]) -> None:
+    """An answer that is not whole there stays unscored. It was paid for, so it is not asked for again."""
+    for result in answers:
+        if result.key in done:
+            continue
+        if is_altered(result) or result.files or not result.transcript:
+            # That device's journal is found only by a retry of the run that it belongs to.
+            why = _ELSEWHERE.format(run=f"run {result.carried_from}" if result.carried_from else "this run")
+            journal.graded(EncodedResult.of(result.model_copy(update={"error": why})))
+            continue
+        evidence = {name: getattr(result, name) for name in ("transcript", "workspace", "world", "trace")}
+        journal.answered(
+            result.key, ConversationResult(checked=_graded(result), driver_usage=result.generator_usage, **evidence)
+        )
+
+
+def _graded(result: TrialResult) -> dict[int, CheckResult]:
+    return {at: check for at, check in enumerate(result.checks) if check.passed is not None}

@@ -33,7 +33,7 @@ _IDENTIFIERS = {
 _NUMBERS = (int, float)
 
 
-class Encoded(NamedTuple):
+class EncodedResult(NamedTuple):
     """A result with its JSON, which is written once for the search for secrets, the journal and the server."""
 
     result: TrialResult
@@ -44,11 +44,11 @@ class Encoded(NamedTuple):
         return cls(result, dump_json(result))
 
 
-def scrub(result: TrialResult, redact: Redactor) -> Encoded:
-    encoded = Encoded.of(result)
+def scrub(result: TrialResult, redact: Redactor) -> EncodedResult:
+    encoded = EncodedResult.of(result)
     if not redact.may_change(encoded.json):
         return encoded  # as nearly every one is, and walking through it would cost many times more
-    return Encoded.of(_rewrite(result, redact))
+    return EncodedResult.of(_rewrite(result, redact))
 
 
 def shorten(result: TrialResult, size: int) -> TrialResult:

@@ -1,39 +1,44 @@
-"""What a run is doing at this moment."""
+"""Track a run while it executes: which trials are active, and what the results say about the run as a whole."""
 
 import time
 from itertools import islice
 from typing import Self
 
 from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.suite.agent_target import AgentTarget
+from housecall.protocol.suite.checks.kinds import ToolCalledCheck
+from housecall.protocol.suite.http_target import HttpTarget
+from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.wire.callbacks import Activity, Progress
 
 
-class Doing:
-    """A trial that is on the board for the length of a `with` block."""
+class ActiveTrial:
+    """A trial that is on the tracker for the length of a `with` block."""
 
-    def __init__(self, board: dict[str, "Doing"], key: str, label: str, state: str) -> None:
-        self._board, self._key = board, key
+    def __init__(self, tracker: dict[str, "ActiveTrial"], key: str, label: str, state: str) -> None:
+        self._tracker, self._key = tracker, key
         self.label = label
         self.state = state
         self.since = time.monotonic()
 
     def __enter__(self) -> Self:
-        self._board[self._key] = self
+        self._tracker[self._key] = self
         return self
 
     def __exit__(self, *exception: object) -> None:
-        del self._board[self._key]
+        del self._tracker[self._key]
 
 
-class Board:
+class ProgressTracker:
     def __init__(self, cases: int, repeats: int) -> None:
         self.finished = 0
         self._cases = cases
         self._repeats = repeats
-        self._doing: dict[str, Doing] = {}
+        self._doing: dict[str, ActiveTrial] = {}
 
-    def trial(self, case_id: str, repeat: int, state: str) -> Doing:
-        return Doing(self._doing, f"{case_id}#{repeat}", case_id, state)
+    def trial(self, case_id: str, repeat: int, state: str) -> ActiveTrial:
+        return ActiveTrial(self._doing, f"{case_id}#{repeat}", case_id, state)
 
     def progress(self) -> Progress:
         """The stage is `judge` once the agent has nothing more to answer; the activity is the oldest trials."""
@@ -48,3 +53,69 @@ class Board:
                 for key, doing in islice(self._doing.items(), MAX_ACTIVITY_ENTRIES)
             ],
         )
+
+
+_HOLLOW = (
+    "integrity_check_failed: the agent answered, but no trial used a token, so no model did this work. "
+    "Check that the target names the real program, and read a trial's log."
+)
+_NO_TOOL_CALLS = (
+    "This run saw no tool call, so the checks that forbid one rest on {source} alone. "
+    "To be sure that calls would show there, add a case that must call a tool."
+)
+
+
+def _source_of_calls(target: HttpTarget) -> str | None:
+    """What says that a reply without a call had none, if the reply does not say so itself."""
+    if (target.path_of_calls or "").endswith("?") or (target.stream and target.stream.tool_call):
+        return "the target's own setting for them"
+    return None if target.protocol in ("housecall", "openai", "mcp") else f"the {target.protocol} protocol"
+
+
+class ResultMonitor:
+    def __init__(self, spec: RunSpec) -> None:
+        self._spec = spec
+        self._is_live = isinstance(spec.target, AgentTarget)
+        target = spec.target
+        self._source = _source_of_calls(target) if isinstance(target, HttpTarget) else None
+        self._called_a_tool = self._hollow = self._used_tokens = False
+        self._trusted: str | None = None
+        self.not_passed: set[str] = set()
+        self.has_ungraded_answers = False
+
+    def add(self, result: TrialResult) -> None:
+        if self._spec.fail_fast and result.outcome in ("fail", "error"):
+            self.not_passed.add(result.case_id)
+        self.has_ungraded_answers |= result.has_ungraded_answers
+        self.hear(result)
+        if self._is_live and result.checks and not result.cached:
+            self._hollow |= self.is_hollow(result)
+            self._used_tokens |= not self.is_hollow(result)
+
+    def hear(self, result: TrialResult) -> None:
+        """Take note of its transcript, which `add` is not given if content is withheld."""
+        if result.checks and not result.transcript:  # withheld, and perhaps from the cache or an earlier attempt
+            self._trusted = self._trusted or (self._spec.trace and "the traces") or self._source
+        for turn in result.transcript:
+            self._called_a_tool |= bool(turn.tool_calls)
+            if turn.witnesses == ["trace"]:
+                self._trusted = "the traces"
+            elif turn.witnesses == ["reply"] and self._source:
+                self._trusted = self._source
+
+    def is_hollow(self, result: TrialResult) -> bool:
+        """Whether a coding agent gave this result without using a token."""
+        usage = result.target_usage
+        return self._is_live and bool(result.checks) and not (usage and usage.input_tokens + usage.output_tokens)
+
+    @property
+    def failure(self) -> str | None:
+        return _HOLLOW if self._hollow and not self._used_tokens else None
+
+    @property
+    def warning(self) -> str | None:
+        """A trace without instrumented tools, or a mistyped path, looks just like an agent that called none."""
+        if self._called_a_tool or not self._trusted:
+            return None
+        checks = (check for check in self._spec.written_checks() if isinstance(check, ToolCalledCheck))
+        return _NO_TOOL_CALLS.format(source=self._trusted) if any(check.passes_on_silence for check in checks) else None

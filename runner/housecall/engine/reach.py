@@ -10,10 +10,10 @@ from housecall.protocol.suite.http_target import HttpTarget
 _LEAST_TRIES = 3
 
 # Finds a target that an agent understands, when it has understood none of the first calls.
-Recognise = Callable[[], Awaitable[HttpTarget | None]]
+DetectProtocol = Callable[[], Awaitable[HttpTarget | None]]
 
 
-class Reach:
+class Reachability:
     """Holds back trials that could not reach the agent until one does, or until every worker has failed to."""
 
     def __init__(self, workers: int) -> None:

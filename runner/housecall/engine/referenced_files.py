@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from housecall.errors import UsageError
 from housecall.protocol.suite.agent_target import AgentTarget
@@ -17,44 +16,43 @@ from housecall.protocol.suite.grading import LEAST_LEAK_CHARS
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import CommandTarget
 from housecall.system.processes.shell_parsing import named_files, words_of
-
-if TYPE_CHECKING:
-    from housecall.engine.rig import Rig
+from housecall.system.project import Project
 
 _INSTALLED = frozenset({".git", "__pycache__", "node_modules", ".venv"})
 _PATH = re.compile(r"[\w./@+-]+")
 _SUITE_DIR = re.compile(r"\$\{?HOUSECALL_SUITE_DIR\}?\"?/")
 
 
-def shown_to_agent(rig: "Rig", spec: RunSpec) -> Iterator[Path]:
+def shown_to_agent(project: Project, spec: RunSpec) -> Iterator[Path]:
     """What a sandbox lets the target read, apart from its workspace, the system and its tools."""
     if isinstance(spec.target, CommandTarget):
-        yield from shown_to_command(rig, spec.target.run)
-        yield from _files_in(rig.suite_dir / name for name in spec.target.reads)
+        yield from shown_to_command(project, spec.target.run)
+        yield from _files_in(project.suite_dir / name for name in spec.target.reads)
     elif isinstance(spec.target, AgentTarget):
+        from housecall.engine.rig import coding_agent
         from housecall.integrations.coding_agents.home import files_of_skill
 
-        yield from _files_in(rig.coding_agent(spec.target).files_of_servers())
-        yield from files_of_skill(rig.suite_dir) if spec.skill else ()
+        yield from _files_in(coding_agent(project, spec.target).files_of_servers())
+        yield from files_of_skill(project.suite_dir) if spec.skill else ()
 
 
-def shown_to_command(rig: "Rig", command: str) -> Iterator[Path]:
-    folder = rig.suite_dir.absolute()
-    return _files_in(named_files(command, {**rig.site.env, "HOUSECALL_SUITE_DIR": str(folder)}, folder))
+def shown_to_command(project: Project, command: str) -> Iterator[Path]:
+    folder = project.suite_dir.absolute()
+    return _files_in(named_files(command, {**project.env, "HOUSECALL_SUITE_DIR": str(folder)}, folder))
 
 
-def code_of_command(rig: "Rig", command: str) -> Iterator[Path]:
+def code_of_command(project: Project, command: str) -> Iterator[Path]:
     """Its program, and each word that may be a script's path, as it is after a `cd` or within `sh -c`."""
     program = next((word for word in words_of(command) if "=" not in word), "")
     with suppress(ValueError):
-        if found := shutil.which(program, path=rig.site.env.get("PATH", os.defpath)):
+        if found := shutil.which(program, path=project.env.get("PATH", os.defpath)):
             yield Path(found)
-    yield from _beside(rig, _PATH.findall(_SUITE_DIR.sub(" ", command)))
+    yield from _beside(project, _PATH.findall(_SUITE_DIR.sub(" ", command)))
 
 
-def code_of_function(rig: "Rig", function: str) -> Iterator[Path]:
+def code_of_function(project: Project, function: str) -> Iterator[Path]:
     module = function.partition(":")[0]
-    return _beside(rig, [module, *(module.replace(".", "/") + end for end in (".py", "/__init__.py"))])
+    return _beside(project, [module, *(module.replace(".", "/") + end for end in (".py", "/__init__.py"))])
 
 
 def hash_of(path: Path) -> str | None:
@@ -63,8 +61,8 @@ def hash_of(path: Path) -> str | None:
     return None
 
 
-def _beside(rig: "Rig", names: list[str]) -> Iterator[Path]:
-    return filter(os.path.isfile, (root / name for root in (rig.suite_dir, rig.site.project) for name in names))
+def _beside(project: Project, names: list[str]) -> Iterator[Path]:
+    return filter(os.path.isfile, (root / name for root in (project.suite_dir, project.folder) for name in names))
 
 
 def _files_in(paths: Iterable[Path]) -> Iterator[Path]:
@@ -77,7 +75,7 @@ def _files_in(paths: Iterable[Path]) -> Iterator[Path]:
                 yield from filter(os.path.isfile, (Path(parent, name) for name in names))
 
 
-def require_hidden(rig: "Rig", spec: RunSpec) -> None:
+def require_hidden(project: Project, spec: RunSpec) -> None:
     """A visible check counts too, since it runs the agent's code and its output goes back. This blocks."""
     running = [check for check in spec.written_checks() if isinstance(check, RunningCheck)]
     visible = [check for check in running if not check.held_out]
@@ -93,10 +91,10 @@ def require_hidden(rig: "Rig", spec: RunSpec) -> None:
     hidden -= {file.sha256 for case in spec.inline_cases for file in case.files if not file.evaluator_only}
     if not hidden:
         return
-    of_checks = (path for run in {check.run for check in visible} for path in shown_to_command(rig, run))
-    for path in dict.fromkeys(chain(shown_to_agent(rig, spec), of_checks)):
+    of_checks = (path for run in {check.run for check in visible} for path in shown_to_command(project, run))
+    for path in dict.fromkeys(chain(shown_to_agent(project, spec), of_checks)):
         if hash_of(path) in hidden:
             raise UsageError(
-                f"{os.path.relpath(path, rig.suite_dir)} is held out, but the agent could read it: it is among what "
-                "the target, its skill, an MCP server or a visible check is shown. Move it to a folder of its own."
+                f"{os.path.relpath(path, project.suite_dir)} is held out, but the agent could read it: it is among "
+                "what the target, its skill, an MCP server or a visible check is shown. Move it to a folder of its own."
             )

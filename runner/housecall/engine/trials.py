@@ -9,17 +9,17 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Protocol
 
-from housecall.engine.conversation.start import Asking
+from housecall.engine.context import RunContext
+from housecall.engine.conversation.start import ConversationRunner
 from housecall.engine.conversation.tracing import grade_traced
-from housecall.engine.conversation.turns import Breakdown, Checkpoint, Conversed
+from housecall.engine.conversation.turns import Checkpoint, ConversationFailure, ConversationResult
 from housecall.engine.conversation.workspace import checking_of
 from housecall.engine.grading import grade_trial
-from housecall.engine.journal import Entry, Journal, Key, workspace_of
-from housecall.engine.privacy import Encoded, scrub, without_content
-from housecall.engine.progress import Board
-from housecall.engine.reach import Reach, Recognise
-from housecall.engine.setting import Setting
-from housecall.engine.tally import Tally
+from housecall.engine.journal import Journal, JournalEntry, Key, workspace_of
+from housecall.engine.privacy import EncodedResult, scrub, without_content
+from housecall.engine.progress import ProgressTracker, ResultMonitor
+from housecall.engine.reach import DetectProtocol, Reachability
+from housecall.engine.rig import coding_agent, make_target, open_target
 from housecall.errors import UsageError
 from housecall.protocol.results.trials import CheckResult, TrialResult
 from housecall.protocol.suite.agent_target import AgentTarget
@@ -40,7 +40,7 @@ _MISASKED = (
 
 _SKIPPED = "Skipped: an earlier repeat of this case had not passed."
 
-Owed = tuple[Case, int]
+PendingTrial = tuple[Case, int]
 
 
 class Recorder(Protocol):
@@ -52,12 +52,12 @@ class Recorder(Protocol):
     async def announce(self, key: Key) -> None:
         """Return once it is on record that this trial, which has side effects, is about to call the agent."""
 
-    def record(self, encoded: Encoded) -> None: ...
+    def record(self, encoded: EncodedResult) -> None: ...
 
-    def record_try(self, encoded: Encoded) -> None:
+    def record_try(self, encoded: EncodedResult) -> None:
         """Store a further try of a case that regressed. It is no trial of the plan."""
 
-    def record_answer(self, encoded: Encoded) -> None:
+    def record_answer(self, encoded: EncodedResult) -> None:
         """Store the result that stands for a trial until its grading has ended."""
 
     def tell_owner(self, result: TrialResult) -> None:
@@ -65,7 +65,7 @@ class Recorder(Protocol):
 
 
 @dataclass(frozen=True)
-class Earlier:
+class StoredTrials:
     """What earlier attempts left with the server."""
 
     stored: Set[Key] = frozenset()
@@ -73,7 +73,7 @@ class Earlier:
     tries: Set[Key] = frozenset()  # those that confirm a regression
 
 
-class Trials:
+class TrialLoop:
     """One attempt at a run's remaining trials. After `run`, `failure` says why the run cannot be finished.
 
     The target is opened when a trial first needs it, and stays open until `aclose`.
@@ -81,48 +81,48 @@ class Trials:
 
     def __init__(
         self,
-        setting: Setting,
+        context: RunContext,
         journal: Journal,
         recorder: Recorder,
-        board: Board,
-        tally: Tally,
+        tracker: ProgressTracker,
+        monitor: ResultMonitor,
         workspaces: Path,
         log: Path,
         warn: Callable[[str], None],
     ) -> None:
-        self._setting = setting
-        self._rig = setting.rig
-        self._spec = spec = setting.spec
-        self._tally = tally
+        self._context = context
+        self._project = context.project
+        self._spec = spec = context.spec
+        self._monitor = monitor
         self._journal = journal
         self._recorder = recorder
-        self._board = board
+        self._tracker = tracker
         self._workspaces = workspaces
-        self._asking = Asking(setting, journal, board, workspaces, warn)
+        self._asking = ConversationRunner(context, journal, tracker, workspaces, warn)
         self._checkpoints: dict[Key, Checkpoint] = {}
         self._log = log
         self._warn = warn
         self._opened = AsyncExitStack()
         self._target: Target | None = None
         self._has_reached = False
-        self._reach = Reach(spec.concurrency)
-        self._recognise: Recognise | None = None
+        self._reach = Reachability(spec.concurrency)
+        self._recognise: DetectProtocol | None = None
         self._recognising = asyncio.Lock()
         self._recognised: Target | None = None  # in place of a target that the agent did not understand
-        self._misread: list[Conversed] = []  # the first calls, if they may have been in the wrong protocol
-        self._recalled: dict[Key, Entry] = {}
+        self._misread: list[ConversationResult] = []  # the first calls, if they may have been in the wrong protocol
+        self._recalled: dict[Key, JournalEntry] = {}
         self.began_with_work = False
         self.failure: str | None = None
 
     @property
     def all_done(self) -> bool:
-        return self._board.finished == self._spec.trial_count
+        return self._tracker.finished == self._spec.trial_count
 
     async def aclose(self) -> None:
         await self._opened.aclose()
 
-    async def run(self, earlier: Earlier, recognise: Recognise | None) -> None:
-        self._board.finished = len(earlier.stored)
+    async def run(self, earlier: StoredTrials, recognise: DetectProtocol | None) -> None:
+        self._tracker.finished = len(earlier.stored)
         self._recalled = await asyncio.to_thread(self._journal.recall, earlier.stored | earlier.tries)
         self.began_with_work = bool(earlier.stored or self._recalled)
         self._checkpoints = {key: entry.checkpoint for key, entry in self._recalled.items() if entry.checkpoint}
@@ -133,7 +133,7 @@ class Trials:
         for case, repeat in chain(self._remaining(earlier), tries):
             entry = self._recalled.get((case.id, repeat))
             if entry and entry.result:
-                self._finish(Encoded.of(entry.result))
+                self._finish(EncodedResult.of(entry.result))
             elif entry or (case.id, repeat) in earlier.started:
                 owed.append((case, repeat))
         # What is already paid for comes first, so that it is stored even if the agent has gone since.
@@ -142,8 +142,8 @@ class Trials:
         if self.all_done or self.failure:
             return
         done = self._recalled.keys() | earlier.started
-        fresh: Iterator[Owed] = (owed for owed in self._remaining(earlier) if (owed[0].id, owed[1]) not in done)
-        if self._setting.cache:
+        fresh: Iterator[PendingTrial] = (owed for owed in self._remaining(earlier) if (owed[0].id, owed[1]) not in done)
+        if self._context.cache:
             fresh = iter(await self._take_from_cache(fresh))
         if not self.all_done:
             await self._ask_all(fresh)
@@ -152,58 +152,58 @@ class Trials:
         """Each repeat is past the plan's. Neither the cache nor `fail_fast` applies to these."""
         await self._ask_all(iter(self._with_cases(tries)))
 
-    def _with_cases(self, keys: Iterable[Key]) -> list[Owed]:
+    def _with_cases(self, keys: Iterable[Key]) -> list[PendingTrial]:
         cases = {case.id: case for case in self._spec.inline_cases} if (keys := list(keys)) else {}
         return [(cases[case_id], repeat) for case_id, repeat in keys if case_id in cases]
 
-    async def _ask_all(self, queue: Iterator[Owed]) -> None:
+    async def _ask_all(self, queue: Iterator[PendingTrial]) -> None:
         spec = self._spec
         try:
             if self._target is None:
-                opening = self._rig.open_target(spec.target, self._log, spec.skill)
+                opening = open_target(self._project, spec.target, self._log, spec.skill)
                 self._target = await self._opened.enter_async_context(opening)
                 if isinstance(spec.target, AgentTarget):
-                    for warning in await self._rig.coding_agent(spec.target).warm_up():
+                    for warning in await coding_agent(self._project, spec.target).warm_up():
                         self._warn(warning)
             await self._share(queue, self._target)
             self._has_reached = self._reach.reached
         except AgentUnreachable as failure:
             self.failure = f"{NOT_REACHED}: {failure}"
 
-    async def _take_from_cache(self, fresh: Iterable[Owed]) -> list[Owed]:
+    async def _take_from_cache(self, fresh: Iterable[PendingTrial]) -> list[PendingTrial]:
         """The trials that still need the agent, which is then not even started if there are none."""
-        cache, missed = self._setting.cache, []
+        cache, missed = self._context.cache, []
         for case, repeat in fresh:
             if cache and (result := await asyncio.to_thread(cache.get, case, repeat)):
-                self._finish(Encoded.of(result))
+                self._finish(EncodedResult.of(result))
             elif not self._skip(case, repeat):
                 missed.append((case, repeat))
         return missed
 
     def _skip(self, case: Case, repeat: int) -> bool:
-        if not (self._spec.fail_fast and case.id in self._tally.not_passed and repeat < self._spec.repeats):
+        if not (self._spec.fail_fast and case.id in self._monitor.not_passed and repeat < self._spec.repeats):
             return False
         shown = {"input": case.inputs[0], "expected": case.expected, "tags": case.tags, "xfail": case.xfail}
         result = TrialResult(case_id=case.id, repeat=repeat, outcome="unscored", error=_SKIPPED, skipped=True, **shown)
         self._finish(self._fit_to_leave(result))
         return True
 
-    def _fit_to_leave(self, result: TrialResult) -> Encoded:
-        clean = scrub(result, self._rig.site.redact)
+    def _fit_to_leave(self, result: TrialResult) -> EncodedResult:
+        clean = scrub(result, self._project.redact)
         if self._spec.store_content:
             return clean
-        self._tally.hear(clean.result)
+        self._monitor.hear(clean.result)
         self._recorder.tell_owner(clean.result)
-        return Encoded.of(without_content(clean.result, self._spec.gate))
+        return EncodedResult.of(without_content(clean.result, self._spec.gate))
 
-    def _remaining(self, earlier: Earlier) -> Iterator[Owed]:
+    def _remaining(self, earlier: StoredTrials) -> Iterator[PendingTrial]:
         for case in self._spec.inline_cases:
             for repeat in range(self._spec.repeats):
                 if (case.id, repeat) not in earlier.stored:
                     yield case, repeat
 
-    async def _share(self, queue: Iterator[Owed], target: Target | None) -> None:
-        self._reach = Reach(self._spec.concurrency)
+    async def _share(self, queue: Iterator[PendingTrial], target: Target | None) -> None:
+        self._reach = Reachability(self._spec.concurrency)
         if self._has_reached:
             self._reach.succeeded()
         # To stop at a case's first failure, one worker has to take all of its repeats, in turn.
@@ -212,35 +212,35 @@ class Trials:
             for _ in range(self._spec.concurrency):
                 workers.create_task(self._work(chain.from_iterable(cases) if self._spec.fail_fast else queue, target))
 
-    async def _work(self, queue: Iterator[Owed], target: Target | None) -> None:
-        held: list[tuple[Case, int, Conversed]] = []  # until some call has reached the agent
+    async def _work(self, queue: Iterator[PendingTrial], target: Target | None) -> None:
+        held: list[tuple[Case, int, ConversationResult]] = []  # until some call has reached the agent
         for case, repeat in queue:
             if not await self._recorder.may_start() or self.failure or self._journal.failure:
                 break
             if target and self._skip(case, repeat):
                 continue
-            conversed = await self._ask(target, case, repeat) if target else self._recall(case, repeat)
-            if conversed.never_began:
-                await self._grade(case, repeat, conversed)
+            conversation = await self._ask(target, case, repeat) if target else self._recall(case, repeat)
+            if conversation.never_began:
+                await self._grade(case, repeat, conversation)
                 continue
-            held.append((case, repeat, conversed))
-            if self._is_in_doubt(conversed):
-                self._misread.append(conversed)
-            elif conversed.reached_the_agent or not target:
+            held.append((case, repeat, conversation))
+            if self._is_in_doubt(conversation):
+                self._misread.append(conversation)
+            elif conversation.reached_the_agent or not target:
                 self._reach.succeeded()
-            hopeless = conversed.breakdown and conversed.breakdown.for_any_case
+            hopeless = conversation.breakdown and conversation.breakdown.for_any_case
             if self._reach.reached or hopeless or len(held) >= self._reach.tries_each:
                 await self._grade_held(held)
         if held:
             await self._grade_held(held)
         self._reach.left()
 
-    def _is_in_doubt(self, conversed: Conversed) -> bool:
+    def _is_in_doubt(self, conversation: ConversationResult) -> bool:
         """Whether it may be asked again in another protocol, and so is no result yet."""
-        misread = conversed.breakdown is not None and conversed.breakdown.may_be_misread
+        misread = conversation.breakdown is not None and conversation.breakdown.may_be_misread
         return misread and self._recognise is not None and not self._reach.reached
 
-    async def _grade_held(self, held: list[tuple[Case, int, Conversed]]) -> None:
+    async def _grade_held(self, held: list[tuple[Case, int, ConversationResult]]) -> None:
         if not await self._reach.anyone_succeeded() and self._misread:
             await self._look_for_the_protocol()
         if not self._reach.reached:
@@ -248,17 +248,17 @@ class Trials:
             self.failure = self.failure or f"{NOT_REACHED}: {breakdown and breakdown.message}"
             held.clear()
         while held:
-            case, repeat, conversed = held.pop(0)
-            if self._recognised and any(conversed is first for first in self._misread):
-                if self._spec.side_effects and not (conversed.breakdown and conversed.breakdown.was_refused):
-                    conversed = Conversed(
-                        breakdown=Breakdown(outcome="unscored", message=_MISASKED, input=case.inputs[0])
+            case, repeat, conversation = held.pop(0)
+            if self._recognised and any(conversation is first for first in self._misread):
+                if self._spec.side_effects and not (conversation.breakdown and conversation.breakdown.was_refused):
+                    conversation = ConversationResult(
+                        breakdown=ConversationFailure(outcome="unscored", message=_MISASKED, input=case.inputs[0])
                     )
                 elif await self._recorder.may_start():
-                    conversed = await self._ask(self._recognised, case, repeat)
+                    conversation = await self._ask(self._recognised, case, repeat)
                 else:
                     continue
-            await self._grade(case, repeat, conversed)
+            await self._grade(case, repeat, conversation)
 
     async def _look_for_the_protocol(self) -> None:
         """Once, for all workers."""
@@ -267,61 +267,63 @@ class Trials:
             if recognise:
                 try:
                     spec = await recognise()
-                    self._recognised = self._rig.target(spec) if spec else None
+                    self._recognised = make_target(self._project, spec) if spec else None
                 except UsageError as error:
                     self.failure = f"{NOT_REACHED}: {error}"
                     return
                 self._reach.reached = bool(spec) or any(first.reached_the_agent for first in self._misread)
 
-    async def _grade(self, case: Case, repeat: int, conversed: Conversed) -> None:
-        with self._board.trial(case.id, repeat, "judging"):
-            has_folder = self._setting.sandbox or conversed.files
+    async def _grade(self, case: Case, repeat: int, conversation: ConversationResult) -> None:
+        with self._tracker.trial(case.id, repeat, "judging"):
+            has_folder = self._context.sandbox or conversation.files
             folder = workspace_of(self._workspaces, (case.id, repeat)) if has_folder else self._workspaces
             grade = grade_traced if self._spec.trace else grade_trial
-            on_wait = partial(self._keep_answer, conversed)
-            result, fatal = await grade(checking_of(self._setting, case, folder), repeat, conversed, on_wait)
-        hollow = self._tally.is_hollow(result)
+            on_wait = partial(self._keep_answer, conversation)
+            result, fatal = await grade(checking_of(self._context, case, folder), repeat, conversation, on_wait)
+        hollow = self._monitor.is_hollow(result)
         clean = self._fit_to_leave(result)
         self._journal.graded(clean)
         self._finish(clean)
         self.failure = self.failure or fatal
         # The cache holds no files, and a result must not name one that the server may lack.
-        if self._setting.cache and repeat < self._spec.repeats and not (hollow or clean.result.files):
-            await asyncio.to_thread(self._setting.cache.put, case, clean.result)
+        if self._context.cache and repeat < self._spec.repeats and not (hollow or clean.result.files):
+            await asyncio.to_thread(self._context.cache.put, case, clean.result)
 
-    def _keep_answer(self, conversed: Conversed, done: dict[int, CheckResult], so_far: TrialResult) -> None:
+    def _keep_answer(self, conversation: ConversationResult, done: dict[int, CheckResult], so_far: TrialResult) -> None:
         """Before a slow check. The server then has the answer, whatever ends the run, and the journal each verdict."""
         if any(check.judgment for check in done.values()):
             graded = {at: check for at, check in done.items() if check.passed is not None}
-            self._journal.answered(so_far.key, conversed.model_copy(update={"checked": graded, "checked_as": None}))
+            self._journal.answered(so_far.key, conversation.model_copy(update={"checked": graded, "checked_as": None}))
         if so_far.repeat < self._spec.repeats:
-            so_far.trace = conversed.trace
-            clean = scrub(so_far, self._rig.site.redact)
+            so_far.trace = conversation.trace
+            clean = scrub(so_far, self._project.redact)
             withheld = None if self._spec.store_content else without_content(clean.result, self._spec.gate)
-            self._recorder.record_answer(Encoded.of(withheld) if withheld else clean)
+            self._recorder.record_answer(EncodedResult.of(withheld) if withheld else clean)
 
-    def _recall(self, case: Case, repeat: int) -> Conversed:
+    def _recall(self, case: Case, repeat: int) -> ConversationResult:
         entry = self._recalled.get((case.id, repeat))
-        uncertain = Breakdown(outcome="unscored", message=_UNCERTAIN, input=case.inputs[0], uncertain=True)
+        uncertain = ConversationFailure(outcome="unscored", message=_UNCERTAIN, input=case.inputs[0], uncertain=True)
         if entry and entry.checkpoint:
             return entry.checkpoint.so_far.model_copy(update={"breakdown": uncertain})
-        return entry.conversed if entry and entry.conversed else Conversed(breakdown=uncertain)
+        return entry.conversed if entry and entry.conversed else ConversationResult(breakdown=uncertain)
 
-    async def _ask(self, target: Target, case: Case, repeat: int) -> Conversed:
-        if (budget := self._rig.site.models.budget) and budget.stopped:
-            return Conversed(breakdown=Breakdown(outcome="unscored", message=budget.stopped, input=case.inputs[0]))
+    async def _ask(self, target: Target, case: Case, repeat: int) -> ConversationResult:
+        if (budget := self._project.models.budget) and budget.stopped:
+            return ConversationResult(
+                breakdown=ConversationFailure(outcome="unscored", message=budget.stopped, input=case.inputs[0])
+            )
         if self._spec.side_effects:
             await self._recorder.announce((case.id, repeat))
         earlier = self._checkpoints.get((case.id, repeat))
-        conversed = await self._asking.ask(self._recognised or target, case, repeat, earlier)
-        if conversed.reached_the_agent and not self._is_in_doubt(conversed):
-            self._journal.answered((case.id, repeat), conversed)
-        return conversed
+        conversation = await self._asking.ask(self._recognised or target, case, repeat, earlier)
+        if conversation.reached_the_agent and not self._is_in_doubt(conversation):
+            self._journal.answered((case.id, repeat), conversation)
+        return conversation
 
-    def _finish(self, encoded: Encoded) -> None:
+    def _finish(self, encoded: EncodedResult) -> None:
         if encoded.result.repeat >= self._spec.repeats:
             self._recorder.record_try(encoded)
             return
-        self._board.finished += 1
-        self._tally.add(encoded.result)
+        self._tracker.finished += 1
+        self._monitor.add(encoded.result)
         self._recorder.record(encoded)

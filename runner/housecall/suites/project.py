@@ -24,7 +24,7 @@ class _Targets(Spec):
 
 
 @dataclass(frozen=True)
-class Project:
+class ProjectFile:
     """The file may be a suite as well. Its `target` is then the one named "default"."""
 
     file: Path
@@ -66,10 +66,10 @@ def with_named_targets(suite: LoadedSuite, folder: Path) -> LoadedSuite:
     return replace(suite, runs=runs)
 
 
-def load_project(folder: Path) -> Project:
+def load_project(folder: Path) -> ProjectFile:
     file = folder / PROJECT_FILE
     if not file.exists():
-        return Project(file, {})
+        return ProjectFile(file, {})
     document = read_document(file)
     if not isinstance(document.value, dict | None):
         raise SuiteError(document.say((), 'this file should hold "targets", each with a name.'))
@@ -83,4 +83,4 @@ def load_project(folder: Path) -> Project:
             raise SuiteError(
                 document.say(where, "a target here must say what to call, such as a URL, and not be a name.")
             )
-    return Project(file, targets, is_suite="cases" in written or "behavior" in written)
+    return ProjectFile(file, targets, is_suite="cases" in written or "behavior" in written)

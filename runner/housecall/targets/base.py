@@ -79,7 +79,7 @@ def timed_out(seconds: float) -> AgentError:
 
 
 @dataclass(slots=True)
-class Memory:
+class TargetState:
     """What a target needs to go on with a conversation after a crash, beside its history and the trial's folder.
 
     The target sets it after each answer, and finds it again when it is to go on. With no `state`, it cannot.
@@ -106,7 +106,7 @@ class TrialContext:
     world: "LiveWorld | None" = None
     trace_id: str = ""  # 32 hex digits
     on_secret: Callable[[str], None] = lambda secret: None  # a credential that the agent has issued
-    memory: Memory = field(default_factory=Memory)
+    memory: TargetState = field(default_factory=TargetState)
 
     @property
     def traceparent(self) -> str:

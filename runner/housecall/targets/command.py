@@ -20,7 +20,6 @@ from housecall.protocol.text import as_text, dump_json, well_formed
 from housecall.system.files import contained
 from housecall.system.processes.child import CannotStart, Finished, describe_exit, run_to_completion
 from housecall.system.processes.shell_parsing import named_files, words_of
-from housecall.targets.answers import make_answer, too_large
 from housecall.targets.base import (
     AgentError,
     AgentUnreachable,
@@ -29,6 +28,7 @@ from housecall.targets.base import (
     TrialContext,
     timed_out,
 )
+from housecall.targets.replies import make_answer, too_large
 
 _NEVER_RAN = {126: "a shell's code for a program that cannot be run", 127: "a shell's code for a missing program"}
 _NOT_FOUND = re.compile(
@@ -39,7 +39,7 @@ _NAME = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'":]+)""")
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class FailureExplainer:
     """`visible` is what the command's sandbox shows beyond the system and the workspace, or None without one."""
 
     command: str
@@ -150,7 +150,7 @@ class _Conversation:
             raise AgentError(paragraphs(str(timed_out(self.trial.timeout)), finished.stderr), log=log)
         if finished.returncode and not finished.overflowed:
             visible = self.readable if self.trial.sandbox.confined else None
-            around = Surroundings(self.command, self.suite_dir, self.trial.folder, visible)
+            around = FailureExplainer(self.command, self.suite_dir, self.trial.folder, visible)
             raise around.failure(finished.returncode, finished.last_lines, log)
         text = finished.stdout.decode(errors="replace")
         try:

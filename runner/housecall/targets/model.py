@@ -15,7 +15,6 @@ from housecall.protocol.text import as_text
 from housecall.system.providers.chat import Chat, Reply
 from housecall.system.providers.client import ModelClient
 from housecall.system.providers.failures import Cause, ModelFailure
-from housecall.targets.answers import make_answer, too_large
 from housecall.targets.base import (
     AgentError,
     Conversation,
@@ -25,7 +24,8 @@ from housecall.targets.base import (
     TrialContext,
     timed_out,
 )
-from housecall.targets.templates import Values
+from housecall.targets.replies import make_answer, too_large
+from housecall.targets.templates import TemplateValues
 from housecall.targets.tool_events import tool_calls
 
 # Providers cache no prompt under about a thousand tokens, so a shorter skill is not worth waiting for.
@@ -87,7 +87,7 @@ class _ModelConversation:
     def _messages(self, message: Any, history: Sequence[Message]) -> list[Message]:
         if self.spec.prompt is None:
             return [*history, Message(role="user", content=as_text(message))]
-        prompt = Values.of_turn(self.trial, message, history, self.variables).fill_text(self.spec.prompt)
+        prompt = TemplateValues.of_turn(self.trial, message, history, self.variables).fill_text(self.spec.prompt)
         holds_history = names_in(self.spec.prompt) & {"history", "messages"}
         return [*([] if holds_history else history), Message(role="user", content=prompt)]
 

@@ -21,7 +21,6 @@ from housecall.system.processes.python.in_process import InProcessFunction
 from housecall.system.processes.python.pool import PythonPool
 from housecall.system.processes.python.signatures import CONTEXT, TARGET, Parameter, bind
 from housecall.system.processes.python.worker.context import Context
-from housecall.targets.answers import make_answer, read_usage, too_large
 from housecall.targets.base import (
     AgentError,
     AgentUnreachable,
@@ -30,7 +29,16 @@ from housecall.targets.base import (
     TrialContext,
     timed_out,
 )
-from housecall.targets.replies import Asked, listed_calls, raise_stated_error, read_answer, reasoning_in
+from housecall.targets.replies import (
+    TurnInput,
+    listed_calls,
+    make_answer,
+    raise_stated_error,
+    read_answer,
+    read_usage,
+    reasoning_in,
+    too_large,
+)
 
 if TYPE_CHECKING:
     from housecall.integrations.worlds.live import LiveWorld
@@ -155,7 +163,7 @@ class _Conversation:
             what = 'None as its "response"' if is_envelope else "None"
             raise AgentError(f"WrongShape: {self._function} returned {what}. Return the answer, as text or JSON.")
         said = read_answer(reply["response"])
-        calls, calls_seen = listed_calls(reply, Asked(message, history))
+        calls, calls_seen = listed_calls(reply, TurnInput(message, history))
         return make_answer(
             said.output,
             returned.seconds,

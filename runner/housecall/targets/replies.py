@@ -1,14 +1,15 @@
-"""Read a reply of no particular protocol: its answer, reasoning, error and tool calls."""
+"""Read a reply of no particular protocol into an Answer: its text, reasoning, error, tool calls and usage."""
 
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from housecall.evidence.tool_calls import merge
-from housecall.protocol.results.trials import ToolCall
+from housecall.protocol.limits import MAX_ANSWER_BYTES, describe_size
+from housecall.protocol.results.trials import Answer, ToolCall, Usage
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.templates import first_at
-from housecall.protocol.text import as_text, clip
+from housecall.protocol.text import as_text, clip, json_excess
 from housecall.system.processes.python.worker.values import CALL_KEYS
 from housecall.targets.base import AgentError
 from housecall.targets.tool_events import ABOUT_A_TOOL, calls_among_parts, normal_kind, tool_calls
@@ -83,7 +84,7 @@ _REQUESTS = ("message", "choices.0.message")
 _FAILED = ("error", "failed", "failure", "aborted", "cancelled", "canceled")
 
 
-class Asked(NamedTuple):
+class TurnInput(NamedTuple):
     """This turn's input, and the turns before it."""
 
     message: Any
@@ -112,7 +113,7 @@ def raise_stated_error(document: Any) -> None:
         raise reported_error(as_text(document))
 
 
-def listed_calls(document: Any, asked: Asked) -> tuple[list[ToolCall], bool]:
+def listed_calls(document: Any, asked: TurnInput) -> tuple[list[ToolCall], bool]:
     """The calls under any of the usual keys, each once, and whether the reply is one that lists the agent's calls."""
     if not isinstance(document, dict):
         return [], False
@@ -132,7 +133,7 @@ def listed_calls(document: Any, asked: Asked) -> tuple[list[ToolCall], bool]:
     return calls, seen
 
 
-def turns_calls(events: Any, asked: Asked) -> list[ToolCall]:
+def turns_calls(events: Any, asked: TurnInput) -> list[ToolCall]:
     """The calls in a list that may be a whole thread. Only what has an earlier input in it is an earlier turn."""
     rest = this_turn(events, asked)
     left_out = events[: len(events) - len(rest)] if isinstance(events, list) else []
@@ -140,7 +141,7 @@ def turns_calls(events: Any, asked: Asked) -> list[ToolCall]:
     return tool_calls(rest if has_earlier_turns else events)
 
 
-def this_turn(thread: Any, asked: Asked) -> Any:
+def this_turn(thread: Any, asked: TurnInput) -> Any:
     """The messages after this turn's input, in a thread that may have come back whole.
 
     It is found by its text, because agents add user messages of their own in the middle of a turn.
@@ -158,3 +159,82 @@ def this_turn(thread: Any, asked: Asked) -> Any:
     places = [at for at, (_, content) in enumerate(said[:-1]) if role == "assistant" and answer and content == answer]
     places = [at for at in places if said[at + 1][0] in ("user", "human")]
     return thread[places[min(earlier.count(("assistant", answer)), len(places)) - 1] + 1 :] if places else thread
+
+
+# What we read of a reply before we stop: JSON may spend six bytes on one of the answer's.
+MAX_REPLY_BYTES = 8 * MAX_ANSWER_BYTES
+# Reasoning is only shown, so too much of it is cut and costs no answer.
+_MAX_REASONING_CHARS = 100_000
+
+_INPUT_TOKENS = (
+    "input_tokens",
+    "prompt_tokens",
+    "inputTokens",
+    "promptTokens",
+    "promptTokenCount",
+    "prompt_eval_count",
+)
+_OUTPUT_TOKENS = (
+    *("output_tokens", "completion_tokens", "outputTokens", "completionTokens", "candidatesTokenCount", "eval_count"),
+)
+_CACHED_TOKENS = (
+    *("cached_tokens", "cachedInputTokens", "cachedContentTokenCount", "input_token_details.cache_read"),
+    *("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens"),
+)
+
+
+def too_large(excess: str = f"more than {describe_size(MAX_ANSWER_BYTES)}") -> AgentError:
+    return AgentError(f"OutputTooLarge: the answer has {excess}, which is the limit for one answer.")
+
+
+def make_answer(
+    output: Any,
+    seconds: float,
+    *,
+    calls: Sequence[ToolCall] = (),
+    calls_seen: bool = False,
+    reasoning: str = "",
+    usage: Usage | None = None,
+    context: Any = None,
+) -> Answer:
+    """`output` is text or parsed JSON. `calls_seen` says that the agent reports every call that it makes."""
+    if isinstance(output, str):
+        output, thought = without_thinking(output)
+        reasoning = f"{reasoning}\n\n{thought}".strip()
+    passages = context if context is None or isinstance(context, list) else [context]
+    for part in filter(None, (output, [vars(call) for call in calls], passages)):
+        if excess := json_excess(part):
+            raise too_large(excess)
+        if len(as_text(part).encode()) > MAX_ANSWER_BYTES:
+            raise too_large()
+    return Answer(
+        output=output,
+        seconds=seconds,
+        reasoning=clip(reasoning, _MAX_REASONING_CHARS) or None,
+        context=passages,
+        tool_calls=list(calls),
+        witnesses=["reply"] if calls_seen else [],
+        usage=usage,
+    )
+
+
+def read_usage(value: Any) -> Usage | None:
+    """Token counts, under any of their usual names."""
+    if not isinstance(value, dict):
+        return None
+
+    def count(*paths: str) -> int:
+        found = first_at(value, paths)
+        return found if type(found) is int and 0 <= found < 2**31 else 0
+
+    # Anthropic and Gemini leave these out of their totals.
+    read, written = count("cache_read_input_tokens"), count("cache_creation_input_tokens")
+    thought, cost = count("thoughtsTokenCount"), value.get("cost_usd")
+    return Usage(
+        calls=1,
+        input_tokens=count(*_INPUT_TOKENS) + read + written,
+        output_tokens=count(*_OUTPUT_TOKENS) + thought,
+        cached_tokens=read or count(*_CACHED_TOKENS),
+        cache_write_tokens=written or count("cache_write_tokens", "cacheWriteInputTokens"),
+        cost_usd=cost if type(cost) in (int, float) and 0 <= value["cost_usd"] < 2**31 else None,
+    )

@@ -1,16 +1,28 @@
 """Fill a target's templates, once, escaping each value for its place."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote
 
 from housecall.errors import UsageError
+from housecall.protocol.secrets import (
+    STOCK_VALUE,
+    looks_random,
+    secrets_in_header,
+    secrets_in_json,
+    secrets_in_url,
+    secrets_of,
+    secrets_within,
+)
+from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.cases import Case, Message
-from housecall.protocol.suite.http_target import origin_of
+from housecall.protocol.suite.http_target import FirstRequest, HttpTarget, origin_of
+from housecall.protocol.suite.targets import AnyTarget, CommandTarget
 from housecall.protocol.suite.templates import MISSING, PLACEHOLDER, follow, names_in, variables_in
 from housecall.protocol.text import as_text
+from housecall.system.redaction import Redactor, secrets_in
 from housecall.targets.base import NotTheAgentsFault, TrialContext
 
 _URL_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
@@ -40,7 +52,7 @@ def require_case_values(templates: Any, cases: Iterable[Case]) -> None:
 
 
 @dataclass(slots=True)
-class Values:
+class TemplateValues:
     """A `session_id` of None has not been issued yet: a key or header that holds nothing else is then left out."""
 
     names: Mapping[str, Any]
@@ -122,3 +134,49 @@ class Values:
 
     def _url_part(self, template: str) -> str:
         return quote(self.fill_text(template, lambda text: quote(text, safe="")), safe=_URL_PUNCTUATION)
+
+
+_PLAIN_VARIABLE = re.compile(r"(^|_)(MODEL|DEPLOYMENT|REGION|VERSION|LANGUAGE|LOCALE|ENV|ENVIRONMENT)(_NAME|_ID)?$")
+
+
+def add_target_secrets(redact: Redactor, target: AnyTarget, variables: Mapping[str, str]) -> None:
+    """`variables` are the values of its ${VARIABLES}. They are part of its definition, which stays on the device."""
+    redact.add(*written_secrets(target))
+    for name, value in variables.items():
+        if "://" in value:
+            redact.add(*secrets_in_url(value))
+        elif STOCK_VALUE.fullmatch(value) or (_PLAIN_VARIABLE.search(name.upper()) and not secrets_of(name, value)):
+            continue
+        elif looks_random(value):
+            redact.add(value)
+        redact.add(*secrets_of(name, value))
+        redact.add_private(value)
+
+
+def written_secrets(target: AnyTarget) -> Iterator[str]:
+    """What is spelled out in a target, and an agent may echo."""
+    if isinstance(target, HttpTarget):
+        yield from _of_request(target)
+        if target.before:
+            yield from _of_request(target.before)
+        yield from secrets_in_url(target.ready_url or "")
+        yield from secrets_within(target.start or "")
+    elif isinstance(target, CommandTarget):
+        yield from secrets_within(target.run)
+    elif isinstance(target, AgentTarget):
+        for server in target.servers.values():
+            yield from secrets_in_url(server.url or "")
+            yield from _of_headers(server.headers)
+            yield from secrets_in(server.env)
+            yield from secrets_within(" ".join(server.args))
+
+
+def _of_request(request: HttpTarget | FirstRequest) -> Iterator[str]:
+    yield from secrets_in_url(request.url)
+    yield from _of_headers(request.headers)
+    yield from secrets_in_json(request.body)
+
+
+def _of_headers(headers: Mapping[str, str]) -> Iterator[str]:
+    for name, value in headers.items():
+        yield from secrets_in_header(name, value)

@@ -5,9 +5,9 @@ from importlib import metadata
 import pytest
 
 from housecall.engine.cache import ResultCache
-from housecall.engine.rig import open_rig, open_site
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.spec import RunSpec
+from housecall.system.project import open_project
 
 FILES = ["my agent.sh", "bin/own-agent", "lib/part.py", "check.sh", "tool/package.json", "tool/main.js", "tool/data.js"]
 CASE = {"id": "a", "input": "Go", "expected": "Done"}
@@ -32,8 +32,8 @@ async def was_cached(folder, level="1", **keys):
     """Whether the first case had a result. It has one afterwards."""
     spec = RunSpec.model_validate({"suite": "s", "target": "cmd:true", "cases": [CASE]} | keys)
     env = {"PATH": f"{folder}/bin:/usr/bin:/bin", "HOME": str(folder), "LEVEL": level}
-    async with open_site(folder, env) as site, open_rig(site, folder) as rig:
-        cache = ResultCache(rig, spec, None, True)
+    async with open_project(folder, env) as project:
+        cache = ResultCache(project, spec, None, True)
     found = cache.get(spec.cases[0], 0)
     cache.put(spec.cases[0], TrialResult(case_id="a", outcome="pass"))
     return found is not None

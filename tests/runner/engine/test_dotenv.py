@@ -2,8 +2,8 @@
 
 import pytest
 
-from housecall.engine.environment import read_dotenv
 from housecall.errors import UsageError
+from housecall.system.project import read_dotenv
 
 FILES_KEY, SHELLS_KEY = "key-from-the-file-123", "key-from-the-shell-456"
 CASES = [{"id": "one", "input": "Hi", "checks": [{"type": "criteria", "criteria": ["Is polite"]}]}]

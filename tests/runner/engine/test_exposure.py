@@ -5,9 +5,9 @@ import hashlib
 import pytest
 
 from housecall.engine.referenced_files import require_hidden
-from housecall.engine.rig import open_rig, open_site
 from housecall.errors import UsageError
 from housecall.protocol.suite.spec import RunSpec
+from housecall.system.project import open_project
 
 SECRET = "assert answer() == 42\n"
 HELD_OUT = {"type": "tests", "run": "pytest", "held_out": True, "files": {"test_more.py": SECRET}}
@@ -23,8 +23,8 @@ async def require(folder, checks=(HELD_OUT,), files=(), **keys):
         (folder / "task" / name).write_text(text)
     case = {"input": "Go", "checks": list(checks), "files": list(files)}
     spec = RunSpec.model_validate({"suite": "s", "target": "cmd:true", "cases": [case]} | keys)
-    async with open_site(folder, {"PATH": "/usr/bin:/bin"}) as site, open_rig(site, folder) as rig:
-        require_hidden(rig, spec)
+    async with open_project(folder, {"PATH": "/usr/bin:/bin"}) as project:
+        require_hidden(project, spec)
 
 
 @pytest.mark.parametrize(

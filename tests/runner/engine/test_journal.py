@@ -1,14 +1,14 @@
 import resource
 import signal
 
-from housecall.engine.conversation.turns import Conversed
-from housecall.engine.journal import Entry, open_journal
-from housecall.engine.privacy import Encoded
+from housecall.engine.conversation.turns import ConversationResult
+from housecall.engine.journal import JournalEntry, open_journal
+from housecall.engine.privacy import EncodedResult
 from housecall.protocol.results.trials import Exchange, TrialResult
 
 
 def answer(output="Hello\n\x00"):
-    return Conversed(transcript=[Exchange(input="Hi", output=output, seconds=1)])
+    return ConversationResult(transcript=[Exchange(input="Hi", output=output, seconds=1)])
 
 
 async def test_each_trial_is_recalled_as_far_as_it_got(tmp_path):
@@ -16,10 +16,10 @@ async def test_each_trial_is_recalled_as_far_as_it_got(tmp_path):
     async with open_journal(tmp_path / "journal") as journal:
         for key in ((awkward, 2), ("b", 0), ("stored", 0)):
             journal.answered(key, answer())
-        journal.graded(Encoded.of(result))
+        journal.graded(EncodedResult.of(result))
         assert journal.recall({("stored", 0)}) == {
-            (awkward, 2): Entry(case_id=awkward, repeat=2, conversed=answer()),
-            ("b", 0): Entry(case_id="b", result=result),
+            (awkward, 2): JournalEntry(case_id=awkward, repeat=2, conversed=answer()),
+            ("b", 0): JournalEntry(case_id="b", result=result),
         }
     assert (tmp_path / "journal").stat().st_mode & 0o777 == 0o600
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 import pytest
 from aiohttp import ClientSession, web
 
-from housecall.engine import recovery
-from housecall.engine.conversation.turns import Conversed
+from housecall.engine import journal as recovery
+from housecall.engine.conversation.turns import ConversationResult
 from housecall.engine.journal import JOURNAL, TRIALS, open_journal, workspace_of
 from housecall.evidence.workspaces.files import TooLarge
 from tests.runner.cli.running.test_gate import commit
@@ -259,7 +259,7 @@ def test_a_retry_never_takes_a_part_of_a_trials_folder(tmp_path, monkeypatch, fa
 
     async def take():
         async with open_journal(earlier / JOURNAL) as journal:
-            journal.answered(key, Conversed())
+            journal.answered(key, ConversationResult())
         async with open_journal(new / JOURNAL) as journal:
             with suppress(OSError):
                 recovery.take_from_journal(journal, earlier, new, (), 1)

@@ -98,7 +98,7 @@ def run(
     from housecall.cli.output.report_files import Outputs
     from housecall.cli.running import local
     from housecall.cli.running.interrupts import run_trials
-    from housecall.device.local.run import Order
+    from housecall.device.local.run import RunRequest
     from housecall.device.submission import read_baseline
     from housecall.protocol.results.comparison import ComparisonOptions
     from housecall.suites.load import Overrides
@@ -169,5 +169,5 @@ def run(
 
         raise typer.Exit(run_remotely(paths, overrides, options.read_labels(label), device, terms, project, outputs))
     raise typer.Exit(
-        run_trials(local.start(Order(project, paths, overrides, asker(headless=headless), terms), outputs))
+        run_trials(local.start(RunRequest(project, paths, overrides, asker(headless=headless), terms), outputs))
     )

@@ -44,11 +44,11 @@ def runner(
     from housecall.cli.output.progress import Progress
     from housecall.cli.running.interrupts import Aborted, Interrupts, run_trials
     from housecall.cli.running.viewer_wait import ViewerWait
-    from housecall.device.daemon.daemon import Daemon, Terms, choose_offers
+    from housecall.device.daemon.daemon import Daemon, DaemonConfig, choose_offers
     from housecall.system.files import find_home
 
     project = options.project_folder(path)
-    terms = Terms(
+    terms = DaemonConfig(
         project=project,
         targets=choose_offers(project, target or ()),
         labels=options.read_labels(label),

@@ -167,14 +167,14 @@ def rescore(
     from housecall.cli.running.local import run_and_report
     from housecall.client.runs import find_run
     from housecall.device.local import rescore as local_rescore
-    from housecall.device.local.run import Order
+    from housecall.device.local.run import RunRequest
     from housecall.device.submission import read_baseline
     from housecall.protocol.results.comparison import ComparisonOptions
     from housecall.suites.load import Overrides
     from housecall.system.files import find_home
 
     overrides, terms = Overrides(judge=options.read_judges(judge)), ComparisonOptions(baseline=read_baseline(baseline))
-    order = Order(options.project_folder(path), [suite] if suite else [], overrides, terms=terms)
+    order = RunRequest(options.project_folder(path), [suite] if suite else [], overrides, terms=terms)
     progress = Progress(verbose=verbose)
 
     async def body(server: "Server") -> int:

@@ -40,8 +40,8 @@ def push(
     from housecall.cli.output.listings import kept_targets, pushed_version
     from housecall.client.stored_suites import push_suite
     from housecall.device.remote import share
-    from housecall.engine.environment import device_redactor
     from housecall.suites.load import Overrides, load_suite
+    from housecall.system.project import device_redactor
 
     judges, columns = options.read_judges(judge), tuple(column or ())
     loaded = load_suite(path, Overrides(judge=judges, sheet=sheet, header=header, encoding=encoding, columns=columns))

@@ -19,10 +19,9 @@ from housecall.client.connect import already, connect, named_server
 from housecall.client.server import Server
 from housecall.device.discovery.candidates import Ask
 from housecall.device.handoff.agent import find_agent
-from housecall.device.handoff.claim import Claimant
+from housecall.device.handoff.claim import SessionClaimer
 from housecall.device.local.sessions import expect_saved_keys
 from housecall.device.submission import as_request
-from housecall.engine.rig import open_site
 from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.install import harness_capability
 from housecall.protocol.results.comparison import ComparisonOptions
@@ -36,6 +35,7 @@ from housecall.protocol.wire.sessions import MintedSession, Queued
 from housecall.suites.load import Overrides
 from housecall.suites.validation import validate
 from housecall.system.files import find_home
+from housecall.system.project import open_project
 
 _SETTING_OF = {"judge": "judge_model", "concurrency": "concurrency", "min_pass_rate": "min_pass_rate"}
 
@@ -64,20 +64,20 @@ async def run_here(choice: BehaviorChoice, project: Path, ask: Ask | None, outpu
     progress = Progress(verbose=outputs.verbose, audience=ViewerWait() if ask else None)
     async with connect(home, env) as server:
         order, settings = await _announce(server, choice, changed)
-        async with open_site(project, env) as site:
+        async with open_project(project, env) as opened:
 
             async def require_keys(models: Sequence[Model]) -> None:
-                await expect_saved_keys(site, models, already(server), progress.say)
-                await asyncio.to_thread(site.models.require, models)
+                await expect_saved_keys(opened, models, already(server), progress.say)
+                await asyncio.to_thread(opened.models.require, models)
 
             await require_keys(settings.models())
-            agent = await find_agent(site, choice.overrides.target, progress, ask, choice.overrides.sandbox)
+            agent = await find_agent(opened, choice.overrides.target, progress, ask, choice.overrides.sandbox)
             if isinstance(agent.target, ModelTarget):
                 await require_keys([agent.target])
                 order["providers"] = providers_of([agent.target])
         engines = {} if settings.engine == ENGINE else await harness_capability(project, env, progress.say)
         minted = await server.post("/eval-sessions", order, MintedSession)
-        claimant = Claimant(home, project, env, named_server(home, env), agent, engines=engines)
+        claimant = SessionClaimer(home, project, env, named_server(home, env), agent, engines=engines)
         return await claim_and_run(claimant, server, minted.token, progress, outputs)
 
 

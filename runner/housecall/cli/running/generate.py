@@ -13,7 +13,6 @@ from housecall.behaviors.writer import digest
 from housecall.cli.output.console import command_name, say, show
 from housecall.client.connect import connect
 from housecall.device.lease.generations import TeamStore
-from housecall.engine.rig import open_site
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.wire.callbacks import Stage
@@ -21,6 +20,7 @@ from housecall.reports.terminal import plain
 from housecall.suites.load import LoadedSuite
 from housecall.suites.write import suite_text
 from housecall.system.files import find_home, remove_tree, save_text
+from housecall.system.project import open_project
 from housecall.system.providers.endpoints import without_saved_keys
 from housecall.wording.runs import case_mix, count
 
@@ -91,13 +91,13 @@ async def _generate(spec: RunSpec, project: Path) -> Generation:
     def on_stage(stage: Stage) -> None:
         say(f"{_STAGES[stage]}...", "dim")
 
-    async with open_site(project, os.environ) as site:
+    async with open_project(project, os.environ) as opened:
         try:
-            await asyncio.to_thread(site.models.require, [writer] if writer else [])
+            await asyncio.to_thread(opened.models.require, [writer] if writer else [])
         except UsageError as error:
             raise UsageError(without_saved_keys(str(error), "generate")) from None
         async with connect(home, os.environ) as server:
-            store = TeamStore(server, site.redact, spec.behavior.regenerate)
-            made = await generate(spec, site.models, store, drafts=drafts, on_stage=on_stage)
+            store = TeamStore(server, opened.redact, spec.behavior.regenerate)
+            made = await generate(spec, opened.models, store, drafts=drafts, on_stage=on_stage)
     remove_tree(drafts)
     return made

@@ -14,13 +14,13 @@ from housecall.client.connect import named_server, server_url
 from housecall.client.server import Server
 from housecall.device.discovery.candidates import Ask
 from housecall.device.handoff.agent import find_agent
-from housecall.device.handoff.claim import Claimant, own_or, reach, read_token
-from housecall.engine.rig import open_site
+from housecall.device.handoff.claim import SessionClaimer, connect_anonymously, read_token, remote_url
 from housecall.errors import UsageError
 from housecall.integrations.assert_ai.install import harness_capability
 from housecall.protocol.wire.sessions import ClaimProblem
 from housecall.suites.load import Overrides
 from housecall.system.files import find_home
+from housecall.system.project import open_project
 
 _FLAGS = {
     "columns": "--column",
@@ -50,16 +50,18 @@ async def redeem(
     home, env = find_home(), os.environ
     progress = Progress(verbose=outputs.verbose, audience=ViewerWait() if ask else None)
     token = read_token(token)
-    address = own_or(named_server(home, env) if url is None else server_url(url, "--url"), home)
-    async with open_site(project, env) as site:
-        agent = await find_agent(site, overrides.target, progress, ask, overrides.sandbox)
+    address = remote_url(named_server(home, env) if url is None else server_url(url, "--url"), home)
+    async with open_project(project, env) as opened:
+        agent = await find_agent(opened, overrides.target, progress, ask, overrides.sandbox)
     engines = await harness_capability(project, env, progress.say)
-    async with reach(address, home, env) as server:
-        claimant = Claimant(home, project, env, address, agent, allow_exec, engines)
+    async with connect_anonymously(address, home, env) as server:
+        claimant = SessionClaimer(home, project, env, address, agent, allow_exec, engines)
         return await claim_and_run(claimant, server, token, progress, outputs)
 
 
-async def claim_and_run(claimant: Claimant, server: Server, token: str, progress: Progress, outputs: Outputs) -> int:
+async def claim_and_run(
+    claimant: SessionClaimer, server: Server, token: str, progress: Progress, outputs: Outputs
+) -> int:
     claim = await claimant.claim(server, token)
     if not claim.runs:
         say_problems(claim.problems)

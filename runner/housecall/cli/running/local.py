@@ -19,7 +19,7 @@ from housecall.client.runs import PAGE_RESULTS, find_run, get_leaderboards
 from housecall.client.server import Server
 from housecall.device.lease.job import Observer
 from housecall.device.local import run as local_run
-from housecall.device.local.records import NothingToResume, Records, SessionRecord
+from housecall.device.local.records import NothingToResume, SessionRecord, SessionRecords
 from housecall.device.local.sessions import NotReady
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.protocol.results.runs import RetryRequest, Run
@@ -40,7 +40,7 @@ class Session(Protocol):
     def pages(self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None) -> AsyncIterator[list[Any]]: ...
 
 
-async def start(order: local_run.Order, outputs: Outputs) -> int:
+async def start(order: local_run.RunRequest, outputs: Outputs) -> int:
     progress = Progress(verbose=outputs.verbose)
     async with local_run.start(order, find_home(), os.environ, progress) as session:
         return await run_and_report(session, progress, outputs)
@@ -49,7 +49,7 @@ async def start(order: local_run.Order, outputs: Outputs) -> int:
 async def resume(project: Path, reference: str | None, outputs: Outputs) -> int:
     home, progress = find_home(), Progress(verbose=outputs.verbose)
     try:
-        record = Records(home).find(project, reference)
+        record = SessionRecords(home).find(project, reference)
     except NothingToResume:
         if reference is None:
             raise
@@ -70,7 +70,7 @@ async def resume(project: Path, reference: str | None, outputs: Outputs) -> int:
 
 async def retry(server: Server, run: Run, request: RetryRequest | None, outputs: Outputs) -> int:
     progress = Progress(verbose=outputs.verbose)
-    ended = Records(find_home()).of_run(run.id if request else run.parent_run_id or "")
+    ended = SessionRecords(find_home()).of_run(run.id if request else run.parent_run_id or "")
     if ended and ended.handoff:
         from housecall.device.handoff import claim as handoff
 

@@ -15,7 +15,6 @@ from housecall.client.team import find_device
 from housecall.device.lease.files import send_inputs
 from housecall.device.remote import queue, refuse_secrets
 from housecall.device.submission import as_request
-from housecall.engine.environment import device_redactor
 from housecall.engine.privacy import notes_to_store
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.protocol.limits import MAX_NOTES
@@ -26,6 +25,7 @@ from housecall.stats.gate import exit_code
 from housecall.suites.load import Overrides
 from housecall.suites.project import PROJECT_FILE
 from housecall.suites.readers import load_suites, with_tools
+from housecall.system.project import device_redactor
 from housecall.system.providers.prices import require_prices
 
 

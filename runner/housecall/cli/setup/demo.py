@@ -51,7 +51,7 @@ class _Quiet(Progress):
         pass
 
 
-async def run_history(folder: Path, home: Path, env: Mapping[str, str]) -> local_run.Order:
+async def run_history(folder: Path, home: Path, env: Mapping[str, str]) -> local_run.RunRequest:
     """Run the earlier versions, unless a demo has done so before. Give the order that tests today's agent."""
     suite = (_EXAMPLE / "suite.yaml").read_text()
     orders = [_write_version(folder / name, suite, edits) for name, edits in (_EARLIER | {_TODAY: ()}).items()]
@@ -62,13 +62,13 @@ async def run_history(folder: Path, home: Path, env: Mapping[str, str]) -> local
     targets = ", ".join(f'{name}: "py:{name}.agent:reply"' for name in (*_EARLIER, _TODAY))
     matrix = re.sub(r"(?m)^name: .*\ntarget: .*", f"name: {_MATRIX_SUITE}\ntargets: {{{targets}}}", suite)
     (folder / "matrix.yaml").write_text(matrix)
-    for order in (*orders[:-1], local_run.Order(folder, [folder / "matrix.yaml"], Overrides())):
+    for order in (*orders[:-1], local_run.RunRequest(folder, [folder / "matrix.yaml"], Overrides())):
         async with local_run.start(order, home, env, _Quiet()) as session:
             await session.work(_Quiet(), asyncio.Event())
     return orders[-1]
 
 
-def _write_version(folder: Path, suite: str, edits: tuple[tuple[str, str], ...]) -> local_run.Order:
+def _write_version(folder: Path, suite: str, edits: tuple[tuple[str, str], ...]) -> local_run.RunRequest:
     source = (_EXAMPLE / "agent.py").read_text()
     for old, new in edits:
         if old not in source:
@@ -76,7 +76,7 @@ def _write_version(folder: Path, suite: str, edits: tuple[tuple[str, str], ...])
         source = source.replace(old, new)
     (private_folder(folder) / "agent.py").write_text(source)
     (folder / "suite.yaml").write_text(suite)
-    return local_run.Order(folder, [folder / "suite.yaml"], Overrides())
+    return local_run.RunRequest(folder, [folder / "suite.yaml"], Overrides())
 
 
 _GATE_FAILED = 1
@@ -99,7 +99,7 @@ async def run_demo(*, stay: bool) -> None:
         say(f"Started a shop's support agent on {url}. It follows rules, so no model or key is needed.")
         orders = {
             "suite.yaml": await run_history(private_folder(copy / "versions"), home, env),
-            "behavior.yaml": local_run.Order(copy, [_EXAMPLE / "behavior.yaml"], Overrides(target=url)),
+            "behavior.yaml": local_run.RunRequest(copy, [_EXAMPLE / "behavior.yaml"], Overrides(target=url)),
         }
         for file, heading in _PARTS.items():
             show([Text(), Text(heading, "bold")])

@@ -20,8 +20,7 @@ from housecall.client.identity import device_id
 from housecall.client.local_server import advertised
 from housecall.client.server import Refused, Server, Unavailable
 from housecall.device.discovery.search import none_found, several_found, survey
-from housecall.engine.environment import learn_target
-from housecall.engine.rig import Rig, Site, open_rig, open_site
+from housecall.engine.rig import prepare_run
 from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.install import OVERRIDE, NotInstalled, find_install
 from housecall.protocol.suite.checks.kinds import PythonCheck
@@ -38,10 +37,11 @@ from housecall.system.net.client import explain
 from housecall.system.processes.child import run_to_completion
 from housecall.system.processes.python.interpreter import find_interpreter
 from housecall.system.processes.python.signatures import CHECK
+from housecall.system.project import Project, open_project
 from housecall.system.providers.endpoints import without_saved_keys
 from housecall.system.redaction import Redactor, secrets_in
 from housecall.targets.http.requests import to_url
-from housecall.targets.templates import Values, read_variables, require_case_values
+from housecall.targets.templates import TemplateValues, add_target_secrets, read_variables, require_case_values
 from housecall.wording.runs import count
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
@@ -84,47 +84,49 @@ _TARGET_SECONDS = 5
 _SHELL_WORDS = ("cd", "exec", "export", "source", "set", "if", "for", "while", "case", "read", "eval", "exit", ".")
 
 
-async def check_target(rig: Rig, run: RunSpec) -> Finding:
-    site, target = rig.site, run.target
+async def check_target(project: Project, run: RunSpec) -> Finding:
+    target = run.target
     try:
         if isinstance(target, NamedTarget):
-            target = await _discover(site)
-        variables = read_variables(target.templates(), site.settings)
-        learn_target(site.redact, target, variables)
+            target = await _discover(project)
+        variables = read_variables(target.templates(), project.settings)
+        add_target_secrets(project.redact, target, variables)
         require_case_values(target.templates(), run.inline_cases)
         if not isinstance(target, ModelTarget):  # its key has a finding of its own
-            await rig.prepare(RunSpec.model_construct(suite=run.suite, cases=[], target=target, sandbox=run.sandbox))
+            await prepare_run(
+                project, RunSpec.model_construct(suite=run.suite, cases=[], target=target, sandbox=run.sandbox)
+            )
         for function in dict.fromkeys(c.function for c in run.written_checks() if isinstance(c, PythonCheck)):
-            await rig.python.load(function, CHECK)
+            await project.python.load(function, CHECK)
     except HousecallError as error:
         return Finding("target", "problem", str(error))
     match target:
         case HttpTarget(start=None):
-            return await _check_address(target, site, Values({}, variables))
+            return await _check_address(target, project, TemplateValues({}, variables))
         case HttpTarget():
-            return await _check_port(target, Values({}, variables))
+            return await _check_port(target, TemplateValues({}, variables))
         case CommandTarget():
-            return _check_program(target, site.env)
+            return _check_program(target, project.env)
         case PythonTarget():
             return Finding("target", "ok", f"{target.describe()} imports, and its parameters fit.")
     return Finding("target", "ok", f"{target.describe()} is well defined.")
 
 
-async def _discover(site: Site) -> HttpTarget:
-    findings = await survey(site.project, site.http)
+async def _discover(project: Project) -> HttpTarget:
+    findings = await survey(project.folder, project.http)
     if len(findings.candidates) != 1:
-        raise UsageError(several_found(findings) if findings.candidates else none_found(site.project, findings))
+        raise UsageError(several_found(findings) if findings.candidates else none_found(project.folder, findings))
     return findings.candidates[0].target
 
 
-async def _check_address(target: HttpTarget, site: Site, values: Values) -> Finding:
+async def _check_address(target: HttpTarget, project: Project, values: TemplateValues) -> Finding:
     label = target.describe()
     # A GET of the URL itself would be a question to an agent that is called by GET.
     whole = target.method != "GET" and not names_in(target.url)
     url = to_url(values.fill_url(target.url if whole else origin_of(target.url)))
     headers = values.fill_headers({name: value for name, value in target.headers.items() if not names_in(value)})
     try:
-        async with asyncio.timeout(_TARGET_SECONDS), site.http.request("GET", url, headers=headers) as response:
+        async with asyncio.timeout(_TARGET_SECONDS), project.http.request("GET", url, headers=headers) as response:
             status = response.status
     except (aiohttp.ClientError, TimeoutError) as error:
         return Finding("target", "problem", f"Cannot reach {label}: {explain(error)}. Start it, or correct the URL.")
@@ -142,7 +144,7 @@ async def _check_address(target: HttpTarget, site: Site, values: Values) -> Find
     return Finding("target", "ok", f"{label} is reachable.")
 
 
-async def _check_port(target: HttpTarget, values: Values) -> Finding:
+async def _check_port(target: HttpTarget, values: TemplateValues) -> Finding:
     if "port" in names_in(origin_of(target.url)):
         return Finding("target", "ok", f"{target.describe()} is started by each run, on a free port.")
     address = to_url(values.fill_url(origin_of(target.url)))
@@ -168,26 +170,26 @@ def _check_program(target: CommandTarget, env: Mapping[str, str]) -> Finding:
 _ANSWER_SECONDS = 10
 
 
-async def check_setup(project: Path, suite: Path | None, target: str | None, env: Mapping[str, str]) -> list[Finding]:
-    findings = [await _check_server(env), *await _check_pairing(project, env)]
+async def check_setup(root: Path, suite: Path | None, target: str | None, env: Mapping[str, str]) -> list[Finding]:
+    findings = [await _check_server(env), *await _check_pairing(root, env)]
     redact = Redactor(secrets_in(env))
     async with AsyncExitStack() as stack:
         try:
-            site = await stack.enter_async_context(open_site(project, env))
+            project = await stack.enter_async_context(open_project(root, env))
         except HousecallError as error:
             findings.append(Finding("keys", "problem", str(error)))
         else:
-            redact = site.redact
-            folder, runs = _load(project, suite, target, findings)
-            rig = await stack.enter_async_context(open_rig(site, folder))
-            findings += await _check_runs(rig, runs)
-    findings.append(await _check_assert_ai(project, env))
+            redact = project.redact
+            folder, runs = _load(root, suite, target, findings)
+            for_suite = await stack.enter_async_context(project.for_suite(folder))
+            findings += await _check_runs(for_suite, runs)
+    findings.append(await _check_assert_ai(root, env))
     return [replace(finding, detail=redact(without_saved_keys(finding.detail, "doctor"))) for finding in findings]
 
 
-async def _check_runs(rig: Rig, runs: Sequence[RunSpec]) -> list[Finding]:
-    targets = [await check_target(rig, run) for run in runs]
-    return [*targets, *(_check_keys(rig.site, runs) if runs else ()), await _check_interpreter(rig.site, runs)]
+async def _check_runs(project: Project, runs: Sequence[RunSpec]) -> list[Finding]:
+    targets = [await check_target(project, run) for run in runs]
+    return [*targets, *(_check_keys(project, runs) if runs else ()), await _check_interpreter(project, runs)]
 
 
 def _load(project: Path, path: Path | None, target: str | None, findings: list[Finding]) -> tuple[Path, list[RunSpec]]:
@@ -255,11 +257,11 @@ async def _try_key(server: Server) -> None:
             raise
 
 
-def _check_keys(site: Site, runs: Sequence[RunSpec]) -> list[Finding]:
+def _check_keys(project: Project, runs: Sequence[RunSpec]) -> list[Finding]:
     findings = []
     for name, model in {model.name: model for run in runs for model in run.models()}.items():
         try:
-            site.models.require([model])
+            project.models.require([model])
             findings.append(Finding("keys", "ok", f"{name} has its settings. They were not tried on the provider."))
         except HousecallError as error:
             findings.append(Finding("keys", "problem", f"{name}: {error}"))
@@ -281,13 +283,13 @@ def _needs_python(run: RunSpec) -> bool:
     return starts or checks or isinstance(run.target, PythonTarget)
 
 
-async def _check_interpreter(site: Site, runs: Sequence[RunSpec]) -> Finding:
+async def _check_interpreter(project: Project, runs: Sequence[RunSpec]) -> Finding:
     try:
-        python = find_interpreter(site.project, site.env)
+        python = find_interpreter(project.folder, project.env)
         ended = await run_to_completion(
             [str(python.path), "-I", "-c", "import sys; print(sys.version.split()[0])"],
-            cwd=site.project,
-            env=site.env,
+            cwd=project.folder,
+            env=project.env,
             timeout=_ANSWER_SECONDS,
             max_stdout=100,
         )

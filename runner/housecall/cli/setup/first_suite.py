@@ -9,9 +9,8 @@ from rich.text import Text
 
 from housecall.cli.choosing import read_target
 from housecall.cli.output.console import command_name, say, show
-from housecall.device.discovery.candidates import Ask, Surroundings
+from housecall.device.discovery.candidates import Ask
 from housecall.device.discovery.search import Search
-from housecall.engine.environment import device_redactor, with_dotenv
 from housecall.errors import UsageError
 from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.results.trials import Answer
@@ -22,10 +21,10 @@ from housecall.protocol.suite.templates import variables_in
 from housecall.protocol.text import as_text, map_text, preview, printable
 from housecall.reports.terminal import plain
 from housecall.suites.document import SuiteError
-from housecall.suites.project import PROJECT_FILE, Project, load_project
+from housecall.suites.project import PROJECT_FILE, ProjectFile, load_project
 from housecall.suites.starter import starter_suite
 from housecall.system.files import save_text
-from housecall.system.net.client import Http
+from housecall.system.project import open_project
 
 _BESIDE = "suite.yaml"
 
@@ -35,39 +34,37 @@ async def write_first_suite(folder: Path, wanted: str | None, app: str | None, a
     project, file = _destination(folder, force=force)
     if os.path.lexists(file) and not force:
         raise _exists(file)
-    settings = with_dotenv(folder, os.environ)
     answer = None
-    async with Http(os.environ) as http:
-        site = Surroundings(folder, settings, http, device_redactor(os.environ, folder))
+    async with open_project(folder, os.environ) as opened:
         if isinstance(given, NamedTarget) or (given is None and project.targets and file != project.file):
             name = _choose(project, given.name if given else None, ask)
             target = project.targets[name]
             written = target if file == project.file else NamedTarget(name=name)
         elif given is None or isinstance(given, HttpTarget):
-            search = Search(site, say, ask, proves=True, app=app)
+            search = Search(opened, say, ask, proves=True, app=app)
             found = await (search.at(given) if given else search.in_project())
             target = written = found.target
             if answer := found.answer:
-                answer.output = map_text(answer.output, site.redact)
+                answer.output = map_text(answer.output, opened.redact)
         else:
             target = written = given
     name = " ".join(printable(folder.name).split())[:MAX_NAME_CHARS].strip() or "suite"
     _write(file, starter_suite(name, written, answer), force=force)
-    show(_next_steps(file, target, settings, answer))
+    show(_next_steps(file, target, opened.settings, answer))
 
 
-def _destination(folder: Path, *, force: bool) -> tuple[Project, Path]:
+def _destination(folder: Path, *, force: bool) -> tuple[ProjectFile, Path]:
     """A housecall.yaml that is no suite holds the project's targets, and is never replaced."""
     try:
         project = load_project(folder)
     except SuiteError as error:
         if not force:
             raise UsageError(f"{error}\nMend that file, or replace it with --force.") from None
-        return Project(folder / PROJECT_FILE, {}), folder / PROJECT_FILE
+        return ProjectFile(folder / PROJECT_FILE, {}), folder / PROJECT_FILE
     return project, folder / _BESIDE if project.file.exists() and not project.is_suite else project.file
 
 
-def _choose(project: Project, name: str | None, ask: Ask | None) -> str:
+def _choose(project: ProjectFile, name: str | None, ask: Ask | None) -> str:
     if name is None and ask and len(project.targets) > 1 and DEFAULT_RUN_NAME not in project.targets:
         return list(project.targets)[ask([f"{key}: {one.describe()}" for key, one in project.targets.items()])]
     return project.choose(name)

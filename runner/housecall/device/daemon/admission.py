@@ -9,11 +9,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from housecall.device.daemon.policy import Forbidden, Policy, Unprepared, not_understood
-from housecall.device.lease.assignment import Assignment
 from housecall.device.lease.job import Executable
 from housecall.device.lease.lease import Lease
+from housecall.device.lease.leased_run import LeasedRun
 from housecall.device.local.sessions import with_key_problems
-from housecall.engine.rig import open_rig, open_site
+from housecall.engine.rig import prepare_run
 from housecall.errors import UsageError
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.protocol.suite.cases import Case, StoredCases, load_cases
@@ -21,17 +21,18 @@ from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall.suites.warnings import find_doubts
 from housecall.system.processes.python.in_process import InProcessFunctions
+from housecall.system.project import open_project
 
 
 @asynccontextmanager
 async def admit_foreign(
-    lease: Lease, *, policy: Policy, project: Path, env: Mapping[str, str], own: InProcessFunctions | None = None
+    lease: Lease, *, policy: Policy, folder: Path, env: Mapping[str, str], own: InProcessFunctions | None = None
 ) -> AsyncIterator[Executable]:
     """Raises UsageError to refuse. Each run gets new children and a new model client, so it sees today's code."""
     if lease.job.engine == ASSERT_AI and not own:
         from housecall.integrations.assert_ai.run import admit_harness
 
-        async with admit_harness(lease, policy=policy, project=project, env=env) as assignment:
+        async with admit_harness(lease, policy=policy, folder=folder, env=env) as assignment:
             yield assignment
         return
     asked = policy.read(lease.job)
@@ -41,16 +42,16 @@ async def admit_foreign(
     if own:  # nothing tells the cache when a function in memory has changed
         spec = spec.model_copy(update={"cache": False})
     offered = spec.target if isinstance(asked.target, NamedTarget) else None
-    async with open_site(project, env, lease.job.env) as site, open_rig(site, project, own) as rig:
+    async with open_project(folder, env, lease.job.env, own) as project:
         if isinstance(asked.target, NamedTarget):
             # Of an offered target only the name leaves the device, also in errors.
-            site.redact.rename(spec.target.describe(), policy.name_of(asked.target))
+            project.redact.rename(spec.target.describe(), policy.name_of(asked.target))
         try:
-            await rig.prepare(spec)
+            await prepare_run(project, spec)
         except UsageError as error:
             lacking = with_key_problems(error, lease.job, offered)
-            raise Unprepared(site.redact(f"On the device {platform.node()}: {lacking}")) from None
-        yield Assignment(spec, rig, resumable=True, notes=[doubt.message for doubt in find_doubts(spec)])
+            raise Unprepared(project.redact(f"On the device {platform.node()}: {lacking}")) from None
+        yield LeasedRun(spec, project, resumable=True, notes=[doubt.message for doubt in find_doubts(spec)])
 
 
 async def _fetch_cases(lease: Lease, stored: StoredCases) -> list[Case]:

@@ -21,15 +21,13 @@ from housecall.client.identity import describe_device
 from housecall.client.server import Server, Unavailable
 from housecall.device.daemon.admission import admit_foreign
 from housecall.device.daemon.policy import Policy
-from housecall.device.daemon.revision import REVISION_SECONDS, OneBuild, git_revision
-from housecall.device.lease.assignment import Assignment
-from housecall.device.lease.job import Executable, Observer
+from housecall.device.daemon.revision import REVISION_SECONDS, RevisionGuard, git_revision
+from housecall.device.lease.job import Executable, Observer, RunFolders
 from housecall.device.lease.lease import Lease, Undelivered
-from housecall.device.lease.run_folders import Scratch
+from housecall.device.lease.leased_run import LeasedRun
 from housecall.device.lease.runner import Admit, Runner
 from housecall.device.lease.stream import RECONNECT
 from housecall.device.submission import read_source
-from housecall.engine.environment import device_redactor
 from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.install import harness_capability
 from housecall.protocol.suite.agent_target import AgentTarget
@@ -40,12 +38,13 @@ from housecall.protocol.wire.frames import EXEC_V1
 from housecall.suites.project import PROJECT_FILE, load_project
 from housecall.system.files import private_folder
 from housecall.system.processes.python.in_process import InProcessFunctions
+from housecall.system.project import device_redactor
 from housecall.system.waiting import any_of
 
 _NAMED = re.compile(r"(\w[\w.-]{0,99})=(.+)", re.DOTALL)
 
 
-class Offered(NamedTuple):
+class OfferedFunction(NamedTuple):
     """What is settled about a function of this process when it is offered."""
 
     revision: str
@@ -57,7 +56,7 @@ def choose_offers(project: Path, given: Sequence[str]) -> dict[str, AnyTarget]:
     if not given:
         targets = load_project(project).targets
         for entry in targets.items():
-            require_fit_to_offer_unasked(*entry)
+            require_safe_to_offer(*entry)
         return targets
     offers: dict[str, AnyTarget] = {}
     for text in given:
@@ -75,7 +74,7 @@ def choose_offers(project: Path, given: Sequence[str]) -> dict[str, AnyTarget]:
     return offers
 
 
-def require_fit_to_offer_unasked(name: str, target: AnyTarget) -> None:
+def require_safe_to_offer(name: str, target: AnyTarget) -> None:
     """A coding agent does what a case tells it, so only its owner's word hands it to other people's cases."""
     if isinstance(target, AgentTarget):
         raise UsageError(
@@ -91,7 +90,7 @@ _SECOND_OFFER_SECONDS = 5
 
 
 @dataclass(frozen=True)
-class Terms:
+class DaemonConfig:
     """What the device's owner allows, and how long the daemon stays."""
 
     project: Path
@@ -105,7 +104,7 @@ class Terms:
     wait: float = math.inf
     # Of a runner inside the user's own process, whose targets are all among these functions.
     functions: InProcessFunctions | None = None
-    offered: Mapping[str, Offered] = field(default_factory=dict)
+    offered: Mapping[str, OfferedFunction] = field(default_factory=dict)
 
     @property
     def capabilities(self) -> dict[str, list[str]]:
@@ -113,51 +112,53 @@ class Terms:
 
 
 class Daemon:
-    def __init__(self, terms: Terms, home: Path, env: Mapping[str, str], observer: Observer, draining: asyncio.Event):
-        self._terms = terms
+    def __init__(
+        self, config: DaemonConfig, home: Path, env: Mapping[str, str], observer: Observer, draining: asyncio.Event
+    ):
+        self._config = config
         self._home = home
         self._env = env
         self._observer = observer
         self._draining = draining
-        self._device = describe_device(home, terms.project)
-        self._redact = device_redactor(env, terms.project)
+        self._device = describe_device(home, config.project)
+        self._redact = device_redactor(env, config.project)
         self._revision: str | None = None
         self._look_again_at = 0.0
         self._has_worked = False
-        self._give_up_at = time.monotonic() + terms.wait
+        self._give_up_at = time.monotonic() + config.wait
 
     async def serve(self) -> None:
         """Return when stopped, or when its work is done. Raises if no run came, or the last gave no verdict."""
-        terms, scratch = self._terms, Scratch(self._home, self._device.device_id)
+        config, folders = self._config, RunFolders(self._home, self._device.device_id)
         with self._only_one():
-            scratch.prune(keep=())
-            async with connect(self._home, self._env, project=terms.project, lasting=True) as server:
-                while (identity := await self._register(server)) and await self._serve_as(identity, server, scratch):
+            folders.prune(keep=())
+            async with connect(self._home, self._env, project=config.project, lasting=True) as server:
+                while (identity := await self._register(server)) and await self._serve_as(identity, server, folders):
                     self._observer.note("The project is at another revision now.")
 
-    async def _serve_as(self, identity: RunnerIdentity, server: Server, scratch: Scratch) -> bool:
+    async def _serve_as(self, identity: RunnerIdentity, server: Server, folders: RunFolders) -> bool:
         """Whether to register again, with a new revision."""
-        terms = self._terms
+        config = self._config
         policy = Policy(
-            terms.targets,
-            terms.allow_exec,
-            None if terms.shared else identity.owner_id,
-            terms.capabilities,
-            terms.sandbox,
+            config.targets,
+            config.allow_exec,
+            None if config.shared else identity.owner_id,
+            config.capabilities,
+            config.sandbox,
         )
-        self._observer.note(_greeting(server.url, terms, policy))
+        self._observer.note(_greeting(server.url, config, policy))
         own = server.using(identity.runner_token)
-        async with Runner(own, scratch, self._redact, self._observer, self._draining) as runner:
+        async with Runner(own, folders, self._redact, self._observer, self._draining) as runner:
             return await self._take_runs(runner, partial(self._admit, policy))
 
     @asynccontextmanager
     async def _admit(self, policy: Policy, lease: Lease) -> AsyncIterator[Executable]:
-        project, own = self._terms.project, self._terms.functions
-        async with admit_foreign(lease, policy=policy, project=project, env=self._env, own=own) as work:
-            if isinstance(work, Assignment) and self._revision and not self._terms.revision:
+        project, own = self._config.project, self._config.functions
+        async with admit_foreign(lease, policy=policy, folder=project, env=self._env, own=own) as work:
+            if isinstance(work, LeasedRun) and self._revision and not self._config.revision:
                 work = replace(work, source=await read_source(project, self._env))
-            reads_project = isinstance(work, Assignment) and isinstance(work.spec.target, CommandTarget | PythonTarget)
-            yield OneBuild(work, self._has_moved_on) if reads_project and self._revision else work
+            reads_project = isinstance(work, LeasedRun) and isinstance(work.spec.target, CommandTarget | PythonTarget)
+            yield RevisionGuard(work, self._has_moved_on) if reads_project and self._revision else work
 
     @contextmanager
     def _only_one(self) -> Iterator[None]:
@@ -168,7 +169,7 @@ class Daemon:
         except Timeout:
             pid = path.read_text() if path.exists() else "unknown"
             raise UsageError(
-                f"A runner for {self._terms.project} is running already (process {pid}). Stop it first."
+                f"A runner for {self._config.project} is running already (process {pid}). Stop it first."
             ) from None
         with held:
             path.write_text(str(os.getpid()))
@@ -176,20 +177,20 @@ class Daemon:
 
     async def _register(self, server: Server) -> RunnerIdentity | None:
         """Waits for a server that is not up yet. None if stopped meanwhile."""
-        terms = self._terms
+        config = self._config
         self._revision = await self._revision_now()
-        revisions = dict.fromkeys(terms.targets, self._revision) | {n: o.revision for n, o in terms.offered.items()}
+        revisions = dict.fromkeys(config.targets, self._revision) | {n: o.revision for n, o in config.offered.items()}
         request = RegisterRequest(
             **self._device.model_dump(),
-            labels=dict(terms.labels),
+            labels=dict(config.labels),
             targets=[OfferedTarget(name=name, revision=revision) for name, revision in revisions.items()],
-            target_capabilities=terms.capabilities,
-            shared=terms.shared,
+            target_capabilities=config.capabilities,
+            shared=config.shared,
         )
-        request.capabilities |= {EXEC_V1: True} if terms.allow_exec else {}
-        request.capabilities |= {name: True for names in terms.capabilities.values() for name in names}
-        if not terms.functions:
-            request.capabilities |= await harness_capability(terms.project, self._env, self._observer.say)
+        request.capabilities |= {EXEC_V1: True} if config.allow_exec else {}
+        request.capabilities |= {name: True for names in config.capabilities.values() for name in names}
+        if not config.functions:
+            request.capabilities |= await harness_capability(config.project, self._env, self._observer.say)
         failures = 0
         while not self._draining.is_set():
             try:
@@ -203,27 +204,27 @@ class Daemon:
         return None
 
     async def _take_runs(self, runner: Runner, admit: Admit) -> bool:
-        terms, worked = self._terms, None
+        config, worked = self._config, None
         while not self._draining.is_set():
             lease = await runner.next_lease(_TICK_SECONDS)
             if (lease or time.monotonic() >= self._look_again_at) and await self._has_moved_on():
                 runner.is_outdated = True
-                if terms.once and worked:
+                if config.once and worked:
                     break
                 return True
-            if lease and not (terms.once and worked and worked.job.id != lease.job.id):
-                worked, self._has_worked, lease.leaving = lease, True, terms.once
+            if lease and not (config.once and worked and worked.job.id != lease.job.id):
+                worked, self._has_worked, lease.leaving = lease, True, config.once
                 await self._work(runner, lease, admit)
-                if terms.once and lease.completed:
+                if config.once and lease.completed:
                     break
-                self._give_up_at = time.monotonic() + (_SECOND_OFFER_SECONDS if terms.once else terms.wait)
-            elif runner.deafness:
-                raise runner.deafness
+                self._give_up_at = time.monotonic() + (_SECOND_OFFER_SECONDS if config.once else config.wait)
+            elif runner.stream_error:
+                raise runner.stream_error
             elif time.monotonic() > self._give_up_at:
                 if not self._has_worked:
-                    raise HousecallError(f"No run came within {terms.wait:g} s.")
+                    raise HousecallError(f"No run came within {config.wait:g} s.")
                 break
-        if terms.once and worked and worked.completed != "completed" and not self._draining.is_set():
+        if config.once and worked and worked.completed != "completed" and not self._draining.is_set():
             raise HousecallError(f"Run {worked.job.id} gave no verdict.")
         return False
 
@@ -249,9 +250,9 @@ class Daemon:
         await lease.give_up(why)
 
     async def _revision_now(self) -> str | None:
-        terms = self._terms
-        follows_git = terms.targets and not terms.functions
-        return terms.revision or (await git_revision(terms.project, self._env) if follows_git else None)
+        config = self._config
+        follows_git = config.targets and not config.functions
+        return config.revision or (await git_revision(config.project, self._env) if follows_git else None)
 
     async def _has_moved_on(self) -> bool:
         """Whether the project is at another revision than we offered. Each run executes the code as it is now."""
@@ -259,17 +260,17 @@ class Daemon:
         return self._revision is not None and await self._revision_now() not in (self._revision, None)
 
 
-def _greeting(url: str, terms: Terms, policy: Policy) -> str:
+def _greeting(url: str, config: DaemonConfig, policy: Policy) -> str:
     whose = "your own" if policy.owner_id else "your team's"
     lines = [f"Waiting for {whose} runs from {url}."]
-    for name, target in terms.targets.items():
-        offered = terms.offered.get(name)
+    for name, target in config.targets.items():
+        offered = config.offered.get(name)
         facts = f" at {offered.revision}: {' '.join(offered.capabilities)}" if offered else ""
         lines.append(f"  offers  {name} ({target.describe()}){facts}")
-    if not terms.targets:
+    if not config.targets:
         lines.append("  offers  no target. Pass --target, or write one with: housecall init")
-    if terms.labels:
-        lines.append(f"  labels  {' '.join(f'{key}={value}' for key, value in terms.labels.items())}")
-    if terms.allow_exec:
+    if config.labels:
+        lines.append(f"  labels  {' '.join(f'{key}={value}' for key, value in config.labels.items())}")
+    if config.allow_exec:
         lines.append("  allows  any command or code that a run brings (--allow-exec)")
     return "\n".join(lines)

@@ -71,7 +71,7 @@ def _hash(path: Path, *version: int) -> str | None:
 
 
 @dataclass(frozen=True)
-class OneBuild:
+class RevisionGuard:
     """Work whose trials read the project's code as they start. If that changes, it stops and gives no verdict."""
 
     work: Executable

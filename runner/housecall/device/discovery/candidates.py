@@ -1,31 +1,19 @@
-"""What a search needs of a project, and the routes that it finds."""
+"""The routes that a search for an agent finds, and those that it passes over."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Self
 
 from housecall.protocol.secrets import without_tokens
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.wire.devices import Discovery, Probe
-from housecall.system.net.client import Http
-from housecall.system.redaction import Redactor
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    project: Path
-    settings: Mapping[str, str]  # the shell's variables, with the project's .env beneath them
-    http: Http
-    redact: Redactor
-
 
 # Not named after anything in a document, which could otherwise ask for any of the user's keys.
 BEARER = {"Authorization": "Bearer ${AGENT_TOKEN}"}
 _MAX_PROBES = 200
 
 
-class Unfit(Exception):
+class NotAnAgentRoute(Exception):
     """Why a route cannot be the agent."""
 
 

@@ -8,22 +8,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from housecall.device.discovery.candidates import BEARER, Candidate, Surroundings
-from housecall.device.discovery.openapi import context_path
-from housecall.device.discovery.requests import is_name
-from housecall.engine.environment import learn_target
+from housecall.device.discovery.candidates import BEARER, Candidate
+from housecall.device.discovery.openapi import context_path, is_name
 from housecall.errors import UsageError
 from housecall.protocol.results.trials import Answer
 from housecall.protocol.suite.http_target import SHAPES_WITH, HttpTarget, Shape
 from housecall.protocol.suite.templates import follow
 from housecall.protocol.text import as_text
 from housecall.system.net.client import Http
+from housecall.system.project import Project
 from housecall.targets.base import TargetFailure, TrialContext
 from housecall.targets.http.adapter import Adapter, Get
 from housecall.targets.http.agent import OF_ANY_PROTOCOL, HttpAgent
 from housecall.targets.http.hints import NoAnswer, answer_path
 from housecall.targets.http.protocols.table import ADAPTERS, adapter_of, shape_of
-from housecall.targets.templates import read_variables
+from housecall.targets.templates import add_target_secrets, read_variables
 
 _LISTING_SECONDS = 4
 
@@ -61,7 +60,7 @@ _WITH_A_DIGIT = re.compile(r"\b[^\W\d]*\d\w*|\b[a-f]{4,}\b")
 
 
 @dataclass(frozen=True)
-class Greeted:
+class GreetingResult:
     """It has an `answer`, or else a `failure`. `status` is None if no response came in time."""
 
     candidate: Candidate
@@ -78,38 +77,38 @@ class Greeted:
         return shape_of(self.received) == shape if adapter_of(shape).marks else self.answer is not None
 
 
-async def greet(candidate: Candidate, site: Surroundings, say: Callable[[str], None]) -> Greeted:
+async def greet(candidate: Candidate, project: Project, say: Callable[[str], None]) -> GreetingResult:
     """Greet the agent as the candidate has it and, unless that settles it, in each other protocol that could fit."""
     target = candidate.target
     say(f"Sending {_quoted(adapter_of(target.protocol).greeting)} to {target.describe()}, to see how it answers.")
-    first = await _send(candidate, site)
+    first = await _send(candidate, project)
     if first.status in (401, 403) and not target.headers:
         note = f"The agent answered HTTP {first.status}, so the target sends a bearer token. Check its headers."
-        first = await _send(candidate.changed(note, headers=BEARER), site)
+        first = await _send(candidate.changed(note, headers=BEARER), project)
     if first.status in OF_ANY_PROTOCOL or target.shape:
         return first
     marked = shape_of(first.received)
     if (first.answer or isinstance(first.failure, NoAnswer)) and marked in (None, target.protocol):
-        return await _by_a_second_message(first, site) or _with_paths(first)
+        return await _by_a_second_message(first, project) or _with_paths(first)
     others = _other_ways(first.candidate)
     while others:
         # An agent that took the request has paid for a reply, so the protocol of that reply comes next.
         others.sort(key=lambda other: other.target.protocol != marked)
         if marked and others[0].target.protocol != marked:
             break
-        if (greeted := await _send(others.pop(0), site)).proves_its_shape:
+        if (greeted := await _send(others.pop(0), project)).proves_its_shape:
             return greeted
         marked = marked or shape_of(greeted.received)
     return _with_paths(first)
 
 
-async def _by_a_second_message(first: Greeted, site: Surroundings) -> Greeted | None:
+async def _by_a_second_message(first: GreetingResult, project: Project) -> GreetingResult | None:
     """Text under a key such as `message` is the agent's if its words change with the question. A status stays."""
     if not isinstance(first.failure, NoAnswer) or first.failure.keys:
         return None
     if not (path := answer_path(first.document, Adapter.greeting, vague=True)):
         return None
-    second = await _send(first.candidate.changed(response_path=path), site, _SECOND_MESSAGE)
+    second = await _send(first.candidate.changed(response_path=path), project, _SECOND_MESSAGE)
     if not second.answer:
         return None
     one, other = (_WITH_A_DIGIT.sub("", as_text(follow(each.document, path))) for each in (first, second))
@@ -143,7 +142,7 @@ def _likely_first(given: HttpTarget) -> list[Shape]:
     return sorted(shapes, key=lambda shape: not path.endswith(adapter_of(shape).usual_path or "\n"))
 
 
-def _with_paths(greeted: Greeted) -> Greeted:
+def _with_paths(greeted: GreetingResult) -> GreetingResult:
     """Where the answer is, if that is sure, and the passages beside it. The target is then yet to be proved."""
     keys = dict(greeted.failure.keys) if isinstance(greeted.failure, NoAnswer) else {}
     target = greeted.candidate.target
@@ -155,21 +154,21 @@ def _with_paths(greeted: Greeted) -> Greeted:
     return replace(greeted, candidate=greeted.candidate.changed(**keys), failure=None)
 
 
-async def proved(greeted: Greeted, site: Surroundings) -> Greeted:
+async def proved(greeted: GreetingResult, project: Project) -> GreetingResult:
     """With an answer that came through the very target that it has, or else with the failure."""
-    return greeted if greeted.answer or greeted.failure else await _send(greeted.candidate, site)
+    return greeted if greeted.answer or greeted.failure else await _send(greeted.candidate, project)
 
 
-async def _send(candidate: Candidate, site: Surroundings, message: str | None = None) -> Greeted:
+async def _send(candidate: Candidate, project: Project, message: str | None = None) -> GreetingResult:
     target = candidate.target
     try:
-        variables = read_variables(target.templates(), site.settings)
+        variables = read_variables(target.templates(), project.settings)
     except UsageError as error:
-        return Greeted(candidate, failure=error)
-    learn_target(site.redact, target, variables)
-    trial = TrialContext(str(uuid.uuid4()), _ANSWER_SECONDS, {}, Path(), on_secret=site.redact.add)
+        return GreetingResult(candidate, failure=error)
+    add_target_secrets(project.redact, target, variables)
+    trial = TrialContext(str(uuid.uuid4()), _ANSWER_SECONDS, {}, Path(), on_secret=project.redact.add)
     answer, failure = None, None
-    async with HttpAgent(target, site.http, variables, advises=False).converse(trial) as conversation:
+    async with HttpAgent(target, project.http, variables, advises=False).converse(trial) as conversation:
         connection = conversation.adapter.connection
         try:
             answer = await conversation.send(message or conversation.adapter.greeting, ())
@@ -178,4 +177,4 @@ async def _send(candidate: Candidate, site: Surroundings, message: str | None = 
         except TargetFailure as error:
             failure = error
         document = connection.reply.document if connection.reply else None
-        return Greeted(candidate, answer, failure, connection.status, conversation.received, document)
+        return GreetingResult(candidate, answer, failure, connection.status, conversation.received, document)

@@ -11,8 +11,7 @@ import aiohttp
 
 from housecall.device.discovery.candidates import BEARER, Candidate, Findings
 from housecall.device.discovery.greeting import published_at
-from housecall.device.discovery.openapi import mapping
-from housecall.device.discovery.requests import is_name
+from housecall.device.discovery.openapi import is_name, mapping
 from housecall.device.discovery.routes import path_prefix, read_routes
 from housecall.protocol.limits import describe_size
 from housecall.protocol.suite.http_target import HttpTarget

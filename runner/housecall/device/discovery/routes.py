@@ -4,9 +4,17 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from housecall.device.discovery.candidates import Candidate, Findings, Unfit
-from housecall.device.discovery.openapi import Document, Schema, answer_paths, listed, mapping
-from housecall.device.discovery.requests import BodyReader, Parameters, is_name
+from housecall.device.discovery.candidates import Candidate, Findings, NotAnAgentRoute
+from housecall.device.discovery.openapi import (
+    BodyReader,
+    Document,
+    Parameters,
+    Schema,
+    answer_paths,
+    is_name,
+    listed,
+    mapping,
+)
 from housecall.protocol.suite.http_target import SHAPES_WITH, HttpTarget, Shape
 from housecall.protocol.text import clip
 from housecall.targets.http.hints import word
@@ -49,7 +57,7 @@ def read_routes(root: dict[str, Any], base: str, model: str | None) -> Findings:
         if path.startswith("/") and isinstance(mapping(item).get("post"), dict):
             try:
                 findings.candidates.append(_Route(root, path, item).candidate(base, model))
-            except Unfit as unfit:
+            except NotAnAgentRoute as unfit:
                 findings.pass_over(base + clip(path, 200), str(unfit))
             except ValueError:
                 findings.pass_over(base + clip(path, 200), "its description makes no valid target")
@@ -69,11 +77,11 @@ class _Route:
 
     def candidate(self, base: str, model: str | None) -> Candidate:
         if self._name & _OTHER_WORDS:
-            raise Unfit("its name says that it does something else")
+            raise NotAnAgentRoute("its name says that it does something else")
         if self._post.get("deprecated") is True:
-            raise Unfit("it is deprecated")
+            raise NotAnAgentRoute("it is deprecated")
         if not self._agentlike and mapping(self._post.get("responses")).keys() & {"201", "202", "204"}:
-            raise Unfit("it stores what it is sent, and gives no answer")
+            raise NotAnAgentRoute("it stores what it is sent, and gives no answer")
         keys: dict[str, Any] = {"url": base + self._parameters.filled_path(), "headers": self._parameters.headers()}
         if self._path.rstrip("/").endswith("/chat/completions"):
             keys |= self._openai(model)
@@ -115,7 +123,7 @@ class _Route:
         content = self._content()
         kind = next((kind for kind in content if "json" in kind), _FORM if _FORM in content else None)
         if content and not kind:
-            raise Unfit("it takes neither JSON nor a form")
+            raise NotAnAgentRoute("it takes neither JSON nor a form")
         schema = self._document.schema(mapping(content.get(kind or "")).get("schema"))
         if kind == _FORM:
             headers["Content-Type"] = _FORM
@@ -125,7 +133,7 @@ class _Route:
             return {}
         if not schema.names and (self._agentlike or self._path == "/" or self._path.endswith(_USUAL_ENDS)):
             return None
-        raise Unfit(f"it takes no message, only: {clip(', '.join(schema.names), 100) or 'nothing'}")
+        raise NotAnAgentRoute(f"it takes no message, only: {clip(', '.join(schema.names), 100) or 'nothing'}")
 
     def _schema(self) -> Schema:
         return self._document.schema(mapping(self._content().get("application/json")).get("schema"))

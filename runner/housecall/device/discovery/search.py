@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from housecall.device.discovery.candidates import Ask, Candidate, Findings, Surroundings
+from housecall.device.discovery.candidates import Ask, Candidate, Findings
 from housecall.device.discovery.listeners import find_listeners, is_too_wide
 from housecall.device.discovery.probing import SILENT, Prober, probe_all
 from housecall.errors import UsageError
@@ -17,13 +17,14 @@ from housecall.protocol.text import clip
 from housecall.protocol.wire.devices import Discovery
 from housecall.suites.starter import target_yaml
 from housecall.system.net.client import Http
+from housecall.system.project import Project
 from housecall.targets.http.protocols.table import adapter_of
 
 _MAX_LISTED = 20
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundAgent:
     """`answer` is the one that proved the target, where that was asked for."""
 
     target: HttpTarget
@@ -35,24 +36,24 @@ class Found:
 class Search:
     """Without `ask`, several equally good candidates are an error. With `proves`, so is a silent agent."""
 
-    site: Surroundings
+    project: Project
     say: Callable[[str], None]
     ask: Ask | None = None
     proves: bool = False
     app: str | None = None  # chooses among a server's apps
 
-    async def in_project(self) -> Found:
+    async def in_project(self) -> FoundAgent:
         """Raises UsageError unless it comes to exactly one agent."""
-        findings = await survey(self.site.project, self.site.http)
+        findings = await survey(self.project.folder, self.project.http)
         if not findings.candidates:
-            raise UsageError(none_found(self.site.project, findings))
+            raise UsageError(none_found(self.project.folder, findings))
         return await self._settle(findings)
 
-    async def at(self, given: HttpTarget) -> Found:
+    async def at(self, given: HttpTarget) -> FoundAgent:
         """The agent at an address that the user gave. Without a path, its route is looked for too."""
         return await self._settle(await self._findings_at(given))
 
-    async def published_by(self, given: HttpTarget) -> Found | None:
+    async def published_by(self, given: HttpTarget) -> FoundAgent | None:
         """For an address without a path: the protocol that the server says it speaks. The agent gets no call."""
         findings = await self._findings_at(given)
         # A route such as /v1/models does not say that the address itself takes no message.
@@ -69,7 +70,7 @@ class Search:
         named, origin = Candidate(given, "you named it"), origin_of(given.url)
         if "@" in origin or PLACEHOLDER.search(given.url) or given.protocol == "websocket":
             return Findings([named])
-        prober = Prober(self.site.http, origin)
+        prober = Prober(self.project.http, origin)
         findings = await prober.findings()
         if given.is_a_server:
             return _best_of(findings) if findings.candidates else Findings([replace(named, model=prober.model)])
@@ -77,7 +78,7 @@ class Search:
         published = await prober.published_at(given.url) if prober.speaks_http and "?" not in given.url else []
         return Findings(published or same or [replace(named, model=prober.model)])
 
-    async def _settle(self, findings: Findings) -> Found:
+    async def _settle(self, findings: Findings) -> FoundAgent:
         candidates = findings.candidates
         if self.app and not (candidates := [one for one in candidates if one.target.app == self.app]):
             apps = ", ".join(filter(None, (one.target.app for one in findings.candidates)))
@@ -96,17 +97,17 @@ class Search:
         # One of these may be the agent that was meant, stuck in a long call.
         silent = [probe.url for probe in findings.passed_over if (probe.why or "").startswith(SILENT)]
         doubt = f" No answer came from {', '.join(silent[:_MAX_LISTED])}." if silent else ""
-        self.say(self.site.redact(f"Found the agent at {chosen.label}: {chosen.why}.{doubt}"))
+        self.say(self.project.redact(f"Found the agent at {chosen.label}: {chosen.why}.{doubt}"))
         for note in chosen.notes:
-            self.say(self.site.redact(note))
-        return Found(chosen.target, findings.record(chosen, how), answer)
+            self.say(self.project.redact(note))
+        return FoundAgent(chosen.target, findings.record(chosen, how), answer)
 
     async def _greet(self, candidate: Candidate) -> tuple[Candidate, Answer | None]:
         from housecall.device.discovery.greeting import greet, proved
 
-        greeted = await greet(candidate, self.site, self.say)
-        if self.proves and (greeted := await proved(greeted, self.site)).failure:
-            raise UsageError(self.site.redact(_unanswered(greeted.candidate, greeted.failure)))
+        greeted = await greet(candidate, self.project, self.say)
+        if self.proves and (greeted := await proved(greeted, self.project)).failure:
+            raise UsageError(self.project.redact(_unanswered(greeted.candidate, greeted.failure)))
         note = [f"The greeting got no answer. {greeted.failure}"] if greeted.failure else []
         return greeted.candidate.changed(*note), greeted.answer
 
@@ -123,10 +124,10 @@ def _unanswered(candidate: Candidate, failure: Exception | None) -> str:
     return "\n".join([*lines, advice, textwrap.indent(target_yaml(candidate.target), "  ").rstrip()])
 
 
-async def survey(project: Path, http: Http) -> Findings:
+async def survey(folder: Path, http: Http) -> Findings:
     """The project's best candidates. It gives no work, and contacts only the project's own listeners."""
     findings, probers = Findings(), []
-    for listener in find_listeners(project):
+    for listener in find_listeners(folder):
         if listener.passed_over:
             findings.pass_over(listener.origin, f"{listener.passed_over} ({listener.process})")
         else:
@@ -146,12 +147,12 @@ def _best_of(found: Findings) -> Findings:
     return found
 
 
-def none_found(project: Path, findings: Findings) -> str:
-    if is_too_wide(project):
-        lines = [f"No agent was looked for, since programs of every kind run in {project}."]
+def none_found(folder: Path, findings: Findings) -> str:
+    if is_too_wide(folder):
+        lines = [f"No agent was looked for, since programs of every kind run in {folder}."]
         advice = "Change to your project's folder, or pass --path DIR."
     else:
-        lines = [f"No agent was found in {project}."]
+        lines = [f"No agent was found in {folder}."]
         advice = "Start your agent from that folder, and try again."
         if not findings.passed_over:
             lines.append("None of your processes that were started there listens on a port.")

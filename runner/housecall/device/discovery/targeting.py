@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from housecall.device.discovery.candidates import Ask, Surroundings
+from housecall.device.discovery.candidates import Ask
 from housecall.device.local.records import SessionRecord
-from housecall.engine.reach import Recognise
-from housecall.engine.rig import Site
+from housecall.engine.reach import DetectProtocol
 from housecall.errors import UsageError
 from housecall.protocol.suite.checks.workspace import WorkspaceCheck
 from housecall.protocol.suite.http_target import HttpTarget
@@ -16,13 +15,14 @@ from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.wire.devices import Discovery
 from housecall.suites.load import LoadedSuite
 from housecall.suites.project import PROJECT_FILE, with_named_targets
+from housecall.system.project import Project
 
 if TYPE_CHECKING:
     from housecall.device.discovery.search import Search
 
 
 @dataclass(frozen=True)
-class Targeted:
+class TargetedSuites:
     suites: list[LoadedSuite]
     discovery: Discovery | None = None
     found: HttpTarget | None = None  # only one that a search found
@@ -30,12 +30,12 @@ class Targeted:
 
 async def with_targets(
     suites: Sequence[LoadedSuite],
-    site: Site,
+    project: Project,
     say: Callable[[str], None],
     ask: Ask | None,
     resumed: SessionRecord | None,
     flag: str | None,
-) -> Targeted:
+) -> TargetedSuites:
     """A resumed session keeps the agent that it began with, whatever has been started or written since.
 
     `flag` is the value of --target.
@@ -43,24 +43,26 @@ async def with_targets(
     given = bare_url(flag)
     if resumed and resumed.found_target:
         suites = _aimed_at(HttpTarget.model_validate(resumed.found_target), suites, given)
-    elif given and given.is_a_server and not resumed and (found := await _search(site, say, ask).published_by(given)):
+    elif (
+        given and given.is_a_server and not resumed and (found := await _search(project, say, ask).published_by(given))
+    ):
         record = found.record.model_copy(update={"how": "--target"})
-        return Targeted(_aimed_at(found.target, suites, given), record, found.target)
-    named = [with_named_targets(suite, site.project) for suite in suites]
+        return TargetedSuites(_aimed_at(found.target, suites, given), record, found.target)
+    named = [with_named_targets(suite, project.folder) for suite in suites]
     before, after = ([run for suite in group for run in suite.runs] for group in (suites, named))
     open_runs = [new for old, new in zip(before, after, strict=True) if _names_none(old)]
     if resumed or not open_runs:
-        return Targeted(named)
+        return TargetedSuites(named)
     if any(run.skill and _names_none(run) for run in open_runs):
         raise UsageError(
             "A skill's evals name no target. Pass --target model:provider/name, or --target agent:NAME:provider/model."
         )
     if not _names_none(open_runs[0]):
         target = open_runs[0].target
-        label = site.redact(target.describe())
+        label = project.redact(target.describe())
         say(f"Using {label}: the suite names no target, and this is the one in {PROJECT_FILE}.")
         url = label if isinstance(target, HttpTarget) else None
-        return Targeted(named, Discovery(url=url, label=label, how=PROJECT_FILE))
+        return TargetedSuites(named, Discovery(url=url, label=label, how=PROJECT_FILE))
     if run := next(filter(_needs_a_folder, open_runs), None):
         raise UsageError(
             f"{run.suite} names no target, and needs one that works in a folder. "
@@ -68,9 +70,9 @@ async def with_targets(
         )
 
     # A search may ask the user and call the agent, which would be wasted on a run that lacks a key.
-    site.models.require(model for run in after for model in run.models())
-    found = await _search(site, say, ask).in_project()
-    return Targeted(_aimed_at(found.target, named, None), found.record, found.target)
+    project.models.require(model for run in after for model in run.models())
+    found = await _search(project, say, ask).in_project()
+    return TargetedSuites(_aimed_at(found.target, named, None), found.record, found.target)
 
 
 def bare_url(flag: str | None) -> HttpTarget | None:
@@ -78,17 +80,17 @@ def bare_url(flag: str | None) -> HttpTarget | None:
     return HttpTarget(url=flag) if flag and flag.lower().startswith(("http:", "https:", "ws:", "wss:")) else None
 
 
-def recogniser(flag: str | None, site: Site, say: Callable[[str], None]) -> Recognise | None:
+def protocol_detector(flag: str | None, project: Project, say: Callable[[str], None]) -> DetectProtocol | None:
     """For a URL given with --target, and no other: how to find its protocol if its first calls all fail."""
     if (given := bare_url(flag)) is None:
         return None
-    return lambda: _search(site, say, None).instead_of(given)
+    return lambda: _search(project, say, None).instead_of(given)
 
 
-def _search(site: Site, say: Callable[[str], None], ask: Ask | None) -> "Search":
+def _search(project: Project, say: Callable[[str], None], ask: Ask | None) -> "Search":
     from housecall.device.discovery.search import Search
 
-    return Search(Surroundings(site.project, site.settings, site.http, site.redact), say, ask)
+    return Search(project, say, ask)
 
 
 def _names_none(run: RunSpec) -> bool:

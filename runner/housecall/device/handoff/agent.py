@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import aiohttp
 
-from housecall.device.daemon.daemon import choose_offers, require_fit_to_offer_unasked
-from housecall.device.discovery.candidates import Ask, Surroundings
+from housecall.device.daemon.daemon import choose_offers, require_safe_to_offer
+from housecall.device.discovery.candidates import Ask
 from housecall.device.lease.job import Observer
 from housecall.device.local.records import SessionRecord
-from housecall.engine.rig import Rig, Site, open_rig
+from housecall.engine.rig import address_of, prepare_run
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.suite.http_target import HttpTarget, origin_of
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, RunSpec, SandboxMode
@@ -19,8 +19,9 @@ from housecall.protocol.text import dump_json
 from housecall.protocol.wire.devices import Discovery
 from housecall.suites.project import PROJECT_FILE, load_project
 from housecall.system.net.client import explain, never_connected
+from housecall.system.project import Project
 from housecall.targets.http.requests import to_url
-from housecall.targets.templates import Values, read_variables
+from housecall.targets.templates import TemplateValues, read_variables
 
 # An agent that takes the connection and is slower than this is taken for busy, not for down.
 _ANSWER_SECONDS = 5
@@ -40,31 +41,30 @@ class Agent:
 
 
 async def find_agent(
-    site: Site, given: str | None, observer: Observer, ask: Ask | None, sandbox: SandboxMode | None = None
+    project: Project, given: str | None, observer: Observer, ask: Ask | None, sandbox: SandboxMode | None = None
 ) -> Agent:
     """By --target, or else in housecall.yaml, or else among the project's running processes."""
-    if named := _named(site, given):
-        agent = await _checked(site, *named, given=given, sandbox=sandbox)
+    if named := _named(project, given):
+        agent = await _checked(project, *named, given=given, sandbox=sandbox)
         if not given:
             observer.note(f"Using {agent.discovery.label}, the target in {PROJECT_FILE}.")
         return agent
 
     from housecall.device.discovery.search import Search
 
-    surroundings = Surroundings(site.project, site.settings, site.http, site.redact)
-    found = await Search(surroundings, observer.say, ask).in_project()
-    return await _checked(site, DEFAULT_RUN_NAME, found.target, discovery=found.record)
+    found = await Search(project, observer.say, ask).in_project()
+    return await _checked(project, DEFAULT_RUN_NAME, found.target, discovery=found.record)
 
 
-async def find_again(site: Site, record: SessionRecord) -> Agent:
+async def find_again(project: Project, record: SessionRecord) -> Agent:
     """The agent that the session began with, whatever has been started since."""
     given = record.overrides.get("target")
     agent = None
     if record.found_target:
         target = HttpTarget.model_validate(record.found_target)
-        agent = await _checked(site, DEFAULT_RUN_NAME, target, discovery=record.discovery)
-    elif named := _named(site, given):
-        agent = await _checked(site, *named, given=given, sandbox=record.overrides.get("sandbox"))
+        agent = await _checked(project, DEFAULT_RUN_NAME, target, discovery=record.discovery)
+    elif named := _named(project, given):
+        agent = await _checked(project, *named, given=given, sandbox=record.overrides.get("sandbox"))
     if agent is None or agent.fingerprint != record.fingerprint:
         raise UsageError(
             "The target has changed since the run began, so the results would not belong together. "
@@ -73,19 +73,19 @@ async def find_again(site: Site, record: SessionRecord) -> Agent:
     return agent
 
 
-def _named(site: Site, given: str | None) -> tuple[str, AnyTarget] | None:
+def _named(project: Project, given: str | None) -> tuple[str, AnyTarget] | None:
     if given is not None:
-        return next(iter(choose_offers(site.project, [given]).items()))
-    project = load_project(site.project)
-    if not project.targets:
+        return next(iter(choose_offers(project.folder, [given]).items()))
+    file = load_project(project.folder)
+    if not file.targets:
         return None
-    name = project.choose(None)
-    require_fit_to_offer_unasked(name, project.targets[name])
-    return name, project.targets[name]
+    name = file.choose(None)
+    require_safe_to_offer(name, file.targets[name])
+    return name, file.targets[name]
 
 
 async def _checked(
-    site: Site,
+    project: Project,
     name: str,
     target: AnyTarget,
     *,
@@ -93,29 +93,28 @@ async def _checked(
     discovery: Discovery | None = None,
     sandbox: SandboxMode | None = None,
 ) -> Agent:
-    async with open_rig(site, site.project) as rig:
-        try:
-            await _require_usable(rig, target, sandbox or "auto")
-        except HousecallError as error:
-            raise UsageError(site.redact(str(error))) from None
-        fingerprint = hashlib.sha256(dump_json([target.as_written(), rig.address_of(target)])).hexdigest()
-    label = site.redact(target.describe())
+    try:
+        await _require_usable(project, target, sandbox or "auto")
+    except HousecallError as error:
+        raise UsageError(project.redact(str(error))) from None
+    fingerprint = hashlib.sha256(dump_json([target.as_written(), address_of(project, target)])).hexdigest()
+    label = project.redact(target.describe())
     url, how = label if isinstance(target, HttpTarget) else None, "--target" if given else PROJECT_FILE
     told = discovery or Discovery(url=url, label=label, how=how)
     return Agent(name, target, told, fingerprint, given, searched=discovery is not None, sandbox=sandbox)
 
 
-async def _require_usable(rig: Rig, target: AnyTarget, sandbox: SandboxMode) -> None:
+async def _require_usable(project: Project, target: AnyTarget, sandbox: SandboxMode) -> None:
     if isinstance(target, ModelTarget):
         return  # its key may be one that only a lease brings
-    await rig.prepare(RunSpec.model_construct(suite="", cases=[], target=target, sandbox=sandbox))
+    await prepare_run(project, RunSpec.model_construct(suite="", cases=[], target=target, sandbox=sandbox))
     if not isinstance(target, HttpTarget) or target.start:
         return
     # The root and not the agent's own route, where even a GET may be a question.
-    values = Values({}, read_variables(target.templates(), rig.site.settings))
+    values = TemplateValues({}, read_variables(target.templates(), project.settings))
     root = to_url(values.fill_url(origin_of(target.url))).origin()
     try:
-        async with asyncio.timeout(_ANSWER_SECONDS), rig.site.http.request("GET", root):
+        async with asyncio.timeout(_ANSWER_SECONDS), project.http.request("GET", root):
             pass
     except (aiohttp.ClientError, TimeoutError) as error:
         if never_connected(error):

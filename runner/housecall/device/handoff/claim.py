@@ -13,18 +13,18 @@ from housecall.client.runs import run_path
 from housecall.client.server import Refused, Server
 from housecall.device.handoff.agent import Agent, find_again
 from housecall.device.handoff.session import HandoffSession, take_over
-from housecall.device.local.records import Handoff, Records, SessionRecord
-from housecall.engine.rig import open_site
+from housecall.device.local.records import Handoff, SessionRecord, SessionRecords
 from housecall.errors import UsageError
 from housecall.protocol.results.runs import RetryRequest, Run
 from housecall.protocol.wire.devices import Device
 from housecall.protocol.wire.frames import AGENT_EVAL_V1, ENGINE, EXEC_V1
 from housecall.protocol.wire.sessions import Claim
 from housecall.system.net.client import Http
+from housecall.system.project import open_project
 
 
 @dataclass(frozen=True)
-class Claimant:
+class SessionClaimer:
     """This device, as it offers one agent. `url` is the server's, or None for this home's own."""
 
     home: Path
@@ -71,7 +71,7 @@ class Claimant:
             discovery=agent.discovery,
             handoff=handoff,
         )
-        with Records(self.home).hold(record):
+        with SessionRecords(self.home).hold(record):
             own = server.using(claim.runner_token)
             yield HandoffSession(own, record, handoff, agent, self.home, self.env, record.run_ids)
 
@@ -85,14 +85,14 @@ def read_token(text: str) -> str:
     return token
 
 
-def own_or(url: str | None, home: Path) -> str | None:
+def remote_url(url: str | None, home: Path) -> str | None:
     """None if the address is that of this home's server, which may come back on another port."""
     access = local_server.advertised(home)
     return None if access and access.url == url else url
 
 
 @asynccontextmanager
-async def reach(url: str | None, home: Path, env: Mapping[str, str]) -> AsyncIterator[Server]:
+async def connect_anonymously(url: str | None, home: Path, env: Mapping[str, str]) -> AsyncIterator[Server]:
     """The server at this address, or else this home's own, with no credential at all."""
     async with Http(env) as http:
         if url:
@@ -108,9 +108,9 @@ async def reach(url: str | None, home: Path, env: Mapping[str, str]) -> AsyncIte
 async def resume(
     record: SessionRecord, handoff: Handoff, home: Path, env: Mapping[str, str]
 ) -> AsyncIterator[HandoffSession]:
-    with Records(home).hold(record):
+    with SessionRecords(home).hold(record):
         agent = await _same_agent(record, env)
-        async with reach(record.server, home, env) as server:
+        async with connect_anonymously(record.server, home, env) as server:
             own = server.using(handoff.runner_token)
             yield HandoffSession(own, record, handoff, agent, home, env, await take_over(own))
 
@@ -123,7 +123,9 @@ async def retry(
     allow_exec = bool(ended.handoff and ended.handoff.allow_exec)
     # Whether it is still installed is checked when the lease comes.
     engines = {} if run.engine == ENGINE else {AGENT_EVAL_V1: True}
-    claimant = Claimant(home, ended.project, env, ended.server, await _same_agent(ended, env), allow_exec, engines)
+    claimant = SessionClaimer(
+        home, ended.project, env, ended.server, await _same_agent(ended, env), allow_exec, engines
+    )
     if request:
         run = await server.post(run_path(run.id, "/retry"), request, Run, repeatable=False)
     claim = await server.post(f"/eval-sessions/{run.session_id}/resume", claimant.device(), Claim)
@@ -132,5 +134,5 @@ async def retry(
 
 
 async def _same_agent(record: SessionRecord, env: Mapping[str, str]) -> Agent:
-    async with open_site(record.project, env) as site:
-        return await find_again(site, record)
+    async with open_project(record.project, env) as project:
+        return await find_again(project, record)

@@ -14,26 +14,25 @@ from housecall.client.runs import PAGE_RESULTS
 from housecall.client.server import Refused, Server
 from housecall.device.daemon.admission import admit_foreign
 from housecall.device.daemon.policy import Forbidden, Policy, Unprepared
-from housecall.device.discovery.targeting import recogniser
+from housecall.device.discovery.targeting import protocol_detector
 from housecall.device.handoff.agent import Agent
-from housecall.device.lease.assignment import Assignment
-from housecall.device.lease.job import Executable, Observer
+from housecall.device.lease.job import Executable, Observer, RunFolders
 from housecall.device.lease.lease import Lease
-from housecall.device.lease.run_folders import Scratch
+from housecall.device.lease.leased_run import LeasedRun
 from housecall.device.lease.runner import Runner
-from housecall.device.local.records import Handoff, Records, SessionRecord
-from housecall.device.local.sessions import NotReady, take_leases, tidy_up
-from housecall.engine.environment import device_redactor
+from housecall.device.local.records import Handoff, SessionRecord, SessionRecords
+from housecall.device.local.sessions import NotReady, close_session, take_leases
 from housecall.errors import HousecallError
 from housecall.protocol.results.runs import Run, Status
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, Gate
 from housecall.protocol.wire.sessions import ClaimedRun, Reported, Unfinished
 from housecall.stats.gate import decide
 from housecall.stats.summary import summarize
+from housecall.system.project import device_redactor
 
 
 @dataclass(frozen=True)
-class Reports:
+class HandoffResults:
     """`server` has the runner's token."""
 
     server: Server
@@ -98,30 +97,33 @@ class HandoffSession:
 
     async def work(self, observer: Observer, draining: asyncio.Event) -> bool:
         """Whether every run has ended. If not, or if this raises, the session can be resumed."""
-        runner = Runner(self.server, self._scratch, device_redactor(self.env, self.record.project), observer, draining)
+        runner = Runner(self.server, self._folders, device_redactor(self.env, self.record.project), observer, draining)
 
         async def still_open(run_ids: Collection[str]) -> set[str]:
             # The server ends the stream when the last run has ended, however that came about.
-            return await take_over(self.server) if runner.deafness else set(run_ids)
+            return await take_over(self.server) if runner.stream_error else set(run_ids)
 
         if self.open_runs:
             admit = partial(self._admit, observer.say)
             self.open_runs = await take_leases(runner, self.open_runs, admit, still_open, draining)
         if not self.open_runs:
-            tidy_up(self.home, self._scratch, self.record)
+            close_session(self.home, self._folders, self.record)
         return not self.open_runs
 
     async def runs(self) -> list[Run]:
-        reports, known = Reports(self.server, self.handoff), (self.record.id, self._label, self.record.started_at)
+        reports, known = (
+            HandoffResults(self.server, self.handoff),
+            (self.record.id, self._label, self.record.started_at),
+        )
         return [await reports.run(run, *known, ended=run.id not in self.open_runs) for run in self.handoff.runs]
 
     def pages(self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None) -> AsyncIterator[list[Any]]:
-        return Reports(self.server, self.handoff).pages(run_id, limit, outcome)
+        return HandoffResults(self.server, self.handoff).pages(run_id, limit, outcome)
 
     @property
-    def _scratch(self) -> Scratch:
+    def _folders(self) -> RunFolders:
         # Apart from local runs, so that an id from a server can never name the folder of one.
-        return Scratch(self.home, "handoff")
+        return RunFolders(self.home, "handoff")
 
     @property
     def _label(self) -> str:
@@ -132,7 +134,7 @@ class HandoffSession:
         if lease.job.id not in self.record.runs:
             raise Forbidden("This runner executes only the runs that its token named.")
         self.handoff.leases[lease.job.id] = lease.job.lease_token
-        Records(self.home).save(self.record)
+        SessionRecords(self.home).save(self.record)
         # "default" would tell a reader nothing, so such an agent goes by its label, unless the run asks for that name.
         asked = lease.job.spec.get("target")
         by_name = self.agent.name != DEFAULT_RUN_NAME or (isinstance(asked, dict) and asked.get("name"))
@@ -140,14 +142,14 @@ class HandoffSession:
         policy = Policy(offered, self.handoff.allow_exec, sandbox=self.agent.sandbox)
         async with AsyncExitStack() as stack:
             try:
-                admitted = admit_foreign(lease, policy=policy, project=self.record.project, env=self.env)
+                admitted = admit_foreign(lease, policy=policy, folder=self.record.project, env=self.env)
                 work = await stack.enter_async_context(admitted)
             except Unprepared as error:
                 # The token is spent, so a key that is missing must not cost its runs too.
                 raise (HousecallError if self._has_worked else NotReady)(str(error)) from None
             self._has_worked = True
-            if isinstance(work, Assignment) and work.spec.target == self.agent.target:
-                work = replace(work, recognise=recogniser(self.agent.given, work.rig.site, say))
+            if isinstance(work, LeasedRun) and work.spec.target == self.agent.target:
+                work = replace(work, recognise=protocol_detector(self.agent.given, work.project, say))
             yield work
 
 

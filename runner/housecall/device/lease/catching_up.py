@@ -6,11 +6,10 @@ from collections.abc import AsyncIterator
 from housecall.device.lease.job import Job
 from housecall.device.lease.lease import Lease
 from housecall.engine.artifacts import Artifacts
-from housecall.engine.budget import Spending
-from housecall.engine.journal import JOURNAL, Journal, Key
-from housecall.engine.recovery import take_from_journal, take_from_server
-from housecall.engine.tally import Tally
-from housecall.engine.trials import Earlier
+from housecall.engine.budget import BudgetLedger
+from housecall.engine.journal import JOURNAL, Journal, Key, take_from_journal, take_from_server
+from housecall.engine.progress import ResultMonitor
+from housecall.engine.trials import StoredTrials
 from housecall.protocol.results.runs import Page
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.wire.callbacks import PlanReply, StoredKind
@@ -20,22 +19,22 @@ _IDENTITY = "identity"
 
 
 async def catch_up(
-    lease: Lease, plan: PlanReply, artifacts: Artifacts, spending: Spending | None, tally: Tally
-) -> Earlier:
+    lease: Lease, plan: PlanReply, artifacts: Artifacts, ledger: BudgetLedger | None, monitor: ResultMonitor
+) -> StoredTrials:
     """The artifacts are of the whole run, so they need the results of earlier attempts too."""
     tries: set[Key] = set()
     async for results in _stored(lease, "results", bool(plan.stored)):
         for result in results:
             artifacts.add(result)
-            tally.add(result)
+            monitor.add(result)
         artifacts.write()
-        if spending:
-            spending.count_stored(results)
+        if ledger:
+            ledger.count_stored(results)
     async for results in _stored(lease, "confirmations", bool(plan.stored) and plan.confirms):
         tries |= {result.key for result in results}
-        if spending:
-            spending.count_stored(results)
-    return Earlier(set(plan.stored), set(plan.started) - set(plan.stored), tries)
+        if ledger:
+            ledger.count_stored(results)
+    return StoredTrials(set(plan.stored), set(plan.started) - set(plan.stored), tries)
 
 
 async def gather_answers(job: Job, plan: PlanReply, journal: Journal, identity: str) -> None:

@@ -4,9 +4,9 @@ import asyncio
 
 from housecall.device.lease.job import Job, Unfinished
 from housecall.device.lease.recorder import LeaseRecorder
+from housecall.engine.context import RunContext
 from housecall.engine.journal import Journal
-from housecall.engine.setting import Setting
-from housecall.engine.trials import Trials
+from housecall.engine.trials import TrialLoop
 from housecall.errors import UsageError
 from housecall.protocol.suite.targets import WithheldTarget
 from housecall.protocol.wire.callbacks import ConfirmReply
@@ -18,17 +18,17 @@ _NO_TIME = 'The deadline left no time for it. Raise "deadline", or pass --deadli
 
 
 async def confirm_regressions(
-    job: Job, setting: Setting, trials: Trials, recorder: LeaseRecorder, journal: Journal
+    job: Job, context: RunContext, trials: TrialLoop, recorder: LeaseRecorder, journal: Journal
 ) -> str | None:
     """Say why some regression stays unconfirmed, if the server wanted more tries than could be made."""
-    reserve = min(max(setting.spec.deadline * _SHARE_TO_FINISH, _LEAST_TO_FINISH), _MOST_TO_FINISH)
+    reserve = min(max(context.spec.deadline * _SHARE_TO_FINISH, _LEAST_TO_FINISH), _MOST_TO_FINISH)
     has_told = False
     while True:
         await recorder.flush()
         wanted = await job.lease.call("confirm", ConfirmReply)
         if not wanted.tries:
             return None
-        if obstacle := _obstacle(setting) or trials.failure:
+        if obstacle := _obstacle(context) or trials.failure:
             return obstacle
         if journal.failure or job.draining.is_set():
             raise journal.failure or Unfinished
@@ -47,10 +47,10 @@ async def confirm_regressions(
             trials.failure = str(error)
 
 
-def _obstacle(setting: Setting) -> str | None:
-    if setting.spec.side_effects:
+def _obstacle(context: RunContext) -> str | None:
+    if context.spec.side_effects:
         return "The suite has side_effects."
-    if isinstance(setting.spec.target, WithheldTarget):
+    if isinstance(context.spec.target, WithheldTarget):
         return "A rescore never calls the agent."
-    budget = setting.rig.site.models.budget
+    budget = context.project.models.budget
     return budget.stopped if budget else None

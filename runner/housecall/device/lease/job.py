@@ -1,14 +1,22 @@
-"""What the work of one attempt is given, and what it tells the person who started it."""
+"""One attempt at a leased run: what the work is given, whom it reports to, and the folders that it uses."""
 
 import asyncio
-from collections.abc import Callable
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Container
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from filelock import FileLock
+
 from housecall.device.lease.lease import Lease
+from housecall.engine.journal import INPUTS, TRIALS, remove_unanswered
+from housecall.errors import UsageError
 from housecall.protocol.wire.callbacks import Progress
 from housecall.stats.summary import State
+from housecall.system.files import private_folder, remove_tree
 
 
 class Observer(Protocol):
@@ -51,3 +59,75 @@ class Executable(Protocol):
 
         Raises Unfinished when `job.draining` cut it short. It is cancelled when the lease is lost.
         """
+
+
+# What a run left behind that did not end well here. Long enough to notice, and to go and look.
+KEEP_SECONDS = 30 * 24 * 3600
+
+# For another process to finish sweeping a run's folder.
+_SWEEP_SECONDS = 60
+
+_RUN_ID = re.compile(r"[\w-]{1,100}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class RunFolders:
+    """A daemon's is its device's own, so that an id from a server can never name a local run's folder."""
+
+    home: Path
+    daemon: str | None = None
+
+    @property
+    def _root(self) -> Path:
+        return self.home / "runners" / f"{self.daemon}.runs" if self.daemon else self.home / "runs"
+
+    def folder(self, run_id: str) -> Path:
+        if not _RUN_ID.fullmatch(run_id):
+            raise UsageError("The run's id is not a plain name, so it was refused.")
+        return self._root / run_id
+
+    def log(self, run_id: str) -> Path:
+        """Outside the run's folder, which goes when the run is stored."""
+        return private_folder(self.home / "logs") / f"{self.folder(run_id).name}.log"
+
+    @asynccontextmanager
+    async def occupy(self, run_id: str) -> AsyncIterator[Path]:
+        """The run's folder, for one attempt. However that ends, only the trials that have an answer stay."""
+        folder = private_folder(self.folder(run_id))
+        lock = _lock(folder)
+        await asyncio.to_thread(self._sweep)
+        await asyncio.to_thread(lock.acquire, _SWEEP_SECONDS)
+        try:
+            yield folder
+        finally:
+            # On the loop, where a second interrupt cannot cut it short.
+            _clear(folder)
+            lock.release()
+
+    def _sweep(self) -> None:
+        """After attempts whose process was killed. The kernel dropped their locks."""
+        for folder in {path.parent for name in (TRIALS, INPUTS) for path in self._root.glob(f"*/{name}")}:
+            with suppress(OSError), _lock(folder).acquire(timeout=0):
+                _clear(folder)
+
+    def prune(self, keep: Container[str]) -> None:
+        self._sweep()
+        for folder in (self._root, self.home / "logs"):
+            prune_old(folder, keep)
+
+
+def _lock(folder: Path) -> FileLock:
+    return FileLock(folder / "attempt.lock", thread_local=False)
+
+
+def _clear(folder: Path) -> None:
+    remove_unanswered(folder / TRIALS)
+    with suppress(OSError):
+        remove_tree(folder / INPUTS)
+
+
+def prune_old(folder: Path, keep: Container[str] = ()) -> None:
+    for path in folder.glob("*"):
+        with suppress(OSError):
+            if path.stem not in keep and path.lstat().st_mtime < time.time() - KEEP_SECONDS:
+                remove_tree(path)

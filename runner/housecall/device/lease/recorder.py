@@ -14,7 +14,7 @@ from housecall.device.lease.job import Observer
 from housecall.device.lease.lease import Lease, Undelivered
 from housecall.engine.artifacts import Artifacts
 from housecall.engine.journal import CHECKPOINTS, Key, workspace_of
-from housecall.engine.privacy import MAX_RESULT_BYTES, Encoded, shorten, why_not_passed
+from housecall.engine.privacy import MAX_RESULT_BYTES, EncodedResult, shorten, why_not_passed
 from housecall.protocol.limits import MIB
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import clip, dump_json
@@ -59,7 +59,7 @@ class Outbox:
         self._urgent = asyncio.Event()
         self._shrunk = asyncio.Event()
 
-    def put(self, encoded: Encoded, *, is_final: bool = True) -> None:
+    def put(self, encoded: EncodedResult, *, is_final: bool = True) -> None:
         """One that is not final is an answer that is being graded. It is dropped if a later one comes in time."""
         result, json = encoded
         weight = len(json) + (sum(file.size for file in result.files) // _FILE_DISCOUNT if result.files else 0)
@@ -202,7 +202,7 @@ class LeaseRecorder:
     async def announce(self, key: Key) -> None:
         await self._lease.send("started", self._lease.body(case_id=key[0], repeat=key[1]))
 
-    def record(self, encoded: Encoded) -> None:
+    def record(self, encoded: EncodedResult) -> None:
         self._outbox.put(encoded)
         result = encoded.result
         if result.has_ungraded_answers:
@@ -210,10 +210,10 @@ class LeaseRecorder:
         self._artifacts.add(result)
         self._observer.finished(self._ids.get(result.case_id, result.case_id), state_of(result))
 
-    def record_try(self, encoded: Encoded) -> None:
+    def record_try(self, encoded: EncodedResult) -> None:
         self._outbox.put(encoded)
 
-    def record_answer(self, encoded: Encoded) -> None:
+    def record_answer(self, encoded: EncodedResult) -> None:
         self._outbox.put(encoded, is_final=False)
 
     async def flush(self) -> None:

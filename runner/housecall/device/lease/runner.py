@@ -6,9 +6,8 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from typing import Self
 
 from housecall.client.server import Server
-from housecall.device.lease.job import Executable, Job, Observer, Unfinished
+from housecall.device.lease.job import Executable, Job, Observer, RunFolders, Unfinished
 from housecall.device.lease.lease import Lease, LeaseLost, Undelivered, beat
-from housecall.device.lease.run_folders import Scratch
 from housecall.device.lease.stream import Stream
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.wire.callbacks import Progress
@@ -23,10 +22,10 @@ Admit = Callable[[Lease], AbstractAsyncContextManager[Executable]]
 
 class Attempt:
     def __init__(
-        self, lease: Lease, scratch: Scratch, redact: Redactor, observer: Observer, draining: asyncio.Event
+        self, lease: Lease, folders: RunFolders, redact: Redactor, observer: Observer, draining: asyncio.Event
     ) -> None:
         self._lease = lease
-        self._scratch = scratch
+        self._folders = folders
         self._redact = redact
         self._observer = observer
         self._draining = draining
@@ -45,7 +44,7 @@ class Attempt:
                 # Outside the race above, because once the run is complete a heartbeat is refused too.
                 await lease.complete(failure)
         except OSError as error:
-            raise Undelivered(f"Cannot write to {self._scratch.home}: {error.strerror or error}.") from None
+            raise Undelivered(f"Cannot write to {self._folders.home}: {error.strerror or error}.") from None
         finally:
             self._observer.ended()
         if self._job and not self._job.holds_paid_work:
@@ -58,13 +57,13 @@ class Attempt:
         run_id = self._lease.job.id
         async with AsyncExitStack() as stack:
             try:
-                self._scratch.folder(run_id)
+                self._folders.folder(run_id)
                 work = await stack.enter_async_context(admit(self._lease))
             except UsageError as refusal:
                 return self._redact(f"The runner refused the run. {refusal}")
             await self._observer.admitted(self._lease, self._draining)
-            log = self._scratch.log(run_id)
-            folder = await stack.enter_async_context(self._scratch.occupy(run_id))
+            log = self._folders.log(run_id)
+            folder = await stack.enter_async_context(self._folders.occupy(run_id))
             self._job = Job(self._lease, folder, log, self._observer, self._draining)
             return await work.execute(self._job)
 
@@ -72,9 +71,11 @@ class Attempt:
 class Runner:
     """Listens for the length of an `async with`, and on leaving hands back whatever it still holds."""
 
-    def __init__(self, server: Server, scratch: Scratch, redact: Redactor, observer: Observer, draining: asyncio.Event):
+    def __init__(
+        self, server: Server, folders: RunFolders, redact: Redactor, observer: Observer, draining: asyncio.Event
+    ):
         self._server = server
-        self._scratch = scratch
+        self._folders = folders
         self._redact = redact
         self._observer = observer
         self._draining = draining
@@ -95,7 +96,7 @@ class Runner:
         await asyncio.gather(*(lease.release(reason, outdated=self.is_outdated) for lease in self._leases.values()))
 
     @property
-    def deafness(self) -> BaseException | None:
+    def stream_error(self) -> BaseException | None:
         """Why no more jobs will come: as a rule, the server refuses our token."""
         return self._listening.exception() if self._listening.done() else None
 
@@ -120,7 +121,7 @@ class Runner:
     async def work(self, lease: Lease, admit: Admit) -> bool:
         """Whether the run was brought to an end. Raises Undelivered, still holding the lease."""
         try:
-            await Attempt(lease, self._scratch, self._redact, self._observer, self._draining).run(admit)
+            await Attempt(lease, self._folders, self._redact, self._observer, self._draining).run(admit)
         except Unfinished:
             return False
         except LeaseLost as lost:

@@ -12,9 +12,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import Field
 
-from housecall.device.lease.assignment import Assignment
-from housecall.device.lease.run_folders import prune_old
+from housecall.device.lease.job import prune_old
+from housecall.device.lease.leased_run import LeasedRun
 from housecall.device.local.stored_answers import Rescoring
+from housecall.engine.rig import address_of
 from housecall.errors import UsageError
 from housecall.protocol.base import WireModel
 from housecall.protocol.results.runs import Run
@@ -64,16 +65,16 @@ class SessionRecord(WireModel):
         return self.model_copy(update=changes)
 
 
-def fingerprint(work: Sequence[Assignment], *, for_retry: bool = False) -> str:
+def fingerprint(work: Sequence[LeasedRun], *, for_retry: bool = False) -> str:
     """Changes with anything that would change what the runs do. A retry may have other limits."""
     digest, limits = hashlib.sha256(), {"deadline", "max_cost", "concurrency"} if for_retry else None
     for each in work:
         digest.update(each.spec.model_dump_json(exclude_unset=True, exclude=limits).encode())
-        digest.update(dump_json(each.rig.address_of(each.spec.target)))
+        digest.update(dump_json(address_of(each.project, each.spec.target)))
     return digest.hexdigest()
 
 
-class Records:
+class SessionRecords:
     def __init__(self, home: Path) -> None:
         self._folder = private_folder(home / "sessions")
         self._ended = home / "ended-sessions"

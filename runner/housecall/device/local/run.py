@@ -14,17 +14,16 @@ from housecall.client.identity import describe_device
 from housecall.client.runs import PAGE_RESULTS, get_run, result_pages, run_path, unfinished_runs
 from housecall.client.server import Refused, Server
 from housecall.device.discovery.candidates import Ask
-from housecall.device.discovery.targeting import Targeted, recogniser, with_targets
-from housecall.device.lease.assignment import Assignment
-from housecall.device.lease.job import Observer
-from housecall.device.lease.run_folders import Scratch
+from housecall.device.discovery.targeting import TargetedSuites, protocol_detector, with_targets
+from housecall.device.lease.job import Observer, RunFolders
+from housecall.device.lease.leased_run import LeasedRun
 from housecall.device.lease.runner import Runner
-from housecall.device.local.records import Records, SessionRecord, fingerprint
-from housecall.device.local.sessions import expect_saved_keys, submit, tidy_up, work_through
+from housecall.device.local.records import SessionRecord, SessionRecords, fingerprint
+from housecall.device.local.sessions import close_session, expect_saved_keys, submit, work_through
 from housecall.device.local.stored_answers import Rescoring
-from housecall.device.submission import as_request, fit_to_leave, read_source
+from housecall.device.submission import as_request, read_source, with_opaque_baseline
 from housecall.engine.privacy import with_own_ids
-from housecall.engine.rig import Rig, Site, open_rig, open_site
+from housecall.engine.rig import prepare_run
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import RetryRequest, Run
@@ -33,10 +32,11 @@ from housecall.protocol.wire.sessions import Claim
 from housecall.suites.load import LoadedSuite, Overrides
 from housecall.suites.readers import load_suites, with_tools
 from housecall.system.processes.python.in_process import InProcessFunctions
+from housecall.system.project import Project, open_project
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     """What to run, and in which project. Without `ask`, nobody is there to choose between agents.
 
     With `resumes`, an unfinished session that does the same is taken over, if there is one.
@@ -61,18 +61,18 @@ class LocalSession:
     server: Server
     record: SessionRecord
     _home: Path
-    _site: Site
+    _project: Project
     _claim: Claim | None
-    _work: Mapping[str, Assignment]
+    _work: Mapping[str, LeasedRun]
 
     async def work(self, observer: Observer, draining: asyncio.Event) -> bool:
         """Whether every run has ended. If not, or if this raises, the session can be resumed."""
         if self._claim:
             server = self.server.using(self._claim.runner_token)
-            runner = Runner(server, Scratch(self._home), self._site.redact, observer, draining)
+            runner = Runner(server, RunFolders(self._home), self._project.redact, observer, draining)
             if await work_through(self.server, runner, self._work, draining):
                 return False
-        tidy_up(self._home, Scratch(self._home), self.record)
+        close_session(self._home, RunFolders(self._home), self.record)
         return True
 
     async def runs(self) -> list[Run]:
@@ -91,42 +91,44 @@ class LocalSession:
 
 @asynccontextmanager
 async def start(
-    order: Order, home: Path, env: Mapping[str, str], observer: Observer, server: Server | None = None
+    wanted: RunRequest, home: Path, env: Mapping[str, str], observer: Observer, server: Server | None = None
 ) -> AsyncIterator[LocalSession]:
     async with AsyncExitStack() as stack:
         connected = already(server) if server else connecting(stack, home, env)
         keeper = None if not server and has_no_server_yet(home, env) else connected
-        site, work, targeted = await _prepare(stack, order, env, observer, keeper)
+        project, work, targeted = await _prepare(stack, wanted, env, observer, keeper)
         server = await connected()
-        if order.resumes and (record := Records(home).like(order.project, named_server(home, env), fingerprint(work))):
-            stack.enter_context(Records(home).hold(record))
-            yield await _take_over(server, record, home, site, work)
+        if wanted.resumes and (
+            record := SessionRecords(home).like(wanted.project, named_server(home, env), fingerprint(work))
+        ):
+            stack.enter_context(SessionRecords(home).hold(record))
+            yield await _take_over(server, record, home, project, work)
             return
         specs = [assignment.spec for assignment in work]
         claim = await submit(
             server,
             specs,
-            _device(home, order.project, targeted.discovery),
-            site.redact,
-            await as_request(fit_to_leave(order.terms, specs), order.project),
+            _device(home, wanted.project, targeted.discovery),
+            project.redact,
+            await as_request(with_opaque_baseline(wanted.terms, specs), wanted.project),
         )
         record = SessionRecord(
             id=claim.session_id,
             server=named_server(home, env),
-            project=order.project,
-            suites=[path.absolute() for path in order.suites],
-            overrides=asdict(order.overrides),
+            project=wanted.project,
+            suites=[path.absolute() for path in wanted.suites],
+            overrides=asdict(wanted.overrides),
             fingerprint=fingerprint(work),
             fingerprint_for_retry=fingerprint(work, for_retry=True),
             runs={run.id: index for index, run in enumerate(claim.runs)},
             started_at=datetime.now(UTC),
             found_target=targeted.found.as_written() if targeted.found else None,
             discovery=targeted.discovery,
-            rescoring=order.rescoring,
-            from_code=not order.suites,
+            rescoring=wanted.rescoring,
+            from_code=not wanted.suites,
         )
-        stack.enter_context(Records(home).hold(record))
-        yield LocalSession(server, record, home, site, claim, dict(zip(record.run_ids, work, strict=True)))
+        stack.enter_context(SessionRecords(home).hold(record))
+        yield LocalSession(server, record, home, project, claim, dict(zip(record.run_ids, work, strict=True)))
 
 
 @asynccontextmanager
@@ -135,10 +137,10 @@ async def resume(
 ) -> AsyncIterator[LocalSession]:
     """Everything that runs is read again from this device, as the record describes it."""
     async with AsyncExitStack() as stack:
-        stack.enter_context(Records(home).hold(record))
+        stack.enter_context(SessionRecords(home).hold(record))
         connected = connecting(stack, home, env)
-        site, work = await _prepare_again(stack, record, home, env, observer, connected)
-        yield await _take_over(await connected(), record, home, site, work)
+        project, work = await _prepare_again(stack, record, home, env, observer, connected)
+        yield await _take_over(await connected(), record, home, project, work)
 
 
 @asynccontextmanager
@@ -147,21 +149,21 @@ async def retry(
 ) -> AsyncIterator[LocalSession]:
     """Retry an ended local run; or, without a request, execute a retry of one that somebody else has queued."""
     ended_id = run.id if request else run.parent_run_id or ""
-    ended = Records(home).of_run(ended_id)
+    ended = SessionRecords(home).of_run(ended_id)
     if ended is None:
         raise UsageError(
             f"Run {ended_id} was a local run on {run.device or 'another device'}, and its suite stays there. "
             "Retry it on that machine within 30 days, or run the suite again."
         )
     async with AsyncExitStack() as stack:
-        site, work = await _prepare_again(stack, ended, home, env, observer, already(server), for_retry=True)
+        project, work = await _prepare_again(stack, ended, home, env, observer, already(server), for_retry=True)
         if request:
             deadline = request.deadline or work[ended.runs[ended_id]].spec.deadline
             request = request.model_copy(update={"deadline": deadline})
             run = await server.post(run_path(run.id, "/retry"), request, Run, repeatable=False)
         record = ended.of_retry(run, ended_id).model_copy(update={"fingerprint": fingerprint(work)})
-        stack.enter_context(Records(home).hold(record))
-        yield await _take_over(server, record, home, site, work)
+        stack.enter_context(SessionRecords(home).hold(record))
+        yield await _take_over(server, record, home, project, work)
 
 
 async def _prepare_again(
@@ -173,7 +175,7 @@ async def _prepare_again(
     connected: Connecting,
     *,
     for_retry: bool = False,
-) -> tuple[Site, list[Assignment]]:
+) -> tuple[Project, list[LeasedRun]]:
     if record.from_code:
         raise UsageError(
             "That run was started by housecall.evaluate, which alone has its suite and functions. "
@@ -183,15 +185,15 @@ async def _prepare_again(
         advice = f"Set HOUSECALL_URL to {record.server}" if record.server else "Unset HOUSECALL_URL, or log out"
         raise UsageError(f"That run was started on {record.server or 'the local server'}. {advice}, and try again.")
     settings = {key: tuple(value) if isinstance(value, list) else value for key, value in record.overrides.items()}
-    order = Order(record.project, record.suites, Overrides(**settings), rescoring=record.rescoring)  # type: ignore[arg-type]
-    site, work, _ = await _prepare(stack, order, env, observer, connected, record)
+    wanted = RunRequest(record.project, record.suites, Overrides(**settings), rescoring=record.rescoring)  # type: ignore[arg-type]
+    project, work, _ = await _prepare(stack, wanted, env, observer, connected, record)
     only_limits_differ = for_retry and fingerprint(work, for_retry=True) == record.fingerprint_for_retry
     if not only_limits_differ and fingerprint(work) != record.fingerprint:
         raise UsageError(
             f"{', '.join(map(str, record.suites))}, or its target, has changed since the run began, so the results "
             "would not belong together. Undo the change to go on, or start a new run."
         )
-    return site, work
+    return project, work
 
 
 def _device(home: Path, project: Path, discovery: Discovery | None) -> Device:
@@ -199,7 +201,7 @@ def _device(home: Path, project: Path, discovery: Discovery | None) -> Device:
 
 
 async def _take_over(
-    server: Server, record: SessionRecord, home: Path, site: Site, work: Sequence[Assignment]
+    server: Server, record: SessionRecord, home: Path, project: Project, work: Sequence[LeasedRun]
 ) -> LocalSession:
     device = _device(home, record.project, record.discovery)
     try:
@@ -208,48 +210,48 @@ async def _take_over(
         if refusal.status != 409 or await unfinished_runs(server, record.run_ids):
             raise
         # Every run has ended, so only the report is left to give.
-        return LocalSession(server, record, home, site, None, {})
+        return LocalSession(server, record, home, project, None, {})
     source = await read_source(record.project, os.environ)
     unfinished = {
         run.id: replace(work[record.runs[run.id]], source=source) for run in claim.runs if run.id in record.runs
     }
-    return LocalSession(server, record, home, site, claim, unfinished)
+    return LocalSession(server, record, home, project, claim, unfinished)
 
 
 async def _prepare(
     stack: AsyncExitStack,
-    order: Order,
+    wanted: RunRequest,
     env: Mapping[str, str],
     observer: Observer,
     connected: Connecting | None,
     resumed: SessionRecord | None = None,
-) -> tuple[Site, list[Assignment], Targeted]:
+) -> tuple[Project, list[LeasedRun], TargetedSuites]:
     """Load every suite and check what it needs, so that a mistake in the last one costs nothing."""
-    suites = list(order.loaded) or load_suites(order.suites, order.overrides, order.project)
-    if order.rescoring:
-        suites = [order.rescoring.suite_from(suites)]
-    site = await stack.enter_async_context(open_site(order.project, env))
+    suites = list(wanted.loaded) or load_suites(wanted.suites, wanted.overrides, wanted.project)
+    if wanted.rescoring:
+        suites = [wanted.rescoring.suite_from(suites)]
+    project = await stack.enter_async_context(open_project(wanted.project, env))
     named = {model for suite in suites for spec in suite.runs for model in spec.models()}
-    await expect_saved_keys(site, list(named), connected, observer.say)
-    targeted = await with_targets(suites, site, observer.say, order.ask, resumed, order.overrides.target)
+    await expect_saved_keys(project, list(named), connected, observer.say)
+    targeted = await with_targets(suites, project, observer.say, wanted.ask, resumed, wanted.overrides.target)
     # A target in housecall.yaml may be a model too.
     since = {model for suite in targeted.suites for spec in suite.runs for model in spec.models()} - named
-    await expect_saved_keys(site, list(since), connected, observer.say)
-    rigs: dict[Path, Rig] = {}
-    work, recognise = [], recogniser(order.overrides.target, site, observer.say)
-    for suite in with_tools(targeted.suites, order.overrides):
-        warnings = [*suite.warnings, *order.warnings]
+    await expect_saved_keys(project, list(since), connected, observer.say)
+    by_folder: dict[Path, Project] = {}
+    work, recognise = [], protocol_detector(wanted.overrides.target, project, observer.say)
+    for suite in with_tools(targeted.suites, wanted.overrides):
+        warnings = [*suite.warnings, *wanted.warnings]
         for warning in warnings:
             observer.say(f"Warning: {warning}")
-        if suite.folder not in rigs:
-            rigs[suite.folder] = await stack.enter_async_context(open_rig(site, suite.folder, order.functions))
+        if suite.folder not in by_folder:
+            by_folder[suite.folder] = await stack.enter_async_context(project.for_suite(suite.folder, wanted.functions))
         for spec in suite.runs:
-            if spec.cache and order.functions:
+            if spec.cache and wanted.functions:
                 observer.say("Warning: the cache is not used, since it cannot tell when a function has changed.")
                 spec = spec.model_copy(update={"cache": False})
             try:
-                await rigs[suite.folder].prepare(spec)
+                await prepare_run(by_folder[suite.folder], spec)
             except HousecallError as error:
-                raise UsageError(site.redact(str(error))) from None
-            work.append(replace(Assignment.local(spec, rigs[suite.folder]), notes=warnings, recognise=recognise))
-    return site, work, targeted
+                raise UsageError(project.redact(str(error))) from None
+            work.append(replace(LeasedRun.local(spec, by_folder[suite.folder]), notes=warnings, recognise=recognise))
+    return project, work, targeted

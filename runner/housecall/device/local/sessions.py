@@ -11,13 +11,12 @@ from typing import Any
 from housecall.client.connect import Connecting
 from housecall.client.runs import store_cases, unfinished_runs
 from housecall.client.server import PATIENCE_SECONDS, Server, Unavailable
-from housecall.device.lease.assignment import Assignment
+from housecall.device.lease.job import RunFolders
 from housecall.device.lease.lease import Lease
-from housecall.device.lease.run_folders import Scratch
+from housecall.device.lease.leased_run import LeasedRun
 from housecall.device.lease.runner import Admit, Runner
-from housecall.device.local.records import Records, SessionRecord
-from housecall.device.outline import outline_cases, outline_config
-from housecall.engine.rig import Site
+from housecall.device.local.records import SessionRecord, SessionRecords
+from housecall.device.submission import outline_cases, outline_config
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.suite.models import Model
 from housecall.protocol.suite.spec import RunSpec
@@ -26,6 +25,7 @@ from housecall.protocol.wire.devices import Device
 from housecall.protocol.wire.frames import EvalJob
 from housecall.protocol.wire.providers import SavedKeys, key_variable, providers_of
 from housecall.protocol.wire.sessions import Claim, MintedSession
+from housecall.system.project import Project
 from housecall.system.redaction import Redactor
 from housecall.wording.runs import duration
 
@@ -38,35 +38,35 @@ _NOT_NAMED = (
 
 
 async def expect_saved_keys(
-    site: Site, models: Sequence[Model], server: Connecting | None, say: Callable[[str], None]
+    project: Project, models: Sequence[Model], server: Connecting | None, say: Callable[[str], None]
 ) -> None:
     """Let the checks that follow pass for keys that the team has. The server is asked only if they would fail."""
-    lacking = {variable for variable in _variables(models) if not site.settings.get(variable, "").strip()}
+    lacking = {variable for variable in _variables(models) if not project.settings.get(variable, "").strip()}
     if not lacking or server is None:
         return
     with suppress(UsageError):
-        await asyncio.to_thread(site.models.require, models)
+        await asyncio.to_thread(project.models.require, models)
         return
     try:
         saved = (await (await server()).get("/model-keys", SavedKeys)).keys
     except HousecallError as error:
-        say(site.redact(f"Cannot look for a key that the team has saved. {error}"))
+        say(project.redact(f"Cannot look for a key that the team has saved. {error}"))
         return
     for key in saved:
         if key.problem and key.variable in lacking:
             say(key.problem)
-    site.models.supply({key.variable: _STAND_IN for key in saved if not key.problem})
+    project.models.supply({key.variable: _STAND_IN for key in saved if not key.problem})
 
 
-async def use_leased_keys(site: Site, models: Sequence[Model], job: EvalJob) -> None:
+async def use_leased_keys(project: Project, models: Sequence[Model], job: EvalJob) -> None:
     """Only those of this run's own providers. If one has gone since the check, the run waits to be resumed."""
     keys = {variable: job.env[variable] for variable in _variables(models) if variable in job.env}
-    site.redact.add(*keys.values())
-    site.models.supply(keys)
+    project.redact.add(*keys.values())
+    project.models.supply(keys)
     try:
-        await asyncio.to_thread(site.models.require, models)
+        await asyncio.to_thread(project.models.require, models)
     except UsageError as error:
-        raise HousecallError(site.redact(with_key_problems(error, job))) from None
+        raise HousecallError(project.redact(with_key_problems(error, job))) from None
 
 
 def with_key_problems(error: UsageError, job: EvalJob, offered: AnyTarget | None = None) -> str:
@@ -109,16 +109,16 @@ async def submit(
 
 
 async def work_through(
-    server: Server, runner: Runner, work: Mapping[str, Assignment], draining: asyncio.Event
+    server: Server, runner: Runner, work: Mapping[str, LeasedRun], draining: asyncio.Event
 ) -> set[str]:
     """Until every run in `work`, which is by run id, has ended or the runner is drained. Returns those left."""
 
     @asynccontextmanager
-    async def own_copy(lease: Lease) -> AsyncIterator[Assignment]:
+    async def own_copy(lease: Lease) -> AsyncIterator[LeasedRun]:
         if lease.job.id not in work:
             raise UsageError("This runner executes only the runs that it submitted itself.")
         own = work[lease.job.id]
-        await use_leased_keys(own.rig.site, own.spec.models(), lease.job)
+        await use_leased_keys(own.project, own.spec.models(), lease.job)
         yield own
 
     return await take_leases(runner, work, own_copy, partial(unfinished_runs, server), draining)
@@ -140,18 +140,18 @@ async def take_leases(
                     open_runs.discard(lease.job.id)
                     continue
             # Read first: the token is rightly refused once the last run has ended.
-            deafness = runner.deafness
+            stream_error = runner.stream_error
             with suppress(Unavailable):
                 open_runs = await still_open(open_runs)
             if open_runs and time.monotonic() - idle_since > PATIENCE_SECONDS:
                 raise HousecallError(f"No lease came from the server in {duration(PATIENCE_SECONDS)}. See its log.")
-            if open_runs and deafness:
-                raise deafness
+            if open_runs and stream_error:
+                raise stream_error
     return open_runs
 
 
-def tidy_up(home: Path, scratch: Scratch, record: SessionRecord) -> None:
+def close_session(home: Path, folders: RunFolders, record: SessionRecord) -> None:
     """Once every run of the session has ended."""
-    records = Records(home)
+    records = SessionRecords(home)
     records.close(record)
-    scratch.prune(keep=records.unfinished_runs())
+    folders.prune(keep=records.unfinished_runs())

@@ -10,10 +10,9 @@ from typing import Any, Literal
 from housecall.client.runs import result_pages
 from housecall.client.server import Server
 from housecall.device.lease.files import restore_generated
-from housecall.engine.conversation.turns import Breakdown, Conversed
+from housecall.engine.conversation.turns import ConversationFailure, ConversationResult
 from housecall.engine.grading import AFTER_A_FAILED_TURN
-from housecall.engine.journal import Journal, workspace_of
-from housecall.engine.recovery import ALTERED, is_altered
+from housecall.engine.journal import ALTERED, Journal, is_altered, workspace_of
 from housecall.errors import UsageError
 from housecall.protocol.base import WireModel
 from housecall.protocol.results.runs import Run
@@ -116,12 +115,13 @@ def _has_stopped(result: TrialResult) -> bool:
     return any(check.reason == AFTER_A_FAILED_TURN for check in result.checks)
 
 
-def _as_conversed(result: TrialResult) -> Conversed:
+def _as_conversed(result: TrialResult) -> ConversationResult:
     # What the answers cost belongs to the run that paid for them.
     transcript = [turn.model_copy(update={"usage": None} | _apart(turn)) for turn in result.transcript]
     if _is_answered(result) and is_altered(result):
-        return Conversed(
-            transcript=transcript, breakdown=Breakdown(outcome="unscored", message=ALTERED, input=result.input)
+        return ConversationResult(
+            transcript=transcript,
+            breakdown=ConversationFailure(outcome="unscored", message=ALTERED, input=result.input),
         )
     if _is_answered(result):
         # The workspace is gone, so what its checks found stands for as long as they are the same.
@@ -130,7 +130,7 @@ def _as_conversed(result: TrialResult) -> Conversed:
             for at, check in enumerate(result.checks)
             if not (check.judgment or check.skipped or check.type in OF_THE_TRANSCRIPT)
         }
-        return Conversed(
+        return ConversationResult(
             transcript=transcript,
             checked=by_rule if result.workspace or result.world else {},
             checked_as=result.case_hash or "",
@@ -141,10 +141,10 @@ def _as_conversed(result: TrialResult) -> Conversed:
             trace=result.trace,
         )
     outcome: Literal["error", "unscored"] = "error" if result.outcome == "error" else "unscored"
-    breakdown = Breakdown(outcome=outcome, message=result.error or "No answer is stored.", input=result.input)
+    breakdown = ConversationFailure(outcome=outcome, message=result.error or "No answer is stored.", input=result.input)
     if result.seconds:  # what the turns do not account for is a timeout
         breakdown.seconds = round(result.seconds - sum(turn.seconds for turn in transcript), 3) or None
-    return Conversed(transcript=transcript, breakdown=breakdown)
+    return ConversationResult(transcript=transcript, breakdown=breakdown)
 
 
 def _apart(turn: Exchange) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from housecall.engine.conversation.turns import Checkpoint, Conversed
+from housecall.engine.conversation.turns import Checkpoint, ConversationResult
 from housecall.evidence.workspaces.files import TooLarge, copy_workspace
 from housecall.protocol.results.trials import Exchange, Usage
 from housecall.system.files import private_folder, remove_tree
@@ -33,7 +33,9 @@ class Checkpoints:
         """Once after each answer, and again with the `next_input` if that was paid for."""
         last, memory, turns = self._last or self.earlier, self.trial.memory, len(transcript)
         if last is None or len(last.so_far.transcript) != turns:
-            last = Checkpoint(conversation_id=self.trial.conversation_id, so_far=Conversed(transcript=transcript))
+            last = Checkpoint(
+                conversation_id=self.trial.conversation_id, so_far=ConversationResult(transcript=transcript)
+            )
             last.state, last.in_agent = memory.state, memory.in_agent
             for part in self.parts if turns else ():
                 await part(last)

@@ -39,7 +39,7 @@ class Script:
 
 
 @dataclass(frozen=True)
-class Stepwise:
+class StopOnFailure:
     """Goes on to a further turn only if the last one has passed."""
 
     inner: Driver

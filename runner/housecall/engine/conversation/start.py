@@ -6,17 +6,17 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from housecall.engine.context import RunContext
 from housecall.engine.conversation.checkpoints import Checkpoints, can_go_on
-from housecall.engine.conversation.tracing import hold_traced
-from housecall.engine.conversation.turns import Checkpoint, Conversed
-from housecall.engine.conversation.workspace import hold
+from housecall.engine.conversation.tracing import run_traced_conversation
+from housecall.engine.conversation.turns import Checkpoint, ConversationResult
+from housecall.engine.conversation.workspace import run_conversation
 from housecall.engine.journal import CHECKPOINTS, WORKSPACE, Journal, Key, workspace_of
-from housecall.engine.progress import Board
-from housecall.engine.setting import Setting
+from housecall.engine.progress import ProgressTracker
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.text import clip
 from housecall.system.files import remove_tree
-from housecall.targets.base import Memory, Target, TrialContext
+from housecall.targets.base import Target, TargetState, TrialContext
 
 _STARTED_AGAIN = (
     "An interrupted conversation was started again from its first turn, since the agent keeps it in a session or a "
@@ -24,13 +24,18 @@ _STARTED_AGAIN = (
 )
 
 
-class Asking:
+class ConversationRunner:
     def __init__(
-        self, setting: Setting, journal: Journal, board: Board, workspaces: Path, warn: Callable[[str], None]
+        self,
+        context: RunContext,
+        journal: Journal,
+        tracker: ProgressTracker,
+        workspaces: Path,
+        warn: Callable[[str], None],
     ) -> None:
-        self._setting = setting
+        self._context = context
         self._journal = journal
-        self._board = board
+        self._tracker = tracker
         self._workspaces = workspaces
         self._copies = workspaces.with_name(CHECKPOINTS)
         self._unused = workspaces / "none" / WORKSPACE  # for trials that have no folder
@@ -38,23 +43,23 @@ class Asking:
         self._warn = warn
         self._has_warned = False
 
-    async def ask(self, target: Target, case: Case, repeat: int, earlier: Checkpoint | None) -> Conversed:
+    async def ask(self, target: Target, case: Case, repeat: int, earlier: Checkpoint | None) -> ConversationResult:
         key = case.id, repeat
         if earlier and can_go_on(earlier, workspace_of(self._copies, key)):
-            conversed = await self._hold(target, case, key, earlier)
-            if not (conversed.breakdown and conversed.breakdown.lost_session):
-                return conversed
+            conversation = await self._hold(target, case, key, earlier)
+            if not (conversation.breakdown and conversation.breakdown.lost_session):
+                return conversation
             self._has_leftovers = True
-        conversed = await self._hold(target, case, key, None)
-        if earlier and conversed.reached_the_agent and not self._has_warned:
+        conversation = await self._hold(target, case, key, None)
+        if earlier and conversation.reached_the_agent and not self._has_warned:
             self._has_warned = True
             self._warn(_STARTED_AGAIN)
-        return conversed
+        return conversation
 
-    async def _hold(self, target: Target, case: Case, key: Key, earlier: Checkpoint | None) -> Conversed:
-        setting, spec, redact = self._setting, self._setting.spec, self._setting.rig.site.redact
-        workspace = await self._fresh_workspace(key) if setting.has_folders else self._unused
-        with self._board.trial(*key, "answering") as doing:
+    async def _hold(self, target: Target, case: Case, key: Key, earlier: Checkpoint | None) -> ConversationResult:
+        context, spec, redact = self._context, self._context.spec, self._context.project.redact
+        workspace = await self._fresh_workspace(key) if context.has_folders else self._unused
+        with self._tracker.trial(*key, "answering") as doing:
 
             def on_step(label: str) -> None:
                 if spec.store_content:
@@ -70,11 +75,13 @@ class Asking:
                 config=spec.config,
                 trace_id=fresh.hex,
                 on_secret=redact.add,
-                memory=Memory(earlier.state, earlier.in_agent) if earlier else Memory(),
+                memory=TargetState(earlier.state, earlier.in_agent) if earlier else TargetState(),
             )
-            copies = self._copies / workspace.parent.name if setting.has_folders and not spec.side_effects else None
+            copies = self._copies / workspace.parent.name if context.has_folders and not spec.side_effects else None
             saves = Checkpoints(trial, earlier, partial(self._journal.between_turns, key), copies)
-            return await (hold_traced if spec.trace else hold)(setting, target, case, trial, saves)
+            return await (run_traced_conversation if spec.trace else run_conversation)(
+                context, target, case, trial, saves
+            )
 
     async def _fresh_workspace(self, key: Key) -> Path:
         folder = workspace_of(self._workspaces, key)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from housecall.engine.checking import Checking
+from housecall.engine.context import RunContext
 from housecall.engine.conversation.checkpoints import Checkpoints
-from housecall.engine.conversation.turns import Breakdown, Checkpoint, Conversed
-from housecall.engine.conversation.workspace import hold
+from housecall.engine.conversation.turns import Checkpoint, ConversationFailure, ConversationResult
+from housecall.engine.conversation.workspace import run_conversation
 from housecall.engine.grading import Graded, OnWait, grade_trial
-from housecall.engine.setting import Setting
 from housecall.evidence.tool_calls import merge
 from housecall.protocol.results.trials import Answer, ToolCall
 from housecall.protocol.suite.cases import Case, Message
@@ -28,11 +28,11 @@ TRACE_REQUIRED = "trace_required"
 _AFTER_AN_ERROR_SECONDS = 1.0
 
 
-async def hold_traced(
-    setting: Setting, target: Target, case: Case, trial: TrialContext, saves: Checkpoints
-) -> Conversed:
+async def run_traced_conversation(
+    context: RunContext, target: Target, case: Case, trial: TrialContext, saves: Checkpoints
+) -> ConversationResult:
     """A world goes around the traced target, and so drops spans of its own tools as it does the agent's claims."""
-    receiver = setting.receiver
+    receiver = context.receiver
     assert receiver
     trial = replace(trial, variables={**trial.variables, **receiver.variables, "TRACEPARENT": trial.traceparent})
     earlier = saves.earlier.so_far.trace if saves.earlier else None
@@ -42,11 +42,15 @@ async def hold_traced(
 
     saves.parts.append(add_trace)
     with receiver.expecting(trial.traceparent) as trace:
-        traced = _Traced(target, receiver, trace, setting.spec.target.runs_in_workspace)
-        conversed = await hold(setting, traced, case, trial, saves)
-    if saves.earlier and earlier and len(conversed.transcript) == len(saves.earlier.so_far.transcript):
-        return conversed.model_copy(update={"trace": earlier})  # no turn followed
-    return conversed if conversed.never_began else conversed.model_copy(update={"trace": trace.record().after(earlier)})
+        traced = _Traced(target, receiver, trace, context.spec.target.runs_in_workspace)
+        conversation = await run_conversation(context, traced, case, trial, saves)
+    if saves.earlier and earlier and len(conversation.transcript) == len(saves.earlier.so_far.transcript):
+        return conversation.model_copy(update={"trace": earlier})  # no turn followed
+    return (
+        conversation
+        if conversation.never_began
+        else conversation.model_copy(update={"trace": trace.record().after(earlier)})
+    )
 
 
 @dataclass(frozen=True)
@@ -89,24 +93,26 @@ class _Observed:
         return answer.model_copy(update={"tool_calls": calls, "witnesses": witnesses})
 
 
-async def grade_traced(checking: Checking, repeat: int, conversed: Conversed, on_wait: OnWait) -> Graded:
+async def grade_traced(checking: Checking, repeat: int, conversation: ConversationResult, on_wait: OnWait) -> Graded:
     """This is decided from the journal's entry, so that it holds for a resumed or rescored trial too."""
-    spec, trace = checking.spec, conversed.trace
+    spec, trace = checking.spec, conversation.trace
     assert spec.trace
-    if conversed.breakdown or not spec.trace.required or (trace and trace.state == "complete"):
-        result, fatal = await grade_trial(checking, repeat, conversed, on_wait)
+    if conversation.breakdown or not spec.trace.required or (trace and trace.state == "complete"):
+        result, fatal = await grade_trial(checking, repeat, conversation, on_wait)
         return Graded(result.model_copy(update={"trace": trace}), fatal)
     found = f"{trace.state}. {trace.problem}" if trace else "missing. The answer was given without one."
-    why, last = f"{TRACE_REQUIRED}: the trace is {found}", conversed.transcript[-1]
+    why, last = f"{TRACE_REQUIRED}: the trace is {found}", conversation.transcript[-1]
     if spec.trace.on_missing == "fail_case":
         # Of the conversation only its time and cost go on: no files, workspace or world, and nothing that was said.
-        breakdown = Breakdown(outcome="error", message=why, input=last.input)
-        bare = Conversed(transcript=conversed.transcript, breakdown=breakdown, driver_usage=conversed.driver_usage)
+        breakdown = ConversationFailure(outcome="error", message=why, input=last.input)
+        bare = ConversationResult(
+            transcript=conversation.transcript, breakdown=breakdown, driver_usage=conversation.driver_usage
+        )
         result, _ = await grade_trial(checking, repeat, bare)
         counts = trace and trace.model_copy(update={"spans": [], "logs": []})
         return Graded(result.model_copy(update={"trace": counts, "transcript": []}), None)
     # Rescoring calls no agent, so stopping would save nothing.
     stops = not isinstance(spec.target, WithheldTarget)
-    breakdown = Breakdown(outcome="unscored", message=why, input=last.input, fatal=stops)
-    result, fatal = await grade_trial(checking, repeat, conversed.model_copy(update={"breakdown": breakdown}))
+    breakdown = ConversationFailure(outcome="unscored", message=why, input=last.input, fatal=stops)
+    result, fatal = await grade_trial(checking, repeat, conversation.model_copy(update={"breakdown": breakdown}))
     return Graded(result.model_copy(update={"trace": trace, "output": last.output}), fatal)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from housecall.engine.checking import Checking
 from housecall.engine.conversation.drivers import Feedback
-from housecall.engine.conversation.turns import Conversed
+from housecall.engine.conversation.turns import ConversationResult
 from housecall.evidence.workspaces.changes import Snapshot, snapshot
 from housecall.evidence.workspaces.generated import FilesRefused, list_generated
 from housecall.protocol.results.trials import CheckResult, Exchange
@@ -16,7 +16,7 @@ from housecall.protocol.suite.checks.workspace import RunningCheck, WorkspaceChe
 from housecall.protocol.suite.grading import AppliedCheck, is_held_out
 
 
-class Inspection:
+class TurnChecks:
     """It holds the visible checks alone, so nothing held out can reach a driver through it.
 
     `before` is what the agent's changes are measured against: the start, and the files that checks have written.
@@ -64,7 +64,7 @@ class Inspection:
         return [Feedback(result.name, result.reason, result.advisory) for result in failed]
 
     async def _run(self, due: dict[int, AppliedCheck], transcript: Sequence[Exchange]) -> dict[int, CheckResult]:
-        so_far = Conversed(transcript=list(transcript), world=self._world() if self._world else None)
+        so_far = ConversationResult(transcript=list(transcript), world=self._world() if self._world else None)
         files = await asyncio.to_thread(self._generated) if due else {}
         results = {index: await self._checking.run(applied, so_far, files) for index, applied in due.items()}
         written = {name for check, *_ in due.values() if isinstance(check, RunningCheck) for name in check.files}

@@ -28,7 +28,7 @@ from housecall.targets.base import (
 _PAUSED = "The runner was paused until the time for this answer had run out. To pause a run, use Ctrl-C and --resume."
 
 
-class Breakdown(WireModel):
+class ConversationFailure(WireModel):
     """Why a conversation ended early, and at which input."""
 
     outcome: Literal["error", "unscored"]
@@ -46,14 +46,14 @@ class Breakdown(WireModel):
     log: str | None = None
 
 
-class Conversed(WireModel):
+class ConversationResult(WireModel):
     """`checked` holds the checks that ran between turns, by their place. `stopped` if one of them ended the trial.
 
     With `checked_as`, they are another run's, and count only for the case and checks that have this hash.
     """
 
     transcript: list[Exchange] = Field(default_factory=list)
-    breakdown: Breakdown | None = None
+    breakdown: ConversationFailure | None = None
     driver_usage: Usage | None = None
     checked: dict[int, CheckResult] = Field(default_factory=dict)
     checked_as: str | None = None
@@ -77,10 +77,10 @@ class Checkpoint(WireModel):
     """A conversation between two turns, with all that it takes to go on from there."""
 
     conversation_id: str
-    so_far: Conversed
+    so_far: ConversationResult
     next_input: Any = None  # where a model was paid to choose it
     round: int = 1
-    state: dict[str, Any] | None = None  # the target's `Memory`, without which the conversation starts again
+    state: dict[str, Any] | None = None  # the target's `TargetState`, without which the conversation starts again
     in_agent: bool = False
     has_folder: bool = False  # whether the trial's folder was copied
     changed: list[str] = Field(default_factory=list)  # the files of the workspace that the agent had changed
@@ -97,7 +97,7 @@ async def converse(
     history: Sequence[Message],
     earlier: Checkpoint | None,
     save: Save,
-) -> Conversed:
+) -> ConversationResult:
     """Go on from `earlier`, if that is given. Whatever goes wrong costs this trial only."""
     transcript = list(earlier.so_far.transcript) if earlier else []
     spent, taken_up = earlier and earlier.so_far.driver_usage, len(transcript)
@@ -124,12 +124,12 @@ async def converse(
                     await save(transcript, usage(), None)
                 message = await next_input()
     except UserFailed as failure:
-        breakdown = Breakdown(outcome="unscored", message=well_formed(str(failure)), fatal=failure.fatal)
+        breakdown = ConversationFailure(outcome="unscored", message=well_formed(str(failure)), fatal=failure.fatal)
     except TargetFailure as failure:
         timed_out = str(failure).startswith("Timeout:")
         if pauses_so_far() > pauses and timed_out:
             failure = NotTheAgentsFault(_PAUSED, usage=failure.usage, log=failure.log)
-        breakdown = Breakdown(
+        breakdown = ConversationFailure(
             outcome="error" if failure.counts_against_agent else "unscored",
             message=well_formed(str(failure)),
             input=message,
@@ -145,10 +145,10 @@ async def converse(
         )
     except Exception as error:
         why = well_formed(f"Housecall failed while calling the agent: {type(error).__name__}: {error}")
-        breakdown = Breakdown(outcome="unscored", message=why, input=message)
+        breakdown = ConversationFailure(outcome="unscored", message=why, input=message)
     if breakdown and breakdown.unreached and len(transcript) == taken_up:
         transcript = []  # the agent may only not be back yet, so this must count as a call that did not reach it
-    return Conversed(transcript=transcript, breakdown=breakdown, driver_usage=usage())
+    return ConversationResult(transcript=transcript, breakdown=breakdown, driver_usage=usage())
 
 
 def _as_messages(transcript: Sequence[Exchange]) -> Iterator[Message]:

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import Literal
 
 from housecall.engine.checking import Checking
+from housecall.engine.context import RunContext
 from housecall.engine.conversation.checkpoints import Checkpoints
-from housecall.engine.conversation.drivers import Refinement, Stepwise, driver_for
-from housecall.engine.conversation.turn_checks import Inspection
-from housecall.engine.conversation.turns import Breakdown, Checkpoint, Conversed, converse
+from housecall.engine.conversation.drivers import Refinement, StopOnFailure, driver_for
+from housecall.engine.conversation.turn_checks import TurnChecks
+from housecall.engine.conversation.turns import Checkpoint, ConversationFailure, ConversationResult, converse
 from housecall.engine.journal import SEALED, WORKSPACE, mark_answered
-from housecall.engine.setting import Setting
 from housecall.evidence.workspaces.changes import Snapshot, changed, diff, snapshot
-from housecall.evidence.workspaces.files import Workspace, fill
+from housecall.evidence.workspaces.files import Inputs, Workspace, fill
 from housecall.evidence.workspaces.generated import FilesRefused, may_have_files, seal
-from housecall.evidence.workspaces.inputs import Inputs
 from housecall.protocol.limits import KIB
 from housecall.protocol.results.trials import Exchange, WorkspaceRecord
 from housecall.protocol.results.worlds import WorldRecord
@@ -32,112 +31,120 @@ from housecall.targets.base import Target, TrialContext
 _MAX_LOG_CHARS = 256 * KIB
 
 
-def checking_of(setting: Setting, case: Case, folder: Path) -> Checking:
+def checking_of(context: RunContext, case: Case, folder: Path) -> Checking:
     """`folder` is the trial's own, and has no workspace if the answers are another run's."""
-    rig, workspace = setting.rig, None
-    if setting.sandbox and (folder / WORKSPACE).is_dir():
+    project, workspace = context.project, None
+    if context.sandbox and (folder / WORKSPACE).is_dir():
         scratch = folder / "scratch"
-        given = {file.name: setting.inputs.place_of(file) for file in case.files if not file.evaluator_only}
+        given = {file.name: context.inputs.place_of(file) for file in case.files if not file.evaluator_only}
         workspace = Workspace(
-            folder / WORKSPACE, scratch, setting.sandbox, rig.site.env, rig.suite_dir, case.setup, given
+            folder / WORKSPACE, scratch, context.sandbox, project.env, project.suite_dir, case.setup, given
         )
-    return Checking(rig, setting.spec, case, workspace, setting.world, folder, setting.inputs)
+    return Checking(project, context.spec, case, workspace, context.world, folder, context.inputs)
 
 
-async def hold(setting: Setting, target: Target, case: Case, trial: TrialContext, saves: Checkpoints) -> Conversed:
+async def run_conversation(
+    context: RunContext, target: Target, case: Case, trial: TrialContext, saves: Checkpoints
+) -> ConversationResult:
     if case.files_problem:
         return _unprepared(case.files_problem)
-    conversed = await (_in_world if setting.stage else _hold)(setting, target, case, trial, saves)
-    if setting.has_folders and conversed.reached_the_agent and (folder := trial.folder.parent).exists():
+    conversation = await (_in_world if context.world_host else _hold)(context, target, case, trial, saves)
+    if context.has_folders and conversation.reached_the_agent and (folder := trial.folder.parent).exists():
         with suppress(OSError):
             mark_answered(folder)
         if may_have_files(trial.output_folder):
             await off_loop(
-                lambda: _take_files(conversed, trial.output_folder, folder / SEALED, setting.rig.site.redact)
+                lambda: _take_files(conversation, trial.output_folder, folder / SEALED, context.project.redact)
             )
-    return conversed
+    return conversation
 
 
-def _take_files(conversed: Conversed, output: Path, sealed: Path, redact: Redactor) -> None:
+def _take_files(conversation: ConversationResult, output: Path, sealed: Path, redact: Redactor) -> None:
     """A trial that broke down keeps its files too, and its own error."""
     try:
-        conversed.files = seal(output, sealed, redact)
+        conversation.files = seal(output, sealed, redact)
     except FilesRefused as refusal:
-        conversed.breakdown = conversed.breakdown or _after_the_answer(conversed, "error", str(refusal))
+        conversation.breakdown = conversation.breakdown or _after_the_answer(conversation, "error", str(refusal))
     except OSError as error:
         why = f"The files that the agent generated could not be kept: {error.strerror}. Check that disk."
-        conversed.breakdown = conversed.breakdown or _after_the_answer(conversed, "unscored", why)
+        conversation.breakdown = conversation.breakdown or _after_the_answer(conversation, "unscored", why)
 
 
-def _after_the_answer(conversed: Conversed, outcome: Literal["error", "unscored"], message: str) -> Breakdown:
-    return Breakdown(outcome=outcome, message=message, input=conversed.transcript[-1].input)
+def _after_the_answer(
+    conversation: ConversationResult, outcome: Literal["error", "unscored"], message: str
+) -> ConversationFailure:
+    return ConversationFailure(outcome=outcome, message=message, input=conversation.transcript[-1].input)
 
 
-async def _in_world(setting: Setting, target: Target, case: Case, trial: TrialContext, saves: Checkpoints) -> Conversed:
-    from housecall.integrations.worlds.target import InWorld
+async def _in_world(
+    context: RunContext, target: Target, case: Case, trial: TrialContext, saves: Checkpoints
+) -> ConversationResult:
+    from housecall.integrations.worlds.host import WorldTarget
 
     async def add_world(checkpoint: Checkpoint) -> None:
         checkpoint.so_far.world = world.record()
 
-    assert setting.stage
+    assert context.world_host
     saves.parts.append(add_world)
-    with setting.stage.fresh() as world:
+    with context.world_host.fresh() as world:
         if saves.earlier and saves.earlier.so_far.world:
             world.restore(saves.earlier.so_far.world)
-        placed = InWorld(target, world, setting.world_in_reach)
-        conversed = await _hold(setting, placed, case, trial, saves, world.record)
-    return conversed.model_copy(update={"world": world.record()})
+        placed = WorldTarget(target, world, context.world_in_reach)
+        conversation = await _hold(context, placed, case, trial, saves, world.record)
+    return conversation.model_copy(update={"world": world.record()})
 
 
 async def _hold(
-    setting: Setting,
+    context: RunContext,
     target: Target,
     case: Case,
     trial: TrialContext,
     saves: Checkpoints,
     world: Callable[[], WorldRecord] | None = None,
-) -> Conversed:
-    site, earlier = setting.rig.site, saves.earlier
-    driver = driver_for(setting.spec, case, site.models, site.redact.for_a_model)
+) -> ConversationResult:
+    project, earlier = context.project, saves.earlier
+    driver = driver_for(context.spec, case, project.models, project.redact.for_a_model)
     before: Snapshot = {}
     try:
-        if setting.sandbox or (earlier and earlier.has_folder):
-            before = await off_loop(partial(_prepare, setting, case, saves))
+        if context.sandbox or (earlier and earlier.has_folder):
+            before = await off_loop(partial(_prepare, context, case, saves))
     except (OSError, ValueError) as error:
         return _unprepared(f"{error}.")
-    if setting.sandbox is None and not (world and case.turns):
+    if context.sandbox is None and not (world and case.turns):
         return await converse(driver, target, trial, case.history, earlier, saves.save)
-    if setting.sandbox:
-        skill = setting.rig.suite_dir if setting.spec.skill else None
+    if context.sandbox:
+        skill = context.project.suite_dir if context.spec.skill else None
         names = [*(file.name for file in case.files if not file.evaluator_only), *case.setup]
         files = {name: trial.folder / name for name in names}
-        trial = replace(trial, sandbox=setting.sandbox, skill=skill, files=files)
-    checking = checking_of(setting, case, trial.folder.parent)
-    inspection = Inspection(checking, before, world, earlier.so_far.checked if earlier else {})
-    if (rounds := rounds_of(setting.spec, checking.applied)) > 1:
+        trial = replace(trial, sandbox=context.sandbox, skill=skill, files=files)
+    checking = checking_of(context, case, trial.folder.parent)
+    inspection = TurnChecks(checking, before, world, earlier.so_far.checked if earlier else {})
+    if (rounds := rounds_of(context.spec, checking.applied)) > 1:
         driver = Refinement(driver, inspection.review, rounds, earlier.round if earlier else 1)
 
     async def add_inspection(checkpoint: Checkpoint) -> None:
         checkpoint.so_far.checked = inspection.results(len(checkpoint.so_far.transcript))
         checkpoint.round = driver.round if isinstance(driver, Refinement) else 1
         checkpoint.changed = (
-            await asyncio.to_thread(changed, inspection.before, trial.folder) if setting.sandbox else []
+            await asyncio.to_thread(changed, inspection.before, trial.folder) if context.sandbox else []
         )
 
     saves.parts.append(add_inspection)
-    stepwise = Stepwise(driver, inspection.turn_passed)
-    conversed = await converse(stepwise, target, trial, case.history, earlier, saves.save)
-    conversed.checked, conversed.stopped = inspection.results(len(conversed.transcript)), inspection.stopped
-    if setting.sandbox:
+    stepwise = StopOnFailure(driver, inspection.turn_passed)
+    conversation = await converse(stepwise, target, trial, case.history, earlier, saves.save)
+    conversation.checked, conversation.stopped = inspection.results(len(conversation.transcript)), inspection.stopped
+    if context.sandbox:
         changes = await asyncio.to_thread(diff, inspection.before, trial.folder)
-        conversed.workspace = WorkspaceRecord(diff=changes, log=_take_logs(conversed), confined=bool(setting.confined))
-    return conversed
+        conversation.workspace = WorkspaceRecord(
+            diff=changes, log=_take_logs(conversation), confined=bool(context.confined)
+        )
+    return conversation
 
 
-def _prepare(setting: Setting, case: Case, saves: Checkpoints) -> Snapshot:
+def _prepare(context: RunContext, case: Case, saves: Checkpoints) -> Snapshot:
     """Fill the trial's folder, or restore it. Gives what the agent's changes are measured against."""
     folder = saves.trial.folder
-    start = _fill(case, setting.inputs, folder) if setting.sandbox else {}
+    start = _fill(case, context.inputs, folder) if context.sandbox else {}
     if not (saves.earlier and saves.earlier.has_folder):
         return start
     saves.restore_folder()
@@ -147,9 +154,9 @@ def _prepare(setting: Setting, case: Case, saves: Checkpoints) -> Snapshot:
     return untouched | {name: start[name] for name in touched if name in start}
 
 
-def _unprepared(why: str) -> Conversed:
+def _unprepared(why: str) -> ConversationResult:
     message = f"The trial's files could not be prepared, so the agent was not called: {why}"
-    return Conversed(breakdown=Breakdown(outcome="unscored", message=message))
+    return ConversationResult(breakdown=ConversationFailure(outcome="unscored", message=message))
 
 
 def _fill(case: Case, inputs: Inputs, folder: Path) -> Snapshot:
@@ -161,9 +168,9 @@ def _fill(case: Case, inputs: Inputs, folder: Path) -> Snapshot:
     return snapshot(folder)
 
 
-def _take_logs(conversed: Conversed) -> str:
+def _take_logs(conversation: ConversationResult) -> str:
     """One log for the trial, in place of one for each turn."""
-    parts: list[Exchange | Breakdown] = [*conversed.transcript, *filter(None, [conversed.breakdown])]
+    parts: list[Exchange | ConversationFailure] = [*conversation.transcript, *filter(None, [conversation.breakdown])]
     logs = [part.log for part in parts]
     for part in parts:
         part.log = None

@@ -11,19 +11,18 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from housecall.device.daemon.policy import Forbidden, Policy, Unprepared, not_understood
+from housecall.device.lease.files import first_bytes, syncing, upload
 from housecall.device.lease.job import Job, Unfinished
 from housecall.device.lease.lease import Lease
-from housecall.device.lease.uploads import first_bytes, syncing, upload
 from housecall.device.local.sessions import with_key_problems
 from housecall.engine.journal import TRIALS
-from housecall.engine.rig import Rig, open_rig, open_site
+from housecall.engine.rig import choose_sandbox, open_target, prepare_run
 from housecall.engine.trials import NOT_REACHED
 from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.endpoint import Adapter, Conversations, Limits, open_adapter
 from housecall.integrations.assert_ai.folder import Folder, redacted_copy
 from housecall.integrations.assert_ai.install import Install, find_install
-from housecall.integrations.assert_ai.process import Gauge, run_harness, stall_seconds
-from housecall.integrations.assert_ai.variables import Wiring, wire
+from housecall.integrations.assert_ai.process import LitellmConfig, ProgressReader, run_harness, stall_seconds, wire
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.text import clip, printable
@@ -31,6 +30,7 @@ from housecall.protocol.wire.assert_ai import BUNDLE, HarnessSpec
 from housecall.protocol.wire.frames import EvalJob, JobFile
 from housecall.system.files import contained
 from housecall.system.processes.sandbox import UNCONFINED
+from housecall.system.project import Project, open_project
 from housecall.system.waiting import running, stop
 from housecall.targets.base import AgentUnreachable
 from housecall.wording.runs import count, doing, run_title
@@ -63,7 +63,7 @@ def _require_known(file: JobFile) -> None:
         )
 
 
-class HarnessUploads:
+class AssertAiUploads:
     def __init__(self, lease: Lease, folder: Folder, redact: Callable[[str], str]) -> None:
         self._lease = lease
         self._folder = folder
@@ -86,25 +86,25 @@ _BEAT_SECONDS = 2.0
 
 @asynccontextmanager
 async def admit_harness(
-    lease: Lease, *, policy: Policy, project: Path, env: Mapping[str, str]
-) -> AsyncIterator["HarnessAssignment"]:
+    lease: Lease, *, policy: Policy, folder: Path, env: Mapping[str, str]
+) -> AsyncIterator["AssertAiRun"]:
     """Raises UsageError to refuse, before anything is written or spent."""
     spec = read_harness_job(lease.job, policy)
     name = policy.name_of(NamedTarget(name=lease.job.target))
     agent = RunSpec.model_construct(suite=spec.suite, target=policy.offered[name])
     agent = policy.with_sandbox(agent)
-    async with open_site(project, env, lease.job.env) as site, open_rig(site, project) as rig:
+    async with open_project(folder, env, lease.job.env) as project:
         # Of an offered target only the name leaves the device, also in errors.
-        site.redact.rename(agent.target.describe(), name)
+        project.redact.rename(agent.target.describe(), name)
         try:
             stall_seconds(env)
-            install = await find_install(project, env)
-            wiring = wire(spec.model_names, site.settings)
-            await rig.prepare(agent)
+            install = await find_install(folder, env)
+            wiring = wire(spec.model_names, project.settings)
+            await prepare_run(project, agent)
         except UsageError as error:
             lacking = with_key_problems(error, lease.job, agent.target)
-            raise Unprepared(site.redact(f"On the device {platform.node()}: {lacking}")) from None
-        yield HarnessAssignment(spec, agent, rig, install, wiring)
+            raise Unprepared(project.redact(f"On the device {platform.node()}: {lacking}")) from None
+        yield AssertAiRun(spec, agent, project, install, wiring)
 
 
 _CALLS_UNSEEN = (
@@ -114,19 +114,19 @@ _CALLS_UNSEEN = (
 
 
 @dataclass(frozen=True)
-class HarnessAssignment:
+class AssertAiRun:
     """`agent` is a run without cases, which holds the target and the time for one answer."""
 
     spec: HarnessSpec
     agent: RunSpec
-    rig: Rig
+    project: Project
     install: Install
-    wiring: Wiring
+    wiring: LitellmConfig
 
     async def execute(self, job: Job) -> str | None:
-        redact = self.rig.site.redact
+        redact = self.project.redact
         folder = Folder(job.folder / "assert-ai", self.spec)
-        gauge, uploads = Gauge(folder), HarnessUploads(job.lease, folder, redact)
+        gauge, uploads = ProgressReader(folder), AssertAiUploads(job.lease, folder, redact)
         job.progress = lambda: gauge.progress
         judged = await asyncio.to_thread(gauge.read)
         began_with_work = gauge.progress.stage != "systematize"
@@ -156,20 +156,20 @@ class HarnessAssignment:
             await stop(work, draining)
 
     async def _run(self, job: Job, folder: Folder) -> str | None:
-        site, inference = self.rig.site, self.spec.pipeline.inference
+        project, inference = self.project, self.spec.pipeline.inference
         limits = Limits(inference.max_turns, inference.concurrency, self.agent.timeout)
-        sandbox = await self.rig.sandbox(self.agent) if self.agent.has_workspaces() else UNCONFINED
+        sandbox = await choose_sandbox(self.project, self.agent) if self.agent.has_workspaces() else UNCONFINED
         try:
-            async with self.rig.open_target(self.agent.target, job.agent_log) as target:
+            async with open_target(self.project, self.agent.target, job.agent_log) as target:
                 conversations = Conversations(target, limits, job.folder / TRIALS, cache(folder.prompts), sandbox)
                 async with open_adapter(conversations, job.folder / "adapter") as adapter:
-                    site.redact.rename(adapter.url, site.redact(self.agent.target.describe()))
-                    site.redact.add(adapter.secret)
+                    project.redact.rename(adapter.url, project.redact(self.agent.target.describe()))
+                    project.redact.add(adapter.secret)
                     if adapter.moved:
                         folder.keep_rows_at_a_new_endpoint()
                     folder.prepare(adapter.url, self.wiring.names, self.agent.timeout)
                     before = folder.stamps()
-                    env = {**site.env, **self.wiring.env}
+                    env = {**project.env, **self.wiring.env}
                     failure = await run_harness(self.install, folder, adapter, env, _log_of(job))
         except AgentUnreachable as unreachable:
             return f"{NOT_REACHED}: {unreachable}"
@@ -188,7 +188,7 @@ class HarnessAssignment:
         failed = f"{count(adapter.failures, 'call')} to the agent failed. The last: {adapter.last_failure}"
         if failure:
             return f"{failed}\n{failure}"
-        job.observer.say(self.rig.site.redact(failed))
+        job.observer.say(self.project.redact(failed))
         return None
 
 
@@ -196,12 +196,12 @@ def _log_of(job: Job) -> Path:
     return job.agent_log.with_name(f"{job.agent_log.stem}-assert-ai.log")
 
 
-async def _show(job: Job, gauge: Gauge) -> None:
+async def _show(job: Job, gauge: ProgressReader) -> None:
     for case_id, outcome in await asyncio.to_thread(gauge.read):
         job.observer.finished(case_id, outcome)
 
 
-async def _follow(job: Job, gauge: Gauge) -> None:
+async def _follow(job: Job, gauge: ProgressReader) -> None:
     while True:
         await asyncio.sleep(_BEAT_SECONDS / 4)
         await _show(job, gauge)

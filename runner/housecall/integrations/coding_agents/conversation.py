@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from housecall.integrations.coding_agents.access import Access
-from housecall.integrations.coding_agents.adapter import Adapter
-from housecall.integrations.coding_agents.events import EventStream
+from housecall.integrations.coding_agents.adapter import Adapter, EventStream
 from housecall.integrations.coding_agents.program import end_strays
 from housecall.integrations.coding_agents.turn import Turn
 from housecall.protocol.results.trials import Answer, Usage
@@ -24,7 +23,6 @@ from housecall.system.providers.error_parsing import (
     RATE_LIMIT,
     TOO_LONG,
 )
-from housecall.targets.answers import make_answer
 from housecall.targets.base import (
     AgentError,
     AgentUnreachable,
@@ -34,6 +32,7 @@ from housecall.targets.base import (
     TrialContext,
     timed_out,
 )
+from housecall.targets.replies import make_answer
 from housecall.targets.tool_events import tool_calls
 
 # Only where agents put a status, so that "stopped after 500 steps" is none.

@@ -18,7 +18,7 @@ from housecall.protocol.text import dump_json
 from housecall.system.net.client import Http, explain
 from housecall.system.processes.child import describe_exit, run_to_completion
 from housecall.targets.base import AgentUnreachable
-from housecall.targets.templates import Values
+from housecall.targets.templates import TemplateValues
 
 # Too low, and an agent on a busy machine starts without a server's tools; too high, and a stuck server delays it.
 START_SECONDS = 60
@@ -61,7 +61,9 @@ class Launch:
         return Server(command=str(script))
 
 
-def resolve(name: str, spec: McpServer, values: Values, suite_dir: Path, env: Mapping[str, str]) -> Server | Launch:
+def resolve(
+    name: str, spec: McpServer, values: TemplateValues, suite_dir: Path, env: Mapping[str, str]
+) -> Server | Launch:
     """Raises UsageError."""
     if spec.url:
         if not is_address(url := values.fill_url(spec.url)):

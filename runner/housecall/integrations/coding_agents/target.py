@@ -12,7 +12,7 @@ from housecall.evidence.workspaces.files import move_missing
 from housecall.integrations.coding_agents import local_models
 from housecall.integrations.coding_agents import mcp_servers as servers
 from housecall.integrations.coding_agents.access import Access, find_access
-from housecall.integrations.coding_agents.adapter import Adapter, Setting
+from housecall.integrations.coding_agents.adapter import Adapter, AgentSetup
 from housecall.integrations.coding_agents.conversation import AgentConversation
 from housecall.integrations.coding_agents.home import copy_login, environment, install_skill, read_login, secrets_of
 from housecall.integrations.coding_agents.mcp_servers import Launch, Server
@@ -32,7 +32,7 @@ from housecall.system.processes.child import CannotStart, describe_exit, run_to_
 from housecall.system.providers.prices import Prices
 from housecall.system.waiting import off_loop
 from housecall.targets.base import Conversation, NotTheAgentsFault, TrialContext
-from housecall.targets.templates import Values, read_variables
+from housecall.targets.templates import TemplateValues, read_variables
 
 # For --version. Too low, and a busy machine cannot start a run; too high, and a stuck program holds it up.
 VERSION_SECONDS = 60.0
@@ -146,7 +146,7 @@ class CodingAgent:
             copy_login(self._adapter, self._env, home)
         if trial.skill is not None:
             install_skill(trial.skill, home / self._adapter.skills)
-        adapter = self._adapter(Setting(self._spec, self._access, handed, home, workspace, trial.sandbox.confined))
+        adapter = self._adapter(AgentSetup(self._spec, self._access, handed, home, workspace, trial.sandbox.confined))
         launches = [server for server in self._servers.values() if isinstance(server, Launch)]
         env = environment(self._env, home, self._program, [folder for each in launches for folder in each.tools])
         env |= {**trial.variables, "PWD": str(workspace)} | adapter.configure()
@@ -188,6 +188,6 @@ class CodingAgent:
 
     @cached_property
     def _servers(self) -> dict[str, Server | Launch]:
-        values = Values({}, read_variables(self._spec.templates(), self._settings))
+        values = TemplateValues({}, read_variables(self._spec.templates(), self._settings))
         specs = self._spec.servers.items()
         return {name: servers.resolve(name, spec, values, self._suite_dir, self._env) for name, spec in specs}

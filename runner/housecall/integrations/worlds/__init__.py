@@ -1,5 +1,5 @@
 """Worlds: records that an agent reads and changes through tools, fresh for every trial."""
 
-from housecall.integrations.worlds.built_in import resolve
+from housecall.integrations.worlds.host import resolve
 
 __all__ = ["resolve"]

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from housecall.integrations.worlds.actions import Step
-from housecall.integrations.worlds.arguments import as_json, read_arguments
+from housecall.integrations.worlds.actions import Step, as_json, read_arguments
 from housecall.integrations.worlds.state import Collection, Refused, State
 from housecall.protocol.limits import MAX_NAME_CHARS, MIB, describe_size
 from housecall.protocol.results.worlds import Refusal, WorldCall, WorldRecord

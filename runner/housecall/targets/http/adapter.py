@@ -13,8 +13,8 @@ from housecall.targets.base import AgentOutOfReach, AgentUnreachable, NotTheAgen
 from housecall.targets.http.connection import Connection
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.requests import Request, Requests, make_request
-from housecall.targets.replies import Asked
-from housecall.targets.templates import Values
+from housecall.targets.replies import TurnInput
+from housecall.targets.templates import TemplateValues
 
 AnyReply = TypeVar("AnyReply", bound=Reply)
 # The JSON at a path below the agent's URL, or None.
@@ -64,7 +64,7 @@ class Adapter:
         self.spec = spec
         self.trial = trial
         self.connection = connection
-        self.asked = Asked("")
+        self.asked = TurnInput("")
         self.session: Any = None  # the id at a `session_path`
         self._requests = requests
         self._published = published
@@ -110,7 +110,7 @@ class Adapter:
 
     async def take_up(self, state: dict[str, Any]) -> None:
         """In place of `begin`, for a conversation that an earlier process remembered."""
-        asked, self.asked, self.session = self.asked, Asked(self.asked.message), state["session"]
+        asked, self.asked, self.session = self.asked, TurnInput(self.asked.message), state["session"]
         self._tell_of_secret_session()
         self.connection.take_cookies(state["cookies"], self.url)
         await self.connection.attempt(self.open)
@@ -135,7 +135,7 @@ class Adapter:
             self._tell_of_secret_session()
 
     @property
-    def values(self) -> Values:
+    def values(self) -> TemplateValues:
         return self._requests.values(self.trial, self.asked, self.session)
 
     @property
@@ -166,7 +166,7 @@ class Adapter:
     def new(self, kind: type[AnyReply]) -> AnyReply:
         return kind(self.spec, self.asked, self.trial.on_step)
 
-    def with_body(self, body: Any, values: Values | None = None) -> Any:
+    def with_body(self, body: Any, values: TemplateValues | None = None) -> Any:
         """With the keys of the target's own `body`, and an id that the agent has issued."""
         if isinstance(body, dict) and self.spec.body and self.spec.protocol not in ("housecall", "websocket"):
             body = body | (values or self.values).fill_json(self.spec.body)
@@ -175,7 +175,12 @@ class Adapter:
         return body
 
     def request(
-        self, method: str, url: URL | None, body: Any, headers: Mapping[str, str] = {}, values: Values | None = None
+        self,
+        method: str,
+        url: URL | None,
+        body: Any,
+        headers: Mapping[str, str] = {},
+        values: TemplateValues | None = None,
     ) -> Request:
         values = values or self.values
         ours = {"traceparent": self.trial.traceparent, **headers} if self.trial.trace_id else headers

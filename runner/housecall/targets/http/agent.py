@@ -14,7 +14,7 @@ from housecall.targets.http.connection import Connection
 from housecall.targets.http.hints import NoAnswer
 from housecall.targets.http.protocols.table import adapter_of, shape_of
 from housecall.targets.http.requests import Requests
-from housecall.targets.replies import Asked
+from housecall.targets.replies import TurnInput
 
 # These say nothing about whether the request was understood.
 OF_ANY_PROTOCOL = (None, 401, 403, 407, 429, 502, 503, 504)
@@ -63,7 +63,7 @@ class HttpConversation:
                 f'the agent gave no id at "{self._spec.session_path}", so the conversation cannot go on. '
                 "Correct the target's session_path."
             )
-        adapter.asked, self._is_open = Asked(message, history), True
+        adapter.asked, self._is_open = TurnInput(message, history), True
         try:
             if is_first:
                 remembered = adapter.trial.memory.state

@@ -21,11 +21,11 @@ from housecall.system.net.client import (
     read_preview,
 )
 from housecall.system.net.retry import Retries, TryAgain, retry_after
-from housecall.targets.answers import MAX_REPLY_BYTES, too_large
 from housecall.targets.base import AgentError, AgentOutOfReach, AgentUnreachable, TrialContext, timed_out
 from housecall.targets.http.events import NDJSON, SSE, Frame, frames_of
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.requests import Request
+from housecall.targets.replies import MAX_REPLY_BYTES, too_large
 
 
 async def status_failure(response: aiohttp.ClientResponse, spec: HttpTarget) -> Exception:

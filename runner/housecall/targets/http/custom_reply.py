@@ -10,13 +10,12 @@ from housecall.protocol.results.trials import ToolCall
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text, clip, parse_json
-from housecall.targets.answers import read_usage
 from housecall.targets.base import WrongShape
 from housecall.targets.http.events import Frame
 from housecall.targets.http.hints import NoAnswer, answer_path
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.stream_rules import StreamRules
-from housecall.targets.replies import Asked, listed_calls, raise_stated_error, reasoning_in
+from housecall.targets.replies import TurnInput, listed_calls, raise_stated_error, read_usage, reasoning_in
 
 _PAGE = re.compile(
     r"\s*(?><\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(!doctype html|html|head|body|form|meta|script|title|link)\b",
@@ -32,7 +31,7 @@ def _is_a_message(holder: Any, path: str) -> bool:
 class DescribedReply(Reply):
     default_path = "response"
 
-    def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
+    def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
         self.is_always_a_stream = spec.stream is not None
         self.calls_seen = bool(spec.stream and spec.stream.tool_call)

@@ -9,8 +9,8 @@ from housecall.protocol.limits import MAX_ANSWER_BYTES
 from housecall.protocol.text import parse_json, preview
 from housecall.system.net.client import BodyTooLarge
 from housecall.system.net.sse import EventParser, LineSplitter
-from housecall.targets.answers import MAX_REPLY_BYTES
 from housecall.targets.base import WrongShape
+from housecall.targets.replies import MAX_REPLY_BYTES
 
 SSE = "text/event-stream"
 NDJSON = ("application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines")

@@ -8,7 +8,7 @@ from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text
 from housecall.targets.http.reply import Reply
-from housecall.targets.replies import Asked, reasoning_in, split_content, this_turn
+from housecall.targets.replies import TurnInput, reasoning_in, split_content, this_turn
 from housecall.targets.tool_events import tool_calls
 
 _OF_THE_AGENT = ("ai", "assistant", "AIMessageChunk")
@@ -42,7 +42,7 @@ def updates_in(event: Any) -> Iterator[Any]:
 class ThreadReply(Reply):
     """The agent's messages are the answer. A draft that the graph replies to as the user is reasoning."""
 
-    def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
+    def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
         self.earlier: dict[Any, Any] = {}  # the ids of earlier turns' messages, and of their calls with each tool
         self.new: dict[Any, Any] = {}  # this turn's messages, also those that the last state does not have

@@ -12,15 +12,17 @@ from housecall.protocol.results.trials import Answer, ToolCall, Usage
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.templates import MISSING, first_at, follow
 from housecall.protocol.text import as_text, clip, parse_json
-from housecall.targets.answers import make_answer, read_usage, too_large
 from housecall.targets.base import AgentError, WrongShape
 from housecall.targets.http.events import DONE, Frame
 from housecall.targets.replies import (
-    Asked,
+    TurnInput,
+    make_answer,
     raise_stated_error,
     read_answer,
+    read_usage,
     reported_error,
     split_content,
+    too_large,
     turns_calls,
     without_thinking,
 )
@@ -51,7 +53,7 @@ class Reply:
     # Whether it is read as a stream, whatever its content type.
     is_always_a_stream = False
 
-    def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
+    def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         self.spec = spec
         self.asked = asked
         self.on_step = on_step

@@ -12,8 +12,8 @@ from housecall.protocol.suite.http_target import FirstRequest, HttpTarget, is_ad
 from housecall.protocol.suite.templates import PLACEHOLDER, PORT, names_in, variables_in
 from housecall.protocol.text import as_text, dump_json
 from housecall.targets.base import TrialContext
-from housecall.targets.replies import Asked
-from housecall.targets.templates import Values
+from housecall.targets.replies import TurnInput
+from housecall.targets.templates import TemplateValues
 
 _FORM = "application/x-www-form-urlencoded"
 
@@ -35,7 +35,7 @@ def require_addresses(spec: HttpTarget, variables: Mapping[str, str]) -> None:
     """Raise UsageError if a variable makes one of the target's URLs something else."""
     for template in filter(None, (spec.url, spec.ready_url, origin_of(spec.before.url) if spec.before else None)):
         origin = PORT.sub("1", origin_of(template))
-        if not is_address(Values({}, variables).fill_url(origin)):
+        if not is_address(TemplateValues({}, variables).fill_url(origin)):
             names = ", ".join(sorted(variables_in(origin)))
             raise UsageError(f"{names} does not make the target's URL an address such as http://127.0.0.1:8000.")
 
@@ -61,9 +61,9 @@ class Requests:
         )
         self.session_key = re.findall(r"[^.\[\]]+", path)[-1] if path and not is_placed else None
 
-    def values(self, trial: TrialContext, asked: Asked, issued: Any) -> Values:
+    def values(self, trial: TrialContext, asked: TurnInput, issued: Any) -> TemplateValues:
         """`issued` is the id that the agent gave this conversation, if it has given one."""
-        spec, values = self._spec, Values.of_turn(trial, asked.message, asked.history, self._variables)
+        spec, values = self._spec, TemplateValues.of_turn(trial, asked.message, asked.history, self._variables)
         names = dict(values.names)
         if issued is not None:
             names |= {"session_id": issued, "conversation_id": issued}
@@ -77,18 +77,20 @@ class Requests:
 
     def _message(self, role: Any, content: str) -> Any:
         names = {"role": self._spec.roles.get(role, role), "content": content}
-        return names if self._spec.history_item is None else Values(names, {}).fill_json(self._spec.history_item)
+        return (
+            names if self._spec.history_item is None else TemplateValues(names, {}).fill_json(self._spec.history_item)
+        )
 
-    def url(self, values: Values) -> URL:
+    def url(self, values: TemplateValues) -> URL:
         url = self._url or to_url(values.fill_url(self._spec.url))
         if self._same_url_always:
             self._url = url
         return url
 
-    def headers(self, values: Values) -> dict[str, str]:
+    def headers(self, values: TemplateValues) -> dict[str, str]:
         return dict(self._spec.headers) if self._same_headers_always else values.fill_headers(self._spec.headers)
 
-    def first(self, before: FirstRequest, values: Values) -> Request:
+    def first(self, before: FirstRequest, values: TemplateValues) -> Request:
         """The target's own headers go only to its own server."""
         url = to_url(values.fill_url(origin_of(self._spec.url) * before.url.startswith("/") + before.url))
         own = self.headers(values) if url.origin() == self.url(values).origin() else {}

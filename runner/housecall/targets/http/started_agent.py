@@ -21,7 +21,7 @@ from housecall.system.processes.python.interpreter import find_interpreter
 from housecall.targets.base import AgentUnreachable, Conversation, NotTheAgentsFault, TrialContext
 from housecall.targets.http.agent import HttpAgent
 from housecall.targets.http.requests import to_url
-from housecall.targets.templates import Values
+from housecall.targets.templates import TemplateValues
 
 # Lower hammers an agent that is loading; higher adds itself to every run.
 _ASK_EVERY_SECONDS = 0.1
@@ -43,7 +43,7 @@ class StartedAgent:
         self._spec = _with_a_free_port(spec)
         self._http = http
         self._agent = HttpAgent(self._spec, http, variables)
-        self._values = Values({}, variables)
+        self._values = TemplateValues({}, variables)
         self._address = to_url(self._values.fill_url(origin_of(self._spec.url)))
         self._project = project
         self._env = env

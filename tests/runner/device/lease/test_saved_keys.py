@@ -3,10 +3,10 @@
 import pytest
 
 from housecall.device.local.sessions import expect_saved_keys, use_leased_keys
-from housecall.engine.rig import open_site
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.suite.models import Model
 from housecall.protocol.wire.frames import EvalJob
+from housecall.system.project import open_project
 
 MODELS = [Model(name="gpt-4o"), Model(name="ollama/llama")]
 
@@ -22,22 +22,22 @@ def job(**env):
 @pytest.mark.parametrize(("env", "asked"), [({"OPENAI_API_KEY": "own"}, False), ({}, True)])
 async def test_the_server_is_asked_only_for_a_key_that_is_needed_and_missing(tmp_path, env, asked):
     said = []
-    async with open_site(tmp_path, env) as site:
-        await expect_saved_keys(site, MODELS, no_server, said.append)
+    async with open_project(tmp_path, env) as project:
+        await expect_saved_keys(project, MODELS, no_server, said.append)
     assert bool(said) == asked
 
 
 async def test_a_lease_sets_nothing_but_the_keys_of_the_runs_own_providers(tmp_path):
-    async with open_site(tmp_path, {}) as site:
-        await use_leased_keys(site, MODELS, job(OPENAI_API_KEY="k", OPENAI_BASE_URL="not a url", GROQ_API_KEY="k"))
+    async with open_project(tmp_path, {}) as project:
+        await use_leased_keys(project, MODELS, job(OPENAI_API_KEY="k", OPENAI_BASE_URL="not a url", GROQ_API_KEY="k"))
         with pytest.raises(UsageError, match="GROQ_API_KEY"):
-            site.models.require([Model(name="groq/m")])
+            project.models.require([Model(name="groq/m")])
 
 
 async def test_a_key_that_was_removed_since_the_check_leaves_the_run_resumable(tmp_path):
-    async with open_site(tmp_path, {}) as site:
-        site.models.supply({"OPENAI_API_KEY": "expected"})
-        site.models.require(MODELS)
+    async with open_project(tmp_path, {}) as project:
+        project.models.supply({"OPENAI_API_KEY": "expected"})
+        project.models.require(MODELS)
         with pytest.raises(HousecallError, match="needs a key for OpenAI") as raised:
-            await use_leased_keys(site, MODELS, job())
+            await use_leased_keys(project, MODELS, job())
     assert not isinstance(raised.value, UsageError)

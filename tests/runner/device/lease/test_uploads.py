@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from housecall.client.server import Server
+from housecall.device.lease.files import Uploads, syncing
 from housecall.device.lease.lease import SLOWEST_BYTES_A_SECOND, Lease, Undelivered
-from housecall.device.lease.uploads import Uploads, syncing
 from housecall.engine.artifacts import Artifacts
 from housecall.protocol.wire.frames import EvalJob
 from housecall.system.net.client import Http
@@ -56,7 +56,7 @@ async def test_an_upload_that_the_server_is_slow_to_store_does_not_replace_the_l
     manifests = []
     monkeypatch.setattr(Blobs, "put", put_an_early_manifest_late)
     monkeypatch.setattr("housecall_server.leases.routes.publish", note_manifest)
-    monkeypatch.setattr("housecall.device.lease.uploads.SYNC_SECONDS", 0.01)
+    monkeypatch.setattr("housecall.device.lease.files.SYNC_SECONDS", 0.01)
     async with running_server(tmp_path / "home") as server, Http({}) as http:
         job = await server.leased()
         lease = Lease(Server(http, server.url, job.runner.token), EvalJob.model_validate(job.frame))

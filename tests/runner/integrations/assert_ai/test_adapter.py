@@ -8,9 +8,10 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from housecall.engine.rig import open_rig, open_site
+from housecall.engine.rig import open_target
 from housecall.integrations.assert_ai.endpoint import Conversations, Limits, open_adapter
 from housecall.protocol.suite.targets import PythonTarget
+from housecall.system.project import open_project
 
 AGENT = """
 import os
@@ -28,9 +29,8 @@ def adapter(tmp_path):
     async def opened(max_turns=3):
         (tmp_path / "shop.py").write_text(AGENT)
         async with (
-            open_site(tmp_path, {"PATH": os.environ["PATH"]}) as site,
-            open_rig(site, tmp_path) as rig,
-            rig.open_target(PythonTarget(function="shop:reply"), tmp_path / "log") as target,
+            open_project(tmp_path, {"PATH": os.environ["PATH"]}) as project,
+            open_target(project, PythonTarget(function="shop:reply"), tmp_path / "log") as target,
         ):
             conversations = Conversations(target, Limits(max_turns, 4, 30), tmp_path / "trials", lambda: {"prompt"})
             async with open_adapter(conversations, tmp_path / "memo") as listening:

@@ -5,8 +5,8 @@ import pytest
 from housecall.device.daemon.policy import Forbidden, Policy
 from housecall.errors import UsageError
 from housecall.integrations.assert_ai.folder import Folder
+from housecall.integrations.assert_ai.process import wire
 from housecall.integrations.assert_ai.run import read_harness_job
-from housecall.integrations.assert_ai.variables import wire
 from housecall.protocol.wire.frames import EvalJob
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall_server.assert_ai.specs import harness_spec

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from housecall.integrations.coding_agents.adapter import Setting
-from housecall.integrations.coding_agents.events import Event, EventStream
+from housecall.integrations.coding_agents.adapter import AgentSetup, Event, EventStream
 from housecall.integrations.coding_agents.target import ADAPTERS
 from housecall.integrations.coding_agents.turn import MAX_LOG_CHARS, Turn
 from housecall.protocol.suite.agent_target import AgentTarget
@@ -100,7 +99,7 @@ def damaged(value, wrong):
 
 @pytest.mark.parametrize("agent", ADAPTERS)
 def test_no_part_of_an_event_can_have_a_type_that_breaks_its_reader(tmp_path, agent):
-    adapter, turn = ADAPTERS[agent](Setting(AgentTarget(agent=agent), None, {}, tmp_path, tmp_path)), Turn()
+    adapter, turn = ADAPTERS[agent](AgentSetup(AgentTarget(agent=agent), None, {}, tmp_path, tmp_path)), Turn()
     counted = False
     for wrong in (None, True, -1, 10**30, "x", [None], {"text": 1}):
         for kind in KINDS[agent]:
@@ -112,7 +111,7 @@ def test_no_part_of_an_event_can_have_a_type_that_breaks_its_reader(tmp_path, ag
 
 
 def test_an_event_of_any_depth_costs_none_of_the_events_after_it(tmp_path):
-    adapter, turn = ADAPTERS["pi"](Setting(AgentTarget(agent="pi"), None, {}, tmp_path, tmp_path)), Turn()
+    adapter, turn = ADAPTERS["pi"](AgentSetup(AgentTarget(agent="pi"), None, {}, tmp_path, tmp_path)), Turn()
     stream = EventStream(lambda event: adapter.read(event, turn), turn.log.add)
     calls = [b'{"type": "tool_execution_start", "args": %s%s}' % (b"[" * n, b"]" * n) for n in range(700, 1001)]
     stream.add(b"\n".join([*calls, b'{"type": "agent_end"}\n']))

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from housecall.integrations.worlds.stage import Stage
+from housecall.integrations.worlds.host import WorldHost
 from housecall.protocol.suite.worlds.world import World
 
 ORDERS = [
@@ -33,7 +33,7 @@ def shop(**keys):
 
 @contextmanager
 def trial_in(world):
-    with Stage(world).fresh() as live:
+    with WorldHost(world).fresh() as live:
         yield live
 
 

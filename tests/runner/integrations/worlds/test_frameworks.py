@@ -1,6 +1,6 @@
 import pytest
 
-from housecall.integrations.worlds.stage import Stage
+from housecall.integrations.worlds.host import WorldHost
 
 
 @pytest.mark.parametrize("way", ["mcp", "functions"])
@@ -23,7 +23,7 @@ async def test_pydantic_ai_with_a_scripted_model_works_in_the_workplace(way):
         told.append(str(messages[-1].parts[-1].content))
         return ModelResponse(parts=[script.pop(0)])
 
-    async with Stage("workplace") as stage:
+    async with WorldHost("workplace") as stage:
         with stage.fresh() as world:
             if way == "mcp":
                 agent = Agent(FunctionModel(scripted), toolsets=[MCPToolset((await world.serve()).mcp_url)])

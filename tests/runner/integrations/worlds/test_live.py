@@ -6,14 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from housecall.engine.privacy import MAX_RESULT_BYTES
+from housecall.integrations.worlds.host import WorldHost
 from housecall.integrations.worlds.live import LOGGED_PAST_THE_LIMIT
-from housecall.integrations.worlds.stage import Stage
 from housecall.protocol.suite.worlds.world import World, WorldRecord
 from tests.runner.integrations.worlds.shop import ORDERS, REFUND, ids, shop, trial_in
 
 
 def test_two_trials_never_see_each_others_world():
-    stage = Stage(shop())
+    stage = WorldHost(shop())
     with stage.fresh() as one, stage.fresh() as other:
         one.call("orders_delete", {"id": 7})
         one.call("orders_update", {"id": 8, "tags": ["mine"]})

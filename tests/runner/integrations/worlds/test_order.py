@@ -5,7 +5,7 @@ import time
 import pytest
 
 from housecall import evaluate
-from housecall.integrations.worlds.target import in_order
+from housecall.integrations.worlds.host import in_order
 from housecall.protocol.results.trials import ToolCall
 from tests.runner.evidence.traces.exporting import batch, post, span, tool
 from tests.runner.integrations.worlds.shop import ORDERS, REFUND

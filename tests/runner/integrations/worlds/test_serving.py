@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from housecall.integrations.worlds.stage import Stage
+from housecall.integrations.worlds.host import WorldHost
 from tests.runner.integrations.worlds.shop import REFUND, ids, shop
 
 MCP_HEADERS = {"Accept": "application/json, text/event-stream"}
@@ -32,7 +32,7 @@ async def http():
 
 @pytest.fixture
 async def stage():
-    async with Stage(shop(actions={"refund": REFUND, "orders": {"type": "list", "collection": "orders"}})) as stage:
+    async with WorldHost(shop(actions={"refund": REFUND, "orders": {"type": "list", "collection": "orders"}})) as stage:
         yield stage
 
 
@@ -126,7 +126,7 @@ async def test_an_address_needs_its_secret_and_dies_with_its_trial(stage, http):
 
 async def test_the_listener_outlives_the_trial_that_started_it_and_ends_with_the_run(http):
     before = asyncio.all_tasks()
-    async with Stage(shop()) as stage:
+    async with WorldHost(shop()) as stage:
         with stage.fresh() as first:
             starting = asyncio.create_task(first.serve())
             await asyncio.sleep(0)
@@ -142,8 +142,8 @@ async def test_the_listener_outlives_the_trial_that_started_it_and_ends_with_the
 async def test_a_world_that_is_not_served_loads_no_server():
     script = """
 import sys
-from housecall.integrations.worlds.stage import Stage
-with Stage("workplace").fresh() as world:
+from housecall.integrations.worlds.host import WorldHost
+with WorldHost("workplace").fresh() as world:
     print(world.functions()["slack_get_user_info"]("U004")["name"], {"mcp", "aiohttp"} & set(sys.modules))
 """
     child = await asyncio.create_subprocess_exec(sys.executable, "-c", script, stdout=asyncio.subprocess.PIPE)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from housecall.integrations.worlds.stage import Stage
+from housecall.integrations.worlds.host import WorldHost
 from housecall.protocol.suite.worlds.world import WorldRecord
 from tests.runner.integrations.worlds.shop import ids
 
@@ -52,7 +52,7 @@ GYM = {
 
 @pytest.fixture(scope="module")
 def stage():
-    return Stage("workplace")
+    return WorldHost("workplace")
 
 
 @pytest.fixture

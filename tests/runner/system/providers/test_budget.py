@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from housecall.engine.budget import open_spending
+from housecall.engine.budget import open_ledger
 from housecall.protocol.results.trials import TrialResult, Usage
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.models import Model
@@ -86,11 +86,11 @@ def test_a_takeover_counts_what_others_stored_and_nothing_twice(tmp_path):
         spent = {"judge_usage": Usage(calls=1, cost_usd=usd), "target_usage": Usage(calls=1, cost_usd=50)}
         return TrialResult(case_id="a", outcome="pass", **spent, **keys)
 
-    with open_spending(spec, client, ledger, attempt=2) as spending:
+    with open_ledger(spec, client, ledger, attempt=2) as spending:
         spending.begin_trials(Usage(), [])
         spending.budget.note(in_units(2.5))
     ledger.write_bytes(ledger.read_bytes() + b"2 -2500")  # torn by the crash
-    with open_spending(spec, client, ledger, attempt=3) as spending:
+    with open_ledger(spec, client, ledger, attempt=3) as spending:
         spending.count_stored([result(1, attempt=1), result(2, attempt=2), result(16, attempt=1, carried_from="r")])
         spending.begin_trials(Usage(calls=1, cost_usd=8), [])
         assert client.budget.spent == in_units(1 + 2.5 + 8)

@@ -13,7 +13,7 @@ from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.models import Model
 from housecall.system.providers.chat import Chat
 from housecall.system.providers.prices import LISTED_AS, look_up
-from housecall.targets.answers import read_usage
+from housecall.targets.replies import read_usage
 from housecall.wording.runs import dollars
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 
@@ -86,6 +86,6 @@ def test_a_small_amount_is_never_shown_as_nothing():
 
 
 def test_the_price_list_is_not_imported_at_start_up():
-    code = "import sys, housecall.cli.running.local, housecall.device.lease.assignment\n"
+    code = "import sys, housecall.cli.running.local, housecall.device.lease.leased_run\n"
     code += "sys.exit('genai_prices' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -6,8 +6,7 @@ from typing import Any
 from yarl import URL
 
 from housecall.integrations.coding_agents.access import Abilities, Access
-from housecall.integrations.coding_agents.adapter import Adapter, Setting
-from housecall.integrations.coding_agents.events import Event
+from housecall.integrations.coding_agents.adapter import Adapter, AgentSetup, Event
 from housecall.integrations.coding_agents.mcp_servers import Server
 from housecall.integrations.coding_agents.turn import Turn
 from housecall.protocol.results.trials import Usage
@@ -31,7 +30,7 @@ class Goose(Adapter):
     skills = ".agents/skills"
     prompt_tokens = 4000
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: AgentSetup) -> None:
         super().__init__(setting)
         self._message_id = ""
 

@@ -5,8 +5,7 @@ import re
 from typing import Any
 
 from housecall.integrations.coding_agents.access import Abilities
-from housecall.integrations.coding_agents.adapter import KEY_VARIABLE, Adapter
-from housecall.integrations.coding_agents.events import Event
+from housecall.integrations.coding_agents.adapter import KEY_VARIABLE, Adapter, Event
 from housecall.integrations.coding_agents.mcp_servers import START_SECONDS, Server
 from housecall.integrations.coding_agents.turn import Turn, tokens
 

@@ -14,7 +14,7 @@ from housecall.targets.http.adapter import ANY_REPLY, Adapter, Document, Get
 from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.requests import Request
-from housecall.targets.replies import Asked, is_thought, raise_stated_error, reported_error, split_content
+from housecall.targets.replies import TurnInput, is_thought, raise_stated_error, reported_error, split_content
 
 _CARDS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 _WORKING = ("submitted", "working", "unknown", "unspecified")
@@ -32,7 +32,7 @@ _POLL_SECONDS = 0.1
 class A2aReply(Reply):
     """The protocol hides an agent's tools. Those that ADK puts into data parts are read, but prove no absence."""
 
-    def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
+    def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
         self.ids: dict[str, Any] = {}  # taskId and contextId
         self.state = "unknown"

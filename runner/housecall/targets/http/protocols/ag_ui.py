@@ -13,14 +13,14 @@ from housecall.protocol.text import as_text
 from housecall.targets.http.adapter import STREAM, Adapter
 from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Reply
-from housecall.targets.replies import Asked, reported_error, this_turn
+from housecall.targets.replies import TurnInput, reported_error, this_turn
 from housecall.targets.tool_events import tool_calls
 
 
 class AgUiReply(Reply):
     calls_seen = True
 
-    def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
+    def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
         self.snapshot: list[Any] | None = None  # the whole thread
         self.interrupts: list[Any] = []

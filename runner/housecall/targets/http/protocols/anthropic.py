@@ -9,13 +9,13 @@ from housecall.system.providers.formats.anthropic import API_VERSION, DEFAULT_MA
 from housecall.targets.http.adapter import Adapter
 from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Call, Reply
-from housecall.targets.replies import Asked, raise_stated_error, reported_error
+from housecall.targets.replies import TurnInput, raise_stated_error, reported_error
 
 
 class AnthropicReply(Reply):
     """An agent's stream may have a message for each call of its model."""
 
-    def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
+    def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
         self._calls: dict[Any, Call] = {}  # by the index of their block
         self._counts: dict[str, Any] = {}

@@ -11,11 +11,11 @@ from housecall.targets.http.adapter import Adapter, Get
 from housecall.targets.http.events import Frame
 from housecall.targets.http.langchain_messages import ThreadReply, is_agents, messages_in, updates_in
 from housecall.targets.http.reply import Call, Reply, stream_cut
-from housecall.targets.replies import Asked, reported_error
+from housecall.targets.replies import TurnInput, reported_error
 
 
 class LangGraphReply(ThreadReply):
-    def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
+    def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
         self.interrupts: Any = None
         self._open: dict[Any, Call] = {}  # by message and index

@@ -10,7 +10,7 @@ from housecall.protocol.text import as_text
 from housecall.targets.http.adapter import Adapter
 from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Call, Reply
-from housecall.targets.replies import Asked, reported_error, split_content
+from housecall.targets.replies import TurnInput, reported_error, split_content
 
 
 class ResponsesReply(Reply):
@@ -18,7 +18,7 @@ class ResponsesReply(Reply):
 
     calls_seen = True
 
-    def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
+    def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
         self._number = 0  # of the response in progress
         self._calls: dict[Any, Call] = {}  # its calls, by their id and by their index

@@ -12,14 +12,14 @@ from housecall.protocol.text import as_text
 from housecall.targets.http.adapter import Adapter
 from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Reply
-from housecall.targets.replies import Asked, reported_error
+from housecall.targets.replies import TurnInput, reported_error
 from housecall.targets.tool_events import objects_in
 
 
 class VercelReply(Reply):
     """A stream with no step, no tool and no `finish` was written by hand, around an agent that it does not show."""
 
-    def __init__(self, spec: HttpTarget, asked: Asked, on_step: Callable[[str], None]) -> None:
+    def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
         self._step = 0  # the ids of parts start again in each
         self._inner: dict[str, ToolCall] = {}

@@ -1,34 +1,62 @@
-"""The project's .env files, and the secrets that they, the shell and the targets hold."""
+"""The user's project on this device: its variables, its .env files, and the clients that its runs share."""
 
 import io
 import logging
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from housecall.errors import UsageError
-from housecall.protocol.secrets import (
-    STOCK_VALUE,
-    looks_random,
-    secrets_in_header,
-    secrets_in_json,
-    secrets_in_url,
-    secrets_of,
-    secrets_within,
-)
-from housecall.protocol.suite.agent_target import AgentTarget
-from housecall.protocol.suite.http_target import FirstRequest, HttpTarget
-from housecall.protocol.suite.targets import AnyTarget, CommandTarget
+from housecall.system.net.client import Http
+from housecall.system.processes.python.in_process import InProcessFunctions
+from housecall.system.processes.python.pool import PythonPool
+from housecall.system.providers.client import ModelClient
 from housecall.system.redaction import Redactor, secrets_in
 from housecall.tables.decoding import Decoded, decode
 
 
+@dataclass(frozen=True)
+class Project:
+    """A project folder, with the clients that all of its runs share."""
+
+    folder: Path
+    suite_dir: Path  # a suite's relative paths start here
+    env: Mapping[str, str]  # the shell's variables, which child processes get
+    settings: Mapping[str, str]  # `env`, with the project's .env as a fallback. For Housecall's own use
+    http: Http
+    models: ModelClient
+    redact: Redactor
+    python: PythonPool
+
+    @asynccontextmanager
+    async def for_suite(self, suite_dir: Path, own: InProcessFunctions | None = None) -> AsyncIterator[Self]:
+        """The same project for the suites in another folder, with Python processes of their own."""
+        self.redact.add(*secrets_in_files(suite_dir))
+        async with PythonPool(self.folder, suite_dir, self.env, own) as pool:
+            yield replace(self, suite_dir=suite_dir, python=pool)
+
+
+@asynccontextmanager
+async def open_project(
+    folder: Path, env: Mapping[str, str], keys: Mapping[str, str] | None = None, own: InProcessFunctions | None = None
+) -> AsyncIterator[Project]:
+    """`keys` come from the server, and are used only where the device has none. `own` functions run in this process."""
+    env = dict(env)  # a copy, since libraries write to the process's own
+    settings = with_fallback(with_dotenv(folder, env), keys or {})
+    redact = device_redactor(env, folder)
+    redact.add(*(keys or {}).values())
+    async with Http(env) as http, PythonPool(folder, folder, env, own) as pool:
+        yield Project(folder, folder, env, settings, http, ModelClient(http, settings), redact, pool)
+
+
 def with_dotenv(project: Path, env: Mapping[str, str]) -> Mapping[str, str]:
-    return beneath(env, read_dotenv(project))
+    return with_fallback(env, read_dotenv(project))
 
 
-def beneath(env: Mapping[str, str], written: Mapping[str, str]) -> Mapping[str, str]:
+def with_fallback(env: Mapping[str, str], written: Mapping[str, str]) -> Mapping[str, str]:
     """A variable that the shell leaves empty counts as unset."""
     return {**env, **{name: value for name, value in written.items() if not env.get(name, "").strip()}}
 
@@ -69,7 +97,6 @@ def _read(path: Path) -> Decoded | None:
 
 
 _EXAMPLE_FILE = re.compile(r"\.(example|sample|template|dist)$")
-_PLAIN_VARIABLE = re.compile(r"(^|_)(MODEL|DEPLOYMENT|REGION|VERSION|LANGUAGE|LOCALE|ENV|ENVIRONMENT)(_NAME|_ID)?$")
 
 
 def device_redactor(env: Mapping[str, str], *folders: Path) -> Redactor:
@@ -82,46 +109,3 @@ def secrets_in_files(folder: Path) -> Iterator[str]:
         if not _EXAMPLE_FILE.search(path.name):
             with suppress(UsageError):  # what we cannot read as text, an agent that runs as us cannot either
                 yield from secrets_in(read_variables_file(path))
-
-
-def learn_target(redact: Redactor, target: AnyTarget, variables: Mapping[str, str]) -> None:
-    """`variables` are the values of its ${VARIABLES}. They are part of its definition, which stays on the device."""
-    redact.add(*written_secrets(target))
-    for name, value in variables.items():
-        if "://" in value:
-            redact.add(*secrets_in_url(value))
-        elif STOCK_VALUE.fullmatch(value) or (_PLAIN_VARIABLE.search(name.upper()) and not secrets_of(name, value)):
-            continue
-        elif looks_random(value):
-            redact.add(value)
-        redact.add(*secrets_of(name, value))
-        redact.add_private(value)
-
-
-def written_secrets(target: AnyTarget) -> Iterator[str]:
-    """What is spelled out in a target, and an agent may echo."""
-    if isinstance(target, HttpTarget):
-        yield from _of_request(target)
-        if target.before:
-            yield from _of_request(target.before)
-        yield from secrets_in_url(target.ready_url or "")
-        yield from secrets_within(target.start or "")
-    elif isinstance(target, CommandTarget):
-        yield from secrets_within(target.run)
-    elif isinstance(target, AgentTarget):
-        for server in target.servers.values():
-            yield from secrets_in_url(server.url or "")
-            yield from _of_headers(server.headers)
-            yield from secrets_in(server.env)
-            yield from secrets_within(" ".join(server.args))
-
-
-def _of_request(request: HttpTarget | FirstRequest) -> Iterator[str]:
-    yield from secrets_in_url(request.url)
-    yield from _of_headers(request.headers)
-    yield from secrets_in_json(request.body)
-
-
-def _of_headers(headers: Mapping[str, str]) -> Iterator[str]:
-    for name, value in headers.items():
-        yield from secrets_in_header(name, value)

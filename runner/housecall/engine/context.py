@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from housecall.engine.environment import dotenv_notes
-from housecall.engine.rig import Rig
-from housecall.evidence.workspaces.inputs import Inputs
+from housecall.engine.rig import choose_sandbox, coding_agent
+from housecall.evidence.workspaces.files import Inputs
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.checks.workspace import RunningCheck
 from housecall.protocol.suite.http_target import HttpTarget
@@ -18,24 +17,25 @@ from housecall.protocol.suite.targets import PythonTarget, WithheldTarget
 from housecall.protocol.suite.templates import WORLD_NAMES, names_in
 from housecall.protocol.suite.worlds.world import World
 from housecall.system.processes.sandbox import Sandbox
+from housecall.system.project import Project, dotenv_notes
 from housecall.targets.python import out_of_reach
 
 if TYPE_CHECKING:
     from housecall.engine.cache import ResultCache
     from housecall.evidence.traces.receiver import Receiver
-    from housecall.integrations.worlds.stage import Stage
+    from housecall.integrations.worlds.host import WorldHost
 
 
 @dataclass
-class Setting:
+class RunContext:
     """`sandbox` is None if the trials need no workspace, and `confined` if nothing runs in one."""
 
-    rig: Rig
+    project: Project
     spec: RunSpec
     fetched: Inputs | None = None  # the input files of a run whose suite is on another machine
     sandbox: Sandbox | None = None
     confined: bool | None = None
-    stage: "Stage | None" = None
+    world_host: "WorldHost | None" = None
     world: World | None = None
     world_in_reach: bool = True
     agent_version: str | None = None
@@ -50,51 +50,51 @@ class Setting:
 
     @cached_property
     def inputs(self) -> Inputs:
-        return self.fetched or Inputs(self.rig.suite_dir)
+        return self.fetched or Inputs(self.project.suite_dir)
 
 
 @asynccontextmanager
-async def open_setting(rig: Rig, spec: RunSpec) -> AsyncIterator[Setting]:
-    setting = Setting(rig, spec, notes=dotenv_notes(rig.site.project))
+async def open_run_context(project: Project, spec: RunSpec) -> AsyncIterator[RunContext]:
+    context = RunContext(project, spec, notes=dotenv_notes(project.folder))
     if spec.has_workspaces():
-        setting.sandbox = sandbox = await rig.sandbox(spec)
+        context.sandbox = sandbox = await choose_sandbox(project, spec)
         if spec.target.runs_in_workspace or any(isinstance(check, RunningCheck) for check in spec.written_checks()):
-            setting.confined = sandbox.confined and spec.target.runs_in_workspace
+            context.confined = sandbox.confined and spec.target.runs_in_workspace
         if spec.target.runs_in_workspace and not sandbox.confined:
             why = "the sandbox is turned off" if spec.sandbox == "off" else sandbox.why_not
-            setting.notes.append(f"Not confined, because {why}. The agent can read and change whatever you can.")
-    if missed := await out_of_reach(spec, rig.python):
-        setting.notes += missed
-        setting.world_in_reach = False
+            context.notes.append(f"Not confined, because {why}. The agent can read and change whatever you can.")
+    if missed := await out_of_reach(spec, project.python):
+        context.notes += missed
+        context.world_in_reach = False
     program = None
     if isinstance(spec.target, AgentTarget):
-        agent = rig.coding_agent(spec.target)
-        rig.site.redact.add(*agent.secrets())
+        agent = coding_agent(project, spec.target)
+        project.redact.add(*agent.secrets())
         identity = await agent.identity()
-        setting.agent_version, program = identity.version, identity.digest
+        context.agent_version, program = identity.version, identity.digest
     if spec.cache and not isinstance(spec.target, WithheldTarget):
         from housecall.engine.cache import ResultCache
 
-        setting.cache = await asyncio.to_thread(ResultCache, rig, spec, program, setting.confined)
+        context.cache = await asyncio.to_thread(ResultCache, project, spec, program, context.confined)
     async with AsyncExitStack() as stack:
         if spec.world:
             from housecall.integrations.worlds import resolve
-            from housecall.integrations.worlds.stage import Stage
+            from housecall.integrations.worlds.host import WorldHost
 
-            setting.world = resolve(spec.world)
-            setting.stage = await stack.enter_async_context(Stage(setting.world))
+            context.world = resolve(spec.world)
+            context.world_host = await stack.enter_async_context(WorldHost(context.world))
             if isinstance(spec.target, HttpTarget) and names_in(spec.target.templates()).isdisjoint(WORLD_NAMES):
                 advice = "Put {{mcp_url}} or {{world_url}} into the target's body or headers."
-                setting.notes.append(f"The agent was not told where its world is. {advice}")
-                setting.world_in_reach = False
+                context.notes.append(f"The agent was not told where its world is. {advice}")
+                context.world_in_reach = False
         if spec.trace and not isinstance(spec.target, WithheldTarget):
             from housecall.evidence.traces.receiver import open_receiver
 
-            setting.receiver = await stack.enter_async_context(open_receiver(spec.trace, rig.site.settings))
+            context.receiver = await stack.enter_async_context(open_receiver(spec.trace, project.settings))
             # An agent that outlives a trial reads where to export when it starts.
-            variables = setting.receiver.variables
+            variables = context.receiver.variables
             if isinstance(spec.target, HttpTarget):
-                setting.rig = replace(rig, site=replace(rig.site, env={**rig.site.env, **variables}))
+                context.project = replace(project, env={**project.env, **variables})
             elif isinstance(spec.target, PythonTarget):
-                await stack.enter_async_context(rig.python.with_variables(variables))
-        yield setting
+                await stack.enter_async_context(project.python.with_variables(variables))
+        yield context
