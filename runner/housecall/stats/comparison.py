@@ -151,11 +151,11 @@ def against_baseline(
         if case.id not in known_to_fail
     }
     paired = compare(base._replace(cases=was.values()), new._replace(cases=now.values()))
-    result = BaselineComparison(**dict(paired), removed=len(significance.unmatched.only_base))
-    result.new_cases = _new_cases(was, now, set(significance.unmatched.changed), repeats if new.cut_short else 0)
+    result = BaselineComparison(**dict(paired), removed=len(paired.unmatched.only_base))
+    result.new_cases = _new_cases(was, now, set(paired.unmatched.changed), repeats if new.cut_short else 0)
 
-    past = {case_id: [was[case_id]] for case_id in significance.regressed}
-    for earlier in history(significance.regressed):
+    past = {case_id: [was[case_id]] for case_id in paired.regressed}
+    for earlier in history(paired.regressed):
         if earlier.hash == was[earlier.id].hash:
             past[earlier.id].append(earlier)
     for case_id, records in past.items():
