@@ -14,8 +14,8 @@ from statistics import median
 import aiohttp
 
 from benchmarks.filler import Filler
+from housecall_server.core.settings import Settings
 from housecall_server.entry import embedded
-from housecall_server.settings import Settings
 
 SMALL = 100
 ROUNDS = 41

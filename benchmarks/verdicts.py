@@ -14,8 +14,8 @@ import aiohttp
 from benchmarks.filler import Filler
 from housecall.protocol.results.comparison import CaseRecord
 from housecall.stats.comparison import ComparedRun, compare
+from housecall_server.core.settings import Settings
 from housecall_server.entry import embedded
-from housecall_server.settings import Settings
 
 COMPARISONS = 2000
 MAX_FALSE_ALARMS = 0.05

@@ -6,10 +6,10 @@ from typing import Any, Literal
 from alembic import context
 from sqlalchemy import Connection
 
-from housecall_server.db import schema  # noqa: F401 (it imports every module of tables)
-from housecall_server.db.engines import open_engine, resolve_url
-from housecall_server.db.tables import JsonText, metadata
-from housecall_server.settings import load_settings
+from housecall_server.core.db import schema  # noqa: F401 (it imports every module of tables)
+from housecall_server.core.db.engines import open_engine, resolve_url
+from housecall_server.core.settings import load_settings
+from housecall_server.core.tables.base import JsonText, metadata
 
 
 def _render(kind: str, item: Any, _context: Any) -> str | Literal[False]:

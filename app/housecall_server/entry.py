@@ -11,20 +11,19 @@ from socket import socket
 from typing import Any, NamedTuple
 
 from housecall.protocol.wire.people import Credential, User
-from housecall_server import deferred  # noqa: F401 (before anything imports FastAPI)
-from housecall_server.app import create_services
-from housecall_server.artifacts.inventory import Inventory
-from housecall_server.background import Loop
-from housecall_server.db import schema
-from housecall_server.db.engines import resolve_url
-from housecall_server.errors import StartupError, Unavailable
-from housecall_server.home import KeyKeeper, local_key, setting_up
-from housecall_server.hosting import Host, address_of, listen
+from housecall_server.app.factory import create_services
+from housecall_server.app.hosting import Host, address_of, listen
+from housecall_server.core.blob_inventory import Inventory
+from housecall_server.core.db import schema
+from housecall_server.core.db.engines import resolve_url
+from housecall_server.core.errors import StartupError, Unavailable
+from housecall_server.core.home import setting_up
+from housecall_server.core.settings import Settings, load_settings, refuse_misspelt_names
+from housecall_server.core.signals import ACCESS, Loop
+from housecall_server.identity.local_key import KeyKeeper, local_key
 from housecall_server.operations.logs import logging_to_file, logging_to_stderr
-from housecall_server.retention.sharing import leave_note
+from housecall_server.operations.shared_store import leave_note
 from housecall_server.services import Services
-from housecall_server.settings import Settings, load_settings, refuse_misspelt_names
-from housecall_server.signals import ACCESS
 
 __all__ = [
     "LocalAccess",
@@ -112,7 +111,7 @@ def serve(
 
 
 def create_key(home: Path, team: str | None, role: str, name: str | None = None, seconds: float | None = None) -> str:
-    from housecall_server.people import offline
+    from housecall_server.operations import offline
 
     return offline.create_key(home, team, role, name, seconds)
 
@@ -120,7 +119,7 @@ def create_key(home: Path, team: str | None, role: str, name: str | None = None,
 def create_user(
     home: Path, team: str | None, email: str, name: str | None, role: str | None, ask_password: Callable[[], str]
 ) -> User:
-    from housecall_server.people import offline
+    from housecall_server.operations import offline
 
     return offline.create_user(home, team, email, name, role, ask_password)
 
@@ -128,13 +127,13 @@ def create_user(
 def reset_password(
     home: Path, email: str, ask_password: Callable[[], str], ask_what_to_keep: Callable[[list[Credential]], list[str]]
 ) -> None:
-    from housecall_server.people import offline
+    from housecall_server.operations import offline
 
     offline.reset_password(home, email, ask_password, ask_what_to_keep)
 
 
 def rotate_secret(home: Path) -> str:
-    from housecall_server.model_keys.rotation import rotate
+    from housecall_server.operations.offline import rotate
 
     return rotate(home, load_settings().at_home(home))
 
@@ -146,20 +145,20 @@ def migrate(home: Path) -> str:
 
 
 def backup(home: Path, file: Path, say: Callable[[str], None]) -> None:
-    from housecall_server.backups.writing import back_up
+    from housecall_server.operations.backups.writing import back_up
 
     back_up(home, load_settings(), file, say)
 
 
 def restore(home: Path, file: Path, say: Callable[[str], None]) -> None:
-    from housecall_server.backups.restoring import restore_from
+    from housecall_server.operations.backups.restoring import restore_from
 
     restore_from(home, load_settings(), file, say)
 
 
 def prune(home: Path, say: Callable[[str], None], **terms: Any) -> None:
     """`terms` are the fields of `retention.pruning.Terms`."""
-    from housecall_server.retention import pruning
+    from housecall_server.operations import pruning
 
     pruning.prune(home, load_settings(), pruning.Terms(**terms), say)
 
@@ -188,7 +187,7 @@ def _ready_for_a_team(
 ) -> str | None:
     """What only a server that lasts needs: check its stores and keep its key. Gives the first admin's link."""
     from housecall_server.operations import preflight
-    from housecall_server.people.links import first_admin_link
+    from housecall_server.people.one_time_links import first_admin_link
 
     settings, url = services.settings, services.db.url
     with setting_up(home, url) as db:

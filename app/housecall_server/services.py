@@ -3,15 +3,14 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from starlette.requests import Request
+from fastapi import Request
 
-from housecall_server.artifacts.blobs import Blobs
-from housecall_server.background import Loop
-from housecall_server.db.database import Database
-from housecall_server.devices.links import Links
-from housecall_server.presence.tracker import Presence
-from housecall_server.settings import Settings
-from housecall_server.signals import Signals
+from housecall_server.core.blobs import Blobs
+from housecall_server.core.db.database import Database
+from housecall_server.core.settings import Settings
+from housecall_server.core.signals import Loop, Signals
+from housecall_server.leases.connections import Links
+from housecall_server.leases.presence import Presence
 
 
 @dataclass(frozen=True)

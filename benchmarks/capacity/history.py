@@ -12,9 +12,9 @@ from sqlalchemy import Connection, Table, func, insert, select, text, true
 from benchmarks.capacity.rig import SUITE, Job, NewRig, Rig, each_database, parser_for
 from benchmarks.capacity.turns import compare_times
 from benchmarks.filler import Filler
-from housecall_server.auth.tokens import new_id
-from housecall_server.db.preview_tables import previews
-from housecall_server.db.tables import attempts, events, results, runners, runs, sessions, specs, trials
+from housecall_server.core.tables.identity import runners
+from housecall_server.core.tables.runs import attempts, events, previews, results, runs, sessions, specs, trials
+from housecall_server.core.tokens import new_id
 
 SMALL = 10_000
 TRIALS_PER_RUN = 100

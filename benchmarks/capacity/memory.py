@@ -10,7 +10,7 @@ from pathlib import Path
 from sqlalchemy import func, select
 
 from benchmarks.capacity.rig import NewRig, each_database, parser_for
-from housecall_server.db.tables import runners
+from housecall_server.core.tables.identity import runners
 
 GOAL_MEGABYTES = 500
 

@@ -20,10 +20,9 @@ from benchmarks.programs.housecall import Serving
 from benchmarks.programs.postgres import Cluster, find_programs, running_cluster
 from housecall.protocol.wire.devices import Device, OfferedTarget
 from housecall.system.net.sse import EventParser
-from housecall_server.auth.keys import find_caller
-from housecall_server.db.engines import open_engine, resolve_url
-from housecall_server.devices.enrolment import sponsor_of
-from housecall_server.devices.registry import register
+from housecall_server.core.db.engines import open_engine, resolve_url
+from housecall_server.identity.keys import find_caller
+from housecall_server.identity.runners import register, sponsor_of
 
 DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 SUITE = {"name": "capacity", "cases": [{"id": "c0", "input": "Hi", "expected": "Hello"}]}

@@ -12,7 +12,7 @@ from sqlalchemy import func, select
 
 from benchmarks.capacity.rig import NewRig, Rig, each_database, parser_for
 from benchmarks.capacity.turns import medians
-from housecall_server.db.tables import runs
+from housecall_server.core.tables.runs import runs
 
 FEW = 8
 GOAL = 0.8

@@ -15,8 +15,8 @@ from benchmarks.chaos.storm import WEIGHTS_FOR_REPLICAS, storm
 from benchmarks.measure import HOUSECALL
 from benchmarks.programs.housecall import Serving
 from benchmarks.programs.process import status_of
-from housecall_server.artifacts.blobs import Blobs
-from housecall_server.errors import Unavailable
+from housecall_server.core.blobs import Blobs
+from housecall_server.core.errors import Unavailable
 from tests.support.agent import Agent
 from tests.support.server import connected, suite
 

@@ -2,8 +2,8 @@
 
 import re
 
-from housecall_server.app import create_app
-from housecall_server.settings import Settings
+from housecall_server.app.factory import create_app
+from housecall_server.core.settings import Settings
 from tests.support.manual import PAGES, ROOT, spans
 
 METHOD = "GET|POST|PUT|PATCH|DELETE"

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import pytest
 from yarl import URL
 
-from housecall_server.app import create_app
+from housecall_server.app.factory import create_app
 from tests.fuzzing.generating import EXAMPLES, SEED, cases_by_operation, has_body, on_the_wire, varied
 from tests.fuzzing.mixing import edges, grafts
 from tests.fuzzing.scenes import Stage, is_used_up

@@ -18,9 +18,9 @@ from sqlalchemy import MetaData, text
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from housecall_server import entry
-from housecall_server.db import schema
-from housecall_server.db.engines import open_engine, resolve_url
-from housecall_server.settings import Settings
+from housecall_server.core.db import schema
+from housecall_server.core.db.engines import open_engine, resolve_url
+from housecall_server.core.settings import Settings
 from tests.support.server import PATIENCE, connected, running_server
 
 SERVE = """

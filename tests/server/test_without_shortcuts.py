@@ -7,7 +7,7 @@ import argon2
 
 SCRIPT = """
 import pathlib, sys
-from housecall_server.db.engines import open_engine, resolve_url
+from housecall_server.core.db.engines import open_engine, resolve_url
 from housecall_server.people.passwords import hash_blocking
 
 with open_engine(resolve_url(None, pathlib.Path(sys.argv[1])), writes=True).begin() as db:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import aiohttp
 from sqlalchemy import MetaData, select
 
-from housecall_server.db.engines import open_engine, resolve_url
+from housecall_server.core.db.engines import open_engine, resolve_url
 from tests.support import pairing
 from tests.support.people import Browser, join
 from tests.support.server import suite

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from urllib.parse import urlencode, urljoin
 
 from housecall.protocol.wire.devices import GRANT_TYPE
-from housecall_server.auth import keys, sign_ins
-from housecall_server.pages.cookies import SIGN_IN
+from housecall_server.dashboard.shared.visitors import SIGN_IN
+from housecall_server.identity import keys, sign_ins
 from housecall_server.people.accounts import create_user
 from tests.support.server import Runner, Server, device
 

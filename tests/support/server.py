@@ -19,10 +19,10 @@ from sqlalchemy import text
 
 from housecall.protocol.suite.files import media_type_of
 from housecall.system.net.sse import EventParser
-from housecall_server.auth import keys
-from housecall_server.db.engines import open_engine, resolve_url
+from housecall_server.core.db.engines import open_engine, resolve_url
+from housecall_server.core.settings import Settings
 from housecall_server.entry import embedded
-from housecall_server.settings import Settings
+from housecall_server.identity import keys
 
 # Only a failing test waits this long.
 PATIENCE = 30

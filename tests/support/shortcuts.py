@@ -45,7 +45,7 @@ class _Statements:
 
 
 def _compile_each_statement_once():
-    from housecall_server.db import engines
+    from housecall_server.core.db import engines
 
     shared = {"compiled_cache": _Statements()}
     engines.create_engine = functools.partial(engines.create_engine, execution_options=shared)
@@ -53,7 +53,7 @@ def _compile_each_statement_once():
 
 def _write_the_schema_once():
     """Each new SQLite database is still created by its server, from the statements that made the first one."""
-    from housecall_server.db.schema import metadata
+    from housecall_server.core.db.schema import metadata
 
     create_all, statements = metadata.create_all, []
 
@@ -73,7 +73,7 @@ def _write_the_schema_once():
 
 def _never_wait_for_the_disk():
     """A busy disk can take longer than a short lease. What is written still outlives its process, if no power cut."""
-    from housecall_server.db import engines
+    from housecall_server.core.db import engines
 
     configure = engines._configure_sqlite
 

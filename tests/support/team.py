@@ -2,8 +2,8 @@
 
 import pytest
 
-from housecall_server.auth import keys
-from housecall_server.db.engines import open_engine, resolve_url
+from housecall_server.core.db.engines import open_engine, resolve_url
+from housecall_server.identity import keys
 from tests.support.behavior_model import AGENTS, play
 from tests.support.cli import Api
 

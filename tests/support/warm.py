@@ -62,7 +62,7 @@ def _build_commands():
 
 
 def _compile_templates():
-    from housecall_server.pages.rendering import _environment
+    from housecall_server.dashboard.shared.rendering import _environment
 
     for name in _environment().list_templates():
         _environment().get_template(name)

@@ -9,8 +9,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from housecall_server.auth import tokens
-from housecall_server.db import schema
+from housecall_server.core import tokens
+from housecall_server.core.db import schema
 from tests.support.history import SETTINGS, make_history
 from tests.support.server import running_server
 

@@ -1,1 +1,1 @@
-"""The dashboard: the pages on which a team starts, watches and reads its runs."""
+"""The web pages. Each feature folder has its own templates/ and static/."""

@@ -1,50 +1,40 @@
-"""Every router of the dashboard. The app includes each by itself, since nesting them would slow its start."""
+"""Every router of the dashboard. The app includes each one separately, because nesting them would slow its start."""
 
 from fastapi import APIRouter
 
-from housecall_server.dashboard import (
-    admin,
-    behaviors,
-    compare,
-    devices,
-    home,
-    matrix,
-    new_eval,
-    new_eval_suite,
-    review,
-    run,
-    spreadsheet_columns,
-    spreadsheet_criteria,
-    spreadsheet_deletion,
-    spreadsheet_results,
-    suite,
-    suite_version,
-    trial,
-)
-from housecall_server.dashboard.settings import api_keys, evals, invitations, members, model_keys
+from housecall_server.dashboard.admin import devices
+from housecall_server.dashboard.admin import pages as admin
+from housecall_server.dashboard.new_eval import behaviors as new_eval
+from housecall_server.dashboard.new_eval import suite as new_eval_suite
+from housecall_server.dashboard.runs import compare, matrix
+from housecall_server.dashboard.runs import pages as runs
+from housecall_server.dashboard.settings import behaviors, evals, keys, members
+from housecall_server.dashboard.shared.rendering import assets_router
+from housecall_server.dashboard.sign_in import device_approval
+from housecall_server.dashboard.sign_in import pages as sign_in
+from housecall_server.dashboard.spreadsheets import criteria, results, upload
+from housecall_server.dashboard.suites import pages as suites
+from housecall_server.dashboard.trials import pages as trials
 
 ROUTERS: list[APIRouter] = [
-    home.router,
-    run.router,
-    # Before New eval's own, which would take /new/suite for a session.
+    device_approval.router,
+    sign_in.router,
+    runs.router,
+    # These two come before new_eval, whose /new/{session_id} would match /new/suite and /new/spreadsheet.
     new_eval_suite.router,
-    spreadsheet_columns.router,
+    upload.router,
     new_eval.router,
-    spreadsheet_criteria.router,
-    spreadsheet_results.router,
-    spreadsheet_deletion.router,
-    suite_version.router,
+    criteria.router,
+    results.router,
     behaviors.router,
     devices.router,
     admin.router,
     evals.router,
-    model_keys.router,
-    api_keys.router,
+    keys.router,
     members.router,
-    invitations.router,
-    trial.router,
+    trials.router,
     matrix.router,
-    suite.router,
+    suites.router,
     compare.router,
-    review.router,
+    assets_router,
 ]

@@ -1,1 +1,1 @@
-"""Leases. README.md, beside this file, has the state diagram and the argument for why they are safe."""
+"""Giving runs to connected runners, and every change of a run's status."""

@@ -12,14 +12,13 @@ from collections.abc import Collection, Coroutine
 from sqlalchemy.exc import OperationalError
 
 from housecall.protocol.text import dump_json
-from housecall_server.db.database import Database
-from housecall_server.devices.links import Link, Links, Outgoing
+from housecall_server.core.db.database import Database
+from housecall_server.core.settings import Settings
+from housecall_server.core.signals import ANYTHING, DISPATCH, QUEUE, RUNNER
 from housecall_server.leases import offers
-from housecall_server.leases.idle import Idle
+from housecall_server.leases.connections import Link, Links, Outgoing
 from housecall_server.leases.offers import Miss, Offer, OwedCancel
-from housecall_server.leases.search import RUNS_PER_PAGE, Search
-from housecall_server.settings import Settings
-from housecall_server.signals import ANYTHING, DISPATCH, QUEUE, RUNNER
+from housecall_server.leases.search import RUNS_PER_PAGE, Idle, Search
 
 log = logging.getLogger(__name__)
 

@@ -1,19 +1,21 @@
-"""The ways in which a runner ends an attempt or a run."""
+"""End an attempt or a run on request: a runner completes or releases it, or a person cancels or requeues it."""
 
 import json
 
 from sqlalchemy import Connection, update
 
 from housecall.protocol.wire.callbacks import CompleteCallback, ReleaseCallback
-from housecall_server.auth import tokens
-from housecall_server.db.tables import runners, runs
-from housecall_server.errors import LeaseLost
-from housecall_server.leases.lease import Lease, renew, renew_if_held, visible_run
+from housecall_server.core import tokens
+from housecall_server.core.errors import Conflict, LeaseLost
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.identity import runners
+from housecall_server.core.tables.runs import runs
+from housecall_server.identity.audit import record
+from housecall_server.identity.keys import Caller
 from housecall_server.leases.transitions import Terminal, finish, lose, release
-from housecall_server.runs.lookup import update_run
-from housecall_server.runs.notes import add_notes
-from housecall_server.runs.summaries import RunningTally
-from housecall_server.settings import Settings
+from housecall_server.runs.lease import Lease, renew, renew_if_held, visible_run
+from housecall_server.runs.results.summaries import RunningTally
+from housecall_server.runs.rows import add_notes, lock_run_of, update_run
 
 
 def complete(db: Connection, lease: Lease, report: CompleteCallback) -> Terminal:
@@ -52,3 +54,23 @@ def hand_back(db: Connection, lease: Lease, request: ReleaseCallback, settings: 
 def _disconnect(db: Connection, lease: Lease) -> None:
     """In the transaction that frees the runner, so that it is not offered another run as it exits."""
     db.execute(update(runners).where(runners.c.id == lease.runner.id).values(connection_id=None, online_until=0))
+
+
+def requeue(db: Connection, caller: Caller, run_id: str, settings: Settings) -> None:
+    """Take the lease away. It is no fault of the run's, so it does not count toward giving up."""
+    run = lock_run_of(db, caller.team_id, run_id)
+    if run.status == "queued":
+        raise Conflict("The run is already queued, so it has no lease to take away.")
+    if run.status != "running":
+        raise Conflict(f"The run has ended ({run.status}). Run it again with: housecall runs retry {run.id}")
+    release(db, run, "An admin put the run back in the queue.", settings, tell_runner=True)
+    record(db, caller, "run.requeue", run.id, f"attempt {run.attempt}, held by runner {run.holder_id}")
+
+
+def cancel(db: Connection, caller: Caller, run_id: str) -> None:
+    run = lock_run_of(db, caller.team_id, run_id)
+    if run.status in ("completed", "failed"):
+        raise Conflict(f"The run has already {run.status}, so there is nothing to cancel.")
+    if run.status != "cancelled":
+        finish(db, run, "cancelled", "The run was cancelled.")
+        record(db, caller, "run.cancel", run_id, f"it was {run.status}")

@@ -10,17 +10,18 @@ from sqlalchemy import BindParameter, Connection, bindparam, exists, select, upd
 from housecall.protocol.text import dump_json
 from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall.protocol.wire.frames import Cancel, EvalJob
-from housecall_server.assert_ai.specs import as_harness_job
-from housecall_server.db.database import Record, chunks
-from housecall_server.db.tables import api_keys, attempts, runners, runs, sessions, specs, teams
-from housecall_server.devices.links import Link
-from housecall_server.devices.registry import IS_ALIVE, lock_runner
-from housecall_server.devices.standing import person_fault
-from housecall_server.leases.matching import REQUIREMENTS, can_take, offered_target
-from housecall_server.leases.terms import terms_for
-from housecall_server.leases.transitions import finish, grant, lock_run, release
-from housecall_server.model_keys.store import keys_for_lease
-from housecall_server.settings import Settings
+from housecall_server.core.db.database import Record, chunks
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.identity import api_keys, runners, teams
+from housecall_server.core.tables.runs import attempts, runs, sessions, specs
+from housecall_server.identity.model_keys import keys_for_lease
+from housecall_server.identity.runners import IS_ALIVE, lock_runner, person_fault
+from housecall_server.leases.connections import Link
+from housecall_server.leases.transitions import finish, grant, release
+from housecall_server.runs.assert_ai.specs import as_harness_job
+from housecall_server.runs.lease import terms_for
+from housecall_server.runs.matching import REQUIREMENTS, can_take, offered_target
+from housecall_server.runs.rows import lock_run
 
 
 class OwedCancel(NamedTuple):

@@ -7,14 +7,15 @@ from sqlalchemy import ColumnElement, Connection, and_, delete, func, or_, selec
 from sqlalchemy.exc import OperationalError
 
 from housecall.protocol.wire.assert_ai import ASSERT_AI
-from housecall_server.db.database import Database, Record
-from housecall_server.db.tables import runners, runs, watchers
-from housecall_server.devices.registry import lock_runner
-from housecall_server.leases.terms import terms_for
-from housecall_server.leases.transitions import finish, lock_run, lose
-from housecall_server.runs.lookup import update_run
-from housecall_server.runs.waiting import Fleet
-from housecall_server.settings import Settings
+from housecall_server.core.db.database import Database, Record
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.identity import runners
+from housecall_server.core.tables.runs import runs, watchers
+from housecall_server.identity.runners import lock_runner
+from housecall_server.leases.transitions import finish, lose
+from housecall_server.runs.lease import terms_for
+from housecall_server.runs.matching import Fleet
+from housecall_server.runs.rows import lock_run, update_run
 
 log = logging.getLogger(__name__)
 

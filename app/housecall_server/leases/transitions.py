@@ -1,24 +1,47 @@
 """Every change of a run's status. Each takes the run's row as read under its lock, in the same transaction."""
 
+import logging
+import threading
 import time
+from collections import Counter
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Select, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, update
 
 from housecall.protocol.results.runs import Status, StatusEvent
 from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall.protocol.wire.devices import OfferedTarget
-from housecall_server.auth import tokens
-from housecall_server.comparisons.verdicts import ending_of
-from housecall_server.db.database import Record, after_commit, announce
-from housecall_server.db.tables import attempts, runs
-from housecall_server.errors import NoSuchRun
-from housecall_server.operations import milestones
+from housecall_server.core import tokens
+from housecall_server.core.db.database import Record, after_commit, announce
+from housecall_server.core.settings import Settings
+from housecall_server.core.signals import DISPATCH, queue_grew, runner_changed, status_changed
+from housecall_server.core.tables.runs import attempts, runs
+from housecall_server.runs.comparisons.verdicts import ending_of
 from housecall_server.runs.events import append_event
-from housecall_server.runs.results import settle_answers
-from housecall_server.runs.summaries import settle_trials
-from housecall_server.settings import Settings
-from housecall_server.signals import DISPATCH, queue_grew, runner_changed, status_changed
+from housecall_server.runs.results.storing import settle_answers
+from housecall_server.runs.results.summaries import settle_trials
+
+log = logging.getLogger(__name__)
+
+_endings = Counter[str]()
+_counting = threading.Lock()
+
+
+def run_moved(run_id: str, status: str, attempt: int) -> None:
+    log.info("Run %s is %s.", run_id, status, extra={"fields": {"run_id": run_id, "attempt": attempt}})
+
+
+def lease_ended(run_id: str, attempt: int, runner_id: str, ending: str) -> None:
+    """The reason is left to the run's attempts: a runner words it, and may quote an agent."""
+    with _counting:
+        _endings[ending] += 1
+    fields = {"run_id": run_id, "attempt": attempt, "runner_id": runner_id, "ending": ending}
+    log.info("The lease on run %s has ended: %s.", run_id, ending, extra={"fields": fields})
+
+
+def leases_ended(ending: str) -> int:
+    return _endings[ending]
+
 
 Terminal = Literal["completed", "failed", "cancelled"]
 Ending = Literal[Terminal, "expired", "released"]
@@ -31,17 +54,6 @@ _MOVE_IF_UNCHANGED = update(runs).where(
     runs.c.attempt == bindparam("attempt_seen"),
     runs.c.ended_at.is_(None),
 )
-
-
-def lock_run(db: Connection, query: Select[*tuple[Any, ...]], *, skip_locked: bool = False) -> Record | None:
-    """The first run that the query finds, locked. Its conditions are checked again after any wait for the lock."""
-    return db.execute(query.limit(1).with_for_update(skip_locked=skip_locked)).first()
-
-
-def lock_run_of(db: Connection, team_id: str, run_id: str) -> Record:
-    if run := lock_run(db, select(runs).where(runs.c.id == run_id, runs.c.team_id == team_id)):
-        return run
-    raise NoSuchRun
 
 
 def grant(db: Connection, run: Record, runner_id: str, target: OfferedTarget | None, offer_seconds: float) -> str:
@@ -96,7 +108,7 @@ def _end_attempt(db: Connection, run: Record, ending: Ending, reason: str | None
     now = time.time()
     ended = {"ended_at": now, "ending": ending, "reason": reason, "results": run.attempt_results}
     db.execute(_END_ATTEMPT, {"run": run.pk, "number": run.attempt, "cancel_owed": tell_runner, **ended})
-    after_commit(db, milestones.lease_ended, run.id, run.attempt, run.holder_id, ending)
+    after_commit(db, lease_ended, run.id, run.attempt, run.holder_id, ending)
     held_for = max(0, min(now, run.lease_expires_at or now) - (run.leased_at or now))
     return {
         **dict.fromkeys(["holder_id", "lease_hash", "leased_at", "lease_expires_at", "progress"]),
@@ -115,7 +127,7 @@ def _requeue(db: Connection, run: Record, reason: str, settings: Settings, chang
 def _end_run(db: Connection, run: Record, status: Status, error: str | None, changes: dict[str, Any]) -> None:
     run = settle_answers(db, run)
     if run.engine == ASSERT_AI and run.plan_hash is None:
-        from housecall_server.assert_ai.storing import keep_results
+        from housecall_server.runs.assert_ai.storing import keep_results
 
         run = keep_results(db, run)
     settle_trials(db, run)
@@ -142,4 +154,4 @@ def _move(db: Connection, run: Record, event: StatusEvent, **changes: Any) -> No
         announce(db, runner_changed(run.runner_id))
     if event.status == "queued" and not run.claimed:
         announce(db, queue_grew(run.team_id))
-    after_commit(db, milestones.run_moved, run.id, event.status, event.attempt)
+    after_commit(db, run_moved, run.id, event.status, event.attempt)

@@ -1,1 +1,1 @@
-"""What whoever runs the server needs: logs, metrics, and a place behind a proxy."""
+"""Operating a server: logs, metrics, startup checks, backups, pruning and offline commands."""

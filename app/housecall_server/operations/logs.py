@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from housecall_server.auth import tokens
-from housecall_server.settings import Settings
+from housecall_server.core import tokens
+from housecall_server.core.settings import Settings
 
 # Gives the ids of the request in hand. It is a function, since the run is known only once the request is routed.
 request_ids: ContextVar[Callable[[], Mapping[str, str]]] = ContextVar("request_ids", default=dict)

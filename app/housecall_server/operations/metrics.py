@@ -12,10 +12,11 @@ from prometheus_client.exposition import generate_latest
 from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from housecall_server.db.tables import attempts, runners, runs, teams
-from housecall_server.errors import Unavailable
+from housecall_server.core.errors import Unavailable
+from housecall_server.core.tables.identity import runners, teams
+from housecall_server.core.tables.runs import attempts, runs
+from housecall_server.leases import transitions
 from housecall_server.leases.transitions import Ending
-from housecall_server.operations import milestones
 from housecall_server.services import Services
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 5, 30)
@@ -66,7 +67,7 @@ class _Snapshot:
 def _of_this_process(services: Services) -> list[Metric]:
     ended = CounterMetricFamily("housecall_leases_ended", "Leases that this server ended.", labels=["ending"])
     for ending in get_args(Ending):
-        ended.add_metric([ending], milestones.leases_ended(ending))
+        ended.add_metric([ending], transitions.leases_ended(ending))
     failing = {loop.name: loop.failing for loop in services.loops}
     connections = len(services.links.current())
     return [

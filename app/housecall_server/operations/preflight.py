@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from sqlalchemy import URL, Connection, select
 
-from housecall_server.artifacts.blobs import Blobs
-from housecall_server.artifacts.references import BlobId
-from housecall_server.db.behavior_tables import model_keys
-from housecall_server.db.tables import artifacts, runs
-from housecall_server.errors import StartupError, Unavailable
-from housecall_server.model_keys.sealing import Undecryptable, has_secret, unseal
-from housecall_server.settings import Settings
+from housecall_server.core.blob_inventory import BlobId
+from housecall_server.core.blobs import Blobs
+from housecall_server.core.errors import StartupError, Unavailable
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.identity import model_keys
+from housecall_server.core.tables.runs import artifacts, runs
+from housecall_server.identity.model_keys import Undecryptable, has_secret, unseal
 
 log = logging.getLogger(__name__)
 

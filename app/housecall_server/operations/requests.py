@@ -14,10 +14,10 @@ from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from housecall_server.auth import tokens
+from housecall_server.core import tokens
+from housecall_server.core.settings import Settings
 from housecall_server.operations.logs import request_ids
 from housecall_server.operations.metrics import Metrics
-from housecall_server.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Accounts: who belongs to a team, how they get in, and how that ends."""
+"""Accounts, and how people and their devices get and lose access. A local run never imports this."""

@@ -1,19 +1,43 @@
-"""Making and finding accounts."""
+"""Create, find and deactivate accounts, and change their roles. A team that has an admin always keeps one."""
 
 import time
+from collections.abc import Collection
 
-from sqlalchemy import Connection, delete, insert, select
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import Connection, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
+from housecall.protocol.base import Name
+from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.results.runs import Page
-from housecall.protocol.wire.people import Me, Role, User
-from housecall_server.auth import keyring, tokens
-from housecall_server.auth.keys import Caller
-from housecall_server.db.database import Record
-from housecall_server.db.listing import oldest_first
-from housecall_server.db.people_tables import one_time_links, users
-from housecall_server.db.tables import teams
-from housecall_server.errors import Conflict, NotFound
+from housecall.protocol.wire.people import Credential, Me, Role, User, normal_email
+from housecall_server.core import tokens
+from housecall_server.core.db.database import Record, announce, lock_team
+from housecall_server.core.db.paging import oldest_first
+from housecall_server.core.errors import Conflict, Forbidden, Invalid, NotFound
+from housecall_server.core.settings import Settings
+from housecall_server.core.signals import ACCESS, DISPATCH
+from housecall_server.core.tables.identity import api_keys, one_time_links, teams, users
+from housecall_server.identity import key_management, sign_ins
+from housecall_server.identity.audit import record
+from housecall_server.identity.keys import Caller
+from housecall_server.people import credentials
+
+
+def read_email(text: str) -> str:
+    try:
+        return normal_email(text)
+    except ValueError:
+        raise Invalid("That is not an email address. Give one such as name@example.com.") from None
+
+
+def read_name(text: str, whose: str = "A name") -> str:
+    try:
+        name: str = TypeAdapter(Name).validate_python(text.strip())
+    except ValidationError:
+        raise Invalid(f"{whose} is one line of 1 to {MAX_NAME_CHARS} characters. Choose another.") from None
+    return name
+
 
 ACTIVE = users.c.deactivated_at.is_(None)
 
@@ -75,9 +99,66 @@ def describe(db: Connection, caller: Caller) -> Me:
         name=caller.name,
         role=caller.role,
         user=show_user(db, caller.team_id, caller.user_id) if caller.user_id else None,
-        key=keyring.show_key(db, caller, caller.key_id) if caller.key_id else None,
+        key=key_management.show_key(db, caller, caller.key_id) if caller.key_id else None,
     )
 
 
 def as_caller(user: Record) -> Caller:
     return Caller(user.team_id, user.role, user.id, None, user.email)
+
+
+def lock_as_admin(db: Connection, caller: Caller) -> None:
+    """Take the team's lock. Whoever held it before may have demoted the caller."""
+    lock_team(db, caller.team_id)
+    if not sign_ins.confirm(db, caller).is_at_least("admin"):
+        raise Forbidden("Only an admin can do this. Ask an admin of the team.")
+
+
+def find_active(db: Connection, team_id: str, user_id: str) -> Record:
+    user = find_user(db, team_id, user_id)
+    if user.deactivated_at is not None:
+        raise Conflict(f"The account of {user.email} was deactivated, for good. Invite them to make a new one.")
+    return user
+
+
+def set_role(db: Connection, caller: Caller, user_id: str, role: Role) -> User:
+    lock_as_admin(db, caller)
+    user = find_active(db, caller.team_id, user_id)
+    if role != user.role:
+        _keep_an_admin(db, user)
+        db.execute(update(users).where(users.c.id == user_id).values(role=role))
+        # Only admins make links, and one that is kept back must not be a way to become an admin again.
+        db.execute(delete(one_time_links).where(one_time_links.c.made_by_user_id == user_id))
+        record(db, caller, "user.role", user.email, f"from {user.role} to {role}")
+        announce(db, ACCESS, DISPATCH)
+    return show_user(db, caller.team_id, user_id)
+
+
+def list_credentials(db: Connection, team_id: str, user_id: str) -> list[Credential]:
+    """The person's own keys and pairings, and then the keys of the team that they made."""
+    user = find_user(db, team_id, user_id)
+    return credentials.of_person(db, user) + credentials.team_keys_made_by(db, user)
+
+
+def deactivate(db: Connection, caller: Caller, user_id: str, keep: Collection[str], settings: Settings) -> User:
+    """Only keys of the team can be kept."""
+    lock_as_admin(db, caller)
+    user = find_user(db, caller.team_id, user_id)
+    if user.deactivated_at is None:
+        _keep_an_admin(db, user)
+        credentials.end_unless_kept(db, caller, credentials.team_keys_made_by(db, user), keep, "deactivated", settings)
+        now, link = time.time(), one_time_links.c
+        db.execute(update(users).where(users.c.id == user_id).values(deactivated_at=now, password_hash=None))
+        theirs = (api_keys.c.user_id == user_id) & api_keys.c.revoked_at.is_(None)
+        db.execute(update(api_keys).where(theirs).values(revoked_at=now))
+        db.execute(delete(one_time_links).where((link.user_id == user_id) | (link.made_by_user_id == user_id)))
+        sign_ins.end_all(db, user_id)
+        record(db, caller, "user.deactivate", user.email)
+        announce(db, ACCESS, DISPATCH)
+    return show_user(db, caller.team_id, user_id)
+
+
+def _keep_an_admin(db: Connection, leaving: Record) -> None:
+    admins = select(users.c.id).where(users.c.team_id == leaving.team_id, users.c.role == "admin", ACTIVE)
+    if leaving.role == "admin" and db.scalar(admins.where(users.c.id != leaving.id).limit(1)) is None:
+        raise Conflict(f"{leaving.email} is the team's last admin. Make somebody else an admin first.")

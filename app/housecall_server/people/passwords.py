@@ -1,9 +1,24 @@
-"""Passwords: the rules for a new one, and argon2. The library is imported on first use."""
+"""Passwords: the rules for a new one, signing in under rate limits, and replacing one."""
 
 import asyncio
+import time
 import unicodedata
+from collections.abc import Collection
+from typing import NamedTuple
 
-from housecall_server.errors import Invalid
+from sqlalchemy import Connection, and_, delete, select, update
+
+from housecall_server.core.db.database import Record
+from housecall_server.core.errors import Invalid, Refusal
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.identity import device_codes, one_time_links, runners, users
+from housecall_server.core.tables.runs import sessions
+from housecall_server.identity import rate_limits, sign_ins
+from housecall_server.identity.audit import record
+from housecall_server.identity.keys import Caller
+from housecall_server.identity.rate_limits import Rate
+from housecall_server.leases.eviction import evict
+from housecall_server.people import accounts, credentials
 from housecall_server.services import Services
 
 MIN_CHARS = 12
@@ -55,3 +70,71 @@ def _matches(stored: str | None, password: str) -> bool:
 def _canonical(password: str) -> str:
     # Keyboards differ in whether "é" is one code point or two.
     return unicodedata.normalize("NFKC", password)
+
+
+# Too low, and a few typing mistakes lock somebody out. Too high, and a weak password is guessed in a day.
+BY_ACCOUNT = Rate("failed sign-ins for this email", 10, 15 * 60)
+# Higher, because a whole office may share one address.
+BY_ADDRESS = Rate("failed sign-ins from your network address", 30, 15 * 60)
+
+
+class WrongPassword(Refusal):
+    def __init__(self) -> None:
+        super().__init__("That email and password do not match an account. Check both, and try again.")
+
+
+async def sign_in(services: Services, typed_email: str, password: str, address: str) -> str:
+    """The cookie's value. An email without an account takes the same steps, and gets the same answers."""
+    email = typed_email.strip().lower()
+    await rate_limits.spend(services.db, BY_ADDRESS, address)
+    await rate_limits.spend(services.db, BY_ACCOUNT, email)
+    user = await services.db.read(accounts.find_by_email, email)
+    if not await matches(services, user.password_hash if user else None, password) or user is None:
+        raise WrongPassword
+    return await services.db.write(_admit, user, address, services.settings.sign_in_seconds)
+
+
+def _admit(db: Connection, user: Record, address: str, seconds: float) -> str:
+    # The password may have been reset, or the account ended, while the hash was being checked.
+    unchanged = select(users.c.id).where(users.c.id == user.id, users.c.password_hash == user.password_hash)
+    if db.scalar(unchanged.with_for_update(key_share=True)) is None:
+        raise WrongPassword
+    rate_limits.refund(db, BY_ADDRESS, address)
+    rate_limits.refund(db, BY_ACCOUNT, user.email)
+    record(db, accounts.as_caller(user), "user.sign_in", user.email, f"from {address}")
+    return sign_ins.start(db, user.id, seconds)
+
+
+def sign_out(db: Connection, caller: Caller, token: str) -> None:
+    sign_ins.end(db, token)
+    record(db, caller, "user.sign_out", caller.name)
+
+
+class NewPassword(NamedTuple):
+    """`keep` has the ids of the person's keys and pairings that are to go on working."""
+
+    hash: str
+    keep: Collection[str] = ()
+
+
+def replace_password(
+    db: Connection, caller: Caller, user: Record, new: NewPassword, settings: Settings, how: str = ""
+) -> None:
+    """Under the team's lock. It also lets the person in at once if they were locked out."""
+    db.execute(update(users).where(users.c.id == user.id).values(password_hash=new.hash))
+    _end_what_a_browser_began(db, user.id, settings)
+    credentials.end_unless_kept(db, caller, credentials.of_person(db, user), new.keep, "password", settings)
+    rate_limits.forget(db, BY_ACCOUNT, user.email)
+    record(db, caller, "user.password", user.email, how)
+
+
+def _end_what_a_browser_began(db: Connection, user_id: str, settings: Settings) -> None:
+    """Sign-ins, links, codes that were approved but not yet redeemed, and session tokens with their runners."""
+    sign_ins.end_all(db, user_id)
+    link, code, session = one_time_links.c, device_codes.c, sessions.c
+    db.execute(delete(one_time_links).where((link.user_id == user_id) | (link.made_by_user_id == user_id)))
+    db.execute(update(device_codes).where(code.user_id == user_id, code.status == "approved").values(status="denied"))
+    unclaimed = (session.user_id == user_id, session.key_id.is_(None), session.claimed_at.is_(None))
+    db.execute(update(sessions).where(*unclaimed, session.expires_at > time.time()).values(expires_at=time.time()))
+    keyless = and_(runners.c.user_id == user_id, runners.c.key_id.is_(None), runners.c.pairing_id.is_(None))
+    evict(db, keyless, "password", settings)

@@ -1,1 +1,1 @@
-"""Runs: their trials, summaries and events."""
+"""What is stored about a run: its row, lease, results and comparisons."""

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, insert, select
 
 from housecall.protocol.text import dump_json
-from housecall_server.db.database import Record, announce
-from housecall_server.db.tables import events, runs
-from housecall_server.signals import run_changed
+from housecall_server.core.db.database import Record, announce
+from housecall_server.core.signals import run_changed
+from housecall_server.core.tables.runs import events, runs
 
 # With the size of one event, this bounds what a slow reader holds in memory.
 _EVENTS_PER_READ = 50

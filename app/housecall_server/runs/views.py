@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Select, bindparam, select
 
 from housecall.protocol.results.runs import Attempt, Page, Run, Status
-from housecall.protocol.suite.spec import Gate
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, Gate
 from housecall.stats.gate import decide
-from housecall_server.db.database import Record
-from housecall_server.db.listing import cut, page_of
-from housecall_server.db.tables import attempts, runners, runs
-from housecall_server.errors import NoSuchRun
-from housecall_server.runs.lookup import find_run
-from housecall_server.runs.summaries import current_summary
-from housecall_server.runs.waiting import Fleet, why_waiting
-from housecall_server.web.audience import Audience
+from housecall_server.core.db.database import Record
+from housecall_server.core.db.paging import cut, page_of
+from housecall_server.core.errors import NoSuchRun
+from housecall_server.core.tables.identity import runners
+from housecall_server.core.tables.runs import attempts, runs
+from housecall_server.runs.matching import Fleet, why_waiting
+from housecall_server.runs.results.summaries import current_summary
+from housecall_server.runs.rows import find_run
 
 WITH_RUNNER = select(
     runs,
@@ -26,6 +26,13 @@ _OF_TEAM = runs.c.team_id == bindparam("team_id")
 _OF_SESSION = runs.c.pk.in_(select(runs.c.pk).where(runs.c.session_id == bindparam("session_id")).correlate(None))
 _BY_ID = WITH_RUNNER.where(runs.c.id == bindparam("run_id"), _OF_TEAM)
 _BY_SESSION = WITH_RUNNER.where(_OF_SESSION, _OF_TEAM).order_by(runs.c.pk)
+
+
+class Audience(NamedTuple):
+    """Whose objects to show, and the address at which they reach the server."""
+
+    team_id: str
+    server_url: str
 
 
 class RunFilter(NamedTuple):
@@ -97,3 +104,8 @@ def list_attempts(db: Connection, team_id: str, run_id: str, after: int | None, 
     if items and items[-1].ending is None:
         items[-1].results = run.attempt_results
     return Page[Attempt](items=items, next_cursor=cursor)
+
+
+def target_of(run: str, target: str) -> str:
+    """A run's name under `targets:` stays the same when the address behind it changes."""
+    return target if run == DEFAULT_RUN_NAME else run

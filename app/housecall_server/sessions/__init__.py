@@ -1,1 +1,1 @@
-"""Eval sessions: submitted work, and the runs that it becomes."""
+"""Starting runs: by queueing them, by a token that a device claims, or by retrying an ended run."""

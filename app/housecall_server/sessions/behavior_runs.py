@@ -1,22 +1,129 @@
-"""Start behavior runs: by a token that a device claims, or straight into the team's queue."""
+"""Start runs of behaviors. The request is fixed when it is made, and becomes specs once the runner is known."""
+
+from collections.abc import Collection
+from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from housecall.protocol.wire.sessions import ClaimProblem, MintedSession, MintRequest, QueueRequest
-from housecall_server.auth.keys import Caller
-from housecall_server.behaviors.orders import place_order, render_order
-from housecall_server.db.tables import runners
-from housecall_server.errors import Invalid
-from housecall_server.sessions import claims
+from housecall.protocol.base import WireModel
+from housecall.protocol.suite.behaviors import Behavior
+from housecall.protocol.suite.models import Model
+from housecall.protocol.suite.spec import Gate, RunSpec
+from housecall.protocol.suite.targets import NamedTarget
+from housecall.protocol.wire.assert_ai import ASSERT_AI
+from housecall.protocol.wire.frames import AGENT_EVAL_V1, SUITE_V1
+from housecall.protocol.wire.library import EvalSettings, TeamBehavior
+from housecall.protocol.wire.sessions import ClaimProblem, QueueRequest, RunSubmission
+from housecall_server.core.errors import Invalid
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.identity import runners
+from housecall_server.identity.keys import Caller
+from housecall_server.library.behaviors import (
+    find_behaviors,
+    of_team,
+    read_settings,
+    require_cases,
+    require_usable_models,
+)
+from housecall_server.runs.assert_ai.specs import as_assert_ai
+from housecall_server.runs.lease import runs_only_assert_ai
+from housecall_server.runs.specs import Submitted, as_submitted, outline_of
 from housecall_server.sessions.queueing import Idempotency, earlier_session, queue_runs, team_routing
-from housecall_server.settings import Settings
 
 
-def mint_behaviors(
-    db: Connection, caller: Caller, request: MintRequest, settings: Settings, server_url: str
-) -> MintedSession:
-    order = place_order(db, caller, request, settings).model_copy(update={"providers": request.providers})
-    return claims.mint(db, caller, order, settings, server_url, request.target)
+class RunOptions(NamedTuple):
+    """What belongs to one order, and not to a team's settings. `target` is a name that the runner offers."""
+
+    regenerate: bool = False
+    target: str | None = None
+
+
+_USUAL = RunOptions()
+
+
+def render(
+    behavior: TeamBehavior, settings: EvalSettings, capabilities: Collection[str] | None, options: RunOptions = _USUAL
+) -> Submitted:
+    """Raises Invalid, with the reason, if it cannot be run. `capabilities` are null while the runner is unknown."""
+    require_cases(settings)
+    require_usable_models(settings)
+    if runs_only_assert_ai(capabilities):
+        settings = settings.model_copy(update={"engine": ASSERT_AI})
+    _require_engine(settings, capabilities)
+    own_spec = behavior_spec(behavior, settings, options)
+    ours = as_submitted(own_spec, outline_of(own_spec), [])
+    return as_assert_ai(ours, behavior, settings) if settings.engine == ASSERT_AI else ours
+
+
+def behavior_spec(behavior: TeamBehavior, settings: EvalSettings, options: RunOptions) -> RunSpec:
+    """The description goes inline, so the run means the same to a runner with another library."""
+    return RunSpec(
+        suite=behavior.name,
+        target=NamedTarget(name=options.target) if options.target else NamedTarget(),
+        judge=Model(name=settings.judge_model or settings.model),
+        concurrency=settings.concurrency,
+        gate=Gate() if settings.min_pass_rate is None else Gate(min_pass_rate=settings.min_pass_rate),
+        behavior=Behavior(
+            name=behavior.name,
+            description=behavior.description,
+            context=settings.context,
+            model=Model(name=settings.model),
+            prompts=settings.prompts,
+            scenarios=settings.scenarios,
+            max_turns=settings.max_turns,
+            regenerate=options.regenerate,
+        ),
+    )
+
+
+def _require_engine(settings: EvalSettings, capabilities: Collection[str] | None) -> None:
+    needed = AGENT_EVAL_V1 if settings.engine == "assert-ai" else SUITE_V1
+    if capabilities is not None and needed not in capabilities:
+        raise Invalid(
+            f'This device cannot run the engine "{settings.engine}": it lacks the capability {needed}. '
+            "See why with `housecall doctor`, or choose another engine in the settings."
+        )
+
+
+class Order(WireModel):
+    """`behaviors` maps ids to names. `settings` are whole, so a later change of the team's does not reach them."""
+
+    behaviors: dict[str, str]
+    settings: EvalSettings
+    regenerate: bool = False
+    providers: list[str] = []  # of the target, which the runs themselves leave to the device
+
+
+class Rendered(NamedTuple):
+    work: list[Submitted]
+    problems: list[ClaimProblem]
+
+
+def place_order(db: Connection, caller: Caller, work: RunSubmission, limits: Settings) -> Order:
+    chosen = find_behaviors(db, caller, work.behavior_ids or [])
+    settings = read_settings(db, caller).overridden_by(work.settings)
+    require_cases(settings)
+    if (trials := settings.prompts + settings.scenarios) > limits.max_trials:
+        raise Invalid(f"{trials:,} trials are past the limit of {limits.max_trials:,} in one run. Ask for fewer cases.")
+    return Order(behaviors={each.id: each.name for each in chosen}, settings=settings, regenerate=work.regenerate)
+
+
+def render_order(
+    db: Connection, team_id: str, order: Order, capabilities: Collection[str] | None, target: str | None = None
+) -> Rendered:
+    """One run or one problem for each behavior."""
+    current = {behavior.id: behavior for behavior in of_team(db, team_id)}
+    rendered, options = Rendered([], []), RunOptions(order.regenerate, target)
+    for behavior_id, name in order.behaviors.items():
+        try:
+            if behavior_id not in current:
+                raise Invalid("This behavior was removed after the token was made. Add it again, and make a new token.")
+            run = render(current[behavior_id], order.settings, capabilities, options)
+            providers = sorted({*run.outline.providers, *order.providers})
+            rendered.work.append(run._replace(outline=run.outline._replace(providers=providers)))
+        except Invalid as error:
+            rendered.problems.append(ClaimProblem(behavior_id=behavior_id, name=name, error=str(error)))
+    return rendered
 
 
 def queue_behaviors(

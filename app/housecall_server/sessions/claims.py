@@ -7,24 +7,34 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, bindparam, select, update
 
+from housecall.protocol.base import WireModel
+from housecall.protocol.results.runs import Run
 from housecall.protocol.wire.devices import Device, RunnerIdentity
-from housecall.protocol.wire.sessions import Claim, ClaimedRun, ClaimProblem, ClaimRequest, MintedSession, Unfinished
-from housecall_server.audit.log import record
-from housecall_server.auth import tokens
-from housecall_server.auth.keys import Caller
-from housecall_server.behaviors.orders import Order, render_order
-from housecall_server.comparisons.baselines import apply_terms
-from housecall_server.db.database import Record, announce
-from housecall_server.db.tables import runs, sessions
-from housecall_server.devices.enrolment import sponsor_of
-from housecall_server.devices.ownership import Sponsor, admit
-from housecall_server.devices.registry import Runner, register
-from housecall_server.errors import Conflict, Forbidden, Invalid, NotFound, Unauthenticated
+from housecall.protocol.wire.sessions import (
+    Claim,
+    ClaimedRun,
+    ClaimProblem,
+    ClaimRequest,
+    MintedSession,
+    MintRequest,
+    Unfinished,
+)
+from housecall_server.core import tokens
+from housecall_server.core.db.database import Record, announce
+from housecall_server.core.errors import Conflict, Forbidden, Invalid, NotFound, Unauthenticated
+from housecall_server.core.settings import Settings
+from housecall_server.core.signals import DISPATCH, runner_changed
+from housecall_server.core.tables.runs import runs, sessions
+from housecall_server.identity.audit import record
+from housecall_server.identity.devices import admit
+from housecall_server.identity.keys import Caller
+from housecall_server.identity.runners import Runner, Sponsor, register, sponsor_of
 from housecall_server.leases.transitions import release
-from housecall_server.sessions.outlines import Submitted
+from housecall_server.runs.comparisons.baselines import apply_terms
+from housecall_server.runs.specs import Submitted
+from housecall_server.runs.views import Audience, session_runs
+from housecall_server.sessions.behavior_runs import Order, place_order, render_order
 from housecall_server.sessions.queueing import Routing, create_session, enqueue, open_session, store_specs
-from housecall_server.settings import Settings
-from housecall_server.signals import DISPATCH, runner_changed
 
 _BY_ID = select(sessions).where(sessions.c.id == bindparam("session"), sessions.c.team_id == bindparam("team"))
 
@@ -159,4 +169,32 @@ def _claim(session: Record, runner: RunnerIdentity, claimed: Sequence[Record]) -
         runner_token=runner.runner_token,
         session_id=session.id,
         runs=[ClaimedRun(id=run.id, suite=run.suite, run=run.run) for run in claimed],
+    )
+
+
+def mint_behaviors(
+    db: Connection, caller: Caller, request: MintRequest, settings: Settings, server_url: str
+) -> MintedSession:
+    order = place_order(db, caller, request, settings).model_copy(update={"providers": request.providers})
+    return mint(db, caller, order, settings, server_url, request.target)
+
+
+class EvalSession(WireModel):
+    """`runs` is empty until a minted session is claimed. Runs that were queued directly have no `expires_at`."""
+
+    id: str
+    claimed: bool
+    expires_at: datetime | None
+    runs: list[Run]
+    problems: list[ClaimProblem] = []
+
+
+def show_session(db: Connection, audience: Audience, session_id: str) -> EvalSession:
+    session = find_session(db, audience.team_id, session_id)
+    return EvalSession(
+        id=session.id,
+        claimed=session.claimed_at is not None,
+        expires_at=session.expires_at,
+        runs=session_runs(db, audience, session.id),
+        problems=session.problems or [],
     )

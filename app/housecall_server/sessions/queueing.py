@@ -8,18 +8,17 @@ from sqlalchemy import Connection, bindparam, insert, select
 
 from housecall.protocol.results.runs import StatusEvent
 from housecall.protocol.wire.sessions import ClaimProblem, QueueRequest
-from housecall_server.artifacts.run_files import hold_files
-from housecall_server.audit.log import record
-from housecall_server.auth import tokens
-from housecall_server.auth.keys import Caller
-from housecall_server.db.database import announce
-from housecall_server.db.tables import runs, sessions, specs
-from housecall_server.db.teams import lock_team
-from housecall_server.errors import Invalid
+from housecall_server.core import tokens
+from housecall_server.core.db.database import announce, lock_team
+from housecall_server.core.errors import Invalid
+from housecall_server.core.settings import Settings
+from housecall_server.core.signals import DISPATCH, queue_grew
+from housecall_server.core.tables.runs import runs, sessions, specs
+from housecall_server.identity.audit import record
+from housecall_server.identity.keys import Caller
 from housecall_server.runs.events import append_event
-from housecall_server.sessions.outlines import Submitted
-from housecall_server.settings import Settings
-from housecall_server.signals import DISPATCH, queue_grew
+from housecall_server.runs.files import hold_files
+from housecall_server.runs.specs import Submitted
 
 _ADD_SESSION, _ADD_SPEC, _ADD_RUN = insert(sessions), insert(specs), insert(runs).returning(runs.c.pk)
 _OUTLINES = (

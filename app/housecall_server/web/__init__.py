@@ -1,1 +1,1 @@
-"""The HTTP edge: reading requests, writing replies, and translating errors."""
+"""HTTP plumbing that the API and the dashboard share."""

@@ -1,35 +1,21 @@
 """Request bodies: read under a limit, and parsed so that no input is a server error."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import AsyncGenerator
 
-from pydantic import BaseModel, ValidationError
-from starlette.requests import Request
+from fastapi import Request
 
-from housecall.protocol.limits import MIB, describe_size
-from housecall.protocol.text import clip, parse_json, printable
-from housecall_server.errors import Invalid, Refusal, TooLarge
+from housecall.protocol.limits import MIB
+from housecall_server.core.errors import Refusal
+from housecall_server.core.validation import Body, Limit, parse
 from housecall_server.services import services_of
-
-Body = TypeVar("Body", bound=BaseModel)
 
 # A larger body is parsed on a thread, where it cannot hold up heartbeats. For a smaller one the hop costs more.
 _INLINE_PARSE_BYTES = MIB
-_FAULTS_SHOWN = 5
 
 
 class Stalled(Refusal):
     status = 408
-
-
-class Limit(NamedTuple):
-    size: int
-    subject: str
-    advice: str
-
-    def refusal(self) -> TooLarge:
-        return TooLarge(f"This is past the limit of {describe_size(self.size)} for {self.subject}. {self.advice}")
 
 
 async def stream_body(request: Request, limit: Limit, *, framing: int = 0) -> AsyncGenerator[bytes, None]:
@@ -68,47 +54,3 @@ async def read_json(request: Request, model: type[Body], limit: Limit | None = N
     if len(raw) > _INLINE_PARSE_BYTES:
         return await asyncio.to_thread(parse, raw, model)
     return parse(raw, model)
-
-
-_PLAINER = {
-    "extra_forbidden": "unknown key. Check its spelling; `housecall validate` names the nearest key of a suite",
-    "model_type": "must be a JSON object",
-}
-
-
-def parse(raw: bytes, model: type[Body], subject: str = "The body") -> Body:
-    try:
-        value = parse_json(raw)
-    except ValueError as error:
-        raise Invalid(f"{subject} is not valid JSON: {quoted(str(error), 200)}.") from None
-    if not isinstance(value, dict):
-        raise Invalid(f"{subject} must be a JSON object.")
-    if "suite" in model.model_fields and "cases" in value and "target" not in model.model_fields:
-        raise Invalid(f'{subject} is a suite. Wrap it, as in {{"suite": …}}.')
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        faults = error.errors(include_url=False, include_input=False, include_context=False)
-        raise Invalid(f"{subject} is not valid. {describe_faults(faults)}") from None
-    except (RecursionError, OverflowError):
-        raise Invalid(f"{subject} holds a value that is too large or nested too deeply.") from None
-
-
-def describe_faults(faults: Sequence[Mapping[str, Any]]) -> str:
-    """Where each of the first faults is and what is wrong there, without the input itself."""
-    lines = []
-    for fault in faults[:_FAULTS_SHOWN]:
-        where = ".".join(quoted(str(part), 40) for part in fault["loc"][:12])
-        message = quoted(fault["msg"].removeprefix("Value error, "), 300).rstrip(".")
-        message = _PLAINER.get(fault["type"], message)
-        if fault["type"] == "list_type" and "cases" in fault["loc"]:
-            message = "must be a list. The server reads no file: inline the cases, or PUT them to /blobs"
-        lines.append(f"{where}: {message}." if where else f"{message}.")
-    if len(faults) > _FAULTS_SHOWN:
-        lines.append(f"There are {len(faults) - _FAULTS_SHOWN:,} more faults.")
-    return " ".join(lines)
-
-
-def quoted(text: str, limit: int) -> str:
-    """Text from a request, made fit to go into a message."""
-    return clip(printable(text[: limit + 1]), limit)

@@ -3,17 +3,17 @@
 import errno
 import logging
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from sqlalchemy.exc import InterfaceError, OperationalError
 from sse_starlette.sse import SendTimeoutError
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from housecall_server.db.outages import is_full
-from housecall_server.errors import Refusal, Unavailable
-from housecall_server.web.bodies import describe_faults
+from housecall_server.core.db.database import is_full
+from housecall_server.core.errors import Refusal, Unavailable
+from housecall_server.core.validation import describe_faults
 
 log = logging.getLogger(__name__)
 

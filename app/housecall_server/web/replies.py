@@ -1,15 +1,18 @@
-"""Replies: JSON, pages, event streams, and holding a request open."""
+"""Build replies (JSON, event streams and long polls), and read the query parameters of paged lists."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Coroutine
-from typing import Any
+from typing import Annotated, Any
 
+from fastapi import Query, Request, Response
 from pydantic import BaseModel
 from sse_starlette import EventSourceResponse
-from starlette.requests import Request
-from starlette.responses import Response
 
+from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.text import dump_json
+from housecall_server.core.db.paging import MAX_PAGE_ITEMS, UnknownCursor
+from housecall_server.runs.views import Audience
 from housecall_server.services import services_of
 
 API_PREFIX = "/api/v1"
@@ -45,3 +48,22 @@ async def hold(request: Request, wait: Coroutine[Any, Any, None]) -> None:
             task.cancel()
     for task in done:
         task.result()
+
+
+def audience_of(request: Request, team_id: str) -> Audience:
+    return Audience(team_id, services_of(request).settings.public_url or str(request.base_url).rstrip("/"))
+
+
+PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS)]
+Word = Annotated[str | None, Query(max_length=MAX_NAME_CHARS)]
+
+_POSITION = re.compile(r"[0-9]{1,10}")
+
+
+def read_position(text: str | None, name: str = "cursor") -> int | None:
+    """The number in a cursor or an event id."""
+    if not text:
+        return None
+    if not _POSITION.fullmatch(text) or int(text) >= 2**31:
+        raise UnknownCursor(name)
+    return int(text)

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from housecall import HousecallError, Offer, Runner, UsageError
-from housecall_server.devices.registry import Runner as Registered
-from housecall_server.leases.matching import lacks
+from housecall_server.identity.runners import Runner as Registered
+from housecall_server.runs.matching import lacks
 from tests.runner.device.daemon.test_trust import LyingServer, job
 from tests.support.threaded import eventually
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fastapi.routing import iter_route_contexts
 
-from housecall_server.app import create_app
+from housecall_server.app.factory import create_app
 from tests.support.people import join
 from tests.support.server import device, suite
 from tests.support.spreadsheets import upload

@@ -7,7 +7,7 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from housecall_server.settings import Settings
+from housecall_server.core.settings import Settings
 from tests.support.people import PASSWORD, Browser, join
 
 EMAIL = "dev@example.com"

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from housecall_server import entry
-from housecall_server.artifacts.blobs import Blobs
+from housecall_server.core.blobs import Blobs
 from tests.support.history import ended_run
 from tests.support.server import running_server
 

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from housecall_server import entry
-from housecall_server.people.signing_in import BY_ACCOUNT
+from housecall_server.people.passwords import BY_ACCOUNT
 from tests.server.dashboard.reading import follow, until_it_shows
 from tests.support.people import Browser, join
 from tests.support.server import eventually

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from housecall_server.db.tables import metadata
+from housecall_server.core.tables.base import metadata
 from tests.support.people import PASSWORD, Browser, join
 from tests.support.server import suite
 

@@ -3,8 +3,8 @@
 import asyncio
 import json
 
-from housecall_server.auth.keys import revoke_key
-from housecall_server.runs.follow import wait_for_end
+from housecall_server.api.runs import wait_for_end
+from housecall_server.identity.keys import revoke_key
 from tests.support.people import join
 from tests.support.server import PATIENCE, eventually
 
@@ -71,7 +71,7 @@ async def test_a_wait_ends_at_once_if_its_key_is_revoked_just_as_it_begins(serve
         await services.db.write(revoke_key, caller.team_id, caller.key_id)
         await wait_for_end(services, caller, *terms)
 
-    monkeypatch.setattr("housecall_server.runs.routes.wait_for_end", revoke_and_wait)
+    monkeypatch.setattr("housecall_server.api.runs.wait_for_end", revoke_and_wait)
     job, made = await server.leased(), await server.post("/keys", {"name": "CI"})
     waiting = server.calling_with(made["key"]).run(job.id, wait=2 * PATIENCE, expect=401)
     assert "was revoked on" in await asyncio.wait_for(waiting, PATIENCE)

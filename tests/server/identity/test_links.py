@@ -2,7 +2,7 @@
 
 import asyncio
 
-from housecall_server.people.links import first_admin_link
+from housecall_server.people.one_time_links import first_admin_link
 from tests.support.people import PASSWORD, Browser, join
 
 EMAIL = "dev@example.com"

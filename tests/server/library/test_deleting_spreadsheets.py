@@ -2,7 +2,7 @@
 
 import pytest
 
-from housecall_server.retention import orphans
+from housecall_server.operations import pruning
 from tests.server.dashboard.forms import send
 from tests.server.operations.test_pruning import age, pruned
 from tests.support.history import blobs_in, run_a_spreadsheet
@@ -43,7 +43,7 @@ async def test_its_uploader_deletes_it_and_a_prune_removes_its_file(server, memb
     await member.browser.get(f"/runs/{run_id}")
     assert [entry["actor"] for entry in await server.items("/audit-log", action="spreadsheet.delete")] == [member.email]
 
-    monkeypatch.setattr(orphans, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(pruning, "SETTLE_SECONDS", 0)
     assert SHEET in blobs_in(server.home).values()
     age(server)
     server.sql("UPDATE runs SET ended_at = 1e10")

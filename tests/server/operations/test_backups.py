@@ -11,14 +11,13 @@ from pathlib import Path
 import pytest
 
 from housecall_server import entry
-from housecall_server.backups import writing
-from housecall_server.backups.format import MANIFEST, as_stored
-from housecall_server.backups.reading import open_backup
-from housecall_server.backups.restoring import restore_from
-from housecall_server.db import schema
-from housecall_server.db.tables import metadata
-from housecall_server.errors import StartupError
-from housecall_server.settings import Settings
+from housecall_server.core.db import schema
+from housecall_server.core.errors import StartupError
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.base import metadata
+from housecall_server.operations.backups import writing
+from housecall_server.operations.backups.archive import MANIFEST, as_stored, open_backup
+from housecall_server.operations.backups.restoring import restore_from
 from tests.support.history import SETTINGS, blobs_in, ended_run, make_history, rows_in
 from tests.support.people import Browser
 from tests.support.server import Job, Runner, device, running_server, suite

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from housecall_server.auth import keys
-from housecall_server.db.tables import metadata
-from housecall_server.retention.deletion import delete_run
+from housecall_server.core.tables.base import metadata
+from housecall_server.identity import keys
+from housecall_server.runs.deletion import delete_run
 from tests.support.history import SETTINGS, ended_run, full_run, make_history, rows_in, spreadsheet_run
 from tests.support.people import join
 from tests.support.server import Runner, device, eventually, suite

@@ -12,11 +12,11 @@ import aiohttp
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from housecall_server.artifacts.blobs import Blobs
+from housecall_server.api import health
+from housecall_server.core.blobs import Blobs
+from housecall_server.core.settings import Settings
 from housecall_server.leases.reaper import Reaper
 from housecall_server.operations.logs import logging_to_stderr
-from housecall_server.settings import Settings
-from housecall_server.web import health
 from tests.support.people import PASSWORD, Browser, join
 from tests.support.server import PATIENCE, connected, eventually, running_server
 

@@ -7,14 +7,12 @@ import time
 
 import pytest
 
-from housecall_server import upkeep
-from housecall_server.artifacts.inventory import Inventory
-from housecall_server.artifacts.references import REFERENCES, named_blobs
-from housecall_server.db.tables import metadata
-from housecall_server.errors import StartupError
-from housecall_server.retention import orphans
-from housecall_server.retention.pruning import Terms, prune
-from housecall_server.settings import Settings
+from housecall_server.core.blob_inventory import REFERENCES, Inventory, named_blobs
+from housecall_server.core.errors import StartupError
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.base import metadata
+from housecall_server.operations import maintenance, pruning
+from housecall_server.operations.pruning import Terms, prune
 from tests.support.history import SETTINGS, blobs_in, ended_run, make_history, put_blob, rows_in
 from tests.support.server import suite
 
@@ -25,7 +23,7 @@ NO_BLOBS = {"suite_versions.sha256"}
 
 @pytest.fixture(autouse=True)
 def _nothing_to_wait_for(monkeypatch):
-    monkeypatch.setattr(orphans, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(pruning, "SETTLE_SECONDS", 0)
 
 
 def pruned(server, **terms):
@@ -144,7 +142,7 @@ async def test_an_old_orphan_that_an_upload_names_during_the_prune_stays(server,
         server.sql(f"INSERT INTO artifacts ({columns}) {row}", sha256=hashlib.sha256(late).hexdigest())
 
     monkeypatch.setattr(Inventory, "set_aside", upload_again_first)
-    monkeypatch.setattr(orphans, "settle", publish_late)
+    monkeypatch.setattr(pruning, "settle", publish_late)
     assert pruned(server).endswith("Removed 1 blob (15 B).")
     assert await server.get(f"/eval-runs/{job.id}/artifacts/metrics.json") == late
     assert sorted(blobs_in(server.home).values()) == [again, late]
@@ -153,7 +151,7 @@ async def test_an_old_orphan_that_an_upload_names_during_the_prune_stays(server,
 async def test_a_prune_excludes_another_and_the_next_settles_what_it_left(server):
     job = await ended_run(server, "pass", artifact=b"named")
     await put_blob(server, b"unnamed")
-    with upkeep.open_stores(server.home, Settings(database_url=server.database_url)) as stores:
+    with maintenance.open_stores(server.home, Settings(database_url=server.database_url)) as stores:
         with pytest.raises(StartupError, match="Another backup, restore or prune"):
             pruned(server)
         for blob in list(stores.blobs.of_team(server.sql("SELECT id FROM teams")[0].id)):

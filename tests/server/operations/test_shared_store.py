@@ -7,12 +7,12 @@ from contextlib import closing
 
 import pytest
 
-from housecall_server.backups.restoring import restore_from
-from housecall_server.backups.writing import back_up
-from housecall_server.errors import StartupError
-from housecall_server.retention import orphans
-from housecall_server.retention.pruning import Terms, prune
-from housecall_server.settings import Settings
+from housecall_server.core.errors import StartupError
+from housecall_server.core.settings import Settings
+from housecall_server.operations import pruning
+from housecall_server.operations.backups.restoring import restore_from
+from housecall_server.operations.backups.writing import back_up
+from housecall_server.operations.pruning import Terms, prune
 from tests.server.operations.test_pruning import DAY, age, pruned
 from tests.support.history import blobs_in, ended_run, put_blob
 from tests.support.server import running_server
@@ -20,7 +20,7 @@ from tests.support.server import running_server
 
 @pytest.fixture(autouse=True)
 def _nothing_to_wait_for(monkeypatch):
-    monkeypatch.setattr(orphans, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(pruning, "SETTLE_SECONDS", 0)
 
 
 def restored_beside(server, tmp_path):
@@ -60,7 +60,7 @@ async def test_a_copy_that_is_restored_during_a_prune_keeps_what_was_set_aside(s
     (note,) = (path for path in (server.home / "blobs/databases").iterdir() if str(home) in path.read_text())
     later = note.rename(tmp_path / "note")
     age(server)
-    monkeypatch.setattr(orphans, "settle", lambda: later.rename(note))
+    monkeypatch.setattr(pruning, "settle", lambda: later.rename(note))
     assert pruned(server).endswith("Removed 0 blobs (0 B).")
     assert [name for name in blobs_in(server.home) if "/aside/" not in name]
 

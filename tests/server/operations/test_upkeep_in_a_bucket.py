@@ -3,12 +3,12 @@
 import pytest
 
 from benchmarks.programs.s3 import Bucket, find_weed
-from housecall_server.artifacts.inventory import Inventory
-from housecall_server.backups.restoring import restore_from
-from housecall_server.backups.writing import back_up
-from housecall_server.retention import orphans
-from housecall_server.retention.pruning import Terms, prune
-from housecall_server.settings import Settings
+from housecall_server.core.blob_inventory import Inventory
+from housecall_server.core.settings import Settings
+from housecall_server.operations import pruning
+from housecall_server.operations.backups.restoring import restore_from
+from housecall_server.operations.backups.writing import back_up
+from housecall_server.operations.pruning import Terms, prune
 from tests.support.history import ended_run, put_blob
 from tests.support.server import running_server
 
@@ -26,7 +26,7 @@ def bucket(tmp_path, monkeypatch):
 
 @pytest.mark.outside
 async def test_a_bucket_is_pruned_backed_up_and_restored_under_another_prefix(bucket, home, tmp_path, monkeypatch):
-    monkeypatch.setattr(orphans, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(pruning, "SETTLE_SECONDS", 0)
     large, said = bytes(range(256)) * 50_000, []
     async with running_server(home) as server:
         job = await ended_run(server, "pass", artifact=large)
@@ -39,7 +39,7 @@ async def test_a_bucket_is_pruned_backed_up_and_restored_under_another_prefix(bu
     # As an interrupted prune leaves it.
     (named,) = [blob for blob in blobs.of_team(team_id) if blob.size == len(large)]
     assert blobs.set_aside(named.id, named.written_at + 60) and blobs.size(*named.id) is None
-    monkeypatch.setattr(orphans, "GRACE_SECONDS", -60)
+    monkeypatch.setattr(pruning, "GRACE_SECONDS", -60)
     prune(home, Settings(), Terms(3600), said.append)
     assert [(blob.id, blob.aside) for blob in blobs.of_team(team_id)] == [(named.id, False)]
 

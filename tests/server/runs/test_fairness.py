@@ -2,7 +2,7 @@
 
 from sqlalchemy import insert, select
 
-from housecall_server.db.tables import runs
+from housecall_server.core.tables.runs import runs
 from housecall_server.leases.search import CLAIMS_PER_TURN, RUNS_PER_PAGE
 
 GPU = {"gpu": "yes"}

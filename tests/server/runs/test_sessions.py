@@ -6,7 +6,7 @@ import json
 
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.wire.sessions import Claim
-from housecall_server.sessions.case_blobs import CASES_AT_ONCE
+from housecall_server.library.intake import CASES_AT_ONCE
 from tests.support.server import Job, Runner, device, eventually, suite
 
 MATRIX = suite(targets={"zeta": "model:openai/a", "alpha": "cmd:cat", "mid": "agent"})

@@ -1,1 +1,1 @@
-"""The Settings pages. Each part has its own address and its own file."""
+"""The pages that change a team's settings and behaviors."""

@@ -1,17 +1,60 @@
-"""Settings > Evals."""
+"""Settings > Evals, and its form fields, which New eval also uses."""
+
+from decimal import Decimal
+from typing import Any
 
 from fastapi import Request, Response
 
 from housecall.protocol.wire.library import EvalSettings
-from housecall_server.behaviors.team_settings import change_settings, read_settings
-from housecall_server.dashboard.editing import PROSE_FORM, require_role, show
-from housecall_server.dashboard.settings.eval_fields import as_fields, read_fields
-from housecall_server.errors import Invalid
-from housecall_server.pages.addresses import redirect
-from housecall_server.pages.forms import read_form
-from housecall_server.pages.routing import page_router
-from housecall_server.pages.visitors import SignedIn
+from housecall_server.core.errors import Invalid
+from housecall_server.dashboard.shared.forms import PROSE_FORM, Form, checked, prose, read_form
+from housecall_server.dashboard.shared.routing import page_router, require_role, show
+from housecall_server.dashboard.shared.visitors import SignedIn
+from housecall_server.library.behaviors import change_settings, read_settings
 from housecall_server.services import services_of
+from housecall_server.web.addresses import redirect
+
+_LABELS = {
+    "model": "Model",
+    "judge_model": "Judge",
+    "prompts": "Prompts",
+    "scenarios": "Scenarios",
+    "max_turns": "Turns",
+    "concurrency": "Trials at once",
+    "engine": "Engine",
+    "context": "About your agent",
+    "min_pass_rate": "Pass rate needed",
+}
+
+
+def as_fields(settings: EvalSettings) -> dict[str, str]:
+    fields = {name: "" if (value := getattr(settings, name)) is None else str(value) for name in _LABELS}
+    if share := fields["min_pass_rate"]:
+        fields["min_pass_rate"] = f"{Decimal(share).scaleb(2).normalize():f}"
+    return fields
+
+
+def read_fields(form: Form) -> EvalSettings:
+    """Only what the form holds is spelled out, so the rest stays as it is stored."""
+    values: dict[str, Any] = {name: prose(form, name) for name in _LABELS if name in form}
+    if "judge_model" in values:
+        values["judge_model"] = values["judge_model"] or None
+    if "min_pass_rate" in values:
+        values["min_pass_rate"] = _share(values["min_pass_rate"])
+    return checked(EvalSettings, values, _LABELS)
+
+
+def _share(percent: str) -> float | None:
+    """In decimal, since a gate compares exactly and 57.7 / 100 is not 0.577 in binary."""
+    if not percent:
+        return None
+    try:
+        if 0 <= (number := Decimal(percent)) <= 100:
+            return float(number.scaleb(-2))
+    except ArithmeticError:
+        pass
+    raise Invalid(f"{_LABELS['min_pass_rate']}: give a percentage from 0 to 100, or leave it empty.")
+
 
 router = page_router()
 

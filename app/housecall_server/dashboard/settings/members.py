@@ -1,77 +1,111 @@
-"""Settings > Members."""
+"""Settings > Members and Invitations."""
 
 from collections.abc import Sequence
 
 from fastapi import Request, Response
 
-from housecall.protocol.wire.people import ROLES, OneTimeLink, ResetRequest, RoleRequest
-from housecall_server.auth.keys import Caller
-from housecall_server.dashboard.editing import FIXABLE, PAGE_SIZE, UnknownAction, checked, require_role, show
-from housecall_server.errors import Invalid, Refusal
-from housecall_server.pages.addresses import full_link, redirect
-from housecall_server.pages.forms import read_form
-from housecall_server.pages.routing import page_router
-from housecall_server.pages.visitors import SignedIn
-from housecall_server.people import accounts, links, membership
+from housecall.protocol.wire.people import ROLES, InvitationRequest, OneTimeLink, ResetRequest, RoleRequest
+from housecall_server.core.errors import Invalid, Refusal
+from housecall_server.dashboard.shared.forms import FIXABLE, Form, UnknownAction, checked, read_form
+from housecall_server.dashboard.shared.routing import PAGE_SIZE, page_router, require_role, show
+from housecall_server.dashboard.shared.visitors import SignedIn
+from housecall_server.identity.keys import Caller
+from housecall_server.people import accounts, one_time_links
 from housecall_server.services import services_of
+from housecall_server.web.addresses import full_link, redirect
 
 router = page_router()
 
-_PATH = "/settings/members"
-_DEED = "manage the team's members"
+_MEMBERS = "/settings/members"
+_MANAGE = "manage the team's members"
 
 
-@router.get(_PATH)
+@router.get(_MEMBERS)
 async def members_page(request: Request, caller: SignedIn) -> Response:
-    require_role(caller, "admin", _DEED)
+    require_role(caller, "admin", _MANAGE)
     for deed in ("reset", "deactivate"):
         if (user_id := request.query_params.get(deed)) is not None:
             return await _confirmation(request, caller, deed, user_id)
-    return await _page(request, caller)
+    return await _show_members(request, caller)
 
 
-@router.post(_PATH)
+@router.post(_MEMBERS)
 async def change_member(request: Request, caller: SignedIn) -> Response:
     form, db = await read_form(request), services_of(request).db
-    require_role(caller, "admin", _DEED)
+    require_role(caller, "admin", _MANAGE)
     user_id = form.get("user_id", "")
     try:
         match form.get("do"):
             case "role":
                 role = checked(RoleRequest, {"role": form.get("role")}, {"role": "Role"}).role
-                await db.write(membership.set_role, caller, user_id, role)
+                await db.write(accounts.set_role, caller, user_id, role)
                 if user_id == caller.user_id and role != "admin":
                     return redirect(request, "/settings")  # this page is no longer theirs
             case "reset":
-                seconds, start = ResetRequest().expires_in, full_link(request, links.PATH)
-                made = await db.write(links.offer_reset, caller, user_id, seconds, start)
-                return await _page(request, caller, made=made)
+                seconds, start = ResetRequest().expires_in, full_link(request, one_time_links.WELCOME_PATH)
+                made = await db.write(one_time_links.offer_reset, caller, user_id, seconds, start)
+                return await _show_members(request, caller, made=made)
             case "deactivate":
                 keep = form.getlist("keep")
                 try:
-                    await db.write(membership.deactivate, caller, user_id, keep, services_of(request).settings)
+                    await db.write(accounts.deactivate, caller, user_id, keep, services_of(request).settings)
                 except Invalid as refusal:
                     return await _confirmation(request, caller, "deactivate", user_id, refusal, keep)
             case _:
                 raise UnknownAction
     except FIXABLE as refusal:
-        return await _page(request, caller, refusal)
-    return redirect(request, _PATH, done=form["do"], cursor=request.query_params.get("cursor"))
+        return await _show_members(request, caller, refusal)
+    return redirect(request, _MEMBERS, done=form["do"], cursor=request.query_params.get("cursor"))
 
 
 async def _confirmation(
     request: Request, caller: Caller, deed: str, user_id: str, refusal: Refusal | None = None, kept: Sequence[str] = ()
 ) -> Response:
     db = services_of(request).db
-    user = await db.read(membership.find_active, caller.team_id, user_id)
-    found = await db.read(membership.list_credentials, caller.team_id, user_id)
+    user = await db.read(accounts.find_active, caller.team_id, user_id)
+    found = await db.read(accounts.list_credentials, caller.team_id, user_id)
     own, of_team = [one for one in found if one.owner], [one for one in found if not one.owner]
     return show(request, f"settings/member_{deed}.html", refusal, user=user, own=own, of_team=of_team, kept=kept)
 
 
-async def _page(
+async def _show_members(
     request: Request, caller: Caller, refusal: Refusal | None = None, made: OneTimeLink | None = None
 ) -> Response:
     cursor = request.query_params.get("cursor")
     page = await services_of(request).db.read(accounts.list_users, caller.team_id, cursor, PAGE_SIZE)
     return show(request, "settings/members.html", refusal, page=page, later=bool(cursor), roles=ROLES, made=made)
+
+
+_INVITATIONS = "/settings/invitations"
+_INVITE = "invite people"
+_LABELS = {"email": "Email", "role": "Role"}
+
+
+@router.get(_INVITATIONS)
+async def invitations_page(request: Request, caller: SignedIn) -> Response:
+    require_role(caller, "admin", _INVITE)
+    return await _show_invitations(request, caller, Form())
+
+
+@router.post(_INVITATIONS)
+async def change_invitations(request: Request, caller: SignedIn) -> Response:
+    form, db = await read_form(request), services_of(request).db
+    require_role(caller, "admin", _INVITE)
+    try:
+        if form.get("do") == "withdraw":
+            await db.write(one_time_links.withdraw, caller, form.get("invitation_id", ""))
+            return redirect(request, _INVITATIONS, done="withdraw")
+        wanted = checked(InvitationRequest, {name: form.get(name, "") for name in _LABELS}, _LABELS)
+        made = await db.write(one_time_links.invite, caller, wanted, full_link(request, one_time_links.WELCOME_PATH))
+    except FIXABLE as refusal:
+        return await _show_invitations(request, caller, form, refusal)
+    return await _show_invitations(request, caller, Form(), made=made)
+
+
+async def _show_invitations(
+    request: Request, caller: Caller, typed: Form, refusal: Refusal | None = None, made: OneTimeLink | None = None
+) -> Response:
+    cursor = request.query_params.get("cursor")
+    page = await services_of(request).db.read(one_time_links.list_invitations, caller.team_id, cursor, PAGE_SIZE)
+    values = {"page": page, "later": bool(cursor), "roles": ROLES, "made": made}
+    return show(request, "settings/invitations.html", refusal, typed=typed, **values)

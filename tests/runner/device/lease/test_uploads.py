@@ -14,8 +14,8 @@ from housecall.device.lease.lease import SLOWEST_BYTES_A_SECOND, Lease, Undelive
 from housecall.engine.artifacts import Artifacts
 from housecall.protocol.wire.frames import EvalJob
 from housecall.system.net.client import Http
-from housecall_server.artifacts.blobs import Blobs
-from housecall_server.artifacts.catalog import publish
+from housecall_server.core.blobs import Blobs
+from housecall_server.runs.files import publish
 from tests.support.server import PATIENCE, eventually, running_server
 
 
@@ -55,8 +55,8 @@ async def test_an_upload_that_the_server_is_slow_to_store_does_not_replace_the_l
 
     manifests = []
     monkeypatch.setattr(Blobs, "put", put_an_early_manifest_late)
-    monkeypatch.setattr("housecall_server.leases.routes.publish", note_manifest)
     monkeypatch.setattr("housecall.device.lease.files.SYNC_SECONDS", 0.01)
+    monkeypatch.setattr("housecall_server.api.callbacks.publish", note_manifest)
     async with running_server(tmp_path / "home") as server, Http({}) as http:
         job = await server.leased()
         lease = Lease(Server(http, server.url, job.runner.token), EvalJob.model_validate(job.frame))

@@ -13,7 +13,7 @@ from housecall.system.processes import pipes
 from housecall.system.processes import process_group as family
 from housecall.system.processes import process_group as group
 from housecall.system.processes.child import CannotStart, start_child
-from housecall_server.settings import Settings
+from housecall_server.core.settings import Settings
 from tests.runner.system.processes.support import Marked, eventually, open_files, said
 
 STUBBORN = "trap '' TERM; sleep 600 & echo ready; wait"

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from housecall_server.dashboard.compare_diff import mark_differences
+from housecall_server.dashboard.runs.compare import mark_differences
 from tests.server.dashboard.forms import AWKWARD, next_page, stays_text
 from tests.server.dashboard.results import finished, planned
 from tests.support.outside.browser import assert_accessible

@@ -1,1 +1,0 @@
-"""What admins see of the queue, the leases and the runners, and how they steer them."""

@@ -1,0 +1,1 @@
+"""The REST routes and the routes that runners call, by feature."""

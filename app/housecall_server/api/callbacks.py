@@ -1,0 +1,230 @@
+"""The callbacks that a runner sends under its lease. Each renews it, or answers 409 and changes nothing."""
+
+import asyncio
+import time
+from typing import Annotated, TypeVar
+
+from fastapi import APIRouter, Depends, Request, Response
+from sqlalchemy import Connection
+
+from housecall.protocol.limits import MAX_GENERATED_FILE_BYTES
+from housecall.protocol.results.runs import Page
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.wire import callbacks
+from housecall.protocol.wire.callbacks import Accepted
+from housecall.protocol.wire.frames import AGENT_EVAL_V1
+from housecall_server.api.auth import CallingRunner
+from housecall_server.core.db.paging import MAX_PAGE_ITEMS
+from housecall_server.core.errors import NotFound
+from housecall_server.core.validation import Limit, quoted
+from housecall_server.leases import endings
+from housecall_server.leases.presence import count_watchers
+from housecall_server.leases.transitions import Terminal
+from housecall_server.runs import files as run_files
+from housecall_server.runs.comparisons.verdicts import tries_wanted
+from housecall_server.runs.files import publish
+from housecall_server.runs.generations import for_run
+from housecall_server.runs.lease import Lease, renew, report_progress, terms_for
+from housecall_server.runs.results.answers import answers_page
+from housecall_server.runs.results.confirmations import confirmations_page
+from housecall_server.runs.results.plan import mark_started, store_plan
+from housecall_server.runs.results.reading import ResultQuery, results_page
+from housecall_server.runs.results.storing import store_results
+from housecall_server.services import services_of
+from housecall_server.web.bodies import read_json
+from housecall_server.web.openapi import BYTES, shapes
+from housecall_server.web.replies import read_position, reply
+from housecall_server.web.transfers import receive_artifact, receive_file, send_blob
+
+router = APIRouter(prefix="/evals/{run_id}", tags=["device protocol"])
+
+Body = TypeVar("Body", bound=callbacks.Callback)
+
+_ARTIFACT_FORM = {
+    "type": "object",
+    "required": ["lease_token", "name", "file"],
+    "properties": {
+        "lease_token": {"type": "string"},
+        "name": {"type": "string", "enum": list(callbacks.ARTIFACT_NAMES)},
+        "sequence": {"type": "integer", "minimum": 0},
+        "sha256": {"type": "string"},
+        "file": {"type": "string", "format": "binary"},
+    },
+}
+_FILE_FORM = {
+    "type": "object",
+    "required": ["lease_token", "sha256", "file"],
+    "properties": {
+        "lease_token": {"type": "string"},
+        "sha256": {"type": "string"},
+        "file": {"type": "string", "format": "binary"},
+    },
+}
+
+
+class _Call:
+    """An authenticated callback whose body has yet to be read."""
+
+    def __init__(self, request: Request, runner: CallingRunner, run_id: str) -> None:
+        self.request = request
+        self.services = services_of(request)
+        self.settings = self.services.settings
+        self.db = self.services.db
+        self._runner = runner
+        self._run_id = run_id
+
+    def lease(self, token: str) -> Lease:
+        terms = terms_for(self._runner.capabilities, self.settings)
+        return Lease(self._runner, self._run_id, token, terms.lease_seconds)
+
+    async def read(self, model: type[Body]) -> tuple[Lease, Body]:
+        body = await read_json(self.request, model)
+        return self.lease(body.lease_token), body
+
+
+async def _call(request: Request, runner: CallingRunner, run_id: str) -> _Call:
+    return _Call(request, runner, run_id)
+
+
+Call = Annotated[_Call, Depends(_call)]
+
+
+@router.post("/progress", openapi_extra=shapes(takes=callbacks.ProgressCallback, gives=Accepted))
+async def progress(call: Call) -> Response:
+    """The heartbeat."""
+    lease, body = await call.read(callbacks.ProgressCallback)
+    await call.db.write(report_progress, lease, body)
+    return reply(Accepted(lease_seconds=lease.seconds))
+
+
+@router.post("/plan", openapi_extra=shapes(takes=callbacks.PlanCallback, gives=callbacks.PlanReply))
+async def plan(call: Call) -> Response:
+    """Store the run's planned trials, once, and learn which are already stored or started."""
+    lease, body = await call.read(callbacks.PlanCallback)
+    return reply(await call.db.write(store_plan, lease, body))
+
+
+@router.post("/started", openapi_extra=shapes(takes=callbacks.StartedCallback, gives=Accepted))
+async def started(call: Call) -> Response:
+    """A trial with side effects is about to begin."""
+    lease, body = await call.read(callbacks.StartedCallback)
+    await call.db.write(mark_started, lease, body)
+    return reply(Accepted(lease_seconds=lease.seconds))
+
+
+@router.post("/results", openapi_extra=shapes(takes=callbacks.ResultsCallback, gives=callbacks.ResultsReply))
+async def results(call: Call) -> Response:
+    """Store a batch of results. The first stored for a trial wins."""
+    lease, body = await call.read(callbacks.ResultsCallback)
+    stored = await call.db.write(store_results, lease, body.results, body.answers)
+    return reply(callbacks.ResultsReply(lease_seconds=lease.seconds, stored=stored))
+
+
+@router.post("/stored-results", openapi_extra=shapes(takes=callbacks.StoredResultsCallback, gives=Page[TrialResult]))
+async def stored_results(call: Call) -> Response:
+    """A page of the results that the server holds, in plan order."""
+    lease, body = await call.read(callbacks.StoredResultsCallback)
+    await call.db.write(renew, lease)
+    query = ResultQuery(read_position(body.cursor), MAX_PAGE_ITEMS, call.settings.max_page_bytes)
+    page = {"results": results_page, "confirmations": confirmations_page, "answers": answers_page}[body.of]
+    return reply(await call.db.read(page, lease.runner.team_id, lease.run_id, query))
+
+
+@router.post("/confirm", openapi_extra=shapes(takes=callbacks.Callback, gives=callbacks.ConfirmReply))
+async def confirm(call: Call) -> Response:
+    """Which regressed cases to try again, given the results that are stored."""
+    lease, _ = await call.read(callbacks.Callback)
+    run = await call.db.write(renew, lease)
+    tries = await call.db.read(tries_wanted, run.team_id, run.id)
+    seconds_left = run.leased_at + run.deadline_seconds - run.earlier_leased_seconds - time.time()
+    return reply(callbacks.ConfirmReply(lease_seconds=lease.seconds, tries=tries, seconds_left=seconds_left))
+
+
+@router.post("/generated", openapi_extra=shapes(takes=callbacks.GeneratedCallback, gives=callbacks.Generated))
+async def generated(call: Call) -> Response:
+    """Read or store what a generation stage made. The answer is what this run must use."""
+    lease, body = await call.read(callbacks.GeneratedCallback)
+    return reply(callbacks.Generated(value=await call.db.write(for_run, lease, body)))
+
+
+@router.post("/blob", openapi_extra=shapes(takes=callbacks.BlobCallback, gives=BYTES))
+async def blob(call: Call) -> Response:
+    """Download a blob that this run's spec names."""
+    lease, body = await call.read(callbacks.BlobCallback)
+    run = await call.db.write(renew, lease)
+    sha256 = quoted(body.sha256, 100)
+    if sha256 != run.cases_sha256 and not await call.db.read(run_files.sizes_of, run.pk, [sha256]):
+        raise NotFound("This run names no blob with that hash.")
+    return await send_blob(call.request, run.team_id, sha256, sha256)
+
+
+@router.post("/watchers", openapi_extra=shapes(takes=callbacks.Callback, gives=callbacks.WatchersReply))
+async def watchers(call: Call) -> Response:
+    """How many event streams are open on this run."""
+    lease, _ = await call.read(callbacks.Callback)
+    return reply(callbacks.WatchersReply(watching=await call.db.write(_count_watchers, lease)))
+
+
+def _count_watchers(db: Connection, lease: Lease) -> int:
+    return count_watchers(db, renew(db, lease).pk)
+
+
+@router.post(
+    "/artifacts", openapi_extra=shapes(takes={"multipart/form-data": {"schema": _ARTIFACT_FORM}}, gives=Accepted)
+)
+async def artifacts(call: Call) -> Response:
+    """Store an artifact, replacing any older one of the same name in one step."""
+    advice = "Send a smaller file, or raise HOUSECALL_MAX_ARTIFACT_BYTES on the server."
+    limit = Limit(call.settings.max_artifact_bytes, "one artifact", advice)
+    async with receive_artifact(call.request, limit) as (token, name, upload, sequence):
+        lease = call.lease(token)
+        # Checked twice: now, so that a stale runner stores no blob, and in the transaction that publishes it.
+        run = await call.db.write(renew, lease)
+        await asyncio.to_thread(call.services.blobs.put, run.team_id, upload.sha256, upload.content)
+    await call.db.write(publish, lease, name, upload.sha256, upload.size, sequence)
+    return reply(Accepted(lease_seconds=lease.seconds))
+
+
+@router.post("/missing-files", openapi_extra=shapes(takes=callbacks.MissingFilesCallback, gives=callbacks.MissingFiles))
+async def missing_files(call: Call) -> Response:
+    """Which of these generated files have yet to be sent."""
+    lease, body = await call.read(callbacks.MissingFilesCallback)
+    return reply(callbacks.MissingFiles(files=await call.db.write(run_files.missing_files, lease, body.files)))
+
+
+@router.post("/files", openapi_extra=shapes(takes={"multipart/form-data": {"schema": _FILE_FORM}}, gives=Accepted))
+async def files(call: Call) -> Response:
+    """Store a file that a trial generated, before the result that names it."""
+    limit = Limit(MAX_GENERATED_FILE_BYTES, "one generated file", "Have the agent split or compress it.")
+    async with receive_file(call.request, limit, "sha256") as (token, _, upload, _):
+        lease = call.lease(token)
+        run = await call.db.write(renew, lease)
+        await asyncio.to_thread(call.services.blobs.put, run.team_id, upload.sha256, upload.content)
+    await call.db.write(run_files.publish_file, lease, upload.sha256, upload.size)
+    return reply(Accepted(lease_seconds=lease.seconds))
+
+
+@router.post("/release", openapi_extra=shapes(takes=callbacks.ReleaseCallback, gives=Accepted))
+async def release(call: Call) -> Response:
+    """Put the run back in the queue. The lease is then over, so `lease_seconds` is 0."""
+    lease, body = await call.read(callbacks.ReleaseCallback)
+    await call.db.write(endings.hand_back, lease, body, call.settings)
+    return reply(Accepted(lease_seconds=0))
+
+
+@router.post("/complete", openapi_extra=shapes(takes=callbacks.CompleteCallback, gives=callbacks.CompleteReply))
+async def complete(call: Call) -> Response:
+    """End the run. Repeating the same report is harmless."""
+    lease, body = await call.read(callbacks.CompleteCallback)
+    if AGENT_EVAL_V1 not in lease.runner.capabilities:
+        return reply(callbacks.CompleteReply(status=await call.db.write(endings.complete, lease, body)))
+    from housecall_server.runs.assert_ai import storing
+
+    reading = await storing.read_before_complete(call.db, call.services.blobs, lease)
+
+    def store_and_complete(db: Connection) -> Terminal:
+        if reading:
+            storing.store_if_held(db, lease, reading)
+        return endings.complete(db, lease, body)
+
+    return reply(callbacks.CompleteReply(status=await call.db.write(store_and_complete)))

@@ -1,0 +1,104 @@
+"""Routes for stored suites and spreadsheets, and to look up a run or a suite by what a person typed."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from housecall.protocol.results.runs import Page, Run
+from housecall.protocol.suite.cases import StoredCases
+from housecall.protocol.wire.library import (
+    MAX_REFERENCE_CHARS,
+    Pushed,
+    PushRequest,
+    StoredSuite,
+    SuiteVersion,
+    UploadedSpreadsheet,
+)
+from housecall_server.api.auth import Reader, Writer
+from housecall_server.core.errors import Conflict
+from housecall_server.library import suites
+from housecall_server.library.intake import Intake
+from housecall_server.library.spreadsheets import store as spreadsheets
+from housecall_server.library.suites import resolve_suite, show_suite
+from housecall_server.runs.lookup import resolve_run
+from housecall_server.runs.views import show_run
+from housecall_server.services import services_of
+from housecall_server.web.bodies import read_json
+from housecall_server.web.openapi import BYTES, shapes
+from housecall_server.web.replies import PageSize, Word, audience_of, read_position, reply
+from housecall_server.web.transfers import send_blob
+
+router = APIRouter(prefix="/suites", tags=["suites"])
+
+
+@router.post("", openapi_extra=shapes(takes=PushRequest, gives=Pushed))
+async def push_suite(request: Request, caller: Writer) -> Response:
+    """Store the suite as the next version of its name, unless the newest has the same content."""
+    services, body = services_of(request), await read_json(request, PushRequest)
+    intake = Intake(caller.team_id, services.blobs, services.settings, remote=True)
+    content = await asyncio.to_thread(suites.prepare, intake, body.suite)
+    return reply(await services.db.write(suites.push, caller, audience_of(request, caller.team_id), content))
+
+
+@router.get("", openapi_extra=shapes(gives=Page[SuiteVersion]))
+async def list_suites(
+    request: Request, caller: Reader, name: Word = None, limit: PageSize = 100, cursor: str | None = None
+) -> Response:
+    """The newest version of each suite or, with `name`, every version of that one."""
+    audience = audience_of(request, caller.team_id)
+    return reply(await services_of(request).db.read(suites.list_versions, audience, name, read_position(cursor), limit))
+
+
+@router.get("/{suite_id}", openapi_extra=shapes(gives=StoredSuite))
+async def get_suite(request: Request, caller: Reader, suite_id: str) -> Response:
+    """One version, with all of the suite but its cases."""
+    audience = audience_of(request, caller.team_id)
+    return reply(await services_of(request).db.read(suites.show_suite, audience, suite_id))
+
+
+@router.get("/{suite_id}/cases", openapi_extra=shapes(gives=BYTES))
+async def get_cases(request: Request, caller: Reader, suite_id: str) -> Response:
+    """The version's cases, as JSON Lines."""
+    stored = await services_of(request).db.read(suites.show_suite, audience_of(request, caller.team_id), suite_id)
+    if not isinstance(stored.suite.cases, StoredCases):
+        raise Conflict("This suite's cases are generated from its behavior when it runs, so it has none stored.")
+    return await send_blob(request, caller.team_id, stored.suite.cases.sha256, "cases.jsonl")
+
+
+spreadsheets_router = APIRouter(prefix="/spreadsheets", tags=["spreadsheets"])
+
+
+@spreadsheets_router.get("", openapi_extra=shapes(gives=Page[UploadedSpreadsheet]))
+async def list_spreadsheets(
+    request: Request, caller: Reader, limit: PageSize = 100, cursor: str | None = None
+) -> Response:
+    """The team's uploaded spreadsheets, oldest first."""
+    return reply(await services_of(request).db.read(spreadsheets.list_spreadsheets, caller.team_id, cursor, limit))
+
+
+@spreadsheets_router.delete("/{spreadsheet_id}", openapi_extra=shapes(gives=UploadedSpreadsheet))
+async def delete_spreadsheet(request: Request, caller: Writer, spreadsheet_id: str, runs: bool = False) -> Response:
+    """For whoever uploaded it, or an admin. With `runs`, an admin deletes its runs too."""
+    return reply(await services_of(request).db.write(spreadsheets.delete_spreadsheet, caller, spreadsheet_id, runs))
+
+
+lookup_router = APIRouter(prefix="/lookup", tags=["lookup"])
+
+Typed = Annotated[str, Query(min_length=1, max_length=MAX_REFERENCE_CHARS)]
+
+
+@lookup_router.get("/run", openapi_extra=shapes(gives=Run))
+async def look_up_run(request: Request, caller: Reader, reference: Typed) -> Response:
+    """The run with this id or address, or the newest of this suite. Several matches are listed, with 422."""
+    db = services_of(request).db
+    run_id = await db.read(resolve_run, caller.team_id, reference)
+    return reply(await db.read(show_run, audience_of(request, caller.team_id), run_id))
+
+
+@lookup_router.get("/suite", openapi_extra=shapes(gives=StoredSuite))
+async def look_up_suite(request: Request, caller: Reader, reference: Typed) -> Response:
+    """The stored suite with this id, address or NAME[@VERSION]. Several matches are listed, with 422."""
+    db = services_of(request).db
+    suite_id = await db.read(resolve_suite, caller.team_id, reference)
+    return reply(await db.read(show_suite, audience_of(request, caller.team_id), suite_id))

@@ -1,0 +1,1 @@
+"""Building and hosting the application."""

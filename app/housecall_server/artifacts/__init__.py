@@ -1,1 +1,0 @@
-"""Blobs, and the artifacts of a run."""

@@ -1,1 +1,0 @@
-"""Teams, tokens, and who is calling."""

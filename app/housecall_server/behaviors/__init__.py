@@ -1,1 +1,0 @@
-"""A team's behaviors and settings, and the runs that they become."""

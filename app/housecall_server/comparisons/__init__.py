@@ -1,1 +1,0 @@
-"""Comparing runs: two of them, a run and its baseline, or all of a matrix."""

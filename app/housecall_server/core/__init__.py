@@ -1,0 +1,1 @@
+"""What every other layer uses: settings, errors, signals, the database and the blob store."""

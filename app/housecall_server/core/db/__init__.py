@@ -1,0 +1,1 @@
+"""Connections, transactions and the schema version, on SQLite or PostgreSQL."""

@@ -1,0 +1,193 @@
+"""Run transactions on worker threads, and tell a database outage from a wrong statement."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, Row, event, select, text
+from sqlalchemy.exc import DBAPIError, OperationalError
+
+from housecall_server.core.blobs import Blobs
+from housecall_server.core.db.engines import READERS, open_engine, writer_count
+from housecall_server.core.db.relay import Relay
+from housecall_server.core.errors import Unavailable
+from housecall_server.core.signals import Signals
+from housecall_server.core.tables.identity import teams
+
+# A small write may still fit where a large one did not. Too low, and /readyz flaps; too high, and it lags a repair.
+FULL_SECONDS = 10
+
+_FULL = ("53100", "SQLITE_FULL")
+# PostgreSQL: the connection, a read-only standby, resources, a shutdown, and I/O.
+_OUTAGES = ("08", "25006", "53", "57P", "58")
+_OUTAGES_OF_SQLITE = tuple(f"SQLITE_{name}" for name in ("FULL", "IOERR", "READONLY", "CANTOPEN", "CORRUPT", "NOTADB"))
+
+
+def is_full(error: DBAPIError) -> bool:
+    return _code(error) in _FULL
+
+
+def _code(error: DBAPIError) -> str:
+    return str(getattr(error.orig, "sqlstate", None) or getattr(error.orig, "sqlite_errorname", ""))
+
+
+class Outages:
+    def __init__(self) -> None:
+        # On the wall clock, as leases are.
+        self.last_at = 0.0
+        self._full_at = -math.inf
+        self._refusal: tuple[float, BaseException] | None = None
+
+    @property
+    def is_full(self) -> bool:
+        return time.monotonic() - self._full_at < FULL_SECONDS
+
+    @contextmanager
+    def transaction(self, engine: Engine, asked_at: float) -> Iterator[Connection]:
+        with self._connect(engine, asked_at) as db:
+            try:
+                with db.begin():
+                    yield db
+            except DBAPIError as error:
+                if not (error.connection_invalidated or _code(error).startswith(_OUTAGES + _OUTAGES_OF_SQLITE)):
+                    raise
+                self.last_at = time.time()
+                if is_full(error):
+                    self._full_at = time.monotonic()
+                else:
+                    # After a failover, only a new connection reaches the new primary.
+                    db.invalidate()
+                raise OperationalError(None, None, error.orig or error) from None
+
+    def _connect(self, engine: Engine, asked_at: float) -> Connection:
+        """Whoever queued behind a connection that failed shares its fate, or each would wait out a timeout in turn."""
+        if self._refusal and asked_at < self._refusal[0]:
+            raise OperationalError(None, None, self._refusal[1])
+        try:
+            return engine.connect()
+        except DBAPIError as error:
+            self.last_at, self._refusal = time.time(), (time.monotonic(), error.orig or error)
+            raise OperationalError(None, None, error.orig or error) from None
+
+
+Record: TypeAlias = Row[*tuple[Any, ...]]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Well below the number of parameters that either database takes in one statement.
+_CHUNK = 5000
+# How long a frozen server keeps its locks from the others. Too low, and a large plan on a busy one is rolled back.
+_IDLE_TRANSACTION_SECONDS = 60
+
+_PROBE = text("""
+    INSERT INTO throttles (bucket, tries, resets_at) VALUES ('readiness', 0, :now)
+    ON CONFLICT (bucket) DO UPDATE SET resets_at = :now
+""")
+
+
+def chunks(items: Sequence[T], size: int = _CHUNK) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def execute_for_each(db: Connection, sql: str, rows: list[tuple[Any, ...]]) -> None:
+    """For a row a trial, where SQLAlchemy's binding would cost more than the database's work. `?` marks a value."""
+    if rows:
+        db.exec_driver_sql(sql if db.dialect.paramstyle == "qmark" else sql.replace("?", "%s"), rows)
+
+
+def announce(db: Connection, *topics: str) -> None:
+    """Signal these topics if, and once, the transaction commits."""
+    db.info.setdefault("topics", set()).update(topics)
+
+
+def after_commit(db: Connection, deed: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> None:
+    """Call `deed`, on the transaction's thread, if and once it commits."""
+    db.info.setdefault("deeds", []).append(lambda: deed(*args, **kwargs))
+
+
+def blobs_of(db: Connection) -> Blobs:
+    """The server's blob store, for the rare write that must read a blob while it holds a lock."""
+    blobs: Blobs = db.info["blobs"]
+    return blobs
+
+
+class Database:
+    """A transaction is never interrupted: if its caller is cancelled, it may still commit.
+
+    Whatever is the fault of the database and not of the statement is raised as an OperationalError.
+    """
+
+    def __init__(self, url: URL, signals: Signals, blobs: Blobs) -> None:
+        self.url = url
+        self.signals = signals
+        self._blobs = blobs
+        self.outages = Outages()
+        self.relay = Relay(url, signals) if url.drivername != "sqlite" else None
+        self._writing = open_engine(url, writes=True)
+        self._reading = open_engine(url, writes=False)
+        if self.relay:
+            event.listen(self._writing, "connect", _limit_idle_transactions)
+        self._writers = ThreadPoolExecutor(writer_count(url), "housecall-write")
+        self._readers = ThreadPoolExecutor(READERS, "housecall-read")
+
+    async def read(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        asked_at = time.monotonic()
+
+        def transaction() -> T:
+            with self.outages.transaction(self._reading, asked_at) as db:
+                return work(db, *args, **kwargs)
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, transaction)
+
+    async def write(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        loop, asked_at = asyncio.get_running_loop(), time.monotonic()
+
+        def transaction() -> T:
+            with self.outages.transaction(self._writing, asked_at) as db:
+                topics = db.info["topics"] = set[str]()
+                deeds = db.info["deeds"] = list[Callable[[], None]]()
+                db.info["blobs"] = self._blobs
+                value = work(db, *args, **kwargs)
+            for deed in deeds:
+                deed()
+            if topics:
+                loop.call_soon_threadsafe(self._announce, topics)
+            return value
+
+        return await loop.run_in_executor(self._writers, transaction)
+
+    def _announce(self, topics: set[str]) -> None:
+        self.signals.send(topics)
+        if self.relay:
+            self.relay.publish(topics)
+
+    async def check(self) -> None:
+        """Raise unless the database takes writes."""
+        await self.write(_write_a_little)
+        if self.outages.is_full:
+            raise Unavailable("The database has just run out of space. Make room on its disk.")
+
+    def close(self) -> None:
+        for workers, engine in ((self._readers, self._reading), (self._writers, self._writing)):
+            workers.shutdown(cancel_futures=True)
+            engine.dispose()
+
+
+def _limit_idle_transactions(connection: Any, _record: Any) -> None:
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{_IDLE_TRANSACTION_SECONDS}s'")
+    connection.commit()
+
+
+def _write_a_little(db: Connection) -> None:
+    """A rate limit's row that has lapsed already, so that nothing is left to clean up."""
+    db.execute(_PROBE, {"now": time.time()})
+
+
+def lock_team(db: Connection, team_id: str) -> None:
+    """Until the transaction ends, so that what is read next is still true when it is written."""
+    db.execute(select(teams.c.id).where(teams.c.id == team_id).with_for_update(key_share=True))

@@ -1,0 +1,104 @@
+"""Carries wake-ups between the servers on one PostgreSQL, by NOTIFY and LISTEN.
+
+They are sent after their commit, in bundles. A NOTIFY inside each transaction would put all commits of the cluster in
+a row, behind one lock. What a crash loses in between, the slow poll finds.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import URL
+
+from housecall_server.core.db.engines import postgres_options
+from housecall_server.core.signals import ANYTHING, Listener, Loop, Signals
+
+if TYPE_CHECKING:
+    from psycopg import AsyncConnection
+
+log = logging.getLogger(__name__)
+
+_CHANNEL = "housecall"
+# A payload holds 8,000 bytes, and no topic is longer than 50.
+_TOPICS_PER_NOTICE = 150
+# Between two bundles. Too low, and a busy server spends its time on notices; too high, and the others hear late.
+_REST_SECONDS = 0.01
+_RECONNECT_SECONDS = 0.5
+# A connection that the next try restores is not worth a line in the log.
+_QUIET_FAILURES = 1
+
+
+class Relay(Loop):
+    """Never `failing`: without it, a server is only slower."""
+
+    def __init__(self, url: URL, signals: Signals) -> None:
+        super().__init__("relay", self._converse, _RECONNECT_SECONDS)
+        self._url = url
+        self._signals = signals
+        self._sender = secrets.token_hex(8)
+        self._unsent: set[str] = set()
+        self._has_news = Listener()
+        self._failures = 0
+
+    def publish(self, topics: Collection[str]) -> None:
+        # While the relay is down, one word says it all, in bounded memory.
+        self._unsent.update([ANYTHING] if self._failures else topics)
+        self._has_news.wake()
+
+    async def run(self, signals: Signals) -> None:
+        relaying = asyncio.create_task(self._keep_relaying())
+        try:
+            with signals.listen(ANYTHING) as listener:
+                while not signals.closing:
+                    await listener.wait(3600)
+        finally:
+            relaying.cancel()
+            await asyncio.wait([relaying])
+
+    async def _keep_relaying(self) -> None:
+        while True:
+            try:
+                await self.step()
+            except* Exception as errors:
+                if self._failures == _QUIET_FAILURES:
+                    cause = errors.exceptions[0]
+                    log.warning("Cannot listen to the other servers, so their changes are found by polling: %s", cause)
+                self._failures += 1
+                self._unsent = {ANYTHING}
+            await asyncio.sleep(self.interval)
+
+    async def _converse(self) -> None:
+        """Until a connection fails."""
+        async with await self._connect() as hearing, await self._connect() as telling:
+            await hearing.execute(f"LISTEN {_CHANNEL}")
+            if self._failures > _QUIET_FAILURES:
+                log.warning("Listening to the other servers again.")
+            self._failures = 0
+            self._signals.send([ANYTHING])
+            async with asyncio.TaskGroup() as both:
+                both.create_task(self._hear(hearing))
+                both.create_task(self._tell(telling))
+
+    async def _connect(self) -> "AsyncConnection[Any]":
+        from psycopg import AsyncConnection
+
+        _, address = self._url.get_dialect()().create_connect_args(self._url)
+        options = {**address, **postgres_options(self._url), "application_name": "housecall-relay"}
+        return await AsyncConnection.connect(autocommit=True, **options)
+
+    async def _hear(self, connection: "AsyncConnection[Any]") -> None:
+        async for notice in connection.notifies():
+            sender, *topics = notice.payload.split(" ")
+            if sender != self._sender:
+                self._signals.send(topics)
+
+    async def _tell(self, connection: "AsyncConnection[Any]") -> None:
+        while True:
+            topics, self._unsent = list(self._unsent), set()
+            for start in range(0, len(topics), _TOPICS_PER_NOTICE):
+                payload = " ".join([self._sender, *topics[start : start + _TOPICS_PER_NOTICE]])
+                await connection.execute("SELECT pg_notify(%s, %s)", (_CHANNEL, payload))
+            await asyncio.sleep(_REST_SECONDS)
+            await self._has_news.wait(3600)

@@ -1,0 +1,84 @@
+"""The server's home folder: private files that survive a power cut, and the lock for setting it up."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from filelock import FileLock, Timeout
+from sqlalchemy import URL, Connection
+from sqlalchemy.exc import DBAPIError
+
+from housecall_server.core.db.engines import open_engine
+from housecall_server.core.errors import StartupError, first_line
+
+
+@contextmanager
+def private_file(path: Path) -> Iterator[IO[bytes]]:
+    """For this user alone, and under its name only once it is whole."""
+    descriptor, name = tempfile.mkstemp(".part", f"{path.name}.", path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as content:
+            yield content
+            content.flush()
+            os.fsync(descriptor)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+    # The new name is the folder's. Windows and some network disks cannot sync one, and the file is there all the same.
+    with suppress(OSError):
+        sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+# Long enough for another process to migrate a large database.
+_LOCK_SECONDS = 300
+
+
+@contextmanager
+def setting_up(home: Path, url: URL) -> Iterator[Connection]:
+    """A writing transaction, under the lock that lets several processes start at once on a new home."""
+    engine = open_engine(url, writes=True)
+    try:
+        _make_private(home)
+        with FileLock(home / "setup.lock", timeout=_LOCK_SECONDS, mode=0o600):
+            if url.drivername == "sqlite" and url.database:
+                # SQLite gives its other files the mode of this one.
+                with suppress(FileExistsError):
+                    Path(url.database).touch(0o600, exist_ok=False)
+            with engine.begin() as db:
+                yield db
+    except Timeout:
+        raise StartupError(f"Another process has been setting up {home} for minutes. Wait for it, or end it.") from None
+    except DBAPIError as error:
+        if url.drivername == "sqlite":
+            advice = "Check that the file is a Housecall database and can be written, or move it away to start anew."
+        else:
+            advice = "Check HOUSECALL_DATABASE_URL, and that PostgreSQL is running."
+        raise StartupError(f"Cannot use the database {url.database}: {first_line(error.orig)}. {advice}") from None
+    except OSError as error:
+        raise StartupError(
+            f"Cannot use {error.filename or home}: {error.strerror}. "
+            "Check that HOUSECALL_HOME, and any file in HOUSECALL_DATABASE_URL, can be written."
+        ) from None
+    finally:
+        engine.dispose()
+
+
+def _make_private(home: Path) -> None:
+    home.mkdir(0o700, parents=True, exist_ok=True)
+    mode = home.stat().st_mode
+    # A sticky folder, such as the system's temporary one, is everybody's. A mounted volume may not be ours to change.
+    if mode & 0o077 and not mode & stat.S_ISVTX:
+        with suppress(PermissionError):
+            home.chmod(0o700)

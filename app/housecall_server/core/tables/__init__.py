@@ -1,0 +1,1 @@
+"""The tables. A change to any of them needs a migration. Times are seconds since the epoch."""

@@ -1,0 +1,83 @@
+"""The tables of stored suites, spreadsheets, behaviors and eval settings."""
+
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, UniqueConstraint
+
+from housecall_server.core.tables.base import JsonText, metadata
+
+# A row is never changed.
+suite_versions = Table(
+    "suite_versions",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("team_id", Text, ForeignKey("teams.id"), nullable=False),
+    Column("name", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    # Of `body`, which names the blob of its cases by their own hash.
+    Column("sha256", Text, nullable=False),
+    Column("body", JsonText, nullable=False),
+    # What listings show, so that they never read a body.
+    Column("outline", JsonText, nullable=False),
+    Column("pushed_by", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    UniqueConstraint("team_id", "name", "version"),
+)
+
+suite_sessions = Table(
+    "suite_sessions",
+    metadata,
+    Column("session_id", Text, ForeignKey("sessions.id", ondelete="CASCADE"), primary_key=True),
+    Column("version_id", Text, ForeignKey("suite_versions.id"), nullable=False, index=True),
+)
+
+spreadsheets = Table(
+    "spreadsheets",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("team_id", Text, ForeignKey("teams.id"), nullable=False),
+    Column("filename", Text, nullable=False),
+    # Of the file as it was uploaded.
+    Column("sha256", Text, nullable=False),
+    Column("sheets", JsonText, nullable=False),
+    # What was last chosen on its pages.
+    Column("layout", JsonText, nullable=False),
+    Column("grading", JsonText),
+    Column("uploaded_by", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index(None, "team_id", "pk"),
+)
+
+spreadsheet_sessions = Table(
+    "spreadsheet_sessions",
+    metadata,
+    Column("session_id", Text, ForeignKey("sessions.id", ondelete="CASCADE"), primary_key=True),
+    Column("spreadsheet_id", Text, ForeignKey("spreadsheets.id"), nullable=False, index=True),
+    # Whether it has only the first rows.
+    Column("sample", Boolean, nullable=False),
+    # The blob of its rows, each with its case's id, so that no later choice can move a result to another row.
+    Column("rows_sha256", Text, nullable=False),
+)
+
+
+behaviors = Table(
+    "behaviors",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("team_id", Text, ForeignKey("teams.id"), nullable=False),
+    Column("name", Text, nullable=False),
+    # Both are null for a built-in one, whose words are the library's. It has a row once it has been switched.
+    Column("title", Text),
+    Column("description", JsonText),
+    Column("enabled", Boolean, nullable=False),
+    Column("created_at", Double, nullable=False),
+    UniqueConstraint("team_id", "name"),
+)
+
+# Only the settings that the team has chosen, so that the others follow the defaults.
+eval_settings = Table(
+    "eval_settings",
+    metadata,
+    Column("team_id", Text, ForeignKey("teams.id"), primary_key=True),
+    Column("chosen", JsonText, nullable=False),
+)

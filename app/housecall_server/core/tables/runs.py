@@ -1,0 +1,330 @@
+"""The tables of eval sessions, runs, leases and results."""
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+from housecall_server.core.tables.base import JsonText, metadata, partial_index, run_column, team_column
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    team_column(),
+    # Who submitted it. A key of the team has no user, and a person in a browser has no key.
+    Column("user_id", Text, ForeignKey("users.id")),
+    Column("key_id", Text, ForeignKey("api_keys.id")),
+    # These four are null for runs that were queued directly.
+    Column("token_hash", Text, unique=True),
+    Column("expires_at", Double),
+    Column("claimed_at", Double),
+    Column("device_id", Text),
+    # The behaviors that a claim is to render, and those that could not be.
+    Column("behavior_order", JsonText),
+    Column("problems", JsonText),
+    Column("idempotency_hash", Text),
+    Column("request_hash", Text),
+    Column("created_at", Double, nullable=False),
+    UniqueConstraint("team_id", "idempotency_hash"),
+)
+
+# What was submitted: written once, and large, so it is kept out of the row that every heartbeat rewrites.
+specs = Table(
+    "specs",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    Column("session_id", Text, ForeignKey("sessions.id"), nullable=False, index=True),
+    Column("outline", JsonText, nullable=False),
+    Column("body", JsonText, nullable=False),
+    Column("case_ids", JsonText, nullable=False),
+)
+
+
+runs = Table(
+    "runs",
+    metadata,
+    # The order of the queue and of listings. `id` is what the API shows.
+    Column("pk", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    team_column(),
+    Column("session_id", Text, ForeignKey("sessions.id"), nullable=False, index=True),
+    Column("spec_pk", Integer, ForeignKey("specs.pk"), nullable=False),
+    Column("parent_run_id", Text),
+    Column("rescored", Boolean, nullable=False, default=False),
+    # True for a retry that carried its parent's results over.
+    Column("continues", Boolean),
+    Column("source", JsonText),
+    # The branch that it may stand for as a baseline. Null if it had uncommitted changes.
+    Column("branch", Text),
+    Column("filtered", Boolean, nullable=False, default=False),
+    # Its session's user, here too because matching reads it.
+    Column("submitted_by", Text),
+    # The spec's outline
+    Column("suite", Text, nullable=False),
+    Column("run", Text, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("judge", Text),
+    Column("engine", Text, nullable=False, default="housecall"),
+    # Its cases are generated, so until the plan `case_count` is only how many were asked for.
+    Column("generates", Boolean, nullable=False, default=False),
+    Column("gate", JsonText, nullable=False),
+    Column("case_count", Integer, nullable=False),
+    Column("repeats", Integer, nullable=False),
+    Column("cases_sha256", Text),
+    Column("deadline_seconds", Double, nullable=False),
+    Column("needs_exec", Boolean, nullable=False),
+    Column("needs_offered_target", Boolean, nullable=False),
+    Column("target_name", Text),
+    Column("providers", JsonText, nullable=False),
+    # The capabilities that an offered target must have, if it declares any.
+    Column("target_needs", JsonText),
+    # Who may take it. A claimed run goes to `runner_id` alone; for any other, that is who had it last.
+    Column("claimed", Boolean, nullable=False),
+    Column("runner_id", Text, ForeignKey("runners.id"), index=True),
+    Column("device_id", Text),
+    Column("labels", JsonText, nullable=False),
+    Column("leased_target", JsonText),
+    Column("queue_expires_at", Double),
+    # The lease: null unless the run is running. `holder_id` is unique, so a runner holds one run at a time.
+    Column("holder_id", Text, unique=True),
+    Column("lease_hash", Text),
+    Column("leased_at", Double),
+    Column("lease_expires_at", Double),
+    Column("acknowledged", Boolean, nullable=False, default=False),
+    # Outlives the lease, whose holder may still read the run's report.
+    Column("last_lease_hash", Text),
+    # How far it has come
+    Column("status", Text, nullable=False),
+    Column("attempt", Integer, nullable=False, default=0),
+    Column("attempt_results", Integer, nullable=False, default=0),
+    Column("fruitless_attempts", Integer, nullable=False, default=0),
+    Column("earlier_leased_seconds", Double, nullable=False, default=0),
+    Column("last_event", Integer, nullable=False, default=0),
+    Column("plan_hash", Text),
+    Column("progress", JsonText),
+    Column("tally", JsonText),
+    Column("notes", JsonText),
+    Column("agent_version", Text),
+    # Null for a run without workspaces. Once false, it stays so.
+    Column("confined", Boolean),
+    # How it ended
+    Column("completion_hash", Text),
+    # True if the agent's code changed while it ran.
+    Column("mixed", Boolean),
+    Column("error", Text),
+    Column("summary", JsonText),
+    Column("verdict", JsonText),
+    Column("baseline", JsonText),
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Index(None, "team_id", "pk"),
+    Index(None, "team_id", "suite", "pk"),
+    Index(None, "status", "team_id", "pk"),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    run_column(),
+    Column("attempt", Integer, primary_key=True),
+    Column("runner_id", Text, ForeignKey("runners.id"), nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("ending", Text),
+    Column("reason", Text),
+    Column("results", Integer, nullable=False, default=0),
+    # The server ended it, and has yet to tell the runner.
+    Column("cancel_owed", Boolean, nullable=False, default=False),
+    partial_index("ix_attempts_cancel_owed", "runner_id", where="cancel_owed", on_sqlite="cancel_owed = 1"),
+)
+
+# One narrow row for each planned trial. `outcome` is null until it has a result, or the run ends.
+trials = Table(
+    "trials",
+    metadata,
+    run_column(),
+    Column("position", Integer, primary_key=True),
+    Column("case_id", Text, nullable=False),
+    Column("repeat", Integer, nullable=False),
+    Column("case_hash", Text, nullable=False),
+    Column("started_attempt", Integer),
+    Column("outcome", Text),
+    Column("score", Double),
+    Column("attempt", Integer),
+    Column("size", Integer),
+    Column("seconds", Double),
+    Column("turns", Integer),
+    Column("tool_calls", Integer),
+    # "cached" or "skipped", for a trial in which the agent was not asked.
+    Column("mark", Text),
+    # True once its result says that the case is known to fail.
+    Column("xfail", Boolean),
+    UniqueConstraint("run_pk", "case_id", "repeat"),
+    partial_index("ix_trials_outcome", "run_pk", "outcome", "position", where="outcome IS NOT NULL"),
+)
+
+# A trial's TrialResult, as the JSON that the API serves.
+results = Table(
+    "results",
+    metadata,
+    run_column(),
+    Column("position", Integer, primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+# A run's WorldStart. It may be megabytes, so it is kept out of the run's row.
+worlds = Table(
+    "worlds",
+    metadata,
+    run_column(),
+    Column("body", Text, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    run_column(),
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("data", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
+artifacts = Table(
+    "artifacts",
+    metadata,
+    run_column(),
+    Column("name", Text, primary_key=True),
+    Column("sha256", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    # Orders the uploads of one attempt.
+    Column("sequence", Double),
+)
+
+# The blobs that a run holds beside its artifacts: the files that its trials generated, and a remote run's input files.
+run_files = Table(
+    "run_files",
+    metadata,
+    run_column(),
+    Column("sha256", Text, primary_key=True),
+    Column("size", Integer, nullable=False),
+)
+
+watchers = Table(
+    "watchers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    run_column(primary_key=False),
+    Column("user_id", Text),
+    Column("name", Text, nullable=False, default=""),
+    Column("expires_at", Double, nullable=False),
+    Index(None, "run_pk"),
+)
+
+# What a generation stage made, under the hash of its inputs. Regenerating adds a row, and changes none.
+generations = Table(
+    "generations",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    team_column(),
+    Column("key", Text, nullable=False),
+    Column("value", JsonText, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index(None, "team_id", "key", "pk"),
+)
+
+generations_used = Table(
+    "generations_used",
+    metadata,
+    run_column(),
+    Column("generation_pk", Integer, ForeignKey("generations.pk"), primary_key=True),
+)
+
+# A session's Terms. A saved baseline makes them large, so they are kept out of its row.
+session_terms = Table(
+    "session_terms",
+    metadata,
+    Column("session_id", Text, ForeignKey("sessions.id"), primary_key=True),
+    Column("terms", JsonText, nullable=False),
+)
+
+# What a run is compared with when it ends: another run, or else the judge and cases of a saved report.
+baselines = Table(
+    "baselines",
+    metadata,
+    run_column(),
+    Column("name", Text, nullable=False),
+    Column("base_pk", Integer, ForeignKey("runs.pk"), index=True),
+    Column("judge", Text),
+    Column("cases", JsonText),
+)
+
+# The further tries of a case that regressed. Their outcomes chose them, so they are kept apart from every rate.
+confirmations = Table(
+    "confirmations",
+    metadata,
+    run_column(),
+    Column("position", Integer, primary_key=True),
+    Column("case_id", Text, nullable=False),
+    Column("repeat", Integer, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("body", Text, nullable=False),
+    UniqueConstraint("run_pk", "case_id", "repeat"),
+)
+
+# Answers that wait for their grade, each as the unscored result that its trial gets if the run ends first.
+answers = Table(
+    "answers",
+    metadata,
+    run_column(),
+    Column("position", Integer, primary_key=True),
+    Column("size", Integer, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+
+previews = Table(
+    "previews",
+    metadata,
+    Column("run_pk", Integer, ForeignKey("runs.pk", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("input", Text, nullable=False),
+    Column("output", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    # A JSON list of facets, by which trials are grouped and filtered.
+    Column("facets", Text, nullable=False),
+    # What a search looks in, case-folded here because the two databases fold differently.
+    Column("words", Text, nullable=False),
+)
+
+
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    Column("run_pk", Integer, ForeignKey("runs.pk", ondelete="CASCADE"), nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("check_index", Integer, nullable=False),
+    # A user's id, or that of a key of the team.
+    Column("reviewer_id", Text, nullable=False),
+    Column("reviewer", Text, nullable=False),
+    # Copied from the result, so that listing and counting never read one.
+    Column("check_name", Text, nullable=False),
+    Column("judge_passed", Boolean, nullable=False),
+    Column("passed", Boolean, nullable=False),
+    Column("comment", Text, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    UniqueConstraint("run_pk", "position", "check_index", "reviewer_id"),
+)

@@ -1,0 +1,1 @@
+"""The Admin pages and the Devices page."""

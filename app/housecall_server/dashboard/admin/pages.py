@@ -1,0 +1,85 @@
+"""The Admin pages: the queue and the leases, each run's attempts, the runners and the audit log."""
+
+from fastapi import Request, Response
+
+from housecall_server.core.errors import Conflict, Refusal
+from housecall_server.dashboard.shared.forms import UnknownAction, read_form
+from housecall_server.dashboard.shared.routing import PAGE_SIZE, page_router, require_role, show
+from housecall_server.dashboard.shared.visitors import SignedIn
+from housecall_server.identity.audit import AuditFilter, list_entries
+from housecall_server.identity.keys import Caller
+from housecall_server.leases import endings
+from housecall_server.operations import inspection
+from housecall_server.operations.inspection import timeline
+from housecall_server.runs.views import RunFilter, list_runs
+from housecall_server.services import services_of
+from housecall_server.web.addresses import redirect
+from housecall_server.web.replies import audience_of, read_position
+
+router = page_router()
+
+_DEED = "open the Admin pages"
+
+
+@router.get("/admin")
+async def queue_page(request: Request, caller: SignedIn) -> Response:
+    require_role(caller, "admin", _DEED)
+    db, query = services_of(request).db, request.query_params
+    queued_after, held_after = read_position(query.get("cursor")), read_position(query.get("leases"))
+    queue = await db.read(inspection.list_queue, caller.team_id, queued_after, PAGE_SIZE)
+    leases = await db.read(inspection.list_leases, caller.team_id, held_after, PAGE_SIZE)
+    return show(request, "admin/queue.html", queue=queue, leases=leases, later=bool(queued_after or held_after))
+
+
+@router.get("/admin/runs")
+async def attempts_page(request: Request, caller: SignedIn) -> Response:
+    require_role(caller, "admin", _DEED)
+    before, audience = read_position(request.query_params.get("cursor")), audience_of(request, caller.team_id)
+    page = await services_of(request).db.read(list_runs, audience, RunFilter(), before, PAGE_SIZE)
+    return show(request, "admin/attempts.html", page=page, later=before is not None)
+
+
+@router.get("/admin/runs/{run_id}")
+async def timeline_page(request: Request, caller: SignedIn, run_id: str) -> Response:
+    require_role(caller, "admin", _DEED)
+    return await _timeline(request, caller, run_id)
+
+
+@router.post("/admin/runs/{run_id}")
+async def steer_run(request: Request, caller: SignedIn, run_id: str) -> Response:
+    form, services = await read_form(request), services_of(request)
+    require_role(caller, "admin", "steer the queue")
+    try:
+        match form.get("do"):
+            case "cancel":
+                await services.db.write(endings.cancel, caller, run_id)
+            case "requeue":
+                await services.db.write(endings.requeue, caller, run_id, services.settings)
+            case _:
+                raise UnknownAction
+    except (Conflict, UnknownAction) as refusal:
+        return await _timeline(request, caller, run_id, refusal)
+    return redirect(request, "/admin" if form.get("from") == "queue" else f"/admin/runs/{run_id}", done=form["do"])
+
+
+@router.get("/admin/runners")
+async def runners_page(request: Request, caller: SignedIn) -> Response:
+    require_role(caller, "admin", _DEED)
+    cursor = request.query_params.get("cursor")
+    page = await services_of(request).db.read(inspection.list_runners, caller.team_id, cursor, PAGE_SIZE)
+    return show(request, "admin/runners.html", page=page, later=bool(cursor))
+
+
+@router.get("/admin/audit")
+async def audit_page(request: Request, caller: SignedIn) -> Response:
+    require_role(caller, "admin", _DEED)
+    query = request.query_params
+    wanted = AuditFilter(*(query.get(name, "").strip() or None for name in AuditFilter._fields))
+    before = read_position(query.get("cursor"))
+    page = await services_of(request).db.read(list_entries, caller.team_id, wanted, before, PAGE_SIZE)
+    return show(request, "admin/audit.html", page=page, wanted=wanted._asdict(), later=before is not None)
+
+
+async def _timeline(request: Request, caller: Caller, run_id: str, refusal: Refusal | None = None) -> Response:
+    history = await services_of(request).db.read(timeline, caller.team_id, run_id)
+    return show(request, "admin/timeline.html", refusal, timeline=history)

@@ -1,0 +1,120 @@
+"""The New eval pages: choose behaviors, and then get a command to copy or queue them for a device."""
+
+import time
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+from sqlalchemy import Connection
+
+from housecall.protocol.wire.sessions import MAX_RUNS, MintRequest, QueueRequest
+from housecall.wording.runs import count
+from housecall_server.core import tokens
+from housecall_server.core.errors import Invalid, Refusal
+from housecall_server.core.settings import Settings
+from housecall_server.dashboard.new_eval.destinations import list_places, read_place, sent_once
+from housecall_server.dashboard.settings.behaviors import by_group
+from housecall_server.dashboard.settings.evals import as_fields, read_fields
+from housecall_server.dashboard.shared.forms import FIXABLE, PROSE_FORM, Form, checked, read_form
+from housecall_server.dashboard.shared.routing import page_router, require_role, show
+from housecall_server.dashboard.shared.visitors import SignedIn
+from housecall_server.identity.keys import Caller
+from housecall_server.identity.model_keys import list_keys
+from housecall_server.library.behaviors import list_behaviors, read_settings, require_usable_models
+from housecall_server.services import services_of
+from housecall_server.sessions.behavior_runs import queue_behaviors
+from housecall_server.sessions.claims import EvalSession, mint_behaviors, show_session
+from housecall_server.sessions.queueing import earlier_session
+from housecall_server.web.addresses import full_link, link, redirect
+from housecall_server.web.replies import audience_of
+
+router = page_router()
+
+DEED = "start an eval"
+LABELS = {"behavior_ids": "Behaviors", "target": "Target"}
+ADVICE = {"target": "give a name from housecall.yaml, which is one word, or leave it empty"}
+# A box for each behavior, and the settings.
+_MAX_FIELDS = MAX_RUNS + 50
+
+
+@router.get("/new")
+async def new_eval_page(request: Request, caller: SignedIn) -> Response:
+    require_role(caller, "member", DEED)
+    return await _form(request, caller)
+
+
+@router.post("/new")
+async def start_eval(request: Request, caller: SignedIn) -> Response:
+    form, services = await read_form(request, PROSE_FORM, _MAX_FIELDS), services_of(request)
+    require_role(caller, "member", DEED)
+    try:
+        work = _read_work(form)
+        if form.get("place"):
+            session_id = await services.db.write(_queue, caller, work, form, services.settings)
+            return redirect(request, f"/new/{session_id}")
+        minted = await services.db.write(mint_behaviors, caller, work, services.settings, full_link(request, ""))
+    except FIXABLE as refusal:
+        return await _form(request, caller, refusal, form)
+    # Shown in this answer and not after a redirect, so that the token is in no address.
+    values: dict[str, Any] = {"what": count(len(set(form.getlist("behavior"))), "behavior"), "needs_exec": None}
+    return show(request, "new_eval/waiting.html", session=minted, command=minted.command, state="waiting", **values)
+
+
+@router.get("/new/{session_id}")
+async def waiting_page(request: Request, caller: SignedIn, session_id: str) -> Response:
+    """Leads on to the runs once there are any. With `?poll`, it tells the page's script where things stand."""
+    session = await services_of(request).db.read(show_session, audience_of(request, caller.team_id), session_id)
+    state, onward = _standing(session)
+    if "poll" in request.query_params:
+        return JSONResponse({"state": state, "next": link(request, onward)})
+    if state == "started":
+        return redirect(request, onward)
+    return show(request, "new_eval/waiting.html", session=session, command=None, state=state)
+
+
+def _standing(session: EvalSession) -> tuple[str, str]:
+    """The state, and the page that shows it. A behavior that could not be run is not passed over in silence."""
+    here = f"/new/{session.id}"
+    if session.problems:
+        return "problems", here
+    if session.runs:
+        return "started", f"/runs/{session.runs[0].id}" if len(session.runs) == 1 else f"/sessions/{session.id}"
+    return "expired" if session.expires_at and session.expires_at.timestamp() < time.time() else "waiting", here
+
+
+def _read_work(form: Form) -> MintRequest:
+    if not (chosen := form.getlist("behavior")):
+        raise Invalid("No behavior is chosen, so there is nothing to run. Tick at least one.")
+    settings = read_fields(form)
+    require_usable_models(settings)
+    target = None if form.get("place") else form.get("target", "").strip() or None
+    work = {"behavior_ids": chosen, "settings": settings, "regenerate": "regenerate" in form, "target": target}
+    return checked(MintRequest, work, LABELS, ADVICE)
+
+
+def _queue(db: Connection, caller: Caller, work: MintRequest, form: Form, settings: Settings) -> str:
+    """The same form, sent again unchanged, gives the same runs, even if its device has left since."""
+    once = sent_once(form)
+    if earlier := earlier_session(db, caller.team_id, once):
+        return earlier
+    place = read_place(db, caller, form["place"])
+    pinned = {key: value for key, value in work if key in QueueRequest.model_fields}
+    pinned |= {"device_id": place.device_id, "target": place.target}
+    return queue_behaviors(db, caller, checked(QueueRequest, pinned, LABELS), settings, once)
+
+
+async def _form(request: Request, caller: Caller, refusal: Refusal | None = None, sent: Form | None = None) -> Response:
+    services = services_of(request)
+    behaviors = await services.db.read(list_behaviors, caller)
+    stored = as_fields(await services.db.read(read_settings, caller))
+    return show(
+        request,
+        "new_eval/behaviors.html",
+        refusal,
+        groups=by_group(behaviors),
+        chosen=set(sent.getlist("behavior")) if sent else {each.id for each in behaviors if each.enabled},
+        typed=stored | dict(sent or {}),
+        places=await services.db.read(list_places, caller),
+        saved_keys=await services.db.read(list_keys, caller, services.settings),
+        once=tokens.new_id(),
+    )

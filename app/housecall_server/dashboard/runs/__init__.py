@@ -1,0 +1,1 @@
+"""The pages of runs: home, one run, a session's matrix, and comparisons."""

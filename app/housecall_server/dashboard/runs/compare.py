@@ -1,0 +1,173 @@
+"""The page that compares two runs: the cases that changed, with the differing words of each answer marked."""
+
+import re
+from difflib import SequenceMatcher
+from itertools import groupby
+from typing import Annotated, NamedTuple
+
+from fastapi import Query, Request, Response
+from sqlalchemy import Connection, select
+
+from housecall.protocol.results.comparison import Comparison
+from housecall.protocol.results.runs import Run
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.text import as_text, clip
+from housecall.wording import comparisons as phrases
+from housecall.wording.checks import deciding_checks
+from housecall_server.core.db.database import Record
+from housecall_server.core.errors import NoSuchRun, NotFound
+from housecall_server.core.tables.runs import runs, trials
+from housecall_server.dashboard.shared.forms import text_of
+from housecall_server.dashboard.shared.rendering import render
+from housecall_server.dashboard.shared.routing import page_router
+from housecall_server.dashboard.shared.visitors import SignedIn
+from housecall_server.runs.comparisons.verdicts import compare_runs
+from housecall_server.runs.results.reading import stored_body
+from housecall_server.runs.results.summaries import case_tallies
+from housecall_server.runs.rows import find_run
+from housecall_server.runs.views import Audience, show_run, target_of
+from housecall_server.services import services_of
+from housecall_server.web.replies import audience_of
+
+# Too low, and an ordinary answer is cut. Too high, and a page is slow: matching grows faster than the square.
+_CHARS = 4000
+_TOKENS = 1000
+# What a long answer keeps of the words before its first difference.
+_LEAD_CHARS = 200
+# Chinese and Japanese have no spaces, so each of their characters stands alone.
+_TOKEN = re.compile(r"[^\W\u3040-\u9fff]+|\s+|.", re.DOTALL)
+
+
+class Marked(NamedTuple):
+    """Runs of text, each with whether it differs, and how many characters before and after them are not shown."""
+
+    pieces: list[tuple[str, bool]]
+    skipped: int
+    left_out: int
+
+
+def mark_differences(base: str, new: str) -> tuple[Marked, Marked]:
+    start = 0
+    if base != new and any(len(text) > _CHARS or len(_TOKEN.findall(text)) > _TOKENS for text in (base, new)):
+        unequal = (at for at, (one, other) in enumerate(zip(base, new, strict=False)) if one != other)
+        start = max(next(unequal, min(len(base), len(new))) - _LEAD_CHARS, 0)
+    was, now = (_TOKEN.findall(text[start : start + _CHARS])[:_TOKENS] for text in (base, new))
+    steps = SequenceMatcher(None, was, now).get_opcodes()
+    before, after = [], []
+    for index, (step, was_from, was_to, now_from, now_to) in enumerate(steps):
+        old, fresh = "".join(was[was_from:was_to]), "".join(now[now_from:now_to])
+        # The space between two changed words belongs to the change.
+        differs = step != "equal" or (old.isspace() and 0 < index < len(steps) - 1)
+        before.append((old, differs))
+        after.append((fresh, differs))
+    return _marked(before, base, start), _marked(after, new, start)
+
+
+def _marked(pieces: list[tuple[str, bool]], whole: str, start: int) -> Marked:
+    filled = (piece for piece in pieces if piece[0])
+    joined = [("".join(text for text, _ in run), differs) for differs, run in groupby(filled, lambda piece: piece[1])]
+    return Marked(joined, start, len(whole) - start - sum(len(text) for text, _ in joined))
+
+
+CASES_PER_PAGE = 20
+_CHOICES = 100
+_NOTE_CHARS = 400
+
+
+class Shown(NamedTuple):
+    """A case in one run: how many of its scored trials passed, and the one of them that shows the change."""
+
+    passed: int
+    scored: int
+    position: int
+    outcome: str
+    answer: Marked | None
+    reason: str
+
+
+class ChangedCase(NamedTuple):
+    case_id: str
+    regressed: bool
+    question: str
+    base: Shown
+    new: Shown
+
+
+class Compared(NamedTuple):
+    base: Run
+    new: Run
+    comparison: Comparison
+    cases: list[ChangedCase]
+    page: int
+    pages: int
+
+
+def read_comparison(db: Connection, audience: Audience, base_id: str, new_id: str, page: int) -> Compared:
+    comparison = compare_runs(db, audience.team_id, base_id, new_id)
+    changed = comparison.regressed + comparison.improved
+    pages = max(-(-len(changed) // CASES_PER_PAGE), 1)
+    if page > pages:
+        raise NotFound(f"This comparison ends at page {pages:,}. Remove the page from the address.")
+    base_pk, new_pk = (find_run(db, audience.team_id, run_id).pk for run_id in (base_id, new_id))
+    first = (page - 1) * CASES_PER_PAGE
+    cases = [
+        _changed_case(db, base_pk, new_pk, case_id, regressed=index < len(comparison.regressed))
+        for index, case_id in enumerate(changed[first : first + CASES_PER_PAGE], first)
+    ]
+    return Compared(show_run(db, audience, base_id), show_run(db, audience, new_id), comparison, cases, page, pages)
+
+
+def _changed_case(db: Connection, base_pk: int, new_pk: int, case_id: str, *, regressed: bool) -> ChangedCase:
+    """The side with the higher rate has a trial that passed, and the other has one that did not."""
+
+    def shown(run_pk: int, position: int, result: TrialResult, answer: Marked) -> Shown:
+        tally = case_tallies(db, run_pk, [case_id])[case_id]
+        reasons = (f"{check.name}: {check.reason}" if check.reason else check.name for check in deciding_checks(result))
+        reason = clip(result.error or next(reasons, ""), _NOTE_CHARS)
+        answered = None if result.output is None else answer
+        return Shown(tally.passed, sum(tally[:3]), position, result.outcome, answered, reason)
+
+    was_at, was = _trial(db, base_pk, case_id, passed=regressed)
+    now_at, now = _trial(db, new_pk, case_id, passed=not regressed)
+    before, after = mark_differences(*("" if each.output is None else as_text(each.output) for each in (was, now)))
+    question = "" if now.input is None else clip(as_text(now.input), _NOTE_CHARS)
+    return ChangedCase(
+        case_id, regressed, question, shown(base_pk, was_at, was, before), shown(new_pk, now_at, now, after)
+    )
+
+
+def _trial(db: Connection, run_pk: int, case_id: str, *, passed: bool) -> tuple[int, TrialResult]:
+    wanted = trials.c.outcome.in_(["pass"] if passed else ["fail", "error"])
+    found = select(trials.c.position).where(trials.c.run_pk == run_pk, trials.c.case_id == case_id, wanted)
+    position = db.execute(found.order_by(trials.c.repeat).limit(1)).scalar_one()
+    body = stored_body(db, run_pk, position)
+    assert body is not None
+    return position, TrialResult.model_validate_json(body)
+
+
+def runs_to_choose(db: Connection, team_id: str, chosen_id: str) -> list[Record]:
+    """The newest runs that have ended; if one is chosen, that one and those of its suite."""
+    ended = select(*runs.c["id", "suite", "run", "target", "branch", "created_at"]).where(runs.c.team_id == team_id)
+    newest = ended.where(runs.c.ended_at.is_not(None)).order_by(runs.c.pk.desc()).limit(_CHOICES)
+    if not chosen_id:
+        return list(db.execute(newest))
+    chosen = find_run(db, team_id, chosen_id)
+    return [chosen, *db.execute(newest.where(runs.c.suite == chosen.suite, runs.c.pk != chosen.pk))]
+
+
+router = page_router()
+
+
+@router.get("/compare")
+async def compare_page(request: Request, caller: SignedIn, page: Annotated[int, Query(ge=1)] = 1) -> Response:
+    db, base, new = services_of(request).db, text_of(request, "base"), text_of(request, "new")
+    try:
+        if not (base and new):
+            choices = await db.read(runs_to_choose, caller.team_id, base or new)
+            return render(
+                request, "runs/compare_chooser.html", choices=choices, base=base, new=new, target_of=target_of
+            )
+        compared = await db.read(read_comparison, audience_of(request, caller.team_id), base, new, page)
+    except NoSuchRun:
+        raise NotFound("Your team has no run with this id. Check the address, or choose runs at /compare.") from None
+    return render(request, "runs/compare.html", compared=compared, phrases=phrases, target_of=target_of)

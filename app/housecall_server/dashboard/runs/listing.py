@@ -1,0 +1,111 @@
+"""Runs as the dashboard shows them: each with its change since the last, and never alive when its runner is silent."""
+
+import time
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Select, Text, func, or_, select, type_coerce
+
+from housecall.protocol.results.runs import Run
+from housecall_server.core.db.database import Record
+from housecall_server.core.errors import NotFound
+from housecall_server.core.tables.runs import runs
+from housecall_server.runs.views import WITH_RUNNER, Audience, show_rows
+
+RUNS_PER_PAGE = 25
+# A runner renews long before so little of its lease is left. Waiting for the lease to end would take over one period.
+_SILENT_SHARE = 0.2
+
+_VERDICT = type_coerce(runs.c.verdict, Text)
+STANDINGS: dict[str, ColumnElement[bool]] = {
+    "unfinished": runs.c.status.in_(["queued", "running"]),
+    "passed": _VERDICT.like('{"passed":true,%'),
+    "failed": _VERDICT.like('{"passed":false,%"conclusive":true}'),
+    "no-verdict": _VERDICT.like('%"conclusive":false}'),
+}
+
+_earlier = runs.alias("earlier")
+_PREVIOUS = (
+    select(_earlier.c.pk)
+    .where(*(_earlier.c[name] == runs.c[name] for name in ("team_id", "suite", "run", "target")))
+    .where(_earlier.c.pk < runs.c.pk, _earlier.c.status.concat("") == "completed")  # keeps to the index by suite
+    .where(~_earlier.c.filtered, ~runs.c.filtered)
+    .order_by(_earlier.c.pk.desc())
+    .limit(1)
+    .scalar_subquery()
+)
+_SHOWN = WITH_RUNNER.add_columns(_PREVIOUS.label("previous_pk"))
+
+
+class Change(NamedTuple):
+    """Against the previous completed run of the same suite and target, in points. Both must be unfiltered."""
+
+    previous_id: str
+    previous_rate: float
+    points: float
+
+
+class Shown(NamedTuple):
+    row: Record
+    run: Run
+    change: Change | None
+
+    @property
+    def seconds(self) -> float | None:
+        if self.row.started_at is None or self.row.ended_at is None:
+            return None
+        return float(max(self.row.ended_at - self.row.started_at, 0))
+
+
+class RunSearch(NamedTuple):
+    standing: str | None
+    text: str
+    before: int | None
+
+
+class RunList(NamedTuple):
+    runs: list[Shown]
+    older: int | None
+
+
+def one_run(db: Connection, audience: Audience, run_id: str, lease_seconds: float) -> Shown:
+    for shown in _show(db, audience, _SHOWN.where(runs.c.id == run_id), lease_seconds):
+        return shown
+    raise NotFound("Your team has no run with this id. Check the address, or look for it under Runs.")
+
+
+def recent_runs(db: Connection, audience: Audience, wanted: RunSearch, lease_seconds: float) -> RunList:
+    query = _SHOWN.order_by(runs.c.pk.desc()).limit(RUNS_PER_PAGE + 1)
+    if wanted.before is not None:
+        query = query.where(runs.c.pk < wanted.before)
+    if wanted.standing:
+        query = query.where(STANDINGS[wanted.standing])
+    if wanted.text:
+        # SQLite lowers only ASCII, so the text is also tried as it was typed.
+        forms = {wanted.text, wanted.text.lower()}
+        names = [func.lower(column) for column in runs.c["suite", "run", "target"]] + [*runs.c["suite", "target"]]
+        named = (name.contains(form, autoescape=True) for name in names for form in forms)
+        query = query.where(or_(runs.c.id.startswith(wanted.text.lower(), autoescape=True), *named))
+    found = _show(db, audience, query, lease_seconds)
+    return RunList(found[:RUNS_PER_PAGE], found[RUNS_PER_PAGE - 1].row.pk if len(found) > RUNS_PER_PAGE else None)
+
+
+def _show(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]], lease_seconds: float) -> list[Shown]:
+    found = show_rows(db, audience, query)
+    wanted = {row.previous_pk for row, _ in found} - {None}
+    earlier = {row.pk: row for row in db.execute(select(*runs.c["pk", "id", "summary"]).where(runs.c.pk.in_(wanted)))}
+    for row, run in found:
+        if not run.waiting and _is_silent(row, lease_seconds):
+            run.waiting = f"Its runner on {run.device} has fallen silent. Its results so far are kept."
+    return [Shown(row, run, _change(run, earlier.get(row.previous_pk))) for row, run in found]
+
+
+def _is_silent(row: Record, lease_seconds: float) -> bool:
+    margin = lease_seconds * _SILENT_SHARE if row.acknowledged else 0
+    return bool(row.status == "running" and (row.lease_expires_at or 0) - margin < time.time())
+
+
+def _change(run: Run, previous: Record | None) -> Change | None:
+    if previous is None or run.status != "completed":
+        return None
+    now, before = run.summary.pass_rate, previous.summary["pass_rate"]
+    return None if now is None or before is None else Change(previous.id, before, 100 * (now - before))

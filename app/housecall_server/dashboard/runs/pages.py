@@ -1,0 +1,146 @@
+"""The home page and the page of one run."""
+
+from functools import partial
+from typing import Any, get_args
+
+from fastapi import Request, Response
+from sqlalchemy import Connection, select
+
+from housecall.protocol.results.runs import RetryRequest
+from housecall.protocol.results.trials import Outcome
+from housecall.wording import comparisons as phrases
+from housecall.wording import runs as wording
+from housecall_server.core.db.database import Record
+from housecall_server.core.errors import NotFound
+from housecall_server.core.signals import DISPATCH, run_changed
+from housecall_server.core.tables.runs import baselines, runs
+from housecall_server.dashboard.runs.listing import STANDINGS, RunSearch, one_run, recent_runs
+from housecall_server.dashboard.runs.results import RowSearch, break_down, page_of_rows
+from housecall_server.dashboard.shared.forms import choice_of, position_of, read_form, text_of
+from housecall_server.dashboard.shared.live import Snapshot, patience_ms, stream_regions, wants_stream
+from housecall_server.dashboard.shared.rendering import render
+from housecall_server.dashboard.shared.routing import page_router, require_role
+from housecall_server.dashboard.shared.visitors import SignedIn
+from housecall_server.leases.endings import cancel
+from housecall_server.leases.presence import others_watching
+from housecall_server.people import accounts
+from housecall_server.runs.deletion import delete_run
+from housecall_server.runs.files import list_artifacts
+from housecall_server.runs.results.previews import SEARCHED_CHARS, Facet, FacetKind
+from housecall_server.runs.results.reading import why_no_result
+from housecall_server.runs.results.reviews import agreement_in
+from housecall_server.runs.rows import has_run
+from housecall_server.runs.views import list_attempts
+from housecall_server.services import services_of
+from housecall_server.sessions.retry import retry
+from housecall_server.web.addresses import full_link, link, redirect
+from housecall_server.web.replies import audience_of
+from housecall_server.web.transfers import send_blob
+
+router = page_router()
+
+
+@router.get("/")
+async def home(request: Request, caller: SignedIn) -> Response:
+    services, audience = services_of(request), audience_of(request, caller.team_id)
+    standing = choice_of(request, "show", STANDINGS)
+    wanted = RunSearch(standing, text_of(request, "q").strip(), position_of(request, "before"))
+
+    async def look() -> Snapshot:
+        listed = await services.db.read(recent_runs, audience, wanted, services.settings.lease_seconds)
+        return Snapshot({"listed": listed, "wanted": wanted, "server": full_link(request, "")})
+
+    if wants_stream(request):
+        return stream_regions(request, caller, look, ["runs/home_runs"], [DISPATCH])
+    me = await services.db.read(accounts.describe, caller)
+    return render(request, "runs/home.html", me=me, patience=patience_ms(services.settings), **(await look()).values)
+
+
+_VIEWS = ("results", "breakdown", "details")
+_MAX_ATTEMPTS = 200
+
+
+@router.get("/runs/{run_id}")
+async def run_page(request: Request, caller: SignedIn, run_id: str) -> Response:
+    services, audience = services_of(request), audience_of(request, caller.team_id)
+    view, wanted = choice_of(request, "view", _VIEWS) or "results", _search_of(request)
+
+    def read(db: Connection) -> Snapshot:
+        """In one transaction, so that the counts and the rows always agree."""
+        shown = one_run(db, audience, run_id, services.settings.lease_seconds)
+        ended = shown.row.ended_at is not None
+        values: dict[str, Any] = {"shown": shown, "run": shown.run, "view": view, "wanted": wanted}
+        values["others"] = [] if ended else others_watching(db, shown.row.pk, caller)
+        if parent_id := shown.row.parent_run_id:
+            values["parent_exists"] = has_run(db, caller.team_id, parent_id)
+        if view == "results":
+            values["rows"] = page_of_rows(db, shown.row, wanted)
+        elif view == "details":
+            values["attempts"] = list_attempts(db, caller.team_id, run_id, None, _MAX_ATTEMPTS).items
+            values["artifacts"] = list_artifacts(db, caller.team_id, run_id)
+        else:
+            values["breakdown"] = break_down(db, shown.row)
+        address = partial(link, request, f"/runs/{shown.run.id}")
+        fixed = {"address": address, "why_no_result": why_no_result, "searched_chars": SEARCHED_CHARS}
+        return Snapshot(values | fixed | run_context(db, shown.row), ended)
+
+    if wants_stream(request):
+        run_pk = (await services.db.read(one_run, audience, run_id, services.settings.lease_seconds)).row.pk
+        regions, watching = ["runs/head", "runs/tabs", f"runs/{view}"], services.presence.watch(run_pk, caller)
+        return stream_regions(
+            request, caller, partial(services.db.read, read), regions, [run_changed(run_pk)], watching
+        )
+    values, ended = await services.db.read(read)
+    return render(request, "runs/run.html", patience=None if ended else patience_ms(services.settings), **values)
+
+
+def _search_of(request: Request) -> RowSearch:
+    """`tag=NAME` keeps the trials with that tag, and `check=NAME` and the like those that failed it."""
+    named = [(kind, text_of(request, kind)) for kind in get_args(FacetKind)]
+    facets = [Facet(kind, name, None if kind == "tag" else False) for kind, name in named if name]
+    return RowSearch(
+        outcome=choice_of(request, "outcome", get_args(Outcome)),
+        text=text_of(request, "q").strip(),
+        facet=facets[0] if facets else None,
+        after=position_of(request, "after"),
+        before=position_of(request, "before"),
+    )
+
+
+@router.get("/runs/{run_id}/artifacts/{name}")
+async def download_artifact(request: Request, caller: SignedIn, run_id: str, name: str) -> Response:
+    for artifact in await services_of(request).db.read(list_artifacts, caller.team_id, run_id):
+        if artifact.name == name:
+            return await send_blob(request, caller.team_id, artifact.sha256, artifact.name)
+    raise NotFound("The run has no such artifact. Its page lists those that it has, under Details.")
+
+
+@router.post("/runs/{run_id}/cancel")
+async def cancel_run(request: Request, caller: SignedIn, run_id: str) -> Response:
+    await read_form(request)
+    require_role(caller, "member", "cancel a run")
+    await services_of(request).db.write(cancel, caller, run_id)
+    return redirect(request, f"/runs/{run_id}")
+
+
+@router.post("/runs/{run_id}/retry")
+async def retry_run(request: Request, caller: SignedIn, run_id: str) -> Response:
+    services, form = services_of(request), await read_form(request)
+    require_role(caller, "member", "retry a run")
+    wanted = RetryRequest(only_errors="only_errors" in form)
+    return redirect(request, f"/runs/{await services.db.write(retry, caller, run_id, wanted, services.settings)}")
+
+
+@router.post("/runs/{run_id}/delete")
+async def remove_run(request: Request, caller: SignedIn, run_id: str) -> Response:
+    await read_form(request)
+    require_role(caller, "admin", "delete a run")
+    await services_of(request).db.write(delete_run, caller, run_id)
+    return redirect(request, "/")
+
+
+def run_context(db: Connection, run: Record) -> dict[str, Any]:
+    """The values of runs/context.html. A baseline that is a saved report has a `name` and no `id`."""
+    chosen = select(baselines.c.name, runs.c.id).outerjoin_from(baselines, runs, runs.c.pk == baselines.c.base_pk)
+    baseline = db.execute(chosen.where(baselines.c.run_pk == run.pk)).first()
+    return {"baseline": baseline, "agreement": agreement_in(db, run.pk), "phrases": phrases, "wording": wording}

@@ -1,0 +1,85 @@
+"""The Behaviors pages: switching them, describing one's own, and rewording or removing it."""
+
+from collections.abc import Sequence
+
+from fastapi import Request, Response
+
+from housecall.protocol.wire.library import BehaviorChange, NewBehavior, TeamBehavior
+from housecall_server.core.errors import Conflict, Invalid, Refusal
+from housecall_server.dashboard.shared.forms import PROSE_FORM, Form, UnknownAction, checked, prose, read_form
+from housecall_server.dashboard.shared.rendering import render
+from housecall_server.dashboard.shared.routing import page_router, require_role, show
+from housecall_server.dashboard.shared.visitors import SignedIn
+from housecall_server.identity.keys import Caller
+from housecall_server.library import behaviors as catalog
+from housecall_server.services import services_of
+from housecall_server.web.addresses import redirect
+
+router = page_router()
+
+_LABELS = {"title": "Title", "description": "Description"}
+_DEED = "change the team's behaviors"
+
+
+def by_group(behaviors: Sequence[TeamBehavior]) -> dict[str, list[TeamBehavior]]:
+    """By heading: the team's own first, and then the library's groups in its order."""
+    groups: dict[str, list[TeamBehavior]] = {}
+    for behavior in sorted(behaviors, key=lambda each: each.built_in):
+        groups.setdefault((behavior.group or "your own").replace("-", " ").capitalize(), []).append(behavior)
+    return groups
+
+
+@router.get("/behaviors")
+async def behaviors_page(request: Request, caller: SignedIn) -> Response:
+    return await _list(request, caller, None, Form())
+
+
+@router.post("/behaviors")
+async def add_behavior(request: Request, caller: SignedIn) -> Response:
+    form = await read_form(request, PROSE_FORM)
+    require_role(caller, "member", _DEED)
+    try:
+        await services_of(request).db.write(catalog.add_behavior, caller, checked(NewBehavior, _words(form), _LABELS))
+    except (Invalid, Conflict) as refusal:
+        return await _list(request, caller, refusal, form)
+    return redirect(request, "/behaviors", done="added")
+
+
+@router.get("/behaviors/{behavior_id}")
+async def behavior_page(request: Request, caller: SignedIn, behavior_id: str) -> Response:
+    (behavior,) = await services_of(request).db.read(catalog.find_behaviors, caller, [behavior_id])
+    return render(request, "settings/behavior.html", behavior=behavior, error=None, typed={})
+
+
+@router.post("/behaviors/{behavior_id}")
+async def change_behavior(request: Request, caller: SignedIn, behavior_id: str) -> Response:
+    form, db = await read_form(request, PROSE_FORM), services_of(request).db
+    require_role(caller, "member", _DEED)
+    (behavior,) = await db.read(catalog.find_behaviors, caller, [behavior_id])
+    try:
+        match form.get("do"):
+            # The state that is wanted, not "the other one", so that a repeated request changes nothing.
+            case "on" | "off" as state:
+                await db.write(catalog.change_behavior, caller, behavior.id, BehaviorChange(enabled=state == "on"))
+                return redirect(request, f"/behaviors#b-{behavior.id}")
+            case "edit":
+                change = checked(BehaviorChange, _words(form), _LABELS)
+                await db.write(catalog.change_behavior, caller, behavior.id, change)
+            case "remove":
+                await db.write(catalog.remove_behavior, caller, behavior.id)
+            case _:
+                raise UnknownAction
+    except (Invalid, Conflict) as refusal:
+        return show(request, "settings/behavior.html", refusal, behavior=behavior, typed=form)
+    return redirect(request, "/behaviors", done=form["do"])
+
+
+def _words(form: Form) -> dict[str, str]:
+    return {"title": form.get("title", "").strip(), "description": prose(form, "description")}
+
+
+async def _list(request: Request, caller: Caller, refusal: Refusal | None, typed: Form) -> Response:
+    behaviors = await services_of(request).db.read(catalog.list_behaviors, caller)
+    return show(
+        request, "settings/behaviors.html", refusal, behaviors=behaviors, groups=by_group(behaviors), typed=typed
+    )

@@ -1,0 +1,94 @@
+"""Settings > API keys and Model keys. No template is given a model key, or text that might be one."""
+
+from fastapi import Request, Response
+
+from housecall.protocol.wire.people import ROLES, CreatedKey, ExpiryRequest, KeyRequest
+from housecall.protocol.wire.providers import TITLES
+from housecall_server.core.errors import Invalid, Refusal
+from housecall_server.dashboard.shared.forms import FIXABLE, Form, UnknownAction, checked, read_form
+from housecall_server.dashboard.shared.routing import PAGE_SIZE, page_router, require_role, show
+from housecall_server.dashboard.shared.visitors import SignedIn
+from housecall_server.identity import key_management, model_keys
+from housecall_server.identity.keys import Caller
+from housecall_server.services import services_of
+from housecall_server.web.addresses import full_link, redirect
+
+router = page_router()
+
+_API_KEYS = "/settings/api-keys"
+_LABELS = {"name": "Name", "role": "Role", "expires_in": "Expires"}
+
+
+@router.get(_API_KEYS)
+async def api_keys_page(request: Request, caller: SignedIn) -> Response:
+    return await _show_api_keys(request, caller, Form())
+
+
+@router.post(_API_KEYS)
+async def change_api_keys(request: Request, caller: SignedIn) -> Response:
+    form, db = await read_form(request), services_of(request).db
+    try:
+        match form.get("do"):
+            case "create":
+                return await _show_api_keys(
+                    request, caller, Form(), made=await db.write(key_management.issue, caller, _wanted(form))
+                )
+            case "expiry":
+                seconds = checked(ExpiryRequest, {"expires_in": form.get("expires_in")}, _LABELS).expires_in
+                await db.write(key_management.set_expiry, caller, form.get("key_id", ""), seconds)
+            case "revoke":
+                await db.write(key_management.revoke, caller, form.get("key_id", ""))
+            case _:
+                raise UnknownAction
+    except FIXABLE as refusal:
+        return await _show_api_keys(request, caller, form, refusal)
+    return redirect(request, _API_KEYS, done=form["do"], cursor=request.query_params.get("cursor"))
+
+
+def _wanted(form: Form) -> KeyRequest:
+    optional = {name: form.get(name) or None for name in ("role", "expires_in")}
+    return checked(
+        KeyRequest, {"name": form.get("name", "").strip(), "for_team": "for_team" in form, **optional}, _LABELS
+    )
+
+
+async def _show_api_keys(
+    request: Request, caller: Caller, typed: Form, refusal: Refusal | None = None, made: CreatedKey | None = None
+) -> Response:
+    cursor = request.query_params.get("cursor")
+    page = await services_of(request).db.read(key_management.list_keys, caller, cursor, PAGE_SIZE)
+    roles = [role for role in ROLES if caller.is_at_least(role)]
+    values = {"page": page, "later": bool(cursor), "roles": roles, "made": made, "server": full_link(request, "")}
+    return show(request, "settings/api_keys.html", refusal, typed=typed, **values)
+
+
+_MODEL_KEYS = "/settings/model-keys"
+
+
+@router.get(_MODEL_KEYS)
+async def model_keys_page(request: Request, caller: SignedIn) -> Response:
+    return await _show_model_keys(request, caller)
+
+
+@router.post(_MODEL_KEYS)
+async def change_model_key(request: Request, caller: SignedIn) -> Response:
+    form, services = await read_form(request), services_of(request)
+    require_role(caller, "admin", "save or remove a model key")
+    provider, removing = form.get("provider", "").strip(), form.get("do") == "remove"
+    try:
+        if removing:
+            await services.db.write(model_keys.remove_key, caller, provider)
+        else:
+            await services.db.write(model_keys.save_key, caller, provider, form.get("key", ""), services.settings)
+    except Invalid as refusal:
+        # Any other text may be a key that was pasted into the wrong field.
+        return await _show_model_keys(request, caller, refusal, provider if provider.lower() in TITLES else "")
+    return redirect(request, _MODEL_KEYS, done="removed" if removing else "saved")
+
+
+async def _show_model_keys(
+    request: Request, caller: Caller, refusal: Refusal | None = None, provider: str = ""
+) -> Response:
+    services = services_of(request)
+    saved = await services.db.read(model_keys.list_keys, caller, services.settings)
+    return show(request, "settings/model_keys.html", refusal, saved=saved, titles=TITLES, provider=provider)

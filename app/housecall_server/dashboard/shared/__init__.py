@@ -1,0 +1,1 @@
+"""What all pages share: routing, rendering, forms, cookies and live updates."""

@@ -1,0 +1,93 @@
+"""How templates write figures, times and other people's text."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, Protocol
+
+from housecall.protocol.results.runs import Run
+from housecall.protocol.results.trials import Summary
+from housecall.protocol.text import printable
+from housecall.stats.gate import percent
+from housecall.wording import runs as wording
+from housecall.wording.runs import dollars
+from housecall_server.identity.keys import moment
+
+# In percent of a bar: one failure among thousands must still be seen.
+_THINNEST = 1.5
+
+
+class Counts(Protocol):
+    passed: int
+    failed: int
+    errors: int
+    unscored: int
+    trials: int
+
+
+def spelled_out(value: Any) -> Any:
+    """Applied to every value, so that none can reorder the text around it. Markup has been through it already."""
+    return printable(value) if type(value) is str else value
+
+
+def standing(run: Run) -> str:
+    """The reports' verdict, which also tells a cancelled run, and one whose runner is gone, from the others."""
+    if run.status == "cancelled":
+        return "cancelled"
+    lost = run.status == "running" or (run.status == "queued" and run.attempt > 0)
+    return "interrupted" if lost and run.waiting else wording.verdict(run)
+
+
+def tally(counts: Counts, brief: bool = False) -> str:
+    """The counts in words. A brief one leaves out those that are 0."""
+    to_go = counts.trials - counts.passed - counts.failed - counts.errors - counts.unscored
+    errors = "error" if counts.errors == 1 else "errors"
+    skipped = counts.skipped if isinstance(counts, Summary) else 0
+    parts = {"passed": counts.passed, "failed": counts.failed, errors: counts.errors}
+    parts |= {"unscored": counts.unscored - skipped} | ({"skipped": skipped} if skipped else {})
+    said = [f"{number:,} {word}" for word, number in parts.items() if number or not brief]
+    return ", ".join([*said, f"{to_go:,} to go"] if to_go else said)
+
+
+def segments(counts: Counts) -> list[tuple[str, float, float]]:
+    """Each outcome that occurs, with where its part of a bar starts and how wide it is, in percent."""
+    parts = {"pass": counts.passed, "fail": counts.failed, "error": counts.errors, "unscored": counts.unscored}
+    parts["pending"] = counts.trials - sum(parts.values())
+    widths = {name: max(100 * number / counts.trials, _THINNEST) for name, number in parts.items() if number > 0}
+    drawn, start = [], 0.0
+    for name, width in widths.items():
+        scaled = 100 * width / sum(widths.values())
+        if name != "pending":
+            drawn.append((name, round(start, 2), round(scaled, 2)))
+        start += scaled
+    return drawn
+
+
+def instant(at: datetime | float) -> datetime:
+    return at.astimezone(UTC) if isinstance(at, datetime) else datetime.fromtimestamp(at, UTC)
+
+
+def duration(seconds: float) -> str:
+    if 0 < seconds < 0.001:
+        return "<1 ms"
+    return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else wording.duration(seconds)
+
+
+def size(count: int) -> str:
+    if count < 1024:
+        return f"{count} B"
+    return f"{count / 1024:.1f} KiB" if count < 1024**2 else f"{count / 1024**2:.1f} MiB"
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "count": wording.count,
+    "dollars": dollars,
+    "duration": duration,
+    "instant": instant,
+    "moment": moment,
+    "number": "{:,}".format,
+    "percent": percent,
+    "segments": segments,
+    "size": size,
+    "standing": standing,
+    "tally": tally,
+}

@@ -1,0 +1,152 @@
+"""Read and validate what a browser sends: forms with their CSRF token, uploads and query values."""
+
+import hmac
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import parse_qsl
+
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+from starlette.datastructures import ImmutableMultiDict, UploadFile
+
+from housecall.protocol.limits import KIB, MIB
+from housecall.protocol.text import printable, suggest
+from housecall_server.core.errors import Conflict, Forbidden, Invalid, NotFound
+from housecall_server.core.validation import Limit, describe_faults, quoted
+from housecall_server.dashboard.shared.visitors import SIGN_IN, VISITOR, read_cookie
+from housecall_server.web.bodies import read_body
+from housecall_server.web.replies import read_position
+from housecall_server.web.transfers import parse_form
+
+Form = ImmutableMultiDict[str, str]
+
+_LIMIT = Limit(64 * KIB, "a form", "Go back, and shorten what you typed.")
+_MAX_FIELDS = 200
+
+
+class ForgedForm(Forbidden):
+    def __init__(self) -> None:
+        super().__init__(
+            "This form is out of date, or came from another site, so nothing was done. "
+            "Go back, reload the page and try again. Cookies must be allowed."
+        )
+
+
+def browser_secret(request: Request) -> str | None:
+    return read_cookie(request, SIGN_IN) or read_cookie(request, VISITOR)
+
+
+def csrf_token(secret: str) -> str:
+    return hmac.new(secret.encode(), b"form", "sha256").hexdigest()
+
+
+def check_origin(request: Request) -> str:
+    """Gives the browser's secret. Call it before a form's body is read."""
+    secret = browser_secret(request)
+    # Another port of this host can set our cookies, but cannot forge this header.
+    if secret is None or request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+        raise ForgedForm
+    return secret
+
+
+def check_token(secret: str, token: str) -> None:
+    if not hmac.compare_digest(token.encode(errors="replace"), csrf_token(secret).encode()):
+        raise ForgedForm
+
+
+async def read_form(request: Request, limit: Limit = _LIMIT, max_fields: int = _MAX_FIELDS) -> Form:
+    """The fields of a URL-encoded form that holds `{{ csrf_field }}`."""
+    secret = check_origin(request)
+    body = (await read_body(request, limit)).decode(errors="replace")
+    try:
+        fields = parse_qsl(body, keep_blank_values=True, max_num_fields=max_fields)
+    except ValueError:
+        raise Invalid(f"A form can have at most {max_fields} fields. Reload the page and try again.") from None
+    form = Form(fields)
+    check_token(secret, form.get("csrf", ""))
+    if any("\0" in value for _, value in fields):
+        raise Invalid("The form holds a NUL character. Go back and remove it.")
+    return form
+
+
+class File(NamedTuple):
+    name: str
+    content: bytes
+
+
+async def read_file(request: Request, field: str, limit: Limit) -> File | None:
+    """From a form that holds `{{ csrf_field }}`. None if no file was chosen."""
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        await read_form(request)
+        return None
+    secret = check_origin(request)
+    form = await parse_form(request, limit, "Choose one file, and send it again.")
+    try:
+        check_token(secret, token if isinstance(token := form.get("csrf"), str) else "")
+        if not isinstance(file := form.get(field), UploadFile) or not file.filename:
+            return None
+        if len(content := await file.read()) > limit.size:
+            raise limit.refusal()
+        return File(file.filename, content)
+    finally:
+        await form.close()
+
+
+Body = TypeVar("Body", bound=BaseModel)
+
+
+# Refusals that belong beside the form. Any other gets a page of its own.
+FIXABLE = (Invalid, Conflict, NotFound)
+
+
+# The longest description, in any script, takes a quarter of this once it is percent-encoded.
+PROSE_FORM = Limit(MIB, "a form", "Go back, and shorten what you typed.")
+
+
+class UnknownAction(Invalid):
+    def __init__(self) -> None:
+        super().__init__("The form did not say what to do, so nothing was done. Try again from this page.")
+
+
+def checked(
+    model: type[Body], values: Mapping[str, Any], labels: Mapping[str, str], advice: Mapping[str, str] | None = None
+) -> Body:
+    """The request that the API would have been sent.
+
+    A fault names its field as the form labels it, and `advice` stands in where its own words would be cryptic.
+    """
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        named = []
+        for fault in error.errors(include_url=False, include_input=False, include_context=False):
+            field = str(fault["loc"][0]) if fault["loc"] else ""
+            named.append({**fault, "loc": [labels.get(field, field)], "msg": (advice or {}).get(field, fault["msg"])})
+        raise Invalid(describe_faults(named)) from None
+
+
+def prose(form: Form, name: str) -> str:
+    """A browser sends each line break of a text area as CR LF."""
+    return form.get(name, "").replace("\r\n", "\n").strip()
+
+
+_MAX_CHARS = 1500
+
+
+def text_of(request: Request, name: str) -> str:
+    """With control characters spelled out, as they are in all that can be searched."""
+    text = request.query_params.get(name, "")
+    if len(text) > _MAX_CHARS:
+        raise Invalid(f"A search can have at most {_MAX_CHARS:,} characters. Go back and shorten it.")
+    return printable(text)
+
+
+def choice_of(request: Request, name: str, known: Collection[str]) -> str | None:
+    chosen = text_of(request, name)
+    if chosen and chosen not in known:
+        raise Invalid(f'This page has no {name} "{quoted(chosen, 50)}". {suggest(chosen, known)}')
+    return chosen or None
+
+
+def position_of(request: Request, name: str) -> int | None:
+    return read_position(request.query_params.get(name), "page")

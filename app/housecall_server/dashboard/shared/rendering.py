@@ -1,0 +1,89 @@
+"""Render templates and serve static files. Jinja is imported on first use."""
+
+import hashlib
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+
+from housecall_server.core import tokens
+from housecall_server.core.errors import NotFound
+from housecall_server.dashboard.shared.forms import browser_secret, csrf_token
+from housecall_server.dashboard.shared.visitors import VISITOR, set_cookie
+from housecall_server.web.addresses import link
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+assets_router = APIRouter(include_in_schema=False)
+
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+class _Asset(NamedTuple):
+    content: bytes
+    media_type: str
+    version: str
+
+
+@cache
+def _assets() -> dict[str, _Asset]:
+    files = {path: path.read_bytes() for path in Path(__file__).parents[1].glob("*/static/*") if path.suffix in _TYPES}
+    return {
+        path.name: _Asset(content, _TYPES[path.suffix], hashlib.sha256(content).hexdigest()[:12])
+        for path, content in files.items()
+    }
+
+
+def asset_link(request: Request, name: str) -> str:
+    return link(request, f"/static/{name}", v=_assets()[name].version)
+
+
+@assets_router.get("/static/{asset}")
+async def get_asset(asset: str, v: str = "") -> Response:
+    if (found := _assets().get(asset)) is None:
+        raise NotFound("There is no such file. Reload the page.")
+    keep = "public, max-age=31536000, immutable" if v == found.version else "no-cache"
+    headers = {"Cache-Control": keep, "X-Content-Type-Options": "nosniff"}
+    return Response(found.content, media_type=found.media_type, headers=headers)
+
+
+def render(request: Request, template: str, *, status: int = 200, **values: Any) -> Response:
+    """Every template also gets `link(path, **query)`, `asset(name)`, `csrf_field`, and `visitor` (a Caller or None)."""
+    from markupsafe import Markup
+
+    known = browser_secret(request)
+    secret = known or tokens.new_token("")
+    shared = {
+        "link": partial(link, request),
+        "asset": partial(asset_link, request),
+        "csrf_field": Markup('<input type="hidden" name="csrf" value="{}">').format(csrf_token(secret)),
+        "visitor": getattr(request.state, "visitor", None),
+    }
+    response = HTMLResponse(_environment().get_template(template).render(shared | values), status)
+    if not known:
+        set_cookie(request, response, VISITOR, secret)
+    return response
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, PrefixLoader, StrictUndefined
+
+    from housecall_server.dashboard.shared.filters import FILTERS, spelled_out
+
+    # "runs/head.html" is the file runs/templates/head.html.
+    folders = sorted(Path(__file__).parents[1].glob("*/templates"))
+    environment = Environment(
+        loader=PrefixLoader({folder.parent.name: FileSystemLoader(folder) for folder in folders}),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        finalize=spelled_out,
+    )
+    environment.filters.update(FILTERS)
+    return environment

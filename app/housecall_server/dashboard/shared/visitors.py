@@ -1,0 +1,59 @@
+"""The dashboard's cookies, and the route parameters that say who is signed in."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request, Response
+
+from housecall_server.identity import sign_ins
+from housecall_server.identity.keys import Caller
+from housecall_server.services import services_of
+from housecall_server.web.addresses import is_https, prefix_of
+
+SIGN_IN = "housecall_sign_in"
+VISITOR = "housecall_visitor"
+
+
+def read_cookie(request: Request, name: str) -> str | None:
+    return request.cookies.get(_full_name(request, name)) or None
+
+
+def set_cookie(request: Request, response: Response, name: str, value: str, seconds: float | None = None) -> None:
+    """Without `seconds` it lasts until the browser closes, and with 0 it is removed."""
+    # Lax, not Strict, so that a link to a run in a chat or a CI log opens signed in.
+    response.set_cookie(
+        _full_name(request, name),
+        value,
+        max_age=None if seconds is None else round(seconds),
+        path=prefix_of(request) or "/",
+        secure=is_https(request),
+        httponly=True,
+        samesite="lax",
+    )
+
+
+def _full_name(request: Request, name: str) -> str:
+    if not is_https(request):
+        return name
+    # With __Host-, a browser lets no sibling domain set it. But it must then go to every program on the host.
+    return f"__Secure-{name}" if prefix_of(request) else f"__Host-{name}"
+
+
+class SignInNeeded(Exception):
+    """Becomes a redirect to the sign-in page."""
+
+
+async def _visitor(request: Request) -> Caller | None:
+    token = read_cookie(request, SIGN_IN)
+    caller = await services_of(request).db.read(sign_ins.find_by_token, token) if token else None
+    request.state.visitor = caller
+    return caller
+
+
+async def _signed_in(caller: Annotated[Caller | None, Depends(_visitor)]) -> Caller:
+    if caller is None:
+        raise SignInNeeded
+    return caller
+
+
+Visitor = Annotated[Caller | None, Depends(_visitor)]
+SignedIn = Annotated[Caller, Depends(_signed_in)]

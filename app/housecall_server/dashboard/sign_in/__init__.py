@@ -1,0 +1,1 @@
+"""The pages that sign a person in, and that approve a device."""

@@ -1,0 +1,119 @@
+"""The pages to sign in and out, and to open a one-time link."""
+
+from fastapi import Request, Response
+
+from housecall_server.core.db.database import Record
+from housecall_server.core.errors import Conflict, Invalid, TooManyTries
+from housecall_server.dashboard.shared.forms import Form, read_form
+from housecall_server.dashboard.shared.rendering import render
+from housecall_server.dashboard.shared.routing import page_router, refuse
+from housecall_server.dashboard.shared.visitors import SIGN_IN, SignedIn, Visitor, read_cookie, set_cookie
+from housecall_server.identity import sign_ins
+from housecall_server.people import accounts, one_time_links, passwords
+from housecall_server.people.accounts import read_email, read_name
+from housecall_server.people.one_time_links import (
+    VIEW_PATH,
+    SpentLink,
+    describe_view_link,
+    sign_in_with_view_link,
+    use_view_link,
+)
+from housecall_server.people.passwords import NewPassword
+from housecall_server.services import Services, services_of
+from housecall_server.web.addresses import client_address, confined, redirect
+
+router = page_router()
+
+
+@router.get("/sign-in")
+async def sign_in_form(request: Request, visitor: Visitor, next: str | None = None) -> Response:
+    if visitor:
+        return redirect(request, confined(next))
+    if not await services_of(request).db.read(accounts.anybody_exists):
+        return render(request, "sign_in/nobody_yet.html")
+    return render(request, "sign_in/sign_in.html", next=confined(next), email="", error=None)
+
+
+@router.post("/sign-in")
+async def sign_in(request: Request) -> Response:
+    form = await read_form(request)
+    email, onward = form.get("email", ""), confined(form.get("next"))
+    try:
+        token = await passwords.sign_in(services_of(request), email, form.get("password", ""), client_address(request))
+    except (passwords.WrongPassword, TooManyTries) as refusal:
+        return refuse(request, refusal, "sign_in/sign_in.html", next=onward, email=email)
+    return await enter(request, token, onward)
+
+
+@router.post("/sign-out")
+async def sign_out(request: Request, caller: SignedIn) -> Response:
+    await read_form(request)
+    await services_of(request).db.write(passwords.sign_out, caller, read_cookie(request, SIGN_IN) or "")
+    response = redirect(request, "/sign-in")
+    set_cookie(request, response, SIGN_IN, "", 0)
+    return response
+
+
+@router.get(one_time_links.WELCOME_PATH + "{token}")
+async def welcome_form(request: Request, _: Visitor, token: str) -> Response:
+    db = services_of(request).db
+    offer = await db.read(one_time_links.find_link, token)
+    ending = await db.read(one_time_links.ending_with, offer)
+    return render(
+        request, "sign_in/welcome.html", offer=offer, ending=ending, typed=Form(), error=None, rules=passwords
+    )
+
+
+@router.post(one_time_links.WELCOME_PATH + "{token}")
+async def use_link(request: Request, _: Visitor, token: str) -> Response:
+    services = services_of(request)
+    # Before the form, so that sending it twice says that the link was used.
+    offer = await services.db.read(one_time_links.find_link, token)
+    form = await read_form(request)
+    try:
+        person = await _newcomer(services, offer, form)
+        cookie = await services.db.write(one_time_links.redeem, token, person, services.settings)
+    except (Invalid, Conflict) as refusal:
+        ending = await services.db.read(one_time_links.ending_with, offer)
+        return refuse(request, refusal, "sign_in/welcome.html", offer=offer, ending=ending, typed=form, rules=passwords)
+    return await enter(request, cookie, "/")
+
+
+async def _newcomer(services: Services, offer: Record, form: Form) -> one_time_links.Newcomer:
+    name = "" if offer.purpose == "reset" else read_name(form.get("name", ""))
+    email = offer.email or read_email(form.get("email", ""))
+    password = form.get("password", "")
+    passwords.check_rules(password, email)
+    if form.get("again") != password:
+        raise Invalid("The two passwords differ. Type the same one in both fields.")
+    password_hash = await passwords.hash_password(services, password)
+    return one_time_links.Newcomer(email, name, NewPassword(password_hash, form.getlist("keep")))
+
+
+async def enter(request: Request, token: str, path: str) -> Response:
+    services = services_of(request)
+    if earlier := read_cookie(request, SIGN_IN):
+        await services.db.write(sign_ins.end, earlier)
+    response = redirect(request, path)
+    set_cookie(request, response, SIGN_IN, token, services.settings.sign_in_seconds)
+    return response
+
+
+@router.api_route(VIEW_PATH + "{token}", methods=["GET", "POST"])
+async def open_view_link(request: Request, visitor: Visitor, token: str) -> Response:
+    """Any site can send a browser here, so one that is signed in changes its account only by the form."""
+    services, onward = services_of(request), confined(request.query_params.get("next"))
+    if request.method == "POST":
+        await read_form(request)
+    elif visitor:
+        try:
+            maker, team = await services.db.read(describe_view_link, token)
+            if maker.team_id != visitor.team_id or not visitor.is_at_least(maker.role):
+                return render(request, "sign_in/switch_account.html", maker=maker, team=team, onward=onward)
+            await services.db.write(use_view_link, token)
+        except SpentLink:
+            pass  # as a rule this very browser used it, and the page is all that is wanted
+        return redirect(request, onward)
+    return await enter(
+        request, await services.db.write(sign_in_with_view_link, token, services.settings.sign_in_seconds), onward
+    )

@@ -1,0 +1,1 @@
+"""The pages that turn a spreadsheet into runs."""

@@ -1,0 +1,160 @@
+"""A spreadsheet's page of criteria, from which a few rows are tried and then all of them are run."""
+
+import asyncio
+import re
+from typing import Any
+
+from fastapi import Request, Response
+from sqlalchemy import Connection
+
+from housecall.protocol.limits import DEFAULT_MODEL
+from housecall.protocol.wire.library import EvalSettings
+from housecall.protocol.wire.providers import TITLES, UnknownProvider, split_model
+from housecall.protocol.wire.sessions import QueueRequest
+from housecall_server.core import tokens
+from housecall_server.core.errors import Conflict, Invalid, Refusal
+from housecall_server.dashboard.new_eval.destinations import list_places, read_place, sent_once
+from housecall_server.dashboard.shared.forms import PROSE_FORM, Form, UnknownAction, checked, prose, read_form
+from housecall_server.dashboard.shared.routing import page_router, require_role, show
+from housecall_server.dashboard.shared.visitors import SignedIn
+from housecall_server.dashboard.spreadsheets.results import first_rows
+from housecall_server.dashboard.spreadsheets.upload import DEED, shelf_of
+from housecall_server.identity.keys import Caller
+from housecall_server.identity.model_keys import list_keys
+from housecall_server.library.behaviors import read_settings, require_usable_models
+from housecall_server.library.intake import Intake
+from housecall_server.library.spreadsheets import cases, store
+from housecall_server.library.spreadsheets.cases import Grading
+from housecall_server.services import services_of
+from housecall_server.sessions.queueing import earlier_session, queue_runs, team_routing
+from housecall_server.web.addresses import redirect
+from housecall_server.web.replies import audience_of
+
+_BULLET = re.compile(r"^[-*•]\s+(?=\D)")  # before a number, it may be a sign
+router = page_router()
+
+_LABELS = {"criteria": "Criteria", "compare": "Expected answer", "judge": "Judge"}
+_ADVICE = {"criteria": "write at most 100, one on each line"}
+_ONWARD = {"save": "criteria", "try": "criteria", "run": "results"}
+_STALE = (
+    "The sheet or its columns were changed after that page was shown, so nothing was started. "
+    "Your criteria are saved. Check the page, and start again."
+)
+# It runs on the device, and takes no key.
+_KEYLESS = "ollama"
+
+
+@router.get("/spreadsheets/{spreadsheet_id}/criteria")
+async def criteria_page(request: Request, caller: SignedIn, spreadsheet_id: str) -> Response:
+    require_role(caller, "member", DEED)
+    spreadsheet = await services_of(request).db.read(store.find, caller.team_id, spreadsheet_id)
+    if not spreadsheet.file.layout.ready:
+        return redirect(request, f"/spreadsheets/{spreadsheet_id}")
+    return await _form(request, caller, spreadsheet)
+
+
+@router.post("/spreadsheets/{spreadsheet_id}/criteria")
+async def start(request: Request, caller: SignedIn, spreadsheet_id: str) -> Response:
+    form, db = await read_form(request, PROSE_FORM), services_of(request).db
+    require_role(caller, "member", DEED)
+    spreadsheet = await db.read(store.find, caller.team_id, spreadsheet_id)
+    try:
+        if (action := form.get("action")) not in _ONWARD:
+            raise UnknownAction
+        is_current = form.get("layout") == spreadsheet.file.layout.digest
+        grading = _read_grading(form, spreadsheet, is_current)
+        # First, so that the criteria are kept also if nothing can be started.
+        await db.write(store.save, spreadsheet, grading)
+        if action != "save":
+            if not is_current:
+                raise Conflict(_STALE)
+            await _queue(request, caller, spreadsheet, grading, form)
+    except (Invalid, Conflict) as refusal:
+        return await _form(request, caller, spreadsheet, refusal, form)
+    done = "saved" if action == "save" else None
+    return redirect(request, f"/spreadsheets/{spreadsheet_id}/{_ONWARD[action]}", done=done)
+
+
+def _read_grading(form: Form, spreadsheet: store.Spreadsheet, is_current: bool) -> Grading:
+    """A page that showed other columns says nothing about whether to compare with this one."""
+    lines = (_BULLET.sub("", line.strip()) for line in prose(form, "criteria").split("\n"))
+    column = spreadsheet.file.layout.columns.expected
+    compare = form.get("compare", cases.DEFAULT_COMPARISON) if column else "none"
+    criteria = list(dict.fromkeys(filter(None, lines)))
+    values = {"criteria": criteria, "compare": compare, "compared": column if is_current else None}
+    return checked(Grading, values | {"judge": prose(form, "judge") or None}, _LABELS, _ADVICE)
+
+
+async def _queue(
+    request: Request, caller: Caller, spreadsheet: store.Spreadsheet, grading: Grading, form: Form
+) -> None:
+    services, sample = services_of(request), form["action"] == "try"
+    once = sent_once(form, spreadsheet.id, spreadsheet.file.layout.model_dump_json())
+    if await services.db.write(earlier_session, caller.team_id, once):
+        return
+    if not spreadsheet.file.layout.ready:
+        raise Conflict("The columns of this sheet are not confirmed. Your criteria are saved. Go to Columns first.")
+    if grading.needs_judge:
+        if grading.judge is None:
+            raise Invalid(f"A judge is needed to read the answers. Name a model, such as {DEFAULT_MODEL}.")
+        require_usable_models(checked(EvalSettings, {"judge_model": grading.judge}, {"judge_model": "Judge"}))
+    if not form.get("place"):
+        raise Invalid("Choose the agent to test. Your criteria are saved.")
+    place = await services.db.read(read_place, caller, form["place"])
+    shelf, file = shelf_of(request, caller), spreadsheet.file
+    prepared = await asyncio.to_thread(cases.prepare, shelf, file, grading, place.target, sample=sample)
+    asked = QueueRequest(suite=prepared.suite, device_id=place.device_id)
+    work = await asyncio.to_thread(Intake(caller.team_id, services.blobs, services.settings, remote=True).accept, asked)
+
+    def queue(db: Connection) -> None:
+        if not earlier_session(db, caller.team_id, once):
+            store.find(db, caller.team_id, spreadsheet.id, lock=True)  # it may have been deleted meanwhile
+            session_id = queue_runs(db, caller, work, team_routing(asked, services.settings), once)
+            store.note_session(db, spreadsheet, session_id, prepared, sample=sample)
+
+    await services.db.write(queue)
+
+
+async def _form(
+    request: Request,
+    caller: Caller,
+    spreadsheet: store.Spreadsheet,
+    refusal: Refusal | None = None,
+    sent: Form | None = None,
+) -> Response:
+    layout = spreadsheet.file.layout
+    settings, audience = services_of(request).settings, audience_of(request, caller.team_id)
+
+    def read(db: Connection) -> dict[str, Any]:
+        grading = spreadsheet.grading or store.earlier_grading(db, caller.team_id, spreadsheet.file.filename)
+        team = read_settings(db, caller)
+        grading = grading or Grading(judge=team.judge_model or team.model)
+        grading = grading.for_columns(layout.columns)
+        runs, places = store.list_runs(db, audience, spreadsheet), list_places(db, caller)
+        last = [place for place in places for one in runs[:1] if place[:2] == (one.row.device_id, one.row.target_name)]
+        typed = {"criteria": "\n".join(grading.criteria), "compare": grading.compare, "judge": grading.judge or ""}
+        typed |= {"place": next((place.value for place in last or (places if len(places) == 1 else [])), "")}
+        typed |= dict(sent or {})
+        if sent and sent.get("layout") != layout.digest and typed["compare"] == "none":
+            typed["compare"] = cases.DEFAULT_COMPARISON
+        tried = next((one for one in runs if one.sample), None)
+        keys = {key.provider for key in list_keys(db, caller, settings) if not key.problem}
+        return {
+            "typed": typed,
+            "places": places,
+            "tried": tried,
+            "rows": first_rows(db, tried) if tried else [],
+            "lacks_key": _provider_without_key(typed["judge"], keys),
+        }
+
+    values = await services_of(request).db.read(read)
+    fixed = {"spreadsheet": spreadsheet, "once": tokens.new_id(), "sample_rows": cases.SAMPLE_ROWS}
+    return show(request, "spreadsheets/criteria.html", refusal, default_model=DEFAULT_MODEL, **fixed, **values)
+
+
+def _provider_without_key(judge: str, saved: set[str]) -> str | None:
+    try:
+        provider, _ = split_model(judge)
+    except UnknownProvider:
+        return None
+    return None if provider in (*saved, _KEYLESS) else TITLES.get(provider, provider)

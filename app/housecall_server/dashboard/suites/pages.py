@@ -1,0 +1,87 @@
+"""The list of suites, the page of one suite, and the page of a stored version."""
+
+import asyncio
+import shlex
+from itertools import islice
+from typing import Any
+
+from fastapi import Request, Response
+from sqlalchemy import Connection, select
+
+from housecall.protocol.limits import MIB
+from housecall.protocol.suite.cases import Case, StoredCases, load_cases
+from housecall.protocol.text import as_text
+from housecall_server.core.blobs import Blobs, storage_failures
+from housecall_server.core.tables.library import suite_sessions
+from housecall_server.core.tables.runs import runs
+from housecall_server.dashboard.shared.rendering import render
+from housecall_server.dashboard.shared.routing import page_router, show
+from housecall_server.dashboard.shared.visitors import SignedIn
+from housecall_server.dashboard.suites import history as suite_queries
+from housecall_server.dashboard.suites.history import main_baselines
+from housecall_server.library.spreadsheets.store import list_newest
+from housecall_server.library.suites import list_versions, show_suite
+from housecall_server.runs.views import WITH_RUNNER, show_rows
+from housecall_server.services import services_of
+from housecall_server.web.replies import Word, audience_of
+
+router = page_router()
+
+_STORED_SHOWN = 200
+
+
+@router.get("/suites")
+async def suite_page(request: Request, caller: SignedIn, name: Word = None, target: Word = None) -> Response:
+    audience = audience_of(request, caller.team_id)
+    if not name:
+        suites = await services_of(request).db.read(suite_queries.list_suites, caller.team_id)
+        stored = await services_of(request).db.read(list_versions, audience, None, None, _STORED_SHOWN)
+        spreadsheets = await services_of(request).db.read(list_newest, caller.team_id)
+        return render(request, "suites/list.html", suites=suites, stored=stored.items, spreadsheets=spreadsheets)
+    history = await services_of(request).db.read(suite_queries.read_history, audience, name, target or None)
+    baselines = await services_of(request).db.read(main_baselines, caller.team_id, name)
+    trend = suite_queries.draw_trend(history.runs, history.targets)
+    shades = {one: suite_queries.shade_of(one, history.targets) for one in history.targets}
+    return render(
+        request,
+        "suites/suite.html",
+        name=name,
+        only=target,
+        history=history,
+        trend=trend,
+        shades=shades,
+        baselines=baselines,
+        suites=suite_queries,
+    )
+
+
+_CASES_SHOWN = 20
+_VERSIONS_SHOWN = 20
+_RUNS_SHOWN = 10
+
+
+@router.get("/suites/{suite_id}")
+async def version_page(request: Request, caller: SignedIn, suite_id: str) -> Response:
+    services, audience = services_of(request), audience_of(request, caller.team_id)
+    stored = await services.db.read(show_suite, audience, suite_id)
+
+    def read(db: Connection) -> dict[str, Any]:
+        started = select(suite_sessions.c.session_id).where(suite_sessions.c.version_id == stored.id)
+        newest = WITH_RUNNER.where(runs.c.session_id.in_(started)).order_by(runs.c.pk.desc()).limit(_RUNS_SHOWN)
+        versions = list_versions(db, audience, stored.name, None, _VERSIONS_SHOWN)
+        return {"runs": [run for _, run in show_rows(db, audience, newest)], "versions": versions}
+
+    values = await services.db.read(read)
+    named = stored.suite.cases
+    cases = (
+        await asyncio.to_thread(_first, services.blobs, caller.team_id, named) if isinstance(named, StoredCases) else []
+    )
+    pull = shlex.join(["housecall", "suites", "pull", stored.id if stored.name.startswith("-") else stored.reference])
+    return show(request, "suites/version.html", stored=stored, cases=cases, pull=pull, as_text=as_text, **values)
+
+
+def _first(blobs: Blobs, team_id: str, stored: StoredCases) -> list[Case]:
+    """Those that lie whole within the start of the blob, however large it is."""
+    with storage_failures():
+        start = next(blobs.open(team_id, stored.sha256)[1])[: 2 * MIB]
+    return list(islice(load_cases(start.rpartition(b"\n")[0]), _CASES_SHOWN))

@@ -1,1 +1,0 @@
-"""Runners: their registration and their connections."""

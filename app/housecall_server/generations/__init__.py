@@ -1,1 +1,0 @@
-"""Generated categories and cases, kept so that they are paid for once."""

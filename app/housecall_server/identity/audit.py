@@ -1,0 +1,53 @@
+"""Write and read the audit log."""
+
+import time
+from typing import NamedTuple
+
+from sqlalchemy import Connection, insert, select
+
+from housecall.protocol.results.runs import Page
+from housecall.protocol.text import clip, printable
+from housecall.protocol.wire.people import AuditEntry
+from housecall_server.core import tokens
+from housecall_server.core.db.paging import page_of
+from housecall_server.core.tables.identity import audit_entries
+from housecall_server.identity.keys import Caller
+
+_MAX_CHARS = 500
+
+
+class AuditFilter(NamedTuple):
+    """`action` is a whole one, such as "key.revoke", or the part before its dot."""
+
+    action: str | None = None
+    actor: str | None = None
+    subject: str | None = None
+
+
+def record(db: Connection, caller: Caller, action: str, subject: str, detail: str = "") -> None:
+    """In the caller's transaction, so the entry exists exactly if the deed does. `action` is "noun.verb"."""
+    who = {"team_id": caller.team_id, "actor": _line(caller.name), "user_id": caller.user_id, "key_id": caller.key_id}
+    what = {"action": action, "subject": _line(subject), "detail": _line(detail)}
+    db.execute(insert(audit_entries), {"at": time.time(), **who, **what})
+
+
+def _line(text: str) -> str:
+    """Names are users' text: one may hold a pasted token, or try to look like another entry."""
+    return clip(" ".join(printable(tokens.masked(text)).split()), _MAX_CHARS)
+
+
+def list_entries(db: Connection, team_id: str, wanted: AuditFilter, before: int | None, limit: int) -> Page[AuditEntry]:
+    entry = audit_entries.c
+    query = select(audit_entries).where(entry.team_id == team_id).order_by(entry.pk.desc())
+    if before is not None:
+        query = query.where(entry.pk < before)
+    if wanted.action:
+        query = query.where(
+            (entry.action == wanted.action) | entry.action.startswith(f"{wanted.action}.", autoescape=True)
+        )
+    if wanted.actor:
+        query = query.where(entry.actor == wanted.actor)
+    if wanted.subject:
+        query = query.where(entry.subject == wanted.subject)
+    rows, cursor = page_of(db, query, limit)
+    return Page[AuditEntry](items=[AuditEntry(id=row.pk, **row._asdict()) for row in rows], next_cursor=cursor)

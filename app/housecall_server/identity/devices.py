@@ -1,0 +1,192 @@
+"""Devices: who owns each one, its pairing, and how the API lists it."""
+
+import time
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, and_, exists, func, insert, select, update
+
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.admin import KnownDevice
+from housecall.protocol.wire.devices import Device
+from housecall_server.core import tokens
+from housecall_server.core.db.database import Record, lock_team
+from housecall_server.core.db.paging import cut
+from housecall_server.core.errors import Forbidden, Unauthenticated
+from housecall_server.core.tables.identity import api_keys, devices, pairings, runners, users
+from housecall_server.core.tables.runs import runs
+from housecall_server.identity.runners import FAULT, IS_ALIVE, REASONS, Sponsor, person_fault
+
+
+def daemons_of(team_id: str, device_id: str) -> ColumnElement[bool]:
+    return and_(runners.c.team_id == team_id, runners.c.device_id == device_id, runners.c.session_id.is_(None))
+
+
+def find_device(db: Connection, team_id: str, device_id: str, *, lock: bool = False) -> Record | None:
+    """Whoever locks a device and its runners locks the device first."""
+    query = select(devices).where(devices.c.team_id == team_id, devices.c.id == device_id)
+    return db.execute(query.with_for_update(key_share=True) if lock else query).first()
+
+
+def admit(db: Connection, sponsor: Sponsor, device: Device) -> Record:
+    """Give the device's row, locked, unless it was revoked after the credential was made. If new, it is theirs."""
+    known = find_device(db, sponsor.team_id, device.device_id, lock=True) or _add(db, sponsor, device)
+    if known.revoked_at is not None and _issued_at(db, sponsor) <= known.revoked_at:
+        raise REASONS["revoked"].refusal()
+    if known.revoked and known.user_id == sponsor.user_id:
+        db.execute(update(devices).where(devices.c.pk == known.pk).values(revoked=False))
+    if known.machine_id is None and device.machine_id and known.user_id == sponsor.user_id:
+        db.execute(update(devices).where(devices.c.pk == known.pk).values(machine_id=device.machine_id))
+    return known
+
+
+def take(db: Connection, sponsor: Sponsor, device: Device) -> None:
+    """Admit the device as the sponsor's own, which it must be to take runs from the team's queue."""
+    known = admit(db, sponsor, device)
+    require_takeable(db, sponsor, known)
+    changes = {"user_id": sponsor.user_id, "revoked": False, **_description(device)}
+    db.execute(update(devices).where(devices.c.pk == known.pk).values(changes))
+
+
+def require_takeable(db: Connection, sponsor: Sponsor, known: Record) -> None:
+    if known.user_id == sponsor.user_id and (sponsor.user_id or known.revoked):
+        return
+    if known.revoked:
+        pinned = exists().where(
+            runs.c.team_id == known.team_id, runs.c.device_id == known.id, runs.c.ended_at.is_(None)
+        )
+        if db.scalar(select(pinned)):
+            raise Forbidden("Unfinished runs are pinned to this device from its earlier owner. Cancel them first.")
+    elif known.user_id is not None:
+        raise Forbidden(
+            "This device belongs to another person. Use their login or pairing, or have them or an admin "
+            f"free it with: housecall admin revoke {known.id}"
+        )
+    elif not sponsor.is_admin and _is_another_keys(db, sponsor, known):
+        raise Forbidden(
+            "This device is one of the team's runners. Use the key that registered it, or have an admin "
+            f"free it with: housecall admin revoke {known.id}"
+        )
+
+
+def _is_another_keys(db: Connection, sponsor: Sponsor, known: Record) -> bool:
+    """Another key of the team may follow the device's own, but only once that has ended."""
+    last = select(runners.c.key_id, FAULT).where(daemons_of(known.team_id, known.id))
+    key_id, fault = db.execute(last.order_by(runners.c.created_at.desc()).limit(1)).first() or (None, "none yet")
+    return fault != "none yet" and key_id != sponsor.key_id and bool(sponsor.user_id or not fault)
+
+
+def _add(db: Connection, sponsor: Sponsor, device: Device) -> Record:
+    # Makes a twin of this request wait here, and then find this one's row.
+    lock_team(db, sponsor.team_id)
+    if twin := find_device(db, sponsor.team_id, device.device_id, lock=True):
+        return twin
+    row = {"team_id": sponsor.team_id, "id": device.device_id, "user_id": sponsor.user_id, "created_at": time.time()}
+    return db.execute(
+        insert(devices).returning(devices), row | _description(device) | {"machine_id": device.machine_id}
+    ).one()
+
+
+def _description(device: Device) -> dict[str, Any]:
+    return {"name": device.label or device.device_id, "project_path": device.project_path, "platform": device.platform}
+
+
+def _issued_at(db: Connection, sponsor: Sponsor) -> float:
+    """A key that another key made is as old as that one."""
+    key_id = sponsor.key_id
+    while key_id and (parent_id := db.scalar(select(api_keys.c.parent_id).where(api_keys.c.id == key_id))):
+        key_id = parent_id
+    for table, credential_id in ((api_keys, key_id), (pairings, sponsor.pairing_id)):
+        if credential_id:
+            return float(db.execute(select(table.c.created_at).where(table.c.id == credential_id)).scalar_one())
+    return sponsor.issued_at or float("inf")
+
+
+_FAULT = func.coalesce(pairings.c.ended, person_fault(pairings.c.user_id)).label("fault")
+
+
+class Pairing(NamedTuple):
+    id: str
+    team_id: str
+    device_id: str
+    user_id: str
+    # Why it cannot register runners, as a key of REASONS.
+    fault: str | None
+
+    def require_standing(self) -> None:
+        if self.fault:
+            raise REASONS[self.fault].refusal()
+
+
+def of_device(team_id: str, device_id: str) -> ColumnElement[bool]:
+    return and_(pairings.c.team_id == team_id, pairings.c.device_id == device_id)
+
+
+def end_pairings(db: Connection, which: ColumnElement[bool], fault: str) -> bool:
+    return db.execute(update(pairings).where(which, pairings.c.ended.is_(None)).values(ended=fault)).rowcount > 0
+
+
+def find_pairing(db: Connection, token: str) -> Pairing:
+    return _find(db, pairings.c.token_hash == tokens.digest(token))
+
+
+def reread(db: Connection, pairing: Pairing) -> Pairing:
+    return _find(db, pairings.c.id == pairing.id)
+
+
+def _find(db: Connection, which: ColumnElement[bool]) -> Pairing:
+    row = db.execute(select(*pairings.c["id", "team_id", "device_id", "user_id"], _FAULT).where(which)).first()
+    if row is None:
+        raise Unauthenticated("This server does not know that pairing. Use an API key, or run: housecall pair")
+    return Pairing(**row._asdict())
+
+
+_ON_DEVICE = and_(runners.c.team_id == devices.c.team_id, runners.c.device_id == devices.c.id)
+_PAIRED = exists().where(
+    pairings.c.team_id == devices.c.team_id,
+    pairings.c.device_id == devices.c.id,
+    pairings.c.ended.is_(None),
+    person_fault(pairings.c.user_id).is_(None),
+)
+
+
+def list_devices(db: Connection, team_id: str, after: int | None, limit: int) -> Page[KnownDevice]:
+    """Oldest first."""
+    found, cursor = cut(_show(db, team_id, devices.c.pk > (after or 0), limit + 1), limit, lambda shown: shown[0])
+    return Page[KnownDevice](items=[device for _, device in found], next_cursor=cursor)
+
+
+def show_device(db: Connection, team_id: str, device_id: str) -> KnownDevice:
+    return _show(db, team_id, devices.c.id == device_id, 1)[0][1]
+
+
+def offers(runner: Record) -> dict[str, Any]:
+    targets = [{"name": name, "revision": revision} for name, revision in runner.targets.items()]
+    return {"capabilities": runner.capabilities, "labels": runner.labels, "targets": targets}
+
+
+def _show(db: Connection, team_id: str, which: ColumnElement[bool], limit: int) -> list[tuple[int, KnownDevice]]:
+    query = select(
+        devices,
+        users.c.email.label("owner"),
+        _PAIRED.label("paired"),
+        exists().where(_ON_DEVICE, runners.c.online_until > time.time(), IS_ALIVE).label("online"),
+        select(func.max(runners.c.last_seen_at)).where(_ON_DEVICE).scalar_subquery().label("last_seen_at"),
+    ).outerjoin(users, users.c.id == devices.c.user_id)
+    rows = db.execute(query.where(devices.c.team_id == team_id, which).order_by(devices.c.pk).limit(limit)).all()
+    their_daemons = select(runners).where(
+        runners.c.team_id == team_id,
+        runners.c.device_id.in_([row.id for row in rows]),
+        runners.c.session_id.is_(None),
+        FAULT.is_(None),
+    )
+    daemons = {runner.device_id: runner for runner in db.execute(their_daemons)}
+    return [(row.pk, _device(row, daemons.get(row.id))) for row in rows]
+
+
+def _device(row: Record, daemon: Record | None) -> KnownDevice:
+    derived = {
+        "owner_id": row.user_id,
+        "shared": daemon is not None and daemon.owner_id is None,
+        "revoked_at": row.revoked_at if row.revoked else None,
+    }
+    return KnownDevice.model_validate(row._asdict() | derived | (offers(daemon) if daemon else {}))

@@ -1,0 +1,164 @@
+"""Teams and their API keys: create, find and revoke a key, and record when it was last used."""
+
+import asyncio
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy.exc import DBAPIError
+
+from housecall.protocol.wire.people import ROLES, Role
+from housecall_server.core import tokens
+from housecall_server.core.db.database import Database, Record, announce
+from housecall_server.core.errors import NotFound, Unauthenticated
+from housecall_server.core.signals import ACCESS, DISPATCH
+from housecall_server.core.tables.identity import api_keys, one_time_links, teams, users
+
+LOCAL_TEAM = "local"
+# The name of the key in the server's home, and how the name of each login starts.
+LOCAL_KEY, LOGIN_KEY = "local", "login on "
+NEW_KEY_ADVICE = "Run `housecall login`, or make one on the server with: housecall admin create-key"
+
+# Enough to tell keys apart, and it leaves 168 bits unknown.
+_PREFIX_CHARS = len(tokens.API_KEY) + 6
+
+KEYS = select(api_keys, users.c.email, users.c.role.label("owner_role"), users.c.deactivated_at).select_from(
+    api_keys.outerjoin(users, api_keys.c.user_id == users.c.id)
+)
+_BY_HASH = KEYS.where(api_keys.c.token_hash == bindparam("hash"))
+
+
+class Caller(NamedTuple):
+    """A person who gave a password has no `key_id`, and a key of the team no `user_id`. `name` is for the audit log."""
+
+    team_id: str
+    role: Role
+    user_id: str | None = None
+    key_id: str | None = None
+    name: str = ""
+    sign_in_id: str | None = None
+
+    def is_at_least(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+
+def operator(team_id: str) -> Caller:
+    """Whoever runs a command straight on the database."""
+    return Caller(team_id, "admin", name="the server's command line")
+
+
+class NoSuchKey(NotFound):
+    def __init__(self) -> None:
+        super().__init__("You have no API key with this id. List them with: housecall admin keys")
+
+
+def ensure_team(db: Connection, name: str) -> str:
+    """The id of the team with this name, which is made if it is new."""
+    team_id: str | None = db.scalar(select(teams.c.id).where(teams.c.name == name))
+    if team_id is None:
+        team_id = tokens.new_id()
+        db.execute(insert(teams).values(id=team_id, name=name, created_at=time.time()))
+    return team_id
+
+
+def create_key(
+    db: Connection,
+    team_id: str,
+    role: str,
+    *,
+    name: str = "",
+    user_id: str | None = None,
+    expires_at: float | None = None,
+    parent_id: str | None = None,
+    machine_id: str | None = None,
+) -> str:
+    key = tokens.new_token(tokens.API_KEY)
+    secret = {"token_hash": tokens.digest(key), "prefix": key[:_PREFIX_CHARS]}
+    row = {"team_id": team_id, "role": role, "name": name, "user_id": user_id, "expires_at": expires_at, **secret}
+    origin = {"created_at": time.time(), "parent_id": parent_id, "machine_id": machine_id}
+    db.execute(insert(api_keys).values(id=tokens.new_id(), **origin, **row))
+    return key
+
+
+def revoke_key(db: Connection, team_id: str, key_id: str) -> bool:
+    """End the key, its streams, its runners, and its links and personal keys. False if it was revoked already."""
+    this = (api_keys.c.team_id == team_id) & (api_keys.c.id == key_id)
+    if db.execute(
+        update(api_keys).where(this, api_keys.c.revoked_at.is_(None)).values(revoked_at=time.time())
+    ).rowcount:
+        ending = [key_id]
+        while ending:
+            parent_id = ending.pop()
+            db.execute(delete(one_time_links).where(one_time_links.c.made_by_key_id == parent_id))
+            children = update(api_keys).where(api_keys.c.parent_id == parent_id, api_keys.c.revoked_at.is_(None))
+            ending += db.scalars(children.values(revoked_at=time.time()).returning(api_keys.c.id))
+        announce(db, ACCESS, DISPATCH)
+        return True
+    if db.scalar(select(api_keys.c.id).where(this)) is None:
+        raise NoSuchKey
+    return False
+
+
+def find_key(db: Connection, key: str) -> Record | None:
+    """A row of KEYS, whether or not the key still works."""
+    return db.execute(_BY_HASH, {"hash": tokens.digest(key)}).first()
+
+
+def find_caller(db: Connection, key: str) -> Caller | None:
+    """None unless the key works."""
+    row = find_key(db, key)
+    return caller_of(row) if row and not why_dead(row) else None
+
+
+def caller_of(key: Record) -> Caller:
+    """Raises Unauthenticated, with the reason, for a key that no longer works."""
+    if reason := why_dead(key):
+        raise Unauthenticated(reason)
+    return Caller(key.team_id, role_of(key), key.user_id, key.id, key.email or f"key {key.name or key.prefix}")
+
+
+def role_of(key: Record) -> Role:
+    """A person's key never has more than that person has now."""
+    role: Role = min(key.role, key.owner_role or key.role, key=ROLES.index)
+    return role
+
+
+def why_dead(key: Record) -> str | None:
+    if key.deactivated_at is not None:
+        return "This API key ended when its owner's account was deactivated. Ask an admin of the team for access."
+    if key.revoked_at is not None:
+        return f"This API key was revoked on {moment(key.revoked_at)}. {NEW_KEY_ADVICE}"
+    if key.expires_at is not None and key.expires_at <= time.time():
+        return f"This API key expired on {moment(key.expires_at)}. {NEW_KEY_ADVICE}"
+    return None
+
+
+def moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d at %H:%M} UTC"
+
+
+# Too low, and every read costs a write. Too high, and a key in use looks forgotten.
+_PRECISION_SECONDS = 60
+# How long a request waits for the note. Too low, and a listing misses the use just before it.
+_PATIENCE_SECONDS = 0.25
+
+_under_way: dict[str, asyncio.Task[None]] = {}
+
+
+async def note_use(database: Database, key: Record) -> None:
+    if key.id in _under_way or time.time() - (key.last_used_at or 0) < _PRECISION_SECONDS:
+        return
+    task = _under_way[key.id] = asyncio.create_task(_note(database, key.id))
+    task.add_done_callback(lambda _: _under_way.pop(key.id, None))
+    await asyncio.wait([task], timeout=_PATIENCE_SECONDS)
+
+
+async def _note(database: Database, key_id: str) -> None:
+    def store(db: Connection) -> None:
+        db.execute(update(api_keys).where(api_keys.c.id == key_id).values(last_used_at=time.time()))
+
+    # The key's next use tries again.
+    with suppress(DBAPIError):
+        await database.write(store)

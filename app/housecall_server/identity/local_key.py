@@ -1,0 +1,49 @@
+"""The admin key that the server keeps in its home folder, for commands on the same machine."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import URL, Connection
+
+from housecall_server.core.db.database import Database
+from housecall_server.core.home import private_file, setting_up
+from housecall_server.identity import keys
+
+
+def local_key(db: Connection, home: Path) -> str:
+    """An admin key of the local team, kept in the home and replaced once it no longer works."""
+    team_id = keys.ensure_team(db, keys.LOCAL_TEAM)
+    path = home / "local-key"
+    with suppress(FileNotFoundError):
+        key = path.read_text("ascii", errors="replace").strip()
+        caller = keys.find_caller(db, key)
+        if caller and (caller.team_id, caller.role) == (team_id, "admin"):
+            return key
+    key = keys.create_key(db, team_id, "admin", name=keys.LOCAL_KEY)
+    with private_file(path) as file:
+        file.write(f"{key}\n".encode())
+    return key
+
+
+@dataclass
+class KeyKeeper:
+    """Replaces the local key when it ends under a running server, whose machine would otherwise be locked out."""
+
+    database: Database
+    home: Path
+    url: URL
+    key: str
+    on_new_key: Callable[[str], None]
+
+    async def step(self) -> None:
+        if await self.database.read(keys.find_caller, self.key) is None:
+            key = await asyncio.to_thread(self._replace)
+            self.on_new_key(key)
+            self.key = key
+
+    def _replace(self) -> str:
+        with setting_up(self.home, self.url) as db:
+            return local_key(db, self.home)

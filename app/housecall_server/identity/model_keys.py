@@ -1,0 +1,189 @@
+"""A team's saved model keys, encrypted at rest. No message here holds any part of a key."""
+
+import base64
+import os
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from filelock import FileLock
+from sqlalchemy import Connection, delete, insert, select
+
+from housecall.protocol.wire.providers import NOT_A_PROVIDER, TITLES, SavedKey, is_provider_name, key_variable
+from housecall_server.core.db.database import Record, lock_team
+from housecall_server.core.errors import Conflict, Invalid, StartupError
+from housecall_server.core.home import private_file
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.identity import model_keys
+from housecall_server.identity.audit import record
+from housecall_server.identity.keys import Caller
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+_NONCE_BYTES = 12
+
+
+class Undecryptable(Exception):
+    """The server's secret is not the one that the key was saved under."""
+
+
+def seal(key: str, team_id: str, provider: str, settings: Settings) -> str:
+    """Bound to its team and provider, so that a row which is copied to another cannot be opened there."""
+    try:
+        secret = _secret(settings) or _make_secret(settings.secret_key_file)
+    except OSError as error:
+        raise Conflict(
+            f"The server cannot keep its secret in a file: {error.strerror}. Set HOUSECALL_SECRET_KEY on the server."
+        ) from None
+    nonce = secrets.token_bytes(_NONCE_BYTES)
+    return base64.b64encode(nonce + _cipher(secret, team_id).encrypt(nonce, key.encode(), provider.encode())).decode()
+
+
+def unseal(sealed: str, team_id: str, provider: str, settings: Settings) -> str:
+    from cryptography.exceptions import InvalidTag
+
+    for find in (_secret, _fallback):
+        with suppress(InvalidTag, ValueError, OSError):
+            if secret := find(settings):
+                data = base64.b64decode(sealed)
+                nonce, encrypted = data[:_NONCE_BYTES], data[_NONCE_BYTES:]
+                return _cipher(secret, team_id).decrypt(nonce, encrypted, provider.encode()).decode()
+    raise Undecryptable
+
+
+def has_secret(settings: Settings) -> bool:
+    """Whether there is one yet. Raises StartupError if its file is there and cannot be read."""
+    try:
+        return bool(_secret(settings))
+    except OSError as error:
+        raise StartupError(
+            f"Cannot read the secret in {settings.secret_key_file}: {error.strerror}. "
+            "Correct HOUSECALL_SECRET_KEY_FILE, or set HOUSECALL_SECRET_KEY."
+        ) from None
+
+
+@lru_cache(maxsize=1024)
+def _cipher(secret: bytes, team_id: str) -> "AESGCM":
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+    from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
+
+    # Slow on purpose: the secret may be a phrase that a person chose.
+    return AESGCM(Scrypt(salt=team_id.encode(), length=32, n=2**14, r=8, p=1).derive(secret))
+
+
+def _secret(settings: Settings) -> bytes | None:
+    if settings.secret_key:
+        return os.fsencode(settings.secret_key.get_secret_value()).strip()
+    return _read(settings.secret_key_file) if settings.secret_key_file else None
+
+
+def _fallback(settings: Settings) -> bytes | None:
+    secret = settings.fallback_secret_key
+    return os.fsencode(secret.get_secret_value()).strip() if secret else None
+
+
+def _read(path: Path) -> bytes | None:
+    return path.read_bytes().strip() if path.exists() else None
+
+
+def _make_secret(path: Path | None) -> bytes:
+    """Under a lock, since several servers may share one home, and synced, since the keys are lost without it."""
+    if path is None:
+        raise Conflict("The server has no secret to encrypt keys with. Set HOUSECALL_SECRET_KEY on the server.")
+    with FileLock(f"{path}.lock", mode=0o600):
+        if earlier := _read(path):
+            return earlier
+        secret = secrets.token_hex(32).encode()
+        with private_file(path) as file:
+            file.write(secret + b"\n")
+        return secret
+
+
+_MAX_KEY_CHARS = 4096
+
+
+class LeasedKeys(NamedTuple):
+    """Both are by variable: the keys, and the reasons why others that were saved cannot be given."""
+
+    env: dict[str, str]
+    problems: dict[str, str]
+
+
+def list_keys(db: Connection, caller: Caller, settings: Settings) -> list[SavedKey]:
+    rows = db.execute(select(model_keys).where(model_keys.c.team_id == caller.team_id).order_by(model_keys.c.provider))
+    return [_shown(row, settings) for row in rows]
+
+
+def save_key(db: Connection, caller: Caller, provider: str, key: str, settings: Settings) -> SavedKey:
+    """In place of any earlier one. Only admins may, which the route or page checks."""
+    provider, key = _provider(provider), key.strip()
+    if not key:
+        raise Invalid("The key is empty. To stop using a saved key, remove it.")
+    if len(key) > _MAX_KEY_CHARS or not (key.isascii() and key.isprintable()) or " " in key:
+        raise Invalid(
+            f"A key is one word of at most {_MAX_KEY_CHARS:,} plain characters, and this is not. Copy it again."
+        )
+    sealed = seal(key, caller.team_id, provider, settings)
+    _delete(db, caller, provider)
+    row = {"team_id": caller.team_id, "provider": provider, "saved_by": caller.name, "saved_at": time.time()}
+    saved = db.execute(insert(model_keys).values(sealed=sealed, **row).returning(model_keys)).one()
+    record(db, caller, "model_key.save", provider)
+    return _shown(saved, settings)
+
+
+def remove_key(db: Connection, caller: Caller, provider: str) -> bool:
+    """Whether there was one. Only admins may, which the route or page checks."""
+    provider = _provider(provider)
+    if removed := _delete(db, caller, provider):
+        record(db, caller, "model_key.remove", provider)
+    return removed
+
+
+def keys_for_lease(db: Connection, team_id: str, providers: Sequence[str], settings: Settings) -> LeasedKeys:
+    """A key that cannot be decrypted does not stop the run, since the device may have its own."""
+    leased = LeasedKeys({}, {})
+    if not providers:
+        return leased
+    named = select(model_keys).where(model_keys.c.team_id == team_id, model_keys.c.provider.in_(providers))
+    for row in db.execute(named):
+        try:
+            leased.env[key_variable(row.provider)] = unseal(row.sealed, team_id, row.provider, settings)
+        except Undecryptable:
+            leased.problems[key_variable(row.provider)] = _undecryptable(row.provider)
+    return leased
+
+
+def _delete(db: Connection, caller: Caller, provider: str) -> bool:
+    lock_team(db, caller.team_id)
+    this = delete(model_keys).where(model_keys.c.team_id == caller.team_id, model_keys.c.provider == provider)
+    return bool(db.execute(this).rowcount)
+
+
+def _provider(name: str) -> str:
+    if not is_provider_name(name):
+        raise Invalid(NOT_A_PROVIDER)
+    return name.lower()
+
+
+def _shown(row: Record, settings: Settings) -> SavedKey:
+    shown = SavedKey(
+        provider=row.provider, variable=key_variable(row.provider), saved_by=row.saved_by, saved_at=row.saved_at
+    )
+    try:
+        unseal(row.sealed, row.team_id, row.provider, settings)
+    except Undecryptable:
+        shown.problem = _undecryptable(row.provider)
+    return shown
+
+
+def _undecryptable(provider: str) -> str:
+    return (
+        f"The team's key for {TITLES.get(provider, provider)} cannot be decrypted: the server's secret "
+        "(HOUSECALL_SECRET_KEY, or the file secret-key in its home) is not the one that it was saved under. "
+        f"Put that back, or save the key again under Settings > Model keys or with: housecall model-keys set {provider}"
+    )

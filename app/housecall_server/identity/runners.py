@@ -1,0 +1,209 @@
+"""Registered runners: what each offers, and whether it still has access."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    Select,
+    and_,
+    bindparam,
+    case,
+    exists,
+    func,
+    insert,
+    or_,
+    select,
+)
+
+from housecall.protocol.wire.devices import Device, OfferedTarget, RunnerIdentity
+from housecall_server.core import tokens
+from housecall_server.core.db.database import Record
+from housecall_server.core.errors import Unauthenticated
+from housecall_server.core.tables.identity import api_keys, runners, users
+from housecall_server.core.tables.runs import runs
+from housecall_server.identity.keys import Caller
+
+# The answer is worked out from its key and its person each time, so nothing has to remember to end a runner.
+
+
+class Reason(NamedTuple):
+    what: str
+    advice: str
+
+    def refusal(self) -> Unauthenticated:
+        return Unauthenticated(f"{self.what} {self.advice}")
+
+
+_NEW_KEY = "Use a new key, or log in again with: housecall login"
+_AGAIN = "To use it again, run housecall pair or housecall login anew."
+REASONS = {
+    "replaced": Reason("Another runner has registered for this device.", "Keep one runner for each folder."),
+    "revoked": Reason("This device was revoked.", _AGAIN),
+    "machine_revoked": Reason("Another device of this machine was revoked, and this pairing with it.", _AGAIN),
+    "unpaired": Reason("This device was unpaired.", "Pair it again with: housecall pair"),
+    "paired_again": Reason("This device was paired again.", "Start the runner again, to use the new pairing."),
+    "password": Reason("The password of the account behind this runner was reset.", _AGAIN),
+    "key_revoked": Reason("The API key behind this runner was revoked.", _NEW_KEY),
+    "key_expired": Reason("The API key behind this runner has expired.", _NEW_KEY),
+    "deactivated": Reason("The account behind this runner was deactivated.", "Ask one of the team's admins."),
+    "viewer": Reason("The account behind this runner is now a viewer's.", "Ask an admin for the role member."),
+}
+
+
+def person_fault(user_id: ColumnElement[Any]) -> ColumnElement[Any]:
+    """Why this person may not have runners, or null."""
+    fault = case((users.c.deactivated_at.is_not(None), "deactivated"), (users.c.role == "viewer", "viewer"))
+    return select(fault).where(users.c.id == user_id).correlate_except(users).scalar_subquery()
+
+
+_KEY_FAULT = (
+    select(
+        case(
+            (api_keys.c.revoked_at.is_not(None), "key_revoked"),
+            (api_keys.c.expires_at <= bindparam("checked_at", callable_=time.time, type_=Double), "key_expired"),
+        )
+    )
+    .where(api_keys.c.id == runners.c.key_id)
+    .correlate_except(api_keys)
+    .scalar_subquery()
+)
+
+# A key of REASONS, or null for a runner in good standing.
+FAULT: ColumnElement[Any] = func.coalesce(runners.c.ended, person_fault(runners.c.user_id), _KEY_FAULT)
+
+_FAULT_OF = select(FAULT).select_from(runners).where(runners.c.id == bindparam("runner_id"))
+
+
+def fault_of(db: Connection, runner_id: str) -> str | None:
+    fault: str | None = db.scalar(_FAULT_OF, {"runner_id": runner_id})
+    return fault
+
+
+def require_standing(db: Connection, runner_id: str) -> None:
+    """Call this after taking the lock that the write needs, so that it sees what happened during the wait."""
+    if fault := fault_of(db, runner_id):
+        raise REASONS[fault].refusal()
+
+
+_COLUMNS = runners.c[
+    "id", "team_id", "session_id", "device_id", "capabilities", "labels", "targets", "owner_id", "target_capabilities"
+]
+# Those that take the team's queued runs, so not the runners of sessions.
+ONLINE = select(*_COLUMNS).where(
+    runners.c.team_id == bindparam("team_id"),
+    runners.c.online_until > bindparam("now", callable_=time.time, type_=Double),
+    runners.c.session_id.is_(None),
+    FAULT.is_(None),
+)
+_BY_HASH = select(*_COLUMNS, FAULT.label("fault")).where(runners.c.token_hash == bindparam("hash"))
+_LOCK = select(runners.c.connection_id).where(runners.c.id == bindparam("runner")).with_for_update(key_share=True)
+
+# A session's runner lives only as long as it has a run to finish; a resume hands its runs to another.
+IS_ALIVE: ColumnElement[bool] = and_(
+    or_(runners.c.session_id.is_(None), exists().where(runs.c.runner_id == runners.c.id, runs.c.ended_at.is_(None))),
+    FAULT.is_(None),
+)
+
+
+class Sponsor(NamedTuple):
+    """The credential behind a runner. A team's key has no `user_id`."""
+
+    team_id: str
+    user_id: str | None
+    key_id: str | None = None
+    pairing_id: str | None = None
+    is_admin: bool = False
+    # With neither a key nor a pairing: when the person, in a browser, gave their word. None is now.
+    issued_at: float | None = None
+
+
+@dataclass(frozen=True)
+class Runner:
+    """What never changes about a runner. `targets` maps each offered name to its revision."""
+
+    id: str
+    team_id: str
+    session_id: str | None
+    device_id: str
+    capabilities: Sequence[str]
+    labels: Mapping[str, str]
+    targets: Mapping[str, str | None]
+    # Set when it takes only that person's runs.
+    owner_id: str | None
+    target_capabilities: Mapping[str, Sequence[str]] | None = None
+
+
+def register(
+    db: Connection,
+    sponsor: Sponsor,
+    device: Device,
+    *,
+    labels: Mapping[str, str] | None = None,
+    targets: Sequence[OfferedTarget] = (),
+    target_capabilities: Mapping[str, Sequence[str]] | None = None,
+    owner_id: str | None = None,
+    session_id: str | None = None,
+    online_for: float = 0,
+) -> RunnerIdentity:
+    identity = RunnerIdentity(
+        runner_id=tokens.new_id(), runner_token=tokens.new_token(tokens.RUNNER), owner_id=owner_id
+    )
+    now = time.time()
+    db.execute(
+        insert(runners).values(
+            id=identity.runner_id,
+            team_id=sponsor.team_id,
+            user_id=sponsor.user_id,
+            key_id=sponsor.key_id,
+            pairing_id=sponsor.pairing_id,
+            owner_id=owner_id,
+            token_hash=tokens.digest(identity.runner_token),
+            session_id=session_id,
+            device_id=device.device_id,
+            name=device.label or device.device_id,
+            capabilities=[name for name, has in device.capabilities.items() if has],
+            labels=labels or {},
+            targets={target.name: target.revision for target in targets},
+            target_capabilities=target_capabilities or None,
+            # Only Device's own fields: a claim also carries its token.
+            device=device.model_dump(mode="json", include=set(Device.model_fields)),
+            online_until=now + online_for if online_for else 0,
+            created_at=now,
+        )
+    )
+    require_standing(db, identity.runner_id)
+    return identity
+
+
+def find_runner(db: Connection, token: str) -> Runner | None:
+    """Raises Unauthenticated, with the reason, for one that has lost its standing."""
+    row = db.execute(_BY_HASH, {"hash": tokens.digest(token)}).first()
+    if row and row.fault:
+        raise REASONS[row.fault].refusal()
+    return _runner(row) if row else None
+
+
+def online_runners(
+    db: Connection, team_id: str, query: Select[*tuple[Any, ...]] = ONLINE, **values: Any
+) -> Iterator[Runner]:
+    """`query` is built on ONLINE, and `values` are its own parameters."""
+    return map(_runner, db.execute(query, {"team_id": team_id, **values}).all())
+
+
+def lock_runner(db: Connection, runner_id: str) -> str | None:
+    """Lock the runner's row and give its connection's id. Whoever locks a runner and a run locks the runner first."""
+    connection_id: str | None = db.scalar(_LOCK, {"runner": runner_id})
+    return connection_id
+
+
+def _runner(row: Record) -> Runner:
+    return Runner(*row[: len(_COLUMNS)])
+
+
+def sponsor_of(caller: Caller) -> Sponsor:
+    return Sponsor(caller.team_id, caller.user_id, caller.key_id, is_admin=caller.role == "admin")

@@ -1,0 +1,120 @@
+"""The streams and long polls that runners have open. A runner's newest connection replaces any other."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from housecall_server.core import tokens
+from housecall_server.core.db.database import announce
+from housecall_server.core.errors import Unauthenticated
+from housecall_server.core.settings import Settings
+from housecall_server.core.signals import DISPATCH, Signals, runner_changed
+from housecall_server.core.tables.identity import runners
+from housecall_server.core.tables.runs import runs
+from housecall_server.identity.runners import IS_ALIVE, Runner, require_standing
+from housecall_server.leases.transitions import lose
+
+
+class Outgoing(NamedTuple):
+    event: str
+    data: bytes
+
+
+class Link:
+    """One connection's outbox. It stays small, since a runner is offered one run at a time."""
+
+    def __init__(self, connection_id: str, runner: Runner) -> None:
+        self.id = connection_id
+        self.runner = runner
+        self.closed = False
+        # Set once the dispatcher has looked for work for this link, so that even a poll that will not wait gets it.
+        self.considered = asyncio.Event()
+        self._frames: list[Outgoing] = []
+        self._ready = asyncio.Event()
+
+    def send(self, frame: Outgoing) -> None:
+        self._frames.append(frame)
+        self._ready.set()
+
+    def close(self) -> None:
+        self.closed = True
+        self.considered.set()
+        self._ready.set()
+
+    async def wait(self) -> None:
+        """Until there is a frame to take, or the link is closed."""
+        await self._ready.wait()
+
+    def take(self) -> list[Outgoing]:
+        frames, self._frames = self._frames, []
+        if not self.closed:
+            self._ready.clear()
+        return frames
+
+
+class Links:
+    def __init__(self, signals: Signals) -> None:
+        self._signals = signals
+        self._links: dict[str, set[Link]] = {}  # by runner
+        # Those that the dispatcher has yet to look at: new, closed, or of a runner to which something has happened.
+        self.doubted: set[Link] = set()
+
+    @contextmanager
+    def open(self, connection_id: str, runner: Runner) -> Iterator[Link]:
+        link = Link(connection_id, runner)
+        if self._signals.closing:
+            link.close()
+        self._links.setdefault(runner.id, set()).add(link)
+        self.doubt(runner.id)
+        self._signals.send([DISPATCH])
+        try:
+            yield link
+        finally:
+            link.close()
+            self.doubted.add(link)
+            self._links[runner.id].remove(link)
+            if not self._links[runner.id]:
+                del self._links[runner.id]
+
+    def doubt(self, runner_id: str) -> None:
+        self.doubted.update(self._links.get(runner_id, ()))
+
+    def current(self) -> list[Link]:
+        return [link for links in self._links.values() for link in links if not link.closed]
+
+    def close(self) -> None:
+        for link in self.current():
+            link.close()
+
+
+# Built once: after a restart, thousands of runners connect together.
+_CONNECT = update(runners).where(runners.c.id == bindparam("runner"), IS_ALIVE)
+_LOCK_UNSEEN = select(runs).where(runs.c.holder_id == bindparam("runner"), ~runs.c.acknowledged).with_for_update()
+
+
+def connect(db: Connection, runner: Runner, settings: Settings) -> str:
+    """Give the id of the connection that is now the runner's one."""
+    connection_id = tokens.new_id()
+    now = time.time()
+    presence = {"connection_id": connection_id, "online_until": now + settings.presence_seconds, "last_seen_at": now}
+    connected = db.execute(_CONNECT, {"runner": runner.id, **presence})
+    if connected.rowcount == 0:
+        require_standing(db, runner.id)
+        raise Unauthenticated("This runner token has ended: its session's runs are finished, or were resumed.")
+    announce(db, DISPATCH, runner_changed(runner.id))
+    return connection_id
+
+
+def connect_stream(db: Connection, runner: Runner, settings: Settings) -> str:
+    """As `connect`, and take back an offer that may have gone down the old stream unseen.
+
+    A poll does not: a polling runner connects again at once after every offer, before it could acknowledge it.
+    """
+    connection_id = connect(db, runner, settings)
+    if run := db.execute(_LOCK_UNSEEN, {"runner": runner.id}).first():
+        lose(db, run, "The runner reconnected without having acknowledged the offer.", settings)
+    return connection_id

@@ -1,0 +1,1 @@
+"""What a team stores to run later: suites, behaviors and spreadsheets."""

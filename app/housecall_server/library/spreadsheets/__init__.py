@@ -1,0 +1,1 @@
+"""Uploaded spreadsheets, from the file to a suite and back to a download."""

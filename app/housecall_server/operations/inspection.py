@@ -1,0 +1,159 @@
+"""What an admin can inspect: the team's queue, leases and runners, and the timeline of one run."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Select, func, select, tuple_
+
+from housecall.protocol.results.runs import Page
+from housecall.protocol.wire.admin import HeldLease, KnownRunner, Moment, QueuedRun, Timeline
+from housecall.wording.runs import count
+from housecall_server.core.db.database import Record
+from housecall_server.core.db.paging import UnknownCursor, page_of
+from housecall_server.core.errors import NoSuchRun
+from housecall_server.core.tables.identity import api_keys, runners, users
+from housecall_server.core.tables.runs import artifacts, attempts, runs, sessions
+from housecall_server.identity.devices import offers
+from housecall_server.identity.runners import IS_ALIVE
+from housecall_server.runs.matching import Fleet, why_waiting
+from housecall_server.runs.views import WITH_RUNNER
+
+Item = TypeVar("Item")
+
+# The person who submitted a run, or else the name of the team's key that did.
+SUBMITTER: ColumnElement[Any] = func.coalesce(
+    select(users.c.email).where(users.c.id == runs.c.submitted_by).scalar_subquery(),
+    select("key " + func.coalesce(func.nullif(api_keys.c.name, ""), api_keys.c.prefix))
+    .where(sessions.c.id == runs.c.session_id, api_keys.c.id == sessions.c.key_id)
+    .scalar_subquery(),
+).label("submitter")
+
+
+def list_queue(db: Connection, team_id: str, after: int | None, limit: int) -> Page[QueuedRun]:
+    """In the order in which they are offered."""
+    now, fleet = time.time(), Fleet(db, team_id)
+
+    def show(run: Record) -> QueuedRun:
+        derived = {
+            "submitted_by": run.submitter,
+            "waiting": why_waiting(run, fleet),
+            "age_seconds": _seconds(now - run.created_at),
+            "expires_at": run.queue_expires_at,
+        }
+        return QueuedRun.model_validate(run._asdict() | derived)
+
+    queued = WITH_RUNNER.add_columns(SUBMITTER).where(runs.c.team_id == team_id, runs.c.status == "queued")
+    return _runs_after(db, queued, after, limit, show)
+
+
+def list_leases(db: Connection, team_id: str, after: int | None, limit: int) -> Page[HeldLease]:
+    now = time.time()
+
+    def show(run: Record) -> HeldLease:
+        derived = {
+            "run_id": run.id,
+            "device_id": run.holder_device_id,
+            "results": run.attempt_results,
+            "age_seconds": _seconds(now - run.leased_at),
+            "seconds_left": _seconds(run.lease_expires_at - now),
+        }
+        return HeldLease.model_validate(run._asdict() | derived)
+
+    held = (
+        select(runs, runners.c.name.label("device"), runners.c.device_id.label("holder_device_id"))
+        .join(runners, runners.c.id == runs.c.holder_id)
+        .where(runs.c.team_id == team_id, runs.c.status == "running")
+    )
+    return _runs_after(db, held, after, limit, show)
+
+
+def list_runners(db: Connection, team_id: str, after_id: str | None, limit: int) -> Page[KnownRunner]:
+    """Those whose token still works, oldest first."""
+    now = time.time()
+
+    def show(runner: Record) -> KnownRunner:
+        derived = {
+            "device": runner.name,
+            "takes": "session" if runner.session_id else "owner" if runner.owner_id else "team",
+            "online": runner.online_until > now,
+        }
+        return KnownRunner.model_validate(runner._asdict() | derived | offers(runner))
+
+    held = select(runs.c.id).where(runs.c.holder_id == runners.c.id).scalar_subquery()
+    owner = select(users.c.email).where(users.c.id == runners.c.user_id).scalar_subquery()
+    alive = select(runners, held.label("run_id"), owner.label("owner")).where(runners.c.team_id == team_id, IS_ALIVE)
+    order = runners.c["created_at", "id"]
+    if after_id:
+        last = db.execute(select(*order).where(runners.c.team_id == team_id, runners.c.id == after_id)).first()
+        if last is None:
+            raise UnknownCursor
+        alive = alive.where(tuple_(*order) > tuple(last))
+    rows, cursor = page_of(db, alive.order_by(*order), limit, lambda runner: runner.id)
+    return Page(items=list(map(show, rows)), next_cursor=cursor)
+
+
+def _runs_after(
+    db: Connection, query: Select[*tuple[Any, ...]], after: int | None, limit: int, show: Callable[[Record], Item]
+) -> Page[Item]:
+    rows, cursor = page_of(db, query.where(runs.c.pk > (after or 0)).order_by(runs.c.pk), limit)
+    return Page(items=list(map(show, rows)), next_cursor=cursor)
+
+
+def _seconds(span: float) -> float:
+    return round(max(span, 0), 3)
+
+
+_ENDINGS = {"expired": "was lost", "released": "was released", "cancelled": "was cancelled"}
+
+
+def timeline(db: Connection, team_id: str, run_id: str) -> Timeline:
+    run = db.execute(WITH_RUNNER.add_columns(SUBMITTER).where(runs.c.team_id == team_id, runs.c.id == run_id)).first()
+    if run is None:
+        raise NoSuchRun
+    return Timeline(
+        run_id=run.id,
+        suite=run.suite,
+        status=run.status,
+        waiting=why_waiting(run, Fleet(db, team_id)),
+        submitted_by=run.submitter,
+        moments=list(_moments(db, run)),
+    )
+
+
+def _moments(db: Connection, run: Record) -> Iterator[Moment]:
+    """Ordered by attempt and not by time, since replicas' clocks may differ."""
+    by = f" by {run.submitter}" if run.submitter else ""
+    origin = f", from run {run.parent_run_id}" if run.parent_run_id else ""
+    yield Moment(at=run.created_at, event="submitted", text=f"Submitted{by}{origin}.")
+    files = db.execute(select(artifacts).where(artifacts.c.run_pk == run.pk).order_by(artifacts.c.updated_at)).all()
+    leases = select(attempts, runners.c.name).join(runners).where(attempts.c.run_pk == run.pk)
+    for attempt in db.execute(leases.order_by(attempts.c.attempt)).all():
+        yield from _attempt(run, attempt, [file for file in files if file.attempt == attempt.attempt])
+    if run.ended_at is not None:
+        gate = "Its gate passed." if run.verdict["passed"] else "Its gate did not pass."
+        text = f"The run {_ENDINGS.get(run.status, run.status)}. {run.error or gate}"
+        yield Moment(
+            at=run.ended_at,
+            event="ended",
+            ending=run.status,
+            text="The run was cancelled." if run.status == "cancelled" else text,
+        )
+
+
+def _attempt(run: Record, attempt: Record, files: list[Record]) -> Iterator[Moment]:
+    results = run.attempt_results if attempt.ending is None else attempt.results
+    whose: dict[str, Any] = {"attempt": attempt.attempt, "runner_id": attempt.runner_id, "device": attempt.name}
+    made = count(results, "new result")
+    text = f"Attempt {attempt.attempt} was leased to {attempt.name} (runner {attempt.runner_id})."
+    if attempt.ending is None:
+        text += f" It has {made} so far."
+    yield Moment(at=attempt.started_at, event="leased", text=text, results=results, **whose)
+    for file in files:
+        yield Moment(at=file.updated_at, event="artifact", text=f"Stored {file.name} ({file.size:,} bytes).", **whose)
+    if attempt.ending is not None:
+        ending = _ENDINGS.get(attempt.ending, attempt.ending)
+        text = f"Attempt {attempt.attempt} {ending}, with {made}. {attempt.reason or ''}".rstrip()
+        yield Moment(
+            at=attempt.ended_at, event="attempt_ended", text=text, results=results, ending=attempt.ending, **whose
+        )

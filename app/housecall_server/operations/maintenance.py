@@ -1,0 +1,95 @@
+"""What backup, restore and prune share: the database and the blobs without a server, and one of them at a time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from filelock import FileLock, Timeout
+from pydantic import ByteSize
+from sqlalchemy import URL, Connection, Engine, func, select
+from sqlalchemy.exc import DBAPIError
+
+from housecall_server.core.blob_inventory import Inventory
+from housecall_server.core.db import schema
+from housecall_server.core.db.engines import open_engine, resolve_url
+from housecall_server.core.errors import StartupError, Unavailable, first_line
+from housecall_server.core.settings import Settings
+
+Say: TypeAlias = Callable[[str], None]
+
+_ADVISORY_LOCK = int.from_bytes(b"hcupkeep")
+
+
+class Stores(NamedTuple):
+    reading: Engine
+    writing: Engine
+    blobs: Inventory
+
+
+@contextmanager
+def open_stores(home: Path, settings: Settings) -> Iterator[Stores]:
+    """Of a database that exists. A prune beside a backup would take away blobs that the backup has yet to copy."""
+    url = resolve_url(settings.database_url, home)
+    if url.drivername == "sqlite" and not Path(url.database or "").exists():
+        raise _no_database(url)
+    with ExitStack() as stack:
+        reading, writing = (open_engine(url, writes=writes) for writes in (False, True))
+        stack.callback(reading.dispose)
+        stack.callback(writing.dispose)
+        try:
+            stack.enter_context(_alone(reading))
+            yield Stores(reading, writing, Inventory(settings.storage_url, home))
+        except DBAPIError as error:
+            reason = first_line(error.orig)
+            raise StartupError(
+                f"Cannot use the database {url.database}: {reason}. Check HOUSECALL_DATABASE_URL, and run this again."
+            ) from None
+        except Unavailable as error:
+            reason = first_line(error.__context__ or error)
+            raise StartupError(
+                f"Cannot use the blob store: {reason}. Check HOUSECALL_STORAGE_URL, and run this again."
+            ) from None
+
+
+@contextmanager
+def _alone(engine: Engine) -> Iterator[None]:
+    busy = StartupError("Another backup, restore or prune is at work on this database. Run this again when it is done.")
+    if engine.dialect.name == "sqlite":
+        try:
+            held = FileLock(f"{engine.url.database}-upkeep.lock", mode=0o600).acquire(timeout=0)
+        except Timeout:
+            raise busy from None
+        except OSError as error:
+            raise StartupError(
+                f"Cannot use {error.filename}: {error.strerror}. Run this as the server's user."
+            ) from None
+        with held:
+            yield
+        return
+    with engine.connect() as db:
+        if not db.scalar(select(func.pg_try_advisory_lock(_ADVISORY_LOCK))):
+            raise busy
+        # The lock is the connection's. An open transaction would hold back the server's vacuum.
+        db.commit()
+        try:
+            yield
+        finally:
+            db.invalidate()
+
+
+def require_revision(db: Connection) -> str:
+    if (revision := schema.revision_of(db)) is None:
+        raise _no_database(db.engine.url)
+    return revision
+
+
+def _no_database(url: URL) -> StartupError:
+    return StartupError(
+        f"Housecall has no data in the database {url.database}. "
+        "Run this with the server's HOUSECALL_HOME, HOUSECALL_DATABASE_URL and HOUSECALL_STORAGE_URL."
+    )
+
+
+def in_words(size: int) -> str:
+    return ByteSize(size).human_readable(decimal=True, separator=" ")

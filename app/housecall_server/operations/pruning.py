@@ -1,0 +1,215 @@
+"""`housecall admin prune`: delete old runs and unused blobs while a server is running."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import Connection, exists, func, or_, select
+
+from housecall.wording.runs import count
+from housecall_server.core.blob_inventory import BlobId, Stored, named_blobs
+from housecall_server.core.db import schema
+from housecall_server.core.db.database import Record
+from housecall_server.core.errors import Conflict, NoSuchRun, StartupError
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.identity import teams
+from housecall_server.core.tables.runs import baselines, runs, sessions
+from housecall_server.core.validation import quoted
+from housecall_server.identity.keys import operator
+from housecall_server.operations import shared_store
+from housecall_server.operations.maintenance import Say, Stores, in_words, open_stores, require_revision
+from housecall_server.runs.deletion import delete_run, drop_session_if_empty
+
+# An upload stores its blob before its row, so a new blob without a row may be an upload in flight, and is left alone.
+# An old blob may be uploaded or referred to again at any moment, and no bucket has a conditional delete. So it is first
+# set aside, and is put back if a row refers to it a little later.
+
+# Too low, and a client that uploads its cases well before it submits them has to upload them again.
+GRACE_SECONDS = 24 * 3600
+# As long as a write may wait for SQLite. Too low, and a row that was on its way names a blob that is gone.
+SETTLE_SECONDS = 30
+
+
+def find_orphans(stores: Stores, team_ids: Sequence[str], named: set[BlobId]) -> list[Stored]:
+    """Only under these teams, so that a bucket which another database uses too loses nothing."""
+    old = time.time() - GRACE_SECONDS
+    stored = (blob for team_id in team_ids for blob in stores.blobs.of_team(team_id))
+    return [blob for blob in stored if blob.aside or (blob.written_at < old and blob.id not in named)]
+
+
+def remove_orphans(stores: Stores, orphans: Sequence[Stored], is_shared: Callable[[], bool]) -> list[Stored]:
+    """Gives those that are gone. What an interrupted prune left aside is settled here too."""
+    old = time.time() - GRACE_SECONDS
+    aside = {blob.id: blob for blob in orphans if blob.aside or stores.blobs.set_aside(blob.id, old)}
+    if not aside:
+        return []
+    settle()
+    with stores.reading.begin() as db:
+        named = named_blobs(db)
+    # Another database may have begun to use the store during the wait.
+    for blob in set(aside) if is_shared() else aside.keys() & named:
+        stores.blobs.put_back(aside.pop(blob).id)
+    for blob in aside:
+        stores.blobs.discard(blob)
+    return list(aside.values())
+
+
+def settle() -> None:
+    time.sleep(SETTLE_SECONDS)
+
+
+_SUITES_LISTED = 20
+
+
+class Terms(NamedTuple):
+    """`branches` are those whose baselines are kept. Without any, every branch's are.
+
+    `forgotten` are the ids of other databases that used the blob store, and whose blobs may now go.
+    """
+
+    seconds: float
+    team: str | None = None
+    branches: Sequence[str] = ()
+    dry_run: bool = False
+    forgotten: Sequence[str] = ()
+
+
+def prune(home: Path, settings: Settings, terms: Terms, say: Say) -> None:
+    cutoff = time.time() - terms.seconds
+    with open_stores(home, settings) as stores:
+        with stores.reading.begin() as db:
+            if (revision := require_revision(db)) != schema.HEAD:
+                raise StartupError(
+                    f"The database is at the older schema {revision}. First run: housecall admin migrate"
+                )
+            team_ids = _teams(db, terms.team)
+            _require_branches(db, team_ids, terms.branches)
+            old = _old_runs(db, team_ids, cutoff, terms.branches)
+            own = shared_store.note_of(db, settings, home)
+        _forget(stores, own, terms)
+        doomed = [run for run in old if not run.kept]
+        deleted = doomed if terms.dry_run else [run for run in doomed if _delete(stores, run)]
+        _tell_of_runs(deleted, len(old) - len(deleted), terms, say)
+        if not terms.dry_run:
+            _drop_unused_sessions(stores, team_ids, cutoff)
+        _prune_blobs(stores, team_ids, own, terms, say)
+
+
+def _teams(db: Connection, name: str | None) -> list[str]:
+    known: dict[str, str] = {team.name: team.id for team in db.execute(select(teams))}
+    if name is not None and name not in known:
+        raise StartupError(f'There is no team "{quoted(name, 100)}". The teams are: {", ".join(sorted(known))}.')
+    return list(known.values()) if name is None else [known[name]]
+
+
+def _require_branches(db: Connection, team_ids: Sequence[str], branches: Sequence[str]) -> None:
+    """A misspelt branch would cost the real one its baselines."""
+    known = set(db.scalars(select(runs.c.branch).where(runs.c.team_id.in_(team_ids)).distinct())) if branches else set()
+    if unknown := [branch for branch in branches if branch not in known]:
+        raise StartupError(f'No run is of the branch "{quoted(unknown[0], 100)}". Nothing was deleted. Check its name.')
+
+
+def _old_runs(db: Connection, team_ids: Sequence[str], cutoff: float, branches: Sequence[str]) -> Sequence[Record]:
+    """The newest first, so that a run goes before its baseline would have to be copied into it."""
+    other = runs.alias("other")
+    newest_of_branch = (
+        select(func.max(other.c.pk))
+        .where(other.c.status == "completed", ~other.c.filtered)
+        .where(other.c.branch.in_(branches) if branches else other.c.branch.is_not(None))
+        .group_by(*other.c["team_id", "branch", "suite", "run", "target"])
+    )
+    # Not the baselines of every kept run: on a branch each run is the next one's, and none would ever go.
+    of_recent = (
+        select(baselines.c.base_pk)
+        .join(other, other.c.pk == baselines.c.run_pk)
+        .where(baselines.c.base_pk.is_not(None), or_(other.c.ended_at.is_(None), other.c.ended_at >= cutoff))
+    )
+    parents = select(other.c.parent_run_id).where(other.c.ended_at.is_(None), other.c.parent_run_id.is_not(None))
+    unfinished_sessions = select(other.c.session_id).where(other.c.ended_at.is_(None))
+    kept = or_(
+        runs.c.pk.in_(newest_of_branch),
+        runs.c.pk.in_(of_recent),
+        runs.c.id.in_(parents),
+        runs.c.session_id.in_(unfinished_sessions),
+    )
+    query = select(*runs.c["id", "team_id", "suite"], kept.label("kept"))
+    return db.execute(
+        query.where(runs.c.team_id.in_(team_ids), runs.c.ended_at < cutoff).order_by(runs.c.pk.desc())
+    ).all()
+
+
+def _delete(stores: Stores, run: Record) -> bool:
+    """False for a run that has come to be needed, or was deleted, since it was chosen."""
+    with suppress(Conflict, NoSuchRun), stores.writing.begin() as db:
+        delete_run(db, operator(run.team_id), run.id, "pruned: ")
+        return True
+    return False
+
+
+def _tell_of_runs(deleted: Sequence[Record], kept: int, terms: Terms, say: Say) -> None:
+    say(f"{'Would delete' if terms.dry_run else 'Deleted'} {count(len(deleted), 'run')}.")
+    suites = Counter(run.suite for run in deleted)
+    for suite, number in suites.most_common(_SUITES_LISTED):
+        say(f"  {number:,} of {suite}")
+    if len(suites) > _SUITES_LISTED:
+        say(f"  and those of {count(len(suites) - _SUITES_LISTED, 'more suite')}")
+    if kept:
+        say(f"Keeping {count(kept, 'old run')}: baselines, and those that unfinished runs need.")
+
+
+def _drop_unused_sessions(stores: Stores, team_ids: Sequence[str], cutoff: float) -> None:
+    """Above all those whose token expired unclaimed, which still hold their cases."""
+    unused = select(sessions.c.id).where(
+        sessions.c.team_id.in_(team_ids),
+        sessions.c.created_at < cutoff,
+        func.coalesce(sessions.c.expires_at, 0) < time.time(),
+        ~exists().where(runs.c.session_id == sessions.c.id),
+    )
+    with stores.reading.begin() as db:
+        session_ids = db.scalars(unused).all()
+    for session_id in session_ids:
+        with stores.writing.begin() as db:
+            drop_session_if_empty(db, session_id)
+
+
+def _forget(stores: Stores, own: shared_store.Note, terms: Terms) -> None:
+    known = [note.id for note in shared_store.other_databases(stores.blobs, own)]
+    if unknown := [note_id for note_id in terms.forgotten if note_id not in known]:
+        raise StartupError(
+            f'No other database of this blob store has the id "{quoted(unknown[0], 100)}". Nothing was deleted. '
+            f"The ids are: {', '.join(known) or 'none'}."
+        )
+    for note_id in () if terms.dry_run else terms.forgotten:
+        stores.blobs.discard_note(note_id)
+
+
+def _prune_blobs(stores: Stores, team_ids: Sequence[str], own: shared_store.Note, terms: Terms, say: Say) -> None:
+    def others() -> list[shared_store.Note]:
+        noted = shared_store.other_databases(stores.blobs, own)
+        return [note for note in noted if not (terms.dry_run and note.id in terms.forgotten)]
+
+    with stores.reading.begin() as db:
+        named = named_blobs(db)
+    found = find_orphans(stores, team_ids, named)
+    if notes := others():
+        for blob in found:
+            if blob.aside and not terms.dry_run:
+                stores.blobs.put_back(blob.id)
+        say(f"Keeping {count(len(found), 'unused blob')}, because another database uses this store and may name them:")
+        for note in notes:
+            say(f"  {note.id}  {note.database}, last seen on {note.seen_at:%Y-%m-%d}")
+        say("If it is gone for good, or is this one at an earlier address, add: --forget-database ID")
+        return
+    if terms.dry_run:
+        found = [blob for blob in found if blob.id not in named]
+    elif found:
+        say(f"Waiting {SETTLE_SECONDS} s for uploads in flight.")
+        found = remove_orphans(stores, found, lambda: bool(others()))
+    blobs = f"{count(len(found), 'blob')} ({in_words(sum(blob.size for blob in found))})"
+    if terms.dry_run:
+        say(f"Would remove {blobs} that nothing names now, and those that only these runs name. Nothing was changed.")
+    else:
+        say(f"Removed {blobs}.")

@@ -1,1 +1,0 @@
-"""Pages for a browser: what they all share. Each feature keeps its own page routes."""

@@ -1,0 +1,104 @@
+"""A daemon joins the team's runners, and a device is put out."""
+
+import time
+from collections.abc import Collection
+
+from sqlalchemy import Connection, and_, insert, update
+
+from housecall.protocol.wire.devices import Device, RegisterRequest, RunnerIdentity
+from housecall.protocol.wire.people import Credential
+from housecall_server.core import tokens
+from housecall_server.core.db.database import Record, lock_team
+from housecall_server.core.errors import Forbidden, NotFound
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.identity import devices, pairings, runners
+from housecall_server.identity.audit import record
+from housecall_server.identity.devices import Pairing, daemons_of, end_pairings, find_device, of_device, reread, take
+from housecall_server.identity.keys import Caller
+from housecall_server.identity.runners import Sponsor, register, sponsor_of
+from housecall_server.leases.eviction import evict
+from housecall_server.people import credentials
+
+
+def enrol(db: Connection, by: Caller | Pairing, request: RegisterRequest, settings: Settings) -> RunnerIdentity:
+    """Register the device's one daemon, in place of any earlier one."""
+    if isinstance(by, Pairing):
+        if request.device_id != by.device_id:
+            raise Forbidden("This pairing is for another machine or folder. Pair this one with: housecall pair")
+        find_device(db, by.team_id, by.device_id, lock=True)
+        reread(db, by).require_standing()
+        sponsor = Sponsor(by.team_id, by.user_id, pairing_id=by.id)
+    else:
+        sponsor = sponsor_of(by)
+    take(db, sponsor, request)
+    evict(db, daemons_of(sponsor.team_id, request.device_id), "replaced", settings)
+    owner_id = None if request.shared else sponsor.user_id
+    return register(
+        db,
+        sponsor,
+        request,
+        labels=request.labels,
+        targets=request.targets,
+        target_capabilities=request.target_capabilities,
+        owner_id=owner_id,
+    )
+
+
+def may_revoke(caller: Caller, owner_id: str | None) -> bool:
+    return caller.role == "admin" or (caller.user_id is not None and caller.user_id == owner_id)
+
+
+def find_revocable(db: Connection, caller: Caller, device_id: str, *, lock: bool = False) -> Record:
+    known = find_device(db, caller.team_id, device_id, lock=lock)
+    if known is None:
+        raise NotFound("No device has this id. List the team's devices with GET /api/v1/devices.")
+    if not may_revoke(caller, known.user_id):
+        raise Forbidden("Only a device's owner or an admin can revoke it. Ask one of them.")
+    return known
+
+
+def list_credentials(db: Connection, caller: Caller, device_id: str) -> list[Credential]:
+    """What `revoke` would end, besides the device's own pairing and runners."""
+    return credentials.of_machine(db, caller, find_revocable(db, caller, device_id))
+
+
+def revoke(db: Connection, caller: Caller, device_id: str, keep: Collection[str], settings: Settings) -> None:
+    """End the device's pairing, its runners and its machine's credentials. Those that are kept are barred from it."""
+    lock_team(db, caller.team_id)
+    known = find_revocable(db, caller, device_id, lock=True)
+    credentials.end_unless_kept(
+        db, caller, credentials.of_machine(db, caller, known), keep, "machine_revoked", settings
+    )
+    db.execute(update(devices).where(devices.c.pk == known.pk).values(revoked=True, revoked_at=time.time()))
+    end_pairings(db, of_device(known.team_id, known.id), "revoked")
+    evict(db, and_(runners.c.team_id == known.team_id, runners.c.device_id == known.id), "revoked", settings)
+    if not known.revoked:
+        record(db, caller, "device.revoke", known.id, known.name)
+
+
+def pair(db: Connection, person: Sponsor, device: Device, settings: Settings) -> str:
+    """Give the token of the device's one pairing, which ends any earlier one and its daemon."""
+    take(db, person, device)
+    end_pairings(db, of_device(person.team_id, device.device_id), "paired_again")
+    evict(db, daemons_of(person.team_id, device.device_id), "paired_again", settings)
+    token = tokens.new_token(tokens.RUNNER)
+    db.execute(
+        insert(pairings).values(
+            id=tokens.new_id(),
+            team_id=person.team_id,
+            device_id=device.device_id,
+            user_id=person.user_id,
+            token_hash=tokens.digest(token),
+            created_at=time.time(),
+        )
+    )
+    return token
+
+
+def unpair(db: Connection, pairing: Pairing, settings: Settings) -> bool:
+    """False if it had ended already."""
+    find_device(db, pairing.team_id, pairing.device_id, lock=True)
+    ended = end_pairings(db, pairings.c.id == pairing.id, "unpaired")
+    its_own = and_(daemons_of(pairing.team_id, pairing.device_id), runners.c.pairing_id == pairing.id)
+    evict(db, its_own, "unpaired", settings)
+    return ended

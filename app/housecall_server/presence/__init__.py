@@ -1,1 +1,0 @@
-"""Which runners are online, and who is watching a run."""

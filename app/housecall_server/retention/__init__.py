@@ -1,1 +1,0 @@
-"""Deleting runs, and the blobs that nothing names any more."""

@@ -1,0 +1,59 @@
+"""A behavior as an assert-ai spec, and that spec as the job of one runner."""
+
+import re
+import secrets
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from housecall.protocol.wire.assert_ai import ASSERT_AI, BUNDLE, HarnessSpec
+from housecall.protocol.wire.frames import EvalJob, JobFile
+from housecall.protocol.wire.library import EvalSettings, TeamBehavior
+from housecall_server.core.tables.identity import runners
+from housecall_server.runs.specs import Submitted
+
+# Its own default, 25, would leave most categories of a small run without a case.
+_FEWEST_CATEGORIES, _MOST_CATEGORIES = 4, 25
+_CASES_PER_CATEGORY = 4
+
+
+def as_assert_ai(ours: Submitted, behavior: TeamBehavior, settings: EvalSettings) -> Submitted:
+    """`ours` is the same run for our own engine: its gate, target and providers hold for both."""
+    spec = harness_spec(behavior, settings)
+    outline = ours.outline._replace(suite=spec.suite, run=spec.run, engine=ASSERT_AI, generates=False)
+    return Submitted(outline, spec.as_written(), ours.case_ids)
+
+
+def harness_spec(behavior: TeamBehavior, settings: EvalSettings) -> HarnessSpec:
+    # Given a run's name a second time, assert-ai calls nobody and returns the old results.
+    suite, run = _folder_name(behavior.name), f"assert-ai-{secrets.token_hex(4)}"
+    counts = {"prompt": settings.prompts, "scenario": settings.scenarios}
+    categories = min(max(sum(counts.values()) // _CASES_PER_CATEGORY, _FEWEST_CATEGORIES), _MOST_CATEGORIES)
+    inference: dict[str, Any] = {"max_turns": settings.max_turns, "concurrency": settings.concurrency}
+    spec = {
+        "suite": suite,
+        "run": run,
+        "behavior": {"name": suite, "description": behavior.description},
+        **({"context": settings.context} if settings.context.strip() else {}),
+        "default_model": {"name": settings.model},
+        "pipeline": {
+            "systematize": {"web_search": False, "behavior_category_count": categories},
+            "test_set": {kind: {"sample_size": count} for kind, count in counts.items() if count},
+            "inference": inference | ({"tester": {}} if settings.scenarios else {}),
+            "judge": {"model": {"name": settings.judge_model or settings.model}},
+        },
+    }
+    return HarnessSpec.model_validate(spec)
+
+
+def _folder_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+|\.{2,}", "-", name).lstrip("._-")[:100].rstrip(".") or "behavior"
+
+
+def as_harness_job(db: Connection, job: EvalJob, runner_id: str, target_name: str | None) -> EvalJob:
+    """The endpoint is the address at which the runner itself said that it found the agent."""
+    device = db.execute(select(runners.c.device).where(runners.c.id == runner_id)).scalar_one()
+    if url := (device.get("discovery") or {}).get("url"):
+        job.spec["pipeline"]["inference"]["target"] = {"endpoint": url}
+    files = [JobFile(path=path, text=text) for path, text in BUNDLE.items()]
+    return job.model_copy(update={"engine": ASSERT_AI, "files": files, "target": target_name})

@@ -1,0 +1,98 @@
+"""Store an assert-ai run's artifacts as its plan and results, however the run ends."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+
+from sqlalchemy import Connection, select, update
+
+from housecall.protocol.wire.assert_ai import ASSERT_AI
+from housecall.protocol.wire.callbacks import PlanCallback
+from housecall_server.core.blobs import Blobs, storage_failures
+from housecall_server.core.db.database import Database, Record, blobs_of, chunks
+from housecall_server.core.errors import Unavailable
+from housecall_server.core.tables.runs import artifacts, attempts, runs
+from housecall_server.runs.assert_ai.reading import Reader, Reading
+from housecall_server.runs.lease import IS_HELD, Lease, guard_of, renew_if_held
+from housecall_server.runs.results.plan import insert_plan
+from housecall_server.runs.results.storing import fill_trials
+from housecall_server.runs.results.summaries import RunningTally
+from housecall_server.runs.rows import add_notes, find_run, update_run
+
+# Results that are serialized at once. One may be megabytes.
+_STORED_AT_ONCE = 500
+_UNREADABLE = "The server could not read the run's artifacts as it ended, so it has no results. The artifacts are kept."
+_HELD_WITHOUT_RESULTS = select(*runs.c["pk", "team_id", "case_count"]).where(
+    IS_HELD, runs.c.engine == ASSERT_AI, runs.c.plan_hash.is_(None)
+)
+
+
+async def read_before_complete(db: Database, blobs: Blobs, lease: Lease) -> Reading | None:
+    """Read the run's artifacts outside any transaction. Returns None for another engine's run, or a lost lease."""
+
+    def find(db: Connection) -> tuple[Record | None, dict[str, str]]:
+        run = db.execute(_HELD_WITHOUT_RESULTS, guard_of(lease)).first()
+        return run, latest_files(db, run.pk)[1] if run else {}
+
+    run, files = await db.read(find)
+    if run is None:
+        return None
+    # Reading can be slow, so renew the lease first.
+    await db.write(renew_if_held, lease)
+    return await asyncio.to_thread(read_files, blobs, run, files)
+
+
+def store_if_held(db: Connection, lease: Lease, reading: Reading) -> None:
+    if (run := renew_if_held(db, lease)) and run.plan_hash is None:
+        store_reading(db, run, reading, run.attempt)
+
+
+def latest_files(db: Connection, run_pk: int) -> tuple[int, dict[str, str]]:
+    """The last attempt that uploaded rows, or 0; and the hashes of its artifacts, by name."""
+    stored = db.execute(select(artifacts).where(artifacts.c.run_pk == run_pk)).all()
+    # Another device writes other cases under the same ids, so rows of two attempts are never joined.
+    latest = max((row.attempt for row in stored if row.name.endswith(".jsonl")), default=0)
+    return latest, {row.name: row.sha256 for row in stored if row.attempt == latest or not latest}
+
+
+def read_files(blobs: Blobs, run: Record, files: Mapping[str, str], *, interrupted: bool = False) -> Reading:
+    """This blocks."""
+
+    def open_artifact(name: str) -> Iterable[bytes] | None:
+        return blobs.open(run.team_id, files[name])[1] if name in files else None
+
+    with storage_failures():
+        return Reader(open_artifact, run.case_count, interrupted=interrupted).read()
+
+
+def store_reading(db: Connection, run: Record, reading: Reading, attempt: int) -> None:
+    """The run is locked, and has no plan."""
+    insert_plan(db, run, PlanCallback(lease_token="", cases=reading.cases, usage=reading.writing_usage))
+    add_notes(db, run, reading.notes)
+    for result, case in zip(reading.results, reading.cases, strict=True):
+        result.attempt, result.case_hash = attempt, case.hash
+    for batch in chunks(list(enumerate(reading.results)), _STORED_AT_ONCE):
+        fill_trials(db, find_run(db, run.team_id, run.id), dict(batch), attempt_results=len(reading.results))
+    # assert-ai counts its judge's tokens for the run, and not for each case.
+    tally = RunningTally.of(find_run(db, run.team_id, run.id))
+    tally.spend("judge", reading.judge_usage)
+    update_run(db, run.pk, tally=tally.dump())
+
+
+def keep_results(db: Connection, run: Record) -> Record:
+    """For a locked run that is ending without `complete`. Gives its row as it is afterwards.
+
+    The files are read under the lock, so that no upload can land between the reading and the end.
+    """
+    attempt, files = latest_files(db, run.pk)
+    if not attempt:
+        return run
+    try:
+        reading = read_files(blobs_of(db), run, files, interrupted=True)
+    except Unavailable:
+        # A cancel stops the spending, so it must not wait for the store.
+        add_notes(db, run, [_UNREADABLE])
+    else:
+        store_reading(db, run, reading, attempt)
+        its_own = update(attempts).where(attempts.c.run_pk == run.pk, attempts.c.attempt == attempt)
+        db.execute(its_own.values(results=len(reading.results)))
+    return db.execute(select(runs).where(runs.c.pk == run.pk)).one()

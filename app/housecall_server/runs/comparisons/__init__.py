@@ -1,0 +1,1 @@
+"""Baselines, comparisons between runs, and a run's verdict."""

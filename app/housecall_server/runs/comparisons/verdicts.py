@@ -1,0 +1,177 @@
+"""Compare runs from their stored trials: leaderboards, regressions against a baseline, and the final verdict."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, case, func, select
+
+from housecall.protocol.results.comparison import (
+    WITHOUT_SKILL,
+    BaselineComparison,
+    CaseRecord,
+    Comparison,
+    Leaderboard,
+    Unmatched,
+)
+from housecall.protocol.results.runs import Status
+from housecall.protocol.results.trials import GateVerdict, Outcome, Summary
+from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, Gate
+from housecall.stats.comparison import ComparedRun, Tries, against_baseline, compare, next_tries
+from housecall.stats.gate import decide
+from housecall.stats.leaderboard import LeaderboardEntry, rank
+from housecall_server.core.db.database import Record, chunks
+from housecall_server.core.errors import Conflict
+from housecall_server.core.tables.runs import baselines, confirmations, runs, trials
+from housecall_server.runs.results.confirmations import confirms
+from housecall_server.runs.results.summaries import final_summaries
+from housecall_server.runs.rows import find_run
+
+_CASES = (
+    select(
+        trials.c.case_id,
+        func.min(trials.c.case_hash),
+        func.count(case((trials.c.outcome == "pass", 1))),
+        func.count(case((trials.c.outcome.in_(["pass", "fail", "error"]), 1))),
+        func.coalesce(func.sum(trials.c.score), 0.0),
+        func.count(case((trials.c.outcome == "error", 1))),
+        func.count(case((trials.c.xfail, 1))) > 0,
+    )
+    .group_by(trials.c.case_id)
+    .order_by(func.min(trials.c.position))
+)
+
+
+def cases_of(db: Connection, run_pk: int, *conditions: ColumnElement[bool]) -> list[CaseRecord]:
+    return list(map(CaseRecord._make, db.execute(_CASES.where(trials.c.run_pk == run_pk, *conditions))))
+
+
+def side_of(db: Connection, run: Record) -> ComparedRun:
+    unscored = select(trials.c.position).where(trials.c.run_pk == run.pk, trials.c.outcome == "unscored")
+    cut_short = db.execute(unscored.where(trials.c.mark == "skipped").limit(1)).first() is not None
+    return ComparedRun(run.id, cases_of(db, run.pk), run.judge, cut_short)
+
+
+def compare_runs(db: Connection, team_id: str, base_id: str, new_id: str) -> Comparison:
+    base, new = find_run(db, team_id, base_id), find_run(db, team_id, new_id)
+    for run in (base, new):
+        if run.ended_at is None:
+            raise Conflict(f"Run {run.id} is still {run.status}. Compare it once it has ended.")
+    comparison = compare(side_of(db, base), side_of(db, new))
+    comparison.warnings += [f"Run {run.id} did not complete." for run in (base, new) if run.status != "completed"]
+    if base.suite != new.suite:
+        comparison.warnings.append(f"The runs are of different suites: {base.suite} and {new.suite}.")
+    comparison.warnings += [f"Run {run.id}: {note}" for run in (base, new) for note in run.notes or ()]
+    return comparison
+
+
+def leaderboards(db: Connection, team_id: str, session_id: str) -> list[Leaderboard]:
+    """One for each suite that the session ran on several targets."""
+    by_suite: dict[str, list[Record]] = defaultdict(list)
+    in_session = select(runs).where(runs.c.session_id == session_id, runs.c.team_id == team_id)
+    for run in db.execute(in_session.order_by(runs.c.pk)):
+        by_suite[run.suite].append(run)
+    boards = []
+    for suite, rivals in by_suite.items():
+        names = _names(rivals)
+        decided = [run for run in rivals if run.verdict and run.verdict["conclusive"]]
+        if len(decided) > 1:
+            entrants = [_entrant(db, run, names[run.id]) for run in decided]
+            boards.append(rank(suite, entrants, [names[run.id] for run in rivals if run not in decided]))
+    return boards
+
+
+def _names(rivals: list[Record]) -> dict[str, str]:
+    names = {run.id: run.target if run.run == DEFAULT_RUN_NAME else run.run for run in rivals}
+    uses = Counter(names.values())
+    return {run_id: name if uses[name] == 1 else f"{name} ({run_id})" for run_id, name in names.items()}
+
+
+def _entrant(db: Connection, run: Record, name: str) -> LeaderboardEntry:
+    timed = select(trials.c.seconds).where(trials.c.run_pk == run.pk, trials.c.seconds.is_not(None))
+    summary = Summary.model_validate(run.summary)
+    return LeaderboardEntry(run.id, name, summary, cases_of(db, run.pk), db.scalars(timed).all(), run.confined)
+
+
+# Of each list of cases. Every listing of runs carries them; `compare` gives them all.
+_CASES_KEPT = 100
+# The runs before a branch's baseline that show how steady a case is.
+_HISTORY_RUNS = 9
+
+
+class Ending(NamedTuple):
+    """Each is a column of the run."""
+
+    summary: Summary
+    verdict: GateVerdict
+    baseline: BaselineComparison | None
+
+
+def ending_of(db: Connection, run: Record, status: Status) -> Ending:
+    summary, counted = final_summaries(db, run)
+    baseline = _compared(db, run, _tries_of(db, run)) if status == "completed" else None
+    gated_on = None if run.run == WITHOUT_SKILL else baseline  # a control is a measure, and cannot regress
+    verdict = decide(_gate_of(run, summary), status, summary, gated_on, counted)
+    return Ending(summary, verdict, baseline and _shortened(baseline))
+
+
+def tries_wanted(db: Connection, team_id: str, run_id: str) -> list[tuple[str, int]]:
+    run = find_run(db, team_id, run_id)
+    tries = _tries_of(db, run)
+    baseline = _compared(db, run, tries) if confirms(db, run) else None
+    if not (baseline and baseline.unconfirmed):
+        return []
+    summary, counted = final_summaries(db, run)
+    return next_tries(_gate_of(run, summary), summary, counted, baseline, tries, run.repeats)
+
+
+def _gate_of(run: Record, summary: Summary) -> Gate:
+    """A run of part of its suite need not have every tag that has a floor."""
+    gate = Gate.model_validate(run.gate)
+    floors = {tag: floor for tag, floor in gate.tags.items() if tag in summary.tags or not run.filtered}
+    return gate.model_copy(update={"tags": floors})
+
+
+def _tries_of(db: Connection, run: Record) -> Tries:
+    tries: dict[str, dict[int, Outcome]] = defaultdict(dict)
+    stored = select(*confirmations.c["case_id", "repeat", "outcome"]).where(confirmations.c.run_pk == run.pk)
+    for case_id, repeat, outcome in db.execute(stored):
+        tries[case_id][repeat] = outcome
+    return tries
+
+
+def _compared(db: Connection, run: Record, tries: Tries) -> BaselineComparison | None:
+    """None if the run has no baseline."""
+    chosen = db.execute(select(baselines).where(baselines.c.run_pk == run.pk)).first()
+    if chosen is None:
+        return None
+    base = db.execute(select(runs).where(runs.c.pk == chosen.base_pk)).first()
+    side = side_of(db, base) if base else ComparedRun("", (CaseRecord(*case) for case in chosen.cases), chosen.judge)
+    history = partial(_history, db, base)
+    compared = against_baseline(side._replace(name=chosen.name), side_of(db, run), history, tries, run.repeats)
+    return compared.model_copy(update={"removed": 0}) if run.filtered else compared
+
+
+def _history(db: Connection, base: Record | None, case_ids: Sequence[str]) -> list[CaseRecord]:
+    """A retry and the cache copy results, which would count twice."""
+    if not (case_ids and base and base.branch):
+        return []
+    alike = [runs.c[name] == getattr(base, name) for name in ("team_id", "suite", "run", "target", "branch")]
+    earlier = select(runs.c.pk).where(*alike, runs.c.pk < base.pk, runs.c.status == "completed")
+    recent = earlier.where(runs.c.parent_run_id.is_(None)).order_by(runs.c.pk.desc()).limit(_HISTORY_RUNS)
+    return [
+        record
+        for run_pk in db.scalars(recent).all()
+        for ids in chunks(case_ids)
+        for record in cases_of(db, run_pk, trials.c.case_id.in_(ids), trials.c.mark.is_(None))
+        if record.errors < record.scored
+    ]
+
+
+def _shortened(whole: BaselineComparison) -> BaselineComparison:
+    names = ("regressed", "improved", "broken", "flaky", "unconfirmed")
+    lists = {name: getattr(whole, name)[:_CASES_KEPT] for name in names}
+    lists["unmatched"] = Unmatched(**{name: ids[:_CASES_KEPT] for name, ids in whole.unmatched})
+    lists["new_cases"] = whole.new_cases.model_copy(update={"not_passed": whole.new_cases.not_passed[:_CASES_KEPT]})
+    return whole.model_copy(update=lists)

@@ -1,0 +1,61 @@
+"""Delete an ended run, so that no other run's verdict, retry or page depends on what is gone."""
+
+import time
+
+from sqlalchemy import Connection, delete, exists, select, update
+
+from housecall_server.core.db.database import Record
+from housecall_server.core.errors import Conflict
+from housecall_server.core.tables.identity import runners
+from housecall_server.core.tables.runs import baselines, runs, session_terms, sessions, specs
+from housecall_server.identity.audit import record
+from housecall_server.identity.keys import Caller
+from housecall_server.runs.comparisons.verdicts import cases_of
+from housecall_server.runs.rows import lock_run_of
+
+
+def delete_run(db: Connection, caller: Caller, run_id: str, why: str = "") -> None:
+    """Its blobs stay until they are pruned, since other runs may name them too."""
+    # Whatever makes a run depend on this one locks it too, so the next statement sees them all.
+    run = lock_run_of(db, caller.team_id, run_id)
+    _require_unneeded(db, run)
+    _leave_to_baselines(db, run)
+    db.execute(delete(runs).where(runs.c.pk == run.pk))
+    db.execute(delete(specs).where(specs.c.pk == run.spec_pk))
+    drop_session_if_empty(db, run.session_id)
+    record(db, caller, "run.delete", run.id, f"{why}{run.suite} on {run.target}, {run.status}")
+
+
+def _require_unneeded(db: Connection, run: Record) -> None:
+    if run.ended_at is None:
+        raise Conflict(f"The run is still {run.status}. Let it end, or cancel it, and then delete it.")
+    compared = runs.c.pk.in_(select(baselines.c.run_pk).where(baselines.c.base_pk == run.pk))
+    unfinished = select(runs.c.id).where(runs.c.status.in_(["queued", "running"]), runs.c.team_id == run.team_id)
+    # The command that started a session reports on all of its runs at the end, and they share generated cases.
+    needs = {
+        "the baseline of": compared,
+        "the parent of": runs.c.parent_run_id == run.id,
+        "in one eval session with": runs.c.session_id == run.session_id,
+    }
+    for relation, condition in needs.items():
+        if other := db.scalar(unfinished.where(condition).limit(1)):
+            raise Conflict(f"This run is {relation} {other}, which has not ended. Let that end, or cancel it, first.")
+
+
+def _leave_to_baselines(db: Connection, run: Record) -> None:
+    """As a saved report would, so that a retry of a run that was compared with this one has the same gate."""
+    named = baselines.c.base_pk == run.pk
+    if db.scalar(select(exists().where(named))):
+        db.execute(update(baselines).where(named).values(base_pk=None, judge=run.judge, cases=cases_of(db, run.pk)))
+
+
+def drop_session_if_empty(db: Connection, session_id: str) -> None:
+    """A session whose runner is still connected is left for a later prune."""
+    db.execute(select(sessions.c.id).where(sessions.c.id == session_id).with_for_update())
+    has_runs = exists().where(runs.c.session_id == session_id)
+    is_served = exists().where(runners.c.session_id == session_id, runners.c.online_until > time.time())
+    if db.scalar(select(has_runs | is_served)):
+        return
+    for table in (specs, session_terms, runners):
+        db.execute(delete(table).where(table.c.session_id == session_id))
+    db.execute(delete(sessions).where(sessions.c.id == session_id))

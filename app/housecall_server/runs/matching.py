@@ -1,0 +1,192 @@
+"""Decide whether a runner can take a run, and explain why a run is still waiting."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+from sqlalchemy import Connection, Select, Text, bindparam, or_, type_coerce
+
+from housecall.protocol.results.traces import PORT_VARIABLE
+from housecall.protocol.text import dump_json
+from housecall.protocol.wire.assert_ai import ASSERT_AI
+from housecall.protocol.wire.devices import OfferedTarget
+from housecall.protocol.wire.frames import (
+    AGENT_EVAL_V1,
+    DIRECT_V1,
+    ENVIRONMENT_FILES_V1,
+    ENVIRONMENT_V1,
+    EXEC_V1,
+    INPUT,
+    KINDS_OF_RUN,
+    SUITE_V1,
+    TRACE_V1,
+    uncovered,
+)
+from housecall_server.core.db.database import Record
+from housecall_server.core.tables.identity import runners
+from housecall_server.core.tables.runs import runs
+from housecall_server.identity.runners import ONLINE, Runner, online_runners
+
+# All of a run that this module reads.
+REQUIREMENTS = runs.c[
+    "pk",
+    "team_id",
+    "submitted_by",
+    "claimed",
+    "runner_id",
+    "device_id",
+    "labels",
+    "engine",
+    "needs_exec",
+    "needs_offered_target",
+    "target_name",
+    "target_needs",
+    "leased_target",
+]
+
+
+_NEEDS_IN_WORDS = {
+    DIRECT_V1: "the suite has no world",
+    ENVIRONMENT_V1: "the suite has a world, which a function reaches through a `context` parameter",
+    ENVIRONMENT_FILES_V1: "the suite has a world and input files, for which a function needs `context` and `inputs`",
+    TRACE_V1: f"the suite asks for traces, which its owner allows by exporting {PORT_VARIABLE}",
+}
+
+
+def engine_capability(run: Record) -> str:
+    return AGENT_EVAL_V1 if run.engine == ASSERT_AI else SUITE_V1
+
+
+def can_take(runner: Runner, run: Record) -> bool:
+    if run.claimed:
+        return run.runner_id == runner.id and engine_capability(run) in runner.capabilities
+    in_queue_of = runner.session_id is None and runner.team_id == run.team_id
+    return in_queue_of and works_for(runner, run) and not any(lacks(runner, run))
+
+
+def works_for(runner: Runner, run: Record) -> bool:
+    """Whether the runner takes the runs of whoever submitted this one."""
+    return takes_runs_of(runner, run.submitted_by)
+
+
+def takes_runs_of(runner: Runner, user_id: str | None) -> bool:
+    return runner.owner_id in (None, user_id)
+
+
+def lacks(runner: Runner, run: Record) -> Iterator[str]:
+    """What keeps one of the team's runners from a run that was queued for them."""
+    if run.device_id not in (None, runner.device_id):
+        yield f'the device id "{run.device_id}"'
+    if (needed := engine_capability(run)) not in runner.capabilities:
+        yield f"the capability {needed}" + (" (see why with `housecall doctor`)" if needed == AGENT_EVAL_V1 else "")
+    offered = offered_target(runner, run)
+    declared = _declared(runner, offered.name) if offered and run.target_needs else None
+    if offered and declared is not None:
+        for need in uncovered(run.target_needs, declared):
+            yield f'the capability {need} for the target "{offered.name}" ({_why_needed(need)})'
+        if EXEC_V1 in run.target_needs and EXEC_V1 not in runner.capabilities:
+            yield f"the capability {EXEC_V1} (only `housecall runner --allow-exec` takes such a suite)"
+    elif run.needs_exec and EXEC_V1 not in runner.capabilities:
+        safer = f"name a target that it offers ({', '.join(runner.targets)}), or " if runner.targets else ""
+        yield f"the capability {EXEC_V1} ({safer}start it with --allow-exec)"
+    for name, value in run.labels.items():
+        if runner.labels.get(name) != value:
+            yield f"the label {name}={value}"
+    if not run.needs_offered_target:
+        return
+    if offered is None:
+        wanted = f'the target "{run.target_name}"' if run.target_name else "exactly one target (the suite names none)"
+        yield f"{wanted}; it offers {', '.join(runner.targets) or 'none'}"
+    elif run.leased_target and offered != (first := OfferedTarget.model_validate(run.leased_target)):
+        revision = f'at revision "{first.revision}"' if first.revision else "without a revision"
+        yield f'the target "{first.name}" {revision}, on which the run began'
+
+
+def _declared(runner: Runner, target: str) -> Sequence[str] | None:
+    """What the target says that it can take. None if neither it nor its runner says, and it is tried on anything."""
+    own = (runner.target_capabilities or {}).get(target)
+    if own is None and any(kind in runner.capabilities for kind in KINDS_OF_RUN):
+        return runner.capabilities
+    return own
+
+
+def _why_needed(need: str) -> str:
+    return _NEEDS_IN_WORDS.get(need) or f'offer it with inputs=["{need.removeprefix(INPUT)}"]'
+
+
+def offered_target(runner: Runner, run: Record) -> OfferedTarget | None:
+    """The runner's own target that the run would be tried against."""
+    if run.claimed or not run.needs_offered_target:
+        return None
+    name = run.target_name or (next(iter(runner.targets)) if len(runner.targets) == 1 else None)
+    return OfferedTarget(name=name, revision=runner.targets[name]) if name and name in runner.targets else None
+
+
+def needs_of(run: Record) -> str:
+    """The same for runs that the same runners can take."""
+    return repr([getattr(run, column.name) for column in REQUIREMENTS if column.name != "pk"])
+
+
+_SAMPLE = 8
+_WORKS_FOR_THE_SUBMITTER = or_(runners.c.owner_id.is_(None), runners.c.owner_id == bindparam("submitter"))
+_SOME_OF_THE_SUBMITTERS = ONLINE.where(_WORKS_FOR_THE_SUBMITTER).limit(_SAMPLE)
+
+
+class Fleet:
+    """A team's online runners, within one transaction. All are read only if a few likely ones cannot take a run."""
+
+    def __init__(self, db: Connection, team_id: str) -> None:
+        self._online = partial(online_runners, db, team_id)
+        self._all = cache(lambda: list(self._online()))
+        self._reasons: dict[str, str | None] = {}
+
+    def why_nobody_can_take(self, run: Record) -> str | None:
+        if (needs := needs_of(run)) not in self._reasons:
+            likely = self._online(_likely_to_take(run), submitter=run.submitted_by)
+            has_taker = any(can_take(runner, run) for runner in likely)
+            self._reasons[needs] = None if has_taker else _why_nobody_can_take(run, self._all())
+        return self._reasons[needs]
+
+
+def _likely_to_take(run: Record) -> Select[*tuple[Any, ...]]:
+    query = _SOME_OF_THE_SUBMITTERS
+    if run.device_id is not None:
+        query = query.where(runners.c.device_id == run.device_id)
+    for name, value in run.labels.items():
+        label = dump_json({name: value})[1:-1].decode()
+        query = query.where(type_coerce(runners.c.labels, Text).contains(label, autoescape=True))
+    return query
+
+
+def why_waiting(run: Record, fleet: Fleet) -> str | None:
+    """`run` is joined with its runner."""
+    now = time.time()
+    if run.status == "running" and run.claimed and (run.lease_expires_at or 0) < now:
+        # A local run's server dies with it, so nothing may have been there to reap the lease.
+        return _interrupted(run)
+    if run.status != "queued":
+        return None
+    if not run.claimed:
+        return fleet.why_nobody_can_take(run) or "Waiting for a runner to be free."
+    if run.runner_id is None:
+        return f"Only the device that has its suite can execute this retry. There, run: housecall run --resume {run.id}"
+    if (needed := engine_capability(run)) not in run.runner_capabilities:
+        advice = "Upgrade it" if needed == SUITE_V1 else "Install assert-ai there"
+        return f"The runner that claimed this run lacks the capability {needed}. {advice}, and resume the run."
+    return _interrupted(run) if run.runner_online_until < now else "Waiting for its turn on the runner that claimed it."
+
+
+def _interrupted(run: Record) -> str:
+    return f"The run was interrupted: its runner on {run.runner_name} is gone. Resume it there, or cancel it."
+
+
+def _why_nobody_can_take(run: Record, online: Sequence[Runner]) -> str | None:
+    if not online:
+        return "No runner is online. Start one on a machine that can reach the agent."
+    obstacles = [(list(lacks(runner, run)), not works_for(runner, run)) for runner in online]
+    missing, private = min(obstacles, key=lambda obstacle: (len(obstacle[0]) + obstacle[1], obstacle[1]))
+    faults = [f"lacks {' and '.join(missing)}"] if missing else []
+    if private:
+        faults.append("takes only its owner's runs (start it with --shared, or submit the run as its owner)")
+    return f"No online runner can take this run. The nearest {', and '.join(faults)}." if faults else None

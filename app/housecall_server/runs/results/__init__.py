@@ -1,0 +1,1 @@
+"""A run's planned trials, and the results, summaries and reviews that are stored for them."""

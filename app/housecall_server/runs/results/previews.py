@@ -1,0 +1,121 @@
+"""The short, bounded form of a result that is stored beside it, for lists, searches and breakdowns."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Connection, select
+
+from housecall.protocol.results.trials import CheckResult, TrialResult
+from housecall.protocol.text import as_text, clip, dump_json, printable
+from housecall.wording.checks import counted, deciding_checks, score_standing
+from housecall.wording.runs import SKIPPED
+from housecall_server.core.tables.runs import previews, trials
+
+SEARCHED_CHARS = 1000
+_SHOWN_CHARS = 240
+_MAX_FACETS = 200
+
+FacetKind = Literal["tag", "check", "forbidden", "permitted", "category"]
+_Verdict = tuple[FacetKind, str, bool | None]
+
+# By whether the category is permissible.
+_KINDS: dict[bool | None, FacetKind] = {False: "forbidden", True: "permitted", None: "category"}
+
+
+class Facet(NamedTuple):
+    """A tag of the trial, or how it did on a check or a behavior's category. `ok` is null if that was not graded."""
+
+    kind: FacetKind
+    name: str
+    ok: bool | None = None
+
+    def stored(self) -> str:
+        """As it stands in a preview's facets. Quotes within a name are escaped, so no other facet contains it."""
+        return dump_json(tuple(self)).decode()
+
+
+class Preview(NamedTuple):
+    """The columns of `previews`, apart from its key."""
+
+    input: str
+    output: str
+    reason: str
+    facets: str
+    words: str
+
+
+def previews_of(results: Iterable[TrialResult]) -> Iterator[Preview]:
+    # Most trials of a batch have the same facets.
+    stored = cache(_stored)
+    for result in results:
+        asked, answered, reason = _line(result.input), _line(result.output), _line(_reason(result))
+        words = "\n".join([result.case_id, _line(" ".join(result.tags)), asked, answered, reason]).casefold()
+        facets = stored(tuple(result.tags), _verdicts(result))
+        yield Preview(
+            clip(asked, _SHOWN_CHARS), clip(answered, _SHOWN_CHARS), clip(reason, _SHOWN_CHARS), facets, words
+        )
+
+
+def tags_of(db: Connection, run_pk: int) -> dict[str, set[str]]:
+    """The ids of the cases with each tag."""
+    same_trial = (previews.c.run_pk == trials.c.run_pk) & (previews.c.position == trials.c.position)
+    # Tags come first among the facets.
+    tagged = (previews.c.run_pk == run_pk) & previews.c.facets.startswith('[["tag",')
+    parse, cases = lru_cache(1000)(json.loads), defaultdict(set)
+    for case_id, facets in db.execute(
+        select(trials.c.case_id, previews.c.facets).join(previews, same_trial).where(tagged)
+    ):
+        for kind, name, _ in parse(facets):
+            if kind == "tag":
+                cases[name].add(case_id)
+    return cases
+
+
+def searchable(text: str) -> str:
+    return _line(text).casefold()
+
+
+def _line(value: Any) -> str:
+    return "" if value in (None, "") else printable(" ".join(clip(as_text(value), SEARCHED_CHARS).split()))
+
+
+def _reason(result: TrialResult) -> str:
+    """Why the trial has its outcome: its error, or the checks that decided it."""
+    if result.error:
+        return result.error
+    if result.skipped:
+        return SKIPPED
+    if result.outcome == "pass":
+        # The checks that every case shares come first, and say the same of each.
+        checks = [check for check in reversed(result.checks) if check.passed and counted(check, result)]
+    else:
+        checks = deciding_checks(result)
+    return " · ".join(filter(None, [score_standing(result).removesuffix("."), *map(_said_by, checks[:5])]))
+
+
+def _said_by(check: CheckResult) -> str:
+    return f"{check.name}: {check.reason}" if check.reason else check.name
+
+
+def _verdicts(result: TrialResult) -> tuple[_Verdict, ...]:
+    ran = [check for check in result.checks if not check.skipped]
+    graded: list[_Verdict] = [("check", check.name + " (advisory)" * check.advisory, check.passed) for check in ran]
+    if result.outcome in ("pass", "fail"):
+        graded += [
+            (_KINDS[finding.permissible], finding.name, not finding.violated)
+            for check in result.checks
+            for finding in check.findings
+        ]
+    return tuple(graded)
+
+
+def _stored(tags: Iterable[str], verdicts: Iterable[_Verdict]) -> str:
+    # A check of several turns counts once for the trial, by its worst verdict.
+    worst_last = sorted(map(Facet._make, verdicts), key=lambda facet: (True, None, False).index(facet.ok))
+    facets = [*(Facet("tag", tag) for tag in tags), *worst_last]
+    named = (facet._replace(name=printable(clip(facet.name, _SHOWN_CHARS))) for facet in facets)
+    distinct = list({facet[:2]: facet for facet in named}.values())
+    return f"[{','.join(facet.stored() for facet in distinct[:_MAX_FACETS])}]"

@@ -1,0 +1,198 @@
+"""A run's summary: kept up to date while it runs, and computed from its stored trials when it ends."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, Self
+
+from sqlalchemy import Connection, bindparam, case, func, select, update
+
+from housecall.protocol.results.traces import TraceTotals
+from housecall.protocol.results.trials import COST_DIGITS, CriteriaTotals, Summary, TrialResult, Usage, total_cost
+from housecall.stats.summary import (
+    CaseTally,
+    behavior_flags,
+    criteria_met,
+    known_failures,
+    panel_flags,
+    percentile,
+    rate_of,
+    summarize,
+    tag_rates,
+)
+from housecall_server.core.db.database import Record, chunks
+from housecall_server.core.tables.runs import trials
+from housecall_server.runs.results.previews import tags_of
+
+# In the order of CaseTally's counts.
+_OUTCOMES = ("pass", "fail", "error", "unscored")
+_MAX_TOKENS = 2**53 - 1
+
+_TALLIES = (
+    select(
+        trials.c.case_id,
+        *(func.count(case((trials.c.outcome == outcome, 1))) for outcome in _OUTCOMES),
+        func.coalesce(func.sum(trials.c.score), 0.0),
+        func.count(case((trials.c.mark == "skipped", 1))),
+    )
+    .where(trials.c.run_pk == bindparam("run"))
+    .group_by(trials.c.case_id)
+)
+_TALLIES_OF = _TALLIES.where(trials.c.case_id.in_(bindparam("case_ids", expanding=True)))
+_TIMES = select(trials.c.seconds, trials.c.xfail).where(
+    trials.c.run_pk == bindparam("run"), trials.c.seconds.is_not(None)
+)
+_KNOWN_TO_FAIL = (
+    select(trials.c.case_id)
+    .where(trials.c.run_pk == bindparam("run"), trials.c.xfail)
+    .group_by(trials.c.case_id)
+    .order_by(func.min(trials.c.position))
+)
+_SETTLE = (
+    update(trials).where(trials.c.run_pk == bindparam("run"), trials.c.outcome.is_(None)).values(outcome="unscored")
+)
+
+
+@dataclass
+class RunningTally:
+    """Enough to summarize an unfinished run without reading its trials.
+
+    Cases with the same counts of outcomes and of skipped trials weigh the same in every mean, so `groups` maps those
+    counts to the number of such cases and the sum of their scores. `usage` is by who spent it. `findings` has, for
+    violations and over-refusals, the trials that had one and the trials that could have.
+    """
+
+    groups: dict[tuple[int, ...], tuple[int, float]]
+    usage: dict[str, dict[str, Any]]
+    findings: dict[str, list[int]]
+    cached: int = 0
+    criteria_met: int = 0
+    criteria_judged: int = 0
+    traces: dict[str, int] | None = None
+
+    @classmethod
+    def of(cls, run: Record) -> Self:
+        groups, *others = run.tally or ([], {}, {})
+        return cls({tuple(counts): (cases, score) for counts, cases, score in groups}, *others)
+
+    def dump(self) -> list[Any]:
+        groups = [(counts, cases, score) for counts, (cases, score) in self.groups.items()]
+        return [groups, self.usage, self.findings, self.cached, self.criteria_met, self.criteria_judged, self.traces]
+
+    def add(self, new: Collection[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
+        """`earlier` has the tallies of these results' cases without them."""
+        self._count_outcomes(new, earlier)
+        self.spend_on(new)
+        for result in new:
+            met, judged = criteria_met(result)
+            self.criteria_met += met
+            self.criteria_judged += judged
+            self.cached += result.cached
+            if result.trace:
+                self.traces = TraceTotals(**self.traces or {}).including(result.trace).model_dump()
+            for kind, found in (behavior_flags(result) | panel_flags(result)).items():
+                had, could = self.findings.get(kind, (0, 0))
+                self.findings[kind] = [had + bool(found), could + (found is not None)]
+
+    def spend_on(self, results: Collection[TrialResult]) -> None:
+        self.spend("target", *(result.target_usage for result in results))
+        self.spend("judge", *(result.judge_usage for result in results))
+        self.spend("generator", *(result.generator_usage for result in results))
+
+    def spend(self, spender: str, *usages: Usage | None) -> None:
+        if not (spent := [vars(usage) for usage in usages if usage is not None and not usage.is_empty]):
+            return
+        total = self.usage.setdefault(spender, {})
+        for name in Usage.model_fields:
+            amounts = [total.get(name, 0), *map(itemgetter(name), spent)]
+            if name != "cost_usd":
+                total[name] = min(sum(amounts), _MAX_TOKENS)
+            else:
+                # A cost that is unknown once stays unknown.
+                total[name] = None if None in amounts else min(round(math.fsum(amounts), COST_DIGITS), _MAX_TOKENS)
+
+    def _count_outcomes(self, new: Iterable[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
+        tallies = {case_id: list(tally) for case_id, tally in earlier.items()}
+        for result in new:
+            tally = tallies.setdefault(result.case_id, [0, 0, 0, 0, 0.0, 0])
+            tally[_OUTCOMES.index(result.outcome)] += 1
+            tally[-2] += result.score or 0
+            tally[-1] += result.skipped
+        for before, cases in Counter(filter(any, earlier.values())).items():
+            self._count(before, -cases)
+        for after, cases in Counter(map(tuple, tallies.values())).items():
+            self._count(CaseTally._make(after), cases)
+
+    def _count(self, tally: CaseTally, more: int) -> None:
+        counts = (*tally[:4], tally.skipped)
+        cases, score = self.groups.pop(counts, (0, 0.0))
+        if cases + more:
+            self.groups[counts] = cases + more, score + more * tally.score
+
+
+def case_tallies(db: Connection, run_pk: int, case_ids: Sequence[str]) -> dict[str, CaseTally]:
+    return {
+        row[0]: CaseTally._make(row[1:])
+        for ids in chunks(case_ids)
+        for row in db.execute(_TALLIES_OF, {"run": run_pk, "case_ids": ids})
+    }
+
+
+def current_summary(run: Record) -> Summary:
+    if run.summary is not None:
+        return Summary.model_validate(run.summary)
+    groups = RunningTally.of(run).groups
+    counted = {
+        CaseTally._make([*counts, score / cases, skipped]): cases
+        for (*counts, skipped), (cases, score) in groups.items()
+    }
+    return _summarize(run, Counter(counted))
+
+
+def settle_trials(db: Connection, run: Record) -> None:
+    """Turn every trial without a result into `unscored`."""
+    db.execute(_SETTLE, {"run": run.pk})
+
+
+def final_summaries(db: Connection, run: Record) -> tuple[Summary, Summary]:
+    """From the stored trials: the run's summary, and the one that its gate reads, which leaves out known failures."""
+    if run.plan_hash is None:
+        summary = _summarize(run, Counter({CaseTally(unscored=run.repeats): run.case_count}))
+        return summary, summary
+    tallies, tags = {row[0]: row[1:] for row in db.execute(_TALLIES, {"run": run.pk})}, tags_of(db, run.pk)
+    timed = db.execute(_TIMES, {"run": run.pk}).all()
+
+    def summary_of(cases: Mapping[str, tuple[Any, ...]], seconds: list[float]) -> Summary:
+        summary = _summarize(run, _alike(cases.values()))
+        if seconds := sorted(seconds):
+            summary.median_seconds, summary.p95_seconds = percentile(seconds, 0.5), percentile(seconds, 0.95)
+        by_tag = {tag: _alike(cases[each] for each in ids if each in cases) for tag, ids in tags.items()}
+        summary.tags, summary.tags_left_out = tag_rates(by_tag, run.gate.get("tags", ()))
+        return summary
+
+    summary = summary_of(tallies, [seconds for seconds, _ in timed])
+    known = {each: CaseTally._make(tallies.pop(each)) for each in db.scalars(_KNOWN_TO_FAIL, {"run": run.pk})}
+    if not known:
+        return summary, summary
+    counted = summary_of(tallies, [seconds for seconds, xfail in timed if not xfail])
+    summary.xfail = counted.xfail = known_failures(known)
+    return summary, counted
+
+
+def _alike(tallies: Iterable[tuple[Any, ...]]) -> Counter[CaseTally]:
+    return Counter({CaseTally._make(tally): cases for tally, cases in Counter(tallies).items()})
+
+
+def _summarize(run: Record, tallies: Counter[CaseTally]) -> Summary:
+    running = RunningTally.of(run)
+    # summarize counts its tallies first, and takes a Counter's counts as they are.
+    summary = summarize(tallies, cases=run.case_count, trials=run.case_count * run.repeats)
+    spent = {f"{spender}_usage": Usage(**usage) for spender, usage in running.usage.items()}
+    rates = {kind: rate_of(had, could, run.repeats) for kind, (had, could) in running.findings.items()}
+    summary.cached = running.cached
+    summary.traces = TraceTotals(**running.traces) if running.traces else None
+    if running.criteria_judged:
+        summary.criteria = CriteriaTotals(met=running.criteria_met, of=running.criteria_judged)
+    return summary.model_copy(update=spent | rates | {"cost_usd": total_cost(*spent.values())})

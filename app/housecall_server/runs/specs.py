@@ -1,0 +1,80 @@
+"""What is stored of a submitted spec."""
+
+from typing import Any, NamedTuple
+
+from housecall.protocol.suite.cases import StoredCases
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import NamedTarget, WithheldTarget
+from housecall.protocol.wire.frames import joint_needs, needs_of
+from housecall.protocol.wire.providers import providers_of
+from housecall_server.core.validation import quoted
+
+
+class Outline(NamedTuple):
+    """What the server needs to know of a spec without opening it. Each field but `files` is a column of its runs."""
+
+    suite: str
+    run: str
+    target: str
+    judge: str | None
+    gate: dict[str, Any]
+    case_count: int
+    repeats: int
+    cases_sha256: str | None
+    deadline_seconds: float
+    needs_exec: bool
+    needs_offered_target: bool
+    target_name: str | None
+    providers: list[str]
+    generates: bool = False
+    engine: str = "housecall"
+    target_needs: list[str] | None = None
+    files: dict[str, int] | None = None  # the size of each input file, by its hash
+
+    def joined(self, more: "Outline") -> "Outline":
+        """With that of the same spec for further cases."""
+        return self._replace(
+            case_count=self.case_count + more.case_count,
+            needs_exec=self.needs_exec or more.needs_exec,
+            providers=sorted({*self.providers, *more.providers}),
+            target_needs=self.target_needs and joint_needs([*self.target_needs, *(more.target_needs or ())]),
+            files=(self.files or {}) | (more.files or {}) or None,
+        )
+
+
+class Submitted(NamedTuple):
+    outline: Outline
+    body: dict[str, Any]
+    case_ids: list[str]
+
+
+def outline_of(spec: RunSpec) -> Outline:
+    """Its cases are inline, and it has no fault."""
+    judge = spec.judge or (spec.behavior.model if spec.behavior else None)
+    withheld = spec.target.providers if isinstance(spec.target, WithheldTarget) else []
+    return Outline(
+        suite=spec.suite,
+        run=spec.run,
+        target=quoted(spec.target.describe(), 500),
+        judge=judge.title if judge else None,
+        gate=spec.gate.as_written(),
+        case_count=spec.case_count,
+        repeats=spec.repeats,
+        cases_sha256=None,
+        deadline_seconds=spec.deadline,
+        needs_exec=bool(spec.needs_exec()),
+        needs_offered_target=isinstance(spec.target, NamedTarget),
+        target_name=spec.target.name if isinstance(spec.target, NamedTarget) else None,
+        files={file.sha256: file.size for case in spec.inline_cases for file in case.files} or None,
+        target_needs=needs_of(spec) if isinstance(spec.target, NamedTarget) else None,
+        generates=spec.behavior is not None,
+        providers=sorted({*providers_of(spec.models()), *withheld}),
+    )
+
+
+def as_submitted(spec: RunSpec, outline: Outline, case_ids: list[str]) -> Submitted:
+    if isinstance(spec.cases, StoredCases):
+        outline = outline._replace(cases_sha256=spec.cases.sha256)
+    # What a run shows as unscored if it ends before its cases are written.
+    unwritten = [f"unwritten-{number + 1}" for number in range(spec.case_count)] if spec.behavior else []
+    return Submitted(outline, spec.as_written(), unwritten or case_ids)

@@ -1,0 +1,131 @@
+"""Try an ended run again, as a new run. The ended one never changes."""
+
+import time
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, insert, literal, select, update
+
+from housecall.protocol.results.runs import RetryRequest
+from housecall.protocol.results.trials import Summary, TrialResult
+from housecall.protocol.text import dump_json
+from housecall.protocol.wire.assert_ai import ASSERT_AI
+from housecall_server.core.db.database import Record, chunks
+from housecall_server.core.errors import Conflict
+from housecall_server.core.settings import Settings
+from housecall_server.core.tables.library import spreadsheet_sessions
+from housecall_server.core.tables.runs import confirmations, results, runs, specs, trials
+from housecall_server.identity.audit import record
+from housecall_server.identity.keys import Caller
+from housecall_server.runs.comparisons.baselines import inherit_baseline
+from housecall_server.runs.files import hold_files, named_by
+from housecall_server.runs.generations import inherit
+from housecall_server.runs.results.answers import keep_answers
+from housecall_server.runs.results.plan import inherit_world
+from housecall_server.runs.results.reviews import carry_reviews
+from housecall_server.runs.results.storing import fill_trials
+from housecall_server.runs.rows import find_run, hold_run
+from housecall_server.runs.specs import Outline, Submitted
+from housecall_server.sessions.queueing import Routing, create_session, enqueue
+
+# Results that are in memory at once. One may be megabytes.
+_CARRIED_AT_ONCE = 100
+
+
+def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, settings: Settings) -> str:
+    """Give the new run's id. It goes where the ended one went: to the same device, or the same kind of runner."""
+    parent = hold_run(db, caller.team_id, run_id)
+    if parent.ended_at is None:
+        raise Conflict(f"The run is still {parent.status}. Let it end, resume it or cancel it, and then retry it.")
+    if parent.rescored:
+        raise Conflict(f"This run only graded the answers of {parent.parent_run_id}. Retry or rescore that one.")
+    summary = Summary.model_validate(parent.summary)
+    if request.only_errors and not (summary.errors or summary.ungraded):
+        raise Conflict("The run has no error and no unscored trial, so there is nothing to repeat. Retry all of it.")
+    if request.only_errors and parent.mixed:
+        raise Conflict(
+            "The agent's code changed during the run, so its results cannot be carried over. Retry all of it."
+        )
+    if request.only_errors and parent.engine == ASSERT_AI:
+        raise Conflict("assert-ai writes new cases for each run, so it cannot repeat single trials. Retry all of it.")
+    spec = db.execute(select(specs).where(specs.c.pk == parent.spec_pk)).one()
+    outline, body = Outline(**spec.outline), spec.body
+    if request.deadline:
+        outline = outline._replace(deadline_seconds=request.deadline)
+        body = body if parent.engine == ASSERT_AI else body | {"deadline": request.deadline}
+    work = [Submitted(outline, body, spec.case_ids)]
+    claim = {"claimed_at": time.time(), "device_id": parent.device_id} if parent.claimed else {}
+    session_id = create_session(db, caller, work, **claim)
+    expires_at = None if parent.claimed else time.time() + settings.queue_seconds
+    enqueue(db, caller.team_id, session_id, Routing(parent.claimed, parent.labels, parent.device_id, None, expires_at))
+    inherited = {name: getattr(parent, name) for name in ("source", "branch", "filtered")}
+    inherited["parent_run_id"] = parent.id
+    if carries := request.only_errors and parent.plan_hash:
+        # Carried results and new ones must be of one agent, so the revision is inherited too.
+        kept = ("plan_hash", "case_count", "notes", "leased_target", "agent_version", "confined")
+        inherited |= {name: getattr(parent, name) for name in kept} | {"continues": True}
+    new = db.execute(update(runs).where(runs.c.session_id == session_id).values(inherited).returning(runs)).one()
+    new_id: str = new.id
+    inherit(db, parent.pk, new.pk)
+    inherit_baseline(db, parent.pk, new.pk)
+    _inherit_spreadsheet(db, parent.session_id, session_id)
+    if carries:
+        inherit_world(db, parent.pk, new.pk)
+        _carry_over(db, parent, new_id)
+        carry_reviews(db, parent.pk, new.pk)
+    record(db, caller, "run.retry", new_id, f"of {parent.id}")
+    return new_id
+
+
+def _inherit_spreadsheet(db: Connection, parent_session_id: str, session_id: str) -> None:
+    """A row of its own keeps the retry on its spreadsheet's page, and its rows stored, once the parent is deleted."""
+    kept = spreadsheet_sessions.c["spreadsheet_id", "sample", "rows_sha256"]
+    copy = select(literal(session_id), *kept).where(spreadsheet_sessions.c.session_id == parent_session_id)
+    db.execute(insert(spreadsheet_sessions).from_select([spreadsheet_sessions.c.session_id, *kept], copy))
+
+
+def _carry_over(db: Connection, parent: Record, new_id: str) -> None:
+    planned = trials.c["position", "case_id", "repeat", "case_hash"]
+    of_parent = trials.c.run_pk == parent.pk
+    copy = select(literal(find_run(db, parent.team_id, new_id).pk), *planned).where(of_parent)
+    db.execute(insert(trials).from_select([trials.c.run_pk, *planned], copy))
+    decided = db.scalars(select(trials.c.position).where(of_parent, trials.c.outcome.in_(["pass", "fail"]))).all()
+    for positions in chunks(decided, _CARRIED_AT_ONCE):
+        stored = select(results).where(results.c.run_pk == parent.pk, results.c.position.in_(positions))
+        carried = _as_carried(db, parent, new_id, db.execute(stored))
+        fill_trials(db, find_run(db, parent.team_id, new_id), carried)
+    _carry_over_unscored(db, parent, new_id)
+    # The tries that confirmed a regression are kept where no trial of their case is run again.
+    repeated = select(trials.c.case_id).where(of_parent, trials.c.outcome.not_in(["pass", "fail"]))
+    kept = confirmations.c.run_pk == parent.pk, confirmations.c.outcome.in_(["pass", "fail"])
+    tried = db.scalars(select(confirmations.c.position).where(*kept, confirmations.c.case_id.not_in(repeated))).all()
+    for positions in chunks(tried, _CARRIED_AT_ONCE):
+        stored = select(confirmations).where(*kept, confirmations.c.position.in_(positions))
+        carried = _as_carried(db, parent, new_id, db.execute(stored.order_by(confirmations.c.position)))
+        fill_trials(db, find_run(db, parent.team_id, new_id), {}, list(carried.values()))
+
+
+def _carry_over_unscored(db: Connection, parent: Record, new_id: str) -> None:
+    """An answer that lacks only its grade is not asked for again. Nor is a trial whose side effects are uncertain."""
+    new_pk = find_run(db, parent.team_id, new_id).pk
+    unscored = select(*trials.c["position", "started_attempt"]).where(trials.c.outcome == "unscored")
+    for part in chunks(db.execute(unscored.where(trials.c.run_pk == parent.pk)).all(), _CARRIED_AT_ONCE):
+        among = results.c.position.in_([trial.position for trial in part])
+        stored = _as_carried(
+            db, parent, new_id, db.execute(select(results).where(results.c.run_pk == parent.pk, among))
+        )
+        keep_answers(
+            db, new_pk, {at: dump_json(result) for at, result in stored.items() if result.lacks_only_its_grade}
+        )
+        started = [at for at, attempt in part if attempt is not None and (at not in stored or stored[at].uncertain)]
+        db.execute(
+            update(trials).where(trials.c.run_pk == new_pk, trials.c.position.in_(started)).values(started_attempt=0)
+        )
+
+
+def _as_carried(db: Connection, parent: Record, new_id: str, rows: Iterable[Record]) -> dict[int, TrialResult]:
+    """By position. The new run now holds their files."""
+    carried = {row.position: TrialResult.model_validate_json(row.body) for row in rows}
+    for result in carried.values():
+        result.carried_from = result.carried_from or parent.id
+    hold_files(db, find_run(db, parent.team_id, new_id).pk, named_by(carried.values()))
+    return carried

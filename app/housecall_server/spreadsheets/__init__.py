@@ -1,1 +1,0 @@
-"""Uploaded spreadsheets: their tables, the suites that they become, and their rows with results beside them."""

@@ -1,1 +1,0 @@
-"""Stored suites: versions that never change, and starting runs of them."""

@@ -1,0 +1,99 @@
+"""Every address that a page links or redirects to, and the host names under which pages are served."""
+
+import ipaddress
+import re
+from urllib.parse import quote, urlencode, urlsplit
+
+from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+
+from housecall_server.core.errors import Refusal
+from housecall_server.core.validation import quoted
+from housecall_server.services import services_of
+
+# Browsers read "//host" and "/\host" as another server, and drop tabs and line breaks first.
+_OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]{0,2000}")
+# Under a prefix, this would lead to whatever else the host serves.
+_UPWARDS = re.compile(r"[^?#]*/(\.|%2e){2}([/?#]|$)", re.IGNORECASE)
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::[0-9]{1,5})?")
+
+
+def prefix_of(request: Request) -> str:
+    return str(request.scope.get("root_path", ""))
+
+
+def link(request: Request, path: str, **query: str | None) -> str:
+    """The address of one of this server's paths. Empty query values are left out."""
+    given = urlencode({name: value for name, value in query.items() if value})
+    return f"{prefix_of(request)}{path}{'?' if given else ''}{given}"
+
+
+def full_link(request: Request, path: str, **query: str | None) -> str:
+    """The same with scheme and host, for somebody to open elsewhere."""
+    base = services_of(request).settings.public_url or f"{request.url.scheme}://{request.url.netloc}"
+    return base.removesuffix(prefix_of(request)) + link(request, path, **query)
+
+
+def redirect(request: Request, path: str, **query: str | None) -> Response:
+    return RedirectResponse(link(request, path, **query), 303)
+
+
+def here(request: Request) -> str:
+    """The path and query of this request, as `link` takes them."""
+    path = quote(request.scope["path"].removeprefix(prefix_of(request)))
+    query = request.scope["query_string"].decode("latin-1")
+    return f"{path}?{query}" if query else path
+
+
+def confined(path: str | None) -> str:
+    """A path that a visitor gave, or the home page if it could lead off this server."""
+    return path if path and _OWN_PATH.fullmatch(path) and not _UPWARDS.match(path) else "/"
+
+
+def is_https(request: Request) -> bool:
+    """Also behind a proxy that ends TLS without saying so."""
+    public = urlsplit(services_of(request).settings.public_url or "")
+    return request.scope["scheme"] == "https" or (public.scheme == "https" and public.hostname == _host_name(request))
+
+
+def check_host(request: Request) -> None:
+    """Another site can point its own name at this server's address, and so get its scripts treated as ours."""
+    name, settings = _host_name(request), services_of(request).settings
+    bound = (request.scope.get("server") or [None])[0]
+    known = {"localhost", bound, urlsplit(settings.public_url or "").hostname, *settings.allowed_hosts}
+    if not name or not (name in known or _is_loopback(name)):
+        shown = quoted(name or request.headers.get("host", ""), 100)
+        raise Refusal(
+            f'This server does not serve pages under the name "{shown}". If that is its name, '
+            "set HOUSECALL_PUBLIC_URL to its address, or add the name to HOUSECALL_ALLOWED_HOSTS, and restart it."
+        )
+
+
+def is_from_this_machine(request: Request) -> bool:
+    """And not passed on by a proxy here, as far as its headers tell."""
+    name, peer = _host_name(request), request.client.host if request.client else ""
+    forwarded = any(header in request.headers for header in ("forwarded", "x-forwarded-for", "x-real-ip"))
+    return not forwarded and _is_loopback(peer) and (name == "localhost" or _is_loopback(name))
+
+
+def _host_name(request: Request) -> str:
+    found = _HOST.fullmatch(request.headers.get("host", "").lower())
+    return (found[1] or found[2]).removesuffix(".") if found else ""
+
+
+def _is_loopback(name: str) -> bool:
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name.endswith(".localhost")
+
+
+def client_address(request: Request) -> str:
+    """One subscriber has a whole /64 of IPv6, so that counts as one address."""
+    try:
+        address = ipaddress.ip_address(request.client.host if request.client else "")
+    except ValueError:
+        return "unknown"
+    if isinstance(address, ipaddress.IPv6Address):
+        return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))
+    return str(address)
