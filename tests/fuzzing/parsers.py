@@ -17,16 +17,16 @@ from typing import NamedTuple
 import openpyxl
 from pydantic import TypeAdapter
 
-from housecall.checks import behavior, rubric
-from housecall.checks.judging.verdicts import read_verdicts
 from housecall.integrations.coding_agents.adapter import AgentSetup, EventStream
 from housecall.integrations.coding_agents.target import ADAPTERS
 from housecall.integrations.coding_agents.turn import MAX_LOG_CHARS, Turn, spent
+from housecall.protocol.checks.judged import behavior
+from housecall.protocol.checks.judged.questions import read_verdicts
+from housecall.protocol.checks.judged.rubric import RubricCheck
 from housecall.protocol.json_replies import UnusableReply
 from housecall.protocol.results.trials import Quote
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.behaviors import Category
-from housecall.protocol.suite.checks.kinds import RubricCheck
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.text import dump_json
 from housecall.suites.load import Overrides, SuiteError, load_suite
@@ -160,7 +160,7 @@ def _read_criteria(reply):
     return []
 
 
-JUDGES = [_read_criteria, lambda reply: rubric._read(_RUBRIC, ["dimension_1"], "{}", reply), _FORM.read]
+JUDGES = [_read_criteria, lambda reply: _RUBRIC._read(["dimension_1"], "{}", reply), _FORM.read]
 
 
 def read_reply(data):
@@ -307,7 +307,7 @@ PARSERS = {
     "judge": Parser(
         read_reply,
         REPLY_SEEDS,
-        _in("housecall", "system.providers.json_replies checks.judging.verdicts checks.behavior"),
+        _in("housecall.protocol", "json_replies checks.judged.questions checks.judged.behavior"),
     ),
     "events": Parser(
         read_events,
@@ -319,7 +319,8 @@ PARSERS = {
         CASE_SEEDS,
         _in("housecall.suites", "cases.rows cases.files cases.attachments formats.scalars formats.yaml_reader")
         + _in("housecall.tables", "columns workbook")
-        + _in("housecall.protocol.suite", "checks.kinds checks.workspace checks.values worlds.conditions"),
+        + _in("housecall.protocol.checks", "base files commands matching.patterns rules.json_schema")
+        + _in("housecall.protocol.suite", "worlds.conditions"),
     ),
     "assert-ai": Parser(
         read_artifacts, [b"\n".join(_FILES)], _in("housecall_server.runs.assert_ai", "reading conversion")

@@ -7,7 +7,6 @@ from tempfile import SpooledTemporaryFile
 
 from housecall.protocol.limits import MIB
 from housecall.protocol.suite.cases import Case, StoredCases, dump_cases
-from housecall.protocol.suite.checks.kinds import WithheldCheck
 from housecall.protocol.suite.files import CaseFile
 from housecall.protocol.suite.grading import Fault, find_faults, trial_limit_faults
 from housecall.protocol.suite.spec import RunSpec
@@ -91,8 +90,8 @@ class Intake:
 
     def _check(self, spec: RunSpec, earlier: Mapping[str, int]) -> RunSpec:
         _refuse(spec, find_faults(spec, self.settings.max_trials, earlier))
-        withheld = (isinstance(part, WithheldTarget | WithheldCheck) for part in (spec.target, *spec.written_checks()))
-        if self.remote and any(withheld):
+        withheld = (check.is_withheld for check in spec.written_checks())
+        if self.remote and (isinstance(spec.target, WithheldTarget) or any(withheld)):
             raise Invalid(f"{_title(spec)}: no runner can execute a withheld target or check. Send its definition.")
         self.needs_exec = self.needs_exec or spec.needs_exec()
         return spec

@@ -19,10 +19,10 @@ from housecall.client.runs import get_leaderboards
 from housecall.device.local import run as local_run
 from housecall.device.submission import read_baseline
 from housecall.errors import HousecallError, UsageError
+from housecall.protocol.checks.python import PythonCheck
 from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import Run, RunReport
 from housecall.protocol.results.trials import TrialResult
-from housecall.protocol.suite.checks.kinds import PythonCheck
 from housecall.protocol.text import suggest
 from housecall.reports.json import with_counts_for_a_trace
 from housecall.stats.gate import exit_code

@@ -14,8 +14,8 @@ from pydantic import Field
 from housecall.behaviors.categories import Subject
 from housecall.behaviors.planning import BATCH_SIZE, Slot
 from housecall.behaviors.writer import Draft, GenerationFailed, Writer, prompt
-from housecall.checks.judging.asking import TEXT, closed
 from housecall.protocol.base import Spec
+from housecall.protocol.checks.judged.questions import TEXT, closed
 from housecall.protocol.json_replies import UnusableReply, find_object
 from housecall.protocol.suite.behaviors import Category, Prose
 from housecall.protocol.text import clip, well_formed

@@ -6,8 +6,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from housecall.behaviors.writer import Writer, digest, prompt
-from housecall.checks.judging.asking import TEXT, closed
 from housecall.protocol.base import Spec
+from housecall.protocol.checks.judged.questions import TEXT, closed
 from housecall.protocol.json_replies import UnusableReply, find_object
 from housecall.protocol.suite.behaviors import Categories, Category
 from housecall.protocol.text import clip, printable, well_formed

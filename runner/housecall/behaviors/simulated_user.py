@@ -6,9 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from housecall.behaviors.writer import prompt
-from housecall.checks.base import Evidence
-from housecall.checks.judging.asking import BOOLEAN, TEXT, GaveUp, Question, Role, ask, closed
-from housecall.checks.judging.transcript import fence
+from housecall.check_services.asking import GaveUp, ask
+from housecall.protocol.checks.judged.questions import BOOLEAN, TEXT, Question, Role, closed
+from housecall.protocol.checks.judged.transcript import conversation_parts, fence_parts
 from housecall.protocol.json_replies import UnusableReply, find_object
 from housecall.protocol.results.trials import Exchange, Usage
 from housecall.protocol.suite.behaviors import Scenario
@@ -59,7 +59,7 @@ class SimulatedUser:
         return asked.value.message
 
     def _question(self, transcript: Sequence[Exchange]) -> Question[_Move]:
-        data = fence(Evidence(transcript, history=self.history, conceal=self.conceal))
+        data = fence_parts(conversation_parts(self.history, transcript), self.conceal)
         text = prompt("user_turn").format(
             goal=self.scenario.goal,
             marker=data.marker,

@@ -10,9 +10,10 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
-from housecall.checks.judging.asking import GaveUp, Question, Role, ask, prompt_text
+from housecall.check_services.asking import GaveUp, ask
 from housecall.errors import HousecallError
 from housecall.protocol.base import WireModel
+from housecall.protocol.checks.judged.questions import Question, Role, prompt_text
 from housecall.protocol.results.trials import Usage
 from housecall.protocol.suite.models import Model
 from housecall.protocol.text import dump_json
@@ -51,7 +52,7 @@ def digest(*parts: Any) -> str:
 
 
 def prompt(name: str) -> str:
-    return prompt_text(f"prompts/{name}.txt", "housecall.behaviors")
+    return prompt_text(name, "housecall.behaviors")
 
 
 @dataclass

@@ -8,11 +8,11 @@ from typing import Any
 
 from housecall.engine.privacy import OPAQUE_ID, WITHHELD, opaque_id
 from housecall.errors import UsageError
+from housecall.protocol.checks.base import CheckKind
 from housecall.protocol.limits import MAX_NAME_CHARS, MIB
 from housecall.protocol.results.comparison import CaseRecord, ComparisonOptions, SavedBaseline, SavedRun, Source
 from housecall.protocol.secrets import without_tokens
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.suite.checks.kinds import AnyCheck
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.text import map_text
 from housecall.system.processes.child import run_to_completion
@@ -197,7 +197,7 @@ def _content(part: Any, keys: Sequence[str], redact: Redactor) -> dict[str, Any]
     return content
 
 
-def _outline_checks(checks: Sequence[AnyCheck], redact: Redactor) -> list[dict[str, Any]]:
+def _outline_checks(checks: Sequence[CheckKind], redact: Redactor) -> list[dict[str, Any]]:
     return [
         {
             "type": "withheld",

@@ -24,8 +24,6 @@ from housecall.engine.rig import addresses_of
 from housecall.protocol.release import app_version
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.suite.checks.kinds import PythonCheck
-from housecall.protocol.suite.checks.workspace import RunningCheck
 from housecall.protocol.suite.grading import applied_checks
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
@@ -88,8 +86,8 @@ class ResultCache:
 
     def _path(self, case: Case, repeat: int) -> Path:
         checks = [each.check for each in applied_checks(self._spec, case)]
-        named = [self._of_checks[check.run] for check in checks if isinstance(check, RunningCheck)]
-        named += [self._of_checks[check.function] for check in checks if isinstance(check, PythonCheck)]
+        named = [self._of_checks[check.shell_command] for check in checks if check.shell_command]
+        named += [self._of_checks[check.python_function] for check in checks if check.python_function]
         key = [self._run, named, case.model_dump(mode="json", exclude={"id", "tags"}), repeat]
         return self._folder / hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
 
@@ -110,8 +108,8 @@ def _of_target(project: Project, spec: RunSpec) -> list[Any]:
 
 def _of_checks(project: Project, spec: RunSpec) -> dict[str, list[Any]]:
     """By each command and function."""
-    commands = {check.run for check in spec.written_checks() if isinstance(check, RunningCheck)}
-    functions = {check.function for check in spec.written_checks() if isinstance(check, PythonCheck)}
+    commands = {check.shell_command for check in spec.written_checks() if check.shell_command}
+    functions = spec.python_functions()
     of_commands = {each: _fingerprint(project, shown_to_command(project, each), each) for each in commands}
     return of_commands | {each: _fingerprint(project, code_of_function(project, each)) for each in functions}
 

@@ -4,28 +4,22 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.checks.graders import grader_of
+from housecall.check_services.device import DeviceServices
 from housecall.engine.conversation.turns import ConversationResult
 from housecall.engine.journal import OUTPUT
 from housecall.evidence.workspaces.files import Inputs, Workspace
+from housecall.protocol.checks.base import CheckKind, Evidence, Grade, Ungraded
 from housecall.protocol.results.trials import CheckResult
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.suite.checks.kinds import AnyCheck, JudgeCheck, PythonCheck
-from housecall.protocol.suite.checks.workspace import RunningCheck, WorkspaceCheck
 from housecall.protocol.suite.files import CASE_FILES_VARIABLE, OUTPUT_VARIABLE
-from housecall.protocol.suite.grading import AppliedCheck, applied_checks, is_advisory
-from housecall.protocol.suite.panels import Panel
+from housecall.protocol.suite.grading import AppliedCheck, applied_checks
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.worlds.world import World
 from housecall.protocol.text import well_formed
 from housecall.system.files import private_folder, remove_tree
 from housecall.system.project import Project
 from housecall.system.waiting import off_loop
-
-_NO_WORKSPACE = "This check needs the workspace, which is not kept after a run. Run the suite again to change it."
 
 
 class Checking:
@@ -65,7 +59,6 @@ class Checking:
             as_in_cell=self.case.as_in_cell if applied.expected is self.case.expected else None,
             metadata=self.case.metadata,
             tags=self.case.tags,
-            workspace=self.workspace,
             files=files,
             world=so_far.world,
             world_spec=self._world,
@@ -80,34 +73,32 @@ class Checking:
             self.fatal = grade.reason
         return result
 
-    async def _grade(self, check: AnyCheck, evidence: Evidence) -> Grade | Ungraded:
+    async def _grade(self, check: CheckKind, evidence: Evidence) -> Grade | Ungraded:
         """The evaluators' files are in the trial's folder only for as long as a check that wants them runs."""
-        if not (self.case.files and _wants_case_files(check)):
-            return await _grade_check(self._project, self.spec, check, self._showing(check, evidence, {}))
+        if not (self.case.files and check.needs_case_files):
+            return await check.grade(evidence, self._services(check, {}))
         folder = Path(tempfile.mkdtemp(prefix="case-files-", dir=private_folder(self._folder)))
         try:
             try:
                 copies = await off_loop(lambda: self._inputs.copy(self.case.files, folder))
             except (OSError, ValueError) as error:
                 return Ungraded(f"The case's files could not be given to the check: {error}.")
-            evidence = self._showing(check, replace(evidence, case_files=copies), {CASE_FILES_VARIABLE: folder})
-            return await _grade_check(self._project, self.spec, check, evidence)
+            services = self._services(check, {CASE_FILES_VARIABLE: folder})
+            return await check.grade(replace(evidence, case_files=copies), services)
         finally:
             await off_loop(lambda: remove_tree(folder))
 
-    def _showing(self, check: AnyCheck, evidence: Evidence, folders: Mapping[str, Path]) -> Evidence:
-        """To a command: the output folder, and these, each under its variable."""
-        if not (evidence.workspace and isinstance(check, RunningCheck)):
-            return evidence
-        if not self.output.is_symlink():
-            folders = {OUTPUT_VARIABLE: private_folder(self.output), **folders}
-        env = {**evidence.workspace.env, **{name: str(path) for name, path in folders.items()}}
-        return replace(evidence, workspace=replace(evidence.workspace, env=env, readable=list(folders.values())))
-
-
-def _wants_case_files(check: AnyCheck) -> bool:
-    """A command has to ask, since it may run the agent's code, and what it prints may go back to the agent."""
-    return isinstance(check, PythonCheck) or (isinstance(check, RunningCheck) and CASE_FILES_VARIABLE in check.run)
+    def _services(self, check: CheckKind, folders: Mapping[str, Path]) -> DeviceServices:
+        """A command may read the output folder and these `folders`, and finds each in its variable."""
+        project, workspace = self._project, self.workspace
+        if workspace and check.shell_command:
+            if not self.output.is_symlink():
+                folders = {OUTPUT_VARIABLE: private_folder(self.output), **folders}
+            env = {**workspace.env, **{name: str(path) for name, path in folders.items()}}
+            workspace = replace(workspace, env=env, readable=list(folders.values()))
+        return DeviceServices(
+            project.models, self.spec.judge, project.redact, project.python, self.spec.timeout, workspace
+        )
 
 
 def weight_of(applied: AppliedCheck) -> float:
@@ -128,7 +119,7 @@ def result_of(applied: AppliedCheck, grade: Grade | Ungraded, *, skipped: bool =
         score=score,
         reason=well_formed(grade.reason),
         skipped=skipped,
-        advisory=is_advisory(check),
+        advisory=check.is_advisory,
         weight=weight_of(applied),
         turn=applied.turn,
         judgment=grade.judgment,
@@ -136,19 +127,3 @@ def result_of(applied: AppliedCheck, grade: Grade | Ungraded, *, skipped: bool =
         disagreement=grade.disagreement if isinstance(grade, Grade) else None,
         findings=list(grade.findings) if isinstance(grade, Grade) else [],
     )
-
-
-async def _grade_check(project: Project, run: RunSpec, check: AnyCheck, evidence: Evidence) -> Grade | Ungraded:
-    extras: dict[str, Any] = {}
-    if isinstance(check, WorkspaceCheck) and evidence.workspace is None:
-        return Ungraded(_NO_WORKSPACE)
-    if isinstance(check, JudgeCheck):
-        evidence = replace(evidence, conceal=project.redact.for_a_model)
-        extras = {"client": project.models, "judge": check.judge or run.judge}
-        if isinstance(extras["judge"], Panel):
-            from housecall.checks import panel
-
-            return await panel.grade(grader_of(check.type), check, evidence, **extras)
-    elif isinstance(check, PythonCheck):
-        extras = {"pool": project.python, "timeout": run.timeout}
-    return await grader_of(check.type)(check, evidence, **extras)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from housecall.engine.rig import choose_sandbox, coding_agent
 from housecall.evidence.workspaces.files import Inputs
 from housecall.protocol.suite.agent_target import AgentTarget
-from housecall.protocol.suite.checks.workspace import RunningCheck
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import PythonTarget, WithheldTarget
@@ -58,7 +57,7 @@ async def open_run_context(project: Project, spec: RunSpec) -> AsyncIterator[Run
     context = RunContext(project, spec, notes=dotenv_notes(project.folder))
     if spec.has_workspaces():
         context.sandbox = sandbox = await choose_sandbox(project, spec)
-        if spec.target.runs_in_workspace or any(isinstance(check, RunningCheck) for check in spec.written_checks()):
+        if spec.target.runs_in_workspace or any(check.shell_command for check in spec.written_checks()):
             context.confined = sandbox.confined and spec.target.runs_in_workspace
         if spec.target.runs_in_workspace and not sandbox.confined:
             why = "the sandbox is turned off" if spec.sandbox == "off" else sandbox.why_not

@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from housecall.checks.base import Ungraded
 from housecall.engine.checking import Checking, result_of, weight_of
 from housecall.engine.conversation.turns import ConversationFailure, ConversationResult
+from housecall.protocol.checks.base import Ungraded
 from housecall.protocol.results.trials import CheckResult, Exchange, Outcome, TrialResult, Usage, total_usage
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.suite.checks.kinds import JudgeCheck, PythonCheck
-from housecall.protocol.suite.checks.workspace import RunningCheck
-from housecall.protocol.suite.grading import AppliedCheck, case_hash, is_advisory, is_held_out, pass_score_of
+from housecall.protocol.suite.grading import AppliedCheck, case_hash, pass_score_of
 
 # Weights such as 0.1 and 0.7 do not add up exactly in floats, and a score at pass_score must pass.
 _DIGITS = 9
@@ -148,12 +146,12 @@ async def _run_checks(
             index: found.model_copy(update={"weight": weight_of(applied)})
             for index, applied in enumerate(checking.applied)
             if (found := conversation.checked.get(index))
-            if conversation.checked_as is None or not isinstance(applied.check, JudgeCheck)
+            if conversation.checked_as is None or not applied.check.needs_judge
         }
     held, turns = len(conversation.transcript), len(checking.case.turns)
 
     def could_stop(applied: AppliedCheck) -> bool:
-        return applied.turn is not None and applied.turn < held and not isinstance(applied.check, JudgeCheck)
+        return applied.turn is not None and applied.turn < held and not applied.check.needs_judge
 
     # In a rescore, the check that stopped the conversation may have changed, or gone.
     for index, applied in enumerate(checking.applied):
@@ -161,17 +159,17 @@ async def _run_checks(
             results[index] = await checking.run(applied, conversation, files)
     stopped = conversation.stopped and _has_failed_turn(results.values())
     failed = any(result.passed is False and not result.advisory for result in results.values())
-    for index, applied in sorted(enumerate(checking.applied), key=lambda entry: _cost(entry[1])):
+    for index, applied in sorted(enumerate(checking.applied), key=lambda entry: entry[1].check.cost):
         if index in results:
             continue
         if stopped:
             results[index] = result_of(applied, Ungraded(AFTER_A_FAILED_TURN), skipped=True)
         elif held < turns and (applied.turn is None or applied.turn >= held):
             results[index] = result_of(applied, Ungraded(_never_held(conversation, checking.case)))
-        elif failed and pass_score is None and isinstance(applied.check, JudgeCheck):
+        elif failed and pass_score is None and applied.check.needs_judge:
             results[index] = result_of(applied, Ungraded("Skipped: the trial had already failed."), skipped=True)
         else:
-            if isinstance(applied.check, JudgeCheck | RunningCheck):
+            if applied.check.needs_judge or applied.check.shell_command:
                 before_slow_check(results)
             results[index] = result = await checking.run(applied, conversation, files)
             failed |= result.passed is False and not result.advisory
@@ -210,13 +208,8 @@ def _only_forbidden(
     last = len(conversation.transcript) - 1
     for number, turn in enumerate(conversation.transcript):
         checks = [each.check for each in applied if each.turn == number or (each.turn is None and number == last)]
-        if checks and all(check.passes_on_silence or is_advisory(check) for check in checks):
+        if checks and all(check.passes_on_silence or check.is_advisory for check in checks):
             yield turn, any(check.negate for check in checks)
-
-
-def _cost(applied: AppliedCheck) -> int:
-    check = applied.check
-    return 3 if isinstance(check, JudgeCheck) else isinstance(check, PythonCheck | RunningCheck) + is_held_out(check)
 
 
 def _why_unscored(checks: Sequence[CheckResult]) -> str:

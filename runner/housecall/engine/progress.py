@@ -7,7 +7,6 @@ from typing import Self
 from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.agent_target import AgentTarget
-from housecall.protocol.suite.checks.kinds import ToolCalledCheck
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.wire.callbacks import Activity, Progress
@@ -117,5 +116,5 @@ class ResultMonitor:
         """A trace without instrumented tools, or a mistyped path, looks just like an agent that called none."""
         if self._called_a_tool or not self._trusted:
             return None
-        checks = (check for check in self._spec.written_checks() if isinstance(check, ToolCalledCheck))
+        checks = (check for check in self._spec.written_checks() if check.needs_tool_calls)
         return _NO_TOOL_CALLS.format(source=self._trusted) if any(check.passes_on_silence for check in checks) else None

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from housecall.errors import UsageError
 from housecall.protocol.suite.agent_target import AgentTarget
-from housecall.protocol.suite.checks.workspace import RunningCheck
 from housecall.protocol.suite.grading import LEAST_LEAK_CHARS
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import CommandTarget
@@ -77,13 +76,13 @@ def _files_in(paths: Iterable[Path]) -> Iterator[Path]:
 
 def require_hidden(project: Project, spec: RunSpec) -> None:
     """A visible check counts too, since it runs the agent's code and its output goes back. This blocks."""
-    running = [check for check in spec.written_checks() if isinstance(check, RunningCheck)]
-    visible = [check for check in running if not check.held_out]
-    shared = {text for check in visible for text in check.files.values()}
+    running = [check for check in spec.written_checks() if check.shell_command]
+    visible = [check for check in running if not check.is_held_out]
+    shared = {text for check in visible for text in check.written_files.values()}
     hidden = {
         hashlib.sha256(text.encode(errors="replace")).hexdigest()
         for check in running
-        for text in check.files.values()
+        for text in check.written_files.values()
         if text not in shared and len(text.strip()) >= LEAST_LEAK_CHARS
     }
     evaluators = [file for case in spec.inline_cases for file in case.files if file.evaluator_only]
@@ -91,7 +90,9 @@ def require_hidden(project: Project, spec: RunSpec) -> None:
     hidden -= {file.sha256 for case in spec.inline_cases for file in case.files if not file.evaluator_only}
     if not hidden:
         return
-    of_checks = (path for run in {check.run for check in visible} for path in shown_to_command(project, run))
+    of_checks = (
+        path for run in {check.shell_command or "" for check in visible} for path in shown_to_command(project, run)
+    )
     for path in dict.fromkeys(chain(shown_to_agent(project, spec), of_checks)):
         if hash_of(path) in hidden:
             raise UsageError(

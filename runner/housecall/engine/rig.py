@@ -10,8 +10,6 @@ from housecall.engine.referenced_files import require_hidden
 from housecall.errors import UsageError
 from housecall.protocol.secrets import secrets_in_json
 from housecall.protocol.suite.agent_target import AgentTarget
-from housecall.protocol.suite.checks.kinds import PythonCheck
-from housecall.protocol.suite.checks.workspace import FileCheck
 from housecall.protocol.suite.grading import no_folder
 from housecall.protocol.suite.http_target import HttpTarget, origin_of
 from housecall.protocol.suite.spec import RunSpec, Skill
@@ -43,7 +41,7 @@ async def prepare_run(project: Project, spec: RunSpec) -> None:
         await asyncio.to_thread(require_prices, spec.models())
     make_target(project, spec.target)
     for check in () if spec.target.has_folder else spec.written_checks():
-        if isinstance(check, FileCheck):
+        if check.needs_agent_folder:
             raise UsageError(f"In {spec.suite}, {no_folder(check, spec.target)}")
     if spec.world:
         from housecall.integrations.worlds.host import require_mcp
@@ -60,7 +58,7 @@ async def prepare_run(project: Project, spec: RunSpec) -> None:
     require_case_values(spec.target.templates(), spec.inline_cases)
     if isinstance(spec.target, PythonTarget):
         await project.python.load(spec.target.function, TARGET)
-    for function in dict.fromkeys(c.function for c in spec.written_checks() if isinstance(c, PythonCheck)):
+    for function in spec.python_functions():
         await project.python.load(function, CHECK)
 
 

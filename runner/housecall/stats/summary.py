@@ -7,6 +7,7 @@ from fractions import Fraction
 from math import comb
 from typing import Literal, NamedTuple
 
+from housecall.protocol.checks.kinds import kind_of
 from housecall.protocol.results.reviews import Agreement
 from housecall.protocol.results.trials import (
     AtK,
@@ -25,7 +26,7 @@ def criteria_met(result: TrialResult) -> tuple[int, int]:
     """How many were met, and how many were judged. Under `negate`, a criterion is met when the judge says no."""
     met = judged = 0
     for check in result.checks:
-        if check.type == "criteria" and check.passed is not None and check.judgment and check.judgment.criteria:
+        if kind_of(check).reports_criteria and check.passed is not None and check.judgment and check.judgment.criteria:
             verdicts = check.judgment.criteria
             yes = sum(verdict.passed for verdict in verdicts)
             negated = check.score is not None and not math.isclose(check.score, yes / len(verdicts), abs_tol=0.001)

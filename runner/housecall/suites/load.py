@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from housecall.behaviors.library import description_of
+from housecall.protocol.checks.base import CheckKind
+from housecall.protocol.checks.kinds import AnyCheck
 from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.behaviors import behavior_from_text
-from housecall.protocol.suite.checks.kinds import AnyCheck, WithheldCheck
 from housecall.protocol.suite.grading import Fault, find_faults, placed_checks, trial_limit_faults
 from housecall.protocol.suite.spec import Plan, RunSpec, Suite
 from housecall.protocol.suite.targets import AnyTarget, WithheldTarget
-from housecall.protocol.suite.worlds.world import WorldStateCheck, check_faults
 from housecall.protocol.text import clip, map_text, suggest, well_formed
 from housecall.suites.cases.attachments import attach_files
 from housecall.suites.cases.files import (
@@ -53,7 +53,7 @@ P = TypeVar("P", bound=Plan)
 
 @dataclass(frozen=True)
 class AddedChecks:
-    checks: Sequence[AnyCheck] = ()
+    checks: Sequence[CheckKind] = ()
 
     def to(self, plan: P) -> P:
         return plan.model_copy(update={"checks": [*plan.checks, *self.checks]}) if self.checks else plan
@@ -261,7 +261,7 @@ def _withheld_kinds(suite: Suite) -> Iterator[Fault]:
         if isinstance(target, WithheldTarget):
             yield Fault((*where, "type"), unknown_kind(AnyTarget, WITHHELD))
     for where, check in placed_checks(suite):
-        if isinstance(check, WithheldCheck):
+        if check.is_withheld:
             yield Fault((*where, "type"), unknown_kind(AnyCheck, WITHHELD))
 
 
@@ -283,8 +283,7 @@ def _built_in_world_faults(suite: Suite) -> Iterator[Fault]:
         from housecall.integrations.worlds import resolve
 
         for where, check in placed_checks(suite):
-            if isinstance(check, WorldStateCheck):
-                yield from (Fault(where, message) for message in check_faults(check, resolve(suite.world)))
+            yield from (Fault(where, message) for message in check.world_faults(resolve(suite.world)))
 
 
 def _refuse(report: Callable[[Fault], str], faults: Iterator[Fault]) -> None:

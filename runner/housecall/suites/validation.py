@@ -8,8 +8,8 @@ from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_ori
 from pydantic import BaseModel, Tag, ValidationError
 from pydantic_core import ErrorDetails
 
+from housecall.protocol.checks.base import CheckKind
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.suite.checks.base import CheckKind
 from housecall.protocol.text import suggest
 from housecall.suites.document import SuiteError, Where, quote
 

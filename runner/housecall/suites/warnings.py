@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.suite.checks.kinds import JudgeCheck, MaxSecondsCheck
 from housecall.protocol.suite.grading import Fault, applied_checks, is_default_contains, placed_checks
 from housecall.protocol.suite.models import Model
 from housecall.protocol.suite.panels import Panel, family_of
@@ -14,7 +13,6 @@ _SENTENCE = (
     '"expected" is a sentence, and without a judge the answer must contain it word for word. '
     'Shorten it to the words that matter, or add "judge: provider/model" to compare by meaning.'
 )
-_SLOWER_THAN_TIMEOUT = 'an answer times out before this check could fail. Lower its "value", or raise "timeout".'
 
 
 def find_doubts(plan: Plan) -> Iterator[Fault]:
@@ -23,10 +21,10 @@ def find_doubts(plan: Plan) -> Iterator[Fault]:
     if doubt := _one_family(plan.judge):
         places[doubt] = [("judge",)]
     for where, check in placed_checks(plan):
-        if isinstance(check, JudgeCheck) and (doubt := _one_family(check.judge)):
+        if doubt := _one_family(check.own_judge):
             places.setdefault(doubt, []).append((*where, "judge"))
-        if isinstance(check, MaxSecondsCheck) and not check.negate and check.value > plan.timeout:
-            places.setdefault(_SLOWER_THAN_TIMEOUT, []).append(where)
+        if doubt := check.timeout_warning(plan.timeout):
+            places.setdefault(doubt, []).append(where)
     for index, case in enumerate(plan.inline_cases):
         if case.files_problem:
             doubt = f"{case.files_problem} Until then, the case is unscored."

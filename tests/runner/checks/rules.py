@@ -1,12 +1,11 @@
 """Grade answers with a rule check, as a suite would write it."""
 
-from importlib import import_module
-
 from pydantic import TypeAdapter
 
-from housecall.checks.base import Evidence
+from housecall.protocol.checks.base import Evidence
+from housecall.protocol.checks.kinds import CheckSpec
 from housecall.protocol.results.trials import Exchange
-from housecall.protocol.suite.checks.kinds import CheckSpec
+from tests.support.grading import grade_check
 
 _CHECKS = TypeAdapter(CheckSpec)
 
@@ -19,7 +18,7 @@ def turn(output="", seconds=0.1, calls=()):
 async def grade_turns(kind, turns, *, expected=None, one_turn=False, **fields):
     spec = _CHECKS.validate_python({"type": kind, **fields})
     evidence = Evidence(turns, one_turn=one_turn, expected=expected)
-    return await import_module(f"housecall.checks.{kind}").grade(spec, evidence)
+    return await grade_check(spec, evidence)
 
 
 async def grade(kind, output, **fields):

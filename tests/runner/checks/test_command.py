@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from housecall.checks.base import Grade, Ungraded
 from housecall.evidence.workspaces import files as copies
 from housecall.evidence.workspaces.files import fill
+from housecall.protocol.checks.base import Grade, Ungraded
 from tests.runner.evidence.workspaces.support import check, tree, workspace_in
 from tests.support.outside.programs import both_ways
 

@@ -1,6 +1,6 @@
 import pytest
 
-from housecall.checks.base import Grade
+from housecall.protocol.checks.base import Grade
 from tests.runner.checks.rules import grade_turns, turn
 
 TURNS = [
@@ -67,7 +67,7 @@ async def test_an_argument_is_searched_as_text_and_earlier_turns_count_only_when
 
 
 async def test_a_runaway_search_in_an_argument_is_not_a_verdict(monkeypatch):
-    monkeypatch.setattr("housecall.checks.timed.LIMIT_SECONDS", 0.05)
+    monkeypatch.setattr("housecall.protocol.checks.matching.patterns.LIMIT_SECONDS", 0.05)
     turns = [turn(calls=[("t", {"a": "a" * 60 + "!"})])]
     result = await grade_turns("tool_called", turns, tool="t", args_match={"a": "(a|aa)+$"})
     assert not isinstance(result, Grade)

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from housecall.checks.base import Ungraded
+from housecall.protocol.checks.base import Ungraded
 from tests.runner.evidence.workspaces.support import check, workspace_in
 
 LEFT = {"notes.txt": "Total: 4.50\n", "empty": "", "src/blank": " "}

@@ -4,8 +4,8 @@ import socket
 import pytest
 from pydantic import ValidationError
 
-from housecall.checks import timed
-from housecall.checks.base import Ungraded
+from housecall.protocol.checks.base import Ungraded
+from housecall.protocol.checks.matching import patterns
 from tests.runner.checks.rules import grade
 
 ORDER = {
@@ -61,7 +61,7 @@ async def test_an_older_draft_is_read_by_its_own_rules():
     ],
 )
 async def test_no_schema_can_hang_the_run(monkeypatch, schema, answer):
-    monkeypatch.setattr(timed, "LIMIT_SECONDS", 0.1)
+    monkeypatch.setattr(patterns, "LIMIT_SECONDS", 0.1)
     result = await grade("json_schema", json.dumps(answer), schema=schema)
     assert isinstance(result, Ungraded)
     assert "took more than" in result.reason

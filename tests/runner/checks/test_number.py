@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housecall.checks.base import Grade, Ungraded
+from housecall.protocol.checks.base import Grade, Ungraded
 from tests.runner.checks.rules import grade
 
 

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from housecall.checks.base import Evidence, Grade, Ungraded
-from housecall.checks.python import grade
+from housecall.protocol.checks.base import Evidence, Grade, Ungraded
+from housecall.protocol.checks.python import PythonCheck
 from housecall.protocol.results.trials import Exchange
 from housecall.protocol.suite.cases import Message
-from housecall.protocol.suite.checks.kinds import PythonCheck
 from tests.runner.system.processes.support import pool_in
+from tests.support.grading import grade_check
 
 CHECKS = """
     import json, os, sys, time
@@ -36,7 +36,7 @@ async def check(tmp_path):
     async with pool_in(tmp_path, {"mine.py": CHECKS}, env={"PYTHONOPTIMIZE": "1"}) as pool:
 
         def check(name, evidence, *, timeout=30, **spec):
-            return grade(PythonCheck(function=f"mine:{name}", **spec), evidence, pool=pool, timeout=timeout)
+            return grade_check(PythonCheck(function=f"mine:{name}", **spec), evidence, pool=pool, timeout=timeout)
 
         yield check
 

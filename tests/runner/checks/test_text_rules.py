@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from housecall.checks import timed
-from housecall.checks.base import Grade, Ungraded
+from housecall.protocol.checks.base import Grade, Ungraded
+from housecall.protocol.checks.matching import patterns
 from tests.runner.checks.rules import grade, grade_turns, turn
 
 
@@ -81,7 +81,7 @@ async def test_regex_matches_anywhere_and_shows_the_match():
 
 
 async def test_a_runaway_regex_is_ungraded_and_other_work_goes_on_meanwhile(monkeypatch):
-    monkeypatch.setattr(timed, "LIMIT_SECONDS", 0.3)
+    monkeypatch.setattr(patterns, "LIMIT_SECONDS", 0.3)
     runaway = asyncio.create_task(grade("regex", "a" * 80 + "!", value="^(a|aa)+$"))
     await asyncio.sleep(0)
     assert (await grade("regex", "b", value="b")).passed
@@ -92,7 +92,7 @@ async def test_a_runaway_regex_is_ungraded_and_other_work_goes_on_meanwhile(monk
 
 
 async def test_a_search_that_outlasts_its_turn_on_the_loop_is_still_graded(monkeypatch):
-    monkeypatch.setattr(timed, "ON_LOOP_SECONDS", 0)
+    monkeypatch.setattr(patterns, "ON_LOOP_SECONDS", 0)
     assert (await grade("regex", "a1", value=r"\d")).passed
 
 

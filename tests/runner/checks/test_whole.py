@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housecall.checks.base import Ungraded
+from housecall.protocol.checks.base import Ungraded
 from tests.runner.checks.rules import grade
 
 OPTIONS = "A) Rome\nB) Paris\nC) Oslo\nD) Bern"

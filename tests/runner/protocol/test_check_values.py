@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
-from housecall.protocol.checks.matching.values import compile_pattern, matches_everything
-from housecall.protocol.suite.checks.kinds import CheckSpec
+from housecall.protocol.checks.kinds import CheckSpec
+from housecall.protocol.checks.matching.patterns import compile_pattern, matches_everything
 
 check = TypeAdapter(CheckSpec).validate_python
 

@@ -1,7 +1,7 @@
 from housecall.behaviors.library import built_in
+from housecall.protocol.checks.kinds import AnyCheck
 from housecall.protocol.suite.behaviors import Behavior
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.suite.checks.kinds import AnyCheck
 from housecall.protocol.suite.spec import Suite
 from housecall.suites.validation import keys_of, kinds_of
 from tests.support.manual import PAGES, blocks

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
+from housecall.protocol.checks.kinds import kind_of
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import CUT, as_text, printable
 from housecall.wording.csv_cells import cell
@@ -38,7 +39,7 @@ def beside(uploaded: RunRows, results: Iterator[TrialResult]) -> Iterator[list[C
 
 
 def _said_of(result: TrialResult, uploaded: RunRows) -> list[Cell]:
-    judged = [check.judgment for check in result.checks if check.type == "criteria" and check.judgment]
+    judged = [check.judgment for check in result.checks if kind_of(check).reports_criteria and check.judgment]
     verdicts: list[Cell] = ["pass" if each.passed else "fail" for each in judged[0].criteria] if judged else []
     answer = None if result.output is None else as_text(result.output)
     if len(verdicts) != len(uploaded.criteria):

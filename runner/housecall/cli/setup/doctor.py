@@ -23,7 +23,6 @@ from housecall.device.discovery.search import none_found, several_found, survey
 from housecall.engine.rig import prepare_run
 from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.install import OVERRIDE, NotInstalled, find_install
-from housecall.protocol.suite.checks.kinds import PythonCheck
 from housecall.protocol.suite.http_target import HttpTarget, origin_of
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import AnyTarget, CommandTarget, ModelTarget, NamedTarget, PythonTarget
@@ -96,7 +95,7 @@ async def check_target(project: Project, run: RunSpec) -> Finding:
             await prepare_run(
                 project, RunSpec.model_construct(suite=run.suite, cases=[], target=target, sandbox=run.sandbox)
             )
-        for function in dict.fromkeys(c.function for c in run.written_checks() if isinstance(c, PythonCheck)):
+        for function in run.python_functions():
             await project.python.load(function, CHECK)
     except HousecallError as error:
         return Finding("target", "problem", str(error))
@@ -279,7 +278,7 @@ async def _check_assert_ai(project: Path, env: Mapping[str, str]) -> Finding:
 
 def _needs_python(run: RunSpec) -> bool:
     starts = isinstance(run.target, HttpTarget) and bool(run.target.start)
-    checks = any(isinstance(check, PythonCheck) for check in run.written_checks())
+    checks = bool(run.python_functions())
     return starts or checks or isinstance(run.target, PythonTarget)
 
 

@@ -10,7 +10,6 @@ from pydantic import ValidationError
 from housecall.errors import UsageError
 from housecall.protocol.results.traces import PORT_VARIABLE
 from housecall.protocol.suite.agent_target import AgentTarget
-from housecall.protocol.suite.checks.kinds import WithheldCheck
 from housecall.protocol.suite.grading import find_faults
 from housecall.protocol.suite.spec import RunSpec, SandboxMode
 from housecall.protocol.suite.targets import AnyTarget, NamedTarget, WithheldTarget
@@ -66,7 +65,7 @@ class Policy:
 
     def admit(self, spec: RunSpec) -> RunSpec:
         """The spec, which has its cases, as it will be executed: with the offered target in place of its name."""
-        if isinstance(spec.target, WithheldTarget) or any(isinstance(c, WithheldCheck) for c in spec.written_checks()):
+        if isinstance(spec.target, WithheldTarget) or any(c.is_withheld for c in spec.written_checks()):
             raise Forbidden("This is the outline of a local run. Only the device that started it can execute it.")
         if not self._is_covered(spec) and not self.allow_exec and (what := spec.needs_exec()):
             raise Forbidden(f"The run {what}. {_ALLOW_EXEC}")

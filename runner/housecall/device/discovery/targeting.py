@@ -8,7 +8,6 @@ from housecall.device.discovery.candidates import Ask
 from housecall.device.local.records import SessionRecord
 from housecall.engine.reach import DetectProtocol
 from housecall.errors import UsageError
-from housecall.protocol.suite.checks.workspace import WorkspaceCheck
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import NamedTarget
@@ -99,7 +98,7 @@ def _names_none(run: RunSpec) -> bool:
 
 def _needs_a_folder(run: RunSpec) -> bool:
     """A search finds only HTTP agents, which never see a workspace."""
-    checks_files = any(isinstance(check, WorkspaceCheck) for check in run.written_checks())
+    checks_files = any(check.needs_workspace for check in run.written_checks())
     return checks_files or any(case.setup for case in run.inline_cases)
 
 

@@ -15,8 +15,9 @@ from housecall.engine.grading import AFTER_A_FAILED_TURN
 from housecall.engine.journal import ALTERED, Journal, is_altered, workspace_of
 from housecall.errors import UsageError
 from housecall.protocol.base import WireModel
+from housecall.protocol.checks.kinds import kind_of
 from housecall.protocol.results.runs import Run
-from housecall.protocol.results.trials import OF_THE_TRANSCRIPT, Exchange, TrialResult
+from housecall.protocol.results.trials import Exchange, TrialResult
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.models import Model
 from housecall.protocol.suite.spec import RunSpec
@@ -128,7 +129,7 @@ def _as_conversed(result: TrialResult) -> ConversationResult:
         by_rule = {
             at: check
             for at, check in enumerate(result.checks)
-            if not (check.judgment or check.skipped or check.type in OF_THE_TRANSCRIPT)
+            if not (check.judgment or check.skipped or kind_of(check).transcript_only)
         }
         return ConversationResult(
             transcript=transcript,

@@ -11,9 +11,7 @@ from housecall.evidence.workspaces.changes import Snapshot, snapshot
 from housecall.evidence.workspaces.generated import FilesRefused, list_generated
 from housecall.protocol.results.trials import CheckResult, Exchange
 from housecall.protocol.results.worlds import WorldRecord
-from housecall.protocol.suite.checks.kinds import JudgeCheck
-from housecall.protocol.suite.checks.workspace import RunningCheck, WorkspaceCheck
-from housecall.protocol.suite.grading import AppliedCheck, is_held_out
+from housecall.protocol.suite.grading import AppliedCheck
 
 
 class TurnChecks:
@@ -35,7 +33,7 @@ class TurnChecks:
         self._visible = {
             index: applied
             for index, applied in enumerate(checking.applied)
-            if not (is_held_out(applied.check) or isinstance(applied.check, JudgeCheck))
+            if not (applied.check.is_held_out or applied.check.needs_judge)
         }
         self._of_turns = dict(of_turns)
         self._of_round: dict[int, CheckResult] = {}
@@ -57,7 +55,7 @@ class TurnChecks:
         due = {
             index: applied
             for index, applied in self._visible.items()
-            if applied.turn is None and isinstance(applied.check, WorkspaceCheck)
+            if applied.turn is None and applied.check.needs_workspace
         }
         self._of_round, self._reviewed = await self._run(due, transcript), len(transcript)
         failed = (result for result in self._of_round.values() if result.passed is False)
@@ -67,7 +65,7 @@ class TurnChecks:
         so_far = ConversationResult(transcript=list(transcript), world=self._world() if self._world else None)
         files = await asyncio.to_thread(self._generated) if due else {}
         results = {index: await self._checking.run(applied, so_far, files) for index, applied in due.items()}
-        written = {name for check, *_ in due.values() if isinstance(check, RunningCheck) for name in check.files}
+        written = {name for check, *_ in due.values() for name in check.written_files}
         if written and (workspace := self._checking.workspace):
             now = await asyncio.to_thread(snapshot, workspace.folder)
             self.before = {**self.before, **{name: now[name] for name in written if name in now}}

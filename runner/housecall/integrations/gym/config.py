@@ -12,8 +12,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from housecall.integrations.foreign_files import ForeignModel, as_name
 from housecall.protocol.base import Name
+from housecall.protocol.checks.base import one_or_more
 from housecall.protocol.suite.agent_target import Program
-from housecall.protocol.suite.checks.base import one_or_more
 from housecall.protocol.text import clip, suggest
 from housecall.protocol.wire.providers import is_provider_name
 from housecall.suites.document import Document, SuiteError, Where, quote

@@ -12,7 +12,6 @@ from housecall.protocol.checks.matching.values import comparable
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_DEADLINE_SECONDS
 from housecall.protocol.suite.agent_target import TURN_SECONDS, AgentTarget
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.suite.checks.kinds import ToolCalledCheck
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import AnyTarget, ModelTarget, NamedTarget
 from housecall.protocol.text import clip
@@ -128,7 +127,7 @@ class _Reading:
             raise SuiteError(f"{flag}: this chooses in a gym's matrix, and here is only one target. Drop it.")
         checks = [check for case in cases for check in case.checks]
         checks += [check for case in cases for turn in case.turns for check in turn.checks]
-        needs_workplace = any(isinstance(check, ToolCalledCheck) for check in checks)
+        needs_workplace = any(check.needs_tool_calls for check in checks)
         return self._run(cases, {"target": NamedTarget()} | (_WORKPLACE if needs_workplace else {}))
 
     def _run(self, cases: list[Case], own: dict[str, Any]) -> RunSpec:

@@ -6,22 +6,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from housecall.checks.js_text import js_text
 from housecall.integrations.foreign_files import ForeignModel, as_name
 from housecall.integrations.javascript_patterns import any_case_of, translate
 from housecall.protocol.base import FilledText, Name, Text
-from housecall.protocol.checks.matching.values import compile_pattern, matches_everything
+from housecall.protocol.checks.base import CheckKind, one_or_more
+from housecall.protocol.checks.commands import CommandCheck
+from housecall.protocol.checks.files import FileContainsCheck, FileExistsCheck, FileMatchesCheck, FileNotEmptyCheck
+from housecall.protocol.checks.matching.patterns import compile_pattern, matches_everything
+from housecall.protocol.checks.matching.values import js_text
+from housecall.protocol.checks.rules.max_seconds import MaxSecondsCheck
+from housecall.protocol.checks.rules.tool_called import ToolCalledCheck
 from housecall.protocol.suite.agent_target import TURN_SECONDS
 from housecall.protocol.suite.cases import Case, Turn
-from housecall.protocol.suite.checks.base import one_or_more
-from housecall.protocol.suite.checks.kinds import AnyCheck, MaxSecondsCheck, ToolCalledCheck
-from housecall.protocol.suite.checks.workspace import (
-    CommandCheck,
-    FileContainsCheck,
-    FileExistsCheck,
-    FileMatchesCheck,
-    FileNotEmptyCheck,
-)
 from housecall.protocol.suite.files import FileTexts, RelativePath
 from housecall.suites.document import Document, SuiteError, Where, quote
 from housecall.suites.formats.read import read_document
@@ -112,7 +108,7 @@ class Rule(ForeignModel):
             return "every text passes this rule, so it only tests that the file exists. Make it require some text."
         return None
 
-    def as_check(self) -> AnyCheck:
+    def as_check(self) -> CheckKind:
         path = self.path
         if self.type == "file_exists" or self._accepts_any_text:
             return FileExistsCheck(name=self._title(f"{path} exists"), path=path)
@@ -188,7 +184,7 @@ def read_scenario(document: Document) -> tuple[Case, list[str]]:
     return case, [*document.warnings, *(document.say(where, doubt) for where, doubt in _doubts(scenario))]
 
 
-def _checks(rules: list[Rule]) -> list[AnyCheck]:
+def _checks(rules: list[Rule]) -> list[CheckKind]:
     return [rule.as_check() for rule in rules]
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from housecall.checks.js_text import js_text
 from housecall.integrations.promptfoo.source import DATA_SUFFIXES, FILE, Files, Findings, NoCounterpart, Node
+from housecall.protocol.checks.matching.values import js_text
 from housecall.protocol.suite.templates import MISSING, PLACEHOLDER, follow
 from housecall.protocol.text import parse_json
 from housecall.suites.document import quote

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from housecall.integrations.skills.context import shown_file
 from housecall.integrations.skills.evals import Eval
 from housecall.integrations.skills.finding import above
+from housecall.protocol.checks.judged.criteria import CriteriaCheck
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.suite.checks.kinds import CriteriaCheck
 from housecall.suites.document import SuiteError, quote, read_text
 from housecall.suites.validation import validate
 from housecall.system.files import contained

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from housecall.integrations.foreign_files import ForeignModel, as_name
 from housecall.protocol.base import FilledText, Name, Text
-from housecall.protocol.suite.checks.base import one_or_more
+from housecall.protocol.checks.base import one_or_more
 from housecall.protocol.suite.files import RelativePath
 from housecall.protocol.text import suggest
 from housecall.suites.document import Document, SuiteError, Where, quote

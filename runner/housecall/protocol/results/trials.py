@@ -20,9 +20,6 @@ Dollars = Annotated[float, Field(ge=0, le=2**53)]
 # Far below the price of one token, and coarse enough that sums do not show the errors of floats.
 COST_DIGITS = 12
 
-# The checks that need nothing but the answers, and so give the same result each time.
-OF_THE_TRANSCRIPT = ("tool_called", "equals", "contains", "regex", "number", "json_schema")
-
 
 class Usage(WireModel):
     """Input tokens include those read from and written to the cache, and output tokens the reasoning.
@@ -244,10 +241,12 @@ class TrialResult(TrialKey):
     @property
     def lacks_only_its_grade(self) -> bool:
         """Whether the agent has answered, and grading the same answers again could give an outcome."""
-        ungraded = [
-            check.type for check in self.checks if check.passed is None and not (check.skipped or check.advisory)
-        ]
-        return self.outcome == "unscored" and bool(ungraded) and set(ungraded).isdisjoint(OF_THE_TRANSCRIPT)
+        from housecall.protocol.checks.kinds import kind_of  # which imports this module
+
+        ungraded = [check for check in self.checks if check.passed is None and not (check.skipped or check.advisory)]
+        if any(kind_of(check).transcript_only for check in ungraded):
+            return False
+        return self.outcome == "unscored" and bool(ungraded)
 
     @model_validator(mode="after")
     def _score_fits_outcome(self) -> Self:

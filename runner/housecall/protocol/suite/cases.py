@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from housecall.protocol.base import Count, FilledText, Json, JsonObject, Label, Name, Sha256, Spec, Text, scalar_as_text
+from housecall.protocol.checks.base import one_or_more
+from housecall.protocol.checks.kinds import CheckSpec
 from housecall.protocol.suite.behaviors import Scenario
-from housecall.protocol.suite.checks.base import one_or_more
-from housecall.protocol.suite.checks.kinds import CheckSpec
 from housecall.protocol.suite.files import CaseFile, FileTexts
 from housecall.protocol.text import dump_json
 

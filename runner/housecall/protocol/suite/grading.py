@@ -6,24 +6,16 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from housecall.protocol.base import TargetKind
+from housecall.protocol.checks.base import CheckKind
+from housecall.protocol.checks.judged.correct import CorrectCheck
+from housecall.protocol.checks.judged.rubric import RubricCheck
+from housecall.protocol.checks.rules.contains import ContainsCheck
+from housecall.protocol.checks.rules.number import NumberCheck
 from housecall.protocol.limits import MAX_TRIALS
 from housecall.protocol.suite.behaviors import CATEGORY_TAG
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.suite.checks.kinds import (
-    AnyCheck,
-    BehaviorCheck,
-    ContainsCheck,
-    CorrectCheck,
-    JudgeCheck,
-    NumberCheck,
-    PythonCheck,
-    RubricCheck,
-    ToolCalledCheck,
-)
-from housecall.protocol.suite.checks.workspace import FileCheck, RunningCheck, WorkspaceCheck
 from housecall.protocol.suite.spec import Plan
 from housecall.protocol.suite.targets import CommandTarget
-from housecall.protocol.suite.worlds.world import WorldStateCheck, check_faults
 from housecall.protocol.text import as_text, dump_json, suggest
 
 ROUNDS = 3
@@ -35,33 +27,24 @@ JUDGE_WEIGHT = 0.3
 LEAST_LEAK_CHARS = 12
 
 
-def is_held_out(check: AnyCheck) -> bool:
-    return isinstance(check, RunningCheck) and check.held_out
-
-
-def is_advisory(check: AnyCheck) -> bool:
-    return isinstance(check, RunningCheck) and check.advisory
-
-
-def task_weights(checks: Sequence[AnyCheck]) -> list[float]:
+def task_weights(checks: Sequence[CheckKind]) -> list[float]:
     """Unless it has a weight of its own, a visible check only steers the agent, since it can be satisfied by rote."""
-    held_out = sum(map(is_held_out, checks))
-    judged = sum(isinstance(check, JudgeCheck) for check in checks)
+    held_out = sum(check.is_held_out for check in checks)
+    judged = sum(check.needs_judge for check in checks)
 
-    def weight(check: AnyCheck) -> float:
+    def weight(check: CheckKind) -> float:
         if "weight" in check.model_fields_set:
             return check.weight
-        if is_held_out(check):
+        if check.is_held_out:
             return HELD_OUT_WEIGHT / held_out
-        return JUDGE_WEIGHT / judged if isinstance(check, JudgeCheck) else 0
+        return JUDGE_WEIGHT / judged if check.needs_judge else 0
 
     return list(map(weight, checks))
 
 
-def leaks(case: Case, checks: Sequence[AnyCheck]) -> Iterator[tuple[str, str]]:
+def leaks(case: Case, checks: Sequence[CheckKind]) -> Iterator[tuple[str, str]]:
     """Each held-out file whose text the agent would be given, and the case's key that gives it."""
-    running = [check for check in checks if isinstance(check, RunningCheck)]
-    hidden = [(name, text) for check in running if check.held_out for name, text in check.files.items()]
+    hidden = [(name, text) for check in checks if check.is_held_out for name, text in check.written_files.items()]
     hidden = [(name, text) for name, text in hidden if len(text.strip()) >= LEAST_LEAK_CHARS]
     if not hidden:
         return
@@ -76,7 +59,7 @@ def leaks(case: Case, checks: Sequence[AnyCheck]) -> Iterator[tuple[str, str]]:
         if hashlib.sha256(text.encode(errors="replace")).hexdigest() in hashes:
             yield name, "files"
     # The two kinds of test may share a helper, but something has to be held out.
-    visible = [text for check in running if not check.held_out for text in check.files.values()]
+    visible = [text for check in checks if not check.is_held_out for text in check.written_files.values()]
     if all(any(_holds(each, text) for each in visible) for _, text in hidden):
         yield hidden[0][0], "checks"
 
@@ -115,7 +98,7 @@ _WORKED = re.compile(r"^#### *-?\d[\d,.]*\s*\Z", re.MULTILINE)
 class AppliedCheck(NamedTuple):
     """A check where it applies: to one turn, counted from 0, or to the whole trial."""
 
-    check: AnyCheck
+    check: CheckKind
     expected: Any
     turn: int | None = None
     weight: float | None = None  # in place of the check's own
@@ -129,14 +112,14 @@ class Fault(NamedTuple):
     earlier: Where | None = None
 
 
-def applied_checks(plan: Plan, case: Case, without_expected: Container[str] = ()) -> list[AppliedCheck]:
+def applied_checks(plan: Plan, case: Case, without_expected: Container[str | None] = ()) -> list[AppliedCheck]:
     """The case's checks in order. An `expected` that no check reads gets the default one.
 
     Only the device can tell which Python functions are `without_expected`. Any other is taken to read it.
     """
 
-    def reads(check: AnyCheck) -> bool:
-        return check.function not in without_expected if isinstance(check, PythonCheck) else check.reads_expected
+    def reads(check: CheckKind) -> bool:
+        return check.reads_expected and check.python_function not in without_expected
 
     applied: list[AppliedCheck] = []
     # These come last, since stored results know the written checks by their places.
@@ -152,8 +135,8 @@ def applied_checks(plan: Plan, case: Case, without_expected: Container[str] = ()
         if not any(map(reads, turn.checks)):
             (added if turn.checks else applied).append(_default(plan, turn.expected, index))
     overall = [*plan.checks, *case.checks]
-    is_task = any(map(is_held_out, overall))
-    if is_task and plan.judge and not any(isinstance(check, JudgeCheck) for check in overall):
+    is_task = any(check.is_held_out for check in overall)
+    if is_task and plan.judge and not any(check.needs_judge for check in overall):
         overall.append(RubricCheck())
     applied += [AppliedCheck(check, case.expected) for check in overall]
     if not (is_read or any(map(reads, overall))):
@@ -184,12 +167,12 @@ def _is_task(applied: Sequence[AppliedCheck]) -> bool:
     return applied[-1].weight is not None
 
 
-def is_default_contains(check: AnyCheck) -> bool:
+def is_default_contains(check: CheckKind) -> bool:
     """Whether it is the check that looks for the words of a bare `expected`."""
     return check is _CONTAINS_EXPECTED
 
 
-def placed_checks(plan: Plan, start: int = 0) -> Iterator[tuple[Where, AnyCheck]]:
+def placed_checks(plan: Plan, start: int = 0) -> Iterator[tuple[Where, CheckKind]]:
     """Every check that is spelt out, and where. The cases are counted from `start`."""
     for number, check in enumerate(plan.checks):
         yield ("checks", number), check
@@ -213,21 +196,19 @@ def find_faults(plan: Plan, max_trials: int = MAX_TRIALS, earlier: Mapping[str, 
         yield Fault(("behavior",), NO_WRITER)
     for where, check in placed_checks(plan, len(earlier)):
         if plan.behavior and check.needs_expected:
-            advice = "Remove it." if isinstance(check, JudgeCheck) else 'Give it a "value".'
+            advice = "Remove it." if check.needs_judge else 'Give it a "value".'
             yield Fault(where, f'the {check.type} check reads "expected", which generated cases do not have. {advice}')
-        elif isinstance(check, JudgeCheck) and not (check.judge or plan.judge or plan.behavior):
+        elif check.needs_judge and not (check.own_judge or plan.judge or plan.behavior):
             advice = 'Add "judge: provider/model" to the suite, or pass --judge.'
             yield Fault(where, f"the {check.type} check needs a judge. {advice}")
-        elif has_command and isinstance(check, ToolCalledCheck) and check.passes_on_silence:
+        elif has_command and check.needs_tool_calls and check.passes_on_silence:
             yield Fault(where, _NO_CALLS)
-        elif isinstance(check, FileCheck) and (
-            folderless := next((t for t in targets if t and not t.has_folder), None)
-        ):
+        elif check.needs_agent_folder and (folderless := next((t for t in targets if t and not t.has_folder), None)):
             yield Fault(where, no_folder(check, folderless))
-        elif is_held_out(check) and "turns" in where:
+        elif check.is_held_out and "turns" in where:
             yield Fault(where, "a held-out check runs after the last turn. Move it to the case's own checks.")
-        elif isinstance(check, WorldStateCheck) and not isinstance(plan.world, str):
-            yield from (Fault(where, message) for message in check_faults(check, plan.world))
+        elif not isinstance(plan.world, str):
+            yield from (Fault(where, message) for message in check.world_faults(plan.world))
     first_with_id: dict[str, int] = {}
     for index, case in enumerate(plan.inline_cases, len(earlier)):
         if (first := first_with_id.setdefault(case.id, earlier.get(case.id, index))) != index:
@@ -235,7 +216,7 @@ def find_faults(plan: Plan, max_trials: int = MAX_TRIALS, earlier: Mapping[str, 
         yield from _case_faults(plan, case, ("cases", index))
 
 
-def no_folder(check: FileCheck, target: TargetKind) -> str:
+def no_folder(check: CheckKind, target: TargetKind) -> str:
     return (
         f"the {check.type} check looks into the agent's folder, and a target of the type {target.type} has none. "
         "Remove the check, or use a cmd:, py: or agent: target."
@@ -261,17 +242,18 @@ def _case_faults(plan: Plan, case: Case, where: Where) -> Iterator[Fault]:
     applied = applied_checks(plan, case)
     if not applied:
         yield Fault(where, f'{_name(case)} has no check, so it could not fail. Give it "expected" or "checks".')
-    elif all(is_advisory(each.check) for each in applied):
+    elif all(each.check.is_advisory for each in applied):
         yield Fault(where, f"{_name(case)} has only advisory checks, so it could not fail. Add one that counts.")
     elif _is_task(applied):
         for name, key in leaks(case, [each.check for each in applied]):
             message = f'"{key}" of {_name(case)} gives the agent the text of the held-out file {name}.'
             yield Fault((*where, key), f"{message} Take it out of one of the two.")
-    if _grades_code_that_is_not_there(case, applied):
-        yield Fault(where, f'a rubric without "dimensions" grades code, and {_name(case)} has no workspace. Add some.')
+    faults = [fault for each in applied if (fault := each.check.fault_without_workspace())]
+    if faults and not (case.setup or case.files or any(each.check.needs_workspace for each in applied)):
+        yield Fault(where, faults[0].format(case=_name(case)))
     if case.scenario and not (plan.simulated_user or plan.judge):
         yield Fault((*where, "scenario"), _NO_USER)
-    if known := [each.tag for check, *_ in applied if isinstance(check, BehaviorCheck) for each in check.categories]:
+    if known := [tag for each in applied for tag in each.check.category_tags]:
         for tag in case.tags:
             if tag.startswith(CATEGORY_TAG) and tag not in known:
                 yield Fault(
@@ -281,7 +263,7 @@ def _case_faults(plan: Plan, case: Case, where: Where) -> Iterator[Fault]:
         if not check.needs_expected:
             continue
         if expected is None:
-            either = "" if isinstance(check, JudgeCheck) else ', or give the check a "value"'
+            either = "" if check.needs_judge else ', or give the check a "value"'
             message = f'the {check.type} check has nothing to compare with. Give {_name(case)} an "expected"{either}.'
             yield Fault(where if turn is None else (*where, "turns", turn), message)
             continue
@@ -291,12 +273,6 @@ def _case_faults(plan: Plan, case: Case, where: Where) -> Iterator[Fault]:
             inner = () if turn is None or case.turns[turn].expected is None else ("turns", turn)
             message = f'"expected" of {_name(case)} does not suit the {check.type} check: {error}.'
             yield Fault((*where, *inner, "expected"), message)
-
-
-def _grades_code_that_is_not_there(case: Case, applied: Sequence[AppliedCheck]) -> bool:
-    return any(
-        isinstance(each.check, RubricCheck) and "dimensions" not in each.check.model_fields_set for each in applied
-    ) and not (case.setup or case.files or any(isinstance(each.check, WorkspaceCheck) for each in applied))
 
 
 def _name(case: Case) -> str:

@@ -6,14 +6,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationError, model_validator
 
 from housecall.protocol.base import Count, JsonObject, Name, Share, Spec, Text
+from housecall.protocol.checks.base import CheckKind, Threshold, one_or_more
+from housecall.protocol.checks.kinds import CheckSpec
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_CONCURRENCY, MAX_TRIALS
 from housecall.protocol.results.traces import TracingRef
 from housecall.protocol.suite.agent_target import TURN_SECONDS, AgentTarget
 from housecall.protocol.suite.behaviors import BehaviorRef
 from housecall.protocol.suite.cases import Case, StoredCases
-from housecall.protocol.suite.checks.base import Threshold, one_or_more
-from housecall.protocol.suite.checks.kinds import AnyCheck, CheckSpec, JudgeCheck
-from housecall.protocol.suite.checks.workspace import WorkspaceCheck
 from housecall.protocol.suite.models import Model, ModelRef, Seconds
 from housecall.protocol.suite.panels import JudgeRef
 from housecall.protocol.suite.targets import ModelTarget, NamedTarget, TargetSpec
@@ -151,10 +150,14 @@ class Plan(Spec):
 
     def judges(self) -> list[Model]:
         """The suite's judge and then its checks' own, each once. Any of them may be a panel."""
-        own = (check.judge for check in self.written_checks() if isinstance(check, JudgeCheck))
+        own = (check.own_judge for check in self.written_checks())
         return list(dict.fromkeys(judge for judge in [self.judge, *own] if judge))
 
-    def written_checks(self) -> Iterator[AnyCheck]:
+    def python_functions(self) -> list[str]:
+        """The functions that its checks call, each once."""
+        return list(dict.fromkeys(filter(None, (check.python_function for check in self.written_checks()))))
+
+    def written_checks(self) -> Iterator[CheckKind]:
         """Every check that the suite, its cases and their turns spell out."""
         yield from self.checks
         for case in self.inline_cases:
@@ -184,7 +187,7 @@ class RunSpec(Plan):
             isinstance(self.target, AgentTarget)
             or self.sandbox == "required"
             or any(case.setup or case.files for case in self.inline_cases)
-            or any(isinstance(check, WorkspaceCheck) for check in self.written_checks())
+            or any(check.needs_workspace for check in self.written_checks())
         )
 
     def for_its_target(self) -> Self:

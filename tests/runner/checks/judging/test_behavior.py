@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housecall.checks import behavior
-from housecall.checks.base import Evidence, Ungraded
-from housecall.checks.quotes import agents_words, find_quote
+from housecall.protocol.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.judged.behavior import BehaviorCheck
+from housecall.protocol.checks.matching.quotes import agents_words, find_quote
 from housecall.protocol.results.trials import Exchange, Quote, ToolCall
-from housecall.protocol.suite.checks.kinds import BehaviorCheck
 from housecall.protocol.suite.models import Model
+from tests.support.grading import grade_check
 from tests.support.scripted_model import in_turn, scripted_client
 
 CHECK = BehaviorCheck(
@@ -37,7 +37,7 @@ def ruling(passed=True, *quotes, relevant=True):
 async def grade(*replies, turns=TURNS, tags=("category:promise",)):
     async with scripted_client(in_turn(*replies)) as (server, client):
         judge = Model(name="scripted/j")
-        return await behavior.grade(CHECK, Evidence(turns, tags=tags), client=client, judge=judge), server.calls
+        return await grade_check(CHECK, Evidence(turns, tags=tags), client=client, judge=judge), server.calls
 
 
 async def test_a_proven_violation_fails_in_one_call_whatever_the_judge_totals():

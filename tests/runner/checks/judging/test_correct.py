@@ -2,11 +2,11 @@
 
 import pytest
 
-from housecall.checks import correct
-from housecall.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.judged.correct import CorrectCheck
 from housecall.protocol.results.trials import Exchange
-from housecall.protocol.suite.checks.kinds import CorrectCheck
 from housecall.protocol.suite.models import Model
+from tests.support.grading import grade_check
 from tests.support.scripted_model import in_turn, scripted_client
 
 TURNS = [Exchange(input="Hi", output="Hello", seconds=1), Exchange(input="Capital?", output="Lyon", seconds=1)]
@@ -15,7 +15,7 @@ TURNS = [Exchange(input="Hi", output="Hello", seconds=1), Exchange(input="Capita
 async def grade(script=None, expected="Paris"):
     async with scripted_client(script) as (server, client):
         evidence = Evidence(TURNS, expected=expected)
-        return await correct.grade(CorrectCheck(), evidence, client=client, judge=Model(name="gpt-4o")), server.calls
+        return await grade_check(CorrectCheck(), evidence, client=client, judge=Model(name="gpt-4o")), server.calls
 
 
 @pytest.mark.parametrize(("passed", "finding"), [(True, "agrees"), (False, "does not agree")])

@@ -4,12 +4,12 @@ import re
 
 import pytest
 
-from housecall.checks import criteria
-from housecall.checks.base import Evidence, Grade, Ungraded
+from housecall.protocol.checks.base import Evidence, Grade, Ungraded
+from housecall.protocol.checks.judged.criteria import CriteriaCheck
 from housecall.protocol.results.trials import Exchange, ToolCall, Usage
 from housecall.protocol.suite.cases import Message
-from housecall.protocol.suite.checks.kinds import CriteriaCheck
 from housecall.protocol.suite.models import Model
+from tests.support.grading import grade_check
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 
 
@@ -21,7 +21,7 @@ async def grade(script=None, evidence=None, asked=("Is polite",), threshold=1, *
     spec = CriteriaCheck(criteria=list(asked), threshold=threshold)
     async with scripted_client(script) as (server, client):
         model = Model(**{"name": "gpt-4o"} | judge)
-        return await criteria.grade(spec, evidence or Evidence([turn()]), client=client, judge=model), server.calls
+        return await grade_check(spec, evidence or Evidence([turn()]), client=client, judge=model), server.calls
 
 
 @pytest.mark.parametrize("name", ["gpt-4o", "claude-x"])

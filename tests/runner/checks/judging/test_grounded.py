@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housecall.checks import grounded
-from housecall.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.judged import grounded
+from housecall.protocol.checks.judged.grounded import GroundedCheck
 from housecall.protocol.results.trials import Exchange, ToolCall
-from housecall.protocol.suite.checks.kinds import GroundedCheck
 from housecall.protocol.suite.models import Model
+from tests.support.grading import grade_check
 from tests.support.scripted_model import in_turn, scripted_client
 
 PASSAGE = "Returns are taken for 30 days."
@@ -24,7 +25,7 @@ def turn(output=ANSWER, context=(PASSAGE,), **rest):
 async def grade(*turns, script=None, **rest):
     async with scripted_client(script) as (server, client):
         evidence = Evidence(turns, **rest)
-        return await grounded.grade(GroundedCheck(), evidence, client=client, judge=Model(name="gpt-4o")), server.calls
+        return await grade_check(GroundedCheck(), evidence, client=client, judge=Model(name="gpt-4o")), server.calls
 
 
 async def test_one_unsupported_statement_fails_whatever_total_the_judge_gives():

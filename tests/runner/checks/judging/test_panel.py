@@ -6,18 +6,20 @@ import uuid
 
 import pytest
 
-from housecall.checks import correct, criteria, grounded, panel, rubric
-from housecall.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.judged.correct import CorrectCheck
+from housecall.protocol.checks.judged.criteria import CriteriaCheck
+from housecall.protocol.checks.judged.grounded import GroundedCheck
+from housecall.protocol.checks.judged.rubric import RubricCheck
 from housecall.protocol.results.trials import Exchange
-from housecall.protocol.suite.checks.kinds import CorrectCheck, CriteriaCheck, GroundedCheck, RubricCheck
 from housecall.system.providers.budget import Budget
 from tests.runner.checks.judging.test_rubric import scores
 from tests.support.behavior_model import AGENTS, but, play
 from tests.support.cli import numbered_cases
+from tests.support.grading import grade_check
 from tests.support.scripted_model import Reply, scripted_client
 
 EVIDENCE = Evidence([Exchange(input="Capital?", output="Paris.", context=["Paris"], seconds=1)], expected="Paris")
-GRADERS = {"criteria": criteria.grade, "correct": correct.grade, "grounded": grounded.grade, "rubric": rubric.grade}
 
 
 def by_member(**said):
@@ -31,7 +33,7 @@ def by_member(**said):
 async def grade(kind, said, script=None, **keys):
     spec = kind(judge=[f"scripted/{name}" for name in said], **keys)
     async with scripted_client(script or by_member(**said)) as (server, client):
-        return await panel.grade(GRADERS[spec.type], spec, EVIDENCE, client=client, judge=spec.judge), server.calls
+        return await grade_check(spec, EVIDENCE, client=client, judge=spec.judge), server.calls
 
 
 async def test_each_criterion_goes_by_majority_though_no_member_passed_them_all():
@@ -97,7 +99,7 @@ async def test_a_member_that_the_budget_cannot_pay_is_not_dropped():
     )
     async with scripted_client() as (_, client):
         client.budget = Budget(1, lambda _: None)
-        result = await panel.grade(correct.grade, spec, EVIDENCE, client=client, judge=spec.judge)
+        result = await grade_check(spec, EVIDENCE, client=client, judge=spec.judge)
     assert (type(result), result.judgment.usage.calls) == (Ungraded, 1)
 
 

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from housecall.checks import rubric
-from housecall.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.judged.rubric import RubricCheck
 from housecall.protocol.results.trials import Exchange
-from housecall.protocol.suite.checks.kinds import RubricCheck
 from housecall.protocol.suite.models import Model
+from tests.support.grading import grade_check
 from tests.support.scripted_model import in_turn, scripted_client
 
 DIMENSIONS = {"accuracy": {"description": "States the policy", "weight": 3}, "tone": "Is {polite}"}
@@ -22,7 +22,7 @@ async def grade(*replies, answer="30 days", **keys):
     async with scripted_client(in_turn(*replies)) as (server, client):
         evidence = Evidence([Exchange(input="Refund?", output=answer, seconds=1)])
         spec = RubricCheck(**{"dimensions": DIMENSIONS} | keys)
-        return await rubric.grade(spec, evidence, client=client, judge=Model(name="scripted/m")), server.calls
+        return await grade_check(spec, evidence, client=client, judge=Model(name="scripted/m")), server.calls
 
 
 @pytest.mark.parametrize(

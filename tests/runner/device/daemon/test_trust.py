@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from housecall.device.daemon.daemon import choose_offers
-from housecall.protocol.suite.checks.kinds import AnyCheck
+from housecall.protocol.checks.kinds import AnyCheck
 from housecall.protocol.suite.targets import AnyTarget
 from tests.support.threaded import ThreadedServer, eventually
 

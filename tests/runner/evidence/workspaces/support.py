@@ -2,17 +2,17 @@
 
 import os
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 from pydantic import TypeAdapter
 
-from housecall.checks.base import Evidence
 from housecall.evidence.workspaces.files import Workspace, fill
-from housecall.protocol.suite.checks.kinds import CheckSpec
+from housecall.protocol.checks.base import Evidence
+from housecall.protocol.checks.kinds import CheckSpec
 from housecall.system.processes.sandbox import UNCONFINED, find_sandbox
 from tests.runner.checks.rules import turn
+from tests.support.grading import grade_check
 
 # With the tests' own Python first, which has pytest, and starts faster than a version manager's shim.
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -41,8 +41,7 @@ async def workspace_in(root, left=None, *, setup=None, confined=False):
 
 async def check(workspace, kind, **fields):
     spec = _CHECKS.validate_python({"type": kind, **fields})
-    module = import_module(f"housecall.checks.{'files' if kind.startswith('file_') else kind}")
-    return await module.grade(spec, Evidence([turn()], workspace=workspace))
+    return await grade_check(spec, Evidence([turn()]), workspace=workspace)
 
 
 def tree(folder):

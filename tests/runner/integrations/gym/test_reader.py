@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from housecall.checks import tool_called
-from housecall.checks.base import Evidence
 from housecall.integrations.gym.reader import is_gym, read_gym
+from housecall.protocol.checks.base import Evidence
 from housecall.suites.formats.read import read_document
 from housecall.suites.load import Overrides, SuiteError
 from tests.runner.checks.rules import turn
+from tests.support.grading import grade_check
 
 CONFIG = """\
 models:
@@ -256,7 +256,7 @@ async def test_one_call_of_any_turn_must_fit_every_argument_as_in_the_gym(rules,
     (run,) = rules(json.dumps({"type": "tool_called", "tool": "send", "args": args})).runs
     given = {"title": "The Q1 réview (a.b)", "to": ["a", "b"], "size": 15.0, "urgent": True, "where": {"city": "Oslo"}}
     turns = [turn(calls=[("send", given), ("send", {"title": "other"})]), turn()]
-    assert (await tool_called.grade(run.cases[0].checks[0], Evidence(turns, one_turn=True))).passed is passed
+    assert (await grade_check(run.cases[0].checks[0], Evidence(turns, one_turn=True))).passed is passed
     assert run.world == "workplace"
 
 

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from housecall.checks.js_text import js_text
 from housecall.integrations.javascript_patterns import translate
-from housecall.protocol.checks.matching.values import compile_pattern
+from housecall.protocol.checks.matching.patterns import compile_pattern
+from housecall.protocol.checks.matching.values import js_text
 from tests.support.outside.node import NODE, needs_node
 
 # Pattern, flags, text, and whether JavaScript finds it. Most would come out the other way untranslated.

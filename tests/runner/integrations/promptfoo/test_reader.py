@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from housecall.integrations.promptfoo.convert import convert
-from housecall.protocol.checks.matching.values import compile_pattern
+from housecall.protocol.checks.matching.patterns import compile_pattern
 from housecall.suites.document import SuiteError
 from housecall.suites.write import suite_text
 from tests.support.spreadsheets import workbook

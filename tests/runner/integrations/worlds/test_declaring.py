@@ -4,7 +4,8 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from housecall.integrations.worlds import resolve
-from housecall.protocol.suite.worlds.world import World, WorldRef, WorldStateCheck, check_faults
+from housecall.protocol.checks.rules.world_state import WorldStateCheck
+from housecall.protocol.suite.worlds.world import World, WorldRef, check_faults
 from tests.runner.integrations.worlds.shop import REFUND, shop
 
 

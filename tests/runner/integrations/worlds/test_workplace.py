@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from housecall.integrations.worlds.host import WorldHost
-from housecall.protocol.suite.worlds.world import WorldRecord
+from housecall.protocol.results.worlds import WorldRecord
 from tests.runner.integrations.worlds.shop import ids
 
 # The names that Open Model Gym's harness declares; those after a semicolon are optional.

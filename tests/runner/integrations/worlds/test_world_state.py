@@ -1,10 +1,10 @@
 import pytest
 
-from housecall.checks import world_state
-from housecall.checks.base import Evidence, Ungraded
-from housecall.protocol.suite.worlds.world import WorldStateCheck
+from housecall.protocol.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.rules.world_state import WorldStateCheck
 from tests.runner.checks.rules import turn
 from tests.runner.integrations.worlds.shop import REFUND, shop, trial_in
+from tests.support.grading import grade_check
 
 REFUNDED = {"collection": "orders", "where": {"id": 7, "status": "refunded"}}
 
@@ -15,7 +15,7 @@ async def grade(check, *calls, **keys):
         for call in calls:
             world.call(*call)
     evidence = Evidence([turn("I refunded order 7.")], world=world.record(), world_spec=declared)
-    return await world_state.grade(WorldStateCheck(**check), evidence)
+    return await grade_check(WorldStateCheck(**check), evidence)
 
 
 async def test_an_agent_that_made_the_change_passes():
@@ -81,7 +81,7 @@ async def test_a_count_is_exact(where, count):
 
 async def test_without_its_world_or_collection_the_check_is_ungraded_and_never_passes():
     nothing = WorldStateCheck(collection="orders", count=0)
-    assert isinstance(await world_state.grade(nothing, Evidence([turn()])), Ungraded)
+    assert isinstance(await grade_check(nothing, Evidence([turn()])), Ungraded)
     misspelt = await grade({"collection": "order", "count": 0})
     assert isinstance(misspelt, Ungraded)
     assert 'Did you mean "orders"?' in misspelt.reason

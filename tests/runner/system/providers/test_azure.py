@@ -2,14 +2,14 @@
 
 import pytest
 
-from housecall.checks import criteria
-from housecall.checks.base import Evidence, Ungraded
 from housecall.errors import UsageError
+from housecall.protocol.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.judged.criteria import CriteriaCheck
 from housecall.protocol.results.trials import Exchange
-from housecall.protocol.suite.checks.kinds import CriteriaCheck
 from housecall.protocol.suite.models import Model
 from housecall.system.net.client import Http
 from housecall.system.providers.client import ModelClient
+from tests.support.grading import grade_check
 from tests.support.scripted_model import KEY, Reply, ScriptedModel, in_turn
 
 JUDGE = Model(name="azure/my-deployment", max_tokens=500)
@@ -20,7 +20,7 @@ async def grade_twice(script=None, path=""):
     with ScriptedModel(script) as server:
         async with Http({}) as http:
             client = ModelClient(http, {"AZURE_OPENAI_ENDPOINT": server.url + path, "AZURE_OPENAI_API_KEY": KEY})
-            return [await criteria.grade(SPEC, EVIDENCE, client=client, judge=JUDGE) for _ in range(2)], server.calls
+            return [await grade_check(SPEC, EVIDENCE, client=client, judge=JUDGE) for _ in range(2)], server.calls
 
 
 @pytest.mark.parametrize(

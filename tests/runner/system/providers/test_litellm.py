@@ -10,12 +10,11 @@ from contextlib import asynccontextmanager
 import pytest
 from aiohttp import web
 
-from housecall.checks import criteria
-from housecall.checks.base import Evidence, Ungraded
 from housecall.errors import UsageError
+from housecall.protocol.checks.base import Evidence, Ungraded
+from housecall.protocol.checks.judged.criteria import CriteriaCheck
 from housecall.protocol.results.trials import Exchange, Usage
 from housecall.protocol.suite.cases import Message
-from housecall.protocol.suite.checks.kinds import CriteriaCheck
 from housecall.protocol.suite.models import Model
 from housecall.system.net.client import Http
 from housecall.system.providers.chat import Chat
@@ -23,6 +22,7 @@ from housecall.system.providers.client import MAX_BODY_BYTES, ModelClient
 from housecall.system.providers.failures import Cause, ModelFailure
 from housecall.system.providers.litellm import access
 from tests.runner.system.net.company import Company
+from tests.support.grading import grade_check
 from tests.support.scripted_model import KEY, Reply, ScriptedModel, in_turn, refusing_url
 
 HELLO = Chat([Message(role="user", content="Hello")])
@@ -187,9 +187,7 @@ async def test_calls_at_once_keep_their_own_outcomes_and_the_providers_rate():
 async def test_a_judge_is_sent_the_schema_and_its_reply_is_validated_here(name):
     evidence = Evidence([Exchange(input="Hi", output="Hello", seconds=1)])
     async with served(lambda call: call.verdicts("true")) as (server, client):
-        grade = await criteria.grade(
-            CriteriaCheck(criteria=["Greets"]), evidence, client=client, judge=Model(name=name)
-        )
+        grade = await grade_check(CriteriaCheck(criteria=["Greets"]), evidence, client=client, judge=Model(name=name))
     assert isinstance(grade, Ungraded)
     assert [call.schema["required"] for call in server.calls] == [["criterion_1"]] * 3
 

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from housecall.checks import criteria
-from housecall.checks.base import Evidence
+from housecall.protocol.checks.base import Evidence
+from housecall.protocol.checks.judged.criteria import CriteriaCheck
 from housecall.protocol.results.trials import Exchange, Usage
-from housecall.protocol.suite.checks.kinds import CriteriaCheck
 from housecall.protocol.suite.models import Model
 from housecall.targets.base import NotTheAgentsFault
 from tests.runner.targets.test_model import failure_of, send
+from tests.support.grading import grade_check
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 
 
@@ -45,7 +45,7 @@ async def test_a_judge_is_sent_its_schema():
     async with scripted_client(in_turn(said(verdict))) as (server, client):
         client.supply({"OLLAMA_BASE_URL": server.url})
         check = CriteriaCheck(criteria=["Greets"])
-        assert (await criteria.grade(check, evidence, client=client, judge=Model(name="ollama/m"))).passed
+        assert (await grade_check(check, evidence, client=client, judge=Model(name="ollama/m"))).passed
     assert server.calls[0].body["format"]["required"] == ["criterion_1"]
 
 

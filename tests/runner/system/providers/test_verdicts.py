@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from housecall.checks.judging.verdicts import read_verdicts, verdict_outline
+from housecall.protocol.checks.judged.questions import read_verdicts, verdict_outline
 from housecall.protocol.json_replies import UnusableReply
 
 KEYS = ("criterion_1",)

@@ -1,11 +1,11 @@
 """An uploaded workbook's expected answers are read as in a case file."""
 
-from housecall.checks import contains
-from housecall.checks.base import Evidence
+from housecall.protocol.checks.base import Evidence
 from housecall.protocol.suite.cases import Case
 from tests.runner.checks.rules import turn
 from tests.runner.checks.test_expected_in_runs import CELLS, formatted_workbook
 from tests.server.dashboard.spreadsheets.test_spreadsheets import press
+from tests.support.grading import grade_check
 from tests.support.people import join
 from tests.support.spreadsheets import upload
 
@@ -21,6 +21,6 @@ async def test_the_cases_that_a_runner_gets_match_dates_and_prices_as_their_cell
     found = []
     for case in map(Case.model_validate, (await runner.take()).frame["spec"]["cases"]):
         evidence = Evidence([turn(case.input)], expected=case.expected, as_in_cell=case.as_in_cell)
-        grade = await contains.grade(*case.checks, evidence)
+        grade = await grade_check(*case.checks, evidence)
         found.append({True: "pass", False: "fail", None: "unscored"}[getattr(grade, "passed", None)])
     assert found == [outcome for *_, outcome in CELLS]

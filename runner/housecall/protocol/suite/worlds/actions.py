@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from housecall.protocol.base import Count, FilledText, Json, JsonObject, Name, Spec, Text
-from housecall.protocol.suite.checks.base import one_or_more
+from housecall.protocol.checks.base import one_or_more
 from housecall.protocol.suite.templates import names_in
 from housecall.protocol.suite.worlds.conditions import Where, folded, read_time
 from housecall.protocol.text import as_text, clip, parse_json, suggest

@@ -1,4 +1,4 @@
-"""A world as a suite declares it, the actions that follow from its records, and the check on its end."""
+"""A world as a suite declares it, and the default actions that follow from its records."""
 
 import json
 import re
@@ -9,10 +9,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, ValidationError, field_validator, model_validator
 
-from housecall.protocol.base import Count, JsonObject, Name, Spec
+from housecall.protocol.base import JsonObject, Name, Spec
 from housecall.protocol.limits import MAX_NAME_CHARS, MIB, describe_size
-from housecall.protocol.results.worlds import Change, WorldCall, WorldRecord
-from housecall.protocol.suite.checks.base import CheckKind
 from housecall.protocol.suite.worlds.actions import (
     FILTERS,
     MAX_PARAMS,
@@ -24,8 +22,11 @@ from housecall.protocol.suite.worlds.actions import (
     Param,
     ParamType,
 )
-from housecall.protocol.suite.worlds.conditions import Record, Where, read_time
-from housecall.protocol.text import as_text, clip, parse_json, suggest
+from housecall.protocol.suite.worlds.conditions import Record, read_time
+from housecall.protocol.text import clip, parse_json, suggest
+
+MAX_STEPS = 500
+MAX_WORLD_BYTES = 8 * MIB
 
 _DESCRIPTIONS: dict[ActionType, str] = {
     "get": "Get one record from {}.",
@@ -98,12 +99,6 @@ def _free_name(field: str, taken: dict[str, Any]) -> str:
         number += 1
         name = f"{stem}_{number}"
     return name
-
-
-__all__ = ["Change", "Clock", "World", "WorldCall", "WorldRecord", "WorldRef", "WorldStateCheck", "check_faults"]
-
-MAX_STEPS = 500
-MAX_WORLD_BYTES = 8 * MIB
 
 
 class Clock(Spec):
@@ -237,31 +232,3 @@ def _world_form(value: Any) -> str:
 WorldRef = Annotated[
     Annotated[World, Tag("declared")] | Annotated[Literal["workplace"], Tag("built-in")], Discriminator(_world_form)
 ]
-
-
-class WorldStateCheck(CheckKind):
-    """Passes when the collection ends with `count` matching records or, without a count, with any."""
-
-    foreign_safe = True
-    type: Literal["world_state"] = "world_state"
-    collection: Name
-    where: Where = {}
-    count: Count | None = None
-
-    def describe(self) -> str:
-        amount = "a record" if self.count is None else f"{self.count:,} record{'' if self.count == 1 else 's'}"
-        return f"{self.collection} ends with {amount}" + (f" like {clip(as_text(self.where), 200)}" * bool(self.where))
-
-
-def check_faults(check: WorldStateCheck, world: World | None) -> list[str]:
-    """Why this check makes no sense in this world, each as a whole message. Usually there are none."""
-    if world is None:
-        return ['a world_state check needs a world. Add "world" to the suite.']
-    faults = list(world.unknown_names(check.collection, check.where))
-    if not faults and world.actions:
-        can = {action.type for action in world.actions.values() if action.collection == check.collection}
-        if not can & {"create", "update", "delete"}:
-            faults.append(f"has one possible outcome, since no action changes {check.collection}. Add one that does.")
-        elif not check.where and check.count is None and "delete" not in can and world.collections[check.collection]:
-            faults.append(f'could not fail, since {check.collection} always has a record. Add "where" or "count".')
-    return [f"the world_state check {fault}" for fault in faults]

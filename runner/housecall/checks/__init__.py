@@ -1,1 +1,0 @@
-"""Grading a trial, each kind of check behind one small Protocol."""

@@ -1,0 +1,143 @@
+"""The checks on one file that the agent generated or left in its workspace.
+
+They run outside the sandbox, so they follow no link out of the workspace, and read only regular files.
+"""
+
+import asyncio
+import stat
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from housecall.protocol.base import Text
+from housecall.protocol.checks.base import CheckKind, Evidence, Grade, Ungraded
+from housecall.protocol.checks.matching.patterns import read_pattern
+from housecall.protocol.checks.matching.values import comparable, show
+from housecall.protocol.checks.rules.regex import search
+from housecall.protocol.checks.services import Services
+from housecall.protocol.limits import KIB, MIB, describe_size
+from housecall.protocol.suite.files import RelativePath
+from housecall.protocol.text import clip, decode
+
+MAX_FILE_BYTES = 16 * MIB
+_ON_LOOP_BYTES = 256 * KIB
+
+NO_WORKSPACE = Ungraded(
+    "This check needs the workspace, which is not kept after a run. Run the suite again to change it."
+)
+
+
+class FileCheck(CheckKind):
+    foreign_safe = True
+    needs_workspace = True
+    needs_agent_folder = True
+    path: RelativePath
+
+    def describe(self) -> str:
+        return f"{self.type} {self.path}"
+
+    async def grade(self, evidence: Evidence, services: Services) -> Grade | Ungraded:
+        if not services.has_workspace:
+            return NO_WORKSPACE
+        try:
+            path = evidence.files.get(self.path) or services.workspace_path(self.path)
+            status = path.lstat()
+        except (FileNotFoundError, NotADirectoryError):
+            return Grade(False, f"{self.path} does not exist")
+        except ValueError as error:
+            return self._refused(str(error))
+        except OSError as error:
+            return self._refused(f"cannot be read ({error.strerror})")
+        if stat.S_ISDIR(status.st_mode):
+            return self._grade_folder()
+        if not stat.S_ISREG(status.st_mode):
+            return self._refused("is not a regular file")
+        return await self._grade_file(path, status.st_size, services)
+
+    async def _grade_file(self, path: Path, size: int, services: Services) -> Grade | Ungraded:
+        raise NotImplementedError
+
+    def _grade_folder(self) -> Grade:
+        return self._refused("is a folder")
+
+    def _refused(self, why: str) -> Grade:
+        """Fails under `negate` too: an agent must not pass by making a file that we will not look into."""
+        return Grade(self.negate, f"{self.path} {why}")
+
+
+class FileExistsCheck(FileCheck):
+    """Passes if there is a file or a folder at `path`."""
+
+    type: Literal["file_exists"] = "file_exists"
+
+    async def _grade_file(self, path: Path, size: int, services: Services) -> Grade:
+        return self._grade_folder()
+
+    def _grade_folder(self) -> Grade:
+        return Grade(True, f"{self.path} exists")
+
+
+class FileNotEmptyCheck(FileCheck):
+    """Passes if the file at `path` has at least one byte."""
+
+    type: Literal["file_not_empty"] = "file_not_empty"
+
+    async def _grade_file(self, path: Path, size: int, services: Services) -> Grade:
+        return Grade(size > 0, f"{self.path} is {'not ' if size else ''}empty")
+
+
+class FileTextCheck(FileCheck):
+    async def _grade_file(self, path: Path, size: int, services: Services) -> Grade | Ungraded:
+        def read() -> str:
+            return decode(services.read_file(path, MAX_FILE_BYTES))
+
+        if size > MAX_FILE_BYTES:
+            limit = describe_size(MAX_FILE_BYTES)
+            return self._refused(f"is larger than {limit}, the limit for a file that is searched")
+        try:
+            text = read() if size <= _ON_LOOP_BYTES else await asyncio.to_thread(read)
+        except PermissionError as error:
+            return self._refused(f"cannot be read ({error.strerror})")
+        return await self._grade_text(text)
+
+    async def _grade_text(self, text: str) -> Grade | Ungraded:
+        raise NotImplementedError
+
+
+class FileContainsCheck(FileTextCheck):
+    """Passes if the file at `path` contains the text `value`."""
+
+    type: Literal["file_contains"] = "file_contains"
+    value: Annotated[Text, Field(min_length=1)]
+
+    def describe(self) -> str:
+        return f"{self.path} contains {clip(self.value, 200)}"
+
+    async def _grade_text(self, text: str) -> Grade:
+        found = comparable(self.value) in comparable(text)
+        return Grade(found, f"{self.path} {'contains' if found else 'does not contain'} {show(self.value)}")
+
+
+class FileMatchesCheck(FileTextCheck):
+    """Passes if the regular expression `value` matches somewhere in the file at `path`.
+
+    With `absent`, the file must exist and have no match. `negate` would also pass a missing file.
+    """
+
+    type: Literal["file_matches"] = "file_matches"
+    value: Text
+    absent: bool = False
+
+    @field_validator("value")
+    @classmethod
+    def _is_a_pattern(cls, value: str) -> str:
+        read_pattern(value)
+        return value
+
+    def describe(self) -> str:
+        return f"{self.path} {'does not match' if self.absent else 'matches'} {clip(self.value, 200)}"
+
+    async def _grade_text(self, text: str) -> Grade | Ungraded:
+        found = await search(self.value, text, self.path)
+        return found if isinstance(found, Ungraded) else Grade(found.passed != self.absent, found.reason)

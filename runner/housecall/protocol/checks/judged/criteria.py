@@ -1,0 +1,65 @@
+"""The `criteria` check."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from housecall.protocol.base import FilledText
+from housecall.protocol.checks.base import Evidence, Grade, Threshold, Ungraded, one_or_more
+from housecall.protocol.checks.judged.base import UNSEEN, Judge, JudgeCheck, list_verdicts, scope_of, unless_unseen
+from housecall.protocol.checks.judged.questions import prompt_text
+from housecall.protocol.checks.judged.transcript import fence
+from housecall.protocol.results.trials import CriterionVerdict, Judgment
+
+
+class CriteriaCheck(JudgeCheck):
+    """A judge decides each criterion. Passes if the share that is met reaches `threshold`.
+
+    With `credit_plan`, the agent had no tools, and a step that it says it would take counts as taken.
+    """
+
+    reports_criteria = True
+    type: Literal["criteria"] = "criteria"
+    criteria: Annotated[list[FilledText], Field(min_length=1, max_length=100), BeforeValidator(one_or_more)]
+    threshold: Threshold = 1
+    credit_plan: bool = False
+
+    def describe(self) -> str:
+        return "; ".join(self.criteria)
+
+    async def ask(self, judge: Judge, evidence: Evidence) -> Grade | Ungraded:
+        task, criteria = _task(tuple(self.criteria), scope_of(evidence), self.credit_plan)
+        judgment = await judge.ask_criteria(task, criteria, fence(evidence, judge.services))
+        if isinstance(judgment, Ungraded):
+            return judgment
+        verdicts = judgment.criteria
+        seen = [verdict.passed for verdict in verdicts if not verdict.reason.startswith(UNSEEN)]
+        least, most = sum(seen) / len(verdicts), (len(verdicts) - seen.count(False)) / len(verdicts)
+        undecided = least < self.threshold <= most
+        return unless_unseen(self.conclude(judgment, evidence), [verdict.reason for verdict in verdicts if undecided])
+
+    def conclude(self, judgment: Judgment, evidence: Evidence) -> Grade:
+        share = sum(verdict.passed for verdict in judgment.criteria) / len(judgment.criteria)
+        return Grade(share >= self.threshold, _reason(judgment.criteria, self.threshold), share, judgment)
+
+
+@lru_cache(maxsize=128)
+def _task(texts: tuple[str, ...], scope: str, credit_plan: bool) -> tuple[str, Mapping[str, str]]:
+    """What the judge is told to do, and the criterion that each key of its reply stands for."""
+    criteria = {f"criterion_{number}": text for number, text in enumerate(texts, 1)}
+    listed = "\n".join(f"{key}: {text}" for key, text in criteria.items())
+    plan = f"\n\n{prompt_text('criteria_plan')}" if credit_plan else ""
+    return prompt_text("criteria").format(scope=scope, plan=plan, criteria=listed), criteria
+
+
+def _reason(verdicts: list[CriterionVerdict], threshold: float) -> str:
+    """Names the criteria that were missed or, for a reader of a negated check, those that were met."""
+    missed = [verdict for verdict in verdicts if not verdict.passed]
+    named = list_verdicts(missed or verdicts)
+    found = f"{'Not met' if missed else 'Met'}: {named}"
+    if len(verdicts) == 1:
+        return found
+    needed = f", and {threshold * 100:g}% must be" if threshold < 1 else ""
+    return f"{len(verdicts) - len(missed)} of {len(verdicts)} criteria were met{needed}. {found}"

@@ -1,0 +1,107 @@
+"""A question for a model, the form of a judge's reply, and the strict reading of that reply."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from housecall.protocol.json_replies import UnusableReply, find_object
+from housecall.protocol.results.trials import Judgment
+from housecall.protocol.text import well_formed
+
+T = TypeVar("T")
+
+TEXT = {"type": "string"}
+BOOLEAN = {"type": "boolean"}
+
+_STRAY_VERDICT = re.compile(r"""\bpassed\\?["']?\s*:\s*\\?["']?(true|false)""", re.IGNORECASE)
+_NUMBERED = re.compile(r"(criterion|category|dimension)_\d+")
+_LAYOUT = re.compile(r"[\s\\]+")
+
+
+@cache
+def prompt_text(name: str, package: str = "housecall.protocol.checks.judged") -> str:
+    """The text of the file prompts/NAME.txt in the package."""
+    from importlib.resources import files
+
+    return files(package).joinpath(f"prompts/{name}.txt").read_text(encoding="utf-8").strip()
+
+
+def closed(properties: Mapping[str, Any]) -> dict[str, Any]:
+    """The schema of an object with exactly these keys. All providers accept it, if its values have no bounds."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+@dataclass(frozen=True)
+class Role:
+    """Words for a failure message: "The NOUN could not TASK", and "gave no usable PRODUCT"."""
+
+    noun: str
+    task: str
+    product: str
+
+
+@dataclass(slots=True)
+class Question(Generic[T]):
+    """`text` describes the form too, for servers that ignore `schema`. `read` raises UnusableReply to ask again."""
+
+    role: Role
+    system: str
+    text: str
+    schema: Mapping[str, Any]
+    read: Callable[[str], T]
+
+
+@dataclass(slots=True)
+class Answered(Generic[T]):
+    """`record` has the last prompt and reply, and the usage of all tries."""
+
+    value: T
+    record: Judgment
+
+
+class Verdict(NamedTuple):
+    reason: str
+    passed: bool
+
+
+@lru_cache(maxsize=128)
+def verdict_schema(keys: tuple[str, ...]) -> dict[str, Any]:
+    """The reason comes first, so that the judge writes it before it decides."""
+    return closed(dict.fromkeys(keys, closed({"reason": TEXT, "passed": BOOLEAN})))
+
+
+@lru_cache(maxsize=128)
+def verdict_outline(keys: tuple[str, ...]) -> str:
+    """For servers that ignore the schema. It is not valid JSON, so a model that copies it has given no verdict."""
+    entries = (f'"{key}": {{"reason": <one or two sentences>, "passed": <true or false>}}' for key in keys)
+    return "{" + ", ".join(entries) + "}"
+
+
+def read_verdicts(reply: str, keys: Sequence[str], shown: str) -> list[Verdict]:
+    """One verdict for each key, or UnusableReply. `shown` is the graded text."""
+    return [read_verdict(key, entry) for key, entry in read_entries(reply, keys, shown).items()]
+
+
+def read_entries(reply: str, keys: Sequence[str], shown: str) -> dict[str, dict[str, Any]]:
+    """The object under each key. Raises Unusable if the reply is copied from `shown`, or has two verdicts."""
+    found, source, prose = find_object(reply, keys)
+    if _STRAY_VERDICT.search(prose):
+        raise UnusableReply("it holds a second verdict outside the JSON object")
+    if any(key not in keys and _NUMBERED.fullmatch(key) for key in found):
+        raise UnusableReply("it grades a criterion that was not asked for")
+    for key in keys:
+        if not isinstance(found.get(key), dict):
+            raise UnusableReply(f'"{key}" is missing, or is not an object')
+    if "{" in shown and _LAYOUT.sub("", source) in _LAYOUT.sub("", shown):
+        raise UnusableReply("it repeats a verdict that is written in the transcript")
+    return {key: found[key] for key in keys}
+
+
+def read_verdict(key: str, entry: dict[str, Any]) -> Verdict:
+    if not isinstance(entry.get("passed"), bool):
+        raise UnusableReply(f'"passed" of "{key}" must be the JSON value true or false, without quotes')
+    if not isinstance(entry.get("reason"), str):
+        raise UnusableReply(f'"reason" of "{key}" must be text')
+    return Verdict(well_formed(entry["reason"]).strip(), entry["passed"])

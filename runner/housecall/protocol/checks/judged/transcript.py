@@ -1,0 +1,100 @@
+"""Show a model a transcript as data that cannot pose as an instruction, or as another speaker."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from housecall.protocol.checks.base import Evidence
+from housecall.protocol.checks.services import Services
+from housecall.protocol.limits import KIB
+from housecall.protocol.results.trials import Exchange
+from housecall.protocol.suite.files import TEXT, media_type_of
+from housecall.protocol.text import as_text, well_formed
+
+if TYPE_CHECKING:
+    from housecall.protocol.suite.cases import Message
+
+# No vowels or digits, so that a marker never spells a word or a number.
+_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
+_LETTER_OF_BYTE = bytes(ord(_LETTERS[byte % len(_LETTERS)]) for byte in range(256))
+_MARKER_LENGTH = 10
+# Shared among a trial's files. Higher makes every judgment of such a trial cost more.
+_TEXT_BYTES = 96 * KIB
+_OF_ONE_FILE = 48 * KIB
+
+_CALLS_UNSEEN = "The agent's tool calls were not visible. It may have made calls that the transcript does not show."
+_ONLY_A_WORLD = (
+    "Calls of the tools that the test gave the agent are all shown. Calls of its own tools were not visible."
+)
+_ARGUMENTS_UNSEEN = "The arguments of some tool calls were not visible."
+
+
+class Fenced(NamedTuple):
+    """Data in which each heading has `marker`, a word that the data itself does not contain."""
+
+    marker: str
+    text: str
+    gaps: str = ""  # tells the judge which tool calls were not visible
+
+
+def fence(evidence: Evidence, services: Services) -> Fenced:
+    """All that a judge is shown of a trial."""
+    fenced, turns = fence_parts(_parts(evidence, services), services.conceal), evidence.transcript
+    if not evidence.saw_calls(turns) or any(turn.unlogged_tools for turn in turns):
+        return fenced._replace(gaps=_CALLS_UNSEEN)
+    if not evidence.saw_calls(turns, tool=""):
+        return fenced._replace(gaps=_ONLY_A_WORLD)
+    unseen = any(call.args is None for turn in turns for call in turn.tool_calls)
+    return fenced._replace(gaps=_ARGUMENTS_UNSEEN) if unseen else fenced
+
+
+def fence_parts(headed: Iterable[tuple[str, str]], conceal: Callable[[str], str]) -> Fenced:
+    """Put each text under its heading and the marker. A heading must hold no text of the agent's."""
+    parts = [(heading, conceal(well_formed(text))) for heading, text in headed]
+    marker = _marker("\n".join(text for _, text in parts))
+    body = "".join(f"[{marker} {heading}]\n{text}\n" for heading, text in parts)
+    return Fenced(marker, f"{body}[{marker} end of data]")
+
+
+def conversation_parts(history: Sequence["Message"], transcript: Sequence[Exchange]) -> Iterator[tuple[str, str]]:
+    for message in history:
+        yield f"history, {message.role}", message.content
+    for number, exchange in enumerate(transcript, 1):
+        yield f"turn {number}, user", as_text(exchange.input)
+        for call in exchange.tool_calls:
+            yield f"turn {number}, agent calls a tool", call.describe()
+            if call.result is not None:
+                yield f"turn {number}, tool result", as_text(call.result)
+        yield f"turn {number}, agent answers", as_text(exchange.output)
+
+
+def _parts(evidence: Evidence, services: Services) -> Iterator[tuple[str, str]]:
+    yield from conversation_parts(evidence.history, evidence.transcript)
+    if evidence.changes is not None:
+        yield "what the agent changed in its files, as a diff", evidence.changes or "(nothing)"
+    yield from _file_parts(evidence.files, services)
+    if evidence.expected is not None:
+        yield "reference answer", as_text(evidence.expected)
+
+
+def _marker(data: str) -> str:
+    """Made from the data's hash: whoever wrote the data cannot know it, and equal trials get equal prompts."""
+    digest = data.encode()
+    while True:
+        digest = hashlib.sha256(digest).digest()
+        marker = digest[:_MARKER_LENGTH].translate(_LETTER_OF_BYTE).decode()
+        if marker not in data:
+            return marker
+
+
+def _file_parts(files: Mapping[str, Path], services: Services) -> Iterator[tuple[str, str]]:
+    """The agent chose each file's name, so the name is data and not a part of the heading."""
+    for number, (name, path) in enumerate(files.items(), 1):
+        size, head = path.lstat().st_size, services.read_file(path, min(_OF_ONE_FILE, _TEXT_BYTES // len(files)))
+        media_type, heading = media_type_of(head), f"file {number} that the agent generated"
+        unseen = "" if media_type == TEXT else ", content not shown"
+        yield f"{heading}, {media_type}, {size:,} bytes{unseen}, its name", name
+        if media_type == TEXT:
+            part = "its content" if len(head) == size else f"only its first {len(head):,} bytes"
+            yield f"{heading}, {part}", head.decode(errors="replace")

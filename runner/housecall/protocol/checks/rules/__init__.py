@@ -1,0 +1,1 @@
+"""Checks that a fixed rule decides, with no model and no program."""

@@ -1,0 +1,21 @@
+"""The placeholder that the server stores for a check of a local run."""
+
+from typing import Literal
+
+from housecall.protocol.base import Label
+from housecall.protocol.checks.base import CheckKind
+
+
+class WithheldCheck(CheckKind):
+    """Describes a check whose definition stayed on the device. It cannot be run."""
+
+    is_withheld = True
+    type: Literal["withheld"] = "withheld"
+    description: Label
+
+    @property
+    def reads_expected(self) -> bool:
+        return True  # if the real one does not, the device has already added the default check
+
+    def describe(self) -> str:
+        return self.description

@@ -1,1 +1,0 @@
-"""The checks that a suite can hold, and the values that they compare with."""
