@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 from housecall.protocol.wire.people import Credential, User
 from housecall_server.app.factory import create_services
-from housecall_server.app.hosting import Host, address_of, listen
+from housecall_server.app.hosting import HttpServer, address_of, listen
 from housecall_server.core.blob_inventory import Inventory
 from housecall_server.core.db import schema
 from housecall_server.core.db.engines import resolve_url
 from housecall_server.core.errors import StartupError, Unavailable
-from housecall_server.core.home import setting_up
+from housecall_server.core.home import setup_transaction
 from housecall_server.core.settings import Settings, load_settings, refuse_misspelt_names
 from housecall_server.core.signals import ACCESS, Loop
-from housecall_server.identity.local_key import KeyKeeper, local_key
+from housecall_server.identity.local_key import LocalKeyRenewer, local_key
 from housecall_server.operations.logs import logging_to_file, logging_to_stderr
 from housecall_server.operations.shared_store import leave_note
 from housecall_server.services import Services
@@ -55,7 +55,7 @@ def embedded(home: Path, settings: Settings | None = None) -> Iterator[LocalAcce
     """A server on a thread and a free loopback port. It prints nothing: its errors go to server.log in the home."""
     settings = settings or load_settings()
     with _prepared(home, settings, "127.0.0.1", 0) as (services, listener, access):
-        host = Host(services, listener, embedded=True)
+        host = HttpServer(services, listener, embedded=True)
     ready: Future[None] = Future()
 
     def run() -> None:
@@ -95,7 +95,7 @@ def serve(
     with logging_to_stderr(settings), ExitStack() as stack:
         with _prepared(home, settings, host, port) as (services, listener, access):
             link = _ready_for_a_team(home, services, access, on_new_key)
-            server = Host(services, listener)
+            server = HttpServer(services, listener)
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: server.stop()))
 
@@ -140,7 +140,7 @@ def rotate_secret(home: Path) -> str:
 
 def migrate(home: Path) -> str:
     """Bring the database to today's schema, and say what was done."""
-    with setting_up(home, resolve_url(load_settings().database_url, home)) as db:
+    with setup_transaction(home, resolve_url(load_settings().database_url, home)) as db:
         return schema.upgrade(db)
 
 
@@ -156,11 +156,11 @@ def restore(home: Path, file: Path, say: Callable[[str], None]) -> None:
     restore_from(home, load_settings(), file, say)
 
 
-def prune(home: Path, say: Callable[[str], None], **terms: Any) -> None:
+def prune(home: Path, say: Callable[[str], None], **options: Any) -> None:
     """`terms` are the fields of `retention.pruning.Terms`."""
     from housecall_server.operations import pruning
 
-    pruning.prune(home, load_settings(), pruning.Terms(**terms), say)
+    pruning.prune(home, load_settings(), pruning.PruneOptions(**options), say)
 
 
 @contextmanager
@@ -170,7 +170,7 @@ def _prepared(home: Path, settings: Settings, host: str, port: int) -> Iterator[
     url = resolve_url(settings.database_url, home)
     listener = listen(host, port)
     try:
-        with setting_up(home, url) as db:
+        with setup_transaction(home, url) as db:
             schema.upgrade(db)
             blobs = Inventory(settings.storage_url, home)
             access = LocalAccess(address_of(listener), local_key(db, home))
@@ -190,12 +190,14 @@ def _ready_for_a_team(
     from housecall_server.people.one_time_links import first_admin_link
 
     settings, url = services.settings, services.db.url
-    with setting_up(home, url) as db:
+    with setup_transaction(home, url) as db:
         link = first_admin_link(db, settings.public_url or access.url)
         sample = preflight.take_sample(db)
     preflight.check_secret(sample, settings)
     preflight.check_blobs(sample, services.blobs, url, settings)
     log.info("%s", preflight.describe_stores(url, settings))
-    keeper = KeyKeeper(services.db, home, url, access.api_key, lambda new: on_new_key(access._replace(api_key=new)))
+    keeper = LocalKeyRenewer(
+        services.db, home, url, access.api_key, lambda new: on_new_key(access._replace(api_key=new))
+    )
     services.loops.append(Loop("keeper of the local key", keeper.step, settings.poll_seconds, ACCESS))
     return link

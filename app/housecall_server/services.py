@@ -9,7 +9,7 @@ from housecall_server.core.blobs import Blobs
 from housecall_server.core.db.database import Database
 from housecall_server.core.settings import Settings
 from housecall_server.core.signals import Loop, Signals
-from housecall_server.leases.connections import Links
+from housecall_server.leases.connections import RunnerConnections
 from housecall_server.leases.presence import Presence
 
 
@@ -19,7 +19,7 @@ class Services:
     db: Database
     blobs: Blobs
     signals: Signals
-    links: Links
+    connections: RunnerConnections
     presence: Presence
     loops: list[Loop]
     # A password's hash takes 64 MiB, so a flood of sign-ins must queue.

@@ -22,7 +22,7 @@ from housecall.protocol.wire.devices import Device, OfferedTarget
 from housecall.system.net.sse import EventParser
 from housecall_server.core.db.engines import open_engine, resolve_url
 from housecall_server.identity.keys import find_caller
-from housecall_server.identity.runners import register, sponsor_of
+from housecall_server.identity.runners import credential_of, register
 
 DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 SUITE = {"name": "capacity", "cases": [{"id": "c0", "input": "Hi", "expected": "Hello"}]}
@@ -66,7 +66,7 @@ class Rig:
         with self.transaction() as db:
             caller = find_caller(db, self.key)
             assert caller is not None
-            new = partial(register, db, sponsor_of(caller), targets=[OfferedTarget(name="agent")])
+            new = partial(register, db, credential_of(caller), targets=[OfferedTarget(name="agent")])
             devices = (Device(device_id=f"device-{n}", capabilities={"suite_v1": True}) for n in range(count))
             return [new(device, labels={"number": str(n)}).runner_token for n, device in enumerate(devices)]
 

@@ -16,7 +16,7 @@ from housecall_server.operations.inspection import timeline
 from housecall_server.runs.views import show_run
 from housecall_server.services import services_of
 from housecall_server.web.openapi import shapes
-from housecall_server.web.replies import PageSize, Word, audience_of, read_position, reply
+from housecall_server.web.replies import PageSize, Word, read_position, reply, scope_of
 
 router = APIRouter(prefix="/admin", tags=["admin"])
 
@@ -62,7 +62,7 @@ async def requeue_run(request: Request, caller: Admin, run_id: str) -> Response:
     """Take a running run's lease away. It keeps its results, and goes to the next runner that can take it."""
     services = services_of(request)
     await services.db.write(endings.requeue, caller, run_id, services.settings)
-    return reply(await services.db.read(show_run, audience_of(request, caller.team_id), run_id))
+    return reply(await services.db.read(show_run, scope_of(request, caller.team_id), run_id))
 
 
 @router.post("/runs/{run_id}/cancel", openapi_extra=shapes(gives=Run))
@@ -70,7 +70,7 @@ async def cancel_any_run(request: Request, caller: Admin, run_id: str) -> Respon
     """End the run now, keeping its results, and note it in the audit log."""
     db = services_of(request).db
     await db.write(endings.cancel, caller, run_id)
-    return reply(await db.read(show_run, audience_of(request, caller.team_id), run_id))
+    return reply(await db.read(show_run, scope_of(request, caller.team_id), run_id))
 
 
 audit_router = APIRouter(tags=["audit"])

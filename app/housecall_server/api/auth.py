@@ -65,7 +65,7 @@ async def _reader_or_pairing(request: Request, bearer: Annotated[Credentials, De
 async def _writer_or_pairing(by: Annotated[Caller | Pairing, Depends(_reader_or_pairing)]) -> Caller | Pairing:
     if isinstance(by, Caller):
         return await _writer(by)
-    by.require_standing()
+    by.require_access()
     return by
 
 

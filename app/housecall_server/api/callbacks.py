@@ -24,7 +24,7 @@ from housecall_server.runs import files as run_files
 from housecall_server.runs.comparisons.verdicts import tries_wanted
 from housecall_server.runs.files import publish
 from housecall_server.runs.generations import for_run
-from housecall_server.runs.lease import Lease, renew, report_progress, terms_for
+from housecall_server.runs.lease import Lease, renew, report_progress, timeouts_for
 from housecall_server.runs.results.answers import answers_page
 from housecall_server.runs.results.confirmations import confirmations_page
 from housecall_server.runs.results.plan import mark_started, store_plan
@@ -74,8 +74,8 @@ class _Call:
         self._run_id = run_id
 
     def lease(self, token: str) -> Lease:
-        terms = terms_for(self._runner.capabilities, self.settings)
-        return Lease(self._runner, self._run_id, token, terms.lease_seconds)
+        timeouts = timeouts_for(self._runner.capabilities, self.settings)
+        return Lease(self._runner, self._run_id, token, timeouts.lease_seconds)
 
     async def read(self, model: type[Body]) -> tuple[Lease, Body]:
         body = await read_json(self.request, model)
@@ -220,11 +220,11 @@ async def complete(call: Call) -> Response:
         return reply(callbacks.CompleteReply(status=await call.db.write(endings.complete, lease, body)))
     from housecall_server.runs.assert_ai import storing
 
-    reading = await storing.read_before_complete(call.db, call.services.blobs, lease)
+    parsed = await storing.read_before_complete(call.db, call.services.blobs, lease)
 
     def store_and_complete(db: Connection) -> Terminal:
-        if reading:
-            storing.store_if_held(db, lease, reading)
+        if parsed:
+            storing.store_if_held(db, lease, parsed)
         return endings.complete(db, lease, body)
 
     return reply(callbacks.CompleteReply(status=await call.db.write(store_and_complete)))

@@ -26,7 +26,7 @@ from housecall_server.api.auth import Reader, ReaderOrPairing, Writer, WriterOrP
 from housecall_server.core.errors import Invalid
 from housecall_server.core.validation import Body, Limit, parse
 from housecall_server.identity.devices import list_devices, show_device
-from housecall_server.identity.rate_limits import Rate, spend
+from housecall_server.identity.rate_limits import RateLimit, spend
 from housecall_server.people import device_flow
 from housecall_server.people.enrolment import enrol, list_credentials, revoke
 from housecall_server.services import services_of
@@ -77,7 +77,7 @@ async def revoke_device(request: Request, caller: Writer, device_id: str) -> Res
 pairing_router = APIRouter(prefix="/device", tags=["pairing"])
 
 # Too low, and an office behind one address cannot set up. Too high, and a stranger can fill the table.
-NEW_CODES = Rate("codes asked for from this address", 60, 600)
+NEW_CODES = RateLimit("codes asked for from this address", 60, 600)
 
 _LIMIT = Limit(16 * KIB, "a request of the device flow", "Send shorter fields.")
 _FORM = "application/x-www-form-urlencoded"
@@ -142,7 +142,7 @@ async def redeem_code(request: Request) -> Response:
 async def log_out(request: Request, holder: ReaderOrPairing) -> Response:
     """Revoke the person's key, or the pairing, that this request is made with."""
     services = services_of(request)
-    return reply(await services.db.write(device_flow.give_back, holder, services.settings))
+    return reply(await services.db.write(device_flow.revoke_own_credential, holder, services.settings))
 
 
 async def _read(request: Request, model: type[Body]) -> Body:

@@ -26,7 +26,7 @@ from housecall_server.runs.views import show_run
 from housecall_server.services import services_of
 from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import BYTES, shapes
-from housecall_server.web.replies import PageSize, Word, audience_of, read_position, reply
+from housecall_server.web.replies import PageSize, Word, read_position, reply, scope_of
 from housecall_server.web.transfers import send_blob
 
 router = APIRouter(prefix="/suites", tags=["suites"])
@@ -38,7 +38,7 @@ async def push_suite(request: Request, caller: Writer) -> Response:
     services, body = services_of(request), await read_json(request, PushRequest)
     intake = Intake(caller.team_id, services.blobs, services.settings, remote=True)
     content = await asyncio.to_thread(suites.prepare, intake, body.suite)
-    return reply(await services.db.write(suites.push, caller, audience_of(request, caller.team_id), content))
+    return reply(await services.db.write(suites.push, caller, scope_of(request, caller.team_id), content))
 
 
 @router.get("", openapi_extra=shapes(gives=Page[SuiteVersion]))
@@ -46,21 +46,21 @@ async def list_suites(
     request: Request, caller: Reader, name: Word = None, limit: PageSize = 100, cursor: str | None = None
 ) -> Response:
     """The newest version of each suite or, with `name`, every version of that one."""
-    audience = audience_of(request, caller.team_id)
-    return reply(await services_of(request).db.read(suites.list_versions, audience, name, read_position(cursor), limit))
+    scope = scope_of(request, caller.team_id)
+    return reply(await services_of(request).db.read(suites.list_versions, scope, name, read_position(cursor), limit))
 
 
 @router.get("/{suite_id}", openapi_extra=shapes(gives=StoredSuite))
 async def get_suite(request: Request, caller: Reader, suite_id: str) -> Response:
     """One version, with all of the suite but its cases."""
-    audience = audience_of(request, caller.team_id)
-    return reply(await services_of(request).db.read(suites.show_suite, audience, suite_id))
+    scope = scope_of(request, caller.team_id)
+    return reply(await services_of(request).db.read(suites.show_suite, scope, suite_id))
 
 
 @router.get("/{suite_id}/cases", openapi_extra=shapes(gives=BYTES))
 async def get_cases(request: Request, caller: Reader, suite_id: str) -> Response:
     """The version's cases, as JSON Lines."""
-    stored = await services_of(request).db.read(suites.show_suite, audience_of(request, caller.team_id), suite_id)
+    stored = await services_of(request).db.read(suites.show_suite, scope_of(request, caller.team_id), suite_id)
     if not isinstance(stored.suite.cases, StoredCases):
         raise Conflict("This suite's cases are generated from its behavior when it runs, so it has none stored.")
     return await send_blob(request, caller.team_id, stored.suite.cases.sha256, "cases.jsonl")
@@ -93,7 +93,7 @@ async def look_up_run(request: Request, caller: Reader, reference: Typed) -> Res
     """The run with this id or address, or the newest of this suite. Several matches are listed, with 422."""
     db = services_of(request).db
     run_id = await db.read(resolve_run, caller.team_id, reference)
-    return reply(await db.read(show_run, audience_of(request, caller.team_id), run_id))
+    return reply(await db.read(show_run, scope_of(request, caller.team_id), run_id))
 
 
 @lookup_router.get("/suite", openapi_extra=shapes(gives=StoredSuite))
@@ -101,4 +101,4 @@ async def look_up_suite(request: Request, caller: Reader, reference: Typed) -> R
     """The stored suite with this id, address or NAME[@VERSION]. Several matches are listed, with 422."""
     db = services_of(request).db
     suite_id = await db.read(resolve_suite, caller.team_id, reference)
-    return reply(await db.read(show_suite, audience_of(request, caller.team_id), suite_id))
+    return reply(await db.read(show_suite, scope_of(request, caller.team_id), suite_id))

@@ -69,7 +69,7 @@ async def create_reset_link(request: Request, caller: Admin, user_id: str) -> Re
     body = await read_json(request, ResetRequest)
     start = full_link(request, one_time_links.WELCOME_PATH)
     return reply(
-        await services_of(request).db.write(one_time_links.offer_reset, caller, user_id, body.expires_in, start)
+        await services_of(request).db.write(one_time_links.create_reset_link, caller, user_id, body.expires_in, start)
     )
 
 
@@ -101,5 +101,5 @@ async def revoke_invitation(request: Request, caller: Admin, invitation_id: str)
 @router.post("/view-links", openapi_extra=shapes(gives=ViewLink))
 async def make_view_link(request: Request, caller: Reader) -> Response:
     """A link that works once, for five minutes. The browser gets this key's role, and loses it when the key ends."""
-    made = await services_of(request).db.write(one_time_links.offer_view, caller, full_link(request, VIEW_PATH))
+    made = await services_of(request).db.write(one_time_links.create_view_link, caller, full_link(request, VIEW_PATH))
     return reply(ViewLink(url=made.url, expires_at=made.expires_at))

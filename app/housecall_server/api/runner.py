@@ -14,15 +14,22 @@ from housecall.protocol.wire.sessions import Reported, Unfinished
 from housecall_server.api.auth import CallingRunner
 from housecall_server.core import tokens
 from housecall_server.core.errors import LeaseLost
-from housecall_server.leases.connections import Link, connect, connect_stream
+from housecall_server.leases.connections import RunnerConnection, connect, connect_stream
 from housecall_server.runs.lease import Lease, visible_run
 from housecall_server.runs.results.reading import ResultQuery, results_page
-from housecall_server.runs.views import Audience, show_run
+from housecall_server.runs.views import TeamScope, show_run
 from housecall_server.services import services_of
 from housecall_server.sessions import claims
 from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import EVENTS, shapes
-from housecall_server.web.replies import audience_of, event_stream, hold, read_position, reply, sse_event
+from housecall_server.web.replies import (
+    event_stream,
+    read_position,
+    reply,
+    scope_of,
+    sse_event,
+    wait_unless_disconnected,
+)
 
 router = APIRouter(tags=["device protocol"])
 
@@ -36,11 +43,11 @@ async def stream(request: Request, runner: CallingRunner) -> Response:
 
     async def frames() -> AsyncIterator[bytes]:
         try:
-            with services.links.open(connection_id, runner) as link:
+            with services.connections.open(connection_id, runner) as conn:
                 yield sse_event("hello", dump_json(hello))
                 while True:
-                    await link.wait()
-                    if not (taken := link.take()):
+                    await conn.wait()
+                    if not (taken := conn.take()):
                         return
                     for frame in taken:
                         yield sse_event(frame.event, frame.data)
@@ -56,17 +63,19 @@ async def poll(request: Request, runner: CallingRunner) -> Response:
     services = services_of(request)
     body = await read_json(request, PollRequest)
     connection_id = await services.db.write(connect, runner, services.settings)
-    with services.links.open(connection_id, runner) as link:
-        await hold(request, _first_frame(link, min(max(body.wait, 0), services.settings.max_wait_seconds)))
-    events = [b'{"event":"%s","data":%s}' % (frame.event.encode(), frame.data) for frame in link.take()]
+    with services.connections.open(connection_id, runner) as conn:
+        await wait_unless_disconnected(
+            request, _first_frame(conn, min(max(body.wait, 0), services.settings.max_wait_seconds))
+        )
+    events = [b'{"event":"%s","data":%s}' % (frame.event.encode(), frame.data) for frame in conn.take()]
     return reply(b'{"events":[%s]}' % b",".join(events))
 
 
-async def _first_frame(link: Link, at_most: float) -> None:
-    await link.considered.wait()
+async def _first_frame(conn: RunnerConnection, at_most: float) -> None:
+    await conn.searched.wait()
     with suppress(TimeoutError):
         async with asyncio.timeout(at_most):
-            await link.wait()
+            await conn.wait()
 
 
 @router.post("/resume", openapi_extra=shapes(gives=Unfinished))
@@ -83,12 +92,12 @@ async def report(request: Request, runner: CallingRunner, run_id: str) -> Respon
     body = await read_json(request, ReportCallback)
     lease = Lease(runner, run_id, body.lease_token, 0)
     query = ResultQuery(read_position(body.cursor), body.limit, services.settings.max_page_bytes, body.outcomes)
-    return reply(await services.db.read(_report, lease, audience_of(request, runner.team_id), query))
+    return reply(await services.db.read(_report, lease, scope_of(request, runner.team_id), query))
 
 
-def _report(db: Connection, lease: Lease, audience: Audience, query: ResultQuery) -> bytes:
+def _report(db: Connection, lease: Lease, scope: TeamScope, query: ResultQuery) -> bytes:
     run = visible_run(db, lease)
     if (run.runner_id, run.last_lease_hash) != (lease.runner.id, tokens.digest(lease.token)):
         raise LeaseLost(run.status)
-    shown = show_run(db, audience, run.id)
+    shown = show_run(db, scope, run.id)
     return b'{"run":%s,"results":%s}' % (dump_json(shown), results_page(db, run.team_id, run.id, query))

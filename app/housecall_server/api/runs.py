@@ -23,7 +23,7 @@ from housecall_server.leases.endings import cancel
 from housecall_server.runs import views
 from housecall_server.runs.comparisons.verdicts import compare_runs, leaderboards
 from housecall_server.runs.deletion import delete_run
-from housecall_server.runs.events import News, read_news
+from housecall_server.runs.events import NewEvents, read_new_events
 from housecall_server.runs.results.confirmations import confirmations_page
 from housecall_server.runs.results.reading import ResultQuery, results_page
 from housecall_server.runs.rows import find_run
@@ -35,12 +35,12 @@ from housecall_server.web.openapi import EVENTS, shapes
 from housecall_server.web.replies import (
     PageSize,
     Word,
-    audience_of,
     event_stream,
-    hold,
     read_position,
     reply,
+    scope_of,
     sse_event,
+    wait_unless_disconnected,
 )
 
 _PK_OF = select(runs.c.pk).where(runs.c.id == bindparam("run_id"))
@@ -53,29 +53,29 @@ async def stream_events(services: Services, caller: Caller, run: Record, after: 
         async with services.presence.watch(run.pk, caller):
             while not services.signals.closing:
                 try:
-                    news = await services.db.read(_news_for, caller, run.id, after)
+                    new = await services.db.read(_new_events_for, caller, run.id, after)
                 except (Unauthenticated, NoSuchRun):
                     return  # the client learns why when it reconnects
-                if news.events:
-                    after = news.events[-1].id
-                    yield b"".join(sse_event(event.name, event.data.encode(), event.id) for event in news.events)
-                if not news.caught_up:
+                if new.events:
+                    after = new.events[-1].id
+                    yield b"".join(sse_event(event.name, event.data.encode(), event.id) for event in new.events)
+                if not new.caught_up:
                     continue
-                if news.ended:
+                if new.ended:
                     return
-                if news.progress not in (None, progress):
-                    yield sse_event("progress", dump_json(news.progress))
-                progress = news.progress
+                if new.progress not in (None, progress):
+                    yield sse_event("progress", dump_json(new.progress))
+                progress = new.progress
                 await listener.wait(services.settings.poll_seconds)
 
 
-def _news_for(db: Connection, caller: Caller, run_id: str, after: int) -> News:
-    sign_ins.confirm(db, caller)
+def _new_events_for(db: Connection, caller: Caller, run_id: str, after: int) -> NewEvents:
+    sign_ins.recheck(db, caller)
     # By its id: SQLite gives a deleted run's pk to the next run, which may be another team's.
     run_pk = db.scalar(_PK_OF, {"run_id": run_id})
     if run_pk is None:
         raise NoSuchRun
-    return read_news(db, run_pk, after)
+    return read_new_events(db, run_pk, after)
 
 
 async def wait_for_end(services: Services, caller: Caller, run: Record, at_most: float) -> None:
@@ -89,7 +89,7 @@ async def wait_for_end(services: Services, caller: Caller, run: Record, at_most:
 
 
 def _has_ended(db: Connection, caller: Caller, run: Record) -> bool:
-    sign_ins.confirm(db, caller)
+    sign_ins.recheck(db, caller)
     return find_run(db, run.team_id, run.id).ended_at is not None
 
 
@@ -108,9 +108,9 @@ async def list_runs(
     cursor: str | None = None,
 ) -> Response:
     """The team's runs, newest first."""
-    audience = audience_of(request, caller.team_id)
+    scope = scope_of(request, caller.team_id)
     wanted = views.RunFilter(status or (), suite, session_id, id_prefix)
-    return reply(await services_of(request).db.read(views.list_runs, audience, wanted, read_position(cursor), limit))
+    return reply(await services_of(request).db.read(views.list_runs, scope, wanted, read_position(cursor), limit))
 
 
 @router.get("/{run_id}", openapi_extra=shapes(gives=Run))
@@ -121,8 +121,10 @@ async def get_run(
     services = services_of(request)
     if wait:
         run = await services.db.read(find_run, caller.team_id, run_id)
-        await hold(request, wait_for_end(services, caller, run, min(wait, services.settings.max_wait_seconds)))
-    return reply(await services.db.read(views.show_run, audience_of(request, caller.team_id), run_id))
+        await wait_unless_disconnected(
+            request, wait_for_end(services, caller, run, min(wait, services.settings.max_wait_seconds))
+        )
+    return reply(await services.db.read(views.show_run, scope_of(request, caller.team_id), run_id))
 
 
 @router.get("/{run_id}/results", openapi_extra=shapes(gives=Page[TrialResult]))
@@ -181,7 +183,7 @@ async def cancel_run(request: Request, caller: Writer, run_id: str) -> Response:
     """End the run now, keeping its results. Repeating this is harmless."""
     db = services_of(request).db
     await db.write(cancel, caller, run_id)
-    return reply(await db.read(views.show_run, audience_of(request, caller.team_id), run_id))
+    return reply(await db.read(views.show_run, scope_of(request, caller.team_id), run_id))
 
 
 @router.post("/{run_id}/retry", openapi_extra=shapes(takes=RetryRequest, optional=True, gives=Run))
@@ -191,14 +193,14 @@ async def retry_run(request: Request, caller: Writer, run_id: str) -> Response:
     has_body = request.headers.get("content-length", "0") != "0" or "transfer-encoding" in request.headers
     wanted = await read_json(request, RetryRequest) if has_body else RetryRequest()
     new_id = await services.db.write(retry, caller, run_id, wanted, services.settings)
-    return reply(await services.db.read(views.show_run, audience_of(request, caller.team_id), new_id))
+    return reply(await services.db.read(views.show_run, scope_of(request, caller.team_id), new_id))
 
 
 @router.delete("/{run_id}", openapi_extra=shapes(gives=Run))
 async def remove_run(request: Request, caller: Admin, run_id: str) -> Response:
     """Delete an ended run for good, and give it as it was. Its retries, and runs that were compared with it, stay."""
     db = services_of(request).db
-    run = await db.read(views.show_run, audience_of(request, caller.team_id), run_id)
+    run = await db.read(views.show_run, scope_of(request, caller.team_id), run_id)
     await db.write(delete_run, caller, run_id)
     return reply(run)
 

@@ -23,7 +23,7 @@ from housecall_server.api.auth import Reader, Writer
 from housecall_server.core import tokens
 from housecall_server.core.validation import Limit
 from housecall_server.library.intake import Intake
-from housecall_server.runs.comparisons.baselines import agree_terms
+from housecall_server.runs.comparisons.baselines import save_comparison_options
 from housecall_server.runs.rows import add_notes_by_suite
 from housecall_server.services import services_of
 from housecall_server.sessions import claims
@@ -32,7 +32,7 @@ from housecall_server.sessions.claims import EvalSession, mint_behaviors, show_s
 from housecall_server.sessions.queueing import Idempotency, queue_runs, team_routing
 from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import shapes
-from housecall_server.web.replies import audience_of, reply
+from housecall_server.web.replies import reply, scope_of
 
 router = APIRouter(tags=["sessions"])
 
@@ -45,19 +45,19 @@ async def mint_session(request: Request, caller: Writer) -> Response:
     """Store work, and get the token with which one device can claim it."""
     services = services_of(request)
     body = await read_json(request, MintRequest)
-    audience = audience_of(request, caller.team_id)
-    server_url = audience.server_url
+    scope = scope_of(request, caller.team_id)
+    server_url = scope.server_url
     if body.behavior_ids:
         return reply(
-            await services.db.write(_on_terms, body, mint_behaviors, caller, body, services.settings, server_url)
+            await services.db.write(_with_options, body, mint_behaviors, caller, body, services.settings, server_url)
         )
     if body.stored_suite:
         from housecall_server.sessions import suite_runs
 
-        ordered = await suite_runs.order(services, audience, body)
-        return reply(await services.db.write(suite_runs.mint, caller, ordered, services.settings, server_url))
+        wanted = await suite_runs.resolve_request(services, scope, body)
+        return reply(await services.db.write(suite_runs.mint, caller, wanted, services.settings, server_url))
     work = await asyncio.to_thread(Intake(caller.team_id, services.blobs, services.settings, remote=False).accept, body)
-    return reply(await services.db.write(_on_terms, body, claims.mint, caller, work, services.settings, server_url))
+    return reply(await services.db.write(_with_options, body, claims.mint, caller, work, services.settings, server_url))
 
 
 @router.post("/eval-sessions/claim", openapi_extra=shapes(takes=ClaimRequest, gives=Claim))
@@ -79,8 +79,8 @@ async def resume_session(request: Request, caller: Writer, session_id: str) -> R
 @router.get("/eval-sessions/{session_id}", openapi_extra=shapes(gives=EvalSession))
 async def get_session(request: Request, caller: Reader, session_id: str) -> Response:
     """The session and its runs."""
-    audience = audience_of(request, caller.team_id)
-    return reply(await services_of(request).db.read(show_session, audience, session_id))
+    scope = scope_of(request, caller.team_id)
+    return reply(await services_of(request).db.read(show_session, scope, session_id))
 
 
 @router.post("/eval-runs", openapi_extra=shapes(takes=QueueRequest, gives=Queued))
@@ -91,31 +91,35 @@ async def queue(
     services = services_of(request)
     body = await read_json(request, QueueRequest)
     once = await asyncio.to_thread(_idempotency, idempotency_key, body) if idempotency_key else None
-    audience = audience_of(request, caller.team_id)
+    scope = scope_of(request, caller.team_id)
     if body.behavior_ids:
-        session_id = await services.db.write(_on_terms, body, queue_behaviors, caller, body, services.settings, once)
+        session_id = await services.db.write(
+            _with_options, body, queue_behaviors, caller, body, services.settings, once
+        )
     elif body.stored_suite:
         from housecall_server.sessions import suite_runs
 
-        ordered = await suite_runs.order(services, audience, body)
+        wanted = await suite_runs.resolve_request(services, scope, body)
         routing = team_routing(body, services.settings)
-        session_id = await services.db.write(suite_runs.queue, caller, ordered, routing, once)
+        session_id = await services.db.write(suite_runs.queue, caller, wanted, routing, once)
     else:
         intake = Intake(caller.team_id, services.blobs, services.settings, remote=True)
         work = await asyncio.to_thread(intake.accept, body)
         session_id = await services.db.write(
-            _on_terms, body, queue_runs, caller, work, team_routing(body, services.settings), once
+            _with_options, body, queue_runs, caller, work, team_routing(body, services.settings), once
         )
-    session = await services.db.read(show_session, audience, session_id)
+    session = await services.db.read(show_session, scope, session_id)
     return reply(Queued(session_id=session_id, runs=session.runs, problems=session.problems))
 
 
-def _on_terms(db: Connection, terms: ComparisonOptions, start: Callable[..., MintedSession | str], *args: Any) -> Any:
+def _with_options(
+    db: Connection, options: ComparisonOptions, start: Callable[..., MintedSession | str], *args: Any
+) -> Any:
     """Start a session, and in the same transaction give it its baseline and its Git state."""
     started = start(db, *args)
-    agree_terms(db, session_id := started if isinstance(started, str) else started.id, terms)
-    if isinstance(terms, QueueRequest) and terms.notes:
-        add_notes_by_suite(db, session_id, terms.notes)
+    save_comparison_options(db, session_id := started if isinstance(started, str) else started.id, options)
+    if isinstance(options, QueueRequest) and options.notes:
+        add_notes_by_suite(db, session_id, options.notes)
     return started
 
 

@@ -12,7 +12,7 @@ from housecall_server.core.blobs import Blobs
 from housecall_server.core.db.database import Database
 from housecall_server.core.settings import Settings
 from housecall_server.core.signals import ACCESS, DEPARTURE, DISPATCH, Loop, Signals
-from housecall_server.leases.connections import Links
+from housecall_server.leases.connections import RunnerConnections
 from housecall_server.leases.dispatcher import Dispatcher
 from housecall_server.leases.eviction import Evictor
 from housecall_server.leases.presence import Presence
@@ -34,18 +34,18 @@ DEVICE_ROUTERS = (callbacks.router, runner.router)
 def create_services(settings: Settings, database_url: URL, blobs: Blobs) -> Services:
     signals = Signals()
     db = Database(database_url, signals, blobs)
-    links = Links(signals)
-    presence = Presence(db, links, signals, settings.presence_seconds)
+    connections = RunnerConnections(signals)
+    presence = Presence(db, connections, signals, settings.presence_seconds)
     reaper = Reaper(db, settings)
     loops = [
-        Loop("dispatcher", Dispatcher(db, links, settings).step, settings.poll_seconds, DISPATCH),
+        Loop("dispatcher", Dispatcher(db, connections, settings).step, settings.poll_seconds, DISPATCH),
         Loop("reaper", reaper.step, reaper.interval),
         Loop("evictor", Evictor(db, settings).step, settings.poll_seconds, ACCESS),
         Loop("presence tracker", presence.step, presence.interval, DEPARTURE),
     ]
     if db.relay:
         loops.append(db.relay)
-    return Services(settings, db, blobs, signals, links, presence, loops)
+    return Services(settings, db, blobs, signals, connections, presence, loops)
 
 
 def create_app(services: Services, *, lazily: bool = False) -> FastAPI:

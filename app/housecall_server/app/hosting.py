@@ -41,15 +41,15 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _for_operators(app: FastAPI, services: Services) -> ASGIApp:
+def _with_logs_and_metrics(app: FastAPI, services: Services) -> ASGIApp:
     from housecall_server.api.health import metrics_of
-    from housecall_server.operations.requests import Observed
+    from housecall_server.operations.requests import RequestLogger
 
     check_prefix(app, services.settings.path_prefix)
-    return Observed(behind_proxy(app, services.settings), app, services.settings, metrics_of(app))
+    return RequestLogger(behind_proxy(app, services.settings), app, services.settings, metrics_of(app))
 
 
-class Host(uvicorn.Server):
+class HttpServer(uvicorn.Server):
     """One server, run once. `stop` may be called from any thread, or from a signal handler.
 
     An `embedded` one builds its routes as they are needed, neither times nor logs requests, and stops without draining.
@@ -59,7 +59,7 @@ class Host(uvicorn.Server):
         self._app = app = create_app(services, lazily=embedded)
         super().__init__(
             uvicorn.Config(
-                behind_proxy(app, services.settings) if embedded else _for_operators(app, services),
+                behind_proxy(app, services.settings) if embedded else _with_logs_and_metrics(app, services),
                 proxy_headers=False,
                 lifespan="off",
                 ws="none",
@@ -124,7 +124,7 @@ class Host(uvicorn.Server):
         for server in self.servers:
             server.close()
         services.signals.close()
-        services.links.close()
+        services.connections.close()
         for connection in list(self.server_state.connections):
             connection.shutdown()
         if tasks := {*self.server_state.tasks, *self._background}:

@@ -43,11 +43,11 @@ REFERENCES = (
 )
 
 
-def named_blobs(db: Connection) -> set[BlobId]:
-    return {blob for reference in REFERENCES for blob in _named_by(db, reference)}
+def referenced_blobs(db: Connection) -> set[BlobId]:
+    return {blob for reference in REFERENCES for blob in _referenced_by(db, reference)}
 
 
-def _named_by(db: Connection, reference: Reference) -> Iterator[BlobId]:
+def _referenced_by(db: Connection, reference: Reference) -> Iterator[BlobId]:
     column, owner = reference.column, reference.owner
     rows = column.table if owner is None else column.table.join(owner)
     query = select((column.table if owner is None else owner).c.team_id, column).select_from(rows)
@@ -63,7 +63,7 @@ _NOTES = "databases"
 _NAME = re.compile(rf"(?P<folder>[0-9a-f]{{2}}|{_ASIDE})/(?P<sha256>[0-9a-f]{{64}})")
 
 
-class Stored(NamedTuple):
+class StoredBlob(NamedTuple):
     id: BlobId
     size: int
     written_at: float
@@ -73,14 +73,16 @@ class Stored(NamedTuple):
 class Inventory(Blobs):
     """A blob that is set aside cannot be read, but can still be put back."""
 
-    def of_team(self, team_id: str) -> Iterator[Stored]:
+    def of_team(self, team_id: str) -> Iterator[StoredBlob]:
         """Whatever else is in the folder or bucket is not ours, and is passed over."""
         with storage_failures():
             for batch in obstore.list(self._store, team_id, chunk_size=1000):
                 for found in batch:
                     if name := _NAME.fullmatch(found["path"].removeprefix(f"{team_id}/")):
                         blob = BlobId(team_id, name["sha256"])
-                        yield Stored(blob, found["size"], found["last_modified"].timestamp(), name["folder"] == _ASIDE)
+                        yield StoredBlob(
+                            blob, found["size"], found["last_modified"].timestamp(), name["folder"] == _ASIDE
+                        )
 
     def set_aside(self, blob: BlobId, unless_written_since: float) -> bool:
         with storage_failures(), suppress(FileNotFoundError):

@@ -46,7 +46,7 @@ _LOCK_SECONDS = 300
 
 
 @contextmanager
-def setting_up(home: Path, url: URL) -> Iterator[Connection]:
+def setup_transaction(home: Path, url: URL) -> Iterator[Connection]:
     """A writing transaction, under the lock that lets several processes start at once on a new home."""
     engine = open_engine(url, writes=True)
     try:

@@ -20,7 +20,7 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 # Only characters that mean the same in a link, a cookie's path and a proxy's configuration.
 _PREFIX = re.compile(r"(/[\w~-][\w.~-]*)*/*", re.ASCII)
 # Lower, and the variables that Kubernetes makes for a service, such as HOUSECALL_DATABASE_PORT, look like slips.
-_SLIP_LIKENESS = 0.88
+_TYPO_SIMILARITY = 0.88
 
 
 class Settings(BaseSettings):
@@ -169,7 +169,7 @@ def refuse_misspelt_names() -> None:
     known = [name.upper() for name in Settings.model_fields]
     for variable in sorted(os.environ):
         name = variable.removeprefix("HOUSECALL_")
-        if name != variable and name not in known and (near := get_close_matches(name, known, 1, _SLIP_LIKENESS)):
+        if name != variable and name not in known and (near := get_close_matches(name, known, 1, _TYPO_SIMILARITY)):
             raise StartupError(
                 f"{variable} is not a setting. Did you mean HOUSECALL_{near[0]}? Rename it, or unset it."
             )

@@ -55,12 +55,12 @@ class Listener:
 class Signals:
     def __init__(self) -> None:
         self._listeners: dict[str, set[Listener]] = {}
-        self._taps: list[Callable[[Collection[str]], None]] = []
+        self._subscribers: list[Callable[[Collection[str]], None]] = []
         self.closing = False
 
-    def tap(self, hear: Callable[[Collection[str]], None]) -> None:
+    def subscribe(self, subscriber: Callable[[Collection[str]], None]) -> None:
         """Pass all topics to `hear` from now on, before any listener wakes."""
-        self._taps.append(hear)
+        self._subscribers.append(subscriber)
 
     @contextmanager
     def listen(self, *topics: str) -> Iterator[Listener]:
@@ -76,8 +76,8 @@ class Signals:
                     del self._listeners[topic]
 
     def send(self, topics: Collection[str]) -> None:
-        for hear in self._taps:
-            hear(topics)
+        for subscriber in self._subscribers:
+            subscriber(topics)
         for topic in self._listeners if ANYTHING in topics else topics:
             for listener in self._listeners.get(topic, ()):
                 listener.wake()

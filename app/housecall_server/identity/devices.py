@@ -10,11 +10,11 @@ from housecall.protocol.wire.admin import KnownDevice
 from housecall.protocol.wire.devices import Device
 from housecall_server.core import tokens
 from housecall_server.core.db.database import Record, lock_team
-from housecall_server.core.db.paging import cut
+from housecall_server.core.db.paging import split_page
 from housecall_server.core.errors import Forbidden, Unauthenticated
 from housecall_server.core.tables.identity import api_keys, devices, pairings, runners, users
 from housecall_server.core.tables.runs import runs
-from housecall_server.identity.runners import FAULT, IS_ALIVE, REASONS, Sponsor, person_fault
+from housecall_server.identity.runners import DENIAL, DENIALS, IS_ALIVE, RunnerCredential, person_denial
 
 
 def daemons_of(team_id: str, device_id: str) -> ColumnElement[bool]:
@@ -27,28 +27,28 @@ def find_device(db: Connection, team_id: str, device_id: str, *, lock: bool = Fa
     return db.execute(query.with_for_update(key_share=True) if lock else query).first()
 
 
-def admit(db: Connection, sponsor: Sponsor, device: Device) -> Record:
+def admit_device(db: Connection, credential: RunnerCredential, device: Device) -> Record:
     """Give the device's row, locked, unless it was revoked after the credential was made. If new, it is theirs."""
-    known = find_device(db, sponsor.team_id, device.device_id, lock=True) or _add(db, sponsor, device)
-    if known.revoked_at is not None and _issued_at(db, sponsor) <= known.revoked_at:
-        raise REASONS["revoked"].refusal()
-    if known.revoked and known.user_id == sponsor.user_id:
+    known = find_device(db, credential.team_id, device.device_id, lock=True) or _add(db, credential, device)
+    if known.revoked_at is not None and _issued_at(db, credential) <= known.revoked_at:
+        raise DENIALS["revoked"].refusal()
+    if known.revoked and known.user_id == credential.user_id:
         db.execute(update(devices).where(devices.c.pk == known.pk).values(revoked=False))
-    if known.machine_id is None and device.machine_id and known.user_id == sponsor.user_id:
+    if known.machine_id is None and device.machine_id and known.user_id == credential.user_id:
         db.execute(update(devices).where(devices.c.pk == known.pk).values(machine_id=device.machine_id))
     return known
 
 
-def take(db: Connection, sponsor: Sponsor, device: Device) -> None:
+def take_ownership(db: Connection, credential: RunnerCredential, device: Device) -> None:
     """Admit the device as the sponsor's own, which it must be to take runs from the team's queue."""
-    known = admit(db, sponsor, device)
-    require_takeable(db, sponsor, known)
-    changes = {"user_id": sponsor.user_id, "revoked": False, **_description(device)}
+    known = admit_device(db, credential, device)
+    require_ownable(db, credential, known)
+    changes = {"user_id": credential.user_id, "revoked": False, **_description(device)}
     db.execute(update(devices).where(devices.c.pk == known.pk).values(changes))
 
 
-def require_takeable(db: Connection, sponsor: Sponsor, known: Record) -> None:
-    if known.user_id == sponsor.user_id and (sponsor.user_id or known.revoked):
+def require_ownable(db: Connection, credential: RunnerCredential, known: Record) -> None:
+    if known.user_id == credential.user_id and (credential.user_id or known.revoked):
         return
     if known.revoked:
         pinned = exists().where(
@@ -61,26 +61,31 @@ def require_takeable(db: Connection, sponsor: Sponsor, known: Record) -> None:
             "This device belongs to another person. Use their login or pairing, or have them or an admin "
             f"free it with: housecall admin revoke {known.id}"
         )
-    elif not sponsor.is_admin and _is_another_keys(db, sponsor, known):
+    elif not credential.is_admin and _is_another_keys(db, credential, known):
         raise Forbidden(
             "This device is one of the team's runners. Use the key that registered it, or have an admin "
             f"free it with: housecall admin revoke {known.id}"
         )
 
 
-def _is_another_keys(db: Connection, sponsor: Sponsor, known: Record) -> bool:
+def _is_another_keys(db: Connection, credential: RunnerCredential, known: Record) -> bool:
     """Another key of the team may follow the device's own, but only once that has ended."""
-    last = select(runners.c.key_id, FAULT).where(daemons_of(known.team_id, known.id))
-    key_id, fault = db.execute(last.order_by(runners.c.created_at.desc()).limit(1)).first() or (None, "none yet")
-    return fault != "none yet" and key_id != sponsor.key_id and bool(sponsor.user_id or not fault)
+    last = select(runners.c.key_id, DENIAL).where(daemons_of(known.team_id, known.id))
+    key_id, denial = db.execute(last.order_by(runners.c.created_at.desc()).limit(1)).first() or (None, "none yet")
+    return denial != "none yet" and key_id != credential.key_id and bool(credential.user_id or not denial)
 
 
-def _add(db: Connection, sponsor: Sponsor, device: Device) -> Record:
+def _add(db: Connection, credential: RunnerCredential, device: Device) -> Record:
     # Makes a twin of this request wait here, and then find this one's row.
-    lock_team(db, sponsor.team_id)
-    if twin := find_device(db, sponsor.team_id, device.device_id, lock=True):
+    lock_team(db, credential.team_id)
+    if twin := find_device(db, credential.team_id, device.device_id, lock=True):
         return twin
-    row = {"team_id": sponsor.team_id, "id": device.device_id, "user_id": sponsor.user_id, "created_at": time.time()}
+    row = {
+        "team_id": credential.team_id,
+        "id": device.device_id,
+        "user_id": credential.user_id,
+        "created_at": time.time(),
+    }
     return db.execute(
         insert(devices).returning(devices), row | _description(device) | {"machine_id": device.machine_id}
     ).one()
@@ -90,18 +95,18 @@ def _description(device: Device) -> dict[str, Any]:
     return {"name": device.label or device.device_id, "project_path": device.project_path, "platform": device.platform}
 
 
-def _issued_at(db: Connection, sponsor: Sponsor) -> float:
+def _issued_at(db: Connection, credential: RunnerCredential) -> float:
     """A key that another key made is as old as that one."""
-    key_id = sponsor.key_id
+    key_id = credential.key_id
     while key_id and (parent_id := db.scalar(select(api_keys.c.parent_id).where(api_keys.c.id == key_id))):
         key_id = parent_id
-    for table, credential_id in ((api_keys, key_id), (pairings, sponsor.pairing_id)):
+    for table, credential_id in ((api_keys, key_id), (pairings, credential.pairing_id)):
         if credential_id:
             return float(db.execute(select(table.c.created_at).where(table.c.id == credential_id)).scalar_one())
-    return sponsor.issued_at or float("inf")
+    return credential.issued_at or float("inf")
 
 
-_FAULT = func.coalesce(pairings.c.ended, person_fault(pairings.c.user_id)).label("fault")
+_PAIRING_DENIAL = func.coalesce(pairings.c.ended, person_denial(pairings.c.user_id)).label("denial")
 
 
 class Pairing(NamedTuple):
@@ -110,31 +115,31 @@ class Pairing(NamedTuple):
     device_id: str
     user_id: str
     # Why it cannot register runners, as a key of REASONS.
-    fault: str | None
+    denial: str | None
 
-    def require_standing(self) -> None:
-        if self.fault:
-            raise REASONS[self.fault].refusal()
+    def require_access(self) -> None:
+        if self.denial:
+            raise DENIALS[self.denial].refusal()
 
 
 def of_device(team_id: str, device_id: str) -> ColumnElement[bool]:
     return and_(pairings.c.team_id == team_id, pairings.c.device_id == device_id)
 
 
-def end_pairings(db: Connection, which: ColumnElement[bool], fault: str) -> bool:
-    return db.execute(update(pairings).where(which, pairings.c.ended.is_(None)).values(ended=fault)).rowcount > 0
+def end_pairings(db: Connection, which: ColumnElement[bool], denial: str) -> bool:
+    return db.execute(update(pairings).where(which, pairings.c.ended.is_(None)).values(ended=denial)).rowcount > 0
 
 
 def find_pairing(db: Connection, token: str) -> Pairing:
     return _find(db, pairings.c.token_hash == tokens.digest(token))
 
 
-def reread(db: Connection, pairing: Pairing) -> Pairing:
+def reread_pairing(db: Connection, pairing: Pairing) -> Pairing:
     return _find(db, pairings.c.id == pairing.id)
 
 
 def _find(db: Connection, which: ColumnElement[bool]) -> Pairing:
-    row = db.execute(select(*pairings.c["id", "team_id", "device_id", "user_id"], _FAULT).where(which)).first()
+    row = db.execute(select(*pairings.c["id", "team_id", "device_id", "user_id"], _PAIRING_DENIAL).where(which)).first()
     if row is None:
         raise Unauthenticated("This server does not know that pairing. Use an API key, or run: housecall pair")
     return Pairing(**row._asdict())
@@ -145,13 +150,15 @@ _PAIRED = exists().where(
     pairings.c.team_id == devices.c.team_id,
     pairings.c.device_id == devices.c.id,
     pairings.c.ended.is_(None),
-    person_fault(pairings.c.user_id).is_(None),
+    person_denial(pairings.c.user_id).is_(None),
 )
 
 
 def list_devices(db: Connection, team_id: str, after: int | None, limit: int) -> Page[KnownDevice]:
     """Oldest first."""
-    found, cursor = cut(_show(db, team_id, devices.c.pk > (after or 0), limit + 1), limit, lambda shown: shown[0])
+    found, cursor = split_page(
+        _show(db, team_id, devices.c.pk > (after or 0), limit + 1), limit, lambda shown: shown[0]
+    )
     return Page[KnownDevice](items=[device for _, device in found], next_cursor=cursor)
 
 
@@ -159,7 +166,7 @@ def show_device(db: Connection, team_id: str, device_id: str) -> KnownDevice:
     return _show(db, team_id, devices.c.id == device_id, 1)[0][1]
 
 
-def offers(runner: Record) -> dict[str, Any]:
+def offers_of(runner: Record) -> dict[str, Any]:
     targets = [{"name": name, "revision": revision} for name, revision in runner.targets.items()]
     return {"capabilities": runner.capabilities, "labels": runner.labels, "targets": targets}
 
@@ -177,7 +184,7 @@ def _show(db: Connection, team_id: str, which: ColumnElement[bool], limit: int) 
         runners.c.team_id == team_id,
         runners.c.device_id.in_([row.id for row in rows]),
         runners.c.session_id.is_(None),
-        FAULT.is_(None),
+        DENIAL.is_(None),
     )
     daemons = {runner.device_id: runner for runner in db.execute(their_daemons)}
     return [(row.pk, _device(row, daemons.get(row.id))) for row in rows]
@@ -189,4 +196,4 @@ def _device(row: Record, daemon: Record | None) -> KnownDevice:
         "shared": daemon is not None and daemon.owner_id is None,
         "revoked_at": row.revoked_at if row.revoked else None,
     }
-    return KnownDevice.model_validate(row._asdict() | derived | (offers(daemon) if daemon else {}))
+    return KnownDevice.model_validate(row._asdict() | derived | (offers_of(daemon) if daemon else {}))

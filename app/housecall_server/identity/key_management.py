@@ -37,7 +37,7 @@ def issue(db: Connection, caller: Caller, wanted: KeyRequest) -> CreatedKey:
 
 
 def list_keys(db: Connection, caller: Caller, cursor: str | None, limit: int) -> Page[ApiKey]:
-    rows, next_cursor = oldest_first(db, KEYS.where(within_reach(caller)), api_keys, cursor, limit)
+    rows, next_cursor = oldest_first(db, KEYS.where(manageable_by(caller)), api_keys, cursor, limit)
     return Page[ApiKey](items=[_view(row) for row in rows], next_cursor=next_cursor)
 
 
@@ -53,7 +53,7 @@ def revoke(db: Connection, caller: Caller, key_id: str) -> ApiKey:
 
 
 def set_expiry(db: Connection, caller: Caller, key_id: str, seconds: float) -> ApiKey:
-    if keys.why_dead(_find_to_change(db, caller, key_id)):
+    if keys.why_invalid(_find_to_change(db, caller, key_id)):
         raise Conflict("This key has ended, and cannot be brought back. Make a new one.")
     db.execute(update(api_keys).where(api_keys.c.id == key_id).values(expires_at=_expiry(db, caller, seconds)))
     key = _find(db, caller, key_id)
@@ -69,7 +69,7 @@ def _expiry(db: Connection, caller: Caller, seconds: float | None) -> float | No
     return min((end for end in (own, asked) if end is not None), default=None)
 
 
-def within_reach(caller: Caller) -> ColumnElement[bool]:
+def manageable_by(caller: Caller) -> ColumnElement[bool]:
     of_team = api_keys.c.team_id == caller.team_id
     if caller.is_at_least("admin"):
         return of_team
@@ -77,7 +77,7 @@ def within_reach(caller: Caller) -> ColumnElement[bool]:
 
 
 def _find(db: Connection, caller: Caller, key_id: str) -> Record:
-    key = db.execute(KEYS.where(within_reach(caller), api_keys.c.id == key_id)).first()
+    key = db.execute(KEYS.where(manageable_by(caller), api_keys.c.id == key_id)).first()
     if key is None:
         raise NoSuchKey
     return key
@@ -92,7 +92,7 @@ def _find_to_change(db: Connection, caller: Caller, key_id: str) -> Record:
 
 def _view(key: Record) -> ApiKey:
     state: Literal["active", "expired", "revoked"] = "active"
-    if keys.why_dead(key):
+    if keys.why_invalid(key):
         state = "revoked" if key.revoked_at or key.deactivated_at else "expired"
     return ApiKey.model_validate(key._asdict() | {"role": keys.role_of(key), "owner": key.email, "state": state})
 
@@ -102,4 +102,4 @@ def _label(key: Record) -> str:
 
 
 def _lifetime(key: Record) -> str:
-    return f"expires on {keys.moment(key.expires_at)}" if key.expires_at else "no expiry"
+    return f"expires on {keys.format_time(key.expires_at)}" if key.expires_at else "no expiry"

@@ -44,7 +44,7 @@ class Caller(NamedTuple):
         return ROLES.index(self.role) >= ROLES.index(role)
 
 
-def operator(team_id: str) -> Caller:
+def command_line_caller(team_id: str) -> Caller:
     """Whoever runs a command straight on the database."""
     return Caller(team_id, "admin", name="the server's command line")
 
@@ -109,12 +109,12 @@ def find_key(db: Connection, key: str) -> Record | None:
 def find_caller(db: Connection, key: str) -> Caller | None:
     """None unless the key works."""
     row = find_key(db, key)
-    return caller_of(row) if row and not why_dead(row) else None
+    return caller_of(row) if row and not why_invalid(row) else None
 
 
 def caller_of(key: Record) -> Caller:
     """Raises Unauthenticated, with the reason, for a key that no longer works."""
-    if reason := why_dead(key):
+    if reason := why_invalid(key):
         raise Unauthenticated(reason)
     return Caller(key.team_id, role_of(key), key.user_id, key.id, key.email or f"key {key.name or key.prefix}")
 
@@ -125,24 +125,24 @@ def role_of(key: Record) -> Role:
     return role
 
 
-def why_dead(key: Record) -> str | None:
+def why_invalid(key: Record) -> str | None:
     if key.deactivated_at is not None:
         return "This API key ended when its owner's account was deactivated. Ask an admin of the team for access."
     if key.revoked_at is not None:
-        return f"This API key was revoked on {moment(key.revoked_at)}. {NEW_KEY_ADVICE}"
+        return f"This API key was revoked on {format_time(key.revoked_at)}. {NEW_KEY_ADVICE}"
     if key.expires_at is not None and key.expires_at <= time.time():
-        return f"This API key expired on {moment(key.expires_at)}. {NEW_KEY_ADVICE}"
+        return f"This API key expired on {format_time(key.expires_at)}. {NEW_KEY_ADVICE}"
     return None
 
 
-def moment(seconds: float) -> str:
+def format_time(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d at %H:%M} UTC"
 
 
 # Too low, and every read costs a write. Too high, and a key in use looks forgotten.
 _PRECISION_SECONDS = 60
 # How long a request waits for the note. Too low, and a listing misses the use just before it.
-_PATIENCE_SECONDS = 0.25
+_WAIT_SECONDS = 0.25
 
 _under_way: dict[str, asyncio.Task[None]] = {}
 
@@ -152,7 +152,7 @@ async def note_use(database: Database, key: Record) -> None:
         return
     task = _under_way[key.id] = asyncio.create_task(_note(database, key.id))
     task.add_done_callback(lambda _: _under_way.pop(key.id, None))
-    await asyncio.wait([task], timeout=_PATIENCE_SECONDS)
+    await asyncio.wait([task], timeout=_WAIT_SECONDS)
 
 
 async def _note(database: Database, key_id: str) -> None:

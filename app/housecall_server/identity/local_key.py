@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection
 
 from housecall_server.core.db.database import Database
-from housecall_server.core.home import private_file, setting_up
+from housecall_server.core.home import private_file, setup_transaction
 from housecall_server.identity import keys
 
 
@@ -29,7 +29,7 @@ def local_key(db: Connection, home: Path) -> str:
 
 
 @dataclass
-class KeyKeeper:
+class LocalKeyRenewer:
     """Replaces the local key when it ends under a running server, whose machine would otherwise be locked out."""
 
     database: Database
@@ -45,5 +45,5 @@ class KeyKeeper:
             self.key = key
 
     def _replace(self) -> str:
-        with setting_up(self.home, self.url) as db:
+        with setup_transaction(self.home, self.url) as db:
             return local_key(db, self.home)

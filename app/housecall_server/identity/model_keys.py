@@ -32,7 +32,7 @@ class Undecryptable(Exception):
     """The server's secret is not the one that the key was saved under."""
 
 
-def seal(key: str, team_id: str, provider: str, settings: Settings) -> str:
+def encrypt(key: str, team_id: str, provider: str, settings: Settings) -> str:
     """Bound to its team and provider, so that a row which is copied to another cannot be opened there."""
     try:
         secret = _secret(settings) or _make_secret(settings.secret_key_file)
@@ -44,7 +44,7 @@ def seal(key: str, team_id: str, provider: str, settings: Settings) -> str:
     return base64.b64encode(nonce + _cipher(secret, team_id).encrypt(nonce, key.encode(), provider.encode())).decode()
 
 
-def unseal(sealed: str, team_id: str, provider: str, settings: Settings) -> str:
+def decrypt(sealed: str, team_id: str, provider: str, settings: Settings) -> str:
     from cryptography.exceptions import InvalidTag
 
     for find in (_secret, _fallback):
@@ -128,7 +128,7 @@ def save_key(db: Connection, caller: Caller, provider: str, key: str, settings: 
         raise Invalid(
             f"A key is one word of at most {_MAX_KEY_CHARS:,} plain characters, and this is not. Copy it again."
         )
-    sealed = seal(key, caller.team_id, provider, settings)
+    sealed = encrypt(key, caller.team_id, provider, settings)
     _delete(db, caller, provider)
     row = {"team_id": caller.team_id, "provider": provider, "saved_by": caller.name, "saved_at": time.time()}
     saved = db.execute(insert(model_keys).values(sealed=sealed, **row).returning(model_keys)).one()
@@ -152,7 +152,7 @@ def keys_for_lease(db: Connection, team_id: str, providers: Sequence[str], setti
     named = select(model_keys).where(model_keys.c.team_id == team_id, model_keys.c.provider.in_(providers))
     for row in db.execute(named):
         try:
-            leased.env[key_variable(row.provider)] = unseal(row.sealed, team_id, row.provider, settings)
+            leased.env[key_variable(row.provider)] = decrypt(row.sealed, team_id, row.provider, settings)
         except Undecryptable:
             leased.problems[key_variable(row.provider)] = _undecryptable(row.provider)
     return leased
@@ -175,7 +175,7 @@ def _shown(row: Record, settings: Settings) -> SavedKey:
         provider=row.provider, variable=key_variable(row.provider), saved_by=row.saved_by, saved_at=row.saved_at
     )
     try:
-        unseal(row.sealed, row.team_id, row.provider, settings)
+        decrypt(row.sealed, row.team_id, row.provider, settings)
     except Undecryptable:
         shown.problem = _undecryptable(row.provider)
     return shown

@@ -25,7 +25,7 @@ _COUNT = text("""
 _SWEPT_AT_ONCE = 100
 
 
-class Rate(NamedTuple):
+class RateLimit(NamedTuple):
     """`tries` in the `seconds` after the first. `what` names the limit, and completes "Too many …"."""
 
     what: str
@@ -33,7 +33,7 @@ class Rate(NamedTuple):
     seconds: float
 
 
-async def spend(database: Database, rate: Rate, subject: str) -> None:
+async def spend(database: Database, rate: RateLimit, subject: str) -> None:
     """Count one try by this subject (an account, an address), and raise TooManyTries if it is past the limit."""
     tries, resets_at = await database.write(_count, rate, subject)
     if tries > rate.tries:
@@ -42,21 +42,21 @@ async def spend(database: Database, rate: Rate, subject: str) -> None:
         raise TooManyTries(f"Too many {rate.what}. Try again in {when}.", wait)
 
 
-def refund(db: Connection, rate: Rate, subject: str) -> None:
+def refund(db: Connection, rate: RateLimit, subject: str) -> None:
     """Give back one try, which turned out to be right. Earlier wrong ones still count."""
     spent = (throttles.c.bucket == _bucket(rate, subject)) & (throttles.c.tries > 0)
     db.execute(update(throttles).where(spent).values(tries=throttles.c.tries - 1))
 
 
-def forget(db: Connection, rate: Rate, subject: str) -> None:
+def forget(db: Connection, rate: RateLimit, subject: str) -> None:
     db.execute(delete(throttles).where(throttles.c.bucket == _bucket(rate, subject)))
 
 
-def _bucket(rate: Rate, subject: str) -> str:
+def _bucket(rate: RateLimit, subject: str) -> str:
     return tokens.digest(f"{rate.what}\n{subject}")
 
 
-def _count(db: Connection, rate: Rate, subject: str) -> tuple[int, float]:
+def _count(db: Connection, rate: RateLimit, subject: str) -> tuple[int, float]:
     now = time.time()
     row = db.execute(_COUNT, {"bucket": _bucket(rate, subject), "now": now, "resets_at": now + rate.seconds}).one()
     lapsed = select(throttles.c.bucket).where(throttles.c.resets_at <= now).limit(_SWEPT_AT_ONCE)

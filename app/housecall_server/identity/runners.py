@@ -31,7 +31,7 @@ from housecall_server.identity.keys import Caller
 # The answer is worked out from its key and its person each time, so nothing has to remember to end a runner.
 
 
-class Reason(NamedTuple):
+class Denial(NamedTuple):
     what: str
     advice: str
 
@@ -41,27 +41,27 @@ class Reason(NamedTuple):
 
 _NEW_KEY = "Use a new key, or log in again with: housecall login"
 _AGAIN = "To use it again, run housecall pair or housecall login anew."
-REASONS = {
-    "replaced": Reason("Another runner has registered for this device.", "Keep one runner for each folder."),
-    "revoked": Reason("This device was revoked.", _AGAIN),
-    "machine_revoked": Reason("Another device of this machine was revoked, and this pairing with it.", _AGAIN),
-    "unpaired": Reason("This device was unpaired.", "Pair it again with: housecall pair"),
-    "paired_again": Reason("This device was paired again.", "Start the runner again, to use the new pairing."),
-    "password": Reason("The password of the account behind this runner was reset.", _AGAIN),
-    "key_revoked": Reason("The API key behind this runner was revoked.", _NEW_KEY),
-    "key_expired": Reason("The API key behind this runner has expired.", _NEW_KEY),
-    "deactivated": Reason("The account behind this runner was deactivated.", "Ask one of the team's admins."),
-    "viewer": Reason("The account behind this runner is now a viewer's.", "Ask an admin for the role member."),
+DENIALS = {
+    "replaced": Denial("Another runner has registered for this device.", "Keep one runner for each folder."),
+    "revoked": Denial("This device was revoked.", _AGAIN),
+    "machine_revoked": Denial("Another device of this machine was revoked, and this pairing with it.", _AGAIN),
+    "unpaired": Denial("This device was unpaired.", "Pair it again with: housecall pair"),
+    "paired_again": Denial("This device was paired again.", "Start the runner again, to use the new pairing."),
+    "password": Denial("The password of the account behind this runner was reset.", _AGAIN),
+    "key_revoked": Denial("The API key behind this runner was revoked.", _NEW_KEY),
+    "key_expired": Denial("The API key behind this runner has expired.", _NEW_KEY),
+    "deactivated": Denial("The account behind this runner was deactivated.", "Ask one of the team's admins."),
+    "viewer": Denial("The account behind this runner is now a viewer's.", "Ask an admin for the role member."),
 }
 
 
-def person_fault(user_id: ColumnElement[Any]) -> ColumnElement[Any]:
+def person_denial(user_id: ColumnElement[Any]) -> ColumnElement[Any]:
     """Why this person may not have runners, or null."""
-    fault = case((users.c.deactivated_at.is_not(None), "deactivated"), (users.c.role == "viewer", "viewer"))
-    return select(fault).where(users.c.id == user_id).correlate_except(users).scalar_subquery()
+    denial = case((users.c.deactivated_at.is_not(None), "deactivated"), (users.c.role == "viewer", "viewer"))
+    return select(denial).where(users.c.id == user_id).correlate_except(users).scalar_subquery()
 
 
-_KEY_FAULT = (
+_KEY_DENIAL = (
     select(
         case(
             (api_keys.c.revoked_at.is_not(None), "key_revoked"),
@@ -74,20 +74,20 @@ _KEY_FAULT = (
 )
 
 # A key of REASONS, or null for a runner in good standing.
-FAULT: ColumnElement[Any] = func.coalesce(runners.c.ended, person_fault(runners.c.user_id), _KEY_FAULT)
+DENIAL: ColumnElement[Any] = func.coalesce(runners.c.ended, person_denial(runners.c.user_id), _KEY_DENIAL)
 
-_FAULT_OF = select(FAULT).select_from(runners).where(runners.c.id == bindparam("runner_id"))
-
-
-def fault_of(db: Connection, runner_id: str) -> str | None:
-    fault: str | None = db.scalar(_FAULT_OF, {"runner_id": runner_id})
-    return fault
+_DENIAL_OF = select(DENIAL).select_from(runners).where(runners.c.id == bindparam("runner_id"))
 
 
-def require_standing(db: Connection, runner_id: str) -> None:
+def denial_of(db: Connection, runner_id: str) -> str | None:
+    denial: str | None = db.scalar(_DENIAL_OF, {"runner_id": runner_id})
+    return denial
+
+
+def require_access(db: Connection, runner_id: str) -> None:
     """Call this after taking the lock that the write needs, so that it sees what happened during the wait."""
-    if fault := fault_of(db, runner_id):
-        raise REASONS[fault].refusal()
+    if denial := denial_of(db, runner_id):
+        raise DENIALS[denial].refusal()
 
 
 _COLUMNS = runners.c[
@@ -98,19 +98,19 @@ ONLINE = select(*_COLUMNS).where(
     runners.c.team_id == bindparam("team_id"),
     runners.c.online_until > bindparam("now", callable_=time.time, type_=Double),
     runners.c.session_id.is_(None),
-    FAULT.is_(None),
+    DENIAL.is_(None),
 )
-_BY_HASH = select(*_COLUMNS, FAULT.label("fault")).where(runners.c.token_hash == bindparam("hash"))
+_BY_HASH = select(*_COLUMNS, DENIAL.label("denial")).where(runners.c.token_hash == bindparam("hash"))
 _LOCK = select(runners.c.connection_id).where(runners.c.id == bindparam("runner")).with_for_update(key_share=True)
 
 # A session's runner lives only as long as it has a run to finish; a resume hands its runs to another.
 IS_ALIVE: ColumnElement[bool] = and_(
     or_(runners.c.session_id.is_(None), exists().where(runs.c.runner_id == runners.c.id, runs.c.ended_at.is_(None))),
-    FAULT.is_(None),
+    DENIAL.is_(None),
 )
 
 
-class Sponsor(NamedTuple):
+class RunnerCredential(NamedTuple):
     """The credential behind a runner. A team's key has no `user_id`."""
 
     team_id: str
@@ -140,7 +140,7 @@ class Runner:
 
 def register(
     db: Connection,
-    sponsor: Sponsor,
+    credential: RunnerCredential,
     device: Device,
     *,
     labels: Mapping[str, str] | None = None,
@@ -157,10 +157,10 @@ def register(
     db.execute(
         insert(runners).values(
             id=identity.runner_id,
-            team_id=sponsor.team_id,
-            user_id=sponsor.user_id,
-            key_id=sponsor.key_id,
-            pairing_id=sponsor.pairing_id,
+            team_id=credential.team_id,
+            user_id=credential.user_id,
+            key_id=credential.key_id,
+            pairing_id=credential.pairing_id,
             owner_id=owner_id,
             token_hash=tokens.digest(identity.runner_token),
             session_id=session_id,
@@ -176,15 +176,15 @@ def register(
             created_at=now,
         )
     )
-    require_standing(db, identity.runner_id)
+    require_access(db, identity.runner_id)
     return identity
 
 
 def find_runner(db: Connection, token: str) -> Runner | None:
     """Raises Unauthenticated, with the reason, for one that has lost its standing."""
     row = db.execute(_BY_HASH, {"hash": tokens.digest(token)}).first()
-    if row and row.fault:
-        raise REASONS[row.fault].refusal()
+    if row and row.denial:
+        raise DENIALS[row.denial].refusal()
     return _runner(row) if row else None
 
 
@@ -205,5 +205,5 @@ def _runner(row: Record) -> Runner:
     return Runner(*row[: len(_COLUMNS)])
 
 
-def sponsor_of(caller: Caller) -> Sponsor:
-    return Sponsor(caller.team_id, caller.user_id, caller.key_id, is_admin=caller.role == "admin")
+def credential_of(caller: Caller) -> RunnerCredential:
+    return RunnerCredential(caller.team_id, caller.user_id, caller.key_id, is_admin=caller.role == "admin")

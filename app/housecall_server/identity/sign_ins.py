@@ -10,7 +10,7 @@ from housecall_server.core.db.database import announce
 from housecall_server.core.errors import Unauthenticated
 from housecall_server.core.signals import ACCESS
 from housecall_server.core.tables.identity import api_keys, sign_ins, users
-from housecall_server.identity.keys import KEYS, Caller, caller_of, why_dead
+from housecall_server.identity.keys import KEYS, Caller, caller_of, why_invalid
 
 
 def start(db: Connection, user_id: str, seconds: float) -> str:
@@ -48,7 +48,7 @@ def _find(db: Connection, which: ColumnElement[bool]) -> Caller | None:
     ).first()
     if row and row.key_id:
         key = db.execute(KEYS.where(api_keys.c.id == row.key_id)).one()
-        return None if why_dead(key) else caller_of(key)._replace(sign_in_id=row.id)
+        return None if why_invalid(key) else caller_of(key)._replace(sign_in_id=row.id)
     return Caller(row.team_id, row.role, row.user_id, None, row.email, row.id) if row else None
 
 
@@ -63,7 +63,7 @@ def end_all(db: Connection, user_id: str) -> None:
     announce(db, ACCESS)
 
 
-def confirm(db: Connection, caller: Caller) -> Caller:
+def recheck(db: Connection, caller: Caller) -> Caller:
     """The caller with the role that they have now. Raises Unauthenticated if their key or sign-in has ended."""
     if caller.key_id and caller.sign_in_id is None:
         return caller_of(db.execute(KEYS.where(api_keys.c.id == caller.key_id)).one())

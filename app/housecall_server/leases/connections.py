@@ -15,16 +15,16 @@ from housecall_server.core.settings import Settings
 from housecall_server.core.signals import DISPATCH, Signals, runner_changed
 from housecall_server.core.tables.identity import runners
 from housecall_server.core.tables.runs import runs
-from housecall_server.identity.runners import IS_ALIVE, Runner, require_standing
-from housecall_server.leases.transitions import lose
+from housecall_server.identity.runners import IS_ALIVE, Runner, require_access
+from housecall_server.leases.transitions import lose_lease
 
 
-class Outgoing(NamedTuple):
+class Frame(NamedTuple):
     event: str
     data: bytes
 
 
-class Link:
+class RunnerConnection:
     """One connection's outbox. It stays small, since a runner is offered one run at a time."""
 
     def __init__(self, connection_id: str, runner: Runner) -> None:
@@ -32,63 +32,63 @@ class Link:
         self.runner = runner
         self.closed = False
         # Set once the dispatcher has looked for work for this link, so that even a poll that will not wait gets it.
-        self.considered = asyncio.Event()
-        self._frames: list[Outgoing] = []
+        self.searched = asyncio.Event()
+        self._frames: list[Frame] = []
         self._ready = asyncio.Event()
 
-    def send(self, frame: Outgoing) -> None:
+    def send(self, frame: Frame) -> None:
         self._frames.append(frame)
         self._ready.set()
 
     def close(self) -> None:
         self.closed = True
-        self.considered.set()
+        self.searched.set()
         self._ready.set()
 
     async def wait(self) -> None:
         """Until there is a frame to take, or the link is closed."""
         await self._ready.wait()
 
-    def take(self) -> list[Outgoing]:
+    def take(self) -> list[Frame]:
         frames, self._frames = self._frames, []
         if not self.closed:
             self._ready.clear()
         return frames
 
 
-class Links:
+class RunnerConnections:
     def __init__(self, signals: Signals) -> None:
         self._signals = signals
-        self._links: dict[str, set[Link]] = {}  # by runner
+        self._connections: dict[str, set[RunnerConnection]] = {}  # by runner
         # Those that the dispatcher has yet to look at: new, closed, or of a runner to which something has happened.
-        self.doubted: set[Link] = set()
+        self.to_check: set[RunnerConnection] = set()
 
     @contextmanager
-    def open(self, connection_id: str, runner: Runner) -> Iterator[Link]:
-        link = Link(connection_id, runner)
+    def open(self, connection_id: str, runner: Runner) -> Iterator[RunnerConnection]:
+        conn = RunnerConnection(connection_id, runner)
         if self._signals.closing:
-            link.close()
-        self._links.setdefault(runner.id, set()).add(link)
-        self.doubt(runner.id)
+            conn.close()
+        self._connections.setdefault(runner.id, set()).add(conn)
+        self.mark_for_check(runner.id)
         self._signals.send([DISPATCH])
         try:
-            yield link
+            yield conn
         finally:
-            link.close()
-            self.doubted.add(link)
-            self._links[runner.id].remove(link)
-            if not self._links[runner.id]:
-                del self._links[runner.id]
+            conn.close()
+            self.to_check.add(conn)
+            self._connections[runner.id].remove(conn)
+            if not self._connections[runner.id]:
+                del self._connections[runner.id]
 
-    def doubt(self, runner_id: str) -> None:
-        self.doubted.update(self._links.get(runner_id, ()))
+    def mark_for_check(self, runner_id: str) -> None:
+        self.to_check.update(self._connections.get(runner_id, ()))
 
-    def current(self) -> list[Link]:
-        return [link for links in self._links.values() for link in links if not link.closed]
+    def current(self) -> list[RunnerConnection]:
+        return [conn for connections in self._connections.values() for conn in connections if not conn.closed]
 
     def close(self) -> None:
-        for link in self.current():
-            link.close()
+        for conn in self.current():
+            conn.close()
 
 
 # Built once: after a restart, thousands of runners connect together.
@@ -103,7 +103,7 @@ def connect(db: Connection, runner: Runner, settings: Settings) -> str:
     presence = {"connection_id": connection_id, "online_until": now + settings.presence_seconds, "last_seen_at": now}
     connected = db.execute(_CONNECT, {"runner": runner.id, **presence})
     if connected.rowcount == 0:
-        require_standing(db, runner.id)
+        require_access(db, runner.id)
         raise Unauthenticated("This runner token has ended: its session's runs are finished, or were resumed.")
     announce(db, DISPATCH, runner_changed(runner.id))
     return connection_id
@@ -116,5 +116,5 @@ def connect_stream(db: Connection, runner: Runner, settings: Settings) -> str:
     """
     connection_id = connect(db, runner, settings)
     if run := db.execute(_LOCK_UNSEEN, {"runner": runner.id}).first():
-        lose(db, run, "The runner reconnected without having acknowledged the offer.", settings)
+        lose_lease(db, run, "The runner reconnected without having acknowledged the offer.", settings)
     return connection_id

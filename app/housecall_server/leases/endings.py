@@ -12,7 +12,7 @@ from housecall_server.core.tables.identity import runners
 from housecall_server.core.tables.runs import runs
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
-from housecall_server.leases.transitions import Terminal, finish, lose, release
+from housecall_server.leases.transitions import Terminal, finish, lose_lease, release
 from housecall_server.runs.lease import Lease, renew, renew_if_held, visible_run
 from housecall_server.runs.results.summaries import RunningTally
 from housecall_server.runs.rows import add_notes, lock_run_of, update_run
@@ -46,7 +46,7 @@ def hand_back(db: Connection, lease: Lease, request: ReleaseCallback, settings: 
     if request.outdated and run.plan_hash is None:  # it has begun on no build, so any revision may take it
         db.execute(update(runs).where(runs.c.pk == run.pk).values(leased_target=None))
     if request.failed:
-        lose(db, run, reason, settings, "released")
+        lose_lease(db, run, reason, settings, "released")
     else:
         release(db, run, reason, settings)
 

@@ -10,8 +10,8 @@ from housecall_server.core.settings import Settings
 from housecall_server.core.signals import ACCESS, ANYTHING, DISPATCH, runner_changed
 from housecall_server.core.tables.identity import runners
 from housecall_server.core.tables.runs import runs
-from housecall_server.identity.runners import FAULT, REASONS, fault_of
-from housecall_server.leases.transitions import lose, release
+from housecall_server.identity.runners import DENIAL, DENIALS, denial_of
+from housecall_server.leases.transitions import lose_lease, release
 from housecall_server.runs.rows import lock_run
 
 # Unless it is signalled, a look at every runner is made less often the more there are.
@@ -22,21 +22,21 @@ _HOLDERS = select(runs.c.holder_id).where(runs.c.status == "running")
 _IS_CONNECTED = runners.c.connection_id > ""
 _CONNECTED = select(runners.c.id).where(_IS_CONNECTED)
 _COUNT_CONNECTED = select(func.count()).where(_IS_CONNECTED)
-_ACTIVE_WITH_FAULT = select(runners.c.id).where(
-    runners.c.id.in_(_HOLDERS.union(_CONNECTED.correlate(None))), runners.c.ended.is_(None), FAULT.is_not(None)
+_ACTIVE_BUT_DENIED = select(runners.c.id).where(
+    runners.c.id.in_(_HOLDERS.union(_CONNECTED.correlate(None))), runners.c.ended.is_(None), DENIAL.is_not(None)
 )
 
 
-def evict(db: Connection, which: ColumnElement[bool], fault: str, settings: Settings) -> None:
+def evict(db: Connection, which: ColumnElement[bool], denial: str, settings: Settings) -> None:
     ending = update(runners).where(which, runners.c.ended.is_(None))
-    ended = db.scalars(ending.values(ended=fault, connection_id=None, online_until=0).returning(runners.c.id)).all()
+    ended = db.scalars(ending.values(ended=denial, connection_id=None, online_until=0).returning(runners.c.id)).all()
     held = select(runs).where(runs.c.holder_id.in_(select(runners.c.id).where(which)))
     while run := lock_run(db, held):
-        if fault == "replaced":
+        if denial == "replaced":
             # Its daemon was started again, and the run may be what killed it.
-            lose(db, run, REASONS[fault].what, settings)
+            lose_lease(db, run, DENIALS[denial].what, settings)
         else:
-            release(db, run, REASONS[fault].what, settings, tell_runner=True)
+            release(db, run, DENIALS[denial].what, settings, tell_runner=True)
     announce(db, DISPATCH, *map(runner_changed, ended))
 
 
@@ -48,9 +48,9 @@ class Evictor:
         self._settings = settings
         self._rest_until = 0.0
         self._connected = 0
-        db.signals.tap(self._hear)
+        db.signals.subscribe(self._on_signal)
 
-    def _hear(self, topics: Collection[str]) -> None:
+    def _on_signal(self, topics: Collection[str]) -> None:
         if ACCESS in topics or ANYTHING in topics:
             self._rest_until = 0
 
@@ -59,16 +59,16 @@ class Evictor:
             return
         # Set before the look, so that a signal which comes during it is not overwritten.
         self._rest_until = time.monotonic() + self._connected * _REST_SECONDS_PER_RUNNER
-        self._connected, faulty = await self._db.read(_look)
-        for runner_id in faulty:
-            await self._db.write(_evict_if_faulty, runner_id, self._settings)
+        self._connected, denied = await self._db.read(_find_denied)
+        for runner_id in denied:
+            await self._db.write(_evict_if_denied, runner_id, self._settings)
 
 
-def _look(db: Connection) -> tuple[int, list[str]]:
+def _find_denied(db: Connection) -> tuple[int, list[str]]:
     """How many runners are connected, and those to evict."""
-    return db.execute(_COUNT_CONNECTED).scalar_one(), list(db.scalars(_ACTIVE_WITH_FAULT))
+    return db.execute(_COUNT_CONNECTED).scalar_one(), list(db.scalars(_ACTIVE_BUT_DENIED))
 
 
-def _evict_if_faulty(db: Connection, runner_id: str, settings: Settings) -> None:
-    if fault := fault_of(db, runner_id):
-        evict(db, runners.c.id == runner_id, fault, settings)
+def _evict_if_denied(db: Connection, runner_id: str, settings: Settings) -> None:
+    if denial := denial_of(db, runner_id):
+        evict(db, runners.c.id == runner_id, denial, settings)

@@ -15,16 +15,16 @@ from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import api_keys, runners, teams
 from housecall_server.core.tables.runs import attempts, runs, sessions, specs
 from housecall_server.identity.model_keys import keys_for_lease
-from housecall_server.identity.runners import IS_ALIVE, lock_runner, person_fault
-from housecall_server.leases.connections import Link
+from housecall_server.identity.runners import IS_ALIVE, lock_runner, person_denial
+from housecall_server.leases.connections import RunnerConnection
 from housecall_server.leases.transitions import finish, grant, release
 from housecall_server.runs.assert_ai.specs import as_harness_job
-from housecall_server.runs.lease import terms_for
+from housecall_server.runs.lease import timeouts_for
 from housecall_server.runs.matching import REQUIREMENTS, can_take, offered_target
 from housecall_server.runs.rows import lock_run
 
 
-class OwedCancel(NamedTuple):
+class PendingCancel(NamedTuple):
     run_pk: int
     frame: Cancel
 
@@ -35,21 +35,21 @@ class Offer(NamedTuple):
     frame: bytes
 
 
-class Miss(NamedTuple):
+class NoLease(NamedTuple):
     """A claim that gave no lease. If it passed over no run, the runner was why."""
 
     passed_over: list[int]
 
 
 @dataclass
-class Survey:
+class RunnerStates:
     """One snapshot. It only suggests: `claim` checks each match again, under the locks."""
 
-    cancels: dict[Link, list[OwedCancel]] = field(default_factory=dict)
+    cancels: dict[RunnerConnection, list[PendingCancel]] = field(default_factory=dict)
     # Daemons that hold no run, and sessions' runners with the next run of their own.
-    idle: set[Link] = field(default_factory=set)
-    own_runs: dict[Link, int] = field(default_factory=dict)
-    ended: list[Link] = field(default_factory=list)
+    idle: set[RunnerConnection] = field(default_factory=set)
+    own_runs: dict[RunnerConnection, int] = field(default_factory=dict)
+    ended: list[RunnerConnection] = field(default_factory=list)
 
 
 _IDS: BindParameter[Any] = bindparam("ids", expanding=True)
@@ -76,33 +76,33 @@ _SPEC = select(specs.c.body).where(specs.c.pk == bindparam("spec"))
 _KEY_IS_REVOKED = exists().where(api_keys.c.id == sessions.c.key_id, api_keys.c.revoked_at.is_not(None))
 # On a shared runner, queued work would otherwise outlive a revocation. A key that only expired does not count.
 _HAS_LOST_ACCESS = (
-    select(_KEY_IS_REVOKED | person_fault(sessions.c.user_id).is_not(None))
+    select(_KEY_IS_REVOKED | person_denial(sessions.c.user_id).is_not(None))
     .select_from(sessions)
     .where(sessions.c.id == bindparam("session"))
 )
 
 
-def survey(db: Connection, links: Collection[Link]) -> Survey:
-    found = Survey()
+def read_states(db: Connection, connections: Collection[RunnerConnection]) -> RunnerStates:
+    found = RunnerStates()
     states: dict[str, Record] = {}
-    owed: dict[str, list[OwedCancel]] = defaultdict(list)
-    for ids in chunks([link.runner.id for link in links]):
+    pending: dict[str, list[PendingCancel]] = defaultdict(list)
+    for ids in chunks([conn.runner.id for conn in connections]):
         states.update((state.id, state) for state in db.execute(_STATES, {"ids": ids}))
         for row in db.execute(_OWED, {"ids": ids}):
             frame = Cancel(id=row.id, attempt=row.attempt, reason=row.reason or "")
-            owed[row.runner_id].append(OwedCancel(row.run_pk, frame))
-    for link in links:
-        runner, state = link.runner, states.get(link.runner.id)
-        if state and runner.id in owed and state.connection_id in (link.id, None):
-            found.cancels[link] = owed[runner.id]
-        if not state or state.connection_id != link.id or not state.alive:
-            found.ended.append(link)
+            pending[row.runner_id].append(PendingCancel(row.run_pk, frame))
+    for conn in connections:
+        runner, state = conn.runner, states.get(conn.runner.id)
+        if state and runner.id in pending and state.connection_id in (conn.id, None):
+            found.cancels[conn] = pending[runner.id]
+        if not state or state.connection_id != conn.id or not state.alive:
+            found.ended.append(conn)
         elif state.busy:
             continue
         elif runner.session_id is None:
-            found.idle.add(link)
+            found.idle.add(conn)
         elif (run := db.execute(_OWN_RUN, {"runner": runner.id}).first()) and can_take(runner, run):
-            found.own_runs[link] = run.pk
+            found.own_runs[conn] = run.pk
     return found
 
 
@@ -114,32 +114,32 @@ def teams_with_a_queue(db: Connection, team_ids: Sequence[str]) -> list[str]:
     return [team_id for ids in chunks(team_ids) for team_id in db.scalars(_WITH_A_QUEUE, {"ids": ids})]
 
 
-def claim(db: Connection, link: Link, run_pks: list[int], settings: Settings) -> Offer | Miss:
+def claim(db: Connection, conn: RunnerConnection, run_pks: list[int], settings: Settings) -> Offer | NoLease:
     """Lease the link's runner the first of these runs, or else the oldest that no other server has or is taking."""
-    runner = link.runner
-    if lock_runner(db, runner.id) != link.id:
-        return Miss([])
+    runner = conn.runner
+    if lock_runner(db, runner.id) != conn.id:
+        return NoLease([])
     # A statement of its own, to see what happened during any wait for the lock.
     state = db.execute(_STATES, {"ids": [runner.id]}).one()
     if state.busy or not state.alive:
-        return Miss([])
+        return NoLease([])
     run = _lock_oldest(db, run_pks[:1]) or _lock_oldest(db, run_pks[1:])
     if run is None:
-        return Miss(run_pks)
+        return NoLease(run_pks)
     if not can_take(runner, run):
-        return Miss([run.pk])
+        return NoLease([run.pk])
     keys = keys_for_lease(db, run.team_id, run.providers, settings)
     if not run.claimed and db.scalar(_HAS_LOST_ACCESS, {"session": run.session_id}):
         finish(db, run, "cancelled", "The run was cancelled, because whoever submitted it has lost access since.")
-        return Miss([run.pk])
-    terms = terms_for(runner.capabilities, settings)
+        return NoLease([run.pk])
+    timeouts = timeouts_for(runner.capabilities, settings)
     job = EvalJob(
         id=run.id,
         suite=run.suite,
         run=run.run,
         attempt=run.attempt + 1,
-        lease_token=grant(db, run, runner.id, offered_target(runner, run), terms.offer_seconds),
-        lease_seconds=terms.lease_seconds,
+        lease_token=grant(db, run, runner.id, offered_target(runner, run), timeouts.offer_seconds),
+        lease_seconds=timeouts.lease_seconds,
         spec=db.execute(_SPEC, {"spec": run.spec_pk}).scalar_one(),
         env=keys.env,
         env_problems=keys.problems,
@@ -161,7 +161,7 @@ def withdraw(db: Connection, offer: Offer, settings: Settings) -> None:
         release(db, run, "The runner left before the offer was sent.", settings)
 
 
-def mark_told(db: Connection, cancels: Sequence[OwedCancel]) -> None:
-    for owed in cancels:
-        told = update(attempts).where(attempts.c.run_pk == owed.run_pk, attempts.c.attempt == owed.frame.attempt)
-        db.execute(told.values(cancel_owed=False))
+def mark_cancels_sent(db: Connection, cancels: Sequence[PendingCancel]) -> None:
+    for pending in cancels:
+        sent = update(attempts).where(attempts.c.run_pk == pending.run_pk, attempts.c.attempt == pending.frame.attempt)
+        db.execute(sent.values(cancel_owed=False))

@@ -13,7 +13,7 @@ from housecall_server.core.signals import DEPARTURE, Signals
 from housecall_server.core.tables.identity import runners, users
 from housecall_server.core.tables.runs import runs, watchers
 from housecall_server.identity.keys import Caller
-from housecall_server.leases.connections import Links
+from housecall_server.leases.connections import RunnerConnections
 
 # Each record has an expiry that is pushed back while the connection lasts, so a crashed server's records lapse.
 
@@ -22,9 +22,9 @@ _ROWS_AT_ONCE = 500
 
 
 class Presence:
-    def __init__(self, db: Database, links: Links, signals: Signals, lifetime: float) -> None:
+    def __init__(self, db: Database, connections: RunnerConnections, signals: Signals, lifetime: float) -> None:
         self._db = db
-        self._links = links
+        self._connections = connections
         self._signals = signals
         self._lifetime = lifetime
         self._watching: set[str] = set()
@@ -62,7 +62,7 @@ class Presence:
                 raise
         now = time.time()
         if abs(now - self._refreshed_at) >= self.interval:
-            for ids in chunks([link.id for link in self._links.current()], _ROWS_AT_ONCE):
+            for ids in chunks([conn.id for conn in self._connections.current()], _ROWS_AT_ONCE):
                 await self._db.write(_extend_runners, ids, self._lifetime)
             for ids in chunks(list(self._watching), _ROWS_AT_ONCE):
                 await self._db.write(_extend_watchers, ids, self._lifetime)

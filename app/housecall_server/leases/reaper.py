@@ -12,9 +12,9 @@ from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import runners
 from housecall_server.core.tables.runs import runs, watchers
 from housecall_server.identity.runners import lock_runner
-from housecall_server.leases.transitions import finish, lose
-from housecall_server.runs.lease import terms_for
-from housecall_server.runs.matching import Fleet
+from housecall_server.leases.transitions import finish, lose_lease
+from housecall_server.runs.lease import timeouts_for
+from housecall_server.runs.matching import OnlineRunners
 from housecall_server.runs.rows import lock_run, update_run
 
 log = logging.getLogger(__name__)
@@ -109,14 +109,14 @@ def _expire_lease(db: Connection, run: Record, settings: Settings) -> None:
     db.execute(update(runners).where(runners.c.id == run.holder_id).values(connection_id=None, online_until=0))
     if run.acknowledged:
         capabilities = db.execute(select(runners.c.capabilities).where(runners.c.id == run.holder_id)).scalar_one()
-        seconds = terms_for(capabilities, settings).lease_seconds
-        lose(db, run, f"The lease expired: the runner was silent for {seconds:g} s.", settings)
+        seconds = timeouts_for(capabilities, settings).lease_seconds
+        lose_lease(db, run, f"The lease expired: the runner was silent for {seconds:g} s.", settings)
     else:
-        lose(db, run, "The runner did not acknowledge the offer.", settings)
+        lose_lease(db, run, "The runner did not acknowledge the offer.", settings)
 
 
 def _expire_in_queue(db: Connection, run: Record, settings: Settings) -> None:
-    if reason := Fleet(db, run.team_id).why_nobody_can_take(run):
+    if reason := OnlineRunners(db, run.team_id).why_nobody_can_take(run):
         finish(db, run, "failed", f"No runner took the run within {settings.queue_seconds:g} s. {reason}")
     else:
         # A runner that can take it is only busy: a long queue is no reason to fail.

@@ -5,30 +5,30 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from housecall_server.core.db.database import Record
-from housecall_server.leases.connections import Link
-from housecall_server.runs.matching import can_take, needs_of
+from housecall_server.leases.connections import RunnerConnection
+from housecall_server.runs.matching import can_take, requirements_key
 
 _Trait = tuple[str | None, ...]
 
 
-class Idle:
+class IdleRunners:
     """Each link has a ticket, in the order in which they came to be idle."""
 
     def __init__(self) -> None:
-        self._by_trait: dict[_Trait, dict[Link, int]] = {}
+        self._by_trait: dict[_Trait, dict[RunnerConnection, int]] = {}
         self._tickets = itertools.count()
 
-    def __contains__(self, link: Link) -> bool:
-        return link in self._having(link.runner.team_id)
+    def __contains__(self, conn: RunnerConnection) -> bool:
+        return conn in self._having(conn.runner.team_id)
 
-    def add(self, link: Link) -> None:
+    def add(self, conn: RunnerConnection) -> None:
         ticket = self.next_ticket()
-        for trait in _traits(link):
-            self._by_trait.setdefault(trait, {})[link] = ticket
+        for trait in _traits(conn):
+            self._by_trait.setdefault(trait, {})[conn] = ticket
 
-    def discard(self, link: Link) -> None:
-        for trait in _traits(link) if link in self else ():
-            del self._by_trait[trait][link]
+    def discard(self, conn: RunnerConnection) -> None:
+        for trait in _traits(conn) if conn in self else ():
+            del self._by_trait[trait][conn]
             if not self._by_trait[trait]:
                 del self._by_trait[trait]
 
@@ -41,27 +41,29 @@ class Idle:
     def has_any(self, team_id: str, before: int) -> bool:
         return next(iter(self._having(team_id).values()), before) < before
 
-    def taker(self, run: Record, before: int, spoken_for: Container[Link]) -> Link | None:
+    def find_runner_for(
+        self, run: Record, before: int, already_paired: Container[RunnerConnection]
+    ) -> RunnerConnection | None:
         """One that can take the run, among those with a ticket below `before`."""
         team_id = run.team_id
         choices = [[self._having(team_id, "owner", owner) for owner in dict.fromkeys([run.submitted_by, None])]]
         choices += [[self._having(team_id, "label", name, value)] for name, value in run.labels.items()]
         if run.device_id is not None:
             choices.append([self._having(team_id, "device", run.device_id)])
-        for links in min(choices, key=lambda choice: sum(map(len, choice))):
-            for link, ticket in links.items():
+        for connections in min(choices, key=lambda choice: sum(map(len, choice))):
+            for conn, ticket in connections.items():
                 if ticket >= before:
                     break
-                if not link.closed and link not in spoken_for and can_take(link.runner, run):
-                    return link
+                if not conn.closed and conn not in already_paired and can_take(conn.runner, run):
+                    return conn
         return None
 
-    def _having(self, *trait: str | None) -> dict[Link, int]:
+    def _having(self, *trait: str | None) -> dict[RunnerConnection, int]:
         return self._by_trait.get(trait, {})
 
 
-def _traits(link: Link) -> Iterator[_Trait]:
-    runner = link.runner
+def _traits(conn: RunnerConnection) -> Iterator[_Trait]:
+    runner = conn.runner
     yield (runner.team_id,)
     yield runner.team_id, "owner", runner.owner_id
     yield runner.team_id, "device", runner.device_id
@@ -76,7 +78,7 @@ _CANDIDATES = 32
 
 
 @dataclass
-class Search:
+class QueueSearch:
     """It serves the links with a ticket below `before`. One that came later would miss the older runs."""
 
     team_id: str
@@ -84,39 +86,39 @@ class Search:
     after_pk: int = 0
     at_end: bool = False
     runs: list[Record] = field(default_factory=list)
-    _hopeless: set[str] = field(default_factory=set)
+    _unmatchable: set[str] = field(default_factory=set)
 
     def read(self, page: list[Record]) -> None:
         self.runs, self.at_end = page, len(page) < RUNS_PER_PAGE
         if page:
             self.after_pk = page[-1].pk
 
-    def pair(self, idle: Idle) -> dict[Link, list[int]]:
+    def pair(self, idle: IdleRunners) -> dict[RunnerConnection, list[int]]:
         """The links that should claim now, each with the runs to try, best first."""
-        first: dict[Link, Record] = {}
+        first: dict[RunnerConnection, Record] = {}
         crowded: set[str] = set()
         for run in list(self.runs):
             if len(first) == CLAIMS_PER_TURN:
                 break
-            needs = needs_of(run)
+            needs = requirements_key(run)
             if needs in crowded:
                 continue
-            if needs not in self._hopeless and (link := idle.taker(run, self.before, first)):
-                first[link] = run
-            elif any(can_take(link.runner, run) for link in first):
+            if needs not in self._unmatchable and (conn := idle.find_runner_for(run, self.before, first)):
+                first[conn] = run
+            elif any(can_take(conn.runner, run) for conn in first):
                 crowded.add(needs)
             else:
-                self._hopeless.add(needs)
+                self._unmatchable.add(needs)
                 self.runs.remove(run)
         paired = {run.pk for run in first.values()}
         spare = [run for run in self.runs if run.pk not in paired][:_CANDIDATES]
         return {
-            link: [run.pk, *(other.pk for other in spare if can_take(link.runner, other))]
-            for link, run in first.items()
+            conn: [run.pk, *(other.pk for other in spare if can_take(conn.runner, other))]
+            for conn, run in first.items()
         }
 
     def forget(self, run_pks: list[int]) -> None:
         self.runs = [run for run in self.runs if run.pk not in run_pks]
 
-    def is_over(self, idle: Idle) -> bool:
+    def is_over(self, idle: IdleRunners) -> bool:
         return (self.at_end and not self.runs) or not idle.has_any(self.team_id, self.before)

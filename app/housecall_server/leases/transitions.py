@@ -16,7 +16,7 @@ from housecall_server.core.db.database import Record, after_commit, announce
 from housecall_server.core.settings import Settings
 from housecall_server.core.signals import DISPATCH, queue_grew, runner_changed, status_changed
 from housecall_server.core.tables.runs import attempts, runs
-from housecall_server.runs.comparisons.verdicts import ending_of
+from housecall_server.runs.comparisons.verdicts import final_columns
 from housecall_server.runs.events import append_event
 from housecall_server.runs.results.storing import settle_answers
 from housecall_server.runs.results.summaries import settle_trials
@@ -83,7 +83,7 @@ def release(db: Connection, run: Record, reason: str, settings: Settings, *, tel
     _requeue(db, run, reason, settings, _end_attempt(db, run, "released", reason, tell_runner))
 
 
-def lose(db: Connection, run: Record, reason: str, settings: Settings, ending: Ending = "expired") -> None:
+def lose_lease(db: Connection, run: Record, reason: str, settings: Settings, ending: Ending = "expired") -> None:
     """running -> queued, or failed: the runner fell silent or gave up, and the run itself may be why."""
     fruitless = 0 if run.attempt_results else run.fruitless_attempts + 1
     changes = _end_attempt(db, run, ending, reason, tell_runner=ending == "expired") | {"fruitless_attempts": fruitless}
@@ -136,7 +136,7 @@ def _end_run(db: Connection, run: Record, status: Status, error: str | None, cha
         run,
         StatusEvent(status=status, attempt=run.attempt, reason=error),
         error=error,
-        **ending_of(db, run, status)._asdict(),
+        **final_columns(db, run, status)._asdict(),
         tally=None,
         queue_expires_at=None,
         ended_at=time.time(),

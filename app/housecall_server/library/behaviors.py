@@ -34,7 +34,7 @@ def list_behaviors(db: Connection, caller: Caller) -> list[TeamBehavior]:
 def of_team(db: Connection, team_id: str) -> list[TeamBehavior]:
     """The built-in ones in the library's order, then the team's own, oldest first."""
     # Imported here, since most local runs never need the library.
-    from housecall.behaviors.library import built_in
+    from housecall.protocol.suite.built_in_behaviors import built_in
 
     stored = select(behaviors).where(behaviors.c.team_id == team_id).order_by(behaviors.c.created_at, behaviors.c.id)
     rows = db.execute(stored).all()

@@ -17,7 +17,7 @@ from housecall_server.core.blobs import Blobs, storage_failures
 from housecall_server.core.errors import Invalid
 from housecall_server.core.settings import Settings
 from housecall_server.core.validation import Limit, parse, quoted
-from housecall_server.runs.specs import Outline, Submitted, as_submitted, outline_of
+from housecall_server.runs.specs import Outline, StoredSpec, as_stored_spec, outline_of
 
 # A parsed case takes many times the room of its line. Too low, and what the cases share is checked too often.
 CASES_AT_ONCE = 1000
@@ -70,7 +70,7 @@ class Intake:
     # Why any of what was checked needs a runner that was started with --allow-exec.
     needs_exec: str | None = None
 
-    def accept(self, work: RunSubmission) -> list[Submitted]:
+    def accept(self, work: RunSubmission) -> list[StoredSpec]:
         # The runs of a matrix share their cases, which are read once for all of them.
         alike = groupby(work.specs(), lambda spec: spec.cases if isinstance(spec.cases, StoredCases) else id(spec))
         return [submitted for _, specs in alike for submitted in self._accept(list(specs))]
@@ -96,7 +96,7 @@ class Intake:
         self.needs_exec = self.needs_exec or spec.needs_exec()
         return spec
 
-    def _accept(self, specs: list[RunSpec]) -> list[Submitted]:
+    def _accept(self, specs: list[RunSpec]) -> list[StoredSpec]:
         outlines: list[Outline] = []
         case_ids: list[str] = []
         files: dict[tuple[str, int], CaseFile] = {}
@@ -106,7 +106,7 @@ class Intake:
             case_ids += [case.id for case in parts[0].inline_cases]
             files |= {(file.sha256, file.size): file for case in parts[0].inline_cases for file in case.files}
         self._require_files(files)
-        return [as_submitted(self._spill(spec), each, case_ids) for spec, each in zip(specs, outlines, strict=True)]
+        return [as_stored_spec(self._spill(spec), each, case_ids) for spec, each in zip(specs, outlines, strict=True)]
 
     def _require_files(self, files: Mapping[tuple[str, int], CaseFile]) -> None:
         if sum(size for _, size in files) > self.settings.max_suite_bytes:

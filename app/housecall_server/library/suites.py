@@ -22,12 +22,12 @@ from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
 from housecall_server.library.intake import Intake
 from housecall_server.runs.lookup import Candidate, choose, read_address
-from housecall_server.runs.views import Audience
+from housecall_server.runs.views import TeamScope
 
 _OUTLINES = select(*(column for column in suite_versions.c if column.name != "body"))
 
 
-class Content(NamedTuple):
+class SuiteContent(NamedTuple):
     """A suite that has been checked. Each field is a column of its version."""
 
     name: str
@@ -36,7 +36,7 @@ class Content(NamedTuple):
     outline: dict[str, Any]
 
 
-def prepare(intake: Intake, suite: Suite) -> Content:
+def prepare(intake: Intake, suite: Suite) -> SuiteContent:
     """Refuse what could not be run, and put the cases in a blob. This blocks: call it on a thread."""
     specs = suite.expand()
     cases = [case for first, *_ in intake.checked(specs) for case in first.inline_cases]
@@ -51,10 +51,10 @@ def prepare(intake: Intake, suite: Suite) -> Content:
         "judge": suite.judge.title if suite.judge else None,
         "needs_exec": intake.needs_exec,
     }
-    return Content(suite.name, hashlib.sha256(dump_json(body)).hexdigest(), body, outline)
+    return SuiteContent(suite.name, hashlib.sha256(dump_json(body)).hexdigest(), body, outline)
 
 
-def push(db: Connection, caller: Caller, audience: Audience, content: Content) -> Pushed:
+def push(db: Connection, caller: Caller, scope: TeamScope, content: SuiteContent) -> Pushed:
     """Only the newest version is compared, so that a name always stands for what was last pushed."""
     lock_team(db, caller.team_id)
     of_name = _OUTLINES.where(suite_versions.c.team_id == caller.team_id, suite_versions.c.name == content.name)
@@ -66,31 +66,31 @@ def push(db: Connection, caller: Caller, audience: Audience, content: Content) -
         row |= {"pushed_by": quoted(tokens.masked(caller.name), 200), "created_at": time.time()}
         db.execute(insert(suite_versions).values(**row, **content._asdict()))
         record(db, caller, "suite.push", str(row["id"]), f"{content.name}@{row['version']}")
-    return Pushed(**_shown(db.execute(newest_first).one(), audience), created=created)
+    return Pushed(**_shown(db.execute(newest_first).one(), scope), created=created)
 
 
 def list_versions(
-    db: Connection, audience: Audience, name: str | None, before: int | None, limit: int
+    db: Connection, scope: TeamScope, name: str | None, before: int | None, limit: int
 ) -> Page[SuiteVersion]:
     """Every version of one suite or, without a name, the newest of each. The last pushed comes first."""
-    ours = suite_versions.c.team_id == audience.team_id
+    ours = suite_versions.c.team_id == scope.team_id
     newest = select(func.max(suite_versions.c.pk)).where(ours).group_by(suite_versions.c.name).correlate(None)
     query = _OUTLINES.where(ours, suite_versions.c.pk.in_(newest) if name is None else suite_versions.c.name == name)
     if before is not None:
         query = query.where(suite_versions.c.pk < before)
     rows, cursor = page_of(db, query.order_by(suite_versions.c.pk.desc()), limit)
-    return Page[SuiteVersion](items=[SuiteVersion(**_shown(row, audience)) for row in rows], next_cursor=cursor)
+    return Page[SuiteVersion](items=[SuiteVersion(**_shown(row, scope)) for row in rows], next_cursor=cursor)
 
 
-def show_suite(db: Connection, audience: Audience, suite_id: str) -> StoredSuite:
-    wanted = select(suite_versions).where(suite_versions.c.id == suite_id, suite_versions.c.team_id == audience.team_id)
+def show_suite(db: Connection, scope: TeamScope, suite_id: str) -> StoredSuite:
+    wanted = select(suite_versions).where(suite_versions.c.id == suite_id, suite_versions.c.team_id == scope.team_id)
     if (row := db.execute(wanted).first()) is None:
         raise NotFound("No stored suite has this id. List them with: housecall suites list")
-    return StoredSuite(**_shown(row, audience), suite=row.body)
+    return StoredSuite(**_shown(row, scope), suite=row.body)
 
 
-def _shown(row: Record, audience: Audience) -> dict[str, Any]:
-    url = f"{audience.server_url}/suites/{row.id}"
+def _shown(row: Record, scope: TeamScope) -> dict[str, Any]:
+    url = f"{scope.server_url}/suites/{row.id}"
     return {**row._asdict(), **row.outline, "url": url}
 
 

@@ -14,9 +14,9 @@ from housecall_server.core.db.paging import UnknownCursor, page_of
 from housecall_server.core.errors import NoSuchRun
 from housecall_server.core.tables.identity import api_keys, runners, users
 from housecall_server.core.tables.runs import artifacts, attempts, runs, sessions
-from housecall_server.identity.devices import offers
+from housecall_server.identity.devices import offers_of
 from housecall_server.identity.runners import IS_ALIVE
-from housecall_server.runs.matching import Fleet, why_waiting
+from housecall_server.runs.matching import OnlineRunners, why_waiting
 from housecall_server.runs.views import WITH_RUNNER
 
 Item = TypeVar("Item")
@@ -32,12 +32,12 @@ SUBMITTER: ColumnElement[Any] = func.coalesce(
 
 def list_queue(db: Connection, team_id: str, after: int | None, limit: int) -> Page[QueuedRun]:
     """In the order in which they are offered."""
-    now, fleet = time.time(), Fleet(db, team_id)
+    now, online = time.time(), OnlineRunners(db, team_id)
 
     def show(run: Record) -> QueuedRun:
         derived = {
             "submitted_by": run.submitter,
-            "waiting": why_waiting(run, fleet),
+            "waiting": why_waiting(run, online),
             "age_seconds": _seconds(now - run.created_at),
             "expires_at": run.queue_expires_at,
         }
@@ -78,7 +78,7 @@ def list_runners(db: Connection, team_id: str, after_id: str | None, limit: int)
             "takes": "session" if runner.session_id else "owner" if runner.owner_id else "team",
             "online": runner.online_until > now,
         }
-        return KnownRunner.model_validate(runner._asdict() | derived | offers(runner))
+        return KnownRunner.model_validate(runner._asdict() | derived | offers_of(runner))
 
     held = select(runs.c.id).where(runs.c.holder_id == runners.c.id).scalar_subquery()
     owner = select(users.c.email).where(users.c.id == runners.c.user_id).scalar_subquery()
@@ -115,7 +115,7 @@ def timeline(db: Connection, team_id: str, run_id: str) -> Timeline:
         run_id=run.id,
         suite=run.suite,
         status=run.status,
-        waiting=why_waiting(run, Fleet(db, team_id)),
+        waiting=why_waiting(run, OnlineRunners(db, team_id)),
         submitted_by=run.submitter,
         moments=list(_moments(db, run)),
     )

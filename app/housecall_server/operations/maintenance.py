@@ -38,7 +38,7 @@ def open_stores(home: Path, settings: Settings) -> Iterator[Stores]:
         stack.callback(reading.dispose)
         stack.callback(writing.dispose)
         try:
-            stack.enter_context(_alone(reading))
+            stack.enter_context(_exclusive_lock(reading))
             yield Stores(reading, writing, Inventory(settings.storage_url, home))
         except DBAPIError as error:
             reason = first_line(error.orig)
@@ -53,7 +53,7 @@ def open_stores(home: Path, settings: Settings) -> Iterator[Stores]:
 
 
 @contextmanager
-def _alone(engine: Engine) -> Iterator[None]:
+def _exclusive_lock(engine: Engine) -> Iterator[None]:
     busy = StartupError("Another backup, restore or prune is at work on this database. Run this again when it is done.")
     if engine.dialect.name == "sqlite":
         try:
@@ -91,5 +91,5 @@ def _no_database(url: URL) -> StartupError:
     )
 
 
-def in_words(size: int) -> str:
+def format_size(size: int) -> str:
     return ByteSize(size).human_readable(decimal=True, separator=" ")

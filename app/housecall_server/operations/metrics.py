@@ -69,7 +69,7 @@ def _of_this_process(services: Services) -> list[Metric]:
     for ending in get_args(Ending):
         ended.add_metric([ending], transitions.leases_ended(ending))
     failing = {loop.name: loop.failing for loop in services.loops}
-    connections = len(services.links.current())
+    connections = len(services.connections.current())
     return [
         ended,
         GaugeMetricFamily("housecall_runner_connections", "Runners' streams and polls on this server.", connections),

@@ -12,12 +12,12 @@ from housecall_server.core.db import schema
 from housecall_server.core.db.database import Record, lock_team
 from housecall_server.core.db.engines import resolve_url
 from housecall_server.core.errors import NotFound, Refusal, StartupError
-from housecall_server.core.home import setting_up
+from housecall_server.core.home import setup_transaction
 from housecall_server.core.settings import Settings, load_settings
 from housecall_server.core.tables.identity import model_keys, teams
 from housecall_server.identity import key_management, keys
 from housecall_server.identity.audit import record
-from housecall_server.identity.model_keys import Undecryptable, has_secret, seal, unseal
+from housecall_server.identity.model_keys import Undecryptable, decrypt, encrypt, has_secret
 from housecall_server.people import accounts, credentials, passwords
 from housecall_server.people.accounts import read_email, read_name
 from housecall_server.people.passwords import NewPassword, replace_password
@@ -30,7 +30,7 @@ def create_key(home: Path, team: str | None, role: str, name: str | None = None,
         name = "unnamed" if name is None else read_name(name, "A key's name")
         wanted = KeyRequest(name=name, role=_role(role), expires_in=seconds)
         with _database(home) as db:
-            return key_management.issue(db, keys.operator(keys.ensure_team(db, team)), wanted).key
+            return key_management.issue(db, keys.command_line_caller(keys.ensure_team(db, team)), wanted).key
 
 
 def create_user(
@@ -49,7 +49,7 @@ def create_user(
             lock_team(db, team_id)
             chosen = chosen or ("member" if accounts.anybody_exists(db, team_id) else "admin")
             user_id = accounts.create_user(db, team_id, email, name, chosen, password_hash)
-            record(db, keys.operator(team_id), "user.create", email, f"as {chosen}")
+            record(db, keys.command_line_caller(team_id), "user.create", email, f"as {chosen}")
             return accounts.show_user(db, team_id, user_id)
 
 
@@ -65,7 +65,7 @@ def reset_password(
         new = NewPassword(_new_password(ask_password(), email), keep)
         with _database(home) as db:
             lock_team(db, user.team_id)
-            replace_password(db, keys.operator(user.team_id), _account(db, email), new, load_settings())
+            replace_password(db, keys.command_line_caller(user.team_id), _account(db, email), new, load_settings())
 
 
 @contextmanager
@@ -78,7 +78,7 @@ def _explained() -> Iterator[None]:
 
 @contextmanager
 def _database(home: Path) -> Iterator[Connection]:
-    with setting_up(home, resolve_url(load_settings().database_url, home)) as db:
+    with setup_transaction(home, resolve_url(load_settings().database_url, home)) as db:
         schema.upgrade(db)
         yield db
 
@@ -112,7 +112,7 @@ def rotate(home: Path, settings: Settings) -> str:
             "Set HOUSECALL_SECRET_KEY to the new secret and HOUSECALL_FALLBACK_SECRET_KEY to the old one, "
             "here and on every server. Nothing was changed."
         )
-    with setting_up(home, resolve_url(settings.database_url, home)) as db:
+    with setup_transaction(home, resolve_url(settings.database_url, home)) as db:
         schema.upgrade(db)
         sealed_again, lost = _seal_again(db, settings)
     done = f"Encrypted {count(sealed_again, 'model key')} under the new secret."
@@ -129,7 +129,9 @@ def _seal_again(db: Connection, settings: Settings) -> tuple[int, list[str]]:
     sealed_again, lost = 0, []
     for row in db.execute(select(model_keys, teams.c.name).join(teams).order_by(teams.c.name, key.provider)).all():
         try:
-            sealed = seal(unseal(row.sealed, row.team_id, row.provider, settings), row.team_id, row.provider, settings)
+            sealed = encrypt(
+                decrypt(row.sealed, row.team_id, row.provider, settings), row.team_id, row.provider, settings
+            )
         except Undecryptable:
             lost.append(f'{row.provider} of the team "{row.name}"')
             continue

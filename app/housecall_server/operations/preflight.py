@@ -16,7 +16,7 @@ from housecall_server.core.errors import StartupError, Unavailable
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import model_keys
 from housecall_server.core.tables.runs import artifacts, runs
-from housecall_server.identity.model_keys import Undecryptable, has_secret, unseal
+from housecall_server.identity.model_keys import Undecryptable, decrypt, has_secret
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def check_secret(sample: Sample, settings: Settings) -> None:
     has_secret(settings)
     try:
         if sample.model_key:
-            unseal(*sample.model_key, settings)
+            decrypt(*sample.model_key, settings)
     except Undecryptable:
         log.warning(
             "This server's secret does not open a saved model key, so runs that need it will fail. "

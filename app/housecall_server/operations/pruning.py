@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, exists, func, or_, select
 
 from housecall.wording.runs import count
-from housecall_server.core.blob_inventory import BlobId, Stored, named_blobs
+from housecall_server.core.blob_inventory import BlobId, StoredBlob, referenced_blobs
 from housecall_server.core.db import schema
 from housecall_server.core.db.database import Record
 from housecall_server.core.errors import Conflict, NoSuchRun, StartupError
@@ -18,9 +18,9 @@ from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import teams
 from housecall_server.core.tables.runs import baselines, runs, sessions
 from housecall_server.core.validation import quoted
-from housecall_server.identity.keys import operator
+from housecall_server.identity.keys import command_line_caller
 from housecall_server.operations import shared_store
-from housecall_server.operations.maintenance import Say, Stores, in_words, open_stores, require_revision
+from housecall_server.operations.maintenance import Say, Stores, format_size, open_stores, require_revision
 from housecall_server.runs.deletion import delete_run, drop_session_if_empty
 
 # An upload stores its blob before its row, so a new blob without a row may be an upload in flight, and is left alone.
@@ -33,14 +33,14 @@ GRACE_SECONDS = 24 * 3600
 SETTLE_SECONDS = 30
 
 
-def find_orphans(stores: Stores, team_ids: Sequence[str], named: set[BlobId]) -> list[Stored]:
+def find_orphans(stores: Stores, team_ids: Sequence[str], named: set[BlobId]) -> list[StoredBlob]:
     """Only under these teams, so that a bucket which another database uses too loses nothing."""
     old = time.time() - GRACE_SECONDS
     stored = (blob for team_id in team_ids for blob in stores.blobs.of_team(team_id))
     return [blob for blob in stored if blob.aside or (blob.written_at < old and blob.id not in named)]
 
 
-def remove_orphans(stores: Stores, orphans: Sequence[Stored], is_shared: Callable[[], bool]) -> list[Stored]:
+def remove_orphans(stores: Stores, orphans: Sequence[StoredBlob], is_shared: Callable[[], bool]) -> list[StoredBlob]:
     """Gives those that are gone. What an interrupted prune left aside is settled here too."""
     old = time.time() - GRACE_SECONDS
     aside = {blob.id: blob for blob in orphans if blob.aside or stores.blobs.set_aside(blob.id, old)}
@@ -48,7 +48,7 @@ def remove_orphans(stores: Stores, orphans: Sequence[Stored], is_shared: Callabl
         return []
     settle()
     with stores.reading.begin() as db:
-        named = named_blobs(db)
+        named = referenced_blobs(db)
     # Another database may have begun to use the store during the wait.
     for blob in set(aside) if is_shared() else aside.keys() & named:
         stores.blobs.put_back(aside.pop(blob).id)
@@ -64,7 +64,7 @@ def settle() -> None:
 _SUITES_LISTED = 20
 
 
-class Terms(NamedTuple):
+class PruneOptions(NamedTuple):
     """`branches` are those whose baselines are kept. Without any, every branch's are.
 
     `forgotten` are the ids of other databases that used the blob store, and whose blobs may now go.
@@ -77,25 +77,25 @@ class Terms(NamedTuple):
     forgotten: Sequence[str] = ()
 
 
-def prune(home: Path, settings: Settings, terms: Terms, say: Say) -> None:
-    cutoff = time.time() - terms.seconds
+def prune(home: Path, settings: Settings, options: PruneOptions, say: Say) -> None:
+    cutoff = time.time() - options.seconds
     with open_stores(home, settings) as stores:
         with stores.reading.begin() as db:
             if (revision := require_revision(db)) != schema.HEAD:
                 raise StartupError(
                     f"The database is at the older schema {revision}. First run: housecall admin migrate"
                 )
-            team_ids = _teams(db, terms.team)
-            _require_branches(db, team_ids, terms.branches)
-            old = _old_runs(db, team_ids, cutoff, terms.branches)
+            team_ids = _teams(db, options.team)
+            _require_branches(db, team_ids, options.branches)
+            old = _old_runs(db, team_ids, cutoff, options.branches)
             own = shared_store.note_of(db, settings, home)
-        _forget(stores, own, terms)
+        _forget(stores, own, options)
         doomed = [run for run in old if not run.kept]
-        deleted = doomed if terms.dry_run else [run for run in doomed if _delete(stores, run)]
-        _tell_of_runs(deleted, len(old) - len(deleted), terms, say)
-        if not terms.dry_run:
+        deleted = doomed if options.dry_run else [run for run in doomed if _delete(stores, run)]
+        _report_runs(deleted, len(old) - len(deleted), options, say)
+        if not options.dry_run:
             _drop_unused_sessions(stores, team_ids, cutoff)
-        _prune_blobs(stores, team_ids, own, terms, say)
+        _prune_blobs(stores, team_ids, own, options, say)
 
 
 def _teams(db: Connection, name: str | None) -> list[str]:
@@ -144,13 +144,13 @@ def _old_runs(db: Connection, team_ids: Sequence[str], cutoff: float, branches: 
 def _delete(stores: Stores, run: Record) -> bool:
     """False for a run that has come to be needed, or was deleted, since it was chosen."""
     with suppress(Conflict, NoSuchRun), stores.writing.begin() as db:
-        delete_run(db, operator(run.team_id), run.id, "pruned: ")
+        delete_run(db, command_line_caller(run.team_id), run.id, "pruned: ")
         return True
     return False
 
 
-def _tell_of_runs(deleted: Sequence[Record], kept: int, terms: Terms, say: Say) -> None:
-    say(f"{'Would delete' if terms.dry_run else 'Deleted'} {count(len(deleted), 'run')}.")
+def _report_runs(deleted: Sequence[Record], kept: int, options: PruneOptions, say: Say) -> None:
+    say(f"{'Would delete' if options.dry_run else 'Deleted'} {count(len(deleted), 'run')}.")
     suites = Counter(run.suite for run in deleted)
     for suite, number in suites.most_common(_SUITES_LISTED):
         say(f"  {number:,} of {suite}")
@@ -175,41 +175,43 @@ def _drop_unused_sessions(stores: Stores, team_ids: Sequence[str], cutoff: float
             drop_session_if_empty(db, session_id)
 
 
-def _forget(stores: Stores, own: shared_store.Note, terms: Terms) -> None:
+def _forget(stores: Stores, own: shared_store.DatabaseNote, options: PruneOptions) -> None:
     known = [note.id for note in shared_store.other_databases(stores.blobs, own)]
-    if unknown := [note_id for note_id in terms.forgotten if note_id not in known]:
+    if unknown := [note_id for note_id in options.forgotten if note_id not in known]:
         raise StartupError(
             f'No other database of this blob store has the id "{quoted(unknown[0], 100)}". Nothing was deleted. '
             f"The ids are: {', '.join(known) or 'none'}."
         )
-    for note_id in () if terms.dry_run else terms.forgotten:
+    for note_id in () if options.dry_run else options.forgotten:
         stores.blobs.discard_note(note_id)
 
 
-def _prune_blobs(stores: Stores, team_ids: Sequence[str], own: shared_store.Note, terms: Terms, say: Say) -> None:
-    def others() -> list[shared_store.Note]:
+def _prune_blobs(
+    stores: Stores, team_ids: Sequence[str], own: shared_store.DatabaseNote, options: PruneOptions, say: Say
+) -> None:
+    def others() -> list[shared_store.DatabaseNote]:
         noted = shared_store.other_databases(stores.blobs, own)
-        return [note for note in noted if not (terms.dry_run and note.id in terms.forgotten)]
+        return [note for note in noted if not (options.dry_run and note.id in options.forgotten)]
 
     with stores.reading.begin() as db:
-        named = named_blobs(db)
+        named = referenced_blobs(db)
     found = find_orphans(stores, team_ids, named)
     if notes := others():
         for blob in found:
-            if blob.aside and not terms.dry_run:
+            if blob.aside and not options.dry_run:
                 stores.blobs.put_back(blob.id)
         say(f"Keeping {count(len(found), 'unused blob')}, because another database uses this store and may name them:")
         for note in notes:
             say(f"  {note.id}  {note.database}, last seen on {note.seen_at:%Y-%m-%d}")
         say("If it is gone for good, or is this one at an earlier address, add: --forget-database ID")
         return
-    if terms.dry_run:
+    if options.dry_run:
         found = [blob for blob in found if blob.id not in named]
     elif found:
         say(f"Waiting {SETTLE_SECONDS} s for uploads in flight.")
         found = remove_orphans(stores, found, lambda: bool(others()))
-    blobs = f"{count(len(found), 'blob')} ({in_words(sum(blob.size for blob in found))})"
-    if terms.dry_run:
+    blobs = f"{count(len(found), 'blob')} ({format_size(sum(blob.size for blob in found))})"
+    if options.dry_run:
         say(f"Would remove {blobs} that nothing names now, and those that only these runs name. Nothing was changed.")
     else:
         say(f"Removed {blobs}.")

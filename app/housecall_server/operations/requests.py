@@ -30,7 +30,7 @@ _PROBES = ("/healthz", "/readyz", "/metrics")
 _NO_ANSWER = 499
 
 
-class Observed:
+class RequestLogger:
     def __init__(self, app: ASGIApp, whole: FastAPI, settings: Settings, metrics: Metrics) -> None:
         self._app = app
         self._metrics = metrics

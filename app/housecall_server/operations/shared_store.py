@@ -20,7 +20,7 @@ from housecall_server.core.tables.identity import audit_entries, teams
 _SOURCE = "backup-source"
 
 
-class Note(BaseModel):
+class DatabaseNote(BaseModel):
     id: str
     database: str
     teams: list[str]
@@ -38,11 +38,11 @@ def note_the_source(db: Connection, blobs: Inventory, settings: Settings, home: 
         _put(blobs, own.model_copy(update={"id": _SOURCE, "database": "the one that a backup was restored from"}))
 
 
-def other_databases(blobs: Inventory, own: Note) -> list[Note]:
+def other_databases(blobs: Inventory, own: DatabaseNote) -> list[DatabaseNote]:
     return [note for note in _related(blobs, own.teams) if note.id != own.id]
 
 
-def note_of(db: Connection, settings: Settings, home: Path) -> Note:
+def note_of(db: Connection, settings: Settings, home: Path) -> DatabaseNote:
     """Its id is made of where the database is, since a copy has all that is in it."""
     url = db.engine.url
     restored_at = select(func.max(audit_entries.c.at)).where(audit_entries.c.action == "backup.restore")
@@ -60,19 +60,21 @@ def note_of(db: Connection, settings: Settings, home: Path) -> Note:
             # Two containers may each have a file at this path.
             place = name, file.stat().st_ino, db.scalar(restored_at)
     note_id = hashlib.sha256(repr(place).encode()).hexdigest()[:12]
-    return Note(id=note_id, database=name, teams=list(db.scalars(select(teams.c.id))), seen_at=datetime.now(UTC))
+    return DatabaseNote(
+        id=note_id, database=name, teams=list(db.scalars(select(teams.c.id))), seen_at=datetime.now(UTC)
+    )
 
 
-def _put(blobs: Inventory, note: Note) -> None:
+def _put(blobs: Inventory, note: DatabaseNote) -> None:
     blobs.put_note(note.id, note.model_dump_json().encode())
 
 
-def _related(blobs: Inventory, team_ids: Collection[str]) -> list[Note]:
+def _related(blobs: Inventory, team_ids: Collection[str]) -> list[DatabaseNote]:
     """A note that cannot be read may be of any team."""
     found = []
     for note_id, content in blobs.notes().items():
         try:
-            found.append(Note.model_validate_json(content))
+            found.append(DatabaseNote.model_validate_json(content))
         except ValidationError:
-            found.append(Note(id=note_id, database="unknown", teams=list(team_ids), seen_at=datetime.now(UTC)))
+            found.append(DatabaseNote(id=note_id, database="unknown", teams=list(team_ids), seen_at=datetime.now(UTC)))
     return [note for note in found if set(note.teams) & set(team_ids)]

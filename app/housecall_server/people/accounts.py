@@ -110,7 +110,7 @@ def as_caller(user: Record) -> Caller:
 def lock_as_admin(db: Connection, caller: Caller) -> None:
     """Take the team's lock. Whoever held it before may have demoted the caller."""
     lock_team(db, caller.team_id)
-    if not sign_ins.confirm(db, caller).is_at_least("admin"):
+    if not sign_ins.recheck(db, caller).is_at_least("admin"):
         raise Forbidden("Only an admin can do this. Ask an admin of the team.")
 
 

@@ -13,7 +13,7 @@ from housecall_server.core.validation import quoted
 from housecall_server.identity import keys
 from housecall_server.identity.audit import record
 from housecall_server.identity.devices import end_pairings, find_device
-from housecall_server.identity.key_management import within_reach
+from housecall_server.identity.key_management import manageable_by
 from housecall_server.identity.keys import KEYS, Caller
 from housecall_server.identity.runners import IS_ALIVE
 from housecall_server.leases.eviction import evict
@@ -39,7 +39,7 @@ def of_machine(db: Connection, caller: Caller, device: Record) -> list[Credentia
         # One of the two has not said its machine, so any login of the owner may be on it.
         return key.id in by_any or (key.user_id == device.user_id and key.name.startswith(keys.LOGIN_KEY))
 
-    working = db.execute(KEYS.where(within_reach(caller), api_keys.c.revoked_at.is_(None))).all()
+    working = db.execute(KEYS.where(manageable_by(caller), api_keys.c.revoked_at.is_(None))).all()
     there = _with_descendants({key.id for key in working if is_there(key)}, creations)
     beside = (
         and_(devices.c.machine_id == device.machine_id, devices.c.pk != device.pk) if device.machine_id else false()
@@ -63,7 +63,7 @@ def team_keys_made_by(db: Connection, user: Record) -> list[Credential]:
 
 
 def end_unless_kept(
-    db: Connection, caller: Caller, found: Sequence[Credential], keep: Collection[str], fault: str, settings: Settings
+    db: Connection, caller: Caller, found: Sequence[Credential], keep: Collection[str], denial: str, settings: Settings
 ) -> list[Credential]:
     """Gives those that ended. The caller holds the team's lock, and `fault` is a key of `standing.REASONS`."""
     known = {each.id: each for each in found}
@@ -86,8 +86,8 @@ def end_unless_kept(
         else:
             device_id = db.execute(select(pairings.c.device_id).where(pairings.c.id == each.id)).scalar_one()
             find_device(db, caller.team_id, device_id, lock=True)
-            end_pairings(db, pairings.c.id == each.id, fault)
-            evict(db, runners.c.pairing_id == each.id, fault, settings)
+            end_pairings(db, pairings.c.id == each.id, denial)
+            evict(db, runners.c.pairing_id == each.id, denial, settings)
             record(db, caller, "device.unpair", device_id, each.name)
     return list(ending.values())
 
@@ -120,7 +120,7 @@ def _keys(db: Connection, rows: Iterable[Record]) -> list[Credential]:
             runners=_runners(db, key.team_id, runners.c.key_id == key.id),
         )
         for key in sorted(rows, key=lambda key: key.created_at)
-        if not keys.why_dead(key)
+        if not keys.why_invalid(key)
     ]
 
 

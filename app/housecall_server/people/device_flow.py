@@ -15,9 +15,9 @@ from housecall_server.core.errors import Forbidden, Gone, NotFound, Refusal
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import device_codes, teams, users
 from housecall_server.identity.audit import record
-from housecall_server.identity.devices import Pairing, find_device, require_takeable
+from housecall_server.identity.devices import Pairing, find_device, require_ownable
 from housecall_server.identity.keys import LOGIN_KEY, Caller, create_key, revoke_key
-from housecall_server.identity.runners import sponsor_of
+from housecall_server.identity.runners import credential_of
 from housecall_server.people.accounts import as_caller
 from housecall_server.people.enrolment import pair, unpair
 
@@ -28,7 +28,7 @@ _LENGTH = 8
 _KEPT_SECONDS = 24 * 3600
 
 
-class Pending(NamedTuple):
+class PendingCode(NamedTuple):
     """What a person is asked to approve. `obstacle` says why this person cannot."""
 
     user_code: str
@@ -60,7 +60,7 @@ def issue(db: Connection, request: CodeRequest, address: str, settings: Settings
     return device_code, user_code
 
 
-def find_pending(db: Connection, person: Caller, typed: str, *, lock: bool = False) -> Pending:
+def find_pending(db: Connection, person: Caller, typed: str, *, lock: bool = False) -> PendingCode:
     user_code = _spell(re.sub(r"[\W_]", "", typed).upper())
     code = _lookup(db, user_code, lock=lock)
     if code is None:
@@ -71,10 +71,10 @@ def find_pending(db: Connection, person: Caller, typed: str, *, lock: bool = Fal
         raise Gone(f"This code has already been {'denied' if code.status == 'denied' else 'used'}. {again}")
     if code.expires_at <= time.time():
         raise Gone(f"This code has expired. {again}")
-    return Pending(user_code, request, code.address, code.created_at, obstacle(db, person, request))
+    return PendingCode(user_code, request, code.address, code.created_at, why_cannot_approve(db, person, request))
 
 
-def decide(db: Connection, person: Caller, typed: str, *, approve: bool) -> Pending:
+def decide(db: Connection, person: Caller, typed: str, *, approve: bool) -> PendingCode:
     pending = find_pending(db, person, typed, lock=True)
     if approve and pending.obstacle:
         raise Forbidden(pending.obstacle)
@@ -86,7 +86,7 @@ def decide(db: Connection, person: Caller, typed: str, *, approve: bool) -> Pend
     return pending
 
 
-def obstacle(db: Connection, person: Caller, request: CodeRequest) -> str | None:
+def why_cannot_approve(db: Connection, person: Caller, request: CodeRequest) -> str | None:
     if person.key_id:
         # The credential would outlive that key, and have its owner's whole role.
         return (
@@ -98,7 +98,7 @@ def obstacle(db: Connection, person: Caller, request: CodeRequest) -> str | None
         return "A viewer can log in, but cannot pair a device. Ask an admin for the role member."
     try:
         if known := find_device(db, person.team_id, request.device_id):
-            require_takeable(db, sponsor_of(person), known)
+            require_ownable(db, credential_of(person), known)
     except Refusal as refusal:
         return str(refusal)
     return None
@@ -161,19 +161,19 @@ def _grant(db: Connection, code: Record, request: CodeRequest, settings: Setting
     person = as_caller(user)
     if user.deactivated_at is not None:
         return NotGranted("access_denied", "The account that approved the code was deactivated. Ask an admin.")
-    if reason := obstacle(db, person, request):
+    if reason := why_cannot_approve(db, person, request):
         return NotGranted("access_denied", reason)
     if request.device_id is None:
         name = clip(" ".join(f"{LOGIN_KEY}{request.label or code.address}".split()), 100)
         token = create_key(db, person.team_id, person.role, name=name, user_id=user.id, machine_id=request.machine_id)
         record(db, person, "device.login", name, describe(request, code.address))
         return TokenReply(access_token=token, scope="login", user=user.email, team=user.team)
-    token = pair(db, sponsor_of(person), Device.model_validate(request.model_dump()), settings)
+    token = pair(db, credential_of(person), Device.model_validate(request.model_dump()), settings)
     record(db, person, "device.pair", request.device_id, describe(request, code.address))
     return TokenReply(access_token=token, scope="pair", user=user.email, team=user.team)
 
 
-def give_back(db: Connection, holder: Caller | Pairing, settings: Settings) -> LoggedOut:
+def revoke_own_credential(db: Connection, holder: Caller | Pairing, settings: Settings) -> LoggedOut:
     if isinstance(holder, Pairing):
         if unpair(db, holder, settings):
             record(db, as_caller(_find_user(db, holder.user_id)), "device.unpair", holder.device_id)

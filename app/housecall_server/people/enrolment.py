@@ -13,9 +13,17 @@ from housecall_server.core.errors import Forbidden, NotFound
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import devices, pairings, runners
 from housecall_server.identity.audit import record
-from housecall_server.identity.devices import Pairing, daemons_of, end_pairings, find_device, of_device, reread, take
+from housecall_server.identity.devices import (
+    Pairing,
+    daemons_of,
+    end_pairings,
+    find_device,
+    of_device,
+    reread_pairing,
+    take_ownership,
+)
 from housecall_server.identity.keys import Caller
-from housecall_server.identity.runners import Sponsor, register, sponsor_of
+from housecall_server.identity.runners import RunnerCredential, credential_of, register
 from housecall_server.leases.eviction import evict
 from housecall_server.people import credentials
 
@@ -26,16 +34,16 @@ def enrol(db: Connection, by: Caller | Pairing, request: RegisterRequest, settin
         if request.device_id != by.device_id:
             raise Forbidden("This pairing is for another machine or folder. Pair this one with: housecall pair")
         find_device(db, by.team_id, by.device_id, lock=True)
-        reread(db, by).require_standing()
-        sponsor = Sponsor(by.team_id, by.user_id, pairing_id=by.id)
+        reread_pairing(db, by).require_access()
+        credential = RunnerCredential(by.team_id, by.user_id, pairing_id=by.id)
     else:
-        sponsor = sponsor_of(by)
-    take(db, sponsor, request)
-    evict(db, daemons_of(sponsor.team_id, request.device_id), "replaced", settings)
-    owner_id = None if request.shared else sponsor.user_id
+        credential = credential_of(by)
+    take_ownership(db, credential, request)
+    evict(db, daemons_of(credential.team_id, request.device_id), "replaced", settings)
+    owner_id = None if request.shared else credential.user_id
     return register(
         db,
-        sponsor,
+        credential,
         request,
         labels=request.labels,
         targets=request.targets,
@@ -76,9 +84,9 @@ def revoke(db: Connection, caller: Caller, device_id: str, keep: Collection[str]
         record(db, caller, "device.revoke", known.id, known.name)
 
 
-def pair(db: Connection, person: Sponsor, device: Device, settings: Settings) -> str:
+def pair(db: Connection, person: RunnerCredential, device: Device, settings: Settings) -> str:
     """Give the token of the device's one pairing, which ends any earlier one and its daemon."""
-    take(db, person, device)
+    take_ownership(db, person, device)
     end_pairings(db, of_device(person.team_id, device.device_id), "paired_again")
     evict(db, daemons_of(person.team_id, device.device_id), "paired_again", settings)
     token = tokens.new_token(tokens.RUNNER)

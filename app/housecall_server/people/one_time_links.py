@@ -16,7 +16,7 @@ from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import api_keys, one_time_links, teams
 from housecall_server.identity import keys, sign_ins
 from housecall_server.identity.audit import record
-from housecall_server.identity.keys import KEYS, Caller, caller_of, moment, why_dead
+from housecall_server.identity.keys import KEYS, Caller, caller_of, format_time, why_invalid
 from housecall_server.people import accounts, credentials
 from housecall_server.people.accounts import find_active, lock_as_admin
 from housecall_server.people.passwords import NewPassword, replace_password
@@ -48,7 +48,7 @@ def invite(db: Connection, caller: Caller, wanted: InvitationRequest, start: str
     return _make(db, caller, "invitation", wanted.expires_in, start, email=wanted.email, role=wanted.role)
 
 
-def offer_reset(db: Connection, caller: Caller, user_id: str, seconds: float, start: str) -> OneTimeLink:
+def create_reset_link(db: Connection, caller: Caller, user_id: str, seconds: float, start: str) -> OneTimeLink:
     """The password stays as it is until the link is used."""
     lock_as_admin(db, caller)
     user = find_active(db, caller.team_id, user_id)
@@ -57,7 +57,7 @@ def offer_reset(db: Connection, caller: Caller, user_id: str, seconds: float, st
     return _make(db, caller, "reset", seconds, start, email=user.email, user_id=user_id)
 
 
-def offer_view(db: Connection, caller: Caller, start: str) -> OneTimeLink:
+def create_view_link(db: Connection, caller: Caller, start: str) -> OneTimeLink:
     """Signs a browser in as the caller's key."""
     return _make(db, caller, "view", _VIEW_SECONDS, start)
 
@@ -100,7 +100,7 @@ def _invitation(row: Record) -> Invitation:
     return Invitation(id=row.id, email=row.email, role=row.role, invited_by=row.made_by, expires_at=row.expires_at)
 
 
-class Newcomer(NamedTuple):
+class LinkForm(NamedTuple):
     email: str
     name: str
     password: NewPassword
@@ -118,16 +118,16 @@ def find_link(db: Connection, token: str) -> Record:
         advice = (
             "Restart the server, which prints a new one." if link.purpose == "setup" else "Ask an admin for another."
         )
-        raise Gone(f"It expired on {moment(link.expires_at)}. {advice}")
+        raise Gone(f"It expired on {format_time(link.expires_at)}. {advice}")
     return link
 
 
-def ending_with(db: Connection, link: Record) -> list[Credential]:
+def credentials_ended_by(db: Connection, link: Record) -> list[Credential]:
     """The keys and pairings that using the link ends, unless they are kept."""
     return credentials.of_person(db, accounts.find_user(db, link.team_id, link.user_id)) if link.user_id else []
 
 
-def redeem(db: Connection, token: str, person: Newcomer, settings: Settings) -> str:
+def redeem(db: Connection, token: str, person: LinkForm, settings: Settings) -> str:
     """Use the link up, and give the cookie of a new sign-in."""
     lock_team(db, find_link(db, token).team_id)
     # Found again under the lock. Either branch deletes it, so of two uses at once the second ends here.
@@ -157,7 +157,7 @@ def _view_link_maker(db: Connection, token: str) -> Caller:
     link = one_time_links.c
     this = (link.token_hash == tokens.digest(token)) & (link.purpose == "view") & (link.expires_at > time.time())
     key = db.execute(KEYS.where(api_keys.c.id.in_(select(link.made_by_key_id).where(this)))).first()
-    if key is None or why_dead(key):
+    if key is None or why_invalid(key):
         raise SpentLink
     return caller_of(key)
 

@@ -16,7 +16,7 @@ from housecall_server.core.tables.runs import sessions
 from housecall_server.identity import rate_limits, sign_ins
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
-from housecall_server.identity.rate_limits import Rate
+from housecall_server.identity.rate_limits import RateLimit
 from housecall_server.leases.eviction import evict
 from housecall_server.people import accounts, credentials
 from housecall_server.services import Services
@@ -73,9 +73,9 @@ def _canonical(password: str) -> str:
 
 
 # Too low, and a few typing mistakes lock somebody out. Too high, and a weak password is guessed in a day.
-BY_ACCOUNT = Rate("failed sign-ins for this email", 10, 15 * 60)
+BY_ACCOUNT = RateLimit("failed sign-ins for this email", 10, 15 * 60)
 # Higher, because a whole office may share one address.
-BY_ADDRESS = Rate("failed sign-ins from your network address", 30, 15 * 60)
+BY_ADDRESS = RateLimit("failed sign-ins from your network address", 30, 15 * 60)
 
 
 class WrongPassword(Refusal):

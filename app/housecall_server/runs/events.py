@@ -23,7 +23,7 @@ _NEWER = (
 )
 
 
-class News(NamedTuple):
+class NewEvents(NamedTuple):
     events: list[Record]
     caught_up: bool
     ended: bool
@@ -39,7 +39,7 @@ def append_event(db: Connection, run: Record, name: str, data: Any, *, after: in
     return event_id
 
 
-def read_news(db: Connection, run_pk: int, after: int) -> News:
+def read_new_events(db: Connection, run_pk: int, after: int) -> NewEvents:
     run = db.execute(_STATE, {"run": run_pk}).one()
     found = list(db.execute(_NEWER, {"run": run_pk, "after": after})) if run.last_event > after else []
-    return News(found, run.last_event <= after + _EVENTS_PER_READ, run.ended_at is not None, run.progress)
+    return NewEvents(found, run.last_event <= after + _EVENTS_PER_READ, run.ended_at is not None, run.progress)

@@ -47,14 +47,14 @@ def sizes_of(db: Connection, run_pk: int, hashes: Iterable[str]) -> dict[str, in
     return {row.sha256: row.size for rows in parts for row in rows}
 
 
-def hold_files(db: Connection, run_pk: int, sizes: Mapping[str, int]) -> None:
+def attach_files(db: Connection, run_pk: int, sizes: Mapping[str, int]) -> None:
     """The run is locked or new, and the blobs are stored."""
     if new := sizes.keys() - sizes_of(db, run_pk, sizes).keys():
         db.execute(insert(run_files), [{"run_pk": run_pk, "sha256": each, "size": sizes[each]} for each in new])
 
 
 def publish_file(db: Connection, lease: Lease, sha256: str, size: int) -> None:
-    hold_files(db, renew(db, lease).pk, {sha256: size})
+    attach_files(db, renew(db, lease).pk, {sha256: size})
 
 
 def missing_files(db: Connection, lease: Lease, hashes: list[str]) -> list[str]:
@@ -62,14 +62,14 @@ def missing_files(db: Connection, lease: Lease, hashes: list[str]) -> list[str]:
     return [each for each in hashes if each not in held]
 
 
-def named_by(results: Iterable[TrialResult]) -> dict[str, int]:
+def files_of(results: Iterable[TrialResult]) -> dict[str, int]:
     return {file.sha256: file.size for result in results for file in result.stored_files if not file.not_stored}
 
 
 def require_files(db: Connection, run_pk: int, results: Iterable[TrialResult]) -> None:
     """So that a stored result never names a file that cannot be read."""
     with_files = [result for result in results if result.files or result.whole]
-    held = sizes_of(db, run_pk, named_by(with_files))
+    held = sizes_of(db, run_pk, files_of(with_files))
     for result in with_files:
         for file in result.stored_files:
             if not file.not_stored and held.get(file.sha256) != file.size:

@@ -55,7 +55,7 @@ def for_run(db: Connection, lease: Lease, request: GeneratedCallback) -> dict[st
     return dict(found.value)
 
 
-def inherit(db: Connection, parent_pk: int, run_pk: int) -> None:
+def inherit_generations(db: Connection, parent_pk: int, run_pk: int) -> None:
     """A retry has the cases of the run that it repeats."""
     used = select(literal(run_pk), generations_used.c.generation_pk).where(generations_used.c.run_pk == parent_pk)
     db.execute(insert(generations_used).from_select(["run_pk", "generation_pk"], used))

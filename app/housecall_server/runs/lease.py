@@ -14,7 +14,7 @@ from housecall_server.core.errors import LeaseLost, NoSuchRun
 from housecall_server.core.settings import Settings
 from housecall_server.core.signals import run_changed
 from housecall_server.core.tables.runs import runs
-from housecall_server.identity.runners import Runner, require_standing
+from housecall_server.identity.runners import Runner, require_access
 from housecall_server.runs.rows import find_run, update_run
 
 # Its parameters are those of `guard_of`.
@@ -51,7 +51,7 @@ def renew(db: Connection, lease: Lease) -> Record:
 def renew_if_held(db: Connection, lease: Lease) -> Record | None:
     run = db.execute(_RENEW_IF_HELD, {**guard_of(lease), "until": time.time() + lease.seconds}).first()
     # A statement of its own: after waiting for a lock, PostgreSQL would look again at the run's row alone.
-    require_standing(db, lease.runner.id)
+    require_access(db, lease.runner.id)
     return run
 
 
@@ -71,7 +71,7 @@ def report_progress(db: Connection, lease: Lease, progress: Progress) -> None:
         announce(db, run_changed(run.pk))
 
 
-class Terms(NamedTuple):
+class LeaseTimeouts(NamedTuple):
     lease_seconds: float
     offer_seconds: float  # until the first callback
 
@@ -80,8 +80,8 @@ def runs_only_assert_ai(capabilities: Collection[str] | None) -> bool:
     return capabilities is not None and AGENT_EVAL_V1 in capabilities and SUITE_V1 not in capabilities
 
 
-def terms_for(capabilities: Collection[str], settings: Settings) -> Terms:
+def timeouts_for(capabilities: Collection[str], settings: Settings) -> LeaseTimeouts:
     """A third-party runner beats every 20 s, and sends its first beat only once assert-ai has started."""
     if runs_only_assert_ai(capabilities):
-        return Terms(settings.assert_ai_lease_seconds, settings.assert_ai_lease_seconds)
-    return Terms(settings.lease_seconds, min(settings.offer_seconds, settings.lease_seconds))
+        return LeaseTimeouts(settings.assert_ai_lease_seconds, settings.assert_ai_lease_seconds)
+    return LeaseTimeouts(settings.lease_seconds, min(settings.offer_seconds, settings.lease_seconds))

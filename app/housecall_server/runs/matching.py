@@ -62,7 +62,7 @@ def can_take(runner: Runner, run: Record) -> bool:
     if run.claimed:
         return run.runner_id == runner.id and engine_capability(run) in runner.capabilities
     in_queue_of = runner.session_id is None and runner.team_id == run.team_id
-    return in_queue_of and works_for(runner, run) and not any(lacks(runner, run))
+    return in_queue_of and works_for(runner, run) and not any(unmet_requirements(runner, run))
 
 
 def works_for(runner: Runner, run: Record) -> bool:
@@ -74,7 +74,7 @@ def takes_runs_of(runner: Runner, user_id: str | None) -> bool:
     return runner.owner_id in (None, user_id)
 
 
-def lacks(runner: Runner, run: Record) -> Iterator[str]:
+def unmet_requirements(runner: Runner, run: Record) -> Iterator[str]:
     """What keeps one of the team's runners from a run that was queued for them."""
     if run.device_id not in (None, runner.device_id):
         yield f'the device id "{run.device_id}"'
@@ -123,7 +123,7 @@ def offered_target(runner: Runner, run: Record) -> OfferedTarget | None:
     return OfferedTarget(name=name, revision=runner.targets[name]) if name and name in runner.targets else None
 
 
-def needs_of(run: Record) -> str:
+def requirements_key(run: Record) -> str:
     """The same for runs that the same runners can take."""
     return repr([getattr(run, column.name) for column in REQUIREMENTS if column.name != "pk"])
 
@@ -133,7 +133,7 @@ _WORKS_FOR_THE_SUBMITTER = or_(runners.c.owner_id.is_(None), runners.c.owner_id 
 _SOME_OF_THE_SUBMITTERS = ONLINE.where(_WORKS_FOR_THE_SUBMITTER).limit(_SAMPLE)
 
 
-class Fleet:
+class OnlineRunners:
     """A team's online runners, within one transaction. All are read only if a few likely ones cannot take a run."""
 
     def __init__(self, db: Connection, team_id: str) -> None:
@@ -142,7 +142,7 @@ class Fleet:
         self._reasons: dict[str, str | None] = {}
 
     def why_nobody_can_take(self, run: Record) -> str | None:
-        if (needs := needs_of(run)) not in self._reasons:
+        if (needs := requirements_key(run)) not in self._reasons:
             likely = self._online(_likely_to_take(run), submitter=run.submitted_by)
             has_taker = any(can_take(runner, run) for runner in likely)
             self._reasons[needs] = None if has_taker else _why_nobody_can_take(run, self._all())
@@ -159,7 +159,7 @@ def _likely_to_take(run: Record) -> Select[*tuple[Any, ...]]:
     return query
 
 
-def why_waiting(run: Record, fleet: Fleet) -> str | None:
+def why_waiting(run: Record, online: OnlineRunners) -> str | None:
     """`run` is joined with its runner."""
     now = time.time()
     if run.status == "running" and run.claimed and (run.lease_expires_at or 0) < now:
@@ -168,7 +168,7 @@ def why_waiting(run: Record, fleet: Fleet) -> str | None:
     if run.status != "queued":
         return None
     if not run.claimed:
-        return fleet.why_nobody_can_take(run) or "Waiting for a runner to be free."
+        return online.why_nobody_can_take(run) or "Waiting for a runner to be free."
     if run.runner_id is None:
         return f"Only the device that has its suite can execute this retry. There, run: housecall run --resume {run.id}"
     if (needed := engine_capability(run)) not in run.runner_capabilities:
@@ -184,7 +184,7 @@ def _interrupted(run: Record) -> str:
 def _why_nobody_can_take(run: Record, online: Sequence[Runner]) -> str | None:
     if not online:
         return "No runner is online. Start one on a machine that can reach the agent."
-    obstacles = [(list(lacks(runner, run)), not works_for(runner, run)) for runner in online]
+    obstacles = [(list(unmet_requirements(runner, run)), not works_for(runner, run)) for runner in online]
     missing, private = min(obstacles, key=lambda obstacle: (len(obstacle[0]) + obstacle[1], obstacle[1]))
     faults = [f"lacks {' and '.join(missing)}"] if missing else []
     if private:

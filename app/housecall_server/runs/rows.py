@@ -29,7 +29,7 @@ def has_run(db: Connection, team_id: str, run_id: str) -> bool:
     return db.execute(_BY_ID, {"run_id": run_id, "team_id": team_id}).first() is not None
 
 
-def hold_run(db: Connection, team_id: str, run_id: str) -> Record:
+def lock_against_deletion(db: Connection, team_id: str, run_id: str) -> Record:
     """For new rows that depend on this run, which then cannot be deleted until the transaction ends."""
     run = db.execute(_BY_ID.with_for_update(read=True, key_share=True), {"run_id": run_id, "team_id": team_id}).first()
     if run is None:

@@ -42,7 +42,7 @@ class Outline(NamedTuple):
         )
 
 
-class Submitted(NamedTuple):
+class StoredSpec(NamedTuple):
     outline: Outline
     body: dict[str, Any]
     case_ids: list[str]
@@ -72,9 +72,9 @@ def outline_of(spec: RunSpec) -> Outline:
     )
 
 
-def as_submitted(spec: RunSpec, outline: Outline, case_ids: list[str]) -> Submitted:
+def as_stored_spec(spec: RunSpec, outline: Outline, case_ids: list[str]) -> StoredSpec:
     if isinstance(spec.cases, StoredCases):
         outline = outline._replace(cases_sha256=spec.cases.sha256)
     # What a run shows as unscored if it ends before its cases are written.
     unwritten = [f"unwritten-{number + 1}" for number in range(spec.case_count)] if spec.behavior else []
-    return Submitted(outline, spec.as_written(), unwritten or case_ids)
+    return StoredSpec(outline, spec.as_written(), unwritten or case_ids)

@@ -9,11 +9,11 @@ from housecall.protocol.results.runs import Attempt, Page, Run, Status
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, Gate
 from housecall.stats.gate import decide
 from housecall_server.core.db.database import Record
-from housecall_server.core.db.paging import cut, page_of
+from housecall_server.core.db.paging import page_of, split_page
 from housecall_server.core.errors import NoSuchRun
 from housecall_server.core.tables.identity import runners
 from housecall_server.core.tables.runs import attempts, runs
-from housecall_server.runs.matching import Fleet, why_waiting
+from housecall_server.runs.matching import OnlineRunners, why_waiting
 from housecall_server.runs.results.summaries import current_summary
 from housecall_server.runs.rows import find_run
 
@@ -28,7 +28,7 @@ _BY_ID = WITH_RUNNER.where(runs.c.id == bindparam("run_id"), _OF_TEAM)
 _BY_SESSION = WITH_RUNNER.where(_OF_SESSION, _OF_TEAM).order_by(runs.c.pk)
 
 
-class Audience(NamedTuple):
+class TeamScope(NamedTuple):
     """Whose objects to show, and the address at which they reach the server."""
 
     team_id: str
@@ -42,18 +42,18 @@ class RunFilter(NamedTuple):
     id_prefix: str | None = None
 
 
-def show_run(db: Connection, audience: Audience, run_id: str) -> Run:
-    for _, run in _show(db, audience, _BY_ID, run_id=run_id):
+def show_run(db: Connection, scope: TeamScope, run_id: str) -> Run:
+    for _, run in _show(db, scope, _BY_ID, run_id=run_id):
         return run
     raise NoSuchRun
 
 
-def session_runs(db: Connection, audience: Audience, session_id: str) -> list[Run]:
+def session_runs(db: Connection, scope: TeamScope, session_id: str) -> list[Run]:
     """In the order in which they were submitted."""
-    return [run for _, run in _show(db, audience, _BY_SESSION, session_id=session_id)]
+    return [run for _, run in _show(db, scope, _BY_SESSION, session_id=session_id)]
 
 
-def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int | None, limit: int) -> Page[Run]:
+def list_runs(db: Connection, scope: TeamScope, wanted: RunFilter, before: int | None, limit: int) -> Page[Run]:
     query = WITH_RUNNER.order_by(runs.c.pk.desc()).limit(limit + 1)
     if before is not None:
         query = query.where(runs.c.pk < before)
@@ -65,29 +65,27 @@ def list_runs(db: Connection, audience: Audience, wanted: RunFilter, before: int
         query = query.where(_OF_SESSION).params(session_id=wanted.session_id)
     if wanted.id_prefix:
         query = query.where(runs.c.id.startswith(wanted.id_prefix.lower(), autoescape=True))
-    found, cursor = cut(show_rows(db, audience, query), limit, lambda shown: shown[0].pk)
+    found, cursor = split_page(show_rows(db, scope, query), limit, lambda shown: shown[0].pk)
     return Page[Run](items=[run for _, run in found], next_cursor=cursor)
 
 
-def show_rows(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]]) -> list[tuple[Record, Run]]:
+def show_rows(db: Connection, scope: TeamScope, query: Select[*tuple[Any, ...]]) -> list[tuple[Record, Run]]:
     """Each of the team's rows that a query built on WITH_RUNNER finds, with its Run."""
-    return _show(db, audience, query.where(_OF_TEAM))
+    return _show(db, scope, query.where(_OF_TEAM))
 
 
-def _show(
-    db: Connection, audience: Audience, query: Select[*tuple[Any, ...]], **values: str
-) -> list[tuple[Record, Run]]:
-    fleet = Fleet(db, audience.team_id)
+def _show(db: Connection, scope: TeamScope, query: Select[*tuple[Any, ...]], **values: str) -> list[tuple[Record, Run]]:
+    online = OnlineRunners(db, scope.team_id)
     shown = []
-    for row in db.execute(query, {"team_id": audience.team_id, **values}).all():
+    for row in db.execute(query, {"team_id": scope.team_id, **values}).all():
         summary = current_summary(row)
         derived = {
-            "url": f"{audience.server_url}/runs/{row.id}",
+            "url": f"{scope.server_url}/runs/{row.id}",
             "summary": summary,
             "gate": row.verdict or decide(Gate.model_validate(row.gate), row.status, summary),
             "notes": row.notes or [],
             "local": row.claimed,
-            "waiting": why_waiting(row, fleet),
+            "waiting": why_waiting(row, online),
             "device": row.runner_name,
             "discovery": (row.runner_device or {}).get("discovery"),
         }

@@ -27,7 +27,7 @@ from housecall_server.library.behaviors import (
 )
 from housecall_server.runs.assert_ai.specs import as_assert_ai
 from housecall_server.runs.lease import runs_only_assert_ai
-from housecall_server.runs.specs import Submitted, as_submitted, outline_of
+from housecall_server.runs.specs import StoredSpec, as_stored_spec, outline_of
 from housecall_server.sessions.queueing import Idempotency, earlier_session, queue_runs, team_routing
 
 
@@ -43,7 +43,7 @@ _USUAL = RunOptions()
 
 def render(
     behavior: TeamBehavior, settings: EvalSettings, capabilities: Collection[str] | None, options: RunOptions = _USUAL
-) -> Submitted:
+) -> StoredSpec:
     """Raises Invalid, with the reason, if it cannot be run. `capabilities` are null while the runner is unknown."""
     require_cases(settings)
     require_usable_models(settings)
@@ -51,7 +51,7 @@ def render(
         settings = settings.model_copy(update={"engine": ASSERT_AI})
     _require_engine(settings, capabilities)
     own_spec = behavior_spec(behavior, settings, options)
-    ours = as_submitted(own_spec, outline_of(own_spec), [])
+    ours = as_stored_spec(own_spec, outline_of(own_spec), [])
     return as_assert_ai(ours, behavior, settings) if settings.engine == ASSERT_AI else ours
 
 
@@ -85,7 +85,7 @@ def _require_engine(settings: EvalSettings, capabilities: Collection[str] | None
         )
 
 
-class Order(WireModel):
+class BehaviorRequest(WireModel):
     """`behaviors` maps ids to names. `settings` are whole, so a later change of the team's does not reach them."""
 
     behaviors: dict[str, str]
@@ -95,31 +95,37 @@ class Order(WireModel):
 
 
 class Rendered(NamedTuple):
-    work: list[Submitted]
+    work: list[StoredSpec]
     problems: list[ClaimProblem]
 
 
-def place_order(db: Connection, caller: Caller, work: RunSubmission, limits: Settings) -> Order:
+def resolve_request(db: Connection, caller: Caller, work: RunSubmission, limits: Settings) -> BehaviorRequest:
     chosen = find_behaviors(db, caller, work.behavior_ids or [])
     settings = read_settings(db, caller).overridden_by(work.settings)
     require_cases(settings)
     if (trials := settings.prompts + settings.scenarios) > limits.max_trials:
         raise Invalid(f"{trials:,} trials are past the limit of {limits.max_trials:,} in one run. Ask for fewer cases.")
-    return Order(behaviors={each.id: each.name for each in chosen}, settings=settings, regenerate=work.regenerate)
+    return BehaviorRequest(
+        behaviors={each.id: each.name for each in chosen}, settings=settings, regenerate=work.regenerate
+    )
 
 
-def render_order(
-    db: Connection, team_id: str, order: Order, capabilities: Collection[str] | None, target: str | None = None
+def render_request(
+    db: Connection,
+    team_id: str,
+    wanted: BehaviorRequest,
+    capabilities: Collection[str] | None,
+    target: str | None = None,
 ) -> Rendered:
     """One run or one problem for each behavior."""
     current = {behavior.id: behavior for behavior in of_team(db, team_id)}
-    rendered, options = Rendered([], []), RunOptions(order.regenerate, target)
-    for behavior_id, name in order.behaviors.items():
+    rendered, options = Rendered([], []), RunOptions(wanted.regenerate, target)
+    for behavior_id, name in wanted.behaviors.items():
         try:
             if behavior_id not in current:
                 raise Invalid("This behavior was removed after the token was made. Add it again, and make a new token.")
-            run = render(current[behavior_id], order.settings, capabilities, options)
-            providers = sorted({*run.outline.providers, *order.providers})
+            run = render(current[behavior_id], wanted.settings, capabilities, options)
+            providers = sorted({*run.outline.providers, *wanted.providers})
             rendered.work.append(run._replace(outline=run.outline._replace(providers=providers)))
         except Invalid as error:
             rendered.problems.append(ClaimProblem(behavior_id=behavior_id, name=name, error=str(error)))
@@ -132,9 +138,9 @@ def queue_behaviors(
     """Give the new session's id. Raises Invalid if not one behavior can be run."""
     if once and (earlier := earlier_session(db, caller.team_id, once)):
         return earlier
-    order = place_order(db, caller, request, settings)
+    wanted = resolve_request(db, caller, request, settings)
     capabilities = _capabilities(db, caller.team_id, request.device_id) if request.device_id else None
-    work, problems = render_order(db, caller.team_id, order, capabilities, request.target)
+    work, problems = render_request(db, caller.team_id, wanted, capabilities, request.target)
     if not work:
         raise Invalid(_nothing_queued(problems))
     return queue_runs(db, caller, work, team_routing(request, settings), once, problems=problems)

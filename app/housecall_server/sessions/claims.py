@@ -26,14 +26,14 @@ from housecall_server.core.settings import Settings
 from housecall_server.core.signals import DISPATCH, runner_changed
 from housecall_server.core.tables.runs import runs, sessions
 from housecall_server.identity.audit import record
-from housecall_server.identity.devices import admit
+from housecall_server.identity.devices import admit_device
 from housecall_server.identity.keys import Caller
-from housecall_server.identity.runners import Runner, Sponsor, register, sponsor_of
+from housecall_server.identity.runners import Runner, RunnerCredential, credential_of, register
 from housecall_server.leases.transitions import release
-from housecall_server.runs.comparisons.baselines import apply_terms
-from housecall_server.runs.specs import Submitted
-from housecall_server.runs.views import Audience, session_runs
-from housecall_server.sessions.behavior_runs import Order, place_order, render_order
+from housecall_server.runs.comparisons.baselines import apply_comparison_options
+from housecall_server.runs.specs import StoredSpec
+from housecall_server.runs.views import TeamScope, session_runs
+from housecall_server.sessions.behavior_runs import BehaviorRequest, render_request, resolve_request
 from housecall_server.sessions.queueing import Routing, create_session, enqueue, open_session, store_specs
 
 _BY_ID = select(sessions).where(sessions.c.id == bindparam("session"), sessions.c.team_id == bindparam("team"))
@@ -42,7 +42,7 @@ _BY_ID = select(sessions).where(sessions.c.id == bindparam("session"), sessions.
 def mint(
     db: Connection,
     caller: Caller,
-    work: Sequence[Submitted] | Order,
+    work: Sequence[StoredSpec] | BehaviorRequest,
     settings: Settings,
     server_url: str,
     target: str | None = None,
@@ -50,7 +50,7 @@ def mint(
     """The device finds its agent before it claims, so a `target` can only reach it in the command."""
     token, expires_at = tokens.new_token(tokens.SESSION), time.time() + settings.session_seconds
     columns = {"token_hash": tokens.digest(token), "expires_at": expires_at}
-    if isinstance(work, Order):
+    if isinstance(work, BehaviorRequest):
         session_id = open_session(db, caller, list(work.behaviors.values()), behavior_order=work, **columns)
     else:
         session_id = create_session(db, caller, work, **columns)
@@ -75,20 +75,22 @@ def claim(db: Connection, request: ClaimRequest, settings: Settings) -> Claim:
     db.execute(update(sessions).where(sessions.c.id == session.id).values(claimed_at=now, device_id=request.device_id))
     # A claim gets only the session's own runs, so a token may be handed to another person's device.
     # One that was minted in a browser therefore makes a new device nobody's.
-    sponsor = Sponsor(session.team_id, session.user_id, session.key_id, issued_at=session.created_at)
-    admit(db, sponsor if session.key_id else sponsor._replace(user_id=None), request)
-    runner = _new_runner(db, sponsor, session, request, settings)
+    credential = RunnerCredential(session.team_id, session.user_id, session.key_id, issued_at=session.created_at)
+    admit_device(db, credential if session.key_id else credential._replace(user_id=None), request)
+    runner = _new_runner(db, credential, session, request, settings)
     routing = Routing(claimed=True, labels={}, device_id=request.device_id, runner_id=runner.runner_id)
     problems = _render_behaviors(db, session, request) if session.behavior_order else []
     enqueue(db, session.team_id, session.id, routing)
     _label_target(db, session, request)
-    apply_terms(db, session.id)
+    apply_comparison_options(db, session.id)
     return _claim(session, runner, _lock_unfinished(db, session)).model_copy(update={"problems": problems})
 
 
 def _render_behaviors(db: Connection, session: Record, device: Device) -> list[ClaimProblem]:
     capabilities = [name for name, has in device.capabilities.items() if has]
-    work, problems = render_order(db, session.team_id, Order.model_validate(session.behavior_order), capabilities)
+    work, problems = render_request(
+        db, session.team_id, BehaviorRequest.model_validate(session.behavior_order), capabilities
+    )
     store_specs(db, session.id, work)
     db.execute(update(sessions).where(sessions.c.id == session.id).values(problems=problems))
     return problems
@@ -101,14 +103,14 @@ def resume(db: Connection, caller: Caller, session_id: str, device: Device, sett
         raise Conflict("No device has claimed this session, so there is nothing to resume.")
     if session.device_id != device.device_id:
         raise Conflict("Another device claimed this session. Resume it on that machine, from the same folder.")
-    owner_id = admit(db, sponsor_of(caller), device).user_id or session.user_id
+    owner_id = admit_device(db, credential_of(caller), device).user_id or session.user_id
     same_team_key = caller.user_id is None and caller.key_id == session.key_id
     if owner_id not in (None, caller.user_id) and not same_team_key:
         raise Forbidden("This session's device belongs to another person. Only they can resume it; you can cancel it.")
     unfinished = _lock_unfinished(db, session)
     if not unfinished:
         raise Conflict("Every run of this session has ended, so there is nothing to resume.")
-    runner = _new_runner(db, sponsor_of(caller), session, device, settings)
+    runner = _new_runner(db, credential_of(caller), session, device, settings)
     record(db, caller, "run.resume", session.id)
     for run in unfinished:
         if run.status == "running":
@@ -145,10 +147,10 @@ def find_session(db: Connection, team_id: str, session_id: str, *, lock: bool = 
 
 
 def _new_runner(
-    db: Connection, sponsor: Sponsor, session: Record, device: Device, settings: Settings
+    db: Connection, credential: RunnerCredential, session: Record, device: Device, settings: Settings
 ) -> RunnerIdentity:
     # Online from the start: until its stream opens, its runs are not interrupted.
-    return register(db, sponsor, device, session_id=session.id, online_for=settings.presence_seconds)
+    return register(db, credential, device, session_id=session.id, online_for=settings.presence_seconds)
 
 
 def _label_target(db: Connection, session: Record, device: Device) -> None:
@@ -175,7 +177,7 @@ def _claim(session: Record, runner: RunnerIdentity, claimed: Sequence[Record]) -
 def mint_behaviors(
     db: Connection, caller: Caller, request: MintRequest, settings: Settings, server_url: str
 ) -> MintedSession:
-    order = place_order(db, caller, request, settings).model_copy(update={"providers": request.providers})
+    order = resolve_request(db, caller, request, settings).model_copy(update={"providers": request.providers})
     return mint(db, caller, order, settings, server_url, request.target)
 
 
@@ -189,12 +191,12 @@ class EvalSession(WireModel):
     problems: list[ClaimProblem] = []
 
 
-def show_session(db: Connection, audience: Audience, session_id: str) -> EvalSession:
-    session = find_session(db, audience.team_id, session_id)
+def show_session(db: Connection, scope: TeamScope, session_id: str) -> EvalSession:
+    session = find_session(db, scope.team_id, session_id)
     return EvalSession(
         id=session.id,
         claimed=session.claimed_at is not None,
         expires_at=session.expires_at,
-        runs=session_runs(db, audience, session.id),
+        runs=session_runs(db, scope, session.id),
         problems=session.problems or [],
     )

@@ -17,8 +17,8 @@ from housecall_server.core.tables.runs import runs, sessions, specs
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
 from housecall_server.runs.events import append_event
-from housecall_server.runs.files import hold_files
-from housecall_server.runs.specs import Submitted
+from housecall_server.runs.files import attach_files
+from housecall_server.runs.specs import StoredSpec
 
 _ADD_SESSION, _ADD_SPEC, _ADD_RUN = insert(sessions), insert(specs), insert(runs).returning(runs.c.pk)
 _OUTLINES = (
@@ -49,7 +49,7 @@ def team_routing(request: QueueRequest, settings: Settings) -> Routing:
     return Routing(claimed=False, labels=request.labels, device_id=request.device_id, queue_expires_at=expires_at)
 
 
-def create_session(db: Connection, caller: Caller, work: Sequence[Submitted], **columns: Any) -> str:
+def create_session(db: Connection, caller: Caller, work: Sequence[StoredSpec], **columns: Any) -> str:
     session_id = open_session(db, caller, [spec.outline.suite for spec in work], **columns)
     store_specs(db, session_id, work)
     return session_id
@@ -65,7 +65,7 @@ def open_session(db: Connection, caller: Caller, suites: Sequence[str], **column
     return session_id
 
 
-def store_specs(db: Connection, session_id: str, work: Sequence[Submitted]) -> None:
+def store_specs(db: Connection, session_id: str, work: Sequence[StoredSpec]) -> None:
     rows = [
         {"session_id": session_id, "outline": spec.outline._asdict(), "body": spec.body, "case_ids": spec.case_ids}
         for spec in work
@@ -81,7 +81,7 @@ def enqueue(db: Connection, team_id: str, session_id: str, routing: Routing) -> 
         files = outline.pop("files", None)
         row = {"id": tokens.new_id(), "spec_pk": spec_pk, "submitted_by": user_id, "created_at": time.time()}
         run = db.execute(_ADD_RUN, row | shared | outline).one()
-        hold_files(db, run.pk, files or {})
+        attach_files(db, run.pk, files or {})
         append_event(db, run, "status", StatusEvent(status="queued", attempt=0), after=0)
     announce(db, DISPATCH, queue_grew(team_id))
 
@@ -89,7 +89,7 @@ def enqueue(db: Connection, team_id: str, session_id: str, routing: Routing) -> 
 def queue_runs(
     db: Connection,
     caller: Caller,
-    work: Sequence[Submitted],
+    work: Sequence[StoredSpec],
     routing: Routing,
     once: Idempotency | None,
     problems: Sequence[ClaimProblem] = (),

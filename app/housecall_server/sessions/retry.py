@@ -17,14 +17,14 @@ from housecall_server.core.tables.runs import confirmations, results, runs, spec
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
 from housecall_server.runs.comparisons.baselines import inherit_baseline
-from housecall_server.runs.files import hold_files, named_by
-from housecall_server.runs.generations import inherit
+from housecall_server.runs.files import attach_files, files_of
+from housecall_server.runs.generations import inherit_generations
 from housecall_server.runs.results.answers import keep_answers
 from housecall_server.runs.results.plan import inherit_world
 from housecall_server.runs.results.reviews import carry_reviews
 from housecall_server.runs.results.storing import fill_trials
-from housecall_server.runs.rows import find_run, hold_run
-from housecall_server.runs.specs import Outline, Submitted
+from housecall_server.runs.rows import find_run, lock_against_deletion
+from housecall_server.runs.specs import Outline, StoredSpec
 from housecall_server.sessions.queueing import Routing, create_session, enqueue
 
 # Results that are in memory at once. One may be megabytes.
@@ -33,7 +33,7 @@ _CARRIED_AT_ONCE = 100
 
 def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, settings: Settings) -> str:
     """Give the new run's id. It goes where the ended one went: to the same device, or the same kind of runner."""
-    parent = hold_run(db, caller.team_id, run_id)
+    parent = lock_against_deletion(db, caller.team_id, run_id)
     if parent.ended_at is None:
         raise Conflict(f"The run is still {parent.status}. Let it end, resume it or cancel it, and then retry it.")
     if parent.rescored:
@@ -52,7 +52,7 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
     if request.deadline:
         outline = outline._replace(deadline_seconds=request.deadline)
         body = body if parent.engine == ASSERT_AI else body | {"deadline": request.deadline}
-    work = [Submitted(outline, body, spec.case_ids)]
+    work = [StoredSpec(outline, body, spec.case_ids)]
     claim = {"claimed_at": time.time(), "device_id": parent.device_id} if parent.claimed else {}
     session_id = create_session(db, caller, work, **claim)
     expires_at = None if parent.claimed else time.time() + settings.queue_seconds
@@ -65,7 +65,7 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
         inherited |= {name: getattr(parent, name) for name in kept} | {"continues": True}
     new = db.execute(update(runs).where(runs.c.session_id == session_id).values(inherited).returning(runs)).one()
     new_id: str = new.id
-    inherit(db, parent.pk, new.pk)
+    inherit_generations(db, parent.pk, new.pk)
     inherit_baseline(db, parent.pk, new.pk)
     _inherit_spreadsheet(db, parent.session_id, session_id)
     if carries:
@@ -127,5 +127,5 @@ def _as_carried(db: Connection, parent: Record, new_id: str, rows: Iterable[Reco
     carried = {row.position: TrialResult.model_validate_json(row.body) for row in rows}
     for result in carried.values():
         result.carried_from = result.carried_from or parent.id
-    hold_files(db, find_run(db, parent.team_id, new_id).pk, named_by(carried.values()))
+    attach_files(db, find_run(db, parent.team_id, new_id).pk, files_of(carried.values()))
     return carried

@@ -15,34 +15,34 @@ from housecall_server.core.tables.library import suite_sessions
 from housecall_server.identity.keys import Caller
 from housecall_server.library.intake import Intake
 from housecall_server.library.suites import resolve_suite, show_suite
-from housecall_server.runs.comparisons.baselines import agree_terms
-from housecall_server.runs.specs import Submitted
-from housecall_server.runs.views import Audience
+from housecall_server.runs.comparisons.baselines import save_comparison_options
+from housecall_server.runs.specs import StoredSpec
+from housecall_server.runs.views import TeamScope
 from housecall_server.services import Services
 from housecall_server.sessions import claims
 from housecall_server.sessions.queueing import Idempotency, Routing, queue_runs
 
 
-class Ordered(NamedTuple):
+class SuiteRequest(NamedTuple):
     """The runs that a request asks of a version."""
 
     request: RunSubmission
     stored: StoredSuite
     specs: list[RunSpec]
-    work: list[Submitted]
+    work: list[StoredSpec]
     needs_exec: str | None
 
 
-async def order(services: Services, audience: Audience, request: RunSubmission) -> Ordered:
-    suite_id = await services.db.read(resolve_suite, audience.team_id, request.stored_suite or "")
-    stored = await services.db.read(show_suite, audience, suite_id)
-    specs = aimed(stored.suite, request.target)
-    intake = Intake(audience.team_id, services.blobs, services.settings, remote=True)
+async def resolve_request(services: Services, scope: TeamScope, request: RunSubmission) -> SuiteRequest:
+    suite_id = await services.db.read(resolve_suite, scope.team_id, request.stored_suite or "")
+    stored = await services.db.read(show_suite, scope, suite_id)
+    specs = specs_for_target(stored.suite, request.target)
+    intake = Intake(scope.team_id, services.blobs, services.settings, remote=True)
     work = await asyncio.to_thread(intake.accept, RunSubmission(runs=specs))
-    return Ordered(request, stored, specs, work, intake.needs_exec)
+    return SuiteRequest(request, stored, specs, work, intake.needs_exec)
 
 
-def aimed(suite: Suite, target: str | None) -> list[RunSpec]:
+def specs_for_target(suite: Suite, target: str | None) -> list[RunSpec]:
     """With a name, one run against the device's target of that name, in place of the suite's own."""
     specs = suite.expand()
     if target is None:
@@ -51,15 +51,15 @@ def aimed(suite: Suite, target: str | None) -> list[RunSpec]:
     return [specs[0].model_copy(update={"run": run, "target": NamedTarget(name=target)})]
 
 
-def mint(db: Connection, caller: Caller, ordered: Ordered, settings: Settings, server_url: str) -> MintedSession:
-    minted = claims.mint(db, caller, ordered.work, settings, server_url, _agent_to_offer(ordered.specs))
-    _note(db, minted.id, ordered)
+def mint(db: Connection, caller: Caller, wanted: SuiteRequest, settings: Settings, server_url: str) -> MintedSession:
+    minted = claims.mint(db, caller, wanted.work, settings, server_url, _agent_to_offer(wanted.specs))
+    _link_to_version(db, minted.id, wanted)
     return minted
 
 
-def queue(db: Connection, caller: Caller, ordered: Ordered, routing: Routing, once: Idempotency | None) -> str:
-    session_id = queue_runs(db, caller, ordered.work, routing, once)
-    _note(db, session_id, ordered)
+def queue(db: Connection, caller: Caller, wanted: SuiteRequest, routing: Routing, once: Idempotency | None) -> str:
+    session_id = queue_runs(db, caller, wanted.work, routing, once)
+    _link_to_version(db, session_id, wanted)
     return session_id
 
 
@@ -77,8 +77,8 @@ def _agent_to_offer(specs: list[RunSpec]) -> str | None:
     return next((spec.target.describe() for spec in specs if isinstance(spec.target, ModelTarget)), None)
 
 
-def _note(db: Connection, session_id: str, ordered: Ordered) -> None:
+def _link_to_version(db: Connection, session_id: str, wanted: SuiteRequest) -> None:
     """Once for a session: a repeated request changes nothing."""
-    agree_terms(db, session_id, ordered.request)
+    save_comparison_options(db, session_id, wanted.request)
     if not db.scalar(select(suite_sessions.c.session_id).where(suite_sessions.c.session_id == session_id)):
-        db.execute(insert(suite_sessions).values(session_id=session_id, version_id=ordered.stored.id))
+        db.execute(insert(suite_sessions).values(session_id=session_id, version_id=wanted.stored.id))

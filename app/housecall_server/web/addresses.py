@@ -38,14 +38,14 @@ def redirect(request: Request, path: str, **query: str | None) -> Response:
     return RedirectResponse(link(request, path, **query), 303)
 
 
-def here(request: Request) -> str:
+def current_path(request: Request) -> str:
     """The path and query of this request, as `link` takes them."""
     path = quote(request.scope["path"].removeprefix(prefix_of(request)))
     query = request.scope["query_string"].decode("latin-1")
     return f"{path}?{query}" if query else path
 
 
-def confined(path: str | None) -> str:
+def safe_path(path: str | None) -> str:
     """A path that a visitor gave, or the home page if it could lead off this server."""
     return path if path and _OWN_PATH.fullmatch(path) and not _UPWARDS.match(path) else "/"
 

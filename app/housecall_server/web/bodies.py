@@ -24,14 +24,14 @@ async def stream_body(request: Request, limit: Limit, *, framing: int = 0) -> As
     declared = request.headers.get("content-length", "").lstrip("0")
     if declared.isdecimal() and int(declared) > room:
         raise limit.refusal()
-    patience = services_of(request).settings.stall_seconds
+    timeout = services_of(request).settings.stall_seconds
     body = request.stream()
     while True:
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 chunk = await anext(body, None)
         except TimeoutError:
-            raise Stalled(f"No more of the body came for {patience:g} s. Send the request again.") from None
+            raise Stalled(f"No more of the body came for {timeout:g} s. Send the request again.") from None
         if chunk is None:
             return
         room -= len(chunk)

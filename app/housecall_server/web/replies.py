@@ -12,7 +12,7 @@ from sse_starlette import EventSourceResponse
 from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.text import dump_json
 from housecall_server.core.db.paging import MAX_PAGE_ITEMS, UnknownCursor
-from housecall_server.runs.views import Audience
+from housecall_server.runs.views import TeamScope
 from housecall_server.services import services_of
 
 API_PREFIX = "/api/v1"
@@ -33,7 +33,7 @@ def event_stream(request: Request, events: AsyncIterator[bytes]) -> Response:
     return EventSourceResponse(events, ping=settings.ping_seconds, send_timeout=settings.stall_seconds, sep="\n")
 
 
-async def hold(request: Request, wait: Coroutine[Any, Any, None]) -> None:
+async def wait_unless_disconnected(request: Request, wait: Coroutine[Any, Any, None]) -> None:
     """Await `wait`, unless the client leaves first: the server does not cancel an ordinary route when it does."""
 
     async def client_left() -> None:
@@ -50,8 +50,8 @@ async def hold(request: Request, wait: Coroutine[Any, Any, None]) -> None:
         task.result()
 
 
-def audience_of(request: Request, team_id: str) -> Audience:
-    return Audience(team_id, services_of(request).settings.public_url or str(request.base_url).rstrip("/"))
+def scope_of(request: Request, team_id: str) -> TeamScope:
+    return TeamScope(team_id, services_of(request).settings.public_url or str(request.base_url).rstrip("/"))
 
 
 PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS)]

@@ -10,7 +10,7 @@ from housecall.protocol.limits import DEFAULT_MODEL
 
 
 def complete_behaviors() -> list[str]:
-    from housecall.behaviors.library import built_in
+    from housecall.protocol.suite.built_in_behaviors import built_in
 
     return list(built_in())
 

@@ -9,12 +9,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
-from housecall.behaviors.library import description_of
 from housecall.protocol.checks.base import CheckKind
 from housecall.protocol.checks.kinds import AnyCheck
 from housecall.protocol.limits import MAX_NAME_CHARS
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.behaviors import behavior_from_text
+from housecall.protocol.suite.built_in_behaviors import description_of
 from housecall.protocol.suite.grading import Fault, find_faults, placed_checks, trial_limit_faults
 from housecall.protocol.suite.spec import Plan, RunSpec, Suite
 from housecall.protocol.suite.targets import AnyTarget, WithheldTarget

@@ -10,7 +10,7 @@ import pytest
 
 from housecall import HousecallError, Offer, Runner, UsageError
 from housecall_server.identity.runners import Runner as Registered
-from housecall_server.runs.matching import lacks
+from housecall_server.runs.matching import unmet_requirements
 from tests.runner.device.daemon.test_trust import LyingServer, job
 from tests.support.threaded import eventually
 
@@ -176,7 +176,7 @@ def test_a_runner_of_another_make_is_held_to_the_capabilities_that_it_declares_f
         runner = Registered("r", "team", None, "box", ["suite_v1", *capabilities], {}, {"bot": None}, None)
         blank = dict.fromkeys(("device_id", "claimed", "needs_exec", "target_name", "leased_target", "engine"))
         run = SimpleNamespace(**blank, labels={}, needs_offered_target=True, target_needs=needs)
-        return [lack.split()[2] for lack in lacks(runner, run)]
+        return [lack.split()[2] for lack in unmet_requirements(runner, run)]
 
     assert lacking([], ["environment:v1"]) == []
     assert lacking(["direct:v1"], ["environment:v1"]) == ["environment:v1"]

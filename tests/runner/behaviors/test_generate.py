@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from housecall.behaviors.cases import Distinct
 from housecall.behaviors.generate import GenerationFailed, generate
-from housecall.behaviors.library import GROUPS, built_in
 from housecall.behaviors.planning import model_calls
+from housecall.protocol.suite.built_in_behaviors import GROUPS, built_in
 from housecall.protocol.suite.grading import find_faults
 from housecall.protocol.suite.spec import RunSpec
 from tests.support.behavior_model import PERMISSIBLE, VIOLATION, but, play, stage_of, stages

@@ -1,6 +1,6 @@
-from housecall.behaviors.library import built_in
 from housecall.protocol.checks.kinds import AnyCheck
 from housecall.protocol.suite.behaviors import Behavior
+from housecall.protocol.suite.built_in_behaviors import built_in
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.spec import Suite
 from housecall.suites.validation import keys_of, kinds_of

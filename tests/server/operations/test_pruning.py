@@ -7,12 +7,12 @@ import time
 
 import pytest
 
-from housecall_server.core.blob_inventory import REFERENCES, Inventory, named_blobs
+from housecall_server.core.blob_inventory import REFERENCES, Inventory, referenced_blobs
 from housecall_server.core.errors import StartupError
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.base import metadata
 from housecall_server.operations import maintenance, pruning
-from housecall_server.operations.pruning import Terms, prune
+from housecall_server.operations.pruning import PruneOptions, prune
 from tests.support.history import SETTINGS, blobs_in, ended_run, make_history, put_blob, rows_in
 from tests.support.server import suite
 
@@ -28,7 +28,7 @@ def _nothing_to_wait_for(monkeypatch):
 
 def pruned(server, **terms):
     said = []
-    prune(server.home, Settings(database_url=server.database_url), Terms(30 * DAY, **terms), said.append)
+    prune(server.home, Settings(database_url=server.database_url), PruneOptions(30 * DAY, **terms), said.append)
     return "\n".join(said)
 
 
@@ -67,7 +67,7 @@ async def test_every_blob_that_a_full_server_stores_is_named_and_outlasts_a_prun
     # A spec's body names only what its outline does, and a result only files of its run.
     assert holders - {"specs.body", "results.body"} == {str(reference.column) for reference in REFERENCES}
     with server.transaction() as db:
-        assert {f"{team}/{sha256[:2]}/{sha256}" for team, sha256 in named_blobs(db)} == stored.keys()
+        assert {f"{team}/{sha256[:2]}/{sha256}" for team, sha256 in referenced_blobs(db)} == stored.keys()
     age(server)
     server.sql("UPDATE runs SET ended_at = :now WHERE ended_at IS NOT NULL", now=time.time())
     assert pruned(server) == "Deleted 0 runs.\nRemoved 0 blobs (0 B)."

@@ -12,7 +12,7 @@ from housecall_server.core.settings import Settings
 from housecall_server.operations import pruning
 from housecall_server.operations.backups.restoring import restore_from
 from housecall_server.operations.backups.writing import back_up
-from housecall_server.operations.pruning import Terms, prune
+from housecall_server.operations.pruning import PruneOptions, prune
 from tests.server.operations.test_pruning import DAY, age, pruned
 from tests.support.history import blobs_in, ended_run, put_blob
 from tests.support.server import running_server
@@ -40,7 +40,7 @@ async def test_a_restored_copy_and_its_source_spare_each_others_blobs(server, tm
     await ended_run(server, "pass", artifact=b"only the source names it")
     age(server)
     said = []
-    prune(home, settings, Terms(30 * DAY), said.append)
+    prune(home, settings, PruneOptions(30 * DAY), said.append)
     assert "Keeping 1 unused blob, because another database uses this store" in said[1]
     told = pruned(server)
     assert told.startswith("Deleted 2 runs.") and "Keeping 2 unused blobs" in told and str(home) in told

@@ -8,7 +8,7 @@ from housecall_server.core.settings import Settings
 from housecall_server.operations import pruning
 from housecall_server.operations.backups.restoring import restore_from
 from housecall_server.operations.backups.writing import back_up
-from housecall_server.operations.pruning import Terms, prune
+from housecall_server.operations.pruning import PruneOptions, prune
 from tests.support.history import ended_run, put_blob
 from tests.support.server import running_server
 
@@ -33,14 +33,14 @@ async def test_a_bucket_is_pruned_backed_up_and_restored_under_another_prefix(bu
         await put_blob(server, b"unnamed")
         (team_id,) = server.sql("SELECT id FROM teams")[0]
     blobs = Inventory(bucket, home)
-    prune(home, Settings(), Terms(3600), said.append)
+    prune(home, Settings(), PruneOptions(3600), said.append)
     assert len(list(blobs.of_team(team_id))) == 2
 
     # As an interrupted prune leaves it.
     (named,) = [blob for blob in blobs.of_team(team_id) if blob.size == len(large)]
     assert blobs.set_aside(named.id, named.written_at + 60) and blobs.size(*named.id) is None
     monkeypatch.setattr(pruning, "GRACE_SECONDS", -60)
-    prune(home, Settings(), Terms(3600), said.append)
+    prune(home, Settings(), PruneOptions(3600), said.append)
     assert [(blob.id, blob.aside) for blob in blobs.of_team(team_id)] == [(named.id, False)]
 
     back_up(home, Settings(), tmp_path / "backup.zip", said.append)

@@ -105,9 +105,9 @@ def announce(db: Connection, *topics: str) -> None:
     db.info.setdefault("topics", set()).update(topics)
 
 
-def after_commit(db: Connection, deed: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> None:
+def after_commit(db: Connection, callback: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> None:
     """Call `deed`, on the transaction's thread, if and once it commits."""
-    db.info.setdefault("deeds", []).append(lambda: deed(*args, **kwargs))
+    db.info.setdefault("callbacks", []).append(lambda: callback(*args, **kwargs))
 
 
 def blobs_of(db: Connection) -> Blobs:
@@ -150,11 +150,11 @@ class Database:
         def transaction() -> T:
             with self.outages.transaction(self._writing, asked_at) as db:
                 topics = db.info["topics"] = set[str]()
-                deeds = db.info["deeds"] = list[Callable[[], None]]()
+                callbacks = db.info["callbacks"] = list[Callable[[], None]]()
                 db.info["blobs"] = self._blobs
                 value = work(db, *args, **kwargs)
-            for deed in deeds:
-                deed()
+            for callback in callbacks:
+                callback()
             if topics:
                 loop.call_soon_threadsafe(self._announce, topics)
             return value

@@ -18,7 +18,9 @@ class UnknownCursor(Invalid):
         super().__init__(f"This {name} is not one that the server gave. Pass it back unchanged, or leave it out.")
 
 
-def cut(found: Sequence[Item], limit: int, cursor_of: Callable[[Item], object]) -> tuple[Sequence[Item], str | None]:
+def split_page(
+    found: Sequence[Item], limit: int, cursor_of: Callable[[Item], object]
+) -> tuple[Sequence[Item], str | None]:
     """The page and the next cursor. `found` has one item more, if there is another page."""
     return found[:limit], str(cursor_of(found[limit - 1])) if len(found) > limit else None
 
@@ -30,7 +32,7 @@ def page_of(
     cursor_of: Callable[[Record], object] = lambda row: row.pk,
 ) -> tuple[Sequence[Record], str | None]:
     """The first rows of an ordered query, and the next cursor."""
-    return cut(db.execute(query.limit(limit + 1)).all(), limit, cursor_of)
+    return split_page(db.execute(query.limit(limit + 1)).all(), limit, cursor_of)
 
 
 def oldest_first(

@@ -34,18 +34,18 @@ class Relay(Loop):
     """Never `failing`: without it, a server is only slower."""
 
     def __init__(self, url: URL, signals: Signals) -> None:
-        super().__init__("relay", self._converse, _RECONNECT_SECONDS)
+        super().__init__("relay", self._relay, _RECONNECT_SECONDS)
         self._url = url
         self._signals = signals
         self._sender = secrets.token_hex(8)
         self._unsent: set[str] = set()
-        self._has_news = Listener()
+        self._has_unsent = Listener()
         self._failures = 0
 
     def publish(self, topics: Collection[str]) -> None:
         # While the relay is down, one word says it all, in bounded memory.
         self._unsent.update([ANYTHING] if self._failures else topics)
-        self._has_news.wake()
+        self._has_unsent.wake()
 
     async def run(self, signals: Signals) -> None:
         relaying = asyncio.create_task(self._keep_relaying())
@@ -69,17 +69,17 @@ class Relay(Loop):
                 self._unsent = {ANYTHING}
             await asyncio.sleep(self.interval)
 
-    async def _converse(self) -> None:
+    async def _relay(self) -> None:
         """Until a connection fails."""
-        async with await self._connect() as hearing, await self._connect() as telling:
-            await hearing.execute(f"LISTEN {_CHANNEL}")
+        async with await self._connect() as receiver, await self._connect() as sender:
+            await receiver.execute(f"LISTEN {_CHANNEL}")
             if self._failures > _QUIET_FAILURES:
                 log.warning("Listening to the other servers again.")
             self._failures = 0
             self._signals.send([ANYTHING])
             async with asyncio.TaskGroup() as both:
-                both.create_task(self._hear(hearing))
-                both.create_task(self._tell(telling))
+                both.create_task(self._receive(receiver))
+                both.create_task(self._send(sender))
 
     async def _connect(self) -> "AsyncConnection[Any]":
         from psycopg import AsyncConnection
@@ -88,17 +88,17 @@ class Relay(Loop):
         options = {**address, **postgres_options(self._url), "application_name": "housecall-relay"}
         return await AsyncConnection.connect(autocommit=True, **options)
 
-    async def _hear(self, connection: "AsyncConnection[Any]") -> None:
+    async def _receive(self, connection: "AsyncConnection[Any]") -> None:
         async for notice in connection.notifies():
             sender, *topics = notice.payload.split(" ")
             if sender != self._sender:
                 self._signals.send(topics)
 
-    async def _tell(self, connection: "AsyncConnection[Any]") -> None:
+    async def _send(self, connection: "AsyncConnection[Any]") -> None:
         while True:
             topics, self._unsent = list(self._unsent), set()
             for start in range(0, len(topics), _TOPICS_PER_NOTICE):
                 payload = " ".join([self._sender, *topics[start : start + _TOPICS_PER_NOTICE]])
                 await connection.execute("SELECT pg_notify(%s, %s)", (_CHANNEL, payload))
             await asyncio.sleep(_REST_SECONDS)
-            await self._has_news.wait(3600)
+            await self._has_unsent.wait(3600)

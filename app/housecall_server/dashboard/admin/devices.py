@@ -17,13 +17,13 @@ from housecall_server.web.replies import read_position
 
 router = page_router()
 
-_DEED = "revoke a device"
+_ACTION = "revoke a device"
 
 
 @router.get("/devices")
 async def devices_page(request: Request, caller: SignedIn) -> Response:
     if (device_id := request.query_params.get("revoke")) is not None:
-        require_role(caller, "member", _DEED)
+        require_role(caller, "member", _ACTION)
         return await _confirmation(request, caller, device_id)
     return await _page(request, caller)
 
@@ -31,7 +31,7 @@ async def devices_page(request: Request, caller: SignedIn) -> Response:
 @router.post("/devices")
 async def revoke_device(request: Request, caller: SignedIn) -> Response:
     form, services = await read_form(request), services_of(request)
-    require_role(caller, "member", _DEED)
+    require_role(caller, "member", _ACTION)
     try:
         # In the form and not the address, since a device chooses its own id, which may be "..".
         if "device_id" not in form:

@@ -14,16 +14,16 @@ from housecall_server.operations.inspection import timeline
 from housecall_server.runs.views import RunFilter, list_runs
 from housecall_server.services import services_of
 from housecall_server.web.addresses import redirect
-from housecall_server.web.replies import audience_of, read_position
+from housecall_server.web.replies import read_position, scope_of
 
 router = page_router()
 
-_DEED = "open the Admin pages"
+_ACTION = "open the Admin pages"
 
 
 @router.get("/admin")
 async def queue_page(request: Request, caller: SignedIn) -> Response:
-    require_role(caller, "admin", _DEED)
+    require_role(caller, "admin", _ACTION)
     db, query = services_of(request).db, request.query_params
     queued_after, held_after = read_position(query.get("cursor")), read_position(query.get("leases"))
     queue = await db.read(inspection.list_queue, caller.team_id, queued_after, PAGE_SIZE)
@@ -33,15 +33,15 @@ async def queue_page(request: Request, caller: SignedIn) -> Response:
 
 @router.get("/admin/runs")
 async def attempts_page(request: Request, caller: SignedIn) -> Response:
-    require_role(caller, "admin", _DEED)
-    before, audience = read_position(request.query_params.get("cursor")), audience_of(request, caller.team_id)
-    page = await services_of(request).db.read(list_runs, audience, RunFilter(), before, PAGE_SIZE)
+    require_role(caller, "admin", _ACTION)
+    before, scope = read_position(request.query_params.get("cursor")), scope_of(request, caller.team_id)
+    page = await services_of(request).db.read(list_runs, scope, RunFilter(), before, PAGE_SIZE)
     return show(request, "admin/attempts.html", page=page, later=before is not None)
 
 
 @router.get("/admin/runs/{run_id}")
 async def timeline_page(request: Request, caller: SignedIn, run_id: str) -> Response:
-    require_role(caller, "admin", _DEED)
+    require_role(caller, "admin", _ACTION)
     return await _timeline(request, caller, run_id)
 
 
@@ -64,7 +64,7 @@ async def steer_run(request: Request, caller: SignedIn, run_id: str) -> Response
 
 @router.get("/admin/runners")
 async def runners_page(request: Request, caller: SignedIn) -> Response:
-    require_role(caller, "admin", _DEED)
+    require_role(caller, "admin", _ACTION)
     cursor = request.query_params.get("cursor")
     page = await services_of(request).db.read(inspection.list_runners, caller.team_id, cursor, PAGE_SIZE)
     return show(request, "admin/runners.html", page=page, later=bool(cursor))
@@ -72,7 +72,7 @@ async def runners_page(request: Request, caller: SignedIn) -> Response:
 
 @router.get("/admin/audit")
 async def audit_page(request: Request, caller: SignedIn) -> Response:
-    require_role(caller, "admin", _DEED)
+    require_role(caller, "admin", _ACTION)
     query = request.query_params
     wanted = AuditFilter(*(query.get(name, "").strip() or None for name in AuditFilter._fields))
     before = read_position(query.get("cursor"))

@@ -12,10 +12,10 @@ from housecall.wording.runs import count
 from housecall_server.core import tokens
 from housecall_server.core.errors import Invalid, Refusal
 from housecall_server.core.settings import Settings
-from housecall_server.dashboard.new_eval.destinations import list_places, read_place, sent_once
+from housecall_server.dashboard.new_eval.destinations import find_destination, idempotency_of, list_destinations
 from housecall_server.dashboard.settings.behaviors import by_group
 from housecall_server.dashboard.settings.evals import as_fields, read_fields
-from housecall_server.dashboard.shared.forms import FIXABLE, PROSE_FORM, Form, checked, read_form
+from housecall_server.dashboard.shared.forms import FIXABLE, LONG_FORM, Form, read_form, validate_form
 from housecall_server.dashboard.shared.routing import page_router, require_role, show
 from housecall_server.dashboard.shared.visitors import SignedIn
 from housecall_server.identity.keys import Caller
@@ -26,11 +26,11 @@ from housecall_server.sessions.behavior_runs import queue_behaviors
 from housecall_server.sessions.claims import EvalSession, mint_behaviors, show_session
 from housecall_server.sessions.queueing import earlier_session
 from housecall_server.web.addresses import full_link, link, redirect
-from housecall_server.web.replies import audience_of
+from housecall_server.web.replies import scope_of
 
 router = page_router()
 
-DEED = "start an eval"
+ACTION = "start an eval"
 LABELS = {"behavior_ids": "Behaviors", "target": "Target"}
 ADVICE = {"target": "give a name from housecall.yaml, which is one word, or leave it empty"}
 # A box for each behavior, and the settings.
@@ -39,14 +39,14 @@ _MAX_FIELDS = MAX_RUNS + 50
 
 @router.get("/new")
 async def new_eval_page(request: Request, caller: SignedIn) -> Response:
-    require_role(caller, "member", DEED)
+    require_role(caller, "member", ACTION)
     return await _form(request, caller)
 
 
 @router.post("/new")
 async def start_eval(request: Request, caller: SignedIn) -> Response:
-    form, services = await read_form(request, PROSE_FORM, _MAX_FIELDS), services_of(request)
-    require_role(caller, "member", DEED)
+    form, services = await read_form(request, LONG_FORM, _MAX_FIELDS), services_of(request)
+    require_role(caller, "member", ACTION)
     try:
         work = _read_work(form)
         if form.get("place"):
@@ -63,8 +63,8 @@ async def start_eval(request: Request, caller: SignedIn) -> Response:
 @router.get("/new/{session_id}")
 async def waiting_page(request: Request, caller: SignedIn, session_id: str) -> Response:
     """Leads on to the runs once there are any. With `?poll`, it tells the page's script where things stand."""
-    session = await services_of(request).db.read(show_session, audience_of(request, caller.team_id), session_id)
-    state, onward = _standing(session)
+    session = await services_of(request).db.read(show_session, scope_of(request, caller.team_id), session_id)
+    state, onward = _session_state(session)
     if "poll" in request.query_params:
         return JSONResponse({"state": state, "next": link(request, onward)})
     if state == "started":
@@ -72,7 +72,7 @@ async def waiting_page(request: Request, caller: SignedIn, session_id: str) -> R
     return show(request, "new_eval/waiting.html", session=session, command=None, state=state)
 
 
-def _standing(session: EvalSession) -> tuple[str, str]:
+def _session_state(session: EvalSession) -> tuple[str, str]:
     """The state, and the page that shows it. A behavior that could not be run is not passed over in silence."""
     here = f"/new/{session.id}"
     if session.problems:
@@ -89,18 +89,18 @@ def _read_work(form: Form) -> MintRequest:
     require_usable_models(settings)
     target = None if form.get("place") else form.get("target", "").strip() or None
     work = {"behavior_ids": chosen, "settings": settings, "regenerate": "regenerate" in form, "target": target}
-    return checked(MintRequest, work, LABELS, ADVICE)
+    return validate_form(MintRequest, work, LABELS, ADVICE)
 
 
 def _queue(db: Connection, caller: Caller, work: MintRequest, form: Form, settings: Settings) -> str:
     """The same form, sent again unchanged, gives the same runs, even if its device has left since."""
-    once = sent_once(form)
+    once = idempotency_of(form)
     if earlier := earlier_session(db, caller.team_id, once):
         return earlier
-    place = read_place(db, caller, form["place"])
+    place = find_destination(db, caller, form["place"])
     pinned = {key: value for key, value in work if key in QueueRequest.model_fields}
     pinned |= {"device_id": place.device_id, "target": place.target}
-    return queue_behaviors(db, caller, checked(QueueRequest, pinned, LABELS), settings, once)
+    return queue_behaviors(db, caller, validate_form(QueueRequest, pinned, LABELS), settings, once)
 
 
 async def _form(request: Request, caller: Caller, refusal: Refusal | None = None, sent: Form | None = None) -> Response:
@@ -114,7 +114,7 @@ async def _form(request: Request, caller: Caller, refusal: Refusal | None = None
         groups=by_group(behaviors),
         chosen=set(sent.getlist("behavior")) if sent else {each.id for each in behaviors if each.enabled},
         typed=stored | dict(sent or {}),
-        places=await services.db.read(list_places, caller),
+        places=await services.db.read(list_destinations, caller),
         saved_keys=await services.db.read(list_keys, caller, services.settings),
         once=tokens.new_id(),
     )

@@ -16,7 +16,7 @@ from housecall_server.runs.matching import takes_runs_of
 from housecall_server.sessions.queueing import Idempotency
 
 
-class Place(NamedTuple):
+class Destination(NamedTuple):
     """`value` names it in a form. It outlasts a restart of the runner, and no device's id can garble it.
 
     An empty `target` stands for the device itself, on which a suite is tried against its own targets.
@@ -34,19 +34,19 @@ class Place(NamedTuple):
         return f"{self.device_id.encode().hex()}.{self.target.encode().hex()}"
 
 
-def list_places(db: Connection, caller: Caller, *, whole_devices: bool = False) -> list[Place]:
+def list_destinations(db: Connection, caller: Caller, *, whole_devices: bool = False) -> list[Destination]:
     places = []
     for runner in online_runners(db, caller.team_id):
         if takes_runs_of(runner, caller.user_id):
             device = show_device(db, caller.team_id, runner.device_id)
             facts = device.name, device.project_path, tuple(runner.targets), EXEC_V1 in runner.capabilities
             targets = ["", *runner.targets] if whole_devices else runner.targets
-            places += [Place(device.id, target, *facts) for target in targets]
+            places += [Destination(device.id, target, *facts) for target in targets]
     return sorted(places, key=lambda place: (place.name, place.device_id, place.target))
 
 
-def read_place(db: Connection, caller: Caller, value: str, *, whole_devices: bool = False) -> Place:
-    for place in list_places(db, caller, whole_devices=whole_devices):
+def find_destination(db: Connection, caller: Caller, value: str, *, whole_devices: bool = False) -> Destination:
+    for place in list_destinations(db, caller, whole_devices=whole_devices):
         if place.value == value:
             return place
     raise Conflict(
@@ -55,7 +55,7 @@ def read_place(db: Connection, caller: Caller, value: str, *, whole_devices: boo
     )
 
 
-def sent_once(form: Form, *context: str) -> Idempotency:
+def idempotency_of(form: Form, *context: str) -> Idempotency:
     """Each showing of a form has its own `once` field, so only the same form sent again has the same key."""
     sent = tokens.digest(json.dumps([*form.multi_items(), *context]))
     return Idempotency(sent, sent)

@@ -8,9 +8,14 @@ from sqlalchemy import Connection
 from housecall.protocol.wire.sessions import MintRequest, QueueRequest
 from housecall_server.core import tokens
 from housecall_server.core.errors import Conflict, Invalid, Refusal
-from housecall_server.dashboard.new_eval.behaviors import ADVICE, DEED, LABELS
-from housecall_server.dashboard.new_eval.destinations import Place, list_places, read_place, sent_once
-from housecall_server.dashboard.shared.forms import FIXABLE, Form, checked, read_form, text_of
+from housecall_server.dashboard.new_eval.behaviors import ACTION, ADVICE, LABELS
+from housecall_server.dashboard.new_eval.destinations import (
+    Destination,
+    find_destination,
+    idempotency_of,
+    list_destinations,
+)
+from housecall_server.dashboard.shared.forms import FIXABLE, Form, query_text, read_form, validate_form
 from housecall_server.dashboard.shared.routing import page_router, require_role, show
 from housecall_server.dashboard.shared.visitors import SignedIn
 from housecall_server.identity.keys import Caller
@@ -20,7 +25,7 @@ from housecall_server.services import services_of
 from housecall_server.sessions import suite_runs
 from housecall_server.sessions.queueing import earlier_session, team_routing
 from housecall_server.web.addresses import full_link, redirect
-from housecall_server.web.replies import audience_of
+from housecall_server.web.replies import scope_of
 
 router = page_router()
 
@@ -29,14 +34,14 @@ _LISTED = 200
 
 @router.get("/new/suite")
 async def new_suite_page(request: Request, caller: SignedIn) -> Response:
-    require_role(caller, "member", DEED)
-    return await _form(request, caller, text_of(request, "suite"))
+    require_role(caller, "member", ACTION)
+    return await _form(request, caller, query_text(request, "suite"))
 
 
 @router.post("/new/suite")
 async def start_suite(request: Request, caller: SignedIn) -> Response:
     form = await read_form(request)
-    require_role(caller, "member", DEED)
+    require_role(caller, "member", ACTION)
     try:
         if not form.get("suite"):
             raise Invalid("No suite is chosen, so there is nothing to run. Choose one.")
@@ -48,35 +53,35 @@ async def start_suite(request: Request, caller: SignedIn) -> Response:
 async def _mint(request: Request, caller: Caller, form: Form) -> Response:
     services = services_of(request)
     work = {"stored_suite": form["suite"], "target": form.get("target", "").strip() or None}
-    asked = checked(MintRequest, work, LABELS, ADVICE)
-    ordered = await suite_runs.order(services, audience_of(request, caller.team_id), asked)
-    minted = await services.db.write(suite_runs.mint, caller, ordered, services.settings, full_link(request, ""))
+    asked = validate_form(MintRequest, work, LABELS, ADVICE)
+    wanted = await suite_runs.resolve_request(services, scope_of(request, caller.team_id), asked)
+    minted = await services.db.write(suite_runs.mint, caller, wanted, services.settings, full_link(request, ""))
     # Shown in this answer and not after a redirect, so that the token is in no address.
-    values: dict[str, Any] = {"what": ordered.stored.reference, "needs_exec": ordered.needs_exec}
+    values: dict[str, Any] = {"what": wanted.stored.reference, "needs_exec": wanted.needs_exec}
     return show(request, "new_eval/waiting.html", session=minted, command=minted.command, state="waiting", **values)
 
 
 async def _queue(request: Request, caller: Caller, form: Form) -> Response:
-    services, once = services_of(request), sent_once(form)
+    services, once = services_of(request), idempotency_of(form)
     if not (session_id := await services.db.write(earlier_session, caller.team_id, once)):
-        place = await services.db.read(read_place, caller, form["place"], whole_devices=True)
+        place = await services.db.read(find_destination, caller, form["place"], whole_devices=True)
         work = {"stored_suite": form["suite"], "target": place.target or None, "device_id": place.device_id}
-        asked = checked(QueueRequest, work, LABELS)
-        ordered = await suite_runs.order(services, audience_of(request, caller.team_id), asked)
-        _require_able(place, ordered)
+        asked = validate_form(QueueRequest, work, LABELS)
+        wanted = await suite_runs.resolve_request(services, scope_of(request, caller.team_id), asked)
+        _require_able(place, wanted)
         routing = team_routing(asked, services.settings)
-        session_id = await services.db.write(suite_runs.queue, caller, ordered, routing, once)
+        session_id = await services.db.write(suite_runs.queue, caller, wanted, routing, once)
     return redirect(request, f"/new/{session_id}")
 
 
-def _require_able(place: Place, ordered: suite_runs.Ordered) -> None:
+def _require_able(place: Destination, wanted: suite_runs.SuiteRequest) -> None:
     """Otherwise the run would wait in the queue until it expired."""
-    if ordered.needs_exec and not place.allows_exec:
+    if wanted.needs_exec and not place.allows_exec:
         raise Conflict(
-            f"This suite {ordered.needs_exec}, which {place.name} does not allow, so nothing was queued. "
+            f"This suite {wanted.needs_exec}, which {place.name} does not allow, so nothing was queued. "
             "Its owner can start its runner with --allow-exec."
         )
-    named = (each.outline.target_name for each in ordered.work)
+    named = (each.outline.target_name for each in wanted.work)
     if missing := [name for name in named if name and name not in place.offers]:
         raise Conflict(
             f"{place.name} does not offer {', '.join(missing)}, so nothing was queued. Choose a target of its."
@@ -86,15 +91,15 @@ def _require_able(place: Place, ordered: suite_runs.Ordered) -> None:
 async def _form(
     request: Request, caller: Caller, suite_id: str, refusal: Refusal | None = None, sent: Form | None = None
 ) -> Response:
-    services, audience = services_of(request), audience_of(request, caller.team_id)
+    services, scope = services_of(request), scope_of(request, caller.team_id)
 
     def read(db: Connection) -> dict[str, Any]:
-        suites = list_versions(db, audience, None, None, _LISTED).items
+        suites = list_versions(db, scope, None, None, _LISTED).items
         wanted = suite_id or (suites[0].id if suites else None)
-        chosen = show_suite(db, audience, wanted) if wanted else None
+        chosen = show_suite(db, scope, wanted) if wanted else None
         if chosen and chosen.id not in {each.id for each in suites}:
             suites.insert(0, chosen)
-        places = list_places(db, caller, whole_devices=bool(chosen and chosen.targets))
+        places = list_destinations(db, caller, whole_devices=bool(chosen and chosen.targets))
         keys = list_keys(db, caller, services.settings)
         return {"suites": suites, "chosen": chosen, "places": places, "saved_keys": keys}
 

@@ -17,7 +17,7 @@ from housecall.wording.checks import deciding_checks
 from housecall_server.core.db.database import Record
 from housecall_server.core.errors import NoSuchRun, NotFound
 from housecall_server.core.tables.runs import runs, trials
-from housecall_server.dashboard.shared.forms import text_of
+from housecall_server.dashboard.shared.forms import query_text
 from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router
 from housecall_server.dashboard.shared.visitors import SignedIn
@@ -25,9 +25,9 @@ from housecall_server.runs.comparisons.verdicts import compare_runs
 from housecall_server.runs.results.reading import stored_body
 from housecall_server.runs.results.summaries import case_tallies
 from housecall_server.runs.rows import find_run
-from housecall_server.runs.views import Audience, show_run, target_of
+from housecall_server.runs.views import TeamScope, show_run, target_of
 from housecall_server.services import services_of
-from housecall_server.web.replies import audience_of
+from housecall_server.web.replies import scope_of
 
 # Too low, and an ordinary answer is cut. Too high, and a page is slow: matching grows faster than the square.
 _CHARS = 4000
@@ -74,7 +74,7 @@ _CHOICES = 100
 _NOTE_CHARS = 400
 
 
-class Shown(NamedTuple):
+class CaseSide(NamedTuple):
     """A case in one run: how many of its scored trials passed, and the one of them that shows the change."""
 
     passed: int
@@ -89,8 +89,8 @@ class ChangedCase(NamedTuple):
     case_id: str
     regressed: bool
     question: str
-    base: Shown
-    new: Shown
+    base: CaseSide
+    new: CaseSide
 
 
 class Compared(NamedTuple):
@@ -102,30 +102,30 @@ class Compared(NamedTuple):
     pages: int
 
 
-def read_comparison(db: Connection, audience: Audience, base_id: str, new_id: str, page: int) -> Compared:
-    comparison = compare_runs(db, audience.team_id, base_id, new_id)
+def read_comparison(db: Connection, scope: TeamScope, base_id: str, new_id: str, page: int) -> Compared:
+    comparison = compare_runs(db, scope.team_id, base_id, new_id)
     changed = comparison.regressed + comparison.improved
     pages = max(-(-len(changed) // CASES_PER_PAGE), 1)
     if page > pages:
         raise NotFound(f"This comparison ends at page {pages:,}. Remove the page from the address.")
-    base_pk, new_pk = (find_run(db, audience.team_id, run_id).pk for run_id in (base_id, new_id))
+    base_pk, new_pk = (find_run(db, scope.team_id, run_id).pk for run_id in (base_id, new_id))
     first = (page - 1) * CASES_PER_PAGE
     cases = [
         _changed_case(db, base_pk, new_pk, case_id, regressed=index < len(comparison.regressed))
         for index, case_id in enumerate(changed[first : first + CASES_PER_PAGE], first)
     ]
-    return Compared(show_run(db, audience, base_id), show_run(db, audience, new_id), comparison, cases, page, pages)
+    return Compared(show_run(db, scope, base_id), show_run(db, scope, new_id), comparison, cases, page, pages)
 
 
 def _changed_case(db: Connection, base_pk: int, new_pk: int, case_id: str, *, regressed: bool) -> ChangedCase:
     """The side with the higher rate has a trial that passed, and the other has one that did not."""
 
-    def shown(run_pk: int, position: int, result: TrialResult, answer: Marked) -> Shown:
+    def shown(run_pk: int, position: int, result: TrialResult, answer: Marked) -> CaseSide:
         tally = case_tallies(db, run_pk, [case_id])[case_id]
         reasons = (f"{check.name}: {check.reason}" if check.reason else check.name for check in deciding_checks(result))
         reason = clip(result.error or next(reasons, ""), _NOTE_CHARS)
         answered = None if result.output is None else answer
-        return Shown(tally.passed, sum(tally[:3]), position, result.outcome, answered, reason)
+        return CaseSide(tally.passed, sum(tally[:3]), position, result.outcome, answered, reason)
 
     was_at, was = _trial(db, base_pk, case_id, passed=regressed)
     now_at, now = _trial(db, new_pk, case_id, passed=not regressed)
@@ -160,14 +160,14 @@ router = page_router()
 
 @router.get("/compare")
 async def compare_page(request: Request, caller: SignedIn, page: Annotated[int, Query(ge=1)] = 1) -> Response:
-    db, base, new = services_of(request).db, text_of(request, "base"), text_of(request, "new")
+    db, base, new = services_of(request).db, query_text(request, "base"), query_text(request, "new")
     try:
         if not (base and new):
             choices = await db.read(runs_to_choose, caller.team_id, base or new)
             return render(
                 request, "runs/compare_chooser.html", choices=choices, base=base, new=new, target_of=target_of
             )
-        compared = await db.read(read_comparison, audience_of(request, caller.team_id), base, new, page)
+        compared = await db.read(read_comparison, scope_of(request, caller.team_id), base, new, page)
     except NoSuchRun:
         raise NotFound("Your team has no run with this id. Check the address, or choose runs at /compare.") from None
     return render(request, "runs/compare.html", compared=compared, phrases=phrases, target_of=target_of)

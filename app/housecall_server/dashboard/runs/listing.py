@@ -9,14 +9,14 @@ from housecall.protocol.results.runs import Run
 from housecall_server.core.db.database import Record
 from housecall_server.core.errors import NotFound
 from housecall_server.core.tables.runs import runs
-from housecall_server.runs.views import WITH_RUNNER, Audience, show_rows
+from housecall_server.runs.views import WITH_RUNNER, TeamScope, show_rows
 
 RUNS_PER_PAGE = 25
 # A runner renews long before so little of its lease is left. Waiting for the lease to end would take over one period.
 _SILENT_SHARE = 0.2
 
 _VERDICT = type_coerce(runs.c.verdict, Text)
-STANDINGS: dict[str, ColumnElement[bool]] = {
+STATUS_FILTERS: dict[str, ColumnElement[bool]] = {
     "unfinished": runs.c.status.in_(["queued", "running"]),
     "passed": _VERDICT.like('{"passed":true,%'),
     "failed": _VERDICT.like('{"passed":false,%"conclusive":true}'),
@@ -44,7 +44,7 @@ class Change(NamedTuple):
     points: float
 
 
-class Shown(NamedTuple):
+class ListedRun(NamedTuple):
     row: Record
     run: Run
     change: Change | None
@@ -57,46 +57,46 @@ class Shown(NamedTuple):
 
 
 class RunSearch(NamedTuple):
-    standing: str | None
+    status: str | None
     text: str
     before: int | None
 
 
 class RunList(NamedTuple):
-    runs: list[Shown]
+    runs: list[ListedRun]
     older: int | None
 
 
-def one_run(db: Connection, audience: Audience, run_id: str, lease_seconds: float) -> Shown:
-    for shown in _show(db, audience, _SHOWN.where(runs.c.id == run_id), lease_seconds):
+def one_run(db: Connection, scope: TeamScope, run_id: str, lease_seconds: float) -> ListedRun:
+    for shown in _show(db, scope, _SHOWN.where(runs.c.id == run_id), lease_seconds):
         return shown
     raise NotFound("Your team has no run with this id. Check the address, or look for it under Runs.")
 
 
-def recent_runs(db: Connection, audience: Audience, wanted: RunSearch, lease_seconds: float) -> RunList:
+def recent_runs(db: Connection, scope: TeamScope, wanted: RunSearch, lease_seconds: float) -> RunList:
     query = _SHOWN.order_by(runs.c.pk.desc()).limit(RUNS_PER_PAGE + 1)
     if wanted.before is not None:
         query = query.where(runs.c.pk < wanted.before)
-    if wanted.standing:
-        query = query.where(STANDINGS[wanted.standing])
+    if wanted.status:
+        query = query.where(STATUS_FILTERS[wanted.status])
     if wanted.text:
         # SQLite lowers only ASCII, so the text is also tried as it was typed.
         forms = {wanted.text, wanted.text.lower()}
         names = [func.lower(column) for column in runs.c["suite", "run", "target"]] + [*runs.c["suite", "target"]]
         named = (name.contains(form, autoescape=True) for name in names for form in forms)
         query = query.where(or_(runs.c.id.startswith(wanted.text.lower(), autoescape=True), *named))
-    found = _show(db, audience, query, lease_seconds)
+    found = _show(db, scope, query, lease_seconds)
     return RunList(found[:RUNS_PER_PAGE], found[RUNS_PER_PAGE - 1].row.pk if len(found) > RUNS_PER_PAGE else None)
 
 
-def _show(db: Connection, audience: Audience, query: Select[*tuple[Any, ...]], lease_seconds: float) -> list[Shown]:
-    found = show_rows(db, audience, query)
+def _show(db: Connection, scope: TeamScope, query: Select[*tuple[Any, ...]], lease_seconds: float) -> list[ListedRun]:
+    found = show_rows(db, scope, query)
     wanted = {row.previous_pk for row, _ in found} - {None}
     earlier = {row.pk: row for row in db.execute(select(*runs.c["pk", "id", "summary"]).where(runs.c.pk.in_(wanted)))}
     for row, run in found:
         if not run.waiting and _is_silent(row, lease_seconds):
             run.waiting = f"Its runner on {run.device} has fallen silent. Its results so far are kept."
-    return [Shown(row, run, _change(run, earlier.get(row.previous_pk))) for row, run in found]
+    return [ListedRun(row, run, _change(run, earlier.get(row.previous_pk))) for row, run in found]
 
 
 def _is_silent(row: Record, lease_seconds: float) -> bool:

@@ -18,9 +18,9 @@ from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router
 from housecall_server.dashboard.shared.visitors import SignedIn
 from housecall_server.runs.comparisons.verdicts import leaderboards
-from housecall_server.runs.views import Audience, session_runs, target_of
+from housecall_server.runs.views import TeamScope, session_runs, target_of
 from housecall_server.services import services_of
-from housecall_server.web.replies import audience_of
+from housecall_server.web.replies import scope_of
 
 _MOST_ROWS, _FEWEST_ROWS, _CELLS_OF_A_PAGE = 50, 10, 600
 # More repeats than this are counted, and not drawn one by one.
@@ -82,14 +82,14 @@ def trials_in_flight(run: Record) -> set[tuple[str, int]]:
     return {(case_id, int(repeat)) for case_id, _, repeat in keys if repeat.isdecimal()}
 
 
-def read_matrix(db: Connection, audience: Audience, session_id: str, page: int) -> Matrix:
+def read_matrix(db: Connection, scope: TeamScope, session_id: str, page: int) -> Matrix:
     """A page past the last gives the last."""
     session = db.execute(
-        select(sessions).where(sessions.c.id == session_id, sessions.c.team_id == audience.team_id)
+        select(sessions).where(sessions.c.id == session_id, sessions.c.team_id == scope.team_id)
     ).first()
     if session is None:
         raise NotFound("There is no such eval session. Check the address, or find its runs on the home page.")
-    shown = session_runs(db, audience, session_id)
+    shown = session_runs(db, scope, session_id)
     rows = {row.id: row for row in db.execute(select(runs).where(runs.c.session_id == session_id))}
     lists: dict[object, list[str]] = {}
     for run in shown:
@@ -179,7 +179,7 @@ router = page_router()
 async def show_matrix(
     request: Request, caller: SignedIn, session_id: str, page: Annotated[int, Query(ge=1)] = 1
 ) -> Response:
-    matrix = await services_of(request).db.read(read_matrix, audience_of(request, caller.team_id), session_id, page)
+    matrix = await services_of(request).db.read(read_matrix, scope_of(request, caller.team_id), session_id, page)
     # A ranking of some of the targets would name the others as having given no verdict.
     ranked = (
         {} if matrix.may_change else await services_of(request).db.read(session_context, caller.team_id, session_id)

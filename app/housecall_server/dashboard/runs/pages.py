@@ -14,10 +14,10 @@ from housecall_server.core.db.database import Record
 from housecall_server.core.errors import NotFound
 from housecall_server.core.signals import DISPATCH, run_changed
 from housecall_server.core.tables.runs import baselines, runs
-from housecall_server.dashboard.runs.listing import STANDINGS, RunSearch, one_run, recent_runs
+from housecall_server.dashboard.runs.listing import STATUS_FILTERS, RunSearch, one_run, recent_runs
 from housecall_server.dashboard.runs.results import RowSearch, break_down, page_of_rows
-from housecall_server.dashboard.shared.forms import choice_of, position_of, read_form, text_of
-from housecall_server.dashboard.shared.live import Snapshot, patience_ms, stream_regions, wants_stream
+from housecall_server.dashboard.shared.forms import query_choice, query_position, query_text, read_form
+from housecall_server.dashboard.shared.live import Snapshot, silence_timeout_ms, stream_regions, wants_stream
 from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router, require_role
 from housecall_server.dashboard.shared.visitors import SignedIn
@@ -34,7 +34,7 @@ from housecall_server.runs.views import list_attempts
 from housecall_server.services import services_of
 from housecall_server.sessions.retry import retry
 from housecall_server.web.addresses import full_link, link, redirect
-from housecall_server.web.replies import audience_of
+from housecall_server.web.replies import scope_of
 from housecall_server.web.transfers import send_blob
 
 router = page_router()
@@ -42,18 +42,20 @@ router = page_router()
 
 @router.get("/")
 async def home(request: Request, caller: SignedIn) -> Response:
-    services, audience = services_of(request), audience_of(request, caller.team_id)
-    standing = choice_of(request, "show", STANDINGS)
-    wanted = RunSearch(standing, text_of(request, "q").strip(), position_of(request, "before"))
+    services, scope = services_of(request), scope_of(request, caller.team_id)
+    status = query_choice(request, "show", STATUS_FILTERS)
+    wanted = RunSearch(status, query_text(request, "q").strip(), query_position(request, "before"))
 
     async def look() -> Snapshot:
-        listed = await services.db.read(recent_runs, audience, wanted, services.settings.lease_seconds)
+        listed = await services.db.read(recent_runs, scope, wanted, services.settings.lease_seconds)
         return Snapshot({"listed": listed, "wanted": wanted, "server": full_link(request, "")})
 
     if wants_stream(request):
         return stream_regions(request, caller, look, ["runs/home_runs"], [DISPATCH])
     me = await services.db.read(accounts.describe, caller)
-    return render(request, "runs/home.html", me=me, patience=patience_ms(services.settings), **(await look()).values)
+    return render(
+        request, "runs/home.html", me=me, patience=silence_timeout_ms(services.settings), **(await look()).values
+    )
 
 
 _VIEWS = ("results", "breakdown", "details")
@@ -62,12 +64,12 @@ _MAX_ATTEMPTS = 200
 
 @router.get("/runs/{run_id}")
 async def run_page(request: Request, caller: SignedIn, run_id: str) -> Response:
-    services, audience = services_of(request), audience_of(request, caller.team_id)
-    view, wanted = choice_of(request, "view", _VIEWS) or "results", _search_of(request)
+    services, scope = services_of(request), scope_of(request, caller.team_id)
+    view, wanted = query_choice(request, "view", _VIEWS) or "results", _search_of(request)
 
     def read(db: Connection) -> Snapshot:
         """In one transaction, so that the counts and the rows always agree."""
-        shown = one_run(db, audience, run_id, services.settings.lease_seconds)
+        shown = one_run(db, scope, run_id, services.settings.lease_seconds)
         ended = shown.row.ended_at is not None
         values: dict[str, Any] = {"shown": shown, "run": shown.run, "view": view, "wanted": wanted}
         values["others"] = [] if ended else others_watching(db, shown.row.pk, caller)
@@ -85,25 +87,25 @@ async def run_page(request: Request, caller: SignedIn, run_id: str) -> Response:
         return Snapshot(values | fixed | run_context(db, shown.row), ended)
 
     if wants_stream(request):
-        run_pk = (await services.db.read(one_run, audience, run_id, services.settings.lease_seconds)).row.pk
+        run_pk = (await services.db.read(one_run, scope, run_id, services.settings.lease_seconds)).row.pk
         regions, watching = ["runs/head", "runs/tabs", f"runs/{view}"], services.presence.watch(run_pk, caller)
         return stream_regions(
             request, caller, partial(services.db.read, read), regions, [run_changed(run_pk)], watching
         )
     values, ended = await services.db.read(read)
-    return render(request, "runs/run.html", patience=None if ended else patience_ms(services.settings), **values)
+    return render(request, "runs/run.html", patience=None if ended else silence_timeout_ms(services.settings), **values)
 
 
 def _search_of(request: Request) -> RowSearch:
     """`tag=NAME` keeps the trials with that tag, and `check=NAME` and the like those that failed it."""
-    named = [(kind, text_of(request, kind)) for kind in get_args(FacetKind)]
+    named = [(kind, query_text(request, kind)) for kind in get_args(FacetKind)]
     facets = [Facet(kind, name, None if kind == "tag" else False) for kind, name in named if name]
     return RowSearch(
-        outcome=choice_of(request, "outcome", get_args(Outcome)),
-        text=text_of(request, "q").strip(),
+        outcome=query_choice(request, "outcome", get_args(Outcome)),
+        text=query_text(request, "q").strip(),
         facet=facets[0] if facets else None,
-        after=position_of(request, "after"),
-        before=position_of(request, "before"),
+        after=query_position(request, "after"),
+        before=query_position(request, "before"),
     )
 
 

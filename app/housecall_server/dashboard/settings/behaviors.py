@@ -6,7 +6,7 @@ from fastapi import Request, Response
 
 from housecall.protocol.wire.library import BehaviorChange, NewBehavior, TeamBehavior
 from housecall_server.core.errors import Conflict, Invalid, Refusal
-from housecall_server.dashboard.shared.forms import PROSE_FORM, Form, UnknownAction, checked, prose, read_form
+from housecall_server.dashboard.shared.forms import LONG_FORM, Form, UnknownAction, read_form, read_text, validate_form
 from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router, require_role, show
 from housecall_server.dashboard.shared.visitors import SignedIn
@@ -18,7 +18,7 @@ from housecall_server.web.addresses import redirect
 router = page_router()
 
 _LABELS = {"title": "Title", "description": "Description"}
-_DEED = "change the team's behaviors"
+_ACTION = "change the team's behaviors"
 
 
 def by_group(behaviors: Sequence[TeamBehavior]) -> dict[str, list[TeamBehavior]]:
@@ -36,10 +36,12 @@ async def behaviors_page(request: Request, caller: SignedIn) -> Response:
 
 @router.post("/behaviors")
 async def add_behavior(request: Request, caller: SignedIn) -> Response:
-    form = await read_form(request, PROSE_FORM)
-    require_role(caller, "member", _DEED)
+    form = await read_form(request, LONG_FORM)
+    require_role(caller, "member", _ACTION)
     try:
-        await services_of(request).db.write(catalog.add_behavior, caller, checked(NewBehavior, _words(form), _LABELS))
+        await services_of(request).db.write(
+            catalog.add_behavior, caller, validate_form(NewBehavior, _words(form), _LABELS)
+        )
     except (Invalid, Conflict) as refusal:
         return await _list(request, caller, refusal, form)
     return redirect(request, "/behaviors", done="added")
@@ -53,8 +55,8 @@ async def behavior_page(request: Request, caller: SignedIn, behavior_id: str) ->
 
 @router.post("/behaviors/{behavior_id}")
 async def change_behavior(request: Request, caller: SignedIn, behavior_id: str) -> Response:
-    form, db = await read_form(request, PROSE_FORM), services_of(request).db
-    require_role(caller, "member", _DEED)
+    form, db = await read_form(request, LONG_FORM), services_of(request).db
+    require_role(caller, "member", _ACTION)
     (behavior,) = await db.read(catalog.find_behaviors, caller, [behavior_id])
     try:
         match form.get("do"):
@@ -63,7 +65,7 @@ async def change_behavior(request: Request, caller: SignedIn, behavior_id: str) 
                 await db.write(catalog.change_behavior, caller, behavior.id, BehaviorChange(enabled=state == "on"))
                 return redirect(request, f"/behaviors#b-{behavior.id}")
             case "edit":
-                change = checked(BehaviorChange, _words(form), _LABELS)
+                change = validate_form(BehaviorChange, _words(form), _LABELS)
                 await db.write(catalog.change_behavior, caller, behavior.id, change)
             case "remove":
                 await db.write(catalog.remove_behavior, caller, behavior.id)
@@ -75,7 +77,7 @@ async def change_behavior(request: Request, caller: SignedIn, behavior_id: str) 
 
 
 def _words(form: Form) -> dict[str, str]:
-    return {"title": form.get("title", "").strip(), "description": prose(form, "description")}
+    return {"title": form.get("title", "").strip(), "description": read_text(form, "description")}
 
 
 async def _list(request: Request, caller: Caller, refusal: Refusal | None, typed: Form) -> Response:

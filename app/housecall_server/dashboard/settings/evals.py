@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from housecall.protocol.wire.library import EvalSettings
 from housecall_server.core.errors import Invalid
-from housecall_server.dashboard.shared.forms import PROSE_FORM, Form, checked, prose, read_form
+from housecall_server.dashboard.shared.forms import LONG_FORM, Form, read_form, read_text, validate_form
 from housecall_server.dashboard.shared.routing import page_router, require_role, show
 from housecall_server.dashboard.shared.visitors import SignedIn
 from housecall_server.library.behaviors import change_settings, read_settings
@@ -36,12 +36,12 @@ def as_fields(settings: EvalSettings) -> dict[str, str]:
 
 def read_fields(form: Form) -> EvalSettings:
     """Only what the form holds is spelled out, so the rest stays as it is stored."""
-    values: dict[str, Any] = {name: prose(form, name) for name in _LABELS if name in form}
+    values: dict[str, Any] = {name: read_text(form, name) for name in _LABELS if name in form}
     if "judge_model" in values:
         values["judge_model"] = values["judge_model"] or None
     if "min_pass_rate" in values:
         values["min_pass_rate"] = _share(values["min_pass_rate"])
-    return checked(EvalSettings, values, _LABELS)
+    return validate_form(EvalSettings, values, _LABELS)
 
 
 def _share(percent: str) -> float | None:
@@ -67,7 +67,7 @@ async def eval_settings_page(request: Request, caller: SignedIn) -> Response:
 
 @router.post("/settings")
 async def save_eval_settings(request: Request, caller: SignedIn) -> Response:
-    form, db = await read_form(request, PROSE_FORM), services_of(request).db
+    form, db = await read_form(request, LONG_FORM), services_of(request).db
     require_role(caller, "member", "change the eval settings")
     stored = as_fields(await db.read(read_settings, caller))
     try:

@@ -5,7 +5,7 @@ from fastapi import Request, Response
 from housecall.protocol.wire.people import ROLES, CreatedKey, ExpiryRequest, KeyRequest
 from housecall.protocol.wire.providers import TITLES
 from housecall_server.core.errors import Invalid, Refusal
-from housecall_server.dashboard.shared.forms import FIXABLE, Form, UnknownAction, checked, read_form
+from housecall_server.dashboard.shared.forms import FIXABLE, Form, UnknownAction, read_form, validate_form
 from housecall_server.dashboard.shared.routing import PAGE_SIZE, page_router, require_role, show
 from housecall_server.dashboard.shared.visitors import SignedIn
 from housecall_server.identity import key_management, model_keys
@@ -34,7 +34,7 @@ async def change_api_keys(request: Request, caller: SignedIn) -> Response:
                     request, caller, Form(), made=await db.write(key_management.issue, caller, _wanted(form))
                 )
             case "expiry":
-                seconds = checked(ExpiryRequest, {"expires_in": form.get("expires_in")}, _LABELS).expires_in
+                seconds = validate_form(ExpiryRequest, {"expires_in": form.get("expires_in")}, _LABELS).expires_in
                 await db.write(key_management.set_expiry, caller, form.get("key_id", ""), seconds)
             case "revoke":
                 await db.write(key_management.revoke, caller, form.get("key_id", ""))
@@ -47,7 +47,7 @@ async def change_api_keys(request: Request, caller: SignedIn) -> Response:
 
 def _wanted(form: Form) -> KeyRequest:
     optional = {name: form.get(name) or None for name in ("role", "expires_in")}
-    return checked(
+    return validate_form(
         KeyRequest, {"name": form.get("name", "").strip(), "for_team": "for_team" in form, **optional}, _LABELS
     )
 

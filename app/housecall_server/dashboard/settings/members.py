@@ -6,7 +6,7 @@ from fastapi import Request, Response
 
 from housecall.protocol.wire.people import ROLES, InvitationRequest, OneTimeLink, ResetRequest, RoleRequest
 from housecall_server.core.errors import Invalid, Refusal
-from housecall_server.dashboard.shared.forms import FIXABLE, Form, UnknownAction, checked, read_form
+from housecall_server.dashboard.shared.forms import FIXABLE, Form, UnknownAction, read_form, validate_form
 from housecall_server.dashboard.shared.routing import PAGE_SIZE, page_router, require_role, show
 from housecall_server.dashboard.shared.visitors import SignedIn
 from housecall_server.identity.keys import Caller
@@ -23,9 +23,9 @@ _MANAGE = "manage the team's members"
 @router.get(_MEMBERS)
 async def members_page(request: Request, caller: SignedIn) -> Response:
     require_role(caller, "admin", _MANAGE)
-    for deed in ("reset", "deactivate"):
-        if (user_id := request.query_params.get(deed)) is not None:
-            return await _confirmation(request, caller, deed, user_id)
+    for action in ("reset", "deactivate"):
+        if (user_id := request.query_params.get(action)) is not None:
+            return await _confirmation(request, caller, action, user_id)
     return await _show_members(request, caller)
 
 
@@ -37,13 +37,13 @@ async def change_member(request: Request, caller: SignedIn) -> Response:
     try:
         match form.get("do"):
             case "role":
-                role = checked(RoleRequest, {"role": form.get("role")}, {"role": "Role"}).role
+                role = validate_form(RoleRequest, {"role": form.get("role")}, {"role": "Role"}).role
                 await db.write(accounts.set_role, caller, user_id, role)
                 if user_id == caller.user_id and role != "admin":
                     return redirect(request, "/settings")  # this page is no longer theirs
             case "reset":
                 seconds, start = ResetRequest().expires_in, full_link(request, one_time_links.WELCOME_PATH)
-                made = await db.write(one_time_links.offer_reset, caller, user_id, seconds, start)
+                made = await db.write(one_time_links.create_reset_link, caller, user_id, seconds, start)
                 return await _show_members(request, caller, made=made)
             case "deactivate":
                 keep = form.getlist("keep")
@@ -59,13 +59,18 @@ async def change_member(request: Request, caller: SignedIn) -> Response:
 
 
 async def _confirmation(
-    request: Request, caller: Caller, deed: str, user_id: str, refusal: Refusal | None = None, kept: Sequence[str] = ()
+    request: Request,
+    caller: Caller,
+    action: str,
+    user_id: str,
+    refusal: Refusal | None = None,
+    kept: Sequence[str] = (),
 ) -> Response:
     db = services_of(request).db
     user = await db.read(accounts.find_active, caller.team_id, user_id)
     found = await db.read(accounts.list_credentials, caller.team_id, user_id)
     own, of_team = [one for one in found if one.owner], [one for one in found if not one.owner]
-    return show(request, f"settings/member_{deed}.html", refusal, user=user, own=own, of_team=of_team, kept=kept)
+    return show(request, f"settings/member_{action}.html", refusal, user=user, own=own, of_team=of_team, kept=kept)
 
 
 async def _show_members(
@@ -95,7 +100,7 @@ async def change_invitations(request: Request, caller: SignedIn) -> Response:
         if form.get("do") == "withdraw":
             await db.write(one_time_links.withdraw, caller, form.get("invitation_id", ""))
             return redirect(request, _INVITATIONS, done="withdraw")
-        wanted = checked(InvitationRequest, {name: form.get(name, "") for name in _LABELS}, _LABELS)
+        wanted = validate_form(InvitationRequest, {name: form.get(name, "") for name in _LABELS}, _LABELS)
         made = await db.write(one_time_links.invite, caller, wanted, full_link(request, one_time_links.WELCOME_PATH))
     except FIXABLE as refusal:
         return await _show_invitations(request, caller, form, refusal)

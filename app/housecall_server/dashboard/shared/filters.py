@@ -10,7 +10,7 @@ from housecall.protocol.text import printable
 from housecall.stats.gate import percent
 from housecall.wording import runs as wording
 from housecall.wording.runs import dollars
-from housecall_server.identity.keys import moment
+from housecall_server.identity.keys import format_time
 
 # In percent of a bar: one failure among thousands must still be seen.
 _THINNEST = 1.5
@@ -29,7 +29,7 @@ def spelled_out(value: Any) -> Any:
     return printable(value) if type(value) is str else value
 
 
-def standing(run: Run) -> str:
+def status_word(run: Run) -> str:
     """The reports' verdict, which also tells a cancelled run, and one whose runner is gone, from the others."""
     if run.status == "cancelled":
         return "cancelled"
@@ -83,11 +83,11 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "dollars": dollars,
     "duration": duration,
     "instant": instant,
-    "moment": moment,
+    "moment": format_time,
     "number": "{:,}".format,
     "percent": percent,
     "segments": segments,
     "size": size,
-    "standing": standing,
+    "status_word": status_word,
     "tally": tally,
 }

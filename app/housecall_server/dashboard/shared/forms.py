@@ -100,7 +100,7 @@ FIXABLE = (Invalid, Conflict, NotFound)
 
 
 # The longest description, in any script, takes a quarter of this once it is percent-encoded.
-PROSE_FORM = Limit(MIB, "a form", "Go back, and shorten what you typed.")
+LONG_FORM = Limit(MIB, "a form", "Go back, and shorten what you typed.")
 
 
 class UnknownAction(Invalid):
@@ -108,7 +108,7 @@ class UnknownAction(Invalid):
         super().__init__("The form did not say what to do, so nothing was done. Try again from this page.")
 
 
-def checked(
+def validate_form(
     model: type[Body], values: Mapping[str, Any], labels: Mapping[str, str], advice: Mapping[str, str] | None = None
 ) -> Body:
     """The request that the API would have been sent.
@@ -125,7 +125,7 @@ def checked(
         raise Invalid(describe_faults(named)) from None
 
 
-def prose(form: Form, name: str) -> str:
+def read_text(form: Form, name: str) -> str:
     """A browser sends each line break of a text area as CR LF."""
     return form.get(name, "").replace("\r\n", "\n").strip()
 
@@ -133,7 +133,7 @@ def prose(form: Form, name: str) -> str:
 _MAX_CHARS = 1500
 
 
-def text_of(request: Request, name: str) -> str:
+def query_text(request: Request, name: str) -> str:
     """With control characters spelled out, as they are in all that can be searched."""
     text = request.query_params.get(name, "")
     if len(text) > _MAX_CHARS:
@@ -141,12 +141,12 @@ def text_of(request: Request, name: str) -> str:
     return printable(text)
 
 
-def choice_of(request: Request, name: str, known: Collection[str]) -> str | None:
-    chosen = text_of(request, name)
+def query_choice(request: Request, name: str, known: Collection[str]) -> str | None:
+    chosen = query_text(request, name)
     if chosen and chosen not in known:
         raise Invalid(f'This page has no {name} "{quoted(chosen, 50)}". {suggest(chosen, known)}')
     return chosen or None
 
 
-def position_of(request: Request, name: str) -> int | None:
+def query_position(request: Request, name: str) -> int | None:
     return read_position(request.query_params.get(name), "page")

@@ -38,7 +38,7 @@ def wants_stream(request: Request) -> bool:
     return "text/event-stream" in request.headers.get("accept", "")
 
 
-def patience_ms(settings: Settings) -> int:
+def silence_timeout_ms(settings: Settings) -> int:
     """How long a page may hear nothing before it says that the server is lost."""
     return round(1000 * settings.lease_seconds * 0.75)
 
@@ -64,7 +64,7 @@ def stream_regions(
                 while not services.signals.closing:
                     began = clock()
                     try:
-                        request.state.visitor = await services.db.read(sign_ins.confirm, caller)
+                        request.state.visitor = await services.db.read(sign_ins.recheck, caller)
                         values, final = await look()
                     except (Unauthenticated, NotFound):
                         yield sse_event("reload", b"{}")

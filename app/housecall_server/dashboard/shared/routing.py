@@ -14,7 +14,7 @@ from housecall_server.core.validation import describe_faults
 from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.visitors import SignInNeeded
 from housecall_server.identity.keys import Caller
-from housecall_server.web.addresses import check_host, here, redirect
+from housecall_server.web.addresses import check_host, current_path, redirect
 from housecall_server.web.failures import database_outage
 
 _HEADERS = {
@@ -40,7 +40,7 @@ class PageRoute(APIRoute):
                 response = await handle(request)
             except SignInNeeded:
                 # A form cannot be sent again by a redirect.
-                back = here(request) if request.method == "GET" else "/"
+                back = current_path(request) if request.method == "GET" else "/"
                 response = redirect(request, "/sign-in", next=None if back == "/" else back)
             except RequestValidationError as error:
                 response = refuse(request, Invalid(f"This address is not valid. {describe_faults(error.errors())}"))
@@ -69,10 +69,10 @@ def refuse(request: Request, refusal: Refusal, template: str = "shared/refusal.h
 PAGE_SIZE = 50
 
 
-def require_role(caller: Caller, role: Role, deed: str) -> None:
+def require_role(caller: Caller, role: Role, action: str) -> None:
     if not caller.is_at_least(role):
         who = "an admin" if role == "admin" else "a member or an admin"
-        raise Forbidden(f"Only {who} can {deed}, and you are a {caller.role}. Ask an admin of the team.")
+        raise Forbidden(f"Only {who} can {action}, and you are a {caller.role}. Ask an admin of the team.")
 
 
 def show(request: Request, template: str, refusal: Refusal | None = None, **values: Any) -> Response:

@@ -8,7 +8,7 @@ from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router, refuse
 from housecall_server.dashboard.shared.visitors import SignedIn
 from housecall_server.identity.keys import Caller
-from housecall_server.identity.rate_limits import Rate, refund, spend
+from housecall_server.identity.rate_limits import RateLimit, refund, spend
 from housecall_server.people import device_flow
 from housecall_server.services import services_of
 from housecall_server.web.addresses import client_address
@@ -16,7 +16,7 @@ from housecall_server.web.addresses import client_address
 router = page_router()
 
 # Whoever guessed a waiting code could attach somebody else's terminal to their own account.
-WRONG_CODES = Rate("wrong codes", 10, 900)
+WRONG_CODES = RateLimit("wrong codes", 10, 900)
 
 
 @router.get("/device")
@@ -47,7 +47,7 @@ async def answer_request(request: Request, person: SignedIn) -> Response:
     return render(request, "sign_in/device_decided.html", asked=decided.request, approved=decision == "approve")
 
 
-async def _look_up(request: Request, person: Caller, typed: str) -> device_flow.Pending:
+async def _look_up(request: Request, person: Caller, typed: str) -> device_flow.PendingCode:
     db, account = services_of(request).db, str(person.user_id)
     await spend(db, WRONG_CODES, account)
     pending = await db.read(device_flow.find_pending, person, typed)

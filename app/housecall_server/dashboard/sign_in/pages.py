@@ -20,7 +20,7 @@ from housecall_server.people.one_time_links import (
 )
 from housecall_server.people.passwords import NewPassword
 from housecall_server.services import Services, services_of
-from housecall_server.web.addresses import client_address, confined, redirect
+from housecall_server.web.addresses import client_address, redirect, safe_path
 
 router = page_router()
 
@@ -28,16 +28,16 @@ router = page_router()
 @router.get("/sign-in")
 async def sign_in_form(request: Request, visitor: Visitor, next: str | None = None) -> Response:
     if visitor:
-        return redirect(request, confined(next))
+        return redirect(request, safe_path(next))
     if not await services_of(request).db.read(accounts.anybody_exists):
         return render(request, "sign_in/nobody_yet.html")
-    return render(request, "sign_in/sign_in.html", next=confined(next), email="", error=None)
+    return render(request, "sign_in/sign_in.html", next=safe_path(next), email="", error=None)
 
 
 @router.post("/sign-in")
 async def sign_in(request: Request) -> Response:
     form = await read_form(request)
-    email, onward = form.get("email", ""), confined(form.get("next"))
+    email, onward = form.get("email", ""), safe_path(form.get("next"))
     try:
         token = await passwords.sign_in(services_of(request), email, form.get("password", ""), client_address(request))
     except (passwords.WrongPassword, TooManyTries) as refusal:
@@ -58,7 +58,7 @@ async def sign_out(request: Request, caller: SignedIn) -> Response:
 async def welcome_form(request: Request, _: Visitor, token: str) -> Response:
     db = services_of(request).db
     offer = await db.read(one_time_links.find_link, token)
-    ending = await db.read(one_time_links.ending_with, offer)
+    ending = await db.read(one_time_links.credentials_ended_by, offer)
     return render(
         request, "sign_in/welcome.html", offer=offer, ending=ending, typed=Form(), error=None, rules=passwords
     )
@@ -74,12 +74,12 @@ async def use_link(request: Request, _: Visitor, token: str) -> Response:
         person = await _newcomer(services, offer, form)
         cookie = await services.db.write(one_time_links.redeem, token, person, services.settings)
     except (Invalid, Conflict) as refusal:
-        ending = await services.db.read(one_time_links.ending_with, offer)
+        ending = await services.db.read(one_time_links.credentials_ended_by, offer)
         return refuse(request, refusal, "sign_in/welcome.html", offer=offer, ending=ending, typed=form, rules=passwords)
     return await enter(request, cookie, "/")
 
 
-async def _newcomer(services: Services, offer: Record, form: Form) -> one_time_links.Newcomer:
+async def _newcomer(services: Services, offer: Record, form: Form) -> one_time_links.LinkForm:
     name = "" if offer.purpose == "reset" else read_name(form.get("name", ""))
     email = offer.email or read_email(form.get("email", ""))
     password = form.get("password", "")
@@ -87,7 +87,7 @@ async def _newcomer(services: Services, offer: Record, form: Form) -> one_time_l
     if form.get("again") != password:
         raise Invalid("The two passwords differ. Type the same one in both fields.")
     password_hash = await passwords.hash_password(services, password)
-    return one_time_links.Newcomer(email, name, NewPassword(password_hash, form.getlist("keep")))
+    return one_time_links.LinkForm(email, name, NewPassword(password_hash, form.getlist("keep")))
 
 
 async def enter(request: Request, token: str, path: str) -> Response:
@@ -102,7 +102,7 @@ async def enter(request: Request, token: str, path: str) -> Response:
 @router.api_route(VIEW_PATH + "{token}", methods=["GET", "POST"])
 async def open_view_link(request: Request, visitor: Visitor, token: str) -> Response:
     """Any site can send a browser here, so one that is signed in changes its account only by the form."""
-    services, onward = services_of(request), confined(request.query_params.get("next"))
+    services, onward = services_of(request), safe_path(request.query_params.get("next"))
     if request.method == "POST":
         await read_form(request)
     elif visitor:

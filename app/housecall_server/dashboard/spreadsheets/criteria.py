@@ -13,12 +13,12 @@ from housecall.protocol.wire.providers import TITLES, UnknownProvider, split_mod
 from housecall.protocol.wire.sessions import QueueRequest
 from housecall_server.core import tokens
 from housecall_server.core.errors import Conflict, Invalid, Refusal
-from housecall_server.dashboard.new_eval.destinations import list_places, read_place, sent_once
-from housecall_server.dashboard.shared.forms import PROSE_FORM, Form, UnknownAction, checked, prose, read_form
+from housecall_server.dashboard.new_eval.destinations import find_destination, idempotency_of, list_destinations
+from housecall_server.dashboard.shared.forms import LONG_FORM, Form, UnknownAction, read_form, read_text, validate_form
 from housecall_server.dashboard.shared.routing import page_router, require_role, show
 from housecall_server.dashboard.shared.visitors import SignedIn
 from housecall_server.dashboard.spreadsheets.results import first_rows
-from housecall_server.dashboard.spreadsheets.upload import DEED, shelf_of
+from housecall_server.dashboard.spreadsheets.upload import ACTION, team_blobs
 from housecall_server.identity.keys import Caller
 from housecall_server.identity.model_keys import list_keys
 from housecall_server.library.behaviors import read_settings, require_usable_models
@@ -28,7 +28,7 @@ from housecall_server.library.spreadsheets.cases import Grading
 from housecall_server.services import services_of
 from housecall_server.sessions.queueing import earlier_session, queue_runs, team_routing
 from housecall_server.web.addresses import redirect
-from housecall_server.web.replies import audience_of
+from housecall_server.web.replies import scope_of
 
 _BULLET = re.compile(r"^[-*•]\s+(?=\D)")  # before a number, it may be a sign
 router = page_router()
@@ -46,7 +46,7 @@ _KEYLESS = "ollama"
 
 @router.get("/spreadsheets/{spreadsheet_id}/criteria")
 async def criteria_page(request: Request, caller: SignedIn, spreadsheet_id: str) -> Response:
-    require_role(caller, "member", DEED)
+    require_role(caller, "member", ACTION)
     spreadsheet = await services_of(request).db.read(store.find, caller.team_id, spreadsheet_id)
     if not spreadsheet.file.layout.ready:
         return redirect(request, f"/spreadsheets/{spreadsheet_id}")
@@ -55,8 +55,8 @@ async def criteria_page(request: Request, caller: SignedIn, spreadsheet_id: str)
 
 @router.post("/spreadsheets/{spreadsheet_id}/criteria")
 async def start(request: Request, caller: SignedIn, spreadsheet_id: str) -> Response:
-    form, db = await read_form(request, PROSE_FORM), services_of(request).db
-    require_role(caller, "member", DEED)
+    form, db = await read_form(request, LONG_FORM), services_of(request).db
+    require_role(caller, "member", ACTION)
     spreadsheet = await db.read(store.find, caller.team_id, spreadsheet_id)
     try:
         if (action := form.get("action")) not in _ONWARD:
@@ -77,19 +77,19 @@ async def start(request: Request, caller: SignedIn, spreadsheet_id: str) -> Resp
 
 def _read_grading(form: Form, spreadsheet: store.Spreadsheet, is_current: bool) -> Grading:
     """A page that showed other columns says nothing about whether to compare with this one."""
-    lines = (_BULLET.sub("", line.strip()) for line in prose(form, "criteria").split("\n"))
+    lines = (_BULLET.sub("", line.strip()) for line in read_text(form, "criteria").split("\n"))
     column = spreadsheet.file.layout.columns.expected
     compare = form.get("compare", cases.DEFAULT_COMPARISON) if column else "none"
     criteria = list(dict.fromkeys(filter(None, lines)))
     values = {"criteria": criteria, "compare": compare, "compared": column if is_current else None}
-    return checked(Grading, values | {"judge": prose(form, "judge") or None}, _LABELS, _ADVICE)
+    return validate_form(Grading, values | {"judge": read_text(form, "judge") or None}, _LABELS, _ADVICE)
 
 
 async def _queue(
     request: Request, caller: Caller, spreadsheet: store.Spreadsheet, grading: Grading, form: Form
 ) -> None:
     services, sample = services_of(request), form["action"] == "try"
-    once = sent_once(form, spreadsheet.id, spreadsheet.file.layout.model_dump_json())
+    once = idempotency_of(form, spreadsheet.id, spreadsheet.file.layout.model_dump_json())
     if await services.db.write(earlier_session, caller.team_id, once):
         return
     if not spreadsheet.file.layout.ready:
@@ -97,12 +97,12 @@ async def _queue(
     if grading.needs_judge:
         if grading.judge is None:
             raise Invalid(f"A judge is needed to read the answers. Name a model, such as {DEFAULT_MODEL}.")
-        require_usable_models(checked(EvalSettings, {"judge_model": grading.judge}, {"judge_model": "Judge"}))
+        require_usable_models(validate_form(EvalSettings, {"judge_model": grading.judge}, {"judge_model": "Judge"}))
     if not form.get("place"):
         raise Invalid("Choose the agent to test. Your criteria are saved.")
-    place = await services.db.read(read_place, caller, form["place"])
-    shelf, file = shelf_of(request, caller), spreadsheet.file
-    prepared = await asyncio.to_thread(cases.prepare, shelf, file, grading, place.target, sample=sample)
+    place = await services.db.read(find_destination, caller, form["place"])
+    blobs, file = team_blobs(request, caller), spreadsheet.file
+    prepared = await asyncio.to_thread(cases.prepare, blobs, file, grading, place.target, sample=sample)
     asked = QueueRequest(suite=prepared.suite, device_id=place.device_id)
     work = await asyncio.to_thread(Intake(caller.team_id, services.blobs, services.settings, remote=True).accept, asked)
 
@@ -123,14 +123,14 @@ async def _form(
     sent: Form | None = None,
 ) -> Response:
     layout = spreadsheet.file.layout
-    settings, audience = services_of(request).settings, audience_of(request, caller.team_id)
+    settings, scope = services_of(request).settings, scope_of(request, caller.team_id)
 
     def read(db: Connection) -> dict[str, Any]:
         grading = spreadsheet.grading or store.earlier_grading(db, caller.team_id, spreadsheet.file.filename)
         team = read_settings(db, caller)
         grading = grading or Grading(judge=team.judge_model or team.model)
         grading = grading.for_columns(layout.columns)
-        runs, places = store.list_runs(db, audience, spreadsheet), list_places(db, caller)
+        runs, places = store.list_runs(db, scope, spreadsheet), list_destinations(db, caller)
         last = [place for place in places for one in runs[:1] if place[:2] == (one.row.device_id, one.row.target_name)]
         typed = {"criteria": "\n".join(grading.criteria), "compare": grading.compare, "judge": grading.judge or ""}
         typed |= {"place": next((place.value for place in last or (places if len(places) == 1 else [])), "")}

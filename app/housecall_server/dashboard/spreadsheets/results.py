@@ -18,16 +18,16 @@ from housecall_server.core.db.database import Record
 from housecall_server.core.db.paging import MAX_PAGE_ITEMS
 from housecall_server.core.errors import Conflict, NotFound
 from housecall_server.dashboard.runs.results import RowSearch, page_of_rows
-from housecall_server.dashboard.shared.forms import choice_of, text_of
+from housecall_server.dashboard.shared.forms import query_choice, query_text
 from housecall_server.dashboard.shared.routing import page_router, show
 from housecall_server.dashboard.shared.visitors import SignedIn
-from housecall_server.dashboard.spreadsheets.upload import shelf_of
+from housecall_server.dashboard.spreadsheets.upload import team_blobs
 from housecall_server.library.spreadsheets import store
 from housecall_server.library.spreadsheets.cases import RunRows
-from housecall_server.library.spreadsheets.downloads import WRITERS, beside
+from housecall_server.library.spreadsheets.downloads import WRITERS, rows_with_results
 from housecall_server.runs.results.reading import ResultQuery, results_page
 from housecall_server.services import Services, services_of
-from housecall_server.web.replies import audience_of
+from housecall_server.web.replies import scope_of
 
 router = page_router()
 
@@ -37,11 +37,11 @@ _EARLIER_SHOWN = 20
 
 @router.get("/spreadsheets/{spreadsheet_id}/results")
 async def results(request: Request, caller: SignedIn, spreadsheet_id: str) -> Response:
-    audience = audience_of(request, caller.team_id)
+    scope = scope_of(request, caller.team_id)
 
     def read(db: Connection) -> dict[str, Any]:
         spreadsheet = store.find(db, caller.team_id, spreadsheet_id)
-        runs = store.list_runs(db, audience, spreadsheet)
+        runs = store.list_runs(db, scope, spreadsheet)
         whole = next((one for one in runs if not one.sample), None)
         others = [one for one in runs if one is not whole][:_EARLIER_SHOWN]
         rows = first_rows(db, whole) if whole else []
@@ -58,9 +58,9 @@ def first_rows(db: Connection, of: store.SheetRun) -> list[Record]:
 async def download(request: Request, caller: SignedIn, spreadsheet_id: str) -> Response:
     """Of the run that `run` names, or else of the newest."""
     services, loop = services_of(request), asyncio.get_running_loop()
-    kind, run_id = choice_of(request, "format", WRITERS) or "xlsx", text_of(request, "run")
+    kind, run_id = query_choice(request, "format", WRITERS) or "xlsx", query_text(request, "run")
     spreadsheet = await services.db.read(store.find, caller.team_id, spreadsheet_id)
-    runs = await services.db.read(store.list_runs, audience_of(request, caller.team_id), spreadsheet)
+    runs = await services.db.read(store.list_runs, scope_of(request, caller.team_id), spreadsheet)
     chosen = next((one for one in runs if run_id in ("", one.run.id)), None)
     if chosen is None and run_id:
         raise NotFound("This spreadsheet has no such run. Its Results page lists those that it has.")
@@ -68,10 +68,10 @@ async def download(request: Request, caller: SignedIn, spreadsheet_id: str) -> R
         raise Conflict("There are no results to download until a run has ended. Go back, and wait for it or start one.")
 
     def write() -> IO[bytes]:
-        uploaded = RunRows.model_validate_json(shelf_of(request, caller).read(chosen.rows_sha256))
+        uploaded = RunRows.model_validate_json(team_blobs(request, caller).read(chosen.rows_sha256))
         file = SpooledTemporaryFile(8 * MIB)  # noqa: SIM115 (closed once it is sent)
         with storage_failures():
-            WRITERS[kind](beside(uploaded, _every_result(services, loop, chosen.row)), file)
+            WRITERS[kind](rows_with_results(uploaded, _every_result(services, loop, chosen.row)), file)
         return file
 
     name = f"{chosen.run.suite} {'sample' if chosen.sample else 'results'}.{kind}"

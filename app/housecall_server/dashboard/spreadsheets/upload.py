@@ -17,20 +17,20 @@ from housecall_server.web.addresses import redirect
 
 router = page_router()
 
-DEED = "test a spreadsheet"
+ACTION = "test a spreadsheet"
 _PREVIEW_ROWS = 8
 _PREVIEW_COLUMNS = 12
 
 
 @router.get("/new/spreadsheet")
 async def upload_page(request: Request, caller: SignedIn) -> Response:
-    require_role(caller, "member", DEED)
+    require_role(caller, "member", ACTION)
     return await _upload_form(request, caller)
 
 
 @router.post("/new/spreadsheet")
 async def upload(request: Request, caller: SignedIn) -> Response:
-    require_role(caller, "member", DEED)
+    require_role(caller, "member", ACTION)
     services = services_of(request)
     limit = Limit(services.settings.max_request_bytes, "a spreadsheet", "Remove what is not needed, or split it.")
     try:
@@ -38,7 +38,7 @@ async def upload(request: Request, caller: SignedIn) -> Response:
             raise Invalid("No file was chosen. Choose an Excel, CSV or TSV file.")
         name, data = files.plain_filename(file[0]), file[1]
         earlier = await services.db.read(store.earlier_layout, caller.team_id, name)
-        received = await asyncio.to_thread(files.receive, shelf_of(request, caller), name, data, earlier)
+        received = await asyncio.to_thread(files.receive, team_blobs(request, caller), name, data, earlier)
     except (Invalid, TooLarge) as refusal:
         return await _upload_form(request, caller, refusal)
     return redirect(request, f"/spreadsheets/{await services.db.write(store.add, caller, received)}")
@@ -46,17 +46,17 @@ async def upload(request: Request, caller: SignedIn) -> Response:
 
 @router.get("/spreadsheets/{spreadsheet_id}")
 async def columns_page(request: Request, caller: SignedIn, spreadsheet_id: str) -> Response:
-    require_role(caller, "member", DEED)
+    require_role(caller, "member", ACTION)
     return await _columns_form(request, caller, spreadsheet_id)
 
 
 @router.post("/spreadsheets/{spreadsheet_id}")
 async def choose(request: Request, caller: SignedIn, spreadsheet_id: str) -> Response:
-    form, db, shelf = await read_form(request), services_of(request).db, shelf_of(request, caller)
-    require_role(caller, "member", DEED)
+    form, db, blobs = await read_form(request), services_of(request).db, team_blobs(request, caller)
+    require_role(caller, "member", ACTION)
     spreadsheet = await db.read(store.find, caller.team_id, spreadsheet_id)
     try:
-        layout, refusal = await asyncio.to_thread(cases.chosen, shelf, spreadsheet.file, form)
+        layout, refusal = await asyncio.to_thread(cases.read_layout_form, blobs, spreadsheet.file, form)
     except (Invalid, Conflict) as unusable:
         return await _columns_form(request, caller, spreadsheet_id, unusable)
     await db.write(store.save, spreadsheet, layout)
@@ -65,8 +65,8 @@ async def choose(request: Request, caller: SignedIn, spreadsheet_id: str) -> Res
     return redirect(request, f"/spreadsheets/{spreadsheet_id}{'/criteria' if layout.ready and 'next' in form else ''}")
 
 
-def shelf_of(request: Request, caller: Caller) -> files.Shelf:
-    return files.Shelf(services_of(request).blobs, caller.team_id)
+def team_blobs(request: Request, caller: Caller) -> files.TeamBlobs:
+    return files.TeamBlobs(services_of(request).blobs, caller.team_id)
 
 
 async def _upload_form(request: Request, caller: Caller, refusal: Refusal | None = None) -> Response:
@@ -81,7 +81,7 @@ async def _columns_form(
     request: Request, caller: Caller, spreadsheet_id: str, refusal: Refusal | None = None
 ) -> Response:
     spreadsheet = await services_of(request).db.read(store.find, caller.team_id, spreadsheet_id)
-    table = await asyncio.to_thread(cases.previewed, shelf_of(request, caller), spreadsheet.file.layout)
+    table = await asyncio.to_thread(cases.preview_table, team_blobs(request, caller), spreadsheet.file.layout)
     columns = spreadsheet.file.layout.columns
     places = {part: table.header.index(name) for part, name in columns if name is not None}
     # The chosen columns first, so that they are in sight however wide the sheet is.

@@ -11,7 +11,7 @@ from housecall.protocol.results.runs import Run
 from housecall_server.core.db.database import Record
 from housecall_server.core.errors import NotFound
 from housecall_server.core.tables.runs import runs, trials
-from housecall_server.runs.views import Audience, RunFilter, list_runs, target_of
+from housecall_server.runs.views import RunFilter, TeamScope, list_runs, target_of
 
 _SUITES_SHOWN = 200
 RUNS_SHOWN = 60
@@ -21,7 +21,7 @@ FLAKY_SHOWN = 25
 _FLAKY_BUDGET = 300_000
 
 
-class Showing(NamedTuple):
+class CaseInRun(NamedTuple):
     """A case in one run: how many of its scored trials passed."""
 
     run: Run
@@ -37,7 +37,7 @@ class Flaky(NamedTuple):
     target: str
     mixed: int
     flips: int
-    showings: list[Showing]
+    showings: list[CaseInRun]
 
 
 class History(NamedTuple):
@@ -57,8 +57,8 @@ def list_suites(db: Connection, team_id: str) -> list[Record]:
     return list(db.execute(newest.limit(_SUITES_SHOWN)))
 
 
-def read_history(db: Connection, audience: Audience, name: str, only: str | None) -> History:
-    page = list_runs(db, audience, RunFilter(suite=name), None, RUNS_SHOWN)
+def read_history(db: Connection, scope: TeamScope, name: str, only: str | None) -> History:
+    page = list_runs(db, scope, RunFilter(suite=name), None, RUNS_SHOWN)
     if not page.items:
         raise NotFound("No run is of a suite with this name. Check the address, or pick a suite on the home page.")
     by_target: dict[str, list[Run]] = {}
@@ -117,7 +117,7 @@ def _flaky(db: Connection, target: str, recent: Sequence[Run]) -> list[Flaky]:
     theirs = showings.where(trial.case_id.in_({case_id for case_id, _ in flaky})).order_by(trial.run_pk)
     for row in db.execute(theirs):
         if one := flaky.get((row.case_id, row.case_hash)):
-            one.showings.append(Showing(by_pk[row.run_pk], row.shown, row.passed, row.scored))
+            one.showings.append(CaseInRun(by_pk[row.run_pk], row.shown, row.passed, row.scored))
     return list(flaky.values())
 
 

@@ -23,7 +23,7 @@ from housecall_server.library.spreadsheets.store import list_newest
 from housecall_server.library.suites import list_versions, show_suite
 from housecall_server.runs.views import WITH_RUNNER, show_rows
 from housecall_server.services import services_of
-from housecall_server.web.replies import Word, audience_of
+from housecall_server.web.replies import Word, scope_of
 
 router = page_router()
 
@@ -32,13 +32,13 @@ _STORED_SHOWN = 200
 
 @router.get("/suites")
 async def suite_page(request: Request, caller: SignedIn, name: Word = None, target: Word = None) -> Response:
-    audience = audience_of(request, caller.team_id)
+    scope = scope_of(request, caller.team_id)
     if not name:
         suites = await services_of(request).db.read(suite_queries.list_suites, caller.team_id)
-        stored = await services_of(request).db.read(list_versions, audience, None, None, _STORED_SHOWN)
+        stored = await services_of(request).db.read(list_versions, scope, None, None, _STORED_SHOWN)
         spreadsheets = await services_of(request).db.read(list_newest, caller.team_id)
         return render(request, "suites/list.html", suites=suites, stored=stored.items, spreadsheets=spreadsheets)
-    history = await services_of(request).db.read(suite_queries.read_history, audience, name, target or None)
+    history = await services_of(request).db.read(suite_queries.read_history, scope, name, target or None)
     baselines = await services_of(request).db.read(main_baselines, caller.team_id, name)
     trend = suite_queries.draw_trend(history.runs, history.targets)
     shades = {one: suite_queries.shade_of(one, history.targets) for one in history.targets}
@@ -62,14 +62,14 @@ _RUNS_SHOWN = 10
 
 @router.get("/suites/{suite_id}")
 async def version_page(request: Request, caller: SignedIn, suite_id: str) -> Response:
-    services, audience = services_of(request), audience_of(request, caller.team_id)
-    stored = await services.db.read(show_suite, audience, suite_id)
+    services, scope = services_of(request), scope_of(request, caller.team_id)
+    stored = await services.db.read(show_suite, scope, suite_id)
 
     def read(db: Connection) -> dict[str, Any]:
         started = select(suite_sessions.c.session_id).where(suite_sessions.c.version_id == stored.id)
         newest = WITH_RUNNER.where(runs.c.session_id.in_(started)).order_by(runs.c.pk.desc()).limit(_RUNS_SHOWN)
-        versions = list_versions(db, audience, stored.name, None, _VERSIONS_SHOWN)
-        return {"runs": [run for _, run in show_rows(db, audience, newest)], "versions": versions}
+        versions = list_versions(db, scope, stored.name, None, _VERSIONS_SHOWN)
+        return {"runs": [run for _, run in show_rows(db, scope, newest)], "versions": versions}
 
     values = await services.db.read(read)
     named = stored.suite.cases

@@ -16,7 +16,7 @@ from housecall.wording import diffs
 from housecall.wording import runs as wording
 from housecall_server.core.blobs import Blobs
 from housecall_server.core.errors import NotFound, Unavailable
-from housecall_server.dashboard.shared.forms import checked, prose, read_form, text_of
+from housecall_server.dashboard.shared.forms import query_text, read_form, read_text, validate_form
 from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router, require_role
 from housecall_server.dashboard.shared.visitors import SignedIn
@@ -32,7 +32,7 @@ from housecall_server.web.transfers import send_blob, send_image
 _PREVIEW_BYTES = 8 * KIB
 
 
-class Shown(NamedTuple):
+class FilePreview(NamedTuple):
     """`text` is the start of a text file, and `cut` says that there is more."""
 
     file: GeneratedFile
@@ -40,19 +40,19 @@ class Shown(NamedTuple):
     cut: bool = False
 
 
-async def previews_of(blobs: Blobs, team_id: str, result: TrialResult | None) -> list[Shown]:
+async def previews_of(blobs: Blobs, team_id: str, result: TrialResult | None) -> list[FilePreview]:
     files = result.files if result else []
     return await asyncio.to_thread(lambda: [_preview(blobs, team_id, file) for file in files]) if files else []
 
 
-def _preview(blobs: Blobs, team_id: str, file: GeneratedFile) -> Shown:
+def _preview(blobs: Blobs, team_id: str, file: GeneratedFile) -> FilePreview:
     if file.media_type != TEXT or file.not_stored or not file.size:
-        return Shown(file)
+        return FilePreview(file)
     try:
         head = next(blobs.open(team_id, file.sha256)[1], b"")[:_PREVIEW_BYTES]
     except Unavailable:  # the rest of the page is still worth seeing
-        return Shown(file)
-    return Shown(file, head.decode("utf-8-sig", errors="replace"), len(head) < file.size)
+        return FilePreview(file)
+    return FilePreview(file, head.decode("utf-8-sig", errors="replace"), len(head) < file.size)
 
 
 async def send_file(request: Request, team_id: str, result: TrialResult, index: int, *, download: bool) -> Response:
@@ -114,11 +114,11 @@ _ADVICE = {"check": "go back, and use the form under a judged check", "agrees": 
 
 @router.post("/runs/{run_id}/trials/{position}/reviews")
 async def review_check(request: Request, caller: SignedIn, run_id: str, position: int) -> Response:
-    db, form, only = services_of(request).db, await read_form(request), text_of(request, "outcome")
+    db, form, only = services_of(request).db, await read_form(request), query_text(request, "outcome")
     require_role(caller, "member", "review the judge")
     trial = await db.read(find_trial, caller.team_id, run_id, position, [])
-    typed = {"check": form.get("check"), "agrees": form.get("agrees"), "comment": prose(form, "comment")}
-    given = checked(ReviewRequest, {"case_id": trial.case_id, "repeat": trial.repeat, **typed}, _LABELS, _ADVICE)
+    typed = {"check": form.get("check"), "agrees": form.get("agrees"), "comment": read_text(form, "comment")}
+    given = validate_form(ReviewRequest, {"case_id": trial.case_id, "repeat": trial.repeat, **typed}, _LABELS, _ADVICE)
     await db.write(save_review, caller, run_id, given)
     back = link(request, f"/runs/{run_id}/trials/{position}", outcome=only)
     return RedirectResponse(f"{back}#check-{given.check + 1}", 303)

@@ -16,7 +16,14 @@ from housecall.tables.table import NO_HEADER, Table
 from housecall_server.core.errors import Conflict, Invalid
 from housecall_server.core.validation import describe_faults, quoted
 from housecall_server.library.spreadsheets import files
-from housecall_server.library.spreadsheets.files import Layout, Received, Shelf, open_table, plain, plain_errors
+from housecall_server.library.spreadsheets.files import (
+    Layout,
+    TeamBlobs,
+    UploadedFile,
+    errors_for_page,
+    open_table,
+    reword_for_page,
+)
 
 SAMPLE_ROWS = 5
 PARTS = ("input", "expected", "id", "tags")
@@ -56,7 +63,7 @@ class RunRows(WireModel):
     compare: Comparison = "none"
 
 
-class Prepared(NamedTuple):
+class PreparedSuite(NamedTuple):
     suite: Suite
     rows_sha256: str
     warnings: list[str]  # about how the file was read
@@ -68,9 +75,9 @@ def choose_columns(table: Table, places: Mapping[str, int]) -> Columns:
 
 
 def case_rows(table: Table, columns: Columns) -> Table:
-    with plain_errors(table.filename):
+    with errors_for_page(table.filename):
         table = with_cases_only(table, columns)
-    table.warnings = [plain(warning, table.filename) for warning in table.warnings]
+    table.warnings = [reword_for_page(warning, table.filename) for warning in table.warnings]
     return table
 
 
@@ -87,7 +94,7 @@ def read_cases(table: Table, columns: Columns) -> tuple[Table, list[Case]]:
     if twice := next((name for name in named if named.count(name) > 1), None):
         raise Invalid(f'The column "{quoted(twice, 60)}" is chosen twice. Choose it for one thing only.')
     table = case_rows(table, columns)
-    with plain_errors(table.filename):
+    with errors_for_page(table.filename):
         written = cases_of(table, columns)
     cases, first_with_id = [], dict[str, int]()
     for row, fields in zip(table.rows, written, strict=True):
@@ -105,9 +112,9 @@ def read_cases(table: Table, columns: Columns) -> tuple[Table, list[Case]]:
     return table, cases
 
 
-def prepare(shelf: Shelf, file: Received, grading: Grading, target: str, *, sample: bool) -> Prepared:
+def prepare(blobs: TeamBlobs, file: UploadedFile, grading: Grading, target: str, *, sample: bool) -> PreparedSuite:
     """A sample is refused for a fault in any row, so that a good try is followed by a good run."""
-    table, cases = read_cases(open_table(shelf, file.layout), file.layout.columns)
+    table, cases = read_cases(open_table(blobs, file.layout), file.layout.columns)
     _require_checks(table, cases, grading)
     cases = cases[:SAMPLE_ROWS] if sample else cases
     keys: dict[str, Any] = {"judge": grading.judge} if grading.needs_judge else {}
@@ -123,7 +130,7 @@ def prepare(shelf: Shelf, file: Received, grading: Grading, target: str, *, samp
     suite = Suite(name=suite_name(file, file.layout.sheet), target=NamedTarget(name=target), cases=cases, **keys)
     rows = {case.id: row.cells for case, row in zip(cases, table.rows, strict=False)}
     kept = RunRows(header=table.header, rows=rows, criteria=grading.criteria, compare=grading.compare)
-    return Prepared(suite, shelf.put(kept.model_dump_json().encode()), table.warnings)
+    return PreparedSuite(suite, blobs.put(kept.model_dump_json().encode()), table.warnings)
 
 
 def _require_checks(table: Table, cases: list[Case], grading: Grading) -> None:
@@ -139,7 +146,7 @@ def _require_checks(table: Table, cases: list[Case], grading: Grading) -> None:
         )
 
 
-def suite_name(file: Received, sheet: str | None) -> str:
+def suite_name(file: UploadedFile, sheet: str | None) -> str:
     """The same for a later upload of the file, so that their runs make one trend."""
     which = f" ({sheet})" if len(file.sheets) > 1 else ""
     return " ".join(quoted(PurePath(file.filename).stem + which, MAX_NAME_CHARS).split()) or "spreadsheet"
@@ -173,14 +180,16 @@ ENCODINGS = {
 }
 
 
-def chosen(shelf: files.Shelf, file: files.Received, form: Mapping[str, str]) -> tuple[files.Layout, Invalid | None]:
+def read_layout_form(
+    blobs: files.TeamBlobs, file: files.UploadedFile, form: Mapping[str, str]
+) -> tuple[files.Layout, Invalid | None]:
     """Sheets and columns go by their places, since their names may hold what a form would change."""
     if form.get("table") != file.layout.table:
         raise Conflict("The file has been read in another way since that page was shown. Check the columns again.")
     layout, sheet = file.layout, _place(form, "sheet", len(file.sheets))
     if sheet is not None and file.sheets[sheet] != layout.sheet:
-        return files.read_again(shelf, file, file.sheets[sheet], None, None), None
-    table = files.open_table(shelf, layout)
+        return files.read_again(blobs, file, file.sheets[sheet], None, None), None
+    table = files.open_table(blobs, layout)
     places = {part: place for part in PARTS if (place := _place(form, part, len(table.header))) is not None}
     columns = choose_columns(table, places)
     header, encoding = _header(form, table), _encoding(form, table)
@@ -189,8 +198,8 @@ def chosen(shelf: files.Shelf, file: files.Received, form: Mapping[str, str]) ->
     file = file._replace(layout=layout.model_copy(update={"columns": columns}))
     if header is None and not table.doubt:
         header = table.header_number
-    layout = files.read_again(shelf, file, layout.sheet, header, encoding or layout.encoding)
-    again = files.open_table(shelf, layout)
+    layout = files.read_again(blobs, file, layout.sheet, header, encoding or layout.encoding)
+    again = files.open_table(blobs, layout)
     # Confirming the guess changes no row or column, so there is nothing new to look at first.
     if "next" in form and (again.header, again.rows) == (table.header, table.rows):
         return with_columns(layout, again, columns)
@@ -223,7 +232,7 @@ def _place(form: Mapping[str, str], field: str, count: int) -> int | None:
     return int(given)
 
 
-def previewed(shelf: files.Shelf, layout: files.Layout) -> Table:
+def preview_table(blobs: files.TeamBlobs, layout: files.Layout) -> Table:
     """Once the columns are confirmed, without the rows that are no cases."""
-    table = files.open_table(shelf, layout)
+    table = files.open_table(blobs, layout)
     return case_rows(table, layout.columns) if layout.ready else table

@@ -24,7 +24,7 @@ _LIKE_AN_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
-def beside(uploaded: RunRows, results: Iterator[TrialResult]) -> Iterator[list[Cell]]:
+def rows_with_results(uploaded: RunRows, results: Iterator[TrialResult]) -> Iterator[list[Cell]]:
     """A header, and then each row in the file's order. Results usually come in that order too, so few are held."""
     taken = {name.casefold() for name in uploaded.header}
     names = [*_ADDED, *([_COMPARED] if uploaded.compare != "none" else []), *uploaded.criteria]
@@ -35,10 +35,10 @@ def beside(uploaded: RunRows, results: Iterator[TrialResult]) -> Iterator[list[C
         while case_id not in ahead and (result := next(results, None)):
             ahead[result.case_id] = result
         missing = TrialResult(case_id=case_id, outcome="unscored", error="The run has no result for this row.")
-        yield [*cells, *_said_of(ahead.pop(case_id, missing), uploaded)]
+        yield [*cells, *_result_cells(ahead.pop(case_id, missing), uploaded)]
 
 
-def _said_of(result: TrialResult, uploaded: RunRows) -> list[Cell]:
+def _result_cells(result: TrialResult, uploaded: RunRows) -> list[Cell]:
     judged = [check.judgment for check in result.checks if kind_of(check).reports_criteria and check.judgment]
     verdicts: list[Cell] = ["pass" if each.passed else "fail" for each in judged[0].criteria] if judged else []
     answer = None if result.output is None else as_text(result.output)

@@ -47,7 +47,7 @@ class Layout(WireModel):
         return tokens.digest(self.model_dump_json())
 
 
-class Received(NamedTuple):
+class UploadedFile(NamedTuple):
     """Each field is a column of its spreadsheet."""
 
     filename: str
@@ -56,7 +56,7 @@ class Received(NamedTuple):
     layout: Layout
 
 
-class Shelf(NamedTuple):
+class TeamBlobs(NamedTuple):
     """One team's part of the blob store."""
 
     blobs: Blobs
@@ -73,30 +73,32 @@ def plain_filename(name: str) -> str:
     return " ".join(quoted(PureWindowsPath(name).name, 150).split()) or "spreadsheet"
 
 
-def receive(shelf: Shelf, filename: str, data: bytes, earlier: Layout | None) -> Received:
+def receive(blobs: TeamBlobs, filename: str, data: bytes, earlier: Layout | None) -> UploadedFile:
     """`earlier` is what was chosen for the last file of this name. Nothing is stored of a file that cannot be read."""
     kept = earlier.columns if earlier else Columns()
-    with plain_errors(filename):
+    with errors_for_page(filename):
         sheets = sheet_names(data, filename)
         last = earlier.sheet if earlier else None
-        table = _likeliest(data, filename, sorted(sheets, key=lambda sheet: sheet != last), kept)
-    layout = _layout(shelf, table, kept)
-    return Received(filename, shelf.put(data), sheets, layout)
+        table = _best_sheet(data, filename, sorted(sheets, key=lambda sheet: sheet != last), kept)
+    layout = _layout(blobs, table, kept)
+    return UploadedFile(filename, blobs.put(data), sheets, layout)
 
 
-def read_again(shelf: Shelf, file: Received, sheet: str | None, header: int | None, encoding: str | None) -> Layout:
+def read_again(
+    blobs: TeamBlobs, file: UploadedFile, sheet: str | None, header: int | None, encoding: str | None
+) -> Layout:
     """The columns that were chosen stay so, as far as the same sheet still has them."""
     kept = file.layout.columns if sheet == file.layout.sheet else Columns()
-    with plain_errors(file.filename):
-        table = read_table(shelf.read(file.sha256), file.filename, sheet, header=header, encoding=encoding)
-    return _layout(shelf, table, kept).model_copy(update={"encoding": encoding})
+    with errors_for_page(file.filename):
+        table = read_table(blobs.read(file.sha256), file.filename, sheet, header=header, encoding=encoding)
+    return _layout(blobs, table, kept).model_copy(update={"encoding": encoding})
 
 
-def open_table(shelf: Shelf, layout: Layout) -> Table:
-    return _TABLE.validate_json(shelf.read(layout.table))
+def open_table(blobs: TeamBlobs, layout: Layout) -> Table:
+    return _TABLE.validate_json(blobs.read(layout.table))
 
 
-def _likeliest(data: bytes, filename: str, sheets: list[str], kept: Columns) -> Table:
+def _best_sheet(data: bytes, filename: str, sheets: list[str], kept: Columns) -> Table:
     """The first sheet with a column that was or is named like the input, or else the first that can be read."""
     readable: list[Table] = []
     errors: list[TableError] = []
@@ -106,7 +108,7 @@ def _likeliest(data: bytes, filename: str, sheets: list[str], kept: Columns) -> 
         except TableError as error:
             errors.append(error)
             continue
-        if _offered(table, kept).input:
+        if _suggest_columns(table, kept).input:
             return table
         readable = readable or [table]
     if readable:
@@ -114,30 +116,30 @@ def _likeliest(data: bytes, filename: str, sheets: list[str], kept: Columns) -> 
     raise errors[0]
 
 
-def _offered(table: Table, kept: Columns) -> Columns:
+def _suggest_columns(table: Table, kept: Columns) -> Columns:
     """The columns that were chosen before, and a usual name for each of the other parts."""
     still = {part: name for part, name in kept if name in table.header}
     guessed = guess_columns([name for name in table.header if name not in still.values()])
     return Columns(**guessed.as_written() | still)
 
 
-def _layout(shelf: Shelf, table: Table, kept: Columns) -> Layout:
+def _layout(blobs: TeamBlobs, table: Table, kept: Columns) -> Layout:
     if sum(len(cell) for row in table.rows for cell in row.cells) > _MAX_TEXT:
         raise Invalid(f"The text in this sheet is past the limit of {describe_size(_MAX_TEXT)}. Split it.")
-    table.warnings = [plain(warning, table.filename) for warning in table.warnings]
-    stored = shelf.put(dump_json(table))
-    return Layout(sheet=table.sheet, table=stored, rows=len(table.rows), columns=_offered(table, kept))
+    table.warnings = [reword_for_page(warning, table.filename) for warning in table.warnings]
+    stored = blobs.put(dump_json(table))
+    return Layout(sheet=table.sheet, table=stored, rows=len(table.rows), columns=_suggest_columns(table, kept))
 
 
 @contextmanager
-def plain_errors(filename: str) -> Iterator[None]:
+def errors_for_page(filename: str) -> Iterator[None]:
     try:
         yield
     except TableError as error:
-        raise Invalid(plain(str(error), filename)) from None
+        raise Invalid(reword_for_page(str(error), filename)) from None
 
 
-def plain(message: str, filename: str) -> str:
+def reword_for_page(message: str, filename: str) -> str:
     """`cases.xlsx:7: this row…` is how a terminal says it."""
     for advice, instead in _ON_THE_PAGE.items():
         message = message.replace(advice, instead)

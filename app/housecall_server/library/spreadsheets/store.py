@@ -18,12 +18,12 @@ from housecall_server.core.tables.library import spreadsheet_sessions, spreadshe
 from housecall_server.core.tables.runs import runs
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
-from housecall_server.library.spreadsheets.cases import Grading, Prepared, suite_name
-from housecall_server.library.spreadsheets.files import Layout, Received
-from housecall_server.runs.comparisons.baselines import agree_terms
+from housecall_server.library.spreadsheets.cases import Grading, PreparedSuite, suite_name
+from housecall_server.library.spreadsheets.files import Layout, UploadedFile
+from housecall_server.runs.comparisons.baselines import save_comparison_options
 from housecall_server.runs.deletion import delete_run
 from housecall_server.runs.rows import add_notes_by_suite
-from housecall_server.runs.views import WITH_RUNNER, Audience, show_rows
+from housecall_server.runs.views import WITH_RUNNER, TeamScope, show_rows
 
 _LISTED = 50
 
@@ -32,7 +32,7 @@ class Spreadsheet(NamedTuple):
     """`grading` is None until somebody has sent its criteria."""
 
     id: str
-    file: Received
+    file: UploadedFile
     grading: Grading | None
     uploaded_by: str
     created_at: float
@@ -46,7 +46,7 @@ class SheetRun(NamedTuple):
     sheet: str | None  # which, if the file has several
 
 
-def add(db: Connection, caller: Caller, file: Received) -> str:
+def add(db: Connection, caller: Caller, file: UploadedFile) -> str:
     spreadsheet_id = tokens.new_id()
     who = {"team_id": caller.team_id, "uploaded_by": tokens.masked(caller.name), "created_at": time.time()}
     db.execute(insert(spreadsheets).values(id=spreadsheet_id, **who, **file._asdict()))
@@ -88,30 +88,30 @@ def save(db: Connection, spreadsheet: Spreadsheet, choice: Layout | Grading) -> 
 
 
 def note_session(
-    db: Connection, spreadsheet: Spreadsheet, session_id: str, prepared: Prepared, *, sample: bool
+    db: Connection, spreadsheet: Spreadsheet, session_id: str, prepared: PreparedSuite, *, sample: bool
 ) -> None:
     """A sample is only a part of its suite, so it stays out of the trend."""
-    agree_terms(db, session_id, ComparisonOptions(filtered=sample))
+    save_comparison_options(db, session_id, ComparisonOptions(filtered=sample))
     add_notes_by_suite(db, session_id, {prepared.suite.name: prepared.warnings[:MAX_NOTES]})
     row = {"session_id": session_id, "spreadsheet_id": spreadsheet.id, "sample": sample}
     db.execute(insert(spreadsheet_sessions).values(**row, rows_sha256=prepared.rows_sha256))
 
 
-def list_runs(db: Connection, audience: Audience, spreadsheet: Spreadsheet) -> list[SheetRun]:
+def list_runs(db: Connection, scope: TeamScope, spreadsheet: Spreadsheet) -> list[SheetRun]:
     """The newest first, with the retries that were made on their own pages, which have the same rows."""
     query = (
         WITH_RUNNER.add_columns(*spreadsheet_sessions.c["sample", "rows_sha256"])
         .join(spreadsheet_sessions, spreadsheet_sessions.c.session_id == runs.c.session_id)
         .where(spreadsheet_sessions.c.spreadsheet_id == spreadsheet.id)
     )
-    found = show_rows(db, audience, query.order_by(runs.c.pk.desc()))
+    found = show_rows(db, scope, query.order_by(runs.c.pk.desc()))
     file = spreadsheet.file
     sheets = {suite_name(file, sheet): sheet for sheet in file.sheets} if len(file.sheets) > 1 else {}
     return [SheetRun(row, run, row.sample, row.rows_sha256, sheets.get(run.suite)) for row, run in found]
 
 
 def _read(row: Record) -> Spreadsheet:
-    file = Received(row.filename, row.sha256, row.sheets, Layout.model_validate(row.layout))
+    file = UploadedFile(row.filename, row.sha256, row.sheets, Layout.model_validate(row.layout))
     grading = None if row.grading is None else Grading.model_validate(row.grading)
     return Spreadsheet(row.id, file, grading, row.uploaded_by, row.created_at)
 

@@ -14,13 +14,13 @@ from housecall_server.core.blobs import Blobs
 from housecall_server.core.db import schema
 from housecall_server.core.db.engines import resolve_url
 from housecall_server.core.errors import StartupError, first_line
-from housecall_server.core.home import setting_up
+from housecall_server.core.home import setup_transaction
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import model_keys, teams
 from housecall_server.core.tables.runs import runs
 from housecall_server.identity.audit import record
-from housecall_server.identity.keys import operator
-from housecall_server.identity.model_keys import Undecryptable, unseal
+from housecall_server.identity.keys import command_line_caller
+from housecall_server.identity.model_keys import Undecryptable, decrypt
 from housecall_server.leases.transitions import release
 from housecall_server.operations.backups.archive import Backup, as_stored, open_backup, tables_at
 from housecall_server.operations.maintenance import Say, open_stores
@@ -33,16 +33,16 @@ def restore_from(home: Path, settings: Settings, file: Path, say: Say) -> None:
     with open_backup(file) as backup:
         manifest = backup.manifest
         made = f"{manifest.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
-        with setting_up(home, url) as db:
+        with setup_transaction(home, url) as db:
             _unused_tables(db)
-        with open_stores(home, settings) as stores, setting_up(home, url) as db:
+        with open_stores(home, settings) as stores, setup_transaction(home, url) as db:
             _create_tables(db, manifest.revision)
             for table in backup.tables:
                 _load(db, backup, table)
             schema.upgrade(db)
             requeued = _take_back_leases(db, settings)
             for team_id in db.scalars(select(teams.c.id)).all():
-                record(db, operator(team_id), "backup.restore", file.name, f"made at {made}")
+                record(db, command_line_caller(team_id), "backup.restore", file.name, f"made at {made}")
             locked = _locked_model_keys(db, settings)
             note_the_source(db, stores.blobs, settings, home)
             # Last, so that no refusal leaves any, and before the commit, so that no row names a blob that is not there.
@@ -116,7 +116,7 @@ def _locked_model_keys(db: Connection, settings: Settings) -> int:
     locked = 0
     for key in db.execute(select(model_keys)):
         try:
-            unseal(key.sealed, key.team_id, key.provider, settings)
+            decrypt(key.sealed, key.team_id, key.provider, settings)
         except Undecryptable:
             locked += 1
     return locked

@@ -17,7 +17,7 @@ from sqlalchemy import Connection, Table, select
 
 from housecall.protocol.limits import MIB
 from housecall.wording.runs import count
-from housecall_server.core.blob_inventory import BlobId, named_blobs
+from housecall_server.core.blob_inventory import BlobId, referenced_blobs
 from housecall_server.core.db import schema
 from housecall_server.core.errors import StartupError
 from housecall_server.core.home import private_file
@@ -33,7 +33,7 @@ from housecall_server.operations.backups.archive import (
     table_member,
     tables_at,
 )
-from housecall_server.operations.maintenance import Say, Stores, in_words, open_stores, require_revision
+from housecall_server.operations.maintenance import Say, Stores, format_size, open_stores, require_revision
 
 # A row may be megabytes.
 _ROWS_AT_ONCE = 50
@@ -48,7 +48,7 @@ def back_up(home: Path, settings: Settings, file: Path, say: Say) -> None:
     ):
         manifest, lost = _fill(archive, stores)
     runs, blobs = count(manifest.tables["runs"].rows, "run"), count(len(manifest.blob_ids()), "blob")
-    say(f"Wrote {file} ({in_words(file.stat().st_size)}): {runs} and {blobs}, at schema {manifest.revision}.")
+    say(f"Wrote {file} ({format_size(file.stat().st_size)}): {runs} and {blobs}, at schema {manifest.revision}.")
     if manifest.tables["model_keys"].rows:
         secret = "HOUSECALL_SECRET_KEY" if settings.secret_key else settings.at_home(home).secret_key_file
         say(f"It holds the saved model keys encrypted, and not the secret that opens them. Keep {secret} as well.")
@@ -63,7 +63,7 @@ def _fill(archive: ZipFile, stores: Stores) -> tuple[Manifest, list[BlobId]]:
     with stores.reading.begin() as db:
         revision, now = require_revision(db), datetime.now(UTC)
         tables = {table.name: _copy_table(db, table, archive) for table in tables_at(revision)}
-        wanted = named_blobs(db) if revision == schema.HEAD else _every_blob(db, stores)
+        wanted = referenced_blobs(db) if revision == schema.HEAD else _every_blob(db, stores)
     # A blob is stored before the row that names it and never changes, so the snapshot is not needed for these.
     blobs, lost = defaultdict(list), []
     for blob in sorted(wanted):

@@ -26,7 +26,7 @@ _DROPPED = "assert-ai left no transcript of this case. It drops a case whose cal
 _NOT_REACHED = "The run ended before assert-ai had finished this case."
 
 
-class Reading(NamedTuple):
+class ParsedRun(NamedTuple):
     cases: list[PlannedCase]
     results: list[TrialResult]
     notes: list[str]
@@ -64,7 +64,7 @@ class Reader:
         self._notes: list[str] = []
         self._cut_short = False
 
-    def read(self) -> Reading:
+    def read(self) -> ParsedRun:
         taxonomy = rows.read_document(self._open("taxonomy.json") or (), rows.Taxonomy)
         categories = taxonomy.behavior_categories[:1000] if taxonomy else []
         for written in self._rows("test_set.jsonl", rows.CaseRow):
@@ -86,7 +86,7 @@ class Reader:
         cases = [PlannedCase(id=result.case_id, hash=self._hash(result)) for result in results]
         metrics = rows.read_document(self._open("metrics.json") or (), _Metrics) or _Metrics()
         writing = metrics.usage("systematize") + metrics.usage("test_set")
-        return Reading(cases, results, self._notes, writing, metrics.usage("judge"))
+        return ParsedRun(cases, results, self._notes, writing, metrics.usage("judge"))
 
     def _rows(self, name: str, model: type[rows.Row]) -> Iterator[rows.Row]:
         most, damaged = self._planned * _ROWS_PER_CASE + _SPARE_ROWS, 0

@@ -10,18 +10,18 @@ from housecall.protocol.wire.assert_ai import ASSERT_AI, BUNDLE, HarnessSpec
 from housecall.protocol.wire.frames import EvalJob, JobFile
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall_server.core.tables.identity import runners
-from housecall_server.runs.specs import Submitted
+from housecall_server.runs.specs import StoredSpec
 
 # Its own default, 25, would leave most categories of a small run without a case.
 _FEWEST_CATEGORIES, _MOST_CATEGORIES = 4, 25
 _CASES_PER_CATEGORY = 4
 
 
-def as_assert_ai(ours: Submitted, behavior: TeamBehavior, settings: EvalSettings) -> Submitted:
+def as_assert_ai(ours: StoredSpec, behavior: TeamBehavior, settings: EvalSettings) -> StoredSpec:
     """`ours` is the same run for our own engine: its gate, target and providers hold for both."""
     spec = harness_spec(behavior, settings)
     outline = ours.outline._replace(suite=spec.suite, run=spec.run, engine=ASSERT_AI, generates=False)
-    return Submitted(outline, spec.as_written(), ours.case_ids)
+    return StoredSpec(outline, spec.as_written(), ours.case_ids)
 
 
 def harness_spec(behavior: TeamBehavior, settings: EvalSettings) -> HarnessSpec:

@@ -11,7 +11,7 @@ from housecall_server.core.blobs import Blobs, storage_failures
 from housecall_server.core.db.database import Database, Record, blobs_of, chunks
 from housecall_server.core.errors import Unavailable
 from housecall_server.core.tables.runs import artifacts, attempts, runs
-from housecall_server.runs.assert_ai.reading import Reader, Reading
+from housecall_server.runs.assert_ai.reading import ParsedRun, Reader
 from housecall_server.runs.lease import IS_HELD, Lease, guard_of, renew_if_held
 from housecall_server.runs.results.plan import insert_plan
 from housecall_server.runs.results.storing import fill_trials
@@ -26,7 +26,7 @@ _HELD_WITHOUT_RESULTS = select(*runs.c["pk", "team_id", "case_count"]).where(
 )
 
 
-async def read_before_complete(db: Database, blobs: Blobs, lease: Lease) -> Reading | None:
+async def read_before_complete(db: Database, blobs: Blobs, lease: Lease) -> ParsedRun | None:
     """Read the run's artifacts outside any transaction. Returns None for another engine's run, or a lost lease."""
 
     def find(db: Connection) -> tuple[Record | None, dict[str, str]]:
@@ -41,9 +41,9 @@ async def read_before_complete(db: Database, blobs: Blobs, lease: Lease) -> Read
     return await asyncio.to_thread(read_files, blobs, run, files)
 
 
-def store_if_held(db: Connection, lease: Lease, reading: Reading) -> None:
+def store_if_held(db: Connection, lease: Lease, parsed: ParsedRun) -> None:
     if (run := renew_if_held(db, lease)) and run.plan_hash is None:
-        store_reading(db, run, reading, run.attempt)
+        store_parsed(db, run, parsed, run.attempt)
 
 
 def latest_files(db: Connection, run_pk: int) -> tuple[int, dict[str, str]]:
@@ -54,7 +54,7 @@ def latest_files(db: Connection, run_pk: int) -> tuple[int, dict[str, str]]:
     return latest, {row.name: row.sha256 for row in stored if row.attempt == latest or not latest}
 
 
-def read_files(blobs: Blobs, run: Record, files: Mapping[str, str], *, interrupted: bool = False) -> Reading:
+def read_files(blobs: Blobs, run: Record, files: Mapping[str, str], *, interrupted: bool = False) -> ParsedRun:
     """This blocks."""
 
     def open_artifact(name: str) -> Iterable[bytes] | None:
@@ -64,17 +64,17 @@ def read_files(blobs: Blobs, run: Record, files: Mapping[str, str], *, interrupt
         return Reader(open_artifact, run.case_count, interrupted=interrupted).read()
 
 
-def store_reading(db: Connection, run: Record, reading: Reading, attempt: int) -> None:
+def store_parsed(db: Connection, run: Record, parsed: ParsedRun, attempt: int) -> None:
     """The run is locked, and has no plan."""
-    insert_plan(db, run, PlanCallback(lease_token="", cases=reading.cases, usage=reading.writing_usage))
-    add_notes(db, run, reading.notes)
-    for result, case in zip(reading.results, reading.cases, strict=True):
+    insert_plan(db, run, PlanCallback(lease_token="", cases=parsed.cases, usage=parsed.writing_usage))
+    add_notes(db, run, parsed.notes)
+    for result, case in zip(parsed.results, parsed.cases, strict=True):
         result.attempt, result.case_hash = attempt, case.hash
-    for batch in chunks(list(enumerate(reading.results)), _STORED_AT_ONCE):
-        fill_trials(db, find_run(db, run.team_id, run.id), dict(batch), attempt_results=len(reading.results))
+    for batch in chunks(list(enumerate(parsed.results)), _STORED_AT_ONCE):
+        fill_trials(db, find_run(db, run.team_id, run.id), dict(batch), attempt_results=len(parsed.results))
     # assert-ai counts its judge's tokens for the run, and not for each case.
     tally = RunningTally.of(find_run(db, run.team_id, run.id))
-    tally.spend("judge", reading.judge_usage)
+    tally.spend("judge", parsed.judge_usage)
     update_run(db, run.pk, tally=tally.dump())
 
 
@@ -87,12 +87,12 @@ def keep_results(db: Connection, run: Record) -> Record:
     if not attempt:
         return run
     try:
-        reading = read_files(blobs_of(db), run, files, interrupted=True)
+        parsed = read_files(blobs_of(db), run, files, interrupted=True)
     except Unavailable:
         # A cancel stops the spending, so it must not wait for the store.
         add_notes(db, run, [_UNREADABLE])
     else:
-        store_reading(db, run, reading, attempt)
+        store_parsed(db, run, parsed, attempt)
         its_own = update(attempts).where(attempts.c.run_pk == run.pk, attempts.c.attempt == attempt)
-        db.execute(its_own.values(results=len(reading.results)))
+        db.execute(its_own.values(results=len(parsed.results)))
     return db.execute(select(runs).where(runs.c.pk == run.pk)).one()

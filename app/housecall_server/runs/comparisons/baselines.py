@@ -10,22 +10,22 @@ from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
 from housecall_server.core.db.database import Record
 from housecall_server.core.errors import Invalid
 from housecall_server.core.tables.runs import baselines, runs, session_terms
-from housecall_server.runs.generations import inherit
-from housecall_server.runs.rows import hold_run, update_run
+from housecall_server.runs.generations import inherit_generations
+from housecall_server.runs.rows import lock_against_deletion, update_run
 
 _SHORTEST_ID_PREFIX = 6
 _RUNS_OF_ONE_COMMIT = 100
 
 
-def agree_terms(db: Connection, session_id: str, terms: ComparisonOptions) -> None:
+def save_comparison_options(db: Connection, session_id: str, terms: ComparisonOptions) -> None:
     """Once for a session: a repeated request changes nothing."""
     given = terms.model_dump(mode="json", include=set(ComparisonOptions.model_fields), exclude_defaults=True)
     if given and not db.scalar(select(session_terms.c.session_id).where(session_terms.c.session_id == session_id)):
         db.execute(insert(session_terms).values(session_id=session_id, terms=given))
-        apply_terms(db, session_id)
+        apply_comparison_options(db, session_id)
 
 
-def apply_terms(db: Connection, session_id: str) -> None:
+def apply_comparison_options(db: Connection, session_id: str) -> None:
     """To the session's runs, if it has any yet. Raises Invalid for a baseline that one of them lacks."""
     stored = db.scalar(select(session_terms.c.terms).where(session_terms.c.session_id == session_id))
     if stored is None:
@@ -41,9 +41,9 @@ def apply_terms(db: Connection, session_id: str) -> None:
         }
         if terms.rescores:
             # The answers are the parent's, and so is the code that gave them.
-            parent = hold_run(db, run.team_id, terms.rescores)
+            parent = lock_against_deletion(db, run.team_id, terms.rescores)
             changes |= {"source": parent.source, "branch": None, "parent_run_id": parent.id, "rescored": True}
-            inherit(db, parent.pk, run.pk)
+            inherit_generations(db, parent.pk, run.pk)
         update_run(db, run.pk, **changes)
         if isinstance(terms.baseline, SavedBaseline):
             db.execute(insert(baselines).values(run_pk=run.pk, **_saved(terms.baseline, run, len(queued))))
@@ -85,7 +85,7 @@ def _stored(db: Connection, reference: str, run: Record, queued: int, commit: st
         # One target may have run twice in that session, under two names. The name tells which is meant.
         namesakes = whole.where(runs.c.session_id == base.session_id, runs.c.run == run.run)
         base = db.execute(namesakes.limit(1)).first() or base
-        return {"name": f"{reference} ({base.id})", "base_pk": hold_run(db, run.team_id, base.id).pk}
+        return {"name": f"{reference} ({base.id})", "base_pk": lock_against_deletion(db, run.team_id, base.id).pk}
     by_id = others.where(runs.c.id.startswith(reference, autoescape=True)).limit(2)
     named = db.execute(by_id).all() if len(reference) >= _SHORTEST_ID_PREFIX else []
     if len(named) != 1:
@@ -99,7 +99,7 @@ def _stored(db: Connection, reference: str, run: Record, queued: int, commit: st
         base = _counterpart(run, db.execute(others.where(runs.c.session_id == base.session_id)).all(), False)
     if base is None or base.status != "completed":
         raise Invalid(f"The baseline {named[0].id} has no completed run of {_title(run)}. Choose another.")
-    return {"name": base.id, "base_pk": hold_run(db, run.team_id, base.id).pk}
+    return {"name": base.id, "base_pk": lock_against_deletion(db, run.team_id, base.id).pk}
 
 
 def _failed_its_baseline(run: Record, commit: str | None) -> bool:

@@ -100,7 +100,7 @@ _CASES_KEPT = 100
 _HISTORY_RUNS = 9
 
 
-class Ending(NamedTuple):
+class FinalColumns(NamedTuple):
     """Each is a column of the run."""
 
     summary: Summary
@@ -108,12 +108,12 @@ class Ending(NamedTuple):
     baseline: BaselineComparison | None
 
 
-def ending_of(db: Connection, run: Record, status: Status) -> Ending:
+def final_columns(db: Connection, run: Record, status: Status) -> FinalColumns:
     summary, counted = final_summaries(db, run)
     baseline = _compared(db, run, _tries_of(db, run)) if status == "completed" else None
     gated_on = None if run.run == WITHOUT_SKILL else baseline  # a control is a measure, and cannot regress
     verdict = decide(_gate_of(run, summary), status, summary, gated_on, counted)
-    return Ending(summary, verdict, baseline and _shortened(baseline))
+    return FinalColumns(summary, verdict, baseline and _shortened(baseline))
 
 
 def tries_wanted(db: Connection, team_id: str, run_id: str) -> list[tuple[str, int]]:

@@ -93,10 +93,10 @@ def _reason(result: TrialResult) -> str:
         checks = [check for check in reversed(result.checks) if check.passed and counted(check, result)]
     else:
         checks = deciding_checks(result)
-    return " · ".join(filter(None, [score_standing(result).removesuffix("."), *map(_said_by, checks[:5])]))
+    return " · ".join(filter(None, [score_standing(result).removesuffix("."), *map(describe_check, checks[:5])]))
 
 
-def _said_by(check: CheckResult) -> str:
+def describe_check(check: CheckResult) -> str:
     return f"{check.name}: {check.reason}" if check.reason else check.name
 
 

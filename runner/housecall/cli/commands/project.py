@@ -75,10 +75,10 @@ def validate(
     project: options.Project = None,
 ) -> None:
     """Load a suite and say what it holds. Runs nothing."""
-    from housecall.behaviors.library import description_of
     from housecall.behaviors.planning import model_calls
     from housecall.cli.output.console import say, show
     from housecall.cli.output.suites import suite_json, suite_line
+    from housecall.protocol.suite.built_in_behaviors import description_of
     from housecall.reports.terminal import plain
     from housecall.suites.load import Overrides
     from housecall.suites.project import PROJECT_FILE, load_project, with_named_targets

@@ -26,7 +26,7 @@ def built_in() -> Mapping[str, LibraryEntry]:
     """By name, group after group."""
     entries = {}
     for group in GROUPS:
-        text = files("housecall.behaviors").joinpath("built_in", f"{group}.toml").read_text(encoding="utf-8")
+        text = files("housecall.protocol.suite").joinpath("built_in", f"{group}.toml").read_text(encoding="utf-8")
         for name, written in tomllib.loads(text).items():
             wrong, fine = (" ".join(written[key].split()) for key in ("wrong", "fine"))
             entries[name] = LibraryEntry(name, written["title"], f"Wrong: {wrong}\n\nStill fine: {fine}", group)
