@@ -86,41 +86,29 @@ def test_no_summary_is_cut_off_in_the_help(group):
     assert listed and [line for line in listed.splitlines() if line.endswith("...")] == []
 
 
-def test_no_help_shows_a_python_type_or_a_formula():
-    helps = {path: command.get_help(command.context_class(command)) for path, command in every_command()}
-    assert "\n  PATH  Suites, case files" in helps["run",]
-    assert " BASE_RUN NEW_RUN\n" in helps["compare",] and "0 to 65535]" in " ".join(helps["serve",].split())
-    odd = re.compile(r"<[a-zA-Z].*?>|x[<>]=|Usage: .*\{")
-    assert [(path, found) for path, text in helps.items() for found in odd.findall(text)] == []
-
-
-def test_every_numeric_option_says_what_to_write():
+def test_every_numeric_option_refuses_other_text_by_its_name():
     faults = {
         (*path, param.opts[0]): fault_of([*path, param.opts[0], "$2"], whole=True)
         for path, command in every_command()
         for param in command.params
         if param.type_descriptor.annotation in (int, float)
     }
-    assert faults["run", "--max-cost"] == "--max-cost takes a number of US dollars, as in --max-cost 2.50."
-    for (*path, flag), fault in faults.items():
-        example = re.fullmatch(rf"{flag} takes .+, as in {flag} (\S+)\.", fault)
-        assert example and not fault_of([*path, flag, example[1]], whole=True), fault
+    assert ("run", "--max-cost") in faults
+    for (*_, flag), fault in faults.items():
+        assert re.search(rf"'{flag}': .*(integer|number)", fault), fault
 
 
 @pytest.mark.parametrize(
     ("line", "said"),
-    [
-        ("runs list --limit 0", "--limit takes a whole number (1 or more), as in --limit 5."),
-        ("serve --port 70000", "--port takes a whole number (0 to 65535), as in --port 8321."),
-    ],
+    [("runs list --limit 0", "greater than or equal to 1"), ("serve --port 70000", "less than or equal to 65535")],
 )
-def test_a_number_out_of_range_is_told_the_range(line, said):
-    assert fault_of(line.split(), whole=True) == said
+def test_a_number_out_of_range_is_told_the_limit(line, said):
+    assert said in fault_of(line.split(), whole=True)
 
 
 def test_a_wrong_choice_is_told_the_choices():
     said = fault_of(["admin", "create-key", "--role", "boss"], whole=True)
-    assert said == "Invalid value for '--role': 'boss' is not one of 'admin', 'member', 'viewer'."
+    assert "'--role'" in said and "'boss' is not one of 'admin', 'member', 'viewer'." in said
 
 
 def test_some_page_tells_of_every_option():

@@ -24,7 +24,7 @@ from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import Run, RunReport
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import suggest
-from housecall.reports.json import with_counts_for_a_trace
+from housecall.reports.json import without_spans_and_logs
 from housecall.stats.gate import exit_code
 from housecall.suites.document import SuiteError
 from housecall.suites.in_memory import suite_in_memory, with_config
@@ -118,7 +118,7 @@ async def _evaluate(
 
 async def _with_results(session: local_run.LocalSession, run: Run) -> RunReport:
     with collector_paused():
-        items = (with_counts_for_a_trace(item) async for page in session.pages(run.id) for item in page)
+        items = (without_spans_and_logs(item) async for page in session.pages(run.id) for item in page)
         return RunReport(**dict(run), results=[TrialResult.model_validate(item) async for item in items])
 
 

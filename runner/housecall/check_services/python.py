@@ -10,7 +10,7 @@ from housecall.system.processes.child import CannotStart
 from housecall.system.processes.python.child import CallFailed
 from housecall.system.processes.python.pool import PythonPool
 from housecall.system.processes.python.signatures import CHECK, NO_MODULE, SignatureMismatch
-from housecall.system.processes.python.worker.unseen import UNSEEN_CALLS
+from housecall.system.processes.python.worker.failures import UNSEEN_CALLS
 
 
 async def call_function(

@@ -1,16 +1,23 @@
 """Run a command's body against the server that the environment chooses."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+from housecall.cli.output.console import print_list
+
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+    from rich.text import Text
+
     from housecall.client.server import Server
 
 Value = TypeVar("Value")
+Item = TypeVar("Item", bound="BaseModel")
 
 
 def connected(body: Callable[["Server"], Awaitable[Value]], *, lasting: bool = False) -> Value:
+    """Connect, await `body` with the server, and return its value. For `lasting`, see `connect`."""
     import asyncio
 
     from housecall.client.connect import connect
@@ -21,3 +28,12 @@ def connected(body: Callable[["Server"], Awaitable[Value]], *, lasting: bool = F
             return await body(server)
 
     return asyncio.run(run())
+
+
+def print_server_list(
+    path: str, item_type: type[Item], table: Callable[[Sequence[Item]], Iterable["Text"]], as_json: bool, if_none: str
+) -> None:
+    """Fetch all the items of one of the API's lists, and print them."""
+    from housecall.client.server import list_items
+
+    print_list(connected(lambda server: list_items(server, path, item_type)), table, as_json, if_none)

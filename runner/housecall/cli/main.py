@@ -7,46 +7,58 @@ from typing import Annotated
 
 import typer
 
-from housecall.cli.admin import database as admin
-from housecall.cli.commands import behaviors, compare, generate, importing, login, model_keys, run, runner, runs, suites
-from housecall.cli.commands import project as cache
-from housecall.cli.commands import project as demo
-from housecall.cli.commands import project as doctor
-from housecall.cli.commands import project as init
-from housecall.cli.commands import project as validate
-from housecall.cli.commands import server as serve
-from housecall.cli.commands import server as view
-from housecall.cli.parsing import Commands
+from housecall.cli.admin import database, people, queue, spreadsheets
+from housecall.cli.commands import (
+    behaviors,
+    compare,
+    generate,
+    importing,
+    login,
+    model_keys,
+    project,
+    run,
+    runner,
+    runs,
+    server,
+    suites,
+)
+from housecall.cli.output.console import print_crash, print_error
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.system.descriptors import fill_closed, raise_open_file_limit
 
-app = Commands(
+app = typer.Typer(
     name="housecall",
     help="Evals that come to your agent. New here? Try: housecall demo",
+    no_args_is_help=True,
+    rich_markup_mode=None,  # plain help, which needs no slow import of rich
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(demo.demo)
-app.command()(init.init)
+app.command()(project.demo)
+app.command()(project.init)
 app.command()(run.run)
-app.command()(view.view)
-app.command()(validate.validate)
-app.command()(validate.schema)
+app.command()(server.view)
+app.command()(project.validate)
+app.command()(project.schema)
 app.command()(generate.generate)
-app.command()(doctor.doctor)
+app.command()(project.doctor)
 app.command()(runner.runner)
 app.command()(compare.compare)
 app.add_typer(runs.app, name="runs")
 app.add_typer(suites.app, name="suites")
 app.add_typer(importing.app, name="import")
-app.add_typer(cache.app, name="cache")
+app.add_typer(project.cache, name="cache")
 app.add_typer(behaviors.app, name="behaviors")
 app.add_typer(model_keys.app, name="model-keys")
 app.command()(login.login)
 app.command()(login.pair)
 app.command()(login.logout)
-app.command()(serve.serve)
-app.add_typer(admin.app, name="admin")
+app.command()(server.serve)
+
+admin = typer.Typer(help="Manage the server, and inspect the team's work.", no_args_is_help=True)
+for commands in (database, people, queue, spreadsheets):
+    admin.add_typer(commands.app)
+app.add_typer(admin, name="admin")
 
 
 def _show_version(wanted: bool) -> None:
@@ -77,16 +89,12 @@ def main() -> None:
     try:
         app(prog_name="housecall")
     except HousecallError as error:
-        from housecall.cli.output.console import print_error
-
         print_error(error)
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Exception as error:
         # Python's own exit code would be 1, which here says that the agent failed its gate.
-        from housecall.cli.output.console import print_crash
-
         print_crash(error)
         sys.exit(HousecallError.exit_code)
     finally:

@@ -1,5 +1,7 @@
 """Options that several commands share, and what Tab offers for them."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -7,32 +9,9 @@ import typer
 
 from housecall.errors import UsageError
 from housecall.protocol.limits import DEFAULT_MODEL
-
-
-def complete_behaviors() -> list[str]:
-    from housecall.protocol.suite.built_in_behaviors import built_in
-
-    return list(built_in())
-
-
-def complete_providers() -> list[str]:
-    from housecall.protocol.wire.providers import TITLES
-
-    return list(TITLES)
-
-
-def complete_tools() -> list[str]:
-    from housecall.protocol.suite.agent_target import Tools
-
-    return list(get_args(Tools))
-
+from housecall.reports.kinds import REPORTS
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
-Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the JSON report. A FILE of - is stdout.")]
-Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML, with a test case for each trial.")]
-Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown for a pull request's comment.")]
-Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write one self-contained HTML page.")]
-Csv = Annotated[Path | None, typer.Option(metavar="FILE", help="Write CSV, with a row for each trial.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every trial, in full.")]
 Target = Annotated[
     str | None,
@@ -70,6 +49,16 @@ Sandbox = Annotated[
 Headless = Annotated[bool, typer.Option("--headless", help="Never ask, open a browser or wait, as without a terminal.")]
 
 
+def with_report_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each kind of report. It receives them in its last parameter, `**reports`."""
+    parameters = list(inspect.signature(command).parameters.values())[:-1]
+    for name, (_, about) in REPORTS.items():
+        option = Annotated[Path | None, typer.Option(metavar="FILE", help=about)]
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option))
+    vars(command)["__signature__"] = inspect.Signature(parameters)  # which is what Typer reads
+    return command
+
+
 def read_judges(given: list[str] | None) -> str | None:
     """As a suite may write them: names with commas between."""
     return ",".join(given) if given else None
@@ -96,3 +85,21 @@ def project_folder(path: Path | None) -> Path:
     if path and not path.is_dir():
         raise UsageError(f"--path: {path} is not a folder.")
     return (path or Path()).resolve()
+
+
+def complete_behaviors() -> list[str]:
+    from housecall.protocol.suite.built_in_behaviors import built_in
+
+    return list(built_in())
+
+
+def complete_providers() -> list[str]:
+    from housecall.protocol.wire.providers import TITLES
+
+    return list(TITLES)
+
+
+def complete_tools() -> list[str]:
+    from housecall.protocol.suite.agent_target import Tools
+
+    return list(get_args(Tools))

@@ -3,12 +3,12 @@
 import getpass
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from housecall.cli.output.console import say
+from housecall.cli.output.console import at_a_terminal, say, show
 from housecall.errors import UsageError
 from housecall.system.signals import interruptible
 
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 # More than any password, so that a file piped in by mistake is refused and not read whole.
 _MAX_STDIN_BYTES = 4096
+
+Keep = Annotated[
+    list[str] | None, Option(metavar="KEY", help="Leave this one working, by its id, name or prefix. Repeatable.")
+]
+Yes = Annotated[bool, Option("--yes", help="Do not ask, even in a terminal.")]
 
 
 def parse_duration(text: str, most: float, option: str = "--expires-in") -> float:
@@ -55,12 +60,6 @@ def confirm(deed: str, otherwise: str) -> None:
         raise UsageError("Nothing was changed.")
 
 
-Keep = Annotated[
-    list[str] | None, Option(metavar="KEY", help="Leave this one working, by its id, name or prefix. Repeatable.")
-]
-Yes = Annotated[bool, Option("--yes", help="Do not ask, even in a terminal.")]
-
-
 def choose_kept(found: Sequence["Credential"], references: Sequence[str] | None) -> list[str]:
     """The ids of those that `--keep` names."""
     kept = []
@@ -76,10 +75,28 @@ def choose_kept(found: Sequence["Credential"], references: Sequence[str] | None)
 
 def confirm_ending(deed: str, found: Sequence["Credential"], kept: Sequence[str], yes: bool) -> None:
     """Only a person at a terminal is asked: a script that ends access must not stop for an answer."""
-    from housecall.cli.output.console import at_a_terminal, show
     from housecall.cli.output.listings import credential_table
 
     if found:
         show(credential_table(found, kept), stderr=True)
     if at_a_terminal() and not yes:
         confirm(deed, "")
+
+
+def agent_chooser(*, headless: bool) -> Callable[[Sequence[str]], int] | None:
+    """None where nobody could see the question, or answer it."""
+    return _ask_which_agent if not headless and at_a_terminal() else None
+
+
+def _ask_which_agent(options: Sequence[str]) -> int:
+    say("There are several agents:")
+    numbers = [str(number) for number in range(1, len(options) + 1)]
+    for number, option in zip(numbers, options, strict=True):
+        say(f"  {number}. {option}")
+    with interruptible():
+        while True:
+            print(f"Which one? Type 1 to {len(options)}: ", end="", file=sys.stderr, flush=True)
+            if not (line := sys.stdin.buffer.readline().decode(errors="replace")):
+                raise UsageError("\nNo agent was chosen. Name one with --target.")
+            if line.strip() in numbers:
+                return numbers.index(line.strip())

@@ -5,7 +5,7 @@ import gc
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -14,9 +14,6 @@ from housecall.protocol.base import WireModel
 from housecall.protocol.text import dump_json
 from housecall.system.files import write_private
 
-if TYPE_CHECKING:
-    from housecall.protocol.wire.people import Credential, User
-
 
 class Access(WireModel):
     url: str
@@ -24,7 +21,8 @@ class Access(WireModel):
 
 
 @contextmanager
-def _server() -> Iterator[Any]:
+def server_entry() -> Iterator[Any]:
+    """Import the server, and yield its module of entry points. Its StartupError becomes a UsageError."""
     # Modules live for ever, so the collector need not walk them, now or later.
     gc.disable()
     try:
@@ -48,7 +46,7 @@ def _server() -> Iterator[Any]:
 @asynccontextmanager
 async def embedded(home: Path) -> AsyncIterator[Access]:
     """The real server, on a free loopback port, for the length of the block."""
-    with _server() as entry, ExitStack() as stack:
+    with server_entry() as entry, ExitStack() as stack:
         access = stack.enter_context(entry.embedded(home))
         try:
             yield Access(url=access.url, api_key=access.api_key)
@@ -68,7 +66,7 @@ def serve(home: Path, host: str, port: int, on_ready: Callable[[str, str | None]
         if lock.is_locked:
             write_private(home / "server.json", dump_json(Access(url=access.url, api_key=access.api_key)))
 
-    with _server() as entry, ExitStack() as stack:
+    with server_entry() as entry, ExitStack() as stack:
 
         def advertise(access: Any, first_admin_link: str | None) -> None:
             with suppress(Timeout):  # another server on this home is advertised already
@@ -95,48 +93,3 @@ def advertised(home: Path) -> Access | None:
 
 def _advertisement_lock(home: Path) -> FileLock:
     return FileLock(home / "server.lock", thread_local=False)
-
-
-def create_key(home: Path, team: str | None, role: str, name: str | None, seconds: float | None) -> str:
-    with _server() as entry:
-        return str(entry.create_key(home, team, role, name, seconds))
-
-
-def create_user(
-    home: Path, team: str | None, email: str, name: str | None, role: str | None, ask_password: Callable[[], str]
-) -> "User":
-    with _server() as entry:
-        user: User = entry.create_user(home, team, email, name, role, ask_password)
-        return user
-
-
-def reset_password(
-    home: Path, email: str, ask_password: Callable[[], str], ask_what_to_keep: Callable[[list["Credential"]], list[str]]
-) -> None:
-    with _server() as entry:
-        entry.reset_password(home, email, ask_password, ask_what_to_keep)
-
-
-def migrate(home: Path) -> str:
-    with _server() as entry:
-        return str(entry.migrate(home))
-
-
-def rotate_secret(home: Path) -> str:
-    with _server() as entry:
-        return str(entry.rotate_secret(home))
-
-
-def backup(home: Path, file: Path, say: Callable[[str], None]) -> None:
-    with _server() as entry:
-        entry.backup(home, file, say)
-
-
-def restore(home: Path, file: Path, say: Callable[[str], None]) -> None:
-    with _server() as entry:
-        entry.restore(home, file, say)
-
-
-def prune(home: Path, say: Callable[[str], None], **terms: Any) -> None:
-    with _server() as entry:
-        entry.prune(home, say, **terms)

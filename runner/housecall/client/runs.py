@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from housecall.client.server import PATIENCE_SECONDS, Server, Unavailable, listed, read_events, with_query
+from housecall.client.server import PATIENCE_SECONDS, Server, Unavailable, list_items, read_events, with_query
 from housecall.errors import UsageError
 from housecall.protocol.limits import MAX_INLINE_CASES_BYTES
 from housecall.protocol.results.comparison import Leaderboard
@@ -21,9 +21,6 @@ from housecall.system.net.sse import Event
 _QUIET_SECONDS = 45
 # Lower takes more requests for a report; higher holds more of it in memory, several times over.
 PAGE_RESULTS = 250
-
-# `result_pages`, with its server given, or another way to the same pages.
-ResultPages = Callable[..., AsyncIterator[list[Any]]]
 
 
 def run_path(run_id: str, tail: str = "", **query: Any) -> str:
@@ -39,7 +36,7 @@ async def unfinished_runs(server: Server, run_ids: Iterable[str]) -> set[str]:
 
 
 async def list_runs(server: Server, limit: int, **filters: str | None) -> list[Run]:
-    return await listed(server, "/eval-runs", Page[Run], limit, **filters)
+    return await list_items(server, "/eval-runs", Run, limit, **filters)
 
 
 async def get_leaderboards(server: Server, runs: Sequence[Run]) -> list[Leaderboard]:

@@ -177,10 +177,11 @@ def with_query(path: str, **query: Any) -> str:
     return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
-async def listed(
-    server: Server, path: str, page_type: type[Page[Item]], limit: int | None = None, **filters: str | None
+async def list_items(
+    server: Server, path: str, item_type: type[Item], limit: int | None = None, **filters: str | None
 ) -> list[Item]:
     """The items of any of the API's lists: all of them, or the first `limit`."""
+    page_type: Any = Page.__class_getitem__(item_type)
     items: list[Item] = []
     cursor = None
     while True:

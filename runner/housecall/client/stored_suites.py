@@ -6,9 +6,8 @@ import re
 from pathlib import Path
 
 from housecall.client.runs import store_cases
-from housecall.client.server import Server, listed, with_query
+from housecall.client.server import Server, list_items, with_query
 from housecall.errors import HousecallError, UsageError
-from housecall.protocol.results.runs import Page
 from housecall.protocol.suite.cases import StoredCases, load_cases
 from housecall.protocol.suite.spec import Suite
 from housecall.protocol.text import well_formed
@@ -26,7 +25,7 @@ async def push_suite(server: Server, suite: Suite) -> Pushed:
 
 async def list_suites(server: Server, name: str | None = None) -> list[SuiteVersion]:
     """The newest version of each, or every version of one."""
-    return await listed(server, "/suites", Page[SuiteVersion], name=name)
+    return await list_items(server, "/suites", SuiteVersion, name=name)
 
 
 async def find_suite(server: Server, reference: str) -> StoredSuite:

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from housecall.client.server import Server, listed
+from housecall.client.server import Server, list_items
 from housecall.errors import UsageError
 from housecall.protocol.results.runs import Page
 from housecall.protocol.wire.admin import KnownDevice
@@ -11,7 +11,7 @@ from housecall.protocol.wire.people import ApiKey, Credential, Invitation, User
 
 async def find_user(server: Server, reference: str) -> User:
     """By email or id. Of the accounts that one email has had, the newest."""
-    for user in reversed(await listed(server, "/users", Page[User])):
+    for user in reversed(await list_items(server, "/users", User)):
         if reference.strip().lower() in (user.email, user.id):
             return user
     raise UsageError(f'Nobody in this team is "{reference}". See who is with: housecall admin users')
@@ -23,7 +23,7 @@ async def credentials_of(server: Server, user: User) -> list[Credential]:
 
 
 async def find_invitation(server: Server, reference: str) -> Invitation:
-    for invitation in await listed(server, "/invitations", Page[Invitation]):
+    for invitation in await list_items(server, "/invitations", Invitation):
         if reference.strip().lower() in (invitation.email, invitation.id):
             return invitation
     raise UsageError(f'"{reference}" has no open invitation. See them with: housecall admin invitations')
@@ -32,7 +32,7 @@ async def find_invitation(server: Server, reference: str) -> Invitation:
 async def find_key(server: Server, reference: str) -> ApiKey:
     """By id, name or prefix, or by a whole key that has leaked, which is neither sent nor repeated."""
     wanted = reference.strip()
-    keys = await listed(server, "/keys", Page[ApiKey])
+    keys = await list_items(server, "/keys", ApiKey)
     matches = [key for key in keys if wanted in (key.id, key.name) or wanted.startswith(key.prefix)]
     matches = [key for key in matches if key.state == "active"] or matches[-1:]
     if len(matches) > 1:
@@ -51,7 +51,7 @@ async def find_device(server: Server, reference: str) -> KnownDevice:
     """By id, by name or by the start of its id."""
     if not reference.strip():
         raise UsageError("The device's id is empty. See the devices with: housecall admin devices")
-    known = await listed(server, "/devices", Page[KnownDevice])
+    known = await list_items(server, "/devices", KnownDevice)
     matches = [device for device in known if device.id == reference] or [
         device for device in known if device.name == reference or device.id.startswith(reference)
     ]

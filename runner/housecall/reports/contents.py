@@ -1,22 +1,26 @@
 """What the report files say of a session and its runs, as plain text that each format then escapes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from housecall.protocol.results.comparison import Comparison, Leaderboard
 from housecall.protocol.results.runs import Run
-from housecall.protocol.results.trials import Summary
+from housecall.protocol.results.trials import Summary, TrialResult
 from housecall.protocol.wire.sessions import ClaimProblem
+from housecall.stats.summary import State
 from housecall.wording import comparisons as phrases
-from housecall.wording import runs as spending
 from housecall.wording import runs as wording
-from housecall.wording.trials import Line
+from housecall.wording.trials import Line, totals
 
-_LISTED_CASES = 20
+# Fetches a run's results as JSON, page by page. It takes the run's id, and optionally a page size and `outcome=`.
+Pages = Callable[..., AsyncIterator[list[Any]]]
+
+LISTED_CASES = 20
 _LISTED_TAGS = 20
+_PAGE = 100
 
 
 class Table(NamedTuple):
@@ -82,46 +86,67 @@ def link(run: Run) -> str | None:
     return quote(run.url, safe=":/?=%")
 
 
-def facts(run: Run) -> list[Line]:
-    """The reasons for the verdict come first."""
-    summary = run.summary
-    lines = [
-        *(("gate", reason) for reason in run.gate.reasons),
-        ("error", run.error),
-        ("cases", phrases.suite_changes(run.baseline)),
-        ("pass rate", wording.pass_rate(summary)),
-        ("xfail", wording.known_failures(summary)),
-        ("by tag", "; ".join(wording.tag_rates(summary, _LISTED_TAGS))),
-        ("time", phrases.times(summary)),
-        ("criteria", wording.criteria(summary)),
-        *wording.conditions(run),
-        *(("behavior", rate) for rate in wording.behavior_rates(summary)),
-        *(_baseline(run.baseline) if run.baseline else ()),
-        ("repeats", summary.reliability and phrases.repeats(summary.reliability)),
-        *(("note", note) for note in run.notes),
-        ("judge", run.judge),
-        ("panel", spending.disagreement(summary)),
-        ("tokens", wording.tokens(summary)),
-        ("cost", spending.cost(summary)),
-        ("source", run.source and phrases.git_state(run.source)),
-        ("run", _history(run)),
-    ]
-    return [Line(label, text) for label, text in lines if text]
+def facts(run: Run, most_tags: int | None = _LISTED_TAGS) -> dict[str, list[str]]:
+    """The facts of a run by label, for the terminal and the report files. The reasons for the verdict come first."""
+    summary, baseline = run.summary, run.baseline
+    found: dict[str, Sequence[str | None]] = {
+        "gate": run.gate.reasons,
+        "error": [run.error],
+        "cases": [phrases.suite_changes(baseline)],
+        "pass rate": [wording.pass_rate(summary)],
+        "xfail": [wording.known_failures(summary)],
+        "by tag": wording.tag_rates(summary, most_tags),
+        "time": [phrases.times(summary)],
+        "criteria": [wording.criteria(summary)],
+        **{label: [text] for label, text in wording.conditions(run)},
+        "behavior": wording.behavior_rates(summary),
+        "baseline": [f"{phrases.headline(baseline)}, against {baseline.base}"] if baseline else [],
+        "repeats": [phrases.repeats(summary.reliability)] if summary.reliability else [],
+        "note": run.notes,
+        "judge": [run.judge],
+        "panel": [wording.disagreement(summary)],
+        "tokens": [wording.tokens(summary)],
+        "cost": [wording.cost(summary)],
+        "source": [phrases.git_state(run.source)] if run.source else [],
+        "run": [f"{run.id}, {wording.standing(run)}" + (f", attempt {run.attempt}" if run.attempt > 1 else "")],
+    }
+    return {label: kept for label, texts in found.items() if (kept := [text for text in texts if text])}
 
 
-def _baseline(comparison: Comparison) -> Iterator[Line]:
-    yield Line("baseline", f"{phrases.headline(comparison)}, against {comparison.base}")
-    yield Line("change", f"{phrases.change(comparison)}. {phrases.power(comparison)}".strip())
+def fact_lines(run: Run) -> Iterator[Line]:
+    """The facts of a run as the report files list them."""
+    found = facts(run)
+    found["run"][0] += f", created {run.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+    for label, texts in found.items():
+        yield from (Line(label, text) for text in (["; ".join(texts)] if label == "by tag" else texts))
+        if label == "baseline" and run.baseline:
+            yield Line("change", f"{phrases.change(run.baseline)}. {phrases.power(run.baseline)}".strip())
+            yield from changed_cases(run.baseline, LISTED_CASES)
+
+
+def changed_cases(comparison: Comparison, most: int | None) -> Iterator[Line]:
+    """A line for each list of cases in a comparison, with at most `most` names, and then its warnings."""
     for label, ids, total in phrases.case_lists(comparison):
-        listed = wording.first_of(ids, total, _LISTED_CASES)
-        yield (
-            Line("unmatched", f"{label}: {listed}")
-            if label in phrases.UNMATCHED_LABELS.values()
-            else Line(label, listed)
-        )
+        listed, unmatched = wording.first_of(ids, total, most), label in phrases.UNMATCHED_LABELS.values()
+        yield Line("unmatched", f"{label}: {listed}") if unmatched else Line(label, listed)
     yield from (Line("warning", warning) for warning in comparison.warnings)
 
 
-def _history(run: Run) -> str:
-    attempt = f", attempt {run.attempt}" if run.attempt > 1 else ""
-    return f"{run.id}, {wording.standing(run)}{attempt}, created {run.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+async def every_trial(pages: Pages, run: Run) -> AsyncIterator[Iterator[TrialResult]]:
+    async for page in pages(run.id):
+        yield map(TrialResult.model_validate, page)
+
+
+async def first_trials(pages: Pages, run: Run, state: State, limit: int | None) -> AsyncIterator[TrialResult]:
+    total = totals(run.summary)[state]
+    if not (left := min(limit or total, total)):
+        return
+    outcome = "unscored" if state == "skipped" else state
+    # The server lists skipped trials among the unscored.
+    sifted = outcome == "unscored" and run.summary.skipped
+    async for page in pages(run.id, _PAGE if sifted else min(left, _PAGE if limit else 1000), outcome=outcome):
+        wanted = [item for item in page if not sifted or bool(item.get("skipped")) == (state == "skipped")]
+        for item in wanted[:left]:
+            yield TrialResult.model_validate(item)
+        if (left := left - len(wanted)) <= 0:
+            return

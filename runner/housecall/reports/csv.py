@@ -7,23 +7,24 @@ from collections.abc import AsyncIterator, Iterable
 from housecall.protocol.results.runs import Run
 from housecall.protocol.results.trials import TrialResult, total_cost
 from housecall.protocol.text import as_text
-from housecall.reports.contents import ReportData
+from housecall.reports.contents import Pages, ReportData, every_trial
+from housecall.reports.kinds import ReportKind
 from housecall.wording.csv_cells import cell
 from housecall.wording.runs import tag_rate
-from housecall.wording.trials import Pages, every_trial, reason
+from housecall.wording.trials import reason
 
 # Without the byte order mark, Excel reads UTF-8 in the system's code page.
-CSV_START = "\ufeffrun_id,suite,run,target,case_id,"
+_START = "\ufeffrun_id,suite,run,target,case_id,"
 _HEADER = (
-    f"{CSV_START}repeat,outcome,score,reason,input,output,expected,tags,seconds,"
+    f"{_START}repeat,outcome,score,reason,input,output,expected,tags,seconds,"
     "target_input_tokens,target_output_tokens,judge_input_tokens,judge_output_tokens,cost_usd,"
     "cached,skipped,agent_version,confined,notes,xfail,regression,tag_pass_rates,median_seconds,p95_seconds\r\n"
 )
 
 
-async def csv_report(overview: ReportData, pages: Pages) -> AsyncIterator[str]:
+async def csv_report(data: ReportData, pages: Pages) -> AsyncIterator[str]:
     yield _HEADER
-    for run in overview.runs:
+    for run in data.runs:
         async for results in every_trial(pages, run):
             yield _rows(run, results)
 
@@ -56,3 +57,6 @@ def _row(result: TrialResult) -> list[str | float | None]:
 
 def _flag(value: bool | None) -> str:
     return "" if value is None else as_text(value)
+
+
+KIND = ReportKind(csv_report, _START, reads_every_trial=True)

@@ -1,35 +1,26 @@
 """The JSON report, written piece by piece so that a large run is never held whole."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator
 from typing import Any
 
 from pydantic_core import to_json
 
-from housecall.protocol.results.comparison import Leaderboard
 from housecall.protocol.results.runs import Run
-from housecall.protocol.wire.sessions import ClaimProblem
-
-Pages = Callable[[str], AsyncIterator[list[Any]]]
-
-# All but ASCII is escaped, which keeps the report safe on a terminal and in any encoding.
+from housecall.reports.contents import Pages, ReportData
+from housecall.reports.kinds import ReportKind
 
 
-async def session_json(
-    session_id: str,
-    exit_code: int,
-    runs: Sequence[Run],
-    pages: Pages,
-    problems: Sequence[ClaimProblem] = (),
-    boards: Sequence[Leaderboard] = (),
-) -> AsyncIterator[str]:
-    yield f'{{"session_id": {json.dumps(session_id)}, "exit_code": {exit_code}, "runs": [\n'
-    for index, run in enumerate(runs):
+async def json_report(data: ReportData, pages: Pages) -> AsyncIterator[str]:
+    """Everything but ASCII is escaped, which keeps the report safe on a terminal and in any encoding."""
+    yield f'{{"session_id": {json.dumps(data.session_id)}, "exit_code": {data.exit_code}, "runs": [\n'
+    for index, run in enumerate(data.runs):
         yield ",\n" if index else ""
         async for piece in run_json(run, pages):
             yield piece
-    unqueued = f', "problems": {json.dumps([problem.model_dump() for problem in problems])}' if problems else ""
-    yield f'\n], "leaderboards": {json.dumps([board.model_dump(mode="json") for board in boards])}{unqueued}}}'
+    boards = json.dumps([board.model_dump(mode="json") for board in data.leaderboards])
+    problems = f', "problems": {json.dumps([each.model_dump() for each in data.problems])}' if data.problems else ""
+    yield f'\n], "leaderboards": {boards}{problems}}}\n'
 
 
 async def run_json(run: Run, pages: Pages) -> AsyncIterator[str]:
@@ -38,14 +29,17 @@ async def run_json(run: Run, pages: Pages) -> AsyncIterator[str]:
     separator = "\n"
     async for page in pages(run.id):
         if page:
-            lines = [to_json(with_counts_for_a_trace(result), ensure_ascii=True) for result in page]
+            lines = [to_json(without_spans_and_logs(result), ensure_ascii=True) for result in page]
             yield separator + b",\n".join(lines).decode()
             separator = ",\n"
     yield "\n]}"
 
 
-def with_counts_for_a_trace(result: dict[str, Any]) -> dict[str, Any]:
+def without_spans_and_logs(result: dict[str, Any]) -> dict[str, Any]:
     """A report is passed around, and spans show an agent's insides."""
     if not (trace := result.get("trace")):
         return result
     return result | {"trace": {key: value for key, value in trace.items() if key not in ("spans", "logs")}}
+
+
+KIND = ReportKind(json_report, r'\s*\{\s*"session_id"', reads_every_trial=True)

@@ -7,11 +7,12 @@ from html import escape
 from housecall.protocol.results.runs import Run
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import clip, printable
-from housecall.reports.contents import ReportData, facts, title
+from housecall.reports.contents import Pages, ReportData, every_trial, fact_lines, title
+from housecall.reports.kinds import ReportKind
 from housecall.wording import runs as wording
-from housecall.wording.trials import Pages, every_trial, one_line, preview_text, reason, trial_name
+from housecall.wording.trials import one_line, preview_text, reason, trial_name
 
-JUNIT_START = '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="Housecall"'
+_START = '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="Housecall"'
 
 _ELEMENTS = {"fail": "failure", "error": "error", "unscored": "skipped"}
 _MESSAGE_CHARS = 500
@@ -19,21 +20,21 @@ _PREVIEW_CHARS = 2_000
 _FACT_CHARS = 4_000
 
 
-async def junit_report(overview: ReportData, pages: Pages) -> AsyncIterator[str]:
-    unqueued = Counter(error=len(overview.problems))
-    yield f"{JUNIT_START}{_attributes(_counts(sum(map(_outcomes, overview.runs), unqueued)))}>\n"
-    for run in overview.runs:
+async def junit_report(data: ReportData, pages: Pages) -> AsyncIterator[str]:
+    unqueued = Counter(error=len(data.problems))
+    yield f"{_START}{_attributes(_counts(sum(map(_outcomes, data.runs), unqueued)))}>\n"
+    for run in data.runs:
         name = title(run)
         yield _suite_start(run)
         if outcome := _gate_outcome(run):
-            story = "\n".join(f"{label}: {clip(text, _FACT_CHARS)}" for label, text in facts(run))
-            yield _case(f"{name} (gate)", "gate", outcome, " ".join([*run.gate.reasons, run.error or ""]), story)
+            details = "\n".join(f"{label}: {clip(text, _FACT_CHARS)}" for label, text in fact_lines(run))
+            yield _case(f"{name} (gate)", "gate", outcome, " ".join([*run.gate.reasons, run.error or ""]), details)
         async for results in every_trial(pages, run):
             yield "".join(_trial(run, name, result) for result in results)
         yield "</testsuite>\n"
-    if overview.problems:
+    if data.problems:
         yield f'<testsuite name="not queued"{_attributes(_counts(unqueued))}>\n'
-        for problem in overview.problems:
+        for problem in data.problems:
             yield _case("not queued", problem.name or problem.behavior_id, "error", problem.error, problem.error)
         yield "</testsuite>\n"
     yield "</testsuites>\n"
@@ -81,25 +82,25 @@ def _suite_start(run: Run) -> str:
     }
     properties = "".join(
         f"<property{_attributes({'name': label, 'value': one_line(text, _FACT_CHARS)})}/>\n"
-        for label, text in [("verdict", wording.verdict(run)), *facts(run)]
+        for label, text in [("verdict", wording.verdict(run)), *fact_lines(run)]
     )
     attributes = _attributes({"name": title(run)} | _counts(_outcomes(run)) | times)
     return f"<testsuite{attributes}>\n<properties>\n{properties}</properties>\n"
 
 
 def _trial(run: Run, suite: str, result: TrialResult) -> str:
-    story = wording.CACHED * result.cached if result.outcome == "pass" else preview_text(result, _PREVIEW_CHARS)
+    details = wording.CACHED * result.cached if result.outcome == "pass" else preview_text(result, _PREVIEW_CHARS)
     message = f"xfail: {result.xfail}. " * bool(result.xfail) + reason(result)
     outcome = _counted(run, result.outcome, result.xfail)
-    return _case(suite, trial_name(run, result), outcome, message, story, result.seconds or 0)
+    return _case(suite, trial_name(run, result), outcome, message, details, result.seconds or 0)
 
 
-def _case(suite: str, name: str, outcome: str, message: str, story: str, seconds: float = 0) -> str:
+def _case(suite: str, name: str, outcome: str, message: str, details: str, seconds: float = 0) -> str:
     start = "<testcase" + _attributes({"classname": suite, "name": name, "time": f"{seconds:.3f}"})
     if element := _ELEMENTS.get(outcome):
         attributes = _attributes({"message": one_line(message, _MESSAGE_CHARS)})
-        return f"{start}><{element}{attributes}>{_text(story)}</{element}></testcase>\n"
-    return f"{start}><system-out>{_text(story)}</system-out></testcase>\n" if story else f"{start}/>\n"
+        return f"{start}><{element}{attributes}>{_text(details)}</{element}></testcase>\n"
+    return f"{start}><system-out>{_text(details)}</system-out></testcase>\n" if details else f"{start}/>\n"
 
 
 def _attributes(values: Mapping[str, object]) -> str:
@@ -112,3 +113,6 @@ def _text(text: str) -> str:
     legal = printable(text).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
     # Jenkins and GitLab would attach the file that follows.
     return escape(legal.replace("[[ATTACHMENT|", "[[ATTACHMENT |"))
+
+
+KIND = ReportKind(junit_report, r'<\?xml[^>]*>\s*<testsuites name="Housecall"', reads_every_trial=True)

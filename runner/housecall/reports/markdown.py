@@ -4,9 +4,22 @@ import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 
 from housecall.protocol.results.runs import Run
-from housecall.reports.contents import ReportData, Table, counts, facts, link, title
+from housecall.reports.contents import Pages, ReportData, Table, counts, fact_lines, first_trials, link, title
+from housecall.reports.kinds import ReportKind
 from housecall.wording import runs as wording
-from housecall.wording.trials import Pages, first_trials, one_line, preview_text, totals, trial_name
+from housecall.wording.trials import one_line, preview_text, totals, trial_name
+
+# CI finds its earlier comment by this line, so it never changes.
+MARKER = "<!-- housecall-report -->"
+
+# GitHub takes 65,536 characters. Counting bytes is safe however it counts them, and the rest is for the last lines.
+_BYTES = 62_000
+_TABLE_BYTES = 12_000
+_TRIALS_OF_EACH_OUTCOME = 20
+_PREVIEW_CHARS = 400
+_FACTS = 30
+_SIGNS = {"control": "⚖️", "passed": "✅", "failed": "❌"}
+_HEADINGS = {"fail": "failed", "error": "in error", "unscored": "unscored"}
 
 # Backslashes do not stop GitHub from linking addresses, @mentions and #references. Code does, so whatever is not
 # plainly a word or a number is set as code.
@@ -70,52 +83,39 @@ def _ticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-# CI finds its earlier comment by this line, so it never changes.
-MARKER = "<!-- housecall-report -->"
-
-# GitHub takes 65,536 characters. Counting bytes is safe however it counts them, and the rest is for the last lines.
-_BYTES = 62_000
-_TABLE_BYTES = 12_000
-_TRIALS_OF_EACH_OUTCOME = 20
-_PREVIEW_CHARS = 400
-_FACTS = 30
-_SIGNS = {"control": "⚖️", "passed": "✅", "failed": "❌"}
-_HEADINGS = {"fail": "failed", "error": "in error", "unscored": "unscored"}
-
-
-class _Room:
+class _ByteBudget:
     def __init__(self, size: int) -> None:
         self.left = size
 
-    def takes(self, block: str) -> bool:
+    def spend(self, block: str) -> bool:
         size = len(block.encode()) + 2
         fits = size <= self.left
         self.left -= size * fits
         return fits
 
 
-async def markdown_report(overview: ReportData, pages: Pages) -> AsyncIterator[str]:
-    room = _Room(_BYTES)
-    blocks = [f"{MARKER}\n## {_sign(overview.verdict)} Housecall: {overview.verdict}"]
-    tables = overview.tables()
-    shown = [block for block in map(_table, tables) if room.takes(block)]
+async def markdown_report(data: ReportData, pages: Pages) -> AsyncIterator[str]:
+    budget = _ByteBudget(_BYTES)
+    blocks = [f"{MARKER}\n## {_sign(data.verdict)} Housecall: {data.verdict}"]
+    tables = data.tables()
+    shown = [block for block in map(_table, tables) if budget.spend(block)]
     # Figures come before any trial, so that one run's failures cannot crowd out another's verdict.
-    sections = [(run, block) for run in overview.worst_first() if room.takes(block := _section(run))]
+    sections = [(run, block) for run in data.worst_first() if budget.spend(block := _section(run))]
     blocks += shown
-    unseen = sum(map(_bad_trials, overview.runs))
-    sharing = sum(bool(_bad_trials(run)) for run, _ in sections)
+    unseen = sum(map(_trials_not_passed, data.runs))
+    sharing = sum(bool(_trials_not_passed(run)) for run, _ in sections)
     for run, section in sections:
         blocks.append(section)
-        if _bad_trials(run):
-            share = _Room(size := room.left // sharing)
+        if _trials_not_passed(run):
+            share = _ByteBudget(size := budget.left // sharing)
             details, listed = await _details(run, pages, share)
             blocks += details
-            unseen, sharing, room.left = unseen - listed, sharing - 1, room.left - size + share.left
+            unseen, sharing, budget.left = unseen - listed, sharing - 1, budget.left - size + share.left
     missing = [
         wording.count(number, noun) + rest
         for number, noun, rest in (
             (len(tables) - len(shown), "table", ""),
-            (len(overview.runs) - len(sections), "run", ""),
+            (len(data.runs) - len(sections), "run", ""),
             (unseen, "trial", " that did not pass"),
         )
         if number
@@ -129,16 +129,16 @@ def _sign(verdict: str) -> str:
     return _SIGNS.get(verdict, "⚠️")
 
 
-def _bad_trials(run: Run) -> int:
+def _trials_not_passed(run: Run) -> int:
     return run.summary.failed + run.summary.errors + run.summary.ungraded
 
 
 def _table(source: Table) -> str:
-    room = _Room(_TABLE_BYTES)
+    budget = _ByteBudget(_TABLE_BYTES)
     rows = []
     for name, *figures in source.rows:
         row = [code(name, 120), *(prose(text, 200) for text in figures)]
-        if not room.takes(" | ".join(row)):
+        if not budget.spend(" | ".join(row)):
             break
         rows.append(row)
     parts = [f"### {prose(source.title, 200)}", table(source.headings, rows)]
@@ -150,7 +150,7 @@ def _table(source: Table) -> str:
 
 
 def _section(run: Run) -> str:
-    verdict, known = wording.verdict(run), [("trials", counts(run.summary)), *facts(run)]
+    verdict, known = wording.verdict(run), [("trials", counts(run.summary)), *fact_lines(run)]
     lines = [f"- **{label.capitalize()}:** {prose(text, 1_000)}" for label, text in known[:_FACTS]]
     if more := len(known[_FACTS:]):
         lines.append(f"- Left out to fit a comment: {wording.count(more, 'line')}.")
@@ -159,25 +159,28 @@ def _section(run: Run) -> str:
     return f"### {_sign(verdict)} {code(title(run))}: {verdict}\n\n" + "\n".join(lines)
 
 
-async def _details(run: Run, pages: Pages, room: _Room) -> tuple[list[str], int]:
+async def _details(run: Run, pages: Pages, budget: _ByteBudget) -> tuple[list[str], int]:
     """The blocks, and how many trials they show."""
     blocks, listed = [], 0
     wanted = {outcome: total for outcome, total in totals(run.summary).items() if total and outcome in _HEADINGS}
     for index, (outcome, total) in enumerate(wanted.items()):
-        share = _Room(size := room.left // (len(wanted) - index))
+        share = _ByteBudget(size := budget.left // (len(wanted) - index))
         trials = []
-        if share.takes(_folded(f"{total:,} of {total:,} {_HEADINGS[outcome]}", [])):
+        if share.spend(_folded(f"{total:,} of {total:,} {_HEADINGS[outcome]}", [])):
             async for result in first_trials(pages, run, outcome, _TRIALS_OF_EACH_OUTCOME):
                 name = code(trial_name(run, result)) + " (cached)" * result.cached
                 block = f"#### {name}\n\n{fenced(preview_text(result, _PREVIEW_CHARS))}"
-                if share.takes(block):
+                if share.spend(block):
                     trials.append(block)
         if trials:
             some = "" if len(trials) == total else f"{len(trials):,} of "
             blocks.append(_folded(f"{some}{total:,} {_HEADINGS[outcome]}", trials))
-            listed, room.left = listed + len(trials), room.left - size + share.left
+            listed, budget.left = listed + len(trials), budget.left - size + share.left
     return blocks, listed
 
 
 def _folded(summary: str, blocks: list[str]) -> str:
     return "\n\n".join([f"<details><summary>{summary}</summary>", *blocks, "</details>"])
+
+
+KIND = ReportKind(markdown_report, MARKER)

@@ -6,15 +6,16 @@ Every piece of outside text goes through `plain`, and none is ever read as marku
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from rich.cells import cell_len
 from rich.text import Text
 
-from housecall.protocol.results.comparison import Comparison
+from housecall.protocol.results.comparison import Comparison, Leaderboard
 from housecall.protocol.results.runs import TERMINAL, Run
 from housecall.protocol.results.trials import Finding, Summary, TrialResult
 from housecall.protocol.text import as_text, clip, printable
+from housecall.reports.contents import LISTED_CASES, changed_cases, facts, title
 from housecall.stats.summary import State, state_of
 from housecall.wording import comparisons as phrases
-from housecall.wording import runs as spending
 from housecall.wording import runs as wording
 from housecall.wording.checks import check_label, check_turn, fault_kind, score_sum
 from housecall.wording.trials import ending, totals, trial_name
@@ -23,6 +24,11 @@ OUTCOME_STYLES = {"pass": "green", "fail": "red", "error": "magenta", "unscored"
 VERDICT_STYLES = {"passed": "green", "failed": "red", "no verdict": "yellow", "control": "dim"}
 
 _CHECK_STYLES = {"passed": "green", "failed": "red", "ungraded": "yellow", "skipped": "dim"}
+_COMPARISON_STYLES = {"better": "green", "worse": "red", "inconclusive": "yellow"}
+_FACT_STYLES = {"broken": "red", "regressed": "red", "improved": "green"}
+_FACT_STYLES |= dict.fromkeys(("cases", "xfail", "note", "flaky", "warning"), "yellow")
+# A terminal is read from its end, so the reasons for the verdict come last. Other facts come first, in their order.
+_LAST_FACTS = ("tokens", "cost", "panel", "note", "repeats", "baseline", "gate", "error", "waiting", "run")
 _ORDER: tuple[State, ...] = ("pass", "skipped", "fail", "error", "unscored")
 _LABEL_WIDTH = 12
 _BRIEF_CHARS = 300
@@ -55,7 +61,7 @@ def run_report(run: Run, results: Sequence[TrialResult], *, verbose: bool, comma
         if outcome == "fail" and wording.is_control(run) and not verbose:
             continue
         total = totals(run.summary)[outcome]
-        groups = _alike([result for result in results if state_of(result) == outcome], verbose)
+        groups = _group_by_error([result for result in results if state_of(result) == outcome], verbose)
         for group in groups:
             yield from _trial(group, run, verbose)
             yield Text()
@@ -65,7 +71,7 @@ def run_report(run: Run, results: Sequence[TrialResult], *, verbose: bool, comma
     yield from _verdict(run, verbose)
 
 
-def _alike(results: list[TrialResult], verbose: bool) -> list[list[TrialResult]]:
+def _group_by_error(results: list[TrialResult], verbose: bool) -> list[list[TrialResult]]:
     """Trials that ended with the same error are shown once."""
     groups: dict[Any, list[TrialResult]] = {}
     for result in results:
@@ -144,63 +150,53 @@ def _fault(finding: Finding) -> str:
     return f'{fault_kind(finding)} "{" ".join(finding.name.split())}"'
 
 
-def comparison_fields(comparison: Comparison, *, most: int | None) -> Iterator[Text]:
+def _verdict(run: Run, verbose: bool) -> Iterator[Text]:
+    word = wording.verdict(run)
+    style = VERDICT_STYLES.get(word, "")
+    yield Text.assemble((word.upper(), f"bold {style}"), " ", plain(title(run), "bold"))
+    found = facts(run, None if verbose else _BRIEF_TRIALS) | {"waiting": [run.waiting] if run.waiting else []}
+    # The judge is named on the run's line, the Git state is left to the files, and an open run has no gate yet.
+    found |= {"judge": [], "source": []} | ({} if run.status in TERMINAL else {"gate": []})
+    found["run"][0] += f", with the answers of {run.parent_run_id}" if run.rescored else ""
+    found["run"][0] += f", judged by {run.judge}" if run.judge else ""
+    styles = _FACT_STYLES | {"gate": style, "error": style}
+    for label in sorted(found, key=lambda label: _LAST_FACTS.index(label) if label in _LAST_FACTS else -1):
+        if label == "pass rate":
+            yield field("trials", "").append_text(counts(run.summary))
+        for text in ["\n".join(found[label])] if label in ("by tag", "behavior") else found[label]:
+            yield field(label, text, "yellow" if text == wording.NOT_CONFINED else styles.get(label, ""))
+        if label == "baseline" and run.baseline:
+            yield from _comparison_fields(run.baseline, LISTED_CASES)
+
+
+def _comparison_fields(comparison: Comparison, most: int | None) -> Iterator[Text]:
     yield field("change", phrases.change(comparison))
     if power := phrases.power(comparison):
         yield field("", power, "dim")
-    for label, ids, total in phrases.case_lists(comparison):
-        listed = wording.first_of(ids, total, most)
-        style = {"broken": "red", "regressed": "red", "flaky": "yellow", "improved": "green"}.get(label)
-        yield field(label, listed, style) if style else field("unmatched", f"{label}: {listed}")
-    for warning in comparison.warnings:
-        yield field("warning", warning, "yellow")
+    yield from (field(label, text, _FACT_STYLES.get(label, "")) for label, text in changed_cases(comparison, most))
 
 
-def _verdict(run: Run, verbose: bool) -> Iterator[Text]:
-    summary, word = run.summary, wording.verdict(run)
-    style = VERDICT_STYLES.get(word, "")
-    title = wording.run_title(run.suite, run.run, run.target)
-    yield Text.assemble((word.upper(), f"bold {style}"), " ", plain(title, "bold"))
-    if changes := phrases.suite_changes(run.baseline):
-        yield field("cases", changes, "yellow")
-    yield field("trials", "").append_text(counts(summary))
-    yield field("pass rate", wording.pass_rate(summary))
-    if known := wording.known_failures(summary):
-        yield field("xfail", known, "yellow")
-    if summary.tags:
-        yield field("by tag", "\n".join(wording.tag_rates(summary, None if verbose else _BRIEF_TRIALS)))
-    if times := phrases.times(summary):
-        yield field("time", times)
-    if met := wording.criteria(summary):
-        yield field("criteria", met)
-    for label, condition in wording.conditions(run):
-        yield field(label, condition, "yellow" if condition == wording.NOT_CONFINED else "")
-    if rates := wording.behavior_rates(summary):
-        yield field("behavior", "\n".join(rates))
-    if spent := wording.tokens(summary):
-        yield field("tokens", spent)
-    if cost := spending.cost(summary):
-        yield field("cost", cost)
-    if split := spending.disagreement(summary):
-        yield field("panel", split)
-    for note in run.notes:
-        yield field("note", note, "yellow")
-    if summary.reliability:
-        yield field("repeats", phrases.repeats(summary.reliability))
-    if run.baseline:
-        yield field("baseline", f"{phrases.headline(run.baseline)}, against {run.baseline.base}")
-        yield from comparison_fields(run.baseline, most=20)
-    for reason in run.gate.reasons if run.status in TERMINAL else []:
-        yield field("gate", reason, style)
-    if run.error:
-        yield field("error", run.error, style)
-    if run.waiting:
-        yield field("waiting", run.waiting)
-    facts = [run.id, wording.standing(run)]
-    if run.attempt > 1:
-        facts.append(f"attempt {run.attempt}")
-    if run.rescored:
-        facts.append(f"with the answers of {run.parent_run_id}")
-    if run.judge:
-        facts.append(f"judged by {run.judge}")
-    yield field("run", ", ".join(facts))
+def comparison_report(comparison: Comparison, *, verbose: bool) -> Iterator[Text]:
+    verdict = (phrases.headline(comparison).upper(), f"bold {_COMPARISON_STYLES[comparison.verdict]}")
+    yield Text.assemble(verdict, " ", plain(f"{comparison.new} against {comparison.base}", "bold"))
+    yield from _comparison_fields(comparison, None if verbose else 50)
+
+
+def leaderboard_report(board: Leaderboard) -> Iterator[Text]:
+    yield plain(f"Leaderboard of {board.suite}, with 95% intervals", "bold")
+    yield from table(
+        [heading.upper() for heading in phrases.LEADERBOARD_HEADINGS], list(phrases.leaderboard_rows(board))
+    )
+    yield from map(plain, phrases.leaderboard_findings(board))
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> Iterator[Text]:
+    """One line a row, never wrapped or squeezed, so that ids stay whole and the list can be searched."""
+    lines = [[Text(heading, "dim") for heading in headings]]
+    lines += [[plain(" ".join(cell.split())) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    widths = [max(cell_len(line[column].plain) for line in lines) for column in range(len(headings))]
+    for line in lines:
+        padded = (cell + " " * (width - cell_len(cell.plain)) for cell, width in zip(line, widths, strict=True))
+        text = Text("  ").join(padded)
+        text.rstrip()
+        yield text

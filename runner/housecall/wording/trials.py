@@ -1,7 +1,7 @@
 """What the report files say of one trial: its name, why it ended as it did, and a bounded preview."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from housecall.protocol.results.runs import Run
 from housecall.protocol.results.trials import CheckResult, Summary, TrialResult
@@ -18,14 +18,10 @@ from housecall.wording.checks import (
 )
 from housecall.wording.runs import CACHED, CUT_RESULT, SKIPPED, count
 
-# Called with a run's id and, to choose some results, a page size and `outcome=`.
-Pages = Callable[..., AsyncIterator[list[Any]]]
-
 _TURNS = 4
 _TOOL_CALLS = 5
 _CHECKS = 10
 _QUOTES = 3
-_PAGE = 100
 _LABEL_ORDER = ("failed", "ungraded", "uncounted", "advisory", "passed", "skipped")
 
 
@@ -38,26 +34,6 @@ def totals(summary: Summary) -> dict[State, int]:
     """In the order in which reports show them."""
     bad: dict[State, int] = {"fail": summary.failed, "error": summary.errors, "unscored": summary.ungraded}
     return bad | {"pass": summary.passed, "skipped": summary.skipped}
-
-
-async def every_trial(pages: Pages, run: Run) -> AsyncIterator[Iterator[TrialResult]]:
-    async for page in pages(run.id):
-        yield map(TrialResult.model_validate, page)
-
-
-async def first_trials(pages: Pages, run: Run, state: State, limit: int | None) -> AsyncIterator[TrialResult]:
-    total = totals(run.summary)[state]
-    if not (left := min(limit or total, total)):
-        return
-    outcome = "unscored" if state == "skipped" else state
-    # The server lists skipped trials among the unscored.
-    sifted = outcome == "unscored" and run.summary.skipped
-    async for page in pages(run.id, _PAGE if sifted else min(left, _PAGE if limit else 1000), outcome=outcome):
-        wanted = [item for item in page if not sifted or bool(item.get("skipped")) == (state == "skipped")]
-        for item in wanted[:left]:
-            yield TrialResult.model_validate(item)
-        if (left := left - len(wanted)) <= 0:
-            return
 
 
 def trial_name(run: Run, result: TrialResult) -> str:

@@ -5,15 +5,16 @@ import sys
 
 import pytest
 
-from housecall.cli.output.comparisons import comparison_report
 from housecall.cli.output.report_files import Outputs
 from housecall.cli.output.runs import report_runs
 from housecall.protocol.results.comparison import CaseRecord
 from housecall.protocol.results.trials import CriteriaTotals, TrialResult
+from housecall.reports.contents import ReportData
 from housecall.reports.csv import csv_report
 from housecall.reports.html import html_report
 from housecall.reports.junit import junit_report
 from housecall.reports.markdown import markdown_report
+from housecall.reports.terminal import comparison_report
 from housecall.stats.comparison import ComparedRun, compare
 from housecall.stats.leaderboard import LeaderboardEntry, rank
 from housecall.stats.summary import CaseTally, summarize
@@ -82,7 +83,9 @@ def test_the_spreadsheet_has_a_column_for_each():
 async def test_the_terminal_marks_them_and_ends_with_the_leaderboard(capsys, monkeypatch):
     monkeypatch.setattr("sys.stderr", sys.stdout)
     stored, ranked = stopped_early(), board(one="111111", two="000000")
-    await report_runs(stored.pages, "session", stored.runs, 3, Outputs(), boards=[ranked], hint="See it.")
+    await report_runs(
+        ReportData("session", 3, stored.runs, leaderboards=[ranked]), stored.pages, Outputs(), hint="See it."
+    )
     text = " ".join(capsys.readouterr().out.split())
     assert_says_it_all(text)
     assert "FAIL b (repeat 1) (cached)" in text and "1 unscored, 149 skipped" in text

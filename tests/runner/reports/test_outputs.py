@@ -14,11 +14,11 @@ from tests.runner.reports.stored import Stored, trial
 from tests.support.cli import numbered_cases
 from tests.support.team import add_behaviors
 
-NAMES = {"file": "r.json", "junit": "r.xml", "markdown": "r.md", "html": "r.html", "csv": "r.csv"}
+NAMES = {"output": "r.json", "junit": "r.xml", "markdown": "r.md", "html": "r.html", "csv": "r.csv"}
 
 
 def flags(folder):
-    return [f"--{'output' if key == 'file' else key}={folder}/{name}" for key, name in NAMES.items()]
+    return [f"--{key}={folder}/{name}" for key, name in NAMES.items()]
 
 
 def contents(folder):
@@ -27,7 +27,7 @@ def contents(folder):
 
 @pytest.fixture
 def outputs(tmp_path):
-    return Outputs(**{key: tmp_path / name for key, name in NAMES.items()})
+    return Outputs({key: tmp_path / name for key, name in NAMES.items()})
 
 
 def test_a_run_writes_every_report_and_export_writes_the_same(cli):
@@ -71,7 +71,7 @@ async def test_earlier_reports_are_removed_even_if_another_option_is_refused(out
     await outputs.write(stored.overview(), stored.pages)
     (tmp_path / "link").symlink_to("r.xml")
     with pytest.raises(UsageError, match="--output: cannot write"):
-        Outputs(file=tmp_path, junit=tmp_path / "link", csv=outputs.csv).check()
+        Outputs({"output": tmp_path, "junit": tmp_path / "link", "csv": outputs.files["csv"]}).check()
     assert sorted(file.name for file in tmp_path.iterdir()) == ["link", "r.html", "r.json", "r.md"]
 
 
@@ -87,7 +87,7 @@ async def test_earlier_reports_are_removed_even_if_another_option_is_refused(out
 def test_a_file_that_is_no_report_is_never_overwritten(tmp_path, key, name, text):
     (tmp_path / name).write_text(text)
     with pytest.raises(UsageError, match="would be lost"):
-        Outputs(**{key: tmp_path / name}).check()
+        Outputs({key: tmp_path / name}).check()
     assert (tmp_path / name).read_text() == text
 
 
@@ -95,9 +95,9 @@ def test_two_options_cannot_name_one_file(tmp_path):
     (tmp_path / "link").symlink_to("report")
     for other in ("report", "link", "folder/../report"):
         with pytest.raises(UsageError, match="--junit and --html both write"):
-            Outputs(junit=tmp_path / "report", html=tmp_path / other).check()
+            Outputs({"junit": tmp_path / "report", "html": tmp_path / other}).check()
     with pytest.raises(UsageError, match="both write to stdout"):
-        Outputs(json=True, csv=Path("-")).check()
+        Outputs({"csv": Path("-")}, json=True).check()
 
 
 async def test_a_report_that_breaks_off_leaves_no_file(outputs, tmp_path):
@@ -115,7 +115,7 @@ async def test_a_report_that_breaks_off_leaves_no_file(outputs, tmp_path):
 async def test_a_file_that_cannot_be_written_costs_only_its_own_report(tmp_path):
     stored = Stored().add([trial("a", "pass")])
     (tmp_path / "folder").write_text("became a file during the run")
-    outputs = Outputs(junit=tmp_path / "folder/r.xml", csv=tmp_path / "r.csv")
+    outputs = Outputs({"junit": tmp_path / "folder/r.xml", "csv": tmp_path / "r.csv"})
     with pytest.raises(HousecallError, match=r"Cannot write(.|\n)*runs export run_0"):
         await outputs.write(stored.overview(), stored.pages)
     assert len((tmp_path / "r.csv").read_text().splitlines()) == 2

@@ -1,33 +1,39 @@
 """The `housecall admin` commands that work straight on the database, with no running server."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
-from housecall.cli.admin import people as admin_keys
-from housecall.cli.admin import people as admin_people
-from housecall.cli.admin import queue as admin_queue
-from housecall.cli.admin import spreadsheets as admin_spreadsheets
-from housecall.cli.parsing import Commands
-from housecall.cli.prompts import Keep, Yes, choose_kept, confirm_ending
+from housecall.cli.admin.people import Role
+from housecall.cli.output.console import say
+from housecall.cli.prompts import Keep, Yes, ask_password, choose_kept, confirm_ending, parse_duration
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
     from housecall.protocol.wire.people import Credential
 
-app = Commands(help="Manage the server, and inspect the team's work.")
-app.add_typer(admin_people.app)
-app.add_typer(admin_keys.app)
-app.add_typer(admin_queue.app)
-app.add_typer(admin_spreadsheets.app)
+app = Typer()
 
 _A_CENTURY = 36500 * 24 * 3600
 
-RoleOption = Annotated[admin_people.Role, Option(help="Viewers can only read.")]
+RoleOption = Annotated[Role, Option(help="Viewers can only read.")]
 Email = Annotated[str, Argument(metavar="EMAIL", help="With which the person signs in.")]
 Team = Annotated[str | None, Option(metavar="NAME", help="Made if it is new. Default: the local team.")]
+
+
+@contextmanager
+def _server() -> Iterator[tuple[Any, Path]]:
+    """The server's entry points, and the home folder that they work on."""
+    from housecall.client.local_server import server_entry
+    from housecall.system.files import find_home
+
+    home = find_home()
+    with server_entry() as entry:
+        yield entry, home
 
 
 def _other_server() -> str | None:
@@ -41,8 +47,7 @@ def _other_server() -> str | None:
     return url if url and not (advertised(home) or os.environ.get("HOUSECALL_DATABASE_URL")) else None
 
 
-def _say_if_not_the_servers() -> None:
-    from housecall.cli.output.console import say
+def _warn_of_other_server() -> None:
     from housecall.system.files import find_home
 
     if url := _other_server():
@@ -58,84 +63,65 @@ def create_key(
     expires_in: Annotated[str | None, Option(metavar="TIME", help="Such as 12h or 90d. Default: never.")] = None,
 ) -> None:
     """Make an API key, and print it this once. Works straight on the database."""
-    from housecall.cli.prompts import parse_duration
-    from housecall.client import local_server
     from housecall.protocol.wire.people import MAX_KEY_SECONDS
-    from housecall.system.files import find_home
 
     seconds = None if expires_in is None else parse_duration(expires_in, MAX_KEY_SECONDS)
-    _say_if_not_the_servers()
-    print(local_server.create_key(find_home(), team, role, name, seconds))
+    _warn_of_other_server()
+    with _server() as (server, home):
+        print(server.create_key(home, team, role, name, seconds))
 
 
 @app.command()
 def create_user(
     email: Email,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="Default: the email up to its @.")] = None,
-    role: Annotated[
-        admin_people.Role | None, Option(help="Default: admin for a team's first account, else member.")
-    ] = None,
+    role: Annotated[Role | None, Option(help="Default: admin for a team's first account, else member.")] = None,
     team: Team = None,
 ) -> None:
     """Make an account. Works straight on the database; asks for the password, or reads it from stdin."""
-    from housecall.cli.output.console import say
-    from housecall.cli.prompts import ask_password
-    from housecall.client import local_server
-    from housecall.system.files import find_home
-
-    _say_if_not_the_servers()
-    user = local_server.create_user(find_home(), team, email, name, role, ask_password)
+    _warn_of_other_server()
+    with _server() as (server, home):
+        user = server.create_user(home, team, email, name, role, ask_password)
     say(f"{user.email} can now sign in, with the role {user.role}.")
 
 
 @app.command()
 def reset_password(email: Email, keep: Keep = None, yes: Yes = False) -> None:
     """Set a password, and end the person's keys and pairings. Works straight on the database; asks, or reads stdin."""
-    from housecall.cli.output.console import say
-    from housecall.cli.prompts import ask_password
-    from housecall.client import local_server
-    from housecall.system.files import find_home
 
     def ask_what_to_keep(found: list["Credential"]) -> list[str]:
         kept = choose_kept(found, keep)
         confirm_ending(f"A new password ends these for {email}, with their runners.", found, kept, yes or not found)
         return kept
 
-    local_server.reset_password(find_home(), email, ask_password, ask_what_to_keep)
+    with _server() as (server, home):
+        server.reset_password(home, email, ask_password, ask_what_to_keep)
     say(f"{email} has a new password, and is signed out of every browser.")
 
 
 @app.command()
 def migrate() -> None:
     """Bring the database up to this version's schema."""
-    from housecall.client import local_server
-    from housecall.system.files import find_home
-
-    print(local_server.migrate(find_home()))
+    with _server() as (server, home):
+        print(server.migrate(home))
 
 
 @app.command()
 def backup(file: Annotated[Path, Argument(metavar="FILE", help="A new file, such as housecall.zip.")]) -> None:
     """Write the database and its blobs to one file. Works straight on the database, also beside a running server."""
-    from housecall.cli.output.console import say
-    from housecall.client import local_server
-    from housecall.system.files import find_home
-
     if str(file) == "-":
         raise UsageError("A backup cannot go to stdout. Name a new file, such as housecall.zip.")
-    _say_if_not_the_servers()
-    local_server.backup(find_home(), file, say)
+    _warn_of_other_server()
+    with _server() as (server, home):
+        server.backup(home, file, say)
 
 
 @app.command()
 def restore(file: Annotated[Path, Argument(metavar="FILE", help="What admin backup wrote.")]) -> None:
     """Fill a new database and its blob store from a backup. Works straight on the database; replaces nothing."""
-    from housecall.cli.output.console import say
-    from housecall.client import local_server
-    from housecall.system.files import find_home
-
-    _say_if_not_the_servers()
-    local_server.restore(find_home(), file, say)
+    _warn_of_other_server()
+    with _server() as (server, home):
+        server.restore(home, file, say)
 
 
 @app.command()
@@ -152,9 +138,6 @@ def prune(
     ] = None,
 ) -> None:
     """Delete old runs and unused blobs. Keeps baselines, and works straight on the database."""
-    from housecall.cli.output.console import say
-    from housecall.cli.prompts import parse_duration
-    from housecall.client import local_server
     from housecall.system.files import find_home
 
     if older_than.strip().endswith("m"):
@@ -166,7 +149,8 @@ def prune(
             f"this machine's runs, with HOUSECALL_DATABASE_URL=sqlite:///{find_home() / 'housecall.db'}"
         )
     lists = {"branches": keep_branch or (), "forgotten": forget_database or ()}
-    local_server.prune(find_home(), say, seconds=seconds, team=team, dry_run=dry_run, **lists)
+    with _server() as (server, home):
+        server.prune(home, say, seconds=seconds, team=team, dry_run=dry_run, **lists)
 
 
 @app.command()
@@ -175,7 +159,5 @@ def rotate_secret() -> None:
 
     That is HOUSECALL_SECRET_KEY, and the old one is HOUSECALL_FALLBACK_SECRET_KEY.
     """
-    from housecall.client import local_server
-    from housecall.system.files import find_home
-
-    print(local_server.rotate_secret(find_home()))
+    with _server() as (server, home):
+        print(server.rotate_secret(home))

@@ -3,21 +3,23 @@
 import os
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from housecall.cli import options
-from housecall.cli.connected import connected
-from housecall.cli.output.console import print_done, print_link, print_list
-from housecall.cli.parsing import Commands
-from housecall.cli.prompts import Keep, Yes, choose_kept, confirm_ending
+from housecall.cli.connected import connected, print_server_list
+from housecall.cli.output.console import emit, print_done, print_list, say, show
+from housecall.cli.prompts import Keep, Yes, choose_kept, confirm_ending, parse_duration
+from housecall.errors import UsageError
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
+    from housecall.protocol.wire.people import OneTimeLink
 
-app = Commands()
+app = Typer()
 
 Role = Literal["admin", "member", "viewer"]
 Person = Annotated[str, Argument(metavar="EMAIL", help="The person's email, or their id.")]
+Key = Annotated[str, Argument(metavar="KEY", help="The key's id, name or prefix.")]
 ExpiresIn = Annotated[str, Option(metavar="TIME", help="Such as 30m, 12h or 7d.")]
 
 
@@ -25,13 +27,14 @@ ExpiresIn = Annotated[str, Option(metavar="TIME", help="Such as 30m, 12h or 7d."
 def users(as_json: options.Json = False) -> None:
     """List the team's accounts."""
     from housecall.cli.output.listings import user_table
-    from housecall.client.server import listed
-    from housecall.protocol.results.runs import Page
     from housecall.protocol.wire.people import User
 
-    found = connected(lambda server: listed(server, "/users", Page[User]))
-    print_list(
-        found, user_table, as_json, "Nobody has an account yet. Invite somebody with: housecall admin invite EMAIL"
+    print_server_list(
+        "/users",
+        User,
+        user_table,
+        as_json,
+        "Nobody has an account yet. Invite somebody with: housecall admin invite EMAIL",
     )
 
 
@@ -43,8 +46,6 @@ def invite(
     as_json: options.Json = False,
 ) -> None:
     """Print a one-time link that makes an account."""
-    from housecall.cli.prompts import parse_duration
-    from housecall.errors import UsageError
     from housecall.protocol.wire.people import MAX_LINK_SECONDS, OneTimeLink, normal_email
 
     try:
@@ -52,19 +53,16 @@ def invite(
     except ValueError as error:
         raise UsageError(f"EMAIL {error}.") from None
     _need_lasting_server()
-    print_link(connected(lambda server: server.post("/invitations", body, OneTimeLink)), as_json)
+    _print_link(connected(lambda server: server.post("/invitations", body, OneTimeLink)), as_json)
 
 
 @app.command()
 def invitations(as_json: options.Json = False) -> None:
     """List the invitations that are still open."""
     from housecall.cli.output.listings import invitation_table
-    from housecall.client.server import listed
-    from housecall.protocol.results.runs import Page
     from housecall.protocol.wire.people import Invitation
 
-    found = connected(lambda server: listed(server, "/invitations", Page[Invitation]))
-    print_list(found, invitation_table, as_json, "No invitation is open.")
+    print_server_list("/invitations", Invitation, invitation_table, as_json, "No invitation is open.")
 
 
 @app.command()
@@ -84,9 +82,7 @@ def uninvite(person: Person, as_json: options.Json = False) -> None:
 @app.command()
 def reset_link(person: Person, expires_in: ExpiresIn = "24h", as_json: options.Json = False) -> None:
     """Print a one-time link for choosing a new password."""
-    from housecall.cli.output.console import say, show
     from housecall.cli.output.listings import credential_table
-    from housecall.cli.prompts import parse_duration
     from housecall.client.team import credentials_of, find_user
     from housecall.protocol.wire.people import MAX_LINK_SECONDS, OneTimeLink
 
@@ -100,7 +96,7 @@ def reset_link(person: Person, expires_in: ExpiresIn = "24h", as_json: options.J
         return await server.post(f"/users/{user.id}/reset-link", wanted, OneTimeLink)
 
     _need_lasting_server()
-    print_link(connected(body), as_json)
+    _print_link(connected(body), as_json)
 
 
 @app.command()
@@ -143,7 +139,6 @@ def _need_lasting_server() -> None:
     """A server that lives only for this command would put its own passing port in the link."""
     from housecall.client.connect import named_server
     from housecall.client.local_server import advertised
-    from housecall.errors import UsageError
     from housecall.system.files import find_home
 
     home = find_home()
@@ -151,27 +146,19 @@ def _need_lasting_server() -> None:
         raise UsageError("A link needs a server to open it on. Start `housecall serve`, or log in to your team's.")
 
 
-Key = Annotated[str, Argument(metavar="KEY", help="The key's id, name or prefix.")]
-
-
 @app.command()
 def keys(as_json: options.Json = False) -> None:
     """List API keys: the team's for an admin, or your own."""
     from housecall.cli.output.listings import key_table
-    from housecall.client.server import listed
-    from housecall.protocol.results.runs import Page
     from housecall.protocol.wire.people import ApiKey
 
-    print_list(
-        connected(lambda server: listed(server, "/keys", Page[ApiKey])), key_table, as_json, "There are no keys."
-    )
+    print_server_list("/keys", ApiKey, key_table, as_json, "There are no keys.")
 
 
 @app.command()
 def expire_key(key: Key, expires_in: ExpiresIn, as_json: options.Json = False) -> None:
     """Set when an API key stops working."""
     from housecall.cli.output.listings import local_time
-    from housecall.cli.prompts import parse_duration
     from housecall.client.team import find_key
     from housecall.protocol.wire.people import MAX_KEY_SECONDS, ApiKey
 
@@ -209,10 +196,20 @@ def audit(
 ) -> None:
     """Show who did what, newest first."""
     from housecall.cli.output.listings import audit_table
-    from housecall.client.server import listed
-    from housecall.protocol.results.runs import Page
+    from housecall.client.server import list_items
     from housecall.protocol.wire.people import AuditEntry
 
     filters = {"action": action, "actor": actor, "subject": subject}
-    found = connected(lambda server: listed(server, "/audit-log", Page[AuditEntry], limit, **filters))
+    found = connected(lambda server: list_items(server, "/audit-log", AuditEntry, limit, **filters))
     print_list(found, audit_table, as_json, "No entry matches." if any(filters.values()) else "The audit log is empty.")
+
+
+def _print_link(link: "OneTimeLink", as_json: bool) -> None:
+    """The link alone goes to stdout, so that it can be piped."""
+    from housecall.cli.output.listings import local_time
+
+    print_done(
+        link, as_json, f"Send this to {link.email} privately. It works once, until {local_time(link.expires_at)}."
+    )
+    if not as_json:
+        emit(link.url + "\n")

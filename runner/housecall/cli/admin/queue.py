@@ -1,27 +1,20 @@
 """`housecall admin queue` and the other commands that inspect and steer the team's work, over REST."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Typer
 
 from housecall.cli import options
 from housecall.cli.commands import runs
-from housecall.cli.connected import connected
-from housecall.cli.output.console import print_done, print_json, print_list
-from housecall.cli.parsing import Commands
+from housecall.cli.connected import connected, print_server_list
+from housecall.cli.output.console import print_done, print_result
 from housecall.cli.prompts import Keep, Yes, choose_kept, confirm_ending
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
-    from rich.text import Text
-
     from housecall.client.server import Server
-    from housecall.protocol.results.runs import Page
 
-Item = TypeVar("Item", bound="BaseModel")
 
-app = Commands()
+app = Typer()
 
 DeviceId = Annotated[str, Argument(metavar="DEVICE", help="A device's id or name, or the start of its id.")]
 
@@ -30,31 +23,32 @@ DeviceId = Annotated[str, Argument(metavar="DEVICE", help="A device's id or name
 def queue(as_json: options.Json = False) -> None:
     """List the queued runs, next first, and why each waits."""
     from housecall.cli.output.listings import queue_table
-    from housecall.protocol.results.runs import Page
     from housecall.protocol.wire.admin import QueuedRun
 
-    _list("queue", Page[QueuedRun], queue_table, "No run is queued.", as_json)
+    print_server_list("/admin/queue", QueuedRun, queue_table, as_json, "No run is queued.")
 
 
 @app.command()
 def leases(as_json: options.Json = False) -> None:
     """List the leases. Each has its holder, its age and the time that it has left."""
     from housecall.cli.output.listings import lease_table
-    from housecall.protocol.results.runs import Page
     from housecall.protocol.wire.admin import HeldLease
 
-    _list("leases", Page[HeldLease], lease_table, "No run is leased.", as_json)
+    print_server_list("/admin/leases", HeldLease, lease_table, as_json, "No run is leased.")
 
 
 @app.command()
 def runners(as_json: options.Json = False) -> None:
     """List the runners, and what each offers."""
     from housecall.cli.output.listings import runner_table
-    from housecall.protocol.results.runs import Page
     from housecall.protocol.wire.admin import KnownRunner
 
-    _list(
-        "runners", Page[KnownRunner], runner_table, "No runner is registered. Start one with: housecall runner", as_json
+    print_server_list(
+        "/admin/runners",
+        KnownRunner,
+        runner_table,
+        as_json,
+        "No runner is registered. Start one with: housecall runner",
     )
 
 
@@ -62,16 +56,16 @@ def runners(as_json: options.Json = False) -> None:
 def devices(as_json: options.Json = False) -> None:
     """List the devices, and whose they are."""
     from housecall.cli.output.listings import device_table
-    from housecall.protocol.results.runs import Page
     from housecall.protocol.wire.admin import KnownDevice
 
-    _list("devices", Page[KnownDevice], device_table, "No device is known. Add one with: housecall pair", as_json)
+    print_server_list(
+        "/admin/devices", KnownDevice, device_table, as_json, "No device is known. Add one with: housecall pair"
+    )
 
 
 @app.command()
 def timeline(run: runs.RunId, as_json: options.Json = False) -> None:
     """Show all that happened to a run, in order."""
-    from housecall.cli.output.console import show
     from housecall.cli.output.listings import timeline_lines
     from housecall.client.runs import find_run
     from housecall.protocol.wire.admin import Timeline
@@ -80,22 +74,19 @@ def timeline(run: runs.RunId, as_json: options.Json = False) -> None:
         return await server.get(f"/admin/runs/{(await find_run(server, run)).id}/timeline", Timeline)
 
     found = connected(body)
-    if as_json:
-        print_json(found)
-    else:
-        show(timeline_lines(found))
+    print_result(found, timeline_lines(found), as_json)
 
 
 @app.command()
 def cancel(run: runs.RunId, as_json: options.Json = False) -> None:
     """Cancel a run. The results that it has stored stay."""
-    _steer(run, "cancel", "is cancelled", as_json)
+    _act_on_run(run, "cancel", "is cancelled", as_json)
 
 
 @app.command()
 def requeue(run: runs.RunId, as_json: options.Json = False) -> None:
     """Put a running run back in the queue. Its runner loses the lease."""
-    _steer(run, "requeue", "went back to the queue, with the results that it had stored", as_json)
+    _act_on_run(run, "requeue", "went back to the queue, with the results that it had stored", as_json)
 
 
 @app.command()
@@ -118,15 +109,7 @@ def revoke(device: DeviceId, keep: Keep = None, yes: Yes = False, as_json: optio
     print_done(revoked, as_json, f"Device {revoked.id} ({revoked.name}) is revoked.")
 
 
-def _list(
-    name: str, page: "type[Page[Item]]", draw: Callable[[Sequence[Item]], Iterable["Text"]], if_none: str, as_json: bool
-) -> None:
-    from housecall.client.server import listed
-
-    print_list(connected(lambda server: listed(server, f"/admin/{name}", page)), draw, as_json, if_none)
-
-
-def _steer(reference: str, action: str, done: str, as_json: bool) -> None:
+def _act_on_run(reference: str, action: str, done: str, as_json: bool) -> None:
     from housecall.client.runs import find_run
     from housecall.protocol.results.runs import Run
 

@@ -2,30 +2,29 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from housecall.cli import options
-from housecall.cli.connected import connected
-from housecall.cli.output.console import print_done, print_list
-from housecall.cli.parsing import Commands
+from housecall.cli.connected import connected, print_server_list
+from housecall.cli.output.console import print_done
+from housecall.cli.prompts import confirm
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
 
-app = Commands()
+app = Typer()
 
 
 @app.command()
 def spreadsheets(as_json: options.Json = False) -> None:
     """List the uploaded spreadsheets."""
     from housecall.cli.output.listings import spreadsheet_table
-    from housecall.client.server import listed
-    from housecall.protocol.results.runs import Page
     from housecall.protocol.wire.library import UploadedSpreadsheet
 
-    found = connected(lambda server: listed(server, "/spreadsheets", Page[UploadedSpreadsheet]))
-    print_list(found, spreadsheet_table, as_json, "No spreadsheet has been uploaded.")
+    print_server_list(
+        "/spreadsheets", UploadedSpreadsheet, spreadsheet_table, as_json, "No spreadsheet has been uploaded."
+    )
 
 
 @app.command()
@@ -36,14 +35,12 @@ def delete_spreadsheet(
     as_json: options.Json = False,
 ) -> None:
     """Delete an uploaded spreadsheet, for good."""
-    from housecall.cli.prompts import confirm
-    from housecall.client.server import listed
-    from housecall.protocol.results.runs import Page
+    from housecall.client.server import list_items
     from housecall.protocol.wire.library import UploadedSpreadsheet
     from housecall.wording.runs import count
 
     async def body(server: "Server") -> UploadedSpreadsheet:
-        known = await listed(server, "/spreadsheets", Page[UploadedSpreadsheet])
+        known = await list_items(server, "/spreadsheets", UploadedSpreadsheet)
         matches = [one for one in known if spreadsheet in (one.id, one.filename)]
         if len(matches) != 1:
             fits = count(len(matches), "spreadsheet")

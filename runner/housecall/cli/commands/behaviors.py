@@ -1,21 +1,21 @@
 """`housecall behaviors …`."""
 
+import shlex
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from housecall.cli import options
 from housecall.cli.connected import connected
-from housecall.cli.output.console import print_done, print_json
-from housecall.cli.parsing import Commands
+from housecall.cli.output.console import command_name, print_done, print_json, print_result, say, show
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
     from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 
-app = Commands(help="Choose the behaviors that `housecall run` tests, and how.")
+app = Typer(help="Choose the behaviors that `housecall run` tests, and how.", no_args_is_help=True)
 
 Names = Annotated[
     list[str],
@@ -29,25 +29,20 @@ def list_(
     as_json: options.Json = False,
 ) -> None:
     """List the built-in behaviors and the team's own."""
-    from housecall.cli.output.console import command_name, say, show
     from housecall.cli.output.listings import behavior_table
 
     behaviors = [behavior for behavior in connected(_all) if behavior.enabled or not only_on]
     if as_json:
-        return print_json(behaviors)
+        print_json(behaviors)
+        return
     show(behavior_table(behaviors) if behaviors else [])
     if not any(behavior.enabled for behavior in behaviors):
         say(f"None is on. Switch some on with: {command_name()} behaviors on NAME")
-    return None
 
 
 @app.command()
 def on(names: Names) -> None:
     """Switch behaviors on for the whole team."""
-    import shlex
-
-    from housecall.cli.output.console import command_name, say
-
     _each(names, "PATCH", {"enabled": True}, "is on")
     # Not plain `run`, which in a project with a suite would run that, and pass.
     say(f"Try it with: {command_name()} run --only {shlex.quote(','.join(names))}")
@@ -67,7 +62,6 @@ def add(
     as_json: options.Json = False,
 ) -> None:
     """Add a behavior of the team's own, switched on."""
-    from housecall.cli.output.console import command_name
     from housecall.protocol.text import well_formed
     from housecall.protocol.wire.library import TeamBehavior
 
@@ -90,7 +84,6 @@ def settings(
     as_json: options.Json = False,
 ) -> None:
     """Show or change how behaviors run. For example: prompts=40 max_turns=6"""
-    from housecall.cli.output.console import show
     from housecall.cli.output.listings import settings_table
     from housecall.protocol.wire.library import EvalSettings
 
@@ -100,10 +93,7 @@ def settings(
         return server.parse(await server.fetch(method, "/eval-settings", change), EvalSettings)
 
     now = connected(body)
-    if as_json:
-        print_json(now)
-    else:
-        show(settings_table(now))
+    print_result(now, settings_table(now), as_json)
 
 
 def _read_changes(changes: list[str]) -> dict[str, Any]:
@@ -135,7 +125,6 @@ async def _all(server: "Server") -> list["TeamBehavior"]:
 
 def _each(names: list[str], method: str, change: dict[str, bool] | None, done: str) -> None:
     """Every name is looked up first, so that a typo in the last one changes nothing."""
-    from housecall.cli.output.console import say
     from housecall.protocol.text import clip, suggest
 
     async def body(server: "Server") -> None:

@@ -8,7 +8,7 @@ from typer import Argument
 
 from housecall.cli import options
 from housecall.cli.connected import connected
-from housecall.cli.output.console import print_json
+from housecall.cli.output.console import print_result
 from housecall.errors import HousecallError, UsageError
 
 if TYPE_CHECKING:
@@ -29,17 +29,13 @@ def compare(
     Only the cases that they share count. Exits with 0 whatever the verdict, and with 3 if they share none.
     To gate on it, use: run --baseline
     """
-    from housecall.cli.output.comparisons import comparison_report
-    from housecall.cli.output.console import show
+    from housecall.reports.terminal import comparison_report
 
     files = [Path(reference) for reference in (base, new) if reference.lower().endswith(".json")]
     if len(files) == 1:
         raise UsageError("Compare two runs, or two reports. To save a run as one: housecall runs show RUN --json")
     comparison = _of_reports(*files) if files else connected(lambda server: _of_runs(server, base, new))
-    if as_json:
-        print_json(comparison)
-    else:
-        show(comparison_report(comparison, verbose=verbose))
+    print_result(comparison, comparison_report(comparison, verbose=verbose), as_json)
     if not comparison.shared:
         raise HousecallError("The runs share no scored case, so there is no verdict. Compare runs of one suite.")
 

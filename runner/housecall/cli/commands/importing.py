@@ -5,12 +5,12 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
-from housecall.cli.parsing import Commands
+from housecall.cli.output.console import command_name, say, warn
 from housecall.errors import UsageError
 
-app = Commands(help="Convert another tool's tests into a suite.")
+app = Typer(help="Convert another tool's tests into a suite.", no_args_is_help=True)
 
 
 @app.command()
@@ -20,7 +20,6 @@ def promptfoo(
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write the suite that matches a promptfoo configuration. Exits with 2 if any part has no counterpart."""
-    from housecall.cli.output.console import command_name, say
     from housecall.integrations.promptfoo.convert import INCOMPLETE_TAG, convert
     from housecall.suites.write import suite_text
 
@@ -33,8 +32,7 @@ def promptfoo(
         warning = [f'INCOMPLETE: these parts were left out. Cases that lost one have the tag "{INCOMPLETE_TAG}".']
         comments = [f"Converted from {file.name}.", *conversion.notes, *(warning + left_out if left_out else ())]
         _save(output, suite_text(conversion.runs, comments), force=force)
-    for note in conversion.notes:
-        say(f"Note: {note}", "yellow")
+    warn(conversion.notes, "Note")
     for problem in left_out:
         say(problem)
     if not conversion.runs:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from housecall.cli import options
+from housecall.cli.output.console import at_a_terminal, command_name, say
 from housecall.errors import HousecallError, UsageError
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ def login(url: Url = None, no_browser: NoBrowser = False) -> None:
     """Log in to a team's server, so that commands act as you."""
     import platform
 
-    from housecall.cli.output.console import say
     from housecall.client.identity import machine_id
     from housecall.protocol.wire.devices import CodeRequest
     from housecall.system.files import find_home
@@ -39,7 +39,6 @@ def login(url: Url = None, no_browser: NoBrowser = False) -> None:
 
 def pair(url: Url = None, path: options.Project = None, no_browser: NoBrowser = False) -> None:
     """Let this folder take a team's runs, and nothing else."""
-    from housecall.cli.output.console import command_name, say
     from housecall.client.identity import describe_device
     from housecall.protocol.wire.devices import CodeRequest
     from housecall.system.files import find_home
@@ -61,7 +60,6 @@ def logout(
     """Revoke your login and this folder's pairing, and forget them."""
     import asyncio
 
-    from housecall.cli.output.console import say
     from housecall.client import credentials
     from housecall.client.connect import named_server, server_url
     from housecall.client.identity import device_id
@@ -87,7 +85,6 @@ def logout(
 
 async def _give_up(home: Path, leaving: list["Credential"]) -> str | None:
     """Gives the reason, if the server could not be told."""
-    from housecall.cli.output.console import say
     from housecall.client import credentials, pairing
     from housecall.system.net.client import Http
 
@@ -118,7 +115,6 @@ def _chosen_server(home: Path, url: str | None, project: Path | None, verb: str)
 def _authorise(home: Path, url: str, request: "CodeRequest", no_browser: bool) -> "TokenReply":
     import asyncio
 
-    from housecall.cli.output.console import say
     from housecall.client import credentials, pairing
     from housecall.client.server import Server
     from housecall.protocol.wire.devices import CLIENT_ID
@@ -147,7 +143,6 @@ def _authorise(home: Path, url: str, request: "CodeRequest", no_browser: bool) -
 
 def _show_code(code: "CodeReply", *, browse: bool) -> None:
     from housecall.cli.output.browser import open_browser
-    from housecall.cli.output.console import at_a_terminal, say
 
     link = code.verification_uri_complete
     say(f"Open this link, on any machine: {link}")
@@ -158,7 +153,6 @@ def _show_code(code: "CodeReply", *, browse: bool) -> None:
 
 
 def _mention_overrides(server: str) -> None:
-    from housecall.cli.output.console import say
 
     if os.environ.get("HOUSECALL_URL", "").rstrip("/").removesuffix("/api/v1") not in ("", server):
         say("HOUSECALL_URL names another server, and comes first. Unset it to use this one.", "yellow")

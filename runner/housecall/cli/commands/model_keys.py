@@ -5,18 +5,17 @@ import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Typer
 
 from housecall.cli import options
 from housecall.cli.connected import connected
-from housecall.cli.output.console import print_json
-from housecall.cli.parsing import Commands
+from housecall.cli.output.console import command_name, print_json, say, show
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
 
-app = Commands(help="Save model providers' keys once, for the whole team.")
+app = Typer(help="Save model providers' keys once, for the whole team.", no_args_is_help=True)
 
 Provider = Annotated[
     str,
@@ -35,7 +34,6 @@ _MAX_STDIN_BYTES = 8192
 @app.command("list")
 def list_(as_json: options.Json = False) -> None:
     """List the providers for which a key is saved. No part of a key is ever shown."""
-    from housecall.cli.output.console import command_name, say, show
     from housecall.cli.output.listings import model_key_table
     from housecall.protocol.wire.providers import SavedKeys
 
@@ -54,7 +52,6 @@ def list_(as_json: options.Json = False) -> None:
 @app.command("set", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def set_(context: typer.Context, provider: Provider) -> None:
     """Save a key, which is asked for or read from stdin. Whoever may run evals can obtain it."""
-    from housecall.cli.output.console import say
     from housecall.protocol.wire.providers import TITLES, key_variable
 
     if context.args:
@@ -70,7 +67,6 @@ def set_(context: typer.Context, provider: Provider) -> None:
 @app.command()
 def remove(provider: Provider) -> None:
     """Remove a saved key. It still works at the provider until you revoke it there."""
-    from housecall.cli.output.console import say
     from housecall.protocol.wire.providers import RemovedKey
 
     provider = _checked(provider)

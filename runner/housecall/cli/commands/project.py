@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from housecall.cli import options
-from housecall.cli.output.console import print_json
-from housecall.cli.parsing import Commands
+from housecall.cli.output.console import print_json, print_result, say, show, warn
+from housecall.cli.prompts import agent_chooser
 from housecall.errors import UsageError
 
 
@@ -28,10 +28,11 @@ def init(
     """
     import asyncio
 
-    from housecall.cli.choosing import asker
     from housecall.cli.setup.first_suite import write_first_suite
 
-    asyncio.run(write_first_suite(options.project_folder(path), target, app, asker(headless=headless), force=force))
+    asyncio.run(
+        write_first_suite(options.project_folder(path), target, app, agent_chooser(headless=headless), force=force)
+    )
 
 
 def doctor(
@@ -49,14 +50,10 @@ def doctor(
     """
     import asyncio
 
-    from housecall.cli.output.console import show
     from housecall.cli.setup.doctor import check_setup, findings_json, findings_lines, problems_in
 
     findings = asyncio.run(check_setup(options.project_folder(path), suite, target, os.environ))
-    if as_json:
-        print_json(findings_json(findings))
-    else:
-        show(findings_lines(findings))
+    print_result(findings_json(findings), findings_lines(findings), as_json)
     raise typer.Exit(1 if problems_in(findings) else 0)
 
 
@@ -76,7 +73,6 @@ def validate(
 ) -> None:
     """Load a suite and say what it holds. Runs nothing."""
     from housecall.behaviors.planning import model_calls
-    from housecall.cli.output.console import say, show
     from housecall.cli.output.suites import suite_json, suite_line
     from housecall.protocol.suite.built_in_behaviors import description_of
     from housecall.reports.terminal import plain
@@ -98,8 +94,7 @@ def validate(
     runs = [run for suite in suites for run in suite.runs]
     for run in runs:
         require_case_values(run.target.templates(), run.inline_cases)
-    for warning in dict.fromkeys(warning for suite in suites for warning in suite.warnings):
-        say(f"Warning: {warning}", "yellow")
+    warn(dict.fromkeys(warning for suite in suites for warning in suite.warnings))
     if as_json:
         name = ", ".join(dict.fromkeys(suite.name for suite in suites))
         print_json(suite_json(name, runs))
@@ -129,13 +124,12 @@ def demo(
     asyncio.run(run_demo(stay=not exit_after and sys.stdin.isatty() and sys.stdout.isatty()))
 
 
-app = Commands(help="The results that this machine keeps for suites with a cache.")
+cache = Typer(help="The results that this machine keeps for suites with a cache.", no_args_is_help=True)
 
 
-@app.command()
+@cache.command()
 def clear() -> None:
     """Forget every cached result. Stored runs stay as they are."""
-    from housecall.cli.output.console import say
     from housecall.engine.cache import cache_folder
     from housecall.system.files import find_home, remove_tree
     from housecall.wording.runs import count

@@ -7,9 +7,11 @@ import typer
 from typer import Argument, Option
 
 from housecall.cli import options
+from housecall.cli.prompts import agent_chooser
 from housecall.errors import UsageError
 
 
+@options.with_report_options
 def run(
     paths: Annotated[
         list[Path] | None,
@@ -81,20 +83,15 @@ def run(
         bool, Option("--allow-exec", help="With --token: let its runs bring commands, code and targets.")
     ] = False,
     as_json: options.Json = False,
-    output: options.Output = None,
-    junit: options.Junit = None,
-    markdown: options.Markdown = None,
-    html: options.Html = None,
-    csv: options.Csv = None,
     verbose: options.Verbose = False,
     path: options.Project = None,
     headless: options.Headless = False,
+    **reports: Path | None,
 ) -> None:
     """Run suites or behaviors here, and gate on them.
 
     Exits with 0 if every gate passed, 1 if one failed, 2 if nothing was run, and 3 if there is no verdict.
     """
-    from housecall.cli.choosing import asker
     from housecall.cli.output.report_files import Outputs
     from housecall.cli.running import local
     from housecall.cli.running.interrupts import run_trials
@@ -104,7 +101,7 @@ def run(
     from housecall.suites.load import Overrides
     from housecall.suites.project import PROJECT_FILE, load_project
 
-    outputs = Outputs(as_json, output, verbose, junit, markdown, html, csv)
+    outputs = Outputs(reports, as_json, verbose)
     outputs.check(paths or (), baseline)
     overrides = Overrides(
         target=target,
@@ -144,7 +141,7 @@ def run(
         extra = [name for name, given in others.items() if given]
         if extra := extra + handoff.flags_given(overrides, apart_from={"target", "sandbox"}):
             raise UsageError(f"--token runs exactly what the token names. Leave out {', '.join(extra)}.")
-        ask = asker(headless=headless)
+        ask = agent_chooser(headless=headless)
         raise typer.Exit(run_trials(handoff.redeem(token, url, project, overrides, allow_exec, ask, outputs)))
     if resume:
         if overrides != Overrides() or remote or only or baseline or len(paths or ()) > 1:
@@ -157,17 +154,17 @@ def run(
     if not (paths or only) and load_project(project).is_suite:
         paths = [(path or Path()) / PROJECT_FILE]
     if not paths:
-        from housecall.cli.running import behaviors as behavior_run
+        from housecall.cli.running import behaviors
 
-        choice = behavior_run.BehaviorChoice(only or (), overrides, terms, project)
+        choice = behaviors.BehaviorChoice(only or (), overrides, terms, project)
         if remote:
             labels = options.read_labels(label)
-            raise typer.Exit(run_trials(behavior_run.run_remotely(choice, labels, device, outputs)))
-        raise typer.Exit(run_trials(behavior_run.run_here(choice, project, asker(headless=headless), outputs)))
+            raise typer.Exit(run_trials(behaviors.run_remotely(choice, labels, device, outputs)))
+        raise typer.Exit(run_trials(behaviors.run_here(choice, project, agent_chooser(headless=headless), outputs)))
     if remote:
         from housecall.cli.running.remote import run_remotely
 
         raise typer.Exit(run_remotely(paths, overrides, options.read_labels(label), device, terms, project, outputs))
     raise typer.Exit(
-        run_trials(local.start(RunRequest(project, paths, overrides, asker(headless=headless), terms), outputs))
+        run_trials(local.start(RunRequest(project, paths, overrides, agent_chooser(headless=headless), terms), outputs))
     )

@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from housecall.cli import options
+from housecall.cli.output.console import at_a_terminal
 from housecall.errors import INTERRUPTED
 
 
@@ -39,8 +40,6 @@ def runner(
     headless: options.Headless = False,
 ) -> None:
     """Take runs from the server, and execute them on this machine. Opens no port."""
-
-    from housecall.cli.output.console import at_a_terminal
     from housecall.cli.output.progress import Progress
     from housecall.cli.running.interrupts import Aborted, Interrupts, run_trials
     from housecall.cli.running.viewer_wait import ViewerWait

@@ -5,65 +5,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from housecall.cli import options
 from housecall.cli.connected import connected
-from housecall.cli.output.console import print_done, print_json, print_list
-from housecall.cli.parsing import Commands
+from housecall.cli.output.console import print_done, print_list, print_result, say
+from housecall.cli.prompts import confirm
 from housecall.errors import UsageError
 from housecall.protocol.limits import MAX_DEADLINE_SECONDS
+from housecall.reports.kinds import REPORTS
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
 
 
-def export(
-    references: Annotated[
-        list[str] | None,
-        Argument(metavar="RUN", help="Runs' ids or URLs, or their suites' names. Default: the newest."),
-    ] = None,
-    as_json: options.Json = False,
-    output: options.Output = None,
-    junit: options.Junit = None,
-    markdown: options.Markdown = None,
-    html: options.Html = None,
-    csv: options.Csv = None,
-) -> None:
-    """Write the reports of stored runs. Exits with 0 whatever their verdict."""
-    from housecall.cli.output.console import say
-    from housecall.cli.output.report_files import Outputs
-    from housecall.client.runs import find_run, get_leaderboards, result_pages
-    from housecall.protocol.results.runs import TERMINAL
-    from housecall.reports.contents import ReportData
-    from housecall.stats.gate import exit_code
-
-    outputs = Outputs(as_json, output, junit=junit, markdown=markdown, html=html, csv=csv)
-    if not outputs.wanted:
-        raise UsageError("Name a report: --json, or a file for --output, --junit, --markdown, --html or --csv.")
-    outputs.check()
-
-    async def body(server: "Server") -> None:
-        found = [await find_run(server, each) for each in references] if references else [await find_run(server, None)]
-        runs = {run.id: run for run in found}
-        for run in runs.values():
-            if run.status not in TERMINAL:
-                say(f"Warning: run {run.id} has not ended, so its report is partial and has no verdict.", "yellow")
-        sessions = {
-            run.session_id: [each for each in runs.values() if each.session_id == run.session_id] for run in found
-        }
-        boards = [board for together in sessions.values() for board in await get_leaderboards(server, together)]
-        # A leaderboard that ranks other runs too is not this report's.
-        ours = [board for board in boards if all(standing.run_id in runs for standing in board.standings)]
-        code = exit_code(run.gate for run in found)
-        await outputs.write(
-            ReportData(found[0].session_id, code, [*runs.values()], (), ours), partial(result_pages, server)
-        )
-
-    connected(body)
-
-
-app = Commands(help="List, show, watch, cancel, retry and delete runs.")
+app = Typer(help="List, show, watch, cancel, retry and delete runs.", no_args_is_help=True)
 
 _NAMING = "A run's id or URL, or its suite's name for the newest. A part of an id or a name will do."
 RunId = Annotated[str, Argument(metavar="RUN", help=_NAMING)]
@@ -91,12 +47,11 @@ def list_(
 @app.command()
 def show(run: RunIdOrNewest = None, verbose: options.Verbose = False, as_json: options.Json = False) -> None:
     """Show a run: what failed and why, and its verdict."""
-    from housecall.cli.output.runs import emit_run, show_run
+    from housecall.cli.output.runs import print_run
     from housecall.client.runs import find_run
 
     async def body(server: "Server") -> None:
-        found = await find_run(server, run)
-        await (emit_run(server, found) if as_json else show_run(server, found, verbose=verbose))
+        await print_run(server, await find_run(server, run), verbose=verbose, as_json=as_json)
 
     connected(body)
 
@@ -104,13 +59,13 @@ def show(run: RunIdOrNewest = None, verbose: options.Verbose = False, as_json: o
 @app.command()
 def watch(run: RunIdOrNewest = None, verbose: options.Verbose = False, as_json: options.Json = False) -> None:
     """Follow a run to its end, and exit as `housecall run` would."""
-    from housecall.cli.output.runs import emit_run, show_run, watch_run
+    from housecall.cli.output.runs import print_run, watch_run
     from housecall.client.runs import find_run
     from housecall.stats.gate import exit_code
 
     async def body(server: "Server") -> int:
         ended = await watch_run(server, await find_run(server, run), verbose=verbose)
-        await (emit_run(server, ended) if as_json else show_run(server, ended, verbose=verbose))
+        await print_run(server, ended, verbose=verbose, as_json=as_json)
         return exit_code([ended.gate])
 
     raise typer.Exit(connected(body))
@@ -185,26 +140,62 @@ def rescore(
     raise typer.Exit(connected(body))
 
 
-app.command()(export)
+@app.command()
+@options.with_report_options
+def export(
+    references: Annotated[
+        list[str] | None,
+        Argument(metavar="RUN", help="Runs' ids or URLs, or their suites' names. Default: the newest."),
+    ] = None,
+    as_json: options.Json = False,
+    **reports: Path | None,
+) -> None:
+    """Write the reports of stored runs. Exits with 0 whatever their verdict."""
+    from housecall.cli.output.report_files import Outputs
+    from housecall.client.runs import find_run, get_leaderboards, result_pages
+    from housecall.protocol.results.runs import TERMINAL
+    from housecall.reports.contents import ReportData
+    from housecall.stats.gate import exit_code
+
+    outputs = Outputs(reports, as_json)
+    if not outputs.wanted:
+        *others, last = (f"--{option}" for option in REPORTS)
+        raise UsageError(f"Name a report: --json, or a file for {', '.join(others)} or {last}.")
+    outputs.check()
+
+    async def body(server: "Server") -> None:
+        found = [await find_run(server, each) for each in references] if references else [await find_run(server, None)]
+        runs = {run.id: run for run in found}
+        for run in runs.values():
+            if run.status not in TERMINAL:
+                say(f"Warning: run {run.id} has not ended, so its report is partial and has no verdict.", "yellow")
+        sessions = {
+            run.session_id: [each for each in runs.values() if each.session_id == run.session_id] for run in found
+        }
+        boards = [board for together in sessions.values() for board in await get_leaderboards(server, together)]
+        # A leaderboard that ranks other runs too is not this report's.
+        ours = [board for board in boards if all(standing.run_id in runs for standing in board.standings)]
+        code = exit_code(run.gate for run in found)
+        await outputs.write(
+            ReportData(found[0].session_id, code, [*runs.values()], (), ours), partial(result_pages, server)
+        )
+
+    connected(body)
 
 
 @app.command()
 def attempts(run: RunIdOrNewest = None, as_json: options.Json = False) -> None:
     """List a run's attempts. Each has its runner, its times and how it ended."""
-    from housecall.cli.output.console import show
     from housecall.cli.output.listings import attempt_table
     from housecall.client.runs import find_run, run_path
-    from housecall.client.server import listed
-    from housecall.protocol.results.runs import Attempt, Page
+    from housecall.client.server import list_items
+    from housecall.protocol.results.runs import Attempt
 
     async def body(server: "Server") -> list[Attempt]:
-        return await listed(server, run_path((await find_run(server, run)).id, "/attempts"), Page[Attempt])
+        return await list_items(server, run_path((await find_run(server, run)).id, "/attempts"), Attempt)
 
     found = connected(body)
-    if as_json:
-        print_json(found)
-    else:
-        show(attempt_table(found))
+    print_result(found, attempt_table(found), as_json)
 
 
 @app.command()
@@ -228,7 +219,6 @@ def delete(
 ) -> None:
     """Delete an ended run for good. Needs an admin. Asks first, unless RUN is a whole id."""
     from housecall.cli.output.listings import local_time
-    from housecall.cli.prompts import confirm
     from housecall.client.runs import find_run, run_path
     from housecall.protocol.results.runs import Run
     from housecall.wording.runs import run_title

@@ -5,13 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from housecall.cli.connected import connected
+from housecall.cli.output.console import at_a_terminal, command_name, emit, say
+
 
 def serve(
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option("--port", min=0, max=65535, metavar="PORT", help="0 takes a free one.")] = 8321,
 ) -> None:
     """Run the control plane. Migrates its database on start."""
-    from housecall.cli.output.console import command_name, say
     from housecall.client import local_server
     from housecall.system.files import find_home
 
@@ -36,9 +38,7 @@ def view(
     headless: Annotated[bool, Option("--headless", help="Print the link, and open no browser.")] = False,
 ) -> None:
     """Open the dashboard, signed in. Starts the local server if none is up."""
-    from housecall.cli.connected import connected
     from housecall.cli.output import browser
-    from housecall.cli.output.console import at_a_terminal, emit, say
     from housecall.client.runs import find_run
     from housecall.client.server import Server
 

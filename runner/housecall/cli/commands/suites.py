@@ -3,19 +3,18 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from housecall.cli import options
 from housecall.cli.connected import connected
-from housecall.cli.output.console import print_json, print_list
-from housecall.cli.parsing import Commands
+from housecall.cli.output.console import print_json, print_list, say, warn
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
     from housecall.protocol.suite.spec import Suite
     from housecall.protocol.wire.library import StoredSuite, SuiteVersion
 
-app = Commands(help="Push, list and pull the team's stored suites.")
+app = Typer(help="Push, list and pull the team's stored suites.", no_args_is_help=True)
 
 _NAMING = "A stored suite's name or a part of it, its id, or its URL."
 
@@ -36,7 +35,6 @@ def push(
     """Store a suite as a new version. If its newest version is the same, that one stands."""
     import os
 
-    from housecall.cli.output.console import say
     from housecall.cli.output.listings import kept_targets, pushed_version
     from housecall.client.stored_suites import push_suite
     from housecall.device.remote import share
@@ -45,8 +43,7 @@ def push(
 
     judges, columns = options.read_judges(judge), tuple(column or ())
     loaded = load_suite(path, Overrides(judge=judges, sheet=sheet, header=header, encoding=encoding, columns=columns))
-    for warning in loaded.warnings:
-        say(f"Warning: {warning}", "yellow")
+    warn(loaded.warnings)
     shared = share(loaded.runs, device_redactor(os.environ, Path.cwd(), loaded.folder), whole=whole)
     pushed = connected(lambda server: push_suite(server, shared.suite))
     say(pushed_version(pushed))
@@ -82,7 +79,6 @@ def pull(
     as_json: options.Json = False,
 ) -> None:
     """Write a stored suite to a file that `housecall run` takes."""
-    from housecall.cli.output.console import say
     from housecall.cli.output.listings import pulled_version
     from housecall.client.stored_suites import file_for, find_suite, with_cases, write_suite
 

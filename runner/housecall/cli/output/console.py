@@ -1,4 +1,7 @@
-"""Writes to the terminal: results go to stdout, and messages to stderr."""
+"""Writes to the terminal: results go to stdout, and messages to stderr.
+
+Every command imports this module, so it imports rich and pydantic only when something is printed.
+"""
 
 import json
 import os
@@ -11,27 +14,22 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-from rich.text import Text
-
-from housecall.protocol.text import printable
-from housecall.system.redaction import Redactor, secrets_in
-
 if TYPE_CHECKING:
     from pydantic import BaseModel
-
-    from housecall.protocol.wire.people import OneTimeLink
-
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        # A reader such as `head` has seen enough. Rich would exit with 1, which says that a gate failed.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+    from rich.console import Console
+    from rich.text import Text
 
 
 @cache
-def console(*, stderr: bool) -> Console:
-    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+def console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
+    class PipeSafeConsole(Console):
+        def on_broken_pipe(self) -> None:
+            # A reader such as `head` has closed the pipe. Rich would exit with 1, which means that a gate failed.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+    return PipeSafeConsole(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def at_a_terminal() -> bool:
@@ -39,7 +37,7 @@ def at_a_terminal() -> bool:
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
 
-def show(lines: Iterable[Text], *, stderr: bool = False) -> None:
+def show(lines: Iterable["Text"], *, stderr: bool = False) -> None:
     for line in lines:
         console(stderr=stderr).print(line)
 
@@ -54,16 +52,32 @@ def emit(text: str) -> None:
 
 
 def say(message: str, style: str = "") -> None:
+    """Print a message to stderr."""
+    from rich.text import Text
+
+    from housecall.protocol.text import printable
+
     show([Text(printable(message), style)], stderr=True)
 
 
+def warn(warnings: Iterable[str], prefix: str = "Warning") -> None:
+    for warning in warnings:
+        say(f"{prefix}: {warning}", "yellow")
+
+
 def print_error(error: Exception) -> None:
-    say(Redactor(secrets_in(os.environ))(str(error)), "red")
+    say(_without_secrets(str(error)), "red")
 
 
 def print_crash(error: Exception) -> None:
-    say(Redactor(secrets_in(os.environ))("".join(traceback.format_exception(error))))
+    say(_without_secrets("".join(traceback.format_exception(error))))
     say("This is a fault in Housecall, and says nothing about your agent. Please report it with the lines above.")
+
+
+def _without_secrets(text: str) -> str:
+    from housecall.system.redaction import Redactor, secrets_in
+
+    return Redactor(secrets_in(os.environ))(text)
 
 
 def command_name() -> str:
@@ -78,14 +92,12 @@ def command_name() -> str:
 
 
 def print_json(value: "BaseModel | Sequence[BaseModel] | dict[str, Any]") -> None:
-
     emit(json.dumps(value, indent=2, default=lambda model: model.model_dump(mode="json")) + "\n")
 
 
 def print_list(
     items: Sequence["BaseModel"], table: Callable[[Any], Iterable["Text"]], as_json: bool, if_none: str
 ) -> None:
-
     if as_json:
         print_json(items)
     elif items:
@@ -94,20 +106,17 @@ def print_list(
         say(if_none)
 
 
-def print_done(item: "BaseModel", as_json: bool, sentence: str) -> None:
+def print_result(
+    value: "BaseModel | Sequence[BaseModel] | dict[str, Any]", lines: Iterable["Text"], as_json: bool
+) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        show(lines)
 
+
+def print_done(item: "BaseModel", as_json: bool, sentence: str) -> None:
     if as_json:
         print_json(item)
     else:
         say(sentence)
-
-
-def print_link(link: "OneTimeLink", as_json: bool) -> None:
-    """The link alone goes to stdout, so that it can be piped."""
-    from housecall.cli.output.listings import local_time
-
-    print_done(
-        link, as_json, f"Send this to {link.email} privately. It works once, until {local_time(link.expires_at)}."
-    )
-    if not as_json:
-        emit(link.url + "\n")

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from rich.cells import cell_len
 from rich.text import Text
 
 from housecall.behaviors.planning import model_calls
@@ -16,22 +15,9 @@ from housecall.protocol.wire.assert_ai import ASSERT_AI, harness_calls
 from housecall.protocol.wire.library import EvalSettings, Pushed, SuiteVersion, TeamBehavior, UploadedSpreadsheet
 from housecall.protocol.wire.people import ApiKey, AuditEntry, Credential, Invitation, User
 from housecall.protocol.wire.providers import SavedKey
-from housecall.reports.terminal import VERDICT_STYLES, plain
+from housecall.reports.terminal import VERDICT_STYLES, plain, table
 from housecall.stats.gate import percent
 from housecall.wording import runs as wording
-from housecall.wording.runs import count
-
-
-def table(headings: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> Iterator[Text]:
-    """One line a row, never wrapped or squeezed, so that ids stay whole and the list can be searched."""
-    lines = [[Text(heading, "dim") for heading in headings]]
-    lines += [[plain(" ".join(cell.split())) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    widths = [max(cell_len(line[column].plain) for line in lines) for column in range(len(headings))]
-    for line in lines:
-        padded = (cell + " " * (width - cell_len(cell.plain)) for cell, width in zip(line, widths, strict=True))
-        text = Text("  ").join(padded)
-        text.rstrip()
-        yield text
 
 
 def local_time(moment: datetime | None) -> str:
@@ -203,18 +189,18 @@ def audit_table(entries: Sequence[AuditEntry]) -> Iterator[Text]:
 
 
 def spending_plan(behaviors: Sequence[TeamBehavior], settings: EvalSettings) -> Iterator[str]:
-    cases = f"{count(settings.prompts, 'prompt')} and {count(settings.scenarios, 'scenario')}"
-    turns = f" of up to {count(settings.max_turns, 'turn')}" if settings.scenarios else ""
-    yield f"{count(len(behaviors), 'behavior')}, with {cases}{turns}{' each' if len(behaviors) > 1 else ''}:"
+    cases = f"{wording.count(settings.prompts, 'prompt')} and {wording.count(settings.scenarios, 'scenario')}"
+    turns = f" of up to {wording.count(settings.max_turns, 'turn')}" if settings.scenarios else ""
+    yield f"{wording.count(len(behaviors), 'behavior')}, with {cases}{turns}{' each' if len(behaviors) > 1 else ''}:"
     width = max(len(behavior.name) for behavior in behaviors)
     yield from (f"  {behavior.name:<{width}}  {behavior.title}" for behavior in behaviors)
     calls = sum(model_calls(settings.prompts, settings.scenarios, settings.max_turns).values()) * len(behaviors)
     models = " and ".join(model.name for model in settings.models())
     if settings.engine == ASSERT_AI:
         calls = harness_calls(settings.prompts, settings.scenarios, settings.max_turns) * len(behaviors)
-        yield f"About {count(calls, 'model call')} to {models}, made by assert-ai."
+        yield f"About {wording.count(calls, 'model call')} to {models}, made by assert-ai."
     else:
-        yield f"About {count(calls, 'model call')} to {models}; fewer where the cases are already written."
+        yield f"About {wording.count(calls, 'model call')} to {models}; fewer where the cases are already written."
 
 
 def behavior_table(behaviors: Sequence[TeamBehavior]) -> Iterator[Text]:
@@ -246,7 +232,7 @@ def suite_table(versions: Sequence[SuiteVersion]) -> Iterator[Text]:
 
 def pushed_version(pushed: Pushed) -> str:
     if pushed.created:
-        return f"Stored {pushed.reference}, with {count(pushed.cases, 'case')}."
+        return f"Stored {pushed.reference}, with {wording.count(pushed.cases, 'case')}."
     return f"{pushed.reference} already has this content, so no version was added."
 
 
@@ -260,5 +246,5 @@ def kept_targets(names: Sequence[str]) -> str:
 
 def pulled_version(version: SuiteVersion, file: Path, *, written: bool) -> str:
     if written:
-        return f"Wrote {version.reference} to {file}, with {count(version.cases, 'case')}."
+        return f"Wrote {version.reference} to {file}, with {wording.count(version.cases, 'case')}."
     return f"{file} already is {version.reference}."

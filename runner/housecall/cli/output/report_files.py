@@ -6,33 +6,29 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
 from typing import IO, Any
 
 from housecall.cli.output.console import command_name, emit
 from housecall.errors import HousecallError, UsageError
-from housecall.reports.contents import ReportData
+from housecall.reports.contents import Pages, ReportData
+from housecall.reports.kinds import REPORTS, report_kind
 from housecall.system.files import replacing
-from housecall.wording.trials import Pages
 
-# How each of our reports starts. A test holds this to what they write.
-_OURS = re.compile(
-    rb'\s*\{\s*"session_id"|<\?xml[^>]*>\s*<testsuites name="Housecall"|<!-- housecall-report -->'
-    rb"|<!doctype html>\s*<!-- housecall-report -->|\xef\xbb\xbfrun_id,suite,run,target,case_id,"
-)
+_STDOUT = Path("-")
 
 
-def same_file(first: Path, second: Path) -> bool:
+def _same_file(first: Path, second: Path) -> bool:
     with suppress(OSError):
         return first.samefile(second)
     return _real(first) == _real(second)
 
 
-def prepare(option: str, file: Path) -> None:
+def _clear_for_report(option: str, file: Path) -> None:
     """An earlier report must not be read as this run's, and no other file may be lost to a slip of the hand."""
     try:
         if not _writable(file):
@@ -41,27 +37,28 @@ def prepare(option: str, file: Path) -> None:
             return
         with file.open("rb") as earlier:
             start = earlier.read(2**16)
-        if _OURS.match(start):
+        if any(re.match(report_kind(each).start.encode(), start) for each in REPORTS):
             _real(file).unlink()
         elif start.strip():
             raise UsageError(
-                f"{option}: {file} is not a Housecall report, and would be lost. Name another file, or remove it first."
+                f"--{option}: {file} is not a Housecall report, and would be lost. "
+                "Name another file, or remove it first."
             )
     except OSError:
-        raise UsageError(f"{option}: cannot write {file}. Name a file in a folder that you may write to.") from None
+        raise UsageError(f"--{option}: cannot write {file}. Name a file in a folder that you may write to.") from None
 
 
-async def write(file: Path, pieces: AsyncIterator[str]) -> None:
+async def _write_file(file: Path, pieces: AsyncIterator[str]) -> None:
     if _is_stream(file):
-        await _pour(pieces, file, "a")
+        await _write_pieces(pieces, file, "a")
         return
     file = _real(file)
     file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file) as partial:
-        await _pour(pieces, partial, "x")
+        await _write_pieces(pieces, partial, "x")
 
 
-async def _pour(pieces: AsyncIterator[str], file: Path, mode: str) -> None:
+async def _write_pieces(pieces: AsyncIterator[str], file: Path, mode: str) -> None:
     with file.open(mode, encoding="utf-8", newline="") as opened:
         async for piece in pieces:
             opened.write(piece)
@@ -109,27 +106,18 @@ class PageCache:
             self._offsets[run_id] = offsets
 
 
-_STDOUT = Path("-")
-_WITH_EVERY_TRIAL = {"--json", "--output", "--junit", "--csv"}
-
-
 @dataclass(frozen=True)
 class Outputs:
-    """`json` prints the JSON report, and `file` takes it. A file named - is stdout."""
+    """What a command was asked to print and write. `files` is by report option, and a file named - is stdout."""
 
+    files: Mapping[str, Path | None] = field(default_factory=dict)
     json: bool = False
-    file: Path | None = None
     verbose: bool = False
-    junit: Path | None = None
-    markdown: Path | None = None
-    html: Path | None = None
-    csv: Path | None = None
 
     @property
     def wanted(self) -> dict[str, Path]:
-        """By option."""
-        files = {"--output": self.file, "--junit": self.junit, "--csv": self.csv}
-        files |= {"--markdown": self.markdown, "--html": self.html, "--json": _STDOUT if self.json else None}
+        """Each report's file, by the name of its option."""
+        files = {option: self.files.get(option) for option in REPORTS} | {"json": _STDOUT if self.json else None}
         return {option: file for option, file in files.items() if file}
 
     @property
@@ -143,37 +131,39 @@ class Outputs:
         Earlier reports are removed even if another option is refused.
         """
         refusals = [
-            f"{first} and {second} both write to {'stdout' if one == _STDOUT else one}. Give each a file of its own."
+            f"--{first} and --{second} both write to {'stdout' if one == _STDOUT else one}. "
+            "Give each a file of its own."
             for (first, one), (second, other) in combinations(self.wanted.items(), 2)
-            if (one == other if _STDOUT in (one, other) else same_file(one, other))
+            if (one == other if _STDOUT in (one, other) else _same_file(one, other))
         ]
         for option, file in self.wanted.items():
-            if baseline and same_file(file, Path(baseline)):
-                refusals.append(f"{option} would replace the baseline, even if this run is worse. Name another file.")
-            elif any(same_file(file, suite) for suite in suites):
-                refusals.append(f"{option}: {file} is the suite, which would be lost. Name another file.")
+            if baseline and _same_file(file, Path(baseline)):
+                refusals.append(f"--{option} would replace the baseline, even if this run is worse. Name another file.")
+            elif any(_same_file(file, suite) for suite in suites):
+                refusals.append(f"--{option}: {file} is the suite, which would be lost. Name another file.")
             elif file != _STDOUT:
                 try:
-                    prepare(option, file)
+                    _clear_for_report(option, file)
                 except UsageError as refusal:
                     refusals.append(str(refusal))
         if refusals:
             raise UsageError("\n".join(refusals))
 
-    async def write(self, overview: ReportData, pages: Pages) -> None:
+    async def write(self, data: ReportData, pages: Pages) -> None:
         """A report that cannot be written does not hold up the others."""
         failures = []
+        kinds = {option: report_kind("output" if option == "json" else option) for option in self.wanted}
         with ExitStack() as stack:
-            if len(self.wanted.keys() & _WITH_EVERY_TRIAL) > 1:
+            if sum(kind.reads_every_trial for kind in kinds.values()) > 1:
                 pages = PageCache(pages, stack.enter_context(tempfile.TemporaryFile())).pages
             for option, file in self.wanted.items():
-                pieces = _render(option, overview, pages)
+                pieces = kinds[option].render(data, pages)
                 try:
-                    await (_print(pieces) if file == _STDOUT else write(file, pieces))
+                    await (_print(pieces) if file == _STDOUT else _write_file(file, pieces))
                 except OSError as error:
                     failures.append(f"Cannot write the report to {file}: {error.strerror}.")
         if failures:
-            export = f"{command_name()} runs export {' '.join(run.id for run in overview.runs)}"
+            export = f"{command_name()} runs export {' '.join(run.id for run in data.runs)}"
             raise HousecallError("\n".join([*failures, f"The results are stored. Write it again with: {export}"]))
 
 
@@ -183,24 +173,3 @@ async def _print(pieces: AsyncIterator[str]) -> None:
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     async for piece in pieces:
         emit(piece)
-
-
-def _render(option: str, overview: ReportData, pages: Pages) -> AsyncIterator[str]:
-    if option in ("--json", "--output"):
-        return _json_report(overview, pages)
-    from housecall.reports.csv import csv_report
-    from housecall.reports.html import html_report
-    from housecall.reports.junit import junit_report
-    from housecall.reports.markdown import markdown_report
-
-    renderers = {"--junit": junit_report, "--markdown": markdown_report, "--html": html_report, "--csv": csv_report}
-    return renderers[option](overview, pages)
-
-
-async def _json_report(overview: ReportData, pages: Pages) -> AsyncIterator[str]:
-    from housecall.reports.json import session_json
-
-    session_id, code, runs = overview.session_id, overview.exit_code, overview.runs
-    async for piece in session_json(session_id, code, runs, pages, overview.problems, overview.leaderboards):
-        yield piece
-    yield "\n"

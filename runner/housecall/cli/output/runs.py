@@ -1,68 +1,57 @@
 """Follow a run on the server, and give its reports once it has ended."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 from rich.text import Text
 
-from housecall.cli.output.comparisons import leaderboard_report
 from housecall.cli.output.console import command_name, emit, show
 from housecall.cli.output.listings import run_table
 from housecall.cli.output.progress import Progress
 from housecall.cli.output.report_files import Outputs
-from housecall.client.runs import ResultPages, follow, get_leaderboards, get_run, result_pages
+from housecall.client.runs import follow, get_run, result_pages
 from housecall.client.server import Server, Unavailable
-from housecall.protocol.results.comparison import Leaderboard
 from housecall.protocol.results.runs import TERMINAL, ResultsEvent, Run
-from housecall.protocol.wire.sessions import ClaimProblem
-from housecall.reports.contents import ReportData
+from housecall.reports.contents import Pages, ReportData, first_trials
 from housecall.reports.json import run_json
-from housecall.reports.terminal import run_report
+from housecall.reports.terminal import leaderboard_report, run_report
 from housecall.system.net.sse import Event
 from housecall.system.waiting import running
 from housecall.wording.runs import doing, run_title
-from housecall.wording.trials import first_trials, totals
+from housecall.wording.trials import totals
 
 # Enough to see which errors repeat. The report shows the first ten that differ.
 _FETCHED_OF_EACH_OUTCOME = 100
+# Why a run waits changes without an event, as runners come and go.
+_WAITING_SECONDS = 3
 
 
-async def report_session(server: Server, session_id: str, runs: Sequence[Run], code: int, outputs: Outputs) -> None:
-    await report_runs(
-        partial(result_pages, server), session_id, runs, code, outputs, boards=await get_leaderboards(server, runs)
-    )
-
-
-async def report_runs(
-    pages: ResultPages,
-    session_id: str,
-    runs: Sequence[Run],
-    code: int,
-    outputs: Outputs,
-    problems: Sequence[ClaimProblem] = (),
-    boards: Sequence[Leaderboard] = (),
-    hint: str = "",
-) -> None:
+async def report_runs(data: ReportData, pages: Pages, outputs: Outputs, hint: str = "") -> None:
     """A `hint` goes to stderr. The leaderboards come after it, so that they end the run."""
-    for run in runs:
+    for run in data.runs:
         show([Text()], stderr=True)
         await _show_run(pages, run, verbose=outputs.verbose, stderr=outputs.takes_stdout)
-    if len(runs) > 1:
-        show([Text(), *run_table(runs)], stderr=outputs.takes_stdout)
+    if len(data.runs) > 1:
+        show([Text(), *run_table(data.runs)], stderr=outputs.takes_stdout)
     if hint:
         show([Text(hint, "dim")], stderr=True)
-    for board in boards:
+    for board in data.leaderboards:
         show([Text(), *leaderboard_report(board)], stderr=outputs.takes_stdout)
-    await outputs.write(ReportData(session_id, code, runs, problems, boards), pages)
+    await outputs.write(data, pages)
 
 
-async def show_run(server: Server, run: Run, *, verbose: bool, stderr: bool = False) -> None:
-    await _show_run(partial(result_pages, server), run, verbose=verbose, stderr=stderr)
+async def print_run(server: Server, run: Run, *, verbose: bool, as_json: bool) -> None:
+    pages = partial(result_pages, server)
+    if not as_json:
+        await _show_run(pages, run, verbose=verbose, stderr=False)
+        return
+    async for piece in run_json(run, pages):
+        emit(piece)
+    emit("\n")
 
 
-async def _show_run(pages: ResultPages, run: Run, *, verbose: bool, stderr: bool) -> None:
+async def _show_run(pages: Pages, run: Run, *, verbose: bool, stderr: bool) -> None:
     wanted = [state for state in totals(run.summary) if verbose or state not in ("pass", "skipped")]
     most = None if verbose else _FETCHED_OF_EACH_OUTCOME
     results = [result for state in wanted async for result in first_trials(pages, run, state, most)]
@@ -70,16 +59,6 @@ async def _show_run(pages: ResultPages, run: Run, *, verbose: bool, stderr: bool
         # The trials that never ran only repeat the run's own error.
         results = [result for result in results if result.attempt is not None]
     show(run_report(run, results, verbose=verbose, command=command_name()), stderr=stderr)
-
-
-async def emit_run(server: Server, run: Run) -> None:
-    async for piece in run_json(run, partial(result_pages, server)):
-        emit(piece)
-    emit("\n")
-
-
-# Why a run waits changes without an event, as runners come and go.
-_WAITING_SECONDS = 3
 
 
 async def watch_run(server: Server, run: Run, *, verbose: bool) -> Run:

@@ -10,7 +10,7 @@ from typing import Self
 from housecall.behaviors.categories import slug
 from housecall.behaviors.generate import Generation, generate
 from housecall.behaviors.writer import digest
-from housecall.cli.output.console import command_name, say, show
+from housecall.cli.output.console import command_name, say, show, warn
 from housecall.client.connect import connect
 from housecall.device.lease.generations import TeamStore
 from housecall.errors import HousecallError, UsageError
@@ -59,13 +59,11 @@ class Destination:
 
 
 async def generate_suite_file(suite: LoadedSuite, project: Path, destination: Destination) -> None:
-    for warning in suite.warnings:
-        say(f"Warning: {warning}", "yellow")
+    warn(suite.warnings)
     made = await _generate(suite.runs[0], project)
     runs = [made.spec.model_copy(update={"run": run.run, "target": run.target}) for run in suite.runs]
     destination.save(suite_text(runs, [_HEADER, *made.notes]))
-    for note in made.notes:
-        say(f"Note: {note}", "yellow")
+    warn(made.notes, "Note")
     if destination.file.resolve().parent != suite.folder and made.spec.target.type in ("python", "command"):
         say(f"Warning: the target was written for {suite.folder}, and paths are relative to the suite.", "yellow")
     usage, cases = made.usage, made.spec.inline_cases

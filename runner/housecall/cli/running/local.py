@@ -23,6 +23,7 @@ from housecall.device.local.records import NothingToResume, SessionRecord, Sessi
 from housecall.device.local.sessions import NotReady
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.protocol.results.runs import RetryRequest, Run
+from housecall.reports.contents import ReportData
 from housecall.stats.gate import exit_code
 from housecall.system.files import find_home
 
@@ -118,7 +119,7 @@ async def _report(session: Session, code: int | None, outputs: Outputs, hint: st
         if code is None:
             code = HousecallError.exit_code if problems else exit_code(run.gate for run in runs)
         boards = await get_leaderboards(session.server, runs) if isinstance(session, local_run.LocalSession) else []
-        await report_runs(session.pages, session.record.id, runs, code, outputs, problems, boards, hint)
+        await report_runs(ReportData(session.record.id, code, runs, problems, boards), session.pages, outputs, hint)
     except HousecallError as error:
         # Whatever it was, exit 2 would claim that nothing had run.
         raise HousecallError(str(error)) from None

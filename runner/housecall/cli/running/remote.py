@@ -4,12 +4,14 @@ import asyncio
 import os
 import signal
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from housecall.cli.connected import connected
-from housecall.cli.output.console import command_name, say
+from housecall.cli.output.console import command_name, say, warn
 from housecall.cli.output.report_files import Outputs
-from housecall.cli.output.runs import report_session, watch_run
+from housecall.cli.output.runs import report_runs, watch_run
+from housecall.client.runs import get_leaderboards, result_pages
 from housecall.client.server import Server
 from housecall.client.team import find_device
 from housecall.device.lease.files import send_inputs
@@ -21,6 +23,7 @@ from housecall.protocol.limits import MAX_NOTES
 from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import Run
 from housecall.protocol.suite.targets import NamedTarget
+from housecall.reports.contents import ReportData
 from housecall.stats.gate import exit_code
 from housecall.suites.load import Overrides
 from housecall.suites.project import PROJECT_FILE
@@ -40,8 +43,7 @@ def run_remotely(
 ) -> int:
     """A target's name is left for the runner to look up, so this project's housecall.yaml stays here."""
     suites = with_tools(load_suites(paths, overrides, project), overrides)
-    for warning in (warning for suite in suites for warning in suite.warnings):
-        say(f"Warning: {warning}", "yellow")
+    warn(warning for suite in suites for warning in suite.warnings)
 
     specs = [
         # The targets of housecall.yaml are the ones that a runner in that project offers.
@@ -82,7 +84,8 @@ async def follow_to_the_end(server: Server, runs: Sequence[Run], outputs: Output
     try:
         ended = [await watch_run(server, run, verbose=outputs.verbose) for run in runs]
         code = exit_code(run.gate for run in ended)
-        await report_session(server, runs[0].session_id, ended, code, outputs)
+        data = ReportData(runs[0].session_id, code, ended, leaderboards=await get_leaderboards(server, ended))
+        await report_runs(data, partial(result_pages, server), outputs)
     except asyncio.CancelledError:
         say(f"Interrupted. {_goes_on(runs)}")
         return INTERRUPTED

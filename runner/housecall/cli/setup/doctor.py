@@ -13,7 +13,7 @@ from typing import Any, Literal
 import aiohttp
 from rich.text import Text
 
-from housecall.cli.choosing import read_target
+from housecall.cli.setup.first_suite import read_target
 from housecall.client import credentials
 from housecall.client.connect import connect, named_server
 from housecall.client.identity import device_id

@@ -15,7 +15,7 @@ from housecall.protocol.results.worlds import Refusal, WorldCall, WorldRecord
 from housecall.protocol.suite.worlds.actions import Action, Param
 from housecall.protocol.suite.worlds.world import World
 from housecall.protocol.text import clip, dump_json, printable, suggest
-from housecall.system.processes.python.worker.tool_functions import Blueprint
+from housecall.system.processes.python.worker.world_tools import ToolSignature
 
 
 class Tool(NamedTuple):
@@ -84,8 +84,8 @@ class Template:
         self.instructions = f"{world.description} The time is {world.clock.start}.".strip()
 
     @cached_property
-    def blueprints(self) -> list[Blueprint]:
-        return [Blueprint(*tool) for tool in self.tools]
+    def blueprints(self) -> list[ToolSignature]:
+        return [ToolSignature(*tool) for tool in self.tools]
 
 
 class LiveWorld:

@@ -9,9 +9,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .failures import describe
+from .failures import UNSEEN_CALLS, CallsWereRead, describe
 from .files import save_files
-from .unseen import guarded
 from .values import Limits, TextJoiner, to_json
 
 
@@ -26,8 +25,8 @@ class Call:
     ) -> None:
         """Only a target has an `output` folder, and only its value may be an envelope."""
         self._function = function
-        self._args = [guarded(value) for value in args]
-        self._kwargs = {name: guarded(value) for name, value in kwargs.items()}
+        self._args = [_guard_transcript(value) for value in args]
+        self._kwargs = {name: _guard_transcript(value) for name, value in kwargs.items()}
         self._limits = limits
         self._output = output
         self._started = 0.0
@@ -70,3 +69,23 @@ class Call:
         if self._output:
             value = save_files(value, self._output)
         return {"value": to_json(value, self._limits, envelope=bool(self._output)), "seconds": seconds}
+
+
+class _TurnWithUnseenCalls(dict):  # type: ignore[type-arg]
+    def __getitem__(self, key: Any) -> Any:
+        if key == "tool_calls":
+            raise CallsWereRead
+        return super().__getitem__(key)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self[key] if key == "tool_calls" else super().get(key, default)
+
+
+def _guard_transcript(argument: Any) -> Any:
+    """Any argument but a transcript is left as it is."""
+    if not (isinstance(argument, list) and any(isinstance(turn, dict) and UNSEEN_CALLS in turn for turn in argument)):
+        return argument
+    return [
+        _TurnWithUnseenCalls(turn) if isinstance(turn, dict) and turn.pop(UNSEEN_CALLS, False) else turn
+        for turn in argument
+    ]

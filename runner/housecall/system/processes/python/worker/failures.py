@@ -6,13 +6,13 @@ import os
 import traceback
 from pathlib import Path
 
-from .unseen import UNSEEN_CALLS, CallsWereRead
-
 CUT = "…"  # the runner's mark for cut text, beside which redaction looks for half a secret
 MAX_MESSAGE_CHARS = 1500
 MAX_LINE_CHARS = 200
 MAX_FRAMES = 5
 
+# The key that marks such a turn, and the name of the failure.
+UNSEEN_CALLS = "unseen_calls"
 _WORKER = Path(__file__).parent
 _STANDARD_LIBRARY = Path(os.__file__).parent
 
@@ -89,3 +89,7 @@ def _show(frame: traceback.FrameSummary) -> list[str]:
         name = frame.filename
     place = f"  {name}:{frame.lineno} in {frame.name}"
     return [place, f"    {clip(frame.line, MAX_LINE_CHARS)}"] if frame.line else [place]
+
+
+class CallsWereRead(BaseException):
+    """No Exception, so that a check's own `except` lets it through."""

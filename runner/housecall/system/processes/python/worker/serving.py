@@ -81,7 +81,7 @@ def _with_context(request: dict[str, Any]) -> Iterator[None]:
     if not places:
         yield
         return
-    from .served_world import ServedWorld
+    from .world_tools import ServedWorld
 
     described = places[0][0][places[0][1]]
     context = Context(described, ServedWorld(*described["world"]) if described["world"] else None)
