@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from housecall.engine.rig import choose_sandbox, coding_agent
@@ -31,7 +32,9 @@ class RunContext:
 
     project: Project
     spec: RunSpec
-    fetched: Inputs | None = None  # the input files of a run whose suite is on another machine
+    folder: Path  # the run's own, with its journal and its trials' folders
+    agent_log: Path  # takes the output of an agent that the run starts
+    inputs: Inputs  # where the cases' input files are
     sandbox: Sandbox | None = None
     confined: bool | None = None
     world_host: "WorldHost | None" = None
@@ -47,14 +50,18 @@ class RunContext:
         """Whether a trial may leave anything in a folder of its own. An agent behind a URL, or a model, cannot."""
         return self.sandbox is not None or self.spec.target.has_folder
 
-    @cached_property
-    def inputs(self) -> Inputs:
-        return self.fetched or Inputs(self.project.suite_dir)
+    @property
+    def out_of_budget(self) -> str | None:
+        """Why no more model calls may be paid for, once the run's budget is used up."""
+        budget = self.project.models.budget
+        return budget.stopped if budget else None
 
 
 @asynccontextmanager
-async def open_run_context(project: Project, spec: RunSpec) -> AsyncIterator[RunContext]:
-    context = RunContext(project, spec, notes=dotenv_notes(project.folder))
+async def open_run_context(project: Project, spec: RunSpec, folder: Path, agent_log: Path) -> AsyncIterator[RunContext]:
+    context = RunContext(
+        project, spec, folder, agent_log, Inputs(project.suite_dir), notes=dotenv_notes(project.folder)
+    )
     if spec.has_workspaces():
         context.sandbox = sandbox = await choose_sandbox(project, spec)
         if spec.target.runs_in_workspace or any(check.shell_command for check in spec.written_checks()):

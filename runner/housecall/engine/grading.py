@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from housecall.engine.checking import Checking, result_of, weight_of
 from housecall.engine.conversation.turns import ConversationFailure, ConversationResult
+from housecall.engine.failures import RunFailure
 from housecall.protocol.checks.base import Ungraded
 from housecall.protocol.results.trials import CheckResult, Exchange, Outcome, TrialResult, Usage, total_usage
 from housecall.protocol.suite.cases import Case
@@ -56,7 +57,7 @@ _EMPTY = (
 
 class Graded(NamedTuple):
     result: TrialResult
-    fatal: str | None  # why no later trial could be scored either
+    fatal: RunFailure | None  # why no later trial could be scored either
 
 
 # Is told, before a slow check, the checks that are done and the result that stands if grading goes no further.
@@ -100,7 +101,7 @@ async def grade_trial(
     result = _result(
         case, repeat, conversation, checks, outcome=outcome, score=score, error=error, pass_score=pass_score
     )
-    return Graded(result, fatal)
+    return Graded(result, RunFailure(fatal) if fatal else None)
 
 
 def _result(

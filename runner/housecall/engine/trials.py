@@ -1,39 +1,45 @@
-"""The one loop over a run's trials."""
+"""The one loop over a run's trials: ask the agent, grade the answer, journal it and record the result."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Set
+import math
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Set
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby
-from pathlib import Path
-from typing import Protocol
 
 from housecall.engine.context import RunContext
 from housecall.engine.conversation.start import ConversationRunner
 from housecall.engine.conversation.tracing import grade_traced
 from housecall.engine.conversation.turns import Checkpoint, ConversationFailure, ConversationResult
 from housecall.engine.conversation.workspace import checking_of
+from housecall.engine.failures import AgentNotReached, RunFailure
 from housecall.engine.grading import grade_trial
-from housecall.engine.journal import Journal, JournalEntry, Key, workspace_of
+from housecall.engine.journal import TRIALS, Journal, JournalEntry, Key, workspace_of
 from housecall.engine.privacy import EncodedResult, scrub, without_content
 from housecall.engine.progress import ProgressTracker, ResultMonitor
-from housecall.engine.reach import DetectProtocol, Reachability
+from housecall.engine.recorder import Recorder
 from housecall.engine.rig import coding_agent, make_target, open_target
 from housecall.errors import UsageError
 from housecall.protocol.results.trials import CheckResult, TrialResult
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.cases import Case
+from housecall.protocol.suite.http_target import HttpTarget
 from housecall.targets.base import AgentUnreachable, Target
 
-NOT_REACHED = "cases_did_not_reach_the_agent"
+# An agent may answer one case with 403 or 404. Higher, and a wrong token is tried more often.
+_LEAST_TRIES = 3
+
+# Finds a target that an agent understands, when it has understood none of the first calls.
+DetectProtocol = Callable[[], Awaitable[HttpTarget | None]]
+
 
 _UNCERTAIN = (
     "Uncertain: an earlier attempt started this trial and left no answer. "
     "The suite has side_effects, so the agent was not called again."
 )
 
-_MISASKED = (
+_WRONG_PROTOCOL = (
     "Uncertain: the agent got this case before its protocol was known, and may have acted on it. The suite has "
     "side_effects, so the agent was not called again. Write its target down first: housecall init --target URL"
 )
@@ -43,27 +49,6 @@ _SKIPPED = "Skipped: an earlier repeat of this case had not passed."
 PendingTrial = tuple[Case, int]
 
 
-class Recorder(Protocol):
-    """Where results go, and who says whether more may be paid for."""
-
-    async def may_start(self) -> bool:
-        """Wait until another trial may begin. False when none will."""
-
-    async def announce(self, key: Key) -> None:
-        """Return once it is on record that this trial, which has side effects, is about to call the agent."""
-
-    def record(self, encoded: EncodedResult) -> None: ...
-
-    def record_try(self, encoded: EncodedResult) -> None:
-        """Store a further try of a case that regressed. It is no trial of the plan."""
-
-    def record_answer(self, encoded: EncodedResult) -> None:
-        """Store the result that stands for a trial until its grading has ended."""
-
-    def tell_owner(self, result: TrialResult) -> None:
-        """The whole result, of which only the outcome will be recorded."""
-
-
 @dataclass(frozen=True)
 class StoredTrials:
     """What earlier attempts left with the server."""
@@ -71,6 +56,33 @@ class StoredTrials:
     stored: Set[Key] = frozenset()
     started: Set[Key] = frozenset()
     tries: Set[Key] = frozenset()  # those that confirm a regression
+
+
+class Reachability:
+    """Holds back trials that could not reach the agent until one does, or until every worker has failed to."""
+
+    def __init__(self, workers: int) -> None:
+        self.tries_each = math.ceil(_LEAST_TRIES / workers)
+        self._undecided = workers
+        self.reached = False
+        self._settled = asyncio.Event()
+
+    def succeeded(self) -> None:
+        if not self._settled.is_set():
+            self.reached = True
+            self._settled.set()
+
+    def left(self) -> None:
+        """A worker will make no further call."""
+        self._undecided -= 1
+        if self._undecided <= 0:
+            self._settled.set()
+
+    async def anyone_succeeded(self) -> bool:
+        if not self._settled.is_set():
+            self.left()
+            await self._settled.wait()
+        return self.reached
 
 
 class TrialLoop:
@@ -86,9 +98,6 @@ class TrialLoop:
         recorder: Recorder,
         tracker: ProgressTracker,
         monitor: ResultMonitor,
-        workspaces: Path,
-        log: Path,
-        warn: Callable[[str], None],
     ) -> None:
         self._context = context
         self._project = context.project
@@ -97,22 +106,20 @@ class TrialLoop:
         self._journal = journal
         self._recorder = recorder
         self._tracker = tracker
-        self._workspaces = workspaces
-        self._asking = ConversationRunner(context, journal, tracker, workspaces, warn)
+        self._workspaces = context.folder / TRIALS
+        self._conversations = ConversationRunner(context, journal, tracker, recorder.warn)
         self._checkpoints: dict[Key, Checkpoint] = {}
-        self._log = log
-        self._warn = warn
         self._opened = AsyncExitStack()
         self._target: Target | None = None
         self._has_reached = False
         self._reach = Reachability(spec.concurrency)
-        self._recognise: DetectProtocol | None = None
-        self._recognising = asyncio.Lock()
-        self._recognised: Target | None = None  # in place of a target that the agent did not understand
+        self._detect_protocol: DetectProtocol | None = None
+        self._detecting = asyncio.Lock()
+        self._detected: Target | None = None  # in place of a target that the agent did not understand
         self._misread: list[ConversationResult] = []  # the first calls, if they may have been in the wrong protocol
         self._recalled: dict[Key, JournalEntry] = {}
         self.began_with_work = False
-        self.failure: str | None = None
+        self.failure: RunFailure | None = None
 
     @property
     def all_done(self) -> bool:
@@ -121,28 +128,30 @@ class TrialLoop:
     async def aclose(self) -> None:
         await self._opened.aclose()
 
-    async def run(self, earlier: StoredTrials, recognise: DetectProtocol | None) -> None:
+    async def run(self, earlier: StoredTrials, detect: DetectProtocol | None) -> None:
         self._tracker.finished = len(earlier.stored)
         self._recalled = await asyncio.to_thread(self._journal.recall, earlier.stored | earlier.tries)
         self.began_with_work = bool(earlier.stored or self._recalled)
         self._checkpoints = {key: entry.checkpoint for key, entry in self._recalled.items() if entry.checkpoint}
         if not self._spec.side_effects:
             self._recalled = {key: entry for key, entry in self._recalled.items() if not entry.checkpoint}
-        owed = []
+        pending = []
         tries = self._with_cases(key for key in self._recalled if key[1] >= self._spec.repeats)
         for case, repeat in chain(self._remaining(earlier), tries):
             entry = self._recalled.get((case.id, repeat))
             if entry and entry.result:
                 self._finish(EncodedResult.of(entry.result))
             elif entry or (case.id, repeat) in earlier.started:
-                owed.append((case, repeat))
+                pending.append((case, repeat))
         # What is already paid for comes first, so that it is stored even if the agent has gone since.
-        await self._share(iter(owed), None)
-        self._recognise = recognise
+        await self._run_workers(iter(pending), None)
+        self._detect_protocol = detect
         if self.all_done or self.failure:
             return
         done = self._recalled.keys() | earlier.started
-        fresh: Iterator[PendingTrial] = (owed for owed in self._remaining(earlier) if (owed[0].id, owed[1]) not in done)
+        fresh: Iterator[PendingTrial] = (
+            pending for pending in self._remaining(earlier) if (pending[0].id, pending[1]) not in done
+        )
         if self._context.cache:
             fresh = iter(await self._take_from_cache(fresh))
         if not self.all_done:
@@ -160,15 +169,15 @@ class TrialLoop:
         spec = self._spec
         try:
             if self._target is None:
-                opening = open_target(self._project, spec.target, self._log, spec.skill)
+                opening = open_target(self._project, spec.target, self._context.agent_log, spec.skill)
                 self._target = await self._opened.enter_async_context(opening)
                 if isinstance(spec.target, AgentTarget):
                     for warning in await coding_agent(self._project, spec.target).warm_up():
-                        self._warn(warning)
-            await self._share(queue, self._target)
+                        self._recorder.warn(warning)
+            await self._run_workers(queue, self._target)
             self._has_reached = self._reach.reached
         except AgentUnreachable as failure:
-            self.failure = f"{NOT_REACHED}: {failure}"
+            self.failure = AgentNotReached(str(failure))
 
     async def _take_from_cache(self, fresh: Iterable[PendingTrial]) -> list[PendingTrial]:
         """The trials that still need the agent, which is then not even started if there are none."""
@@ -185,15 +194,15 @@ class TrialLoop:
             return False
         shown = {"input": case.inputs[0], "expected": case.expected, "tags": case.tags, "xfail": case.xfail}
         result = TrialResult(case_id=case.id, repeat=repeat, outcome="unscored", error=_SKIPPED, skipped=True, **shown)
-        self._finish(self._fit_to_leave(result))
+        self._finish(self._safe_to_store(result))
         return True
 
-    def _fit_to_leave(self, result: TrialResult) -> EncodedResult:
+    def _safe_to_store(self, result: TrialResult) -> EncodedResult:
         clean = scrub(result, self._project.redact)
         if self._spec.store_content:
             return clean
         self._monitor.hear(clean.result)
-        self._recorder.tell_owner(clean.result)
+        self._recorder.show_withheld(clean.result)
         return EncodedResult.of(without_content(clean.result, self._spec.gate))
 
     def _remaining(self, earlier: StoredTrials) -> Iterator[PendingTrial]:
@@ -202,12 +211,12 @@ class TrialLoop:
                 if (case.id, repeat) not in earlier.stored:
                     yield case, repeat
 
-    async def _share(self, queue: Iterator[PendingTrial], target: Target | None) -> None:
+    async def _run_workers(self, queue: Iterator[PendingTrial], target: Target | None) -> None:
         self._reach = Reachability(self._spec.concurrency)
         if self._has_reached:
             self._reach.succeeded()
         # To stop at a case's first failure, one worker has to take all of its repeats, in turn.
-        cases = (list(repeats) for _, repeats in groupby(queue, key=lambda owed: owed[0].id))
+        cases = (list(repeats) for _, repeats in groupby(queue, key=lambda pending: pending[0].id))
         async with asyncio.TaskGroup() as workers:
             for _ in range(self._spec.concurrency):
                 workers.create_task(self._work(chain.from_iterable(cases) if self._spec.fail_fast else queue, target))
@@ -238,38 +247,38 @@ class TrialLoop:
     def _is_in_doubt(self, conversation: ConversationResult) -> bool:
         """Whether it may be asked again in another protocol, and so is no result yet."""
         misread = conversation.breakdown is not None and conversation.breakdown.may_be_misread
-        return misread and self._recognise is not None and not self._reach.reached
+        return misread and self._detect_protocol is not None and not self._reach.reached
 
     async def _grade_held(self, held: list[tuple[Case, int, ConversationResult]]) -> None:
         if not await self._reach.anyone_succeeded() and self._misread:
-            await self._look_for_the_protocol()
+            await self._detect_protocol_once()
         if not self._reach.reached:
             breakdown = held[0][2].breakdown
-            self.failure = self.failure or f"{NOT_REACHED}: {breakdown and breakdown.message}"
+            self.failure = self.failure or AgentNotReached(str(breakdown and breakdown.message))
             held.clear()
         while held:
             case, repeat, conversation = held.pop(0)
-            if self._recognised and any(conversation is first for first in self._misread):
+            if self._detected and any(conversation is first for first in self._misread):
                 if self._spec.side_effects and not (conversation.breakdown and conversation.breakdown.was_refused):
                     conversation = ConversationResult(
-                        breakdown=ConversationFailure(outcome="unscored", message=_MISASKED, input=case.inputs[0])
+                        breakdown=ConversationFailure(outcome="unscored", message=_WRONG_PROTOCOL, input=case.inputs[0])
                     )
                 elif await self._recorder.may_start():
-                    conversation = await self._ask(self._recognised, case, repeat)
+                    conversation = await self._ask(self._detected, case, repeat)
                 else:
                     continue
             await self._grade(case, repeat, conversation)
 
-    async def _look_for_the_protocol(self) -> None:
+    async def _detect_protocol_once(self) -> None:
         """Once, for all workers."""
-        async with self._recognising:
-            recognise, self._recognise = self._recognise, None
-            if recognise:
+        async with self._detecting:
+            detect, self._detect_protocol = self._detect_protocol, None
+            if detect:
                 try:
-                    spec = await recognise()
-                    self._recognised = make_target(self._project, spec) if spec else None
+                    spec = await detect()
+                    self._detected = make_target(self._project, spec) if spec else None
                 except UsageError as error:
-                    self.failure = f"{NOT_REACHED}: {error}"
+                    self.failure = AgentNotReached(str(error))
                     return
                 self._reach.reached = bool(spec) or any(first.reached_the_agent for first in self._misread)
 
@@ -281,7 +290,7 @@ class TrialLoop:
             on_wait = partial(self._keep_answer, conversation)
             result, fatal = await grade(checking_of(self._context, case, folder), repeat, conversation, on_wait)
         hollow = self._monitor.is_hollow(result)
-        clean = self._fit_to_leave(result)
+        clean = self._safe_to_store(result)
         self._journal.graded(clean)
         self._finish(clean)
         self.failure = self.failure or fatal
@@ -308,14 +317,14 @@ class TrialLoop:
         return entry.conversed if entry and entry.conversed else ConversationResult(breakdown=uncertain)
 
     async def _ask(self, target: Target, case: Case, repeat: int) -> ConversationResult:
-        if (budget := self._project.models.budget) and budget.stopped:
+        if why := self._context.out_of_budget:
             return ConversationResult(
-                breakdown=ConversationFailure(outcome="unscored", message=budget.stopped, input=case.inputs[0])
+                breakdown=ConversationFailure(outcome="unscored", message=why, input=case.inputs[0])
             )
         if self._spec.side_effects:
             await self._recorder.announce((case.id, repeat))
         earlier = self._checkpoints.get((case.id, repeat))
-        conversation = await self._asking.ask(self._recognised or target, case, repeat, earlier)
+        conversation = await self._conversations.ask(self._detected or target, case, repeat, earlier)
         if conversation.reached_the_agent and not self._is_in_doubt(conversation):
             self._journal.answered((case.id, repeat), conversation)
         return conversation

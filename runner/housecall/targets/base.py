@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from housecall.protocol.results.trials import Answer, Usage
 from housecall.protocol.suite.cases import Message
@@ -37,6 +37,19 @@ class AgentError(TargetFailure):
     may_be_misread = False
     # Whether it turned the request away, and so did no work.
     was_refused = False
+
+
+class AgentTimeout(AgentError):
+    """The agent gave no whole answer in time."""
+
+    @classmethod
+    def after(cls, seconds: float, detail: str = "", log: str | None = None) -> Self:
+        message = f"Timeout: no answer within {seconds:g} s. If the agent needs longer, raise the suite's timeout."
+        return cls(f"{message}\n{detail}" if detail else message, log=log)
+
+
+class ConnectionLost(AgentError):
+    """The connection, or the stream in it, ended before the answer did."""
 
 
 class WrongShape(AgentError):
@@ -72,10 +85,6 @@ class NotTheAgentsFault(TargetFailure):
     ) -> None:
         super().__init__(message, usage=usage, log=log)
         self.fatal = fatal
-
-
-def timed_out(seconds: float) -> AgentError:
-    return AgentError(f"Timeout: no answer within {seconds:g} s. If the agent needs longer, raise the suite's timeout.")
 
 
 @dataclass(slots=True)

@@ -22,11 +22,11 @@ from housecall.system.processes.child import CannotStart, Finished, describe_exi
 from housecall.system.processes.shell_parsing import named_files, words_of
 from housecall.targets.base import (
     AgentError,
+    AgentTimeout,
     AgentUnreachable,
     Conversation,
     NotTheAgentsFault,
     TrialContext,
-    timed_out,
 )
 from housecall.targets.replies import make_answer, too_large
 
@@ -147,7 +147,7 @@ class _Conversation:
         finished = await self._run(message, history)
         log = finished.log or None
         if finished.returncode is None and not finished.overflowed:
-            raise AgentError(paragraphs(str(timed_out(self.trial.timeout)), finished.stderr), log=log)
+            raise AgentTimeout.after(self.trial.timeout, finished.stderr, log)
         if finished.returncode and not finished.overflowed:
             visible = self.readable if self.trial.sandbox.confined else None
             around = FailureExplainer(self.command, self.suite_dir, self.trial.folder, visible)

@@ -17,12 +17,12 @@ from housecall.system.providers.client import ModelClient
 from housecall.system.providers.failures import Cause, ModelFailure
 from housecall.targets.base import (
     AgentError,
+    AgentTimeout,
     Conversation,
     NotTheAgentsFault,
     ProviderUnreachable,
     TargetFailure,
     TrialContext,
-    timed_out,
 )
 from housecall.targets.replies import make_answer, too_large
 from housecall.targets.templates import TemplateValues
@@ -120,8 +120,10 @@ class _ModelConversation:
     def _blame(self, failure: ModelFailure) -> TargetFailure:
         match failure.cause:
             case Cause.TIMEOUT if self.spec.timeout is None:
-                return timed_out(self.timeout)
-            case Cause.TIMEOUT | Cause.PROMPT_TOO_LONG | Cause.FILTERED:
+                return AgentTimeout.after(self.timeout)
+            case Cause.TIMEOUT:
+                return AgentTimeout(str(failure))
+            case Cause.PROMPT_TOO_LONG | Cause.FILTERED:
                 return AgentError(str(failure))
             case Cause.REPLY_TOO_LARGE:
                 return too_large()

@@ -23,11 +23,11 @@ from housecall.system.processes.python.signatures import CONTEXT, TARGET, Parame
 from housecall.system.processes.python.worker.context import Context
 from housecall.targets.base import (
     AgentError,
+    AgentTimeout,
     AgentUnreachable,
     Conversation,
     NotTheAgentsFault,
     TrialContext,
-    timed_out,
 )
 from housecall.targets.replies import (
     TurnInput,
@@ -177,7 +177,7 @@ class _Conversation:
     def _explain(self, failure: CallFailed) -> AgentError:
         match failure.kind:
             case "timeout":
-                return AgentError(f"{timed_out(self._trial.timeout)}\n{failure.detail}".rstrip())
+                return AgentTimeout.after(self._trial.timeout, failure.detail.rstrip())
             case "too_large":
                 return too_large(failure.message)
             case "not_json":

@@ -1,6 +1,6 @@
 import json
 
-from housecall.engine.artifacts import Artifacts
+from housecall.device.lease.artifacts import Artifacts
 from housecall.protocol.results.trials import TrialResult
 
 

@@ -9,8 +9,8 @@ from housecall.cli.output import browser
 from housecall.cli.output.console import say
 from housecall.client import local_server
 from housecall.client.connect import connect, named_server
-from housecall.device.lease.job import Unfinished
 from housecall.device.lease.lease import Lease
+from housecall.engine.failures import Unfinished
 from housecall.errors import HousecallError
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS
 from housecall.protocol.wire.callbacks import WatchersReply

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from housecall.device.daemon.policy import Forbidden, Policy, Unprepared, not_understood
 from housecall.device.lease.job import Executable
 from housecall.device.lease.lease import Lease
-from housecall.device.lease.leased_run import LeasedRun
+from housecall.device.lease.recorder import LeasedRun
 from housecall.device.local.sessions import with_key_problems
 from housecall.engine.rig import prepare_run
 from housecall.errors import UsageError

@@ -24,7 +24,7 @@ from housecall.device.daemon.policy import Policy
 from housecall.device.daemon.revision import REVISION_SECONDS, RevisionGuard, git_revision
 from housecall.device.lease.job import Executable, Observer, RunFolders
 from housecall.device.lease.lease import Lease, Undelivered
-from housecall.device.lease.leased_run import LeasedRun
+from housecall.device.lease.recorder import LeasedRun
 from housecall.device.lease.runner import Admit, Runner
 from housecall.device.lease.stream import RECONNECT
 from housecall.device.submission import read_source

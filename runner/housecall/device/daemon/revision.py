@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from housecall.device.lease.job import Executable, Job, Unfinished
+from housecall.device.lease.job import Executable, Job
+from housecall.engine.failures import Unfinished
 from housecall.engine.referenced_files import hash_of
 from housecall.errors import UsageError
 from housecall.protocol.limits import MIB

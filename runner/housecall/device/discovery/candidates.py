@@ -49,6 +49,7 @@ class Candidate:
 class Findings:
     candidates: list[Candidate] = field(default_factory=list)
     passed_over: list[Probe] = field(default_factory=list)
+    silent: list[str] = field(default_factory=list)  # the addresses among those that did not answer in time
 
     def pass_over(self, url: str, why: str) -> None:
         self.passed_over.append(Probe(url=without_tokens(url), ok=False, why=why))

@@ -42,7 +42,6 @@ _USUAL_ROUTES = ("/chat", "/api/chat", "/v1/chat/completions", "/v1/responses", 
 _MAX_RUNNABLES = 20
 _LANGSERVES = re.compile("/(invoke|batch|stream|stream_log|stream_events)$")
 _ONLY_OTHER_METHODS = 405
-SILENT = "it did not answer in time"
 
 
 class _Reply(NamedTuple):
@@ -82,6 +81,11 @@ class Prober:
     def nothing(self, why: str) -> Findings:
         found = Findings()
         found.pass_over(self.origin, f"{why} ({self._process})" if self._process else why)
+        return found
+
+    def timed_out(self) -> Findings:
+        found = self.nothing("it did not answer in time")
+        found.silent.append(found.passed_over[0].url)
         return found
 
     async def published_at(self, url: str) -> list[Candidate]:
@@ -222,7 +226,7 @@ async def probe_all(probers: Sequence[Prober]) -> list[Findings]:
                 break
         if slow := [task for task in pending if tasks[task].speaks_http]:
             await asyncio.wait(slow)
-        return [task.result() if task.done() else prober.nothing(SILENT) for task, prober in tasks.items()]
+        return [task.result() if task.done() else prober.timed_out() for task, prober in tasks.items()]
     finally:
         for task in tasks:
             task.cancel()

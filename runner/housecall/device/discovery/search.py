@@ -8,7 +8,7 @@ from pathlib import Path
 
 from housecall.device.discovery.candidates import Ask, Candidate, Findings
 from housecall.device.discovery.listeners import find_listeners, is_too_wide
-from housecall.device.discovery.probing import SILENT, Prober, probe_all
+from housecall.device.discovery.probing import Prober, probe_all
 from housecall.errors import UsageError
 from housecall.protocol.results.trials import Answer
 from housecall.protocol.suite.http_target import SHAPES_WITH, HttpTarget, origin_of
@@ -95,8 +95,7 @@ class Search:
         if self.proves or not chosen.answer_known:
             chosen, answer = await self._greet(chosen)
         # One of these may be the agent that was meant, stuck in a long call.
-        silent = [probe.url for probe in findings.passed_over if (probe.why or "").startswith(SILENT)]
-        doubt = f" No answer came from {', '.join(silent[:_MAX_LISTED])}." if silent else ""
+        doubt = f" No answer came from {', '.join(findings.silent[:_MAX_LISTED])}." if findings.silent else ""
         self.say(self.project.redact(f"Found the agent at {chosen.label}: {chosen.why}.{doubt}"))
         for note in chosen.notes:
             self.say(self.project.redact(note))
@@ -136,6 +135,7 @@ async def survey(folder: Path, http: Http) -> Findings:
     for found in sorted(map(_best_of, await probe_all(probers)), key=lambda found: len(found.passed_over)):
         findings.candidates += found.candidates
         findings.passed_over += found.passed_over
+        findings.silent += found.silent
     findings.candidates.sort(key=lambda one: one.target.url)
     findings.keep(lambda one: one.sure, "another listener looks more like an agent")
     return findings

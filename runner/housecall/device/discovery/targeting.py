@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from housecall.device.discovery.candidates import Ask
 from housecall.device.local.records import SessionRecord
-from housecall.engine.reach import DetectProtocol
+from housecall.engine.trials import DetectProtocol
 from housecall.errors import UsageError
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec

@@ -18,7 +18,7 @@ from housecall.device.discovery.targeting import protocol_detector
 from housecall.device.handoff.agent import Agent
 from housecall.device.lease.job import Executable, Observer, RunFolders
 from housecall.device.lease.lease import Lease
-from housecall.device.lease.leased_run import LeasedRun
+from housecall.device.lease.recorder import LeasedRun
 from housecall.device.lease.runner import Runner
 from housecall.device.local.records import Handoff, SessionRecord, SessionRecords
 from housecall.device.local.sessions import NotReady, close_session, take_leases
@@ -149,7 +149,7 @@ class HandoffSession:
                 raise (HousecallError if self._has_worked else NotReady)(str(error)) from None
             self._has_worked = True
             if isinstance(work, LeasedRun) and work.spec.target == self.agent.target:
-                work = replace(work, recognise=protocol_detector(self.agent.given, work.project, say))
+                work = replace(work, detect_protocol=protocol_detector(self.agent.given, work.project, say))
             yield work
 
 

@@ -15,8 +15,8 @@ import aiohttp
 
 from housecall.client.runs import run_path
 from housecall.client.server import REQUEST_SECONDS, Server
+from housecall.device.lease.artifacts import Artifacts
 from housecall.device.lease.lease import SLOWEST_BYTES_A_SECOND, Lease, Undelivered
-from housecall.engine.artifacts import Artifacts
 from housecall.engine.journal import OUTPUT, SEALED, mark_answered, workspace_of
 from housecall.errors import HousecallError, UsageError
 from housecall.evidence.workspaces.files import Inputs, fill, has_content

@@ -5,13 +5,10 @@ from typing import Any
 
 from housecall.client.server import Server, with_query
 from housecall.device.lease.lease import Lease
+from housecall.engine.failures import CasesNotStored
 from housecall.protocol.text import map_text
 from housecall.protocol.wire.callbacks import Generated
 from housecall.system.redaction import Redactor
-
-
-class NothingStored(Exception):
-    """New cases would be paid for, and would have no stored answers."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class LeaseStore:
     async def get(self, key: str) -> dict[str, Any] | None:
         value = (await self.lease.call("generated", Generated, key=key, fresh=self.fresh)).value
         if value is None and self.rescoring:
-            raise NothingStored(
+            raise CasesNotStored(
                 "The behavior, or the model that writes its cases, is not the one of the stored run. "
                 "To change only the judge, name that model as the behavior's own."
             )

@@ -36,10 +36,6 @@ class Observer(Protocol):
     def note(self, message: str) -> None: ...
 
 
-class Unfinished(Exception):
-    """The runner was asked to stop, and has stored the trials that were in flight."""
-
-
 @dataclass
 class Job:
     """`folder` is private, and stays until the run is stored. Set `progress` to what the heartbeats should say."""

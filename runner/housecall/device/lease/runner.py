@@ -6,9 +6,10 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from typing import Self
 
 from housecall.client.server import Server
-from housecall.device.lease.job import Executable, Job, Observer, RunFolders, Unfinished
+from housecall.device.lease.job import Executable, Job, Observer, RunFolders
 from housecall.device.lease.lease import Lease, LeaseLost, Undelivered, beat
 from housecall.device.lease.stream import Stream
+from housecall.engine.failures import Unfinished
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.wire.callbacks import Progress
 from housecall.protocol.wire.frames import Cancel, EvalJob

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from housecall.device.lease.job import prune_old
-from housecall.device.lease.leased_run import LeasedRun
+from housecall.device.lease.recorder import LeasedRun
 from housecall.device.local.stored_answers import Rescoring
 from housecall.engine.rig import address_of
 from housecall.errors import UsageError

@@ -16,7 +16,7 @@ from housecall.client.server import Refused, Server
 from housecall.device.discovery.candidates import Ask
 from housecall.device.discovery.targeting import TargetedSuites, protocol_detector, with_targets
 from housecall.device.lease.job import Observer, RunFolders
-from housecall.device.lease.leased_run import LeasedRun
+from housecall.device.lease.recorder import LeasedRun
 from housecall.device.lease.runner import Runner
 from housecall.device.local.records import SessionRecord, SessionRecords, fingerprint
 from housecall.device.local.sessions import close_session, expect_saved_keys, submit, work_through
@@ -238,7 +238,7 @@ async def _prepare(
     since = {model for suite in targeted.suites for spec in suite.runs for model in spec.models()} - named
     await expect_saved_keys(project, list(since), connected, observer.say)
     by_folder: dict[Path, Project] = {}
-    work, recognise = [], protocol_detector(wanted.overrides.target, project, observer.say)
+    work, detect_protocol = [], protocol_detector(wanted.overrides.target, project, observer.say)
     for suite in with_tools(targeted.suites, wanted.overrides):
         warnings = [*suite.warnings, *wanted.warnings]
         for warning in warnings:
@@ -253,5 +253,7 @@ async def _prepare(
                 await prepare_run(by_folder[suite.folder], spec)
             except HousecallError as error:
                 raise UsageError(project.redact(str(error))) from None
-            work.append(replace(LeasedRun.local(spec, by_folder[suite.folder]), notes=warnings, recognise=recognise))
+            work.append(
+                replace(LeasedRun.local(spec, by_folder[suite.folder]), notes=warnings, detect_protocol=detect_protocol)
+            )
     return project, work, targeted

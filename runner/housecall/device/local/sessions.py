@@ -13,7 +13,7 @@ from housecall.client.runs import store_cases, unfinished_runs
 from housecall.client.server import PATIENCE_SECONDS, Server, Unavailable
 from housecall.device.lease.job import RunFolders
 from housecall.device.lease.lease import Lease
-from housecall.device.lease.leased_run import LeasedRun
+from housecall.device.lease.recorder import LeasedRun
 from housecall.device.lease.runner import Admit, Runner
 from housecall.device.local.records import SessionRecord, SessionRecords
 from housecall.device.submission import outline_cases, outline_config

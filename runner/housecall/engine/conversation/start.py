@@ -11,7 +11,7 @@ from housecall.engine.conversation.checkpoints import Checkpoints, can_go_on
 from housecall.engine.conversation.tracing import run_traced_conversation
 from housecall.engine.conversation.turns import Checkpoint, ConversationResult
 from housecall.engine.conversation.workspace import run_conversation
-from housecall.engine.journal import CHECKPOINTS, WORKSPACE, Journal, Key, workspace_of
+from housecall.engine.journal import CHECKPOINTS, TRIALS, WORKSPACE, Journal, Key, workspace_of
 from housecall.engine.progress import ProgressTracker
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.text import clip
@@ -30,14 +30,13 @@ class ConversationRunner:
         context: RunContext,
         journal: Journal,
         tracker: ProgressTracker,
-        workspaces: Path,
         warn: Callable[[str], None],
     ) -> None:
         self._context = context
         self._journal = journal
         self._tracker = tracker
-        self._workspaces = workspaces
-        self._copies = workspaces.with_name(CHECKPOINTS)
+        self._workspaces = workspaces = context.folder / TRIALS
+        self._copies = context.folder / CHECKPOINTS
         self._unused = workspaces / "none" / WORKSPACE  # for trials that have no folder
         self._has_leftovers = workspaces.exists()  # from an earlier attempt
         self._warn = warn
@@ -46,17 +45,17 @@ class ConversationRunner:
     async def ask(self, target: Target, case: Case, repeat: int, earlier: Checkpoint | None) -> ConversationResult:
         key = case.id, repeat
         if earlier and can_go_on(earlier, workspace_of(self._copies, key)):
-            conversation = await self._hold(target, case, key, earlier)
+            conversation = await self._converse(target, case, key, earlier)
             if not (conversation.breakdown and conversation.breakdown.lost_session):
                 return conversation
             self._has_leftovers = True
-        conversation = await self._hold(target, case, key, None)
+        conversation = await self._converse(target, case, key, None)
         if earlier and conversation.reached_the_agent and not self._has_warned:
             self._has_warned = True
             self._warn(_STARTED_AGAIN)
         return conversation
 
-    async def _hold(self, target: Target, case: Case, key: Key, earlier: Checkpoint | None) -> ConversationResult:
+    async def _converse(self, target: Target, case: Case, key: Key, earlier: Checkpoint | None) -> ConversationResult:
         context, spec, redact = self._context, self._context.spec, self._context.project.redact
         workspace = await self._fresh_workspace(key) if context.has_folders else self._unused
         with self._tracker.trial(*key, "answering") as doing:

@@ -10,6 +10,7 @@ from housecall.engine.context import RunContext
 from housecall.engine.conversation.checkpoints import Checkpoints
 from housecall.engine.conversation.turns import Checkpoint, ConversationFailure, ConversationResult
 from housecall.engine.conversation.workspace import run_conversation
+from housecall.engine.failures import TraceMissing
 from housecall.engine.grading import Graded, OnWait, grade_trial
 from housecall.evidence.tool_calls import merge
 from housecall.protocol.results.trials import Answer, ToolCall
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from housecall.evidence.traces.trace import Trace
     from housecall.integrations.worlds.live import LiveWorld
 
-TRACE_REQUIRED = "trace_required"
 
 # For the spans of a turn that failed. They explain the error and decide nothing, so they are not worth a long wait.
 _AFTER_AN_ERROR_SECONDS = 1.0
@@ -101,18 +101,18 @@ async def grade_traced(checking: Checking, repeat: int, conversation: Conversati
         result, fatal = await grade_trial(checking, repeat, conversation, on_wait)
         return Graded(result.model_copy(update={"trace": trace}), fatal)
     found = f"{trace.state}. {trace.problem}" if trace else "missing. The answer was given without one."
-    why, last = f"{TRACE_REQUIRED}: the trace is {found}", conversation.transcript[-1]
+    missing, last = TraceMissing(f"the trace is {found}"), conversation.transcript[-1]
     if spec.trace.on_missing == "fail_case":
         # Of the conversation only its time and cost go on: no files, workspace or world, and nothing that was said.
-        breakdown = ConversationFailure(outcome="error", message=why, input=last.input)
+        breakdown = ConversationFailure(outcome="error", message=str(missing), input=last.input)
         bare = ConversationResult(
             transcript=conversation.transcript, breakdown=breakdown, driver_usage=conversation.driver_usage
         )
         result, _ = await grade_trial(checking, repeat, bare)
         counts = trace and trace.model_copy(update={"spans": [], "logs": []})
         return Graded(result.model_copy(update={"trace": counts, "transcript": []}), None)
+    breakdown = ConversationFailure(outcome="unscored", message=str(missing), input=last.input)
+    result, _ = await grade_trial(checking, repeat, conversation.model_copy(update={"breakdown": breakdown}))
     # Rescoring calls no agent, so stopping would save nothing.
-    stops = not isinstance(spec.target, WithheldTarget)
-    breakdown = ConversationFailure(outcome="unscored", message=why, input=last.input, fatal=stops)
-    result, fatal = await grade_trial(checking, repeat, conversation.model_copy(update={"breakdown": breakdown}))
+    fatal = None if isinstance(spec.target, WithheldTarget) else missing
     return Graded(result.model_copy(update={"trace": trace, "output": last.output}), fatal)

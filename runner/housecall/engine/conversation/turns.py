@@ -18,6 +18,7 @@ from housecall.system.signals import pauses_so_far
 from housecall.targets.base import (
     AgentError,
     AgentOutOfReach,
+    AgentTimeout,
     AgentUnreachable,
     NotTheAgentsFault,
     Target,
@@ -126,15 +127,14 @@ async def converse(
     except UserFailed as failure:
         breakdown = ConversationFailure(outcome="unscored", message=well_formed(str(failure)), fatal=failure.fatal)
     except TargetFailure as failure:
-        timed_out = str(failure).startswith("Timeout:")
-        if pauses_so_far() > pauses and timed_out:
+        if pauses_so_far() > pauses and isinstance(failure, AgentTimeout):
             failure = NotTheAgentsFault(_PAUSED, usage=failure.usage, log=failure.log)
         breakdown = ConversationFailure(
             outcome="error" if failure.counts_against_agent else "unscored",
             message=well_formed(str(failure)),
             input=message,
             usage=failure.usage,
-            seconds=trial.timeout if timed_out and isinstance(failure, AgentError) else None,
+            seconds=trial.timeout if isinstance(failure, AgentTimeout) else None,
             log=failure.log,
             unreached=isinstance(failure, AgentUnreachable),
             for_any_case=isinstance(failure, AgentOutOfReach),

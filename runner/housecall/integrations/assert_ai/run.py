@@ -12,12 +12,12 @@ from pydantic import ValidationError
 
 from housecall.device.daemon.policy import Forbidden, Policy, Unprepared, not_understood
 from housecall.device.lease.files import first_bytes, syncing, upload
-from housecall.device.lease.job import Job, Unfinished
+from housecall.device.lease.job import Job
 from housecall.device.lease.lease import Lease
 from housecall.device.local.sessions import with_key_problems
+from housecall.engine.failures import AgentNotReached, RunFailure, Unfinished
 from housecall.engine.journal import TRIALS
 from housecall.engine.rig import choose_sandbox, open_target, prepare_run
-from housecall.engine.trials import NOT_REACHED
 from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.endpoint import Adapter, Conversations, Limits, open_adapter
 from housecall.integrations.assert_ai.folder import Folder, redacted_copy
@@ -139,12 +139,12 @@ class AssertAiRun:
             failure = await self._unless_draining(job, folder)
         await _show(job, gauge)
         await uploads.sync()
-        if failure and failure.startswith(NOT_REACHED) and began_with_work:
+        if isinstance(failure, AgentNotReached) and began_with_work:
             # As after a reboot, with the agent not up yet. Failing the run would waste what it has.
-            raise HousecallError(redact(failure))
-        return failure and redact(failure)
+            raise HousecallError(redact(str(failure)))
+        return redact(str(failure)) if failure else None
 
-    async def _unless_draining(self, job: Job, folder: Folder) -> str | None:
+    async def _unless_draining(self, job: Job, folder: Folder) -> RunFailure | None:
         """assert-ai cannot finish just its cases in flight. It is stopped, and keeps the rows that it has."""
         work, draining = asyncio.create_task(self._run(job, folder)), asyncio.create_task(job.draining.wait())
         try:
@@ -155,7 +155,7 @@ class AssertAiRun:
         finally:
             await stop(work, draining)
 
-    async def _run(self, job: Job, folder: Folder) -> str | None:
+    async def _run(self, job: Job, folder: Folder) -> RunFailure | None:
         project, inference = self.project, self.spec.pipeline.inference
         limits = Limits(inference.max_turns, inference.concurrency, self.agent.timeout)
         sandbox = await choose_sandbox(self.project, self.agent) if self.agent.has_workspaces() else UNCONFINED
@@ -172,17 +172,18 @@ class AssertAiRun:
                     env = {**project.env, **self.wiring.env}
                     failure = await run_harness(self.install, folder, adapter, env, _log_of(job))
         except AgentUnreachable as unreachable:
-            return f"{NOT_REACHED}: {unreachable}"
+            return AgentNotReached(str(unreachable))
         if adapter.failures and not adapter.reached:
             # Those rows would blame an agent that was never called, and keep a later attempt from calling it.
             folder.drop_rows_since(before)
-            return f"{NOT_REACHED}: {adapter.last_failure}"
+            return AgentNotReached(str(adapter.last_failure))
         if adapter.missed_calls:
             job.observer.say(f"Warning: {_CALLS_UNSEEN}")
             job.lease.notes.append(_CALLS_UNSEEN)
-        return self._with_the_agents_part(job, adapter, failure)
+        failure = self._with_failed_calls(job, adapter, failure)
+        return RunFailure(failure) if failure else None
 
-    def _with_the_agents_part(self, job: Job, adapter: Adapter, failure: str | None) -> str | None:
+    def _with_failed_calls(self, job: Job, adapter: Adapter, failure: str | None) -> str | None:
         if not adapter.failures or adapter.hopeless.is_set():
             return failure
         failed = f"{count(adapter.failures, 'call')} to the agent failed. The last: {adapter.last_failure}"

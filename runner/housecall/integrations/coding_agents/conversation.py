@@ -25,12 +25,12 @@ from housecall.system.providers.error_parsing import (
 )
 from housecall.targets.base import (
     AgentError,
+    AgentTimeout,
     AgentUnreachable,
     NotTheAgentsFault,
     ProviderUnreachable,
     TargetFailure,
     TrialContext,
-    timed_out,
 )
 from housecall.targets.replies import make_answer
 from housecall.targets.tool_events import tool_calls
@@ -167,8 +167,8 @@ class AgentConversation:
                 if fault := self._provider_fault(trouble):
                     what = f"{agent} ran out of time after a request to its model failed: {clip(trouble, 1000)}"
                     return _not_its_fault(what, fault, began=began)
-            last = f"\nIt last reported: {clip(turn.troubles[-1], 1000)}" if turn.troubles else ""
-            return AgentError(f"{timed_out(self.trial.timeout)}{last}")
+            last = f"It last reported: {clip(turn.troubles[-1], 1000)}" if turn.troubles else ""
+            return AgentTimeout.after(self.trial.timeout, last)
         if turn.failure:
             what = f"{agent} reported: {clip(turn.failure, 2000)}"
             fault = self._provider_fault(turn.failure)

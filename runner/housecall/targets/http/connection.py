@@ -21,7 +21,14 @@ from housecall.system.net.client import (
     read_preview,
 )
 from housecall.system.net.retry import Retries, TryAgain, retry_after
-from housecall.targets.base import AgentError, AgentOutOfReach, AgentUnreachable, TrialContext, timed_out
+from housecall.targets.base import (
+    AgentError,
+    AgentOutOfReach,
+    AgentTimeout,
+    AgentUnreachable,
+    ConnectionLost,
+    TrialContext,
+)
 from housecall.targets.http.events import NDJSON, SSE, Frame, frames_of
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.requests import Request
@@ -61,7 +68,7 @@ def connection_failure(error: aiohttp.ClientError, spec: HttpTarget, *, streamin
     if never_connected(error):
         advice = "Check that it listens on that port." if spec.start else "Start the agent, or correct the URL."
         return TryAgain(AgentUnreachable(message if "proxy" in explain(error) else f"{message} {advice}"))
-    return AgentError(f"{'StreamCut' if streaming else 'ConnectionLost'}: {explain(error)}.")
+    return ConnectionLost(f"{'StreamCut' if streaming else 'ConnectionLost'}: {explain(error)}.")
 
 
 T = TypeVar("T")
@@ -215,9 +222,9 @@ class Connection:
 
     def _timed_out(self) -> AgentError:
         if not self.streaming:
-            return timed_out(self._trial.timeout)
+            return AgentTimeout.after(self._trial.timeout)
         advice = ' or, if the agent leaves its stream open, name its last event as in "stream: {done: finished}"'
-        return AgentError(
+        return AgentTimeout(
             f"Timeout: the stream did not end within {self._trial.timeout:g} s. "
             f"Raise the suite's timeout{advice if self._spec.protocol in SHAPES_WITH['stream'] else ''}."
         )

@@ -12,7 +12,7 @@ from housecall.protocol.results.trials import Answer, ToolCall, Usage
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.templates import MISSING, first_at, follow
 from housecall.protocol.text import as_text, clip, parse_json
-from housecall.targets.base import AgentError, WrongShape
+from housecall.targets.base import AgentError, ConnectionLost, WrongShape
 from housecall.targets.http.events import DONE, Frame
 from housecall.targets.replies import (
     TurnInput,
@@ -288,4 +288,4 @@ def _list_at(document: Any, path: str) -> Any:
 
 
 def stream_cut(where: str) -> AgentError:
-    return AgentError(f"StreamCut: the stream ended {where}.")
+    return ConnectionLost(f"StreamCut: the stream ended {where}.")

@@ -18,7 +18,7 @@ from housecall.protocol.text import map_text
 from housecall.system.net.client import Http, explain, is_certificate_error
 from housecall.system.processes.child import Child, describe_exit, start_child
 from housecall.system.processes.python.interpreter import find_interpreter
-from housecall.targets.base import AgentUnreachable, Conversation, NotTheAgentsFault, TrialContext
+from housecall.targets.base import AgentUnreachable, ConnectionLost, Conversation, NotTheAgentsFault, TrialContext
 from housecall.targets.http.agent import HttpAgent
 from housecall.targets.http.requests import to_url
 from housecall.targets.templates import TemplateValues
@@ -73,8 +73,8 @@ class StartedAgent:
                 yield conversation
         except AgentUnreachable as failure:
             raise AgentUnreachable(f"{failure}{self._last_words()}") from None
-        except Exception as failure:
-            if str(failure).startswith(("ConnectionLost", "StreamCut")) and await self._dies():
+        except ConnectionLost as failure:
+            if await self._dies():
                 failure.args = (f"{failure} The agent has crashed.{self._last_words()}",)
             raise
 

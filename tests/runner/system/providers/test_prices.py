@@ -86,6 +86,6 @@ def test_a_small_amount_is_never_shown_as_nothing():
 
 
 def test_the_price_list_is_not_imported_at_start_up():
-    code = "import sys, housecall.cli.running.local, housecall.device.lease.leased_run\n"
+    code = "import sys, housecall.cli.running.local, housecall.device.lease.recorder\n"
     code += "sys.exit('genai_prices' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

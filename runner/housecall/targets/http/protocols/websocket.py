@@ -8,7 +8,7 @@ import aiohttp
 from housecall.protocol.suite.templates import names_in
 from housecall.protocol.text import as_text, decode, well_formed
 from housecall.system.net.client import BodyTooLarge
-from housecall.targets.base import AgentError, WrongShape
+from housecall.targets.base import ConnectionLost, WrongShape
 from housecall.targets.http.adapter import Adapter
 from housecall.targets.http.custom_reply import DescribedReply
 from housecall.targets.http.events import read_frame
@@ -41,7 +41,7 @@ class WebSocket(Adapter):
         if self._has_answered and (late := await self._receive(0.01)) is not None:
             raise WrongShape(f"the agent went on after its answer seemed whole. {_NAME_THE_END}", late)
         if self._socket.closed:
-            raise AgentError("ConnectionLost: the agent has closed the WebSocket.")
+            raise ConnectionLost("ConnectionLost: the agent has closed the WebSocket.")
         body = self.asked.message if self.spec.body is None else self.values.fill_json(self.spec.body)
         self.connection.started = time.monotonic()
         await self._socket.send_str(well_formed(as_text(self.with_body(body))))

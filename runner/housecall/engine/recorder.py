@@ -1,0 +1,74 @@
+"""What the engine needs from whoever stores a run. `device.lease.recorder` implements it for the server."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Protocol
+
+from housecall.engine.context import RunContext
+from housecall.engine.journal import Key
+from housecall.engine.privacy import EncodedResult
+from housecall.evidence.workspaces.files import Inputs
+from housecall.protocol.results.trials import TrialResult
+from housecall.protocol.wire.callbacks import ConfirmReply, PlanReply, Progress, StoredKind
+
+if TYPE_CHECKING:
+    from housecall.behaviors.generate import Generation
+    from housecall.behaviors.writer import Store
+
+
+class Recorder(Protocol):
+    """Receives results, and tells the engine whether it may start another trial. In the order of first use."""
+
+    def case_store(self) -> "Store":
+        """Where a behavior's generated cases are kept. Its `get` may raise CasesNotStored."""
+
+    async def fetch_inputs(self, context: RunContext) -> Inputs:
+        """Download the input files of a run whose suite is on another machine. Raises UsageError."""
+
+    async def plan(
+        self, context: RunContext, hashes: Sequence[str], notes: list[str], generated: "Generation | None"
+    ) -> PlanReply:
+        """Store which trials the run has, given each case's hash. The reply says which are stored already."""
+
+    def stored(self, kind: StoredKind) -> AsyncIterator[list[TrialResult]]:
+        """What earlier attempts have stored, page by page."""
+
+    def recording(self, context: RunContext, done: int) -> AbstractAsyncContextManager[None]:
+        """Results are recorded inside this block. Leaving it waits until all of them are stored."""
+
+    async def may_start(self) -> bool:
+        """Wait until another trial may begin. False when none will."""
+
+    async def announce(self, key: Key) -> None:
+        """Return once it is stored that this trial, which has side effects, is about to call the agent."""
+
+    def record_answer(self, encoded: EncodedResult) -> None:
+        """Store a provisional result, so that the answer is safe while slow checks run."""
+
+    def record(self, encoded: EncodedResult) -> None:
+        """Store a trial's final result."""
+
+    async def regressions(self) -> ConfirmReply:
+        """The extra tries that would confirm regressions, given every result recorded so far."""
+
+    def record_try(self, encoded: EncodedResult) -> None:
+        """Store the result of one such try."""
+
+    @property
+    def is_stopping(self) -> bool:
+        """Whether the runner was asked to stop."""
+
+    def report_progress(self, progress: Callable[[], Progress]) -> None:
+        """From now on, call this to learn how far the run is."""
+
+    def note(self, message: str) -> None:
+        """Tell the user what is happening. This is not stored."""
+
+    def say(self, message: str) -> None:
+        """Tell the user of a problem. This is not stored."""
+
+    def warn(self, warning: str) -> None:
+        """Show a warning, and store it with the run."""
+
+    def show_withheld(self, result: TrialResult) -> None:
+        """Show the user a result whose content is not stored."""

@@ -1,0 +1,229 @@
+"""Execute one attempt at a run: generate its cases, plan it, recover earlier work, run the trials, confirm regressions.
+
+Everything that is stored or shown goes through the `Recorder`, so the engine knows nothing of servers or leases.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from housecall.engine.budget import BudgetLedger, open_ledger
+from housecall.engine.context import RunContext, open_run_context
+from housecall.engine.failures import CasesNotStored, RunFailure, TraceMissing, Unfinished
+from housecall.engine.journal import JOURNAL, Journal, Key, open_journal, take_from_journal, take_from_server
+from housecall.engine.privacy import WITHHELD, notes_to_store
+from housecall.engine.progress import ProgressTracker, ResultMonitor
+from housecall.engine.recorder import Recorder
+from housecall.engine.trials import DetectProtocol, StoredTrials, TrialLoop
+from housecall.errors import HousecallError, UsageError
+from housecall.protocol.results.trials import Usage
+from housecall.protocol.suite.grading import case_hashes
+from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.targets import WithheldTarget
+from housecall.protocol.wire.callbacks import PlanReply, Progress, Stage
+from housecall.system.project import Project
+from housecall.system.waiting import off_loop, running
+from housecall.wording.runs import count
+
+if TYPE_CHECKING:
+    from housecall.behaviors.generate import Generation
+
+_STAGE_WORDS = {"systematize": "Sorting the behavior into categories", "test_set": "Writing the cases"}
+# A file in the run's folder, with a hash of its target and cases.
+_IDENTITY = "identity"
+# Kept back from the deadline, to stop the agent and store the run. Lower, and the run ends without a verdict.
+_SHARE_TO_FINISH, _LEAST_TO_FINISH, _MOST_TO_FINISH = 0.1, 2, 30
+_NO_TIME = 'The deadline left no time for it. Raise "deadline", or pass --deadline.'
+
+
+@dataclass(frozen=True)
+class PreparedRun:
+    """A run that has passed `prepare_run`."""
+
+    spec: RunSpec
+    project: Project
+    resumable: bool = False  # it can wait for its owner to fix a problem, and then go on
+    is_local: bool = False  # its files are on this device, and only its owner resumes it
+    notes: Sequence[str] = ()  # warnings about its suite
+    detect_protocol: DetectProtocol | None = None
+
+
+@dataclass
+class RunOutcome:
+    failure: str | None = None  # safe to store: redacted, or withheld if the suite stores no content
+    holds_paid_work: bool = False  # the run's folder has answers that a retry can use
+    unplanned_usage: Usage | None = None  # what generating cases cost, if that failed
+
+
+async def execute_run(run: PreparedRun, recorder: Recorder, folder: Path, agent_log: Path, attempt: int) -> RunOutcome:
+    """`folder` is the run's own, and has what earlier attempts on this device left.
+
+    Raises Unfinished if the recorder stopped the run, and HousecallError if the run should wait to be resumed.
+    """
+    with open_ledger(run.spec, run.project.models, folder / "ledger", attempt) as ledger:
+        return await _Attempt(run, recorder, folder, ledger).execute(agent_log)
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    run: PreparedRun
+    recorder: Recorder
+    folder: Path
+    ledger: BudgetLedger | None
+
+    async def execute(self, agent_log: Path) -> RunOutcome:
+        generated = await self._generate_cases() if self.run.spec.behavior else None
+        if isinstance(generated, RunOutcome):
+            return generated
+        spec = (generated.spec if generated else self.run.spec).for_its_target()
+        async with open_run_context(self.run.project, spec, self.folder, agent_log) as context:
+            if not self.run.is_local:
+                try:
+                    context.inputs = await self.recorder.fetch_inputs(context)
+                except UsageError as error:
+                    return RunOutcome(self._safe_to_store(RunFailure(str(error))))
+            plan, identity = await self._plan(context, generated)
+            return await self._run_trials(context, plan, identity)
+
+    async def _generate_cases(self) -> "Generation | RunOutcome":
+        """Gives the run's outcome instead if that fails."""
+        from housecall.behaviors.generate import GenerationFailed, generate
+
+        def on_stage(stage: Stage) -> None:
+            self.recorder.report_progress(partial(Progress, stage=stage))
+            if stage in _STAGE_WORDS:
+                self.recorder.note(f"{spec.suite}: {_STAGE_WORDS[stage]}.")
+
+        spec, models, store = self.run.spec, self.run.project.models, self.recorder.case_store()
+        self.recorder.report_progress(partial(Progress, stage="systematize"))
+        try:
+            return await generate(spec, models, store, drafts=self.folder / "drafts", on_stage=on_stage)
+        except CasesNotStored as error:
+            return RunOutcome(self._safe_to_store(RunFailure(str(error))))
+        except GenerationFailed as error:
+            return RunOutcome(self._safe_to_store(RunFailure(str(error))), unplanned_usage=error.usage)
+
+    async def _plan(self, context: RunContext, generated: "Generation | None") -> tuple[PlanReply, str]:
+        """Also gives the run's identity: two runs with the same one can share answers."""
+        spec, hashes = context.spec, list(case_hashes(context.spec))
+        identity = hashlib.sha256(f"{spec.target.describe()} {spec.store_content}".encode())
+        for case, case_hash in zip(spec.inline_cases, hashes, strict=True):
+            identity.update(f"{case.id} {case_hash}".encode())
+        notes = [*(generated.notes if generated else ()), *context.notes, *notes_to_store(self.run.notes, spec)]
+        plan = await self.recorder.plan(context, hashes, list(map(context.project.redact, notes)), generated)
+        return plan, identity.hexdigest()
+
+    async def _run_trials(self, context: RunContext, plan: PlanReply, identity: str) -> RunOutcome:
+        spec, recorder, models = context.spec, self.recorder, context.project.models
+        monitor = ResultMonitor(spec)
+        earlier = await self._read_stored_results(plan, monitor)
+        tracker = ProgressTracker(spec.case_count, spec.repeats)
+        recorder.report_progress(tracker.progress)
+
+        no_verdict = None
+        async with open_journal(self.folder / JOURNAL) as journal, recorder.recording(context, len(earlier.stored)):
+            await self._recover_answers(plan, journal, identity)
+            if self.ledger:
+                journalled = await asyncio.to_thread(journal.recall, earlier.stored | earlier.tries)
+                self.ledger.begin_trials(plan.generator_usage, journalled.values())
+            trials = TrialLoop(context, journal, recorder, tracker, monitor)
+            try:
+                async with running(models.look_up_prices(spec.models())), aclosing(trials):
+                    await trials.run(earlier, self.run.detect_protocol)
+                    # A run that its budget cut short gives no verdict, however many unscored trials are allowed.
+                    no_verdict = context.out_of_budget or monitor.failure
+                    can_confirm = plan.confirms and trials.all_done and not no_verdict
+                    if can_confirm and (obstacle := await self._confirm_regressions(context, trials, journal)):
+                        recorder.warn(f"A regression could not be tried again. {obstacle}")
+            except UsageError as error:
+                trials.failure = RunFailure(str(error))
+        if monitor.warning:
+            recorder.warn(monitor.warning)
+
+        if trials.all_done:
+            failure = self._safe_to_store(RunFailure(no_verdict)) if no_verdict else None
+            return RunOutcome(failure, holds_paid_work=monitor.has_ungraded_answers)
+        if not trials.failure:
+            raise journal.failure or Unfinished
+        failure = self._safe_to_store(trials.failure)
+        is_untraced = isinstance(trials.failure, TraceMissing)
+        if self.run.is_local if is_untraced else self.run.resumable and trials.began_with_work:
+            # After a reboot the agent may not be up yet, or not exporting. Failing would waste what the run has.
+            raise HousecallError(failure)
+        return RunOutcome(failure, holds_paid_work=monitor.has_ungraded_answers or trials.began_with_work)
+
+    async def _read_stored_results(self, plan: PlanReply, monitor: ResultMonitor) -> StoredTrials:
+        """The monitor and the budget cover the whole run, so they need the results of earlier attempts too."""
+        tries: set[Key] = set()
+        if plan.stored:
+            async for results in self.recorder.stored("results"):
+                for result in results:
+                    monitor.add(result)
+                if self.ledger:
+                    self.ledger.count_stored(results)
+        if plan.stored and plan.confirms:
+            async for results in self.recorder.stored("confirmations"):
+                tries |= {result.key for result in results}
+                if self.ledger:
+                    self.ledger.count_stored(results)
+        return StoredTrials(set(plan.stored), set(plan.started) - set(plan.stored), tries)
+
+    async def _recover_answers(self, plan: PlanReply, journal: Journal, identity: str) -> None:
+        """Journal the answers that another attempt, or the run that this one retries, has paid for.
+
+        This device's own copy of an answer comes first, since the stored one may be masked.
+        """
+        (self.folder / _IDENTITY).write_text(identity)
+        stored = set(plan.stored)
+        if plan.continues and (mark := self.folder.with_name(plan.continues) / _IDENTITY).is_file():
+            done = stored | (await asyncio.to_thread(journal.recall, stored)).keys()
+            if mark.read_text() == identity and mark.with_name(JOURNAL).is_file():
+                await off_loop(lambda: take_from_journal(journal, mark.parent, self.folder, done, plan.repeats))
+        if plan.has_answers:
+            recalled = await asyncio.to_thread(journal.recall, stored)
+            answered = stored | {key for key, entry in recalled.items() if not entry.checkpoint}
+            async for answers in self.recorder.stored("answers"):
+                take_from_server(journal, answers, answered)
+
+    async def _confirm_regressions(self, context: RunContext, trials: TrialLoop, journal: Journal) -> str | None:
+        """Try regressed cases again, for as many rounds as the recorder asks. Says why, if it had to stop early."""
+        reserve = min(max(context.spec.deadline * _SHARE_TO_FINISH, _LEAST_TO_FINISH), _MOST_TO_FINISH)
+        has_told = False
+        while (wanted := await self.recorder.regressions()).tries:
+            if context.spec.side_effects:
+                return "The suite has side_effects."
+            if isinstance(context.spec.target, WithheldTarget):
+                return "A rescore never calls the agent."
+            if context.out_of_budget:
+                return context.out_of_budget
+            if trials.failure:
+                return self._safe_to_store(trials.failure)
+            if journal.failure or self.recorder.is_stopping:
+                raise journal.failure or Unfinished
+            if wanted.seconds_left <= reserve:
+                return _NO_TIME
+            if not has_told:
+                cases = count(len(dict(wanted.tries)), "case")
+                self.recorder.note(f"Trying {cases} again that passed in the baseline, to tell flaky from broken.")
+                has_told = True
+            try:
+                async with asyncio.timeout(wanted.seconds_left - reserve):
+                    await trials.try_again(wanted.tries)
+            except TimeoutError:
+                return _NO_TIME
+            except UsageError as error:
+                trials.failure = RunFailure(str(error))
+        return None
+
+    def _safe_to_store(self, failure: RunFailure) -> str:
+        """A failure may quote the agent. If the suite stores no content, only the user is shown the reason."""
+        message = self.run.project.redact(str(failure))
+        if self.run.spec.store_content:
+            return message
+        self.recorder.say(f"The run stopped, for a reason that is shown here only: {message}")
+        return f"{failure.code}: {WITHHELD}" if failure.code else WITHHELD
