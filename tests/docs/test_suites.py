@@ -5,7 +5,7 @@ import json
 import pytest
 from ruamel.yaml import YAML
 
-from housecall.suites.load import Overrides
+from housecall.suites.overrides import Overrides
 from housecall.suites.readers import load_suites
 from tests.support.manual import PAGES, blocks
 

@@ -29,7 +29,9 @@ from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.behaviors import Category
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.text import dump_json
-from housecall.suites.load import Overrides, SuiteError, load_suite
+from housecall.suites.document import SuiteError
+from housecall.suites.load import load_suite
+from housecall.suites.overrides import Overrides
 from housecall.system.net.sse import EventParser
 from housecall.targets.base import AgentError
 from housecall.targets.http.custom_reply import DescribedReply

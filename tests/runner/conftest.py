@@ -5,7 +5,9 @@ from textwrap import dedent
 
 import pytest
 
-from housecall.suites.load import Overrides, SuiteError, load_suite
+from housecall.suites.document import SuiteError
+from housecall.suites.load import load_suite
+from housecall.suites.overrides import Overrides
 
 
 @pytest.fixture

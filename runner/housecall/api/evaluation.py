@@ -28,7 +28,8 @@ from housecall.reports.json import without_spans_and_logs
 from housecall.stats.gate import exit_code
 from housecall.suites.document import SuiteError
 from housecall.suites.in_memory import suite_in_memory, with_config
-from housecall.suites.load import AddedChecks, LoadedSuite, Overrides, collector_paused
+from housecall.suites.load import AddedChecks, LoadedSuite, collector_paused
+from housecall.suites.overrides import Overrides
 from housecall.suites.readers import load_suites
 from housecall.system.files import find_home
 from housecall.system.processes.python.in_process import InProcessFunctions

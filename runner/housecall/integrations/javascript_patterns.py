@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
-from housecall.suites.document import quote
+from housecall.protocol.text import quote
 
 Ranges = list[tuple[int, int]]
 

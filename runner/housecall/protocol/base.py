@@ -11,6 +11,9 @@ from housecall.protocol.text import clip, json_excess, printable
 
 _CONTAINERS = (list, dict)
 
+# A place in a suite, as keys and indexes.
+Where = tuple[str | int, ...]
+
 
 class Spec(BaseModel):
     """Something that a person wrote or a runner will execute: an unknown key is an error."""

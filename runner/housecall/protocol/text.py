@@ -52,6 +52,14 @@ def preview(text: str, limit: int = 300) -> str:
     return clip(" ".join(clip(text, 8 * limit).split()), limit)
 
 
+def quote(text: object) -> str:
+    return f'"{clip(str(text), 60)}"'
+
+
+def listed(names: list[str]) -> str:
+    return clip(", ".join(map(quote, names[:50])), 400)
+
+
 def as_text(value: Any) -> str:
     """Text as it is, and any other JSON value as JSON."""
     if isinstance(value, str):

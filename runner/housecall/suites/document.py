@@ -10,20 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from housecall.errors import UsageError
+from housecall.protocol.base import Where
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
-from housecall.protocol.text import clip, printable
+from housecall.protocol.text import clip, printable, quote
 from housecall.tables.reader import MARKUP, seems_to_be
-from housecall.tables.table import TableError, encoding_warnings, quote, text_of
-
-__all__ = ["MAX_PROBLEMS", "SuiteError", "at", "first_few", "one_line", "quote"]
+from housecall.tables.table import TableError, encoding_warnings, text_of
 
 # More than a screenful hides the first fault, which is often the cause of the rest.
 MAX_PROBLEMS = 20
 _MAX_PROBLEM_CHARS = 1000
+# A value of the deepest JSON allowed fits, with the suite around it; Python's stack is never at risk.
+MAX_DEPTH = 64
+TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 
 
 class SuiteError(UsageError):
-    """One line for each different problem. They are drawn only up to the cap, so pass them lazily."""
+    """One line for each different problem. Only the first MAX_PROBLEMS are read, so pass a generator."""
 
     def __init__(self, problems: str | Iterable[str]) -> None:
         self.problems = first_few([problems] if isinstance(problems, str) else problems)
@@ -31,7 +33,7 @@ class SuiteError(UsageError):
 
 
 def first_few(problems: Iterable[str]) -> list[str]:
-    """The different problems up to the cap, each as one harmless line."""
+    """The first MAX_PROBLEMS different problems, each as one line without control characters."""
     lines: list[str] = []
     for problem in problems:
         if (line := one_line(problem)) in lines:
@@ -61,7 +63,7 @@ class TextFile:
 
 
 def read_text(path: Path, already_read: int = 0, *, as_data: bool = False, encoding: str | None = None) -> TextFile:
-    """`already_read` is the size of the suite's other files, which share one limit. Data is YAML or JSON."""
+    """`already_read` is the size of the suite's other files, for their shared limit. `as_data` wants YAML or JSON."""
     raw = read_bytes(path, already_read)
     if (kind := seems_to_be(raw)) and (as_data or kind not in MARKUP):
         wanted = "YAML or JSON" if as_data else "text"
@@ -98,13 +100,6 @@ def _what_was_meant(path: Path) -> str:
     return "Check the name and the folder."
 
 
-Where = tuple[str | int, ...]
-
-# A value of the deepest JSON allowed fits, with the suite around it; Python's stack is never at risk.
-MAX_DEPTH = 64
-TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
-
-
 class Unquoted(str):
     """A scalar without quotes that could be a number or a boolean. Its place decides: see `scalars`."""
 
@@ -121,7 +116,7 @@ class Place:
 
 @dataclass
 class Document:
-    """`value` holds dicts, lists, text, Bare, booleans and None. Lines are worked out only when asked for."""
+    """`value` holds dicts, lists, text, Unquoted, booleans and None. Lines are worked out only when asked for."""
 
     file: TextFile
     value: Any
@@ -142,6 +137,7 @@ class Document:
         return place.line
 
     def say(self, where: Where, message: str) -> str:
+        """The message, after the file and the line of the value."""
         return at(self.file.path, self.line(where), message)
 
 

@@ -1,4 +1,4 @@
-"""A JSON Schema of the suite file, for editors. It knows the keys and their shorthands; `validate` knows the rest."""
+"""A JSON Schema of the suite file, for editors. It has the keys and their shorthands, but not every rule."""
 
 from typing import Any
 

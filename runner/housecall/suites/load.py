@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+from housecall.protocol.base import Where
 from housecall.protocol.checks.base import CheckKind
 from housecall.protocol.checks.kinds import AnyCheck
 from housecall.protocol.limits import MAX_NAME_CHARS
@@ -28,17 +29,28 @@ from housecall.suites.cases.files import (
     read_cases,
     take_file_keys,
 )
-from housecall.suites.document import Document, SuiteError, Where, first_few, one_line
+from housecall.suites.document import Document, SuiteError, first_few, one_line
 from housecall.suites.formats.read import JSON_LINES_SUFFIXES, read_document
 from housecall.suites.formats.scalars import compares_as_json, settle
 from housecall.suites.overrides import Overrides, apply_overrides, select, select_runs
 from housecall.suites.validation import WITHHELD, Say, unknown_kind, validate
-from housecall.suites.warnings import find_doubts
+from housecall.suites.warnings import find_warnings
+
+P = TypeVar("P", bound=Plan)
+
+CASE_FILE_SUFFIXES = (*JSON_LINES_SUFFIXES, *TABLE_SUFFIXES)
+_NO_OVERRIDES = Overrides()
+_SENTENCE_NAME_CHARS = 60
+
+_SKILL_WITH_ITS_ANSWERS = (
+    "a coding agent would get this folder as its skill, and the suite's answers with it. "
+    "Put the cases into the skill's evals/evals.json, and run the skill's folder."
+)
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Cases hold no cycles, and each pass over those read so far makes a long file slower for each row."""
+    """Pause the garbage collector. Cases hold no cycles, and its passes would make a long file slow to read."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -46,9 +58,6 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
-
-
-P = TypeVar("P", bound=Plan)
 
 
 @dataclass(frozen=True)
@@ -79,17 +88,6 @@ def behavior_faults(suite: Suite) -> Iterator[Fault]:
         yield Fault(("behavior", "name"), str(error))
 
 
-__all__ = ["LoadedSuite", "Overrides", "SuiteError", "load_suite", "suite_of_behavior"]
-
-_NO_OVERRIDES = Overrides()
-_SENTENCE_NAME_CHARS = 60
-
-_SKILL_WITH_ITS_ANSWERS = (
-    "a coding agent would get this folder as its skill, and the suite's answers with it. "
-    "Put the cases into the skill's evals/evals.json, and run the skill's folder."
-)
-
-
 @dataclass(frozen=True)
 class LoadedSuite:
     """`folder` is absolute, and is what the suite's paths are relative to."""
@@ -102,7 +100,7 @@ class LoadedSuite:
 
 
 @dataclass(frozen=True)
-class _Origins:
+class Origins:
     """Where each part of a suite came from: its own file, a file of cases, or a flag."""
 
     suite: Document
@@ -139,8 +137,8 @@ def load_suite(
 
 
 def read_suite_file(path: Path, overrides: Overrides) -> Document | None:
-    """None if its name says that it holds only cases. An encoding that is named is of the file that holds the cases."""
-    if path.suffix.lower() in (*JSON_LINES_SUFFIXES, *TABLE_SUFFIXES):
+    """The parsed file, or None if its suffix says that it holds only cases. `encoding` applies to the cases' file."""
+    if path.suffix.lower() in CASE_FILE_SUFFIXES:
         return None
     try:
         document = read_document(path)
@@ -184,13 +182,13 @@ def suite_from(
     if case_file:
         case_file.value = None  # from here only its lines are needed, and the cases can reuse its memory
     written.setdefault("name", clip(one_line(path.stem).replace("\t", " ").strip(), MAX_NAME_CHARS) or "suite")
-    origins = _Origins(
+    origins = Origins(
         document, case_file, apply_overrides(written, overrides) | change_behavior(written, behavior or {})
     )
 
     attach_files(written, path.parent, origins.say)
     suite = added.to(validate(Suite, written, origins.say))
-    selected = sound_selection(suite, overrides, origins.report)
+    selected = valid_selection(suite, overrides, origins.report)
 
     runs = select_runs(selected.expand(), overrides)
     refuse_folder_as_skill(runs, origins.say)
@@ -198,11 +196,11 @@ def suite_from(
     notes = [*document.warnings, *(case_file.warnings if case_file and case_file is not document else ())]
     if overrides.regenerate and not suite.behavior:
         notes.append(f"--regenerate changes nothing in {path}: its cases are written out, not generated.")
-    warnings = first_few(chain(notes, map(origins.report, find_doubts(suite))))
+    warnings = first_few(chain(notes, map(origins.report, find_warnings(suite))))
     return LoadedSuite(suite.name, path.parent.resolve(), runs, warnings, path.name)
 
 
-def sound_selection(suite: Suite, overrides: Overrides, report: Callable[[Fault], str]) -> Suite:
+def valid_selection(suite: Suite, overrides: Overrides, report: Callable[[Fault], str]) -> Suite:
     """The part of the suite that is selected. Raises SuiteError if any part of it has a fault."""
     _refuse(
         report,
@@ -278,7 +276,7 @@ def _floors_without_cases(suite: Suite) -> Iterator[Fault]:
 
 
 def _built_in_world_faults(suite: Suite) -> Iterator[Fault]:
-    """A built-in world's records are the runner's, so the schemas alone cannot tell."""
+    """Only the runner has a built-in world's records, so `find_faults` cannot test the checks against them."""
     if isinstance(suite.world, str):
         from housecall.integrations.worlds import resolve
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from housecall.protocol.base import Where
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.spec import RunSpec, SandboxMode, Suite
 from housecall.protocol.suite.targets import ModelTarget
-from housecall.protocol.text import clip, suggest, well_formed
-from housecall.suites.document import SuiteError, Where, quote
+from housecall.protocol.text import clip, quote, suggest, well_formed
+from housecall.suites.document import SuiteError
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class ProjectFile:
     is_suite: bool = False
 
     def resolve(self, spec: RunSpec) -> RunSpec:
-        """The run with its named target put in. One that names none, in a project that has none, is left as it is."""
+        """Replace the run's named target with its definition. If neither has a target, the run is unchanged."""
         if not isinstance(spec.target, NamedTarget) or not (spec.target.name or self.targets):
             return spec
         name = self.choose(spec.target.name)

@@ -1,28 +1,68 @@
-"""Any files that `housecall run` takes, each by the reader of its kind."""
+"""Load the files that `housecall run` is given, each with the reader that recognizes it."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 
-from housecall.integrations.skills.finding import is_skill_input
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.spec import RunSpec
-from housecall.suites.document import SuiteError
-from housecall.suites.load import NO_CHECKS, AddedChecks, LoadedSuite, Overrides, read_suite_file, suite_from
+from housecall.suites.document import Document, SuiteError
+from housecall.suites.load import CASE_FILE_SUFFIXES, NO_CHECKS, AddedChecks, LoadedSuite, read_suite_file, suite_from
+from housecall.suites.overrides import Overrides
 from housecall.suites.validation import validate
+
+# Readers of other tools' files, in the order in which they are asked. Each is imported only when it is asked.
+_READERS = (
+    "housecall.integrations.skills.reader:SkillsReader",
+    "housecall.integrations.gym.reader:GymReader",
+)
+
+
+@dataclass
+class SuitePath:
+    """A path from the command line. It is parsed at most once, and only if a reader asks for `document`."""
+
+    path: Path
+    overrides: Overrides
+
+    @cached_property
+    def document(self) -> Document | None:
+        return read_suite_file(self.path, self.overrides)
+
+
+class Reader:
+    """Reads another tool's files as suites."""
+
+    # It reads skills: it gets all of its paths in one call, since several may lead to one skill.
+    reads_skills = False
+
+    def recognizes(self, given: SuitePath) -> bool:
+        raise NotImplementedError
+
+    def read(self, given: Sequence[SuitePath], overrides: Overrides, project: Path | None) -> list[LoadedSuite]:
+        """Raises SuiteError. `project` is the folder in which a target's name is looked up."""
+        raise NotImplementedError
 
 
 def load_suites(
     paths: Sequence[Path], overrides: Overrides, project: Path | None = None, added: AddedChecks = NO_CHECKS
 ) -> list[LoadedSuite]:
     """Raises SuiteError. One file may give several suites, and several files one."""
-    skills = [path for path in paths if is_skill_input(path)]
-    suites = [suite for path in paths if path not in skills for suite in _read(path, overrides, added)]
-    if skills:
-        from housecall.integrations.skills.reader import read_skills
-
-        suites += _with_checks(read_skills(skills, overrides, project), added)
-    elif overrides.without_skill:
+    suites: list[LoadedSuite] = []
+    skills: dict[type[Reader], list[SuitePath]] = {}
+    for given in (SuitePath(path, overrides) for path in paths):
+        if (reader := _reader_of(given)) is None:
+            suites.append(suite_from(given.document, given.path, overrides, added=added))
+        elif reader.reads_skills:
+            skills.setdefault(reader, []).append(given)
+        else:
+            suites += _with_checks(reader().read([given], overrides, project), added)
+    for reader, together in skills.items():
+        suites += _with_checks(reader().read(together, overrides, project), added)
+    if overrides.without_skill and not skills:
         raise SuiteError("--without-skill is for a skill's evals. Name the skill's folder, or leave the option out.")
     changes = {
         "cache": overrides.cache,
@@ -51,14 +91,14 @@ def with_tools(suites: Sequence[LoadedSuite], overrides: Overrides) -> list[Load
     return [replace(suite, runs=list(map(equipped, suite.runs))) for suite in suites]
 
 
-def _read(path: Path, overrides: Overrides, added: AddedChecks) -> list[LoadedSuite]:
-    document = read_suite_file(path, overrides)
-    if document and isinstance(document.value, dict) and "cases" not in document.value:
-        from housecall.integrations.gym.reader import is_gym, read_gym
-
-        if is_gym(document):
-            return _with_checks(read_gym(document, overrides), added)
-    return [suite_from(document, path, overrides, added=added)]
+def _reader_of(given: SuitePath) -> type[Reader] | None:
+    """None for a file of our own. The usual ones are recognized here, so that no reader has to be imported."""
+    is_folder = os.path.isdir(given.path)  # noqa: PTH112 (pathlib raises for a name that is too long)
+    if not is_folder and given.path.suffix.lower() in (".yaml", ".yml", *CASE_FILE_SUFFIXES):
+        written = given.document and given.document.value
+        if not isinstance(written, dict) or written.keys() & {"cases", "behavior"}:
+            return None
+    return next((reader for reader in map(resolve_name, _READERS) if reader().recognizes(given)), None)
 
 
 def _with_checks(suites: Sequence[LoadedSuite], added: AddedChecks) -> list[LoadedSuite]:

@@ -14,7 +14,7 @@ from housecall.protocol.suite.templates import first_at
 
 
 def starter_suite(name: str, target: AnyTarget, answer: Answer | None) -> str:
-    """`answer` is the agent's to a greeting. An MCP server's lists its tools."""
+    """`answer` is what the agent replied to a greeting. For an MCP server, it lists the tools."""
     if answer and isinstance(target, HttpTarget) and target.shape == "mcp":
         cases = _mcp_cases(answer.output["tools"])
     else:

@@ -8,13 +8,39 @@ from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_ori
 from pydantic import BaseModel, Tag, ValidationError
 from pydantic_core import ErrorDetails
 
+from housecall.protocol.base import Where
 from housecall.protocol.checks.base import CheckKind
 from housecall.protocol.suite.cases import Case
-from housecall.protocol.text import suggest
-from housecall.suites.document import SuiteError, Where, quote
+from housecall.protocol.text import quote, suggest
+from housecall.suites.document import SuiteError
 
 # The server's stand-in for what stays on a device. A file may not use it, and no message offers it.
 WITHHELD = "withheld"
+
+M = TypeVar("M", bound=BaseModel)
+Say = Callable[[Where, str], str]
+
+_OBJECT = "keys and values, such as {key: value}"
+_WANTED = {
+    "string": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a finite number",
+    "bool": "true or false",
+    "list": 'a list, such as [a, b] or lines that begin with "- "',
+    "dict": _OBJECT,
+    "model": _OBJECT,
+}
+_BOUNDS = {"gt": "more than", "ge": "at least", "lt": "less than", "le": "at most"}
+_ITEMS = {"cases": "a case", "checks": "a check", "turns": "a turn", "tags": "a tag", "criteria": "a criterion"}
+# What other tools and data sets call our keys.
+_SYNONYMS = {
+    "input": ("question", "prompt", "query", "message", "vars"),
+    "expected": ("answer", "ideal", "output", "reference", "target", "expected_output"),
+    "checks": ("assert", "assertions"),
+    "cases": ("tests", "dataset", "samples"),
+    "id": ("name",),
+}
 
 
 class Location(NamedTuple):
@@ -26,7 +52,7 @@ class Location(NamedTuple):
 
 
 def locate(model: type[BaseModel], steps: Where) -> Location:
-    """Pydantic's steps also name the member of each union, which is no key in the file."""
+    """Turn the location of a pydantic error into a place in the file, by dropping the names of union members."""
     where: list[str | int] = []
     holder = model
     wanted: Any = model
@@ -82,32 +108,6 @@ def _tag(member: Any) -> str | None:
             return note.tag
     model = bare(member)
     return str(model.model_fields["type"].default) if is_model(model) and "type" in model.model_fields else None
-
-
-M = TypeVar("M", bound=BaseModel)
-Say = Callable[[Where, str], str]
-
-_OBJECT = "keys and values, such as {key: value}"
-_WANTED = {
-    "string": "text",
-    "int": "a whole number",
-    "float": "a number",
-    "finite": "a finite number",
-    "bool": "true or false",
-    "list": 'a list, such as [a, b] or lines that begin with "- "',
-    "dict": _OBJECT,
-    "model": _OBJECT,
-}
-_BOUNDS = {"gt": "more than", "ge": "at least", "lt": "less than", "le": "at most"}
-_ITEMS = {"cases": "a case", "checks": "a check", "turns": "a turn", "tags": "a tag", "criteria": "a criterion"}
-# What other tools and data sets call our keys.
-_SYNONYMS = {
-    "input": ("question", "prompt", "query", "message", "vars"),
-    "expected": ("answer", "ideal", "output", "reference", "target", "expected_output"),
-    "checks": ("assert", "assertions"),
-    "cases": ("tests", "dataset", "samples"),
-    "id": ("name",),
-}
 
 
 def validate(model: type[M], value: Any, say: Say) -> M:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from housecall.protocol.base import Where
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.grading import Fault, applied_checks, is_default_contains, placed_checks
 from housecall.protocol.suite.models import Model
 from housecall.protocol.suite.panels import Panel, family_of
 from housecall.protocol.suite.spec import Plan
-from housecall.suites.document import Where
 
 _SENTENCE = (
     '"expected" is a sentence, and without a judge the answer must contain it word for word. '
@@ -15,23 +15,23 @@ _SENTENCE = (
 )
 
 
-def find_doubts(plan: Plan) -> Iterator[Fault]:
-    """Each doubt once, at its first place, with a count of the others."""
+def find_warnings(plan: Plan) -> Iterator[Fault]:
+    """Each warning once, at its first place, with a count of the others."""
     places: dict[str, list[Where]] = {}
-    if doubt := _one_family(plan.judge):
-        places[doubt] = [("judge",)]
+    if warning := _one_family(plan.judge):
+        places[warning] = [("judge",)]
     for where, check in placed_checks(plan):
-        if doubt := _one_family(check.own_judge):
-            places.setdefault(doubt, []).append((*where, "judge"))
-        if doubt := check.timeout_warning(plan.timeout):
-            places.setdefault(doubt, []).append(where)
+        if warning := _one_family(check.own_judge):
+            places.setdefault(warning, []).append((*where, "judge"))
+        if warning := check.timeout_warning(plan.timeout):
+            places.setdefault(warning, []).append(where)
     for index, case in enumerate(plan.inline_cases):
         if case.files_problem:
-            doubt = f"{case.files_problem} Until then, the case is unscored."
-            places.setdefault(doubt, []).append(("cases", index, "files"))
+            warning = f"{case.files_problem} Until then, the case is unscored."
+            places.setdefault(warning, []).append(("cases", index, "files"))
         if _is_plainly_fine(plan, case):
             continue
-        for turn, message in _case_doubts(plan, case):
+        for turn, message in _case_warnings(plan, case):
             inner = () if turn is None else ("turns", turn)
             places.setdefault(message, []).append(("cases", index, *inner, "expected"))
     for message, (first, *others) in places.items():
@@ -48,11 +48,11 @@ def _one_family(judge: Model | None) -> str | None:
 
 
 def _is_plainly_fine(plan: Plan, case: Case) -> bool:
-    """Spares the commonest cases, of which there may be 200,000, the full examination."""
+    """A quick test that most cases pass, since there may be 200,000 of them."""
     return plan.judge is not None or not (case.turns or _is_sentence(case.expected))
 
 
-def _case_doubts(plan: Plan, case: Case) -> Iterator[tuple[int | None, str]]:
+def _case_warnings(plan: Plan, case: Case) -> Iterator[tuple[int | None, str]]:
     for check, expected, turn, _ in applied_checks(plan, case):
         if is_default_contains(check) and _is_sentence(expected):
             yield turn, _SENTENCE

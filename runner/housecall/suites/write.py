@@ -22,7 +22,7 @@ _NEVER_FOLD = 2**31
 
 
 def suite_text(runs: Sequence[RunSpec], comments: Sequence[str] = ()) -> str:
-    """`runs` differ in their targets alone."""
+    """The YAML of a suite. The runs must differ only in their targets."""
     suite = _as_suite(runs)
     lines = [line for comment in comments for line in textwrap.wrap(_one_line(comment), _WIDTH)]
     header = "".join(f"# {line}\n" for line in lines)

@@ -1,4 +1,4 @@
-"""A workbook's zip archive, which hands out a part only once it is known to fit in memory."""
+"""A workbook's zip archive, which opens a part only after checking that it fits in memory."""
 
 import io
 import zipfile
@@ -8,7 +8,7 @@ from xml.parsers import expat
 from housecall.protocol.limits import KIB, MAX_SUITE_BYTES, MIB, describe_size
 from housecall.tables.table import MAX_CELLS, TableError, say
 
-# Rows and shared texts are parsed one at a time and let go. All else in a part is held at once.
+# Rows and shared texts are parsed one at a time and freed. All else in a part is held at once.
 _NAMESPACE = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
 _MAX_RECORDS = 1_100_000  # a sheet has 1,048,576 rows, and all may be formatted
 _MAX_IN_RECORD = 100_000
@@ -27,7 +27,7 @@ class Archive(zipfile.ZipFile):
         super().__init__(io.BytesIO(data))
         self._name = filename
         self._packed = len(data)
-        # The element that the coming reader lets go of as it goes: "row", "si", or None if it keeps them all.
+        # The element that the next reader frees after reading each: "row", "si", or None if it keeps them all.
         self.record: str | None = None
         self._checked: set[tuple[str, str | None]] = set()
         self._bytes = 0
@@ -49,14 +49,14 @@ class Archive(zipfile.ZipFile):
             raise self._refuse(f"unpacks past the limit of {_MAX_RATIO} times its size")
         if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise self._refuse("is packed in a way that no spreadsheet uses")
-        census = _Census(self.record)
+        counter = _ElementCounter(self.record)
         with super().open(part) as stream:
             while chunk := stream.read(256 * KIB):
-                if cause := census.feed(chunk):
+                if cause := counter.feed(chunk):
                     raise self._refuse(cause)
-                if self._elements + census.elements > _MAX_IN_ALL:
+                if self._elements + counter.elements > _MAX_IN_ALL:
                     raise self._refuse(f"is past the limit of {MAX_CELLS:,} cells")
-        self._elements += census.elements
+        self._elements += counter.elements
 
     def _refuse(self, cause: str) -> TableError:
         advice = "Copy the cases into a new workbook, or save their sheet as CSV."
@@ -64,10 +64,10 @@ class Archive(zipfile.ZipFile):
 
 
 class _Doctype(Exception):
-    """Entities are declared in one, and a few of those can unfold into gigabytes."""
+    """The part has a DOCTYPE. Entities are declared there, and a few can expand to gigabytes."""
 
 
-class _Census:
+class _ElementCounter:
     """Counts what a parser that builds a tree would have to hold, and builds nothing."""
 
     def __init__(self, record: str | None) -> None:

@@ -16,12 +16,25 @@ _ISO_FORMATS = ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss", "hh:mm:ss")
 
 _AS_TEXT = "To keep it as typed, format the column as Text and type it again."
 
+# These stand for the short date of the viewer's locale. That is unknown, so the American form is used.
+_SHORT_DATES = {"mm-dd-yy": "m/d/yyyy", "m/d/yy h:mm": "m/d/yyyy h:mm"}
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_DATE_PART = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].|am/pm|y+|m+|d+|h+|s+|.', re.IGNORECASE)
+_DECORATION = re.compile(r'"[^"]*"|\[[^\]]*\]|[_*].|\\')
+_AMOUNT = re.compile(r"[^#0?]*[#0?,]*[#0?](?:\.(?P<decimals>[#0?]*))?[^#0?,/eE]*")
+# Wide enough for any number that a workbook can hold.
+_ROUNDING = Context(prec=700, rounding=ROUND_HALF_UP)
+
 
 class Shown(NamedTuple):
-    """`doubt` says how `text` may differ from what was typed or is shown. It has a {} for the text."""
+    """`warning` says how `text` may differ from what was typed or is shown. It has a {} for the text."""
 
     text: str
-    doubt: str | None = None
+    warning: str | None = None
 
 
 def plain_text(stored: str) -> str:
@@ -38,11 +51,11 @@ def shown(value: object, number_format: str) -> Shown:
         return _number(value, number_format)
     if isinstance(value, date | time | timedelta):
         exact = number_format.replace("\\", "").lower().removesuffix(";@") in _ISO_FORMATS
-        return Shown(_moment(value), None if exact else f"is a date or a time, and is read as {{}}. {_AS_TEXT}")
+        return Shown(_iso_date(value), None if exact else f"is a date or a time, and is read as {{}}. {_AS_TEXT}")
     return Shown("")
 
 
-def _moment(value: date | time | timedelta) -> str:
+def _iso_date(value: date | time | timedelta) -> str:
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
         return f"{'-' if value < timedelta() else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
@@ -84,25 +97,11 @@ def _number(value: int | float, number_format: str) -> Shown:
     return Shown(text)
 
 
-# The format that is stored for a reader's own short date. It does not say which reader, so this is the American one.
-_SHORT_DATES = {"mm-dd-yy": "m/d/yyyy", "m/d/yy h:mm": "m/d/yyyy h:mm"}
-_MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
-)
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_DATE_PART = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].|am/pm|y+|m+|d+|h+|s+|.', re.IGNORECASE)
-_DECORATION = re.compile(r'"[^"]*"|\[[^\]]*\]|[_*].|\\')
-_AMOUNT = re.compile(r"[^#0?]*[#0?,]*[#0?](?:\.(?P<decimals>[#0?]*))?[^#0?,/eE]*")
-# Wide enough for any number that a workbook can hold.
-_ROUNDING = Context(prec=700, rounding=ROUND_HALF_UP)
-
-
 def formatted(value: object, number_format: str) -> str | None:
-    """None for a format that is not understood. An amount has its rounding and sign, but no currency or grouping."""
+    """The value in its number format, without currency or grouping. None for a format that is not understood."""
     sections = _SHORT_DATES.get(number_format, number_format)[:255].split(";")
     if isinstance(value, date | time):
-        return _shown_moment(value, sections[0])
+        return _formatted_date(value, sections[0])
     if isinstance(value, int | float):
         return _amount(Decimal(f"{value:.15g}"), sections)
     return None
@@ -120,7 +119,7 @@ def _amount(value: Decimal, sections: list[str]) -> str | None:
     return f"({rounded:f}{percent})" if "(" in section else f"-{rounded:f}{percent}"
 
 
-def _shown_moment(value: date | time, section: str) -> str | None:
+def _formatted_date(value: date | time, section: str) -> str | None:
     clock = value.time() if isinstance(value, datetime) else value if isinstance(value, time) else time()
     parts = _DATE_PART.findall(section)
     codes = [part.lower() for part in parts]

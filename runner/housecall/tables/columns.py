@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from housecall.protocol.base import FilledText, Spec
-from housecall.tables.table import Notes, Row, Table, TableError, listed, quote, say
+from housecall.protocol.text import listed, quote
+from housecall.tables.table import Notes, Row, Table, TableError, say
 
 # The first of each is our own name, which wins over the others.
 USUAL_NAMES = {
@@ -62,12 +63,12 @@ def candidates(header: Iterable[str], field: str) -> list[str]:
 
 
 def guess_columns(header: list[str]) -> Columns:
-    """The likeliest columns, to offer to a person. `choose_columns` is for when nobody will look."""
+    """The likeliest columns, to offer to a person. Without one, use `choose_columns`."""
     return Columns(**{field: found[0] for field in USUAL_NAMES if (found := candidates(header, field))})
 
 
 def choose_columns(header: list[str], given: Columns) -> Columns:
-    """What is given, and the usual names for the rest. Raises ValueError where that would take a guess."""
+    """The given columns, and for other fields those with a usual name. Raises ValueError if that is ambiguous."""
     chosen = {field: name and header[_index(header, name)] for field, name in given.as_written().items()}
     for field in USUAL_NAMES:
         found = [name for name in candidates(header, field) if name not in chosen.values()]

@@ -8,20 +8,10 @@ from dataclasses import dataclass, replace
 from itertools import compress, islice
 
 from housecall.protocol.limits import MAX_SUITE_BYTES
+from housecall.protocol.text import quote
 from housecall.tables.columns import Columns
 from housecall.tables.layout import HEADER_ROWS, fields_in, find_header, split_at_header
-from housecall.tables.table import (
-    MAX_CELLS,
-    MAX_COLUMNS,
-    NO_HEADER,
-    Grid,
-    Notes,
-    Row,
-    TableError,
-    check_size,
-    quote,
-    say,
-)
+from housecall.tables.table import MAX_CELLS, MAX_COLUMNS, NO_HEADER, Grid, Notes, Row, TableError, check_size, say
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": '"|"'}
 _SEP_LINE = re.compile(r'"?sep=([^\w\n"])"?[,;\t ]*(?=\n)', re.IGNORECASE)
@@ -57,7 +47,7 @@ def read_delimited(text: str, filename: str, given: Columns, header: int | None)
     separators = sorted(_SEPARATORS, key=lambda mark: mark != "\t" or not filename.lower().endswith(".tsv"))
     if declared := _SEP_LINE.match(text):
         separators, text = [declared[1]], text[declared.end() :]
-    dialect = max(map(_Dialect, separators), key=lambda dialect: _fit(text, dialect, given, header))
+    dialect = max(map(_Dialect, separators), key=lambda dialect: _score(text, dialect, given, header))
     dialect = replace(dialect, spaced=_is_spaced(text, dialect, given, header))
     grid = Grid(filename, [], Notes(filename))
     # Google Sheets and database exports write TSV without quoting, so a quote there is only a character.
@@ -134,8 +124,8 @@ def _top(text: str, dialect: _Dialect, header: int | None) -> list[Row]:
     return rows
 
 
-def _fit(text: str, dialect: _Dialect, given: Columns, header: int | None) -> tuple[int, float, int]:
-    """The right separator finds the usual names in the header, and as many cells in each row."""
+def _score(text: str, dialect: _Dialect, given: Columns, header: int | None) -> tuple[int, float, int]:
+    """A score for a separator: the usual names in the header, the share of rows of its width, and that width."""
     if not (rows := _top(text, dialect, header)):
         return 0, 0, 0
     head, *body = rows[find_header(rows, given) if header is None else 0 :]
@@ -146,7 +136,7 @@ def _fit(text: str, dialect: _Dialect, given: Columns, header: int | None) -> tu
 
 
 def _is_spaced(text: str, dialect: _Dialect, given: Columns, header: int | None) -> bool:
-    """Only the header, or the first row if there is none, can tell: elsewhere a space may start the text."""
+    """Whether a space follows each separator. Only the header can tell: elsewhere a space may start the text."""
     if not (rows := _top(text, dialect, header)):
         return False
     head = rows[find_header(rows, given) if header is None else 0]

@@ -3,9 +3,9 @@
 import re
 from bisect import bisect_left
 
-from housecall.protocol.text import clip
+from housecall.protocol.text import clip, quote
 from housecall.tables.columns import Columns, field_of, metadata_key, plain_name
-from housecall.tables.table import NO_HEADER, Grid, Row, Table, TableError, check_text, letter, quote, say
+from housecall.tables.table import NO_HEADER, Grid, Row, Table, TableError, check_text, letter, say
 
 # How many rows from the top may be the header.
 HEADER_ROWS = 30
@@ -45,7 +45,7 @@ def find_header(rows: list[Row], given: Columns) -> int:
 
 
 def _is_a_case_under(head: Row, row: Row, given: Columns) -> bool:
-    """Whether the row has an input of its own there. Under a title such as "Prompt:", a header has a name."""
+    """Whether `row` has a real input under `head`. If it has a column's name there, `head` is only a title."""
     for name, cell in zip(head.cells, row.cells, strict=False):
         if "input" in fields_in(Row(head.number, [name]), given):
             return bool(cell.strip()) and not fields_in(Row(row.number, [cell]), given)

@@ -6,21 +6,11 @@ import zipfile
 from typing import TYPE_CHECKING
 
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
+from housecall.protocol.text import listed, quote
 from housecall.tables.columns import Columns
 from housecall.tables.delimited import read_delimited
 from housecall.tables.layout import HEADER_ROWS, fields_in, split_at_header, table_of
-from housecall.tables.table import (
-    NO_HEADER,
-    Grid,
-    Row,
-    Table,
-    TableError,
-    encoding_warnings,
-    listed,
-    quote,
-    say,
-    text_of,
-)
+from housecall.tables.table import NO_HEADER, Grid, Row, Table, TableError, encoding_warnings, say, text_of
 
 if TYPE_CHECKING:
     from housecall.tables.workbook import Sheet, Workbook
@@ -51,10 +41,11 @@ _PARTS = (
 )
 # Opening an archive makes an object of each entry, so they are counted first.
 _MAX_ENTRIES = 20_000
+_CHOOSE = 'Name one with "sheet:" in the suite, or with --sheet.'
 
 
 def seems_to_be(data: bytes) -> str | None:
-    """Words that follow "this seems to be", or None for what may be plain text."""
+    """The kind of file, in words for a message, or None if it may be plain text."""
     if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return _archive(data)
     if data.startswith(_OLD_OFFICE):
@@ -73,11 +64,6 @@ def _archive(data: bytes) -> str:
     return next((kind for part, kind in _PARTS if any(name.startswith(part) for name in names)), "a zip archive")
 
 
-__all__ = ["Row", "Table", "TableError", "read_table", "sheet_names"]
-
-_CHOOSE = 'Name one with "sheet:" in the suite, or with --sheet.'
-
-
 def sheet_names(data: bytes, filename: str) -> list[str]:
     """A workbook's sheets, the hidden ones last. A text file has none."""
     book = _workbook(data, filename)
@@ -93,7 +79,7 @@ def read_table(
     header: int | None = None,
     encoding: str | None = None,
 ) -> Table:
-    """What is not given is found: the sheet that holds cases, the header's row number, and a text file's encoding.
+    """Raises TableError. The sheet, the header's row number and the encoding are detected, unless they are given.
 
     `columns` helps to find a header of unusual names.
     """

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from housecall.errors import UsageError
 from housecall.protocol.limits import MAX_SUITE_BYTES, MAX_TRIALS, describe_size
-from housecall.protocol.text import clip, printable
+from housecall.protocol.text import printable, quote
 from housecall.tables.decoding import Decoded, decode
 
 # A title and a header come on top of the cases.
@@ -15,6 +15,11 @@ MAX_COLUMNS = 1000
 MAX_CELLS = 5_000_000
 # The header's row number in a table that has none. Rows count from 1.
 NO_HEADER = 0
+
+OVERRULE = 'If that is wrong, save the file as UTF-8, or name its encoding with "encoding:" or --encoding.'
+_NOT_TEXT = "this is not a text file. Save it as text, in UTF-8."
+_NOT_ASCII = re.compile(r"[^\0-\x7f]")
+_WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 
 
 class TableError(UsageError):
@@ -61,7 +66,7 @@ class Table:
 
 
 class Notes:
-    """Warnings about one file. Each kind is said once, at its first place, with a count of the others."""
+    """Warnings about one file. Each kind is given once, at its first place, with a count of the others."""
 
     def __init__(self, filename: str) -> None:
         self._filename = filename
@@ -115,28 +120,15 @@ def check_text(filename: str, number: int, characters: int) -> None:
 
 
 def say(filename: str, number: int | None, message: str) -> str:
+    """The message on one line, after the file's name and the row's number."""
     place = f"{filename}:{number}" if number else filename
     return printable(f"{place}: {message}").replace("\n", "\\n")
-
-
-def quote(text: object) -> str:
-    return f'"{clip(str(text), 60)}"'
-
-
-def listed(names: list[str]) -> str:
-    return clip(", ".join(map(quote, names[:50])), 400)
 
 
 def letter(column: int) -> str:
     """A spreadsheet's name for the column that counts from 0."""
     before, last = divmod(column, 26)
     return (letter(before - 1) if before else "") + chr(ord("A") + last)
-
-
-OVERRULE = 'If that is wrong, save the file as UTF-8, or name its encoding with "encoding:" or --encoding.'
-_NOT_TEXT = "this is not a text file. Save it as text, in UTF-8."
-_NOT_ASCII = re.compile(r"[^\0-\x7f]")
-_WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 
 
 def text_of(data: bytes, filename: str, encoding: str | None = None) -> Decoded:

@@ -5,41 +5,36 @@ import warnings
 import zipfile
 import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import Any, NamedTuple, cast
 from xml.parsers.expat import ExpatError
 
+from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
-from openpyxl.styles.stylesheet import apply_stylesheet
-from openpyxl.utils import range_boundaries
-from openpyxl.worksheet._reader import COL_TAG, FORMULA_TAG, MERGE_TAG, ROW_TAG, VALUE_TAG, WorkSheetParser
-from openpyxl.xml.functions import iterparse
+from openpyxl.styles.stylesheet import Stylesheet
+from openpyxl.utils import coordinate_to_tuple, range_boundaries
+from openpyxl.utils.datetime import from_excel, from_ISO8601
+from openpyxl.xml.constants import ARC_STYLE, SHEET_MAIN_NS
+from openpyxl.xml.functions import fromstring, iterparse
 
+from housecall.protocol.text import quote
 from housecall.tables.archive import Archive
 from housecall.tables.cells import formatted, plain_text, shown
-from housecall.tables.table import (
-    MAX_CELLS,
-    Gap,
-    Grid,
-    Notes,
-    Row,
-    TableError,
-    check_size,
-    check_text,
-    letter,
-    quote,
-    say,
-)
+from housecall.tables.table import MAX_CELLS, Gap, Grid, Notes, Row, TableError, check_size, check_text, letter, say
 
 # The library has no error of its own for a damaged file.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, ExpatError, SyntaxError, EOFError, OSError, RuntimeError),
     *(LookupError, ValueError, TypeError, AttributeError, ArithmeticError),
 )
+_ROW, _COLUMN, _MERGED, _FORMULA, _VALUE, _INLINE_TEXT = (
+    f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "col", "mergeCells", "f", "v", "is")
+)
 _TRUE = ("1", "true")
-# It remarks on styles and names that it would lose in saving. For the process, as a narrower filter is not thread-safe.
+# openpyxl warns of what it would lose in saving. The filter is global, since a temporary one is not thread-safe.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
 
 
@@ -49,13 +44,25 @@ class Sheet(NamedTuple):
     part: str
 
 
+class _SharedParts(NamedTuple):
+    """What the cells of all sheets refer to. `formats` has the number format of each style, by its index."""
+
+    texts: list[str]
+    formats: dict[int, str]
+    date_styles: Container[int]
+    duration_styles: Container[int]
+    epoch: datetime
+
+
 class Workbook:
-    """Uses the library's steps one by one: its own loader tells of no merged cell, hidden row or unsaved formula
-    unless it holds every cell of every sheet in memory."""
+    """openpyxl reads the list of sheets, the styles and the shared texts. The rows are streamed here.
+
+    Its `load_workbook` reports merged cells, hidden rows and unsaved formulas only with every sheet in memory.
+    """
 
     def __init__(self, data: bytes, filename: str) -> None:
         self._filename = filename
-        self._formats: list[str] | None = None
+        self._shared: _SharedParts | None = None
         self._characters = 0
         with self._reading():
             self._archive = Archive(data, filename)
@@ -76,30 +83,29 @@ class Workbook:
 
     def grid(self, sheet: Sheet, most_rows: int | None = None) -> Grid:
         with self._reading():
-            formats, book = self._formats or self._read_shared_parts(), self._reader.wb
+            shared = self._shared = self._shared or self._read_shared_parts()
             self._archive.record = "row"
             with self._archive.open(sheet.part) as stream:
-                parser = WorkSheetParser(
-                    stream, self._reader.shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
-                )
-                reading = _Reading(Grid(self._filename, [], Notes(self._filename), sheet.name), parser, formats)
-                # Looking at the top of each of many sheets has one limit for them all.
+                reading = _SheetReader(Grid(self._filename, [], Notes(self._filename), sheet.name), shared)
+                # When only the top rows of each sheet are read, all sheets share one limit on their text.
                 reading.characters = self._characters if most_rows else 0
                 grid = reading.read(iterparse(stream), most_rows)
                 self._characters = reading.characters
                 return grid
 
-    def _read_shared_parts(self) -> list[str]:
-        book = self._reader.wb
+    def _read_shared_parts(self) -> _SharedParts:
         self._archive.record = None
-        apply_stylesheet(self._archive, book)
+        styles: Any = Stylesheet()
+        if ARC_STYLE in self._archive.namelist():
+            tree: Any = fromstring(self._archive.read(ARC_STYLE))
+            styles = Stylesheet.from_tree(tree)
+        known = BUILTIN_FORMATS | dict(enumerate(styles.number_formats, BUILTIN_FORMATS_MAX_SIZE))
+        formats = {index: known.get(style.numFmtId, "?") for index, style in enumerate(styles.cell_styles)}
         self._archive.record = "si"
         self._reader.read_strings()
-        # Here, so that the cells which show one text hold no copies of it.
-        self._reader.shared_strings = list(map(plain_text, self._reader.shared_strings))
-        known = BUILTIN_FORMATS | dict(enumerate(book._number_formats, BUILTIN_FORMATS_MAX_SIZE))
-        self._formats = [known.get(style.numFmtId, "?") for style in book._cell_styles]
-        return self._formats
+        # Cleaned once, so that the cells which show one text hold no copies of it.
+        texts = self._reader.shared_strings = list(map(plain_text, self._reader.shared_strings))
+        return _SharedParts(texts, formats, styles.date_formats, styles.timedelta_formats, self._reader.wb.epoch)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -110,27 +116,27 @@ class Workbook:
             raise TableError(say(self._filename, None, cause)) from None
 
 
-class _Reading:
+class _SheetReader:
     """One pass over one sheet."""
 
-    def __init__(self, grid: Grid, parser: Any, formats: list[str]) -> None:
+    def __init__(self, grid: Grid, shared: _SharedParts) -> None:
         self._grid = grid
-        self._parser = parser
-        self._formats = dict(enumerate(formats))
+        self._shared = shared
+        self._row_number = 0
         self._hidden_columns: list[range] = []
         self._width = 0
         self.characters = 0
 
     def read(self, elements: Iterator[tuple[str, Any]], most_rows: int | None) -> Grid:
         for _, element in elements:
-            if element.tag == ROW_TAG:
+            if element.tag == _ROW:
                 self._row(element)
                 element.clear()
                 if len(self._grid.rows) == most_rows:
                     break
-            elif element.tag == COL_TAG and element.get("hidden") in _TRUE:
+            elif element.tag == _COLUMN and element.get("hidden") in _TRUE:
                 self._hidden_columns.append(range(int(element.get("min")) - 1, int(element.get("max"))))
-            elif element.tag == MERGE_TAG:
+            elif element.tag == _MERGED:
                 self._merge([merged.get("ref") for merged in element])
         for hidden in self._hidden_columns:
             if hidden.start < self._width:
@@ -138,13 +144,12 @@ class _Reading:
         return self._grid
 
     def _row(self, element: Any) -> None:
-        number, parsed = self._parser.parse_row(element)
-        self._parser.row_dimensions.clear()
-        texts = {
-            cell["column"] - 1: text
-            for cell, source in zip(parsed, element, strict=True)
-            if (text := self._text(number, cell, source)).strip()
-        }
+        number = self._row_number = int(float(element.get("r", self._row_number + 1)))
+        texts, column = {}, -1
+        for cell in element:
+            column = coordinate_to_tuple(name)[1] - 1 if (name := cell.get("r")) else column + 1
+            if (text := self._text(number, column, cell)).strip():
+                texts[column] = text
         if not texts:
             return
         self._width = max(self._width, max(texts) + 1)
@@ -154,12 +159,38 @@ class _Reading:
             note = "this row is hidden or filtered out, and is read too. Delete it if it is not a case."
             self._grid.notes.add("row", number, note)
 
-    def _text(self, number: int, cell: dict[str, Any], source: Any) -> str:
-        column, value = cell["column"] - 1, cell["value"]
+    def _value(self, cell: Any, style: int) -> tuple[Any, bool]:
+        """The cell's saved value, and whether that is an error such as #REF!."""
+        kind, shared = cell.get("t", "n"), self._shared
+        if kind == "inlineStr":
+            inline = cell.find(_INLINE_TEXT)
+            return None if inline is None else cast(Text, Text.from_tree(inline)).content, False
+        if not (saved := cell.findtext(_VALUE)):
+            return None, False
+        match kind:
+            case "s":
+                return shared.texts[int(saved)], False
+            case "b":
+                return bool(int(saved)), False
+            case "d":
+                return from_ISO8601(saved), False
+            case "n":
+                number = float(saved) if "." in saved or "e" in saved.lower() else int(saved)
+                if style not in shared.date_styles:
+                    return number, False
+                try:
+                    return from_excel(number, shared.epoch, timedelta=style in shared.duration_styles), False
+                except (OverflowError, ValueError):
+                    return "#VALUE!", True
+        return saved, kind == "e"
+
+    def _text(self, number: int, column: int, cell: Any) -> str:
+        style = int(cell.get("s") or 0)
+        value, is_error = self._value(cell, style)
         if value is None:
-            formula = source.find(FORMULA_TAG)
+            formula = cell.find(_FORMULA)
             # A formula whose value is empty text has a type that says so.
-            if formula is None or (source.get("t") == "str" and source.find(VALUE_TAG) is not None):
+            if formula is None or (cell.get("t") == "str" and cell.find(_VALUE) is not None):
                 return ""
             cause = "is a formula without a saved value. Open the workbook in a spreadsheet, and save it."
             return self._gap(number, column, f"={formula.text or ''}", cause)
@@ -167,12 +198,14 @@ class _Reading:
             # A workbook stores a text once, however many cells show it.
             self.characters += len(value)
             check_text(self._grid.filename, number, self.characters)
-        if cell["data_type"] == "e":
+        if is_error:
             return self._gap(number, column, value, f"holds the error {quote(value)}. Correct it, or clear it.")
-        number_format = self._formats.get(cell["style_id"], "General")
-        text, doubt = shown(value, number_format)
-        if doubt:
-            self._grid.notes.add((doubt, column), number, f"cell {letter(column)}{number} {doubt.format(quote(text))}")
+        number_format = self._shared.formats.get(style, "General")
+        text, warning = shown(value, number_format)
+        if warning:
+            self._grid.notes.add(
+                (warning, column), number, f"cell {letter(column)}{number} {warning.format(quote(text))}"
+            )
             if (seen := formatted(value, number_format)) and seen != text:
                 self._grid.as_in_cells.setdefault(number, {})[column] = seen
         return text

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from housecall.protocol.suite.models import Model
+from housecall.suites.document import SuiteError
 from housecall.suites.formats.read import read_document
 from housecall.suites.formats.scalars import settle
-from housecall.suites.load import SuiteError
 from housecall.suites.validation import validate
 
 ONE_CASE = "cases:\n  - input: hi\n    expected: x\n"

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from housecall.protocol.limits import MAX_SUITE_BYTES
-from housecall.suites.load import SuiteError, load_suite
+from housecall.suites.document import SuiteError
+from housecall.suites.load import load_suite
 
 SAMPLES = {
     "suite.yaml": "cases:\n  - input: |\n      café €5\n      “ok”\n    expected: x\n",

@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from housecall.suites.load import Overrides, SuiteError
+from housecall.suites.document import SuiteError
+from housecall.suites.overrides import Overrides
 from housecall.suites.readers import load_suites, with_tools
 
 SECRET = "assert shout('a') == 'A!'\nassert shout('') == '!'\n"

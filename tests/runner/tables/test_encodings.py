@@ -5,7 +5,8 @@ import json
 import pytest
 
 from housecall.suites.in_memory import suite_in_memory
-from housecall.suites.load import NO_CHECKS, Overrides
+from housecall.suites.load import NO_CHECKS
+from housecall.suites.overrides import Overrides
 
 CZECH = "Kde je můj balíček?"
 GREEK = "Πού είναι το δέμα μου;"

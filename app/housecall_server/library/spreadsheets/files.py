@@ -12,8 +12,8 @@ from housecall.protocol.base import WireModel
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.text import dump_json
 from housecall.tables.columns import CHOOSE_HEADER, Columns, guess_columns
-from housecall.tables.reader import Table, TableError, read_table, sheet_names
-from housecall.tables.table import OVERRULE
+from housecall.tables.reader import read_table, sheet_names
+from housecall.tables.table import OVERRULE, Table, TableError
 from housecall_server.core import tokens
 from housecall_server.core.blobs import Blobs
 from housecall_server.core.errors import Invalid

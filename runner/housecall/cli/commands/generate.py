@@ -37,7 +37,8 @@ def generate(
     import asyncio
 
     from housecall.cli.running.generate import Destination, generate_suite_file
-    from housecall.suites.load import Overrides, load_suite, suite_of_behavior
+    from housecall.suites.load import load_suite, suite_of_behavior
+    from housecall.suites.overrides import Overrides
     from housecall.suites.project import PROJECT_FILE, load_project
 
     project = options.project_folder(path)

@@ -76,7 +76,7 @@ def validate(
     from housecall.cli.output.suites import suite_json, suite_line
     from housecall.protocol.suite.built_in_behaviors import description_of
     from housecall.reports.terminal import plain
-    from housecall.suites.load import Overrides
+    from housecall.suites.overrides import Overrides
     from housecall.suites.project import PROJECT_FILE, load_project, with_named_targets
     from housecall.suites.readers import load_suites
     from housecall.targets.templates import require_case_values

@@ -98,7 +98,7 @@ def run(
     from housecall.device.local.run import RunRequest
     from housecall.device.submission import read_baseline
     from housecall.protocol.results.comparison import ComparisonOptions
-    from housecall.suites.load import Overrides
+    from housecall.suites.overrides import Overrides
     from housecall.suites.project import PROJECT_FILE, load_project
 
     outputs = Outputs(reports, as_json, verbose)

@@ -125,7 +125,7 @@ def rescore(
     from housecall.device.local.run import RunRequest
     from housecall.device.submission import read_baseline
     from housecall.protocol.results.comparison import ComparisonOptions
-    from housecall.suites.load import Overrides
+    from housecall.suites.overrides import Overrides
     from housecall.system.files import find_home
 
     overrides, terms = Overrides(judge=options.read_judges(judge)), ComparisonOptions(baseline=read_baseline(baseline))

@@ -38,7 +38,8 @@ def push(
     from housecall.cli.output.listings import kept_targets, pushed_version
     from housecall.client.stored_suites import push_suite
     from housecall.device.remote import share
-    from housecall.suites.load import Overrides, load_suite
+    from housecall.suites.load import load_suite
+    from housecall.suites.overrides import Overrides
     from housecall.system.project import device_redactor
 
     judges, columns = options.read_judges(judge), tuple(column or ())

@@ -32,7 +32,7 @@ from housecall.protocol.wire.frames import ENGINE
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior, TeamBehaviors
 from housecall.protocol.wire.providers import providers_of
 from housecall.protocol.wire.sessions import MintedSession, Queued
-from housecall.suites.load import Overrides
+from housecall.suites.overrides import Overrides
 from housecall.suites.validation import validate
 from housecall.system.files import find_home
 from housecall.system.project import open_project

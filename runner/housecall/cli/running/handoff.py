@@ -18,7 +18,7 @@ from housecall.device.handoff.claim import SessionClaimer, connect_anonymously, 
 from housecall.errors import UsageError
 from housecall.integrations.assert_ai.install import harness_capability
 from housecall.protocol.wire.sessions import ClaimProblem
-from housecall.suites.load import Overrides
+from housecall.suites.overrides import Overrides
 from housecall.system.files import find_home
 from housecall.system.project import open_project
 

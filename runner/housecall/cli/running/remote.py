@@ -25,7 +25,7 @@ from housecall.protocol.results.runs import Run
 from housecall.protocol.suite.targets import NamedTarget
 from housecall.reports.contents import ReportData
 from housecall.stats.gate import exit_code
-from housecall.suites.load import Overrides
+from housecall.suites.overrides import Overrides
 from housecall.suites.project import PROJECT_FILE
 from housecall.suites.readers import load_suites, with_tools
 from housecall.system.project import device_redactor

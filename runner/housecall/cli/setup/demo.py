@@ -24,7 +24,7 @@ from housecall.device.local import run as local_run
 from housecall.errors import HousecallError
 from housecall.protocol.limits import DEFAULT_MODEL
 from housecall.reports.terminal import plain
-from housecall.suites.load import Overrides
+from housecall.suites.overrides import Overrides
 from housecall.system.files import find_home, private_folder
 from housecall.system.processes.child import start_child
 from housecall.system.waiting import any_of

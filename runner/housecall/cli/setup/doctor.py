@@ -28,7 +28,7 @@ from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import AnyTarget, CommandTarget, ModelTarget, NamedTarget, PythonTarget
 from housecall.protocol.suite.templates import names_in
 from housecall.reports.terminal import plain
-from housecall.suites.load import Overrides
+from housecall.suites.overrides import Overrides
 from housecall.suites.project import PROJECT_FILE, load_project, with_named_targets
 from housecall.suites.readers import load_suites
 from housecall.system.files import find_home

@@ -19,7 +19,7 @@ from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.protocol.suite.cases import Case, StoredCases, load_cases
 from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.wire.assert_ai import ASSERT_AI
-from housecall.suites.warnings import find_doubts
+from housecall.suites.warnings import find_warnings
 from housecall.system.processes.python.in_process import InProcessFunctions
 from housecall.system.project import open_project
 
@@ -51,7 +51,7 @@ async def admit_foreign(
         except UsageError as error:
             lacking = with_key_problems(error, lease.job, offered)
             raise Unprepared(project.redact(f"On the device {platform.node()}: {lacking}")) from None
-        yield LeasedRun(spec, project, resumable=True, notes=[doubt.message for doubt in find_doubts(spec)])
+        yield LeasedRun(spec, project, resumable=True, notes=[doubt.message for doubt in find_warnings(spec)])
 
 
 async def _fetch_cases(lease: Lease, stored: StoredCases) -> list[Case]:

@@ -29,7 +29,8 @@ from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import RetryRequest, Run
 from housecall.protocol.wire.devices import Device, Discovery
 from housecall.protocol.wire.sessions import Claim
-from housecall.suites.load import LoadedSuite, Overrides
+from housecall.suites.load import LoadedSuite
+from housecall.suites.overrides import Overrides
 from housecall.suites.readers import load_suites, with_tools
 from housecall.system.processes.python.in_process import InProcessFunctions
 from housecall.system.project import Project, open_project

@@ -11,18 +11,21 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from housecall.integrations.foreign_files import ForeignModel, as_name
-from housecall.protocol.base import Name
+from housecall.protocol.base import Name, Where
 from housecall.protocol.checks.base import one_or_more
 from housecall.protocol.suite.agent_target import Program
-from housecall.protocol.text import clip, suggest
+from housecall.protocol.text import clip, quote, suggest
 from housecall.protocol.wire.providers import is_provider_name
-from housecall.suites.document import Document, SuiteError, Where, quote
+from housecall.suites.document import Document, SuiteError
 from housecall.suites.formats.scalars import settle
 from housecall.suites.validation import validate
 
-# So that an accent or a space that is typed in another way still names the same.
+# Normalized, so that two spellings of an accent or a space give the same name.
 Label = Annotated[Name, AfterValidator(as_name)]
 Names = Annotated[list[Label], BeforeValidator(one_or_more)]
+
+_SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".py", ".sh", ".rb", ".jar")
+_PATH_STARTS = ("./", "../", "~/", "/")
 
 
 def _provider(name: str) -> str:
@@ -101,13 +104,9 @@ def unknown(noun: str, name: str, known: Collection[str]) -> str:
     return f"unknown {noun} {quote(name)}. {nearest}The known ones: {clip(', '.join(known), 600)}."
 
 
-_SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".py", ".sh", ".rb", ".jar")
-_PATH_STARTS = ("./", "../", "~/", "/")
-
-
 @dataclass(frozen=True)
 class RunnerSetup:
-    """What a runner is with any model. `words` are its program and, for a command, the arguments."""
+    """A runner's settings, apart from the model. `words` are its program and, for a command, the arguments."""
 
     runner: GymRunner
     words: list[str]
@@ -136,7 +135,7 @@ class RunnerSetup:
         return target
 
 
-def outfit(runner: GymRunner, index: int, document: Document) -> RunnerSetup:
+def set_up_runner(runner: GymRunner, index: int, document: Document) -> RunnerSetup:
     """Raises SuiteError."""
     folder, where = document.file.path.parent.resolve(), ("runners", index)
     servers, warnings = [], []

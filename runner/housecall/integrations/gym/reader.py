@@ -1,12 +1,13 @@
-"""Tell a gym's files from our own, and read a configuration or a single scenario as runs."""
+"""Recognize a gym's configuration or a single scenario, and read it as runs."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from housecall.integrations.foreign_files import as_name, make_run
-from housecall.integrations.gym.config import Config, outfit, read_config, unknown
+from housecall.integrations.gym.config import Config, read_config, set_up_runner, unknown
 from housecall.integrations.gym.scenarios import find_scenarios, name_of, read_scenario
 from housecall.protocol.checks.matching.values import comparable
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_DEADLINE_SECONDS
@@ -14,86 +15,67 @@ from housecall.protocol.suite.agent_target import TURN_SECONDS, AgentTarget
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import AnyTarget, ModelTarget, NamedTarget
-from housecall.protocol.text import clip
-from housecall.suites.document import Document, SuiteError, first_few, quote
+from housecall.protocol.text import clip, quote
+from housecall.suites.document import Document, SuiteError, first_few
 from housecall.suites.load import LoadedSuite
 from housecall.suites.overrides import Overrides
-
-
-def is_chosen(name: str, values: tuple[str, ...]) -> bool:
-    return not values or any(part in _key(name) for part in _parts(values))
-
-
-def choose(flag: str, noun: str, values: tuple[str, ...], known: Iterable[str]) -> list[str]:
-    """The names that hold one of the comma-separated parts. Raises SuiteError for a part that none holds."""
-    names = list(dict.fromkeys(known))
-    exist = f"The {noun}s: {clip(', '.join(names), 600) or 'none'}."
-    if values and not _parts(values):
-        raise SuiteError(f"{flag}: no {noun} is named. {exist}")
-    if unused := [part for part in _parts(values) if not any(part in _key(name) for name in names)]:
-        raise SuiteError(f"{flag}: no {noun} has {quote(part)} in its name. {exist}" for part in unused)
-    return [name for name in names if is_chosen(name, values)]
-
-
-def _parts(values: tuple[str, ...]) -> list[str]:
-    return [_key(part) for value in values for part in value.split(",") if part.strip()]
-
-
-def _key(name: str) -> str:
-    return comparable(name.strip(), ignore_case=True)
-
+from housecall.suites.readers import Reader, SuitePath
 
 _OURS = frozenset({"cases", "behavior", "target", "targets", "checks"})
 _OF_A_SCENARIO = frozenset({"prompt", "turns", "validate"})
 _WORKPLACE = {"world": "workplace"}
 
 
-def is_gym(document: Document) -> bool:
-    written = document.value
-    if not isinstance(written, dict) or _OURS & written.keys():
-        return False
-    return _is_config(written) or bool(_OF_A_SCENARIO & written.keys())
+class GymReader(Reader):
+    def recognizes(self, given: SuitePath) -> bool:
+        written = given.document and given.document.value
+        if not isinstance(written, dict) or _OURS & written.keys():
+            return False
+        return _is_config(written) or bool(_OF_A_SCENARIO & written.keys())
+
+    def read(self, given: Sequence[SuitePath], overrides: Overrides, project: Path | None) -> list[LoadedSuite]:
+        return [_read_gym(each.document, overrides) for each in given if each.document]
 
 
 def _is_config(written: dict[str, Any]) -> bool:
     return "runners" in written or ("models" in written and isinstance(written.get("matrix"), list))
 
 
-def read_gym(document: Document, overrides: Overrides) -> list[LoadedSuite]:
+def _read_gym(document: Document, overrides: Overrides) -> LoadedSuite:
     """Raises SuiteError. A `--target` takes the place of a configuration's models and runners."""
     folder = document.file.path.parent.resolve()
     if _is_config(document.value):
-        reading = _Reading(document, overrides, as_name(folder.name) or "gym")
+        gym = _GymFile(document, overrides, as_name(folder.name) or "gym")
         config = read_config(document)
-        cases = reading.cases(reading.scenarios_of(config))
-        runs = list(reading.matrix(config, cases)) if overrides.target is None else [reading.one_target(cases)]
+        cases = gym.cases(gym.scenarios_of(config))
+        runs = list(gym.matrix(config, cases)) if overrides.target is None else [gym.one_target(cases)]
     else:
-        reading = _Reading(document, overrides, name_of(document))
-        runs = [reading.one_target(reading.cases({reading.suite: document}))]
+        gym = _GymFile(document, overrides, name_of(document))
+        runs = [gym.one_target(gym.cases({gym.suite: document}))]
     if not runs:
         raise SuiteError(
             document.say(("matrix",), "the matrix has no cell that is selected. Drop a filter, or add one.")
         )
     names = choose("--only-target", "run", overrides.only_targets, (run.run for run in runs))
-    return [LoadedSuite(reading.suite, folder, [run for run in runs if run.run in names], first_few(reading.warnings))]
+    return LoadedSuite(gym.suite, folder, [run for run in runs if run.run in names], first_few(gym.warnings))
 
 
 @dataclass
-class _Reading:
+class _GymFile:
     document: Document
     overrides: Overrides
     suite: str
     warnings: list[str] = field(default_factory=list)
 
     def scenarios_of(self, config: Config) -> dict[str, Document]:
-        """In the matrix's order. An unknown one is only warned of if `--case` leaves it out."""
+        """In the matrix's order. An unknown scenario is an error, or a warning if `--case` leaves it out."""
         say, found = self.document.say, find_scenarios(self.document.file.path)
         self.warnings += [*self.document.warnings, *(say(*each) for each in config.unknown_keys())]
         faults: list[str] = []
         for index, row in enumerate(config.matrix):
             if row.scenario not in found:
-                said = faults if is_chosen(row.scenario, self.overrides.cases) else self.warnings
-                said.append(say(("matrix", index, "scenario"), unknown("scenario", row.scenario, found)))
+                messages = faults if is_chosen(row.scenario, self.overrides.cases) else self.warnings
+                messages.append(say(("matrix", index, "scenario"), unknown("scenario", row.scenario, found)))
         if faults:
             advice = "Add its file or correct the name, or choose among the known scenarios with --case."
             raise SuiteError([*faults, say(("matrix",), advice)])
@@ -113,10 +95,12 @@ class _Reading:
         """Model by model, so that a local one stays loaded."""
         models = choose("--only-model", "model", self.overrides.only_models, (each.name for each in config.models))
         runners = choose("--only-runner", "runner", self.overrides.only_runners, (each.name for each in config.runners))
-        outfits = [outfit(each, n, self.document) for n, each in enumerate(config.runners) if each.name in runners]
-        self.warnings += [warning for each in outfits for warning in each.warnings]
+        setups = [
+            set_up_runner(each, n, self.document) for n, each in enumerate(config.runners) if each.name in runners
+        ]
+        self.warnings += [warning for each in setups for warning in each.warnings]
         for model in (each for each in config.models if each.name in models):
-            for each in outfits:
+            for each in setups:
                 if own := [case for case in cases if config.gives(case.id, model, each.runner)]:
                     written = {"run": as_name(f"{model.name} / {each.runner.name}"), "target": each.target(model)}
                     yield self._run(own, written | (_WORKPLACE if each.needs_workplace else {}))
@@ -143,8 +127,31 @@ class _Reading:
         return run.model_copy(update={"cache": not os.environ.get("CI") and self._cache_sees(run.target)})
 
     def _cache_sees(self, target: AnyTarget) -> bool:
-        """Whether a change to the target is a miss. It is none behind a URL, or in what a program imports."""
+        """Whether the cache would notice a change to the target. It cannot see behind a URL, or into imports."""
         if isinstance(target, AgentTarget):
             offline = (self.overrides.tools or target.tools) == "none"
             return offline and not target.servers
         return isinstance(target, ModelTarget)
+
+
+def is_chosen(name: str, values: tuple[str, ...]) -> bool:
+    return not values or any(part in _key(name) for part in _parts(values))
+
+
+def choose(flag: str, noun: str, values: tuple[str, ...], known: Iterable[str]) -> list[str]:
+    """The names that hold one of the comma-separated parts. Raises SuiteError for a part that none holds."""
+    names = list(dict.fromkeys(known))
+    exist = f"The {noun}s: {clip(', '.join(names), 600) or 'none'}."
+    if values and not _parts(values):
+        raise SuiteError(f"{flag}: no {noun} is named. {exist}")
+    if unused := [part for part in _parts(values) if not any(part in _key(name) for name in names)]:
+        raise SuiteError(f"{flag}: no {noun} has {quote(part)} in its name. {exist}" for part in unused)
+    return [name for name in names if is_chosen(name, values)]
+
+
+def _parts(values: tuple[str, ...]) -> list[str]:
+    return [_key(part) for value in values for part in value.split(",") if part.strip()]
+
+
+def _key(name: str) -> str:
+    return comparable(name.strip(), ignore_case=True)

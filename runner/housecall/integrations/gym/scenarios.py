@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from housecall.integrations.foreign_files import ForeignModel, as_name
 from housecall.integrations.javascript_patterns import any_case_of, translate
-from housecall.protocol.base import FilledText, Name, Text
+from housecall.protocol.base import FilledText, Name, Text, Where
 from housecall.protocol.checks.base import CheckKind, one_or_more
 from housecall.protocol.checks.commands import CommandCheck
 from housecall.protocol.checks.files import FileContainsCheck, FileExistsCheck, FileMatchesCheck, FileNotEmptyCheck
@@ -19,7 +19,8 @@ from housecall.protocol.checks.rules.tool_called import ToolCalledCheck
 from housecall.protocol.suite.agent_target import TURN_SECONDS
 from housecall.protocol.suite.cases import Case, Turn
 from housecall.protocol.suite.files import FileTexts, RelativePath
-from housecall.suites.document import Document, SuiteError, Where, quote
+from housecall.protocol.text import quote
+from housecall.suites.document import Document, SuiteError
 from housecall.suites.formats.read import read_document
 from housecall.suites.formats.scalars import settle
 from housecall.suites.validation import validate
@@ -36,6 +37,8 @@ _NEEDS = {
 _OF_SOME_TYPES = ("path", "pattern", "regex", "command", "tool", "args")
 # Finds any text, so that the call need only have the argument.
 _ANY_VALUE = "(?=)"
+_FOLDERS = ("scenarios", "suite/scenarios")
+_NO_RULES = 'this scenario has no rules, so any agent that ends cleanly passes it. Add some under "validate".'
 
 RuleType = Literal[
     "file_exists",
@@ -99,7 +102,7 @@ class Rule(ForeignModel):
             return not self.pattern
         return self.type in ("file_matches", "file_not_matches") and _finds_anything(translate(self.regex))
 
-    def doubt(self) -> str | None:
+    def warning(self) -> str | None:
         """Why the rule may test less than its author meant."""
         read = (*_NEEDS[self.type], "args") if self.type == "tool_called" else _NEEDS[self.type]
         if unread := [key for key in _OF_SOME_TYPES if key in self.model_fields_set and key not in read]:
@@ -136,10 +139,6 @@ class Rule(ForeignModel):
         return as_name(self.name) or as_name(default)
 
 
-_FOLDERS = ("scenarios", "suite/scenarios")
-_NO_RULES = 'this scenario has no rules, so any agent that ends cleanly passes it. Add some under "validate".'
-
-
 class _Turn(ForeignModel):
     prompt: FilledText
     rules: list[Rule] = Field([], alias="validate")
@@ -161,7 +160,7 @@ class _Scenario(ForeignModel):
         return self
 
     def placed_rules(self) -> list[tuple[Where, Rule]]:
-        """Those that count."""
+        """The rules that apply, each with its place in the file. Beside `turns`, the top-level ones do not."""
         lists: dict[Where, list[Rule]] = {("turns", index): turn.rules for index, turn in enumerate(self.turns)}
         return [
             ((*where, "validate", index), rule)
@@ -173,25 +172,25 @@ class _Scenario(ForeignModel):
 def read_scenario(document: Document) -> tuple[Case, list[str]]:
     """The case, and warnings. Raises SuiteError."""
     scenario = validate(_Scenario, settle(document) | {"name": name_of(document)}, document.say)
-    talk: dict[str, Any]
+    conversation: dict[str, Any]
     if scenario.turns:
-        talk = {"turns": [Turn(input=turn.prompt, checks=_checks(turn.rules)) for turn in scenario.turns]}
+        conversation = {"turns": [Turn(input=turn.prompt, checks=_checks(turn.rules)) for turn in scenario.turns]}
     else:
-        talk = {"input": scenario.prompt, "checks": _checks(scenario.rules)}
+        conversation = {"input": scenario.prompt, "checks": _checks(scenario.rules)}
     if not scenario.placed_rules():
-        talk["checks"] = [MaxSecondsCheck(name="ends cleanly and in time", value=TURN_SECONDS)]
-    case = Case(id=scenario.name, tags=scenario.tags, setup=scenario.setup, **talk)
-    return case, [*document.warnings, *(document.say(where, doubt) for where, doubt in _doubts(scenario))]
+        conversation["checks"] = [MaxSecondsCheck(name="ends cleanly and in time", value=TURN_SECONDS)]
+    case = Case(id=scenario.name, tags=scenario.tags, setup=scenario.setup, **conversation)
+    return case, [*document.warnings, *(document.say(where, warning) for where, warning in _warnings(scenario))]
 
 
 def _checks(rules: list[Rule]) -> list[CheckKind]:
     return [rule.as_check() for rule in rules]
 
 
-def _doubts(scenario: _Scenario) -> Iterator[tuple[Where, str]]:
+def _warnings(scenario: _Scenario) -> Iterator[tuple[Where, str]]:
     yield from scenario.unknown_keys()
     rules = scenario.placed_rules()
-    yield from ((where, doubt) for where, rule in rules if (doubt := rule.doubt()))
+    yield from ((where, warning) for where, rule in rules if (warning := rule.warning()))
     for key, given in (("prompt", scenario.prompt), ("validate", scenario.rules)):
         if scenario.turns and given:
             yield (key,), f'"{key}" is ignored beside "turns". Move it into a turn.'
@@ -200,7 +199,7 @@ def _doubts(scenario: _Scenario) -> Iterator[tuple[Where, str]]:
 
 
 def name_of(document: Document) -> str:
-    """A scenario without a name is called as its file is."""
+    """The scenario's name or, without one, its file's."""
     if not isinstance(document.value, dict):
         found = "is empty" if document.value is None else "is not a scenario"
         raise SuiteError(document.say((), f'this file {found}. Give it "name", "prompt" and "validate", or move it.'))

@@ -12,8 +12,8 @@ from housecall.integrations.promptfoo.prompts import as_script_text, render
 from housecall.integrations.promptfoo.providers import judge_of
 from housecall.integrations.promptfoo.source import DATA_SUFFIXES, FILE, Files, Findings, NoCounterpart, Node
 from housecall.protocol.suite.cases import Turn
-from housecall.protocol.text import as_text
-from housecall.suites.document import Document, Place, TextFile, quote
+from housecall.protocol.text import as_text, quote
+from housecall.suites.document import Document, Place, TextFile
 from housecall.suites.formats.scalars import settle
 from housecall.suites.validation import validate
 

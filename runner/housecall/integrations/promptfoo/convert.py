@@ -49,7 +49,7 @@ def convert(path: Path) -> Conversion:
     runs: list[RunSpec] = []
     if prompts and tests:
         with findings.at(config):
-            runs = _Assembly(prompts, providers, tests, findings).runs(config, path.resolve().parent.name)
+            runs = _SuiteBuilder(prompts, providers, tests, findings).runs(config, path.resolve().parent.name)
     return Conversion(runs, sorted(findings.problems, key=_by_line), list(findings.notes))
 
 
@@ -58,8 +58,8 @@ def _by_line(problem: str) -> tuple[str, int]:
     return file, int(line)
 
 
-class _Assembly:
-    """Where targets can hold the prompts, a case's input is its vars. Otherwise it is the one prompt, filled in."""
+class _SuiteBuilder:
+    """If the prompts fit into targets, a case's input is its vars. Otherwise it is the first prompt, filled in."""
 
     def __init__(self, prompts: list[Prompt], providers: list[Provider], tests: list[Test], findings: Findings) -> None:
         self._providers, self._tests, self._findings = providers, tests, findings
@@ -80,41 +80,41 @@ class _Assembly:
         suite: dict[str, Any] = {"name": _slug(str(config["description"].value or folder_name)) or "promptfoo"}
         suite |= self._pass_score() | self._judge()
         shared = _common_start([test.checks for test in self._tests])
-        cases, ids = [], _Names()
+        cases, ids = [], _UniqueNames()
         for test in self._tests:
             with self._findings.at(test.node):
-                cases.append(validate(Case, self._case(test, ids, len(shared)), _plainly))
+                cases.append(validate(Case, self._case(test, ids, len(shared)), _without_place))
         if not cases:
             return []
         suite |= {"cases": cases} | ({"checks": shared} if shared else {})
         with self._findings.at(options := config["evaluateOptions"]):
             self._findings.other_keys(options, (*_SETTINGS, "cache", "showProgressBar"))
             settings = {ours: options[theirs].value for theirs, ours in _SETTINGS.items() if options[theirs].value}
-            validate(Suite, suite | settings, _plainly)
+            validate(Suite, suite | settings, _without_place)
             suite |= settings
         if targets := dict(self._targets(cases[0])):
             suite |= {"targets": targets} if len(targets) > 1 else {"target": next(iter(targets.values()))}
-        return validate(Suite, suite, _plainly).expand()
+        return validate(Suite, suite, _without_place).expand()
 
     def _targets(self, case: Case) -> Iterator[tuple[str, dict[str, Any]]]:
-        names = _Names()
+        names = _UniqueNames()
         for provider in self._providers:
             for number, prompt in enumerate(self._prompts, 1):
                 with self._findings.at(provider.node):
                     if prompt.before and not provider.is_model:
                         raise NoCounterpart("a prompt of several messages is converted only for a model. Make it one.")
                     if self._filled_in:
-                        target = provider.asked("{{input}}", None)
+                        target = provider.target_for("{{input}}", None)
                     else:
-                        target = provider.asked(substitute(prompt.text, self._placeholder), prompt.system)
-                    validate(Suite, {"name": "target", "target": target, "cases": [case]}, _plainly)
+                        target = provider.target_for(substitute(prompt.text, self._placeholder), prompt.system)
+                    validate(Suite, {"name": "target", "target": target, "cases": [case]}, _without_place)
                     label = f" {prompt.label or f'prompt {number}'}" if len(self._prompts) > 1 else ""
                     yield names.new(provider.label + label), target
 
     def _placeholder(self, name: str) -> str:
         return "{{input}}" if len(self._names) == 1 else f"{{{{input.{key_of(name)}}}}}"
 
-    def _case(self, test: Test, ids: "_Names", shared_checks: int) -> dict[str, Any]:
+    def _case(self, test: Test, ids: "_UniqueNames", shared_checks: int) -> dict[str, Any]:
         variables = test.variables | {"__prefix": test.prefix, "__suffix": test.suffix}
         case: dict[str, Any] = {"id": ids.new(test.title)}
         if self._filled_in:
@@ -180,7 +180,7 @@ def _common_start(lists: list[list[Any]]) -> list[Any]:
     return [items[0] for items in alike] if len(lists) > 1 else []
 
 
-class _Names:
+class _UniqueNames:
     """Gives each title a name that no other has."""
 
     def __init__(self) -> None:
@@ -199,5 +199,5 @@ def _slug(text: str) -> str:
     return re.sub(r"[^\w.]+", "-", text.lower())[:80].strip("-.")
 
 
-def _plainly(_: object, message: str) -> str:
+def _without_place(_: object, message: str) -> str:
     return message

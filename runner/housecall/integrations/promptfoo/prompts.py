@@ -10,8 +10,7 @@ from typing import Any
 from housecall.integrations.promptfoo.source import DATA_SUFFIXES, FILE, Files, Findings, NoCounterpart, Node
 from housecall.protocol.checks.matching.values import js_text
 from housecall.protocol.suite.templates import MISSING, PLACEHOLDER, follow
-from housecall.protocol.text import parse_json
-from housecall.suites.document import quote
+from housecall.protocol.text import parse_json, quote
 
 _NAME = r"[^\W\d]\w*(?:\.\w+)*"
 # A trimmed var counts as a var of its own, whose name ends in the filter.
@@ -22,10 +21,13 @@ _VARIABLE_OR_LOGIC = re.compile(
 _TEXT_OR_DUMP = re.compile(rf'"(?:\\.|[^"\\])*+"|\{{\{{\s*({_NAME})\s*\|\s*dump\s*\}}\}}')
 _SET_WHILE_RUNNING = ("_conversation", "sessionId")
 ENV = "env."
+_SEPARATOR = re.compile(r"^[ \t]*---[ \t]*$", re.MULTILINE)
+_LOOKS_LIKE_A_FILE = re.compile(r"[^\s{}]+\.(txt|md|j2|jsonl?|ya?ml|csv|[cm]?[jt]s|py)(:\w+)?|\w+://\S+")
+_ROLES = ("system", "user", "assistant")
 
 
 def names_of(template: str, *, env: bool = False) -> list[str]:
-    """The vars that it shows. Raises NoCounterpart for any other syntax."""
+    """The vars that the template uses. Raises NoCounterpart for any other syntax."""
     if logic := next((found["logic"] for found in _VARIABLE_OR_LOGIC.finditer(template) if found["logic"]), None):
         raise NoCounterpart(f"{quote(logic)} is template logic, and only {{{{name}}}} is converted. Write it out.")
     names: list[str] = _VARIABLE.findall(template)
@@ -49,7 +51,7 @@ def render(template: str, variables: Mapping[str, Any]) -> str:
 
 
 def shown(name: str, variables: Mapping[str, Any]) -> str:
-    """A var that a test lacks shows as nothing."""
+    """The var's value as text, which is empty if the test lacks it."""
     value = follow(variables, var_of(name))
     text = "" if value is MISSING else as_script_text(value, f"the var {quote(name)}")
     return text.strip() if "|" in name else text
@@ -60,7 +62,7 @@ def var_of(name: str) -> str:
 
 
 def with_dumps_quoted(template: str) -> str:
-    """JSON that takes a text as `{{name | dump}}`, as the plain JSON that takes it as `"{{name}}"`."""
+    """Replace `{{name | dump}}` with `"{{name}}"`, so that the template is valid JSON."""
     return _TEXT_OR_DUMP.sub(lambda found: f'"{{{{{found[1]}}}}}"' if found[1] else found[0], template)
 
 
@@ -80,11 +82,6 @@ def has_our_placeholder(template: str) -> bool:
     return bool(PLACEHOLDER.search(_VARIABLE.sub("{{}}", template)))
 
 
-_SEPARATOR = re.compile(r"^[ \t]*---[ \t]*$", re.MULTILINE)
-_LOOKS_LIKE_A_FILE = re.compile(r"[^\s{}]+\.(txt|md|j2|jsonl?|ya?ml|csv|[cm]?[jt]s|py)(:\w+)?|\w+://\S+")
-_ROLES = ("system", "user", "assistant")
-
-
 @dataclass(frozen=True)
 class Prompt:
     """`before` holds the role and text of each message that comes before the user's last."""
@@ -100,7 +97,7 @@ class Prompt:
 
     @property
     def fits_a_target(self) -> bool:
-        """Whether a target's `prompt` and `system` can say it. If not, it must be written into each case."""
+        """Whether a target's `prompt` and `system` can express it. If not, it must be written into each case."""
         fixed_system = [role for role, text in self.before if not names_of(text)] == ["system"] * len(self.before)
         return (
             len(self.before) < 2 and fixed_system and bool(names_of(self.text)) and not has_our_placeholder(self.text)

@@ -8,8 +8,7 @@ from typing import Any
 from housecall.integrations.promptfoo.prompts import ENV, has_our_placeholder, names_of, substitute, with_dumps_quoted
 from housecall.integrations.promptfoo.source import DATA_SUFFIXES, FILE, Files, Findings, NoCounterpart, Node
 from housecall.protocol.suite.templates import texts_in
-from housecall.protocol.text import map_text, parse_json
-from housecall.suites.document import quote
+from housecall.protocol.text import map_text, parse_json, quote
 
 _SAME_NAME = ("openai", "anthropic", "azure", "cohere", "deepseek", "groq", "mistral", "ollama", "openrouter")
 _THROUGH_LITELLM = {"bedrock": "bedrock", "togetherai": "together_ai", "vertex": "vertex_ai", "xai": "xai"}
@@ -44,7 +43,7 @@ class Provider:
 
     @property
     def names(self) -> list[str]:
-        """The vars that it shows besides the prompt."""
+        """The vars that its request uses, other than the prompt."""
         texts = () if self.is_model else texts_in(self.target)
         return [name for text in texts for name in names_of(text, env=True) if name != "prompt"]
 
@@ -52,7 +51,7 @@ class Provider:
     def sends_the_prompt(self) -> bool:
         return self.is_model or any("prompt" in names_of(text, env=True) for text in texts_in(self.target))
 
-    def asked(self, prompt: str, system: str | None) -> dict[str, Any]:
+    def target_for(self, prompt: str, system: str | None) -> dict[str, Any]:
         """The target that sends this prompt, which is in our syntax."""
         if self.is_model:
             own = {"system": system, "prompt": None if prompt == "{{input}}" else prompt}
@@ -82,7 +81,7 @@ def read_providers(written: Node, files: Files, findings: Findings) -> list[Prov
 
 
 def judge_of(node: Node, findings: Findings) -> dict[str, Any]:
-    """Of {text, embedding}, only the first judges."""
+    """The model of a grading provider. Of {text, embedding}, that is the first."""
     provider = _provider(node["text"] if isinstance(node.value, dict) and "text" in node.value else node, findings)
     if not provider.is_model:
         raise NoCounterpart("a judge must be a model. Name one as the provider of this assertion.")

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from housecall.suites.document import Document, Place, SuiteError, Where, one_line, quote, read_text
+from housecall.protocol.base import Where
+from housecall.protocol.text import quote
+from housecall.suites.document import Document, Place, SuiteError, one_line, read_text
 from housecall.suites.formats.read import read_document
 from housecall.suites.formats.scalars import settle
 
@@ -62,7 +64,7 @@ class Node:
 
 @dataclass
 class Findings:
-    """`problems` were left out of the suite. `notes` are in it, with a difference to know of."""
+    """`problems` were left out of the suite. `notes` are about parts that were converted, but differ."""
 
     problems: dict[str, None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
@@ -77,7 +79,7 @@ class Findings:
 
     @contextmanager
     def at(self, node: Node) -> Iterator[None]:
-        """Whatever cannot be converted inside is listed at this node, and the work goes on after."""
+        """Catch a failure to convert, and record it as a problem of this node."""
         try:
             yield
         except NoCounterpart as error:

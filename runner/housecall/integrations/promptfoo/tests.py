@@ -1,4 +1,4 @@
-"""promptfoo's tests, also from a table, with `defaultTest` applied and each list of vars spread."""
+"""Read promptfoo's tests, also from a table. `defaultTest` is applied, and a list of values gives a test for each."""
 
 import json
 import math
@@ -13,8 +13,10 @@ from housecall.integrations.promptfoo.assertions import CONVERTERS, Assertions, 
 from housecall.integrations.promptfoo.prompts import as_script_text, render
 from housecall.integrations.promptfoo.source import DATA_SUFFIXES, FILE, Files, Findings, NoCounterpart, Node
 from housecall.protocol.limits import MAX_SUITE_BYTES, MAX_TRIALS, describe_size
-from housecall.suites.document import Document, Place, TextFile, quote, read_bytes
-from housecall.tables.reader import TableError, read_table, sheet_names
+from housecall.protocol.text import quote
+from housecall.suites.document import Document, Place, TextFile, read_bytes
+from housecall.tables.reader import read_table, sheet_names
+from housecall.tables.table import TableError
 
 # A cell that begins with none of promptfoo's types is an answer to equal, so the others must be known too.
 _OTHER_TYPES = (
@@ -30,6 +32,10 @@ _ASSERTION = re.compile(
 _SHORT_FORMS = {"fn:": "javascript:", "eval:": "javascript:", "grade:": "llm-rubric:"}
 _THRESHOLD_COLUMN = re.compile(r"__config:__expected(\d*):threshold")
 _NUMBER = re.compile(r"\d+(\.\d*)?|\.\d+")
+_KEYS = ("description", "vars", "assert", "threshold", "metadata", "options")
+_OPTIONS = ("provider", "prefix", "suffix", "disableVarExpansion", "disableDefaultAsserts")
+_OTHER_VAR = re.compile(r"\{(?:\{\s*|%-?\s*(?:if|for \w+ in)\s+)(\w+)[^{}]*[}%]\}")
+_VAR_DEPTH = 5
 
 
 def table_tests(path: Path, sheet: str | None, files: Files) -> Node:
@@ -88,12 +94,6 @@ def _assertion(cell: str) -> dict[str, Any]:
         return {"type": "equals", "value": cell}
     assertion: dict[str, Any] = {"type": found["type"], "value": found["value"] and found["value"].strip()}
     return assertion | ({"threshold": float(found["threshold"])} if found["threshold"] else {})
-
-
-_KEYS = ("description", "vars", "assert", "threshold", "metadata", "options")
-_OPTIONS = ("provider", "prefix", "suffix", "disableVarExpansion", "disableDefaultAsserts")
-_OTHER_VAR = re.compile(r"\{(?:\{\s*|%-?\s*(?:if|for \w+ in)\s+)(\w+)[^{}]*[}%]\}")
-_VAR_DEPTH = 5
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ class TestReader:
         return self._files.text(path).strip()
 
     def _resolved(self, variables: dict[str, Any]) -> dict[str, Any]:
-        """A var may show another. Braces that name no var are text."""
+        """Fill in the vars that refer to other vars. Braces that name no var are left as text."""
 
         def other(found: re.Match[str]) -> str:
             return self._spend(render(found[0], variables)) if found[1] in variables else found[0]

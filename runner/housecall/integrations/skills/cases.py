@@ -1,4 +1,4 @@
-"""An eval as a case: for an agent, which gets its files, or for a model, which is shown them and plans."""
+"""Turn an eval into a case. An agent gets the eval's files; a model is shown their text, and answers with a plan."""
 
 import hashlib
 from collections.abc import Iterator
@@ -11,7 +11,8 @@ from housecall.integrations.skills.finding import above
 from housecall.protocol.checks.judged.criteria import CriteriaCheck
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.suite.cases import Case
-from housecall.suites.document import SuiteError, quote, read_text
+from housecall.protocol.text import quote
+from housecall.suites.document import SuiteError, read_text
 from housecall.suites.validation import validate
 from housecall.system.files import contained
 

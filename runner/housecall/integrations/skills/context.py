@@ -8,9 +8,9 @@ from pathlib import Path
 from housecall.integrations.foreign_files import as_name
 from housecall.protocol.limits import KIB, describe_size
 from housecall.protocol.suite.spec import Skill
+from housecall.protocol.text import listed
 from housecall.suites.document import SuiteError, TextFile, read_text
 from housecall.system.files import contained
-from housecall.tables.table import listed
 
 _FOLDERS = ("references", "reference", "examples")
 _PROSE = (".md", ".markdown", ".txt")
@@ -72,7 +72,7 @@ def _text_within(path: Path, room: int) -> TextFile | None:
 
 
 def _companions(skill_file: Path, instructions: str) -> Iterator[Path]:
-    """The prose beside it that it names, and then all that is among its references and examples."""
+    """The text files beside SKILL.md that it mentions, and then every file in its references and examples."""
     folder = skill_file.parent
     named = (path for path in sorted(folder.glob("*")) if path != skill_file and path.name in instructions)
     beside = [path for path in named if path.suffix.lower() in _PROSE]

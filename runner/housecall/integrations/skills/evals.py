@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from housecall.integrations.foreign_files import ForeignModel, as_name
-from housecall.protocol.base import FilledText, Name, Text
+from housecall.protocol.base import FilledText, Name, Text, Where
 from housecall.protocol.checks.base import one_or_more
 from housecall.protocol.suite.files import RelativePath
-from housecall.protocol.text import suggest
-from housecall.suites.document import Document, SuiteError, Where, quote
+from housecall.protocol.text import quote, suggest
+from housecall.suites.document import Document, SuiteError
 from housecall.suites.formats.scalars import settle
 from housecall.suites.validation import validate
 

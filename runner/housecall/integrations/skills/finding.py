@@ -8,8 +8,8 @@ from pathlib import Path
 from housecall.integrations.skills.context import name_of
 from housecall.integrations.skills.evals import EvalFile, read_evals
 from housecall.protocol.checks.matching.values import comparable
-from housecall.protocol.text import clip
-from housecall.suites.document import SuiteError, quote
+from housecall.protocol.text import clip, quote
+from housecall.suites.document import SuiteError
 from housecall.suites.formats.read import read_document
 
 # A folder with a file for each eval, and a folder with one file of all.
@@ -20,6 +20,9 @@ SKILL_FILES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
 _MAX_DEPTH = 6
 _NOT_SEARCHED = frozenset({".git", ".venv", ".cache", "venv", "node_modules", "__pycache__", "__MACOSX"})
 _LARGEST_SNIFFED = 4 * 2**20
+# From .claude/skills/NAME up to the repository, where the evaluations of all its skills may lie.
+_LEVELS_UP = 3
+_TRIGGERS = "these are trigger evals, which ask when a skill is loaded, and Housecall does not run them"
 
 
 def is_skill_input(path: Path) -> bool:
@@ -70,11 +73,6 @@ def above(path: Path) -> Path:
     return Path(os.path.normpath(path / ".."))
 
 
-# From .claude/skills/NAME up to the repository, where the evaluations of all its skills may lie.
-_LEVELS_UP = 3
-_TRIGGERS = "these are trigger evals, which ask when a skill is loaded, and Housecall does not run them"
-
-
 @dataclass
 class FoundSkill:
     """`file` is its SKILL.md, and `evals` are by their files' real paths."""
@@ -122,7 +120,7 @@ class _Search:
             self.warnings.append(f"these skills have no evals, and are left out: {clip(', '.join(bare), 600)}.")
 
     def _take(self, paths: Iterable[Path], only_of: Path | None = None) -> int:
-        """How many of the files were taken."""
+        """Add these eval files to their skills, and return how many were added."""
         taken = 0
         for path in paths:
             try:
@@ -142,7 +140,7 @@ class _Search:
         return taken
 
     def _owner(self, evals: EvalFile) -> Path:
-        """The SKILL.md that the file names or, failing that, the one in whose folder it lies, or the only one."""
+        """The file's SKILL.md: the one that it names, else the one whose folder it is in, else the only one."""
         folder = evals.path.parent
         root = above(folder) if folder.resolve().name in (EVALS, EVALUATIONS) else folder
         known, own = self._skills_under(root), skill_file(root)
@@ -158,7 +156,7 @@ class _Search:
         return owner
 
     def _skills_under(self, root: Path) -> dict[Path, set[str]]:
-        """Each SKILL.md, and the names that it answers to."""
+        """Each SKILL.md, and the names that an eval file may use for it."""
         if root not in self._under:
             files = filter(None, map(skill_file, folders_under(root)))
             self._under[root] = {file: {_key(name_of(file)), _key(file.parent.resolve().name)} for file in files}

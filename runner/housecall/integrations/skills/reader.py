@@ -17,20 +17,29 @@ from housecall.protocol.suite.agent_target import TURN_SECONDS, AgentTarget
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.spec import Gate
 from housecall.protocol.suite.targets import AnyTarget, ModelTarget, NamedTarget, TargetSpec
-from housecall.protocol.text import well_formed
-from housecall.suites.document import SuiteError, first_few, quote
+from housecall.protocol.text import quote, well_formed
+from housecall.suites.document import SuiteError, first_few
 from housecall.suites.load import LoadedSuite
 from housecall.suites.overrides import Overrides, select_cases, select_runs
 from housecall.suites.project import load_project
+from housecall.suites.readers import Reader, SuitePath
 from housecall.suites.validation import validate
-
-__all__ = ["find_skills", "is_skill_input", "read_skills"]
 
 _GIVE_A_TARGET = "Pass --target model:provider/name, or --target agent:NAME:provider/model."
 
 
-class _Given(Spec):
+class _TargetOption(Spec):
     target: TargetSpec
+
+
+class SkillsReader(Reader):
+    reads_skills = True
+
+    def recognizes(self, given: SuitePath) -> bool:
+        return is_skill_input(given.path)
+
+    def read(self, given: Sequence[SuitePath], overrides: Overrides, project: Path | None) -> list[LoadedSuite]:
+        return read_skills([each.path for each in given], overrides, project)
 
 
 def read_skills(paths: Sequence[Path], overrides: Overrides, project: Path | None = None) -> list[LoadedSuite]:
@@ -50,7 +59,7 @@ def read_skills(paths: Sequence[Path], overrides: Overrides, project: Path | Non
     ]
     for first in suites[:1]:
         first.warnings.extend(notes)
-    return _told_apart(suites)
+    return _with_distinct_names(suites)
 
 
 def _target(overrides: Overrides, project: Path) -> AnyTarget:
@@ -58,7 +67,7 @@ def _target(overrides: Overrides, project: Path) -> AnyTarget:
     target: AnyTarget = NamedTarget()
     if overrides.target is not None:
         given = {"target": well_formed(overrides.target)}
-        target = validate(_Given, given, lambda where, message: f"--target: {message}").target
+        target = validate(_TargetOption, given, lambda where, message: f"--target: {message}").target
     if isinstance(target, NamedTarget):
         known = load_project(project)
         if target.name or known.targets:
@@ -114,7 +123,7 @@ def _suite(found: FoundSkill, written: dict[str, Any], overrides: Overrides, war
     return LoadedSuite(skill.name, folder, select_runs(runs, overrides), first_few(warnings + notes))
 
 
-def _told_apart(suites: list[LoadedSuite]) -> list[LoadedSuite]:
+def _with_distinct_names(suites: list[LoadedSuite]) -> list[LoadedSuite]:
     """Runs of one suite are ranked against each other, so two skills of one name need two names."""
     uses = Counter(suite.name for suite in suites)
     for index, suite in enumerate(suites):

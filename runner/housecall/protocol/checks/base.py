@@ -132,6 +132,8 @@ class CheckKind(Kind):
     transcript_only: ClassVar[bool] = False
     # Its judgment has a verdict for each criterion that the user wrote. Reports count and list those.
     reports_criteria: ClassVar[bool] = False
+    # It compares JSON values, so an unquoted 1 or true in its `value` is not read as text.
+    compares_json: ClassVar[bool] = False
     # It is a placeholder for a check whose definition stayed on the device, so it cannot run.
     is_withheld: ClassVar[bool] = False
 

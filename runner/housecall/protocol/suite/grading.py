@@ -5,7 +5,7 @@ import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from housecall.protocol.base import TargetKind
+from housecall.protocol.base import TargetKind, Where
 from housecall.protocol.checks.base import CheckKind
 from housecall.protocol.checks.judged.correct import CorrectCheck
 from housecall.protocol.checks.judged.rubric import RubricCheck
@@ -74,8 +74,6 @@ def _holds(text: str, part: str) -> bool:
     """Indentation and line ends differ between a file and a copy of it in YAML."""
     return " ".join(part.split()) in " ".join(text.split())
 
-
-Where = tuple[str | int, ...]
 
 NO_WRITER = (
     'a behavior needs a model to write its cases. Give it "model: provider/model", '

@@ -6,22 +6,26 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from housecall.protocol.base import Where
+from housecall.protocol.checks.kinds import CHECK_KINDS
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.protocol.suite.files import no_file_is_a_folder, relative_name
-from housecall.suites.document import SuiteError, Where, quote
+from housecall.protocol.text import quote
+from housecall.suites.document import SuiteError
 from housecall.system.files import contained
 
 _LEFT_OUT = frozenset({".git", "__pycache__", ".DS_Store"})
 # A plain YAML word reaches us as text.
 _TRUE = (True, "true", "True")
 _FLAGS = (*_TRUE, False, "false", "False")
+_CHECKS_WITH_FILES = [name for name, kind in CHECK_KINDS.items() if "files" in kind.model_fields]
 _FORMS = 'must be a file or folder, or a list of them. For text that stands in the suite, use "setup".'
 
 
 def attach_files(suite: dict[str, Any], folder: Path, say: Callable[[Where, str], str]) -> None:
-    """A folder gives what is in it, and a file itself under its own name. Raises SuiteError.
+    """Replace each `files` entry with the files that it names. A folder stands for its contents. Raises SuiteError.
 
-    A missing or unsafe file costs only its own case, unless that leaves no case to run.
+    A missing or unsafe file only makes its own case unscored, unless that leaves no case to run.
     """
     reader = _Reader(folder, say)
     reader.checks_of(suite, ())
@@ -61,7 +65,7 @@ class _Reader:
 
     def checks_of(self, holder: dict[str, Any], where: Where) -> None:
         for number, check in _mappings(holder.get("checks")):
-            if check.get("type") in ("command", "tests") and isinstance(check.get("files"), str | list):
+            if check.get("type") in _CHECKS_WITH_FILES and isinstance(check.get("files"), str | list):
                 place = (*where, "checks", number, "files")
                 found = self._find(check["files"], place)
                 check["files"] = {name: self._text(path, place) for name, path in found.items()}

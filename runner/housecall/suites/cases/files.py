@@ -6,20 +6,29 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from housecall.protocol.suite.spec import Suite
-from housecall.protocol.text import suggest
+from housecall.protocol.text import listed, quote, suggest
 from housecall.suites.cases.rows import as_cases, table_columns
-from housecall.suites.document import Document, Place, SuiteError, TextFile, quote, read_bytes
+from housecall.suites.document import Document, Place, SuiteError, TextFile, read_bytes
 from housecall.suites.formats.read import JSON_LINES_SUFFIXES, read_document
 from housecall.suites.overrides import Overrides
 from housecall.suites.validation import Say, validate
 from housecall.system.files import contained
 from housecall.tables.columns import CHOOSE_HEADER, Columns, cases_of, field_of, with_cases_only
 from housecall.tables.decoding import is_encoding
-from housecall.tables.table import NO_HEADER, TableError, listed, say
+from housecall.tables.table import NO_HEADER, TableError, say
+
+# A file with one of these keys, ours or promptfoo's, is a suite and not a list of cases.
+_SETTINGS = Suite.model_fields.keys() - {"name", "description", "cases"} | {"prompts", "providers"}
+# The table reader goes by content. It refuses the last few by saying what they are, and what to save instead.
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".numbers", ".parquet")
+_SUFFIXES = (*TABLE_SUFFIXES, *JSON_LINES_SUFFIXES, ".json", ".yaml", ".yml")
+_UNGRADED = {"input", "id", "tags", "metadata"}
+_FORMATS = "a .csv, .tsv, .xlsx, .jsonl, .json or .yaml file"
+FLAGS = {"columns": "--column", "sheet": "--sheet", "header": "--header", "encoding": "--encoding"}
 
 
 class FileKeys(NamedTuple):
-    """`say` places a fault at the key or the flag that has it."""
+    """How to read a file of cases. `say` puts the line of a key, or the name of its flag, before a message."""
 
     columns: Columns
     sheet: str | None
@@ -28,11 +37,8 @@ class FileKeys(NamedTuple):
     say: Say
 
 
-FLAGS = {"columns": "--column", "sheet": "--sheet", "header": "--header", "encoding": "--encoding"}
-
-
 def take_file_keys(suite: dict[str, Any], overrides: Overrides, in_suite: Say) -> FileKeys:
-    """Removes them from the suite. A flag replaces its key. Raises SuiteError."""
+    """Remove the keys in FLAGS from the suite, and validate them. A flag replaces its key. Raises SuiteError."""
     flags = {key: value for key in FLAGS if (value := getattr(overrides, key))}
     written = {key: suite.pop(key, None) for key in FLAGS} | flags
 
@@ -79,10 +85,6 @@ def _encoding(written: Any, say: Say) -> str | None:
     raise SuiteError(say(("encoding",), message))
 
 
-# With any other key of a suite, ours or promptfoo's, it is a suite, whose settings must not be passed over.
-_SETTINGS = Suite.model_fields.keys() - {"name", "description", "cases"} | {"prompts", "providers"}
-
-
 def is_case_list(document: Document) -> bool:
     """Whether a file that was named without a suite holds nothing to run but cases."""
     value = document.value
@@ -92,7 +94,7 @@ def is_case_list(document: Document) -> bool:
 
 
 def unwrapped(document: Document) -> Document:
-    """The list alone, with its own lines. Any other document is left as it is."""
+    """The list of cases, if the document has it under a key or as columns. Otherwise the document itself."""
     if rows := _rows_of_columns(document.value):
         return replace(document, value=rows, find_places=lambda: Place(1))
     if (key := _key_of_list(document.value)) is None:
@@ -125,13 +127,6 @@ def _key_of_list(value: Any) -> str | None:
         return None
     keys = [key for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)]
     return keys[0] if len(keys) == 1 else None
-
-
-# The table reader goes by content. It refuses the last few by saying what they are, and what to save instead.
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".numbers", ".parquet")
-_SUFFIXES = (*TABLE_SUFFIXES, *JSON_LINES_SUFFIXES, ".json", ".yaml", ".yml")
-_UNGRADED = {"input", "id", "tags", "metadata"}
-_FORMATS = "a .csv, .tsv, .xlsx, .jsonl, .json or .yaml file"
 
 
 def read_case_file(suite: Document, name: str, keys: FileKeys) -> Document:

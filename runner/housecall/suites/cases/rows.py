@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from housecall.protocol.suite.cases import Case
-from housecall.suites.document import Document, Place, SuiteError, quote
+from housecall.protocol.text import listed, quote
+from housecall.suites.document import Document, Place, SuiteError
 from housecall.tables.columns import USUAL_NAMES, Columns, choose_columns, field_of, how_to_choose, plain_name
-from housecall.tables.table import Notes, Table, TableError, listed, say
+from housecall.tables.table import Notes, Table, TableError, say
 
 _OURS = {plain_name(key): key for key in Case.model_fields}
 _OTHER_TOOLS = {"assert": "checks", "asserts": "checks", "assertions": "checks"}
@@ -21,7 +22,7 @@ _SEVERAL = (
 )
 
 
-def _meant(name: str) -> str | None:
+def _intended_key(name: str) -> str | None:
     """The key of ours that this name is, or nearly is. The first letter must agree: a story is no history."""
     plain = plain_name(name[:100])
     near = difflib.get_close_matches(plain, [key for key in _OURS if key[0] == plain[:1]], 1, _NEAR)
@@ -45,18 +46,18 @@ def table_columns(table: Table, given: Columns) -> tuple[Columns, list[str]]:
         columns = choose_columns(table.header, given)
     except ValueError as error:
         raise TableError(at_header(str(error))) from None
-    used, doubts = columns.as_written(), []
+    used, warnings = columns.as_written(), []
     for name in table.header:
-        if name in used.values() or not (field := _meant(name)) or field in given.model_fields_set:
+        if name in used.values() or not (field := _intended_key(name)) or field in given.model_fields_set:
             continue
         if field in ("input", "expected") and field not in used:
             keep = " To keep it as metadata, set columns: {expected: null}." if field == "expected" else ""
             raise TableError(at_header(f'unknown column {quote(name)}. Did you mean "{field}"?{keep}'))
         if field in USUAL_NAMES and field not in used:
-            doubts.append(at_header(_kept(name, field)))
+            warnings.append(at_header(_kept(name, field)))
         elif field not in (*USUAL_NAMES, "metadata"):
-            doubts.append(at_header(f'{quote(name)} is kept as metadata. For "{field}", use JSON Lines or YAML.'))
-    return columns, doubts
+            warnings.append(at_header(f'{quote(name)} is kept as metadata. For "{field}", use JSON Lines or YAML.'))
+    return columns, warnings
 
 
 def _is_chat(case: Any) -> bool:
@@ -83,7 +84,7 @@ def as_cases(rows: Document, given: Columns) -> Document:
         raise SuiteError(rows.say((0,), str(error))) from None
     fields = {key: ours for key in keys if (ours := _OURS.get(plain_name(key))) and ours not in USUAL_NAMES}
     fields |= {key: field for field, key in chosen.items() if key is not None}
-    if not {"input", "turns", "scenario"} & {*fields.values(), *map(_meant, keys)} and keys:
+    if not {"input", "turns", "scenario"} & {*fields.values(), *map(_intended_key, keys)} and keys:
         raise SuiteError(
             rows.say((0,), f"no key is the input: there are {listed(keys)}. {how_to_choose('input', keys[0])}")
         )
@@ -99,7 +100,7 @@ class _Renamer:
         self._rows = rows
         self._fields = fields
         self._given = given.model_fields_set
-        self._resembled = {key: field_of(key) or _meant(key) for key in keys}
+        self._resembled = {key: field_of(key) or _intended_key(key) for key in keys}
 
     def case(self, index: int, row: dict[str, Any]) -> dict[str, Any]:
         case: dict[str, Any] = {}

@@ -126,7 +126,7 @@ def _syntax_problem(path: Path, error: json.JSONDecodeError, first_line: int) ->
 
 
 def _find_places(path: Path, text: str, line: int) -> Place:
-    """The places in JSON whose syntax is right so far. Raises for the first thing that we refuse."""
+    """The line of each value. Raises SuiteError for a duplicate key, NaN or deep nesting."""
     top = Place(line)
     open_places, keyed, end = [top], None, 0
     for token in _TOKEN.finditer(text):

@@ -1,6 +1,6 @@
 """Read any of our YAML or JSON files: a suite, a list of cases, a project's settings.
 
-`read_document`, then `scalars.settle` for plain values, then `explain.validate` for a model.
+`read_document`, then `scalars.settle` for plain values, then `validation.validate` for a model.
 """
 
 import re

@@ -7,8 +7,10 @@ import math
 import re
 from typing import Any
 
-from housecall.protocol.text import well_formed
-from housecall.suites.document import MAX_DEPTH, TOO_DEEP, Document, SuiteError, Unquoted, Where, quote
+from housecall.protocol.base import Where
+from housecall.protocol.checks.kinds import CHECK_KINDS
+from housecall.protocol.text import quote, well_formed
+from housecall.suites.document import MAX_DEPTH, TOO_DEEP, Document, SuiteError, Unquoted
 
 # Everything under these keys is JSON. An object under `input`, `expected` or `value` is JSON too.
 _JSON_KEYS = frozenset({"args", "schema", "metadata", "body", "where", "collections", "set", "config"})
@@ -17,6 +19,7 @@ _OBJECT_KEYS = frozenset({"input", "expected", "value"})
 _NAME_KEYS = frozenset(
     {"targets", "headers", "files", "setup", "dimensions", "actions", "params", "env", "mcp_servers", "args_match"}
 )
+_COMPARE_JSON = [name for name, kind in CHECK_KINDS.items() if kind.compares_json]
 
 _WORDS = {
     spelling: meaning
@@ -33,15 +36,16 @@ def could_be_typed(text: str) -> bool:
 
 
 def compares_as_json(holder: Any) -> bool:
-    """Whether this suite, case or turn has an `equals` check that takes its value from `expected`."""
+    """Whether this suite, case or turn has a check, such as `equals`, that compares `expected` as JSON."""
     turns = holder.get("turns") if isinstance(holder, dict) else None
-    return _has_bare_equals(holder) or (isinstance(turns, list) and any(map(_has_bare_equals, turns)))
+    return _compares_expected(holder) or (isinstance(turns, list) and any(map(_compares_expected, turns)))
 
 
-def _has_bare_equals(holder: Any) -> bool:
+def _compares_expected(holder: Any) -> bool:
     checks = holder.get("checks") if isinstance(holder, dict) else None
     return isinstance(checks, list) and any(
-        isinstance(check, dict) and check.get("type") == "equals" and check.get("value") is None for check in checks
+        isinstance(check, dict) and check.get("type") in _COMPARE_JSON and check.get("value") is None
+        for check in checks
     )
 
 
@@ -50,16 +54,16 @@ def settle(document: Document, json_lists: bool = False) -> Any:
 
     A list under `expected` is text to look for, unless `equals` compares it. `json_lists` says that it does.
     """
-    return _Settler(document, json_lists).written(document.value, ())
+    return _ScalarResolver(document, json_lists).written(document.value, ())
 
 
-class _Settler:
+class _ScalarResolver:
     def __init__(self, document: Document, json_lists: bool) -> None:
         self._document = document
         self._json_lists = json_lists
 
     def written(self, value: Any, where: Where, named: bool = False) -> Any:
-        """`named` if its keys are the author's own names."""
+        """A value outside the places that hold JSON. `named` is set if the author chose its keys."""
         if isinstance(value, str):
             return well_formed(str(value))
         if isinstance(value, bool):
@@ -86,7 +90,7 @@ class _Settler:
             return True
         if key == "expected" and isinstance(item, list):
             return self._json_lists or compares_as_json(holder)
-        return key == "value" and holder.get("type") == "equals"
+        return key == "value" and holder.get("type") in _COMPARE_JSON
 
     def _json(self, value: Any, where: Where) -> Any:
         if isinstance(value, Unquoted):

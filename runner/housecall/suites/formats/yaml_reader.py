@@ -10,6 +10,7 @@ from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
 from housecall.protocol.limits import MAX_SUITE_BYTES
+from housecall.protocol.text import quote
 from housecall.suites.document import (
     MAX_DEPTH,
     TOO_DEEP,
@@ -20,37 +21,8 @@ from housecall.suites.document import (
     Unquoted,
     at,
     duplicate_key,
-    quote,
 )
 from housecall.suites.formats.scalars import could_be_typed
-
-
-class TabScanner(Scanner):
-    def scan_to_next_token(self) -> None:
-        super().scan_to_next_token()
-        while self.reader.peek() == "\t":
-            length = self._blanks_ahead()
-            # Where a key could begin, the tab would decide what it belongs to.
-            if self.allow_simple_key and self.reader.peek(length) not in "#\n\0":
-                return
-            self.reader.forward(length)
-            super().scan_to_next_token()
-
-    def scan_plain_spaces(self, indent: Any, start_mark: Any) -> Any:
-        length = self._blanks_ahead()
-        blanks, ends_line = self.reader.prefix(length), self.reader.peek(length) == "\n"
-        if "\t" in blanks:
-            self.reader.forward(length)
-            if not ends_line:
-                return [blanks]
-        return super().scan_plain_spaces(indent, start_mark)
-
-    def _blanks_ahead(self) -> int:
-        length = 0
-        while self.reader.peek(length) in " \t":
-            length += 1
-        return length
-
 
 # A space from a web page or an input method, where YAML needs a plain one: as indentation, or after "-" or "key:".
 ODD_SPACE = re.compile(r"^[ -]*+(?:\w++:)?([\u00a0\u2000-\u200b\u202f\u3000])", re.MULTILINE)
@@ -79,6 +51,47 @@ _UNFINISHED = {
     "an anchor": "text that begins with & needs quotes",
     "a tag": "text that begins with ! needs quotes",
 }
+
+# Aliases may add this many values, and a few more for each character of the file: room for a list of checks
+# that every case shares, and none for a few lines that unfold into millions.
+_ALIASED_VALUES = 200_000
+_ALIASED_VALUES_PER_CHAR = 5
+
+_CORE = "tag:yaml.org,2002:"
+_TEXT_TAGS = ("!", _CORE + "str")
+_TAGS = (None, *_TEXT_TAGS, *(_CORE + name for name in ("int", "float", "bool", "null", "map", "seq")))
+_CUT_BY_COMMENT = re.compile(r" #[^\s#]+")
+_COLON = re.compile(r"\s*+:")
+_IN_BRACES = "Inside { }, a comma ends the text. Text that holds a comma or begins with { needs quotes."
+
+
+class TabScanner(Scanner):
+    """Accepts the tabs that YAML allows between tokens, which the library refuses."""
+
+    def scan_to_next_token(self) -> None:
+        super().scan_to_next_token()
+        while self.reader.peek() == "\t":
+            length = self._blanks_ahead()
+            # Where a key could begin, the tab would decide what it belongs to.
+            if self.allow_simple_key and self.reader.peek(length) not in "#\n\0":
+                return
+            self.reader.forward(length)
+            super().scan_to_next_token()
+
+    def scan_plain_spaces(self, indent: Any, start_mark: Any) -> Any:
+        length = self._blanks_ahead()
+        blanks, ends_line = self.reader.prefix(length), self.reader.peek(length) == "\n"
+        if "\t" in blanks:
+            self.reader.forward(length)
+            if not ends_line:
+                return [blanks]
+        return super().scan_plain_spaces(indent, start_mark)
+
+    def _blanks_ahead(self) -> int:
+        length = 0
+        while self.reader.peek(length) in " \t":
+            length += 1
+        return length
 
 
 def parse_events(file: TextFile) -> Iterator[Any]:
@@ -119,19 +132,6 @@ def _advise(error: MarkedYAMLError) -> tuple[int, str]:
         if words in context:
             return error.context_mark.line + 1, advice
     return line, f"{problem}. Check the indentation and brackets, and put text with punctuation in quotes"
-
-
-# Aliases may add this many values, and a few more for each character of the file: room for a list of checks
-# that every case shares, and none for a few lines that unfold into millions.
-_ALIASED_VALUES = 200_000
-_ALIASED_VALUES_PER_CHAR = 5
-
-_CORE = "tag:yaml.org,2002:"
-_TEXT_TAGS = ("!", _CORE + "str")
-_TAGS = (None, *_TEXT_TAGS, *(_CORE + name for name in ("int", "float", "bool", "null", "map", "seq")))
-_CUT_BY_COMMENT = re.compile(r" #[^\s#]+")
-_COLON = re.compile(r"\s*+:")
-_IN_BRACES = "Inside { }, a comma ends the text. Text that holds a comma or begins with { needs quotes."
 
 
 class _Node(NamedTuple):

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from housecall.integrations.gym.reader import is_gym, read_gym
+from housecall.integrations.gym.reader import GymReader
 from housecall.protocol.checks.base import Evidence
-from housecall.suites.formats.read import read_document
-from housecall.suites.load import Overrides, SuiteError
+from housecall.suites.document import SuiteError
+from housecall.suites.overrides import Overrides
+from housecall.suites.readers import SuitePath
 from tests.runner.checks.rules import turn
 from tests.support.grading import grade_check
 
@@ -26,9 +27,9 @@ EXISTS = "validate: [{type: file_exists, path: out.txt}]"
 @pytest.fixture
 def read(write):
     def read(content, name="scenario.yaml", **flags):
-        document = read_document(write(name, content))
-        assert is_gym(document)
-        (suite,) = read_gym(document, Overrides(**flags))
+        given = SuitePath(write(name, content), Overrides(**flags))
+        assert GymReader().recognizes(given)
+        (suite,) = GymReader().read([given], given.overrides, None)
         return suite
 
     return read
@@ -68,7 +69,7 @@ def refused(reader, *args, **flags):
     ],
 )
 def test_other_files_are_not_taken_for_the_gyms(write, content):
-    assert not is_gym(read_document(write("file.yaml", content)))
+    assert not GymReader().recognizes(SuitePath(write("file.yaml", content), Overrides()))
 
 
 def test_the_matrix_gives_each_pair_its_own_scenarios_model_by_model(gym):

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from housecall.integrations.skills.reader import is_skill_input, read_skills
+from housecall.integrations.skills.finding import is_skill_input
+from housecall.integrations.skills.reader import read_skills
+from housecall.suites.document import SuiteError
 from housecall.suites.in_memory import suite_in_memory
-from housecall.suites.load import NO_CHECKS, Overrides, SuiteError
+from housecall.suites.load import NO_CHECKS
+from housecall.suites.overrides import Overrides
 from housecall.suites.project import with_named_targets
 
 MODEL, AGENT = "model:openai/gpt-4o", "agent:pi:openai/gpt-4o"

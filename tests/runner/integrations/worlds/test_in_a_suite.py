@@ -9,7 +9,9 @@ import housecall.integrations.worlds
 from housecall.protocol.suite.worlds.actions import Action, Param, Use
 from housecall.protocol.suite.worlds.conditions import TESTS
 from housecall.protocol.suite.worlds.world import World
-from housecall.suites.load import Overrides, SuiteError, load_suite
+from housecall.suites.document import SuiteError
+from housecall.suites.load import load_suite
+from housecall.suites.overrides import Overrides
 from tests.runner.integrations.worlds.shop import ids, trial_in
 
 PAGE = (Path(__file__).parents[4] / "docs" / "worlds.md").read_text(encoding="utf-8")

@@ -12,6 +12,7 @@ from housecall.protocol.text import json_excess
 class EqualsCheck(ValueCheck):
     """Passes if the trimmed answer is the wanted text or, for a value that is not text, the same JSON."""
 
+    compares_json = True
     type: Literal["equals"] = "equals"
     ignore_case: bool = False
 
