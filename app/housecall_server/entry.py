@@ -133,9 +133,9 @@ def reset_password(
 
 
 def rotate_secret(home: Path) -> str:
-    from housecall_server.operations.offline import rotate
+    from housecall_server.operations import offline
 
-    return rotate(home, load_settings().at_home(home))
+    return offline.rotate_secret(home)
 
 
 def migrate(home: Path) -> str:

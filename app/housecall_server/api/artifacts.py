@@ -9,12 +9,12 @@ from housecall.protocol.base import WireModel
 from housecall.protocol.results.runs import Artifact, Page
 from housecall_server.api.auth import Reader, Writer
 from housecall_server.core.errors import NotFound
-from housecall_server.core.validation import Limit
+from housecall_server.library.intake import suite_files_limit
 from housecall_server.runs.files import list_artifacts, require_file
 from housecall_server.services import services_of
+from housecall_server.web.bodies import receive_blob, send_blob
 from housecall_server.web.openapi import BYTES, shapes
 from housecall_server.web.replies import reply
-from housecall_server.web.transfers import receive_blob, send_blob
 
 router = APIRouter(tags=["artifacts"])
 
@@ -30,12 +30,7 @@ class StoredBlob(WireModel):
 async def put_blob(request: Request, caller: Writer, sha256: Hash) -> Response:
     """Store a case list or an input file that the team's suites can then name by its hash."""
     services = services_of(request)
-    limit = Limit(
-        services.settings.max_suite_bytes,
-        "a suite's files",
-        "Split the suite, or raise HOUSECALL_MAX_SUITE_BYTES on the server.",
-    )
-    async with receive_blob(request, limit) as upload:
+    async with receive_blob(request, suite_files_limit(services.settings)) as upload:
         upload.verify(sha256)
         await asyncio.to_thread(services.blobs.put, caller.team_id, sha256, upload.content)
     return reply(StoredBlob(sha256=sha256, size=upload.size))

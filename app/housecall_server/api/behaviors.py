@@ -21,7 +21,7 @@ router = APIRouter(tags=["behaviors"])
 @router.get("/eval-behaviors", openapi_extra=shapes(gives=TeamBehaviors))
 async def list_behaviors(request: Request, caller: Reader) -> Response:
     """The built-in behaviors, which are off until switched on, and then the team's own."""
-    return reply(TeamBehaviors(behaviors=await services_of(request).db.read(behaviors.list_behaviors, caller)))
+    return reply(TeamBehaviors(behaviors=await services_of(request).db.read(behaviors.list_behaviors, caller.team_id)))
 
 
 @router.post("/eval-behaviors", openapi_extra=shapes(takes=NewBehavior, gives=TeamBehavior))

@@ -15,26 +15,26 @@ from housecall.protocol.wire.callbacks import Accepted
 from housecall.protocol.wire.frames import AGENT_EVAL_V1
 from housecall_server.api.auth import CallingRunner
 from housecall_server.core.db.paging import MAX_PAGE_ITEMS
-from housecall_server.core.errors import NotFound
+from housecall_server.core.errors import Invalid, NotFound
 from housecall_server.core.validation import Limit, quoted
 from housecall_server.leases import endings
+from housecall_server.leases.offers import timeouts_for
 from housecall_server.leases.presence import count_watchers
 from housecall_server.leases.transitions import Terminal
 from housecall_server.runs import files as run_files
 from housecall_server.runs.comparisons.verdicts import tries_wanted
 from housecall_server.runs.files import publish
 from housecall_server.runs.generations import for_run
-from housecall_server.runs.lease import Lease, renew, report_progress, timeouts_for
+from housecall_server.runs.lease import Lease, renew, report_progress
 from housecall_server.runs.results.answers import answers_page
 from housecall_server.runs.results.confirmations import confirmations_page
 from housecall_server.runs.results.plan import mark_started, store_plan
 from housecall_server.runs.results.reading import ResultQuery, results_page
 from housecall_server.runs.results.storing import store_results
 from housecall_server.services import services_of
-from housecall_server.web.bodies import read_json
+from housecall_server.web.bodies import read_json, receive_file, send_blob
 from housecall_server.web.openapi import BYTES, shapes
 from housecall_server.web.replies import read_position, reply
-from housecall_server.web.transfers import receive_artifact, receive_file, send_blob
 
 router = APIRouter(prefix="/evals/{run_id}", tags=["device protocol"])
 
@@ -176,7 +176,10 @@ async def artifacts(call: Call) -> Response:
     """Store an artifact, replacing any older one of the same name in one step."""
     advice = "Send a smaller file, or raise HOUSECALL_MAX_ARTIFACT_BYTES on the server."
     limit = Limit(call.settings.max_artifact_bytes, "one artifact", advice)
-    async with receive_artifact(call.request, limit) as (token, name, upload, sequence):
+    async with receive_file(call.request, limit, "name") as (token, name, upload, sequence):
+        if name not in callbacks.ARTIFACT_NAMES:
+            known = ", ".join(callbacks.ARTIFACT_NAMES)
+            raise Invalid(f'"{quoted(name, 60)}" is not an artifact. Use one of: {known}.')
         lease = call.lease(token)
         # Checked twice: now, so that a stale runner stores no blob, and in the transaction that publishes it.
         run = await call.db.write(renew, lease)

@@ -19,15 +19,14 @@ from housecall_server.api.auth import Reader, Writer
 from housecall_server.core.errors import Conflict
 from housecall_server.library import suites
 from housecall_server.library.intake import Intake
-from housecall_server.library.spreadsheets import store as spreadsheets
+from housecall_server.library.spreadsheets import store
 from housecall_server.library.suites import resolve_suite, show_suite
 from housecall_server.runs.lookup import resolve_run
 from housecall_server.runs.views import show_run
 from housecall_server.services import services_of
-from housecall_server.web.bodies import read_json
+from housecall_server.web.bodies import read_json, send_blob
 from housecall_server.web.openapi import BYTES, shapes
 from housecall_server.web.replies import PageSize, Word, read_position, reply, scope_of
-from housecall_server.web.transfers import send_blob
 
 router = APIRouter(prefix="/suites", tags=["suites"])
 
@@ -74,13 +73,13 @@ async def list_spreadsheets(
     request: Request, caller: Reader, limit: PageSize = 100, cursor: str | None = None
 ) -> Response:
     """The team's uploaded spreadsheets, oldest first."""
-    return reply(await services_of(request).db.read(spreadsheets.list_spreadsheets, caller.team_id, cursor, limit))
+    return reply(await services_of(request).db.read(store.list_spreadsheets, caller.team_id, cursor, limit))
 
 
 @spreadsheets_router.delete("/{spreadsheet_id}", openapi_extra=shapes(gives=UploadedSpreadsheet))
 async def delete_spreadsheet(request: Request, caller: Writer, spreadsheet_id: str, runs: bool = False) -> Response:
     """For whoever uploaded it, or an admin. With `runs`, an admin deletes its runs too."""
-    return reply(await services_of(request).db.write(spreadsheets.delete_spreadsheet, caller, spreadsheet_id, runs))
+    return reply(await services_of(request).db.write(store.delete_spreadsheet, caller, spreadsheet_id, runs))
 
 
 lookup_router = APIRouter(prefix="/lookup", tags=["lookup"])

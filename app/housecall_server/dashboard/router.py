@@ -10,14 +10,12 @@ from housecall_server.dashboard.runs import compare, matrix
 from housecall_server.dashboard.runs import pages as runs
 from housecall_server.dashboard.settings import behaviors, evals, keys, members
 from housecall_server.dashboard.shared.rendering import assets_router
-from housecall_server.dashboard.sign_in import device_approval
 from housecall_server.dashboard.sign_in import pages as sign_in
 from housecall_server.dashboard.spreadsheets import criteria, results, upload
 from housecall_server.dashboard.suites import pages as suites
 from housecall_server.dashboard.trials import pages as trials
 
 ROUTERS: list[APIRouter] = [
-    device_approval.router,
     sign_in.router,
     runs.router,
     # These two come before new_eval, whose /new/{session_id} would match /new/suite and /new/spreadsheet.

@@ -28,10 +28,6 @@ if TYPE_CHECKING:
 _NONCE_BYTES = 12
 
 
-class Undecryptable(Exception):
-    """The server's secret is not the one that the key was saved under."""
-
-
 def encrypt(key: str, team_id: str, provider: str, settings: Settings) -> str:
     """Bound to its team and provider, so that a row which is copied to another cannot be opened there."""
     try:
@@ -44,16 +40,17 @@ def encrypt(key: str, team_id: str, provider: str, settings: Settings) -> str:
     return base64.b64encode(nonce + _cipher(secret, team_id).encrypt(nonce, key.encode(), provider.encode())).decode()
 
 
-def decrypt(sealed: str, team_id: str, provider: str, settings: Settings) -> str:
+def decrypt(row: Record, settings: Settings) -> str | None:
+    """Decrypt a row of `model_keys`. Returns None if it was saved under another secret."""
     from cryptography.exceptions import InvalidTag
 
     for find in (_secret, _fallback):
         with suppress(InvalidTag, ValueError, OSError):
             if secret := find(settings):
-                data = base64.b64decode(sealed)
+                data = base64.b64decode(row.sealed)
                 nonce, encrypted = data[:_NONCE_BYTES], data[_NONCE_BYTES:]
-                return _cipher(secret, team_id).decrypt(nonce, encrypted, provider.encode()).decode()
-    raise Undecryptable
+                return _cipher(secret, row.team_id).decrypt(nonce, encrypted, row.provider.encode()).decode()
+    return None
 
 
 def has_secret(settings: Settings) -> bool:
@@ -151,9 +148,9 @@ def keys_for_lease(db: Connection, team_id: str, providers: Sequence[str], setti
         return leased
     named = select(model_keys).where(model_keys.c.team_id == team_id, model_keys.c.provider.in_(providers))
     for row in db.execute(named):
-        try:
-            leased.env[key_variable(row.provider)] = decrypt(row.sealed, team_id, row.provider, settings)
-        except Undecryptable:
+        if (key := decrypt(row, settings)) is not None:
+            leased.env[key_variable(row.provider)] = key
+        else:
             leased.problems[key_variable(row.provider)] = _undecryptable(row.provider)
     return leased
 
@@ -174,9 +171,7 @@ def _shown(row: Record, settings: Settings) -> SavedKey:
     shown = SavedKey(
         provider=row.provider, variable=key_variable(row.provider), saved_by=row.saved_by, saved_at=row.saved_at
     )
-    try:
-        decrypt(row.sealed, row.team_id, row.provider, settings)
-    except Undecryptable:
+    if decrypt(row, settings) is None:
         shown.problem = _undecryptable(row.provider)
     return shown
 

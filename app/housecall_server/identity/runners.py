@@ -18,6 +18,7 @@ from sqlalchemy import (
     insert,
     or_,
     select,
+    update,
 )
 
 from housecall.protocol.wire.devices import Device, OfferedTarget, RunnerIdentity
@@ -199,6 +200,11 @@ def lock_runner(db: Connection, runner_id: str) -> str | None:
     """Lock the runner's row and give its connection's id. Whoever locks a runner and a run locks the runner first."""
     connection_id: str | None = db.scalar(_LOCK, {"runner": runner_id})
     return connection_id
+
+
+def disconnect(db: Connection, runner_id: str) -> None:
+    """Mark the runner as offline, so that it is offered no run until it connects again."""
+    db.execute(update(runners).where(runners.c.id == runner_id).values(connection_id=None, online_until=0))
 
 
 def _runner(row: Record) -> Runner:

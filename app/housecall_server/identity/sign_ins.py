@@ -36,10 +36,6 @@ def find_by_token(db: Connection, token: str) -> Caller | None:
     return _find(db, sign_ins.c.token_hash == tokens.digest(token))
 
 
-def find_by_id(db: Connection, sign_in_id: str) -> Caller | None:
-    return _find(db, sign_ins.c.id == sign_in_id)
-
-
 def _find(db: Connection, which: ColumnElement[bool]) -> Caller | None:
     row = db.execute(
         select(*sign_ins.c["id", "user_id", "key_id"], *users.c["team_id", "role", "email"])
@@ -69,6 +65,6 @@ def recheck(db: Connection, caller: Caller) -> Caller:
         return caller_of(db.execute(KEYS.where(api_keys.c.id == caller.key_id)).one())
     if caller.sign_in_id is None:
         return caller
-    if current := find_by_id(db, caller.sign_in_id):
+    if current := _find(db, sign_ins.c.id == caller.sign_in_id):
         return current
     raise Unauthenticated("You have been signed out. Sign in again.")

@@ -8,10 +8,10 @@ from housecall.protocol.wire.callbacks import CompleteCallback, ReleaseCallback
 from housecall_server.core import tokens
 from housecall_server.core.errors import Conflict, LeaseLost
 from housecall_server.core.settings import Settings
-from housecall_server.core.tables.identity import runners
 from housecall_server.core.tables.runs import runs
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
+from housecall_server.identity.runners import disconnect
 from housecall_server.leases.transitions import Terminal, finish, lose_lease, release
 from housecall_server.runs.lease import Lease, renew, renew_if_held, visible_run
 from housecall_server.runs.results.summaries import RunningTally
@@ -23,7 +23,8 @@ def complete(db: Connection, lease: Lease, report: CompleteCallback) -> Terminal
     status: Terminal = "completed" if report.ok else "failed"
     completion = tokens.digest(json.dumps([lease.runner.id, lease.token, report.ok, report.error, report.exit_code]))
     if report.leaving:
-        _disconnect(db, lease)
+        # In this transaction, so that the runner is not offered another run as it exits.
+        disconnect(db, lease.runner.id)
     if run := renew_if_held(db, lease):
         if report.usage and run.plan_hash is None:
             tally = RunningTally.of(run)
@@ -41,19 +42,14 @@ def complete(db: Connection, lease: Lease, report: CompleteCallback) -> Terminal
 
 def hand_back(db: Connection, lease: Lease, request: ReleaseCallback, settings: Settings) -> None:
     if request.leaving:
-        _disconnect(db, lease)
+        disconnect(db, lease.runner.id)
     run, reason = renew(db, lease), request.reason or "The runner handed the run back."
     if request.outdated and run.plan_hash is None:  # it has begun on no build, so any revision may take it
-        db.execute(update(runs).where(runs.c.pk == run.pk).values(leased_target=None))
+        update_run(db, run.pk, leased_target=None)
     if request.failed:
         lose_lease(db, run, reason, settings, "released")
     else:
         release(db, run, reason, settings)
-
-
-def _disconnect(db: Connection, lease: Lease) -> None:
-    """In the transaction that frees the runner, so that it is not offered another run as it exits."""
-    db.execute(update(runners).where(runners.c.id == lease.runner.id).values(connection_id=None, online_until=0))
 
 
 def requeue(db: Connection, caller: Caller, run_id: str, settings: Settings) -> None:

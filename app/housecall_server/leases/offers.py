@@ -18,8 +18,7 @@ from housecall_server.identity.model_keys import keys_for_lease
 from housecall_server.identity.runners import IS_ALIVE, lock_runner, person_denial
 from housecall_server.leases.connections import RunnerConnection
 from housecall_server.leases.transitions import finish, grant, release
-from housecall_server.runs.assert_ai.specs import as_harness_job
-from housecall_server.runs.lease import timeouts_for
+from housecall_server.runs.assert_ai.specs import as_harness_job, runs_only_assert_ai
 from housecall_server.runs.matching import REQUIREMENTS, can_take, offered_target
 from housecall_server.runs.rows import lock_run
 
@@ -165,3 +164,15 @@ def mark_cancels_sent(db: Connection, cancels: Sequence[PendingCancel]) -> None:
     for pending in cancels:
         sent = update(attempts).where(attempts.c.run_pk == pending.run_pk, attempts.c.attempt == pending.frame.attempt)
         db.execute(sent.values(cancel_owed=False))
+
+
+class LeaseTimeouts(NamedTuple):
+    lease_seconds: float
+    offer_seconds: float  # until the first callback
+
+
+def timeouts_for(capabilities: Collection[str], settings: Settings) -> LeaseTimeouts:
+    """A third-party runner beats every 20 s, and sends its first beat only once assert-ai has started."""
+    if runs_only_assert_ai(capabilities):
+        return LeaseTimeouts(settings.assert_ai_lease_seconds, settings.assert_ai_lease_seconds)
+    return LeaseTimeouts(settings.lease_seconds, min(settings.offer_seconds, settings.lease_seconds))

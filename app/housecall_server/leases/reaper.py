@@ -3,7 +3,7 @@
 import logging
 import time
 
-from sqlalchemy import ColumnElement, Connection, and_, delete, func, or_, select, update
+from sqlalchemy import ColumnElement, Connection, and_, delete, func, or_, select
 from sqlalchemy.exc import OperationalError
 
 from housecall.protocol.wire.assert_ai import ASSERT_AI
@@ -11,9 +11,9 @@ from housecall_server.core.db.database import Database, Record
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import runners
 from housecall_server.core.tables.runs import runs, watchers
-from housecall_server.identity.runners import lock_runner
+from housecall_server.identity.runners import disconnect, lock_runner
+from housecall_server.leases.offers import timeouts_for
 from housecall_server.leases.transitions import finish, lose_lease
-from housecall_server.runs.lease import timeouts_for
 from housecall_server.runs.matching import OnlineRunners
 from housecall_server.runs.rows import lock_run, update_run
 
@@ -106,7 +106,7 @@ def _reap_if_due(db: Connection, seen: Record, now: float, is_due: ColumnElement
 
 def _expire_lease(db: Connection, run: Record, settings: Settings) -> None:
     # Its stream may be open and dead. Were it offered the run again, it would use up the attempts by itself.
-    db.execute(update(runners).where(runners.c.id == run.holder_id).values(connection_id=None, online_until=0))
+    disconnect(db, run.holder_id)
     if run.acknowledged:
         capabilities = db.execute(select(runners.c.capabilities).where(runners.c.id == run.holder_id)).scalar_one()
         seconds = timeouts_for(capabilities, settings).lease_seconds

@@ -27,11 +27,7 @@ class NoSuchBehavior(NotFound):
         )
 
 
-def list_behaviors(db: Connection, caller: Caller) -> list[TeamBehavior]:
-    return of_team(db, caller.team_id)
-
-
-def of_team(db: Connection, team_id: str) -> list[TeamBehavior]:
+def list_behaviors(db: Connection, team_id: str) -> list[TeamBehavior]:
     """The built-in ones in the library's order, then the team's own, oldest first."""
     # Imported here, since most local runs never need the library.
     from housecall.protocol.suite.built_in_behaviors import built_in
@@ -60,8 +56,8 @@ def of_team(db: Connection, team_id: str) -> list[TeamBehavior]:
 
 def find_behaviors(db: Connection, caller: Caller, references: Sequence[str]) -> list[TeamBehavior]:
     """By id or by name, each once, in the order given."""
-    all_of_them = list_behaviors(db, caller)
-    known = {each.name: each for each in all_of_them} | {each.id: each for each in all_of_them}
+    listed = list_behaviors(db, caller.team_id)
+    known = {each.name: each for each in listed} | {each.id: each for each in listed}
     if unknown := [reference for reference in references if reference not in known]:
         raise NoSuchBehavior(unknown[0])
     return list({known[reference].id: known[reference] for reference in references}.values())
@@ -70,7 +66,7 @@ def find_behaviors(db: Connection, caller: Caller, references: Sequence[str]) ->
 def add_behavior(db: Connection, caller: Caller, new: NewBehavior) -> TeamBehavior:
     lock_team(db, caller.team_id)
     behavior_id, title = tokens.new_id(), (new.title or new.name or "").strip()
-    name, existing = _name_from(new.name or title) or f"behavior-{behavior_id}", list_behaviors(db, caller)
+    name, existing = _name_from(new.name or title) or f"behavior-{behavior_id}", list_behaviors(db, caller.team_id)
     if same := next((each for each in existing if each.name == name), None):
         which = "a built-in behavior" if same.built_in else "a behavior"
         raise Conflict(f'The team has {which} named "{name}" already. Switch that one on, or choose another name.')

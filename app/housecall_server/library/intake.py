@@ -23,10 +23,6 @@ from housecall_server.runs.specs import Outline, StoredSpec, as_stored_spec, out
 CASES_AT_ONCE = 1000
 
 
-def store_cases(blobs: Blobs, team_id: str, content: bytes, count: int) -> StoredCases:
-    return StoredCases(sha256=blobs.store(team_id, content), size=len(content), count=count)
-
-
 def read_cases(blobs: Blobs, team_id: str, stored: StoredCases) -> Iterator[list[Case]]:
     """In slices. Raises Invalid unless the blob is what `stored` says."""
     name = f"blob {stored.sha256[:12]}"
@@ -86,7 +82,10 @@ class Intake:
             earlier |= {case.id: index for index, case in enumerate(part, len(earlier))}
 
     def store(self, cases: list[Case]) -> StoredCases:
-        return store_cases(self.blobs, self.team_id, dump_cases(cases), len(cases))
+        return self._store(dump_cases(cases), len(cases))
+
+    def _store(self, content: bytes, count: int) -> StoredCases:
+        return StoredCases(sha256=self.blobs.store(self.team_id, content), size=len(content), count=count)
 
     def _check(self, spec: RunSpec, earlier: Mapping[str, int]) -> RunSpec:
         _refuse(spec, find_faults(spec, self.settings.max_trials, earlier))
@@ -110,8 +109,7 @@ class Intake:
 
     def _require_files(self, files: Mapping[tuple[str, int], CaseFile]) -> None:
         if sum(size for _, size in files) > self.settings.max_suite_bytes:
-            advice = "Split the suite, or raise HOUSECALL_MAX_SUITE_BYTES on the server."
-            raise Limit(self.settings.max_suite_bytes, "a suite's files", advice).refusal()
+            raise suite_files_limit(self.settings).refusal()
         for (sha256, size), file in files.items():
             if self.blobs.size(self.team_id, sha256) != size:
                 raise Invalid(
@@ -126,7 +124,12 @@ class Intake:
         content = dump_cases(spec.cases)
         if len(content) <= self.settings.max_inline_cases_bytes:
             return spec
-        return spec.model_copy(update={"cases": store_cases(self.blobs, self.team_id, content, len(spec.cases))})
+        return spec.model_copy(update={"cases": self._store(content, len(spec.cases))})
+
+
+def suite_files_limit(settings: Settings) -> Limit:
+    advice = "Split the suite, or raise HOUSECALL_MAX_SUITE_BYTES on the server."
+    return Limit(settings.max_suite_bytes, "a suite's files", advice)
 
 
 def _refuse(spec: RunSpec, faults: Iterator[Fault]) -> None:

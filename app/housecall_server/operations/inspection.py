@@ -22,7 +22,7 @@ from housecall_server.runs.views import WITH_RUNNER
 Item = TypeVar("Item")
 
 # The person who submitted a run, or else the name of the team's key that did.
-SUBMITTER: ColumnElement[Any] = func.coalesce(
+_SUBMITTER: ColumnElement[Any] = func.coalesce(
     select(users.c.email).where(users.c.id == runs.c.submitted_by).scalar_subquery(),
     select("key " + func.coalesce(func.nullif(api_keys.c.name, ""), api_keys.c.prefix))
     .where(sessions.c.id == runs.c.session_id, api_keys.c.id == sessions.c.key_id)
@@ -43,7 +43,7 @@ def list_queue(db: Connection, team_id: str, after: int | None, limit: int) -> P
         }
         return QueuedRun.model_validate(run._asdict() | derived)
 
-    queued = WITH_RUNNER.add_columns(SUBMITTER).where(runs.c.team_id == team_id, runs.c.status == "queued")
+    queued = WITH_RUNNER.add_columns(_SUBMITTER).where(runs.c.team_id == team_id, runs.c.status == "queued")
     return _runs_after(db, queued, after, limit, show)
 
 
@@ -108,7 +108,7 @@ _ENDINGS = {"expired": "was lost", "released": "was released", "cancelled": "was
 
 
 def timeline(db: Connection, team_id: str, run_id: str) -> Timeline:
-    run = db.execute(WITH_RUNNER.add_columns(SUBMITTER).where(runs.c.team_id == team_id, runs.c.id == run_id)).first()
+    run = db.execute(WITH_RUNNER.add_columns(_SUBMITTER).where(runs.c.team_id == team_id, runs.c.id == run_id)).first()
     if run is None:
         raise NoSuchRun
     return Timeline(

@@ -17,7 +17,7 @@ from housecall_server.core.settings import Settings, load_settings
 from housecall_server.core.tables.identity import model_keys, teams
 from housecall_server.identity import key_management, keys
 from housecall_server.identity.audit import record
-from housecall_server.identity.model_keys import Undecryptable, decrypt, encrypt, has_secret
+from housecall_server.identity.model_keys import decrypt, encrypt, has_secret
 from housecall_server.people import accounts, credentials, passwords
 from housecall_server.people.accounts import read_email, read_name
 from housecall_server.people.passwords import NewPassword, replace_password
@@ -104,18 +104,18 @@ def _new_password(password: str, email: str) -> str:
     return passwords.hash_blocking(password)
 
 
-def rotate(home: Path, settings: Settings) -> str:
+def rotate_secret(home: Path) -> str:
     """Say what was done. It is one transaction, and harmless to repeat."""
+    settings = load_settings().at_home(home)
     # `seal` would make up a secret here, which no server has.
     if not (settings.fallback_secret_key and has_secret(settings)):
         raise StartupError(
             "Set HOUSECALL_SECRET_KEY to the new secret and HOUSECALL_FALLBACK_SECRET_KEY to the old one, "
             "here and on every server. Nothing was changed."
         )
-    with setup_transaction(home, resolve_url(settings.database_url, home)) as db:
-        schema.upgrade(db)
-        sealed_again, lost = _seal_again(db, settings)
-    done = f"Encrypted {count(sealed_again, 'model key')} under the new secret."
+    with _database(home) as db:
+        encrypted, lost = _encrypt_again(db, settings)
+    done = f"Encrypted {count(encrypted, 'model key')} under the new secret."
     if lost:
         raise StartupError(
             f"{done} Neither secret opens these, which are left as they were: {', '.join(lost)}. "
@@ -124,18 +124,15 @@ def rotate(home: Path, settings: Settings) -> str:
     return f"{done} You can now unset HOUSECALL_FALLBACK_SECRET_KEY."
 
 
-def _seal_again(db: Connection, settings: Settings) -> tuple[int, list[str]]:
+def _encrypt_again(db: Connection, settings: Settings) -> tuple[int, list[str]]:
     key = model_keys.c
-    sealed_again, lost = 0, []
+    encrypted, lost = 0, []
     for row in db.execute(select(model_keys, teams.c.name).join(teams).order_by(teams.c.name, key.provider)).all():
-        try:
-            sealed = encrypt(
-                decrypt(row.sealed, row.team_id, row.provider, settings), row.team_id, row.provider, settings
-            )
-        except Undecryptable:
+        if (plain := decrypt(row, settings)) is None:
             lost.append(f'{row.provider} of the team "{row.name}"')
             continue
+        sealed = encrypt(plain, row.team_id, row.provider, settings)
         # A key that was saved again meanwhile must not be set back.
         unchanged = (key.team_id == row.team_id) & (key.provider == row.provider) & (key.sealed == row.sealed)
-        sealed_again += db.execute(update(model_keys).where(unchanged).values(sealed=sealed)).rowcount
-    return sealed_again, lost
+        encrypted += db.execute(update(model_keys).where(unchanged).values(sealed=sealed)).rowcount
+    return encrypted, lost

@@ -12,11 +12,12 @@ from sqlalchemy import URL, Connection, select
 
 from housecall_server.core.blob_inventory import BlobId
 from housecall_server.core.blobs import Blobs
+from housecall_server.core.db.database import Record
 from housecall_server.core.errors import StartupError, Unavailable
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import model_keys
 from housecall_server.core.tables.runs import artifacts, runs
-from housecall_server.identity.model_keys import Undecryptable, decrypt, has_secret
+from housecall_server.identity.model_keys import decrypt, has_secret
 
 log = logging.getLogger(__name__)
 
@@ -28,22 +29,19 @@ class Sample(NamedTuple):
     """The newest runs' artifacts, and one model key as (sealed, team, provider)."""
 
     blobs: list[BlobId]
-    model_key: tuple[str, str, str] | None
+    model_key: Record | None
 
 
 def take_sample(db: Connection) -> Sample:
     newest = select(runs.c.team_id, artifacts.c.sha256).join(runs).order_by(artifacts.c.run_pk.desc()).limit(_BLOBS)
-    key = db.execute(select(model_keys.c.sealed, model_keys.c.team_id, model_keys.c.provider).limit(1)).first()
-    return Sample([BlobId(*row) for row in db.execute(newest)], key and (key.sealed, key.team_id, key.provider))
+    key = db.execute(select(model_keys).limit(1)).first()
+    return Sample([BlobId(*row) for row in db.execute(newest)], key)
 
 
 def check_secret(sample: Sample, settings: Settings) -> None:
     """Only a warning: after losing the secret, a team needs the server to save its keys again."""
     has_secret(settings)
-    try:
-        if sample.model_key:
-            decrypt(*sample.model_key, settings)
-    except Undecryptable:
+    if sample.model_key and decrypt(sample.model_key, settings) is None:
         log.warning(
             "This server's secret does not open a saved model key, so runs that need it will fail. "
             "Set HOUSECALL_SECRET_KEY to the one that the other servers have, or had when the key was saved."

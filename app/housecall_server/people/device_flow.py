@@ -157,7 +157,7 @@ def redeem(db: Connection, device_code: str, settings: Settings) -> TokenReply |
 
 def _grant(db: Connection, code: Record, request: CodeRequest, settings: Settings) -> TokenReply | NotGranted:
     """The person is looked at again, since they may have lost their role after approving."""
-    user = _find_user(db, code.user_id)
+    user = _user_with_team(db, code.user_id)
     person = as_caller(user)
     if user.deactivated_at is not None:
         return NotGranted("access_denied", "The account that approved the code was deactivated. Ask an admin.")
@@ -176,7 +176,7 @@ def _grant(db: Connection, code: Record, request: CodeRequest, settings: Setting
 def revoke_own_credential(db: Connection, holder: Caller | Pairing, settings: Settings) -> LoggedOut:
     if isinstance(holder, Pairing):
         if unpair(db, holder, settings):
-            record(db, as_caller(_find_user(db, holder.user_id)), "device.unpair", holder.device_id)
+            record(db, as_caller(_user_with_team(db, holder.user_id)), "device.unpair", holder.device_id)
         return LoggedOut(scope="pair")
     if holder.user_id is None or holder.key_id is None:
         raise Forbidden("This is a key of the team, which others may rely on. An admin can revoke it.")
@@ -185,5 +185,5 @@ def revoke_own_credential(db: Connection, holder: Caller | Pairing, settings: Se
     return LoggedOut(scope="login")
 
 
-def _find_user(db: Connection, user_id: str) -> Record:
+def _user_with_team(db: Connection, user_id: str) -> Record:
     return db.execute(select(users, teams.c.name.label("team")).join(teams).where(users.c.id == user_id)).one()

@@ -1,17 +1,14 @@
 """The lease check with which every runner callback begins, and how long a lease lasts."""
 
 import time
-from collections.abc import Collection
 from typing import NamedTuple
 
 from sqlalchemy import Connection, and_, bindparam, update
 
 from housecall.protocol.wire.callbacks import Progress
-from housecall.protocol.wire.frames import AGENT_EVAL_V1, SUITE_V1
 from housecall_server.core import tokens
 from housecall_server.core.db.database import Record, announce
 from housecall_server.core.errors import LeaseLost, NoSuchRun
-from housecall_server.core.settings import Settings
 from housecall_server.core.signals import run_changed
 from housecall_server.core.tables.runs import runs
 from housecall_server.identity.runners import Runner, require_access
@@ -69,19 +66,3 @@ def report_progress(db: Connection, lease: Lease, progress: Progress) -> None:
     if latest != run.progress:
         update_run(db, run.pk, progress=latest)
         announce(db, run_changed(run.pk))
-
-
-class LeaseTimeouts(NamedTuple):
-    lease_seconds: float
-    offer_seconds: float  # until the first callback
-
-
-def runs_only_assert_ai(capabilities: Collection[str] | None) -> bool:
-    return capabilities is not None and AGENT_EVAL_V1 in capabilities and SUITE_V1 not in capabilities
-
-
-def timeouts_for(capabilities: Collection[str], settings: Settings) -> LeaseTimeouts:
-    """A third-party runner beats every 20 s, and sends its first beat only once assert-ai has started."""
-    if runs_only_assert_ai(capabilities):
-        return LeaseTimeouts(settings.assert_ai_lease_seconds, settings.assert_ai_lease_seconds)
-    return LeaseTimeouts(settings.lease_seconds, min(settings.offer_seconds, settings.lease_seconds))

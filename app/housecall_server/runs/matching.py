@@ -54,20 +54,15 @@ _NEEDS_IN_WORDS = {
 }
 
 
-def engine_capability(run: Record) -> str:
-    return AGENT_EVAL_V1 if run.engine == ASSERT_AI else SUITE_V1
+def engine_capability(engine: str) -> str:
+    return AGENT_EVAL_V1 if engine == ASSERT_AI else SUITE_V1
 
 
 def can_take(runner: Runner, run: Record) -> bool:
     if run.claimed:
-        return run.runner_id == runner.id and engine_capability(run) in runner.capabilities
+        return run.runner_id == runner.id and engine_capability(run.engine) in runner.capabilities
     in_queue_of = runner.session_id is None and runner.team_id == run.team_id
-    return in_queue_of and works_for(runner, run) and not any(unmet_requirements(runner, run))
-
-
-def works_for(runner: Runner, run: Record) -> bool:
-    """Whether the runner takes the runs of whoever submitted this one."""
-    return takes_runs_of(runner, run.submitted_by)
+    return in_queue_of and takes_runs_of(runner, run.submitted_by) and not any(unmet_requirements(runner, run))
 
 
 def takes_runs_of(runner: Runner, user_id: str | None) -> bool:
@@ -78,7 +73,7 @@ def unmet_requirements(runner: Runner, run: Record) -> Iterator[str]:
     """What keeps one of the team's runners from a run that was queued for them."""
     if run.device_id not in (None, runner.device_id):
         yield f'the device id "{run.device_id}"'
-    if (needed := engine_capability(run)) not in runner.capabilities:
+    if (needed := engine_capability(run.engine)) not in runner.capabilities:
         yield f"the capability {needed}" + (" (see why with `housecall doctor`)" if needed == AGENT_EVAL_V1 else "")
     offered = offered_target(runner, run)
     declared = _declared(runner, offered.name) if offered and run.target_needs else None
@@ -171,7 +166,7 @@ def why_waiting(run: Record, online: OnlineRunners) -> str | None:
         return online.why_nobody_can_take(run) or "Waiting for a runner to be free."
     if run.runner_id is None:
         return f"Only the device that has its suite can execute this retry. There, run: housecall run --resume {run.id}"
-    if (needed := engine_capability(run)) not in run.runner_capabilities:
+    if (needed := engine_capability(run.engine)) not in run.runner_capabilities:
         advice = "Upgrade it" if needed == SUITE_V1 else "Install assert-ai there"
         return f"The runner that claimed this run lacks the capability {needed}. {advice}, and resume the run."
     return _interrupted(run) if run.runner_online_until < now else "Waiting for its turn on the runner that claimed it."
@@ -184,7 +179,9 @@ def _interrupted(run: Record) -> str:
 def _why_nobody_can_take(run: Record, online: Sequence[Runner]) -> str | None:
     if not online:
         return "No runner is online. Start one on a machine that can reach the agent."
-    obstacles = [(list(unmet_requirements(runner, run)), not works_for(runner, run)) for runner in online]
+    obstacles = [
+        (list(unmet_requirements(runner, run)), not takes_runs_of(runner, run.submitted_by)) for runner in online
+    ]
     missing, private = min(obstacles, key=lambda obstacle: (len(obstacle[0]) + obstacle[1], obstacle[1]))
     faults = [f"lacks {' and '.join(missing)}"] if missing else []
     if private:

@@ -13,8 +13,10 @@ _BY_ID = select(runs).where(runs.c.id == bindparam("run_id"), runs.c.team_id == 
 _UPDATE = update(runs).where(runs.c.pk == bindparam("run_pk"))
 
 
-def find_run(db: Connection, team_id: str, run_id: str) -> Record:
-    run = db.execute(_BY_ID, {"run_id": run_id, "team_id": team_id}).first()
+def find_run(db: Connection, team_id: str, run_id: str, *, keep: bool = False) -> Record:
+    """With `keep`, the run cannot be deleted until the transaction ends, so that new rows can depend on it."""
+    query = _BY_ID.with_for_update(read=True, key_share=True) if keep else _BY_ID
+    run = db.execute(query, {"run_id": run_id, "team_id": team_id}).first()
     if run is None:
         raise NoSuchRun
     return run
@@ -27,14 +29,6 @@ def update_run(db: Connection, run_pk: int, **columns: Any) -> None:
 
 def has_run(db: Connection, team_id: str, run_id: str) -> bool:
     return db.execute(_BY_ID, {"run_id": run_id, "team_id": team_id}).first() is not None
-
-
-def lock_against_deletion(db: Connection, team_id: str, run_id: str) -> Record:
-    """For new rows that depend on this run, which then cannot be deleted until the transaction ends."""
-    run = db.execute(_BY_ID.with_for_update(read=True, key_share=True), {"run_id": run_id, "team_id": team_id}).first()
-    if run is None:
-        raise NoSuchRun
-    return run
 
 
 def lock_run(db: Connection, query: Select[*tuple[Any, ...]], *, skip_locked: bool = False) -> Record | None:

@@ -11,22 +11,22 @@ from housecall.protocol.suite.models import Model
 from housecall.protocol.suite.spec import Gate, RunSpec
 from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.wire.assert_ai import ASSERT_AI
-from housecall.protocol.wire.frames import AGENT_EVAL_V1, SUITE_V1
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall.protocol.wire.sessions import ClaimProblem, QueueRequest, RunSubmission
 from housecall_server.core.errors import Invalid
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import runners
+from housecall_server.identity.devices import daemons_of
 from housecall_server.identity.keys import Caller
 from housecall_server.library.behaviors import (
     find_behaviors,
-    of_team,
+    list_behaviors,
     read_settings,
     require_cases,
     require_usable_models,
 )
-from housecall_server.runs.assert_ai.specs import as_assert_ai
-from housecall_server.runs.lease import runs_only_assert_ai
+from housecall_server.runs.assert_ai.specs import as_assert_ai, runs_only_assert_ai
+from housecall_server.runs.matching import engine_capability
 from housecall_server.runs.specs import StoredSpec, as_stored_spec, outline_of
 from housecall_server.sessions.queueing import Idempotency, earlier_session, queue_runs, team_routing
 
@@ -38,11 +38,8 @@ class RunOptions(NamedTuple):
     target: str | None = None
 
 
-_USUAL = RunOptions()
-
-
 def render(
-    behavior: TeamBehavior, settings: EvalSettings, capabilities: Collection[str] | None, options: RunOptions = _USUAL
+    behavior: TeamBehavior, settings: EvalSettings, capabilities: Collection[str] | None, options: RunOptions
 ) -> StoredSpec:
     """Raises Invalid, with the reason, if it cannot be run. `capabilities` are null while the runner is unknown."""
     require_cases(settings)
@@ -77,7 +74,7 @@ def behavior_spec(behavior: TeamBehavior, settings: EvalSettings, options: RunOp
 
 
 def _require_engine(settings: EvalSettings, capabilities: Collection[str] | None) -> None:
-    needed = AGENT_EVAL_V1 if settings.engine == "assert-ai" else SUITE_V1
+    needed = engine_capability(settings.engine)
     if capabilities is not None and needed not in capabilities:
         raise Invalid(
             f'This device cannot run the engine "{settings.engine}": it lacks the capability {needed}. '
@@ -118,7 +115,7 @@ def render_request(
     target: str | None = None,
 ) -> Rendered:
     """One run or one problem for each behavior."""
-    current = {behavior.id: behavior for behavior in of_team(db, team_id)}
+    current = {behavior.id: behavior for behavior in list_behaviors(db, team_id)}
     rendered, options = Rendered([], []), RunOptions(wanted.regenerate, target)
     for behavior_id, name in wanted.behaviors.items():
         try:
@@ -142,18 +139,12 @@ def queue_behaviors(
     capabilities = _capabilities(db, caller.team_id, request.device_id) if request.device_id else None
     work, problems = render_request(db, caller.team_id, wanted, capabilities, request.target)
     if not work:
-        raise Invalid(_nothing_queued(problems))
+        raise Invalid(" ".join(["No behavior could be queued.", *dict.fromkeys(each.error for each in problems)]))
     return queue_runs(db, caller, work, team_routing(request, settings), once, problems=problems)
 
 
 def _capabilities(db: Connection, team_id: str, device_id: str) -> list[str] | None:
     """Those of the device's newest daemon, if it has had one."""
-    daemons = select(runners.c.capabilities).where(
-        runners.c.team_id == team_id, runners.c.device_id == device_id, runners.c.session_id.is_(None)
-    )
+    daemons = select(runners.c.capabilities).where(daemons_of(team_id, device_id))
     capabilities: list[str] | None = db.scalar(daemons.order_by(runners.c.created_at.desc()).limit(1))
     return capabilities
-
-
-def _nothing_queued(problems: list[ClaimProblem]) -> str:
-    return " ".join(["No behavior could be queued.", *dict.fromkeys(problem.error for problem in problems)])

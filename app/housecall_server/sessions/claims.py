@@ -112,9 +112,7 @@ def resume(db: Connection, caller: Caller, session_id: str, device: Device, sett
         raise Conflict("Every run of this session has ended, so there is nothing to resume.")
     runner = _new_runner(db, credential_of(caller), session, device, settings)
     record(db, caller, "run.resume", session.id)
-    for run in unfinished:
-        if run.status == "running":
-            release(db, run, "The session was resumed by another process.", settings, tell_runner=True)
+    _release_running(db, unfinished, settings)
     db.execute(
         update(runs)
         .where(runs.c.session_id == session.id, runs.c.ended_at.is_(None))
@@ -132,10 +130,14 @@ def resume_own(db: Connection, runner: Runner, settings: Settings) -> Unfinished
     unfinished = _lock_unfinished(db, find_session(db, runner.team_id, runner.session_id, lock=True))
     if any(run.runner_id != runner.id for run in unfinished):
         raise Unauthenticated("This runner token has ended: its session was resumed with an API key.")
+    _release_running(db, unfinished, settings)
+    return Unfinished(runs=[ClaimedRun(id=run.id, suite=run.suite, run=run.run) for run in unfinished])
+
+
+def _release_running(db: Connection, unfinished: Sequence[Record], settings: Settings) -> None:
     for run in unfinished:
         if run.status == "running":
             release(db, run, "The session was resumed by another process.", settings, tell_runner=True)
-    return Unfinished(runs=[ClaimedRun(id=run.id, suite=run.suite, run=run.run) for run in unfinished])
 
 
 def find_session(db: Connection, team_id: str, session_id: str, *, lock: bool = False) -> Record:

@@ -23,7 +23,7 @@ from housecall_server.runs.results.answers import keep_answers
 from housecall_server.runs.results.plan import inherit_world
 from housecall_server.runs.results.reviews import carry_reviews
 from housecall_server.runs.results.storing import fill_trials
-from housecall_server.runs.rows import find_run, lock_against_deletion
+from housecall_server.runs.rows import find_run
 from housecall_server.runs.specs import Outline, StoredSpec
 from housecall_server.sessions.queueing import Routing, create_session, enqueue
 
@@ -33,7 +33,7 @@ _CARRIED_AT_ONCE = 100
 
 def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, settings: Settings) -> str:
     """Give the new run's id. It goes where the ended one went: to the same device, or the same kind of runner."""
-    parent = lock_against_deletion(db, caller.team_id, run_id)
+    parent = find_run(db, caller.team_id, run_id, keep=True)
     if parent.ended_at is None:
         raise Conflict(f"The run is still {parent.status}. Let it end, resume it or cancel it, and then retry it.")
     if parent.rescored:

@@ -1,12 +1,26 @@
-"""Request bodies: read under a limit, and parsed so that no input is a server error."""
+"""Read request bodies under a size limit, and stream files in and out without holding them in memory."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+import hashlib
+import logging
+import re
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from itertools import chain
+from tempfile import SpooledTemporaryFile
+from typing import IO, NamedTuple
+from urllib.parse import quote
 
 from fastapi import Request
+from starlette.datastructures import FormData, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.responses import Response, StreamingResponse
 
-from housecall.protocol.limits import MIB
-from housecall_server.core.errors import Refusal
+from housecall.protocol.limits import KIB, MIB
+from housecall.protocol.suite.files import BINARY, TEXT, media_type_of
+from housecall_server.core.blobs import storage_failures
+from housecall_server.core.errors import Invalid, Refusal
 from housecall_server.core.validation import Body, Limit, parse
 from housecall_server.services import services_of
 
@@ -54,3 +68,126 @@ async def read_json(request: Request, model: type[Body], limit: Limit | None = N
     if len(raw) > _INLINE_PARSE_BYTES:
         return await asyncio.to_thread(parse, raw, model)
     return parse(raw, model)
+
+
+# It warns of every malformed form. That is for the sender to hear, in the reply, and not for our stderr.
+logging.getLogger("python_multipart").addHandler(logging.NullHandler())
+
+# Room for the other fields and the boundaries of a form.
+_FORM_BYTES = 64 * KIB
+_FORM = 'Send multipart/form-data with the fields "lease_token" and "{}", and one file, "file".'
+
+
+class Upload(NamedTuple):
+    content: IO[bytes]
+    sha256: str
+    size: int
+
+    def verify(self, claimed: str) -> None:
+        if claimed.lower() != self.sha256:
+            raise Invalid(f"The content's SHA-256 is {self.sha256}, not the one given. Nothing was stored; send again.")
+
+
+class FileForm(NamedTuple):
+    """`key` is the field that tells this file from the run's others.
+
+    `sequence` orders one sender's uploads: the number that it gave, or else the time at which the request came.
+    """
+
+    lease_token: str
+    key: str
+    upload: Upload
+    sequence: float
+
+
+class _WholeFormParser(MultiPartParser):
+    """The stock parser takes a form that stops halfway through its file."""
+
+    ended = False
+
+    def on_end(self) -> None:
+        self.ended = True
+
+
+@asynccontextmanager
+async def receive_blob(request: Request, limit: Limit) -> AsyncIterator[Upload]:
+    with SpooledTemporaryFile(MIB) as content:
+        with storage_failures():
+            async for chunk in stream_body(request, limit):
+                await asyncio.to_thread(content.write, chunk)
+        yield await asyncio.to_thread(_measure, content)
+
+
+@asynccontextmanager
+async def receive_file(request: Request, limit: Limit, key_field: str) -> AsyncIterator[FileForm]:
+    advice, came_at = _FORM.format(key_field), time.time()
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise Invalid(f"The body is not a form. {advice}")
+    form = await parse_form(request, limit, advice)
+    try:
+        token, key, file, claimed = (form.get(field) for field in ("lease_token", key_field, "file", "sha256"))
+        if not (isinstance(token, str) and isinstance(key, str) and key and isinstance(file, UploadFile)):
+            raise Invalid(f"The form lacks a part. {advice}")
+        sequence = form.get("sequence", "")
+        if not (isinstance(sequence, str) and re.fullmatch("[0-9]{0,15}", sequence)):
+            raise Invalid('"sequence" must be a whole number of at most 15 digits. Count up with each upload.')
+        upload = await asyncio.to_thread(_measure, file.file)
+        if upload.size > limit.size:
+            raise limit.refusal()
+        if isinstance(claimed, str) and claimed:
+            upload.verify(claimed)
+        yield FileForm(token, key, upload, float(sequence or came_at))
+    finally:
+        await form.close()
+
+
+async def parse_form(request: Request, limit: Limit, advice: str) -> FormData:
+    """A multipart form with at most one file. The caller closes it."""
+    body = stream_body(request, limit, framing=_FORM_BYTES)
+    parser = _WholeFormParser(request.headers, body, max_files=1, max_fields=16, max_part_size=4 * KIB)
+    try:
+        with storage_failures():
+            form = await parser.parse()
+    except (MultiPartException, ValueError):
+        raise Invalid(f"The form cannot be read. {advice}") from None
+    if not parser.ended:
+        await form.close()
+        raise Invalid("The upload was cut short, so nothing was stored. Send it again.")
+    return form
+
+
+def _measure(content: IO[bytes]) -> Upload:
+    content.seek(0)
+    digest = hashlib.sha256()
+    while chunk := content.read(MIB):
+        digest.update(chunk)
+    size = content.tell()
+    content.seek(0)
+    return Upload(content, digest.hexdigest(), size)
+
+
+async def send_blob(request: Request, team_id: str, sha256: str, filename: str) -> Response:
+    """Always as a download: what a run wrote must never be rendered as a page of this server."""
+    size, content = await asyncio.to_thread(services_of(request).blobs.open, team_id, sha256)
+    return StreamingResponse(content, headers=_headers("attachment", filename, sha256, size), media_type=BINARY)
+
+
+async def send_image(request: Request, team_id: str, sha256: str, filename: str) -> Response:
+    """To be shown, if its own bytes say that it is a plain image, whatever a runner said. Otherwise as a download."""
+    size, content = await asyncio.to_thread(services_of(request).blobs.open, team_id, sha256)
+    head = await asyncio.to_thread(lambda: next(content, b""))
+    media_type = media_type_of(head)
+    how, media_type = ("attachment", BINARY) if media_type in (TEXT, BINARY) else ("inline", media_type)
+    headers = _headers(how, filename, sha256, size)
+    return StreamingResponse(chain([head], content), headers=headers, media_type=media_type)
+
+
+def _headers(how: str, filename: str, sha256: str, size: int) -> dict[str, str]:
+    plain = re.sub(r"[^\w. -]", "_", filename, flags=re.ASCII)
+    exact = "" if plain == filename else f"; filename*=UTF-8''{quote(filename, safe='', errors='replace')}"
+    return {
+        "Content-Length": str(size),
+        "Content-Disposition": f'{how}; filename="{plain}"{exact}',
+        "ETag": f'"{sha256}"',
+        "X-Content-Type-Options": "nosniff",
+    }

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from housecall_server.api.devices import NEW_CODES
-from housecall_server.dashboard.sign_in.device_approval import WRONG_CODES
+from housecall_server.dashboard.sign_in.pages import WRONG_CODES
 from tests.support.pairing import Person, Tab, ask, poll
 from tests.support.server import device
 

@@ -85,7 +85,7 @@ audit_entries = Table(
     "audit_entries",
     metadata,
     Column("pk", Integer, primary_key=True),
-    Column("team_id", Text, ForeignKey("teams.id"), nullable=False),
+    team_column(),
     Column("at", Double, nullable=False),
     Column("actor", Text, nullable=False),
     Column("user_id", Text),
@@ -110,7 +110,7 @@ devices = Table(
     "devices",
     metadata,
     Column("pk", Integer, primary_key=True),
-    Column("team_id", Text, ForeignKey("teams.id"), nullable=False),
+    team_column(),
     # What the device calls itself, and what the API shows.
     Column("id", Text, nullable=False),
     # Null for a device that is the team's.
@@ -132,7 +132,7 @@ pairings = Table(
     "pairings",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("team_id", Text, ForeignKey("teams.id"), nullable=False),
+    team_column(),
     Column("device_id", Text, nullable=False),
     Column("user_id", Text, ForeignKey("users.id"), nullable=False),
     Column("token_hash", Text, nullable=False, unique=True),

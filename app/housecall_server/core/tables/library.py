@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, UniqueConstraint
 
-from housecall_server.core.tables.base import JsonText, metadata
+from housecall_server.core.tables.base import JsonText, metadata, team_column
 
 # A row is never changed.
 suite_versions = Table(
@@ -10,7 +10,7 @@ suite_versions = Table(
     metadata,
     Column("pk", Integer, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
-    Column("team_id", Text, ForeignKey("teams.id"), nullable=False),
+    team_column(),
     Column("name", Text, nullable=False),
     Column("version", Integer, nullable=False),
     # Of `body`, which names the blob of its cases by their own hash.
@@ -35,7 +35,7 @@ spreadsheets = Table(
     metadata,
     Column("pk", Integer, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
-    Column("team_id", Text, ForeignKey("teams.id"), nullable=False),
+    team_column(),
     Column("filename", Text, nullable=False),
     # Of the file as it was uploaded.
     Column("sha256", Text, nullable=False),
@@ -64,7 +64,7 @@ behaviors = Table(
     "behaviors",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("team_id", Text, ForeignKey("teams.id"), nullable=False),
+    team_column(),
     Column("name", Text, nullable=False),
     # Both are null for a built-in one, whose words are the library's. It has a row once it has been switched.
     Column("title", Text),

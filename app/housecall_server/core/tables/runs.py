@@ -298,7 +298,7 @@ answers = Table(
 previews = Table(
     "previews",
     metadata,
-    Column("run_pk", Integer, ForeignKey("runs.pk", ondelete="CASCADE"), primary_key=True),
+    run_column(),
     Column("position", Integer, primary_key=True),
     Column("input", Text, nullable=False),
     Column("output", Text, nullable=False),
@@ -314,7 +314,7 @@ reviews = Table(
     "reviews",
     metadata,
     Column("pk", Integer, primary_key=True),
-    Column("run_pk", Integer, ForeignKey("runs.pk", ondelete="CASCADE"), nullable=False),
+    run_column(primary_key=False),
     Column("position", Integer, nullable=False),
     Column("check_index", Integer, nullable=False),
     # A user's id, or that of a key of the team.

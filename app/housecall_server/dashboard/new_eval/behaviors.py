@@ -105,7 +105,7 @@ def _queue(db: Connection, caller: Caller, work: MintRequest, form: Form, settin
 
 async def _form(request: Request, caller: Caller, refusal: Refusal | None = None, sent: Form | None = None) -> Response:
     services = services_of(request)
-    behaviors = await services.db.read(list_behaviors, caller)
+    behaviors = await services.db.read(list_behaviors, caller.team_id)
     stored = as_fields(await services.db.read(read_settings, caller))
     return show(
         request,

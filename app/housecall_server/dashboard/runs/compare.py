@@ -22,6 +22,7 @@ from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router
 from housecall_server.dashboard.shared.visitors import SignedIn
 from housecall_server.runs.comparisons.verdicts import compare_runs
+from housecall_server.runs.results.previews import describe_check
 from housecall_server.runs.results.reading import stored_body
 from housecall_server.runs.results.summaries import case_tallies
 from housecall_server.runs.rows import find_run
@@ -122,7 +123,7 @@ def _changed_case(db: Connection, base_pk: int, new_pk: int, case_id: str, *, re
 
     def shown(run_pk: int, position: int, result: TrialResult, answer: Marked) -> CaseSide:
         tally = case_tallies(db, run_pk, [case_id])[case_id]
-        reasons = (f"{check.name}: {check.reason}" if check.reason else check.name for check in deciding_checks(result))
+        reasons = map(describe_check, deciding_checks(result))
         reason = clip(result.error or next(reasons, ""), _NOTE_CHARS)
         answered = None if result.output is None else answer
         return CaseSide(tally.passed, sum(tally[:3]), position, result.outcome, answered, reason)

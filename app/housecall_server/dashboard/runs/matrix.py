@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from itertools import chain
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 from fastapi import Query, Request, Response
 from sqlalchemy import ColumnElement, Connection, case, func, select
@@ -179,14 +179,10 @@ router = page_router()
 async def show_matrix(
     request: Request, caller: SignedIn, session_id: str, page: Annotated[int, Query(ge=1)] = 1
 ) -> Response:
-    matrix = await services_of(request).db.read(read_matrix, scope_of(request, caller.team_id), session_id, page)
-    # A ranking of some of the targets would name the others as having given no verdict.
-    ranked = (
-        {} if matrix.may_change else await services_of(request).db.read(session_context, caller.team_id, session_id)
+    db = services_of(request).db
+    matrix = await db.read(read_matrix, scope_of(request, caller.team_id), session_id, page)
+    # Rank only when every run has ended. Otherwise the unfinished targets would be listed as having no verdict.
+    ranked: dict[str, Any] = (
+        {} if matrix.may_change else {"boards": await db.read(leaderboards, caller.team_id, session_id)}
     )
-    return render(request, "runs/matrix.html", matrix=matrix, target_of=target_of, **ranked)
-
-
-def session_context(db: Connection, team_id: str, session_id: str) -> dict[str, Any]:
-    """The values of runs/leaderboards.html."""
-    return {"boards": leaderboards(db, team_id, session_id), "phrases": phrases}
+    return render(request, "runs/matrix.html", matrix=matrix, target_of=target_of, phrases=phrases, **ranked)

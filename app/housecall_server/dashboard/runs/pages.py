@@ -34,8 +34,8 @@ from housecall_server.runs.views import list_attempts
 from housecall_server.services import services_of
 from housecall_server.sessions.retry import retry
 from housecall_server.web.addresses import full_link, link, redirect
+from housecall_server.web.bodies import send_blob
 from housecall_server.web.replies import scope_of
-from housecall_server.web.transfers import send_blob
 
 router = page_router()
 

@@ -13,6 +13,7 @@ from housecall.stats.summary import CaseTally, percentile, rate_of, summarize_al
 from housecall_server.core.db.database import Record
 from housecall_server.core.tables.runs import previews, trials
 from housecall_server.runs.results.previews import Facet, searchable
+from housecall_server.runs.results.summaries import OUTCOMES
 
 ROWS_PER_PAGE = 50
 
@@ -74,7 +75,6 @@ def _matching(query: Select[*tuple[Any, ...]], wanted: RowSearch) -> Select[*tup
 
 _CATEGORY = "category:"
 _MAX_GROUPS = 100
-_OUTCOMES = ("pass", "fail", "error", "unscored")
 
 
 class Graded(NamedTuple):
@@ -124,7 +124,7 @@ def break_down(db: Connection, run: Record) -> Breakdown:
                 else:
                     verdicts[facet] += 1
         for tag, outcomes in of_case.items():
-            by_tag[tag][CaseTally._make([*map(outcomes.count, _OUTCOMES), 0, 0])] += 1
+            by_tag[tag][CaseTally._make([*map(outcomes.count, OUTCOMES), 0, 0])] += 1
 
     rated = sorted(
         ((tag, summarize_all(cases)) for tag, cases in by_tag.items()), key=lambda one: _worst(one[1].pass_rate, one[0])

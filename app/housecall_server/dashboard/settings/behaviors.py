@@ -81,7 +81,7 @@ def _words(form: Form) -> dict[str, str]:
 
 
 async def _list(request: Request, caller: Caller, refusal: Refusal | None, typed: Form) -> Response:
-    behaviors = await services_of(request).db.read(catalog.list_behaviors, caller)
+    behaviors = await services_of(request).db.read(catalog.list_behaviors, caller.team_id)
     return show(
         request, "settings/behaviors.html", refusal, behaviors=behaviors, groups=by_group(behaviors), typed=typed
     )

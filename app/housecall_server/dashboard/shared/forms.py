@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Request
@@ -14,9 +14,8 @@ from housecall.protocol.text import printable, suggest
 from housecall_server.core.errors import Conflict, Forbidden, Invalid, NotFound
 from housecall_server.core.validation import Limit, describe_faults, quoted
 from housecall_server.dashboard.shared.visitors import SIGN_IN, VISITOR, read_cookie
-from housecall_server.web.bodies import read_body
+from housecall_server.web.bodies import parse_form, read_body
 from housecall_server.web.replies import read_position
-from housecall_server.web.transfers import parse_form
 
 Form = ImmutableMultiDict[str, str]
 
@@ -69,12 +68,7 @@ async def read_form(request: Request, limit: Limit = _LIMIT, max_fields: int = _
     return form
 
 
-class File(NamedTuple):
-    name: str
-    content: bytes
-
-
-async def read_file(request: Request, field: str, limit: Limit) -> File | None:
+async def read_file(request: Request, field: str, limit: Limit) -> tuple[str, bytes] | None:
     """From a form that holds `{{ csrf_field }}`. None if no file was chosen."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         await read_form(request)
@@ -87,7 +81,7 @@ async def read_file(request: Request, field: str, limit: Limit) -> File | None:
             return None
         if len(content := await file.read()) > limit.size:
             raise limit.refusal()
-        return File(file.filename, content)
+        return file.filename, content
     finally:
         await form.close()
 

@@ -1,15 +1,17 @@
-"""The pages to sign in and out, and to open a one-time link."""
+"""The pages to sign in and out, open a one-time link, and approve or deny a device's code."""
 
 from fastapi import Request, Response
 
 from housecall_server.core.db.database import Record
-from housecall_server.core.errors import Conflict, Invalid, TooManyTries
+from housecall_server.core.errors import Conflict, Gone, Invalid, NotFound, TooManyTries
 from housecall_server.dashboard.shared.forms import Form, read_form
 from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router, refuse
 from housecall_server.dashboard.shared.visitors import SIGN_IN, SignedIn, Visitor, read_cookie, set_cookie
 from housecall_server.identity import sign_ins
-from housecall_server.people import accounts, one_time_links, passwords
+from housecall_server.identity.keys import Caller
+from housecall_server.identity.rate_limits import RateLimit, refund, spend
+from housecall_server.people import accounts, device_flow, one_time_links, passwords
 from housecall_server.people.accounts import read_email, read_name
 from housecall_server.people.one_time_links import (
     VIEW_PATH,
@@ -117,3 +119,43 @@ async def open_view_link(request: Request, visitor: Visitor, token: str) -> Resp
     return await enter(
         request, await services.db.write(sign_in_with_view_link, token, services.settings.sign_in_seconds), onward
     )
+
+
+# Whoever guessed a waiting code could attach somebody else's terminal to their own account.
+WRONG_CODES = RateLimit("wrong codes", 10, 900)
+
+
+@router.get("/device")
+async def show_request(request: Request, person: SignedIn, code: str = "") -> Response:
+    """Approves nothing, since any site can send a browser here."""
+    if not code.strip():
+        return render(request, "sign_in/device_code.html", typed="", error=None)
+    try:
+        pending = await _look_up(request, person, code)
+    except (NotFound, Gone, TooManyTries) as refusal:
+        return refuse(request, refusal, "sign_in/device_code.html", typed=code[:20])
+    return render(
+        request, "sign_in/device_approval.html", pending=pending, elsewhere=pending.address != client_address(request)
+    )
+
+
+@router.post("/device")
+async def answer_request(request: Request, person: SignedIn) -> Response:
+    form = await read_form(request)
+    code, decision = form.get("code", ""), form.get("decision")
+    if decision not in ("approve", "deny"):
+        raise Invalid("The form said neither Approve nor Deny. Go back, and press one of them.")
+    try:
+        await _look_up(request, person, code)
+        decided = await services_of(request).db.write(device_flow.decide, person, code, approve=decision == "approve")
+    except (NotFound, Gone, TooManyTries) as refusal:
+        return refuse(request, refusal, "sign_in/device_code.html", typed=code[:20])
+    return render(request, "sign_in/device_decided.html", asked=decided.request, approved=decision == "approve")
+
+
+async def _look_up(request: Request, person: Caller, typed: str) -> device_flow.PendingCode:
+    db, account = services_of(request).db, str(person.user_id)
+    await spend(db, WRONG_CODES, account)
+    pending = await db.read(device_flow.find_pending, person, typed)
+    await db.write(refund, WRONG_CODES, account)
+    return pending

@@ -17,7 +17,7 @@ from housecall_server.core.tables.runs import runs
 from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router, show
 from housecall_server.dashboard.shared.visitors import SignedIn
-from housecall_server.dashboard.suites import history as suite_queries
+from housecall_server.dashboard.suites import history
 from housecall_server.dashboard.suites.history import main_baselines
 from housecall_server.library.spreadsheets.store import list_newest
 from housecall_server.library.suites import list_versions, show_suite
@@ -34,24 +34,24 @@ _STORED_SHOWN = 200
 async def suite_page(request: Request, caller: SignedIn, name: Word = None, target: Word = None) -> Response:
     scope = scope_of(request, caller.team_id)
     if not name:
-        suites = await services_of(request).db.read(suite_queries.list_suites, caller.team_id)
+        suites = await services_of(request).db.read(history.list_suites, caller.team_id)
         stored = await services_of(request).db.read(list_versions, scope, None, None, _STORED_SHOWN)
         spreadsheets = await services_of(request).db.read(list_newest, caller.team_id)
         return render(request, "suites/list.html", suites=suites, stored=stored.items, spreadsheets=spreadsheets)
-    history = await services_of(request).db.read(suite_queries.read_history, scope, name, target or None)
+    recent = await services_of(request).db.read(history.read_history, scope, name, target or None)
     baselines = await services_of(request).db.read(main_baselines, caller.team_id, name)
-    trend = suite_queries.draw_trend(history.runs, history.targets)
-    shades = {one: suite_queries.shade_of(one, history.targets) for one in history.targets}
+    trend = history.draw_trend(recent.runs, recent.targets)
+    shades = {one: history.shade_of(one, recent.targets) for one in recent.targets}
     return render(
         request,
         "suites/suite.html",
         name=name,
         only=target,
-        history=history,
+        history=recent,
         trend=trend,
         shades=shades,
         baselines=baselines,
-        suites=suite_queries,
+        suites=history,
     )
 
 

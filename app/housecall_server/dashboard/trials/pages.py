@@ -26,7 +26,7 @@ from housecall_server.dashboard.trials.queries import find_trial
 from housecall_server.runs.results.reviews import reviews_of_trial, save_review
 from housecall_server.services import services_of
 from housecall_server.web.addresses import link
-from housecall_server.web.transfers import send_blob, send_image
+from housecall_server.web.bodies import send_blob, send_image
 
 # Of each of up to 32 files, on one page.
 _PREVIEW_BYTES = 8 * KIB

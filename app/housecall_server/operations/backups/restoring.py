@@ -20,7 +20,7 @@ from housecall_server.core.tables.identity import model_keys, teams
 from housecall_server.core.tables.runs import runs
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import command_line_caller
-from housecall_server.identity.model_keys import Undecryptable, decrypt
+from housecall_server.identity.model_keys import decrypt
 from housecall_server.leases.transitions import release
 from housecall_server.operations.backups.archive import Backup, as_stored, open_backup, tables_at
 from housecall_server.operations.maintenance import Say, open_stores
@@ -43,7 +43,7 @@ def restore_from(home: Path, settings: Settings, file: Path, say: Say) -> None:
             requeued = _take_back_leases(db, settings)
             for team_id in db.scalars(select(teams.c.id)).all():
                 record(db, command_line_caller(team_id), "backup.restore", file.name, f"made at {made}")
-            locked = _locked_model_keys(db, settings)
+            locked = sum(decrypt(key, settings) is None for key in db.execute(select(model_keys)))
             note_the_source(db, stores.blobs, settings, home)
             # Last, so that no refusal leaves any, and before the commit, so that no row names a blob that is not there.
             _store_blobs(backup, stores.blobs)
@@ -110,16 +110,6 @@ def _take_back_leases(db: Connection, settings: Settings) -> int:
     for run in running:
         release(db, run, "The server was restored from a backup.", settings, tell_runner=True)
     return len(running)
-
-
-def _locked_model_keys(db: Connection, settings: Settings) -> int:
-    locked = 0
-    for key in db.execute(select(model_keys)):
-        try:
-            decrypt(key.sealed, key.team_id, key.provider, settings)
-        except Undecryptable:
-            locked += 1
-    return locked
 
 
 def _store_blobs(backup: Backup, blobs: Blobs) -> None:

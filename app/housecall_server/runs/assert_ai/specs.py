@@ -2,12 +2,13 @@
 
 import re
 import secrets
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from housecall.protocol.wire.assert_ai import ASSERT_AI, BUNDLE, HarnessSpec
-from housecall.protocol.wire.frames import EvalJob, JobFile
+from housecall.protocol.wire.frames import AGENT_EVAL_V1, SUITE_V1, EvalJob, JobFile
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall_server.core.tables.identity import runners
 from housecall_server.runs.specs import StoredSpec
@@ -57,3 +58,7 @@ def as_harness_job(db: Connection, job: EvalJob, runner_id: str, target_name: st
         job.spec["pipeline"]["inference"]["target"] = {"endpoint": url}
     files = [JobFile(path=path, text=text) for path, text in BUNDLE.items()]
     return job.model_copy(update={"engine": ASSERT_AI, "files": files, "target": target_name})
+
+
+def runs_only_assert_ai(capabilities: Collection[str] | None) -> bool:
+    return capabilities is not None and AGENT_EVAL_V1 in capabilities and SUITE_V1 not in capabilities

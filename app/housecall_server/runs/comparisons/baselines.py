@@ -11,7 +11,7 @@ from housecall_server.core.db.database import Record
 from housecall_server.core.errors import Invalid
 from housecall_server.core.tables.runs import baselines, runs, session_terms
 from housecall_server.runs.generations import inherit_generations
-from housecall_server.runs.rows import lock_against_deletion, update_run
+from housecall_server.runs.rows import find_run, update_run
 
 _SHORTEST_ID_PREFIX = 6
 _RUNS_OF_ONE_COMMIT = 100
@@ -41,7 +41,7 @@ def apply_comparison_options(db: Connection, session_id: str) -> None:
         }
         if terms.rescores:
             # The answers are the parent's, and so is the code that gave them.
-            parent = lock_against_deletion(db, run.team_id, terms.rescores)
+            parent = find_run(db, run.team_id, terms.rescores, keep=True)
             changes |= {"source": parent.source, "branch": None, "parent_run_id": parent.id, "rescored": True}
             inherit_generations(db, parent.pk, run.pk)
         update_run(db, run.pk, **changes)
@@ -85,7 +85,7 @@ def _stored(db: Connection, reference: str, run: Record, queued: int, commit: st
         # One target may have run twice in that session, under two names. The name tells which is meant.
         namesakes = whole.where(runs.c.session_id == base.session_id, runs.c.run == run.run)
         base = db.execute(namesakes.limit(1)).first() or base
-        return {"name": f"{reference} ({base.id})", "base_pk": lock_against_deletion(db, run.team_id, base.id).pk}
+        return {"name": f"{reference} ({base.id})", "base_pk": find_run(db, run.team_id, base.id, keep=True).pk}
     by_id = others.where(runs.c.id.startswith(reference, autoescape=True)).limit(2)
     named = db.execute(by_id).all() if len(reference) >= _SHORTEST_ID_PREFIX else []
     if len(named) != 1:
@@ -99,7 +99,7 @@ def _stored(db: Connection, reference: str, run: Record, queued: int, commit: st
         base = _counterpart(run, db.execute(others.where(runs.c.session_id == base.session_id)).all(), False)
     if base is None or base.status != "completed":
         raise Invalid(f"The baseline {named[0].id} has no completed run of {_title(run)}. Choose another.")
-    return {"name": base.id, "base_pk": lock_against_deletion(db, run.team_id, base.id).pk}
+    return {"name": base.id, "base_pk": find_run(db, run.team_id, base.id, keep=True).pk}
 
 
 def _failed_its_baseline(run: Record, commit: str | None) -> bool:

@@ -5,15 +5,11 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, func, insert, select
 
 from housecall.protocol.results.comparison import WITHOUT_SKILL
-from housecall.protocol.results.trials import TrialKey, TrialResult
+from housecall.protocol.results.trials import TrialResult
 from housecall_server.core.db.database import Record
 from housecall_server.core.tables.runs import baselines, confirmations
 from housecall_server.runs.results.reading import ResultQuery, bodies_page
 from housecall_server.runs.rows import find_run
-
-
-def has_confirmation(db: Connection, run_pk: int, key: TrialKey) -> bool:
-    return confirmation_body(db, run_pk, key.case_id, key.repeat) is not None
 
 
 def confirmation_body(db: Connection, run_pk: int, case_id: str, repeat: int) -> str | None:

@@ -16,7 +16,7 @@ from housecall_server.core.tables.runs import results, reviews, runs, trials
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
 from housecall_server.runs.results.reading import stored_body
-from housecall_server.runs.rows import find_run, lock_against_deletion
+from housecall_server.runs.rows import find_run
 
 _NAME_CHARS = 300
 _SHOWN = select(reviews, *trials.c["case_id", "repeat"]).join(
@@ -44,7 +44,7 @@ class TrialReviews(NamedTuple):
 
 def save_review(db: Connection, caller: Caller, run_id: str, given: ReviewRequest) -> Review:
     """Replaces the caller's earlier review of that check."""
-    run = lock_against_deletion(db, caller.team_id, run_id)
+    run = find_run(db, caller.team_id, run_id, keep=True)
     position, check = _judged_check(db, run, given)
     key = {"run_pk": run.pk, "position": position, "check_index": given.check, "reviewer_id": _reviewer_id(caller)}
     own = [reviews.c[name] == value for name, value in key.items()]

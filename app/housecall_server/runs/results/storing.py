@@ -14,7 +14,7 @@ from housecall_server.runs.events import append_event
 from housecall_server.runs.files import require_files
 from housecall_server.runs.lease import Lease, renew
 from housecall_server.runs.results.answers import keep_answers, take_answers
-from housecall_server.runs.results.confirmations import add_confirmations, confirms, has_confirmation
+from housecall_server.runs.results.confirmations import add_confirmations, confirmation_body, confirms
 from housecall_server.runs.results.plan import NotPlanned
 from housecall_server.runs.results.previews import previews_of
 from housecall_server.runs.results.summaries import RunningTally, case_tallies
@@ -139,7 +139,7 @@ def _unstored_tries(db: Connection, run: Record, batch: Sequence[TrialResult]) -
         if not (confirms(db, run) and (planned := db.execute(_PLANNED, first).first())):
             raise NotPlanned(run, result)
         result.case_hash = planned.case_hash
-        if not has_confirmation(db, run.pk, result):
+        if confirmation_body(db, run.pk, result.case_id, result.repeat) is None:
             new.setdefault(result.key, result)
     return list(new.values())
 

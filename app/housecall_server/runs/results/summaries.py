@@ -27,13 +27,13 @@ from housecall_server.core.tables.runs import trials
 from housecall_server.runs.results.previews import tags_of
 
 # In the order of CaseTally's counts.
-_OUTCOMES = ("pass", "fail", "error", "unscored")
+OUTCOMES = ("pass", "fail", "error", "unscored")
 _MAX_TOKENS = 2**53 - 1
 
 _TALLIES = (
     select(
         trials.c.case_id,
-        *(func.count(case((trials.c.outcome == outcome, 1))) for outcome in _OUTCOMES),
+        *(func.count(case((trials.c.outcome == outcome, 1))) for outcome in OUTCOMES),
         func.coalesce(func.sum(trials.c.score), 0.0),
         func.count(case((trials.c.mark == "skipped", 1))),
     )
@@ -117,7 +117,7 @@ class RunningTally:
         tallies = {case_id: list(tally) for case_id, tally in earlier.items()}
         for result in new:
             tally = tallies.setdefault(result.case_id, [0, 0, 0, 0, 0.0, 0])
-            tally[_OUTCOMES.index(result.outcome)] += 1
+            tally[OUTCOMES.index(result.outcome)] += 1
             tally[-2] += result.score or 0
             tally[-1] += result.skipped
         for before, cases in Counter(filter(any, earlier.values())).items():
