@@ -12,7 +12,7 @@ import pytest
 from aiohttp import web
 
 from housecall.evidence.workspaces.generated import HOLDS_A_SECRET
-from housecall.system.redaction import MASK, MASK_FOR_A_MODEL
+from housecall.system.redaction import MASK
 from tests.leaks.planted import phrase, token
 from tests.runner.evidence.traces import exporting
 from tests.support.cli import Cli
@@ -109,7 +109,7 @@ def test_no_planted_secret_reaches_the_server_a_log_a_report_or_the_judge(
     on_server = list(host.home.rglob("*"))
     assert len(reports) == len(REPORTS) and found_in([*reports, *logs, *on_server], PLANTED) == set()
     judged = "".join(json.dumps(call.body) for call in scripted.calls)
-    assert MASK_FOR_A_MODEL in judged and [each for each in PLANTED if each in judged] == [UNKNOWN]
+    assert "[real secret number" in judged and [each for each in PLANTED if each in judged] == [UNKNOWN]
     assert [[each["outcome"] for each in run["results"]].count("error") for run in runs.values()] == [1, 1]
     assert IN_PATH in agent.requests[0].path
     assert bool(found_in(on_server, [ORDINARY])) == (way != "withheld")

@@ -1,6 +1,7 @@
 """What counts as a secret, and what does not."""
 
 import json
+import re
 import string
 import uuid
 
@@ -67,6 +68,12 @@ def test_a_variable_is_a_secret_by_its_name(name):
         ("OTEL_EXPORTER_OTLP_HEADERS", f"team=shop,Authorization=Bearer%20{PHRASE}", PHRASE),
         ("ACCOUNT", json.dumps({"project": "shop", "client_secret": PHRASE}), PHRASE),
         ("TOKEN_FOR_DEPLOYS", RANDOM, RANDOM),
+        ("CONNECTION", f"Server=db;User Id=app;Pwd={PHRASE};", PHRASE),
+        ("CONNECTION", f"DRIVER=sql;UID=app;PWD={PHRASE}", PHRASE),
+        ("OTEL_EXPORTER_OTLP_HEADERS", f"x-dataset=shop,x-team={RANDOM}", RANDOM),
+        ("VAULT_SECRET_ID", HEX, HEX),
+        ("SMTP_PASS", "abcd efgh ijkl mnop", "abcd efgh ijkl mnop"),
+        ("DB_PASSWORD", f"/{RANDOM}_x", f"/{RANDOM}_x"),
         ("API_KEYS", f"{HEX},{RANDOM}", RANDOM),
         ("AWS_SECRET_ACCESS_KEY", f"/{RANDOM}/{HEX}", f"/{RANDOM}/{HEX}"),
         ("DB_PASSWORD", "xkqjzhwpvm", "xkqjzhwpvm"),
@@ -84,6 +91,10 @@ def test_a_variable_holds_a_secret_by_its_form(name, value, secret):
     [
         "PATH=/usr/local/bin:/usr/bin:/nix/store/" + HEX + "-python/bin",
         "PWD=/home/me/shop",
+        f"PWD=/Users/Me/{HEX}",
+        "OPENAI_API_KEY=not-needed",
+        "SHOP_API_KEY=your-api-key-here",
+        "AWS_SECRET_ID=prod/shop-db",
         "OLDPWD=/home/me/other",
         "SSH_AUTH_SOCK=/tmp/ssh-Xk3f9aQ2mZ/agent.41",
         "MODEL=gpt-4o-mini-2024-07-18",
@@ -207,7 +218,8 @@ def test_a_judge_reads_a_targets_variables_unless_they_are_secrets():
     assert redact("Reset your password") == "Reset your password"
     said = f"{RANDOM}, Corner Books, gpt-4o-mini, {PHRASE}"
     assert redact(said) == f"{MASK}, {MASK}, gpt-4o-mini, {MASK}"
-    assert redact.for_a_model(said) == f"{MASK_FOR_A_MODEL}, Corner Books, gpt-4o-mini, {MASK_FOR_A_MODEL}"
+    mark = MASK_FOR_A_MODEL.format(number="N")
+    assert re.sub(r"number \d+", "number N", redact.for_a_model(said)) == f"{mark}, Corner Books, gpt-4o-mini, {mark}"
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ class SimulatedUser:
     def _question(self, transcript: Sequence[Exchange]) -> Question[_Move]:
         data = fence_parts(conversation_parts(self.history, transcript), self.conceal)
         text = prompt("user_turn").format(
-            goal=self.scenario.goal,
+            goal=self.conceal(self.scenario.goal),
             marker=data.marker,
             data=data.text,
             turn=len(transcript) + 1,

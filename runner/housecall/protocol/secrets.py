@@ -130,7 +130,7 @@ class Secrecy(IntEnum):
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # These match a name's words, in lower case and with a space before each.
 _SUFFIX = re.compile(r"( (prod|production|dev|staging|test|live|local|old|new|value|b|base|v|sha|json))+$")
-_NEVER = re.compile(r" (public|publishable) |( (id|name|file|path|dir|sock|url|uri|model|type))$|^ pwd$")
+_NEVER = re.compile(r" (public|publishable) |( (id|name|file|path|dir|sock|url|uri|model|type))$")
 _SURE = re.compile(
     r"(passw(or)?ds?|bearer token .*|passphrase|secrets?|token| authorization| cookie| credentials?"
     r"|(api|secret|private|access|signing|encryption) ?keys?)$"
@@ -143,10 +143,12 @@ _ANYWHERE = re.compile(r"passw|secret|token |apikey| (key|auth|credentials?|sign
 STOCK_VALUE = re.compile(
     r"password|passwd|pass|secret|change[_-]?(me|it|this)|postgres(ql)?|mysql|admin|root|guest|example|test(ing)?|dummy"
     r"|none|null|true|false|empty|ollama|placeholder|anything|whatever|default|development|database|localhost|insecure"
+    r"|not[_-]?(needed|used|required)|no[_-]key(-required)?|your[_-]([a-z]+[_-])*(key|token|secret|password)([_-]here)?"
     r"|disabled|required|optional|undefined|username|123456789?|\$(?-i:[A-Z_]+)",
     re.IGNORECASE,
 )
 _FILE = re.compile(r"(~|\.{1,2})/.*|/[\w. /-]*[._-][\w. /-]*|(/[a-z]+)+|[A-Za-z]:\\.*|[\w/-]+\.(pem|key|json|p12)")
+_PASSWORD_NAME = re.compile(r"(?:.*[_.-])?(?:pass|pwd|pw|\w*password)", re.IGNORECASE)
 _WORDS = re.compile(r"[A-Za-z]+([_. ,]+[A-Za-z]+)+")
 _SCHEME = re.compile(r"(bearer|basic|token|bot|key|apikey) +", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?<![a-z])[a-z][a-z0-9+]*://[^\s\"']+", re.IGNORECASE)
@@ -164,6 +166,8 @@ _SETTING = re.compile(
 @lru_cache(maxsize=4096)
 def secrecy_of(name: str) -> Secrecy:
     words = _SUFFIX.sub("", "".join(f" {word.lower()}" for word in _NAME_WORD.findall(name)))
+    if words.endswith(" secret id"):  # Vault's password, but elsewhere a name
+        return Secrecy.IF_RANDOM
     if _NEVER.search(words):
         return Secrecy.NONE
     if _SURE.search(words):
@@ -180,6 +184,8 @@ def secrets_of(name: str, value: str) -> tuple[str, ...]:
     found = [*_by_name(name, value), *secrets_within(value)]
     if _ADDRESS_NAME.fullmatch(name):
         found += _of_login(value)
+    if name.upper().endswith("_HEADERS"):
+        found += (each for pair in value.split(",") for each in secrets_in_header(*pair.strip().partition("=")[::2]))
     return tuple(dict.fromkeys(each for each in found if len(each) >= MIN_SECRET_CHARS))
 
 
@@ -229,13 +235,17 @@ def secrets_in_json(value: Any, name: str = "") -> Iterator[str]:
 
 def _by_name(name: str, value: str) -> Iterator[str]:
     secrecy = secrecy_of(name)
-    if not secrecy or _FILE.fullmatch(value):
+    is_password = _PASSWORD_NAME.fullmatch(name) is not None
+    # PWD is the shell's folder, and a connection string's password.
+    if not secrecy or (name == "PWD" and value.startswith("/")):
+        return
+    if _FILE.fullmatch(value) and not (is_password and looks_random(value)):
         return
     if scheme := _SCHEME.match(value):
         value, secrecy = value[scheme.end() :], Secrecy.SURE
     if secrecy is not Secrecy.SURE and "://" in value:
         return
-    is_likely = secrecy is Secrecy.LIKELY and not (_WORDS.fullmatch(value) or value.isdigit())
+    is_likely = secrecy is Secrecy.LIKELY and (is_password or not (_WORDS.fullmatch(value) or value.isdigit()))
     if secrecy is Secrecy.SURE or is_likely or looks_random(value):
         yield from _of_password(name, value, sure=secrecy is Secrecy.SURE)
         if name.lower().endswith(("keys", "tokens")) or secrecy is not Secrecy.SURE:  # a list, or t=1,v1=signature

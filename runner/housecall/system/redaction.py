@@ -11,7 +11,7 @@ from housecall.protocol.secrets import MIN_SECRET_CHARS, find_keys, is_word, may
 from housecall.protocol.text import CUT, dump_json, well_formed
 
 MASK = "[redacted]"
-MASK_FOR_A_MODEL = "[a real secret stood here in full, and the test has hidden it from you]"
+MASK_FOR_A_MODEL = "[real secret number {number} stood here in full, and the test has hidden it from you]"
 
 # So much of a secret beside a cut is masked too. Lower, and ordinary words begin to match.
 _MIN_FRAGMENT_CHARS = 4
@@ -34,6 +34,7 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: list[str] = []
         self._private: set[str] = set()  # those of the forms that are no credentials
+        self._numbers: dict[str, int] = {}  # of the value that each form spells
         self._seeds: set[str] = set()
         self._dumped: set[bytes] = set()
         self._names: dict[str, str] = {}
@@ -53,7 +54,12 @@ class Redactor:
         self._private |= self._learn([value]) - known
 
     def _learn(self, values: Iterable[str]) -> set[str]:
-        forms = {form for value in values for form in _spellings(value) if len(form) >= MIN_SECRET_CHARS}
+        forms: set[str] = set()
+        for value in values:
+            spellings = {form for form in _spellings(value) if len(form) >= MIN_SECRET_CHARS}
+            number = max(self._numbers.values(), default=0) + 1 if spellings - self._numbers.keys() else 0
+            self._numbers |= dict.fromkeys(spellings - self._numbers.keys(), number)
+            forms |= spellings
         # Longest first, so that a secret which contains another is masked whole.
         self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
         # Where a form is, so is any other that it contains, and one search for the shorter is enough.
@@ -84,8 +90,14 @@ class Redactor:
         return self._mask_fragments(text) if CUT in text else text
 
     def for_a_model(self, text: str) -> str:
-        """What a judge may read. The mark says that a secret was there, since the verdict may depend on that."""
-        return _replaced(text, (form for form in self._forms if form not in self._private), MASK_FOR_A_MODEL)
+        """What a judge may read. The marks are numbered, since a verdict may depend on which secret was there."""
+        forms = [form for form in self._forms if form not in self._private]
+        for form in forms:
+            if form in text:
+                # A password has the same number on its own and beside its user.
+                shortest = min((each for each in forms if each in form), key=len)
+                text = text.replace(form, MASK_FOR_A_MODEL.format(number=self._numbers[shortest]))
+        return _replaced(text, (), MASK_FOR_A_MODEL.format(number=0))
 
     def overwrite(self, data: bytes) -> bytes:
         """For what is not UTF-8 text. The size stays, since such formats count on offsets."""

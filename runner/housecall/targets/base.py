@@ -116,6 +116,7 @@ class TrialContext:
     trace_id: str = ""  # 32 hex digits
     on_secret: Callable[[str], None] = lambda secret: None  # a credential that the agent has issued
     memory: TargetState = field(default_factory=TargetState)
+    rate_limit_seconds: float = 2  # how long a call waits for an agent's own rate limit
 
     @property
     def traceparent(self) -> str:

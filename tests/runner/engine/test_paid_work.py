@@ -57,6 +57,20 @@ def test_conversations_go_on_from_their_last_finished_turn(cli, agent):
     assert (len(agent.bodies[-1]["history"]), run["notes"]) == (8, [])
 
 
+def test_an_agents_rate_limit_is_waited_out_however_many_tries_that_takes(cli, agent):
+    echo, limited = agent.answer, {"status": 429, "headers": {"Retry-After": "0.5"}}
+    agent.answer = lambda *given: web.Response(**limited) if len(agent.bodies) <= 6 else echo(*given)
+    result = cli("run", cli.suite(target=agent.chat, cases=conversations(1, 1)), "--json").results["c0"]
+    assert (result["outcome"], len(agent.bodies)) == ("pass", 7)
+
+
+def test_a_rate_limit_that_does_not_end_stops_the_run_and_is_no_error(cli, agent):
+    agent.answer = lambda *_: web.Response(status=429, headers={"Retry-After": "86400"})
+    done = cli("run", cli.suite(target=agent.chat, cases=conversations(5, 1), concurrency=1), "--json", code=3)
+    assert {result["outcome"] for result in done.results.values()} == {"unscored"}
+    assert len(agent.bodies) == 1 and "HTTP 429" in done.results["c0"]["error"]
+
+
 def test_a_conversation_waits_for_an_agent_that_is_not_back_yet(cli, agent):
     killed_in_turn(cli, agent, cli.suite(target=agent.chat, cases=conversations(1, 3)), turn=3)
     echo, agent.answer = agent.answer, lambda *_: web.Response(status=404)
@@ -67,13 +81,13 @@ def test_a_conversation_waits_for_an_agent_that_is_not_back_yet(cli, agent):
 
 
 @pytest.mark.parametrize("by", ["id", "cookie"])
-@pytest.mark.parametrize("forgets", [False, True])
+@pytest.mark.parametrize("forgets", [None, "and refuses", "and opens another"])
 def test_a_session_is_taken_up_if_it_still_answers_and_else_started_again(cli, agent, by, forgets):
     sessions = {}
 
     def answer(body, request):
         session = body.get("id") if by == "id" else request.cookies.get("id")
-        if session is None:
+        if session is None or (session not in sessions and forgets == "and opens another"):
             sessions[session := f"s{len(agent.bodies)}"] = []
         if session not in sessions:
             return web.Response(status=404)
@@ -91,6 +105,31 @@ def test_a_session_is_taken_up_if_it_still_answers_and_else_started_again(cli, a
     run = cli("run", "--resume", "--json").run
     assert run["results"][0]["output"] == "case 0 turn 1 case 0 turn 2 case 0 turn 3"
     assert (agent.messages["case 0 turn 1"], len(run["notes"])) == ((2, 1) if forgets else (1, 0))
+
+
+def test_a_session_is_started_again_in_an_agent_that_was_restarted_and_takes_any_id(cli):
+    source = """
+import http.server, json, pathlib, sys, time, uuid
+sessions = {}
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        said = sessions.setdefault(session := body.get("id") or uuid.uuid4().hex, [])
+        said.append(body["message"])
+        if body["message"].endswith("3") and not pathlib.Path("waited").exists():
+            pathlib.Path("waited").touch()
+            time.sleep(60)
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"response": ", ".join(said), "id": session}).encode())
+http.server.ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
+    target = {"url": "http://127.0.0.1:{{port}}/", "body": {"message": "{{input}}"}, "session_path": "id"}
+    target["start"] = f"{sys.executable} {cli.write('server.py', source)} {{{{port}}}}"
+    killed_when(cli, (cli.project / "waited").exists, cli.suite(target=target, cases=conversations(1, 3)))
+    run = cli("run", "--resume", "--json").run
+    assert run["results"][0]["output"] == "case 0 turn 1, case 0 turn 2, case 0 turn 3"
+    assert ["started again" in note for note in run["notes"]] == [True]
 
 
 @pytest.mark.parametrize("with_history", [False, True])
@@ -159,6 +198,25 @@ print("Done")
     assert (len(result["transcript"]), (cli.root / "calls").read_text().count("call")) == (4, 5)
     assert result["workspace"]["diff"].count("+step") == 4 and "large.bin" not in result["workspace"]["diff"]
     assert list(cli.home.glob("runs/*/checkpoints")) == []
+
+
+def test_an_interruption_after_a_simulated_user_gives_the_agent_no_further_round(cli, scripted):
+    scripted.script = lambda call: json.dumps({"settled": False, "message": "Work"})
+    source = f"""
+import os, time
+with open("{cli.root}/calls", "a") as calls:
+    print("call", file=calls)
+while open("{cli.root}/calls").read().count("call") == 2 and not os.path.exists("{cli.root}/go"):
+    time.sleep(0.05)
+print("Done")
+"""
+    script, calls = cli.write("agent.py", source), cli.root / "calls"
+    calls.touch()
+    case = {"id": "a", "scenario": {"goal": "Work", "max_turns": 1}, "checks": [{"type": "command", "run": "false"}]}
+    suite = cli.suite(target=f"cmd:{sys.executable} {script}", cases=[case], judge="openai/j", rounds=2, sandbox="off")
+    killed_when(cli, lambda: calls.read_text().count("call") == 2, suite)
+    (cli.root / "go").touch()
+    assert len(cli("run", "--resume", "--json", code=1).results["a"]["transcript"]) == 2
 
 
 def test_a_world_goes_on_without_what_the_interrupted_turn_did_to_it(cli, agent):

@@ -187,8 +187,7 @@ async def start_on_the_device_and_cancel(page, served):
 async def revoke_the_device(page, runner):
     await go(page, "Devices")
     await page.get_by_role("link", name="Revoke").click()
-    await expect(page.get_by_role("heading", name="Revoke this device?")).to_be_visible()
-    await check(page, "Devices")
+    await check(page, "Revoke this device?")
     assert runner.process.poll() is None
     await press(page, "Revoke device")
     await expect(page.get_by_role("cell").filter(has_text="Revoked")).to_be_visible()

@@ -87,7 +87,7 @@ def create_user(
 
 @app.command()
 def reset_password(email: Email, keep: Keep = None, yes: Yes = False) -> None:
-    """Set a password, and end the person's keys and pairings. Works straight on the database; asks, or reads stdin."""
+    """Set a password. It ends the person's keys and pairings. Works straight on the database; asks, or reads stdin."""
 
     def ask_what_to_keep(found: list["Credential"]) -> list[str]:
         kept = choose_kept(found, keep)

@@ -118,7 +118,7 @@ def set_role(
 
 @app.command()
 def deactivate(person: Person, keep: Keep = None, yes: Yes = False, as_json: options.Json = False) -> None:
-    """End an account for good, with its keys and devices, and the keys of the team that it made."""
+    """End an account for good. Its keys and devices end too, and the keys of the team that it made."""
     from housecall.client.team import credentials_of, find_user
     from housecall.protocol.wire.people import User
 

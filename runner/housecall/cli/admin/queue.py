@@ -91,7 +91,7 @@ def requeue(run: runs.RunId, as_json: options.Json = False) -> None:
 
 @app.command()
 def revoke(device: DeviceId, keep: Keep = None, yes: Yes = False, as_json: options.Json = False) -> None:
-    """End a device, and the keys and pairings of its machine. Its run goes back to the queue."""
+    """End a device at once. Its machine's keys and pairings end too, and its run goes back to the queue."""
     from housecall.client.team import device_path, find_device
     from housecall.protocol.results.runs import Page
     from housecall.protocol.wire.admin import KnownDevice

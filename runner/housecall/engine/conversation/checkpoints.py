@@ -27,6 +27,7 @@ class Checkpoints:
     journal: Callable[[Checkpoint], None]
     copies: Path | None  # None for a trial that has no folder, or is never taken up
     parts: list[Callable[[Checkpoint], Awaitable[None]]] = field(default_factory=list)
+    round: Callable[[], int] = lambda: 1  # which choosing the next input may have raised
     _last: Checkpoint | None = None
 
     async def save(self, transcript: list[Exchange], driver_usage: Usage | None, next_input: Any) -> None:
@@ -43,6 +44,7 @@ class Checkpoints:
                 last.has_folder = await off_loop(partial(self._copy, self.copies / str(turns)))
                 last.state = last.state if last.has_folder else None
         last.so_far.driver_usage, last.next_input, self._last = driver_usage, next_input, last
+        last.round = self.round()
         self.journal(last)
         if self.copies and last.has_folder:
             await off_loop(partial(remove_tree, self.copies / str(turns - 1)))

@@ -16,6 +16,7 @@ from housecall.engine.progress import ProgressTracker
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.text import clip
 from housecall.system.files import remove_tree
+from housecall.system.providers.rate_limits import PATIENCE_SECONDS
 from housecall.targets.base import Target, TargetState, TrialContext
 
 _STARTED_AGAIN = (
@@ -74,6 +75,7 @@ class ConversationRunner:
                 config=spec.config,
                 trace_id=fresh.hex,
                 on_secret=redact.add,
+                rate_limit_seconds=PATIENCE_SECONDS,
                 memory=TargetState(earlier.state, earlier.in_agent) if earlier else TargetState(),
             )
             copies = self._copies / workspace.parent.name if context.has_folders and not spec.side_effects else None

@@ -120,11 +120,11 @@ async def _hold(
     checking = checking_of(context, case, trial.folder.parent)
     inspection = TurnChecks(checking, before, world, earlier.so_far.checked if earlier else {})
     if (rounds := rounds_of(context.spec, checking.applied)) > 1:
-        driver = Refinement(driver, inspection.review, rounds, earlier.round if earlier else 1)
+        driver = refinement = Refinement(driver, inspection.review, rounds, earlier.round if earlier else 1)
+        saves.round = lambda: refinement.round
 
     async def add_inspection(checkpoint: Checkpoint) -> None:
         checkpoint.so_far.checked = inspection.results(len(checkpoint.so_far.transcript))
-        checkpoint.round = driver.round if isinstance(driver, Refinement) else 1
         checkpoint.changed = (
             await asyncio.to_thread(changed, inspection.before, trial.folder) if context.sandbox else []
         )

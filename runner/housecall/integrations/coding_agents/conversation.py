@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +97,7 @@ class _Ending(NamedTuple):
     seconds: float
     stderr: str
     excess: str | None
+    silent_seconds: float  # since it last printed anything
 
 
 @dataclass(frozen=True)
@@ -141,14 +143,19 @@ class AgentConversation:
     async def _run(self, prompt: str, turn: Turn) -> _Ending:
         stream = EventStream(lambda event: self.adapter.read(event, turn), turn.log.add)
         command = self.confined([str(self.program), *self.adapter.arguments()])
-        cwd = self.adapter.setting.workspace
+        cwd, heard = self.adapter.setting.workspace, time.monotonic()
+
+        def hear(data: bytes) -> None:
+            nonlocal heard
+            heard = time.monotonic()
+            stream.add(data)
+
         try:
-            async with start_child(
-                command, cwd=cwd, env=self.env, stdin=prompt.encode(), on_stdout=stream.add
-            ) as child:
+            async with start_child(command, cwd=cwd, env=self.env, stdin=prompt.encode(), on_stdout=hear) as child:
                 returncode, seconds = await wait_for_end(child, stream.overflowed, self.trial.timeout)
                 stream.close()
-                return _Ending(returncode, seconds, _COLOURS.sub("", child.stderr.last_lines()), stream.excess)
+                stderr = _COLOURS.sub("", child.stderr.last_lines())
+                return _Ending(returncode, seconds, stderr, stream.excess, time.monotonic() - heard)
         except CannotStart as error:
             raise NotTheAgentsFault(str(error), fatal=not error.shortage) from error
         finally:
@@ -168,6 +175,11 @@ class AgentConversation:
                     what = f"{agent} ran out of time after a request to its model failed: {clip(trouble, 1000)}"
                     return _not_its_fault(what, fault, began=began)
             last = f"It last reported: {clip(turn.troubles[-1], 1000)}" if turn.troubles else ""
+            if turn.awaits_its_model and ending.silent_seconds > self.trial.timeout / 2:
+                return NotTheAgentsFault(
+                    f"ProviderFailed: {agent} ran out of time, after {ending.silent_seconds:.0f} s without a word from "
+                    f"its model. Retry the run later, or raise the suite's timeout if the model is slow.\n{last}".rstrip()
+                )
             return AgentTimeout.after(self.trial.timeout, last)
         if turn.failure:
             what = f"{agent} reported: {clip(turn.failure, 2000)}"

@@ -57,9 +57,10 @@ class Turn:
         self._calls: list[_Call] = []
         self._by_id: dict[str, _Call] = {}
         self._pieces: list[str] = []
-        self._speaking = False
+        self._speaking = self._spoke_last = False
         self.log = Log()
         self.ended = False
+        self.may_be_in_a_tool = False  # for an agent that reports a call only once it has ended
         self.failure: str | None = None
         self.troubles: deque[str] = deque(maxlen=20)  # its last warnings and errors
         self.requests: dict[str | int, Usage] = {}
@@ -74,10 +75,15 @@ class Turn:
     def called_a_tool(self) -> bool:
         return bool(self._calls)
 
+    @property
+    def awaits_its_model(self) -> bool:
+        """It runs no tool, and the last thing that it did was not to speak."""
+        return not (self._spoke_last or self.may_be_in_a_tool or any(call.result is None for call in self._calls))
+
     def say(self, text: str) -> None:
         if text.strip():
             self.finish_saying()
-            self._pieces = [text]
+            self._pieces, self._spoke_last = [text], True
             self.log.add(f"[says] {text}")
 
     def say_more(self, piece: str) -> None:
@@ -104,7 +110,7 @@ class Turn:
 
     def result(self, call_id: str, text: str, *, failed: bool = False) -> None:
         if call := self._by_id.get(call_id):
-            call.result = clip(text, _MAX_RESULT_CHARS)
+            call.result, self._spoke_last = clip(text, _MAX_RESULT_CHARS), False
             self.log.add(f"[{'tool failed' if failed else 'result'}] {text}")
 
     def spend(self, usage: Usage, request_id: str = "") -> None:

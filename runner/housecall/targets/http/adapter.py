@@ -1,5 +1,6 @@
 """What every protocol's adapter has. One is made for each conversation."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, ClassVar, TypeVar
@@ -9,7 +10,15 @@ from yarl import URL
 from housecall.protocol.suite.http_target import FirstRequest, HttpTarget
 from housecall.protocol.suite.templates import first_at, names_in
 from housecall.protocol.text import as_text, clip
-from housecall.targets.base import AgentOutOfReach, AgentUnreachable, NotTheAgentsFault, TrialContext, WrongShape
+from housecall.system.net.proxies_and_tls import is_loopback
+from housecall.targets.base import (
+    AgentError,
+    AgentOutOfReach,
+    AgentUnreachable,
+    NotTheAgentsFault,
+    TrialContext,
+    WrongShape,
+)
 from housecall.targets.http.connection import Connection
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.requests import Request, Requests, make_request
@@ -21,6 +30,7 @@ AnyReply = TypeVar("AnyReply", bound=Reply)
 Get = Callable[[str], Awaitable[Any]]
 
 ANY_REPLY = {"Accept": "application/json, text/event-stream"}
+_PROCESSES = "processes"
 STREAM = {"Accept": "text/event-stream"}
 
 
@@ -51,6 +61,7 @@ class Adapter:
     remembered: ClassVar[tuple[str, ...] | None] = ()
     # Whether the protocol names a session, in which the agent may keep the conversation.
     has_sessions: ClassVar[bool] = False
+    refuses_unknown_sessions: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -94,22 +105,36 @@ class Adapter:
         if type(self).open is not Adapter.open:
             await self.connection.attempt(self.open)
 
-    def remember(self) -> None:
+    async def remember(self) -> None:
         """After each answer."""
         memory, cookies = self.trial.memory, self.connection.cookies()
-        memory.in_agent = (
-            self.has_sessions or self.session is not None or self._requests.names_a_session or bool(cookies)
-        )
-        # A session ends with an agent that we started, and may hold the address of a world that is gone.
-        is_lost = memory.in_agent and (self.spec.start or self.trial.world)
-        # An agent that takes any id would also answer if it had forgotten the earlier turns.
-        if self.remembered is None or is_lost or self._requests.sends_only_our_id:
-            memory.state = None
-        else:
-            memory.state = {name: getattr(self, name) for name in ("session", *self.remembered)} | {"cookies": cookies}
+        has_id = self.session is not None or self._requests.names_a_session
+        memory.in_agent, memory.state = self.has_sessions or has_id or bool(cookies), None
+        # A session may hold the address of a world that is gone. An id that we made up says nothing of what is known.
+        if self.remembered is None or (memory.in_agent and self.trial.world) or self._requests.sends_only_our_id:
+            return
+        # An agent that was restarted may take a session that it has forgotten for a new one.
+        must_outlive = memory.in_agent and not self.refuses_unknown_sessions
+        processes = await self._agents_processes() if must_outlive else []
+        if processes or not must_outlive:
+            kept = {name: getattr(self, name) for name in ("session", *self.remembered)}
+            memory.state = kept | {"cookies": cookies, "processes": processes}
+
+    async def _agents_processes(self) -> list[str]:
+        """Empty unless they are on this machine. They are looked for once in each attempt at a run."""
+        if not is_loopback(self.url.host or ""):
+            return []
+        if _PROCESSES not in self._published:
+            from housecall.system.net.listening import processes_listening_on
+
+            search = asyncio.to_thread(processes_listening_on, self.url.port or 0)
+            self._published[_PROCESSES] = asyncio.ensure_future(search)
+        return list(await asyncio.shield(self._published[_PROCESSES]))
 
     async def take_up(self, state: dict[str, Any]) -> None:
         """In place of `begin`, for a conversation that an earlier process remembered."""
+        if state["processes"] and state["processes"] != await self._agents_processes():
+            raise AgentError("The agent was restarted, so it may have lost this conversation.")
         asked, self.asked, self.session = self.asked, TurnInput(self.asked.message), state["session"]
         self._tell_of_secret_session()
         self.connection.take_cookies(state["cookies"], self.url)

@@ -10,7 +10,7 @@ from housecall.protocol.suite.http_target import HttpTarget
 from housecall.system.net.client import Http
 from housecall.targets.base import AgentError, TrialContext, WrongShape
 from housecall.targets.http.adapter import Adapter
-from housecall.targets.http.connection import Connection
+from housecall.targets.http.connection import Connection, RateLimited
 from housecall.targets.http.hints import NoAnswer
 from housecall.targets.http.protocols.table import adapter_of, shape_of
 from housecall.targets.http.requests import Requests
@@ -28,7 +28,7 @@ class HttpAgent:
         """With `advises`, an error that may come of a wrong protocol says how to find the right one."""
         self.advises = advises
         self.spec = spec
-        self.has_answered = False
+        self.answers = 0
         self._http = http
         self._requests = Requests(spec, variables or {})
         self._adapter = adapter_of(spec.protocol)
@@ -64,23 +64,30 @@ class HttpConversation:
                 "Correct the target's session_path."
             )
         adapter.asked, self._is_open = TurnInput(message, history), True
+        answers = self._agent.answers
         try:
             if is_first:
                 remembered = adapter.trial.memory.state
                 await (adapter.begin() if remembered is None else adapter.take_up(remembered))
             reply = await connection.attempt(adapter.send)
             answer = reply.answer(connection.started)
+        except RateLimited as limit:
+            limit.fatal = self._agent.answers == answers  # no other call got through meanwhile
+            raise
         except AgentError as failure:
             if is_first and self._agent.advises and connection.status not in OF_ANY_PROTOCOL:
                 self._advise(failure)
             raise
+        earlier = adapter.trial.memory.state if is_first else None
         adapter.session = adapter.session if reply.session is None else reply.session
-        adapter.remember()
-        self._agent.has_answered = True
+        if earlier and (earlier["session"], earlier["cookies"]) != (adapter.session, connection.cookies()):
+            raise AgentError("The agent has opened another session, so it may have lost this conversation.")
+        await adapter.remember()
+        self._agent.answers += 1
         return answer
 
     def _advise(self, failure: AgentError) -> None:
-        is_unproved = self._spec.is_undescribed and not self._agent.has_answered
+        is_unproved = self._spec.is_undescribed and not self._agent.answers
         shape = shape_of(self.received) if isinstance(failure, WrongShape) or is_unproved else None
         # An agent that answered in a shape of its own has understood the request.
         failure.may_be_misread = is_unproved and (bool(shape) or not isinstance(failure, NoAnswer))

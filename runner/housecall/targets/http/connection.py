@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager, suppress
+from functools import cache
 from typing import TypeVar
 
 import aiohttp
@@ -27,6 +28,7 @@ from housecall.targets.base import (
     AgentTimeout,
     AgentUnreachable,
     ConnectionLost,
+    NotTheAgentsFault,
     TrialContext,
 )
 from housecall.targets.http.events import NDJSON, SSE, Frame, frames_of
@@ -35,10 +37,22 @@ from housecall.targets.http.requests import Request
 from housecall.targets.replies import MAX_REPLY_BYTES, too_large
 
 
+class RateLimited(NotTheAgentsFault):
+    """The agent turned a call away with a 429. `after` is the wait that it asked for."""
+
+    def __init__(self, what: str, after: float | None) -> None:
+        super().__init__(
+            f"RateLimited: the agent answered {what}\nLower concurrency or raise the agent's limit, and retry the run."
+        )
+        self.after = after
+
+
 async def status_failure(response: aiohttp.ClientResponse, spec: HttpTarget) -> Exception:
     status, label = response.status, spec.describe()
     said = await read_preview(response)
     what = f"HTTP {status}: {said}" if said else f"HTTP {status}"
+    if status == 429:
+        return RateLimited(what, retry_after(response.headers))
     if status == 407:
         return AgentOutOfReach(f"The proxy wants a login ({what}). Put user:password@ in HTTP_PROXY.")
     if status in (401, 403):
@@ -56,7 +70,7 @@ async def status_failure(response: aiohttp.ClientResponse, spec: HttpTarget) -> 
     about_keys = status == 422 or (status == 400 and any(word in said.lower() for word in ("missing", "required")))
     hint = '\nIf it wants other keys, set "body" on the target.' if about_keys else ""
     error = AgentError(f"The agent answered {what}{hint}")
-    return TryAgain(error, retry_after(response.headers)) if status in (429, 503) else error
+    return TryAgain(error, retry_after(response.headers)) if status == 503 else error
 
 
 def connection_failure(error: aiohttp.ClientError, spec: HttpTarget, *, streaming: bool) -> Exception:
@@ -96,7 +110,18 @@ class Connection:
 
     async def attempt(self, work: Callable[[], Awaitable[T]]) -> T:
         """Do it within the trial's time limit, and again if its first request surely did no work."""
-        return await _RETRIES.run(lambda: self._timed(work))
+        return await self._repeated(lambda: self._timed(work))
+
+    async def _repeated(self, work: Callable[[], Awaitable[T]]) -> T:
+        """A rate limit lasts for a time, whatever the number of tries, so it uses up no retries."""
+
+        async def past_the_limit() -> T:
+            try:
+                return await _RETRIES.run(work)
+            except RateLimited as limit:
+                raise TryAgain(limit, limit.after) from None
+
+        return await _waits(self._trial.rate_limit_seconds).run(past_the_limit)
 
     async def _timed(self, work: Callable[[], Awaitable[T]]) -> T:
         self.started, self.streaming = time.monotonic(), False
@@ -121,7 +146,7 @@ class Connection:
                 raise connection_failure(error, self._spec, streaming=self.streaming) from None
 
         try:
-            return await _RETRIES.run(ask)
+            return await self._repeated(ask)
         except AgentUnreachable as failure:
             raise AgentError(str(failure)) from None
 
@@ -228,6 +253,11 @@ class Connection:
             f"Timeout: the stream did not end within {self._trial.timeout:g} s. "
             f"Raise the suite's timeout{advice if self._spec.protocol in SHAPES_WITH['stream'] else ''}."
         )
+
+
+@cache
+def _waits(seconds: float) -> Retries:
+    return Retries(count=None, within=seconds, longest_wait=20, longest_retry_after=seconds)
 
 
 def _secure(url: URL) -> URL:

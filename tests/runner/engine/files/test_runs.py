@@ -5,7 +5,6 @@ import json
 import shutil
 from pathlib import Path
 
-from housecall.system.redaction import MASK_FOR_A_MODEL
 from tests.runner.evidence.workspaces.support import PATH
 from tests.support.cli import Cli
 from tests.support.threaded import eventually
@@ -81,7 +80,7 @@ def test_evaluators_files_reach_checks_alone_and_the_judge_hears_of_what_was_mad
     prompt = results["judged"]["checks"][0]["judgment"]["prompt"]
     assert (
         "é/a.txt" in prompt
-        and f"key {MASK_FOR_A_MODEL}" in prompt
+        and "key [real secret number" in prompt
         and "image/png, 8 bytes, content not shown" in prompt
     )
 

@@ -8,6 +8,7 @@ A script takes a Request and returns one step. `replies` plays the steps of the 
 keeps no state, so trials may run side by side. If a script raises, so does leaving the `with` block.
 """
 
+import asyncio
 import json
 import shlex
 from dataclasses import dataclass, field
@@ -52,6 +53,10 @@ class Write:
 class Refuse:
     status: int
     message: str = "Refused by the script"
+
+
+class Hang:
+    """Take the request, and never answer."""
 
 
 @dataclass
@@ -138,10 +143,14 @@ class StreamingModel(ThreadedServer):
         self.requests.append(request)
         try:
             step = self.script(request)
-            call = None if isinstance(step, Say | Refuse) else request.call_for(step)
+            call = None if isinstance(step, Say | Refuse | Hang) else request.call_for(step)
         except Exception as error:
             self._failures.append(error)
             step = Refuse(400, f"The script failed: {error!r}")
+        while isinstance(step, Hang) and http.transport:
+            await asyncio.sleep(0.1)
+        if isinstance(step, Hang):
+            return web.Response()
         if isinstance(step, Refuse):
             kind = "authentication_error" if step.status == 401 else "invalid_request_error"
             error = {"type": "error", "error": {"type": kind, "message": step.message}}

@@ -7,6 +7,7 @@ from tests.runner.integrations.coding_agents.support import SETTINGS, SYSTEM_PAT
 from tests.runner.integrations.coding_agents.test_misbehaviour import pi_message, run
 
 WORKED = pi_message("toolUse", input=5, output=1)
+IN_A_TOOL = "emit(type='item.started', item=dict(id='a', type='command_execution', command='sleep 600'))"
 
 
 async def failure(*args, **keys):
@@ -71,11 +72,13 @@ async def test_an_overlong_prompt_is_its_error_only_where_it_knows_the_models_co
     ("agent", "source", "kind"),
     [
         ("codex", "emit(type='error', message='Reconnecting: connection refused')", ProviderUnreachable),
-        ("codex", "emit(type='error', message='Model metadata for `m` not found.')", AgentError),
+        ("codex", f"emit(type='error', message='Model metadata for `m` not found.'); {IN_A_TOOL}", AgentError),
+        ("codex", "while True: emit(type='turn.started'); time.sleep(0.1)", AgentError),
+        ("codex", "emit(type='turn.started')", NotTheAgentsFault),
         ("claude-code", "emit(type='system', subtype='api_retry', error_status=529, error='x')", NotTheAgentsFault),
     ],
 )
-async def test_a_timeout_is_the_agents_only_if_no_request_failed(tmp_path, agent, source, kind):
+async def test_a_timeout_is_the_agents_only_if_no_request_failed_or_hung(tmp_path, agent, source, kind):
     raised = await failure(tmp_path, stand_in(tmp_path, f"{source}\ntime.sleep(600)"), agent, timeout=3)
     assert type(raised) is kind
 

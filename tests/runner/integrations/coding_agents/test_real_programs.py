@@ -10,9 +10,19 @@ import pytest
 from housecall.integrations.coding_agents.target import ADAPTERS
 from housecall.protocol.suite.cases import Message
 from housecall.system.providers.endpoints import BUILT_IN
-from housecall.targets.base import AgentUnreachable, NotTheAgentsFault
+from housecall.targets.base import AgentError, AgentUnreachable, NotTheAgentsFault
 from tests.runner.integrations.coding_agents import mcp_server
-from tests.runner.integrations.coding_agents.streaming_model import KEY, MODELS, Refuse, Say, Shell, Use, Write, replies
+from tests.runner.integrations.coding_agents.streaming_model import (
+    KEY,
+    MODELS,
+    Hang,
+    Refuse,
+    Say,
+    Shell,
+    Use,
+    Write,
+    replies,
+)
 from tests.runner.integrations.coding_agents.support import (
     REAL,
     DeadEnd,
@@ -206,6 +216,17 @@ async def test_a_rate_limit_does_not_count_against_it(tmp_path, model, real, age
         with pytest.raises(NotTheAgentsFault, match=r"429|Refused by the script") as raised:
             await ask(target, trial_in(tmp_path, timeout=60 if agent == "opencode" else 150))
     assert not raised.value.fatal
+
+
+@pytest.mark.parametrize("agent", REAL)
+@pytest.mark.parametrize(("command", "kind"), [("true", NotTheAgentsFault), ("sleep 600", AgentError)])
+async def test_a_model_that_hangs_does_not_count_against_it_and_its_own_command_does(
+    tmp_path, model, real, agent, command, kind
+):
+    model.script = replies({"Work": [Shell(command), Hang()]})
+    async with real(agent) as target:
+        with pytest.raises(kind, match="time"):
+            await ask(target, trial_in(tmp_path, timeout=30), "Work")
 
 
 @pytest.mark.parametrize("agent", REAL)

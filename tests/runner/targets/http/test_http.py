@@ -93,7 +93,7 @@ def nested(depth):
     ("answer", "message"),
     [
         (lambda *_: web.Response(status=500, text="It broke"), "HTTP 500: It broke"),
-        (lambda *_: web.Response(status=429, headers={"Retry-After": "86400"}), "HTTP 429"),
+        (lambda *_: web.Response(status=503, headers={"Retry-After": "86400"}), "HTTP 503"),
         (lambda _, request: hang_up(request), "ConnectionLost"),
         (cut_short, "ConnectionLost"),
         (lambda *_: web.Response(text="<html>Hello</html>"), "WrongShape.*\n<html>Hello"),

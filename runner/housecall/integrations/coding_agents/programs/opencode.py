@@ -67,7 +67,7 @@ class Opencode(Adapter):
         part = event.part("part")
         match event.text("type"):
             case "step_start":
-                turn.ended = False
+                turn.ended, turn.may_be_in_a_tool = False, True
             case "text":
                 turn.say(part.text("text"))
             case "tool_use":
@@ -81,7 +81,7 @@ class Opencode(Adapter):
                 turn.spend(
                     tokens(count("input"), output, count("cache.read"), count("cache.write"), part.dollars("cost"))
                 )
-                turn.ended = True
+                turn.ended, turn.may_be_in_a_tool = True, False
             case "error":
                 message = event.text("error.data.message") or event.text("error.name") or event.content("error")
                 status = event.count("error.data.statusCode")

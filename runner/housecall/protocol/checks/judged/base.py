@@ -42,6 +42,7 @@ class Judge(NamedTuple):
         self, task: str, data: Fenced, outline: str, schema: Mapping[str, Any], read: Callable[[str], T]
     ) -> Answered[T] | Ungraded:
         """`outline` describes the reply in words. `read` parses it, or raises Unusable to have it asked for again."""
+        task = self.services.conceal(task)  # a criterion may spell out the secret that the answer must not give away
         if data.gaps:
             task = f"{prompt_text('gaps').format(gaps=data.gaps, unseen=UNSEEN)}\n\n{task}"
         text = prompt_text("question").format(marker=data.marker, data=data.text, task=task, outline=outline)

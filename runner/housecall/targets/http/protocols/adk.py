@@ -68,7 +68,7 @@ def _is_list_of_apps(apps: Any) -> bool:
 
 class Adk(Adapter):
     remembered = ("_session",)
-    has_sessions = True
+    has_sessions = refuses_unknown_sessions = True
     routes = "/run|/run_sse|/dev-ui"
 
     @staticmethod

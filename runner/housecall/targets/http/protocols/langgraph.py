@@ -84,7 +84,7 @@ class LangGraphReply(ThreadReply):
 
 class LangGraph(Adapter):
     remembered = ("_thread", "_seen", "_is_interrupted", "_has_begun")
-    has_sessions = True
+    has_sessions = refuses_unknown_sessions = True
     routes = "/runs/(wait|stream)"
 
     @staticmethod
