@@ -49,7 +49,8 @@ async def _write(folder):
             hashes = {"kept": tokens.digest(API_KEY), "real": tokens.digest(server.token)}
             server.sql("UPDATE api_keys SET token_hash = :kept WHERE token_hash = :real", **hashes)
         shutil.rmtree(folder, ignore_errors=True)
-        shutil.copytree(home / "blobs", folder / "blobs")
+        # A server notes there where its database is.
+        shutil.copytree(home / "blobs", folder / "blobs", ignore=shutil.ignore_patterns("databases"))
         with closing(sqlite3.connect(home / "housecall.db", isolation_level=None)) as db:
             # Every table and index takes a page at least.
             db.executescript("PRAGMA journal_mode = DELETE; PRAGMA page_size = 512")

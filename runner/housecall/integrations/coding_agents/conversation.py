@@ -176,10 +176,11 @@ class AgentConversation:
                     return _not_its_fault(what, fault, began=began)
             last = f"It last reported: {clip(turn.troubles[-1], 1000)}" if turn.troubles else ""
             if turn.awaits_its_model and ending.silent_seconds > self.trial.timeout / 2:
-                return NotTheAgentsFault(
+                why = (
                     f"ProviderFailed: {agent} ran out of time, after {ending.silent_seconds:.0f} s without a word from "
-                    f"its model. Retry the run later, or raise the suite's timeout if the model is slow.\n{last}".rstrip()
+                    "its model. Retry the run later, or raise the suite's timeout if the model is slow."
                 )
+                return NotTheAgentsFault(f"{why}\n{last}".rstrip())
             return AgentTimeout.after(self.trial.timeout, last)
         if turn.failure:
             what = f"{agent} reported: {clip(turn.failure, 2000)}"
