@@ -32,14 +32,6 @@ def pytest_configure(config):
     forking.address = getattr(config, "workerinput", {}).get("forks")
 
 
-def pytest_xdist_setupnodes(specs):
-    from tests.support import forking
-
-    if not forking.cold:
-        for spec in specs:
-            spec.python = forking.python_of_workers()
-
-
 def pytest_configure_node(node):
     from tests.support import forking
 
@@ -67,8 +59,14 @@ def pytest_sessionfinish():
 def _shortcuts(pytestconfig):
     from tests.support import shortcuts
 
-    if not pytestconfig.getoption("--cold") and not hasattr(pytestconfig, "workerinput"):  # a worker inherits them
+    if not pytestconfig.getoption("--cold"):
         shortcuts.take()
+
+
+@pytest.fixture
+def cold(monkeypatch):
+    """Each command of the test starts from the installed script, in a new interpreter that takes no shortcut."""
+    monkeypatch.setattr("tests.support.forking.cold", True)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -16,7 +16,7 @@ from tests.support.manual import blocks
 HELLO = [{"input": "Hi", "expected": "order number"}]
 
 
-def test_the_readme(alone, running, scripted):
+def test_the_readme(cold, alone, running, scripted):
     agent = running.agent("history")
     with following(alone, "README.md", {AGENT: agent.url}) as step:
         assert agent.url in step()

@@ -120,7 +120,7 @@ class Cli:
         self.home = root / "home"
         self.name = re.sub(r"\W", "-", root.name)  # of its suite, which tells its runs apart on a shared server
         self.env = {"PATH": os.environ["PATH"], "HOME": str(root), "HOUSECALL_HOME": str(self.home), "LANG": "C.UTF-8"}
-        self._commands = []
+        self.commands = []
 
     def write(self, name, text):
         path = self.project / name
@@ -134,9 +134,9 @@ class Cli:
 
     def start(self, *args, env=None, piped=None):
         """`piped` is a few bytes for its standard input."""
-        log = self.root / f"command-{len(self._commands)}"
-        self._commands.append(Command([HOUSECALL, *map(str, args)], self.project, self.env | (env or {}), log, piped))
-        return self._commands[-1]
+        log = self.root / f"command-{len(self.commands)}"
+        self.commands.append(Command([HOUSECALL, *map(str, args)], self.project, self.env | (env or {}), log, piped))
+        return self.commands[-1]
 
     def __call__(self, *args, code=0, env=None, piped=None):
         return self.start(*args, env=env, piped=piped).wait(code)
@@ -150,7 +150,7 @@ class Cli:
         return api
 
     def close(self):
-        for command in self._commands:
+        for command in self.commands:
             if command.process.poll() is None:
                 command.signal(signal.SIGCONT)
                 command.kill()

@@ -1,7 +1,8 @@
 """Start `housecall` as a fork of a process that has done its imports, which are most of a short command's time.
 
 Each command is still a process of its own, with its own folder, environment, files, signals and exit code.
-With `--cold`, and wherever a test hands HOUSECALL to `subprocess`, the installed script starts instead.
+A fork cannot show a missing import. So the installed script starts instead in a test with the `cold` fixture, in a
+run with `--cold`, and wherever a test hands HOUSECALL to `subprocess`.
 """
 
 import atexit
@@ -93,25 +94,19 @@ def start_parent():
             stdout=subprocess.DEVNULL,
             pass_fds=[orders.fileno()],
         )
-    for name in ("housecall", "worker"):
-        _write_relay(path, name)
+    _write_relay(path)
     atexit.register(shutil.rmtree, folder)
     atexit.register(process.wait)
     atexit.register(process.kill)
     return path
 
 
-def _write_relay(address, name):
+def _write_relay(address):
     """A program that orders a fork with its own arguments and streams, and ends with it. It passes on no signal."""
-    relay = Path(address).with_name(name)
-    words = [sys.executable, "-IS", __file__, address, str(Path(sys.executable).with_name(name))]
+    relay = Path(address).with_name("housecall")
+    words = [sys.executable, "-IS", __file__, address, str(Path(sys.executable).with_name("housecall"))]
     relay.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
     relay.chmod(0o700)
-
-
-def python_of_workers():
-    """What pytest-xdist starts in place of Python, so that its workers are forks too."""
-    return str(Path(start_parent()).with_name("worker"))
 
 
 def shell_path(rest):
@@ -122,6 +117,4 @@ def shell_path(rest):
 
 if __name__ == "__main__":
     _, address, *argv = sys.argv
-    order = argv, str(Path.cwd()), dict(os.environ)
-    fork = Fork(*order, [0, 1, 2], terminal=False) if Path(argv[0]).name == "worker" else popen(*order, 1, 2, 0)
-    sys.exit(fork.wait())
+    sys.exit(popen(argv, str(Path.cwd()), dict(os.environ), 1, 2, 0).wait())

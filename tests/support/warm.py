@@ -1,8 +1,7 @@
-"""The parent of the commands and workers that `forking` starts. It has imported Housecall, and has served a run."""
+"""The parent of the commands that `forking` starts. It has imported Housecall, and has served a run."""
 
 import asyncio
 import atexit
-import ctypes
 import functools
 import gc
 import importlib.util
@@ -10,7 +9,6 @@ import json
 import os
 import pkgutil
 import select
-import signal
 import socket
 import sys
 import tempfile
@@ -28,7 +26,6 @@ encodings.idna jinja2 jsonschema regex rich.live ruamel.yaml typer._click.decora
 """
 # Programs of their own, and what only a few commands need and would make every fork larger.
 _LEFT_OUT = ("__main__", "worker", "demo", "litellm", "migrations")
-_PR_SET_PDEATHSIG = 1
 
 
 def _import_all(name):
@@ -165,22 +162,12 @@ def _look_newly_started(order, streams):
             importlib.import_module("sitecustomize")
 
 
-def _work():
-    """Be `python -c CODE`, which is how pytest-xdist starts a worker."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # to end a stuck worker, xdist kills only its relay
-    for name in [name for name in sys.modules if name.partition(".")[0] == "tests"]:
-        del sys.modules[name]  # for pytest to import, with their asserts rewritten
-    sys.dont_write_bytecode = "-B" in sys.argv
-    code, sys.argv = sys.argv[-1], ["-c"]
-    exec(code, {"__name__": "__main__"})
-
-
 def _run_command():
     """Ends as the interpreter would, but for freeing each object, which would first copy every page of the parent."""
     from housecall.cli.main import main
 
     try:
-        sys.exit(_work() if Path(sys.argv[0]).name == "worker" else main())
+        sys.exit(main())
     except SystemExit as ending:
         if not isinstance(ending.code, int | None):
             raise

@@ -46,7 +46,7 @@ def served(tmp_path_factory):
 
 
 @pytest.mark.timeout(600)
-async def test_from_the_first_admin_to_a_refused_viewer(served, alone, agent, scripted, open_page):
+async def test_from_the_first_admin_to_a_refused_viewer(cold, served, alone, agent, scripted, open_page):
     scripted.script, shop = play, Shop(agent)
     alone.write("housecall.yaml", f"targets:\n  shop: {agent.chat}\n")
     page = await open_page(served, permissions=["clipboard-read", "clipboard-write"])

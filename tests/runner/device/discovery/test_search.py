@@ -61,8 +61,8 @@ def test_a_home_folder_is_no_project(cli, running):
     assert listener.requests == []
 
 
-def test_with_no_agent_each_listener_is_explained(alone, running, monkeypatch):
-    monkeypatch.setattr(forking, "cold", True)  # the server is known by its command line
+def test_with_no_agent_each_listener_is_explained(cold, alone, running):
+    """Cold, since the server is known by its command line."""
     server, binary = alone.serve(), running.other("binary")
     said = alone("run", alone.suite(cases=CASES), code=2).stderr
     assert f"{server.url}: it is Housecall's own server" in said

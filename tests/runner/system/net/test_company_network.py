@@ -7,7 +7,6 @@ from urllib.parse import quote
 import pytest
 
 from tests.runner.system.net.company import Company
-from tests.support import forking
 from tests.support.cli import numbered_cases
 from tests.support.scripted_model import KEY
 
@@ -70,8 +69,8 @@ def test_every_client_passes_the_proxy_by_for_hosts_in_no_proxy(run_with, compan
     assert (done.run["summary"]["passed"], company.seen) == (1, [])
 
 
-def test_settings_that_a_run_on_loopback_does_not_need_cannot_stop_it(run_with, company, monkeypatch):
-    monkeypatch.setattr(forking, "cold", True)  # libraries read SSL_CERT_FILE as they are imported
+def test_settings_that_a_run_on_loopback_does_not_need_cannot_stop_it(cold, run_with, company):
+    """Cold, since libraries read SSL_CERT_FILE as they are imported."""
     done = run_with(HTTP_PROXY=company.address, ALL_PROXY="socks5://proxy.test:1080", SSL_CERT_FILE="gone.pem")
     assert (done.run["summary"]["passed"], company.seen) == (1, [])
 
