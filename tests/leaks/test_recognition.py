@@ -9,13 +9,13 @@ import pytest
 
 from housecall.device.submission import read_report
 from housecall.evidence.traces.trace import without_credentials
-from housecall.protocol.secrets import without_tokens
+from housecall.protocol.secrets import secrets_in, without_tokens
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.targets import CommandTarget
 from housecall.protocol.text import dump_json
 from housecall.system.project import device_redactor
-from housecall.system.redaction import MASK, MASK_FOR_A_MODEL, Redactor, secrets_in
+from housecall.system.redaction import MASK, MASK_FOR_A_MODEL, Redactor
 from housecall.targets.templates import add_target_secrets
 from tests.leaks.planted import phrase, token
 

@@ -10,7 +10,6 @@ from housecall.protocol.suite.cases import Case, StoredCases, dump_cases
 from housecall.protocol.suite.files import CaseFile
 from housecall.protocol.suite.grading import Fault, find_faults, trial_limit_faults
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.targets import WithheldTarget
 from housecall.protocol.text import may_overflow
 from housecall.protocol.wire.sessions import RunSubmission
 from housecall_server.core.blobs import Blobs, storage_failures
@@ -90,7 +89,7 @@ class Intake:
     def _check(self, spec: RunSpec, earlier: Mapping[str, int]) -> RunSpec:
         _refuse(spec, find_faults(spec, self.settings.max_trials, earlier))
         withheld = (check.is_withheld for check in spec.written_checks())
-        if self.remote and (isinstance(spec.target, WithheldTarget) or any(withheld)):
+        if self.remote and (spec.target.is_withheld or any(withheld)):
             raise Invalid(f"{_title(spec)}: no runner can execute a withheld target or check. Send its definition.")
         self.needs_exec = self.needs_exec or spec.needs_exec()
         return spec

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from housecall.protocol.suite.cases import StoredCases
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.targets import NamedTarget, WithheldTarget
 from housecall.protocol.wire.frames import joint_needs, needs_of
 from housecall.protocol.wire.providers import providers_of
 from housecall_server.core.validation import quoted
@@ -51,7 +50,7 @@ class StoredSpec(NamedTuple):
 def outline_of(spec: RunSpec) -> Outline:
     """Its cases are inline, and it has no fault."""
     judge = spec.judge or (spec.behavior.model if spec.behavior else None)
-    withheld = spec.target.providers if isinstance(spec.target, WithheldTarget) else []
+    withheld = spec.target.withheld_providers
     return Outline(
         suite=spec.suite,
         run=spec.run,
@@ -63,10 +62,10 @@ def outline_of(spec: RunSpec) -> Outline:
         cases_sha256=None,
         deadline_seconds=spec.deadline,
         needs_exec=bool(spec.needs_exec()),
-        needs_offered_target=isinstance(spec.target, NamedTarget),
-        target_name=spec.target.name if isinstance(spec.target, NamedTarget) else None,
+        needs_offered_target=spec.target.is_reference,
+        target_name=spec.target.referenced_name,
         files={file.sha256: file.size for case in spec.inline_cases for file in case.files} or None,
-        target_needs=needs_of(spec) if isinstance(spec.target, NamedTarget) else None,
+        target_needs=needs_of(spec) if spec.target.is_reference else None,
         generates=spec.behavior is not None,
         providers=sorted({*providers_of(spec.models()), *withheld}),
     )

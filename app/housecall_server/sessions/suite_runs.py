@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, insert, select
 
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, RunSpec, Suite
-from housecall.protocol.suite.targets import ModelTarget, NamedTarget
+from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.wire.library import StoredSuite
 from housecall.protocol.wire.sessions import MintedSession, RunSubmission
 from housecall_server.core.errors import Invalid
@@ -65,7 +65,7 @@ def queue(db: Connection, caller: Caller, wanted: SuiteRequest, routing: Routing
 
 def _agent_to_offer(specs: list[RunSpec]) -> str | None:
     """The `--target` of a token's command, which offers one agent, and searches for it unless it is told."""
-    names = list(dict.fromkeys(spec.target.name for spec in specs if isinstance(spec.target, NamedTarget)))
+    names = list(dict.fromkeys(spec.target.referenced_name for spec in specs if spec.target.is_reference))
     if len(names) > 1:
         listed = ", ".join(filter(None, names))
         raise Invalid(
@@ -74,7 +74,7 @@ def _agent_to_offer(specs: list[RunSpec]) -> str | None:
         )
     if names:
         return names[0]
-    return next((spec.target.describe() for spec in specs if isinstance(spec.target, ModelTarget)), None)
+    return next((spec.target.describe() for spec in specs if spec.target.metered_model), None)
 
 
 def _link_to_version(db: Connection, session_id: str, wanted: SuiteRequest) -> None:

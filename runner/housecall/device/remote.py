@@ -14,7 +14,6 @@ from housecall.protocol.suite.templates import variables_in
 from housecall.protocol.text import CUT, dump_json
 from housecall.protocol.wire.sessions import Queued
 from housecall.system.redaction import Redactor
-from housecall.targets.templates import written_secrets
 
 
 class SharedSuite(NamedTuple):
@@ -50,7 +49,7 @@ def share(runs: Sequence[RunSpec], redact: Redactor, *, whole: bool) -> SharedSu
 
 def refuse_secrets(leaving: Plan, runs: Sequence[RunSpec], redact: Redactor, outcome: str) -> None:
     """Raises UsageError if `leaving` holds one of this device's secrets, or one that a target of `runs` spells out."""
-    redact.add(*(secret for run in runs for secret in (*written_secrets(run.target), *secrets_in_json(run.config))))
+    redact.add(*(secret for run in runs for secret in (*run.target.secrets(), *secrets_in_json(run.config))))
     if place := next(_secret_places(leaving, redact), None):
         raise UsageError(
             f"{place} holds a key or a token, which everyone in the team could then read. {outcome} "

@@ -14,7 +14,6 @@ from pathlib import Path
 from housecall.engine.journal import JournalEntry
 from housecall.protocol.results.trials import TrialResult, Usage
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.targets import ModelTarget
 from housecall.system.providers.budget import Budget, in_units
 from housecall.system.providers.client import ModelClient
 
@@ -97,7 +96,7 @@ def open_ledger(spec: RunSpec, client: ModelClient, path: Path, attempt: int) ->
         return
     ledger = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     try:
-        spending = BudgetLedger(spec.max_cost, isinstance(spec.target, ModelTarget), attempt, ledger, path.read_bytes())
+        spending = BudgetLedger(spec.max_cost, bool(spec.target.metered_model), attempt, ledger, path.read_bytes())
         client.budget = spending.budget
         yield spending
     finally:

@@ -13,25 +13,23 @@ from pathlib import Path
 from typing import Any
 
 from housecall.engine.journal import checked_line, read_checked
-from housecall.engine.referenced_files import (
+from housecall.evidence.referenced_files import (
     code_of_command,
     code_of_function,
     hash_of,
-    shown_to_agent,
     shown_to_command,
 )
-from housecall.engine.rig import addresses_of
 from housecall.protocol.release import app_version
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.grading import applied_checks
-from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.targets import CommandTarget, PythonTarget
 from housecall.protocol.text import dump_json
 from housecall.system.files import find_home, remove_tree, write_private
 from housecall.system.project import Project
-from housecall.targets.templates import read_variables
+from housecall.system.providers.endpoints import split_name
+from housecall.targets.kinds import launcher_for
+from housecall.targets.templates import origin_variables, read_variables
 
 # The rest of a run says which trials there are and what is made of them, and nothing about any one result.
 _DECIDING = {
@@ -60,7 +58,7 @@ class ResultCache:
         self._reads = not spec.refresh_cache
         written = spec.model_dump(mode="json", include=_DECIDING)
         release = [app_version(), _GRADING_RULES]
-        self._run = [release, written, _of_target(project, spec), addresses_of(project, spec), program, confined]
+        self._run = [release, written, _of_target(project, spec), _addresses(project, spec), program, confined]
         self._spec = spec
         self._of_checks = _of_checks(project, spec)
 
@@ -97,13 +95,19 @@ def cache_folder(home: Path) -> Path:
 
 
 def _of_target(project: Project, spec: RunSpec) -> list[Any]:
-    target, paths, command = spec.target, list(shown_to_agent(project, spec)), ""
-    if isinstance(target, PythonTarget):
-        paths += code_of_function(project, target.function)
-    elif isinstance(target, CommandTarget | HttpTarget):
-        command = target.run if isinstance(target, CommandTarget) else target.start or ""
-        paths += code_of_command(project, command)
+    target, command = spec.target, spec.target.shell_command or ""
+    paths = [*launcher_for(target, project).readable_files(spec), *code_of_command(project, command)]
+    if target.python_function:
+        paths += code_of_function(project, target.python_function)
     return [_fingerprint(project, paths, command), read_variables(target.templates(), project.settings)]
+
+
+def _addresses(project: Project, spec: RunSpec) -> list[str | None]:
+    """The settings outside the suite that decide who answers and who judges."""
+    own = [spec.target.model_name] if spec.target.model_name and not spec.target.metered_model else []
+    providers = [split_name(name)[0] for name in (*own, *(model.name for model in spec.models()))]
+    urls = (project.settings.get(provider.url_variable) for provider in providers)
+    return [*origin_variables(spec.target, project.settings), *urls]
 
 
 def _of_checks(project: Project, spec: RunSpec) -> dict[str, list[Any]]:

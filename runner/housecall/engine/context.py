@@ -3,27 +3,22 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from housecall.engine.rig import choose_sandbox, coding_agent
+from housecall.engine.preflight import choose_sandbox
 from housecall.evidence.workspaces.files import Inputs
-from housecall.protocol.suite.agent_target import AgentTarget
-from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.targets import PythonTarget, WithheldTarget
-from housecall.protocol.suite.templates import WORLD_NAMES, names_in
 from housecall.protocol.suite.worlds.world import World
 from housecall.system.processes.sandbox import Sandbox
 from housecall.system.project import Project, dotenv_notes
-from housecall.targets.python import out_of_reach
+from housecall.targets.kinds import Launcher, Worlds, launcher_for, worlds_for
 
 if TYPE_CHECKING:
     from housecall.engine.cache import ResultCache
     from housecall.evidence.traces.receiver import Receiver
-    from housecall.integrations.worlds.host import WorldHost
 
 
 @dataclass
@@ -37,13 +32,17 @@ class RunContext:
     inputs: Inputs  # where the cases' input files are
     sandbox: Sandbox | None = None
     confined: bool | None = None
-    world_host: "WorldHost | None" = None
+    world_host: Worlds | None = None
     world: World | None = None
     world_in_reach: bool = True
     agent_version: str | None = None
     cache: "ResultCache | None" = None
     receiver: "Receiver | None" = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def launcher(self) -> Launcher[Any]:
+        return launcher_for(self.spec.target, self.project)
 
     @cached_property
     def has_folders(self) -> bool:
@@ -69,38 +68,24 @@ async def open_run_context(project: Project, spec: RunSpec, folder: Path, agent_
         if spec.target.runs_in_workspace and not sandbox.confined:
             why = "the sandbox is turned off" if spec.sandbox == "off" else sandbox.why_not
             context.notes.append(f"Not confined, because {why}. The agent can read and change whatever you can.")
-    if missed := await out_of_reach(spec, project.python):
-        context.notes += missed
+    if note := await context.launcher.missing_access(spec):
+        context.notes.append(note)
         context.world_in_reach = False
     program = None
-    if isinstance(spec.target, AgentTarget):
-        agent = coding_agent(project, spec.target)
-        project.redact.add(*agent.secrets())
-        identity = await agent.identity()
-        context.agent_version, program = identity.version, identity.digest
-    if spec.cache and not isinstance(spec.target, WithheldTarget):
+    if build := await context.launcher.identify():
+        context.agent_version, program = build
+    if spec.cache and not spec.target.is_withheld:
         from housecall.engine.cache import ResultCache
 
         context.cache = await asyncio.to_thread(ResultCache, project, spec, program, context.confined)
     async with AsyncExitStack() as stack:
         if spec.world:
-            from housecall.integrations.worlds import resolve
-            from housecall.integrations.worlds.host import WorldHost
-
-            context.world = resolve(spec.world)
-            context.world_host = await stack.enter_async_context(WorldHost(context.world))
-            if isinstance(spec.target, HttpTarget) and names_in(spec.target.templates()).isdisjoint(WORLD_NAMES):
-                advice = "Put {{mcp_url}} or {{world_url}} into the target's body or headers."
-                context.notes.append(f"The agent was not told where its world is. {advice}")
-                context.world_in_reach = False
-        if spec.trace and not isinstance(spec.target, WithheldTarget):
+            context.world_host = await stack.enter_async_context(worlds_for(spec.world))
+            context.world = context.world_host.world
+        if spec.trace and not spec.target.is_withheld:
             from housecall.evidence.traces.receiver import open_receiver
 
             context.receiver = await stack.enter_async_context(open_receiver(spec.trace, project.settings))
-            # An agent that outlives a trial reads where to export when it starts.
-            variables = context.receiver.variables
-            if isinstance(spec.target, HttpTarget):
-                context.project = replace(project, env={**project.env, **variables})
-            elif isinstance(spec.target, PythonTarget):
-                await stack.enter_async_context(project.python.with_variables(variables))
+            exporting = context.launcher.exporting_traces(context.receiver.variables)
+            context.project = await stack.enter_async_context(exporting)
         yield context

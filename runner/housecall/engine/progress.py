@@ -6,8 +6,6 @@ from typing import Self
 
 from housecall.protocol.limits import MAX_ACTIVITY_ENTRIES
 from housecall.protocol.results.trials import TrialResult
-from housecall.protocol.suite.agent_target import AgentTarget
-from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.wire.callbacks import Activity, Progress
 
@@ -64,19 +62,11 @@ _NO_TOOL_CALLS = (
 )
 
 
-def _source_of_calls(target: HttpTarget) -> str | None:
-    """What says that a reply without a call had none, if the reply does not say so itself."""
-    if (target.path_of_calls or "").endswith("?") or (target.stream and target.stream.tool_call):
-        return "the target's own setting for them"
-    return None if target.protocol in ("housecall", "openai", "mcp") else f"the {target.protocol} protocol"
-
-
 class ResultMonitor:
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
-        self._is_live = isinstance(spec.target, AgentTarget)
-        target = spec.target
-        self._source = _source_of_calls(target) if isinstance(target, HttpTarget) else None
+        self._is_live = spec.target.is_autonomous
+        self._source = spec.target.source_of_no_calls
         self._called_a_tool = self._hollow = self._used_tokens = False
         self._trusted: str | None = None
         self.not_passed: set[str] = set()

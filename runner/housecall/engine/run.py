@@ -24,7 +24,6 @@ from housecall.errors import HousecallError, UsageError
 from housecall.protocol.results.trials import Usage
 from housecall.protocol.suite.grading import case_hashes
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.targets import WithheldTarget
 from housecall.protocol.wire.callbacks import PlanReply, Progress, Stage
 from housecall.system.project import Project
 from housecall.system.waiting import off_loop, running
@@ -197,7 +196,7 @@ class _Attempt:
         while (wanted := await self.recorder.regressions()).tries:
             if context.spec.side_effects:
                 return "The suite has side_effects."
-            if isinstance(context.spec.target, WithheldTarget):
+            if context.spec.target.is_withheld:
                 return "A rescore never calls the agent."
             if context.out_of_budget:
                 return context.out_of_budget

@@ -19,13 +19,12 @@ from housecall.engine.journal import TRIALS, Journal, JournalEntry, Key, workspa
 from housecall.engine.privacy import EncodedResult, scrub, without_content
 from housecall.engine.progress import ProgressTracker, ResultMonitor
 from housecall.engine.recorder import Recorder
-from housecall.engine.rig import coding_agent, make_target, open_target
 from housecall.errors import UsageError
 from housecall.protocol.results.trials import CheckResult, TrialResult
-from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.targets.base import AgentUnreachable, Target
+from housecall.targets.kinds import launcher_for
 
 # An agent may answer one case with 403 or 404. Higher, and a wrong token is tried more often.
 _LEAST_TRIES = 3
@@ -166,14 +165,13 @@ class TrialLoop:
         return [(cases[case_id], repeat) for case_id, repeat in keys if case_id in cases]
 
     async def _ask_all(self, queue: Iterator[PendingTrial]) -> None:
-        spec = self._spec
+        launcher = self._context.launcher
         try:
             if self._target is None:
-                opening = open_target(self._project, spec.target, self._context.agent_log, spec.skill)
+                opening = launcher.open(self._context.agent_log, self._spec.skill)
                 self._target = await self._opened.enter_async_context(opening)
-                if isinstance(spec.target, AgentTarget):
-                    for warning in await coding_agent(self._project, spec.target).warm_up():
-                        self._recorder.warn(warning)
+                for warning in await launcher.warm_up():
+                    self._recorder.warn(warning)
             await self._run_workers(queue, self._target)
             self._has_reached = self._reach.reached
         except AgentUnreachable as failure:
@@ -276,7 +274,7 @@ class TrialLoop:
             if detect:
                 try:
                     spec = await detect()
-                    self._detected = make_target(self._project, spec) if spec else None
+                    self._detected = launcher_for(spec, self._project).create() if spec else None
                 except UsageError as error:
                     self.failure = AgentNotReached(str(error))
                     return

@@ -37,21 +37,6 @@ class Kind(Spec):
         self.__pydantic_fields_set__.add("type")
 
 
-class TargetKind(Kind):
-    # Whether it is a program that we start in the trial's workspace, and so can confine.
-    runs_in_workspace: ClassVar[bool] = False
-    # Whether it can leave files in the trial's folder.
-    has_folder: ClassVar[bool] = True
-
-    def describe(self) -> str:
-        """A label that may leave the device: enough to tell targets apart, and none of their secrets."""
-        raise NotImplementedError
-
-    def templates(self) -> list[Any]:
-        """The parts of the target in which placeholders are filled."""
-        return []
-
-
 class WireModel(BaseModel):
     """A message between programs: unknown keys are ignored, so that old and new versions mix."""
 

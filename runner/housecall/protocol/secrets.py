@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from functools import lru_cache
 from typing import Any
@@ -278,3 +278,10 @@ def _of_login(address: str) -> Iterator[str]:
     is_a_name = is_word(password) and password in (user_name, *re.split(r"\W", login["host"]))
     forms += [] if is_a_name else [password]
     yield from (*forms, *map(unquote, forms))
+
+
+def secrets_in(env: Mapping[str, str]) -> list[str]:
+    """Without a word that an ordinary variable has too, as when a database's password is the project's name."""
+    found = {name: secrets_of(name, value) for name, value in env.items()}
+    names = {env[name] for name, secrets in found.items() if not secrets and is_word(env[name])}
+    return [secret for secrets in found.values() for secret in secrets if secret not in names]

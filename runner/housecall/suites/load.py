@@ -13,12 +13,11 @@ from housecall.protocol.base import Where
 from housecall.protocol.checks.base import CheckKind
 from housecall.protocol.checks.kinds import AnyCheck
 from housecall.protocol.limits import MAX_NAME_CHARS
-from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.behaviors import behavior_from_text
 from housecall.protocol.suite.built_in_behaviors import description_of
 from housecall.protocol.suite.grading import Fault, find_faults, placed_checks, trial_limit_faults
 from housecall.protocol.suite.spec import Plan, RunSpec, Suite
-from housecall.protocol.suite.targets import AnyTarget, WithheldTarget
+from housecall.protocol.suite.targets import AnyTarget
 from housecall.protocol.text import clip, map_text, suggest, well_formed
 from housecall.suites.cases.attachments import attach_files
 from housecall.suites.cases.files import (
@@ -219,7 +218,7 @@ def valid_selection(suite: Suite, overrides: Overrides, report: Callable[[Fault]
 
 def refuse_folder_as_skill(runs: Iterable[RunSpec], say: Say) -> None:
     """A coding agent gets the suite's folder as its skill, which is right only for a skill's own evals."""
-    if any(run.skill and isinstance(run.target, AgentTarget) for run in runs):
+    if any(run.skill and run.target.installs_skill for run in runs):
         raise SuiteError(say(("skill",), _SKILL_WITH_ITS_ANSWERS))
 
 
@@ -254,9 +253,9 @@ def _keys_of(document: Document) -> dict[str, Any]:
 
 
 def _withheld_kinds(suite: Suite) -> Iterator[Fault]:
-    targets: dict[Where, object] = {("targets", name): target for name, target in (suite.targets or {}).items()}
+    targets: dict[Where, AnyTarget] = {("targets", name): target for name, target in (suite.targets or {}).items()}
     for where, target in {("target",): suite.target, **targets}.items():
-        if isinstance(target, WithheldTarget):
+        if target and target.is_withheld:
             yield Fault((*where, "type"), unknown_kind(AnyTarget, WITHHELD))
     for where, check in placed_checks(suite):
         if check.is_withheld:
@@ -278,10 +277,10 @@ def _floors_without_cases(suite: Suite) -> Iterator[Fault]:
 def _built_in_world_faults(suite: Suite) -> Iterator[Fault]:
     """Only the runner has a built-in world's records, so `find_faults` cannot test the checks against them."""
     if isinstance(suite.world, str):
-        from housecall.integrations.worlds import resolve
+        from housecall.targets.kinds import worlds_for
 
         for where, check in placed_checks(suite):
-            yield from (Fault(where, message) for message in check.world_faults(resolve(suite.world)))
+            yield from (Fault(where, message) for message in check.world_faults(worlds_for(suite.world).world))
 
 
 def _refuse(report: Callable[[Fault], str], faults: Iterator[Fault]) -> None:

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from housecall.protocol.base import Where
-from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.spec import RunSpec, SandboxMode, Suite
-from housecall.protocol.suite.targets import ModelTarget
 from housecall.protocol.text import clip, quote, suggest, well_formed
 from housecall.suites.document import SuiteError
 
@@ -89,18 +87,8 @@ def select(suite: Suite, overrides: Overrides) -> Suite:
 def select_runs(runs: list[RunSpec], overrides: Overrides) -> list[RunSpec]:
     names = _chosen("--only-target", "target", overrides.only_targets, [run.run for run in runs])
     runs = [run for run in runs if not names or run.run in names]
-    runs = _by_substring("--only-model", overrides.only_models, runs, _model_of)
-    return _by_substring("--only-runner", overrides.only_runners, runs, _agent_of)
-
-
-def _model_of(run: RunSpec) -> str | None:
-    if isinstance(run.target, ModelTarget):
-        return run.target.name
-    return run.target.model if isinstance(run.target, AgentTarget) else None
-
-
-def _agent_of(run: RunSpec) -> str | None:
-    return run.target.agent if isinstance(run.target, AgentTarget) else None
+    runs = _by_substring("--only-model", overrides.only_models, runs, lambda run: run.target.model_name)
+    return _by_substring("--only-runner", overrides.only_runners, runs, lambda run: run.target.agent_name)
 
 
 def _by_substring(

@@ -6,7 +6,7 @@ from typing import Any
 
 from housecall.protocol.base import Name, Spec
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, RunSpec, Suite
-from housecall.protocol.suite.targets import AnyTarget, NamedTarget, TargetSpec, WithheldTarget
+from housecall.protocol.suite.targets import AnyTarget, TargetSpec
 from housecall.protocol.text import suggest
 from housecall.suites.cases.files import FLAGS
 from housecall.suites.document import SuiteError
@@ -33,9 +33,9 @@ class ProjectFile:
 
     def resolve(self, spec: RunSpec) -> RunSpec:
         """Replace the run's named target with its definition. If neither has a target, the run is unchanged."""
-        if not isinstance(spec.target, NamedTarget) or not (spec.target.name or self.targets):
+        if not spec.target.is_reference or not (spec.target.referenced_name or self.targets):
             return spec
-        name = self.choose(spec.target.name)
+        name = self.choose(spec.target.referenced_name)
         return spec.model_copy(
             update={"target": self.targets[name], "run": name if spec.run == DEFAULT_RUN_NAME else spec.run}
         )
@@ -57,7 +57,7 @@ class ProjectFile:
 
 def with_named_targets(suite: LoadedSuite, folder: Path) -> LoadedSuite:
     """The project's file is read only if the suite needs it."""
-    if not any(isinstance(run.target, NamedTarget) for run in suite.runs):
+    if not any(run.target.is_reference for run in suite.runs):
         return suite
     project = load_project(folder)
     runs = [project.resolve(run) for run in suite.runs]
@@ -78,7 +78,7 @@ def load_project(folder: Path) -> ProjectFile:
     own = validate(_Targets, {key: value for key, value in written.items() if key not in of_a_suite}, document.say)
     targets = own.targets | ({DEFAULT_RUN_NAME: own.target} if own.target else {})
     for name, target in targets.items():
-        if isinstance(target, NamedTarget | WithheldTarget):
+        if target.is_reference or target.is_withheld:
             where = ("targets", name) if name in own.targets else ("target",)
             raise SuiteError(
                 document.say(where, "a target here must say what to call, such as a URL, and not be a name.")

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 
-from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.spec import RunSpec
 from housecall.suites.document import Document, SuiteError
 from housecall.suites.load import CASE_FILE_SUFFIXES, NO_CHECKS, AddedChecks, LoadedSuite, read_suite_file, suite_from
@@ -79,14 +78,14 @@ def with_tools(suites: Sequence[LoadedSuite], overrides: Overrides) -> list[Load
     """Apply --tools, once the targets that a project names have been put in."""
     if overrides.tools is None:
         return list(suites)
-    if not any(isinstance(run.target, AgentTarget) for suite in suites for run in suite.runs):
+    if not any(run.target.is_autonomous for suite in suites for run in suite.runs):
         raise SuiteError("--tools is for coding agents. Add --target agent:NAME, or leave the option out.")
 
     def equipped(run: RunSpec) -> RunSpec:
-        if not isinstance(run.target, AgentTarget):
+        if not run.target.is_autonomous:
             return run
         written = run.target.as_written() | {"tools": overrides.tools}
-        return run.model_copy(update={"target": validate(AgentTarget, written, lambda _, why: f"--tools: {why}")})
+        return run.model_copy(update={"target": validate(type(run.target), written, lambda _, why: f"--tools: {why}")})
 
     return [replace(suite, runs=list(map(equipped, suite.runs))) for suite in suites]
 

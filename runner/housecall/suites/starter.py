@@ -8,14 +8,13 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from housecall.protocol.results.trials import Answer
-from housecall.protocol.suite.http_target import HttpTarget
-from housecall.protocol.suite.targets import AnyTarget, CommandTarget, ModelTarget, NamedTarget, PythonTarget
+from housecall.protocol.suite.targets import AnyTarget
 from housecall.protocol.suite.templates import first_at
 
 
 def starter_suite(name: str, target: AnyTarget, answer: Answer | None) -> str:
     """`answer` is what the agent replied to a greeting. For an MCP server, it lists the tools."""
-    if answer and isinstance(target, HttpTarget) and target.shape == "mcp":
+    if answer and target.greeting_lists_tools:
         cases = _mcp_cases(answer.output["tools"])
     else:
         cases = files(__package__).joinpath("starter.yaml").read_text(encoding="utf-8")
@@ -36,24 +35,7 @@ def _mcp_cases(tools: list[Any]) -> str:
 
 
 def target_yaml(target: AnyTarget) -> str:
-    return _dump({"target": _shortest(target)})
-
-
-def _shortest(target: AnyTarget) -> Any:
-    written = target.as_written()
-    match target:
-        case HttpTarget():
-            del written["type"]
-            return target.url if written.keys() == {"url"} and target.url.startswith(("http", "ws")) else written
-        case NamedTarget():
-            return target.name if (target.name or "").replace("-", "_").isidentifier() else written
-        case PythonTarget() if len(written) == 2:
-            return f"py:{target.function}"
-        case CommandTarget() if len(written) == 2:
-            return f"cmd:{target.run}"
-        case ModelTarget() if len(written) == 2:
-            return f"model:{target.name}"
-    return written
+    return _dump({"target": target.shorthand()})
 
 
 def _dump(value: dict[str, Any]) -> str:

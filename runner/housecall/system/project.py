@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Self
 
 from housecall.errors import UsageError
+from housecall.protocol.secrets import secrets_in
 from housecall.system.net.client import Http
 from housecall.system.processes.python.in_process import InProcessFunctions
 from housecall.system.processes.python.pool import PythonPool
 from housecall.system.providers.client import ModelClient
-from housecall.system.redaction import Redactor, secrets_in
+from housecall.system.redaction import Redactor
 from housecall.tables.decoding import Decoded, decode
 
 

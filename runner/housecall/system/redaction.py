@@ -4,10 +4,10 @@ import base64
 import html
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
-from housecall.protocol.secrets import MIN_SECRET_CHARS, find_keys, is_word, may_hold_keys, secrets_of
+from housecall.protocol.secrets import MIN_SECRET_CHARS, find_keys, may_hold_keys
 from housecall.protocol.text import CUT, dump_json, well_formed
 
 MASK = "[redacted]"
@@ -19,13 +19,6 @@ _ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
 
 _OUR_TOKEN = re.compile(r"hc(?:_live|ev|r)_[\w-]{16,}", re.ASCII)
 _OUR_TOKEN_DUMPED = re.compile(_OUR_TOKEN.pattern.encode())
-
-
-def secrets_in(env: Mapping[str, str]) -> list[str]:
-    """Without a word that an ordinary variable has too, as when a database's password is the project's name."""
-    found = {name: secrets_of(name, value) for name, value in env.items()}
-    names = {env[name] for name, secrets in found.items() if not secrets and is_word(env[name])}
-    return [secret for secrets in found.values() for secret in secrets if secret not in names]
 
 
 class Redactor:

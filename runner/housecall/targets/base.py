@@ -7,15 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Any, Protocol, Self
 
 from housecall.protocol.results.trials import Answer, Usage
+from housecall.protocol.results.worlds import WorldCall, WorldRecord
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.text import CUT, clip
 from housecall.system.processes.sandbox import UNCONFINED, Sandbox
-
-if TYPE_CHECKING:
-    from housecall.integrations.worlds.live import LiveWorld
 
 
 class TargetFailure(Exception):
@@ -99,6 +97,23 @@ class TargetState:
     secret_files: Sequence[Path] = ()  # in the trial's folder, and never to be copied
 
 
+class TrialWorld(Protocol):
+    """One trial's world, as targets and the engine use it."""
+
+    @property
+    def tool_names(self) -> frozenset[str]: ...
+
+    def timed_calls(self) -> list[tuple[int, WorldCall]]: ...
+
+    def functions(self) -> dict[str, Callable[..., Any]]: ...
+
+    async def serve(self) -> tuple[str, str]: ...
+
+    def record(self) -> WorldRecord: ...
+
+    def restore(self, record: WorldRecord) -> None: ...
+
+
 @dataclass(slots=True)
 class TrialContext:
     conversation_id: str  # fresh for each trial and attempt
@@ -112,7 +127,7 @@ class TrialContext:
     skill: Path | None = None  # its folder
     config: Mapping[str, Any] = field(default_factory=dict)
     files: Mapping[str, Path] = field(default_factory=dict)  # the input files that the agent may see, by name
-    world: "LiveWorld | None" = None
+    world: TrialWorld | None = None
     trace_id: str = ""  # 32 hex digits
     on_secret: Callable[[str], None] = lambda secret: None  # a credential that the agent has issued
     memory: TargetState = field(default_factory=TargetState)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -11,10 +12,12 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from housecall.errors import UsageError
+from housecall.evidence.referenced_files import files_in, shown_to_command
 from housecall.protocol.limits import MAX_ANSWER_BYTES
 from housecall.protocol.results.trials import Answer
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.files import OUTPUT_VARIABLE
+from housecall.protocol.suite.spec import RunSpec, Skill
 from housecall.protocol.suite.targets import CommandTarget
 from housecall.protocol.text import as_text, dump_json, well_formed
 from housecall.system.files import contained
@@ -26,8 +29,10 @@ from housecall.targets.base import (
     AgentUnreachable,
     Conversation,
     NotTheAgentsFault,
+    Target,
     TrialContext,
 )
+from housecall.targets.kinds import Diagnosis, Launcher
 from housecall.targets.replies import make_answer, too_large
 
 _NEVER_RAN = {126: "a shell's code for a program that cannot be run", 127: "a shell's code for a missing program"}
@@ -105,6 +110,26 @@ def paragraphs(*parts: str) -> str:
 
 
 _HISTORY_FILE = "HOUSECALL_HISTORY_FILE"
+
+
+_SHELL_WORDS = ("cd", "exec", "export", "source", "set", "if", "for", "while", "case", "read", "eval", "exit", ".")
+
+
+class CommandLauncher(Launcher[CommandTarget]):
+    def create(self, skill: Skill | None = None) -> Target:
+        self.variables()  # masks the secrets in the command
+        return CommandAgent(self.spec, suite_dir=self.project.suite_dir, env=self.project.env)
+
+    async def diagnose(self) -> Diagnosis:
+        program = self.spec.run.split()[0]
+        simple = re.fullmatch(r"/[\w./+-]+|[\w.+-]+", program) and program not in _SHELL_WORDS
+        if simple and not shutil.which(program, path=self.project.env.get("PATH")):
+            return Diagnosis("problem", f"The program {program} was not found. Install it, or correct PATH.")
+        return Diagnosis("ok", f"{self.spec.describe()} is well defined. It was not run.")
+
+    def readable_files(self, run: RunSpec) -> Iterator[Path]:
+        yield from shown_to_command(self.project, self.spec.run)
+        yield from files_in(self.project.suite_dir / name for name in self.spec.reads)
 
 
 class CommandAgent:

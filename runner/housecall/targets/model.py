@@ -21,15 +21,22 @@ from housecall.targets.base import (
     Conversation,
     NotTheAgentsFault,
     ProviderUnreachable,
+    Target,
     TargetFailure,
     TrialContext,
 )
+from housecall.targets.kinds import Launcher
 from housecall.targets.replies import make_answer, too_large
 from housecall.targets.templates import TemplateValues
 from housecall.targets.tool_events import tool_calls
 
 # Providers cache no prompt under about a thousand tokens, so a shorter skill is not worth waiting for.
 _CACHED_FROM_CHARS = 4000
+
+
+class ModelLauncher(Launcher[ModelTarget]):
+    def create(self, skill: Skill | None = None) -> Target:
+        return ModelAgent(self.spec, self.project.models, self.variables(), skill)
 
 
 class ModelAgent:

@@ -2,17 +2,17 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from housecall.errors import UsageError
 from housecall.evidence.tool_calls import merge
 from housecall.evidence.workspaces.generated import may_have_files
 from housecall.protocol.results.trials import Answer
 from housecall.protocol.suite.cases import Message
-from housecall.protocol.suite.spec import RunSpec
+from housecall.protocol.suite.spec import RunSpec, Skill
 from housecall.protocol.suite.targets import PythonTarget
 from housecall.protocol.suite.templates import first_at
 from housecall.system.processes.child import CannotStart
@@ -21,14 +21,18 @@ from housecall.system.processes.python.in_process import InProcessFunction
 from housecall.system.processes.python.pool import PythonPool
 from housecall.system.processes.python.signatures import CONTEXT, TARGET, Parameter, bind
 from housecall.system.processes.python.worker.context import Context
+from housecall.system.project import Project
 from housecall.targets.base import (
     AgentError,
     AgentTimeout,
     AgentUnreachable,
     Conversation,
     NotTheAgentsFault,
+    Target,
     TrialContext,
+    TrialWorld,
 )
+from housecall.targets.kinds import Diagnosis, Launcher
 from housecall.targets.replies import (
     TurnInput,
     listed_calls,
@@ -39,9 +43,6 @@ from housecall.targets.replies import (
     reasoning_in,
     too_large,
 )
-
-if TYPE_CHECKING:
-    from housecall.integrations.worlds.live import LiveWorld
 
 
 def own_context(trial: TrialContext) -> Context:
@@ -67,7 +68,7 @@ def _described(trial: TrialContext) -> dict[str, Any]:
 class _NearWorld:
     """Its tools are called directly, and it is served only once the function asks for an address."""
 
-    def __init__(self, world: "LiveWorld") -> None:
+    def __init__(self, world: TrialWorld) -> None:
         self._world = world
         self._loop = asyncio.get_running_loop()
 
@@ -79,24 +80,33 @@ class _NearWorld:
         return asyncio.run_coroutine_threadsafe(self._world.serve(), self._loop).result()
 
 
-async def out_of_reach(spec: RunSpec, pool: PythonPool) -> list[str]:
-    """A note if the run has a world or input files, and a function that takes no context to reach them by."""
-    if not isinstance(spec.target, PythonTarget):
-        return []
-    has_files = any(case.setup or any(not file.evaluator_only for file in case.files) for case in spec.inline_cases)
-    if not (what := " or ".join(["its world"] * bool(spec.world) + ["its input files"] * has_files)):
-        return []
-    async with pool.borrow(spec.target.function, TARGET) as child:
-        if any(parameter.name in CONTEXT for parameter in child.parameters):
-            return []
-    return [f"The function could not reach {what}. Give it a `context` parameter."]
-
-
 @cache
 def _needs_only_history(parameters: tuple[Parameter, ...]) -> bool:
     """Any other function may keep the conversation in its process."""
     names = bind("", parameters, TARGET).names
     return "history" in names and "conversation_id" not in names
+
+
+class PythonLauncher(Launcher[PythonTarget]):
+    def create(self, skill: Skill | None = None) -> Target:
+        return PythonAgent(self.spec, self.project.python)
+
+    async def diagnose(self) -> Diagnosis:
+        return Diagnosis("ok", f"{self.spec.describe()} imports, and its parameters fit.")
+
+    async def missing_access(self, run: RunSpec) -> str | None:
+        has_files = any(case.setup or any(not file.evaluator_only for file in case.files) for case in run.inline_cases)
+        if not (what := " or ".join(["its world"] * bool(run.world) + ["its input files"] * has_files)):
+            return None
+        async with self.project.python.borrow(self.spec.function, TARGET) as child:
+            if any(parameter.name in CONTEXT for parameter in child.parameters):
+                return None
+        return f"The function could not reach {what}. Give it a `context` parameter."
+
+    @asynccontextmanager
+    async def exporting_traces(self, variables: Mapping[str, str]) -> AsyncIterator[Project]:
+        async with self.project.python.with_variables(variables):
+            yield self.project
 
 
 class PythonAgent:

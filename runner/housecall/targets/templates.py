@@ -1,7 +1,7 @@
 """Fill a target's templates, once, escaping each value for its place."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote
@@ -10,19 +10,15 @@ from housecall.errors import UsageError
 from housecall.protocol.secrets import (
     STOCK_VALUE,
     looks_random,
-    secrets_in_header,
-    secrets_in_json,
     secrets_in_url,
     secrets_of,
-    secrets_within,
 )
-from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.cases import Case, Message
-from housecall.protocol.suite.http_target import FirstRequest, HttpTarget, origin_of
-from housecall.protocol.suite.targets import AnyTarget, CommandTarget
+from housecall.protocol.suite.http_target import origin_of
+from housecall.protocol.suite.target_kind import TargetKind
 from housecall.protocol.suite.templates import MISSING, PLACEHOLDER, follow, names_in, variables_in
 from housecall.protocol.text import as_text
-from housecall.system.redaction import Redactor, secrets_in
+from housecall.system.redaction import Redactor
 from housecall.targets.base import NotTheAgentsFault, TrialContext
 
 _URL_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
@@ -139,9 +135,9 @@ class TemplateValues:
 _PLAIN_VARIABLE = re.compile(r"(^|_)(MODEL|DEPLOYMENT|REGION|VERSION|LANGUAGE|LOCALE|ENV|ENVIRONMENT)(_NAME|_ID)?$")
 
 
-def add_target_secrets(redact: Redactor, target: AnyTarget, variables: Mapping[str, str]) -> None:
+def add_target_secrets(redact: Redactor, target: TargetKind, variables: Mapping[str, str]) -> None:
     """`variables` are the values of its ${VARIABLES}. They are part of its definition, which stays on the device."""
-    redact.add(*written_secrets(target))
+    redact.add(*target.secrets())
     for name, value in variables.items():
         if "://" in value:
             redact.add(*secrets_in_url(value))
@@ -153,30 +149,6 @@ def add_target_secrets(redact: Redactor, target: AnyTarget, variables: Mapping[s
         redact.add_private(value)
 
 
-def written_secrets(target: AnyTarget) -> Iterator[str]:
-    """What is spelled out in a target, and an agent may echo."""
-    if isinstance(target, HttpTarget):
-        yield from _of_request(target)
-        if target.before:
-            yield from _of_request(target.before)
-        yield from secrets_in_url(target.ready_url or "")
-        yield from secrets_within(target.start or "")
-    elif isinstance(target, CommandTarget):
-        yield from secrets_within(target.run)
-    elif isinstance(target, AgentTarget):
-        for server in target.servers.values():
-            yield from secrets_in_url(server.url or "")
-            yield from _of_headers(server.headers)
-            yield from secrets_in(server.env)
-            yield from secrets_within(" ".join(server.args))
-
-
-def _of_request(request: HttpTarget | FirstRequest) -> Iterator[str]:
-    yield from secrets_in_url(request.url)
-    yield from _of_headers(request.headers)
-    yield from secrets_in_json(request.body)
-
-
-def _of_headers(headers: Mapping[str, str]) -> Iterator[str]:
-    for name, value in headers.items():
-        yield from secrets_in_header(name, value)
+def origin_variables(target: TargetKind, settings: Mapping[str, str]) -> list[str]:
+    """The values of the variables that decide which agent a URL names. Tokens are left out, since they rotate."""
+    return list(read_variables(origin_of(target.url_template or "").rpartition("@")[2], settings).values())

@@ -26,7 +26,6 @@ from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.install import harness_capability
 from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.suite.models import Model
-from housecall.protocol.suite.targets import ModelTarget
 from housecall.protocol.text import clip, suggest
 from housecall.protocol.wire.frames import ENGINE
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior, TeamBehaviors
@@ -72,9 +71,9 @@ async def run_here(choice: BehaviorChoice, project: Path, ask: Ask | None, outpu
 
             await require_keys(settings.models())
             agent = await find_agent(opened, choice.overrides.target, progress, ask, choice.overrides.sandbox)
-            if isinstance(agent.target, ModelTarget):
-                await require_keys([agent.target])
-                order["providers"] = providers_of([agent.target])
+            if model := agent.target.metered_model:
+                await require_keys([model])
+                order["providers"] = providers_of([model])
         engines = {} if settings.engine == ENGINE else await harness_capability(project, env, progress.say)
         minted = await server.post("/eval-sessions", order, MintedSession)
         claimant = SessionClaimer(home, project, env, named_server(home, env), agent, engines=engines)

@@ -64,7 +64,7 @@ async def generate_suite_file(suite: LoadedSuite, project: Path, destination: De
     runs = [made.spec.model_copy(update={"run": run.run, "target": run.target}) for run in suite.runs]
     destination.save(suite_text(runs, [_HEADER, *made.notes]))
     warn(made.notes, "Note")
-    if destination.file.resolve().parent != suite.folder and made.spec.target.type in ("python", "command"):
+    if destination.file.resolve().parent != suite.folder and made.spec.target.reads_project_code:
         say(f"Warning: the target was written for {suite.folder}, and paths are relative to the suite.", "yellow")
     usage, cases = made.usage, made.spec.inline_cases
     scenarios = sum(case.scenario is not None for case in cases)

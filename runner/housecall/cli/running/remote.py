@@ -48,7 +48,7 @@ def run_remotely(
     specs = [
         # The targets of housecall.yaml are the ones that a runner in that project offers.
         spec.model_copy(update={"target": NamedTarget(name=spec.run)})
-        if suite.file == PROJECT_FILE and not overrides.target and not isinstance(spec.target, NamedTarget)
+        if suite.file == PROJECT_FILE and not overrides.target and not spec.target.is_reference
         else spec
         for suite in suites
         for spec in suite.runs

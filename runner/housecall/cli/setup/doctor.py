@@ -1,8 +1,5 @@
 """Check everything that a run needs, without giving the target any work."""
 
-import asyncio
-import re
-import shutil
 import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -10,7 +7,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-import aiohttp
 from rich.text import Text
 
 from housecall.cli.setup.first_suite import read_target
@@ -20,27 +16,26 @@ from housecall.client.identity import device_id
 from housecall.client.local_server import advertised
 from housecall.client.server import Refused, Server, Unavailable
 from housecall.device.discovery.search import none_found, several_found, survey
-from housecall.engine.rig import prepare_run
+from housecall.engine.preflight import prepare_run
 from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.install import OVERRIDE, NotInstalled, find_install
-from housecall.protocol.suite.http_target import HttpTarget, origin_of
+from housecall.protocol.secrets import secrets_in
+from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.targets import AnyTarget, CommandTarget, ModelTarget, NamedTarget, PythonTarget
-from housecall.protocol.suite.templates import names_in
+from housecall.protocol.suite.targets import AnyTarget, NamedTarget
 from housecall.reports.terminal import plain
 from housecall.suites.overrides import Overrides
 from housecall.suites.project import PROJECT_FILE, load_project, with_named_targets
 from housecall.suites.readers import load_suites
 from housecall.system.files import find_home
-from housecall.system.net.client import explain
 from housecall.system.processes.child import run_to_completion
 from housecall.system.processes.python.interpreter import find_interpreter
 from housecall.system.processes.python.signatures import CHECK
 from housecall.system.project import Project, open_project
 from housecall.system.providers.endpoints import without_saved_keys
-from housecall.system.redaction import Redactor, secrets_in
-from housecall.targets.http.requests import to_url
-from housecall.targets.templates import TemplateValues, add_target_secrets, read_variables, require_case_values
+from housecall.system.redaction import Redactor
+from housecall.targets.kinds import launcher_for
+from housecall.targets.templates import add_target_secrets, read_variables, require_case_values
 from housecall.wording.runs import count
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
@@ -78,20 +73,14 @@ def findings_lines(findings: Sequence[Finding]) -> list[Text]:
     return [*lines, Text(), Text(verdict, "bold")]
 
 
-# Too low calls a distant agent down; too high leaves the user waiting for one that is.
-_TARGET_SECONDS = 5
-_SHELL_WORDS = ("cd", "exec", "export", "source", "set", "if", "for", "while", "case", "read", "eval", "exit", ".")
-
-
 async def check_target(project: Project, run: RunSpec) -> Finding:
     target = run.target
     try:
-        if isinstance(target, NamedTarget):
+        if target.is_reference:
             target = await _discover(project)
-        variables = read_variables(target.templates(), project.settings)
-        add_target_secrets(project.redact, target, variables)
+        add_target_secrets(project.redact, target, read_variables(target.templates(), project.settings))
         require_case_values(target.templates(), run.inline_cases)
-        if not isinstance(target, ModelTarget):  # its key has a finding of its own
+        if not target.metered_model:  # its key has a finding of its own
             await prepare_run(
                 project, RunSpec.model_construct(suite=run.suite, cases=[], target=target, sandbox=run.sandbox)
             )
@@ -99,16 +88,7 @@ async def check_target(project: Project, run: RunSpec) -> Finding:
             await project.python.load(function, CHECK)
     except HousecallError as error:
         return Finding("target", "problem", str(error))
-    match target:
-        case HttpTarget(start=None):
-            return await _check_address(target, project, TemplateValues({}, variables))
-        case HttpTarget():
-            return await _check_port(target, TemplateValues({}, variables))
-        case CommandTarget():
-            return _check_program(target, project.env)
-        case PythonTarget():
-            return Finding("target", "ok", f"{target.describe()} imports, and its parameters fit.")
-    return Finding("target", "ok", f"{target.describe()} is well defined.")
+    return Finding("target", *await launcher_for(target, project).diagnose())
 
 
 async def _discover(project: Project) -> HttpTarget:
@@ -116,53 +96,6 @@ async def _discover(project: Project) -> HttpTarget:
     if len(findings.candidates) != 1:
         raise UsageError(several_found(findings) if findings.candidates else none_found(project.folder, findings))
     return findings.candidates[0].target
-
-
-async def _check_address(target: HttpTarget, project: Project, values: TemplateValues) -> Finding:
-    label = target.describe()
-    # A GET of the URL itself would be a question to an agent that is called by GET.
-    whole = target.method != "GET" and not names_in(target.url)
-    url = to_url(values.fill_url(target.url if whole else origin_of(target.url)))
-    headers = values.fill_headers({name: value for name, value in target.headers.items() if not names_in(value)})
-    try:
-        async with asyncio.timeout(_TARGET_SECONDS), project.http.request("GET", url, headers=headers) as response:
-            status = response.status
-    except (aiohttp.ClientError, TimeoutError) as error:
-        return Finding("target", "problem", f"Cannot reach {label}: {explain(error)}. Start it, or correct the URL.")
-    said = f"{label} answers a GET with HTTP {status}."
-    if status == 407:
-        return Finding("target", "problem", "The proxy wants a login. Put user:password@ in HTTP_PROXY.")
-    if status in (502, 503, 504):
-        return Finding("target", "problem", f"{said} Check that the agent behind that address is up.")
-    if whole and status in (401, 403):
-        # A gateway also answers 403 for a method that it has no route for.
-        certain = status == 401 and len(headers) == len(target.headers)
-        return Finding("target", "problem" if certain else "warning", f'{said} Check the target\'s "headers".')
-    if whole and (status == 404 or 300 <= status < 400):
-        return Finding("target", "warning", f"{said} Some servers do so on a route that takes POST. Check the path.")
-    return Finding("target", "ok", f"{label} is reachable.")
-
-
-async def _check_port(target: HttpTarget, values: TemplateValues) -> Finding:
-    if "port" in names_in(origin_of(target.url)):
-        return Finding("target", "ok", f"{target.describe()} is started by each run, on a free port.")
-    address = to_url(values.fill_url(origin_of(target.url)))
-    try:
-        async with asyncio.timeout(_TARGET_SECONDS):
-            _, writer = await asyncio.open_connection(address.host, address.port)
-    except (OSError, TimeoutError):
-        return Finding("target", "ok", f"{target.describe()} is started by each run, and its port is free.")
-    writer.close()
-    advice = 'Stop that program, remove "start" to test it, or write {{port}} in "url" and "start" for a free one.'
-    return Finding("target", "problem", f"Port {address.port} is in use, so the agent cannot be started. {advice}")
-
-
-def _check_program(target: CommandTarget, env: Mapping[str, str]) -> Finding:
-    program = target.run.split()[0]
-    simple = re.fullmatch(r"/[\w./+-]+|[\w.+-]+", program) and program not in _SHELL_WORDS
-    if simple and not shutil.which(program, path=env.get("PATH")):
-        return Finding("target", "problem", f"The program {program} was not found. Install it, or correct PATH.")
-    return Finding("target", "ok", f"{target.describe()} is well defined. It was not run.")
 
 
 # For the server and the interpreter. Too low calls a busy machine broken; too high leaves the user waiting.
@@ -277,9 +210,8 @@ async def _check_assert_ai(project: Path, env: Mapping[str, str]) -> Finding:
 
 
 def _needs_python(run: RunSpec) -> bool:
-    starts = isinstance(run.target, HttpTarget) and bool(run.target.start)
     checks = bool(run.python_functions())
-    return starts or checks or isinstance(run.target, PythonTarget)
+    return run.target.starts_server or checks or bool(run.target.python_function)
 
 
 async def _check_interpreter(project: Project, runs: Sequence[RunSpec]) -> Finding:

@@ -37,13 +37,15 @@ async def write_first_suite(folder: Path, wanted: str | None, app: str | None, a
         raise _exists(file)
     answer = None
     async with open_project(folder, os.environ) as opened:
-        if isinstance(given, NamedTarget) or (given is None and project.targets and file != project.file):
-            name = _choose(project, given.name if given else None, ask)
+        if (given and given.is_reference) or (given is None and project.targets and file != project.file):
+            name = _choose(project, given.referenced_name if given else None, ask)
             target = project.targets[name]
             written = target if file == project.file else NamedTarget(name=name)
-        elif given is None or isinstance(given, HttpTarget):
+        elif given is None or given.url_template:
             search = Search(opened, say, ask, proves=True, app=app)
-            found = await (search.at(given) if given else search.in_project())
+            found = await (
+                search.at(HttpTarget(url=given.url_template)) if given and given.url_template else search.in_project()
+            )
             target = written = found.target
             if answer := found.answer:
                 answer.output = map_text(answer.output, opened.redact)

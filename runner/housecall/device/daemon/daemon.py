@@ -19,7 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 from housecall.client.connect import connect
 from housecall.client.identity import describe_device
 from housecall.client.server import Server, Unavailable
-from housecall.device.daemon.admission import admit_foreign
+from housecall.device.daemon.admission import admit_foreign, engine_capabilities
 from housecall.device.daemon.policy import Policy
 from housecall.device.daemon.revision import REVISION_SECONDS, RevisionGuard, git_revision
 from housecall.device.lease.job import Executable, Observer, RunFolders
@@ -29,10 +29,8 @@ from housecall.device.lease.runner import Admit, Runner
 from housecall.device.lease.stream import RECONNECT
 from housecall.device.submission import read_source
 from housecall.errors import HousecallError, UsageError
-from housecall.integrations.assert_ai.install import harness_capability
-from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, SandboxMode
-from housecall.protocol.suite.targets import AnyTarget, CommandTarget, NamedTarget, PythonTarget, TargetSpec
+from housecall.protocol.suite.targets import AnyTarget, TargetSpec
 from housecall.protocol.wire.devices import OfferedTarget, RegisterRequest, RunnerIdentity
 from housecall.protocol.wire.frames import EXEC_V1
 from housecall.suites.project import PROJECT_FILE, load_project
@@ -65,9 +63,9 @@ def choose_offers(project: Path, given: Sequence[str]) -> dict[str, AnyTarget]:
             target: AnyTarget = TypeAdapter(TargetSpec).validate_python(written)
         except ValidationError as error:
             raise UsageError(f"--target: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
-        if isinstance(target, NamedTarget):
+        if target.is_reference:
             own = load_project(project)
-            name, target = name or target.name, own.targets[own.choose(target.name)]
+            name, target = name or target.referenced_name, own.targets[own.choose(target.referenced_name)]
         if (name := name or DEFAULT_RUN_NAME) in offers:
             raise UsageError(f'--target: two targets would be called "{name}". Name each, as in --target dev=URL.')
         offers[name] = target
@@ -76,7 +74,7 @@ def choose_offers(project: Path, given: Sequence[str]) -> dict[str, AnyTarget]:
 
 def require_safe_to_offer(name: str, target: AnyTarget) -> None:
     """A coding agent does what a case tells it, so only its owner's word hands it to other people's cases."""
-    if isinstance(target, AgentTarget):
+    if target.is_autonomous:
         raise UsageError(
             f'The target "{name}" in {PROJECT_FILE} is a coding agent, which would run commands for whoever writes '
             f"the cases. To allow that, add --target {shlex.quote(name)}. Or name another with --target."
@@ -157,7 +155,7 @@ class Daemon:
         async with admit_foreign(lease, policy=policy, folder=project, env=self._env, own=own) as work:
             if isinstance(work, LeasedRun) and self._revision and not self._config.revision:
                 work = replace(work, source=await read_source(project, self._env))
-            reads_project = isinstance(work, LeasedRun) and isinstance(work.spec.target, CommandTarget | PythonTarget)
+            reads_project = isinstance(work, LeasedRun) and work.spec.target.reads_project_code
             yield RevisionGuard(work, self._has_moved_on) if reads_project and self._revision else work
 
     @contextmanager
@@ -190,7 +188,7 @@ class Daemon:
         request.capabilities |= {EXEC_V1: True} if config.allow_exec else {}
         request.capabilities |= {name: True for names in config.capabilities.values() for name in names}
         if not config.functions:
-            request.capabilities |= await harness_capability(config.project, self._env, self._observer.say)
+            request.capabilities |= await engine_capabilities(config.project, self._env, self._observer.say)
         failures = 0
         while not self._draining.is_set():
             try:

@@ -9,10 +9,9 @@ from pydantic import ValidationError
 
 from housecall.errors import UsageError
 from housecall.protocol.results.traces import PORT_VARIABLE
-from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.grading import find_faults
 from housecall.protocol.suite.spec import RunSpec, SandboxMode
-from housecall.protocol.suite.targets import AnyTarget, NamedTarget, WithheldTarget
+from housecall.protocol.suite.targets import AnyTarget
 from housecall.protocol.text import clip
 from housecall.protocol.wire.frames import ENGINE, EXEC_V1, EvalJob, needs_of, uncovered
 from housecall.system.providers.endpoints import BUILT_IN, split_name
@@ -65,7 +64,7 @@ class Policy:
 
     def admit(self, spec: RunSpec) -> RunSpec:
         """The spec, which has its cases, as it will be executed: with the offered target in place of its name."""
-        if isinstance(spec.target, WithheldTarget) or any(c.is_withheld for c in spec.written_checks()):
+        if spec.target.is_withheld or any(c.is_withheld for c in spec.written_checks()):
             raise Forbidden("This is the outline of a local run. Only the device that started it can execute it.")
         if not self._is_covered(spec) and not self.allow_exec and (what := spec.needs_exec()):
             raise Forbidden(f"The run {what}. {_ALLOW_EXEC}")
@@ -74,9 +73,9 @@ class Policy:
             why = f"the runner's shell has no {PORT_VARIABLE}"
             raise Forbidden(f"The run asks for the agent's traces, and {why}. {_ALLOW_EXEC}")
         self.require_known_providers(model.name for model in spec.models())
-        if isinstance(spec.target, NamedTarget):
+        if spec.target.is_reference:
             spec = spec.model_copy(update={"target": self.offered[self.name_of(spec.target)]})
-        if spec.skill and isinstance(spec.target, AgentTarget):
+        if spec.skill and spec.target.installs_skill:
             raise Forbidden("A coding agent needs the skill's folder, which no run brings. Run it without --remote.")
         if fault := next(find_faults(spec), None):
             raise Forbidden(f"The run cannot be graded: {fault.message}")
@@ -88,7 +87,7 @@ class Policy:
 
     def _is_covered(self, spec: RunSpec) -> bool:
         """Whether its target has declared all that the run needs. Raises Forbidden if it has declared less."""
-        if not (self.capabilities and isinstance(spec.target, NamedTarget)):
+        if not (self.capabilities and spec.target.is_reference):
             return False
         if (name := self.name_of(spec.target)) not in self.capabilities:
             return False
@@ -106,8 +105,8 @@ class Policy:
                 why = f"the runner's shell has no {provider.url_variable}"
                 raise Forbidden(f'The run calls the provider "{provider.name}", for which {why}. {_ALLOW_EXEC}')
 
-    def name_of(self, target: NamedTarget) -> str:
-        name = target.name or (next(iter(self.offered)) if len(self.offered) == 1 else None)
+    def name_of(self, target: AnyTarget) -> str:
+        name = target.referenced_name or (next(iter(self.offered)) if len(self.offered) == 1 else None)
         if name is None or name not in self.offered:
             asked = f'the target "{name}"' if name else "exactly one target, and the run names none"
             raise Forbidden(f"This runner does not offer {asked}. It offers: {', '.join(self.offered) or 'none'}.")

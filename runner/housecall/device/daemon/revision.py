@@ -11,8 +11,8 @@ from pathlib import Path
 
 from housecall.device.lease.job import Executable, Job
 from housecall.engine.failures import Unfinished
-from housecall.engine.referenced_files import hash_of
 from housecall.errors import UsageError
+from housecall.evidence.referenced_files import hash_of
 from housecall.protocol.limits import MIB
 from housecall.system.processes.child import run_to_completion
 from housecall.system.waiting import running

@@ -18,10 +18,9 @@ from housecall.protocol.text import as_text
 from housecall.system.net.client import Http
 from housecall.system.project import Project
 from housecall.targets.base import TargetFailure, TrialContext
-from housecall.targets.http.adapter import Adapter, Get
+from housecall.targets.http.adapter import GREETING_ORDER, Adapter, Get, adapter_of, shape_of
 from housecall.targets.http.agent import OF_ANY_PROTOCOL, HttpAgent
 from housecall.targets.http.hints import NoAnswer, answer_path
-from housecall.targets.http.protocols.table import ADAPTERS, adapter_of, shape_of
 from housecall.targets.templates import add_target_secrets, read_variables
 
 _LISTING_SECONDS = 4
@@ -40,7 +39,7 @@ async def published_at(url: str, get: Get, http: Http) -> list[Candidate]:
         targets = [HttpTarget(**keys, app=app) for app in apps] or [HttpTarget(**keys)]
         return [Candidate(target, "the server says so", sure=True, answer_known=True) for target in targets]
 
-    return [candidate for found in await asyncio.gather(*map(of, ADAPTERS)) for candidate in found]
+    return [candidate for found in await asyncio.gather(*map(of, GREETING_ORDER)) for candidate in found]
 
 
 async def _apps(target: HttpTarget, http: Http) -> list[str]:
@@ -138,7 +137,7 @@ def _likely_first(given: HttpTarget) -> list[Shape]:
     if given.protocol == "websocket":
         return ["websocket"]
     path = given.address.rstrip("/")
-    shapes = [shape for shape in ADAPTERS if shape != "housecall"]
+    shapes = [shape for shape in GREETING_ORDER if shape != "housecall"]
     return sorted(shapes, key=lambda shape: not path.endswith(adapter_of(shape).usual_path or "\n"))
 
 

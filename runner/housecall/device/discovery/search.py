@@ -18,7 +18,7 @@ from housecall.protocol.wire.devices import Discovery
 from housecall.suites.starter import target_yaml
 from housecall.system.net.client import Http
 from housecall.system.project import Project
-from housecall.targets.http.protocols.table import adapter_of
+from housecall.targets.http.adapter import adapter_of
 
 _MAX_LISTED = 20
 

@@ -10,7 +10,6 @@ from housecall.engine.trials import DetectProtocol
 from housecall.errors import UsageError
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.wire.devices import Discovery
 from housecall.suites.load import LoadedSuite
 from housecall.suites.project import PROJECT_FILE, with_named_targets
@@ -60,7 +59,7 @@ async def with_targets(
         target = open_runs[0].target
         label = project.redact(target.describe())
         say(f"Using {label}: the suite names no target, and this is the one in {PROJECT_FILE}.")
-        url = label if isinstance(target, HttpTarget) else None
+        url = label if target.url_template else None
         return TargetedSuites(named, Discovery(url=url, label=label, how=PROJECT_FILE))
     if run := next(filter(_needs_a_folder, open_runs), None):
         raise UsageError(
@@ -93,7 +92,7 @@ def _search(project: Project, say: Callable[[str], None], ask: Ask | None) -> "S
 
 
 def _names_none(run: RunSpec) -> bool:
-    return isinstance(run.target, NamedTarget) and run.target.name is None
+    return run.target.is_reference and run.target.referenced_name is None
 
 
 def _needs_a_folder(run: RunSpec) -> bool:

@@ -1,30 +1,23 @@
 """The one agent that a hand-off offers: found, and shown to be usable, before its token is spent."""
 
-import asyncio
 import hashlib
 from dataclasses import dataclass
-
-import aiohttp
 
 from housecall.device.daemon.daemon import choose_offers, require_safe_to_offer
 from housecall.device.discovery.candidates import Ask
 from housecall.device.lease.job import Observer
 from housecall.device.local.records import SessionRecord
-from housecall.engine.rig import address_of, prepare_run
+from housecall.engine.preflight import prepare_run
 from housecall.errors import HousecallError, UsageError
-from housecall.protocol.suite.http_target import HttpTarget, origin_of
+from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, RunSpec, SandboxMode
-from housecall.protocol.suite.targets import AnyTarget, ModelTarget
+from housecall.protocol.suite.targets import AnyTarget
 from housecall.protocol.text import dump_json
 from housecall.protocol.wire.devices import Discovery
 from housecall.suites.project import PROJECT_FILE, load_project
-from housecall.system.net.client import explain, never_connected
 from housecall.system.project import Project
-from housecall.targets.http.requests import to_url
-from housecall.targets.templates import TemplateValues, read_variables
-
-# An agent that takes the connection and is slower than this is taken for busy, not for down.
-_ANSWER_SECONDS = 5
+from housecall.targets.kinds import launcher_for
+from housecall.targets.templates import origin_variables
 
 
 @dataclass(frozen=True)
@@ -97,26 +90,17 @@ async def _checked(
         await _require_usable(project, target, sandbox or "auto")
     except HousecallError as error:
         raise UsageError(project.redact(str(error))) from None
-    fingerprint = hashlib.sha256(dump_json([target.as_written(), address_of(project, target)])).hexdigest()
+    fingerprint = hashlib.sha256(
+        dump_json([target.as_written(), origin_variables(target, project.settings)])
+    ).hexdigest()
     label = project.redact(target.describe())
-    url, how = label if isinstance(target, HttpTarget) else None, "--target" if given else PROJECT_FILE
+    url, how = label if target.url_template else None, "--target" if given else PROJECT_FILE
     told = discovery or Discovery(url=url, label=label, how=how)
     return Agent(name, target, told, fingerprint, given, searched=discovery is not None, sandbox=sandbox)
 
 
 async def _require_usable(project: Project, target: AnyTarget, sandbox: SandboxMode) -> None:
-    if isinstance(target, ModelTarget):
+    if target.metered_model:
         return  # its key may be one that only a lease brings
     await prepare_run(project, RunSpec.model_construct(suite="", cases=[], target=target, sandbox=sandbox))
-    if not isinstance(target, HttpTarget) or target.start:
-        return
-    # The root and not the agent's own route, where even a GET may be a question.
-    values = TemplateValues({}, read_variables(target.templates(), project.settings))
-    root = to_url(values.fill_url(origin_of(target.url))).origin()
-    try:
-        async with asyncio.timeout(_ANSWER_SECONDS), project.http.request("GET", root):
-            pass
-    except (aiohttp.ClientError, TimeoutError) as error:
-        if never_connected(error):
-            advice = "Start it, or correct the target, and run this command again."
-            raise UsageError(f"Cannot reach {target.describe()}: {explain(error)}. {advice}") from None
+    await launcher_for(target, project).require_reachable()

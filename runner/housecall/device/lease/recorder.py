@@ -22,9 +22,7 @@ from housecall.protocol.limits import MAX_NOTES
 from housecall.protocol.results.comparison import Source
 from housecall.protocol.results.runs import Page
 from housecall.protocol.results.trials import TrialResult
-from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.targets import WithheldTarget
 from housecall.protocol.text import clip, map_text
 from housecall.protocol.wire.callbacks import ConfirmReply, PlanReply, Progress, StoredKind
 from housecall.stats.summary import state_of
@@ -85,7 +83,7 @@ class LeaseRecorder:
     def case_store(self) -> LeaseStore:
         spec = self._run.spec
         fresh = bool(spec.behavior and spec.behavior.regenerate)
-        return LeaseStore(self._lease, self._redact, fresh, rescoring=isinstance(spec.target, WithheldTarget))
+        return LeaseStore(self._lease, self._redact, fresh, rescoring=spec.target.is_withheld)
 
     async def fetch_inputs(self, context: RunContext) -> Inputs:
         return await fetch_inputs(self._lease, context.spec, context.folder / INPUTS)
@@ -125,10 +123,8 @@ class LeaseRecorder:
     async def recording(self, context: RunContext, done: int) -> AsyncIterator[None]:
         spec = context.spec
         title = run_title(spec.suite, spec.run, self._redact(spec.target.describe()))
-        self._job.observer.began(
-            doing(title, rescoring=isinstance(spec.target, WithheldTarget)), spec.trial_count, done
-        )
-        if isinstance(spec.target, HttpTarget) and spec.target.start:
+        self._job.observer.began(doing(title, rescoring=spec.target.is_withheld), spec.trial_count, done)
+        if spec.target.starts_server:
             self.note(f"Starting the agent. Its log: {context.agent_log}")
         self.uploads = Uploads(self._lease, self._artifacts)
         await self._syncing.enter_async_context(self.uploads.kept_in_sync())

@@ -15,7 +15,6 @@ from pydantic import Field
 from housecall.device.lease.job import prune_old
 from housecall.device.lease.recorder import LeasedRun
 from housecall.device.local.stored_answers import Rescoring
-from housecall.engine.rig import address_of
 from housecall.errors import UsageError
 from housecall.protocol.base import WireModel
 from housecall.protocol.results.runs import Run
@@ -23,6 +22,7 @@ from housecall.protocol.text import dump_json
 from housecall.protocol.wire.devices import Discovery
 from housecall.protocol.wire.sessions import ClaimedRun, ClaimProblem
 from housecall.system.files import private_folder, write_private
+from housecall.targets.templates import origin_variables
 
 
 class NothingToResume(UsageError):
@@ -70,7 +70,7 @@ def fingerprint(work: Sequence[LeasedRun], *, for_retry: bool = False) -> str:
     digest, limits = hashlib.sha256(), {"deadline", "max_cost", "concurrency"} if for_retry else None
     for each in work:
         digest.update(each.spec.model_dump_json(exclude_unset=True, exclude=limits).encode())
-        digest.update(dump_json(address_of(each.project, each.spec.target)))
+        digest.update(dump_json(origin_variables(each.spec.target, each.project.settings)))
     return digest.hexdigest()
 
 

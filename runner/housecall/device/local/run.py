@@ -22,8 +22,8 @@ from housecall.device.local.records import SessionRecord, SessionRecords, finger
 from housecall.device.local.sessions import close_session, expect_saved_keys, submit, work_through
 from housecall.device.local.stored_answers import Rescoring
 from housecall.device.submission import as_request, read_source, with_opaque_baseline
+from housecall.engine.preflight import prepare_run
 from housecall.engine.privacy import with_own_ids
-from housecall.engine.rig import prepare_run
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import RetryRequest, Run

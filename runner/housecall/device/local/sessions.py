@@ -20,7 +20,7 @@ from housecall.device.submission import outline_cases, outline_config
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.suite.models import Model
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.targets import AnyTarget, ModelTarget
+from housecall.protocol.suite.targets import AnyTarget
 from housecall.protocol.wire.devices import Device
 from housecall.protocol.wire.frames import EvalJob
 from housecall.protocol.wire.providers import SavedKeys, key_variable, providers_of
@@ -71,7 +71,7 @@ async def use_leased_keys(project: Project, models: Sequence[Model], job: EvalJo
 
 def with_key_problems(error: UsageError, job: EvalJob, offered: AnyTarget | None = None) -> str:
     """The message, and for each variable that it names, why the team's key did not come."""
-    own = _variables([offered]) if isinstance(offered, ModelTarget) else []
+    own = _variables([offered.metered_model]) if offered and offered.metered_model else []
     problems = {variable: _NOT_NAMED.format(variable) for variable in own if variable not in job.env} | job.env_problems
     return "\n".join([str(error), *(why for variable, why in problems.items() if variable in str(error))])
 

@@ -15,13 +15,11 @@ from housecall.engine.grading import Graded, OnWait, grade_trial
 from housecall.evidence.tool_calls import merge
 from housecall.protocol.results.trials import Answer, ToolCall
 from housecall.protocol.suite.cases import Case, Message
-from housecall.protocol.suite.targets import WithheldTarget
-from housecall.targets.base import AgentError, AgentUnreachable, Conversation, Target, TrialContext
+from housecall.targets.base import AgentError, AgentUnreachable, Conversation, Target, TrialContext, TrialWorld
 
 if TYPE_CHECKING:
     from housecall.evidence.traces.receiver import Receiver
     from housecall.evidence.traces.trace import Trace
-    from housecall.integrations.worlds.live import LiveWorld
 
 
 # For the spans of a turn that failed. They explain the error and decide nothing, so they are not worth a long wait.
@@ -70,11 +68,11 @@ class _Traced:
 class _Observed:
     conversation: Conversation
     of: _Traced
-    world: "LiveWorld | None"
+    world: TrialWorld | None
 
     async def send(self, message: Any, history: Sequence[Message]) -> Answer:
         trace, exits, world = self.of.trace, self.of.exits, self.world
-        earlier = len(world.calls) if world else 0
+        earlier = len(world.timed_calls()) if world else 0
         try:
             answer = await self.conversation.send(message, history)
         except AgentError as error:
@@ -114,5 +112,5 @@ async def grade_traced(checking: Checking, repeat: int, conversation: Conversati
     breakdown = ConversationFailure(outcome="unscored", message=str(missing), input=last.input)
     result, _ = await grade_trial(checking, repeat, conversation.model_copy(update={"breakdown": breakdown}))
     # Rescoring calls no agent, so stopping would save nothing.
-    fatal = None if isinstance(spec.target, WithheldTarget) else missing
+    fatal = None if spec.target.is_withheld else missing
     return Graded(result.model_copy(update={"trace": trace, "output": last.output}), fatal)

@@ -79,17 +79,16 @@ def _after_the_answer(
 async def _in_world(
     context: RunContext, target: Target, case: Case, trial: TrialContext, saves: Checkpoints
 ) -> ConversationResult:
-    from housecall.integrations.worlds.host import WorldTarget
-
     async def add_world(checkpoint: Checkpoint) -> None:
         checkpoint.so_far.world = world.record()
 
     assert context.world_host
     saves.parts.append(add_world)
-    with context.world_host.fresh() as world:
+    # A function gets the tools through its context, which serves them only if it asks for an address.
+    served = bool(context.spec.trace) or not context.spec.target.python_function
+    with context.world_host.around(target, in_reach=context.world_in_reach, served=served) as (placed, world):
         if saves.earlier and saves.earlier.so_far.world:
             world.restore(saves.earlier.so_far.world)
-        placed = WorldTarget(target, world, context.world_in_reach)
         conversation = await _hold(context, placed, case, trial, saves, world.record)
     return conversation.model_copy(update={"world": world.record()})
 

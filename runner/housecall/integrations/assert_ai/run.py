@@ -17,7 +17,7 @@ from housecall.device.lease.lease import Lease
 from housecall.device.local.sessions import with_key_problems
 from housecall.engine.failures import AgentNotReached, RunFailure, Unfinished
 from housecall.engine.journal import TRIALS
-from housecall.engine.rig import choose_sandbox, open_target, prepare_run
+from housecall.engine.preflight import choose_sandbox, prepare_run
 from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.endpoint import Adapter, Conversations, Limits, open_adapter
 from housecall.integrations.assert_ai.folder import Folder, redacted_copy
@@ -33,6 +33,7 @@ from housecall.system.processes.sandbox import UNCONFINED
 from housecall.system.project import Project, open_project
 from housecall.system.waiting import running, stop
 from housecall.targets.base import AgentUnreachable
+from housecall.targets.kinds import launcher_for
 from housecall.wording.runs import count, doing, run_title
 
 
@@ -160,7 +161,7 @@ class AssertAiRun:
         limits = Limits(inference.max_turns, inference.concurrency, self.agent.timeout)
         sandbox = await choose_sandbox(self.project, self.agent) if self.agent.has_workspaces() else UNCONFINED
         try:
-            async with open_target(self.project, self.agent.target, job.agent_log) as target:
+            async with launcher_for(self.agent.target, self.project).open(job.agent_log) as target:
                 conversations = Conversations(target, limits, job.folder / TRIALS, cache(folder.prompts), sandbox)
                 async with open_adapter(conversations, job.folder / "adapter") as adapter:
                     project.redact.rename(adapter.url, project.redact(self.agent.target.describe()))

@@ -7,16 +7,10 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
 from housecall.protocol.text import clip, printable
-
-
-class AgentIdentity(NamedTuple):
-    version: str
-    digest: str
 
 
 def expand_home(path: str, env: Mapping[str, str]) -> str:

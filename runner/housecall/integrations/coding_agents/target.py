@@ -2,21 +2,29 @@
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cached_property, partial
 from pathlib import Path
 
 from housecall.errors import UsageError
+from housecall.evidence.referenced_files import files_in
 from housecall.evidence.workspaces.files import move_missing
 from housecall.integrations.coding_agents import local_models
 from housecall.integrations.coding_agents import mcp_servers as servers
 from housecall.integrations.coding_agents.access import Access, find_access
 from housecall.integrations.coding_agents.adapter import Adapter, AgentSetup
 from housecall.integrations.coding_agents.conversation import AgentConversation
-from housecall.integrations.coding_agents.home import copy_login, environment, install_skill, read_login, secrets_of
+from housecall.integrations.coding_agents.home import (
+    copy_login,
+    environment,
+    files_of_skill,
+    install_skill,
+    read_login,
+    secrets_of,
+)
 from housecall.integrations.coding_agents.mcp_servers import Launch, Server
-from housecall.integrations.coding_agents.program import AgentIdentity, digest_of, find_program, version_in
+from housecall.integrations.coding_agents.program import digest_of, find_program, version_in
 from housecall.integrations.coding_agents.programs.claude_code import ClaudeCode
 from housecall.integrations.coding_agents.programs.codex import Codex
 from housecall.integrations.coding_agents.programs.goose import Goose
@@ -26,12 +34,14 @@ from housecall.integrations.coding_agents.turn import Turn, spent
 from housecall.protocol.limits import MIB
 from housecall.protocol.results.trials import Usage
 from housecall.protocol.suite.agent_target import AgentName, AgentTarget
+from housecall.protocol.suite.spec import RunSpec, Skill
 from housecall.system.files import private_folder, remove_tree
 from housecall.system.net.client import Http
 from housecall.system.processes.child import CannotStart, describe_exit, run_to_completion
 from housecall.system.providers.prices import Prices
 from housecall.system.waiting import off_loop
 from housecall.targets.base import Conversation, NotTheAgentsFault, TrialContext
+from housecall.targets.kinds import Build, Launcher
 from housecall.targets.templates import TemplateValues, read_variables
 
 # For --version. Too low, and a busy machine cannot start a run; too high, and a stuck program holds it up.
@@ -44,6 +54,32 @@ ADAPTERS: dict[AgentName, type[Adapter]] = {
     "claude-code": ClaudeCode,
     "goose": Goose,
 }
+
+
+class CodingAgentLauncher(Launcher[AgentTarget]):
+    def create(self, skill: Skill | None = None) -> "CodingAgent":
+        self.variables()  # masks the secrets of its MCP servers
+        project = self.project
+        return CodingAgent(
+            self.spec, http=project.http, settings=project.settings, env=project.env, suite_dir=project.suite_dir
+        )
+
+    def require(self, run: RunSpec) -> None:
+        self.create().require()
+        if run.max_cost is not None:
+            raise UsageError("A coding agent makes its own model calls, so max_cost could not hold them. Remove it.")
+
+    def readable_files(self, run: RunSpec) -> Iterator[Path]:
+        yield from files_in(self.create().files_of_servers())
+        yield from files_of_skill(self.project.suite_dir) if run.skill else ()
+
+    async def identify(self) -> Build:
+        agent = self.create()
+        self.project.redact.add(*agent.secrets())
+        return await agent.identity()
+
+    async def warm_up(self) -> list[str]:
+        return await self.create().warm_up()
 
 
 class CodingAgent:
@@ -80,7 +116,7 @@ class CodingAgent:
         """The files and packages that its MCP servers are started from, which it can read too."""
         return [file for server in self._servers.values() if isinstance(server, Launch) for file in server.files]
 
-    async def identity(self) -> AgentIdentity:
+    async def identity(self) -> Build:
         """Raises UsageError if the program does not run."""
         with tempfile.TemporaryDirectory(prefix="housecall-", ignore_cleanup_errors=True) as home:
             env = environment(self._env, Path(home), self._program)
@@ -92,7 +128,7 @@ class CodingAgent:
             raise UsageError(f"{self._program} --version {ending}. {advice}\n{told.last_lines}".rstrip())
         version = version_in(told.stdout.decode(errors="replace") or told.stderr)
         try:
-            return AgentIdentity(version, await asyncio.to_thread(digest_of, self._program, version))
+            return Build(version, await asyncio.to_thread(digest_of, self._program, version))
         except OSError as error:
             raise UsageError(f"Could not read {self._program}: {error.strerror}. Check its permissions.") from None
 

@@ -11,10 +11,10 @@ from housecall.integrations.gym.config import Config, read_config, set_up_runner
 from housecall.integrations.gym.scenarios import find_scenarios, name_of, read_scenario
 from housecall.protocol.checks.matching.values import comparable
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_DEADLINE_SECONDS
-from housecall.protocol.suite.agent_target import TURN_SECONDS, AgentTarget
+from housecall.protocol.suite.agent_target import TURN_SECONDS
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.targets import AnyTarget, ModelTarget, NamedTarget
+from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.text import clip, quote
 from housecall.suites.document import Document, SuiteError, first_few
 from housecall.suites.load import LoadedSuite
@@ -124,14 +124,9 @@ class _GymFile:
             "deadline": min(max(longest, DEFAULT_DEADLINE_SECONDS), MAX_DEADLINE_SECONDS),
         }
         run = make_run(shared | own, self.overrides, str(self.document.file.path))
-        return run.model_copy(update={"cache": not os.environ.get("CI") and self._cache_sees(run.target)})
-
-    def _cache_sees(self, target: AnyTarget) -> bool:
-        """Whether the cache would notice a change to the target. It cannot see behind a URL, or into imports."""
-        if isinstance(target, AgentTarget):
-            offline = (self.overrides.tools or target.tools) == "none"
-            return offline and not target.servers
-        return isinstance(target, ModelTarget)
+        return run.model_copy(
+            update={"cache": not os.environ.get("CI") and run.target.is_self_contained(self.overrides.tools)}
+        )
 
 
 def is_chosen(name: str, values: tuple[str, ...]) -> bool:

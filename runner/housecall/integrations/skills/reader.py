@@ -13,10 +13,10 @@ from housecall.integrations.skills.evals import Eval
 from housecall.integrations.skills.finding import FoundSkill, find_skills, is_skill_input
 from housecall.protocol.base import Spec
 from housecall.protocol.results.comparison import WITH_SKILL, WITHOUT_SKILL
-from housecall.protocol.suite.agent_target import TURN_SECONDS, AgentTarget
+from housecall.protocol.suite.agent_target import TURN_SECONDS
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.spec import Gate
-from housecall.protocol.suite.targets import AnyTarget, ModelTarget, NamedTarget, TargetSpec
+from housecall.protocol.suite.targets import AnyTarget, NamedTarget, TargetSpec
 from housecall.protocol.text import quote, well_formed
 from housecall.suites.document import SuiteError, first_few
 from housecall.suites.load import LoadedSuite
@@ -50,7 +50,7 @@ def read_skills(paths: Sequence[Path], overrides: Overrides, project: Path | Non
     found = find_skills(paths)
     target = _target(overrides, project or Path.cwd())
     shared, notes = _settings(target, overrides)
-    read = [(skill, *_cases(skill, plans=isinstance(target, ModelTarget))) for skill in found]
+    read = [(skill, *_cases(skill, plans=bool(target.metered_model))) for skill in found]
     chosen = {id(case) for case in select_cases([case for _, cases, _ in read for case in cases], overrides)}
     suites = [
         _suite(skill, shared | {"cases": own}, replace(overrides, target=None), warnings)
@@ -68,10 +68,10 @@ def _target(overrides: Overrides, project: Path) -> AnyTarget:
     if overrides.target is not None:
         given = {"target": well_formed(overrides.target)}
         target = validate(_TargetOption, given, lambda where, message: f"--target: {message}").target
-    if isinstance(target, NamedTarget):
+    if target.is_reference:
         known = load_project(project)
-        if target.name or known.targets:
-            return known.targets[known.choose(target.name)]
+        if target.referenced_name or known.targets:
+            return known.targets[known.choose(target.referenced_name)]
     return target
 
 
@@ -79,13 +79,13 @@ def _settings(target: AnyTarget, overrides: Overrides) -> tuple[dict[str, Any], 
     """What all runs share, and warnings about it."""
     settings: dict[str, Any] = {"target": target, "timeout": TURN_SECONDS}
     notes, model = [], None
-    if isinstance(target, ModelTarget):
+    if own := target.metered_model:
         # In the target's own settings, so that the run without the skill is asked in the same words.
-        system = "\n\n".join(filter(None, [target.system, prompt("plan.txt")]))
-        settings["target"], model = target.model_copy(update={"system": system}), target.name
-    elif isinstance(target, AgentTarget):
-        model = target.model
-    elif isinstance(target, NamedTarget):
+        system = "\n\n".join(filter(None, [own.system, prompt("plan.txt")]))
+        settings["target"], model = target.model_copy(update={"system": system}), own.name
+    elif target.installs_skill:
+        model = target.model_name
+    elif target.is_reference:
         return settings, [f"a skill's evals name no target. {_GIVE_A_TARGET}"]
     elif overrides.without_skill:
         raise SuiteError(f"--without-skill: only a model or a coding agent can be given a skill. {_GIVE_A_TARGET}")

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import AsyncIterator, Iterator, Sequence, Set
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,24 +19,10 @@ from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.worlds.world import World, WorldRef
 from housecall.system.waiting import stop
 from housecall.targets.base import Conversation, Target, TrialContext
-from housecall.targets.python import PythonAgent
-
-
-def require_mcp() -> None:
-    """Found out before the first trial, or it would look like a fault of the agent's."""
-    if find_spec("mcp") is None:
-        raise UsageError(
-            "This suite has a world, which is served with the mcp package, and this install has none. "
-            "Install the runner's worlds extra: pip install mcp"
-        )
-
-
-def resolve(world: WorldRef) -> World:
-    return _load(world) if isinstance(world, str) else world
 
 
 @cache
-def _load(name: str) -> World:
+def _built_in(name: str) -> World:
     from ruamel.yaml import YAML
 
     return World.model_validate(YAML(typ="safe").load(Path(__file__).with_name(f"{name}.yaml").read_bytes()))
@@ -50,11 +36,12 @@ class WorldTarget:
     target: Target
     world: LiveWorld
     in_reach: bool  # whether the agent is told where the world is
+    served: bool
 
     @asynccontextmanager
     async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
         placed = replace(trial, world=self.world)
-        if not isinstance(self.target, PythonAgent):  # whose context has the world served, if that is needed
+        if self.served:
             addresses = await self.world.serve()
             variables = {"HOUSECALL_WORLD_URL": addresses.http_url, "HOUSECALL_MCP_URL": addresses.mcp_url}
             servers = {SERVER_NAME: addresses.mcp_url}
@@ -105,8 +92,7 @@ def in_order(logged: list[ToolCall], reported: Sequence[ToolCall], world_tools: 
 
 class WorldHost:
     def __init__(self, world: WorldRef) -> None:
-        self.world = resolve(world)
-        self._template = Template(self.world)
+        self.world = _built_in(world) if isinstance(world, str) else world
         self._served: dict[str, LiveWorld] = {}
         self._secrets: dict[LiveWorld, str] = {}
         self._listener: tuple[asyncio.Task[None], asyncio.Future[str]] | None = None
@@ -119,6 +105,23 @@ class WorldHost:
         self._closed = True
         if self._listener:
             await stop(self._listener[0])
+
+    @cached_property
+    def _template(self) -> Template:
+        return Template(self.world)
+
+    def require(self) -> None:
+        """Found out before the first trial, or it would look like a fault of the agent's."""
+        if find_spec("mcp") is None:
+            raise UsageError(
+                "This suite has a world, which is served with the mcp package, and this install has none. "
+                "Install the runner's worlds extra: pip install mcp"
+            )
+
+    @contextmanager
+    def around(self, target: Target, *, in_reach: bool, served: bool) -> Iterator[tuple[Target, LiveWorld]]:
+        with self.fresh() as world:
+            yield WorldTarget(target, world, in_reach, served), world
 
     @contextmanager
     def fresh(self) -> Iterator[LiveWorld]:

@@ -1,13 +1,16 @@
 """A coding agent's command-line program, as a suite defines it."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from housecall.protocol.base import FilledText, Name, Spec, TargetKind, Text
-from housecall.protocol.suite.http_target import Url, valid_headers
+from housecall.protocol.base import FilledText, Name, Spec, Text
+from housecall.protocol.secrets import secrets_in, secrets_within
+from housecall.protocol.suite.http_target import Url, secrets_of_request, valid_headers
 from housecall.protocol.suite.models import Model, Price
+from housecall.protocol.suite.target_kind import TargetKind
 from housecall.protocol.suite.templates import names_in
 from housecall.protocol.text import clip, suggest
 from housecall.protocol.wire.providers import split_model
@@ -81,6 +84,8 @@ class McpServer(Spec):
 
 class AgentTarget(TargetKind):
     runs_in_workspace = True
+    is_autonomous = True
+    installs_skill = True
     type: Literal["agent"] = "agent"
     agent: Annotated[AgentName, BeforeValidator(_agent)]
     model: Annotated[Name, AfterValidator(_model)] | None = None
@@ -112,6 +117,26 @@ class AgentTarget(TargetKind):
 
     def describe(self) -> str:
         return f"agent:{self.agent}:{self.model}" if self.model else f"agent:{self.agent}"
+
+    def secrets(self) -> Iterator[str]:
+        for server in self.servers.values():
+            yield from secrets_of_request(server.url or "", server.headers, None)
+            yield from secrets_in(server.env)
+            yield from secrets_within(" ".join(server.args))
+
+    def run_defaults(self) -> dict[str, Any]:
+        return {"timeout": TURN_SECONDS} | ({"concurrency": 1} if self.is_local else {})
+
+    def is_self_contained(self, tools: str | None) -> bool:
+        return (tools or self.tools) == "none" and not self.servers
+
+    @property
+    def model_name(self) -> str | None:
+        return self.model
+
+    @property
+    def agent_name(self) -> str:
+        return self.agent
 
     @model_validator(mode="after")
     def _can_work(self) -> Self:

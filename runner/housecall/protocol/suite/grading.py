@@ -5,7 +5,7 @@ import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from housecall.protocol.base import TargetKind, Where
+from housecall.protocol.base import Where
 from housecall.protocol.checks.base import CheckKind
 from housecall.protocol.checks.judged.correct import CorrectCheck
 from housecall.protocol.checks.judged.rubric import RubricCheck
@@ -15,7 +15,7 @@ from housecall.protocol.limits import MAX_TRIALS
 from housecall.protocol.suite.behaviors import CATEGORY_TAG
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.spec import Plan
-from housecall.protocol.suite.targets import CommandTarget
+from housecall.protocol.suite.target_kind import TargetKind
 from housecall.protocol.text import as_text, dump_json, suggest
 
 ROUNDS = 3
@@ -189,7 +189,7 @@ def find_faults(plan: Plan, max_trials: int = MAX_TRIALS, earlier: Mapping[str, 
     """
     yield from trial_limit_faults(plan, max_trials)
     targets = [*(getattr(plan, "targets", None) or {}).values(), getattr(plan, "target", None)]
-    has_command = not (plan.world or plan.trace) and any(isinstance(target, CommandTarget) for target in targets)
+    has_command = not (plan.world or plan.trace) and any(target and target.hides_tool_calls for target in targets)
     if plan.behavior and not (plan.behavior.model or plan.judge):
         yield Fault(("behavior",), NO_WRITER)
     for where, check in placed_checks(plan, len(earlier)):

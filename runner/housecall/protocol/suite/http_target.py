@@ -1,14 +1,22 @@
 """An agent behind a URL, and how to read its streams, as a suite defines them."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from housecall.protocol.base import FilledText, Json, JsonObject, Name, Spec, TargetKind, Text
-from housecall.protocol.secrets import without_tokens
+from housecall.protocol.base import FilledText, Json, JsonObject, Name, Spec, Text
+from housecall.protocol.secrets import (
+    secrets_in_header,
+    secrets_in_json,
+    secrets_in_url,
+    secrets_within,
+    without_tokens,
+)
 from housecall.protocol.suite.models import Seconds
+from housecall.protocol.suite.target_kind import TargetKind
 from housecall.protocol.suite.templates import (
     CASE_NAMES,
     PLACEHOLDER,
@@ -60,17 +68,30 @@ class StreamShape(Spec):
     done: Rule | None = None
 
 
-Shape = Literal[
-    "housecall", "openai", "responses", "anthropic", "ollama", "ag-ui", "a2a",
-    "vercel", "adk", "langgraph", "langserve", "gradio", "websocket", "mcp",
-]  # fmt: skip
-
-# Keys that only some shapes read.
-SHAPES_WITH: dict[str, tuple[Shape, ...]] = {
-    "model": ("openai", "responses", "anthropic", "ollama"),
-    "app": ("adk", "langgraph", "gradio"),
-    "stream": ("housecall", "openai", "websocket"),
+# Each protocol that `shape` can name, with the keys of a target that only some protocols read.
+# Its adapter is the one in the module of the same name under targets/http/protocols.
+SHAPES: dict[str, tuple[str, ...]] = {
+    "housecall": ("stream",),
+    "openai": ("model", "stream"),
+    "responses": ("model",),
+    "anthropic": ("model",),
+    "ollama": ("model",),
+    "ag-ui": (),
+    "a2a": (),
+    "vercel": (),
+    "adk": ("app",),
+    "langgraph": ("app",),
+    "langserve": (),
+    "gradio": ("app",),
+    "websocket": ("stream",),
+    "mcp": (),
 }
+SHAPES_WITH = {key: [shape for shape, keys in SHAPES.items() if key in keys] for key in ("model", "app", "stream")}
+
+if TYPE_CHECKING:
+    Shape = str
+else:
+    Shape = Literal[*SHAPES]
 
 _ORIGIN = re.compile(r"([^/?#]*//)?[^/?#]*")
 _SET_BY_THE_CLIENT = ("content-length", "transfer-encoding", "connection")
@@ -106,6 +127,13 @@ def valid_headers(headers: dict[str, str]) -> dict[str, str]:
         if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
             raise ValueError(f"the header {name} must be one line")
     return headers
+
+
+def secrets_of_request(url: str, headers: Mapping[str, str], body: Any) -> Iterator[str]:
+    yield from secrets_in_url(url)
+    for name, value in headers.items():
+        yield from secrets_in_header(name, value)
+    yield from secrets_in_json(body)
 
 
 Url = Annotated[Template, AfterValidator(_url)]
@@ -174,6 +202,11 @@ class HttpTarget(TargetKind):
         return "openai" if is_openai else "housecall"
 
     @property
+    def has_free_body(self) -> bool:
+        """Whether `body` is the whole request. Other protocols build the request, and `body` only adds keys."""
+        return self.protocol in ("housecall", "websocket")
+
+    @property
     def path_of_calls(self) -> str | None:
         """Where every reply lists its tool calls, if the target says so. A final "?" lets a reply leave them out."""
         return None if self.events_path == "false" else self.events_path
@@ -195,7 +228,6 @@ class HttpTarget(TargetKind):
     @model_validator(mode="after")
     def _can_work(self) -> Self:
         roots = {name.partition(".")[0] for name in names_in(self.templates())}
-        writes_its_body = self.protocol in ("housecall", "websocket")
         if self.method == "GET" and self.body is not None:
             raise ValueError('a GET has no "body". Put {{input}} in the URL, or remove "method"')
         if (
@@ -204,10 +236,10 @@ class HttpTarget(TargetKind):
             and not PLACEHOLDER.fullmatch(str(self.body))
         ):
             raise ValueError('"body" must be JSON keys and values, not text. Remove the quotes around it')
-        brings_its_own = self.method == "GET" or (self.body is not None and writes_its_body)
+        brings_its_own = self.method == "GET" or (self.body is not None and self.has_free_body)
         if brings_its_own and not roots.intersection(CASE_NAMES):
             raise ValueError('the agent would never see a case. Put "{{input}}" in the body or the URL')
-        if not writes_its_body and not isinstance(self.body, dict | None):
+        if not self.has_free_body and not isinstance(self.body, dict | None):
             raise ValueError(f'with the {self.protocol} shape, "body" holds keys to add to the request')
         for key, shapes in SHAPES_WITH.items():
             if getattr(self, key) and self.protocol not in shapes:
@@ -229,3 +261,36 @@ class HttpTarget(TargetKind):
 
     def describe(self) -> str:
         return without_tokens(self.address)
+
+    def shorthand(self) -> Any:
+        written = {key: value for key, value in self.as_written().items() if key != "type"}
+        return self.url if written.keys() == {"url"} and self.url.startswith(("http", "ws")) else written
+
+    def secrets(self) -> Iterator[str]:
+        yield from secrets_of_request(self.url, self.headers, self.body)
+        if self.before:
+            yield from secrets_of_request(self.before.url, self.before.headers, self.before.body)
+        yield from secrets_in_url(self.ready_url or "")
+        yield from secrets_within(self.start or "")
+
+    @property
+    def shell_command(self) -> str | None:
+        return self.start
+
+    @property
+    def starts_server(self) -> bool:
+        return bool(self.start)
+
+    @property
+    def url_template(self) -> str:
+        return self.url
+
+    @property
+    def greeting_lists_tools(self) -> bool:
+        return self.shape == "mcp"
+
+    @property
+    def source_of_no_calls(self) -> str | None:
+        if (self.path_of_calls or "").endswith("?") or (self.stream and self.stream.tool_call):
+            return "the target's own setting for them"
+        return None if self.protocol in ("housecall", "openai", "mcp") else f"the {self.protocol} protocol"

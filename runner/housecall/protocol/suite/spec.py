@@ -10,12 +10,12 @@ from housecall.protocol.checks.base import CheckKind, Threshold, one_or_more
 from housecall.protocol.checks.kinds import CheckSpec
 from housecall.protocol.limits import DEFAULT_DEADLINE_SECONDS, MAX_CONCURRENCY, MAX_TRIALS
 from housecall.protocol.results.traces import TracingRef
-from housecall.protocol.suite.agent_target import TURN_SECONDS, AgentTarget
+from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.behaviors import BehaviorRef
 from housecall.protocol.suite.cases import Case, StoredCases
 from housecall.protocol.suite.models import Model, ModelRef, Seconds
 from housecall.protocol.suite.panels import JudgeRef
-from housecall.protocol.suite.targets import ModelTarget, NamedTarget, TargetSpec
+from housecall.protocol.suite.targets import NamedTarget, TargetSpec
 from housecall.protocol.suite.templates import variables_in
 from housecall.protocol.suite.worlds.world import WorldRef
 
@@ -176,28 +176,23 @@ class RunSpec(Plan):
     def models(self) -> list[Model]:
         """Every model that the run names, so that a missing key is found before anything is spent."""
         writer = self.behavior.model if self.behavior else None
-        target = self.target if isinstance(self.target, ModelTarget) else None
         judges = [member for judge in self.judges() for member in judge.members]
         user = self.simulated_user.members[0] if self.simulated_user else None
-        return list(dict.fromkeys(model for model in [target, *judges, writer, user] if model))
+        return list(dict.fromkeys(model for model in [self.target.metered_model, *judges, writer, user] if model))
 
     def has_workspaces(self) -> bool:
         """Whether each trial gets a workspace that is filled, confined and compared. Else it is just a folder."""
         return (
-            isinstance(self.target, AgentTarget)
+            self.target.is_autonomous
             or self.sandbox == "required"
             or any(case.setup or case.files for case in self.inline_cases)
             or any(check.needs_workspace for check in self.written_checks())
         )
 
     def for_its_target(self) -> Self:
-        """With a coding agent's defaults for what the suite has not set."""
-        if not isinstance(self.target, AgentTarget):
-            return self
-        defaults = {"timeout": TURN_SECONDS} | ({"concurrency": 1} if self.target.is_local else {})
-        return self.model_copy(
-            update={key: value for key, value in defaults.items() if key not in self.model_fields_set}
-        )
+        """With the target's defaults for what the suite has not set."""
+        unset = {key: value for key, value in self.target.run_defaults().items() if key not in self.model_fields_set}
+        return self.model_copy(update=unset) if unset else self
 
     def needs_exec(self) -> str | None:
         """Why, as foreign work, this needs a runner that was started with --allow-exec; or None."""

@@ -1,16 +1,19 @@
 """The kinds of target, as a suite defines them."""
 
 import re
+from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from housecall.protocol.base import FilledText, Label, Name, TargetKind
+from housecall.protocol.base import FilledText, Label, Name
+from housecall.protocol.secrets import secrets_within
 from housecall.protocol.suite.agent_target import AgentTarget, parse_agent
 from housecall.protocol.suite.files import RelativePath
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.models import Model
+from housecall.protocol.suite.target_kind import TargetKind
 from housecall.protocol.suite.templates import CASE_NAMES, WORLD_NAMES, Template, names_in
 from housecall.protocol.text import clip
 
@@ -44,17 +47,28 @@ Function = Annotated[str, AfterValidator(_function)]
 
 
 class PythonTarget(TargetKind):
+    reads_project_code = True
+
     type: Literal["python"] = "python"
     function: Function
 
     def describe(self) -> str:
         return f"py:{self.function}"
 
+    def shorthand(self) -> Any:
+        return self.describe()
+
+    @property
+    def python_function(self) -> str:
+        return self.function
+
 
 class CommandTarget(TargetKind):
     """In a sandbox it sees, of the suite's folder, only the files that `run` names and what `reads` lists."""
 
     runs_in_workspace = True
+    reads_project_code = True
+    hides_tool_calls = True
     type: Literal["command"] = "command"
     run: FilledText
     reads: list[RelativePath] = []
@@ -63,6 +77,16 @@ class CommandTarget(TargetKind):
         words = [word.strip("\"'") for word in self.run.split() if "=" not in word] or ["sh"]
         names = [PurePath(word).name for word in words[:2]]
         return "cmd:" + " ".join(names if _SCRIPT.fullmatch(names[-1]) else names[:1])
+
+    def shorthand(self) -> Any:
+        return f"cmd:{self.run}" if len(self.model_fields_set) == 2 else self.as_written()
+
+    def secrets(self) -> Iterable[str]:
+        return secrets_within(self.run)
+
+    @property
+    def shell_command(self) -> str:
+        return self.run
 
 
 class ModelTarget(TargetKind, Model):
@@ -77,20 +101,44 @@ class ModelTarget(TargetKind, Model):
     def describe(self) -> str:
         return f"model:{self.name}"
 
+    def shorthand(self) -> Any:
+        return self.describe() if len(self.model_fields_set) == 2 else self.as_written()
+
+    def is_self_contained(self, tools: str | None) -> bool:
+        return True
+
+    @property
+    def metered_model(self) -> Model:
+        return self
+
+    @property
+    def model_name(self) -> str:
+        return self.name
+
 
 class NamedTarget(TargetKind):
     """A target that the device defines. Without a name, the only one that it has."""
 
     foreign_safe = True
+    is_reference = True
     type: Literal["named"] = "named"
     name: Name | None = None
 
     def describe(self) -> str:
         return self.name or "the runner's target"
 
+    def shorthand(self) -> Any:
+        return self.name if (self.name or "").replace("-", "_").isidentifier() else self.as_written()
+
+    @property
+    def referenced_name(self) -> str | None:
+        return self.name
+
 
 class WithheldTarget(TargetKind):
     """What the server sees of a local run's target. Nothing can execute it."""
+
+    is_withheld = True
 
     type: Literal["withheld"] = "withheld"
     label: Label
@@ -99,6 +147,10 @@ class WithheldTarget(TargetKind):
 
     def describe(self) -> str:
         return self.label
+
+    @property
+    def withheld_providers(self) -> list[str]:
+        return self.providers
 
 
 def parse_target(value: Any) -> Any:

@@ -3,11 +3,13 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cache
+from importlib import import_module
 from typing import Any, ClassVar, TypeVar
 
 from yarl import URL
 
-from housecall.protocol.suite.http_target import FirstRequest, HttpTarget
+from housecall.protocol.suite.http_target import SHAPES, FirstRequest, HttpTarget, Shape
 from housecall.protocol.suite.templates import first_at, names_in
 from housecall.protocol.text import as_text, clip
 from housecall.system.net.proxies_and_tls import is_loopback
@@ -193,7 +195,7 @@ class Adapter:
 
     def with_body(self, body: Any, values: TemplateValues | None = None) -> Any:
         """With the keys of the target's own `body`, and an id that the agent has issued."""
-        if isinstance(body, dict) and self.spec.body and self.spec.protocol not in ("housecall", "websocket"):
+        if isinstance(body, dict) and self.spec.body and not self.spec.has_free_body:
             body = body | (values or self.values).fill_json(self.spec.body)
         if isinstance(body, dict) and self._requests.session_key and self.session is not None:
             body = body | {self._requests.session_key: self.session}
@@ -261,3 +263,25 @@ class Adapter:
     def unexpected(self, what: str) -> WrongShape:
         """About the latest reply."""
         return (self.connection.reply or self.new(Document)).unreadable(what)
+
+
+# An unknown agent is greeted in these protocols first, and then in the others.
+_GREETED_FIRST = ("housecall", "ag-ui", "vercel", "openai", "responses", "anthropic", "ollama", "mcp", "websocket")
+GREETING_ORDER = tuple(dict.fromkeys([*_GREETED_FIRST, *SHAPES]))
+
+
+@cache
+def adapter_of(shape: Shape) -> type[Adapter]:
+    """The one subclass of Adapter in the protocol's module, which is imported on first use."""
+    module = import_module(f"{__package__}.protocols.{shape.replace('-', '_')}")
+    own = (each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__)
+    [adapter] = (each for each in own if issubclass(each, Adapter))
+    return adapter
+
+
+def shape_of(received: str) -> Shape | None:
+    """The protocol whose `marks` are all in this reply."""
+    for shape in GREETING_ORDER:
+        if (marks := adapter_of(shape).marks) and all(re.search(mark, received) for mark in marks):
+            return shape
+    return None

@@ -9,10 +9,9 @@ from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.system.net.client import Http
 from housecall.targets.base import AgentError, TrialContext, WrongShape
-from housecall.targets.http.adapter import Adapter
+from housecall.targets.http.adapter import Adapter, adapter_of, shape_of
 from housecall.targets.http.connection import Connection, RateLimited
 from housecall.targets.http.hints import NoAnswer
-from housecall.targets.http.protocols.table import adapter_of, shape_of
 from housecall.targets.http.requests import Requests
 from housecall.targets.replies import TurnInput
 

@@ -84,12 +84,16 @@ class StartedAgent:
         with suppress(TimeoutError):
             async with asyncio.timeout(0.5):
                 await self._child.wait()
-        return not await _accepts(self._address)
+        return not await accepts_connections(self._address)
 
     async def _revive(self) -> None:
         async with self._starting:
             assert self._child
-            if not self._gave_up and self._child.returncode is not None and not await _accepts(self._address):
+            if (
+                not self._gave_up
+                and self._child.returncode is not None
+                and not await accepts_connections(self._address)
+            ):
                 try:
                     await self._running.aclose()
                     await self._start()
@@ -99,7 +103,7 @@ class StartedAgent:
             raise NotTheAgentsFault(self._gave_up, fatal=True)
 
     async def _start(self) -> None:
-        if await _accepts(self._address):
+        if await accepts_connections(self._address):
             raise AgentUnreachable(
                 f"Port {self._address.port} is in use, so the run would test whatever is there. "
                 'Stop that program, remove "start" to test it, or write {{port}} in "url" and "start" for a free one.'
@@ -134,7 +138,7 @@ class StartedAgent:
 
     async def _not_ready(self) -> str | None:
         if not self._spec.ready_url:
-            return None if await _accepts(self._address) else f"nothing listens on port {self._address.port}"
+            return None if await accepts_connections(self._address) else f"nothing listens on port {self._address.port}"
         url = to_url(self._values.fill_url(self._spec.ready_url))
         try:
             async with asyncio.timeout(_PROBE_SECONDS), self._http.request("GET", url) as response:
@@ -168,7 +172,7 @@ def _activated(project: Path, env: Mapping[str, str]) -> dict[str, str]:
     return {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1", **env, "PATH": os.pathsep.join(folders)}
 
 
-async def _accepts(address: URL) -> bool:
+async def accepts_connections(address: URL) -> bool:
     try:
         async with asyncio.timeout(_PROBE_SECONDS):
             _, writer = await asyncio.open_connection(address.host, address.port)

@@ -8,10 +8,10 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from housecall.engine.rig import open_target
 from housecall.integrations.assert_ai.endpoint import Conversations, Limits, open_adapter
 from housecall.protocol.suite.targets import PythonTarget
 from housecall.system.project import open_project
+from housecall.targets.kinds import launcher_for
 
 AGENT = """
 import os
@@ -30,7 +30,7 @@ def adapter(tmp_path):
         (tmp_path / "shop.py").write_text(AGENT)
         async with (
             open_project(tmp_path, {"PATH": os.environ["PATH"]}) as project,
-            open_target(project, PythonTarget(function="shop:reply"), tmp_path / "log") as target,
+            launcher_for(PythonTarget(function="shop:reply"), project).open(tmp_path / "log") as target,
         ):
             conversations = Conversations(target, Limits(max_turns, 4, 30), tmp_path / "trials", lambda: {"prompt"})
             async with open_adapter(conversations, tmp_path / "memo") as listening:

@@ -3,9 +3,9 @@ import re
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from housecall.integrations.worlds import resolve
 from housecall.protocol.checks.rules.world_state import WorldStateCheck
 from housecall.protocol.suite.worlds.world import World, WorldRef, check_faults
+from housecall.targets.kinds import worlds_for
 from tests.runner.integrations.worlds.shop import REFUND, shop
 
 
@@ -76,7 +76,7 @@ def test_records_without_ids_are_numbered():
 def test_a_world_survives_the_wire(world):
     refs = TypeAdapter(WorldRef)
     assert refs.validate_json(refs.dump_json(world, exclude_unset=True)) == world
-    assert World.model_validate(resolve(world).as_written()).tools() == resolve(world).tools()
+    assert World.model_validate(worlds_for(world).world.as_written()).tools() == worlds_for(world).world.tools()
 
 
 def test_the_only_built_in_name_is_the_workplace():

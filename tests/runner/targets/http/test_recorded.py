@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from housecall.targets.base import AgentError
-from housecall.targets.http.protocols.table import shape_of
+from housecall.targets.http.adapter import shape_of
 from tests.runner.targets.http.serving import replying
 
 QUESTION = "Where is order 1001?"
