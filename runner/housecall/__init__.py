@@ -2,8 +2,7 @@
 
 TYPE_CHECKING = False  # type checkers take this for typing's own, which is slow to import
 if TYPE_CHECKING:
-    from housecall.api.evaluation import evaluate, evaluate_async
-    from housecall.api.report import Report
+    from housecall.api.evaluation import Report, evaluate, evaluate_async
     from housecall.api.serving import Offer, Runner
     from housecall.api.suites import Case, Suite
     from housecall.errors import HousecallError, UsageError
@@ -17,7 +16,7 @@ _MODULES = {
     "Context": "system.processes.python.worker.context",
     "HousecallError": "errors",
     "Offer": "api.serving",
-    "Report": "api.report",
+    "Report": "api.evaluation",
     "RunReport": "protocol.results.runs",
     "Runner": "api.serving",
     "Suite": "api.suites",

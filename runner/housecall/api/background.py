@@ -1,4 +1,4 @@
-"""Housecall's work on a thread and a loop of its own, so that neither the caller's loop nor its functions stall it."""
+"""Runs Housecall on its own thread and event loop, so that the caller's loop and functions cannot stall it."""
 
 import asyncio
 import atexit
@@ -18,19 +18,21 @@ from housecall.system.waiting import unless
 
 Value = TypeVar("Value")
 
-# It is given the place for the user's functions, and an event after which it should start nothing new.
+# Takes the registry of the user's functions, and an event that is set when it should start no more trials.
 Work = Callable[[InProcessFunctions, asyncio.Event], Coroutine[Any, Any, Value]]
 
-# How long the loop of async functions may take to stop. Only one that a function blocks needs more.
+# How long the loop of the user's async functions may take to stop. It needs more only if a function blocks it.
 _LOOP_STOP_SECONDS = 1.0
+
+_idle_loops: list[asyncio.AbstractEventLoop] = []
 
 
 class Stopped(Exception):
-    """The work was ended before it had a value."""
+    """The work was aborted before it returned a value."""
 
 
 class BackgroundWork(Generic[Value]):
-    """One piece of work, done once. `drain` and `abort` may be called from any thread, or from a signal handler."""
+    """Runs one coroutine on its own thread. Any thread or signal handler may call `drain` and `abort`."""
 
     def __init__(self, work: Work[Value]) -> None:
         self._work = work
@@ -41,7 +43,10 @@ class BackgroundWork(Generic[Value]):
         self.signals: list[int] = []
 
     def wait(self, signals: Collection[int], patience: float | None) -> Value:
-        """The first signal drains the work, and a second, or the end of `patience`, aborts it."""
+        """Start the work, and return its value.
+
+        The first of the `signals` lets the trials in flight finish. A second one, or `patience` seconds, aborts them.
+        """
         with _spare_loop() as loop, self._handling(signals, patience):
             thread = self._start(loop)
             try:
@@ -54,7 +59,7 @@ class BackgroundWork(Generic[Value]):
         return self._outcome.result()
 
     async def wait_async(self) -> Value:
-        """Async functions run on the caller's loop. Being cancelled aborts the work, and waits until it has ended."""
+        """As `wait`, but async functions run on the caller's loop. A cancel aborts the work, and waits for its end."""
         thread = self._start(asyncio.get_running_loop())
         outcome = asyncio.wrap_future(self._outcome)
         try:
@@ -87,7 +92,7 @@ class BackgroundWork(Generic[Value]):
     def _run(self, functions: InProcessFunctions) -> None:
         try:
             raise_open_file_limit()
-            with _collector_as_found(), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            with _restoring_gc(), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
                 value = runner.run(self._main(functions))
         except BaseException as error:
             self._outcome.set_exception(error)
@@ -117,8 +122,8 @@ class BackgroundWork(Generic[Value]):
 
 
 @contextmanager
-def _collector_as_found() -> Iterator[None]:
-    """Starting a server freezes the collector, which in the user's process would keep their garbage for ever."""
+def _restoring_gc() -> Iterator[None]:
+    """Undo the `gc.freeze` of starting a server, which would keep the garbage of the user's process for ever."""
     enabled, frozen = gc.isenabled(), gc.get_freeze_count()
     try:
         yield
@@ -129,12 +134,9 @@ def _collector_as_found() -> Iterator[None]:
             gc.disable()
 
 
-_idle_loops: list[asyncio.AbstractEventLoop] = []
-
-
 @contextmanager
 def _spare_loop() -> Iterator[asyncio.AbstractEventLoop]:
-    """It runs only during the block, and is used again, so that a client that is bound to it outlives one call."""
+    """An event loop that runs during the block. It is reused, so a client bound to it works in the next call too."""
     try:
         loop = _idle_loops.pop()
     except IndexError:

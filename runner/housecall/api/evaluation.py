@@ -1,4 +1,4 @@
-"""`housecall.evaluate`: what `housecall run` does, for a suite and functions that the caller has at hand."""
+"""`housecall.evaluate` and its Report: what `housecall run` does, called from Python."""
 
 import asyncio
 import os
@@ -13,13 +13,13 @@ from typing import Any, TypedDict, Unpack
 from housecall.api.background import BackgroundWork, Stopped
 from housecall.api.function_names import name_of, reference_to, require_callable
 from housecall.api.progress import StderrProgress
-from housecall.api.report import Report
 from housecall.api.suites import Suite
 from housecall.client.runs import get_leaderboards
 from housecall.device.local import run as local_run
 from housecall.device.submission import read_baseline
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.checks.python import PythonCheck
+from housecall.protocol.results import runs
 from housecall.protocol.results.comparison import ComparisonOptions
 from housecall.protocol.results.runs import Run, RunReport
 from housecall.protocol.results.trials import TrialResult
@@ -37,16 +37,54 @@ from housecall.system.processes.python.signatures import CHECK, NO_MODULE, TARGE
 
 Function = Callable[..., Any]
 Source = str | os.PathLike[str] | Suite | Mapping[str, Any]
-
-# After Ctrl-C, for the answers that are being paid for. Longer, and a test run or a notebook seems to hang.
+# How long to wait after Ctrl-C for answers that are being paid for. Longer, and a test or a notebook seems to hang.
 _DRAIN_SECONDS = 3
-
 _HOW_TO_GO_ON = "Its answers so far are kept. To go on, evaluate it again with resume=True."
 _FLAG = re.compile("^--([a-z-]+)(?=:)")
 
 
+class Report(runs.Report):
+    """The result of `evaluate`. It is true only if every gate passed, so `assert report` cannot pass by accident."""
+
+    @property
+    def passed(self) -> bool:
+        """Whether every run completed and passed its gate: `housecall run` would exit with 0."""
+        return self.exit_code == 0
+
+    @property
+    def results(self) -> list[TrialResult]:
+        """The trials of all runs."""
+        return [result for run in self.runs for result in run.results]
+
+    def assert_passed(self) -> None:
+        """Raise AssertionError with what went wrong, unless `passed`."""
+        __tracebackhide__ = True  # pytest then shows the test's own line
+        if not self.passed:
+            raise AssertionError(f"The evaluation did not pass.\n\n{self}")
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        """The text that `housecall run` prints."""
+        from housecall.reports.terminal import run_report
+
+        def text_of(run: runs.RunReport) -> str:
+            # The trials that never ran only repeat the run's own error.
+            shown = [each for each in run.results if each.outcome != "pass" and not each.skipped]
+            shown = [each for each in shown if each.attempt is not None or not run.error]
+            return "\n".join(line.plain for line in run_report(run, shown, verbose=False, command="housecall"))
+
+        return "\n\n".join(map(text_of, self.runs))
+
+    def __repr__(self) -> str:
+        """Short, since a notebook and a failed assert both show it."""
+        passed, trials = sum(run.summary.passed for run in self.runs), sum(run.summary.trials for run in self.runs)
+        return f"<Report: exit code {self.exit_code}, {passed:,} of {trials:,} trials passed>"
+
+
 class Options(TypedDict, total=False):
-    """Those of `housecall run`, and the suite's `config`, key by key."""
+    """The options of `housecall run`. `config` overrides the suite's `config`, key by key."""
 
     config: Mapping[str, Any] | None
     judge: str | None
@@ -89,7 +127,7 @@ def evaluate(
 async def evaluate_async(
     suite: Source, target: Function | str | None = None, checks: Sequence[Function] = (), **options: Unpack[Options]
 ) -> Report:
-    """As `evaluate`, but async functions run on the caller's loop, and so may use what is bound to it."""
+    """As `evaluate`, but async functions run on the caller's loop, so they may use clients that are bound to it."""
     return await BackgroundWork(partial(_evaluate, suite, target, checks, options)).wait_async()
 
 
@@ -138,7 +176,7 @@ def _order(
     if not isinstance(target, str | None):
         require_callable(target, "target")
         target = f"py:{functions.add(reference_to(target), target, TARGET).function}"
-    overrides, added = _overrides(target, options), _added(checks, functions)
+    overrides, added = _overrides(target, options), _added_checks(checks, functions)
     paths = [Path(suite)] if isinstance(suite, str | os.PathLike) else []
     loaded = _load(suite, project, overrides, added)
     if (config := options.get("config")) is not None:
@@ -150,7 +188,7 @@ def _order(
     )
     order = local_run.RunRequest(project, paths, overrides, terms=terms, resumes=options.get("resume", False))
     if paths and not functions and config is None:
-        return replace(order, loaded=loaded)  # the command line could have started it, and so can go on with it
+        return replace(order, loaded=loaded)  # with its file named, `housecall run --resume` can continue it
     return replace(order, suites=[], loaded=loaded, functions=functions)
 
 
@@ -197,7 +235,7 @@ def _overrides(target: str | None, options: Options) -> Overrides:
     )
 
 
-def _added(checks: Sequence[Function], functions: InProcessFunctions) -> AddedChecks:
+def _added_checks(checks: Sequence[Function], functions: InProcessFunctions) -> AddedChecks:
     if not isinstance(checks, Sequence) or isinstance(checks, str):
         raise UsageError("checks must be a list of functions, as in checks=[is_polite].")
     specs = []

@@ -1,4 +1,4 @@
-"""What a function is called in reports, and which version of it this is."""
+"""Names a user's function for reports, and hashes its source to tell its versions apart."""
 
 import functools
 import hashlib
@@ -21,21 +21,21 @@ def require_callable(value: object, what: str) -> None:
 
 
 def name_of(function: Callable[..., Any]) -> str:
-    """Such as `reply`, `Bot.reply` or `lambda`."""
-    written = _written(function)
+    """The function's name, such as `reply`, `Bot.reply` or `lambda`."""
+    written = _unwrapped(function)
     name = str(getattr(written, "__qualname__", None) or "function").rpartition("<locals>.")[2]
     return re.sub(r"^(?=[\d.]|$)", "_", re.sub(r"[^\w.]", "", name))[:_NAME_CHARS]
 
 
 def reference_to(function: Callable[..., Any]) -> str:
-    """In the form of a `py:` target, so that both ways to run one function share its history and baselines."""
-    module = re.sub(r"[\s:]", "_", str(getattr(_written(function), "__module__", None) or "__main__"))
+    """`module:name`, as in a `py:` target, so that both ways to run a function share its history and baselines."""
+    module = re.sub(r"[\s:]", "_", str(getattr(_unwrapped(function), "__module__", None) or "__main__"))
     return f"{module[-_NAME_CHARS:]}:{name_of(function)}"
 
 
 def source_hash(function: Callable[..., Any]) -> str:
-    """Of the file or notebook cell that defines it, or else of its compiled code."""
-    written = _written(function)
+    """A hash of the file or notebook cell that defines the function, or else of its compiled code."""
+    written = _unwrapped(function)
     try:
         source = "".join(inspect.findsource(written)[0]).encode(errors="replace")
     except (OSError, TypeError):
@@ -44,8 +44,8 @@ def source_hash(function: Callable[..., Any]) -> str:
     return hashlib.sha256(source).hexdigest()[:8]
 
 
-def _written(function: Any) -> Any:
-    """The function or class that someone wrote, beneath partials, decorators and instances."""
+def _unwrapped(function: Any) -> Any:
+    """The function or class itself, without any partials and decorators. For an instance, its class."""
     while isinstance(function := inspect.unwrap(function), functools.partial):
         function = function.func
     return function if inspect.isroutine(function) or inspect.isclass(function) else type(function)

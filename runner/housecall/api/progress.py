@@ -1,4 +1,4 @@
-"""What the API says while it works: plain lines on stderr, which a test runner captures and a notebook shows."""
+"""Progress for the Python API: plain lines on stderr, which a test runner captures and a notebook shows."""
 
 import asyncio
 import sys
@@ -42,5 +42,5 @@ class StderrProgress:
 
     def note(self, message: str) -> None:
         self._last_line = time.monotonic()
-        with suppress(OSError, ValueError):  # a closed stream must not cost a run
+        with suppress(OSError, ValueError):  # a closed stream must not fail a run
             print(printable(message), file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""`housecall.Runner`: this process takes the team's runs for its own functions, and is never sent code."""
+"""`housecall.Runner`: takes the team's runs for functions of this process. The server never sends it code."""
 
 import asyncio
 import math
@@ -21,7 +21,7 @@ from housecall.errors import UsageError
 from housecall.protocol.base import Name
 from housecall.protocol.results.traces import PORT_VARIABLE
 from housecall.protocol.suite.targets import PythonTarget, is_target_name
-from housecall.protocol.wire import frames as named
+from housecall.protocol.wire import frames
 from housecall.protocol.wire.devices import MAX_OFFERS, Labels
 from housecall.system.files import find_home
 from housecall.system.processes.python.in_process import InProcessFunctions
@@ -31,7 +31,7 @@ from housecall.system.processes.python.worker.loading import parameters_of
 
 @dataclass(frozen=True)
 class Offer:
-    """A function with more than the defaults.
+    """A function to offer, with settings other than the defaults.
 
     `inputs` are the extensions of the input files that runs may bring for it, or "*" for any.
     """
@@ -44,18 +44,18 @@ class Offer:
     def __post_init__(self) -> None:
         require_callable(self.function, "A target")
         object.__setattr__(self, "revision", _require(Name | None, self.revision, "revision"))
-        if odd := [each for each in self._extensions if each != "*" and not named.is_extension(each)]:
+        if odd := [each for each in self._extensions if each != "*" and not frames.is_extension(each)]:
             raise UsageError(f'inputs: "{odd[0]}" is not a file extension. Write them as in inputs=["pdf", "csv"].')
         if not self._takes_a_context and self.inputs:
             raise UsageError(f"{reference_to(self.function)} could not read its inputs. Give it a `context` parameter.")
 
     @property
     def capabilities(self) -> list[str]:
-        """Only a function that takes a context can reach a world or files."""
+        """What runs may ask of the function. It can reach a world or files only if it takes a context."""
         if not self._takes_a_context:
-            return [named.DIRECT_V1]
-        inputs = [f"{named.INPUT}{extension}" for extension in self._extensions]
-        return [*named.KINDS_OF_RUN, *inputs] if inputs else [named.DIRECT_V1, named.ENVIRONMENT_V1]
+            return [frames.DIRECT_V1]
+        inputs = [f"{frames.INPUT}{extension}" for extension in self._extensions]
+        return [*frames.KINDS_OF_RUN, *inputs] if inputs else [frames.DIRECT_V1, frames.ENVIRONMENT_V1]
 
     @property
     def _extensions(self) -> list[str]:
@@ -69,7 +69,7 @@ class Offer:
 
 
 class Runner:
-    """Offers functions by name. It finds its server and its credential as `housecall runner` does."""
+    """Offers functions to the server by name. It finds its server and its credential as `housecall runner` does."""
 
     def __init__(
         self,
@@ -97,9 +97,10 @@ class Runner:
         self._stopped = False
 
     def serve(self, *, once: bool = False, wait: float | None = None) -> None:
-        """Take runs until `stop`, Ctrl-C or SIGTERM; with `once`, one run; with `wait`, until so long idle.
+        """Take runs until `stop`, Ctrl-C or SIGTERM.
 
-        The trials in flight are finished first. A second signal aborts them, and raises KeyboardInterrupt.
+        With `once`, return after one run. With `wait`, return after that many seconds without one. The trials in flight
+        are finished first. A second signal aborts them, and raises KeyboardInterrupt.
         """
         try:
             self._background(once, wait).wait([signal.SIGINT, signal.SIGTERM], patience=None)
@@ -107,7 +108,7 @@ class Runner:
             raise KeyboardInterrupt from None
 
     async def serve_async(self, *, once: bool = False, wait: float | None = None) -> None:
-        """As `serve`, but async functions run on the caller's loop, and signals stay the caller's."""
+        """As `serve`, but async functions run on the caller's loop, and the caller handles signals."""
         await self._background(once, wait).wait_async()
 
     def stop(self) -> None:
@@ -125,9 +126,9 @@ class Runner:
 
     async def _serve(self, once: bool, wait: float, functions: InProcessFunctions, draining: asyncio.Event) -> None:
         env = dict(os.environ)
-        # Asked once: unlike a child, this process keeps the code that it has imported, whatever is checked out later.
+        # Read only once, since this process keeps the code that it has imported, whatever is checked out later.
         commit = await git_revision(self._project, env)
-        traced = [named.TRACE_V1] if env.get(PORT_VARIABLE, "").strip() else []
+        traced = [frames.TRACE_V1] if env.get(PORT_VARIABLE, "").strip() else []
         targets, offered = {}, {}
         for name, offer in self._offers.items():
             own = functions.add(reference_to(offer.function), offer.function, TARGET)

@@ -1,4 +1,4 @@
-"""A suite as a program writes it: the keys of a suite file, typed. `evaluate` checks it as it does a file."""
+"""Typed dicts with the keys of a suite file. `evaluate` validates them as it validates a file."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ class Case(TypedDict, total=False):
 
 
 class Suite(TypedDict, total=False):
-    """It needs `cases` or a `behavior`. Paths are relative to the project."""
+    """A suite. It needs `cases` or a `behavior`. Paths are relative to the project."""
 
     name: str
     description: str

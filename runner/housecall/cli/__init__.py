@@ -1,1 +1,1 @@
-"""The command line: parse, call, print. Commands import what they need late, so that --help is quick."""
+"""The command line. Commands import slow modules only when they run, so that --help is quick."""

@@ -1,4 +1,4 @@
-"""Run a command's body against the server that the environment chooses."""
+"""Runs a command's body with a connection to the server that the environment names."""
 
 import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
     from housecall.client.server import Server
+    from housecall.protocol.results.runs import Run
 
 Value = TypeVar("Value")
 Item = TypeVar("Item", bound="BaseModel")
@@ -28,6 +29,16 @@ def connected(body: Callable[["Server"], Awaitable[Value]], *, lasting: bool = F
             return await body(server)
 
     return asyncio.run(run())
+
+
+def with_run(reference: str | None, body: Callable[["Server", "Run"], Awaitable[Value]]) -> Value:
+    """As `connected`, but `body` also gets the run that the reference names."""
+    from housecall.client.runs import find_run
+
+    async def find_and_call(server: "Server") -> Value:
+        return await body(server, await find_run(server, reference))
+
+    return connected(find_and_call)
 
 
 def print_server_list(

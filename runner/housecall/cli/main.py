@@ -8,20 +8,7 @@ from typing import Annotated
 import typer
 
 from housecall.cli.admin import database, people, queue, spreadsheets
-from housecall.cli.commands import (
-    behaviors,
-    compare,
-    generate,
-    importing,
-    login,
-    model_keys,
-    project,
-    run,
-    runner,
-    runs,
-    server,
-    suites,
-)
+from housecall.cli.commands import behaviors, login, model_keys, project, run, runner, runs, server, suite_files, suites
 from housecall.cli.output.console import print_crash, print_error
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.system.descriptors import fill_closed, raise_open_file_limit
@@ -38,15 +25,15 @@ app.command()(project.demo)
 app.command()(project.init)
 app.command()(run.run)
 app.command()(server.view)
-app.command()(project.validate)
-app.command()(project.schema)
-app.command()(generate.generate)
+app.command()(suite_files.validate)
+app.command()(suite_files.schema)
+app.command()(suite_files.generate)
 app.command()(project.doctor)
 app.command()(runner.runner)
-app.command()(compare.compare)
+app.command()(runs.compare)
 app.add_typer(runs.app, name="runs")
 app.add_typer(suites.app, name="suites")
-app.add_typer(importing.app, name="import")
+app.add_typer(suite_files.import_app, name="import")
 app.add_typer(project.cache, name="cache")
 app.add_typer(behaviors.app, name="behaviors")
 app.add_typer(model_keys.app, name="model-keys")
@@ -79,7 +66,7 @@ def _options(
 
 
 def main() -> None:
-    # Start-up makes many objects and little garbage, so the collector's first pass should come after it.
+    # Start-up makes many objects and little garbage, so the first garbage collection is put off until after it.
     gc.set_threshold(250_000, 20, 100)
     fill_closed()
     raise_open_file_limit()
@@ -94,7 +81,7 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Exception as error:
-        # Python's own exit code would be 1, which here says that the agent failed its gate.
+        # Python's own exit code would be 1, which here means that the agent failed its gate.
         print_crash(error)
         sys.exit(HousecallError.exit_code)
     finally:

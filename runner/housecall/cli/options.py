@@ -1,4 +1,4 @@
-"""Options that several commands share, and what Tab offers for them."""
+"""The options that several commands share, their parsing, and their shell completions."""
 
 import inspect
 from collections.abc import Callable
@@ -60,7 +60,7 @@ def with_report_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def read_judges(given: list[str] | None) -> str | None:
-    """As a suite may write them: names with commas between."""
+    """Join the names with commas, which is how a suite writes a panel."""
     return ",".join(given) if given else None
 
 

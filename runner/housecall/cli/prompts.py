@@ -1,4 +1,4 @@
-"""What commands ask the user: passwords, confirmations and choices."""
+"""Reads input from the user: passwords, durations, confirmations and choices."""
 
 import getpass
 import re
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from housecall.protocol.wire.people import Credential
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
-# More than any password, so that a file piped in by mistake is refused and not read whole.
+# Longer than any password, so that a file piped in by mistake is refused and not read whole.
 _MAX_STDIN_BYTES = 4096
 
 Keep = Annotated[
@@ -33,7 +33,7 @@ def parse_duration(text: str, most: float, option: str = "--expires-in") -> floa
 
 
 def ask_password() -> str:
-    """Never an argument, which other users of the machine and the shell's history would see."""
+    """Read a password from the terminal or stdin. As an argument, other users and the shell's history would see it."""
     if not sys.stdin.isatty():
         password = sys.stdin.buffer.read(_MAX_STDIN_BYTES).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
         if not password:
@@ -48,11 +48,11 @@ def ask_password() -> str:
     return password
 
 
-def confirm(deed: str, otherwise: str) -> None:
-    """`otherwise` says how to go on where nobody can be asked."""
+def confirm(action: str, otherwise: str) -> None:
+    """Ask whether to go on, or raise UsageError. Without a terminal, `otherwise` tells the user what to do."""
     if not (sys.stdin and sys.stdin.isatty()):
-        raise UsageError(f"{deed} {otherwise}")
-    say(deed)
+        raise UsageError(f"{action} {otherwise}")
+    say(action)
     print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
     with interruptible():
         answer = sys.stdin.buffer.readline()
@@ -61,7 +61,7 @@ def confirm(deed: str, otherwise: str) -> None:
 
 
 def choose_kept(found: Sequence["Credential"], references: Sequence[str] | None) -> list[str]:
-    """The ids of those that `--keep` names."""
+    """The ids of the credentials that `--keep` names."""
     kept = []
     for reference in references or ():
         matches = [one.id for one in found if reference.strip().removesuffix("…") in (one.id, one.name, one.prefix)]
@@ -73,18 +73,18 @@ def choose_kept(found: Sequence["Credential"], references: Sequence[str] | None)
     return kept
 
 
-def confirm_ending(deed: str, found: Sequence["Credential"], kept: Sequence[str], yes: bool) -> None:
-    """Only a person at a terminal is asked: a script that ends access must not stop for an answer."""
+def confirm_ending(action: str, found: Sequence["Credential"], kept: Sequence[str], yes: bool) -> None:
+    """Show which credentials will end. Ask only at a terminal, since a script that ends access must not wait."""
     from housecall.cli.output.listings import credential_table
 
     if found:
         show(credential_table(found, kept), stderr=True)
     if at_a_terminal() and not yes:
-        confirm(deed, "")
+        confirm(action, "")
 
 
 def agent_chooser(*, headless: bool) -> Callable[[Sequence[str]], int] | None:
-    """None where nobody could see the question, or answer it."""
+    """A function that asks the user to choose an agent, or None if there is no terminal to ask at."""
     return _ask_which_agent if not headless and at_a_terminal() else None
 
 

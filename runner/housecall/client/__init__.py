@@ -1,1 +1,1 @@
-"""The REST client, and the credentials that it shows."""
+"""The REST client, and the credentials that it sends."""

@@ -1,4 +1,4 @@
-"""Choose the server that a command talks to and its credential, and connect when that is first needed."""
+"""Chooses the server that a command talks to and the credential that it uses, and connects."""
 
 import asyncio
 import re
@@ -14,9 +14,11 @@ from housecall.client.server import Server
 from housecall.errors import UsageError
 from housecall.system.net.client import Http
 
+Connecting = Callable[[], Awaitable[Server]]
+
 
 def server_url(text: str, source: str) -> str:
-    """The server's base address, also from one that was copied with the API's path."""
+    """Validate a server's URL, and remove /api/v1 from its end."""
     try:
         url = URL(text.strip())
         valid = url.scheme in ("http", "https") and url.host and url.port and not (url.query or url.user)
@@ -42,11 +44,11 @@ def named_server(home: Path, env: Mapping[str, str], *, project: Path | None = N
 async def connect(
     home: Path, env: Mapping[str, str], *, project: Path | None = None, lasting: bool = False
 ) -> AsyncIterator[Server]:
-    """The named server; or else the `serve` that is up on this home; or else one inside this process.
+    """Connect to the named server, or else to this home's running `serve`, or else to one started in this process.
 
-    The token is HOUSECALL_API_KEY, or else the stored login. With `project`, it need only be able to register a
-    runner for that folder, so the folder's pairing comes before the login. A command that is of no use with
-    a server that ends with it asks for a `lasting` one.
+    The token is HOUSECALL_API_KEY, or else the stored login. With `project`, the token only has to register a runner
+    for that folder, so the folder's pairing is tried before the login. With `lasting`, no server is started, since it
+    would end with the command.
     """
     key = env.get("HOUSECALL_API_KEY", "").strip()
     if key and not re.fullmatch(credentials.TOKEN_PATTERN, key):
@@ -92,11 +94,8 @@ def _with_stored(http: Http, home: Path, url: str, project: Path | None) -> Serv
     return Server(http, url, stored.token, renewal=f"{renewal} {url}")
 
 
-Connecting = Callable[[], Awaitable[Server]]
-
-
 def connecting(stack: AsyncExitStack, home: Path, env: Mapping[str, str]) -> Connecting:
-    """Connects when it is first called, so that a mistake in a suite never waits for a server to start."""
+    """A function that connects on its first call, so that a faulty suite is refused before a server starts."""
     server: Server | None = None
 
     async def connected() -> Server:
@@ -108,10 +107,11 @@ def connecting(stack: AsyncExitStack, home: Path, env: Mapping[str, str]) -> Con
 
 
 def has_no_server_yet(home: Path, env: Mapping[str, str]) -> bool:
-    """Whether connecting would make a new database, in which nothing can have been saved."""
+    """Whether connecting would create a new, empty database."""
     kept = any((home / name).exists() for name in ("housecall.db", "server.json"))
     return not (kept or env.get("HOUSECALL_DATABASE_URL") or named_server(home, env))
 
 
 def already(server: Server) -> Connecting:
+    """A `Connecting` for a server that is connected already."""
     return lambda: asyncio.sleep(0, server)

@@ -1,4 +1,4 @@
-"""How this device introduces itself."""
+"""The ids and the description that this device sends to the server."""
 
 import hashlib
 import platform
@@ -15,17 +15,17 @@ from housecall.system.files import write_private
 
 
 def device_id(home: Path, project: Path) -> str:
-    """A machine plus a project folder."""
+    """The id of a device, which is one project folder on one machine."""
     return "dev_" + hashlib.sha256(_machine_name(home) + bytes(project)).hexdigest()[:24]
 
 
 def machine_id(home: Path) -> str:
-    """Tells the server which logins and devices are of one machine."""
+    """The id by which the server knows which logins and devices are on one machine."""
     return "machine_" + hashlib.sha256(_machine_name(home)).hexdigest()[:24]
 
 
 def _machine_name(home: Path) -> bytes:
-    """Random, and kept in the home, since host names change."""
+    """A random name that is stored in the home folder, since host names change."""
     path = home / "machine-id"
     with FileLock(home / "machine-id.lock"):
         if not path.exists():

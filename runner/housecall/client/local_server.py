@@ -1,4 +1,4 @@
-"""The server on this machine: the one place where the runner imports it."""
+"""Starts and finds the server on this machine. No other module of the runner imports the server."""
 
 import asyncio
 import gc
@@ -23,7 +23,7 @@ class Access(WireModel):
 @contextmanager
 def server_entry() -> Iterator[Any]:
     """Import the server, and yield its module of entry points. Its StartupError becomes a UsageError."""
-    # Modules live for ever, so the collector need not walk them, now or later.
+    # Modules are never freed, so the garbage collector need not scan them, during the import or later.
     gc.disable()
     try:
         from housecall_server import entry
@@ -51,7 +51,7 @@ async def embedded(home: Path) -> AsyncIterator[Access]:
         try:
             yield Access(url=access.url, api_key=access.api_key)
         finally:
-            # Off the loop, which has to close our connections while the server waits for them.
+            # In a thread, since the server waits for our connections, and this loop has to close them.
             await asyncio.to_thread(stack.close)
 
 
@@ -79,7 +79,7 @@ def serve(home: Path, host: str, port: int, on_ready: Callable[[str, str | None]
 
 
 def advertised(home: Path) -> Access | None:
-    """The `serve` that is up on this home. Its lock proves that it lives, so the key never goes to a stranger."""
+    """The URL and key of this home's running `serve`. Its lock proves that it is alive, and so owns the port."""
     path = home / "server.json"
     if not path.exists():
         return None

@@ -1,4 +1,4 @@
-"""Reading and steering runs through the REST API."""
+"""Reads and follows runs through the REST API."""
 
 import asyncio
 import hashlib
@@ -17,7 +17,7 @@ from housecall.protocol.text import dump_json, parse_json, well_formed
 from housecall.system.net.retry import Retries, TryAgain
 from housecall.system.net.sse import Event
 
-# Three of the server's pings.
+# A stream that is quiet for this long has missed three of the server's pings, and is opened again.
 _QUIET_SECONDS = 45
 # Lower takes more requests for a report; higher holds more of it in memory, several times over.
 PAGE_RESULTS = 250
@@ -40,14 +40,14 @@ async def list_runs(server: Server, limit: int, **filters: str | None) -> list[R
 
 
 async def get_leaderboards(server: Server, runs: Sequence[Run]) -> list[Leaderboard]:
-    """Of the session of these runs. Asks only if they could have one."""
+    """The leaderboards of these runs' session. The server is asked only if two of the runs share a suite."""
     if len({run.suite for run in runs}) == len(runs):
         return []
     return (await server.get(f"/eval-sessions/{runs[0].session_id}/leaderboards", Page[Leaderboard])).items
 
 
 async def find_run(server: Server, reference: str | None) -> Run:
-    """By id, by its URL, or by its suite's name or a part of either. Without a reference, the newest."""
+    """Find a run by its id, its URL or its suite's name, or a part of an id or name. None means the newest."""
     if reference is None:
         if not (newest := await list_runs(server, 1)):
             raise UsageError("There are no runs yet. Start one with: housecall run suite.yaml")
@@ -80,7 +80,7 @@ async def follow(server: Server, run_id: str, receive: Callable[[Event], None]) 
         receive(event)
 
     async def one_stream() -> Run:
-        # The plain request that follows tells a proxy that drops streams from a server that is away.
+        # If the stream fails, the plain request below shows whether the server is down or a proxy drops streams.
         with suppress(Unavailable):
             await read_events(server, run_path(run_id, "/events"), remember, lambda: _QUIET_SECONDS, last_id)
         try:
@@ -94,7 +94,7 @@ async def follow(server: Server, run_id: str, receive: Callable[[Event], None]) 
 
 
 async def store_cases(server: Server, cases: Iterable[dict[str, Any]], runs: int) -> Any:
-    """The cases themselves if they are few, and otherwise the name of a blob that holds them."""
+    """Return the cases if they are small enough to send inline. Otherwise upload them, and return the blob's name."""
     lines = io.BytesIO()
     lines.writelines(dump_json(case) + b"\n" for case in cases)
     blob = lines.getvalue()

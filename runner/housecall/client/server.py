@@ -1,4 +1,4 @@
-"""Calls to the server: requests, lists and event streams, and what each way of failing means."""
+"""Requests, lists and event streams to the server, and the errors that they raise."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -25,12 +25,15 @@ Reply = TypeVar("Reply", bound=BaseModel)
 REQUEST_SECONDS = 60
 # How long a callback waits for a server that is away. Lower gives up on a slow restart; higher holds a CI job.
 PATIENCE_SECONDS = 15 * 60.0
-# For a person at a terminal: rides out a restart, and still says soon that the server is down.
+# For a user at a terminal: long enough for a server's restart, and short enough to report an outage soon.
 BRIEFLY = Retries(count=4, first_wait=0.25)
+
+# Lower takes more requests for a long list; higher keeps the server longer on one.
+_PAGE_ITEMS = 200
 
 
 class Unavailable(HousecallError):
-    """The server could not be reached, or could not do it just now. In an `outage`, it says so itself."""
+    """The server could not be reached, or failed for now. `outage` means that the server itself answered 503."""
 
     def __init__(
         self, message: str, *, never_arrived: bool = False, after: float | None = None, outage: bool = False
@@ -59,7 +62,7 @@ class Server:
     http: Http
     url: str
     token: str | None = field(repr=False)
-    # How to replace a stored token. The server cannot know where a token came from, so this replaces its advice.
+    # How to replace a stored token. It replaces the server's advice, which cannot know where a token came from.
     renewal: str | None = None
     # Whether it runs inside this process, and so lives only for this command.
     embedded: bool = False
@@ -77,7 +80,7 @@ class Server:
         headers: dict[str, str] | None = None,
         seconds: float | None = REQUEST_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """One try. Raises Unavailable or Refused, also for a failure while the caller reads the body."""
+        """Send one request, with no retry. Raises Unavailable or Refused, also while the caller reads the body."""
         headers = {"Content-Type": "application/json"} | (headers or {}) if isinstance(data, bytes) else headers or {}
         if self.token:
             headers = headers | {"Authorization": f"Bearer {self.token}"}
@@ -99,7 +102,7 @@ class Server:
         status, body = response.status, await response.content.read(2**16)
         try:
             answer = parse_json(body + await response.content.read(2**16))
-            detail = _spell_out(answer["detail"])
+            detail = _detail_text(answer["detail"])
         except (ValueError, TypeError, KeyError):
             answer, detail = {}, None
         if status >= 500 or status in (408, 429):
@@ -110,12 +113,12 @@ class Server:
         if status == 413 and not detail:
             detail = f"A proxy in front of {self.url} refused a request as too large. Raise its body size limit."
         if not detail or detail == "Not Found":
-            return self._not_ours(status, f"HTTP {status}")
+            return self._not_housecall(status, f"HTTP {status}")
         if status == 401 and self.renewal and "deactivated" not in detail:
             detail = f"{detail.partition('. ')[0].rstrip('.')}. {self.renewal}"
         return Refused(status, detail, code=answer.get("error"))
 
-    def _not_ours(self, status: int, what: str) -> Refused:
+    def _not_housecall(self, status: int, what: str) -> Refused:
         return Refused(
             status,
             f"{self.url} does not answer as this version of Housecall expects ({what}). "
@@ -130,19 +133,19 @@ class Server:
             raise self._unreadable(body) from None
 
     def parse_plain(self, body: bytes, key: str) -> dict[str, Any]:
-        """For a reply that is too long to make models of: its JSON object, which has this key."""
+        """Parse a large reply as a plain JSON object, without building models. It must have `key`."""
         with suppress(ValueError):
             if isinstance(reply := from_json(body), dict) and key in reply:
                 return reply
         raise self._unreadable(body)
 
     def _unreadable(self, body: bytes) -> Refused:
-        return self._not_ours(200, preview(body[:800].decode(errors="replace"), 80))
+        return self._not_housecall(200, preview(body[:800].decode(errors="replace"), 80))
 
     async def fetch(
         self, method: str, path: str, body: Any = None, *, repeatable: bool = True, **options: Any
     ) -> bytes:
-        """With brief retries. A request that is not `repeatable` is sent again only if it surely never arrived."""
+        """Send a request with brief retries. If it is not `repeatable`, it is retried only if it never arrived."""
         data = body if body is None or isinstance(body, bytes) else dump_json(body)
 
         async def attempt() -> bytes:
@@ -161,15 +164,11 @@ class Server:
         return self.parse(await self.fetch("POST", path, body, **options), reply)
 
 
-def _spell_out(detail: Any) -> str:
-    """A detail is a sentence, or a list of field errors."""
+def _detail_text(detail: Any) -> str:
+    """An error's `detail` as text. The server sends a sentence, or a list of field errors."""
     if isinstance(detail, list) and all(isinstance(item, dict) and "msg" in item for item in detail):
         detail = "; ".join(f"{'.'.join(map(str, item.get('loc', [])))}: {item['msg']}" for item in detail)
     return clip(as_text(detail), 2000)
-
-
-# Lower takes more requests for a long list; higher keeps the server longer on one.
-_PAGE_ITEMS = 200
 
 
 def with_query(path: str, **query: Any) -> str:

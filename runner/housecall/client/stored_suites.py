@@ -15,6 +15,10 @@ from housecall.protocol.wire.library import Pushed, StoredSuite, SuiteVersion
 from housecall.suites.write import suite_text
 from housecall.system.files import save_text
 
+# YAML is the easier to read, but past this many cases it takes many seconds to write and to load.
+_MAX_YAML_CASES = 2000
+_SUFFIXES = (".yaml", ".yml", ".json")
+
 
 async def push_suite(server: Server, suite: Suite) -> Pushed:
     written = suite.as_written()
@@ -24,12 +28,12 @@ async def push_suite(server: Server, suite: Suite) -> Pushed:
 
 
 async def list_suites(server: Server, name: str | None = None) -> list[SuiteVersion]:
-    """The newest version of each, or every version of one."""
+    """The newest version of each suite or, with `name`, every version of that suite."""
     return await list_items(server, "/suites", SuiteVersion, name=name)
 
 
 async def find_suite(server: Server, reference: str) -> StoredSuite:
-    """By id, by its URL, or by NAME[@VERSION] or a part of the name."""
+    """Find a stored suite by its id, its URL, NAME[@VERSION] or a part of its name."""
     if not reference.strip():
         raise UsageError("The suite's name is empty. See the stored suites with: housecall suites list")
     return await server.get(with_query("/lookup/suite", reference=well_formed(reference)), StoredSuite)
@@ -44,25 +48,20 @@ async def with_cases(server: Server, stored: StoredSuite) -> Suite:
     return stored.suite.model_copy(update={"cases": list(load_cases(blob))})
 
 
-# YAML is the easier to read, but past this many cases it takes many seconds to write and to load.
-_MAX_YAML_CASES = 2000
-_SUFFIXES = (".yaml", ".yml", ".json")
-
-
 def file_for(suite: Suite, output: Path | None) -> Path:
-    """`output` is a file or a folder. A suite's name is anybody's text, so it never chooses the folder."""
+    """The file to write, given `output` as a file or a folder. The suite's name is untrusted, so it is sanitized."""
     if output and not output.is_dir():
         if output.suffix.lower() not in _SUFFIXES:
             raise UsageError(f"--output: {output} is no folder, and a suite's file ends in .yaml or .json.")
         return output
     stem = re.sub(r"[^\w-]+", "-", suite.name)[:60].strip("-") or "suite"
-    # That name belongs to the project's own file of targets.
+    # housecall.yaml is the project's own file.
     stem += "-suite" if stem.lower() == "housecall" else ""
     return (output or Path()) / f"{stem}{'.json' if suite.case_count > _MAX_YAML_CASES else '.yaml'}"
 
 
 def write_suite(suite: Suite, file: Path, *, force: bool) -> bool:
-    """False if the file already had exactly this content."""
+    """Write the suite. Returns False if the file already had exactly this content."""
     text = _text(suite, file)
     try:
         if file.is_file() and file.read_bytes() == text.encode():

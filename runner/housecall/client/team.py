@@ -1,4 +1,4 @@
-"""The team's people, keys and devices, through the REST API."""
+"""Finds the team's users, invitations, keys and devices through the REST API."""
 
 from urllib.parse import quote
 
@@ -10,7 +10,7 @@ from housecall.protocol.wire.people import ApiKey, Credential, Invitation, User
 
 
 async def find_user(server: Server, reference: str) -> User:
-    """By email or id. Of the accounts that one email has had, the newest."""
+    """Find a user by email or id. If the email has had several accounts, return the newest."""
     for user in reversed(await list_items(server, "/users", User)):
         if reference.strip().lower() in (user.email, user.id):
             return user
@@ -18,7 +18,7 @@ async def find_user(server: Server, reference: str) -> User:
 
 
 async def credentials_of(server: Server, user: User) -> list[Credential]:
-    """With the keys of the team that they made."""
+    """The user's keys and pairings, and the team's keys that the user made."""
     return (await server.get(f"/users/{user.id}/credentials", Page[Credential])).items
 
 
@@ -30,7 +30,7 @@ async def find_invitation(server: Server, reference: str) -> Invitation:
 
 
 async def find_key(server: Server, reference: str) -> ApiKey:
-    """By id, name or prefix, or by a whole key that has leaked, which is neither sent nor repeated."""
+    """Find a key by id, name or prefix. A whole key also works, and is neither sent nor printed."""
     wanted = reference.strip()
     keys = await list_items(server, "/keys", ApiKey)
     matches = [key for key in keys if wanted in (key.id, key.name) or wanted.startswith(key.prefix)]
@@ -43,12 +43,12 @@ async def find_key(server: Server, reference: str) -> ApiKey:
 
 
 def device_path(device: KnownDevice) -> str:
-    """Among the team's routes, which a device's owner may use too."""
+    """The device's route. It is not under /admin, so the device's owner may use it too."""
     return f"/devices/{quote(device.id, safe='')}"
 
 
 async def find_device(server: Server, reference: str) -> KnownDevice:
-    """By id, by name or by the start of its id."""
+    """Find a device by its id, its name or the start of its id."""
     if not reference.strip():
         raise UsageError("The device's id is empty. See the devices with: housecall admin devices")
     known = await list_items(server, "/devices", KnownDevice)

@@ -1,1 +1,1 @@
-"""Stored results, shown to people and to programs."""
+"""Renders stored results: on the terminal, and as the report files that kinds.py lists."""

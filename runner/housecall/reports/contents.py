@@ -1,4 +1,4 @@
-"""What the report files say of a session and its runs, as plain text that each format then escapes."""
+"""What every report says of a session and its runs, as plain text that each format escapes."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _PAGE = 100
 
 
 class Table(NamedTuple):
-    """Each row starts with a name."""
+    """A table of plain text. The first cell of each row is a name, and `finding` is the conclusion below it."""
 
     title: str
     headings: Sequence[str]
@@ -34,7 +34,7 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True)
 class ReportData:
-    """`problems` are the behaviors that could not be queued."""
+    """The session that a report is about. `problems` are the behaviors that could not be queued."""
 
     session_id: str
     exit_code: int
@@ -75,7 +75,7 @@ def counts(summary: Summary) -> str:
 
 
 def link(run: Run) -> str | None:
-    """The run's address, unless it would mean nothing on the reader's machine."""
+    """The run's URL, or None if it is a loopback address, which a reader of the report could not open."""
     try:
         address = urlsplit(run.url)
     except ValueError:

@@ -1,4 +1,4 @@
-"""One row a trial, for a spreadsheet."""
+"""The CSV report, with a row for each trial."""
 
 import csv
 import io

@@ -111,7 +111,7 @@ class TrialRenderer:
 
 
 class WorstTrial(NamedTuple):
-    """What a cell keeps of its worst trial."""
+    """What the matrix shows of a case's worst trial."""
 
     badness: tuple[int, float, int]
     repeat: int
@@ -131,7 +131,7 @@ class Cell:
 
 @dataclass
 class Matrix:
-    """`rows` has each case's cells by run id. It is `cut` if there are more cases."""
+    """Runs of one suite side by side. `rows` has each case's cells by run id. `cut` means that cases were left out."""
 
     runs: Sequence[Run]
     rows: dict[str, dict[str, Cell]] = field(default_factory=dict)
@@ -139,7 +139,7 @@ class Matrix:
 
 
 def _runs_to_compare(runs: Sequence[Run]) -> list[list[Run]]:
-    """The runs of each suite that has several."""
+    """The runs of each suite that has more than one."""
     by_suite: dict[str, list[Run]] = {}
     for run in runs:
         by_suite.setdefault(run.suite, []).append(run)
@@ -159,7 +159,7 @@ async def _read_column(matrix: Matrix, run: Run, pages: Pages, most_rows: int) -
         for item in page:
             if item["case_id"] not in matrix.rows and len(matrix.rows) >= most_rows:
                 matrix.cut = True
-                # A case's repeats are neighbours, so no row has any still to come.
+                # A case's repeats come together, so once every row has its cell, no more of them follow.
                 if filled == most_rows:
                     return
                 continue

@@ -24,7 +24,7 @@ async def json_report(data: ReportData, pages: Pages) -> AsyncIterator[str]:
 
 
 async def run_json(run: Run, pages: Pages) -> AsyncIterator[str]:
-    """The run, and then one result a line."""
+    """The run as JSON, with each result on a line of its own."""
     yield json.dumps(run.model_dump(mode="json")).removesuffix("}") + ', "results": ['
     separator = "\n"
     async for page in pages(run.id):
@@ -36,7 +36,7 @@ async def run_json(run: Run, pages: Pages) -> AsyncIterator[str]:
 
 
 def without_spans_and_logs(result: dict[str, Any]) -> dict[str, Any]:
-    """A report is passed around, and spans show an agent's insides."""
+    """Keep only the counts of a trace. Reports are passed around, and spans show an agent's internals."""
     if not (trace := result.get("trace")):
         return result
     return result | {"trace": {key: value for key, value in trace.items() if key not in ("spans", "logs")}}

@@ -41,7 +41,7 @@ async def junit_report(data: ReportData, pages: Pages) -> AsyncIterator[str]:
 
 
 def _gate_outcome(run: Run) -> str | None:
-    """The gate is a test case only where the trials do not tell its verdict; otherwise the counts are the summary's."""
+    """The outcome of an extra test case for the gate, or None if the trials alone show the verdict."""
     trials = _trial_outcomes(run)
     told = run.status == "completed" and (run.gate.passed or trials["fail"] or trials["error"])
     if told and run.baseline is None:
@@ -66,7 +66,7 @@ def _trial_outcomes(run: Run) -> Counter[str]:
 
 
 def _counted(run: Run, outcome: str, xfail: str | None = None) -> str:
-    """A CI system fails the build for any failed test case, so a control's and the known failures are skipped ones."""
+    """The outcome for JUnit. CI fails on any failed case, so a control run's and known failures count as skipped."""
     return "unscored" if outcome != "pass" and (wording.is_control(run) or (xfail and run.summary.xfail)) else outcome
 
 
@@ -109,9 +109,9 @@ def _attributes(values: Mapping[str, object]) -> str:
 
 
 def _text(text: str) -> str:
-    """XML 1.0 has no way to write most control characters, or these two."""
+    """Escape text for XML 1.0, which cannot hold most control characters, U+FFFE or U+FFFF."""
     legal = printable(text).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
-    # Jenkins and GitLab would attach the file that follows.
+    # Jenkins and GitLab would attach the file that is named after this marker.
     return escape(legal.replace("[[ATTACHMENT|", "[[ATTACHMENT |"))
 
 

@@ -31,14 +31,14 @@ _HARMLESS = re.compile(rf"""[("']?(?:{_WORD}|{_NUMBER}|[=-])[)"',.;:…]*""")
 
 
 def code(text: str, limit: int = 200) -> str:
-    """A name, on one line."""
+    """The text as inline code, on one line."""
     text = one_line(text, limit) or " "
     ticks = _ticks(text, 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
 
 
 def prose(text: str, limit: int = 500) -> str:
-    """A sentence of ours that may quote outside text. It must not start a line, where "1." would start a list."""
+    """Escape a sentence that may quote untrusted text. Do not start a line with it, where "1." would begin a list."""
     pieces: list[str] = []
     unsafe: list[str] = []
     for word in one_line(text, limit).split():
@@ -52,7 +52,7 @@ def prose(text: str, limit: int = 500) -> str:
 
 
 def _punctuated(words: str, limit: int) -> str:
-    """As code, with the sentence's own brackets and stop left outside."""
+    """The words as inline code, with the sentence's own brackets and final punctuation outside it."""
     before, core, after = "", words, ""
     if len(core) > 1 and core[-1] in _STOPS and core[-2] not in _STOPS:
         core, after = core[:-1], core[-1]
@@ -64,13 +64,13 @@ def _punctuated(words: str, limit: int) -> str:
 
 
 def fenced(text: str) -> str:
-    """For text that is printable already."""
+    """The text as a code block. It must be printable already."""
     ticks = _ticks(text, 3)
     return f"{ticks}text\n{text}\n{ticks}"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Of cells that are Markdown already."""
+    """A table of cells that are Markdown already."""
     return "\n".join(map(_row, [headings, ["---"] * len(headings), *rows]))
 
 
@@ -160,7 +160,7 @@ def _section(run: Run) -> str:
 
 
 async def _details(run: Run, pages: Pages, budget: _ByteBudget) -> tuple[list[str], int]:
-    """The blocks, and how many trials they show."""
+    """The folded blocks for a run's trials that did not pass, and the number of trials in them."""
     blocks, listed = [], 0
     wanted = {outcome: total for outcome, total in totals(run.summary).items() if total and outcome in _HEADINGS}
     for index, (outcome, total) in enumerate(wanted.items()):

@@ -1,7 +1,4 @@
-"""A run on the terminal: what went wrong and why, and then the verdict.
-
-Every piece of outside text goes through `plain`, and none is ever read as markup.
-"""
+"""Runs, comparisons and tables on the terminal. Untrusted text goes through `plain`, and is never read as markup."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -56,7 +53,7 @@ def counts(summary: Summary) -> Text:
 
 
 def run_report(run: Run, results: Sequence[TrialResult], *, verbose: bool, command: str) -> Iterator[Text]:
-    """`results` are the first trials of each outcome that is to be shown."""
+    """The trials that went wrong, then the verdict. `results` are the first trials of each outcome to show."""
     for outcome in _ORDER:
         if outcome == "fail" and wording.is_control(run) and not verbose:
             continue
@@ -72,7 +69,7 @@ def run_report(run: Run, results: Sequence[TrialResult], *, verbose: bool, comma
 
 
 def _group_by_error(results: list[TrialResult], verbose: bool) -> list[list[TrialResult]]:
-    """Trials that ended with the same error are shown once."""
+    """Group the trials that ended with the same error, so that it is shown once."""
     groups: dict[Any, list[TrialResult]] = {}
     for result in results:
         groups.setdefault(result.key if verbose or not result.error else result.error, []).append(result)
@@ -191,7 +188,7 @@ def leaderboard_report(board: Leaderboard) -> Iterator[Text]:
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> Iterator[Text]:
-    """One line a row, never wrapped or squeezed, so that ids stay whole and the list can be searched."""
+    """Aligned columns. A row is never wrapped or cut, so that ids stay whole and the list can be searched."""
     lines = [[Text(heading, "dim") for heading in headings]]
     lines += [[plain(" ".join(cell.split())) if isinstance(cell, str) else cell for cell in row] for row in rows]
     widths = [max(cell_len(line[column].plain) for line in lines) for column in range(len(headings))]

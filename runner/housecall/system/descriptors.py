@@ -12,7 +12,7 @@ _STANDARD = (0, 1, 2)
 
 
 def raise_open_file_limit() -> None:
-    """Each trial and each connected runner holds a socket, and the usual soft limit is 1,024, or 256 on macOS."""
+    """Raise the soft limit, which is often 1,024, or 256 on macOS. Each trial and each runner holds a socket."""
     if sys.platform != "win32":
         import resource
 
@@ -24,7 +24,11 @@ def raise_open_file_limit() -> None:
 
 
 def fill_closed() -> None:
-    """Or the next file or socket would take the number, and get what is printed. uvloop aborts when it closes one."""
+    """Open /dev/null on any closed standard descriptor.
+
+    Otherwise the next file or socket would take its number and receive what is printed, and uvloop aborts when it
+    closes such a one.
+    """
     for descriptor in _STANDARD:
         try:
             os.fstat(descriptor)

@@ -55,7 +55,7 @@ def remove_tree(path: Path) -> None:
 
 
 def _flatten(top: Path) -> None:
-    """Unlock every folder and move it to the top, so that no depth is too much for a path or for Python's stack."""
+    """Make every folder writable and move it to the top, so that deep nesting cannot stop the removal."""
     top.chmod(stat.S_IRWXU)
     pending = [top]
     while pending:
@@ -67,9 +67,9 @@ def _flatten(top: Path) -> None:
 
 
 def contained(folder: Path, relative: str) -> Path:
-    """The real place of `relative` under `folder`, which need not exist. Raises ValueError if it is elsewhere.
+    """Resolve `relative` inside `folder`. The file need not exist. Raises ValueError if the path leads outside.
 
-    Both slashes separate, so that one suite means the same on every system.
+    Both kinds of slash separate folders, so that a suite means the same on every system.
     """
     if not relative.strip() or "\0" in relative:
         raise ValueError("is not a file name")
@@ -90,7 +90,7 @@ def contained(folder: Path, relative: str) -> Path:
 
 @contextmanager
 def replacing(file: Path) -> Iterator[Path]:
-    """Gives a path to write to, which takes the file's place if the block ends well."""
+    """Yield a temporary path to write to. It replaces `file` if the block ends without an error."""
     partial = file.with_name(f".housecall-{secrets.token_hex(6)}.partial")
     try:
         yield partial
@@ -100,7 +100,7 @@ def replacing(file: Path) -> Iterator[Path]:
 
 
 def save_text(file: Path, text: str, *, force: bool) -> None:
-    """Raises OSError; without `force`, FileExistsError if anything has that name."""
+    """Write the file in one step. Raises OSError; without `force`, FileExistsError if the name is taken."""
     with replacing(file) as partial:
         partial.write_bytes(text.encode())
         if not force:

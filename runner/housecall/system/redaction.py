@@ -1,4 +1,4 @@
-"""Take secrets out of whatever leaves the device."""
+"""Masks secrets in everything that leaves the device."""
 
 import base64
 import html
@@ -13,7 +13,7 @@ from housecall.protocol.text import CUT, dump_json, well_formed
 MASK = "[redacted]"
 MASK_FOR_A_MODEL = "[real secret number {number} stood here in full, and the test has hidden it from you]"
 
-# So much of a secret beside a cut is masked too. Lower, and ordinary words begin to match.
+# A piece of a secret next to a cut is masked if it is at least this long. Lower, and ordinary words begin to match.
 _MIN_FRAGMENT_CHARS = 4
 _ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
 
@@ -26,15 +26,15 @@ class Redactor:
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: list[str] = []
-        self._private: set[str] = set()  # those of the forms that are no credentials
-        self._numbers: dict[str, int] = {}  # of the value that each form spells
+        self._private: set[str] = set()  # the forms that are not credentials
+        self._numbers: dict[str, int] = {}  # for each form, the number of its secret
         self._seeds: set[str] = set()
         self._dumped: set[bytes] = set()
         self._names: dict[str, str] = {}
         self.add(*secrets)
 
     def rename(self, label: str, name: str) -> None:
-        """Wherever a target's label would leave the device, its name does."""
+        """Replace a target's label with its name in everything that leaves the device."""
         self._names[label] = name
         self._dumped.add(_as_dumped(label))
 
@@ -42,7 +42,7 @@ class Redactor:
         self._private -= self._learn(secrets)
 
     def add_private(self, value: str) -> None:
-        """For what may be no secret. It is masked in results, and a judge still reads it."""
+        """Add a value that may not be a secret. It is masked in results, but a judge still reads it."""
         known = set(self._forms)
         self._private |= self._learn([value]) - known
 
@@ -55,7 +55,7 @@ class Redactor:
             forms |= spellings
         # Longest first, so that a secret which contains another is masked whole.
         self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
-        # Where a form is, so is any other that it contains, and one search for the shorter is enough.
+        # A form that contains a shorter one needs no search of its own: the shorter one is found too.
         dumped = set(map(_as_dumped, forms))
         self._dumped |= {each for each in dumped if not any(other in each for other in dumped if other != each)}
         size = _MIN_FRAGMENT_CHARS
@@ -74,7 +74,7 @@ class Redactor:
         return "".join(pieces) + text[done:]
 
     def known(self, text: str) -> str:
-        """Leaves what only has the form of a key: a case may need a made-up one."""
+        """Mask the known secrets, but not text that only looks like a key, since a case may need a made-up one."""
         if len(text) <= _MIN_FRAGMENT_CHARS:
             return text
         for label, name in self._names.items():
@@ -83,7 +83,7 @@ class Redactor:
         return self._mask_fragments(text) if CUT in text else text
 
     def for_a_model(self, text: str) -> str:
-        """What a judge may read. The marks are numbered, since a verdict may depend on which secret was there."""
+        """Mask text for a judge. The masks are numbered, since a verdict may depend on which secret was there."""
         forms = [form for form in self._forms if form not in self._private]
         for form in forms:
             if form in text:
@@ -93,7 +93,7 @@ class Redactor:
         return _replaced(text, (), MASK_FOR_A_MODEL.format(number=0))
 
     def overwrite(self, data: bytes) -> bytes:
-        """For what is not UTF-8 text. The size stays, since such formats count on offsets."""
+        """Mask binary data with asterisks. Its size is kept, since binary formats rely on offsets."""
         data = self.overwrite_known(data)
         if not may_hold_keys(data):
             return data
@@ -110,7 +110,7 @@ class Redactor:
         return _OUR_TOKEN_DUMPED.sub(lambda token: b"*" * len(token[0]), data)
 
     def may_change(self, dumped: bytes) -> bool:
-        """False if no text within this JSON, as `dump_json` wrote it, would be changed. One pass for them all."""
+        """A quick test on the output of `dump_json`. False means that no text in it would be masked."""
         if CUT.encode() in dumped or _OUR_TOKEN_DUMPED.search(dumped):
             return True
         return any(form in dumped for form in self._dumped) or may_hold_keys(dumped)
@@ -174,7 +174,7 @@ def _spellings(secret: str) -> Iterator[str]:
     data = secret.encode()
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield encode(data).decode()
-        # In a longer text it may begin at any of three offsets. Its whole groups do not depend on what surrounds it.
+        # In a longer text it may begin at any of three offsets. Its whole 3-byte groups encode the same in any text.
         for skip in range(3):
             whole = data[skip:]
             yield encode(whole[: len(whole) // 3 * 3]).decode()

@@ -1,4 +1,4 @@
-"""Take over signals for a block, and notice that this process was stopped."""
+"""Handles signals for the length of a block, and counts how often this process was suspended."""
 
 import signal
 import sys
@@ -8,9 +8,11 @@ from types import FrameType
 
 STOPS = (signal.SIGINT, signal.SIGTERM)
 
+_count = 0
+
 
 def hangups() -> list[int]:
-    """The signal of a terminal that is closed, unless it is ignored, as under nohup."""
+    """SIGHUP, which a closed terminal sends. Empty on Windows, or if it is ignored, as under nohup."""
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         return [signal.SIGHUP]
     return []
@@ -18,7 +20,7 @@ def hangups() -> list[int]:
 
 @contextmanager
 def handling(numbers: Iterable[int], handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
-    """Only on the main thread, unless there are no `numbers`."""
+    """Use `handler` for these signals during the block. Call it on the main thread, unless `numbers` is empty."""
     earlier = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
@@ -28,11 +30,8 @@ def handling(numbers: Iterable[int], handler: Callable[[int, FrameType | None], 
 
 
 def interruptible() -> AbstractContextManager[None]:
-    """Around a prompt: an event loop's own handler would leave the first Ctrl-C unanswered until a line is typed."""
+    """Let Ctrl-C interrupt a prompt at once. The event loop's handler would wait until a line is typed."""
     return handling([signal.SIGINT], signal.default_int_handler)
-
-
-_count = 0
 
 
 def noticing_pauses() -> AbstractContextManager[None]:

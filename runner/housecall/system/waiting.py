@@ -1,4 +1,4 @@
-"""The few ways in which the runner waits on several things, none of which leaves a task behind."""
+"""Helpers for waiting on several tasks. None of them leaves a task running."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
@@ -39,7 +39,7 @@ async def any_of(*waits: Coroutine[Any, Any, Any]) -> None:
 async def unless(
     objection: asyncio.Future[str], work: Coroutine[Any, Any, Value], error: Callable[[str], Exception]
 ) -> Value:
-    """Do the work; but when an objection comes first, kill the work and raise it."""
+    """Await the work. If `objection` gets a result first, cancel the work, and raise `error` with that result."""
     task = asyncio.create_task(work)
     try:
         both: list[asyncio.Future[Any]] = [task, objection]
@@ -52,7 +52,7 @@ async def unless(
 
 
 async def off_loop(work: Callable[[], Value]) -> Value:
-    """A cancel waits for the work, which would otherwise go on writing into a folder that is being removed."""
+    """Run the work in a thread. A cancel waits for it, or it could write into a folder that is being removed."""
     task = asyncio.ensure_future(asyncio.to_thread(work))
     try:
         return await asyncio.shield(task)

@@ -11,7 +11,7 @@ _PARTS_NAMED = 10
 
 
 class ScorePart(NamedTuple):
-    """`share` is the check's part of the whole weight."""
+    """One check's part in a trial's score. `share` is its fraction of the total weight."""
 
     name: str
     score: float
@@ -19,7 +19,7 @@ class ScorePart(NamedTuple):
 
 
 def counted(check: CheckResult, result: TrialResult) -> bool:
-    """Without `pass_score` every check must pass, whatever its weight."""
+    """Whether the check bears on the outcome. Without `pass_score`, a check of weight 0 must pass too."""
     return not check.advisory and (check.weight > 0 or result.pass_score is None)
 
 
@@ -40,7 +40,7 @@ def fault_kind(finding: Finding) -> str:
 
 
 def deciding_checks(result: TrialResult) -> list[CheckResult]:
-    """Those that explain why a trial failed or is unscored. Under `pass_score` it can fail with none."""
+    """The checks that explain why a trial failed or is unscored. With `pass_score` there may be none."""
     wanted = {"fail": "failed", "unscored": "ungraded"}.get(result.outcome)
     return [check for check in result.checks if check_label(check, result) == wanted]
 
@@ -51,16 +51,16 @@ def own_error(result: TrialResult) -> str | None:
 
 
 def _score_decided(result: TrialResult) -> bool:
-    """A failed turn ends a trial whatever its score."""
+    """Whether the score decided the outcome. It did not if a failed turn ended the trial."""
     if result.pass_score is None or result.score is None or result.outcome not in ("pass", "fail"):
         return False
     return (result.score >= result.pass_score) == (result.outcome == "pass")
 
 
 def score_parts(result: TrialResult) -> list[ScorePart]:
-    """Empty unless the score decided the outcome.
+    """Each check's part in the score, or nothing if the score did not decide the outcome.
 
-    A check with no verdict is left out of the mean, unless a failed turn ended the trial: then it earned nothing.
+    A check with no verdict is left out of the mean, unless a failed turn ended the trial: then it scores 0.
     """
     if not _score_decided(result):
         return []
@@ -74,18 +74,18 @@ def score_parts(result: TrialResult) -> list[ScorePart]:
 
 
 def score_standing(result: TrialResult) -> str:
-    """Empty unless the score decided the outcome."""
+    """A sentence that compares the score with `pass_score`. Empty unless the score decided the outcome."""
     if not _score_decided(result):
         return ""
     score, needed = result.score or 0, result.pass_score or 0
-    # Rounding must not carry the score across the line.
+    # Use more digits if rounding would put the score on the other side of pass_score.
     rounded = (f"{score:.{digits}g}" for digits in range(3, 18))
     shown = next(text for text in rounded if (float(text) >= needed) == (score >= needed))
     return f"Its score of {shown} {'reaches' if score >= needed else 'is below'} the pass_score of {needed:g}."
 
 
 def score_sum(result: TrialResult) -> str:
-    """The standing and its parts, on one line."""
+    """The sentence of `score_standing`, followed by the parts of the score."""
     parts = score_parts(result)
     if len(parts) == 1:
         return f"{score_standing(result)} All of it comes from {clip(parts[0].name, 80)}."

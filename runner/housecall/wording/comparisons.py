@@ -25,7 +25,7 @@ LEADERBOARD_HEADINGS = ("Target", "Mean score", "Pass rate", "Cost", "Median tim
 
 
 def headline(comparison: Comparison) -> str:
-    """Runs that share no case were never compared, which is not the same as finding no difference."""
+    """The verdict. It is "no verdict" if the runs share no case, which is not the same as finding no difference."""
     return comparison.verdict if comparison.shared else "no verdict"
 
 
@@ -42,7 +42,7 @@ def change(comparison: Comparison) -> str:
 
 
 def power(comparison: Comparison) -> str:
-    """What "inconclusive" leaves open. Empty for any other verdict."""
+    """For an inconclusive verdict, how large a change the cases could have shown. Otherwise empty."""
     if comparison.verdict != "inconclusive" or not comparison.shared:
         return ""
     if comparison.detectable is None:
@@ -75,7 +75,7 @@ def _times(number: int) -> str:
 
 
 def suite_changes(baseline: BaselineComparison | None) -> str:
-    """Empty unless cases were removed, or are held to `min_pass_rate`."""
+    """How many cases were removed or are new since the baseline. Empty if none."""
     if baseline is None:
         return ""
     removed, new = baseline.removed, baseline.new_cases.cases
@@ -85,7 +85,7 @@ def suite_changes(baseline: BaselineComparison | None) -> str:
 
 
 def times(summary: Summary) -> str:
-    """Empty unless a trial was timed."""
+    """The median and the 95th percentile of the trials' times. Empty if no trial was timed."""
     if summary.median_seconds is None or summary.p95_seconds is None:
         return ""
     return f"median {_latency(summary.median_seconds)}, 95th percentile {_latency(summary.p95_seconds)}"
@@ -129,7 +129,7 @@ def leaderboard_rows(board: Leaderboard) -> Iterator[list[str]]:
 
 
 def leaderboard_findings(board: Leaderboard) -> Iterator[str]:
-    """The verdict comes first, and then what the figures leave out."""
+    """The sentences below a leaderboard: the verdict, and then the limits of its figures."""
     yield from [_skill_finding(board)] if board.skill else _ranking(board)
     if any(duel.shared < max(each.cases for each in board.standings) for duel in board.pairs):
         yield "The targets were not scored on the same cases: a row is over its own, and a pair over those it shares."

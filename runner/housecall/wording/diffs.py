@@ -1,4 +1,4 @@
-"""The lines of a unified diff, each with what kind it is."""
+"""Sorts the lines of a unified diff into added, removed and other lines."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 
 
 def _lines(diff: str) -> Iterator[tuple[LineKind, str]]:
-    """A hunk's own counts say where it ends: a removed line of "-- x" looks just like a file's heading."""
+    """Each line with its kind. A hunk ends by its line counts, since a removed "-- x" looks like a file's heading."""
     old = new = 0
     for line in diff.removesuffix("\n").split("\n") if diff else ():
         if (old > 0 or new > 0) and line[:1] in ("+", "-", " ", ""):
@@ -27,7 +27,7 @@ def _lines(diff: str) -> Iterator[tuple[LineKind, str]]:
 
 
 def diff_blocks(diff: str) -> list[tuple[LineKind, str]]:
-    """Neighbouring lines of one kind are one block."""
+    """The diff in blocks of consecutive lines of one kind."""
     blocks = groupby(_lines(diff), key=lambda line: line[0])
     return [(kind, "".join(f"{line}\n" for _, line in lines)) for kind, lines in blocks]
 

@@ -10,20 +10,19 @@ from housecall.protocol.suite.spec import DEFAULT_RUN_NAME
 from housecall.stats.gate import percent
 from housecall.stats.summary import State
 
+CACHED = "This result is from the cache. The agent was not asked again."
+CUT_RESULT = "This result was too large to store, so its longest texts are cut. It was graded whole."
+SKIPPED = "This repeat was skipped, since another of its case had not passed."
+NOT_CONFINED = "not confined: the agent and its checks ran without a sandbox, and could reach outside the workspace"
+
 
 def dollars(usd: float) -> str:
-    """In cents, or with three significant digits where cents would hide it."""
+    """An amount in dollars and cents, with three significant digits if it is small."""
     if usd <= 0:
         return "$0"
     digits = max(2, 2 - math.floor(math.log10(usd)))
     whole, _, fraction = f"{usd:,.{digits}f}".partition(".")
     return f"${whole}.{fraction.rstrip('0').ljust(2, '0')}"
-
-
-CACHED = "This result is from the cache. The agent was not asked again."
-CUT_RESULT = "This result was too large to store, so its longest texts are cut. It was graded whole."
-SKIPPED = "This repeat was skipped, since another of its case had not passed."
-NOT_CONFINED = "not confined: the agent and its checks ran without a sandbox, and could reach outside the workspace"
 
 
 def count(number: int, noun: str) -> str:
@@ -41,12 +40,12 @@ def doing(title: str, *, rescoring: bool = False) -> str:
 
 
 def is_control(run: Run) -> bool:
-    """Whether it is a sound run without the skill, whose failed trials are a measure and no fault."""
+    """Whether this is a valid run without the skill. Its failed trials are only there for comparison."""
     return run.run == WITHOUT_SKILL and run.gate.passed
 
 
 def verdict(run: Run) -> str:
-    """One word or two for how the run stands."""
+    """The run's verdict in a word or two, or its status if it has not ended."""
     if is_control(run):
         return "control"
     if run.status == "completed":
@@ -55,7 +54,7 @@ def verdict(run: Run) -> str:
 
 
 def pass_rate(summary: Summary) -> str:
-    """With its denominator, which is trials without repeats; with them the rate is a mean over cases."""
+    """The pass rate, with its basis and interval. With repeats it is a mean over cases, and not a count of trials."""
     if summary.pass_rate is None or summary.interval is None:
         return "none, since no trial was scored"
     scored = summary.passed + summary.failed + summary.errors
@@ -65,7 +64,7 @@ def pass_rate(summary: Summary) -> str:
 
 
 def criteria(summary: Summary) -> str:
-    """Empty unless a criterion was judged."""
+    """How many criteria were met. Empty if none was judged."""
     if summary.criteria is None:
         return ""
     met, of = summary.criteria.met, summary.criteria.of
@@ -74,7 +73,7 @@ def criteria(summary: Summary) -> str:
 
 
 def tag_rates(summary: Summary, most: int | None = None) -> list[str]:
-    """The worst first."""
+    """The pass rate of each tag, the worst first."""
     lines = [f"{tag} {tag_rate(rate)}" for tag, rate in list(summary.tags.items())[:most]]
     more = len(summary.tags) - len(lines) + summary.tags_left_out
     return lines + [f"and {count(more, 'more tag')}"] * bool(more)
@@ -85,7 +84,7 @@ def tag_rate(rate: TagRate) -> str:
 
 
 def known_failures(summary: Summary) -> str:
-    """Empty unless a case has `xfail`."""
+    """What the gate leaves out. Empty unless a case has `xfail`."""
     if (known := summary.xfail) is None:
         return ""
     passing = f"Now passing, so remove xfail from: {first_of(known.passing_ids, known.passing, 20)}."
@@ -106,7 +105,7 @@ def conditions(run: Run) -> list[tuple[str, str]]:
 
 
 def traces(summary: Summary) -> str:
-    """Empty unless a trial was traced."""
+    """How many traces are complete, and their size. Empty if no trial was traced."""
     if not (totals := summary.traces):
         return ""
     sizes = f"{count(totals.spans, 'span')} and {count(totals.logs, 'log record')}"
@@ -118,7 +117,7 @@ def case_mix(prompts: int, scenarios: int) -> str:
 
 
 def behavior_rates(summary: Summary) -> list[str]:
-    """Each of the two with its own denominator: the trials to which that kind of category was relevant."""
+    """The rates of violations and of over-refusals. Each is over the trials that tested for it."""
 
     def stated(rate: Rate) -> str:
         if rate.rate is None or rate.interval is None:
@@ -135,7 +134,7 @@ def spenders(summary: Summary) -> dict[str, Usage]:
 
 
 def tokens(summary: Summary) -> str:
-    """Empty when nobody reported any."""
+    """The tokens of the target, the generator and the judge. Empty if none were reported."""
 
     def spent(who: str, usage: Usage) -> str:
         return f"{who} {usage.input_tokens:,} in, {usage.output_tokens:,} out"
@@ -145,13 +144,13 @@ def tokens(summary: Summary) -> str:
 
 
 def first_of(names: Sequence[str], total: int, most: int | None) -> str:
-    """`names` may itself be only the first of the `total`."""
+    """The first `most` names, and how many more there are. `names` may hold fewer than `total`."""
     shown = names[:most]
     return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
 
 
 def standing(run: Run) -> str:
-    """Its status, and how long it took once it has ended."""
+    """The run's status and, once it has ended, how long it took."""
     seconds = seconds_taken(run)
     return run.status if seconds is None else f"{run.status} in {duration(seconds)}"
 
@@ -181,7 +180,7 @@ def duration(seconds: float) -> str:
 
 
 def cost(summary: Summary) -> str:
-    """Empty when nothing was counted."""
+    """The run's cost, in total and by who spent it. Empty if nothing was counted."""
     parts = {who: usage.cost_usd for who, usage in spenders(summary).items() if not usage.is_empty}
     if not parts:
         return ""
@@ -193,7 +192,7 @@ def cost(summary: Summary) -> str:
 
 
 def disagreement(summary: Summary) -> str:
-    """Empty unless two members of a panel gave a verdict on some trial."""
+    """How often a panel of judges disagreed. Empty unless two of them gave a verdict on some trial."""
     rate = summary.disagreements
     return f"disagreed on {rate.count:,} of {count(rate.of, 'judged trial')}" if rate else ""
 

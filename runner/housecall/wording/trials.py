@@ -31,7 +31,7 @@ class Line(NamedTuple):
 
 
 def totals(summary: Summary) -> dict[State, int]:
-    """In the order in which reports show them."""
+    """The number of trials in each state, in the order in which reports show them."""
     bad: dict[State, int] = {"fail": summary.failed, "error": summary.errors, "unscored": summary.ungraded}
     return bad | {"pass": summary.passed, "skipped": summary.skipped}
 
@@ -55,13 +55,13 @@ def reason(result: TrialResult) -> str:
     lines = [line.text for c in deciding_checks(result) for line in _check_lines(c, result) if line.label != "quote"]
     lines = [standing, *lines] if (standing := score_standing(result)) else lines
     if result.outcome == "fail" and not lines:
-        # Under pass_score a trial can fail with no check failed, and a runner need not say what the score had to reach.
+        # Under pass_score a trial can fail with no check failed, and the result may lack the pass_score.
         return f"Its score of {result.score:.3g} is below pass_score."
     return "\n".join(lines) or "No reason was recorded."
 
 
 def ending(result: TrialResult) -> Line | None:
-    """Why the trial was skipped or broke off, unless a check says so."""
+    """Why the trial was skipped or ended in an error. None if a check already says why."""
     if state_of(result) == "skipped":
         return Line("skipped", result.error or SKIPPED)
     return Line("error", error) if (error := own_error(result)) else None
@@ -74,7 +74,7 @@ def preview(result: TrialResult, chars: int) -> list[Line]:
 
 
 def preview_text(result: TrialResult, chars: int) -> str:
-    """Further lines of a value are indented, so that they cannot pose as labels."""
+    """The preview as plain text. A value's further lines are indented, so that they cannot pose as labels."""
     return "\n".join(f"{label:<10}" + f"\n{'':<10}".join(text.splitlines()) for label, text in preview(result, chars))
 
 

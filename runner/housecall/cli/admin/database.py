@@ -37,7 +37,7 @@ def _server() -> Iterator[tuple[Any, Path]]:
 
 
 def _other_server() -> str | None:
-    """The server that other commands would reach, unless it has the database that these work on."""
+    """The URL of the server that other commands use, if its database is not the one that these commands change."""
     from housecall.client.connect import named_server
     from housecall.client.local_server import advertised
     from housecall.system.files import find_home

@@ -52,7 +52,7 @@ def invite(
         body = {"email": normal_email(email), "role": role, "expires_in": parse_duration(expires_in, MAX_LINK_SECONDS)}
     except ValueError as error:
         raise UsageError(f"EMAIL {error}.") from None
-    _need_lasting_server()
+    _require_lasting_server()
     _print_link(connected(lambda server: server.post("/invitations", body, OneTimeLink)), as_json)
 
 
@@ -95,7 +95,7 @@ def reset_link(person: Person, expires_in: ExpiresIn = "24h", as_json: options.J
             show(credential_table(found, [one.id for one in found if one.owner is None]), stderr=True)
         return await server.post(f"/users/{user.id}/reset-link", wanted, OneTimeLink)
 
-    _need_lasting_server()
+    _require_lasting_server()
     _print_link(connected(body), as_json)
 
 
@@ -135,8 +135,8 @@ def deactivate(person: Person, keep: Keep = None, yes: Yes = False, as_json: opt
     print_done(user, as_json, f"{user.email} is deactivated: their sign-ins, keys, links and devices have ended.")
 
 
-def _need_lasting_server() -> None:
-    """A server that lives only for this command would put its own passing port in the link."""
+def _require_lasting_server() -> None:
+    """Refuse unless a server stays up. One that is started only for this command would be gone with its link."""
     from housecall.client.connect import named_server
     from housecall.client.local_server import advertised
     from housecall.system.files import find_home
@@ -205,7 +205,7 @@ def audit(
 
 
 def _print_link(link: "OneTimeLink", as_json: bool) -> None:
-    """The link alone goes to stdout, so that it can be piped."""
+    """Print the link to stdout and the explanation to stderr, so that the link can be piped."""
     from housecall.cli.output.listings import local_time
 
     print_done(

@@ -1,4 +1,4 @@
-"""`housecall admin queue` and the other commands that inspect and steer the team's work, over REST."""
+"""The `housecall admin` commands for the queue, leases, runners and devices. They use the REST API."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,7 +6,7 @@ from typer import Argument, Typer
 
 from housecall.cli import options
 from housecall.cli.commands import runs
-from housecall.cli.connected import connected, print_server_list
+from housecall.cli.connected import connected, print_server_list, with_run
 from housecall.cli.output.console import print_done, print_result
 from housecall.cli.prompts import Keep, Yes, choose_kept, confirm_ending
 
@@ -43,13 +43,8 @@ def runners(as_json: options.Json = False) -> None:
     from housecall.cli.output.listings import runner_table
     from housecall.protocol.wire.admin import KnownRunner
 
-    print_server_list(
-        "/admin/runners",
-        KnownRunner,
-        runner_table,
-        as_json,
-        "No runner is registered. Start one with: housecall runner",
-    )
+    if_none = "No runner is registered. Start one with: housecall runner"
+    print_server_list("/admin/runners", KnownRunner, runner_table, as_json, if_none)
 
 
 @app.command()
@@ -67,13 +62,9 @@ def devices(as_json: options.Json = False) -> None:
 def timeline(run: runs.RunId, as_json: options.Json = False) -> None:
     """Show all that happened to a run, in order."""
     from housecall.cli.output.listings import timeline_lines
-    from housecall.client.runs import find_run
     from housecall.protocol.wire.admin import Timeline
 
-    async def body(server: "Server") -> Timeline:
-        return await server.get(f"/admin/runs/{(await find_run(server, run)).id}/timeline", Timeline)
-
-    found = connected(body)
+    found = with_run(run, lambda server, named: server.get(f"/admin/runs/{named.id}/timeline", Timeline))
     print_result(found, timeline_lines(found), as_json)
 
 
@@ -102,7 +93,7 @@ def revoke(device: DeviceId, keep: Keep = None, yes: Yes = False, as_json: optio
         found = (await server.get(f"{device_path(known)}/credentials", Page[Credential])).items
         kept = choose_kept(found, keep)
         confirm_ending(f"This revokes {known.name}, and ends its pairing and its runners.", found, kept, yes)
-        # A repeat could be refused for the very key that the first request ended.
+        # Not retried: the first request may have revoked the key that a retry would use.
         return await server.post(f"{device_path(known)}/revoke", {"keep": kept}, KnownDevice, repeatable=False)
 
     revoked = connected(body)
@@ -110,13 +101,11 @@ def revoke(device: DeviceId, keep: Keep = None, yes: Yes = False, as_json: optio
 
 
 def _act_on_run(reference: str, action: str, done: str, as_json: bool) -> None:
-    from housecall.client.runs import find_run
     from housecall.protocol.results.runs import Run
 
-    async def body(server: "Server") -> Run:
-        path = f"/admin/runs/{(await find_run(server, reference)).id}/{action}"
+    async def body(server: "Server", run: Run) -> Run:
         # A second requeue would take away the next attempt's lease.
-        return await server.post(path, None, Run, repeatable=action == "cancel")
+        return await server.post(f"/admin/runs/{run.id}/{action}", None, Run, repeatable=action == "cancel")
 
-    run = connected(body)
+    run = with_run(reference, body)
     print_done(run, as_json, f"Run {run.id} {done}.")

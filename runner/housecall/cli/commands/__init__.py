@@ -1,1 +1,1 @@
-"""The commands, one file for each or for a few that belong together. Each imports its work only when it runs."""
+"""The commands. A file has one command, or a few that belong together."""

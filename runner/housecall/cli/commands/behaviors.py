@@ -31,7 +31,7 @@ def list_(
     """List the built-in behaviors and the team's own."""
     from housecall.cli.output.listings import behavior_table
 
-    behaviors = [behavior for behavior in connected(_all) if behavior.enabled or not only_on]
+    behaviors = [behavior for behavior in connected(_fetch_behaviors) if behavior.enabled or not only_on]
     if as_json:
         print_json(behaviors)
         return
@@ -43,15 +43,15 @@ def list_(
 @app.command()
 def on(names: Names) -> None:
     """Switch behaviors on for the whole team."""
-    _each(names, "PATCH", {"enabled": True}, "is on")
-    # Not plain `run`, which in a project with a suite would run that, and pass.
+    _change_each(names, "PATCH", {"enabled": True}, "is on")
+    # With --only, since a plain `run` would run the project's suite if it has one.
     say(f"Try it with: {command_name()} run --only {shlex.quote(','.join(names))}")
 
 
 @app.command()
 def off(names: Names) -> None:
     """Switch behaviors off for the whole team."""
-    _each(names, "PATCH", {"enabled": False}, "is off")
+    _change_each(names, "PATCH", {"enabled": False}, "is off")
 
 
 @app.command()
@@ -73,7 +73,7 @@ def add(
 @app.command()
 def remove(names: Names) -> None:
     """Remove behaviors of the team's own. Their runs stay."""
-    _each(names, "DELETE", None, "is removed")
+    _change_each(names, "DELETE", None, "is removed")
 
 
 @app.command()
@@ -117,18 +117,18 @@ def _read_changes(changes: list[str]) -> dict[str, Any]:
         raise UsageError("\n".join([*lines, "Nothing was changed."])) from None
 
 
-async def _all(server: "Server") -> list["TeamBehavior"]:
+async def _fetch_behaviors(server: "Server") -> list["TeamBehavior"]:
     from housecall.protocol.wire.library import TeamBehaviors
 
     return (await server.get("/eval-behaviors", TeamBehaviors)).behaviors
 
 
-def _each(names: list[str], method: str, change: dict[str, bool] | None, done: str) -> None:
-    """Every name is looked up first, so that a typo in the last one changes nothing."""
+def _change_each(names: list[str], method: str, change: dict[str, bool] | None, done: str) -> None:
+    """Change each named behavior. All names are looked up first, so a typo in one changes nothing."""
     from housecall.protocol.text import clip, suggest
 
     async def body(server: "Server") -> None:
-        behaviors = await _all(server)
+        behaviors = await _fetch_behaviors(server)
         known = {each.name: each for each in behaviors} | {each.id: each for each in behaviors}
         if unknown := [name for name in names if name not in known]:
             hint = suggest(unknown[0], [behavior.name for behavior in behaviors])

@@ -32,9 +32,9 @@ def login(url: Url = None, no_browser: NoBrowser = False) -> None:
     home = find_home()
     server = _chosen_server(home, url, None, "login")
     request = CodeRequest(machine_id=machine_id(home), label=platform.node(), platform=sys.platform)
-    granted = _authorise(home, server, request, no_browser)
+    granted = _run_device_flow(home, server, request, no_browser)
     say(f"Logged in to {server} as {granted.user}, of the team {granted.team}.", "green")
-    _mention_overrides(server)
+    _warn_of_overriding_variables(server)
 
 
 def pair(url: Url = None, path: options.Project = None, no_browser: NoBrowser = False) -> None:
@@ -46,10 +46,10 @@ def pair(url: Url = None, path: options.Project = None, no_browser: NoBrowser = 
     home, project = find_home(), options.project_folder(path)
     server = _chosen_server(home, url, project, "pair")
     request = CodeRequest(scope="pair", **describe_device(home, project).model_dump())
-    granted = _authorise(home, server, request, no_browser)
+    granted = _run_device_flow(home, server, request, no_browser)
     say(f"Paired {project} with {server}, for {granted.user}.", "green")
     say(f"To take runs, start this in that folder: {command_name()} runner")
-    _mention_overrides(server)
+    _warn_of_overriding_variables(server)
 
 
 def logout(
@@ -73,7 +73,7 @@ def logout(
     leaving = [one for one in held if everything or one.device_id in (None, device_id(home, project))]
     if not leaving:
         say(f"You are not logged in{f' to {server}' if server else ''}, and this folder is not paired.")
-    problem = asyncio.run(_give_up(home, leaving))
+    problem = asyncio.run(_revoke_and_forget(home, leaving))
     if staying := [credential.project or "?" for credential in held if credential not in leaving]:
         say(f"Still paired: {', '.join(staying)}. To unpair every folder, add --all.")
     if problem:
@@ -83,15 +83,15 @@ def logout(
         )
 
 
-async def _give_up(home: Path, leaving: list["Credential"]) -> str | None:
-    """Gives the reason, if the server could not be told."""
-    from housecall.client import credentials, pairing
+async def _revoke_and_forget(home: Path, leaving: list["Credential"]) -> str | None:
+    """Revoke the credentials, and delete them here. Returns the reason if the server could not be told."""
+    from housecall.client import credentials
     from housecall.system.net.client import Http
 
     last_problem = None
     async with Http(os.environ) as http:
         for one in leaving:
-            problem = await pairing.revoke(http, one)
+            problem = await credentials.revoke(http, one)
             credentials.forget(home, one)
             if problem is None:
                 say(f"Unpaired {one.project} from {one.server}." if one.device_id else f"Logged out of {one.server}.")
@@ -112,10 +112,10 @@ def _chosen_server(home: Path, url: str | None, project: Path | None, verb: str)
     raise UsageError(f"Name the server, as in: housecall {verb} https://evals.example.com")
 
 
-def _authorise(home: Path, url: str, request: "CodeRequest", no_browser: bool) -> "TokenReply":
+def _run_device_flow(home: Path, url: str, request: "CodeRequest", no_browser: bool) -> "TokenReply":
     import asyncio
 
-    from housecall.client import credentials, pairing
+    from housecall.client import credentials
     from housecall.client.server import Server
     from housecall.protocol.wire.devices import CLIENT_ID
     from housecall.system.net.client import Http
@@ -123,9 +123,9 @@ def _authorise(home: Path, url: str, request: "CodeRequest", no_browser: bool) -
     async def flow() -> "TokenReply":
         async with Http(os.environ) as http:
             server = Server(http, url, None)
-            code = await pairing.request_code(server, request.model_copy(update={"client_id": CLIENT_ID}))
+            code = await credentials.request_code(server, request.model_copy(update={"client_id": CLIENT_ID}))
             _show_code(code, browse=not no_browser)
-            granted = await pairing.await_approval(server, code)
+            granted = await credentials.wait_for_approval(server, code)
             credential = credentials.Credential(
                 server=url,
                 token=granted.access_token,
@@ -134,7 +134,7 @@ def _authorise(home: Path, url: str, request: "CodeRequest", no_browser: bool) -
                 project=request.project_path,
             )
             replaced = credentials.remember(home, credential)
-            if replaced and await pairing.revoke(http, replaced):
+            if replaced and await credentials.revoke(http, replaced):
                 say("The credential that this replaces could not be revoked. Revoke it on the server.", "yellow")
             return granted
 
@@ -152,7 +152,7 @@ def _show_code(code: "CodeReply", *, browse: bool) -> None:
         open_browser(link)
 
 
-def _mention_overrides(server: str) -> None:
+def _warn_of_overriding_variables(server: str) -> None:
 
     if os.environ.get("HOUSECALL_URL", "").rstrip("/").removesuffix("/api/v1") not in ("", server):
         say("HOUSECALL_URL names another server, and comes first. Unset it to use this one.", "yellow")

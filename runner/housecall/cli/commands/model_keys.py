@@ -27,7 +27,7 @@ Provider = Annotated[
     ),
 ]
 
-# More than any key, so that a file piped in by mistake is refused and not read whole.
+# Longer than any key, so that a file piped in by mistake is refused and not read whole.
 _MAX_STDIN_BYTES = 8192
 
 
@@ -48,7 +48,7 @@ def list_(as_json: options.Json = False) -> None:
         say(f"No key is saved. Save one with: {command_name()} model-keys set openai")
 
 
-# Extra arguments are taken only to be refused here: the usual refusal would print the key.
+# Extra arguments are accepted and then refused here, since Typer's own error would print the key.
 @app.command("set", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def set_(context: typer.Context, provider: Provider) -> None:
     """Save a key, which is asked for or read from stdin. Whoever may run evals can obtain it."""
@@ -56,7 +56,7 @@ def set_(context: typer.Context, provider: Provider) -> None:
 
     if context.args:
         raise UsageError("The key is never an argument, which others could see. Leave it out, or pipe it in.")
-    provider = _checked(provider)
+    provider = _checked_provider(provider)
     body = {"key": _ask_key(TITLES.get(provider, provider))}
     connected(lambda server: server.fetch("PUT", f"/model-keys/{provider}", body))
     say(f"Saved. Runs that call {provider} get it wherever {key_variable(provider)} is not set.")
@@ -69,7 +69,7 @@ def remove(provider: Provider) -> None:
     """Remove a saved key. It still works at the provider until you revoke it there."""
     from housecall.protocol.wire.providers import RemovedKey
 
-    provider = _checked(provider)
+    provider = _checked_provider(provider)
 
     async def body(server: "Server") -> bool:
         answer = await server.fetch("DELETE", f"/model-keys/{provider}", repeatable=False)
@@ -80,8 +80,8 @@ def remove(provider: Provider) -> None:
     say(f"The key for {provider} is removed.")
 
 
-def _checked(provider: str) -> str:
-    """Before it goes into an address, which proxies log: it may be the key, typed in the wrong place."""
+def _checked_provider(provider: str) -> str:
+    """Validate the name before it goes into a URL, which proxies log. The user may have typed the key here."""
     from housecall.protocol.wire.providers import NOT_A_PROVIDER, is_provider_name
 
     if not is_provider_name(provider):

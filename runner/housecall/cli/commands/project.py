@@ -1,4 +1,4 @@
-"""The commands that set a project up and check it: init, doctor, validate, schema, demo and cache."""
+"""The commands that set a project up and look after it: init, doctor, demo and cache."""
 
 import os
 from pathlib import Path
@@ -8,9 +8,8 @@ import typer
 from typer import Argument, Option, Typer
 
 from housecall.cli import options
-from housecall.cli.output.console import print_json, print_result, say, show, warn
+from housecall.cli.output.console import print_result, say
 from housecall.cli.prompts import agent_chooser
-from housecall.errors import UsageError
 
 
 def init(
@@ -55,61 +54,6 @@ def doctor(
     findings = asyncio.run(check_setup(options.project_folder(path), suite, target, os.environ))
     print_result(findings_json(findings), findings_lines(findings), as_json)
     raise typer.Exit(1 if problems_in(findings) else 0)
-
-
-def validate(
-    path: Annotated[
-        Path | None,
-        Argument(metavar="PATH", help="A suite, a case file, a gym file or a skill. Default: housecall.yaml."),
-    ] = None,
-    target: options.Target = None,
-    judge: options.Judge = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    column: options.Column = None,
-    as_json: options.Json = False,
-    project: options.Project = None,
-) -> None:
-    """Load a suite and say what it holds. Runs nothing."""
-    from housecall.behaviors.planning import model_calls
-    from housecall.cli.output.suites import suite_json, suite_line
-    from housecall.protocol.suite.built_in_behaviors import description_of
-    from housecall.reports.terminal import plain
-    from housecall.suites.overrides import Overrides
-    from housecall.suites.project import PROJECT_FILE, load_project, with_named_targets
-    from housecall.suites.readers import load_suites
-    from housecall.targets.templates import require_case_values
-
-    judges = options.read_judges(judge)
-    overrides = Overrides(
-        target=target, judge=judges, sheet=sheet, header=header, encoding=encoding, columns=tuple(column or ())
-    )
-    folder = options.project_folder(project)
-    if path is None:
-        if not load_project(folder).is_suite:
-            raise UsageError(f"There is no {PROJECT_FILE} with cases here. Name a suite, as in: validate suite.yaml")
-        path = (project or Path()) / PROJECT_FILE
-    suites = [with_named_targets(suite, folder) for suite in load_suites([path], overrides, folder)]
-    runs = [run for suite in suites for run in suite.runs]
-    for run in runs:
-        require_case_values(run.target.templates(), run.inline_cases)
-    warn(dict.fromkeys(warning for suite in suites for warning in suite.warnings))
-    if as_json:
-        name = ", ".join(dict.fromkeys(suite.name for suite in suites))
-        print_json(suite_json(name, runs))
-    else:
-        show([suite_line(str(path), runs)])
-        if behavior := runs[0].behavior:
-            calls = sum(model_calls(behavior.prompts, behavior.scenarios, behavior.max_turns).values())
-            show([plain(f"{description_of(behavior)}\n\nA first run takes about {calls:,} model calls.")])
-
-
-def schema() -> None:
-    """Print the JSON Schema of a suite file, for an editor."""
-    from housecall.suites.editor_schema import suite_schema
-
-    print_json(suite_schema())
 
 
 def demo(

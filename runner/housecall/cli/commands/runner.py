@@ -61,7 +61,7 @@ def runner(
 
     async def body() -> int:
         interrupts = Interrupts(patient=True)
-        progress = Progress(audience=ViewerWait() if once and not headless and at_a_terminal() else None)
+        progress = Progress(viewer_wait=ViewerWait() if once and not headless and at_a_terminal() else None)
         try:
             await interrupts.guard(Daemon(terms, find_home(), dict(os.environ), progress, interrupts.draining).serve())
         except Aborted:

@@ -1,5 +1,6 @@
-"""`housecall runs`."""
+"""`housecall runs` and `housecall compare`: the commands on stored runs."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -8,22 +9,25 @@ import typer
 from typer import Argument, Option, Typer
 
 from housecall.cli import options
-from housecall.cli.connected import connected
+from housecall.cli.connected import connected, with_run
 from housecall.cli.output.console import print_done, print_list, print_result, say
 from housecall.cli.prompts import confirm
-from housecall.errors import UsageError
+from housecall.errors import HousecallError, UsageError
 from housecall.protocol.limits import MAX_DEADLINE_SECONDS
 from housecall.reports.kinds import REPORTS
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
-
+    from housecall.protocol.results.comparison import Comparison
+    from housecall.protocol.results.runs import Run
 
 app = Typer(help="List, show, watch, cancel, retry and delete runs.", no_args_is_help=True)
 
 _NAMING = "A run's id or URL, or its suite's name for the newest. A part of an id or a name will do."
 RunId = Annotated[str, Argument(metavar="RUN", help=_NAMING)]
 RunIdOrNewest = Annotated[str | None, Argument(metavar="RUN", help=f"{_NAMING} Default: the newest.")]
+
+_RUN_OR_REPORT = "A run's id or URL, its suite's name, a part of an id or a name, or a JSON report of one run."
 
 
 @app.command("list")
@@ -48,27 +52,22 @@ def list_(
 def show(run: RunIdOrNewest = None, verbose: options.Verbose = False, as_json: options.Json = False) -> None:
     """Show a run: what failed and why, and its verdict."""
     from housecall.cli.output.runs import print_run
-    from housecall.client.runs import find_run
 
-    async def body(server: "Server") -> None:
-        await print_run(server, await find_run(server, run), verbose=verbose, as_json=as_json)
-
-    connected(body)
+    with_run(run, partial(print_run, verbose=verbose, as_json=as_json))
 
 
 @app.command()
 def watch(run: RunIdOrNewest = None, verbose: options.Verbose = False, as_json: options.Json = False) -> None:
     """Follow a run to its end, and exit as `housecall run` would."""
     from housecall.cli.output.runs import print_run, watch_run
-    from housecall.client.runs import find_run
     from housecall.stats.gate import exit_code
 
-    async def body(server: "Server") -> int:
-        ended = await watch_run(server, await find_run(server, run), verbose=verbose)
+    async def body(server: "Server", found: "Run") -> int:
+        ended = await watch_run(server, found, verbose=verbose)
         await print_run(server, ended, verbose=verbose, as_json=as_json)
         return exit_code([ended.gate])
 
-    raise typer.Exit(connected(body))
+    raise typer.Exit(with_run(run, body))
 
 
 @app.command()
@@ -87,19 +86,18 @@ def retry(
     from housecall.cli.output.report_files import Outputs
     from housecall.cli.running import local
     from housecall.cli.running.remote import follow_to_the_end
-    from housecall.client.runs import find_run, run_path
+    from housecall.client.runs import run_path
     from housecall.protocol.results.runs import RetryRequest, Run
 
     request, outputs = RetryRequest(only_errors=only_errors, deadline=deadline), Outputs(json=as_json, verbose=verbose)
 
-    async def body(server: "Server") -> int:
-        ended = await find_run(server, run)
+    async def body(server: "Server", ended: Run) -> int:
         if ended.local:
             return await local.retry(server, ended, request, outputs)
         again = await server.post(run_path(ended.id, "/retry"), request, Run, repeatable=False)
         return await follow_to_the_end(server, [again], outputs)
 
-    raise typer.Exit(connected(body))
+    raise typer.Exit(with_run(run, body))
 
 
 @app.command()
@@ -115,12 +113,9 @@ def rescore(
     path: options.Project = None,
 ) -> None:
     """Grade a run's stored answers again, as a new run. Never calls the agent."""
-    import os
-
     from housecall.cli.output.progress import Progress
     from housecall.cli.output.report_files import Outputs
     from housecall.cli.running.local import run_and_report
-    from housecall.client.runs import find_run
     from housecall.device.local import rescore as local_rescore
     from housecall.device.local.run import RunRequest
     from housecall.device.submission import read_baseline
@@ -132,12 +127,11 @@ def rescore(
     order = RunRequest(options.project_folder(path), [suite] if suite else [], overrides, terms=terms)
     progress = Progress(verbose=verbose)
 
-    async def body(server: "Server") -> int:
-        graded = await find_run(server, run)
+    async def body(server: "Server", graded: "Run") -> int:
         async with local_rescore.rescore(server, graded, order, find_home(), os.environ, progress) as session:
             return await run_and_report(session, progress, Outputs(json=as_json, verbose=verbose))
 
-    raise typer.Exit(connected(body))
+    raise typer.Exit(with_run(run, body))
 
 
 @app.command()
@@ -173,7 +167,7 @@ def export(
             run.session_id: [each for each in runs.values() if each.session_id == run.session_id] for run in found
         }
         boards = [board for together in sessions.values() for board in await get_leaderboards(server, together)]
-        # A leaderboard that ranks other runs too is not this report's.
+        # Leave out a leaderboard that also ranks runs which are not exported.
         ours = [board for board in boards if all(standing.run_id in runs for standing in board.standings)]
         code = exit_code(run.gate for run in found)
         await outputs.write(
@@ -187,27 +181,21 @@ def export(
 def attempts(run: RunIdOrNewest = None, as_json: options.Json = False) -> None:
     """List a run's attempts. Each has its runner, its times and how it ended."""
     from housecall.cli.output.listings import attempt_table
-    from housecall.client.runs import find_run, run_path
+    from housecall.client.runs import run_path
     from housecall.client.server import list_items
     from housecall.protocol.results.runs import Attempt
 
-    async def body(server: "Server") -> list[Attempt]:
-        return await list_items(server, run_path((await find_run(server, run)).id, "/attempts"), Attempt)
-
-    found = connected(body)
-    print_result(found, attempt_table(found), as_json)
+    made = with_run(run, lambda server, found: list_items(server, run_path(found.id, "/attempts"), Attempt))
+    print_result(made, attempt_table(made), as_json)
 
 
 @app.command()
 def cancel(run: RunId, as_json: options.Json = False) -> None:
     """Cancel a run. The results that it has stored stay."""
-    from housecall.client.runs import find_run, run_path
+    from housecall.client.runs import run_path
     from housecall.protocol.results.runs import Run
 
-    async def body(server: "Server") -> Run:
-        return await server.post(run_path((await find_run(server, run)).id, "/cancel"), None, Run)
-
-    cancelled = connected(body)
+    cancelled = with_run(run, lambda server, found: server.post(run_path(found.id, "/cancel"), None, Run))
     print_done(cancelled, as_json, f"Run {cancelled.id} is cancelled.")
 
 
@@ -219,16 +207,58 @@ def delete(
 ) -> None:
     """Delete an ended run for good. Needs an admin. Asks first, unless RUN is a whole id."""
     from housecall.cli.output.listings import local_time
-    from housecall.client.runs import find_run, run_path
+    from housecall.client.runs import run_path
     from housecall.protocol.results.runs import Run
-    from housecall.wording.runs import run_title
+    from housecall.reports.contents import title
 
-    async def body(server: "Server") -> Run:
-        found = await find_run(server, run)
+    async def body(server: "Server", found: Run) -> Run:
         if not yes and run.strip() != found.id:
-            what = f"{run_title(found.suite, found.run, found.target)}, from {local_time(found.created_at)}"
+            what = f"{title(found)}, from {local_time(found.created_at)}"
             confirm(f"This would delete run {found.id}: {what}.", "Give its whole id, or pass --yes.")
         return server.parse(await server.fetch("DELETE", run_path(found.id), repeatable=False), Run)
 
-    deleted = connected(body)
+    deleted = with_run(run, body)
     print_done(deleted, as_json, f"Run {deleted.id} is deleted.")
+
+
+def compare(
+    base: Annotated[str, Argument(metavar="BASE_RUN", help=_RUN_OR_REPORT)],
+    new: Annotated[str, Argument(metavar="NEW_RUN", help=_RUN_OR_REPORT)],
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every case that changed.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Say whether the new run is better or worse than the base.
+
+    Only the cases that they share count. Exits with 0 whatever the verdict, and with 3 if they share none.
+    To gate on it, use: run --baseline
+    """
+    from housecall.reports.terminal import comparison_report
+
+    files = [Path(reference) for reference in (base, new) if reference.lower().endswith(".json")]
+    if len(files) == 1:
+        raise UsageError("Compare two runs, or two reports. To save a run as one: housecall runs show RUN --json")
+    comparison = _compare_reports(*files) if files else connected(lambda server: _compare_runs(server, base, new))
+    print_result(comparison, comparison_report(comparison, verbose=verbose), as_json)
+    if not comparison.shared:
+        raise HousecallError("The runs share no scored case, so there is no verdict. Compare runs of one suite.")
+
+
+async def _compare_runs(server: "Server", base: str, new: str) -> "Comparison":
+    from housecall.client.runs import find_run, run_path
+    from housecall.protocol.results.comparison import Comparison
+
+    base_run, new_run = await find_run(server, base), await find_run(server, new)
+    return await server.get(run_path(new_run.id, f"/compare/{base_run.id}"), Comparison)
+
+
+def _compare_reports(*paths: Path) -> "Comparison":
+    from housecall.device.submission import read_report
+    from housecall.stats import comparison
+
+    sides = []
+    for path in paths:
+        first, *others = read_report(path).runs
+        if others:
+            raise UsageError(f"{path} holds several runs. Save one of them with: housecall runs show RUN --json")
+        sides.append(comparison.ComparedRun(str(path), first.cases, first.judge))
+    return comparison.compare(*sides)

@@ -1,4 +1,4 @@
-"""Links to the dashboard, and opening them in the person's browser."""
+"""Makes links to the dashboard, and opens them in the user's browser."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ def run_page(run_id: str) -> str:
 
 
 async def signed_in_link(server: Server, path: str) -> str:
-    """It works once, and gives the browser what the server's key may do."""
+    """A one-time link that signs the browser in, with the rights of this connection's key."""
     from housecall.protocol.wire.people import ViewLink
 
     link = printable((await server.post("/view-links", None, ViewLink)).url)
@@ -28,10 +28,10 @@ async def signed_in_link(server: Server, path: str) -> str:
 
 
 def open_browser(link: str) -> bool:
-    """False where there is none to open."""
+    """Open the link. Returns False if there is no browser to open it in."""
     import webbrowser
 
-    # Without a display, `webbrowser` would start a text browser in this very terminal.
+    # Without a display, `webbrowser` would start a text browser in this terminal.
     has_display = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
     if not (has_display and link.startswith(("http://", "https://"))):
         return False
@@ -42,7 +42,7 @@ def open_browser(link: str) -> bool:
 
 
 async def keep_serving(message: str) -> None:
-    """Until Ctrl-C or SIGTERM. That is the way to end such a command, so it is no failure."""
+    """Print the message, and wait for Ctrl-C or SIGTERM. Either is a normal end for such a command."""
     loop, stopped = asyncio.get_running_loop(), asyncio.Event()
     with handling(STOPS, lambda *_: loop.call_soon_threadsafe(stopped.set)):
         say(message)

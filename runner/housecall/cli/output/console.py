@@ -35,7 +35,7 @@ def console(*, stderr: bool) -> "Console":
 
 
 def at_a_terminal() -> bool:
-    """Whether somebody could see a question, and answer it."""
+    """Whether stdin and stderr are a terminal, so that the user can be asked a question."""
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
 
@@ -45,7 +45,7 @@ def show(lines: Iterable["Text"], *, stderr: bool = False) -> None:
 
 
 def emit(text: str) -> None:
-    """Exactly this text, for a program that reads stdout."""
+    """Write the text to stdout unchanged, for a program to read."""
     try:
         sys.stdout.write(text)
         sys.stdout.flush()
@@ -83,7 +83,7 @@ def _without_secrets(text: str) -> str:
 
 
 def command_name() -> str:
-    """How to call this very program again, for the commands that we suggest."""
+    """The words that start this program, for the commands that we suggest to the user."""
     program = Path(sys.argv[0])
     if program.name == "__main__.py":
         return f"{shlex.quote(sys.executable)} -m housecall"

@@ -1,4 +1,4 @@
-"""The tables that the listing commands print."""
+"""The tables and sentences that the listing commands print."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -43,7 +43,7 @@ def run_table(runs: Sequence[Run]) -> Iterator[Text]:
 
 
 def _target(run: Run) -> str:
-    """With the run's name, which is all that tells two runs of one target apart."""
+    """The target with the run's name, since only that tells two runs of one target apart."""
     return run.target if run.run in (DEFAULT_RUN_NAME, run.target) else f"{run.run} ({run.target})"
 
 
@@ -126,7 +126,7 @@ def timeline_lines(timeline: Timeline) -> Iterator[Text]:
 
 
 def span(seconds: float) -> str:
-    """A length of time in its two largest units."""
+    """A duration in its two largest units, such as `3h 5m`."""
     minutes, rest = divmod(round(max(seconds, 0)), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)

@@ -25,17 +25,17 @@ _BAR_WIDTH = 24
 
 
 class Progress:
-    def __init__(self, *, verbose: bool = False, audience: "ViewerWait | None" = None) -> None:
+    def __init__(self, *, verbose: bool = False, viewer_wait: "ViewerWait | None" = None) -> None:
         self._verbose = verbose
-        self._audience = audience
+        self._viewer_wait = viewer_wait
         self._live: Live | None = None
         self._outcomes: Counter[str] = Counter(dict.fromkeys(OUTCOME_STYLES, 0))
         self._trials = self._earlier = 0
         self._began = self._last_line = time.monotonic()
 
     async def admitted(self, lease: "Lease", draining: "asyncio.Event") -> None:
-        if self._audience:
-            await self._audience.gather(lease, draining)
+        if self._viewer_wait:
+            await self._viewer_wait.wait(lease, draining)
 
     def began(self, doing: str, trials: int, done: int) -> None:
         self._outcomes = Counter(dict.fromkeys(OUTCOME_STYLES, 0))

@@ -1,4 +1,4 @@
-"""Which reports were asked for, and writing each to its file, whole or not at all."""
+"""Writes the reports that a command was asked for. Each file is written whole or not at all."""
 
 import io
 import json
@@ -29,7 +29,7 @@ def _same_file(first: Path, second: Path) -> bool:
 
 
 def _clear_for_report(option: str, file: Path) -> None:
-    """An earlier report must not be read as this run's, and no other file may be lost to a slip of the hand."""
+    """Delete an earlier report, which could be mistaken for this run's. Refuse to overwrite any other file."""
     try:
         if not _writable(file):
             raise PermissionError
@@ -65,12 +65,12 @@ async def _write_pieces(pieces: AsyncIterator[str], file: Path, mode: str) -> No
 
 
 def _real(file: Path) -> Path:
-    """A link stays, and its file is replaced."""
+    """Follow links, so that a link stays and the file behind it is replaced."""
     return Path(os.path.realpath(file))
 
 
 def _is_stream(file: Path) -> bool:
-    """A pipe or a device, which cannot be replaced. /dev/stdout is one even where the shell sends it to a file."""
+    """Whether it is a pipe or a device, which cannot be replaced. /dev/stdout counts even if it is redirected."""
     return file.exists() and (not file.is_file() or file.parent in (Path("/dev"), Path("/dev/fd")))
 
 
@@ -82,7 +82,7 @@ def _writable(file: Path) -> bool:
 
 
 class PageCache:
-    """`pages` stands in for `source`. Readers take turns: `file` has one position."""
+    """Keeps fetched pages of results in a file, for several reports to read. Only one may read at a time."""
 
     def __init__(self, source: Pages, file: IO[bytes]) -> None:
         self._source, self._file = source, file
@@ -102,7 +102,7 @@ class PageCache:
                 offsets.append(self._file.seek(0, 2))
                 self._file.write(json.dumps(page).encode() + b"\n")
                 yield page
-            # Only now, so that a report which stopped early leaves no short list for the next.
+            # Recorded last, so that a report which stopped early leaves no partial list for the next one.
             self._offsets[run_id] = offsets
 
 
@@ -122,11 +122,11 @@ class Outputs:
 
     @property
     def takes_stdout(self) -> bool:
-        """Whether what is meant for people must go to stderr."""
+        """Whether a report goes to stdout, so that text for people must go to stderr."""
         return _STDOUT in self.wanted.values()
 
     def check(self, suites: Sequence[Path] = (), baseline: str | None = None) -> None:
-        """Before the run, which would otherwise end with nowhere to put a report.
+        """Raise UsageError, before the run, if a report could not be written.
 
         Earlier reports are removed even if another option is refused.
         """
@@ -150,7 +150,7 @@ class Outputs:
             raise UsageError("\n".join(refusals))
 
     async def write(self, data: ReportData, pages: Pages) -> None:
-        """A report that cannot be written does not hold up the others."""
+        """Write every report. If one cannot be written, the others still are."""
         failures = []
         kinds = {option: report_kind("output" if option == "json" else option) for option in self.wanted}
         with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Follow a run on the server, and give its reports once it has ended."""
+"""Follows a run on the server, and prints and writes its reports."""
 
 import asyncio
 from contextlib import suppress
@@ -13,22 +13,22 @@ from housecall.cli.output.report_files import Outputs
 from housecall.client.runs import follow, get_run, result_pages
 from housecall.client.server import Server, Unavailable
 from housecall.protocol.results.runs import TERMINAL, ResultsEvent, Run
-from housecall.reports.contents import Pages, ReportData, first_trials
+from housecall.reports.contents import Pages, ReportData, first_trials, title
 from housecall.reports.json import run_json
 from housecall.reports.terminal import leaderboard_report, run_report
 from housecall.system.net.sse import Event
 from housecall.system.waiting import running
-from housecall.wording.runs import doing, run_title
+from housecall.wording.runs import doing
 from housecall.wording.trials import totals
 
 # Enough to see which errors repeat. The report shows the first ten that differ.
 _FETCHED_OF_EACH_OUTCOME = 100
-# Why a run waits changes without an event, as runners come and go.
+# How often to ask why a run is still queued. The reason changes without an event, as runners come and go.
 _WAITING_SECONDS = 3
 
 
 async def report_runs(data: ReportData, pages: Pages, outputs: Outputs, hint: str = "") -> None:
-    """A `hint` goes to stderr. The leaderboards come after it, so that they end the run."""
+    """Print the runs, then the `hint` on stderr, then the leaderboards. Then write the report files."""
     for run in data.runs:
         show([Text()], stderr=True)
         await _show_run(pages, run, verbose=outputs.verbose, stderr=outputs.takes_stdout)
@@ -62,7 +62,7 @@ async def _show_run(pages: Pages, run: Run, *, verbose: bool, stderr: bool) -> N
 
 
 async def watch_run(server: Server, run: Run, *, verbose: bool) -> Run:
-    """The run, once it has ended."""
+    """Show the run's progress, and return the run once it has ended."""
     if run.status in TERMINAL:
         return run
     progress = Progress(verbose=verbose)
@@ -82,9 +82,8 @@ async def watch_run(server: Server, run: Run, *, verbose: bool) -> Run:
                 said = waiting
             await asyncio.sleep(_WAITING_SECONDS)
 
-    title = run_title(run.suite, run.run, run.target)
     waits = run.status == "queued" and not run.rescored
-    heading = f"Following {title}" if waits else doing(title, rescoring=run.rescored)
+    heading = f"Following {title(run)}" if waits else doing(title(run), rescoring=run.rescored)
     progress.began(heading, run.summary.trials, 0)
     try:
         async with running(explain_waits()):

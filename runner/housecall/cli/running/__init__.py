@@ -1,1 +1,1 @@
-"""Carry runs through to their report and exit code."""
+"""The work behind `run` and `generate`: start or follow runs, report them, and choose the exit code."""

@@ -41,7 +41,7 @@ _SETTING_OF = {"judge": "judge_model", "concurrency": "concurrency", "min_pass_r
 
 @dataclass(frozen=True)
 class BehaviorChoice:
-    """Without `only`, all that are on. Of the `overrides`, a few stand in for the team's settings."""
+    """The behaviors to run: those in `only`, or else all that are on. Some `overrides` replace team settings."""
 
     only: Sequence[str]
     overrides: Overrides
@@ -60,7 +60,7 @@ class BehaviorChoice:
 
 async def run_here(choice: BehaviorChoice, project: Path, ask: Ask | None, outputs: Outputs) -> int:
     home, env, changed = find_home(), os.environ, choice.settings()
-    progress = Progress(verbose=outputs.verbose, audience=ViewerWait() if ask else None)
+    progress = Progress(verbose=outputs.verbose, viewer_wait=ViewerWait() if ask else None)
     async with connect(home, env) as server:
         order, settings = await _announce(server, choice, changed)
         async with open_project(project, env) as opened:
@@ -98,7 +98,7 @@ async def run_remotely(
 async def _announce(
     server: Server, choice: BehaviorChoice, changed: EvalSettings
 ) -> tuple[dict[str, Any], EvalSettings]:
-    """Say what will run and how many calls it takes. The order has the very settings that were shown."""
+    """Print what will run and its number of model calls. Return the request and the settings that were shown."""
     chosen = _choose((await server.get("/eval-behaviors", TeamBehaviors)).behaviors, choice.only)
     settings = (await server.get("/eval-settings", EvalSettings)).overridden_by(changed)
     for line in spending_plan(chosen, settings):

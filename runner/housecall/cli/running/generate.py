@@ -1,4 +1,4 @@
-"""Generate a behavior's cases outside any run, and save them without costing anyone a file."""
+"""Generates a behavior's cases outside any run, and saves them as a suite file."""
 
 import asyncio
 import os
@@ -35,7 +35,7 @@ class Destination:
 
     @classmethod
     def choose(cls, output: Path | None, source: Path | None, suite: LoadedSuite, *, force: bool) -> Self:
-        """Raises UsageError now, before anything is spent, for a file that could not or should not be written."""
+        """Pick the file. Raises UsageError, before any model is paid, if it cannot or should not be written."""
         stem = source.stem if source else slug(suite.name) or "behavior"
         file = output or (source.parent if source else Path()) / f"{stem}.cases.yaml"
         if file.suffix.lower() not in (".yaml", ".yml") or os.path.isdir(file):  # noqa: PTH112 (never raises)
@@ -83,7 +83,7 @@ async def generate_suite_file(suite: LoadedSuite, project: Path, destination: De
 async def _generate(spec: RunSpec, project: Path) -> Generation:
     assert spec.behavior, "the command refuses a suite without one"
     home, writer = find_home(), spec.behavior.model or spec.judge
-    # The same command finds the same folder, so after a crash it goes on from the batches that were paid for.
+    # The same command gets the same folder, so after a crash it reuses the batches that were paid for.
     drafts = home / "drafts" / digest(str(project), spec.behavior.as_written())[:32]
 
     def on_stage(stage: Stage) -> None:

@@ -48,7 +48,7 @@ async def redeem(
     outputs: Outputs,
 ) -> int:
     home, env = find_home(), os.environ
-    progress = Progress(verbose=outputs.verbose, audience=ViewerWait() if ask else None)
+    progress = Progress(verbose=outputs.verbose, viewer_wait=ViewerWait() if ask else None)
     token = read_token(token)
     address = remote_url(named_server(home, env) if url is None else server_url(url, "--url"), home)
     async with open_project(project, env) as opened:

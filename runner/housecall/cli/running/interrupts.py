@@ -1,4 +1,4 @@
-"""The event loop that executes trials. A first Ctrl-C finishes those in flight, and a second aborts them."""
+"""Handles Ctrl-C during a run. The first lets the trials in flight finish, and the second aborts them."""
 
 import asyncio
 import signal
@@ -14,9 +14,12 @@ from housecall.system.waiting import unless
 
 Value = TypeVar("Value")
 
+# The wait before aborting, if nobody is there to press Ctrl-C again. CI systems kill a job 7 to 10 s after SIGTERM.
+_UNATTENDED_SECONDS = 4
+
 
 def run_trials(work: Coroutine[Any, Any, Value]) -> Value:
-    """As `asyncio.run`, on uvloop where the server has brought it: that takes a tenth off a run's CPU time."""
+    """As `asyncio.run`, but on uvloop if it is installed, which saves a tenth of a run's CPU time."""
     with asyncio.Runner(loop_factory=_fastest_loop()) as runner:
         return runner.run(work)
 
@@ -29,30 +32,26 @@ def _fastest_loop() -> Callable[[], asyncio.AbstractEventLoop] | None:
     return uvloop.new_event_loop
 
 
-# Where nobody can press it again. CI systems kill a job 7 to 10 s after they ask it to stop.
-_UNATTENDED_SECONDS = 4
-
-
 class Aborted(Exception):
     pass
 
 
 class Interrupts:
     def __init__(self, *, patient: bool = False) -> None:
-        """A `patient` command waits for its trials however long they take, also without a terminal."""
+        """With `patient`, the trials in flight are never aborted by a timer, even without a terminal."""
         self.draining = asyncio.Event()
         self.by_keyboard = False
         self._patient = patient
         self._abort: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
     async def guard(self, work: Coroutine[Any, Any, Value]) -> Value:
-        """Do the work, which watches `draining`, or raise Aborted."""
+        """Await the work, which should stop when `draining` is set. Raises Aborted if it is aborted."""
         loop = asyncio.get_running_loop()
         terminals = descriptors.terminals()
 
         def hung_up(number: int, _: object) -> None:
             descriptors.silence(terminals - descriptors.terminals())
-            # The shell and the system may each send one, and the second is no request to abort.
+            # The shell and the system may each send SIGHUP, so a second one does not abort.
             loop.call_soon_threadsafe(lambda: None if self.draining.is_set() else self._received(number))
 
         with (

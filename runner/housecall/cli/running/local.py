@@ -1,4 +1,4 @@
-"""Carry a local eval session through to its report and exit code."""
+"""Executes an eval session on this machine, reports it, and returns the exit code."""
 
 import asyncio
 import os
@@ -29,7 +29,7 @@ from housecall.system.files import find_home
 
 
 class Session(Protocol):
-    """Runs that are queued for this process: of suites on this device, or of a claim."""
+    """Runs that are queued for this process, from local suites or from a claimed token."""
 
     @property
     def record(self) -> SessionRecord: ...
@@ -54,7 +54,7 @@ async def resume(project: Path, reference: str | None, outputs: Outputs) -> int:
     except NothingToResume:
         if reference is None:
             raise
-        # It may be a retry that was queued over the API, which this device has yet to hear of.
+        # It may be a retry that was queued over the API, of which this device has no record yet.
         async with connect(home, os.environ) as server:
             run = await find_run(server, reference)
             if not (run.local and run.parent_run_id and run.status == "queued"):
@@ -81,7 +81,7 @@ async def retry(server: Server, run: Run, request: RetryRequest | None, outputs:
         return await run_and_report(session, progress, outputs)
 
 
-async def run_and_report(session: Session, progress: Progress, outputs: Outputs, *, names_view: bool = True) -> int:
+async def run_and_report(session: Session, progress: Progress, outputs: Outputs, *, suggest_view: bool = True) -> int:
     interrupts = Interrupts()
     try:
         ended = await interrupts.guard(session.work(progress, interrupts.draining))
@@ -96,8 +96,8 @@ async def run_and_report(session: Session, progress: Progress, outputs: Outputs,
         print_error(error)
         ended, code, what = False, HousecallError.exit_code, "The run is not finished"
     if ended:
-        # A hand-off may have no login to view with, and its last line is its count.
-        viewable = names_view and not session.record.handoff
+        # No hint after a hand-off: it may have no login, and its last line must be the count of finished runs.
+        viewable = suggest_view and not session.record.handoff
         hint = f"See it in the dashboard: {command_name()} view {session.record.run_ids[0]}" if viewable else ""
         return await _report(session, None, outputs, hint)
     if outputs.wanted:
@@ -121,7 +121,7 @@ async def _report(session: Session, code: int | None, outputs: Outputs, hint: st
         boards = await get_leaderboards(session.server, runs) if isinstance(session, local_run.LocalSession) else []
         await report_runs(ReportData(session.record.id, code, runs, problems, boards), session.pages, outputs, hint)
     except HousecallError as error:
-        # Whatever it was, exit 2 would claim that nothing had run.
+        # Always exit with 3. A UsageError's 2 would mean that nothing had run.
         raise HousecallError(str(error)) from None
     if handoff:
         say_finished(sum(run.status == "completed" for run in runs), len(runs) + len(problems), outputs)

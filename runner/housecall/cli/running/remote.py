@@ -1,4 +1,4 @@
-"""Follow runs that execute on the team's runners, through to their report and exit code."""
+"""Queues runs for the team's runners, follows them, reports them, and returns the exit code."""
 
 import asyncio
 import os
@@ -41,7 +41,7 @@ def run_remotely(
     project: Path,
     outputs: Outputs,
 ) -> int:
-    """A target's name is left for the runner to look up, so this project's housecall.yaml stays here."""
+    """Queue the suites, and follow them. The runner resolves target names, so housecall.yaml is not sent."""
     suites = with_tools(load_suites(paths, overrides, project), overrides)
     warn(warning for suite in suites for warning in suite.warnings)
 
@@ -78,7 +78,7 @@ def run_remotely(
 async def follow_to_the_end(server: Server, runs: Sequence[Run], outputs: Outputs) -> int:
     for run in runs:
         say(f"Queued run {run.id}: {run.url}")
-    # As when a CI job is cancelled.
+    # Treat SIGTERM, which a cancelled CI job gets, like Ctrl-C.
     if task := asyncio.current_task():
         signal.signal(signal.SIGTERM, lambda *_: task.get_loop().call_soon_threadsafe(task.cancel))
     try:
@@ -87,14 +87,14 @@ async def follow_to_the_end(server: Server, runs: Sequence[Run], outputs: Output
         data = ReportData(runs[0].session_id, code, ended, leaderboards=await get_leaderboards(server, ended))
         await report_runs(data, partial(result_pages, server), outputs)
     except asyncio.CancelledError:
-        say(f"Interrupted. {_goes_on(runs)}")
+        say(f"Interrupted. {_how_to_follow(runs)}")
         return INTERRUPTED
     except HousecallError as error:
-        raise HousecallError(f"{error}\n{_goes_on(runs)}") from None
+        raise HousecallError(f"{error}\n{_how_to_follow(runs)}") from None
     return code
 
 
-def _goes_on(runs: Sequence[Run]) -> str:
+def _how_to_follow(runs: Sequence[Run]) -> str:
     housecall = command_name()
     lines = [f"  {housecall} runs watch {run.id}    (or: {housecall} runs cancel {run.id})" for run in runs]
     return "\n".join(["What was queued goes on without this command. Follow it again with:", *lines])

@@ -1,4 +1,4 @@
-"""The audience wait: before a run starts, give the person at the terminal time to open its page."""
+"""Before a run starts, gives the user at the terminal time to open its page."""
 
 import asyncio
 import os
@@ -20,18 +20,18 @@ from housecall.system.waiting import any_of
 # Too low, and somebody who has to sign in misses the start. Too high, and a forgotten terminal idles.
 _PATIENCE_SECONDS = 90
 _ASK_EVERY_SECONDS = 3
-# The wait is leased time, which counts against the run's deadline.
+# The run is leased already, so the wait counts against its deadline.
 _SHARE_OF_DEADLINE = 0.1
 
 
 class ViewerWait:
-    """One for a command, so that it remembers that nobody came."""
+    """Waits for someone to open the run's page. After one timeout, later runs do not wait."""
 
     def __init__(self) -> None:
         self._expected = True
 
-    async def gather(self, lease: Lease, draining: asyncio.Event) -> None:
-        """Raises Unfinished if the command is stopped meanwhile, so that no trial begins."""
+    async def wait(self, lease: Lease, draining: asyncio.Event) -> None:
+        """Wait for a viewer, Enter or the timeout. Raises Unfinished if the command is stopped, so no trial starts."""
         if lease.server.embedded:
             return
         say(f"Watch it live: {lease.server.url}{browser.run_page(lease.job.id)}")
@@ -59,14 +59,14 @@ class ViewerWait:
 
 
 async def _is_watched(lease: Lease) -> bool:
-    """A failure costs only this question. A lost lease is noticed by whoever runs the attempt."""
+    """Whether the run's page is open. An error counts as no; the code that runs the attempt notices a lost lease."""
     with suppress(HousecallError):
         return lease.server.parse(await lease.send_once("watchers", lease.body()), WatchersReply).watching > 0
     return False
 
 
 async def _link_to_open(lease: Lease) -> str:
-    """Signed in, if this machine has a key of that very server. A token or a pairing signs nobody in."""
+    """The run's page. The link signs in if this machine has an API key for that server, and not only a pairing."""
     home, page = find_home(), browser.run_page(lease.job.id)
     with suppress(HousecallError):
         local = local_server.advertised(home)
@@ -80,7 +80,7 @@ async def _enter_pressed() -> None:
     if sys.platform == "win32":
         import msvcrt
 
-        # Its event loop cannot wait for a console.
+        # On Windows the event loop cannot wait for console input.
         while not (msvcrt.kbhit() and msvcrt.getwch() == "\r"):
             await asyncio.sleep(0.1)
         return
@@ -91,7 +91,7 @@ async def _enter_pressed() -> None:
             await typed.wait()
     blocking = os.get_blocking(keyboard)
     loop.add_reader(keyboard, typed.set)
-    # uvloop unblocks what it watches. A terminal shares that with stdout and with the shell, whose writes would fail.
+    # uvloop makes the descriptor non-blocking. Stdout and the shell share it, and their writes would then fail.
     os.set_blocking(keyboard, blocking)
     try:
         await typed.wait()

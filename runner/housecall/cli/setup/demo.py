@@ -45,6 +45,15 @@ _EARLIER = {
 }
 _TODAY = "v5"
 
+_GATE_FAILED = 1
+_PARTS = {
+    "suite.yaml": "First, a suite that spells out its cases and checks.",
+    "behavior.yaml": (
+        "Now a behavior: one sentence, from which a model writes the cases, plays the customer and judges.\n"
+        "Here that model is scripted: its replies are canned, so this shows the method and not a model's judgment."
+    ),
+}
+
 
 class _Quiet(Progress):
     def began(self, doing: str, trials: int, done: int) -> None:
@@ -52,7 +61,7 @@ class _Quiet(Progress):
 
 
 async def run_history(folder: Path, home: Path, env: Mapping[str, str]) -> local_run.RunRequest:
-    """Run the earlier versions, unless a demo has done so before. Give the order that tests today's agent."""
+    """Run the earlier versions, unless a demo has done so before. Return the request that tests today's agent."""
     suite = (_EXAMPLE / "suite.yaml").read_text()
     orders = [_write_version(folder / name, suite, edits) for name, edits in (_EARLIER | {_TODAY: ()}).items()]
     async with connect(home, env) as server:
@@ -79,19 +88,9 @@ def _write_version(folder: Path, suite: str, edits: tuple[tuple[str, str], ...])
     return local_run.RunRequest(folder, [folder / "suite.yaml"], Overrides())
 
 
-_GATE_FAILED = 1
-_PARTS = {
-    "suite.yaml": "First, a suite that spells out its cases and checks.",
-    "behavior.yaml": (
-        "Now a behavior: one sentence, from which a model writes the cases, plays the customer and judges.\n"
-        "Here that model is scripted: its replies are canned, so this shows the method and not a model's judgment."
-    ),
-}
-
-
 async def run_demo(*, stay: bool) -> None:
     home = find_home()
-    # The demo belongs on this machine, whichever server the shell points at.
+    # The demo ignores the server that the environment names.
     env = {name: value for name, value in os.environ.items() if name not in ("HOUSECALL_URL", "HOUSECALL_API_KEY")}
     copy = _copy_example(private_folder(home / "demo"))
     async with _serving("agent") as url, _serving("model") as model_url:
@@ -105,7 +104,7 @@ async def run_demo(*, stay: bool) -> None:
             show([Text(), Text(heading, "bold")])
             progress = Progress()
             async with local_run.start(orders[file], home, env, progress) as session:
-                if await run_and_report(session, progress, Outputs(), names_view=False) != _GATE_FAILED:
+                if await run_and_report(session, progress, Outputs(), suggest_view=False) != _GATE_FAILED:
                     raise HousecallError("The demo did not find the example agent's flaw. The lines above say why.")
         show(_next_steps(copy))
         if stay:
@@ -117,7 +116,7 @@ async def run_demo(*, stay: bool) -> None:
 
 
 def _copy_example(folder: Path) -> Path:
-    """A copy to play with. One that is there already may have been edited, and is left alone."""
+    """Copy the example's files for the user to edit. Files that are there already are not replaced."""
     for name in ("agent.py", *_PARTS):
         if not (folder / name).exists():
             shutil.copyfile(_EXAMPLE / name, folder / name)
@@ -126,7 +125,7 @@ def _copy_example(folder: Path) -> Path:
 
 @asynccontextmanager
 async def _serving(name: str) -> AsyncIterator[str]:
-    """Start the example agent or the scripted model, and give its address."""
+    """Start the example agent or the scripted model, and yield its URL."""
     printed, listening = bytearray(), asyncio.Event()
 
     def read(chunk: bytes) -> None:

@@ -41,10 +41,13 @@ from housecall.wording.runs import count
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 _MARGIN = 22
 
+# For the server and the interpreter. Too low calls a busy machine broken; too high leaves the user waiting.
+_ANSWER_SECONDS = 10
+
 
 @dataclass(frozen=True)
 class Finding:
-    """Only a problem stops evals. Unless all is well, `detail` also says what to do."""
+    """The result of one check. Only a problem stops evals. For a warning or a problem, `detail` says what to do."""
 
     check: Literal["server", "pairing", "suite", "target", "keys", "interpreter", "assert-ai"]
     status: Literal["ok", "warning", "problem"]
@@ -98,10 +101,6 @@ async def _discover(project: Project) -> HttpTarget:
     return findings.candidates[0].target
 
 
-# For the server and the interpreter. Too low calls a busy machine broken; too high leaves the user waiting.
-_ANSWER_SECONDS = 10
-
-
 async def check_setup(root: Path, suite: Path | None, target: str | None, env: Mapping[str, str]) -> list[Finding]:
     findings = [await _check_server(env), *await _check_pairing(root, env)]
     redact = Redactor(secrets_in(env))
@@ -125,7 +124,7 @@ async def _check_runs(project: Project, runs: Sequence[RunSpec]) -> list[Finding
 
 
 def _load(project: Path, path: Path | None, target: str | None, findings: list[Finding]) -> tuple[Path, list[RunSpec]]:
-    """The suite's folder and runs. Without a suite, a run without cases for each target."""
+    """The suite's folder and runs. Without a suite, each target gets a run that has no cases."""
     try:
         if path or load_project(project).is_suite:
             path = path or project / PROJECT_FILE
@@ -169,7 +168,7 @@ async def _check_pairing(project: Path, env: Mapping[str, str]) -> list[Finding]
         async with connect(
             home, {**env, "HOUSECALL_URL": pairing.server, "HOUSECALL_API_KEY": ""}, project=project
         ) as server:
-            # This can register nothing, and the pairing is checked before the body.
+            # The body is invalid, so nothing is registered. The server checks the pairing before the body.
             await server.fetch("POST", "/runners", b"[]", seconds=_ANSWER_SECONDS)
     except HousecallError as error:
         if not (isinstance(error, Refused) and error.status == 422):
@@ -181,7 +180,7 @@ async def _try_key(server: Server) -> None:
     async with server.open("GET", "/eval-runs?limit=1", seconds=_ANSWER_SECONDS):
         pass
     try:
-        # A viewer's key may read too. This request can create nothing, and the role is checked before the body.
+        # A viewer's key can read too, so try a write. Its body is invalid, and the server checks the role first.
         async with server.open("POST", "/eval-sessions", b"[]", seconds=_ANSWER_SECONDS):
             pass
     except Refused as refusal:

@@ -1,4 +1,4 @@
-"""Settle a first suite's target and file, write it, and say what to do next."""
+"""`housecall init`: chooses the target and the file of a first suite, writes it, and prints the next steps."""
 
 import os
 import shlex
@@ -57,7 +57,7 @@ async def write_first_suite(folder: Path, wanted: str | None, app: str | None, a
 
 
 def _destination(folder: Path, *, force: bool) -> tuple[ProjectFile, Path]:
-    """A housecall.yaml that is no suite holds the project's targets, and is never replaced."""
+    """The project, and the file to write. A housecall.yaml that only lists targets is never replaced."""
     try:
         project = load_project(folder)
     except SuiteError as error:
@@ -113,5 +113,5 @@ class _TargetOption(Spec):
 
 
 def read_target(text: str) -> AnyTarget:
-    """Raises SuiteError, in the words that `run --target` would use."""
+    """Parse --target. Raises SuiteError, with the message that `run --target` would give."""
     return validate(_TargetOption, {"target": well_formed(text)}, lambda where, message: f"--target: {message}").target

@@ -14,13 +14,17 @@ from yarl import URL
 from housecall.protocol.text import preview
 from housecall.system.net.proxies_and_tls import Proxies, UnusableAuthorities, UnusableProxy, explain_refusal, trusting
 
-# Such a request fails in a way that cannot be told from a crash, so it could neither be retried nor rightly blamed.
+# Too low, and a distant host looks down; too high, and a dead one holds every retry for that long.
+CONNECT_SECONDS = 15
+# Below the 2 s after which gunicorn closes an idle connection, so that we never write to one as it closes.
+KEEP_ALIVE_SECONDS = 1.5
 
 
 class ClosingResponse(aiohttp.ClientResponse):
-    """Gives up its connection after an error or a stream, which is when servers close one without saying so.
+    """A response that closes its connection after an error or a stream, so that it is not used again.
 
-    uvicorn does after an exception in the application, and llama.cpp's server after every stream.
+    Servers close theirs then without saying so: uvicorn after an exception in the application, and llama.cpp after
+    every stream. The next request on it would fail as if the agent had crashed, and could not be retried.
     """
 
     async def start(self, connection: Connection) -> Self:
@@ -36,28 +40,22 @@ class ClosingResponse(aiohttp.ClientResponse):
         return self
 
 
-# Too low, and a distant host looks down; too high, and a dead one holds every retry for that long.
-CONNECT_SECONDS = 15
-# Below the 2 s after which gunicorn closes an idle connection, so that we never write to one as it closes.
-KEEP_ALIVE_SECONDS = 1.5
-
-
 class BodyTooLarge(Exception):
     pass
 
 
-class _Way(NamedTuple):
+class _ConnectionSettings(NamedTuple):
     proxy: URL | None
     tls: ssl.SSLContext | bool  # True for an address without TLS
 
 
 class Http:
-    """Callers bound each request with `asyncio.timeout`. Redirects are never followed, and no cookie is kept."""
+    """The HTTP client. It follows no redirect and keeps no cookie. Callers bound requests with `asyncio.timeout`."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._proxies = Proxies(env)
         self._cert_file = env.get("SSL_CERT_FILE", "").strip()
-        self._ways: dict[tuple[str, str], _Way] = {}
+        self._settings: dict[tuple[str, str], _ConnectionSettings] = {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -84,7 +82,7 @@ class Http:
         connect_seconds: float = CONNECT_SECONDS,
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         address = URL(url)
-        proxy, tls = self._way(address)
+        proxy, tls = self._settings_for(address)
         sending = self._session.request(
             method,
             address,
@@ -99,33 +97,33 @@ class Http:
 
     async def socket(self, url: URL, headers: Mapping[str, str], limit: int) -> aiohttp.ClientWebSocketResponse:
         """Open a WebSocket whose messages have at most `limit` bytes."""
-        proxy, tls = self._way(url)
+        proxy, tls = self._settings_for(url)
         return await self._session.ws_connect(
             url, headers=headers, proxy=proxy, ssl=tls, max_msg_size=limit, timeout=aiohttp.ClientWSTimeout(ws_close=2)
         )
 
     def obstacle(self, url: URL) -> str | None:
-        """Why the proxy or certificate settings rule this address out, if they do. Nothing is sent."""
+        """Why the proxy or certificate settings make this URL unreachable, or None. Nothing is sent."""
         try:
-            self._way(url)
+            self._settings_for(url)
         except aiohttp.ClientError as error:
             return explain(error)
         return None
 
-    def _way(self, url: URL) -> _Way:
+    def _settings_for(self, url: URL) -> _ConnectionSettings:
         # Decided once for each origin: aiohttp's own trust_env costs four times a plain request.
         origin = url.scheme, url.raw_authority
-        if origin not in self._ways:
+        if origin not in self._settings:
             proxy = self._proxies.for_url(url)
             secure = url.scheme in ("https", "wss") or (proxy is not None and proxy.scheme == "https")
-            self._ways[origin] = _Way(proxy, trusting(self._cert_file) if secure else True)
-        return self._ways[origin]
+            self._settings[origin] = _ConnectionSettings(proxy, trusting(self._cert_file) if secure else True)
+        return self._settings[origin]
 
     @asynccontextmanager
     async def _through_proxy(
         self, sending: AbstractAsyncContextManager[aiohttp.ClientResponse], url: URL
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A refused login is a setting to correct. Trying it again could lock the user's account."""
+        """Turn a proxy's 407 into UnusableProxy, which is not retried. Retries could lock the user's account."""
         try:
             async with sending as response:
                 if response.status != 407:
@@ -176,7 +174,7 @@ def is_certificate_error(error: BaseException) -> bool:
 
 
 def needs_the_user(error: BaseException) -> bool:
-    """Whether every further try would fail alike, until a certificate or a setting is changed."""
+    """Whether retrying is useless until the user changes a certificate or a setting."""
     return is_certificate_error(error) or isinstance(error, UnusableProxy)
 
 

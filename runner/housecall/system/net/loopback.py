@@ -18,7 +18,7 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.Response]]
 
 
 def listen(port: int = 0) -> socket.socket:
-    """Port 0 takes a free one. Raises OSError."""
+    """A listening socket on 127.0.0.1. Port 0 takes a free one. Raises OSError."""
     return socket.create_server(("127.0.0.1", port), backlog=_BACKLOG)
 
 
@@ -28,7 +28,7 @@ def address_of(listener: socket.socket) -> str:
 
 @asynccontextmanager
 async def serving(handle: Handler, listener: socket.socket, **options: Any) -> AsyncIterator[None]:
-    """For the length of the block, after which the socket is closed. `options` are those of aiohttp's server."""
+    """Serve on the socket during the block, and then close it. `options` go to aiohttp's server."""
     with listener:
         runner = web.ServerRunner(web.Server(handle, access_log=None, **options), shutdown_timeout=_SHUTDOWN_SECONDS)
         await runner.setup()

@@ -12,6 +12,10 @@ import aiohttp
 import truststore
 from yarl import URL
 
+# OpenSSL's codes for the refusals that trusting another authority would not mend.
+_OUT_OF_DATE = (9, 10)
+_OTHER_HOST = (62, 64)
+
 
 class UnusableProxy(aiohttp.InvalidURL):
     """No request can pass until the user changes a variable. `description` says how, and shows none of its value."""
@@ -21,7 +25,7 @@ class UnusableProxy(aiohttp.InvalidURL):
 
 
 class Proxies:
-    """A variable is examined only once a request needs it, so a bad one does not stop a run that stays on loopback."""
+    """Reads the proxy variables. Each is parsed only when needed, so a bad one does not stop a run on loopback."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env
@@ -35,12 +39,12 @@ class Proxies:
         return self._set_name(url.scheme) or self._set_name("all")
 
     def for_url(self, url: URL) -> URL | None:
-        """Raises UnusableProxy."""
+        """The proxy for this URL, or None. Raises UnusableProxy."""
         name = self.variable_for(url)
         return _parse(name, self._env[name].strip()) if name else None
 
     def _set_name(self, kind: str) -> str | None:
-        """The lower-case spelling wins, as it does for curl."""
+        """The name of the variable that is set for this scheme. Lower case wins, as it does for curl."""
         names = (f"{kind}_proxy", f"{kind.upper()}_PROXY")
         return next((name for name in names if self._env.get(name, "").strip()), None)
 
@@ -54,7 +58,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _covers(entry: str, host: str, port: int | None) -> bool:
-    """An entry of NO_PROXY is `*`, a network, or a name with its subdomains and perhaps a port."""
+    """Whether an entry of NO_PROXY matches. It is `*`, a network, or a domain with an optional port."""
     entry = entry.removesuffix(f":{port}") if entry.count(":") == 1 or entry.startswith("[") else entry
     try:
         return ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
@@ -85,13 +89,8 @@ def _parse(name: str, value: str) -> URL:
     return url
 
 
-# OpenSSL's codes for the refusals that trusting another authority would not mend.
-_OUT_OF_DATE = (9, 10)
-_OTHER_HOST = (62, 64)
-
-
 class UnusableAuthorities(aiohttp.ClientError, ssl.SSLError):
-    """OpenSSL would pass over such a file in silence, and every certificate would then look wrong."""
+    """SSL_CERT_FILE cannot be used. OpenSSL would ignore it silently, and then refuse every certificate."""
 
     def __init__(self, description: str) -> None:
         super().__init__(description)
@@ -100,7 +99,7 @@ class UnusableAuthorities(aiohttp.ClientError, ssl.SSLError):
 
 @cache
 def trusting(cert_file: str) -> ssl.SSLContext:
-    """The system's authorities, and those in the file if one is named. Raises UnusableAuthorities."""
+    """A TLS context that trusts the system's authorities and those in `cert_file`. Raises UnusableAuthorities."""
     # On Linux, OpenSSL's bundle is the system's store, and truststore would parse it again for every connection.
     on_linux = sys.platform == "linux"
     context = ssl.create_default_context() if on_linux else truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

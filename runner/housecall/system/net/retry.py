@@ -1,4 +1,4 @@
-"""The one retry policy: bounded, jittered, and obedient to Retry-After."""
+"""The retry policy: bounded, with jitter, and following Retry-After."""
 
 import asyncio
 import math
@@ -14,7 +14,7 @@ Value = TypeVar("Value")
 
 
 class TryAgain(Exception):
-    """A passing failure. `error` is what the caller sees if no retry is left."""
+    """A temporary failure. The caller sees `error` if no retry is left."""
 
     def __init__(self, error: Exception, after: float | None = None) -> None:
         super().__init__(str(error))
@@ -28,7 +28,7 @@ class Retries:
     within: float = math.inf  # seconds in all
     first_wait: float = 0.5
     longest_wait: float = 8
-    longest_retry_after: float = 60  # a server that asks for more means "not in this run"
+    longest_retry_after: float = 60  # give up if the server asks for a longer wait
 
     def backoff(self, failures: int) -> float:
         return min(self.longest_wait, self.first_wait * 2.0 ** min(failures - 1, 20)) * random.uniform(0.5, 1)
@@ -54,7 +54,7 @@ class Retries:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a response asks us to wait, if it says so intelligibly."""
+    """The seconds that a response asks us to wait, or None if it has no valid header for that."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         try:
             seconds = float(headers.get(name, "")) * unit

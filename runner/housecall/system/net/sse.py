@@ -15,7 +15,7 @@ class Event(NamedTuple):
 
 
 class LineSplitter:
-    """Whole lines out of chunks. aiohttp's own iterator refuses a line above 512 KiB, and frames are longer."""
+    """Splits chunks into lines. aiohttp's own iterator refuses a line above 512 KiB, and frames can be longer."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -51,10 +51,10 @@ class LineSplitter:
 
 
 class EventParser:
-    """An event counts once its blank line arrives, so a partial last one is dropped."""
+    """Parses events. An event is complete when its blank line arrives, so `feed` never returns a partial one."""
 
     def __init__(self, limit: int, *, empty_events: bool = False) -> None:
-        """With `empty_events`, a name without data is an event too: agents end their streams so."""
+        """With `empty_events`, a name without data is an event too. Some agents end their streams that way."""
         self._limit = limit
         self._empty_events = empty_events
         self._lines = LineSplitter(limit)
@@ -75,7 +75,7 @@ class EventParser:
         return events
 
     def unfinished(self) -> list[Event]:
-        """Once the stream has ended: the event that it broke off in, if any."""
+        """The partial event at the end of a stream, if there is one."""
         rest = self._lines.rest()
         self._read_field(rest)
         broke_off = self._data or self._name or (rest.strip() and not rest.startswith((":", "id:", "retry:")))

@@ -23,7 +23,7 @@ _CREDENTIALS = frozenset(
     for name in ("API_KEY", "SECRET_KEY", "FALLBACK_SECRET_KEY", "METRICS_TOKEN", "DATABASE_URL", "STORAGE_URL")
 )
 
-# A token as a word of its own, or one of full length anywhere. A folder named hcr_x must not cost a child its PATH.
+# A token as a word of its own, or one of full length anywhere. A PATH with a folder named hcr_x must not match.
 _PREFIX = r"(?:hc_live_|hcev_|hcr_)"
 _TOKEN = re.compile(rf"(?<![\w/.-]){_PREFIX}[\w-]|{_PREFIX}[\w-]{{24}}", re.ASCII)
 
@@ -33,11 +33,19 @@ _PROVIDER_KEY = re.compile(
     re.IGNORECASE,
 )
 
+# Between SIGTERM and SIGKILL. Too low, and a child cannot tidy up; too high, and a stubborn one holds up a cancel.
+GRACE_SECONDS = 2.0
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
+_Pipe = TypeVar("_Pipe", Input, Output)
+# How long descendants may go on writing once the child has exited. Too low, and a filter such as `tee` loses the end
+# of the output; too high, and every child that leaves a background process behind is that much slower.
+DRAIN_SECONDS = 0.5
+
 
 def kept_from_check(env: Mapping[str, str], command: str) -> set[str]:
-    """The variables that a check does not get, since it runs what an agent wrote.
+    """The variables to withhold from a check's command, since it runs code that an agent wrote.
 
-    It never gets a provider's key. It gets another secret if its command names the variable, and the proxies always.
+    These are all provider keys, and any other secret that the command does not name. Proxy variables are passed on.
     """
     named = set(re.findall(r"\w+", command))
     return {
@@ -53,14 +61,8 @@ def child_environment(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name.upper() not in _CREDENTIALS and not _TOKEN.search(value)}
 
 
-# Between SIGTERM and SIGKILL. Too low, and a child cannot tidy up; too high, and a stubborn one holds up a cancel.
-GRACE_SECONDS = 2.0
-
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
-
-
 class CannotStart(UsageError):
-    """No child was started. `shortage` when this machine ran out of something, so that a later try may work."""
+    """The child could not be started. `shortage` means that the machine ran out of a resource, so a retry may work."""
 
     def __init__(self, message: str, *, shortage: bool = False) -> None:
         super().__init__(message)
@@ -80,7 +82,7 @@ class Child:
         return self._group.returncode
 
     async def wait(self) -> int:
-        """Wait for the child itself to exit, whoever still holds its pipes."""
+        """Wait for the child itself to exit, even if a descendant still holds its pipes."""
         await self._group.exited.wait()
         assert self.returncode is not None
         return self.returncode
@@ -111,7 +113,7 @@ async def start_child(
     argv = [SHELL, "-c", command] if isinstance(command, str) else list(command)
     async with AsyncExitStack() as ours:
         try:
-            # Nothing here awaits, so a cancel cannot fall between a process starting and our taking charge of it.
+            # Nothing here awaits, so a cancel cannot come between starting a process and registering its cleanup.
             with ExitStack() as childs:
                 to_log = []
                 if log is not None:
@@ -128,9 +130,6 @@ async def start_child(
         except (OSError, ValueError, RuntimeError) as error:
             raise cannot_start(argv[0], error) from error
         yield Child(pid, group, stdout, stderr)
-
-
-_Pipe = TypeVar("_Pipe", Input, Output)
 
 
 def _opened(pipe: _Pipe, ours: AsyncExitStack, childs: ExitStack) -> _Pipe:
@@ -160,14 +159,9 @@ def describe_exit(code: int) -> str:
     return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
 
 
-# How long descendants may go on writing once the child has exited. Too low, and a filter such as `tee` loses the end
-# of the output; too high, and every child that leaves a background process behind is that much slower.
-DRAIN_SECONDS = 0.5
-
-
 @dataclass(frozen=True)
 class Finished:
-    """`returncode` is None unless the child exited by itself. `stdout` is empty if it `overflowed`."""
+    """How a child ended. `returncode` is None unless it exited by itself. `stdout` is empty if it `overflowed`."""
 
     returncode: int | None
     stdout: bytes
@@ -206,7 +200,7 @@ async def run_to_completion(
     stdin: bytes = b"",
     grace: float = GRACE_SECONDS,
 ) -> Finished:
-    """Whatever the child does, it and its descendants are gone when this returns. Raises CannotStart."""
+    """Run a child within limits on time and output. It and its descendants are then gone. Raises CannotStart."""
     capture = _Capture(max_stdout)
     async with start_child(command, cwd=cwd, env=env, stdin=stdin, grace=grace, on_stdout=capture.add) as child:
         returncode, seconds = await wait_for_end(child, capture.overflowed, timeout)
@@ -223,7 +217,7 @@ async def run_to_completion(
 
 
 async def wait_for_end(child: Child, overflowed: asyncio.Event, timeout: float) -> tuple[int | None, float]:
-    """Its exit code, unless it overflowed or timed out first, and the seconds taken. Its output is then all read."""
+    """Wait, and read the last output. Returns the exit code (None after an overflow or timeout) and the seconds."""
     started = time.monotonic()
     waits = [asyncio.ensure_future(wait) for wait in (child.wait(), overflowed.wait())]
     try:

@@ -19,7 +19,7 @@ _HALF_A_CHARACTER = re.compile(rb"^[\x80-\xbf]{1,3}")
 
 
 class Output:
-    """One of a child's output streams. It is always read, and only its tail is kept."""
+    """A child's stdout or stderr. It is always read, so the child never blocks, and only its tail is kept."""
 
     def __init__(self, *listeners: Callable[[bytes], None]) -> None:
         self._loop = asyncio.get_running_loop()
@@ -42,12 +42,12 @@ class Output:
         return clip_start(text, limit)
 
     def forget(self) -> None:
-        """Drop the tail, so that what one call printed is not blamed on the next."""
+        """Drop the tail, so that one call's output is not reported with the next call's failure."""
         self.catch_up()
         self._tail, self._cut = b"", False
 
     def catch_up(self) -> None:
-        """Take what is in the pipe now, without chasing a writer that never stops."""
+        """Read what is in the pipe now, up to a limit, since the child may never stop writing."""
         taken = 0
         while taken < _MAX_PIPE_BYTES and (size := self._read()):
             taken += size
@@ -80,7 +80,7 @@ class Output:
 
 
 class Input:
-    """A child's stdin: the data as fast as the child reads it, then the end of the file."""
+    """A child's stdin. It writes the data as fast as the child reads it, and then closes the pipe."""
 
     def __init__(self, data: bytes) -> None:
         self._loop = asyncio.get_running_loop()

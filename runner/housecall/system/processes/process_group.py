@@ -1,4 +1,8 @@
-"""A process group that is always ended whole, with the descendants that left it."""
+"""Ends a child together with all its descendants, including those that left its process group.
+
+The group's leader is an anchor: a tiny shell that kills the group when the runner's end of a pipe closes. Neither it
+nor the child is reaped before the last signal is sent, so their ids cannot pass to other processes.
+"""
 
 import asyncio
 import os
@@ -12,34 +16,44 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-# This reads Linux's /proc. Elsewhere it finds nobody, and only the child's own groups are ended.
+SHELL = "/bin/sh"
+# How long to wait after SIGKILL. Only a process stuck in the kernel needs more, and waiting longer would not help.
+KILL_SECONDS = 5.0
+_ANCHOR = """
+trap '' HUP INT QUIT TERM USR1 USR2 TSTP TTIN TTOU
+read child && { read never; kill -s KILL -- "-$child"; }
+kill -s KILL 0
+"""
 
 
 class ProcessInfo(NamedTuple):
     pid: int
     parent: int
     group: int
-    born: int  # tells a process from a later one with the same id
+    started: int  # tells a process from a later one with the same id
 
 
 class ProcessTree:
-    """Remembers whom it has seen, since a descendant cannot be traced once its parent has died."""
+    """Finds a child's descendants in Linux's /proc. On other systems it finds none, and only the groups are ended.
+
+    It remembers the processes that it has seen, since one cannot be traced after its parent has died.
+    """
 
     def __init__(self, anchor: int) -> None:
         self._anchor = anchor
         self._seen: set[tuple[int, int]] = set()
 
     def living(self, groups: Collection[int]) -> list[ProcessInfo]:
-        """Everyone in the groups, or descended from someone who is or was, apart from the anchor."""
+        """The processes in the groups, and the descendants of any that are or were, apart from the anchor."""
         pids = [pid for pid in _all_pids() if pid != self._anchor]
-        # Asking for a group is far cheaper than reading a status, and most children leave nobody behind.
+        # getpgid is far cheaper than reading /proc/PID/stat, and most children leave no process behind.
         if not self._seen and not any(_group_of(pid) in groups and _read(pid) for pid in pids):
             return []
         everyone = [member for pid in pids if (member := _read(pid))]
         children = defaultdict(list)
         for member in everyone:
             children[member.parent].append(member)
-        queue = [member for member in everyone if member.group in groups or (member.pid, member.born) in self._seen]
+        queue = [member for member in everyone if member.group in groups or (member.pid, member.started) in self._seen]
         found: dict[int, ProcessInfo] = {}
         while queue:
             member = queue.pop()
@@ -47,7 +61,7 @@ class ProcessTree:
                 found[member.pid] = member
                 queue += children[member.pid]
                 queue += [other for other in everyone if other.group == member.pid]
-        self._seen = {(member.pid, member.born) for member in found.values()}
+        self._seen = {(member.pid, member.started) for member in found.values()}
         return list(found.values())
 
 
@@ -80,26 +94,11 @@ def _read(pid: int) -> ProcessInfo | None:
         return None
     if len(fields) < 20 or fields[0] in (b"Z", b"X"):
         return None
-    return ProcessInfo(pid, parent=int(fields[1]), group=int(fields[2]), born=int(fields[19]))
-
-
-# The group's leader is an anchor: a tiny shell that waits for the runner's end of a pipe to close, and then kills the
-# group. Neither it nor the child is reaped before the last signal is sent, so neither id can be another process's.
-
-SHELL = "/bin/sh"
-
-# How long the killed may take to go. Only a process stuck in the kernel needs more, and waiting longer would not help.
-KILL_SECONDS = 5.0
-
-_ANCHOR = """
-trap '' HUP INT QUIT TERM USR1 USR2 TSTP TTIN TTOU
-read child && { read never; kill -s KILL -- "-$child"; }
-kill -s KILL 0
-"""
+    return ProcessInfo(pid, parent=int(fields[1]), group=int(fields[2]), started=int(fields[19]))
 
 
 class ProcessGroup:
-    """Holds one child and its descendants. Whoever makes one must await `end`."""
+    """Holds one child and its descendants. The code that creates it must await `end`."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -149,7 +148,7 @@ class ProcessGroup:
                 def quiet() -> bool:
                     return all(sign.is_set() for sign in signs)
 
-                # A stopped process cannot act on SIGTERM. Listing is dear, and most children leave nobody behind.
+                # A stopped process cannot act on SIGTERM. Listing processes is slow, so skip it if none is left.
                 nobody_left = not self._signal(signal.SIGTERM, signal.SIGCONT) and quiet()
                 if not nobody_left:
                     await _until(lambda: quiet() and not self._family.living(self._groups()), grace)
@@ -159,7 +158,7 @@ class ProcessGroup:
     async def _kill(self, nobody_left: bool) -> None:
         deadline = time.monotonic() + KILL_SECONDS
         cancelled: asyncio.CancelledError | None = None
-        # Each round kills again, for whoever was born outside the group during the last one.
+        # Each round kills again, for any process that started outside the group since the last.
         steps = (lambda: not self._signal(signal.SIGKILL, look=not nobody_left), self._reap)
         for step in steps:
             while True:
@@ -186,7 +185,7 @@ class ProcessGroup:
         return {process.pid for process in unreaped}
 
     def _signal(self, *signals: int, look: bool = True) -> bool:
-        """Signal everyone once, and say whether anyone was seen alive. Without a `look`, only the groups."""
+        """Signal all the processes, and return whether any was alive. Without `look`, signal only the groups."""
         groups = self._groups()
         living = self._family.living(groups) if look else []
         groups |= {member.pid for member in living if member.pid == member.group}

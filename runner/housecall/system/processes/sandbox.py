@@ -16,9 +16,30 @@ from housecall.system.processes.process_group import SHELL
 
 _MAX_LINKS = 40  # the kernel's own limit for one path
 
+# What marks a folder as one tool's install and nothing else: a venv, conda, Node, Homebrew, Go, a JDK, Volta.
+_MARKS = ("pyvenv.cfg", "conda-meta", "include/node", "Cellar", "go.env", "lib/jvm.cfg", "tools/image")
+# What is shown of any other folder that has a `bin`. The rest of ~/.cargo or ~/.local holds credentials.
+_PARTS = ("bin", "sbin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
+# The thousands of links in these folders stay within the system, so they are not followed.
+_DISTRIBUTIONS = (Path("/usr/bin"), Path("/usr/sbin"), Path("/bin"), Path("/sbin"))
+# For testing that bubblewrap works. Too low, and a busy machine runs unconfined; too high, and a hang delays runs.
+TRY_SECONDS = 30.0
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/nix/store")
+# Root owns these, and so needs no capability to read them.
+_ROOTS_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private", "/etc/ssh")
+# Without these files, nobody behind a company's proxy could reach a model.
+_AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_TMP = Path("/tmp")
+_ISOLATION = (
+    *("--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"),
+    *("--proc", "/proc", "--dev", "/dev"),
+    # The child stays in our process group, so that we see it end. It must not type into our terminal.
+    *("--ro-bind", os.devnull, "/dev/tty"),
+)
+
 
 class Kind(IntEnum):
-    """Of two mounts at one path, the later kind wins."""
+    """How a path appears in the sandbox. Of two mounts at one path, the higher value wins."""
 
     HIDDEN = 0
     EMPTY = 1
@@ -34,7 +55,7 @@ class Mount(NamedTuple):
 
 
 def trace(path: Path) -> tuple[Path, list[Mount]]:
-    """Where a path really leads, and the links on the way, which a sandbox needs so that the path works as written."""
+    """The real path, and the links on the way to it. A sandbox needs those links for the path to work as written."""
     # As text, since this runs for every child, and making a Path at each step would be most of its cost.
     real, rest, links = "/", list(reversed(path.absolute().parts)), list[Mount]()
     while rest:
@@ -58,7 +79,7 @@ def shown(path: Path, kind: Kind = Kind.READABLE) -> list[Mount]:
 
 
 def arguments(mounts: Iterable[Mount]) -> Iterator[str]:
-    """Outer mounts come first, and one that would change nothing is left out."""
+    """The arguments for bubblewrap. Outer mounts come first, and one that would change nothing is left out."""
     chosen = {mount.path.parts: mount for mount in sorted(mounts, key=lambda mount: mount.kind)}
     made: dict[tuple[str, ...], Kind] = {}
     for parts in sorted(chosen):
@@ -80,31 +101,26 @@ def arguments(mounts: Iterable[Mount]) -> Iterator[str]:
         made[parts] = kind
 
 
-# What marks a folder as one tool's install and nothing else: a venv, conda, Node, Homebrew, Go, a JDK, Volta.
-_MARKS = ("pyvenv.cfg", "conda-meta", "include/node", "Cellar", "go.env", "lib/jvm.cfg", "tools/image")
-# Of any other folder that has a `bin`. Not the rest: ~/.cargo and ~/.local/share hold credentials.
-_PARTS = ("bin", "sbin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
-# Their thousands of links stay within the system, and are not worth reading.
-_DISTRIBUTIONS = (Path("/usr/bin"), Path("/usr/sbin"), Path("/bin"), Path("/sbin"))
-
-
 def installs(
     programs: Iterable[Path], env: Mapping[str, str], *, homes: Sequence[Path], hidden: Sequence[Path]
 ) -> list[Mount]:
-    """`programs` are PATH's folders, or single files. `homes` and `hidden` are real paths."""
-    finder = _Finder(env, homes, hidden)
+    """The mounts that `programs` need, which are PATH's folders or single files.
+
+    `homes` and `hidden` are real paths.
+    """
+    finder = _InstallFinder(env, homes, hidden)
     for path in programs:
         with suppress(OSError):  # PATH may name anything
             finder.add(path)
     return finder.mounts
 
 
-class _Finder:
+class _InstallFinder:
     def __init__(self, env: Mapping[str, str], homes: Sequence[Path], hidden: Sequence[Path]) -> None:
         self._rustup = Path(env.get("RUSTUP_HOME") or Path(env.get("HOME", "/"), ".rustup"))
         self._never_whole = {folder for path in (*homes, *hidden) for folder in (path, *path.parents)}
         self._homes = homes
-        # A project that is the home itself must not take the home's tools with it.
+        # If the project is the home folder itself, hiding it must not hide the tools that are installed there.
         self._hidden = [path for path in hidden if not any(home.is_relative_to(path) for home in homes)]
         self._seen: set[Path] = set()
         self.mounts: list[Mount] = []
@@ -153,7 +169,7 @@ class _Finder:
         return path not in self._never_whole
 
     def _needs(self, folder: Path) -> Iterator[Path]:
-        """What lies elsewhere: the programs that its links lead to, a venv's Python and packages, Rust's toolchains."""
+        """What its programs need from elsewhere: link targets, a venv's Python and packages, Rust toolchains."""
         with os.scandir(folder) as entries:
             links = [Path(entry) for entry in entries if entry.is_symlink()]
         yield from filter(os.path.isfile, links)
@@ -166,23 +182,6 @@ class _Finder:
             for listing in folder.parent.glob("lib/python*/site-packages/*.pth"):
                 lines = listing.read_text(errors="replace").splitlines()
                 yield from (Path(line) for line in lines if line.startswith("/") and line.endswith("/site-packages"))
-
-
-# For the one try of bubblewrap. Too low, and a busy machine runs unconfined; too high, and a stuck one delays the run.
-TRY_SECONDS = 30.0
-
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/nix/store")
-# Root owns these, and so needs no capability to read them.
-_ROOTS_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private", "/etc/ssh")
-# Without these files, nobody behind a company's proxy could reach a model.
-_AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-_TMP = Path("/tmp")
-_ISOLATION = (
-    *("--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"),
-    *("--proc", "/proc", "--dev", "/dev"),
-    # The child stays in our process group, so that we see the last of it go. It must not type into our terminal.
-    *("--ro-bind", os.devnull, "/dev/tty"),
-)
 
 
 @dataclass(frozen=True)
@@ -208,10 +207,10 @@ class Sandbox:
         readable: Sequence[Path] = (),
         copy: Path | None = None,
     ) -> str | Sequence[str]:
-        """The command to start in its place, with the same `cwd` and `env`. Every path keeps its name.
+        """The command that runs `command` in the sandbox. Start it with the same `cwd` and `env`. Paths stay the same.
 
-        HOME is empty at each start, unless it is in `cwd` or `writable`, which must exist. A `readable` program
-        brings its install. `copy` is shown in place of `cwd`, so that absolute paths in it still lead into it.
+        HOME is empty at each start, unless it is in `cwd` or `writable`, which must exist. For a `readable` program,
+        its whole install is shown. `copy` is mounted at `cwd`, so that absolute paths in it still lead into it.
         """
         if self.bwrap is None:
             return command
@@ -245,7 +244,7 @@ UNCONFINED = Sandbox("no sandbox was asked for")
 
 
 async def find_sandbox(env: Mapping[str, str], *, hidden: Sequence[Path]) -> Sandbox:
-    """A sandbox that has been seen to work, or else an unconfined one that says why."""
+    """A sandbox that passed a test run, or else an unconfined one whose `why_not` gives the reason."""
     if sys.platform != "linux":
         return Sandbox("bubblewrap runs only on Linux")
     if (bwrap := shutil.which("bwrap", path=env.get("PATH", os.defpath))) is None:
@@ -287,7 +286,7 @@ def _named(writable: Sequence[Path], readable: Sequence[Path]) -> Iterator[Mount
     for kind, paths in ((Kind.WRITABLE, writable), (Kind.READABLE, readable)):
         for path in paths:
             mounts = shown(path, kind)
-            # A link where the child can write is the child's work, and must not open another folder to it.
+            # The child may have made a link in a writable folder, so such a link must not expose another folder.
             links = [mount.path for mount in mounts if mount.kind is Kind.LINK]
             if not any(link.parent.is_relative_to(folder.resolve()) for link in links for folder in writable):
                 yield from mounts

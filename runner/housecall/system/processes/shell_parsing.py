@@ -26,7 +26,7 @@ def expand(word: str, env: Mapping[str, str]) -> str:
 
 
 def named_files(command: str, env: Mapping[str, str], suite_dir: Path) -> list[Path]:
-    """The files that the command names by an absolute path, and the folders that it so names inside the suite's."""
+    """The files that the command names by absolute paths, and such folders if they are inside the suite's."""
     named = []
     for before, word in pairwise(["", *words_of(command)]):
         path = Path(expand(word.rpartition("=")[2], env))

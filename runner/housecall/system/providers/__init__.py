@@ -1,1 +1,1 @@
-"""Calls to language models: providers, their two wire formats, retries and structured replies."""
+"""Calls to language models: providers, wire formats, retries, prices and structured replies."""

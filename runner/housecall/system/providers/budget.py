@@ -20,6 +20,9 @@ BUDGET_MAX_TOKENS = 4096
 _ADDED_TO_A_CALL = 512
 _ADDED_TO_A_MESSAGE = 16
 
+# Amounts are integers, so that many reservations and releases add up to no rounding error.
+_UNITS_A_DOLLAR: int = 10**COST_DIGITS
+
 
 def output_bound(model: Model) -> int:
     if model.max_tokens:
@@ -28,21 +31,15 @@ def output_bound(model: Model) -> int:
 
 
 def input_bound(chat: Chat) -> int:
-    """No token is shorter than a byte, so this needs no tokenizer. For English it is about four times too high."""
+    """An upper bound on the input tokens, counted in bytes. For English it is about four times too high."""
     texts = [chat.system or "", *(message.content for message in chat.messages)]
     size = sum(len(text.encode(errors="replace")) + _ADDED_TO_A_MESSAGE for text in texts)
     return size + _ADDED_TO_A_CALL + (len(dump_json(chat.schema)) if chat.schema else 0)
 
 
 def did_no_work(status: int) -> bool:
-    """A refusal, or "overloaded". After any other failure the model may have run, as behind a gateway's 504."""
+    """Whether the status proves that the model did not run. After others, such as a gateway's 504, it may have."""
     return (300 <= status < 500 and status != 408) or status in (503, 529)
-
-
-# What is spent and what is reserved never add up to more than the cap.
-
-# Whole numbers, so that a million reservations that come and go leave no rounding behind.
-_UNITS_A_DOLLAR: int = 10**COST_DIGITS
 
 
 def in_units(usd: float) -> int:
@@ -50,7 +47,10 @@ def in_units(usd: float) -> int:
 
 
 class Budget:
-    """`note` is told each change in what may have been charged. `stopped` says why no more trials should start."""
+    """Keeps what is spent plus what is reserved within the cap.
+
+    `note` is called with each change in what may have been charged. `stopped` says why no more trials should start.
+    """
 
     def __init__(self, cap_usd: float, note: Callable[[int], None]) -> None:
         self.cap = in_units(cap_usd)
@@ -61,7 +61,10 @@ class Budget:
         self._freed = asyncio.Event()
 
     async def reserve(self, model: str, worst_usd: float) -> "Reservation":
-        """Waits while the calls in flight may yet leave enough. Raises ModelFailure once they cannot."""
+        """Reserve a call's worst case, waiting for calls in flight to free enough.
+
+        Raises ModelFailure if they cannot.
+        """
         worst = in_units(worst_usd)
         while worst and self.spent + self._reserved + worst > self.cap:
             if self.spent + worst > self.cap:
@@ -75,7 +78,7 @@ class Budget:
         return Reservation(self, worst)
 
     def stop(self, reason: str) -> ModelFailure:
-        """Every trial gets the first reason, so that reports show it once."""
+        """Mark the budget as used up. Every trial gets the first reason, so that reports show it once."""
         self.stopped = self.stopped or reason
         return ModelFailure(Cause.BUDGET, self.stopped)
 
@@ -87,7 +90,7 @@ class Budget:
 
 
 class Reservation:
-    """For one request. Once that is sent it costs the worst case, unless we learn better. No budget, no effect."""
+    """One request's share of a budget, if there is one. Once sent, it is charged in full until `cost` corrects it."""
 
     def __init__(self, budget: Budget | None = None, worst: int = 0) -> None:
         self._budget = budget

@@ -1,4 +1,4 @@
-"""A request to a model, its reply and how that ended, in no provider's own shape."""
+"""A request to a model and its reply, in a form that is the same for every provider."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from housecall.protocol.results.trials import ToolCall, Usage
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.text import preview
 
-# "malformed" is the model's doing, and "interrupted" the provider's.
+# "malformed" is the model's fault, and "interrupted" is the provider's.
 Ending = Literal["complete", "tool_call", "truncated", "refused", "filtered", "malformed", "interrupted", "unknown"]
 
 _WORDS: dict[Ending, str] = {
@@ -30,14 +30,13 @@ _WORDS: dict[Ending, str] = {
 }
 _ENDINGS = {word: ending for ending, words in _WORDS.items() for word in words.split()}
 
-
-def ending_of(stop_reason: str) -> Ending:
-    """Gemini adds a detail, as in "content_filter: RECITATION". Simple servers give no reason for a whole reply."""
-    return _ENDINGS.get(stop_reason.partition(":")[0].strip().lower(), "unknown") if stop_reason else "complete"
-
-
 # How a server is asked for JSON: with the schema, for any JSON object, or by the prompt alone.
 Format = Literal["schema", "json", "text"]
+
+
+def ending_of(stop_reason: str) -> Ending:
+    """Classify a stop reason. Gemini adds a detail after a colon, and simple servers give none for a whole reply."""
+    return _ENDINGS.get(stop_reason.partition(":")[0].strip().lower(), "unknown") if stop_reason else "complete"
 
 
 @dataclass(slots=True)
@@ -48,7 +47,7 @@ class Chat:
     system: str | None = None
     schema: Mapping[str, Any] | None = None
     cache_system: bool = False  # the system text is long, and many calls share it
-    as_agents_do: bool = False  # by chat completions, also where the provider has a better API
+    as_agents_do: bool = False  # use chat completions, even if the provider has a better API
 
 
 class HttpRequest(NamedTuple):
@@ -98,7 +97,7 @@ class Reply:
 
 
 def dig(value: Any, *path: str) -> Any:
-    """What lies at a path of keys in a server's JSON, or None wherever the shape is another."""
+    """The value at a path of keys in a server's JSON, or None if the path does not exist."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -115,7 +114,7 @@ def list_at(value: Any, *path: str) -> list[Any]:
 
 
 def count_at(value: Any, *path: str) -> int:
-    """A token count. One that makes no sense counts as 0, and does not cost the reply."""
+    """A token count. An invalid one counts as 0, so that the reply is still used."""
     found = dig(value, *path)
     return found if type(found) is int and 0 <= found < 2**31 else 0
 

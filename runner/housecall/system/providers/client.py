@@ -37,7 +37,7 @@ from housecall.system.providers.rate_limits import PATIENCE_SECONDS, RateLimiter
 DEFAULT_RETRIES = 4
 # Too low cuts off a reasoning model, whose tokens are paid for all the same; too high lets a hung server hold a trial.
 DEFAULT_TIMEOUT = 120
-# JSON may spend six bytes on one of the answer's.
+# JSON may escape one byte of the answer as six.
 MAX_BODY_BYTES = 8 * MAX_ANSWER_BYTES
 
 
@@ -48,7 +48,7 @@ class _Api(Protocol):
 
 
 class ModelClient:
-    """Make one for each run: it remembers a fatal failure for as long as it lives. Reads only the given `env`."""
+    """Calls models, with keys from `env` alone. Make one for each run, since it remembers fatal failures."""
 
     def __init__(self, http: Http, env: Mapping[str, str]) -> None:
         self.budget: Budget | None = None  # of the run that is being executed
@@ -56,8 +56,8 @@ class ModelClient:
         self._http = http
         self._own_env = self._env = env
         self._routes: dict[str, Route] = {}
-        self._paces: defaultdict[str, RateLimiter] = defaultdict(RateLimiter)
-        self._limits = RateLimitRetries()
+        self._limiters: defaultdict[str, RateLimiter] = defaultdict(RateLimiter)
+        self._rate_limit_retries = RateLimitRetries()
         self._reached: set[str] = set()  # providers
         self._answered: set[Model] = set()
         self._given_up: dict[Model, ModelFailure] = {}
@@ -65,25 +65,25 @@ class ModelClient:
     def require(self, models: Iterable[Model]) -> None:
         """Raise UsageError, with a line for each problem, unless all these models can be called.
 
-        Their rates hold from now on, also for a model of the same provider that is called before them.
-        Call it in a thread: importing litellm, where a model needs it, takes seconds.
+        Their rate limits apply from now on, to every model of the same provider. Call it in a thread: importing
+        litellm, where a model needs it, takes seconds.
         """
         problems = []
         for model in models:
             try:
-                self._pace(model)
+                self._limiter(model)
             except UsageError as error:
                 problems.append(str(error))
         if problems:
             raise UsageError("\n".join(dict.fromkeys(problems)))
 
     async def look_up_prices(self, models: Iterable[Model]) -> None:
-        """Ahead of the first call, which would otherwise wait for the list to load."""
+        """Load the prices in advance, so that the first call does not wait for the price list."""
         for model in models:
             await self._prices.of(model)
 
     def supply(self, keys: Mapping[str, str]) -> None:
-        """Use these where the environment has none, in place of any supplied before. No call may be in flight."""
+        """Use these keys where the environment has none, in place of any supplied before. No call may be in flight."""
         env = {**self._own_env, **{name: key for name, key in keys.items() if not self._own_env.get(name, "").strip()}}
         if env != self._env:
             self._env = env
@@ -103,7 +103,9 @@ class ModelClient:
         broken_off: list[Usage] = []
         attempt = partial(self._attempt, model, chat, model.timeout or timeout, broken_off)
         try:
-            reply = await retries.run(lambda: self._limits.wait_out(model.name, attempt, patient=model.retries != 0))
+            reply = await retries.run(
+                lambda: self._rate_limit_retries.wait_out(model.name, attempt, patient=model.retries != 0)
+            )
         except ModelFailure as failure:
             if failure.fatal:
                 self._given_up.setdefault(model, failure)
@@ -129,31 +131,31 @@ class ModelClient:
             self._routes.setdefault(model.name, Route(endpoint, model_id))
         return self._routes[model.name]
 
-    def _pace(self, model: Model) -> RateLimiter:
-        pace = self._paces[self._route(model).endpoint.provider.name]
+    def _limiter(self, model: Model) -> RateLimiter:
+        limiter = self._limiters[self._route(model).endpoint.provider.name]
         if model.requests_per_minute:
-            pace.limit(model.requests_per_minute)
-        return pace
+            limiter.limit(model.requests_per_minute)
+        return limiter
 
     def _stop_if_given_up(self, model: Model) -> None:
         if self._given_up and (failure := self._given_up.get(model)):
             raise ModelFailure(failure.cause, str(failure))
 
     async def _attempt(self, model: Model, chat: Chat, timeout: float, broken_off: list[Usage]) -> Reply:
-        tariff = await self._prices.of(model)
+        pricing = await self._prices.of(model)
         while True:
-            with await self._reserve(model, chat, tariff) as reservation:
-                await self._pace(model).wait(lambda: self._stop_if_given_up(model))
+            with await self._reserve(model, chat, pricing) as reservation:
+                await self._limiter(model).wait(lambda: self._stop_if_given_up(model))
                 route = self._route(model)
                 try:
                     reply = await self._request(route, model, chat, timeout, reservation)
                 except WrongDialect as refusal:
-                    # Calls in flight are refused alike, and a late one must not undo what the others have learned.
+                    # Other calls in flight get the same refusal. A late one must not undo a newer route.
                     if self._routes[model.name] is route:
                         self._routes[model.name] = refusal.route
                     continue
-                if tariff:
-                    reply.usage.cost_usd = tariff.cost(reply.usage)
+                if pricing:
+                    reply.usage.cost_usd = pricing.cost(reply.usage)
                     reservation.cost(reply.usage.cost_usd)
                 if reply.ending == "interrupted":
                     broken_off.append(reply.usage)
@@ -165,12 +167,12 @@ class ModelClient:
                     )
                 return reply
 
-    async def _reserve(self, model: Model, chat: Chat, tariff: Pricing | None) -> Reservation:
+    async def _reserve(self, model: Model, chat: Chat, pricing: Pricing | None) -> Reservation:
         if not self.budget:
             return Reservation()
-        if not tariff:
+        if not pricing:
             raise self.budget.stop(no_price(model))
-        return await self.budget.reserve(model.name, tariff.worst_case(input_bound(chat), output_bound(model)))
+        return await self.budget.reserve(model.name, pricing.worst_case(input_bound(chat), output_bound(model)))
 
     async def _request(self, route: Route, model: Model, chat: Chat, timeout: float, reservation: Reservation) -> Reply:
         reservation.sending()
@@ -192,13 +194,13 @@ class ModelClient:
 
         reply = _api(route, chat).read_reply(_json_or_none(response.content)) if response.status == 200 else None
         if reply is None:
-            complaint = parse_error(response.status, response.content, route.endpoint.key)
-            if response.status == 400 and complaint.mentions(OUTPUT_LIMIT_REACHED):
+            error_reply = parse_error(response.status, response.content, route.endpoint.key)
+            if response.status == 400 and error_reply.mentions(OUTPUT_LIMIT_REACHED):
                 # OpenAI's way to say that the model ran, and used its limit up before it wrote anything.
                 return Reply("", Usage(calls=1), "truncated", "max_tokens", seconds=seconds)
             if did_no_work(response.status):
                 reservation.cost(0)
-            raise diagnose(complaint, response.headers, route, model, chat, worked_before=self.has_answered(model))
+            raise diagnose(error_reply, response.headers, route, model, chat, worked_before=self.has_answered(model))
         reply.seconds = seconds
         return reply
 

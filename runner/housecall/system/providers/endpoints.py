@@ -14,6 +14,10 @@ from housecall.system.providers.chat import Format
 
 TokenKey = Literal["max_tokens", "max_completion_tokens"]
 
+# An Anthropic key that belongs to a person or a service account works only with the workspace named in each request.
+WORKSPACE_VARIABLE, WORKSPACE_HEADER = "ANTHROPIC_WORKSPACE_ID", "anthropic-workspace-id"
+_OR_SAVE = ", or save one under Settings > Model keys or with: housecall model-keys set "
+
 
 @dataclass(frozen=True)
 class Provider:
@@ -65,12 +69,6 @@ def split_name(name: str) -> tuple[Provider, str]:
     return BUILT_IN.get(provider) or Provider(provider, needs_key=False), model
 
 
-# An Anthropic key that belongs to a person or a service account works only with the workspace named in each request.
-WORKSPACE_VARIABLE, WORKSPACE_HEADER = "ANTHROPIC_WORKSPACE_ID", "anthropic-workspace-id"
-
-_OR_SAVE = ", or save one under Settings > Model keys or with: housecall model-keys set "
-
-
 @dataclass(frozen=True)
 class Endpoint:
     provider: Provider
@@ -78,7 +76,7 @@ class Endpoint:
     key: str | None = field(repr=False)
     # For litellm alone: further credentials, by the names of its arguments.
     arguments: Mapping[str, str] = field(default_factory=dict, repr=False)
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # that the key needs beside it
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # sent together with the key
 
     @cached_property
     def path(self) -> str:
@@ -91,7 +89,7 @@ class Endpoint:
 
 @lru_cache(maxsize=64)
 def _with_path(url: URL, path: str) -> URL:
-    """A URL keeps the parts that it has worked out, so one that is used again is far cheaper than a new one."""
+    """Cached, since a URL keeps its parsed parts, and reusing one is far cheaper than building one."""
     return url.with_path(path, encoded=True, keep_query=True)
 
 
@@ -133,7 +131,7 @@ def find_endpoint(provider: Provider, env: Mapping[str, str]) -> Endpoint:
 
 
 def without_saved_keys(message: str, command: str) -> str:
-    """The message for a command that holds no lease, and so would not get the key that it advises to save."""
+    """Replace the advice to save a key, for a command that holds no lease and so gets no saved keys."""
     return instead_of_saving(message, f"Runs can use a key saved for the team, but {command} cannot.")
 
 
@@ -154,7 +152,10 @@ def _parse_url(address: str) -> URL | None:
 
 @dataclass(frozen=True)
 class Route:
-    """Each change can be made only so often, so a server that refuses everything cannot keep us asking."""
+    """A model's endpoint, and the form of request that its server has turned out to accept.
+
+    Each fallback can be taken only once, so a server that refuses everything cannot cause endless retries.
+    """
 
     endpoint: Endpoint
     model_id: str

@@ -18,7 +18,7 @@ _MAX_BYTES = 64 * 1024
 # Local servers are given keys such as "x" or "none", and hiding those would only garble the message.
 _SHORTEST_SECRET = 8
 
-# What providers say, for `Complaint.mentions`.
+# What providers say, for `ProviderError.mentions`.
 NO_CREDIT = (
     r"insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|usage_limit_exceeded"
     r"|credit balance is too low|specified (workspace )?api usage limits|billing_hard_limit|quotaid\W+\w+perday"
@@ -31,6 +31,30 @@ TOO_LONG = (
     r"|string_above_max_length|reduce the length"
 )
 OUTPUT_LIMIT_REACHED = r"max_tokens or model output limit was reached"
+
+NAME_THE_WORKSPACE = (
+    f"Set {WORKSPACE_VARIABLE} to the ID of a workspace that this key may use (Claude Console, Settings > Workspaces), "
+    "or use a key that was made for one workspace."
+)
+_BAD_KEY = r"api_key_invalid|invalid_api_key|api key (not valid|expired)|pass a valid api key"
+_NO_MODEL = (
+    r"model_not_found|invalid[ _]model|unknown[ _]model|not a valid model|model_decommissioned"
+    r"|\bmodel\b.{0,200}(not exist|not found)"
+)
+_NOT_FOR_CHAT = (
+    r"v1/responses|responses api|not a chat model|unsupported_api_for_model"
+    r"|chatcompletion operation does not work|requested operation is unsupported"
+)
+_FORMAT = (
+    r"(response|text)[_. ]format|json[_ ](schema|object|mode|validate)|output_(config|format)|structured.output|grammar"
+)
+_TOKEN_KEYS = r"max_(completion_|output_)?tokens"
+_UNKNOWN_FIELD = r"(unsupported|unknown|unexpected)[ _](param|field|prop|key)|unrecognized|not permitted"
+_SETTINGS = {
+    "temperature": "temperature",
+    "reasoning_effort": r"effort|support thinking|\bthink\b",
+    "max_tokens": _TOKEN_KEYS,
+}
 
 
 @dataclass(frozen=True)
@@ -79,101 +103,75 @@ def _message(error: Any) -> str:
     return " ".join(part for part in parts if part)
 
 
-NAME_THE_WORKSPACE = (
-    f"Set {WORKSPACE_VARIABLE} to the ID of a workspace that this key may use (Claude Console, Settings > Workspaces), "
-    "or use a key that was made for one workspace."
-)
-
-_BAD_KEY = r"api_key_invalid|invalid_api_key|api key (not valid|expired)|pass a valid api key"
-_NO_MODEL = (
-    r"model_not_found|invalid[ _]model|unknown[ _]model|not a valid model|model_decommissioned"
-    r"|\bmodel\b.{0,200}(not exist|not found)"
-)
-_NOT_FOR_CHAT = (
-    r"v1/responses|responses api|not a chat model|unsupported_api_for_model"
-    r"|chatcompletion operation does not work|requested operation is unsupported"
-)
-_FORMAT = (
-    r"(response|text)[_. ]format|json[_ ](schema|object|mode|validate)|output_(config|format)|structured.output|grammar"
-)
-_TOKEN_KEYS = r"max_(completion_|output_)?tokens"
-_UNKNOWN_FIELD = r"(unsupported|unknown|unexpected)[ _](param|field|prop|key)|unrecognized|not permitted"
-_SETTINGS = {
-    "temperature": "temperature",
-    "reasoning_effort": r"effort|support thinking|\bthink\b",
-    "max_tokens": _TOKEN_KEYS,
-}
-
-
 def diagnose(
-    complaint: ProviderError, headers: Mapping[str, str], route: Route, model: Model, chat: Chat, *, worked_before: bool
+    error: ProviderError, headers: Mapping[str, str], route: Route, model: Model, chat: Chat, *, worked_before: bool
 ) -> ModelFailure | TryAgain | RateLimited | WrongDialect:
-    provider, status = route.endpoint.provider, complaint.status
-    said = f"({status}: {complaint.message})" if complaint.message else f"({status})"
+    provider, status = route.endpoint.provider, error.status
+    said = f"({status}: {error.message})" if error.message else f"({status})"
 
-    if status == 402 or complaint.mentions(NO_CREDIT):
+    if status == 402 or error.mentions(NO_CREDIT):
         advice = "Add credit, raise the limit or wait until it resets, then run again."
         return ModelFailure(Cause.QUOTA, f"{provider.title} has no quota or credit left for this key {said}. {advice}")
-    if status in (400, 403, 404) and complaint.mentions(NO_WORKSPACE):
+    if status in (400, 403, 404) and error.mentions(NO_WORKSPACE):
         return ModelFailure(Cause.SETTING, f"{provider.title} needs this key's workspace {said}. {NAME_THE_WORKSPACE}")
-    if status in (400, 404) and complaint.mentions(_NOT_FOR_CHAT) and (other := route.with_responses()):
+    if status in (400, 404) and error.mentions(_NOT_FOR_CHAT) and (other := route.with_responses()):
         return WrongDialect(other)
 
-    if provider.name == "ollama" and complaint.mentions(TOO_LONG):
+    if provider.name == "ollama" and error.mentions(TOO_LONG):
         # Its context is a setting of the server, by default far below what the model can take.
         return ModelFailure(Cause.REJECTED, f"The prompt does not fit Ollama's context {said}. {RAISE_THE_CONTEXT}")
 
-    limited = status == 429 or (status < 500 and status != 401 and complaint.mentions(RATE_LIMIT))
-    if limited and complaint.mentions("request too large"):
+    limited = status == 429 or (status < 500 and status != 401 and error.mentions(RATE_LIMIT))
+    if limited and error.mentions("request too large"):
         advice = "Waiting cannot help. Lower the model's max_tokens, which may count too, or have the limit raised."
         what = "this one request is above the key's limit of tokens a minute"
         return ModelFailure(Cause.REJECTED, f"{provider.title} says that {what} {said}. {advice}")
-    if not limited and status in (400, 422, 500, 501) and (other := _other_dialect(complaint, route, model, chat)):
+    if not limited and status in (400, 422, 500, 501) and (other := _other_dialect(error, route, model, chat)):
         return WrongDialect(other)
 
     should_retry = headers.get("x-should-retry", "").lower()
     if limited or should_retry == "true" or status in (200, 408, 409) or status >= 500:
         asked = retry_after(headers)
-        wait = complaint.wait if asked is None else asked
+        wait = error.wait if asked is None else asked
         failure = _outage(route, 429 if limited else status, said, wait)
         if failure.fatal or should_retry == "false":
             return failure
         return RateLimited(failure, wait) if limited else TryAgain(failure, wait)
 
-    if complaint.mentions(FILTERED):
+    if error.mentions(FILTERED):
         return ModelFailure(Cause.FILTERED, f"{provider.title}'s content filter refused the request {said}.")
     # A firewall answers 403 to single requests too, which says nothing about a key that has worked.
-    if status == 401 or (status == 403 and not worked_before) or complaint.mentions(_BAD_KEY):
+    if status == 401 or (status == 403 and not worked_before) or error.mentions(_BAD_KEY):
         if provider.api == "litellm" and not route.endpoint.key:
             advice = f"Check that your cloud's credentials are valid, and may use {route.model_id}."
             return ModelFailure(Cause.KEY, f"{provider.title} refused the sign-in {said}. {advice}")
         what = "refused the key" if route.endpoint.key else "wants a key"
         advice = f"Export a valid {provider.key_variable} that may use {route.model_id}."
         return ModelFailure(Cause.KEY, f"{provider.title} {what} {said}. {advice}")
-    if complaint.mentions(TOO_LONG):
+    if error.mentions(TOO_LONG):
         advice = "Use a model with a larger context window."
         return ModelFailure(Cause.PROMPT_TOO_LONG, f"The prompt is too long for {model.name} {said}. {advice}")
-    if status in (400, 422) and not worked_before and (setting := _refused_setting(complaint, model)):
+    if status in (400, 422) and not worked_before and (setting := _refused_setting(error, model)):
         advice = "Change that setting of the model, or leave it out."
         return ModelFailure(Cause.SETTING, f"{model.name} refused the setting {setting} {said}. {advice}")
-    if status in (404, 405) or status < 400 or complaint.mentions(_NO_MODEL):
+    if status in (404, 405) or status < 400 or error.mentions(_NO_MODEL):
         advice = f"Check the model's name, and {provider.url_variable} if you set it."
         what = f'does not serve the model "{route.model_id}" at this address'
         return ModelFailure(Cause.NO_SUCH_MODEL, f"{provider.title} {what} {said}. {advice}")
     return ModelFailure(Cause.REJECTED, f"{provider.title} rejected the request {said}.")
 
 
-def _other_dialect(complaint: ProviderError, route: Route, model: Model, chat: Chat) -> Route | None:
-    if model.max_tokens and complaint.mentions(route.token_key) and complaint.mentions(_UNKNOWN_FIELD):
+def _other_dialect(error: ProviderError, route: Route, model: Model, chat: Chat) -> Route | None:
+    if model.max_tokens and error.mentions(route.token_key) and error.mentions(_UNKNOWN_FIELD):
         return route.with_other_token_key()
-    if chat.schema and complaint.mentions(rf"{_FORMAT}|\bschema\b") and not _refused_setting(complaint, model):
+    if chat.schema and error.mentions(rf"{_FORMAT}|\bschema\b") and not _refused_setting(error, model):
         return route.with_weaker_format()
     return None
 
 
-def _refused_setting(complaint: ProviderError, model: Model) -> str | None:
+def _refused_setting(error: ProviderError, model: Model) -> str | None:
     given = (name for name in _SETTINGS if getattr(model, name) is not None)
-    return next((name for name in given if complaint.mentions(_SETTINGS[name])), None)
+    return next((name for name in given if error.mentions(_SETTINGS[name])), None)
 
 
 def _outage(route: Route, status: int, said: str, wait: float | None) -> ModelFailure:

@@ -39,7 +39,7 @@ class ModelFailure(Exception):
 
 
 class RateLimited(Exception):
-    """The call may succeed later. `failure` is what the caller sees if we give up, and `after` the wait asked for."""
+    """The provider is limiting our rate. The caller sees `failure` if we give up. `after` is the wait asked for."""
 
     def __init__(self, failure: ModelFailure, after: float | None) -> None:
         super().__init__(str(failure))
@@ -48,7 +48,7 @@ class RateLimited(Exception):
 
 
 class WrongDialect(Exception):
-    """The server refused a choice of ours, not of the suite's. The same chat may succeed by `route`."""
+    """The server refused the form of request that we chose. The same chat may succeed by `route`."""
 
     def __init__(self, route: Route) -> None:
         super().__init__(route.model_id)

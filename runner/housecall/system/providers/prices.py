@@ -22,6 +22,22 @@ from housecall.system.providers.endpoints import split_name
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
 
+_FILE = "prices"
+# Our names of providers, litellm's among them, and the list's. For any other the list is not even imported.
+LISTED_AS = {
+    **{name: name for name in ("openai", "anthropic", "deepseek", "cohere", "mistral", "groq", "openrouter", "azure")},
+    **{name: name for name in ("cerebras", "databricks", "novita", "together", "fireworks")},
+    "gemini": "google",
+    "vertex_ai": "google",
+    "bedrock": "aws",
+    "xai": "x-ai",
+    "together_ai": "together",
+    "fireworks_ai": "fireworks",
+    "moonshot": "moonshotai",
+}
+# No run lasts longer than this, so every price that can apply to it is seen.
+_HOURS_AHEAD = 25
+
 
 class Rates(NamedTuple):
     """US dollars a million tokens, for all of a call whose input is longer than `above` tokens."""
@@ -36,7 +52,7 @@ class Rates(NamedTuple):
 
 @dataclass(frozen=True)
 class Pricing:
-    """Rates by the length of the input, shortest first: those of this moment, and all that a run may meet."""
+    """A model's rates, in tiers by input length: the `current` ones, and all that may apply during a run."""
 
     current: Callable[[], Sequence[Rates]]
     possible: Sequence[Sequence[Rates]]
@@ -46,7 +62,7 @@ class Pricing:
         return cls(lambda: tiers, [tiers])
 
     def cost(self, usage: Usage) -> float | None:
-        """None if the provider did not say how many tokens it took, unless they are free."""
+        """The cost of a call. None if the provider reported no tokens, unless the model is free."""
         rates = next(each for each in reversed(self.current()) if usage.input_tokens > each.above)
         if not usage.input_tokens and any(rates[1:]):
             return None
@@ -61,7 +77,7 @@ class Pricing:
         return round(millionths / 1e6 + rates.thousand_requests / 1000, COST_DIGITS)
 
     def worst_case(self, input_tokens: int, output_tokens: int) -> float:
-        """For a call with at most this many tokens."""
+        """The most that a call with this many tokens can cost."""
         return max(
             (input_tokens * max(rates.input, rates.cached, rates.cache_write) + output_tokens * rates.output) / 1e6
             + rates.thousand_requests / 1000
@@ -71,18 +87,15 @@ class Pricing:
         )
 
 
-_FILE = "prices"
-
-
 class PriceCache:
-    """A file that is damaged, or was made from another list, counts as empty. No rates mean that there is no price."""
+    """Prices that were looked up before, in a file. It counts as empty if it is damaged or from another price list."""
 
     def __init__(self) -> None:
-        self._edition = _edition()
+        self._version = _list_version()
         self._models: dict[str, Sequence[Rates]] = {}
         with suppress(OSError, UsageError):
-            seal, _, body = (find_home() / _FILE).read_bytes().partition(b" ")
-            if seal == self._seal(body):
+            checksum, _, body = (find_home() / _FILE).read_bytes().partition(b" ")
+            if checksum == self._checksum(body):
                 self._models = {name: [Rates(*each) for each in tiers] for name, tiers in json.loads(body).items()}
 
     def get(self, name: str) -> Sequence[Rates] | None:
@@ -92,38 +105,22 @@ class PriceCache:
         self._models[name] = tiers
         body = json.dumps(self._models).encode()
         with suppress(OSError, UsageError):
-            write_private(find_home() / _FILE, b"%s %s" % (self._seal(body), body))
+            write_private(find_home() / _FILE, b"%s %s" % (self._checksum(body), body))
 
-    def _seal(self, body: bytes) -> bytes:
-        return hashlib.sha256(self._edition + body).hexdigest().encode()
+    def _checksum(self, body: bytes) -> bytes:
+        return hashlib.sha256(self._version + body).hexdigest().encode()
 
 
-def _edition() -> bytes:
-    """Changes with the installed list, and with our reading of it."""
+def _list_version() -> bytes:
+    """A value that changes when the installed price list or this module does."""
     library = find_spec("genai_prices")
     files = [Path(__file__)]
     files += sorted(Path(library.origin).parent.glob("*.py")) if library and library.origin else []
     return ascii([(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]).encode()
 
 
-# Our names of providers, litellm's among them, and the list's. For any other the list is not even imported.
-LISTED_AS = {
-    **{name: name for name in ("openai", "anthropic", "deepseek", "cohere", "mistral", "groq", "openrouter", "azure")},
-    **{name: name for name in ("cerebras", "databricks", "novita", "together", "fireworks")},
-    "gemini": "google",
-    "vertex_ai": "google",
-    "bedrock": "aws",
-    "xai": "x-ai",
-    "together_ai": "together",
-    "fireworks_ai": "fireworks",
-    "moonshot": "moonshotai",
-}
-# No run lasts longer, so no price that applies to it is missed.
-_HOURS_AHEAD = 25
-
-
 def look_up(provider: str, model_id: str) -> Pricing | None:
-    """Call it in a thread: it may import the list, which takes a tenth of a second and 10 MB."""
+    """A model's listed prices. Call it in a thread: importing the list takes a tenth of a second and 10 MB."""
     known, name = PriceCache(), f"{provider}/{model_id}"
     if (tiers := known.get(name)) is not None:
         return Pricing.fixed(tiers) if tiers else None
@@ -132,14 +129,14 @@ def look_up(provider: str, model_id: str) -> Pricing | None:
 
     listed = next((each for each in providers if each.id == LISTED_AS[provider]), None)
     info = listed.find_model(model_id.lower(), all_providers=providers) if listed else None
-    tariff = _tariff(info, model_id) if info else None
-    # A list of prices is one that changes with the date or the hour.
+    pricing = _pricing(info, model_id) if info else None
+    # Prices that come as a list change with the date or the hour, and are not cached.
     if not (info and isinstance(info.prices, list)):
-        known.put(name, tariff.current() if tariff else [])
-    return tariff
+        known.put(name, pricing.current() if pricing else [])
+    return pricing
 
 
-def _tariff(info: "ModelInfo", model_id: str) -> Pricing | None:
+def _pricing(info: "ModelInfo", model_id: str) -> Pricing | None:
     now = datetime.now(UTC)
     coming = [info.get_prices(now + timedelta(hours=hours)) for hours in range(_HOURS_AHEAD + 1)]
     # An entry without rates may be free or merely unpriced. Only OpenRouter's suffix says which.
@@ -155,7 +152,7 @@ def _tariff(info: "ModelInfo", model_id: str) -> Pricing | None:
 
 
 def _tiers(prices: "ModelPrice") -> list[Rates]:
-    """Plain numbers, since the library's own calculation checks its units anew on every call."""
+    """The rates as plain numbers. The library's own calculation is slow, since it checks its units on every call."""
     paid_in = prices.input_mtok
     parts = [
         paid_in,
@@ -178,7 +175,7 @@ def _rate_above(start: int) -> Callable[["Decimal | TieredPrices | None"], float
 
 
 class Prices:
-    """Looks each name up once."""
+    """Finds each model's prices, and looks each name up only once."""
 
     def __init__(self) -> None:
         self._listed: dict[str, Pricing | None] = {}

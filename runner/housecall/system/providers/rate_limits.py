@@ -11,6 +11,14 @@ from housecall.system.net.retry import Retries
 from housecall.system.providers.chat import Reply
 from housecall.system.providers.failures import Cause, ModelFailure, RateLimited
 
+# How long a model may refuse every call. Too low, and a limit by the minute ends the run; too high, and a daily
+# quota leaves it hanging.
+PATIENCE_SECONDS = 120
+# For one call, while others get through. Too low, and a run with more workers than its limit allows loses trials.
+LONGEST_TURN_SECONDS = 15 * 60
+# Refused requests count against some limits, so the waits grow longer than those after an outage.
+_WAITS = Retries(count=None, longest_wait=20)
+
 
 class RateLimiter:
     """Spaces requests evenly, since providers enforce a limit by the minute over much shorter spans too."""
@@ -21,11 +29,11 @@ class RateLimiter:
         self._queue = asyncio.Lock()
 
     def limit(self, requests_per_minute: float) -> None:
-        """The lowest rate that any model asks for holds for them all."""
+        """Lower the rate to this. The lowest rate that any of a provider's models asks for applies to them all."""
         self._gap = max(self._gap, 60 / requests_per_minute)
 
     async def wait(self, check: Callable[[], None]) -> None:
-        """Return when one request may go. `check` raises if it is no longer wanted, which frees its turn."""
+        """Return when one request may be sent. `check` raises if the request is no longer wanted."""
         if not self._gap:
             check()
             self._last = time.monotonic()
@@ -38,17 +46,8 @@ class RateLimiter:
             self._last = time.monotonic()
 
 
-# How long a model may refuse every call. Too low, and a limit by the minute ends the run; too high, and a daily
-# quota leaves it hanging.
-PATIENCE_SECONDS = 120
-# For one call, while others get through. Too low, and a run with more workers than its limit allows loses trials.
-LONGEST_TURN_SECONDS = 15 * 60
-# Refused requests count against some limits, so the waits grow longer than those after an outage.
-_WAITS = Retries(count=None, longest_wait=20)
-
-
 class RateLimitRetries:
-    """A limit lasts for a time, whatever the number of tries, so these waits use up none of a model's retries."""
+    """Retries calls that were rate limited. These retries are bounded by time, and not by a model's `retries`."""
 
     def __init__(self) -> None:
         self._last_reply: dict[str, float] = {}

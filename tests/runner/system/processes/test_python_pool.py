@@ -12,7 +12,7 @@ import housecall
 from housecall.errors import UsageError
 from housecall.protocol.text import CUT
 from housecall.system.processes.python import child as python_child
-from housecall.system.processes.python import pool as python_crew
+from housecall.system.processes.python import pool as pool_module
 from housecall.system.processes.python import worker
 from housecall.system.processes.python.signatures import CHECK, TARGET
 from housecall.system.processes.python.worker import failures
@@ -127,7 +127,7 @@ async def test_parameters_are_held_to_the_role_at_load(tmp_path):
 
 
 async def test_one_child_serves_every_trial_that_does_not_have_to_wait_long(tmp_path, monkeypatch):
-    monkeypatch.setattr(python_crew, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(pool_module, "PATIENCE_SECONDS", 60)
     async with pool_in(tmp_path, PID) as pool:
         await pool.load("agent:reply")
         assert len(set(await asyncio.gather(*(call(pool) for _ in range(100))))) == 1

@@ -1,4 +1,4 @@
-"""One Python child that has imported one function, and the runner's side of the talk with it."""
+"""Starts a Python child that imports one function, and sends it calls."""
 
 import asyncio
 import json
@@ -28,9 +28,17 @@ EXIT_SECONDS = 1.0
 
 LIMITS = Limits(MAX_ANSWER_BYTES, MAX_JSON_VALUES, MAX_JSON_DEPTH)
 
-# Five parts of an envelope, where JSON may spend six bytes on one.
+# An envelope has five parts of the largest size, and JSON may escape one byte as six.
 _MAX_FRAME_BYTES = 32 * MAX_ANSWER_BYTES
 _SCRIPT = Path(__file__).parent / "worker" / "boot.py"
+
+_GUARD = 'Code that should not run on import belongs under `if __name__ == "__main__":`.'
+_ADVICE = {
+    "timeout": _GUARD,
+    "exited": _GUARD,
+    "no_function": "Name a function as module:function or path/to/file.py:function.",
+    "no_package": "Install it for that Python, or set HOUSECALL_PYTHON to the Python that runs your project.",
+}
 
 
 class CannotLoad(UsageError):
@@ -49,7 +57,7 @@ class CallFailed(Exception):
 
 @dataclass(frozen=True)
 class Turn:
-    """What a target is called with besides its values: the folder for the files that it returns, and variables."""
+    """The setting of one call to a target: the folder for the files that it returns, and environment variables."""
 
     output: Path
     variables: Mapping[str, str]  # only a child gets them, since it serves one trial at a time
@@ -78,12 +86,12 @@ class PythonChild:
         self._child = child
         self._reader = reader
         self._writer = writer
-        self._in_step = True
+        self._in_sync = True
 
     @property
     def usable(self) -> bool:
         """False once it has died, or was left in the middle of a call."""
-        return self._in_step and self._child.returncode is None and not self._reader.at_eof()
+        return self._in_sync and self._child.returncode is None and not self._reader.at_eof()
 
     async def call(self, role: Role, values: Mapping[str, Any], timeout: float, turn: Turn | None = None) -> Returned:
         """Call the function with those of the values that it asks for. Raises CallFailed or SignatureMismatch."""
@@ -119,14 +127,14 @@ class PythonChild:
         self.parameters = [Parameter(*parameter) for parameter in reply["parameters"]]
 
     async def hang_up(self) -> None:
-        """Let an idle child exit as a program does, running its exit handlers."""
+        """Close the connection. An idle child gets time to exit normally, and to run its exit handlers."""
         idle = self.usable
         self._writer.transport.abort()
         if idle:
             await self._wait_for_exit()
 
     async def _ask(self, request: Mapping[str, Any], timeout: float) -> dict[str, Any]:
-        self._in_step = False
+        self._in_sync = False
         if not self._writer.is_closing():
             data = json.dumps(request, default=os.fspath).encode()
             self._writer.write(len(data).to_bytes(4, "big") + data)
@@ -145,9 +153,9 @@ class PythonChild:
             code = await self._wait_for_exit()
             ending = "broke its connection to Housecall" if code is None else describe_exit(code)
             raise CallFailed("died", f"the Python process {ending}.", self._child.last_lines())
-        self._in_step = reply.get("failure") != "exited"
+        self._in_sync = reply.get("failure") != "exited"
         if "failure" in reply:
-            printed = "" if self._in_step else self._child.stderr.last_lines()
+            printed = "" if self._in_sync else self._child.stderr.last_lines()
             raise CallFailed(reply["failure"], reply["message"], "\n".join(filter(None, [reply["detail"], printed])))
         return reply
 
@@ -163,15 +171,6 @@ class PythonChild:
             async with asyncio.timeout(EXIT_SECONDS):
                 await self._child.wait()
         return self._child.returncode
-
-
-_GUARD = 'Code that should not run on import belongs under `if __name__ == "__main__":`.'
-_ADVICE = {
-    "timeout": _GUARD,
-    "exited": _GUARD,
-    "no_function": "Name a function as module:function or path/to/file.py:function.",
-    "no_package": "Install it for that Python, or set HOUSECALL_PYTHON to the Python that runs your project.",
-}
 
 
 @asynccontextmanager

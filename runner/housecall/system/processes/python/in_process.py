@@ -20,9 +20,13 @@ from housecall.system.processes.python.worker.calling import Call
 from housecall.system.processes.python.worker.context import Context
 from housecall.system.processes.python.worker.loading import parameters_of
 
+# For a function to unwind once it was stopped by force. Only one that is blocked in a system call needs more.
+_UNWIND_SECONDS = 1.0
+Reply = dict[str, Any]
+
 
 class CallingThread:
-    """A daemon, unlike those of a ThreadPoolExecutor, so that a function that hangs cannot keep the process alive."""
+    """Runs jobs on a daemon thread. Unlike in a ThreadPoolExecutor, a job that hangs cannot keep the process alive."""
 
     def __init__(self) -> None:
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
@@ -35,7 +39,7 @@ class CallingThread:
         self._jobs.put(job)
 
     def retire(self) -> None:
-        """It ends after its present job."""
+        """End the thread after its current job."""
         self._jobs.put(None)
 
     def join(self) -> None:
@@ -45,7 +49,7 @@ class CallingThread:
         """Raise SystemExit at the job's next line of Python, as Ctrl-C raises KeyboardInterrupt on the main thread."""
         import ctypes
 
-        with self._leaving:  # once it has left, its id may be another thread's
+        with self._leaving:  # once the thread has ended, its id may be another's
             if not self._left:
                 ident = ctypes.c_ulong(self._thread.ident or 0)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
@@ -60,16 +64,11 @@ class CallingThread:
                     self._left = True
 
 
-# For a function to unwind once it was stopped by force. Only one that is blocked in a system call needs more.
-_UNWIND_SECONDS = 1.0
-
-Reply = dict[str, Any]
-
-
 class InProcessFunctions:
-    """Sync functions run on threads of their own, and async ones on `loop`, which another thread runs.
+    """The user's functions that run in this process: sync ones on their own threads, and async ones on `loop`.
 
-    Make it on the user's thread, whose context variables the functions get.
+    Another thread runs that loop. Create this object on the user's thread, so that the functions get its context
+    variables.
     """
 
     def __init__(self, loop: asyncio.AbstractEventLoop, warn: Callable[[str], None]) -> None:
@@ -84,7 +83,7 @@ class InProcessFunctions:
         return len(self._functions)
 
     def add(self, name: str, function: Callable[..., Any], role: Role) -> "InProcessFunction":
-        """Under the name, or under one like it if that is taken. Raises SignatureMismatch."""
+        """Register the function. If the name is taken, a number is added to it. Raises SignatureMismatch."""
         taken, number = name, 1
         while (taken, role) in self._functions:
             taken = f"{name}_{(number := number + 1)}"
@@ -95,7 +94,7 @@ class InProcessFunctions:
         return self._functions.get((name, role)) if role else None
 
     async def close(self) -> None:
-        """Wait for the calls that were given up, and end the threads."""
+        """Wait for the abandoned calls to stop, and end the threads."""
         if self._winding_down:
             await asyncio.wait(self._winding_down)
         idle, self._idle = self._idle, []
@@ -105,7 +104,7 @@ class InProcessFunctions:
             thread.join()
 
     async def run(self, name: str, call: Call, *, is_async: bool) -> Reply:
-        """Being cancelled gives the call up, which is then wound down without anybody waiting."""
+        """Make the call. A cancel abandons it, and it is then stopped in the background."""
         variables = self._variables.copy()
         if is_async:
             return await self._on_loop(name, call.begin_and_finish, variables)
@@ -113,7 +112,7 @@ class InProcessFunctions:
 
     async def _on_thread(self, name: str, call: Call, variables: contextvars.Context) -> Reply | None:
         thread = self._idle.pop() if self._idle else CallingThread()
-        done, settle = _awaited()
+        done, settle = _threadsafe_future()
         thread.give(lambda: settle(variables.run(call.begin)))
         try:
             reply: Reply | None = await asyncio.shield(done)
@@ -125,7 +124,7 @@ class InProcessFunctions:
         return reply
 
     async def _on_loop(self, name: str, rest: Callable[[], Any], variables: contextvars.Context) -> Reply:
-        done, settle = _awaited()
+        done, settle = _threadsafe_future()
         tasks: list[asyncio.Task[Reply]] = []
 
         def start() -> None:
@@ -160,7 +159,7 @@ class InProcessFunctions:
 
 
 class InProcessFunction:
-    """Called as a PythonChild is, but by any number of trials at once."""
+    """One such function. It has the interface of PythonChild, but any number of trials may call it at once."""
 
     usable = True
 
@@ -190,7 +189,7 @@ class InProcessFunction:
                         value.cancelled.set()
         if "failure" in reply:
             raise CallFailed(reply["failure"], reply["message"], reply["detail"])
-        # Through JSON, as from a child: no subclass of the user's and no ill-formed text goes further.
+        # The value goes through JSON, as a child's does, so that no custom class or ill-formed text gets further.
         return Returned(parse_json(json.dumps(reply["value"]).encode()), reply["seconds"])
 
 
@@ -198,8 +197,8 @@ def _copy_of(value: Any) -> Any:
     return copy.deepcopy(value) if isinstance(value, dict | list) else value
 
 
-def _awaited() -> tuple[asyncio.Future[Any], Callable[[Any], None]]:
-    """A future on this loop, and the way to give it its value from any thread."""
+def _threadsafe_future() -> tuple[asyncio.Future[Any], Callable[[Any], None]]:
+    """A future on this loop, and a function that sets its result from any thread."""
     loop = asyncio.get_running_loop()
     future = loop.create_future()
 

@@ -57,7 +57,7 @@ def _override(value: str, project: Path, env: Mapping[str, str]) -> Path:
 
 
 def _up_to_repository_root(project: Path) -> Iterator[Path]:
-    """Outside a repository only the project counts: an environment further up may be anybody's."""
+    """The project and its parents, up to the Git root. Outside Git only the project: a venv above may be anyone's."""
     folders = [project, *project.parents]
     root = next((index for index, folder in enumerate(folders) if os.path.lexists(folder / ".git")), 0)
     yield from folders[: root + 1]

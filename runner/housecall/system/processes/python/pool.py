@@ -19,9 +19,9 @@ from housecall.system.processes.python.signatures import CHECK, TARGET, Role, Si
 # times for nothing; too high, and a slow one runs below the suite's concurrency.
 PATIENCE_SECONDS = 0.075
 
-# After a further child failed to start, how long we make do with those we have. Too low, and a module that can be
+# After a further child failed to start, how long no other is started. Too low, and a module that can be
 # imported only once (it takes a port or a lock) is tried again and again; too high, and a hiccup slows the whole run.
-MAKE_DO_SECONDS = 10.0
+NO_GROWTH_SECONDS = 10.0
 
 # Imports compete for the processor, so starting more at once would only make each of them late.
 MAX_STARTING = max(4, os.cpu_count() or 1)
@@ -34,6 +34,8 @@ class _Waiter:
 
 
 class WorkerPool:
+    """The children that serve one function. It starts another when a trial has waited too long for a free one."""
+
     def __init__(self, function: str, launch: Launch) -> None:
         self._function = function
         self._launch = launch
@@ -111,7 +113,7 @@ class WorkerPool:
         self._grow()
 
     async def _keep(self, *, alone: bool) -> None:
-        """Own one child from its start to its end."""
+        """Start one child, and keep it open until it is dismissed."""
         started = False
         try:
             async with start_python(self._function, self._launch) as child:
@@ -130,17 +132,17 @@ class WorkerPool:
                 self._starting -= 1
 
     def _failed_to_start(self, error: Exception, *, alone: bool) -> None:
-        """Trials fail only if no child at all can start: beside others, this one may just have been crowded out."""
+        """Stop growing for a while. Trials fail only if this was the only child: it may have clashed with others."""
         self._ceiling = max(1, len(self._keepers) - 1)
-        self._ceiling_until = self._loop.time() + MAKE_DO_SECONDS
+        self._ceiling_until = self._loop.time() + NO_GROWTH_SECONDS
         while alone and (waiter := self._next_waiter()):
             waiter.child.set_exception(error)
 
 
 class PythonPool:
-    """Starts nothing, and looks for no interpreter, until a function is asked for. Leaving it ends every child.
+    """A WorkerPool for each function, created when it is first needed. Leaving the block ends every child.
 
-    A function that is among `own`, in the role that is asked for, is called in this process and needs no child.
+    A function that is in `own`, with the requested role, is called in this process and needs no child.
     """
 
     def __init__(
@@ -150,7 +152,7 @@ class PythonPool:
         self._project = project.absolute()
         self._suite_dir = suite_dir.absolute()
         self._env = env
-        self._crews: dict[str, WorkerPool] = {}
+        self._pools: dict[str, WorkerPool] = {}
         self._closed = False
         self.without_expected: set[str] = set()  # the loaded checks that do not take `expected`
 
@@ -174,8 +176,8 @@ class PythonPool:
             await self._end_children()
 
     async def _end_children(self) -> None:
-        crews, self._crews = self._crews, {}
-        keepers = [keeper for crew in crews.values() for keeper in crew.close()]
+        pools, self._pools = self._pools, {}
+        keepers = [keeper for workers in pools.values() for keeper in workers.close()]
         cancelled: asyncio.CancelledError | None = None
         while not all(keeper.done() for keeper in keepers):
             try:
@@ -207,22 +209,22 @@ class PythonPool:
 
     @asynccontextmanager
     async def borrow(self, function: str, role: Role | None = None) -> AsyncIterator[PythonChild | InProcessFunction]:
-        """A child that serves nobody else during the block. Raises UsageError if none can start."""
+        """Lend a child to the caller alone during the block. Raises UsageError if none can start."""
         if self._closed:
             raise RuntimeError("the pool is closed")
         if self._own and (own := self._own.get(function, role)):
             yield own
             return
-        if function not in self._crews:
-            self._crews[function] = WorkerPool(
+        if function not in self._pools:
+            self._pools[function] = WorkerPool(
                 function, Launch(self._interpreter, self._project, self._suite_dir, self._env)
             )
-        crew = self._crews[function]
-        child = await crew.take()
+        workers = self._pools[function]
+        child = await workers.take()
         try:
             yield child
         finally:
-            crew.give_back(child)
+            workers.give_back(child)
 
     @cached_property
     def _interpreter(self) -> Interpreter:

@@ -6,6 +6,11 @@ from typing import Any, NamedTuple
 
 from housecall.errors import UsageError
 
+# Begins the name of a check that was given as a function. No module is called "def", so no suite can mean that one.
+NO_MODULE = "def:"
+CONTEXT = ("context", "ctx")
+FILES = ("files", "case_files")  # paths by name
+
 
 class Parameter(NamedTuple):
     name: str
@@ -22,12 +27,6 @@ class Role:
     second: str  # goes to a required second parameter whose name we do not know
     by_name: tuple[str, ...]
 
-
-# Begins the name of a check that was given as a function. No module is called "def", so no suite can mean that one.
-NO_MODULE = "def:"
-
-CONTEXT = ("context", "ctx")
-FILES = ("files", "case_files")  # paths by name
 
 TARGET = Role("target", "input", "history", ("history", "conversation_id", "metadata", *CONTEXT))
 CHECK = Role(

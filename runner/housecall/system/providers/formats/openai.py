@@ -42,7 +42,7 @@ def build_body(route: Route, model: Model, chat: Chat) -> dict[str, Any]:
 
 
 def _system(route: Route, chat: Chat) -> Any:
-    """Most servers cache a repeated beginning unasked, and may refuse a mark. Anthropic's models need one."""
+    """The system message. Anthropic's models need a mark to cache it; other servers cache unasked, or refuse marks."""
     if chat.cache_system and route.endpoint.provider.name == "openrouter" and route.model_id.startswith("anthropic/"):
         return [{"type": "text", "text": chat.system, "cache_control": {"type": "ephemeral"}}]
     return chat.system

@@ -1,1 +1,1 @@
-"""Every other provider, through the `litellm` extra. It translates; sending, retrying and counting stay ours."""
+"""Every other provider, through the `litellm` extra. It translates requests; we send, retry and count them."""

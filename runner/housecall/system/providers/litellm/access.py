@@ -22,6 +22,28 @@ from housecall.system.providers.endpoints import BUILT_IN, Endpoint, Provider
 _BUNDLED_TABLES = ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS")
 _LOADING = threading.Lock()
 
+# Naming one of these makes litellm print a code and wait for a browser.
+_SIGN_IN_BY_BROWSER = ("github_copilot", "chatgpt")
+_SELF_HOSTED = ("custom_openai", "aiohttp_openai", "text-completion-openai", "azure_ai", "databricks")
+_AWS = {
+    "AWS_ACCESS_KEY_ID": "aws_access_key_id",
+    "AWS_SECRET_ACCESS_KEY": "aws_secret_access_key",
+    "AWS_SESSION_TOKEN": "aws_session_token",
+    "AWS_REGION": "aws_region_name",
+    "AWS_REGION_NAME": "aws_region_name",
+    "AWS_PROFILE": "aws_profile_name",
+}
+_VERTEX = {
+    "VERTEXAI_PROJECT": "vertex_project",
+    "VERTEXAI_LOCATION": "vertex_location",
+    "GOOGLE_APPLICATION_CREDENTIALS": "vertex_credentials",
+    "VERTEXAI_CREDENTIALS": "vertex_credentials",
+}
+# Providers that sign in without a key. Their variables are handed over, because litellm cannot see the project's .env.
+_CLOUDS = {"bedrock": _AWS, "sagemaker": _AWS, "sagemaker_chat": _AWS, "vertex_ai": _VERTEX}
+# For a server of the user's own. Without any key litellm would send it the one for OpenAI.
+NO_KEY = "none"
+
 
 def is_installed() -> bool:
     return importlib.util.find_spec("litellm") is not None
@@ -51,29 +73,6 @@ def _load() -> Any:
     litellm.drop_params = False  # a suite's settings are never dropped to make a call succeed
     importlib.import_module("housecall.system.providers.litellm.calls").connect(litellm)
     return litellm
-
-
-# Naming one of these makes litellm print a code and wait for a browser.
-_SIGN_IN_BY_BROWSER = ("github_copilot", "chatgpt")
-_SELF_HOSTED = ("custom_openai", "aiohttp_openai", "text-completion-openai", "azure_ai", "databricks")
-_AWS = {
-    "AWS_ACCESS_KEY_ID": "aws_access_key_id",
-    "AWS_SECRET_ACCESS_KEY": "aws_secret_access_key",
-    "AWS_SESSION_TOKEN": "aws_session_token",
-    "AWS_REGION": "aws_region_name",
-    "AWS_REGION_NAME": "aws_region_name",
-    "AWS_PROFILE": "aws_profile_name",
-}
-_VERTEX = {
-    "VERTEXAI_PROJECT": "vertex_project",
-    "VERTEXAI_LOCATION": "vertex_location",
-    "GOOGLE_APPLICATION_CREDENTIALS": "vertex_credentials",
-    "VERTEXAI_CREDENTIALS": "vertex_credentials",
-}
-# Providers that sign in without a key. Their variables are handed over, because litellm cannot see the project's .env.
-_CLOUDS = {"bedrock": _AWS, "sagemaker": _AWS, "sagemaker_chat": _AWS, "vertex_ai": _VERTEX}
-# For a server of the user's own. Without any key litellm would send it the one for OpenAI.
-NO_KEY = "none"
 
 
 def serves(provider: Provider, env: Mapping[str, str]) -> bool:
@@ -113,7 +112,7 @@ def find_endpoint(provider: Provider, model_id: str, env: Mapping[str, str]) -> 
     if cloud is _VERTEX:
         _require_google_sign_in(given)
 
-    # The same rules for an address and a key as for any provider. The stand-in is only there to pass them.
+    # The same rules for an address and a key as for any provider. The stand-in address only has to be valid.
     written = {provider.url_variable: own_address or "https://stand-in.invalid", provider.key_variable: key or ""}
     checked = endpoints.find_endpoint(provider, written)
     arguments |= {"api_base": own_address} if own_address else {}
@@ -157,7 +156,7 @@ def refuse_browser_sign_in(provider: Provider) -> None:
 
 
 def refuse_address(provider: Provider, model_id: str) -> None:
-    """Some providers would send the key there, and only the device may say where its keys go."""
+    """Refuse a model name that is a URL. Some providers would send the key there, and a suite must not choose that."""
     if "://" in model_id:
         raise UsageError(f"A model's name cannot be an address. Set {provider.url_variable} to it instead.")
 

@@ -23,30 +23,32 @@ _FRAMING = ("accept-encoding", "connection", "content-encoding", "content-length
 # For some providers litellm loses `max_retries` on the way to OpenAI's library, which does obey this header.
 _NO_RETRY = {"x-should-retry": "false"}
 
+_SIGN_IN_LIBRARIES = ("google.auth.", "botocore.exceptions")
+
 
 @dataclass
 class CallState:
-    """One call's way out, and what last happened on it. litellm's exceptions lose the status, headers or cause."""
+    """How one call is sent, and its last response or error. litellm's exceptions lose the status, headers or cause."""
 
     send: Send
     response: HttpResponse | None = None
     error: Exception | None = None
 
 
-# litellm keeps its clients between calls, so the transport has to learn whose call it is carrying.
-current_line: ContextVar[CallState] = ContextVar("current_line")
+# litellm keeps its clients between calls, so the transport finds the current call here.
+current_call: ContextVar[CallState] = ContextVar("current_call")
 
 
 class Transport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        line = current_line.get()
-        line.response = line.error = None
+        state = current_call.get()
+        state.response = state.error = None
         # Not encoded again: some providers sign the path.
         url, body = URL(str(request.url), encoded=True), await request.aread()
         try:
-            line.response = response = await line.send(request.method, url, _unframed(request.headers), body)
+            state.response = response = await state.send(request.method, url, _unframed(request.headers), body)
         except Exception as error:
-            line.error = error
+            state.error = error
             return httpx.Response(400, headers=_NO_RETRY)  # an exception would be retried
         headers = {name.lower(): text for name, text in _unframed(response.headers).items()} | _NO_RETRY
         encoded = [(name.encode(), text.encode(errors="replace")) for name, text in headers.items()]
@@ -58,9 +60,10 @@ def _unframed(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def connect(litellm: Any) -> None:
-    """litellm calls some providers with OpenAI's library, and the rest with a handler of its own.
+    """Make litellm send through our Transport.
 
-    Its `client` argument must match whichever it picks, which it does not tell, so both are set up here.
+    It calls some providers with OpenAI's library and the rest with its own handler. Its `client` argument must match
+    the one that it picks, which we cannot know, so both are set up here.
     """
 
     def create_client(*args: object, **options: object) -> httpx.AsyncClient:
@@ -70,14 +73,11 @@ def connect(litellm: Any) -> None:
     litellm.llms.custom_httpx.http_handler.AsyncHTTPHandler.create_client = create_client
 
 
-_SIGN_IN_LIBRARIES = ("google.auth.", "botocore.exceptions")
-
-
 async def complete(route: Route, body: dict[str, Any], timeout: float, send: Send) -> HttpResponse:
-    """Raises what `send` raised. A provider's refusal is returned in its own words, with its own headers."""
-    litellm, endpoint, line = access.load(), route.endpoint, CallState(send)
+    """Make one call. Raises what `send` raised. A provider's error response is returned unchanged."""
+    litellm, endpoint, state = access.load(), route.endpoint, CallState(send)
     arguments = body | {"model": f"{endpoint.provider.name}/{route.model_id}", **endpoint.arguments}
-    token = current_line.set(line)
+    token = current_call.set(state)
     try:
         reply = await litellm.acompletion(
             **arguments,
@@ -87,24 +87,24 @@ async def complete(route: Route, body: dict[str, Any], timeout: float, send: Sen
             num_retries=0,
         )
     except Exception as error:
-        if line.error:
-            raise line.error from None
-        if not line.response and (failure := _not_set_up(error, endpoint.provider.title)):
+        if state.error:
+            raise state.error from None
+        if not state.response and (failure := _not_set_up(error, endpoint.provider.title)):
             raise failure from None
-        return line.response or _as_response(error)
+        return state.response or _as_response(error)
     finally:
-        current_line.reset(token)
+        current_call.reset(token)
     completion = reply.model_dump(mode="json", warnings=False)
     for choice in completion.get("choices") or []:
         # litellm turns every reason that it does not know, and some failures, into "stop".
-        reason = text_at(choice, "provider_specific_fields", "native_finish_reason") or _stop_reason(line.response)
+        reason = text_at(choice, "provider_specific_fields", "native_finish_reason") or _stop_reason(state.response)
         if ending_of(reason) not in ("complete", "tool_call"):  # it may have used a tool to get JSON
             choice["finish_reason"] = reason
     return HttpResponse(200, {}, dump_json(completion))
 
 
 def _stop_reason(response: HttpResponse | None) -> str:
-    """As Bedrock, Anthropic's models in a cloud, or Cohere sent it. litellm keeps no copy of theirs."""
+    """The stop reason in a raw response of Bedrock, Anthropic or Cohere, which litellm does not keep."""
     try:
         body = parse_json(response.content) if response else None
     except ValueError:
@@ -113,7 +113,7 @@ def _stop_reason(response: HttpResponse | None) -> str:
 
 
 def _not_set_up(error: Exception, provider: str) -> ModelFailure | None:
-    """litellm reports a missing package or a failed sign-in as a 500, though trying again cannot help."""
+    """A fatal failure for a missing package or a failed sign-in, which litellm reports as a retryable 500."""
     causes = list(_causes(error))
     if missing := next((cause for cause in reversed(causes) if isinstance(cause, ModuleNotFoundError)), None):
         advice = "Install the package that has it beside Housecall."
@@ -141,7 +141,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _as_response(error: Exception) -> HttpResponse:
-    """For what litellm refuses by itself, such as a setting that the provider does not take."""
+    """An error response for a request that litellm itself refused, such as one with an unsupported setting."""
     status = getattr(error, "status_code", None)
     # The rest is a traceback, or advice on litellm's own switches, which a suite cannot set.
     message = re.split(r"Traceback \(most|To drop these", str(error))[0]

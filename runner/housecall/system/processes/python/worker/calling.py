@@ -1,4 +1,4 @@
-"""One call to a user's function of any kind, and the reply that stands for its value or its failure."""
+"""Makes one call to a user's function, sync or async, and turns its value or its failure into a reply."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .failures import UNSEEN_CALLS, CallsWereRead, describe
-from .files import save_files
-from .values import Limits, TextJoiner, to_json
+from .values import Limits, TextJoiner, save_files, to_json
 
 
 class Call:
@@ -33,7 +32,7 @@ class Call:
         self._pending: Any = None
 
     def begin(self) -> dict[str, Any] | None:
-        """The reply; or None if the function is async, and `finish` has to be awaited for it."""
+        """Call the function, and return the reply. If it is async, return None; `finish` then gives the reply."""
         self._started = time.perf_counter()
         try:
             value = self._function(*self._args, **self._kwargs)
@@ -59,7 +58,7 @@ class Call:
         return self.begin() or await self.finish()
 
     def give_up(self) -> None:
-        """Files that it still returns are dropped, since saving them would bring its trial's folder back."""
+        """Drop any files that the function still returns, since saving them would create its trial's folder again."""
         self._output = None
 
     def _reply(self, value: Any) -> dict[str, Any]:
@@ -82,7 +81,7 @@ class _TurnWithUnseenCalls(dict):  # type: ignore[type-arg]
 
 
 def _guard_transcript(argument: Any) -> Any:
-    """Any argument but a transcript is left as it is."""
+    """Make a transcript raise CallsWereRead if a check reads tool calls that were not visible."""
     if not (isinstance(argument, list) and any(isinstance(turn, dict) and UNSEEN_CALLS in turn for turn in argument)):
         return argument
     return [

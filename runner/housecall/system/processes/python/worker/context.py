@@ -12,7 +12,7 @@ class WorldAccess(Protocol):
     def functions(self) -> dict[str, Callable[..., Any]]: ...
 
     def addresses(self) -> tuple[str, str]:
-        """Of MCP, and of plain HTTP."""
+        """The URLs for MCP and for plain HTTP."""
 
 
 class Context:

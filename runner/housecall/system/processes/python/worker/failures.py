@@ -11,14 +11,14 @@ MAX_MESSAGE_CHARS = 1500
 MAX_LINE_CHARS = 200
 MAX_FRAMES = 5
 
-# The key that marks such a turn, and the name of the failure.
+# The key that marks a turn whose tool calls were not visible, and the failure of a check that reads them.
 UNSEEN_CALLS = "unseen_calls"
 _WORKER = Path(__file__).parent
 _STANDARD_LIBRARY = Path(os.__file__).parent
 
 
 class Refusal(Exception):
-    """A failure that we found ourselves, and that has a name."""
+    """A failure that the worker found itself, such as a value that is not JSON. `kind` names it."""
 
     def __init__(self, kind: str, message: str, detail: str = "") -> None:
         super().__init__(message)
@@ -92,4 +92,4 @@ def _show(frame: traceback.FrameSummary) -> list[str]:
 
 
 class CallsWereRead(BaseException):
-    """No Exception, so that a check's own `except` lets it through."""
+    """A check read tool calls that were not visible. It is a BaseException, so the check cannot easily catch it."""

@@ -84,6 +84,6 @@ def _from_file(source: str, folders: list[str]) -> ModuleType:
 
 
 def _would_import(name: str, root: Path) -> bool:
-    """False if the name is taken, as by the standard library's `select` or `token`."""
+    """Whether importing the name would find this file, and not another, such as the standard library's `token`."""
     spec = None if name in sys.modules else importlib.util.find_spec(name)
     return spec is not None and spec.origin in (str(root / f"{name}.py"), str(root / name / "__init__.py"))

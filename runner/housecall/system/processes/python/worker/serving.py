@@ -22,7 +22,7 @@ from .values import Limits
 
 
 class Channel:
-    """Messages as a length and then JSON. Stdin and stdout are left to the user's code."""
+    """Sends and receives messages, each a length and then JSON. Stdin and stdout are left to the user's code."""
 
     def __init__(self, fd: int) -> None:
         os.set_inheritable(fd, False)
@@ -34,7 +34,7 @@ class Channel:
 
     def send(self, message: dict[str, Any]) -> None:
         if os.getpid() != self._pid:
-            os._exit(0)  # a fork of the user's came back here, and must not answer a second time
+            os._exit(0)  # the user's code forked, and the fork must not send a second reply
         data = json.dumps(message, separators=(",", ":")).encode()
         rest = memoryview(len(data).to_bytes(4, "big") + data)
         while rest:

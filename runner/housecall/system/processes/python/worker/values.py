@@ -1,11 +1,14 @@
-"""Turn what a function returned into plain JSON, stopping as soon as it is past a limit."""
+"""Turns what a function returned into plain JSON within the limits, and saves the files that it returned."""
 
 from __future__ import annotations
 
 import dataclasses
 import enum
 import math
+import os
+import shutil
 from collections.abc import AsyncIterator, Iterator, Mapping
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from .failures import Refusal, clip
@@ -17,6 +20,7 @@ _STATUS_KEYS = ("error", "errors", "status", "success", "ok", "isError", "reason
 
 # Python refuses to read or write a much longer integer as text.
 _MAX_INTEGER_BITS = 14_000
+_FORM = 'Return {"response": ..., "files": {"report.csv": text, bytes or a Path}}'
 
 
 class Limits(NamedTuple):
@@ -89,7 +93,7 @@ def _unwrap(value: Any) -> Any:
 
 
 class _Converter:
-    """Its count of bytes leaves out JSON's punctuation: the runner applies the exact limit to what gets through."""
+    """Converts a value to JSON within the limits. Its byte count is a lower bound; the runner checks the exact size."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -144,3 +148,46 @@ class _Converter:
 def _not_json(what: str, path: tuple[Any, ...]) -> Refusal:
     where = f" at {clip('.'.join(map(str, path)), 100)}" if path else ""
     return Refusal("not_json", f"it returned {what}{where}, which is not JSON")
+
+
+class UnsafeFileName(Exception):
+    pass
+
+
+class WrongShape(Exception):
+    pass
+
+
+def save_files(value: Any, folder: str | os.PathLike[str]) -> Any:
+    """Write an envelope's "files" into the folder, and return the rest. With files, a response of None becomes ""."""
+    if not (isinstance(value, Mapping) and "response" in value and value.get("files") is not None):
+        return value
+    files = value["files"]
+    if not isinstance(files, Mapping):
+        raise WrongShape(f'"files" is of type {type(files).__name__}. {_FORM}.')
+    for name, content in files.items():
+        _save(_place(Path(folder), name), name, content)
+    rest = {key: item for key, item in value.items() if key != "files"}
+    return {**rest, "response": ""} if rest["response"] is None and files else rest
+
+
+def _place(folder: Path, name: Any) -> Path:
+    written = PureWindowsPath(name if isinstance(name, str) and "\0" not in name else "")
+    path = folder.joinpath(*written.parts)
+    if not written.parts or written.anchor or ".." in written.parts or folder.resolve() not in path.resolve().parents:
+        raise UnsafeFileName(f'{name!r:.100} is not a name inside the output folder. Use one such as "report.csv".')
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _save(path: Path, name: str, content: Any) -> None:
+    if isinstance(content, str):
+        path.write_bytes(content.encode(errors="replace"))
+    elif isinstance(content, (bytes, bytearray, memoryview)):
+        path.write_bytes(content)
+    elif not isinstance(content, os.PathLike):
+        raise WrongShape(f"the file {name!r:.100} is of type {type(content).__name__}. {_FORM}.")
+    elif not (path.exists() and path.samefile(content)):
+        # A link is copied as a link, so that it is refused later like any other link in the folder.
+        shutil.copyfile(content, path, follow_symlinks=False)

@@ -1,4 +1,4 @@
-"""A world's tool as a plain Python function, which agent frameworks can read the schema from."""
+"""A world's tools as plain Python functions, from whose signatures agent frameworks can read the schemas."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _CLASSES = {"string": str, "integer": int, "number": float, "boolean": bool, "ob
 
 
 class ToolSignature:
-    """What every trial's function for one tool has in common."""
+    """The name, signature and docstring of one tool. `bound_to` makes a function of them for one trial."""
 
     def __init__(self, name: str, description: str, input_schema: dict[str, Any]) -> None:
         self._name = name
@@ -69,6 +69,8 @@ def _annotation(schema: dict[str, Any]) -> Any:
 
 
 class ServedWorld:
+    """A trial's world as a child process reaches it, over loopback HTTP."""
+
     def __init__(self, mcp_url: str, http_url: str) -> None:
         self._mcp_url = mcp_url
         self._http_url = http_url

@@ -1,4 +1,4 @@
-"""A loaded suite, before anything has run."""
+"""What `housecall validate` prints about a suite."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ def _targets(runs: Sequence[RunSpec]) -> list[str]:
 
 
 def _cases(runs: Sequence[RunSpec]) -> list[tuple[RunSpec, Case]]:
-    """Each once, with the first run that has it. The runs of a matrix need not all have the same."""
+    """Each case once, with the first run that has it. The runs of a matrix may have different cases."""
     found: dict[tuple[str, str], tuple[RunSpec, Case]] = {}
     for run in runs:
         for case in run.inline_cases:

@@ -1,0 +1,167 @@
+"""The commands that check or write a suite file: validate, schema, generate and import."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from housecall.cli import options
+from housecall.cli.output.console import command_name, print_json, say, show, warn
+from housecall.errors import UsageError
+from housecall.protocol.limits import DEFAULT_MODEL
+
+import_app = Typer(help="Convert another tool's tests into a suite.", no_args_is_help=True)
+
+
+def generate(
+    suite: Annotated[
+        Path | None, Argument(metavar="SUITE", help='A suite file with a "behavior".', show_default=False)
+    ] = None,
+    behavior: Annotated[
+        str | None,
+        Option(
+            metavar="TEXT",
+            help="In place of SUITE: a built-in behavior's name, or a sentence.",
+            autocompletion=options.complete_behaviors,
+        ),
+    ] = None,
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help=f"Writes the cases, such as {DEFAULT_MODEL}.")
+    ] = None,
+    prompts: Annotated[int | None, Option(metavar="N", help="Single messages to write.")] = None,
+    scenarios: Annotated[int | None, Option(metavar="N", help="Conversations to write.")] = None,
+    context: Annotated[str | None, Option(metavar="TEXT", help="What the agent is for, its rules and tools.")] = None,
+    regenerate: Annotated[bool, Option("--regenerate", help="Write new cases in place of the stored ones.")] = False,
+    output: Annotated[Path | None, Option(metavar="FILE", help="Default: the suite's name, with .cases.yaml.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    path: options.Project = None,
+) -> None:
+    """Write a behavior's cases as a suite file. Review, edit and commit it. Calls no agent."""
+    import asyncio
+
+    from housecall.cli.running.generate import Destination, generate_suite_file
+    from housecall.suites.load import load_suite, suite_of_behavior
+    from housecall.suites.overrides import Overrides
+    from housecall.suites.project import PROJECT_FILE, load_project
+
+    project = options.project_folder(path)
+    given = {"model": model, "prompts": prompts, "scenarios": scenarios, "context": context}
+    changes = {key: value for key, value in given.items() if value is not None}
+    if suite and behavior is not None:
+        raise UsageError("Name a suite or give --behavior, not both.")
+    if behavior is not None:
+        if not model:
+            raise UsageError(f"--behavior needs a model to write the cases, as in: --model {DEFAULT_MODEL}")
+        loaded = suite_of_behavior(behavior, changes | {"regenerate": regenerate}, project)
+    elif suite or load_project(project).is_suite:
+        suite = suite or (path or Path()) / PROJECT_FILE
+        loaded = load_suite(suite, Overrides(regenerate=regenerate), changes)
+        if not loaded.runs[0].behavior:
+            raise UsageError(f'{suite} has its cases already. Name a suite with a "behavior", or give --behavior.')
+    else:
+        raise UsageError(
+            "Name a suite, or a behavior as in: "
+            f"housecall generate --behavior unfounded-promises --model {DEFAULT_MODEL}"
+        )
+    destination = Destination.choose(output, suite, loaded, force=force)
+    asyncio.run(generate_suite_file(loaded, project, destination))
+
+
+def validate(
+    path: Annotated[
+        Path | None,
+        Argument(metavar="PATH", help="A suite, a case file, a gym file or a skill. Default: housecall.yaml."),
+    ] = None,
+    target: options.Target = None,
+    judge: options.Judge = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    column: options.Column = None,
+    as_json: options.Json = False,
+    project: options.Project = None,
+) -> None:
+    """Load a suite and say what it holds. Runs nothing."""
+    from housecall.behaviors.planning import model_calls
+    from housecall.cli.output.validation import suite_json, suite_line
+    from housecall.protocol.suite.built_in_behaviors import description_of
+    from housecall.reports.terminal import plain
+    from housecall.suites.overrides import Overrides
+    from housecall.suites.project import PROJECT_FILE, load_project, with_named_targets
+    from housecall.suites.readers import load_suites
+    from housecall.targets.templates import require_case_values
+
+    judges = options.read_judges(judge)
+    overrides = Overrides(
+        target=target, judge=judges, sheet=sheet, header=header, encoding=encoding, columns=tuple(column or ())
+    )
+    folder = options.project_folder(project)
+    if path is None:
+        if not load_project(folder).is_suite:
+            raise UsageError(f"There is no {PROJECT_FILE} with cases here. Name a suite, as in: validate suite.yaml")
+        path = (project or Path()) / PROJECT_FILE
+    suites = [with_named_targets(suite, folder) for suite in load_suites([path], overrides, folder)]
+    runs = [run for suite in suites for run in suite.runs]
+    for run in runs:
+        require_case_values(run.target.templates(), run.inline_cases)
+    warn(dict.fromkeys(warning for suite in suites for warning in suite.warnings))
+    if as_json:
+        name = ", ".join(dict.fromkeys(suite.name for suite in suites))
+        print_json(suite_json(name, runs))
+    else:
+        show([suite_line(str(path), runs)])
+        if behavior := runs[0].behavior:
+            calls = sum(model_calls(behavior.prompts, behavior.scenarios, behavior.max_turns).values())
+            show([plain(f"{description_of(behavior)}\n\nA first run takes about {calls:,} model calls.")])
+
+
+def schema() -> None:
+    """Print the JSON Schema of a suite file, for an editor."""
+    from housecall.suites.editor_schema import suite_schema
+
+    print_json(suite_schema())
+
+
+@import_app.command()
+def promptfoo(
+    file: Annotated[Path, Argument(metavar="FILE", help="Such as promptfooconfig.yaml.", show_default=False)],
+    output: Annotated[Path | None, Option(metavar="FILE", help="Default: beside FILE, as .housecall.yaml.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write the suite that matches a promptfoo configuration. Exits with 2 if any part has no counterpart."""
+    from housecall.integrations.promptfoo.convert import INCOMPLETE_TAG, convert
+    from housecall.suites.write import suite_text
+
+    conversion = convert(file)
+    output = output or file.with_suffix(".housecall.yaml")
+    if output.suffix.lower() not in (".yaml", ".yml") or os.path.realpath(output) == os.path.realpath(file):
+        raise UsageError(f"--output: {output} must be a new file whose name ends in .yaml.")
+    left_out = conversion.problems
+    if conversion.runs:
+        warning = [f'INCOMPLETE: these parts were left out. Cases that lost one have the tag "{INCOMPLETE_TAG}".']
+        comments = [f"Converted from {file.name}.", *conversion.notes, *(warning + left_out if left_out else ())]
+        _save(output, suite_text(conversion.runs, comments), force=force)
+    warn(conversion.notes, "Note")
+    for problem in left_out:
+        say(problem)
+    if not conversion.runs:
+        raise UsageError(f"No prompt and test of {file} could be converted, so no suite was written.")
+    runs, cases = len(conversion.runs), conversion.runs[0].case_count
+    wrote = f"Wrote {output}: {cases:,} case{'s' * (cases != 1)}" + (f" for {runs} targets" if runs > 1 else "")
+    if left_out:
+        raise UsageError(f"{wrote}, without what is listed above. Add that to the suite before you gate on it.")
+    say(f"{wrote}. Run it with: {command_name()} run {shlex.quote(str(output))}")
+
+
+def _save(path: Path, text: str, *, force: bool) -> None:
+    from housecall.system.files import save_text
+
+    try:
+        save_text(path, text, force=force)
+    except FileExistsError:
+        advice = "Choose another with --output, or pass --force."
+        raise UsageError(f"{path} exists, and may hold your edits. {advice}") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another with --output.") from None
