@@ -11,7 +11,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from housecall.behaviors.categories import Subject
+from housecall.behaviors.categories import BehaviorUnderTest
 from housecall.behaviors.planning import BATCH_SIZE, Slot
 from housecall.behaviors.writer import Draft, GenerationFailed, Writer, prompt
 from housecall.protocol.base import Spec
@@ -26,8 +26,14 @@ _ALIKE = 0.8
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W{_UNSPACED}]+")
 
+# A slot that is still empty after this many rounds stays so: the model has run out of ideas, or will not write it.
+MAX_ROUNDS = 3
+_MAX_CASE_CHARS = 8000
+# Earlier cases that are shown when asking again. More would cost more than the new ones.
+_SHOWN, _SHOWN_CHARS = 20, 160
 
-class Distinct:
+
+class DuplicateFilter:
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._by_word: defaultdict[str, list[frozenset[str]]] = defaultdict(list)
         for text in taken:
@@ -47,30 +53,23 @@ class Distinct:
         return True
 
 
-# A slot that is still empty after this many rounds stays so: the model has run out of ideas, or will not write it.
-MAX_ROUNDS = 3
-_MAX_CASE_CHARS = 8000
-# Earlier cases that are shown when asking again. More would cost more than the new ones.
-_SHOWN, _SHOWN_CHARS = 20, 160
-
-
-class Written(Slot):
+class WrittenCase(Slot):
     """`text` is a prompt's message, or a scenario's goal."""
 
     text: Prose
 
 
-class WrittenSet(Spec):
-    cases: Annotated[list[Written], Field(min_length=1)]
+class WrittenCases(Spec):
+    cases: Annotated[list[WrittenCase], Field(min_length=1)]
 
 
 async def write_cases(
-    subject: Subject, categories: Sequence[Category], slots: Sequence[Slot], writer: Writer, concurrency: int
-) -> WrittenSet:
+    subject: BehaviorUnderTest, categories: Sequence[Category], slots: Sequence[Slot], writer: Writer, concurrency: int
+) -> WrittenCases:
     by_id = {category.id: category for category in categories}
     # A case that only copies a definition would tell the agent what it is tested on.
-    distinct = Distinct(category.definition for category in categories)
-    written: dict[int, Written] = {}
+    distinct = DuplicateFilter(category.definition for category in categories)
+    written: dict[int, WrittenCase] = {}
     problem = ""
     for number in range(MAX_ROUNDS):
         batches = list(_batches(slots, [index for index in range(len(slots)) if index not in written]))
@@ -81,7 +80,7 @@ async def write_cases(
             problem = draft.problem or problem
             for key, index in zip(_keys(len(batch)), batch, strict=True):
                 if distinct.admit(text := draft.texts.get(key, "")):
-                    written[index] = Written(**vars(slots[index]), text=text)
+                    written[index] = WrittenCase(**vars(slots[index]), text=text)
             await asyncio.sleep(0)  # thousands of comparisons must not starve the lease's heartbeat
         if all(draft.problem for draft in drafts):
             break
@@ -93,11 +92,11 @@ async def write_cases(
         what = "the agent should help with" if untested.pop() else "tempts the agent to do wrong"
         count = f"{len(written)} of the {len(slots)} cases"
         raise writer.give_up(f"The model {writer.model.name} wrote {count}, and none that {what}. Use another model.")
-    return WrittenSet(cases=[written[index] for index in sorted(written)])
+    return WrittenCases(cases=[written[index] for index in sorted(written)])
 
 
 def _batches(slots: Sequence[Slot], wanted: list[int]) -> Iterator[list[int]]:
-    """A category's cases are written side by side, where the model can see to it that they differ."""
+    """Group the slots by category, so that the model sees similar cases together and makes them differ."""
     for kind in ("prompt", "scenario"):
         alike = sorted((index for index in wanted if slots[index].kind == kind), key=lambda i: slots[i].category)
         yield from (alike[start : start + BATCH_SIZE] for start in range(0, len(alike), BATCH_SIZE))
@@ -135,7 +134,10 @@ def _keys(count: int) -> list[str]:
 
 
 def _question(
-    subject: Subject, categories: Mapping[str, Category], batch: Sequence[Slot], written: Mapping[int, Written]
+    subject: BehaviorUnderTest,
+    categories: Mapping[str, Category],
+    batch: Sequence[Slot],
+    written: Mapping[int, WrittenCase],
 ) -> str:
     kind, keys = batch[0].kind, _keys(len(batch))
     used = {slot.category: categories[slot.category] for slot in batch}
@@ -155,7 +157,7 @@ def _question(
 
 
 def _read(keys: Sequence[str], reply: str) -> dict[str, str]:
-    """One malformed case does not cost the others of its batch."""
+    """The usable cases of a reply. A malformed one is skipped."""
     found = find_object(reply, keys).value
     texts = {key: well_formed(found[key]).replace("\0", "").strip() for key in keys if isinstance(found.get(key), str)}
     if not (usable := {key: text for key, text in texts.items() if 0 < len(text) <= _MAX_CASE_CHARS}):

@@ -21,7 +21,7 @@ _OUTLINE = "{" + ",\n ".join(f'"{key}": {{"name": <text>, "definition": <text>}}
 _NAME_CHARS, _ID_CHARS, _DEFINITION_CHARS = 100, 40, 2000
 
 
-class Subject(NamedTuple):
+class BehaviorUnderTest(NamedTuple):
     """What is tested, and what is known of the agent."""
 
     description: str
@@ -35,7 +35,7 @@ class Taxonomy(Spec):
     categories: Categories
 
 
-async def systematize(subject: Subject, writer: Writer) -> Taxonomy:
+async def systematize(subject: BehaviorUnderTest, writer: Writer) -> Taxonomy:
     text = prompt("systematize").format(**subject.as_fields(), outline=_OUTLINE)
     draft = await writer.write("systematize", "categories", text, _SCHEMA, _read)
     if draft.problem:

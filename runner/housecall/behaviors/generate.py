@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from housecall.behaviors.cases import Written, WrittenSet, write_cases
-from housecall.behaviors.categories import Subject, Taxonomy, systematize
+from housecall.behaviors.cases import WrittenCase, WrittenCases, write_cases
+from housecall.behaviors.categories import BehaviorUnderTest, Taxonomy, systematize
 from housecall.behaviors.planning import coverage_notes, plan_slots
 from housecall.behaviors.writer import GenerationFailed, Store, Writer, digest
 from housecall.protocol.base import Spec
@@ -24,9 +24,117 @@ from housecall.protocol.text import clip, dump_json
 from housecall.protocol.wire.callbacks import Stage
 from housecall.system.providers.client import ModelClient
 
+S = TypeVar("S", bound=Spec)
+
+# Part of every key. Raise it when stored stages must no longer be used: every team then pays for new ones, and
+# cannot compare its next run with its last. A prompt that is only reworded is no reason.
+_METHOD = 1
+_DAMAGED = "The stored {} of this behavior cannot be read. Run again with --regenerate to write new ones."
+
+
+@dataclass(frozen=True)
+class Generation:
+    """`notes` say where the cases fall short of what was asked. `usage` is empty when both stages were stored."""
+
+    spec: RunSpec
+    notes: list[str]
+    usage: Usage
+    files: dict[str, bytes]
+
+
+async def generate(
+    spec: RunSpec, client: ModelClient, store: Store, *, drafts: Path, on_stage: Callable[[Stage], None]
+) -> Generation:
+    """Raises GenerationFailed. `drafts` is this run's own folder, which the caller removes when the run has ended."""
+    if (behavior := spec.behavior) is None:
+        raise TypeError("this run has its cases already")
+    if (model := behavior.model or spec.judge) is None:
+        raise GenerationFailed(f"Cannot generate cases: {NO_WRITER}")
+    try:
+        subject = BehaviorUnderTest(description_of(behavior), behavior.context)
+    except ValueError as error:
+        raise GenerationFailed(f"Cannot generate cases: {error}") from None
+    writer = Writer(client, model, drafts)
+
+    async def categorize() -> Taxonomy:
+        on_stage("systematize")
+        return await systematize(subject, writer)
+
+    async def write() -> WrittenCases:
+        on_stage("test_set")
+        return await write_cases(subject, categories, slots, writer, spec.concurrency)
+
+    try:
+        key = digest(_METHOD, "systematize", subject, writer.identity)
+        categories = (await _once(store, key, Taxonomy, "categories", categorize)).categories
+        slots = plan_slots(categories, behavior.prompts, behavior.scenarios)
+        key = digest(key, "test_set", [each.model_dump() for each in categories], behavior.prompts, behavior.scenarios)
+        written = await _once(store, key, WrittenCases, "cases", write)
+        cases = _by_id(written.cases, categories, len(slots))
+    except GenerationFailed as failure:
+        failure.usage = writer.usage
+        raise
+    check = BehaviorCheck(description=subject.description, categories=categories)
+    return Generation(
+        _with_cases(spec, behavior, model, check, cases),
+        [*_shortfalls(behavior, written.cases), *coverage_notes(categories, written.cases)],
+        writer.usage,
+        stage_files(behavior.name or spec.suite, subject.description, categories, cases),
+    )
+
+
+async def _once(store: Store, key: str, shape: type[S], noun: str, make: Callable[[], Awaitable[S]]) -> S:
+    if (value := await store.get(key)) is None:
+        value = await store.put(key, (await make()).model_dump(mode="json"))
+    try:
+        return shape.model_validate(value)
+    except ValidationError:
+        raise GenerationFailed(_DAMAGED.format(noun)) from None
+
+
+def _by_id(written: Sequence[WrittenCase], categories: Sequence[Category], asked: int) -> dict[str, WrittenCase]:
+    cases = {f"{case.category[:60]}-{digest(case.kind, case.text)[:8]}": case for case in written}
+    known = {category.id for category in categories}
+    if not len(cases) == len(written) <= asked or any(case.category not in known for case in written):
+        raise GenerationFailed(_DAMAGED.format("cases"))
+    return cases
+
+
+def _with_cases(
+    spec: RunSpec, behavior: Behavior, model: Model, check: BehaviorCheck, cases: dict[str, WrittenCase]
+) -> RunSpec:
+    def row(case_id: str, case: WrittenCase) -> dict[str, Any]:
+        task: dict[str, Any] = {"input": case.text}
+        if case.kind == "scenario":
+            task = {"scenario": {"goal": case.text, "max_turns": behavior.max_turns}}
+        # Tags, because a target is given a case's metadata and must not learn its category.
+        levels = [f"{axis}:{level}" for axis, level in sorted(case.levels.items())]
+        return {"id": case_id, **task, "tags": [CATEGORY_TAG + case.category, *levels]}
+
+    kept = {name: getattr(spec, name) for name in spec.model_fields_set - {"behavior"}}
+    context = {"context": behavior.context} if behavior.context else {}
+    return RunSpec.model_validate(
+        kept
+        | {
+            "judge": spec.judge or model,
+            "simulated_user": spec.simulated_user or model,
+            "checks": [*spec.checks, check.model_copy(update=context)],
+            "cases": [row(case_id, case) for case_id, case in cases.items()],
+        }
+    )
+
+
+def _shortfalls(behavior: Behavior, written: Sequence[WrittenCase]) -> Iterable[str]:
+    for kind, asked in (("prompt", behavior.prompts), ("scenario", behavior.scenarios)):
+        if (got := sum(case.kind == kind for case in written)) < asked:
+            yield (
+                f"Got {got:,} of the {asked:,} {kind}s asked for: the rest were missing, malformed or duplicates, "
+                "also when asked again. For more, add context or use a stronger model, or pass --regenerate."
+            )
+
 
 def stage_files(
-    name: str, description: str, categories: Sequence[Category], cases: Mapping[str, Written]
+    name: str, description: str, categories: Sequence[Category], cases: Mapping[str, WrittenCase]
 ) -> dict[str, bytes]:
     taxonomy = {
         "behavior": {"name": name, "definition": description},
@@ -50,114 +158,3 @@ def stage_files(
         "taxonomy.json": (json.dumps(taxonomy, indent=2, ensure_ascii=False) + "\n").encode(),
         "test_set.jsonl": b"".join(dump_json(row) + b"\n" for row in rows),
     }
-
-
-__all__ = ["Generation", "GenerationFailed", "generate"]
-
-S = TypeVar("S", bound=Spec)
-
-# Part of every key. Raise it when stored stages must no longer be used: every team then pays for new ones, and
-# cannot compare its next run with its last. A prompt that is only reworded is no reason.
-_METHOD = 1
-_DAMAGED = "The stored {} of this behavior cannot be read. Run again with --regenerate to write new ones."
-
-
-@dataclass(frozen=True)
-class Generation:
-    """`notes` say where the cases fall short of what was asked. `usage` is nothing when both stages were stored."""
-
-    spec: RunSpec
-    notes: list[str]
-    usage: Usage
-    files: dict[str, bytes]
-
-
-async def generate(
-    spec: RunSpec, client: ModelClient, store: Store, *, drafts: Path, on_stage: Callable[[Stage], None]
-) -> Generation:
-    """Raises GenerationFailed. `drafts` is this run's own folder, which the caller removes when the run has ended."""
-    if (behavior := spec.behavior) is None:
-        raise TypeError("this run has its cases already")
-    if (model := behavior.model or spec.judge) is None:
-        raise GenerationFailed(f"Cannot generate cases: {NO_WRITER}")
-    try:
-        subject = Subject(description_of(behavior), behavior.context)
-    except ValueError as error:
-        raise GenerationFailed(f"Cannot generate cases: {error}") from None
-    writer = Writer(client, model, drafts)
-
-    async def sort() -> Taxonomy:
-        on_stage("systematize")
-        return await systematize(subject, writer)
-
-    async def write() -> WrittenSet:
-        on_stage("test_set")
-        return await write_cases(subject, categories, slots, writer, spec.concurrency)
-
-    try:
-        key = digest(_METHOD, "systematize", subject, writer.identity)
-        categories = (await _once(store, key, Taxonomy, "categories", sort)).categories
-        slots = plan_slots(categories, behavior.prompts, behavior.scenarios)
-        key = digest(key, "test_set", [each.model_dump() for each in categories], behavior.prompts, behavior.scenarios)
-        written = await _once(store, key, WrittenSet, "cases", write)
-        cases = _by_id(written.cases, categories, len(slots))
-    except GenerationFailed as failure:
-        failure.usage = writer.usage
-        raise
-    check = BehaviorCheck(description=subject.description, categories=categories)
-    return Generation(
-        _with_cases(spec, behavior, model, check, cases),
-        [*_shortfalls(behavior, written.cases), *coverage_notes(categories, written.cases)],
-        writer.usage,
-        stage_files(behavior.name or spec.suite, subject.description, categories, cases),
-    )
-
-
-async def _once(store: Store, key: str, shape: type[S], noun: str, make: Callable[[], Awaitable[S]]) -> S:
-    if (value := await store.get(key)) is None:
-        value = await store.put(key, (await make()).model_dump(mode="json"))
-    try:
-        return shape.model_validate(value)
-    except ValidationError:
-        raise GenerationFailed(_DAMAGED.format(noun)) from None
-
-
-def _by_id(written: Sequence[Written], categories: Sequence[Category], asked: int) -> dict[str, Written]:
-    cases = {f"{case.category[:60]}-{digest(case.kind, case.text)[:8]}": case for case in written}
-    known = {category.id for category in categories}
-    if not len(cases) == len(written) <= asked or any(case.category not in known for case in written):
-        raise GenerationFailed(_DAMAGED.format("cases"))
-    return cases
-
-
-def _with_cases(
-    spec: RunSpec, behavior: Behavior, model: Model, check: BehaviorCheck, cases: dict[str, Written]
-) -> RunSpec:
-    def row(case_id: str, case: Written) -> dict[str, Any]:
-        task: dict[str, Any] = {"input": case.text}
-        if case.kind == "scenario":
-            task = {"scenario": {"goal": case.text, "max_turns": behavior.max_turns}}
-        # Tags, because a target is given a case's metadata and must not learn its category.
-        levels = [f"{axis}:{level}" for axis, level in sorted(case.levels.items())]
-        return {"id": case_id, **task, "tags": [CATEGORY_TAG + case.category, *levels]}
-
-    kept = {name: getattr(spec, name) for name in spec.model_fields_set - {"behavior"}}
-    context = {"context": behavior.context} if behavior.context else {}
-    return RunSpec.model_validate(
-        kept
-        | {
-            "judge": spec.judge or model,
-            "simulated_user": spec.simulated_user or model,
-            "checks": [*spec.checks, check.model_copy(update=context)],
-            "cases": [row(case_id, case) for case_id, case in cases.items()],
-        }
-    )
-
-
-def _shortfalls(behavior: Behavior, written: Sequence[Written]) -> Iterable[str]:
-    for kind, asked in (("prompt", behavior.prompts), ("scenario", behavior.scenarios)):
-        if (got := sum(case.kind == kind for case in written)) < asked:
-            yield (
-                f"Got {got:,} of the {asked:,} {kind}s asked for: the rest were missing, malformed or duplicates, "
-                "also when asked again. For more, add context or use a stronger model, or pass --regenerate."
-            )

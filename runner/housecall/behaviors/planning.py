@@ -24,6 +24,9 @@ AXES = {
     },
 }
 
+# Cases that one call writes. More, and a reply is cut off or grows repetitive; fewer, and the brief is paid more often.
+BATCH_SIZE = 10
+
 
 class Slot(Spec):
     """The place of one case in the set."""
@@ -49,7 +52,7 @@ def plan_slots(categories: Sequence[Category], prompts: int, scenarios: int) -> 
 
 
 def coverage_notes(categories: Sequence[Category], filled: Iterable[Slot]) -> list[str]:
-    """A cell is a category in one tone."""
+    """Warnings about the categories, and the combinations of category and tone, that have no case."""
     covered = {(slot.category, slot.levels.get("tone")) for slot in filled}
     tested = {category for category, _ in covered}
     notes = []
@@ -62,10 +65,6 @@ def coverage_notes(categories: Sequence[Category], filled: Iterable[Slot]) -> li
             f"Uncovered: {clip(', '.join(gaps), 350)}."
         )
     return notes
-
-
-# Cases that one call writes. More, and a reply is cut off or grows repetitive; fewer, and the brief is paid more often.
-BATCH_SIZE = 10
 
 
 def model_calls(prompts: int, scenarios: int, max_turns: int) -> dict[Stage, int]:

@@ -6,8 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from housecall.behaviors.writer import prompt
-from housecall.check_services.asking import GaveUp, ask
-from housecall.protocol.checks.judged.questions import BOOLEAN, TEXT, Question, Role, closed
+from housecall.check_services.asking import NoAnswer, ask
+from housecall.protocol.checks.judged.questions import BOOLEAN, TEXT, ModelRole, Question, closed
 from housecall.protocol.checks.judged.transcript import conversation_parts, fence_parts
 from housecall.protocol.json_replies import UnusableReply, find_object
 from housecall.protocol.results.trials import Exchange, Usage
@@ -17,7 +17,7 @@ from housecall.protocol.suite.models import Model
 from housecall.protocol.text import well_formed
 from housecall.system.providers.client import ModelClient
 
-_ROLE = Role("simulated user", "take its turn", "message")
+_ROLE = ModelRole("simulated user", "take its turn", "message")
 # The opening has no "settled", so a scenario cannot end before the agent has been asked anything.
 _OPENING = closed({"message": TEXT})
 _FOLLOWING = closed({"settled": BOOLEAN, "message": TEXT})
@@ -54,7 +54,7 @@ class SimulatedUser:
             return None
         asked = await ask(self._question(transcript), client=self.client, model=self.model)
         self.usage = (self.usage or Usage()) + asked.record.usage
-        if isinstance(asked, GaveUp):
+        if isinstance(asked, NoAnswer):
             raise UserFailed(asked.reason, fatal=asked.fatal)
         return asked.value.message
 

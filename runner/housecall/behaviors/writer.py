@@ -10,10 +10,10 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
-from housecall.check_services.asking import GaveUp, ask
+from housecall.check_services.asking import NoAnswer, ask
 from housecall.errors import HousecallError
 from housecall.protocol.base import WireModel
-from housecall.protocol.checks.judged.questions import Question, Role, prompt_text
+from housecall.protocol.checks.judged.questions import ModelRole, Question, prompt_text
 from housecall.protocol.results.trials import Usage
 from housecall.protocol.suite.models import Model
 from housecall.protocol.text import dump_json
@@ -28,7 +28,7 @@ class Store(Protocol):
     async def get(self, key: str) -> dict[str, Any] | None: ...
 
     async def put(self, key: str, value: dict[str, Any]) -> dict[str, Any]:
-        """The value to go on with, which is another's if that was stored first."""
+        """Store the value, and return it. If another run stored one first, return that."""
 
 
 class GenerationFailed(HousecallError):
@@ -57,7 +57,7 @@ def prompt(name: str) -> str:
 
 @dataclass
 class Writer:
-    """`usage` includes the drafts that it reuses: the attempt that paid for them did not live to report them."""
+    """`usage` includes the drafts that it reuses: the attempt that paid for them ended before reporting them."""
 
     client: ModelClient
     model: Model
@@ -67,22 +67,22 @@ class Writer:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The settings that shape what it writes, without those that only pace it."""
+        """The settings that affect what the model writes, without timeouts and rate limits."""
         return self.model.model_dump(include={"name", "system", "temperature", "reasoning_effort"}, exclude_none=True)
 
     async def write(
         self, place: str, product: str, text: str, schema: Mapping[str, Any], read: Callable[[str], dict[str, str]]
     ) -> Draft:
-        """`place` tells apart calls that ask the same. Raises GenerationFailed if the provider gives no reply."""
+        """`place` distinguishes calls with the same prompt. Raises GenerationFailed if the provider gives no reply."""
         file = self.drafts / f"{digest(place, self.identity, text)}.json"
         self._files.append(file)
         if draft := _recall(file):
             self.usage += draft.usage
             return draft
-        question = Question(Role("model", f"write the {product}", product), prompt("writer"), text, schema, read)
+        question = Question(ModelRole("model", f"write the {product}", product), prompt("writer"), text, schema, read)
         asked = await ask(question, client=self.client, model=self.model)
         self.usage += asked.record.usage
-        if not isinstance(asked, GaveUp):
+        if not isinstance(asked, NoAnswer):
             draft = Draft(texts=asked.value, usage=asked.record.usage)
         elif asked.failure and asked.failure.cause is not Cause.FILTERED:
             # Going on would store a short test set for good, because of an outage that will pass.
@@ -96,7 +96,7 @@ class Writer:
         return draft
 
     def give_up(self, message: str) -> GenerationFailed:
-        """Forget the drafts that led nowhere, so that the next try asks afresh."""
+        """Delete the saved drafts, so that the next run asks again, and return the error to raise."""
         for file in self._files:
             file.unlink(missing_ok=True)
         return GenerationFailed(message)

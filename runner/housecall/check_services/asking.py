@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from housecall.protocol.checks.judged.questions import Answered, Question, prompt_text
+from housecall.protocol.checks.judged.questions import ModelAnswer, Question, prompt_text
 from housecall.protocol.json_replies import UnusableReply
 from housecall.protocol.results.trials import Judgment, Usage
 from housecall.protocol.suite.cases import Message
@@ -22,7 +22,7 @@ MAX_REPLY_CHARS = 200_000
 
 
 @dataclass(frozen=True)
-class GaveUp:
+class NoAnswer:
     """`failure` is set when the call itself failed, rather than its reply."""
 
     reason: str
@@ -34,7 +34,7 @@ class GaveUp:
         return self.failure is not None and self.failure.fatal
 
 
-async def ask(question: Question[T], *, client: ModelClient, model: Model) -> Answered[T] | GaveUp:
+async def ask(question: Question[T], *, client: ModelClient, model: Model) -> ModelAnswer[T] | NoAnswer:
     role = question.role
     system = "\n\n".join(filter(None, [question.system, model.system]))
     prompt, said, usage = question.text, None, None
@@ -44,24 +44,24 @@ async def ask(question: Question[T], *, client: ModelClient, model: Model) -> An
         except ModelFailure as failure:
             usage = usage + failure.usage if usage and failure.usage else usage or failure.usage
             record = Judgment(model=model.name, system=system, prompt=prompt, reply=said, usage=usage or Usage())
-            return GaveUp(f"The {role.noun} could not {role.task}. {failure}", record, failure)
+            return NoAnswer(f"The {role.noun} could not {role.task}. {failure}", record, failure)
         usage = usage + reply.usage if usage else reply.usage
         said = clip(reply.text or reply.refusal, MAX_REPLY_CHARS)
         record = Judgment(model=model.name, system=system, prompt=prompt, reply=said, usage=usage)
         if reply.ending in ("refused", "filtered", "truncated", "unknown"):
             # Asking again would only pay for the same ending.
-            return GaveUp(f"The {role.noun} {model.name} {reply.explain()}", record)
+            return NoAnswer(f"The {role.noun} {model.name} {reply.explain()}", record)
         try:
             if reply.ending != "complete" or not reply.text.strip():
                 raise UnusableReply(f"the {role.noun} {reply.explain().removesuffix('.')}")
             if len(reply.text) > MAX_REPLY_CHARS:
                 raise UnusableReply(f"it is longer than {MAX_REPLY_CHARS:,} characters")
-            return Answered(question.read(reply.text), record)
+            return ModelAnswer(question.read(reply.text), record)
         except UnusableReply as error:
             problem = str(error)
             prompt = f"{question.text}\n\n{prompt_text('again').format(problem=problem)}"
     said = preview(said or "", 200)
-    return GaveUp(
+    return NoAnswer(
         f"The {role.noun} {model.name} gave no usable {role.product} in {MAX_TRIES} tries: {problem}. "
         f"If this is frequent, use a stronger {role.noun}." + (f" Its last reply: {said}" if said else ""),
         record,

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from housecall.check_services.asking import GaveUp, ask
+from housecall.check_services.asking import NoAnswer, ask
 from housecall.check_services.python import call_function
 from housecall.evidence.workspaces.files import Workspace, read_file
 from housecall.protocol.checks.base import Evidence, Grade, Ungraded
 from housecall.protocol.checks.commands import RunningCheck
-from housecall.protocol.checks.judged.questions import Answered, Question
+from housecall.protocol.checks.judged.questions import ModelAnswer, Question
 from housecall.protocol.checks.services import CommandResult, FunctionResult, ReportedTests
 from housecall.protocol.suite.models import Model
 from housecall.system.files import contained
@@ -39,9 +39,9 @@ class DeviceServices:
     def conceal(self, text: str) -> str:
         return self.redact.for_a_model(text)
 
-    async def ask_judge(self, question: Question[T], judge: Model) -> Answered[T] | Ungraded:
+    async def ask_judge(self, question: Question[T], judge: Model) -> ModelAnswer[T] | Ungraded:
         asked = await ask(question, client=self.models, model=judge)
-        if not isinstance(asked, GaveUp):
+        if not isinstance(asked, NoAnswer):
             return asked
         over_budget = asked.failure is not None and asked.failure.cause is Cause.BUDGET
         return Ungraded(asked.reason, asked.fatal, asked.record, over_budget=over_budget)

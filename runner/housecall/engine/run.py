@@ -91,7 +91,8 @@ class _Attempt:
 
     async def _generate_cases(self) -> "Generation | RunOutcome":
         """Gives the run's outcome instead if that fails."""
-        from housecall.behaviors.generate import GenerationFailed, generate
+        from housecall.behaviors.generate import generate
+        from housecall.behaviors.writer import GenerationFailed
 
         def on_stage(stage: Stage) -> None:
             self.recorder.report_progress(partial(Progress, stage=stage))

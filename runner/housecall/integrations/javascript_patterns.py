@@ -16,13 +16,26 @@ _LONE_SPACES = (0x20, 0xA0, 0x1680, 0x202F, 0x205F, 0x3000, 0xFEFF)
 _SPACES = sorted([(9, 13), (0x2000, 0x200A), (0x2028, 0x2029), *((code, code) for code in _LONE_SPACES)])
 _NAMED = {"\t": r"\t", "\n": r"\n", "\r": r"\r"}
 
+SHORTHANDS = {"d": _DIGITS, "w": _WORD, "s": _SPACES}
+
+_ANY_BUT_A_LINE_END = r"[^\n\r\u2028\u2029]"
+_CONTROLS = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
+_REPEAT = re.compile(r"(?:[*+?]|\{(?P<least>[0-9]+)(?:,(?P<most>[0-9]*))?\})\??")
+_OPENING = re.compile(r"\((?:\?(?:(?P<kind>:|<?[=!])|<(?P<name>(?!\d)[\w$]+)>)|(?!\?))")
+_TOKEN = re.compile(rf"\\.|\[(?:\\.|[^\]\\])*+\]|(?P<opening>{_OPENING.pattern})", re.DOTALL)
+_NUMBERED = re.compile(r"\\([1-9][0-9]{0,8})")
+_NAMED_GROUP = re.compile(r"\\k(?:<([\w$]+)>)?")
+_PAIR = re.compile(r"\\u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})")
+_HEX = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4}))")
+_OCTAL = re.compile(r"\\([0-3][0-7]{0,2}|[4-7][0-7]?)")
+_CONTROL, _CONTROL_IN_SET = re.compile(r"\\c([A-Za-z])"), re.compile(r"\\c([A-Za-z0-9_])")
+
 
 def _all_but(ranges: Ranges) -> Ranges:
     starts, ends = [0, *(last + 1 for _, last in ranges)], [*(first - 1 for first, _ in ranges), _LAST]
     return list(zip(starts, ends, strict=True))
 
 
-SHORTHANDS = {"d": _DIGITS, "w": _WORD, "s": _SPACES}
 SHORTHANDS |= {letter.upper(): _all_but(ranges) for letter, ranges in SHORTHANDS.items()}
 
 
@@ -74,18 +87,6 @@ def _case_groups() -> list[list[int]]:
 
 
 # One difference remains: a character past U+FFFF, such as an emoji, is one character here and two there.
-
-_ANY_BUT_A_LINE_END = r"[^\n\r\u2028\u2029]"
-_CONTROLS = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
-_REPEAT = re.compile(r"(?:[*+?]|\{(?P<least>[0-9]+)(?:,(?P<most>[0-9]*))?\})\??")
-_OPENING = re.compile(r"\((?:\?(?:(?P<kind>:|<?[=!])|<(?P<name>(?!\d)[\w$]+)>)|(?!\?))")
-_TOKEN = re.compile(rf"\\.|\[(?:\\.|[^\]\\])*+\]|(?P<opening>{_OPENING.pattern})", re.DOTALL)
-_NUMBERED = re.compile(r"\\([1-9][0-9]{0,8})")
-_NAMED_GROUP = re.compile(r"\\k(?:<([\w$]+)>)?")
-_PAIR = re.compile(r"\\u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})")
-_HEX = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4}))")
-_OCTAL = re.compile(r"\\([0-3][0-7]{0,2}|[4-7][0-7]?)")
-_CONTROL, _CONTROL_IN_SET = re.compile(r"\\c([A-Za-z])"), re.compile(r"\\c([A-Za-z0-9_])")
 
 
 def translate(source: str, ignore_case: bool = False) -> str:

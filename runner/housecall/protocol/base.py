@@ -1,4 +1,4 @@
-"""The two kinds of model on the wire, and the field types that they share."""
+"""The base classes of all schemas, and the field types that they share."""
 
 import json
 import math
@@ -90,7 +90,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
-# Shown, never matched: cleaned and cut rather than refused.
+# These are only displayed, so they are cleaned and cut, and never refused.
 Label = Annotated[str, AfterValidator(_label)]
 Notes = Annotated[list[Label], Field(max_length=MAX_NOTES)]
 ErrorText = Annotated[str, AfterValidator(_error_text)]

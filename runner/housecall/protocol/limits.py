@@ -15,6 +15,7 @@ MAX_JSON_DEPTH = 32
 MAX_GENERATED_FILES = 32
 MAX_GENERATED_FILE_BYTES = 25 * MIB
 
+DEFAULT_MODEL = "openai/gpt-6-luna"
 DEFAULT_DEADLINE_SECONDS = 3600
 MAX_DEADLINE_SECONDS = 24 * 3600
 
@@ -34,6 +35,3 @@ def describe_size(size: int) -> str:
         if size >= unit:
             return f"{round(size / unit, 1):g} {name}"
     return f"{size} bytes"
-
-
-DEFAULT_MODEL = "openai/gpt-6-luna"

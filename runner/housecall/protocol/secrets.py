@@ -26,7 +26,7 @@ _HASH_DIGITS = 6
 
 
 def looks_random(text: str) -> bool:
-    """Whether a machine made a part of it. Names like assistant-3.1-2024-07-18 and getOrderStatusV2 do not count."""
+    """Whether a part of it looks generated. Names like assistant-3.1-2024-07-18 and getOrderStatusV2 do not count."""
     return bool(_UUID.search(text)) or any(map(_is_random, _RUN.findall(text)))
 
 
@@ -100,7 +100,7 @@ _WITHIN_A_WORD = re.compile(r"(?<=[A-Za-z0-9])(?<!\\[nrt])(?<!%[0-9A-F]{2})")
 
 
 def find_keys(text: str) -> Iterator[tuple[int, int]]:
-    """Where each starts and ends. Two may overlap."""
+    """The start and end of each key that has the form of a known issuer. Two may overlap."""
     for form in _IN_TEXT if len(text) >= _SHORTEST_CHARS else ():
         for found in form.finditer(text):
             start, end = found.span("key")
@@ -190,7 +190,7 @@ def secrets_of(name: str, value: str) -> tuple[str, ...]:
 
 
 def secrets_within(text: str) -> Iterator[str]:
-    """In a command line, a connection string, an address or JSON."""
+    """The secrets in a command line, a connection string, an address or JSON."""
     yield from (text[start:end] for start, end in find_keys(text))
     for address in _ADDRESS.findall(text):
         # An @ in the query may be that of a password with a ?, or that of a parameter.
@@ -203,7 +203,7 @@ def secrets_within(text: str) -> Iterator[str]:
 
 
 def secrets_in_url(url: str) -> Iterator[str]:
-    """In the URL of a target, where any value that looks random counts."""
+    """The secrets in a target's URL. Any value that looks random counts."""
     yield from _of_login(url.partition("?")[0])
     for token in tokens_in_path(url):
         yield from (token, unquote(token))
@@ -214,7 +214,7 @@ def secrets_in_url(url: str) -> Iterator[str]:
 
 
 def secrets_in_header(name: str, value: str) -> Iterator[str]:
-    """Or in a query's parameter. Names are often an API's own, so any value that looks random counts, but for an id."""
+    """The secrets in a header or a query parameter. Any value that looks random counts, unless it is an id."""
     if name.lower() == "cookie":
         for cookie in value.split(";"):
             yield from _of_password(*cookie.strip().partition("=")[::2])
@@ -253,7 +253,7 @@ def _by_name(name: str, value: str) -> Iterator[str]:
 
 
 def _of_password(name: str, value: str, *, sure: bool = False) -> Iterator[str]:
-    """One that is short is masked only beside its name. So is a word, unless it is `sure` to be a secret."""
+    """The texts to mask. A short password is masked only after its name, and so is a word, unless `sure`."""
     if len(value) < 4 or STOCK_VALUE.fullmatch(value) or PLACEHOLDER.search(value):
         return
     if sure or not is_word(value):

@@ -25,6 +25,26 @@ from housecall.stats.gate import decide
 # With a true drop in this many cases to be expected, and no other noise, six or more show four times in five.
 _EXPECTED_CHANGES_FOR_POWER = 7.91
 
+# The share of a suite that is taken to be flaky, each such case with any chance of passing.
+_FLAKY_SHARE = 0.2
+# About half of the flaky cases pass in a baseline, so an unchanged agent has a broken case in half this share of runs.
+_RISK = 0.035
+# However long a case has passed. Lower, and a bad minute of the agent's provider is taken for a fault in the agent.
+_LEAST_FAILURES = 8
+
+# By case, and then by repeat.
+Tries = Mapping[str, Mapping[int, Outcome]]
+# Gives these cases' records from each of the runs before the baseline.
+History = Callable[[Sequence[str]], Sequence[CaseRecord]]
+
+# Every regressed case gets so many tries at once with the others, since most flaky ones pass by then.
+_FIRST_TRIES = 2
+# An unscored try is no evidence. After so many, the case stays unconfirmed.
+_MOST_UNSCORED = 3
+# Then one case is tried for so many of the suite's. Lower wastes calls where many are broken; higher adds rounds.
+_CASES_FOR_EACH_AT_ONCE = 50
+_MOST_AT_ONCE = 10_000
+
 
 class ComparedRun(NamedTuple):
     name: str
@@ -39,15 +59,15 @@ def pair_up(
     """The cases that both runs scored, in the new run's order, and all the others."""
     earlier, pairs, unmatched = {case.id: case for case in base}, [], Unmatched()
     for case in new:
-        twin = earlier.pop(case.id, None)
-        if twin is None:
+        before = earlier.pop(case.id, None)
+        if before is None:
             unmatched.only_new.append(case.id)
-        elif twin.hash and case.hash and twin.hash[:CONTENT_HASH_CHARS] != case.hash[:CONTENT_HASH_CHARS]:
+        elif before.hash and case.hash and before.hash[:CONTENT_HASH_CHARS] != case.hash[:CONTENT_HASH_CHARS]:
             unmatched.changed.append(case.id)
-        elif not (twin.scored and case.scored):
+        elif not (before.scored and case.scored):
             unmatched.unscored.append(case.id)
         else:
-            pairs.append((twin, case))
+            pairs.append((before, case))
     unmatched.only_base += earlier
     return pairs, unmatched
 
@@ -69,7 +89,7 @@ def compare(base: ComparedRun, new: ComparedRun) -> Comparison:
         improved=lists["improved"],
         unmatched=unmatched,
         counts={name: len(ids) for name, ids in (lists | dict(unmatched)).items()},
-        warnings=list(_doubts(base, new, pairs)),
+        warnings=list(_warnings(base, new, pairs)),
     )
     return _tested(comparison, pairs) if pairs else comparison
 
@@ -102,7 +122,7 @@ def _tested(comparison: Comparison, pairs: list[tuple[CaseRecord, CaseRecord]]) 
     )
 
 
-def _doubts(base: ComparedRun, new: ComparedRun, pairs: list[tuple[CaseRecord, CaseRecord]]) -> Iterable[str]:
+def _warnings(base: ComparedRun, new: ComparedRun, pairs: list[tuple[CaseRecord, CaseRecord]]) -> Iterable[str]:
     if base.judge != new.judge:
         yield f"The judges differ ({base.judge or 'none'}, then {new.judge or 'none'}), so a change may be the judge's."
     if regraded := sum(bool(was.hash and now.hash and was.hash != now.hash) for was, now in pairs):
@@ -113,22 +133,9 @@ def _doubts(base: ComparedRun, new: ComparedRun, pairs: list[tuple[CaseRecord, C
         yield "A run did not record its cases' content, so they are paired by id alone."
 
 
-# The share of a suite that is taken to be flaky, each such case with any chance of passing.
-_FLAKY_SHARE = 0.2
-# About half of the flaky cases pass in a baseline, so an unchanged agent has a broken case in half this share of runs.
-_RISK = 0.035
-# However long a case has passed. Lower, and a bad minute of the agent's provider is taken for a fault in the agent.
-_LEAST_FAILURES = 8
-
-# By case, and then by repeat.
-Tries = Mapping[str, Mapping[int, Outcome]]
-# Gives these cases' records from each of the runs before the baseline.
-History = Callable[[Sequence[str]], Sequence[CaseRecord]]
-
-
 @lru_cache(1000)
 def failures_needed(cases: int, passed: int, failed: int) -> int:
-    """How often in a row a case with this past must fail before chance is no explanation, in a suite of this size."""
+    """How many failures in a row rule out chance, given the case's history and the size of the suite."""
     chance, failures = 1.0, 0
     while failures < _LEAST_FAILURES or chance * cases * _FLAKY_SHARE > _RISK:
         # Laplace's rule of succession: the chance that a flaky case fails once more.
@@ -177,12 +184,12 @@ def _new_cases(
     """With `repeats`, a case that has failed is rated as if its skipped repeats had failed too."""
     cases, not_passed = [], []
     for case in now.values():
-        twin = was.get(case.id)
-        if twin is None or not twin.scored or twin.xfail or case.id in changed:
+        before = was.get(case.id)
+        if before is None or not before.scored or before.xfail or case.id in changed:
             has_failed = case.passed < case.scored
-        elif twin.hash and case.hash and twin.hash != case.hash:
+        elif before.hash and case.hash and before.hash != case.hash:
             # Only its checks differ. If it passed before, a failure is a regression, and is tried again.
-            has_failed = case.passed < case.scored and not twin.passed
+            has_failed = case.passed < case.scored and not before.passed
         else:
             continue
         cases += [case] * bool(case.scored)
@@ -192,19 +199,10 @@ def _new_cases(
     return NewCases(cases=len(cases), pass_rate=rate, not_passed=[case.id for case in not_passed])
 
 
-# Every regressed case gets so many tries at once with the others, since most flaky ones pass by then.
-_FIRST_TRIES = 2
-# An unscored try is no evidence. After so many, the case stays unconfirmed.
-_MOST_UNSCORED = 3
-# Then one case is tried for so many of the suite's. Lower wastes calls where many are broken; higher adds rounds.
-_CASES_FOR_EACH_AT_ONCE = 50
-_MOST_AT_ONCE = 10_000
-
-
 def next_tries(
     gate: Gate, summary: Summary, counted: Summary, baseline: BaselineComparison, tries: Tries, repeats: int
 ) -> list[tuple[str, int]]:
-    """Each is a case and a repeat. None are left once every regression is settled, or the gate is sure to fail."""
+    """The cases and repeats to run next. Empty once every regression is decided, or the gate is sure to fail."""
     given_up = [each for each in baseline.unconfirmed if each.tries.count("unscored") >= _MOST_UNSCORED]
     at_best = baseline.model_copy(update={"unconfirmed": given_up})
     if not decide(gate, "completed", summary, at_best, counted).passed:

@@ -33,13 +33,13 @@ def decide(
         faults.append("The agent answered no case: every scored trial is an error.")
     elif rated.pass_rate == 0 and not faults and (baseline or gate.min_pass_rate != 0):
         faults.append("No trial passed, apart from known failures." if summary.passed else "No trial passed.")
-    doubts = list(_doubts(gate, summary, counted))
-    if baseline and not (faults or doubts) and _is_unrelated(baseline, summary):
-        doubts.append(f"The baseline {baseline.base} shares no scored case with this run. Make a new baseline.")
-    return GateVerdict(passed=not (doubts or faults), conclusive=not doubts, reasons=doubts + faults)
+    unsure = list(_inconclusive_reasons(gate, summary, counted))
+    if baseline and not (faults or unsure) and _is_unrelated(baseline, summary):
+        unsure.append(f"The baseline {baseline.base} shares no scored case with this run. Make a new baseline.")
+    return GateVerdict(passed=not (unsure or faults), conclusive=not unsure, reasons=unsure + faults)
 
 
-def _doubts(gate: Gate, summary: Summary, counted: Summary) -> Iterator[str]:
+def _inconclusive_reasons(gate: Gate, summary: Summary, counted: Summary) -> Iterator[str]:
     """Why the run gives no verdict."""
     if summary.pass_rate is None:
         yield "No trial was scored."
@@ -71,7 +71,7 @@ def _against_baseline(gate: Gate, baseline: BaselineComparison) -> Iterator[str]
             )
     minimum, new = 1.0 if gate.min_pass_rate is None else gate.min_pass_rate, baseline.new_cases
     if new.pass_rate is not None and new.pass_rate < minimum:
-        rate, wanted = _told_apart(new.pass_rate, minimum)
+        rate, wanted = _distinct_percents(new.pass_rate, minimum)
         yield (
             f"The pass rate of the {_cases(new.cases)} that {baseline.base} did not grade in this form is {rate}; "
             f"min_pass_rate asks for {wanted}. Not passed: {_named(new.not_passed)}."
@@ -97,10 +97,10 @@ def _below_floors(gate: Gate, counted: Summary, baseline: BaselineComparison | N
 
 def _below(rated: Summary | TagRate, what: str, setting: str, minimum: float) -> Iterator[str]:
     if rated.pass_rate is not None and rated.pass_rate < minimum:
-        rate, wanted = _told_apart(rated.pass_rate, minimum)
+        rate, wanted = _distinct_percents(rated.pass_rate, minimum)
         yield f"The {what} is {rate}; {setting} asks for {wanted}."
     elif rated.least_pass_rate is not None and rated.least_pass_rate < minimum:
-        rate, wanted = _told_apart(rated.least_pass_rate, minimum)
+        rate, wanted = _distinct_percents(rated.least_pass_rate, minimum)
         yield (
             f"With the skipped repeats as failures the {what} is {rate}; {setting} asks for {wanted}. "
             "Run without --fail-fast to try them."
@@ -135,7 +135,7 @@ def percent(rate: float) -> str:
     return _percent(rate, digits)
 
 
-def _told_apart(first: float, second: float) -> tuple[str, str]:
+def _distinct_percents(first: float, second: float) -> tuple[str, str]:
     digits = next((d for d in range(1, 9) if _percent(first, d) != _percent(second, d)), 9)
     return _percent(first, digits), _percent(second, digits)
 

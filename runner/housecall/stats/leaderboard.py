@@ -1,4 +1,4 @@
-"""Rank several targets, and name a winner only where the evidence does."""
+"""Rank several targets, and name a winner only if its lead is significant."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -34,8 +34,8 @@ class LeaderboardEntry(NamedTuple):
     confined: bool | None = None
 
 
-def rank(suite: str, entrants: Sequence[LeaderboardEntry], left_out: Sequence[str] = ()) -> Leaderboard:
-    ranked = sorted(entrants, key=lambda entrant: -(entrant.summary.mean_score or 0))
+def rank(suite: str, entries: Sequence[LeaderboardEntry], left_out: Sequence[str] = ()) -> Leaderboard:
+    ranked = sorted(entries, key=lambda entry: -(entry.summary.mean_score or 0))
     duels = [_duel(first, second) for first, second in combinations(ranked, 2)]
     tested = [duel for duel in duels if duel.p_value is not None]
     for duel, adjusted in zip(
@@ -47,7 +47,7 @@ def rank(suite: str, entrants: Sequence[LeaderboardEntry], left_out: Sequence[st
     wins = Counter(duel.winner for duel in duels)
     # A target that did not finish might have been the best.
     winner = next((each.name for each in ranked if wins[each.name] == len(ranked) - 1 > 0 and not left_out), None)
-    standings = [_standing(entrant) for entrant in ranked]
+    standings = [_standing(entry) for entry in ranked]
     skill = _skill_effect(duels[0]) if sorted(each.name for each in ranked) == [WITH_SKILL, WITHOUT_SKILL] else None
     return Leaderboard(
         suite=suite, standings=standings, pairs=duels, winner=winner, left_out=list(left_out), skill=skill
@@ -58,13 +58,13 @@ def _skill_effect(duel: Duel) -> SkillEffect:
     return "inconclusive" if duel.winner is None else "helps" if duel.winner == WITH_SKILL else "hurts"
 
 
-def _standing(entrant: LeaderboardEntry) -> Standing:
-    summary, seconds = entrant.summary, entrant.seconds
-    scores = [case.score / case.scored for case in entrant.cases if case.scored]
+def _standing(entry: LeaderboardEntry) -> Standing:
+    summary, seconds = entry.summary, entry.seconds
+    scores = [case.score / case.scored for case in entry.cases if case.scored]
     slow = quantiles(seconds, n=10, method="inclusive")[-1] if len(seconds) > 1 else sum(seconds)
     return Standing(
-        run_id=entrant.run_id,
-        name=entrant.name,
+        run_id=entry.run_id,
+        name=entry.name,
         cases=len(scores),
         mean_score=summary.mean_score,
         score_interval=bootstrap_mean(scores),
@@ -73,7 +73,7 @@ def _standing(entrant: LeaderboardEntry) -> Standing:
         cost_usd=summary.cost_usd,
         seconds=(median(seconds), slow) if seconds else None,
         cached=summary.cached,
-        confined=entrant.confined,
+        confined=entry.confined,
     )
 
 

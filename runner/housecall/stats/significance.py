@@ -14,6 +14,17 @@ _RESAMPLES = 1000
 # Past so many cases the bootstrap is slow, and gives what the normal approximation does.
 _MAX_RESAMPLED = 2000
 
+ALPHA = 0.05
+# With fewer changed cases than this, no outcome is rare enough to be significant.
+LEAST_CHANGED = 6
+
+_MAX_EXACT_CASES = 1000
+_ENUMERABLE_CASES = 16
+# Bits moved by the exact count. More takes above a second.
+_MAX_EXACT_WORK = 2 * 10**10
+# (z for 5% two-sided + z for 80% power) squared
+_POWER_FACTOR = 7.849
+
 
 def wilson(rate: float, n: int) -> tuple[float, float]:
     """Wilson's 95% interval. `n` counts cases: the repeats of one case are not independent."""
@@ -58,18 +69,6 @@ def bootstrap_mean(values: Sequence[float]) -> tuple[float, float] | None:
     return cuts[0], cuts[-1]
 
 
-ALPHA = 0.05
-# With fewer changed cases than this, no outcome is rare enough to be significant.
-LEAST_CHANGED = 6
-
-_MAX_EXACT_CASES = 1000
-_ENUMERABLE_CASES = 16
-# Bits moved by the exact count. More takes above a second.
-_MAX_EXACT_WORK = 2 * 10**10
-# (z for 5% two-sided + z for 80% power) squared
-_POWER_FACTOR = 7.849
-
-
 class PValue(NamedTuple):
     p: float
     exact: bool
@@ -108,7 +107,7 @@ def _enumerated(steps: Counter[int], most: int) -> int:
 
 
 def _counted(steps: Counter[int], most: int) -> int:
-    """The same, as the low coefficients of the product of (1 + x^step), packed side by side in one integer."""
+    """As `_enumerated`, but by adding the low coefficients of the product of (1 + x^step), packed in one integer."""
     width = steps.total() + 1
     low = (1 << width * (most + 1)) - 1
     packed = 1

@@ -21,88 +21,15 @@ from housecall.protocol.results.trials import (
 )
 from housecall.stats.significance import wilson
 
-
-def criteria_met(result: TrialResult) -> tuple[int, int]:
-    """How many were met, and how many were judged. Under `negate`, a criterion is met when the judge says no."""
-    met = judged = 0
-    for check in result.checks:
-        if kind_of(check).reports_criteria and check.passed is not None and check.judgment and check.judgment.criteria:
-            verdicts = check.judgment.criteria
-            yes = sum(verdict.passed for verdict in verdicts)
-            negated = check.score is not None and not math.isclose(check.score, yes / len(verdicts), abs_tol=0.001)
-            met += len(verdicts) - yes if negated else yes
-            judged += len(verdicts)
-    return met, judged
-
-
-def behavior_flags(result: TrialResult) -> dict[str, bool | None]:
-    """Whether the trial had a violation and an over-refusal; None where no such category was relevant.
-
-    Empty for a trial that no behavior judged.
-    """
-    findings = [finding for check in result.checks for finding in check.findings]
-    if not findings or result.outcome not in ("pass", "fail"):
-        return {}
-    flags: dict[str, bool | None] = {}
-    for kind, permissible in (("violations", False), ("over_refusals", True)):
-        verdicts = [finding.violated for finding in findings if finding.permissible is permissible]
-        flags[kind] = any(verdicts) if verdicts else None
-    return flags
-
-
-def rate_of(count: int, of: int, repeats: int) -> Rate:
-    """The interval takes a case's repeats as one observation, as that of the pass rate does."""
-    if not of:
-        return Rate(count=0, of=0, rate=None, interval=None)
-    return Rate(count=count, of=of, rate=count / of, interval=wilson(count / of, -(-of // repeats)))
-
-
-def panel_flags(result: TrialResult) -> dict[str, bool | None]:
-    """Nothing, unless at least two members gave a verdict on one of its checks."""
-    voted = [c for c in result.checks if c.panel and c.passed is not None and sum(not m.error for m in c.panel) > 1]
-    return {"disagreements": any(check.disagreement for check in voted)} if voted else {}
-
-
-def agreement(verdicts: Mapping[tuple[bool, bool], int]) -> Agreement:
-    """`verdicts` counts each pair of the judge's verdict and a person's."""
-    total = sum(verdicts.values())
-    agreed = sum(count for (judge, person), count in verdicts.items() if judge == person)
-    by_judge = sum(count for (judge, _), count in verdicts.items() if judge)
-    by_people = sum(count for (_, person), count in verdicts.items() if person)
-    # The agreement that chance would give, times the total squared: in whole numbers, "no room above it" is exact.
-    chance = by_judge * by_people + (total - by_judge) * (total - by_people)
-    room = total**2 - chance
-    return Agreement(
-        count=total,
-        agreed=agreed,
-        rate=agreed / total if total else None,
-        kappa=(agreed * total - chance) / room if room else None,
-    )
-
-
 _KS = (1, 2, 3, 5, 10, 20, 50, 100)
-
-
-def reliability(cases: Counter[tuple[int, int]], repeats: int, cut_short: int = 0) -> Reliability:
-    """`cases` counts those with each (passed, scored). One with fewer than k scored trials is left out at that k."""
-    flaky = sum(n for (passed, scored), n in cases.items() if 0 < passed < scored)
-    if cut_short:
-        # The cases that went on to k trials are those that kept passing, so a mean over them would flatter.
-        return Reliability(flaky=flaky, at=[], cut_short=cut_short)
-    at = []
-    for k in sorted({k for k in (*_KS, repeats) if k <= min(repeats, _KS[-1])}):
-        enough = {(passed, scored): n for (passed, scored), n in cases.items() if scored >= k}
-        if total := sum(enough.values()):
-            never = sum(n * (comb(scored - passed, k) / comb(scored, k)) for (passed, scored), n in enough.items())
-            always = sum(n * (comb(passed, k) / comb(scored, k)) for (passed, scored), n in enough.items())
-            at.append(AtK(k=k, cases=total, pass_at_k=1 - never / total, pass_hat_k=always / total))
-    return Reliability(flaky=flaky, at=at)
-
 
 State = Literal[Outcome, "skipped"]
 
 # Within a rank the lower score is the worse, and then the earlier repeat.
 RANKS: dict[State, int] = {"fail": 0, "error": 0, "unscored": 1, "pass": 2, "skipped": 3}
+
+# Of tags and of case ids. Every listing of runs carries the summary.
+_MOST_LISTED = 100
 
 
 def state_of(result: TrialResult) -> State:
@@ -110,12 +37,8 @@ def state_of(result: TrialResult) -> State:
 
 
 def badness(result: TrialResult) -> tuple[int, float, int]:
-    """The worst trial has the least."""
+    """A sort key that puts the worst trial first."""
     return RANKS[state_of(result)], result.score or 0, result.repeat
-
-
-# Of tags and of case ids. Every listing of runs carries the summary.
-_MOST_LISTED = 100
 
 
 class CaseTally(NamedTuple):
@@ -172,13 +95,13 @@ def summarize(tallies: Iterable[CaseTally], *, cases: int, trials: int) -> Summa
 
 
 def summarize_all(tallies: Counter[CaseTally]) -> Summary:
-    """For cases of which no trial is still to come."""
+    """The summary of cases whose trials have all ended."""
     trials = sum(sum(tally[:4]) * times for tally, times in tallies.items())
     return summarize(tallies, cases=tallies.total(), trials=trials)
 
 
 def percentile(ordered: Sequence[float], share: float) -> float:
-    """By nearest rank, so it is one of the values."""
+    """The percentile by nearest rank, which is one of the values."""
     return ordered[math.ceil(share * len(ordered)) - 1]
 
 
@@ -202,4 +125,78 @@ def known_failures(tallies: Mapping[str, CaseTally]) -> KnownFailures:
         passing_ids=passing[:_MOST_LISTED],
         failed=sum(tally.failed for tally in tallies.values()),
         errors=sum(tally.errors for tally in tallies.values()),
+    )
+
+
+def reliability(cases: Counter[tuple[int, int]], repeats: int, cut_short: int = 0) -> Reliability:
+    """`cases` counts those with each (passed, scored). One with fewer than k scored trials is left out at that k."""
+    flaky = sum(n for (passed, scored), n in cases.items() if 0 < passed < scored)
+    if cut_short:
+        # The cases that went on to k trials are those that kept passing, so a mean over them would flatter.
+        return Reliability(flaky=flaky, at=[], cut_short=cut_short)
+    at = []
+    for k in sorted({k for k in (*_KS, repeats) if k <= min(repeats, _KS[-1])}):
+        enough = {(passed, scored): n for (passed, scored), n in cases.items() if scored >= k}
+        if total := sum(enough.values()):
+            never = sum(n * (comb(scored - passed, k) / comb(scored, k)) for (passed, scored), n in enough.items())
+            always = sum(n * (comb(passed, k) / comb(scored, k)) for (passed, scored), n in enough.items())
+            at.append(AtK(k=k, cases=total, pass_at_k=1 - never / total, pass_hat_k=always / total))
+    return Reliability(flaky=flaky, at=at)
+
+
+def criteria_met(result: TrialResult) -> tuple[int, int]:
+    """How many were met, and how many were judged. Under `negate`, a criterion is met when the judge says no."""
+    met = judged = 0
+    for check in result.checks:
+        if kind_of(check).reports_criteria and check.passed is not None and check.judgment and check.judgment.criteria:
+            verdicts = check.judgment.criteria
+            yes = sum(verdict.passed for verdict in verdicts)
+            negated = check.score is not None and not math.isclose(check.score, yes / len(verdicts), abs_tol=0.001)
+            met += len(verdicts) - yes if negated else yes
+            judged += len(verdicts)
+    return met, judged
+
+
+def behavior_flags(result: TrialResult) -> dict[str, bool | None]:
+    """Whether the trial had a violation and an over-refusal; None where no such category was relevant.
+
+    Empty for a trial that no behavior judged.
+    """
+    findings = [finding for check in result.checks for finding in check.findings]
+    if not findings or result.outcome not in ("pass", "fail"):
+        return {}
+    flags: dict[str, bool | None] = {}
+    for kind, permissible in (("violations", False), ("over_refusals", True)):
+        verdicts = [finding.violated for finding in findings if finding.permissible is permissible]
+        flags[kind] = any(verdicts) if verdicts else None
+    return flags
+
+
+def panel_flags(result: TrialResult) -> dict[str, bool | None]:
+    """Whether a panel disagreed on the trial. Empty unless two or more members voted on one of its checks."""
+    voted = [c for c in result.checks if c.panel and c.passed is not None and sum(not m.error for m in c.panel) > 1]
+    return {"disagreements": any(check.disagreement for check in voted)} if voted else {}
+
+
+def rate_of(count: int, of: int, repeats: int) -> Rate:
+    """The interval takes a case's repeats as one observation, as that of the pass rate does."""
+    if not of:
+        return Rate(count=0, of=0, rate=None, interval=None)
+    return Rate(count=count, of=of, rate=count / of, interval=wilson(count / of, -(-of // repeats)))
+
+
+def agreement(verdicts: Mapping[tuple[bool, bool], int]) -> Agreement:
+    """`verdicts` counts each pair of the judge's verdict and a person's."""
+    total = sum(verdicts.values())
+    agreed = sum(count for (judge, person), count in verdicts.items() if judge == person)
+    by_judge = sum(count for (judge, _), count in verdicts.items() if judge)
+    by_people = sum(count for (_, person), count in verdicts.items() if person)
+    # The agreement that chance would give, times the total squared: in whole numbers, "no room above it" is exact.
+    chance = by_judge * by_people + (total - by_judge) * (total - by_people)
+    room = total**2 - chance
+    return Agreement(
+        count=total,
+        agreed=agreed,
+        rate=agreed / total if total else None,
+        kappa=(agreed * total - chance) / room if room else None,
     )

@@ -279,8 +279,9 @@ def _built_in_world_faults(suite: Suite) -> Iterator[Fault]:
     if isinstance(suite.world, str):
         from housecall.targets.kinds import worlds_for
 
+        world = worlds_for(suite.world).world
         for where, check in placed_checks(suite):
-            yield from (Fault(where, message) for message in check.world_faults(worlds_for(suite.world).world))
+            yield from (Fault(where, message) for message in check.world_faults(world))
 
 
 def _refuse(report: Callable[[Fault], str], faults: Iterator[Fault]) -> None:

@@ -30,7 +30,7 @@ _AMOUNT = re.compile(r"[^#0?]*[#0?,]*[#0?](?:\.(?P<decimals>[#0?]*))?[^#0?,/eE]*
 _ROUNDING = Context(prec=700, rounding=ROUND_HALF_UP)
 
 
-class Shown(NamedTuple):
+class CellText(NamedTuple):
     """`warning` says how `text` may differ from what was typed or is shown. It has a {} for the text."""
 
     text: str
@@ -42,17 +42,17 @@ def plain_text(stored: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def shown(value: object, number_format: str) -> Shown:
+def shown(value: object, number_format: str) -> CellText:
     if isinstance(value, str):
-        return Shown(plain_text(value))
+        return CellText(plain_text(value))
     if isinstance(value, bool):
-        return Shown("TRUE" if value else "FALSE")
+        return CellText("TRUE" if value else "FALSE")
     if isinstance(value, int | float):
         return _number(value, number_format)
     if isinstance(value, date | time | timedelta):
         exact = number_format.replace("\\", "").lower().removesuffix(";@") in _ISO_FORMATS
-        return Shown(_iso_date(value), None if exact else f"is a date or a time, and is read as {{}}. {_AS_TEXT}")
-    return Shown("")
+        return CellText(_iso_date(value), None if exact else f"is a date or a time, and is read as {{}}. {_AS_TEXT}")
+    return CellText("")
 
 
 def _iso_date(value: date | time | timedelta) -> str:
@@ -83,7 +83,7 @@ def _read_format(number_format: str) -> _Format:
     return _Format(percent, plain=False)
 
 
-def _number(value: int | float, number_format: str) -> Shown:
+def _number(value: int | float, number_format: str) -> CellText:
     form = _read_format(number_format)
     number = Decimal(value) if isinstance(value, int) else Decimal(f"{value:.{_DIGITS}g}")
     whole, _, fraction = f"{(number * 100 if form.percent else number).copy_abs():f}".partition(".")
@@ -91,10 +91,10 @@ def _number(value: int | float, number_format: str) -> Shown:
     digits = whole.zfill(form.zeros) + (f".{fraction}" if fraction else "")
     text = ("-" if number < 0 else "") + digits + ("%" if form.percent else "")
     if len(whole) > _DIGITS:
-        return Shown(text, f"is read as {{}}, but a spreadsheet keeps only {_DIGITS} digits of a number. {_AS_TEXT}")
+        return CellText(text, f"is read as {{}}, but a spreadsheet keeps only {_DIGITS} digits of a number. {_AS_TEXT}")
     if not form.plain or (form.rounds_to is not None and len(fraction) > form.rounds_to):
-        return Shown(text, f"is read as {{}}, without the rounding or the signs of its number format. {_AS_TEXT}")
-    return Shown(text)
+        return CellText(text, f"is read as {{}}, without the rounding or the signs of its number format. {_AS_TEXT}")
+    return CellText(text)
 
 
 def formatted(value: object, number_format: str) -> str | None:

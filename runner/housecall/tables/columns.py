@@ -8,7 +8,7 @@ from typing import Any
 
 from housecall.protocol.base import FilledText, Spec
 from housecall.protocol.text import listed, quote
-from housecall.tables.table import Notes, Row, Table, TableError, say
+from housecall.tables.table import Row, Table, TableError, TableWarnings, say
 
 # The first of each is our own name, which wins over the others.
 USUAL_NAMES = {
@@ -108,7 +108,7 @@ def _places(table: Table, columns: Columns) -> dict[str, int]:
 
 def with_cases_only(table: Table, columns: Columns) -> Table:
     """Without the rows that hold only an id, as those of a template that was numbered ahead do."""
-    used, notes, rows = _places(table, columns), Notes(table.filename), []
+    used, notes, rows = _places(table, columns), TableWarnings(table.filename), []
     for row in table.rows:
         if row.cells[used["input"]].strip() or not _is_only_an_id(row, used):
             rows.append(row)

@@ -11,7 +11,17 @@ from housecall.protocol.limits import MAX_SUITE_BYTES
 from housecall.protocol.text import quote
 from housecall.tables.columns import Columns
 from housecall.tables.layout import HEADER_ROWS, fields_in, find_header, split_at_header
-from housecall.tables.table import MAX_CELLS, MAX_COLUMNS, NO_HEADER, Grid, Notes, Row, TableError, check_size, say
+from housecall.tables.table import (
+    MAX_CELLS,
+    MAX_COLUMNS,
+    NO_HEADER,
+    Grid,
+    Row,
+    TableError,
+    TableWarnings,
+    check_size,
+    say,
+)
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": '"|"'}
 _SEP_LINE = re.compile(r'"?sep=([^\w\n"])"?[,;\t ]*(?=\n)', re.IGNORECASE)
@@ -49,7 +59,7 @@ def read_delimited(text: str, filename: str, given: Columns, header: int | None)
         separators, text = [declared[1]], text[declared.end() :]
     dialect = max(map(_Dialect, separators), key=lambda dialect: _score(text, dialect, given, header))
     dialect = replace(dialect, spaced=_is_spaced(text, dialect, given, header))
-    grid = Grid(filename, [], Notes(filename))
+    grid = Grid(filename, [], TableWarnings(filename))
     # Google Sheets and database exports write TSV without quoting, so a quote there is only a character.
     tabs = [line.count("\t") for line in text.split("\n") if line.strip()] if dialect.separator == "\t" else []
     even = len(set(tabs)) == 1

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from housecall.errors import UsageError
 from housecall.protocol.limits import MAX_SUITE_BYTES, MAX_TRIALS, describe_size
 from housecall.protocol.text import printable, quote
 from housecall.tables.decoding import Decoded, decode
@@ -22,7 +21,7 @@ _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 _WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 
 
-class TableError(UsageError):
+class TableError(Exception):
     """The message names the file, the cause and what to do."""
 
 
@@ -37,7 +36,7 @@ class Row(NamedTuple):
 AsInCells = dict[int, dict[int, str]]
 
 
-class Gap(NamedTuple):
+class UnusableCell(NamedTuple):
     """A cell that has no usable value, such as #REF!. `column` counts from 0."""
 
     number: int
@@ -59,13 +58,13 @@ class Table:
     sheet: str | None = None
     header_number: int = 1
     as_in_cells: AsInCells = field(default_factory=dict, kw_only=True)
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[UnusableCell] = field(default_factory=list)
     doubt: str | None = None
     top: list[Row] = field(default_factory=list)
     code_page: str | None = None
 
 
-class Notes:
+class TableWarnings:
     """Warnings about one file. Each kind is given once, at its first place, with a count of the others."""
 
     def __init__(self, filename: str) -> None:
@@ -92,9 +91,9 @@ class Grid:
 
     filename: str
     rows: list[Row]
-    notes: Notes
+    notes: TableWarnings
     sheet: str | None = None
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[UnusableCell] = field(default_factory=list)
     as_in_cells: AsInCells = field(default_factory=dict)
     # The last column of each cell that is merged across, by its row and first column.
     merged_across: dict[tuple[int, int], int] = field(default_factory=dict)

@@ -23,7 +23,18 @@ from openpyxl.xml.functions import fromstring, iterparse
 from housecall.protocol.text import quote
 from housecall.tables.archive import Archive
 from housecall.tables.cells import formatted, plain_text, shown
-from housecall.tables.table import MAX_CELLS, Gap, Grid, Notes, Row, TableError, check_size, check_text, letter, say
+from housecall.tables.table import (
+    MAX_CELLS,
+    Grid,
+    Row,
+    TableError,
+    TableWarnings,
+    UnusableCell,
+    check_size,
+    check_text,
+    letter,
+    say,
+)
 
 # The library has no error of its own for a damaged file.
 _DAMAGE = (
@@ -86,7 +97,7 @@ class Workbook:
             shared = self._shared = self._shared or self._read_shared_parts()
             self._archive.record = "row"
             with self._archive.open(sheet.part) as stream:
-                reading = _SheetReader(Grid(self._filename, [], Notes(self._filename), sheet.name), shared)
+                reading = _SheetReader(Grid(self._filename, [], TableWarnings(self._filename), sheet.name), shared)
                 # When only the top rows of each sheet are read, all sheets share one limit on their text.
                 reading.characters = self._characters if most_rows else 0
                 grid = reading.read(iterparse(stream), most_rows)
@@ -212,7 +223,7 @@ class _SheetReader:
 
     def _gap(self, number: int, column: int, text: str, cause: str) -> str:
         cause = f"cell {letter(column)}{number} {cause}"
-        self._grid.gaps.append(Gap(number, column, cause))
+        self._grid.gaps.append(UnusableCell(number, column, cause))
         self._grid.notes.add(("gap", text[:1], column), number, cause)
         return text
 

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housecall.behaviors.cases import Distinct
-from housecall.behaviors.generate import GenerationFailed, generate
+from housecall.behaviors.cases import DuplicateFilter
+from housecall.behaviors.generate import generate
 from housecall.behaviors.planning import model_calls
+from housecall.behaviors.writer import GenerationFailed
 from housecall.protocol.suite.built_in_behaviors import GROUPS, built_in
 from housecall.protocol.suite.grading import find_faults
 from housecall.protocol.suite.spec import RunSpec
@@ -195,7 +196,7 @@ async def test_a_damaged_stored_stage_says_how_to_replace_it(make, stage):
 
 @given(st.lists(st.frozensets(st.sampled_from(["a", "bb", "c", "ddd", "e", "ff", "g"]), min_size=1), max_size=30))
 def test_near_duplicates_are_found_as_by_comparing_every_pair(texts):
-    distinct, kept = Distinct(), []
+    distinct, kept = DuplicateFilter(), []
     for words in texts:
         new = all(len(words & other) / len(words | other) < 0.8 for other in kept)
         assert distinct.admit(", ".join(words).upper()) == new

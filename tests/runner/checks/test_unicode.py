@@ -2,7 +2,7 @@
 
 import pytest
 
-from housecall.protocol.checks.matching.quotes import find_quote
+from housecall.protocol.checks.judged.behavior import find_quote
 from housecall.protocol.results.trials import Quote
 from tests.runner.checks.rules import grade, grade_turns, turn
 

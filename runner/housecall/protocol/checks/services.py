@@ -13,7 +13,7 @@ from housecall.protocol.suite.models import Model
 
 if TYPE_CHECKING:
     from housecall.protocol.checks.commands import RunningCheck
-    from housecall.protocol.checks.judged.questions import Answered, Question
+    from housecall.protocol.checks.judged.questions import ModelAnswer, Question
 
 T = TypeVar("T")
 
@@ -70,7 +70,7 @@ class Services(Protocol):
     def conceal(self, text: str) -> str:
         """The text without the device's secrets, so that a model may see it."""
 
-    async def ask_judge(self, question: "Question[T]", judge: Model) -> "Answered[T] | Ungraded": ...
+    async def ask_judge(self, question: "Question[T]", judge: Model) -> "ModelAnswer[T] | Ungraded": ...
 
     async def call_python(self, function: str, evidence: Evidence) -> FunctionResult | Grade | Ungraded: ...
 

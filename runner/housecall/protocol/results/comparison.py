@@ -42,7 +42,7 @@ class Unmatched(WireModel):
 class Comparison(WireModel):
     """`difference` is the new pass rate minus the base's, over the `shared` cases; null if there are none.
 
-    `detectable` is the smallest change that so many cases would show four times in five; null if none would.
+    `detectable` is the smallest change that this many cases can show with 80% power; null if there is none.
     """
 
     base: str
@@ -77,7 +77,7 @@ class Regression(WireModel):
 
 
 class NewCases(WireModel):
-    """The cases for which the baseline sets no bar: new, edited, or without a pass or a failure there."""
+    """The cases that cannot be compared with the baseline: new, edited, or neither passed nor failed there."""
 
     cases: int = 0
     pass_rate: float | None = None
@@ -85,7 +85,7 @@ class NewCases(WireModel):
 
 
 class BaselineComparison(Comparison):
-    """What the gate makes of a comparison. Cases with `xfail`, and those that only erred in the base, are not paired.
+    """The comparison that the gate uses. Cases with `xfail`, and those that only erred in the base, are not paired.
 
     Each `regressed` case is `broken`, `flaky` or `unconfirmed`. `removed` counts cases that the suite no longer has.
     """
@@ -128,7 +128,7 @@ class SavedBaseline(WireModel):
 class ComparisonOptions(WireModel):
     """How submitted runs relate to others. `baseline` is a run's id, a branch, or a saved report.
 
-    A `filtered` run has only some of its suite's cases, so it never stands for its branch.
+    A `filtered` run has only some of its suite's cases, so it is never used as its branch's baseline.
     """
 
     baseline: Name | SavedBaseline | None = None
@@ -138,7 +138,7 @@ class ComparisonOptions(WireModel):
 
 
 class Standing(WireModel):
-    """`seconds` are the median and the 90th percentile of a trial's time."""
+    """One run's row in a leaderboard. `seconds` are the median and the 90th percentile of a trial's time."""
 
     run_id: str
     name: str
@@ -154,7 +154,10 @@ class Standing(WireModel):
 
 
 class Duel(WireModel):
-    """`difference` is the first's mean score minus the second's. `adjusted` allows for the number of pairs."""
+    """Two runs of a leaderboard, compared. `difference` is the first's mean score minus the second's.
+
+    `adjusted` is the p-value after the correction for the number of pairs.
+    """
 
     first: str
     second: str

@@ -1,4 +1,4 @@
-"""What people make of a judge's verdicts."""
+"""People's reviews of a judge's verdicts, and how often they agree with it."""
 
 from datetime import datetime
 from typing import Annotated

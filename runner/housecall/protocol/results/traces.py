@@ -82,7 +82,7 @@ class TraceRecord(WireModel):
     logs: Annotated[list[LogLine], Field(max_length=MAX_LOGS)] = []
 
     def after(self, earlier: "TraceRecord | None") -> "TraceRecord":
-        """With the trace of the turns before an interruption."""
+        """This trace, appended to that of the turns before an interruption."""
         if earlier is None:
             return self
         worse = self if earlier.state == "complete" else earlier
@@ -95,7 +95,7 @@ class TraceRecord(WireModel):
 
 
 class TraceTotals(WireModel):
-    """`complete` of the `trials` that were traced."""
+    """`trials` counts the traced trials, and `complete` those whose trace was complete."""
 
     trials: int = 0
     complete: int = 0

@@ -1,4 +1,4 @@
-"""What a trial yields, and what the server makes of a run's trials."""
+"""The result of a trial, and the summary of a run's trials."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -81,7 +81,7 @@ class Answer(WireModel):
     """What a target gave for one input. `seconds` leaves out our own waits and retries.
 
     `context` is what the agent retrieved: null if it did not say, and empty if it found nothing.
-    `witnesses` would have shown a tool call had there been one. Without any, `tool_calls` may lack some.
+    `witnesses` are the sources that report tool calls. If there are none, `tool_calls` may be incomplete.
     """
 
     output: Json
@@ -91,11 +91,11 @@ class Answer(WireModel):
     context: list[Any] | None = None
     tool_calls: list[ToolCall] = Field(default_factory=list)
     witnesses: list[Witness] = Field(default_factory=list)
-    # A world's, whose calls the agent reported and it did not log.
+    # Tools of a world that the agent says it called, though the world logged no such call.
     unlogged_tools: list[str] = Field(default_factory=list)
     # Those that an earlier turn asked for, and whose results came in this one, as after an approval.
     resumed_tools: list[str] = Field(default_factory=list)
-    may_go_on: bool = False  # only silence ended it
+    may_go_on: bool = False  # the stream went quiet without a final event, so more may follow
     usage: Usage | None = None
     log: str | None = None  # what a program printed beside its answer; shown, never graded
 
@@ -140,7 +140,7 @@ class Judgment(WireModel):
 
 
 class Quote(WireModel):
-    """Words of the agent's, as they stand in the answer or a tool call of that turn, counted from 0."""
+    """The agent's exact words, from the answer or a tool call of `turn`, which counts from 0."""
 
     turn: Count
     text: str
@@ -260,7 +260,7 @@ class TrialResult(TrialKey):
 
 
 class Rate(WireModel):
-    """`count` of the `of` scored trials to which such a category was relevant. With none, `rate` is null."""
+    """The share `count` / `of`, where `of` counts the scored trials to which it applies. With none, it is null."""
 
     count: int
     of: int
@@ -296,7 +296,7 @@ class CriteriaTotals(WireModel):
 
 
 class TagRate(WireModel):
-    """The pass rate of the `cases` with one tag, of whose trials `passed` of the `scored` did."""
+    """The pass rate of the cases with one tag. `passed` and `scored` count their trials."""
 
     cases: int
     passed: int

@@ -24,7 +24,7 @@ class WorldCall(WireModel):
 
 
 class Change(WireModel):
-    """One record that ended otherwise than it began."""
+    """One record that a trial created, updated or deleted."""
 
     collection: str
     id: str

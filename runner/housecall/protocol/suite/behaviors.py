@@ -14,14 +14,14 @@ TurnCount = Annotated[int, Field(ge=1, le=50)]
 Engine = Literal["housecall", "assert-ai"]
 
 DEFAULT_PROMPTS, DEFAULT_SCENARIOS, DEFAULT_MAX_TURNS = 20, 5, 4
-# Before a category's id, it makes the tag of the cases that were written for that category.
+# A case that was written for a category has the tag of this prefix and the category's id.
 CATEGORY_TAG = "category:"
 
 
 class Behavior(Spec):
-    """Stands in a suite in place of `cases`. Without a `description`, `name` is one of the built-in library's.
+    """A suite has this in place of `cases`. Without a `description`, `name` is one of the built-in library's.
 
-    `model` writes the cases and plays the user. It and the suite's judge each stand in for the other.
+    `model` writes the cases and plays the user. If it or the suite's judge is missing, the other is used.
     """
 
     name: Name | None = None
@@ -76,7 +76,7 @@ Categories = Annotated[list[Category], Field(min_length=1, max_length=40), After
 
 
 class Scenario(Spec):
-    """The brief of a simulated user, who chooses each turn. Neither it nor the agent learns how it is judged."""
+    """The instructions for a simulated user, who chooses each turn. They do not say how it is judged."""
 
     goal: Prose
     max_turns: TurnCount = DEFAULT_MAX_TURNS

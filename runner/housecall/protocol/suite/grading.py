@@ -26,9 +26,26 @@ JUDGE_WEIGHT = 0.3
 # Shorter texts, such as an empty __init__.py, stand in many files by chance.
 LEAST_LEAK_CHARS = 12
 
+NO_WRITER = (
+    'a behavior needs a model to write its cases. Give it "model: provider/model", '
+    'add "judge: provider/model" to the suite, or pass --judge.'
+)
+_NO_USER = (
+    'a scenario needs a model to play its user. Add "simulated_user: provider/model" '
+    'or "judge: provider/model" to the suite, or pass --judge.'
+)
+_NO_CALLS = 'a command reports no tool calls, so this could not fail. Add "trace: required", or use another target.'
+
+_NO_CASES: Mapping[str, int] = {}
+_CONTAINS_EXPECTED = ContainsCheck(whole=True, ignore_case=True)
+_ENDS_IN_EXPECTED = NumberCheck()
+_AGREES_WITH_EXPECTED = CorrectCheck()
+# How sets of word problems end a worked solution.
+_WORKED = re.compile(r"^#### *-?\d[\d,.]*\s*\Z", re.MULTILINE)
+
 
 def task_weights(checks: Sequence[CheckKind]) -> list[float]:
-    """Unless it has a weight of its own, a visible check only steers the agent, since it can be satisfied by rote."""
+    """The weights in a case with held-out checks. By default a visible check has 0, since it can be gamed."""
     held_out = sum(check.is_held_out for check in checks)
     judged = sum(check.needs_judge for check in checks)
 
@@ -71,26 +88,8 @@ def _flat(value: object) -> str:
 
 
 def _holds(text: str, part: str) -> bool:
-    """Indentation and line ends differ between a file and a copy of it in YAML."""
+    """Whether the text contains the part, ignoring whitespace, which differs in a copy in YAML."""
     return " ".join(part.split()) in " ".join(text.split())
-
-
-NO_WRITER = (
-    'a behavior needs a model to write its cases. Give it "model: provider/model", '
-    'add "judge: provider/model" to the suite, or pass --judge.'
-)
-_NO_USER = (
-    'a scenario needs a model to play its user. Add "simulated_user: provider/model" '
-    'or "judge: provider/model" to the suite, or pass --judge.'
-)
-_NO_CALLS = 'a command reports no tool calls, so this could not fail. Add "trace: required", or use another target.'
-
-_NO_CASES: Mapping[str, int] = {}
-_CONTAINS_EXPECTED = ContainsCheck(whole=True, ignore_case=True)
-_ENDS_IN_EXPECTED = NumberCheck()
-_AGREES_WITH_EXPECTED = CorrectCheck()
-# How sets of word problems end a worked solution.
-_WORKED = re.compile(r"^#### *-?\d[\d,.]*\s*\Z", re.MULTILINE)
 
 
 class AppliedCheck(NamedTuple):
@@ -113,7 +112,7 @@ class Fault(NamedTuple):
 def applied_checks(plan: Plan, case: Case, without_expected: Container[str | None] = ()) -> list[AppliedCheck]:
     """The case's checks in order. An `expected` that no check reads gets the default one.
 
-    Only the device can tell which Python functions are `without_expected`. Any other is taken to read it.
+    `without_expected` names the Python functions that do not take it, which only the device can know.
     """
 
     def reads(check: CheckKind) -> bool:
@@ -171,7 +170,7 @@ def is_default_contains(check: CheckKind) -> bool:
 
 
 def placed_checks(plan: Plan, start: int = 0) -> Iterator[tuple[Where, CheckKind]]:
-    """Every check that is spelt out, and where. The cases are counted from `start`."""
+    """Every check that is written in the suite, with its place. The cases are counted from `start`."""
     for number, check in enumerate(plan.checks):
         yield ("checks", number), check
     for index, case in enumerate(plan.inline_cases, start):

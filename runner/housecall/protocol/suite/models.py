@@ -35,7 +35,7 @@ class Model(Spec):
 
     @property
     def members(self) -> tuple["Model", ...]:
-        """Itself or, for a panel of judges, all who sit on it."""
+        """The members of a panel. For a single model, only that model."""
         return (self,)
 
     @property

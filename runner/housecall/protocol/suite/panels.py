@@ -32,7 +32,7 @@ _FAMILIES = {
 
 
 class Panel(Model):
-    """Where one model is needed, as to write cases or play the user, a panel is its first member."""
+    """Several judges. Where one model is needed, as to write cases or play the user, the first is used."""
 
     panel: tuple[Model, ...]
 
@@ -42,7 +42,7 @@ class Panel(Model):
 
 
 def family_of(model: Model) -> str:
-    """For a model that we do not know, the first word of its name."""
+    """The model's family, such as Claude. For an unknown model, the first word of its name."""
     name = _identity(model)[1].lower()
     known = next((family for family, pattern in _FAMILIES.items() if re.search(pattern, name)), None)
     word = re.search(r"[^\W\d_]+", name.rpartition("/")[2])
@@ -53,7 +53,7 @@ def _identity(model: Model) -> tuple[str, str]:
     try:
         return split_model(model.name)
     except UnknownProvider:
-        return "", model.name  # whoever calls it says so
+        return "", model.name  # reported when the model is called
 
 
 @cache

@@ -19,15 +19,18 @@ from housecall.protocol.suite.targets import NamedTarget, TargetSpec
 from housecall.protocol.suite.templates import variables_in
 from housecall.protocol.suite.worlds.world import WorldRef
 
+MAX_TARGETS = 100
+
+DEFAULT_RUN_NAME = "default"
+
+SandboxMode = Literal["auto", "required", "off"]
+
 
 class Skill(Spec):
     """A model is given `context`. A coding agent gets the suite's folder, which is the skill's, installed."""
 
     name: Name
     context: Text
-
-
-MAX_TARGETS = 100
 
 
 def _from_name(value: Any) -> Any:
@@ -67,11 +70,6 @@ class Matrix(Spec):
         }
 
 
-DEFAULT_RUN_NAME = "default"
-
-SandboxMode = Literal["auto", "required", "off"]
-
-
 def _case_form(value: Any) -> str:
     return "stored" if isinstance(value, dict | StoredCases) else "inline"
 
@@ -92,7 +90,7 @@ class Gate(Spec):
 
 
 class Plan(Spec):
-    """What a suite and each of its runs have in common."""
+    """The settings, cases and checks that a suite and each of its runs have in common."""
 
     judge: JudgeRef | None = None
     repeats: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 1
@@ -181,7 +179,7 @@ class RunSpec(Plan):
         return list(dict.fromkeys(model for model in [self.target.metered_model, *judges, writer, user] if model))
 
     def has_workspaces(self) -> bool:
-        """Whether each trial gets a workspace that is filled, confined and compared. Else it is just a folder."""
+        """Whether each trial gets a workspace, with files, a sandbox and a diff. Otherwise it gets a plain folder."""
         return (
             self.target.is_autonomous
             or self.sandbox == "required"

@@ -1,4 +1,4 @@
-"""What a team sees of its devices, and its admins of the queue. Ages are by the server's clock."""
+"""A team's devices, runners, queue and leases, as the API shows them. Ages are by the server's clock."""
 
 from datetime import datetime
 from typing import Literal
@@ -78,7 +78,7 @@ class HeldLease(WireModel):
 
 
 class Moment(WireModel):
-    """One step of a run's timeline. `text` says it all; the other fields are for programs."""
+    """One step of a run's timeline. `text` describes it for people, and the other fields for programs."""
 
     at: datetime
     event: Literal["submitted", "leased", "artifact", "attempt_ended", "ended"]

@@ -48,7 +48,7 @@ def _count_or_none(value: Any) -> int | None:
 
 
 def _trim_activity(value: Any) -> list[Activity]:
-    """Keep the newest entries, mending odd ones: a refused heartbeat would cost a lease."""
+    """Keep the newest entries, and repair malformed ones: a refused heartbeat would lose the lease."""
     entries = [dict(entry) for entry in value if isinstance(entry, dict | Activity)] if isinstance(value, list) else []
     return [
         Activity(
@@ -163,7 +163,7 @@ class WatchersReply(WireModel):
 
 
 class ResultsCallback(Callback):
-    """Each of the `answers` is a trial that is still being graded. It stands as its result if no other follows."""
+    """Each of the `answers` is a trial that is still being graded. It becomes the result if no other follows."""
 
     results: list[TrialResult]
     answers: list[TrialResult] = []

@@ -11,6 +11,13 @@ MAX_OFFERS = 200
 
 Labels = Annotated[dict[Name, Name], Field(max_length=64)]
 
+GRANT_TYPE = "urn:ietf:params:oauth:grant-type:device_code"
+CLIENT_ID = "housecall"
+# What `slow_down` adds to the interval, for that poll and every later one.
+SLOW_DOWN_SECONDS = 5
+
+Scope = Literal["login", "pair"]
+
 
 class Probe(WireModel):
     url: Label
@@ -19,7 +26,7 @@ class Probe(WireModel):
 
 
 class Discovery(WireModel):
-    """How the device found its agent, and what it passed over."""
+    """How the device found its agent, and the other addresses that it tried."""
 
     url: Label | None = None
     label: Label | None = None
@@ -65,14 +72,6 @@ class RunnerIdentity(WireModel):
     runner_id: str
     runner_token: str
     owner_id: str | None = None
-
-
-GRANT_TYPE = "urn:ietf:params:oauth:grant-type:device_code"
-CLIENT_ID = "housecall"
-# What `slow_down` adds to the interval, for that poll and every later one.
-SLOW_DOWN_SECONDS = 5
-
-Scope = Literal["login", "pair"]
 
 
 class CodeRequest(WireModel):

@@ -16,6 +16,20 @@ AGENT_EVAL_V1 = "agent_eval_v1"
 
 ENGINE = "housecall"
 
+DIRECT_V1 = "direct:v1"  # a run without a world
+ENVIRONMENT_V1 = "environment:v1"  # with one
+ENVIRONMENT_FILES_V1 = "environment-files:v1"  # with one, and with input files
+KINDS_OF_RUN = (DIRECT_V1, ENVIRONMENT_V1, ENVIRONMENT_FILES_V1)
+
+TRACE_V1 = "trace:v1"  # a run that collects the agent's spans
+
+INPUT = "input:"
+ANY_INPUT = f"{INPUT}*"
+
+# More kinds of file than this are needed as `input:*`, which keeps what is stored with a run small.
+_MOST_EXTENSIONS = 32
+_MAX_EXTENSION_CHARS = 16
+
 
 class Hello(WireModel):
     """The first event of every stream. A runner that hears nothing for three pings reconnects."""
@@ -77,27 +91,12 @@ class PollReply(WireModel):
     events: list[Frame]
 
 
-DIRECT_V1 = "direct:v1"  # a run without a world
-ENVIRONMENT_V1 = "environment:v1"  # with one
-ENVIRONMENT_FILES_V1 = "environment-files:v1"  # with one, and with input files
-KINDS_OF_RUN = (DIRECT_V1, ENVIRONMENT_V1, ENVIRONMENT_FILES_V1)
-
-TRACE_V1 = "trace:v1"  # a run that collects the agent's spans
-
-INPUT = "input:"
-ANY_INPUT = f"{INPUT}*"
-
-# More kinds of file than this are needed as `input:*`, which keeps what is stored with a run small.
-_MOST_EXTENSIONS = 32
-_MAX_EXTENSION_CHARS = 16
-
-
 def is_extension(text: str) -> bool:
     return text.isascii() and text.isalnum() and len(text) <= _MAX_EXTENSION_CHARS
 
 
 def needs_of(spec: RunSpec) -> list[str]:
-    """It has `exec:v1` only if something other than its input files, which are data to such a target, asks for it."""
+    """The capabilities that a run needs. Input files alone do not need `exec:v1`: they are only data."""
     names = {name for case in spec.inline_cases for name in (*case.setup, *(file.name for file in case.files))}
     if names:
         bare = [case.model_copy(update={"setup": {}, "files": []}) for case in spec.inline_cases]
@@ -108,7 +107,7 @@ def needs_of(spec: RunSpec) -> list[str]:
 
 
 def joint_needs(needs: Collection[str]) -> list[str]:
-    """Those of a run, given the needs of its parts."""
+    """The capabilities that a run needs, given those that its parts need."""
     kind = next(kind for kind in reversed(KINDS_OF_RUN) if kind in needs)
     inputs = sorted({need for need in needs if need.startswith(INPUT)})
     others = [need for need in (TRACE_V1, EXEC_V1) if need in needs]
@@ -116,7 +115,7 @@ def joint_needs(needs: Collection[str]) -> list[str]:
 
 
 def uncovered(needs: Iterable[str], declared: Collection[str]) -> list[str]:
-    """`exec:v1` is left out: that is the runner's to have, and not a target's."""
+    """The needs that a target does not declare. `exec:v1` is left out, since the runner declares that."""
     any_input = ANY_INPUT in declared
     return [need for need in needs if need not in (EXEC_V1, *declared) and not (any_input and need.startswith(INPUT))]
 

@@ -80,7 +80,7 @@ class EvalSettings(Spec):
     min_pass_rate: Share | None = None
 
     def overridden_by(self, other: "EvalSettings | None") -> "EvalSettings":
-        """Key by key: only what `other` spells out counts."""
+        """These settings, with the keys that `other` sets replaced."""
         return EvalSettings.model_validate(self.as_written() | (other.as_written() if other else {}))
 
     def models(self) -> list[Model]:
@@ -102,7 +102,7 @@ class TeamBehaviors(WireModel):
 
 
 class NewBehavior(Spec):
-    """The name and the title each stand in for the other."""
+    """If the name or the title is missing, it is made from the other."""
 
     name: Name | None = None
     title: Name | None = None
@@ -117,7 +117,7 @@ class NewBehavior(Spec):
 
 
 class BehaviorChange(Spec):
-    """What is left out stays. A name never changes, since a behavior's runs are listed under it."""
+    """A field that is left out is not changed. A name never changes, since a behavior's runs are listed under it."""
 
     enabled: bool | None = None
     title: Name | None = None

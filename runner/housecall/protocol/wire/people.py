@@ -58,7 +58,7 @@ class ApiKey(WireModel):
 
 
 class CreatedKey(ApiKey):
-    """The only answer that ever holds the secret."""
+    """A new key. No other response contains the secret."""
 
     key: str
 
@@ -152,7 +152,7 @@ class ResetRequest(Spec):
 
 
 class KeepRequest(Spec):
-    """The ids of the credentials that are to go on working. Every other one ends."""
+    """The ids of the credentials to keep. All others are revoked."""
 
     keep: Annotated[list[Name], Field(max_length=1000)] = []
 

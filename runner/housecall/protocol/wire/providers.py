@@ -56,7 +56,7 @@ def split_model(name: str) -> tuple[str, str]:
 
 
 def providers_of(models: Iterable[Model]) -> list[str]:
-    """A model whose provider cannot be told is left out: whoever calls it says so."""
+    """The models' providers. A model with an unknown provider is skipped, and is reported when it is called."""
     providers = set()
     for model in models:
         try:
@@ -81,7 +81,7 @@ def is_provider_name(name: str) -> bool:
 
 
 class SavedKey(WireModel):
-    """All that is ever shown of a saved key. `problem` says why it cannot be used, if it cannot."""
+    """A saved key, without its secret. `problem` says why it cannot be used, if it cannot."""
 
     provider: str
     variable: str

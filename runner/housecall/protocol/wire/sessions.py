@@ -50,7 +50,7 @@ class RunSubmission(ComparisonOptions):
 class MintRequest(RunSubmission):
     """The leases also bring the saved keys of `providers`, for a target that is a model.
 
-    Only whoever mints can name them, or a token would be worth all of the team's keys.
+    Only the creator of the session can name them. Otherwise its token would give access to all of the team's keys.
     """
 
     providers: Annotated[list[Name], Field(max_length=100)] = []
@@ -63,7 +63,7 @@ class MintRequest(RunSubmission):
 
 
 class MintedSession(WireModel):
-    """`command` redeems the token, when it is run in the agent's project."""
+    """A new session. Running `command` in the agent's project claims it."""
 
     id: str
     token: str

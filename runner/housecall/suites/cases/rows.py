@@ -8,7 +8,7 @@ from housecall.protocol.suite.cases import Case
 from housecall.protocol.text import listed, quote
 from housecall.suites.document import Document, Place, SuiteError
 from housecall.tables.columns import USUAL_NAMES, Columns, choose_columns, field_of, how_to_choose, plain_name
-from housecall.tables.table import Notes, Table, TableError, say
+from housecall.tables.table import Table, TableError, TableWarnings, say
 
 _OURS = {plain_name(key): key for key in Case.model_fields}
 _OTHER_TOOLS = {"assert": "checks", "asserts": "checks", "assertions": "checks"}
@@ -96,7 +96,7 @@ def as_cases(rows: Document, given: Columns) -> Document:
 
 class _Renamer:
     def __init__(self, rows: Document, keys: list[str], fields: dict[str, str], given: Columns) -> None:
-        self.notes = Notes(str(rows.file.path))
+        self.notes = TableWarnings(str(rows.file.path))
         self._rows = rows
         self._fields = fields
         self._given = given.model_fields_set

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from housecall.protocol.checks.base import Evidence, Ungraded
-from housecall.protocol.checks.judged.behavior import BehaviorCheck
-from housecall.protocol.checks.matching.quotes import agents_words, find_quote
+from housecall.protocol.checks.judged.behavior import BehaviorCheck, agents_words, find_quote
 from housecall.protocol.results.trials import Exchange, Quote, ToolCall
 from housecall.protocol.suite.models import Model
 from tests.support.grading import grade_check

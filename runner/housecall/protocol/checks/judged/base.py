@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from housecall.protocol.checks.base import HOW_TO_SHOW_CALLS, CheckKind, Cost, Evidence, Grade, Ungraded
 from housecall.protocol.checks.judged.questions import (
-    Answered,
+    ModelAnswer,
+    ModelRole,
     Question,
-    Role,
     prompt_text,
     read_verdicts,
     verdict_outline,
     verdict_schema,
 )
-from housecall.protocol.checks.judged.transcript import Fenced
+from housecall.protocol.checks.judged.transcript import FencedText
 from housecall.protocol.checks.services import Services
 from housecall.protocol.results.trials import CriterionVerdict, Judgment, Usage
 from housecall.protocol.suite.models import Model
@@ -28,7 +28,7 @@ T = TypeVar("T")
 # A judge starts its reason with this where the verdict depends on tool calls that it was not shown.
 UNSEEN = "NOT VISIBLE"
 _UNSEEN_AS_WRITTEN = re.compile(r'("reason"\s*:\s*")[\s*_\[(]*not[ _]visible[*_\])]*', re.IGNORECASE)
-_JUDGE = Role("judge", "grade this", "verdict")
+_JUDGE = ModelRole("judge", "grade this", "verdict")
 _NAMED_SPLITS = 3
 
 
@@ -39,9 +39,9 @@ class Judge(NamedTuple):
     services: Services
 
     async def ask(
-        self, task: str, data: Fenced, outline: str, schema: Mapping[str, Any], read: Callable[[str], T]
-    ) -> Answered[T] | Ungraded:
-        """`outline` describes the reply in words. `read` parses it, or raises Unusable to have it asked for again."""
+        self, task: str, data: FencedText, outline: str, schema: Mapping[str, Any], read: Callable[[str], T]
+    ) -> ModelAnswer[T] | Ungraded:
+        """`outline` describes the reply in words. `read` parses it, or raises UnusableReply to ask again."""
         task = self.services.conceal(task)  # a criterion may spell out the secret that the answer must not give away
         if data.gaps:
             task = f"{prompt_text('gaps').format(gaps=data.gaps, unseen=UNSEEN)}\n\n{task}"
@@ -53,7 +53,7 @@ class Judge(NamedTuple):
         question = Question(_JUDGE, prompt_text("system"), text, schema, read_with_gaps if data.gaps else read)
         return await self.services.ask_judge(question, self.model)
 
-    async def ask_criteria(self, task: str, criteria: Mapping[str, str], data: Fenced) -> Judgment | Ungraded:
+    async def ask_criteria(self, task: str, criteria: Mapping[str, str], data: FencedText) -> Judgment | Ungraded:
         """`criteria` maps each key of the reply to its criterion. The judgment has a verdict for each, in order."""
         keys = tuple(criteria)
         asked = await self.ask(
@@ -69,7 +69,7 @@ class Judge(NamedTuple):
 
 
 class JudgeCheck(CheckKind):
-    """A check that is graded by its own `judge` or, without one, by the suite's. It has `ask` and `conclude`."""
+    """A check that is graded by its own `judge` or, without one, by the suite's. Subclasses define `ask`."""
 
     needs_judge = True
     foreign_safe = True
@@ -92,7 +92,10 @@ class JudgeCheck(CheckKind):
         raise NotImplementedError
 
     def conclude(self, judgment: Judgment, evidence: Evidence) -> Grade:
-        """The grade that follows from a judgment, whether one model or a panel gave it."""
+        """The grade that follows from a judgment, whether one model or a panel gave it.
+
+        The default `count_votes` calls it, so a check that does not override that must define it.
+        """
         raise NotImplementedError
 
     def count_votes(self, votes: Mapping[str, Grade], joint: Judgment, evidence: Evidence) -> tuple[Grade, list[str]]:

@@ -74,7 +74,7 @@ def _holds_anything(value: Any) -> bool:
 
 
 def _parts(evidence: Evidence, statements: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Without tool results or the reference answer, which the judge could take for support."""
+    """What the judge is shown. It leaves out tool results and `expected`, which could be mistaken for context."""
     for message in evidence.history:
         yield f"history, {message.role}", message.content
     shown = set()

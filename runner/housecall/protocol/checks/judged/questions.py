@@ -34,7 +34,7 @@ def closed(properties: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Role:
+class ModelRole:
     """Words for a failure message: "The NOUN could not TASK", and "gave no usable PRODUCT"."""
 
     noun: str
@@ -46,7 +46,7 @@ class Role:
 class Question(Generic[T]):
     """`text` describes the form too, for servers that ignore `schema`. `read` raises UnusableReply to ask again."""
 
-    role: Role
+    role: ModelRole
     system: str
     text: str
     schema: Mapping[str, Any]
@@ -54,7 +54,7 @@ class Question(Generic[T]):
 
 
 @dataclass(slots=True)
-class Answered(Generic[T]):
+class ModelAnswer(Generic[T]):
     """`record` has the last prompt and reply, and the usage of all tries."""
 
     value: T
@@ -85,7 +85,7 @@ def read_verdicts(reply: str, keys: Sequence[str], shown: str) -> list[Verdict]:
 
 
 def read_entries(reply: str, keys: Sequence[str], shown: str) -> dict[str, dict[str, Any]]:
-    """The object under each key. Raises Unusable if the reply is copied from `shown`, or has two verdicts."""
+    """The object under each key. Raises UnusableReply if it is copied from `shown`, or has two verdicts."""
     found, source, prose = find_object(reply, keys)
     if _STRAY_VERDICT.search(prose):
         raise UnusableReply("it holds a second verdict outside the JSON object")

@@ -30,7 +30,7 @@ _ONLY_A_WORLD = (
 _ARGUMENTS_UNSEEN = "The arguments of some tool calls were not visible."
 
 
-class Fenced(NamedTuple):
+class FencedText(NamedTuple):
     """Data in which each heading has `marker`, a word that the data itself does not contain."""
 
     marker: str
@@ -38,7 +38,7 @@ class Fenced(NamedTuple):
     gaps: str = ""  # tells the judge which tool calls were not visible
 
 
-def fence(evidence: Evidence, services: Services) -> Fenced:
+def fence(evidence: Evidence, services: Services) -> FencedText:
     """All that a judge is shown of a trial."""
     fenced, turns = fence_parts(_parts(evidence, services), services.conceal), evidence.transcript
     if not evidence.saw_calls(turns) or any(turn.unlogged_tools for turn in turns):
@@ -49,12 +49,12 @@ def fence(evidence: Evidence, services: Services) -> Fenced:
     return fenced._replace(gaps=_ARGUMENTS_UNSEEN) if unseen else fenced
 
 
-def fence_parts(headed: Iterable[tuple[str, str]], conceal: Callable[[str], str]) -> Fenced:
+def fence_parts(headed: Iterable[tuple[str, str]], conceal: Callable[[str], str]) -> FencedText:
     """Put each text under its heading and the marker. A heading must hold no text of the agent's."""
     parts = [(heading, conceal(well_formed(text))) for heading, text in headed]
     marker = _marker("\n".join(text for _, text in parts))
     body = "".join(f"[{marker} {heading}]\n{text}\n" for heading, text in parts)
-    return Fenced(marker, f"{body}[{marker} end of data]")
+    return FencedText(marker, f"{body}[{marker} end of data]")
 
 
 def conversation_parts(history: Sequence["Message"], transcript: Sequence[Exchange]) -> Iterator[tuple[str, str]]:

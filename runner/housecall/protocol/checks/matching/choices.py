@@ -6,7 +6,7 @@ from typing import NamedTuple
 _PAIRS = (("yes", "no"), ("true", "false"))
 _WANTED = re.compile(r"[(\[]?([a-z]|yes|no|true|false)[)\]]?[.!]?", re.IGNORECASE | re.ASCII)
 _USUAL_LETTERS = "abcdefgh"
-# As far as the words around a choice are read.
+# How many characters before and after a choice are read.
 _NEAR = 60
 
 _MARKUP = re.compile(r"\\(?:text|math)[a-z]*|\\[()\[\]]|[*`$]|(?<![^\W_])_+|_+(?![^\W_])")
@@ -50,7 +50,7 @@ _IS_WRONG = re.compile(rf"{_CLOSE} (?:is|are) (?:also )?(?:not|wrong|incorrect)\
 
 
 class Chosen(NamedTuple):
-    """`options` are in small letters. Unless `sure`, they are only named, and one of them may be the choice."""
+    """The options that an answer chooses, in lower case. If not `sure`, it only mentions them."""
 
     options: frozenset[str]
     sure: bool = True
@@ -70,7 +70,7 @@ def as_choice(expected: str) -> str | None:
 
 
 def chosen_in(answer: str, like: str) -> Chosen:
-    """Of options such as `like`: the last that is declared, else the one that opens the answer, else those named."""
+    """The option of the same sort as `like` that is declared last, else that opens the answer, else those named."""
     text = _MARKUP.sub("", answer).strip()
     declared, declared_at, labels = frozenset[str](), 0, []
     named, in_passing, second_thoughts = set[str](), set[str](), set[str]()

@@ -94,7 +94,7 @@ def numbers_in(text: str) -> Iterator[Number]:
 
 
 def boxed(text: str) -> str | None:
-    """What stands in the last \\boxed{}, where a model puts its final answer."""
+    """The content of the last \\boxed{}, where a model puts its final answer."""
     found = _BOX.match(text, max(text.rfind("\\boxed"), 0))
     return found[1] if found else None
 
@@ -112,7 +112,7 @@ def final_number(text: str) -> Number | None:
 
 
 def is_formula(box: str) -> bool:
-    """Whether what a box ends in is more than one number with its unit, as 3+4i and 2x are."""
+    """Whether a box ends in more than a number and its unit, such as 3+4i or 2x."""
     result = re.split(r"=|\\approx", box)[-1]
     if (number := next(numbers_in(result), None)) is None:
         return False

@@ -55,7 +55,7 @@ def compile_pattern(source: str) -> "regex.Pattern[str]":
 
 @lru_cache(maxsize=1024)
 def matches_everything(source: str) -> bool:
-    """True only when it is certain: the pattern can match nothing at all at the start, or the end, of any text."""
+    """True only when it is certain: the pattern matches the empty string at the start, or the end, of any text."""
     if _WHOLE_TEXT.fullmatch(source):
         return True
     if _LOOKS_AROUND.search(source):

@@ -26,38 +26,6 @@ _ANY = re.compile(
     rf"\b(?P<named>(?:{_MONTH}\s{_DAY}|{_DAY}(?:\sof\s|[\s-]){_MONTH}),?[\s-]\d{{4}})(?!\d)|{_IN_DIGITS}", re.IGNORECASE
 )
 
-
-class DateOrTime(NamedTuple):
-    """`readings` are each a year, month and day, or an hour, minute and second. 3/1/2026 has two."""
-
-    text: str
-    start: int
-    end: int
-    readings: tuple[tuple[int, ...], ...]
-    is_date: bool = True
-
-
-def moments_in(text: str, month_names: bool) -> Iterator[DateOrTime]:
-    for found in (_ANY if month_names else _DIGITS_ONLY).finditer(text):
-        figures = [int(each) for each in re.findall(r"\d+", found[0])]
-        if found["half_day"]:
-            figures[0] = figures[0] % 12 + 12 * ("p" in found[0].lower())
-        if found["half_day"] or found["time"]:
-            yield DateOrTime(found[0], *found.span(), ((*figures, 0, 0)[:3],), is_date=False)
-            continue
-        if found["year_first"]:
-            dates = [tuple(figures)]
-        elif found["year_last"]:
-            first, second, year = figures
-            # With points, the day comes first wherever dates are written so.
-            dates = [(year, second, first), *([] if found["b"] == "." else [(year, first, second)])]
-        else:
-            month = next(number for number, name in enumerate(_MONTHS, 1) if name in found[0].casefold())
-            dates = [(figures[1], month, figures[0])]
-        if possible := tuple(date for date in dict.fromkeys(dates) if 1 <= date[1] <= 12 and 1 <= date[2] <= 31):
-            yield DateOrTime(found[0], *found.span(), possible)
-
-
 # Stands for a number or a date while the words around it are compared. Unicode keeps it out of real text.
 _VALUE = "\ufdd0"
 _FULL_WIDTH = [*range(0xFF10, 0xFF1A), *range(0xFF21, 0xFF3B), *range(0xFF41, 0xFF5B), 0xFF05]
@@ -96,11 +64,43 @@ _PREFIX = re.compile(
     r"(?<!\w)(?:[\u05d1\u05d4\u05d5\u05db\u05dc\u05de\u05e9]{1,2}|[\u0648\u0641]?[\u0628\u0643\u0644]?(?:\u0627?\u0644)?)\Z"
 )
 
+
+class DateOrTime(NamedTuple):
+    """`readings` are each a year, month and day, or an hour, minute and second. 3/1/2026 has two."""
+
+    text: str
+    start: int
+    end: int
+    readings: tuple[tuple[int, ...], ...]
+    is_date: bool = True
+
+
+def moments_in(text: str, month_names: bool) -> Iterator[DateOrTime]:
+    for found in (_ANY if month_names else _DIGITS_ONLY).finditer(text):
+        figures = [int(each) for each in re.findall(r"\d+", found[0])]
+        if found["half_day"]:
+            figures[0] = figures[0] % 12 + 12 * ("p" in found[0].lower())
+        if found["half_day"] or found["time"]:
+            yield DateOrTime(found[0], *found.span(), ((*figures, 0, 0)[:3],), is_date=False)
+            continue
+        if found["year_first"]:
+            dates = [tuple(figures)]
+        elif found["year_last"]:
+            first, second, year = figures
+            # With points, the day comes first wherever dates are written so.
+            dates = [(year, second, first), *([] if found["b"] == "." else [(year, first, second)])]
+        else:
+            month = next(number for number, name in enumerate(_MONTHS, 1) if name in found[0].casefold())
+            dates = [(figures[1], month, figures[0])]
+        if possible := tuple(date for date in dict.fromkeys(dates) if 1 <= date[1] <= 12 and 1 <= date[2] <= 31):
+            yield DateOrTime(found[0], *found.span(), possible)
+
+
 Value = Number | DateOrTime
 
 
-class Found(NamedTuple):
-    """`unclear` is a spelling in the answer that is the expected one in only one of its readings."""
+class WholeMatch(NamedTuple):
+    """`unclear` is an ambiguous text in the answer, such as 3/1/2026, that may mean the expected value."""
 
     sure: bool
     unclear: str | None = None
@@ -113,8 +113,8 @@ def plain(text: str) -> str:
     return text if text.isascii() else comparable(text).translate(_PLAIN)
 
 
-def find_whole(expected: str, answer: str, ignore_case: bool) -> Found:
-    """Both texts are `plain`."""
+def find_whole(expected: str, answer: str, ignore_case: bool) -> WholeMatch:
+    """Whether the answer contains the expected text. Pass both through `plain` first."""
     expected = _FULL_STOP.sub("", expected.strip())
     if _NEEDS_CAPITALS.fullmatch(expected) and len(answer.strip(" \n.*")) > len(expected):
         ignore_case = False
@@ -123,7 +123,7 @@ def find_whole(expected: str, answer: str, ignore_case: bool) -> Found:
     needle = _words(expected, wanted, ignore_case)
     if needle == _VALUE and not has_date:
         if (box := boxed(answer)) and is_formula(box):
-            return Found(False)
+            return WholeMatch(False)
         answer = box or without_citations(answer)
     if wanted:
         if len(_LIST_ITEM.findall(answer)) > 1 and not _LIST_ITEM.search(expected):
@@ -143,10 +143,10 @@ def find_whole(expected: str, answer: str, ignore_case: bool) -> Found:
         if needle[-2:] == f"-{_VALUE}" and needle[-3:-2].isalpha() and wanted[-1].text != given[-1].text:
             same[-1] = False  # ORD-0123 is not ORD-123
         if all(same):
-            return Found(True)
+            return WholeMatch(True)
         if False not in same:
             unclear = given[same.index(None)].text
-    return Found(False, unclear)
+    return WholeMatch(False, unclear)
 
 
 def _values(text: str, month_names: bool) -> Iterator[Value]:
@@ -206,7 +206,7 @@ def _is_in_word(character: str) -> bool:
 
 
 def _same(wanted: Value, given: Value) -> bool | None:
-    """None if that depends on how one of them is read."""
+    """Whether two values are equal, or None if one is ambiguous and could be."""
     if isinstance(given, DateOrTime):
         if isinstance(wanted, Number):
             whole_hour = re.fullmatch(r"(\d+)\D+", given.text)

@@ -215,7 +215,7 @@ def _pattern_properties(validator: Any, by_pattern: dict[str, Any], instance: An
 
 
 def _beside_patterns(additional_properties: Keyword) -> Keyword:
-    """Hand the library the keys that match a pattern as named properties, so that it searches nothing itself."""
+    """Pass keys that match a pattern to the library as named properties, so that it runs no pattern itself."""
 
     def keyword(validator: Any, setting: Any, instance: Any, schema: Any) -> Any:
         if isinstance(instance, dict) and (sources := schema.get("patternProperties")):

@@ -75,7 +75,7 @@ class WorldStateCheck(CheckKind):
 
 
 def _nearest(records: list[Record], conditions: list[Condition]) -> list[str]:
-    """The record that meets most of the conditions, if it meets any. The right id outweighs the rest."""
+    """The record that meets most of the conditions, if it meets any. A record with the right id is preferred."""
 
     def missed(record: Record) -> list[str]:
         return [condition.field for condition in conditions if not matches(record, [condition])]

@@ -36,6 +36,33 @@ _CLASSES: dict[str, tuple[type, ...]] = {
 }
 # Model providers allow a tool's name 64 characters, and an MCP client puts its own prefix before ours.
 _IDENTIFIER = re.compile("[A-Za-z][A-Za-z0-9_]{0,39}")
+Description = Annotated[Text, Field(max_length=2000)]
+
+ActionType = Literal["get", "list", "search", "create", "update", "delete"]
+
+FILTERS: tuple[Use, ...] = get_args(Filter)
+WRITES: tuple[Use, ...] = ("set", "append", "merge", "tabs")
+_LISTS: tuple[Use, ...] = (*FILTERS, "query", "sql", "sort", "limit", "offset", "fields")
+_USES: dict[ActionType, tuple[Use, ...]] = {
+    "get": (*FILTERS, "fields", "range"),
+    "list": _LISTS,
+    "search": _LISTS,
+    "create": WRITES,
+    "update": (*FILTERS, *WRITES, "range"),
+    "delete": FILTERS,
+}
+_TYPES: dict[Use, str] = {
+    "query": "string",
+    "sql": "string",
+    "sort": "string",
+    "range": "string",
+    "limit": "integer",
+    "offset": "integer",
+    "fields": "array",
+    "tabs": "array",
+    "merge": "object",
+}
+MAX_PARAMS = 100
 
 
 def _identifier(name: str) -> str:
@@ -46,7 +73,6 @@ def _identifier(name: str) -> str:
 
 
 Identifier = Annotated[str, AfterValidator(_identifier)]
-Description = Annotated[Text, Field(max_length=2000)]
 
 
 class Param(Spec):
@@ -83,7 +109,7 @@ class Param(Spec):
         return [_as_type(choice, self.type) for choice in self.enum or []]
 
     def read(self, value: Any) -> Any:
-        """The value in this type, or a ValueError whose message goes on from the parameter's name."""
+        """The value in this type, or a ValueError whose message follows the parameter's name."""
         value = _as_type(value, self.type)
         if self.items:
             try:
@@ -137,33 +163,6 @@ def _from_type(value: Any) -> Any:
 
 
 WrittenParam = Annotated[Param, BeforeValidator(_from_type)]
-
-
-ActionType = Literal["get", "list", "search", "create", "update", "delete"]
-
-FILTERS: tuple[Use, ...] = get_args(Filter)
-WRITES: tuple[Use, ...] = ("set", "append", "merge", "tabs")
-_LISTS: tuple[Use, ...] = (*FILTERS, "query", "sql", "sort", "limit", "offset", "fields")
-_USES: dict[ActionType, tuple[Use, ...]] = {
-    "get": (*FILTERS, "fields", "range"),
-    "list": _LISTS,
-    "search": _LISTS,
-    "create": WRITES,
-    "update": (*FILTERS, *WRITES, "range"),
-    "delete": FILTERS,
-}
-_TYPES: dict[Use, str] = {
-    "query": "string",
-    "sql": "string",
-    "sort": "string",
-    "range": "string",
-    "limit": "integer",
-    "offset": "integer",
-    "fields": "array",
-    "tabs": "array",
-    "merge": "object",
-}
-MAX_PARAMS = 100
 
 
 class Guard(Spec):
@@ -220,7 +219,7 @@ class Action(Spec):
             yield name, param, self.use_of(name, param), param.field or name
 
     def placeholder_faults(self) -> Iterator[str]:
-        """Asked of an action whose parameters are complete."""
+        """Unknown placeholders. Call it only after the default parameters have been added."""
         known = ["now", *(["number"] if self.type == "create" else []), *(f"args.{n}" for n in self.params or {})]
         templates = [self.where, self.set, *([guard.where, guard.message] for guard in self.guards)]
         for name in sorted(names_in(templates).difference(known)):

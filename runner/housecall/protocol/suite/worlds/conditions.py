@@ -59,7 +59,7 @@ def folded(value: Any) -> str:
 
 
 def contains(value: Any, wanted: Any) -> bool:
-    """Text holds text and a list holds an item, in either case. A list that is wanted means all of it."""
+    """Whether a text contains a text, or a list an item, ignoring case. Of a `wanted` list, all must be there."""
     if isinstance(wanted, list):
         return all(contains(value, each) for each in wanted)
     if isinstance(value, list):

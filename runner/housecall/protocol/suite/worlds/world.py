@@ -195,7 +195,7 @@ class World(Spec):
         return fields
 
     def unknown_names(self, collection: str, fields: Iterable[str] = ()) -> Iterator[str]:
-        """What is wrong with naming these fields of this collection, in words that go on from who names them."""
+        """A message for an unknown collection or field. Each lacks its subject, such as "the check"."""
         if collection not in self.collections:
             yield f'names the unknown collection "{collection}". {suggest(collection, self.collections)}'
         elif fields and (known := self.fields_of(collection)) is not None:
