@@ -1,12 +1,9 @@
-"""The server's home folder: private files that survive a power cut, and the lock for setting it up."""
+"""Create the server's home folder, and hold its lock during the first transaction of a process."""
 
-import os
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection
@@ -14,32 +11,6 @@ from sqlalchemy.exc import DBAPIError
 
 from housecall_server.core.db.engines import open_engine
 from housecall_server.core.errors import StartupError, first_line
-
-
-@contextmanager
-def private_file(path: Path) -> Iterator[IO[bytes]]:
-    """For this user alone, and under its name only once it is whole."""
-    descriptor, name = tempfile.mkstemp(".part", f"{path.name}.", path.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as content:
-            yield content
-            content.flush()
-            os.fsync(descriptor)
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
-    # The new name is the folder's. Windows and some network disks cannot sync one, and the file is there all the same.
-    with suppress(OSError):
-        sync(path.parent)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
 
 # Long enough for another process to migrate a large database.
 _LOCK_SECONDS = 300

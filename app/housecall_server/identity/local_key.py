@@ -9,7 +9,8 @@ from pathlib import Path
 from sqlalchemy import URL, Connection
 
 from housecall_server.core.db.database import Database
-from housecall_server.core.home import private_file, setup_transaction
+from housecall_server.core.disk import private_file
+from housecall_server.core.home import setup_transaction
 from housecall_server.identity import keys
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from itertools import chain
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import Query, Request, Response
 from sqlalchemy import ColumnElement, Connection, case, func, select

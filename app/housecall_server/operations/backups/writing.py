@@ -19,8 +19,8 @@ from housecall.protocol.limits import MIB
 from housecall.wording.runs import count
 from housecall_server.core.blob_inventory import BlobId, referenced_blobs
 from housecall_server.core.db import schema
+from housecall_server.core.disk import private_file
 from housecall_server.core.errors import StartupError
-from housecall_server.core.home import private_file
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import teams
 from housecall_server.operations.backups.archive import (
