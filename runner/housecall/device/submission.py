@@ -34,6 +34,23 @@ _COMMIT_VARIABLES = (
     "GIT_COMMIT",
 )
 
+_SETTINGS = {
+    "suite",
+    "run",
+    "repeats",
+    "concurrency",
+    "timeout",
+    "deadline",
+    "pass_score",
+    "side_effects",
+    "gate",
+    "max_cost",
+    "rounds",
+    "fail_fast",
+    "store_content",
+}
+_NOT_STORED = {"type": "withheld", "description": WITHHELD}
+
 
 async def read_source(project: Path, env: Mapping[str, str]) -> Source | None:
     """From the checkout and, where that has no branch or no commit, from CI's variables."""
@@ -47,17 +64,23 @@ async def read_source(project: Path, env: Mapping[str, str]) -> Source | None:
     return source if source.branch or source.commit else None
 
 
-async def _from_git(project: Path, env: Mapping[str, str]) -> Source:
-    if not any(os.path.lexists(folder / ".git") for folder in (project, *project.parents)):
-        return Source()
-    git = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+async def run_git(project: Path, env: Mapping[str, str], *words: str) -> str | None:
+    """What it printed, or None if it failed. File names come back as the file system has them."""
+    git = ["git", "--no-optional-locks", *words]
     try:
         done = await run_to_completion(git, cwd=project, env=env, timeout=_GIT_SECONDS, max_stdout=32 * MIB)
     except UsageError:
+        return None
+    return os.fsdecode(done.stdout) if done.returncode == 0 else None
+
+
+async def _from_git(project: Path, env: Mapping[str, str]) -> Source:
+    if not any(os.path.lexists(folder / ".git") for folder in (project, *project.parents)):
         return Source()
-    if done.returncode != 0:
+    status = await run_git(project, env, "status", "--porcelain=v2", "--branch", "--untracked-files=no")
+    if status is None:
         return Source()
-    lines = done.stdout.decode(errors="replace").splitlines()
+    lines = os.fsencode(status).decode(errors="replace").splitlines()
     # A value in brackets, such as (detached), stands for none.
     heads = {
         key: value for _, key, value in (line.split(" ", 2) for line in lines if line[0] == "#") if value[0] != "("
@@ -140,24 +163,6 @@ async def as_request(terms: ComparisonOptions, project: Path) -> dict[str, Any]:
     """The keys to add to submitted work. Defaults are left out, since an older server refuses what it does not know."""
     whole = terms.model_copy(update={"source": await read_source(project, os.environ)})
     return whole.model_dump(mode="json", exclude_defaults=True)
-
-
-_SETTINGS = {
-    "suite",
-    "run",
-    "repeats",
-    "concurrency",
-    "timeout",
-    "deadline",
-    "pass_score",
-    "side_effects",
-    "gate",
-    "max_cost",
-    "rounds",
-    "fail_fast",
-    "store_content",
-}
-_NOT_STORED = {"type": "withheld", "description": WITHHELD}
 
 
 def outline_config(spec: RunSpec, redact: Redactor) -> dict[str, Any]:

@@ -15,6 +15,22 @@ from housecall.protocol.suite.grading import AppliedCheck, case_hash, pass_score
 # Weights such as 0.1 and 0.7 do not add up exactly in floats, and a score at pass_score must pass.
 _DIGITS = 9
 
+AFTER_A_FAILED_TURN = "Skipped: an earlier turn had failed."
+
+_WAITS = "The run ended before this answer was graded."
+_FILES_GONE = "The files that the agent generated are no longer there to be checked. Run the case again."
+_UNENDED = (
+    "Only silence ended the answer, so what the checks forbid may have come later. On the target, say that one message "
+    'is the whole answer with "stream: {answer: message}", or name the last one, as in "stream: {done: finished}".'
+)
+_EMPTY = (
+    "EmptyAnswer: the agent said nothing, called no tool and made no file, and the checks only forbid things. "
+    'If silence is right here, add a check that asks for it: {type: equals, value: ""}.'
+)
+
+# Is told, before a slow check, the checks that are done and the result that stands if grading goes no further.
+OnWait = Callable[[dict[int, CheckResult], TrialResult], None]
+
 
 def settle(checks: Sequence[CheckResult], pass_score: float | None) -> tuple[Outcome, float | None]:
     """A failure outranks a check that could not be graded, and such a check never lets a trial pass."""
@@ -41,27 +57,9 @@ def settle_stopped(checks: Sequence[CheckResult]) -> tuple[Outcome, float]:
     return "fail", round(earned / (sum(check.weight for check in counted) or 1), _DIGITS)
 
 
-AFTER_A_FAILED_TURN = "Skipped: an earlier turn had failed."
-
-_WAITS = "The run ended before this answer was graded."
-_FILES_GONE = "The files that the agent generated are no longer there to be checked. Run the case again."
-_UNENDED = (
-    "Only silence ended the answer, so what the checks forbid may have come later. On the target, say that one message "
-    'is the whole answer with "stream: {answer: message}", or name the last one, as in "stream: {done: finished}".'
-)
-_EMPTY = (
-    "EmptyAnswer: the agent said nothing, called no tool and made no file, and the checks only forbid things. "
-    'If silence is right here, add a check that asks for it: {type: equals, value: ""}.'
-)
-
-
 class Graded(NamedTuple):
     result: TrialResult
     fatal: RunFailure | None  # why no later trial could be scored either
-
-
-# Is told, before a slow check, the checks that are done and the result that stands if grading goes no further.
-OnWait = Callable[[dict[int, CheckResult], TrialResult], None]
 
 
 async def grade_trial(

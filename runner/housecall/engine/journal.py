@@ -29,6 +29,17 @@ SEALED = "sealed"  # the generated files as they will leave, each under its hash
 
 _ANSWERED = "answered"
 
+# Each entry reaches the kernel at once, so this bounds only what a power cut can lose. Lower costs disk time.
+SYNC_SECONDS = 0.5
+
+Key = tuple[str, int]
+
+ALTERED = "The stored answer is masked or cut, so it cannot be graded again. Run the case again."
+_ELSEWHERE = (
+    "The answer cannot be graded here: the server's copy is masked, cut, withheld or without its folder. "
+    "Retry {run} on the device that got the answer, or run the case again."
+)
+
 
 def workspace_of(folder: Path, key: tuple[str, int]) -> Path:
     # Hashed, because a case id is the user's text and no file name.
@@ -49,11 +60,6 @@ def remove_unanswered(trials: Path) -> None:
 
 
 # One entry a line: a CRC-32 in hex, a space, and JSON. A line that is torn or damaged is passed over.
-
-# Each entry reaches the kernel at once, so this bounds only what a power cut can lose. Lower costs disk time.
-SYNC_SECONDS = 0.5
-
-Key = tuple[str, int]
 
 
 class JournalEntry(TrialKey):
@@ -137,13 +143,6 @@ async def open_journal(path: Path) -> AsyncIterator[Journal]:
         syncing.cancel()
         journal._sync()
         os.close(journal._file)
-
-
-ALTERED = "The stored answer is masked or cut, so it cannot be graded again. Run the case again."
-_ELSEWHERE = (
-    "The answer cannot be graded here: the server's copy is masked, cut, withheld or without its folder. "
-    "Retry {run} on the device that got the answer, or run the case again."
-)
 
 
 def is_altered(result: TrialResult) -> bool:

@@ -32,6 +32,16 @@ _IDENTIFIERS = {
 }
 _NUMBERS = (int, float)
 
+WITHHELD = "Not stored: the suite has store_content: false."
+OPAQUE_ID = re.compile("hidden-[0-9a-f]{16}")
+
+# Only what is listed leaves, so a field that is added later stays on the device by default.
+_OF_A_TRIAL = (
+    *("case_id", "repeat", "outcome", "score", "pass_score", "seconds", "cached", "skipped", "uncertain"),
+    *("target_usage", "judge_usage", "generator_usage"),
+)
+_OF_A_CHECK = ("type", "passed", "score", "skipped", "advisory", "weight", "turn")
+
 
 class EncodedResult(NamedTuple):
     """A result with its JSON, which is written once for the search for secrets, the journal and the server."""
@@ -77,17 +87,6 @@ def _rewrite(value: Any, change: Callable[[str], str]) -> Any:
         if (new := _rewrite(old, change)) is not old and new != old
     }
     return value.model_copy(update=changed) if changed else value
-
-
-WITHHELD = "Not stored: the suite has store_content: false."
-OPAQUE_ID = re.compile("hidden-[0-9a-f]{16}")
-
-# Only what is listed leaves, so a field that is added later stays on the device by default.
-_OF_A_TRIAL = (
-    *("case_id", "repeat", "outcome", "score", "pass_score", "seconds", "cached", "skipped", "uncertain"),
-    *("target_usage", "judge_usage", "generator_usage"),
-)
-_OF_A_CHECK = ("type", "passed", "score", "skipped", "advisory", "weight", "turn")
 
 
 def opaque_id(case_id: str) -> str:

@@ -9,6 +9,15 @@ from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.wire.callbacks import Activity, Progress
 
+_HOLLOW = (
+    "integrity_check_failed: the agent answered, but no trial used a token, so no model did this work. "
+    "Check that the target names the real program, and read a trial's log."
+)
+_NO_TOOL_CALLS = (
+    "This run saw no tool call, so the checks that forbid one rest on {source} alone. "
+    "To be sure that calls would show there, add a case that must call a tool."
+)
+
 
 class ActiveTrial:
     """A trial that is on the tracker for the length of a `with` block."""
@@ -50,16 +59,6 @@ class ProgressTracker:
                 for key, doing in islice(self._doing.items(), MAX_ACTIVITY_ENTRIES)
             ],
         )
-
-
-_HOLLOW = (
-    "integrity_check_failed: the agent answered, but no trial used a token, so no model did this work. "
-    "Check that the target names the real program, and read a trial's log."
-)
-_NO_TOOL_CALLS = (
-    "This run saw no tool call, so the checks that forbid one rest on {source} alone. "
-    "To be sure that calls would show there, add a case that must call a tool."
-)
 
 
 class ResultMonitor:

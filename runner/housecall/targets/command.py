@@ -42,6 +42,10 @@ _NOT_FOUND = re.compile(
 )
 _NAME = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'":]+)""")
 
+_HISTORY_FILE = "HOUSECALL_HISTORY_FILE"
+
+_SHELL_WORDS = ("cd", "exec", "export", "source", "set", "if", "for", "while", "case", "read", "eval", "exit", ".")
+
 
 @dataclass(frozen=True)
 class FailureExplainer:
@@ -107,12 +111,6 @@ class FailureExplainer:
 
 def paragraphs(*parts: str) -> str:
     return "\n".join(part for part in parts if part)
-
-
-_HISTORY_FILE = "HOUSECALL_HISTORY_FILE"
-
-
-_SHELL_WORDS = ("cd", "exec", "export", "source", "set", "if", "for", "while", "case", "read", "eval", "exit", ".")
 
 
 class CommandLauncher(Launcher[CommandTarget]):

@@ -21,6 +21,33 @@ _OTHER_TYPES = ("image", "image_url", "file", "step-start", "source-url", "sourc
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 AGENT_ROLES = (None, "assistant", "ai", "model", "agent", "bot")
 
+# Even an empty one of these says that the agent reports its calls.
+_LISTS = ("events", *CALL_KEYS)
+# A model's own message, whose calls are those that it asks its caller to make. The agent's own are not among them.
+_REQUESTS = ("message", "choices.0.message")
+_FAILED = ("error", "failed", "failure", "aborted", "cancelled", "canceled")
+
+# What we read of a reply before we stop: JSON may spend six bytes on one of the answer's.
+MAX_REPLY_BYTES = 8 * MAX_ANSWER_BYTES
+# Reasoning is only shown, so too much of it is cut and costs no answer.
+_MAX_REASONING_CHARS = 100_000
+
+_INPUT_TOKENS = (
+    "input_tokens",
+    "prompt_tokens",
+    "inputTokens",
+    "promptTokens",
+    "promptTokenCount",
+    "prompt_eval_count",
+)
+_OUTPUT_TOKENS = (
+    *("output_tokens", "completion_tokens", "outputTokens", "completionTokens", "candidatesTokenCount", "eval_count"),
+)
+_CACHED_TOKENS = (
+    *("cached_tokens", "cachedInputTokens", "cachedContentTokenCount", "input_token_details.cache_read"),
+    *("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens"),
+)
+
 
 class Content(NamedTuple):
     output: Any
@@ -75,13 +102,6 @@ def read_answer(value: Any) -> Content:
 def _is_no_speech(part: dict[str, Any]) -> bool:
     kind = normal_kind(part.get("type"))
     return is_thought(part) or ("_" in kind and bool(ABOUT_A_TOOL.search(kind)))
-
-
-# Even an empty one of these says that the agent reports its calls.
-_LISTS = ("events", *CALL_KEYS)
-# A model's own message, whose calls are those that it asks its caller to make. The agent's own are not among them.
-_REQUESTS = ("message", "choices.0.message")
-_FAILED = ("error", "failed", "failure", "aborted", "cancelled", "canceled")
 
 
 class TurnInput(NamedTuple):
@@ -159,28 +179,6 @@ def this_turn(thread: Any, asked: TurnInput) -> Any:
     places = [at for at, (_, content) in enumerate(said[:-1]) if role == "assistant" and answer and content == answer]
     places = [at for at in places if said[at + 1][0] in ("user", "human")]
     return thread[places[min(earlier.count(("assistant", answer)), len(places)) - 1] + 1 :] if places else thread
-
-
-# What we read of a reply before we stop: JSON may spend six bytes on one of the answer's.
-MAX_REPLY_BYTES = 8 * MAX_ANSWER_BYTES
-# Reasoning is only shown, so too much of it is cut and costs no answer.
-_MAX_REASONING_CHARS = 100_000
-
-_INPUT_TOKENS = (
-    "input_tokens",
-    "prompt_tokens",
-    "inputTokens",
-    "promptTokens",
-    "promptTokenCount",
-    "prompt_eval_count",
-)
-_OUTPUT_TOKENS = (
-    *("output_tokens", "completion_tokens", "outputTokens", "completionTokens", "candidatesTokenCount", "eval_count"),
-)
-_CACHED_TOKENS = (
-    *("cached_tokens", "cachedInputTokens", "cachedContentTokenCount", "input_token_details.cache_read"),
-    *("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens"),
-)
 
 
 def too_large(excess: str = f"more than {describe_size(MAX_ANSWER_BYTES)}") -> AgentError:

@@ -25,6 +25,8 @@ _URL_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
 _NOT_FOR_A_HEADER = re.compile(r"[^\x20-\x7e]")
 _NOT_FOR_A_COOKIE = re.compile(r'[^\x21-\x7e]|[;,"\\]')
 
+_PLAIN_VARIABLE = re.compile(r"(^|_)(MODEL|DEPLOYMENT|REGION|VERSION|LANGUAGE|LOCALE|ENV|ENVIRONMENT)(_NAME|_ID)?$")
+
 
 def read_variables(templates: Any, env: Mapping[str, str]) -> dict[str, str]:
     """The value of each ${VARIABLE} in the templates, or UsageError."""
@@ -130,9 +132,6 @@ class TemplateValues:
 
     def _url_part(self, template: str) -> str:
         return quote(self.fill_text(template, lambda text: quote(text, safe="")), safe=_URL_PUNCTUATION)
-
-
-_PLAIN_VARIABLE = re.compile(r"(^|_)(MODEL|DEPLOYMENT|REGION|VERSION|LANGUAGE|LOCALE|ENV|ENVIRONMENT)(_NAME|_ID)?$")
 
 
 def add_target_secrets(redact: Redactor, target: TargetKind, variables: Mapping[str, str]) -> None:

@@ -41,6 +41,11 @@ from housecall.system.waiting import any_of
 
 _NAMED = re.compile(r"(\w[\w.-]{0,99})=(.+)", re.DOTALL)
 
+# How soon an idle daemon notices that it should stop.
+_TICK_SECONDS = 0.2
+# A lease that ran out during a sleep is offered again within this time. After it, `--once` gives the run up.
+_SECOND_OFFER_SECONDS = 5
+
 
 class OfferedFunction(NamedTuple):
     """What is settled about a function of this process when it is offered."""
@@ -79,12 +84,6 @@ def require_safe_to_offer(name: str, target: AnyTarget) -> None:
             f'The target "{name}" in {PROJECT_FILE} is a coding agent, which would run commands for whoever writes '
             f"the cases. To allow that, add --target {shlex.quote(name)}. Or name another with --target."
         )
-
-
-# How soon an idle daemon notices that it should stop.
-_TICK_SECONDS = 0.2
-# A lease that ran out during a sleep is offered again within this time. After it, `--once` gives the run up.
-_SECOND_OFFER_SECONDS = 5
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,16 +9,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from housecall.device.lease.job import Executable, Job
+from housecall.device.submission import run_git
 from housecall.engine.failures import Unfinished
-from housecall.errors import UsageError
 from housecall.evidence.referenced_files import hash_of
-from housecall.protocol.limits import MIB
-from housecall.system.processes.child import run_to_completion
 from housecall.system.waiting import running
 
 # How often Git is asked. Lower keeps a large checkout busy; higher pays for more trials of a run that is void.
 REVISION_SECONDS = 3
-_GIT_SECONDS = 10
 # Of the files that Git does not track, only code counts. The others are mostly logs and reports, which runs write.
 _CODE = frozenset(
     {".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx", ".sh", ".rb", ".php", ".go", ".rs", ".java", ".kt"}
@@ -33,8 +29,10 @@ _CHANGED = (
 
 async def git_revision(project: Path, env: Mapping[str, str]) -> str | None:
     """The commit of a Git checkout and, after a plus sign, a hash of its uncommitted changes."""
-    head = await _git(project, env, "rev-parse", "--show-toplevel", "HEAD")
-    status = head and await _git(project, env, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    head = await run_git(project, env, "rev-parse", "--show-toplevel", "HEAD")
+    status = head and await run_git(
+        project, env, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"
+    )
     if not head or status is None:
         return None
     root, _, commit = head.rstrip("\n").rpartition("\n")
@@ -46,15 +44,6 @@ async def git_revision(project: Path, env: Mapping[str, str]) -> str | None:
     contents = await asyncio.to_thread(list, map(_content, paths))
     submodules = [await git_revision(path, env) for path in paths if not path.is_symlink() and (path / ".git").exists()]
     return f"{commit[:12]}+{hashlib.sha256(ascii([names, contents, submodules]).encode()).hexdigest()[:8]}"
-
-
-async def _git(project: Path, env: Mapping[str, str], *words: str) -> str | None:
-    git = ["git", "--no-optional-locks", *words]
-    try:
-        done = await run_to_completion(git, cwd=project, env=env, timeout=_GIT_SECONDS, max_stdout=32 * MIB)
-    except UsageError:
-        return None
-    return os.fsdecode(done.stdout) if done.returncode == 0 else None
 
 
 def _content(path: Path) -> str | None:

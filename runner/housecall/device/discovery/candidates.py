@@ -12,6 +12,9 @@ from housecall.protocol.wire.devices import Discovery, Probe
 BEARER = {"Authorization": "Bearer ${AGENT_TOKEN}"}
 _MAX_PROBES = 200
 
+# Given a line for each option, returns the index of the one that the user picked.
+Ask = Callable[[Sequence[str]], int]
+
 
 class NotAnAgentRoute(Exception):
     """Why a route cannot be the agent."""
@@ -71,7 +74,3 @@ class Findings:
             *self.passed_over,
         ]
         return Discovery(url=url, label=chosen.label, how=how, probed=probed[:_MAX_PROBES])
-
-
-# Given a line for each option, returns the index of the one that the user picked.
-Ask = Callable[[Sequence[str]], int]

@@ -25,6 +25,11 @@ from housecall.targets.templates import add_target_secrets, read_variables
 
 _LISTING_SECONDS = 4
 
+# Too low, and an agent that calls a slow model is not recognised; too high, and a hung one holds the command.
+_ANSWER_SECONDS = 60
+_SECOND_MESSAGE = "What can you help me with?"
+_WITH_A_DIGIT = re.compile(r"\b[^\W\d]*\d\w*|\b[a-f]{4,}\b")
+
 
 async def published_at(url: str, get: Get, http: Http) -> list[Candidate]:
     """One for each app. `get` takes a whole URL. `url` may end in one of the protocol's own routes."""
@@ -50,12 +55,6 @@ async def _apps(target: HttpTarget, http: Http) -> list[str]:
             return list(filter(is_name, await conversation.adapter.connection.attempt(conversation.adapter.apps)))
         except TargetFailure:
             return []
-
-
-# Too low, and an agent that calls a slow model is not recognised; too high, and a hung one holds the command.
-_ANSWER_SECONDS = 60
-_SECOND_MESSAGE = "What can you help me with?"
-_WITH_A_DIGIT = re.compile(r"\b[^\W\d]*\d\w*|\b[a-f]{4,}\b")
 
 
 @dataclass(frozen=True)

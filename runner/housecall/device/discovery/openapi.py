@@ -14,6 +14,27 @@ from housecall.targets.http.hints import answer_path, word
 _MAX_DEPTH = 8
 _MAX_STEPS = 3000
 
+_CONTEXT_WORDS = ("context", "contexts", "sources", "documents", "sourcedocuments", "passages", "docs", "citations")
+_MAX_ANSWER_DEPTH = 4
+
+INPUT, CONVERSATION = "{{input}}", "{{conversation_id}}"
+
+INPUT_WORDS = ("message", "input", "prompt", "question", "query", "usermessage", "userinput", "userquery", "chatinput")
+# Any service that stores text has these, so they count only where the route's name speaks for an agent.
+VAGUE_WORDS = ("text", "content", "inputtext", "msg", "q")
+CONVERSATION_WORDS = ("threadid", "conversationid", "sessionid", "chatid", "thread", "session", "conversation")
+_HISTORY_WORDS = ("history", "chathistory", "conversationhistory", "messagehistory", "messages")
+_WRAPPER_WORDS = ("input", "inputs", "message", "data", "payload", "request", "body")
+_OF_A_FORMAT = {
+    "uuid": CONVERSATION,
+    "uuid4": CONVERSATION,
+    "email": "housecall@example.com",
+    "date": "2025-01-01",
+    "date-time": "2025-01-01T12:00:00Z",
+    "uri": "https://example.com/",
+}
+_MAX_BODY_DEPTH = 4
+
 
 def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
@@ -97,10 +118,6 @@ class Schema:
         return sorted(names, key=lambda name: words.index(word(name)))
 
 
-_CONTEXT_WORDS = ("context", "contexts", "sources", "documents", "sourcedocuments", "passages", "docs", "citations")
-_MAX_ANSWER_DEPTH = 4
-
-
 def answer_paths(schema: Schema) -> dict[str, str]:
     """The target's `response_path` and `context_path`. Empty unless the schema leaves no doubt where the answer is."""
     example = _example(schema, 0)
@@ -126,25 +143,6 @@ def _example(schema: Schema, depth: int) -> Any:
     if schema.names:
         return {name: _example(schema.field(name), depth + 1) for name in schema.names if name != "role"}
     return "some text" if schema.kind == "string" and schema.is_free_text else None
-
-
-INPUT, CONVERSATION = "{{input}}", "{{conversation_id}}"
-
-INPUT_WORDS = ("message", "input", "prompt", "question", "query", "usermessage", "userinput", "userquery", "chatinput")
-# Any service that stores text has these, so they count only where the route's name speaks for an agent.
-VAGUE_WORDS = ("text", "content", "inputtext", "msg", "q")
-CONVERSATION_WORDS = ("threadid", "conversationid", "sessionid", "chatid", "thread", "session", "conversation")
-_HISTORY_WORDS = ("history", "chathistory", "conversationhistory", "messagehistory", "messages")
-_WRAPPER_WORDS = ("input", "inputs", "message", "data", "payload", "request", "body")
-_OF_A_FORMAT = {
-    "uuid": CONVERSATION,
-    "uuid4": CONVERSATION,
-    "email": "housecall@example.com",
-    "date": "2025-01-01",
-    "date-time": "2025-01-01T12:00:00Z",
-    "uri": "https://example.com/",
-}
-_MAX_BODY_DEPTH = 4
 
 
 def is_plain(value: Any) -> bool:

@@ -71,7 +71,9 @@ class Prober:
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
                 found = await self._look()
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except TimeoutError:
+            return self.timed_out()
+        except aiohttp.ClientError as error:
             return self.nothing(explain(error))
         except BodyTooLarge:
             return self.nothing(f"it answers with more than {describe_size(_MAX_DOCUMENT_BYTES)}")

@@ -35,6 +35,8 @@ SYNC_SECONDS = 60.0
 # An upload that timed out may still reach the server after a later one. The server keeps the higher number.
 _sequence = itertools.count()
 
+_DAMAGED = "The device's copy was lost or damaged before it could be sent."
+
 
 class Uploads:
     def __init__(self, lease: Lease, artifacts: Artifacts) -> None:
@@ -127,9 +129,6 @@ async def first_bytes(path: Path, size: int) -> AsyncIterator[bytes]:
         while size and (chunk := file.read(min(size, 256 * KIB))):
             size -= len(chunk)
             yield chunk
-
-
-_DAMAGED = "The device's copy was lost or damaged before it could be sent."
 
 
 async def send_generated(

@@ -18,6 +18,14 @@ from housecall.protocol.wire.callbacks import Progress
 from housecall.stats.summary import State
 from housecall.system.files import private_folder, remove_tree
 
+# What a run left behind that did not end well here. Long enough to notice, and to go and look.
+KEEP_SECONDS = 30 * 24 * 3600
+
+# For another process to finish sweeping a run's folder.
+_SWEEP_SECONDS = 60
+
+_RUN_ID = re.compile(r"[\w-]{1,100}", re.ASCII)
+
 
 class Observer(Protocol):
     async def admitted(self, lease: Lease, draining: asyncio.Event) -> None:
@@ -55,15 +63,6 @@ class Executable(Protocol):
 
         Raises Unfinished when `job.draining` cut it short. It is cancelled when the lease is lost.
         """
-
-
-# What a run left behind that did not end well here. Long enough to notice, and to go and look.
-KEEP_SECONDS = 30 * 24 * 3600
-
-# For another process to finish sweeping a run's folder.
-_SWEEP_SECONDS = 60
-
-_RUN_ID = re.compile(r"[\w-]{1,100}", re.ASCII)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,9 @@ _RELEASE_SECONDS = 2
 # A transfer that is slower than this is taken for stalled.
 SLOWEST_BYTES_A_SECOND = 64 * KIB
 
+# Watchers see progress this often. Lower costs the server a write each time; higher looks stuck.
+_LONGEST_GAP_SECONDS = 2
+
 
 class LeaseLost(HousecallError):
     """The run has moved on without this lease. Nothing more may be done or sent under it."""
@@ -168,10 +171,6 @@ class Lease:
         """Hand the run back and leave, if the server can be told at once. Otherwise the lease just expires."""
         with suppress(HousecallError):
             await self.send_once("release", self.body(reason=reason, leaving=True, outdated=outdated), _RELEASE_SECONDS)
-
-
-# Watchers see progress this often. Lower costs the server a write each time; higher looks stuck.
-_LONGEST_GAP_SECONDS = 2
 
 
 async def beat(lease: Lease, progress: Callable[[], Progress]) -> None:

@@ -21,54 +21,6 @@ from housecall.system.waiting import running, stop, unless
 Admit = Callable[[Lease], AbstractAsyncContextManager[Executable]]
 
 
-class Attempt:
-    def __init__(
-        self, lease: Lease, folders: RunFolders, redact: Redactor, observer: Observer, draining: asyncio.Event
-    ) -> None:
-        self._lease = lease
-        self._folders = folders
-        self._redact = redact
-        self._observer = observer
-        self._draining = draining
-        self._job: Job | None = None
-
-    async def run(self, admit: Admit) -> None:
-        """Return once `complete` is acknowledged. Otherwise keep the journal, and raise.
-
-        LeaseLost comes with the work already killed; after Undelivered and Unfinished the lease is still held.
-        """
-        lease = self._lease
-        try:
-            async with running(beat(lease, self._progress)):
-                failure = await unless(lease.lost, self._admit_and_execute(admit), LeaseLost)
-                lease.leaving |= self._draining.is_set()
-                # Outside the race above, because once the run is complete a heartbeat is refused too.
-                await lease.complete(failure)
-        except OSError as error:
-            raise Undelivered(f"Cannot write to {self._folders.home}: {error.strerror or error}.") from None
-        finally:
-            self._observer.ended()
-        if self._job and not self._job.holds_paid_work:
-            await asyncio.to_thread(remove_tree, self._job.folder)
-
-    def _progress(self) -> Progress:
-        return self._job.progress() if self._job else Progress(stage="inference")
-
-    async def _admit_and_execute(self, admit: Admit) -> str | None:
-        run_id = self._lease.job.id
-        async with AsyncExitStack() as stack:
-            try:
-                self._folders.folder(run_id)
-                work = await stack.enter_async_context(admit(self._lease))
-            except UsageError as refusal:
-                return self._redact(f"The runner refused the run. {refusal}")
-            await self._observer.admitted(self._lease, self._draining)
-            log = self._folders.log(run_id)
-            folder = await stack.enter_async_context(self._folders.occupy(run_id))
-            self._job = Job(self._lease, folder, log, self._observer, self._draining)
-            return await work.execute(self._job)
-
-
 class Runner:
     """Listens for the length of an `async with`, and on leaving hands back whatever it still holds."""
 
@@ -122,7 +74,7 @@ class Runner:
     async def work(self, lease: Lease, admit: Admit) -> bool:
         """Whether the run was brought to an end. Raises Undelivered, still holding the lease."""
         try:
-            await Attempt(lease, self._folders, self._redact, self._observer, self._draining).run(admit)
+            await self._attempt(lease, admit)
         except Unfinished:
             return False
         except LeaseLost as lost:
@@ -131,6 +83,40 @@ class Runner:
             return False
         self.forget(lease)
         return True
+
+    async def _attempt(self, lease: Lease, admit: Admit) -> None:
+        """Return once `complete` is acknowledged. Otherwise keep the journal, and raise.
+
+        LeaseLost comes with the work already killed. After Undelivered and Unfinished, the lease is still held.
+        """
+        job: Job | None = None
+
+        async def admit_and_execute() -> str | None:
+            nonlocal job
+            async with AsyncExitStack() as stack:
+                try:
+                    self._folders.folder(lease.job.id)
+                    work = await stack.enter_async_context(admit(lease))
+                except UsageError as refusal:
+                    return self._redact(f"The runner refused the run. {refusal}")
+                await self._observer.admitted(lease, self._draining)
+                log = self._folders.log(lease.job.id)
+                folder = await stack.enter_async_context(self._folders.occupy(lease.job.id))
+                job = Job(lease, folder, log, self._observer, self._draining)
+                return await work.execute(job)
+
+        try:
+            async with running(beat(lease, lambda: job.progress() if job else Progress(stage="inference"))):
+                failure = await unless(lease.lost, admit_and_execute(), LeaseLost)
+                lease.leaving |= self._draining.is_set()
+                # Outside the race above, because once the run is complete a heartbeat is refused too.
+                await lease.complete(failure)
+        except OSError as error:
+            raise Undelivered(f"Cannot write to {self._folders.home}: {error.strerror or error}.") from None
+        finally:
+            self._observer.ended()
+        if job and not job.holds_paid_work:
+            await asyncio.to_thread(remove_tree, job.folder)
 
     def forget(self, lease: Lease) -> None:
         if self._leases.get(lease.job.id) is lease:

@@ -36,6 +36,11 @@ _NOT_NAMED = (
     "If the team has saved {} already, export it here all the same."
 )
 
+# While no lease comes, ask this often whether the runs have ended without us.
+_IDLE_SECONDS = 1
+
+StillOpen = Callable[[Collection[str]], Awaitable[set[str]]]
+
 
 async def expect_saved_keys(
     project: Project, models: Sequence[Model], server: Connecting | None, say: Callable[[str], None]
@@ -78,12 +83,6 @@ def with_key_problems(error: UsageError, job: EvalJob, offered: AnyTarget | None
 
 def _variables(models: Sequence[Model]) -> list[str]:
     return [key_variable(provider) for provider in providers_of(models)]
-
-
-# While no lease comes, ask this often whether the runs have ended without us.
-_IDLE_SECONDS = 1
-
-StillOpen = Callable[[Collection[str]], Awaitable[set[str]]]
 
 
 class NotReady(HousecallError):

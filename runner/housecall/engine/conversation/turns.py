@@ -28,6 +28,9 @@ from housecall.targets.base import (
 
 _PAUSED = "The runner was paused until the time for this answer had run out. To pause a run, use Ctrl-C and --resume."
 
+# Is given the transcript, what the driver has cost, and the next input once that is chosen.
+Save = Callable[[list[Exchange], Usage | None, Any], Awaitable[None]]
+
 
 class ConversationFailure(WireModel):
     """Why a conversation ended early, and at which input."""
@@ -85,10 +88,6 @@ class Checkpoint(WireModel):
     in_agent: bool = False
     has_folder: bool = False  # whether the trial's folder was copied
     changed: list[str] = Field(default_factory=list)  # the files of the workspace that the agent had changed
-
-
-# Is given the transcript, what the driver has cost, and the next input once that is chosen.
-Save = Callable[[list[Exchange], Usage | None, Any], Awaitable[None]]
 
 
 async def converse(

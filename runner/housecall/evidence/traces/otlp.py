@@ -17,6 +17,17 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.text import as_text, parse_json
 
+PROTOBUF = "application/x-protobuf"
+JSON = "application/json"
+
+# The SDKs send at most 512 spans at once, which may each hold a prompt.
+MAX_BATCH_BYTES = 16 * MIB
+MAX_BATCH_ITEMS = 20_000
+
+_LEVELS = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
+
+Request = TypeVar("Request", bound=Message)
+
 
 @dataclass(frozen=True)
 class ExportedSpan:
@@ -48,18 +59,6 @@ class Batch:
 
     spans: list[ExportedSpan] = field(default_factory=list)
     logs: list[ExportedLog] = field(default_factory=list)
-
-
-PROTOBUF = "application/x-protobuf"
-JSON = "application/json"
-
-# The SDKs send at most 512 spans at once, which may each hold a prompt.
-MAX_BATCH_BYTES = 16 * MIB
-MAX_BATCH_ITEMS = 20_000
-
-_LEVELS = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
-
-Request = TypeVar("Request", bound=Message)
 
 
 class Unacceptable(Exception):

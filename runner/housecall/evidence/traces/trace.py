@@ -27,6 +27,17 @@ _OTHER_TOKEN = re.compile(r"(new|next|first|last|stop|eos|bos|pad|page)[._-]?tok
 # Parsing every attribute that is JSON would be slow, and nearly none has such a key.
 _SUSPECT_KEY = re.compile(r'(?:token|secret|password|key|authorization|cookie|signature)"\s*:', re.IGNORECASE)
 
+# Spans and logs are exported apart. Too low, and the later of the two is lost; too high, and every turn is slow.
+QUIET_SECONDS = 0.25
+# A trace that looked whole this long before the answer is taken to have another top span on its way.
+STALE_SECONDS = 1.0
+
+MAX_TOOL_BYTES = 4 * MIB
+# Attributes and logs' texts are only shown, so past these limits they are cut, and the trace is still complete.
+MAX_DETAIL_CHARS = 1 * MIB
+MAX_TEXT_CHARS = 4000
+MAX_ATTRIBUTES = 128
+
 
 def without_credentials(name: str, value: Any, secrets: set[str]) -> Any:
     """Also within a map, and within text that is JSON. What it masks, it adds to `secrets`."""
@@ -54,18 +65,6 @@ def _is_credential(name: str, value: Any) -> bool:
     if isinstance(value, int | float):
         return secrecy is Secrecy.SURE and "token" not in name.lower()
     return secrecy is Secrecy.SURE or (secrecy is Secrecy.LIKELY and looks_random(as_text(value)))
-
-
-# Spans and logs are exported apart. Too low, and the later of the two is lost; too high, and every turn is slow.
-QUIET_SECONDS = 0.25
-# A trace that looked whole this long before the answer is taken to have another top span on its way.
-STALE_SECONDS = 1.0
-
-MAX_TOOL_BYTES = 4 * MIB
-# Attributes and logs' texts are only shown, so past these limits they are cut, and the trace is still complete.
-MAX_DETAIL_CHARS = 1 * MIB
-MAX_TEXT_CHARS = 4000
-MAX_ATTRIBUTES = 128
 
 
 class Trace:

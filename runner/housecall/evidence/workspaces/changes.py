@@ -16,6 +16,15 @@ from housecall.protocol.limits import KIB, MIB, describe_size
 _MAX_PAIRS = 1_000_000
 _CONTEXT = 3
 
+MAX_DIFF_CHARS = 64 * KIB
+MAX_FILE_BYTES = 256 * KIB  # a larger file is only named
+MAX_SNAPSHOT_BYTES = 8 * MIB  # held for each trial in flight
+MAX_FILES = 10_000
+_LEFT_OUT = frozenset(
+    {".git", ".hg", ".svn", "node_modules", "__pycache__", "target", ".venv", "venv", ".tox", ".gradle", ".next"}
+    | {".cache", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+)
+
 
 class _Edits(difflib.SequenceMatcher[str]):
     """Matches only what lies between the lines that both sides begin and end with."""
@@ -55,16 +64,6 @@ def _shared(one: list[str], other: list[str]) -> int:
 
 def _span(start: int, end: int) -> str:
     return f"{start + 1 if end > start else start},{end - start}"
-
-
-MAX_DIFF_CHARS = 64 * KIB
-MAX_FILE_BYTES = 256 * KIB  # a larger file is only named
-MAX_SNAPSHOT_BYTES = 8 * MIB  # held for each trial in flight
-MAX_FILES = 10_000
-_LEFT_OUT = frozenset(
-    {".git", ".hg", ".svn", "node_modules", "__pycache__", "target", ".venv", "venv", ".tox", ".gradle", ".next"}
-    | {".cache", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
-)
 
 
 class Entry(NamedTuple):

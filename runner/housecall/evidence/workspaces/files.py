@@ -15,6 +15,13 @@ from housecall.protocol.suite.files import CaseFile
 from housecall.system.files import contained, private_folder, remove_tree
 from housecall.system.processes.sandbox import Sandbox
 
+# Room for a large node_modules or build folder. Higher, and one trial could fill the disk with a sparse file's copy.
+MAX_ENTRIES = 200_000
+MAX_BYTES = 4096 * MIB
+MAX_DEPTH = 100
+
+_AGENTS_DOING = (errno.EACCES, errno.ENAMETOOLONG, errno.ENOENT)
+
 
 @dataclass(frozen=True)
 class Workspace:
@@ -98,14 +105,6 @@ def _make_folder(path: Path) -> None:
         path.mkdir()
     elif mode & stat.S_IRWXU != stat.S_IRWXU:
         path.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
-
-
-# Room for a large node_modules or build folder. Higher, and one trial could fill the disk with a sparse file's copy.
-MAX_ENTRIES = 200_000
-MAX_BYTES = 4096 * MIB
-MAX_DEPTH = 100
-
-_AGENTS_DOING = (errno.EACCES, errno.ENAMETOOLONG, errno.ENOENT)
 
 
 class TooLarge(Exception):

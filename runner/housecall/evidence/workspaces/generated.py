@@ -63,6 +63,14 @@ _DAMAGE = (
 
 HOLDS_A_SECRET = "It holds a secret that cannot be masked there, so it was not sent from the device."
 
+# No secret is longer, in any of its spellings.
+_REACH_CHARS = 16_384
+
+_CHUNK_BYTES = 256 * KIB
+_MAX_NAME_CHARS = 500
+# Folders too, so that a tree of empty ones cannot keep us walking.
+_MAX_ENTRIES = 1000
+
 
 class _KeptBack(Exception):
     pass
@@ -145,10 +153,6 @@ def _inflated(stream: bytes) -> IO[bytes] | None:
     return None
 
 
-# No secret is longer, in any of its spellings.
-_REACH_CHARS = 16_384
-
-
 def redact_stream(chunks: Iterable[bytes], redact: Redactor) -> Iterator[bytes]:
     """Bytes that are not UTF-8 pass as they are."""
     decoder, text = codecs.getincrementaldecoder("utf-8")("surrogateescape"), ""
@@ -176,12 +180,6 @@ def overwrite_stream(chunks: Iterable[bytes], redact: Redactor) -> Iterator[byte
 def _splits_nothing(text: str, at: int, redact: Redactor) -> bool:
     before, after = text[at - _REACH_CHARS : at], text[at : at + _REACH_CHARS]
     return redact(before) + redact(after) == redact(before + after)
-
-
-_CHUNK_BYTES = 256 * KIB
-_MAX_NAME_CHARS = 500
-# Folders too, so that a tree of empty ones cannot keep us walking.
-_MAX_ENTRIES = 1000
 
 
 class FilesRefused(Exception):

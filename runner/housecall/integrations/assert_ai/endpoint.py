@@ -22,6 +22,9 @@ from housecall.system.processes.sandbox import UNCONFINED, Sandbox
 from housecall.system.waiting import stop
 from housecall.targets.base import AgentUnreachable, NotTheAgentsFault, Target, TargetFailure, TrialContext
 
+# So many calls in a row that find no agent, before any has, stop the run. Each further one may cost a model call.
+_UNREACHED_CALLS = 5
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -117,10 +120,6 @@ class Conversations:
 
 def _asked(messages: Sequence[Message]) -> list[str]:
     return [message.content for message in messages if message.role == "user"]
-
-
-# So many calls in a row that find no agent, before any has, stop the run. Each further one may cost a model call.
-_UNREACHED_CALLS = 5
 
 
 class _Turn(WireModel):

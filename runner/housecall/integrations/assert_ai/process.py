@@ -52,6 +52,10 @@ _KNOWN = {
 _SPARE = ("litellm_proxy", "hosted_vllm")
 _CLOUD_PREFIXES = {"bedrock": "AWS_", "sagemaker": "AWS_", "sagemaker_chat": "AWS_", "vertex_ai": "VERTEXAI_"}
 
+STALL_VARIABLE = "HOUSECALL_EVAL_STALL_SECONDS"
+# Too low kills it while a slow model writes the cases; too high holds a CI job that will never finish.
+_STALL_SECONDS = 600.0
+
 
 class LitellmConfig(NamedTuple):
     """`names` maps each of our model names to litellm's; `env` goes on top of the shell's variables."""
@@ -157,11 +161,6 @@ def _glance(row: Any) -> tuple[str, Outcome]:
     if row["judge_status"] != "ok":
         return str(row["test_case_id"]), "unscored"
     return str(row["test_case_id"]), "fail" if True in row["verdict"]["dimensions"].values() else "pass"
-
-
-STALL_VARIABLE = "HOUSECALL_EVAL_STALL_SECONDS"
-# Too low kills it while a slow model writes the cases; too high holds a CI job that will never finish.
-_STALL_SECONDS = 600.0
 
 
 def stall_seconds(env: Mapping[str, str]) -> float:

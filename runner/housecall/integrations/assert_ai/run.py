@@ -36,6 +36,14 @@ from housecall.targets.base import AgentUnreachable
 from housecall.targets.kinds import launcher_for
 from housecall.wording.runs import count, doing, run_title
 
+# As often as the lease's heartbeat. Lower sends whole files more often; higher shows a run that seems stuck.
+_BEAT_SECONDS = 2.0
+
+_CALLS_UNSEEN = (
+    "The agent's tool calls were not visible, so assert-ai has judged only what it said. "
+    'To have its actions judged too, have every reply list its calls under "events".'
+)
+
 
 def read_harness_job(job: EvalJob, policy: Policy) -> HarnessSpec:
     """The spec, rebuilt from the keys that are allowed. Raises Forbidden, also with --allow-exec."""
@@ -81,10 +89,6 @@ class AssertAiUploads:
                 self._uploaded[name] = stamp
 
 
-# As often as the lease's heartbeat. Lower sends whole files more often; higher shows a run that seems stuck.
-_BEAT_SECONDS = 2.0
-
-
 @asynccontextmanager
 async def admit_harness(
     lease: Lease, *, policy: Policy, folder: Path, env: Mapping[str, str]
@@ -106,12 +110,6 @@ async def admit_harness(
             lacking = with_key_problems(error, lease.job, agent.target)
             raise Unprepared(project.redact(f"On the device {platform.node()}: {lacking}")) from None
         yield AssertAiRun(spec, agent, project, install, wiring)
-
-
-_CALLS_UNSEEN = (
-    "The agent's tool calls were not visible, so assert-ai has judged only what it said. "
-    'To have its actions judged too, have every reply list its calls under "events".'
-)
 
 
 @dataclass(frozen=True)

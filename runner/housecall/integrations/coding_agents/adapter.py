@@ -23,6 +23,12 @@ MAX_LINE_BYTES = 16 * MIB
 MAX_STREAM_BYTES = 128 * MIB
 MAX_LINES = 500_000
 
+# Where an agent that lets us choose looks for its provider's key.
+KEY_VARIABLE = "MODEL_API_KEY"
+# The name under which an agent gets a provider that it does not know itself.
+OUR_PROVIDER = "housecall"
+_THEIR_NAMES = {"gemini": "google", "bedrock": "amazon-bedrock"}
+
 
 @dataclass(frozen=True)
 class Event:
@@ -110,13 +116,6 @@ class EventStream:
         if self._bytes > MAX_STREAM_BYTES:
             return f"more than {describe_size(MAX_STREAM_BYTES)}"
         return f"more than {MAX_LINES:,} lines" if self._lines > MAX_LINES else None
-
-
-# Where an agent that lets us choose looks for its provider's key.
-KEY_VARIABLE = "MODEL_API_KEY"
-# The name under which an agent gets a provider that it does not know itself.
-OUR_PROVIDER = "housecall"
-_THEIR_NAMES = {"gemini": "google", "bedrock": "amazon-bedrock"}
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,9 @@ _OUTAGE = (
     r"|finish_reason: error"
 )
 
+_SESSION = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
+
 
 class ProviderFault(NamedTuple):
     advice: str
@@ -86,10 +89,6 @@ def provider_fault(report: str, access: Access, program: str) -> ProviderFault |
     if status:
         return ProviderFault(f"{provider.title} rejected the request. Check that {program} supports this model.")
     return None
-
-
-_SESSION = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
-_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 class _Ending(NamedTuple):

@@ -16,6 +16,9 @@ _KEPT = ("LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA
 _TOOL_HOMES = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "ASDF_DATA_DIR": ".asdf", "VOLTA_HOME": ".volta"}
 _LOOPBACK = "localhost,127.0.0.1,::1"
 
+_NOT_THE_SKILLS = re.compile(r"\.git|\.venv|\.env(\.(?!(example|sample|template)$).*)?")
+_EVAL_FOLDERS = ("evals", "evaluations")
+
 
 def environment(env: Mapping[str, str], home: Path, program: Path, tools: Iterable[Path] = ()) -> dict[str, str]:
     """`tools` are folders of programs to put at the end of PATH."""
@@ -55,10 +58,6 @@ def secrets_of(login: bytes) -> list[str]:
 def copy_login(adapter: type[Adapter], env: Mapping[str, str], home: Path) -> None:
     private_folder((home / adapter.login).parent)
     write_private(home / adapter.login, read_login(adapter, env))
-
-
-_NOT_THE_SKILLS = re.compile(r"\.git|\.venv|\.env(\.(?!(example|sample|template)$).*)?")
-_EVAL_FOLDERS = ("evals", "evaluations")
 
 
 def install_skill(skill: Path, into: Path) -> None:

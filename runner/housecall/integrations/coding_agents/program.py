@@ -12,6 +12,9 @@ import psutil
 
 from housecall.protocol.text import clip, printable
 
+# Each round finds those born during the last. Too few, and a forker survives; too many, and a stuck one delays us.
+_ROUNDS = 20
+
 
 def expand_home(path: str, env: Mapping[str, str]) -> str:
     return env["HOME"] + path[1:] if path.partition("/")[0] == "~" and env.get("HOME") else path
@@ -33,10 +36,6 @@ def digest_of(program: Path, version: str) -> str:
     """With the version, since a package's program may be only a script that starts the real one."""
     with program.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.sha256(version.encode() + b"\x00")).hexdigest()
-
-
-# Each round finds those born during the last. Too few, and a forker survives; too many, and a stuck one delays us.
-_ROUNDS = 20
 
 
 def end_strays(home: Path) -> None:

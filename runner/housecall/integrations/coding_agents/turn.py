@@ -16,6 +16,8 @@ _MAX_ENTRY_CHARS = 2000
 _MAX_RESULT_CHARS = 8000
 _ALL_RESULTS_CHARS = 128 * KIB
 
+_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+
 
 class Log:
     """Keeps the start and the end."""
@@ -137,9 +139,6 @@ class Turn:
             }
             for each in self._calls
         ]
-
-
-_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
 
 
 def tokens(fresh: int, output: int, cached: int = 0, written: int = 0, cost: float | None = None) -> Usage:

@@ -20,15 +20,14 @@ from housecall.protocol.suite.worlds.world import World, WorldRef
 from housecall.system.waiting import stop
 from housecall.targets.base import Conversation, Target, TrialContext
 
+SERVER_NAME = "world"
+
 
 @cache
 def _built_in(name: str) -> World:
     from ruamel.yaml import YAML
 
     return World.model_validate(YAML(typ="safe").load(Path(__file__).with_name(f"{name}.yaml").read_bytes()))
-
-
-SERVER_NAME = "world"
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,21 @@ from housecall.system.net.loopback import address_of, listen, read_request, serv
 _WORLD = "housecall.world"
 _LOOPBACK = ["127.0.0.1:*", "localhost:*"]
 
+# Far above the limit on arguments, so that a call past that limit reaches the world and is logged.
+MAX_BODY_BYTES = 4 * MIB
+
+_STATUSES: dict[Refusal | None, int] = {
+    None: 200,
+    "unknown_tool": 404,
+    "not_found": 404,
+    "ended": 404,
+    "conflict": 409,
+    "guard": 409,
+    "too_large": 413,
+    "bad_arguments": 422,
+    "step_limit": 403,  # not 429, which clients retry
+}
+
 
 class McpEndpoint:
     """It keeps no sessions: each request carries its trial's world, so none can reach another's."""
@@ -92,22 +107,6 @@ class McpEndpoint:
         reply = context.request.scope[_WORLD].reply(params.name, params.arguments)
         text = types.TextContent(type="text", text=reply.body.decode())
         return types.CallToolResult(content=[text], is_error=reply.refused is not None)
-
-
-# Far above the limit on arguments, so that a call past that limit reaches the world and is logged.
-MAX_BODY_BYTES = 4 * MIB
-
-_STATUSES: dict[Refusal | None, int] = {
-    None: 200,
-    "unknown_tool": 404,
-    "not_found": 404,
-    "ended": 404,
-    "conflict": 409,
-    "guard": 409,
-    "too_large": 413,
-    "bad_arguments": 422,
-    "step_limit": 403,  # not 429, which clients retry
-}
 
 
 @asynccontextmanager

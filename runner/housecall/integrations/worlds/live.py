@@ -17,6 +17,11 @@ from housecall.protocol.suite.worlds.world import World
 from housecall.protocol.text import clip, dump_json, printable, suggest
 from housecall.system.processes.python.worker.world_tools import ToolSignature
 
+# The log is stored with the trial's result, so an agent that loops must not be able to grow it without end.
+LOGGED_PAST_THE_LIMIT = 10
+MAX_LOGGED_ARGUMENT_BYTES = 4 * MIB
+MAX_LOGGED_RESULT_BYTES = 2 * MIB
+
 
 class Tool(NamedTuple):
     name: str
@@ -50,12 +55,6 @@ def _of_type(kind: str, items: str | None = None) -> dict[str, Any]:
         # Several model providers refuse an array without `items`.
         return {"type": "array", "items": _of_type(items or "any")}
     return {} if kind == "any" else {"type": "string" if kind == "time" else kind}
-
-
-# The log is stored with the trial's result, so an agent that loops must not be able to grow it without end.
-LOGGED_PAST_THE_LIMIT = 10
-MAX_LOGGED_ARGUMENT_BYTES = 4 * MIB
-MAX_LOGGED_RESULT_BYTES = 2 * MIB
 
 
 class Addresses(NamedTuple):

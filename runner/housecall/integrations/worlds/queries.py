@@ -13,6 +13,15 @@ Test = Callable[[Record], bool]
 
 _TERM = re.compile(r'(?:(?P<field>\w+):)?(?:"(?P<phrase>[^"]*)"|(?P<word>[^\s"]+))')
 
+# Both keep the parser far from Python's limit on recursion, and one call short.
+MAX_QUERY_CHARS = 4000
+MAX_NESTING = 20
+
+_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[<>!]=|<>|!~|[^\s=<>!~(),;'"]+|[^\s;]""", re.DOTALL)
+
+_OPPOSITES = {"!=": "=", "<>": "=", "!~": "~"}
+_OPERATORS = "an operator such as =, !=, <, >, ~, LIKE or IN"
+
 
 def filter_on(field: str, use: str, wanted: Any) -> Test:
     if use == "contains":
@@ -67,11 +76,6 @@ def _text_in(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-# Both keep the parser far from Python's limit on recursion, and one call short.
-MAX_QUERY_CHARS = 4000
-MAX_NESTING = 20
-
-_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[<>!]=|<>|!~|[^\s=<>!~(),;'"]+|[^\s;]""", re.DOTALL)
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "=": same,
     "is": same,
@@ -82,8 +86,6 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "~": lambda value, wanted: search_for(str(wanted).replace("*", " "))({"": value}),
     "like": lambda value, wanted: value is not None and fnmatch.fnmatchcase(folded(value), _glob(folded(wanted))),
 }
-_OPPOSITES = {"!=": "=", "<>": "=", "!~": "~"}
-_OPERATORS = "an operator such as =, !=, <, >, ~, LIKE or IN"
 
 
 def run_query(query: str, records: list[Record], table_field: str) -> list[Record]:

@@ -9,6 +9,11 @@ from housecall.protocol.results.worlds import Change, Refusal
 from housecall.protocol.suite.worlds.conditions import Record
 from housecall.protocol.text import dump_json, json_excess
 
+# The difference is stored with the trial's result, which must fit into one request.
+MAX_WRITTEN_BYTES = 4 * MIB
+
+_NUMBERED = re.compile("(?s)(.*?)([0-9]{1,15})")
+
 
 class Refused(Exception):
     """The message is for the agent, which may try again."""
@@ -16,12 +21,6 @@ class Refused(Exception):
     def __init__(self, kind: Refusal, message: str) -> None:
         super().__init__(message)
         self.kind: Refusal = kind
-
-
-# The difference is stored with the trial's result, which must fit into one request.
-MAX_WRITTEN_BYTES = 4 * MIB
-
-_NUMBERED = re.compile("(?s)(.*?)([0-9]{1,15})")
 
 
 class Collection:

@@ -35,6 +35,10 @@ ANY_REPLY = {"Accept": "application/json, text/event-stream"}
 _PROCESSES = "processes"
 STREAM = {"Accept": "text/event-stream"}
 
+# An unknown agent is greeted in these protocols first, and then in the others.
+_GREETED_FIRST = ("housecall", "ag-ui", "vercel", "openai", "responses", "anthropic", "ollama", "mcp", "websocket")
+GREETING_ORDER = tuple(dict.fromkeys([*_GREETED_FIRST, *SHAPES]))
+
 
 class Document(Reply):
     """A reply that is no answer, such as a new session or an agent card."""
@@ -263,11 +267,6 @@ class Adapter:
     def unexpected(self, what: str) -> WrongShape:
         """About the latest reply."""
         return (self.connection.reply or self.new(Document)).unreadable(what)
-
-
-# An unknown agent is greeted in these protocols first, and then in the others.
-_GREETED_FIRST = ("housecall", "ag-ui", "vercel", "openai", "responses", "anthropic", "ollama", "mcp", "websocket")
-GREETING_ORDER = tuple(dict.fromkeys([*_GREETED_FIRST, *SHAPES]))
 
 
 @cache

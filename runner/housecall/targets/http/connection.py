@@ -36,6 +36,15 @@ from housecall.targets.http.reply import Reply
 from housecall.targets.http.requests import Request
 from housecall.targets.replies import MAX_REPLY_BYTES, too_large
 
+T = TypeVar("T")
+AnyReply = TypeVar("AnyReply", bound=Reply)
+
+# Only for calls that surely did no work. More, and an agent that is not running takes long to be noticed.
+_RETRIES = Retries(count=3, first_wait=0.25)
+# After a stream's last event the agent may still be saving the conversation, and hanging up would cancel that.
+_LINGER_SECONDS = 2
+_STREAMS = (SSE, *NDJSON)
+
 
 class RateLimited(NotTheAgentsFault):
     """The agent turned a call away with a 429. `after` is the wait that it asked for."""
@@ -83,16 +92,6 @@ def connection_failure(error: aiohttp.ClientError, spec: HttpTarget, *, streamin
         advice = "Check that it listens on that port." if spec.start else "Start the agent, or correct the URL."
         return TryAgain(AgentUnreachable(message if "proxy" in explain(error) else f"{message} {advice}"))
     return ConnectionLost(f"{'StreamCut' if streaming else 'ConnectionLost'}: {explain(error)}.")
-
-
-T = TypeVar("T")
-AnyReply = TypeVar("AnyReply", bound=Reply)
-
-# Only for calls that surely did no work. More, and an agent that is not running takes long to be noticed.
-_RETRIES = Retries(count=3, first_wait=0.25)
-# After a stream's last event the agent may still be saving the conversation, and hanging up would cancel that.
-_LINGER_SECONDS = 2
-_STREAMS = (SSE, *NDJSON)
 
 
 class Connection:

@@ -39,6 +39,38 @@ from housecall.targets.tool_events import (
 if TYPE_CHECKING:
     from housecall.targets.http.custom_reply import DescribedReply
 
+_UNNAMED = "\0"
+
+_TEXT_KEYS = ("delta", "token", "text", "content", "chunk", "response", "message.content", "data")
+# For a part that the target gives no rule: the events that usually carry it, and where in them it usually is.
+_USUAL: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "error": (
+        ("error", "abort", "aborted", "failed", "failure", "cancelled", "canceled"),
+        ("error.message", "message", "error", "errorText", "detail"),
+    ),
+    "step": (("step", "status", "progress"), ("label", "step", "status", "message", "name", "text", "content")),
+    "tool_call": (CALL_KINDS, ()),
+    "tool_result": (RESULT_KINDS, ()),
+    "context": (("context", "sources", "documents"), ("context", "sources", "documents")),
+    "answer": (("answer", "final", "result"), ("response", "answer", "output", "text", "content")),
+    "text": (("message", "token", "delta", "text", "content", "chunk", "text_delta"), _TEXT_KEYS),
+    "reasoning": (("reasoning", "thinking", "thought", "reasoning_delta", "thinking_delta"), _TEXT_KEYS),
+    "done": (("done", "end"), ()),
+}
+_THINKING = ("thinking", "reasoning", "planning", "searching", "retrieving", "working")
+_A_FAILURE = re.compile(r"(error|failed|failure|aborted|cancell?ed)$", re.IGNORECASE)
+_NO_SPEECH = re.compile("reasoning|thinking|thought|tool[_.-]|arguments", re.IGNORECASE)
+# Events that name their protocol. Its own reader finds the calls, the failures and the ending that a rule would miss.
+_OF_A_PROTOCOL: tuple[tuple[re.Pattern[str], type[Reply]], ...] = (
+    (re.compile(r"TOOL_CALL_(START|ARGS|CHUNK|RESULT)|RUN_(STARTED|FINISHED|ERROR)"), AgUiReply),
+    (re.compile(r"tool-(input|output)-\w+|(start|finish)-step|text-(start|end)|finish"), VercelReply),
+    (re.compile(r"content_block_(start|delta)|message_(start|stop)"), AnthropicReply),
+    (
+        re.compile(r"response\.(created|completed|failed|incomplete|output_item\.\w+|function_call_\w+\.\w+)"),
+        ResponsesReply,
+    ),
+)
+
 
 def require_good_ending(choice: Any) -> None:
     if (reason := first_at(choice, ("finish_reason",))) in ("error", "abort", "content_filter"):
@@ -86,40 +118,6 @@ class ChatChunks(Reply):
     def end(self) -> None:
         if any(call.name == _UNNAMED for call in self.calls):
             raise self.unreadable("a tool call has no name")
-
-
-_UNNAMED = "\0"
-
-
-_TEXT_KEYS = ("delta", "token", "text", "content", "chunk", "response", "message.content", "data")
-# For a part that the target gives no rule: the events that usually carry it, and where in them it usually is.
-_USUAL: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "error": (
-        ("error", "abort", "aborted", "failed", "failure", "cancelled", "canceled"),
-        ("error.message", "message", "error", "errorText", "detail"),
-    ),
-    "step": (("step", "status", "progress"), ("label", "step", "status", "message", "name", "text", "content")),
-    "tool_call": (CALL_KINDS, ()),
-    "tool_result": (RESULT_KINDS, ()),
-    "context": (("context", "sources", "documents"), ("context", "sources", "documents")),
-    "answer": (("answer", "final", "result"), ("response", "answer", "output", "text", "content")),
-    "text": (("message", "token", "delta", "text", "content", "chunk", "text_delta"), _TEXT_KEYS),
-    "reasoning": (("reasoning", "thinking", "thought", "reasoning_delta", "thinking_delta"), _TEXT_KEYS),
-    "done": (("done", "end"), ()),
-}
-_THINKING = ("thinking", "reasoning", "planning", "searching", "retrieving", "working")
-_A_FAILURE = re.compile(r"(error|failed|failure|aborted|cancell?ed)$", re.IGNORECASE)
-_NO_SPEECH = re.compile("reasoning|thinking|thought|tool[_.-]|arguments", re.IGNORECASE)
-# Events that name their protocol. Its own reader finds the calls, the failures and the ending that a rule would miss.
-_OF_A_PROTOCOL: tuple[tuple[re.Pattern[str], type[Reply]], ...] = (
-    (re.compile(r"TOOL_CALL_(START|ARGS|CHUNK|RESULT)|RUN_(STARTED|FINISHED|ERROR)"), AgUiReply),
-    (re.compile(r"tool-(input|output)-\w+|(start|finish)-step|text-(start|end)|finish"), VercelReply),
-    (re.compile(r"content_block_(start|delta)|message_(start|stop)"), AnthropicReply),
-    (
-        re.compile(r"response\.(created|completed|failed|incomplete|output_item\.\w+|function_call_\w+\.\w+)"),
-        ResponsesReply,
-    ),
-)
 
 
 class StreamRules:
