@@ -1,4 +1,4 @@
-"""The only module of the server that the command line imports."""
+"""The server's entry points. This is the only module of the server that the command line imports."""
 
 import logging
 import signal
@@ -52,7 +52,7 @@ class LocalAccess(NamedTuple):
 
 @contextmanager
 def embedded(home: Path, settings: Settings | None = None) -> Iterator[LocalAccess]:
-    """A server on a thread and a free loopback port. It prints nothing: its errors go to server.log in the home."""
+    """Run a server on a thread and a free loopback port. It prints nothing: errors go to server.log in the home."""
     settings = settings or load_settings()
     with _prepared(home, settings, "127.0.0.1", 0) as (services, listener, access):
         host = HttpServer(services, listener, embedded=True)
@@ -139,7 +139,7 @@ def rotate_secret(home: Path) -> str:
 
 
 def migrate(home: Path) -> str:
-    """Bring the database to today's schema, and say what was done."""
+    """Bring the database to the current schema, and return a message about what was done."""
     with setup_transaction(home, resolve_url(load_settings().database_url, home)) as db:
         return schema.upgrade(db)
 
@@ -157,7 +157,7 @@ def restore(home: Path, file: Path, say: Callable[[str], None]) -> None:
 
 
 def prune(home: Path, say: Callable[[str], None], **options: Any) -> None:
-    """`terms` are the fields of `retention.pruning.Terms`."""
+    """`options` are the fields of `operations.pruning.PruneOptions`."""
     from housecall_server.operations import pruning
 
     pruning.prune(home, load_settings(), pruning.PruneOptions(**options), say)
@@ -165,7 +165,7 @@ def prune(home: Path, say: Callable[[str], None], **options: Any) -> None:
 
 @contextmanager
 def _prepared(home: Path, settings: Settings, host: str, port: int) -> Iterator[tuple[Services, socket, LocalAccess]]:
-    """The listener stays open after the block, unless that fails."""
+    """Open the listener and set up the database. The listener is closed only if the block fails."""
     settings = settings.at_home(home)
     url = resolve_url(settings.database_url, home)
     listener = listen(host, port)
@@ -185,7 +185,7 @@ def _prepared(home: Path, settings: Settings, host: str, port: int) -> Iterator[
 def _ready_for_a_team(
     home: Path, services: Services, access: LocalAccess, on_new_key: Callable[[LocalAccess], None]
 ) -> str | None:
-    """What only a server that lasts needs: check its stores and keep its key. Gives the first admin's link."""
+    """Do the extra setup of `serve`: check the stores and keep the local key valid. Returns the first admin's link."""
     from housecall_server.operations import preflight
     from housecall_server.people.one_time_links import first_admin_link
 

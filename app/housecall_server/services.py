@@ -1,4 +1,4 @@
-"""What the routes of one server share."""
+"""The services that all routes of one server share."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class Services:
     connections: RunnerConnections
     presence: Presence
     loops: list[Loop]
-    # A password's hash takes 64 MiB, so a flood of sign-ins must queue.
+    # Hashing a password takes 64 MiB, so a flood of sign-ins must queue.
     hashing: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
 
 

@@ -1,4 +1,4 @@
-"""Uploading blobs, and reading a run's artifacts and generated files."""
+"""Routes to upload blobs, and to read a run's artifacts and generated files."""
 
 import asyncio
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Route parameters that authenticate. They run before the route does, so before any of the body is read."""
+"""Route parameters that authenticate the caller. They run before the route, so before the body is read."""
 
 from typing import Annotated
 
@@ -56,7 +56,7 @@ async def _runner(request: Request, bearer: Annotated[Credentials, Depends(_runn
 
 
 async def _reader_or_pairing(request: Request, bearer: Annotated[Credentials, Depends(_api_key)]) -> Caller | Pairing:
-    """The pairing may have ended: only registering needs one in good standing."""
+    """Accepts a pairing that has ended, since only registering a runner needs a valid one."""
     if bearer and bearer.credentials.startswith(tokens.RUNNER):
         return await services_of(request).db.read(find_pairing, bearer.credentials)
     return await _reader(request, bearer)

@@ -63,7 +63,7 @@ _FILE_FORM = {
 
 
 class _Call:
-    """An authenticated callback whose body has yet to be read."""
+    """An authenticated callback whose body has not been read yet."""
 
     def __init__(self, request: Request, runner: CallingRunner, run_id: str) -> None:
         self.request = request
@@ -181,7 +181,7 @@ async def artifacts(call: Call) -> Response:
             known = ", ".join(callbacks.ARTIFACT_NAMES)
             raise Invalid(f'"{quoted(name, 60)}" is not an artifact. Use one of: {known}.')
         lease = call.lease(token)
-        # Checked twice: now, so that a stale runner stores no blob, and in the transaction that publishes it.
+        # Check the lease now, so that a stale runner stores no blob. `publish` checks it again.
         run = await call.db.write(renew, lease)
         await asyncio.to_thread(call.services.blobs.put, run.team_id, upload.sha256, upload.content)
     await call.db.write(publish, lease, name, upload.sha256, upload.size, sequence)

@@ -76,7 +76,7 @@ async def revoke_device(request: Request, caller: Writer, device_id: str) -> Res
 
 pairing_router = APIRouter(prefix="/device", tags=["pairing"])
 
-# Too low, and an office behind one address cannot set up. Too high, and a stranger can fill the table.
+# Too low, and an office behind one address cannot log in. Too high, and a stranger can fill the table.
 NEW_CODES = RateLimit("codes asked for from this address", 60, 600)
 
 _LIMIT = Limit(16 * KIB, "a request of the device flow", "Send shorter fields.")
@@ -103,7 +103,7 @@ async def request_code(request: Request) -> Response:
     if body.scope not in ("login", "pair"):
         return _error("invalid_scope", 'The scope must be "login" or "pair".')
     if body.scope == "login":
-        # A key reaches past any one folder, so the page must not suggest otherwise.
+        # A login's key is not tied to a folder, so the approval page must not show one.
         body.device_id = body.project_path = None
     elif body.device_id is None:
         return _error("invalid_request", 'The scope "pair" needs a device_id.')
@@ -146,7 +146,7 @@ async def log_out(request: Request, holder: ReaderOrPairing) -> Response:
 
 
 async def _read(request: Request, model: type[Body]) -> Body:
-    """Told apart by the body itself, since curl calls JSON a form unless it is told otherwise."""
+    """Parse a form or JSON. The body decides which, because curl labels JSON as a form by default."""
     raw = await read_body(request, _LIMIT)
     if raw.lstrip().startswith((b"{", b"[")):
         return parse(raw, model)
@@ -160,5 +160,5 @@ async def _read(request: Request, model: type[Body]) -> Body:
 
 
 def _error(code: str, description: str) -> Response:
-    """With `detail` too, as every other refusal of the API has."""
+    """Build an OAuth error reply. It also has `detail`, like every other error of the API."""
     return JSONResponse({"error": code, "error_description": description, "detail": description}, 400, _NO_STORE)

@@ -43,7 +43,7 @@ async def readyz(request: Request) -> Response:
     state = request.app.state
     if state.stopping:
         raise Unavailable("The server is stopping. Use another, or try again shortly.")
-    # Anybody may ask, so those who ask at once share one look.
+    # This route needs no credential, so concurrent requests share one probe.
     if state.probe is None or state.probe.done():
         state.probe = asyncio.create_task(_faults(services_of(request)))
     if faults := await asyncio.shield(state.probe):
@@ -85,7 +85,7 @@ def _revision(db: Connection) -> str | None:
 
 
 def metrics_of(app: FastAPI) -> "Metrics":
-    """Made on first use, so that the server inside a local run never loads them."""
+    """Create the metrics on first use, so that the server inside a local run never imports them."""
     from housecall_server.operations.metrics import Metrics
 
     metrics: Metrics = getattr(app.state, "metrics", None) or Metrics(app.version)
@@ -102,7 +102,7 @@ async def get_metrics(request: Request) -> Response:
 
 
 def _check_reader(request: Request) -> None:
-    """The figures span every team, so no team's key will do."""
+    """Require the metrics token, or a local caller. Metrics cover all teams, so a team's key is not enough."""
     if token := services_of(request).settings.metrics_token:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), token.get_secret_value().encode()):

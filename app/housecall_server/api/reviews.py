@@ -1,4 +1,4 @@
-"""Reviewing a judge's verdicts, and reading how well it agrees with people."""
+"""Routes to review a judge's verdicts, and to read how well the judge agrees with people."""
 
 from fastapi import APIRouter, Request, Response
 

@@ -47,7 +47,7 @@ _PK_OF = select(runs.c.pk).where(runs.c.id == bindparam("run_id"))
 
 
 async def stream_events(services: Services, caller: Caller, run: Record, after: int) -> AsyncIterator[bytes]:
-    """Read from the database as fast as the client takes them, so a stalled reader piles nothing up."""
+    """Stream a run's events. They are read only as fast as the client takes them, so none pile up in memory."""
     progress = None
     with services.signals.listen(run_changed(run.pk), ACCESS) as listener:
         async with services.presence.watch(run.pk, caller):
@@ -71,7 +71,7 @@ async def stream_events(services: Services, caller: Caller, run: Record, after: 
 
 def _new_events_for(db: Connection, caller: Caller, run_id: str, after: int) -> NewEvents:
     sign_ins.recheck(db, caller)
-    # By its id: SQLite gives a deleted run's pk to the next run, which may be another team's.
+    # Look the run up by id: SQLite reuses a deleted run's pk, possibly for another team's run.
     run_pk = db.scalar(_PK_OF, {"run_id": run_id})
     if run_pk is None:
         raise NoSuchRun
@@ -81,7 +81,7 @@ def _new_events_for(db: Connection, caller: Caller, run_id: str, after: int) -> 
 async def wait_for_end(services: Services, caller: Caller, run: Record, at_most: float) -> None:
     until = time.monotonic() + at_most
     with services.signals.listen(status_changed(run.pk), ACCESS) as listener:
-        # The caller is confirmed before the first wait too: their key may have ended before anyone listened.
+        # This also rechecks the caller before the first wait: their key may have ended before we began to listen.
         while not await services.db.read(_has_ended, caller, run):
             if services.signals.closing or (left := until - time.monotonic()) <= 0:
                 return

@@ -1,4 +1,4 @@
-"""Starting runs: through an eval session that a device claims, or straight into the team's queue."""
+"""Routes that start runs: through an eval session that a device claims, or directly in the team's queue."""
 
 import asyncio
 import json
@@ -36,7 +36,7 @@ from housecall_server.web.replies import reply, scope_of
 
 router = APIRouter(tags=["sessions"])
 
-# A claim's credential is inside its body, so this is all that a stranger can make the server read.
+# A claim's token is inside its body, so this limits what an unauthenticated caller can make the server read.
 _CLAIM_LIMIT = Limit(MIB, "a claim", "Send fewer discovery probes.")
 
 
@@ -124,6 +124,6 @@ def _with_options(
 
 
 def _idempotency(key: str, body: QueueRequest) -> Idempotency:
-    """Two bodies are the same whatever their spacing and the order of their keys."""
+    """Hash the key and the body. Spacing and key order do not change the body's hash."""
     canonical = json.dumps(body.model_dump(mode="json", exclude_unset=True), sort_keys=True)
     return Idempotency(tokens.digest(key), tokens.digest(canonical))

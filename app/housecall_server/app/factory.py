@@ -1,4 +1,4 @@
-"""Put one server together: its services, its background loops and its routes."""
+"""Build one server: its services, its background loops and its routes."""
 
 import re
 from importlib.metadata import version
@@ -22,7 +22,7 @@ from housecall_server.web.failures import translate_failures
 from housecall_server.web.openapi import DocumentedApp
 from housecall_server.web.replies import API_PREFIX
 
-# Where PreMan's eval runner, whose protocol this is, sends its callbacks.
+# The prefix under which PreMan's eval runner sends the same callbacks.
 _COMPATIBLE_PREFIX = f"{API_PREFIX}/workbench/coding-agent/local-runner"
 _OF_A_RUN = re.compile(
     rf"{API_PREFIX}/(runner/|blobs/|eval-(runs|sessions)(/[^/]+(/(results|resume|leaderboards))?)?$)"
@@ -53,13 +53,13 @@ def create_app(services: Services, *, lazily: bool = False) -> FastAPI:
         title="Housecall",
         version=version("housecall"),
         default_response_class=Response,
-        # The stock documentation pages load their code from a CDN.
+        # FastAPI's documentation pages load their code from a CDN.
         docs_url=None,
         redoc_url=None,
         telemetry={"auto_configure": False},
     )
     app.state.services = services
-    # For /readyz: whether a stop has begun, and the look at the server's parts that is under way.
+    # For /readyz: whether a shutdown has begun, and the readiness probe that is in progress.
     app.state.stopping, app.state.probe = False, None
     translate_failures(app)
     for router in DEVICE_ROUTERS:
@@ -82,7 +82,7 @@ def _include_team_routes(app: FastAPI) -> None:
 
 
 class _TeamRoutesOnDemand:
-    """Building the routes that a local run never calls would slow every one of them."""
+    """Adds the team routes on the first request that needs one. Building them up front slows every local run."""
 
     def __init__(self, app: ASGIApp, whole: FastAPI) -> None:
         self._app = app

@@ -30,7 +30,7 @@ def behind_proxy(app: ASGIApp, settings: Settings) -> ASGIApp:
 
 
 def check_prefix(app: FastAPI, prefix: str) -> None:
-    """Requests come with the prefix or without, so it must not be how one of the server's own paths begins."""
+    """Refuse a prefix that starts one of the server's own paths, since requests arrive both with and without it."""
     wanted = prefix.split("/")
     for route in iter_route_contexts(app.routes) if prefix else ():
         start = "/".join((route.path_format or "").split("/")[: len(wanted)])
@@ -42,14 +42,14 @@ def check_prefix(app: FastAPI, prefix: str) -> None:
 
 
 class _UnderPrefix:
-    """A proxy may pass the prefix on or cut it off, and probes and commands on this machine never send it."""
+    """Accepts paths with or without the public prefix. A proxy may strip it, and local clients never send it."""
 
     def __init__(self, app: ASGIApp, prefix: str) -> None:
         self._app = app
         self._prefix = prefix
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # The router would answer a last slash with a redirect to the address that it sees, not the public one.
+        # Strip a trailing slash here: the router would redirect to its internal address, not the public one.
         path = scope["path"].rstrip("/")
         if f"{path}/".startswith(f"{self._prefix}/"):
             path = path.removeprefix(self._prefix)
@@ -59,7 +59,7 @@ class _UnderPrefix:
 
 log = logging.getLogger(__name__)
 
-# Longer than clients and proxies keep an idle connection, or a request could meet one that is just being closed.
+# Longer than clients and proxies keep an idle connection. Otherwise a request could arrive as it is closed.
 _KEEP_ALIVE_SECONDS = 75
 _BACKLOG = 2048
 
@@ -76,7 +76,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def address_of(listener: socket.socket) -> str:
-    """Where a client on this machine reaches the listener."""
+    """Return the URL at which a client on this machine reaches the listener."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -91,9 +91,9 @@ def _with_logs_and_metrics(app: FastAPI, services: Services) -> ASGIApp:
 
 
 class HttpServer(uvicorn.Server):
-    """One server, run once. `stop` may be called from any thread, or from a signal handler.
+    """A uvicorn server that runs once. `stop` may be called from any thread, or from a signal handler.
 
-    An `embedded` one builds its routes as they are needed, neither times nor logs requests, and stops without draining.
+    An `embedded` server builds routes on demand, does not time or log requests, and stops without draining.
     """
 
     def __init__(self, services: Services, listener: socket.socket, *, embedded: bool = False) -> None:
@@ -125,11 +125,11 @@ class HttpServer(uvicorn.Server):
             try:
                 runner.run(self.serve([self._listener]))
             finally:
-                # While the loop is still open: a transaction that is just ending will signal it.
+                # Close it while the loop is still open, because a transaction that is ending will signal the loop.
                 self._services.db.close()
 
     def stop(self) -> None:
-        """The first call makes the server unready, and it goes on for its drain. A second one cuts that short."""
+        """Become unready, and keep serving for the drain period. A second call stops at once."""
         self.should_exit = self._app.state.stopping or not self._drain_seconds
         self._app.state.stopping = True
         if self._loop:
@@ -138,7 +138,7 @@ class HttpServer(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Generator[None, None, None]:
-        """Signals are the caller's. uvicorn's handlers would set sse-starlette's flag for the whole process."""
+        """Install no signal handlers. uvicorn's would set sse-starlette's exit flag for the whole process."""
         yield
 
     async def main_loop(self) -> None:
@@ -172,7 +172,7 @@ class HttpServer(uvicorn.Server):
             await asyncio.wait(tasks, timeout=services.settings.shutdown_seconds)
         for connection in list(self.server_state.connections):
             connection.transport.abort()
-        # Let the requests that were cut off see that, and note their departure.
+        # Let the aborted requests notice the abort, and record that their clients have left.
         if tasks := set(self.server_state.tasks):
             await asyncio.wait(tasks, timeout=services.settings.shutdown_seconds)
         try:

@@ -19,9 +19,9 @@ class BlobId(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """`owner` is the table that has the row's team, if its own has not.
+    """A column that refers to blobs. `owner` is the table with the row's team, if its own table has none.
 
-    In a JSON value, `within` leads to the hash, or to an object whose keys are hashes.
+    For a JSON column, `within` is the path to the hash, or to an object whose keys are hashes.
     """
 
     column: Column[Any]
@@ -71,10 +71,10 @@ class StoredBlob(NamedTuple):
 
 
 class Inventory(Blobs):
-    """A blob that is set aside cannot be read, but can still be put back."""
+    """The blob store, with listing and two-step deletion. A blob that is set aside can still be put back."""
 
     def of_team(self, team_id: str) -> Iterator[StoredBlob]:
-        """Whatever else is in the folder or bucket is not ours, and is passed over."""
+        """List a team's blobs. Other files in the folder or bucket are ignored."""
         with storage_failures():
             for batch in obstore.list(self._store, team_id, chunk_size=1000):
                 for found in batch:
@@ -96,12 +96,12 @@ class Inventory(Blobs):
             obstore.rename(self._store, _aside(blob), blob_path(*blob))
 
     def discard(self, blob: BlobId) -> None:
-        """Only what was set aside, so the same content, uploaded again since, stays."""
+        """Delete the copy that was set aside. If the same content was uploaded again since, that stays."""
         with storage_failures(), suppress(FileNotFoundError):
             obstore.delete(self._store, _aside(blob))
 
     def notes(self) -> dict[str, bytes]:
-        """What each database that uses the store has left in it, by id."""
+        """Return the note that each database has left in this store, by id."""
         with storage_failures():
             paths = [found["path"] for found in obstore.list(self._store, _NOTES).collect()]
             return {path.rpartition("/")[2]: bytes(obstore.get(self._store, path).bytes()) for path in paths}

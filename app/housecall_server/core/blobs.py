@@ -51,7 +51,7 @@ _PROBES = "readiness"
 
 
 class Blobs:
-    """Every method but `check` blocks: call them on a thread. A blob appears whole or not at all."""
+    """The blob store. Writes are atomic. Every method but `check` blocks, so call them on a thread."""
 
     def __init__(self, url: str | None, home: Path) -> None:
         self._store: ObjectStore
@@ -73,13 +73,13 @@ class Blobs:
             # Each part in flight is 5 MiB in memory, and the default is twelve.
             obstore.put(self._store, path, content, max_concurrency=1)
             if isinstance(self._store, LocalStore) and self._store.prefix and os.name == "posix":
-                # The row that names a blob survives a power cut, so the blob must too.
+                # The row that refers to a blob survives a power cut, so the blob must too.
                 file = Path(self._store.prefix, path)
                 sync(file)
                 sync(file.parent)
 
     def store(self, team_id: str, content: bytes) -> str:
-        """Give its hash."""
+        """Store the content, and return its hash."""
         sha256 = hashlib.sha256(content).hexdigest()
         self.put(team_id, sha256, content)
         return sha256
@@ -96,18 +96,18 @@ class Blobs:
             return bytes(obstore.get(self._store, blob_path(team_id, sha256)).bytes())
 
     def open(self, team_id: str, sha256: str) -> tuple[int, Iterator[bytes]]:
-        """The blob's size and its content in chunks."""
+        """Return the blob's size, and its content in chunks."""
         with storage_failures():
             found = obstore.get(self._store, blob_path(team_id, sha256))
             return found.meta["size"], _chunks(found)
 
     async def check(self) -> None:
-        """Raise Unavailable unless the store takes writes."""
+        """Raise Unavailable unless the store accepts writes."""
         await asyncio.to_thread(self._probe)
 
     def _probe(self) -> None:
         with self._writing():
-            # A bucket charges for each write and may keep every version, so it gets one only while in doubt.
+            # A bucket charges for each write and may keep every version, so write only until one succeeds.
             if self._takes_writes and not isinstance(self._store, LocalStore):
                 self._find_bucket()
                 return
@@ -116,7 +116,7 @@ class Blobs:
             obstore.delete(self._store, path)
 
     def _find_bucket(self) -> None:
-        """Asked for one object, a bucket that is gone answers just as one that lacks it. Asked for a list, it fails."""
+        """Raise if the bucket is gone. A listing fails then, whereas a HEAD looks like a missing object."""
         obstore.list_with_delimiter(self._store, _PROBES)
 
     @contextmanager
@@ -131,7 +131,7 @@ class Blobs:
 
 
 def _bucket(url: str) -> S3Store:
-    """Its endpoint, region and credentials come from the AWS_* variables."""
+    """Open an S3 bucket. Its endpoint, region and credentials come from the AWS_* variables."""
     if not url.startswith("s3://"):
         raise ValueError("not a bucket")
     check_variables()
@@ -141,11 +141,11 @@ def _bucket(url: str) -> S3Store:
         client_options={
             "allow_http": any(endpoint.startswith("http://") for endpoint in endpoints),
             "connect_timeout": timedelta(seconds=3),
-            # Silence ends a transfer, not its length: a download goes only as fast as its reader.
+            # Time out on silence, not on duration: a download is only as fast as its reader.
             "read_timeout": timedelta(seconds=30),
             "timeout": timedelta(hours=6),
         },
-        # The runner tries again anyway. By default, each request would hold a thread for three minutes.
+        # The runner retries anyway. With the default retries, each request would hold a thread for three minutes.
         retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=3)},
     )
 

@@ -10,7 +10,7 @@ from typing import IO
 
 @contextmanager
 def private_file(path: Path) -> Iterator[IO[bytes]]:
-    """For this user alone, and under its name only once it is whole."""
+    """Write a file that only this user can read. It appears under its name only when it is complete."""
     descriptor, name = tempfile.mkstemp(".part", f"{path.name}.", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as content:
@@ -20,7 +20,7 @@ def private_file(path: Path) -> Iterator[IO[bytes]]:
         Path(name).replace(path)
     finally:
         Path(name).unlink(missing_ok=True)
-    # The new name is the folder's. Windows and some network disks cannot sync one, and the file is there all the same.
+    # Sync the folder, which holds the new name. Windows and some network disks cannot, which is harmless.
     with suppress(OSError):
         sync(path.parent)
 

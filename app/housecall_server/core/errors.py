@@ -1,4 +1,4 @@
-"""What can go wrong, in the words that the caller will read."""
+"""The server's errors. Each message is written for the caller to read."""
 
 
 class StartupError(Exception):
@@ -6,12 +6,12 @@ class StartupError(Exception):
 
 
 def first_line(error: object) -> str:
-    """Of a driver's error, which goes on with hints and the statement."""
+    """Return the first line of a driver's error, without the hints and the statement that follow."""
     return str(error).strip().partition("\n")[0]
 
 
 class Refusal(Exception):
-    """A request that is not carried out. Raised anywhere, and translated once, at the HTTP edge."""
+    """A request that is refused. It can be raised anywhere, and becomes an HTTP reply in `web.failures`."""
 
     status = 400
 

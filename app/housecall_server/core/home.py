@@ -18,7 +18,7 @@ _LOCK_SECONDS = 300
 
 @contextmanager
 def setup_transaction(home: Path, url: URL) -> Iterator[Connection]:
-    """A writing transaction, under the lock that lets several processes start at once on a new home."""
+    """Open a write transaction under a file lock, so that several processes can start at once on a new home."""
     engine = open_engine(url, writes=True)
     try:
         _make_private(home)
@@ -49,7 +49,7 @@ def setup_transaction(home: Path, url: URL) -> Iterator[Connection]:
 def _make_private(home: Path) -> None:
     home.mkdir(0o700, parents=True, exist_ok=True)
     mode = home.stat().st_mode
-    # A sticky folder, such as the system's temporary one, is everybody's. A mounted volume may not be ours to change.
+    # Leave a sticky folder such as /tmp alone, since it is shared. A mounted volume may refuse the change.
     if mode & 0o077 and not mode & stat.S_ISVTX:
         with suppress(PermissionError):
             home.chmod(0o700)

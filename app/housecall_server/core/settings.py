@@ -19,7 +19,7 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 # Only characters that mean the same in a link, a cookie's path and a proxy's configuration.
 _PREFIX = re.compile(r"(/[\w~-][\w.~-]*)*/*", re.ASCII)
-# Lower, and the variables that Kubernetes makes for a service, such as HOUSECALL_DATABASE_PORT, look like slips.
+# Any lower, and variables that Kubernetes sets, such as HOUSECALL_DATABASE_PORT, look like typos.
 _TYPO_SIMILARITY = 0.88
 
 
@@ -29,14 +29,14 @@ class Settings(BaseSettings):
     database_url: str | None = None
     storage_url: str | None = None
     public_url: str | None = None
-    # What model keys are encrypted under. Without it, the content of the file, by default secret-key in the home.
+    # The secret that encrypts model keys. By default it is read from a file: secret-key in the home.
     secret_key: SecretStr | None = None
     secret_key_file: Path | None = None
-    # Opens keys too, but never encrypts one: it lets the secret change while servers run.
+    # A second secret that only decrypts. It lets the secret be changed while servers run.
     fallback_secret_key: SecretStr | None = None
-    # More names under which pages are served, with commas between them.
+    # More host names under which pages are served, separated by commas.
     allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
-    # The addresses and networks whose X-Forwarded-For, X-Forwarded-Proto and X-Request-Id are believed.
+    # The addresses and networks whose X-Forwarded-For, X-Forwarded-Proto and X-Request-Id are trusted.
     trusted_proxies: Annotated[tuple[Network, ...], NoDecode] = ()
     # Without it, /metrics answers only on loopback.
     metrics_token: SecretStr | None = None
@@ -44,9 +44,9 @@ class Settings(BaseSettings):
     # By default "warning" for text, and for JSON "info", which has a line for each request.
     log_level: Literal["debug", "info", "warning", "error"] | None = None
 
-    # Too low, and a slow network costs leases. Too high, and a dead runner's run waits that long.
+    # Too low, and a slow network loses leases. Too high, and a dead runner's run waits that long.
     lease_seconds: Seconds = 30
-    # The lease of a runner that declares only agent_eval_v1. Those beat every 20 s, so 30 would leave no slack.
+    # The lease of a runner that declares only agent_eval_v1. Its heartbeat is every 20 s, so 30 s is too tight.
     assert_ai_lease_seconds: Seconds = 300
     # How long an offer may go without a first callback, at most one lease. Too low, and a slow link never gets a run.
     offer_seconds: Seconds = 10
@@ -72,7 +72,7 @@ class Settings(BaseSettings):
     sign_in_seconds: Seconds = 14 * 24 * 3600
     # How long requests in flight may take to finish when the server stops.
     shutdown_seconds: Seconds = 2
-    # How long a server that was told to stop first goes on, unready. Too low, and a load balancer still sends to it.
+    # How long a stopping server keeps serving while unready. Too low, and a load balancer still sends to it.
     drain_seconds: Annotated[float, Field(ge=0, le=3600)] = 0
 
     max_fruitless_attempts: Amount = 3
@@ -85,11 +85,11 @@ class Settings(BaseSettings):
 
     @property
     def path_prefix(self) -> str:
-        """The path of the public address: empty, or such as /housecall."""
+        """The path of the public URL: empty, or such as /housecall."""
         return urlsplit(self.public_url or "").path
 
     def at_home(self, home: Path) -> Self:
-        """With the defaults that depend on the home folder."""
+        """Return a copy with the defaults that depend on the home folder."""
         return self.model_copy(update={"secret_key_file": self.secret_key_file or home / "secret-key"})
 
     @field_validator("public_url")
@@ -163,7 +163,7 @@ def load_settings() -> Settings:
 
 
 def refuse_misspelt_names() -> None:
-    """With HOUSECALL_DATABSE_URL, a server would start happily on an empty SQLite file."""
+    """Refuse a near miss such as HOUSECALL_DATABSE_URL, with which a server would start on an empty SQLite file."""
     from difflib import get_close_matches
 
     known = [name.upper() for name in Settings.model_fields]

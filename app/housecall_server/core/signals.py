@@ -1,4 +1,7 @@
-"""In-process wake-up signals, and the background loops that wait for them."""
+"""In-process wake-up signals, and the background loops that wait for them.
+
+Signals only save time: whoever waits also polls the database. `db/relay.py` carries them between servers.
+"""
 
 import asyncio
 import logging
@@ -20,7 +23,7 @@ QUEUE = "queue"
 
 
 def runner_changed(runner_id: str) -> str:
-    """It may have become free, have a run of its own or a cancel waiting, or have lost its connection."""
+    """The topic for a runner that may be free, have a run or a cancel waiting, or have lost its connection."""
     return f"{RUNNER}:{runner_id}"
 
 
@@ -37,7 +40,7 @@ def status_changed(run_pk: int) -> str:
 
 
 class Listener:
-    """Remembers a wake-up that came while its owner was busy."""
+    """Waits for a signal. One that arrives while its owner is busy is remembered."""
 
     def __init__(self) -> None:
         self._woken = asyncio.Event()
@@ -59,7 +62,7 @@ class Signals:
         self.closing = False
 
     def subscribe(self, subscriber: Callable[[Collection[str]], None]) -> None:
-        """Pass all topics to `hear` from now on, before any listener wakes."""
+        """Pass every signal to `subscriber` from now on, before any listener wakes."""
         self._subscribers.append(subscriber)
 
     @contextmanager
@@ -83,7 +86,7 @@ class Signals:
                 listener.wake()
 
     def close(self) -> None:
-        """Wake everybody, to find that the server is stopping."""
+        """Wake every listener, so that each sees that the server is stopping."""
         self.closing = True
         self.send([ANYTHING])
 

@@ -11,7 +11,7 @@ LEASE = "hcl_"
 SIGN_IN = "hcs_"
 LINK = "hco_"
 
-# Lower case, without the letters that are read as digits, so that a prefix is easy to type.
+# Lower case, without the letters that look like digits, so that a prefix is easy to type.
 _ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
 _ID_LENGTH = 14
 _TOKEN = re.compile(r"(hc[a-z_]{1,6}_)[0-9a-f]{48}")
@@ -26,10 +26,10 @@ def new_token(prefix: str) -> str:
 
 
 def masked(text: str) -> str:
-    """The text, without the secret part of any token in it."""
+    """Return the text with the secret part of each token removed."""
     return _TOKEN.sub(r"\1…", text)
 
 
 def digest(token: str) -> str:
-    """A fast hash is enough: a token has 192 random bits, so there is nothing to guess."""
+    """Hash a token. A fast hash is enough, because a token has 192 random bits."""
     return hashlib.sha256(token.encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Parse and validate input, and word its faults so that a message is safe to show."""
+"""Parse and validate input, with error messages that are safe to show."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -47,7 +47,7 @@ def parse(raw: bytes, model: type[Body], subject: str = "The body") -> Body:
 
 
 def describe_faults(faults: Sequence[Mapping[str, Any]]) -> str:
-    """Where each of the first faults is and what is wrong there, without the input itself."""
+    """Describe the first few validation errors, without quoting the input."""
     lines = []
     for fault in faults[:_FAULTS_SHOWN]:
         where = ".".join(quoted(str(part), 40) for part in fault["loc"][:12])
@@ -62,5 +62,5 @@ def describe_faults(faults: Sequence[Mapping[str, Any]]) -> str:
 
 
 def quoted(text: str, limit: int) -> str:
-    """Text from a request, made fit to go into a message."""
+    """Clip text from a request and escape its control characters, for use in a message."""
     return clip(printable(text[: limit + 1]), limit)

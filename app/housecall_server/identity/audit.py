@@ -17,7 +17,7 @@ _MAX_CHARS = 500
 
 
 class AuditFilter(NamedTuple):
-    """`action` is a whole one, such as "key.revoke", or the part before its dot."""
+    """A filter for the log. `action` is a full one, such as "key.revoke", or the part before its dot."""
 
     action: str | None = None
     actor: str | None = None
@@ -25,14 +25,14 @@ class AuditFilter(NamedTuple):
 
 
 def record(db: Connection, caller: Caller, action: str, subject: str, detail: str = "") -> None:
-    """In the caller's transaction, so the entry exists exactly if the deed does. `action` is "noun.verb"."""
+    """Add an entry in the caller's transaction, so that it commits with the change. `action` is "noun.verb"."""
     who = {"team_id": caller.team_id, "actor": _line(caller.name), "user_id": caller.user_id, "key_id": caller.key_id}
     what = {"action": action, "subject": _line(subject), "detail": _line(detail)}
     db.execute(insert(audit_entries), {"at": time.time(), **who, **what})
 
 
 def _line(text: str) -> str:
-    """Names are users' text: one may hold a pasted token, or try to look like another entry."""
+    """Make users' text safe for the log: it may hold a pasted token, or imitate another entry."""
     return clip(" ".join(printable(tokens.masked(text)).split()), _MAX_CHARS)
 
 

@@ -22,13 +22,13 @@ def daemons_of(team_id: str, device_id: str) -> ColumnElement[bool]:
 
 
 def find_device(db: Connection, team_id: str, device_id: str, *, lock: bool = False) -> Record | None:
-    """Whoever locks a device and its runners locks the device first."""
+    """Find a device. To lock a device and its runners, always lock the device first."""
     query = select(devices).where(devices.c.team_id == team_id, devices.c.id == device_id)
     return db.execute(query.with_for_update(key_share=True) if lock else query).first()
 
 
 def admit_device(db: Connection, credential: RunnerCredential, device: Device) -> Record:
-    """Give the device's row, locked, unless it was revoked after the credential was made. If new, it is theirs."""
+    """Return the device's locked row, creating it if it is new. Refuses a credential older than its revocation."""
     known = find_device(db, credential.team_id, device.device_id, lock=True) or _add(db, credential, device)
     if known.revoked_at is not None and _issued_at(db, credential) <= known.revoked_at:
         raise DENIALS["revoked"].refusal()
@@ -40,7 +40,7 @@ def admit_device(db: Connection, credential: RunnerCredential, device: Device) -
 
 
 def take_ownership(db: Connection, credential: RunnerCredential, device: Device) -> None:
-    """Admit the device as the sponsor's own, which it must be to take runs from the team's queue."""
+    """Make the credential's holder the device's owner, which it needs to take runs from the team's queue."""
     known = admit_device(db, credential, device)
     require_ownable(db, credential, known)
     changes = {"user_id": credential.user_id, "revoked": False, **_description(device)}
@@ -69,14 +69,14 @@ def require_ownable(db: Connection, credential: RunnerCredential, known: Record)
 
 
 def _is_another_keys(db: Connection, credential: RunnerCredential, known: Record) -> bool:
-    """Another key of the team may follow the device's own, but only once that has ended."""
+    """Whether the device belongs to another team key. A team key may take over only after that key has ended."""
     last = select(runners.c.key_id, DENIAL).where(daemons_of(known.team_id, known.id))
     key_id, denial = db.execute(last.order_by(runners.c.created_at.desc()).limit(1)).first() or (None, "none yet")
     return denial != "none yet" and key_id != credential.key_id and bool(credential.user_id or not denial)
 
 
 def _add(db: Connection, credential: RunnerCredential, device: Device) -> Record:
-    # Makes a twin of this request wait here, and then find this one's row.
+    # A concurrent request for the same device waits here, and then finds this one's row.
     lock_team(db, credential.team_id)
     if twin := find_device(db, credential.team_id, device.device_id, lock=True):
         return twin
@@ -96,7 +96,7 @@ def _description(device: Device) -> dict[str, Any]:
 
 
 def _issued_at(db: Connection, credential: RunnerCredential) -> float:
-    """A key that another key made is as old as that one."""
+    """Return when the credential was issued. A key that another key created counts as old as that key."""
     key_id = credential.key_id
     while key_id and (parent_id := db.scalar(select(api_keys.c.parent_id).where(api_keys.c.id == key_id))):
         key_id = parent_id
@@ -114,7 +114,7 @@ class Pairing(NamedTuple):
     team_id: str
     device_id: str
     user_id: str
-    # Why it cannot register runners, as a key of REASONS.
+    # Why it cannot register runners, as a key of DENIALS.
     denial: str | None
 
     def require_access(self) -> None:
@@ -155,7 +155,7 @@ _PAIRED = exists().where(
 
 
 def list_devices(db: Connection, team_id: str, after: int | None, limit: int) -> Page[KnownDevice]:
-    """Oldest first."""
+    """List the team's devices, oldest first."""
     found, cursor = split_page(
         _show(db, team_id, devices.c.pk > (after or 0), limit + 1), limit, lambda shown: shown[0]
     )

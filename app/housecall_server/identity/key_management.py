@@ -1,4 +1,4 @@
-"""What a caller may do with API keys. An admin manages the team's; anybody else, their own."""
+"""Issue, list, expire and revoke API keys for a caller. An admin manages all keys, and others only their own."""
 
 import time
 from typing import Literal
@@ -22,7 +22,7 @@ def issue(db: Connection, caller: Caller, wanted: KeyRequest) -> CreatedKey:
     owner = None if wanted.for_team else caller.user_id
     if not caller.is_at_least(role):
         raise Forbidden(f"You have the role {caller.role}, so you cannot make a key with the role {role}.")
-    # Otherwise a key could leave behind another, which nothing ties to it or to a person.
+    # Otherwise a member could create a key that is tied to no person, and that outlives their access.
     if owner is None and not caller.is_at_least("admin"):
         raise Forbidden("Only an admin can make a key of the team. Ask one, or get your own with: housecall login")
     expires_at = _expiry(db, caller, wanted.expires_in)
@@ -63,7 +63,7 @@ def set_expiry(db: Connection, caller: Caller, key_id: str, seconds: float) -> A
 
 
 def _expiry(db: Connection, caller: Caller, seconds: float | None) -> float | None:
-    """A key cannot give itself, or another, more time than it has."""
+    """Return the requested expiry, capped at that of the caller's own key."""
     own = db.scalar(select(api_keys.c.expires_at).where(api_keys.c.id == caller.key_id))
     asked = None if seconds is None else time.time() + seconds
     return min((end for end in (own, asked) if end is not None), default=None)

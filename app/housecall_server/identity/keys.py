@@ -17,11 +17,11 @@ from housecall_server.core.signals import ACCESS, DISPATCH
 from housecall_server.core.tables.identity import api_keys, one_time_links, teams, users
 
 LOCAL_TEAM = "local"
-# The name of the key in the server's home, and how the name of each login starts.
+# The name of the key in the server's home, and the prefix of each login key's name.
 LOCAL_KEY, LOGIN_KEY = "local", "login on "
 NEW_KEY_ADVICE = "Run `housecall login`, or make one on the server with: housecall admin create-key"
 
-# Enough to tell keys apart, and it leaves 168 bits unknown.
+# Enough to tell keys apart, while 168 bits stay secret.
 _PREFIX_CHARS = len(tokens.API_KEY) + 6
 
 KEYS = select(api_keys, users.c.email, users.c.role.label("owner_role"), users.c.deactivated_at).select_from(
@@ -31,7 +31,7 @@ _BY_HASH = KEYS.where(api_keys.c.token_hash == bindparam("hash"))
 
 
 class Caller(NamedTuple):
-    """A person who gave a password has no `key_id`, and a key of the team no `user_id`. `name` is for the audit log."""
+    """Who makes a request. A password sign-in has no `key_id`, and a team key no `user_id`. `name` is for audits."""
 
     team_id: str
     role: Role
@@ -45,7 +45,7 @@ class Caller(NamedTuple):
 
 
 def command_line_caller(team_id: str) -> Caller:
-    """Whoever runs a command straight on the database."""
+    """Return the caller for a command that works directly on the database."""
     return Caller(team_id, "admin", name="the server's command line")
 
 
@@ -55,7 +55,7 @@ class NoSuchKey(NotFound):
 
 
 def ensure_team(db: Connection, name: str) -> str:
-    """The id of the team with this name, which is made if it is new."""
+    """Return the id of the team with this name, creating the team if needed."""
     team_id: str | None = db.scalar(select(teams.c.id).where(teams.c.name == name))
     if team_id is None:
         team_id = tokens.new_id()
@@ -83,7 +83,7 @@ def create_key(
 
 
 def revoke_key(db: Connection, team_id: str, key_id: str) -> bool:
-    """End the key, its streams, its runners, and its links and personal keys. False if it was revoked already."""
+    """Revoke a key with its streams, runners, links and child keys. Returns False if it was already revoked."""
     this = (api_keys.c.team_id == team_id) & (api_keys.c.id == key_id)
     if db.execute(
         update(api_keys).where(this, api_keys.c.revoked_at.is_(None)).values(revoked_at=time.time())
@@ -102,12 +102,12 @@ def revoke_key(db: Connection, team_id: str, key_id: str) -> bool:
 
 
 def find_key(db: Connection, key: str) -> Record | None:
-    """A row of KEYS, whether or not the key still works."""
+    """Return the key's row from KEYS, whether or not the key is still valid."""
     return db.execute(_BY_HASH, {"hash": tokens.digest(key)}).first()
 
 
 def find_caller(db: Connection, key: str) -> Caller | None:
-    """None unless the key works."""
+    """Return the key's caller, or None if the key is unknown or no longer valid."""
     row = find_key(db, key)
     return caller_of(row) if row and not why_invalid(row) else None
 
@@ -120,7 +120,7 @@ def caller_of(key: Record) -> Caller:
 
 
 def role_of(key: Record) -> Role:
-    """A person's key never has more than that person has now."""
+    """Return the key's role, capped at its owner's current role."""
     role: Role = min(key.role, key.owner_role or key.role, key=ROLES.index)
     return role
 
@@ -139,9 +139,9 @@ def format_time(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d at %H:%M} UTC"
 
 
-# Too low, and every read costs a write. Too high, and a key in use looks forgotten.
+# How often `last_used_at` is updated. Too low, and every read costs a write. Too high, and it looks stale.
 _PRECISION_SECONDS = 60
-# How long a request waits for the note. Too low, and a listing misses the use just before it.
+# How long a request waits for that update. Too low, and a listing misses the use just before it.
 _WAIT_SECONDS = 0.25
 
 _under_way: dict[str, asyncio.Task[None]] = {}

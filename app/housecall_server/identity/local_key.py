@@ -15,7 +15,7 @@ from housecall_server.identity import keys
 
 
 def local_key(db: Connection, home: Path) -> str:
-    """An admin key of the local team, kept in the home and replaced once it no longer works."""
+    """Return the local team's admin key from the home folder, replacing it if it is no longer valid."""
     team_id = keys.ensure_team(db, keys.LOCAL_TEAM)
     path = home / "local-key"
     with suppress(FileNotFoundError):
@@ -31,7 +31,7 @@ def local_key(db: Connection, home: Path) -> str:
 
 @dataclass
 class LocalKeyRenewer:
-    """Replaces the local key when it ends under a running server, whose machine would otherwise be locked out."""
+    """Replaces the local key if it is revoked while the server runs. Otherwise local commands would be locked out."""
 
     database: Database
     home: Path

@@ -29,7 +29,7 @@ _NONCE_BYTES = 12
 
 
 def encrypt(key: str, team_id: str, provider: str, settings: Settings) -> str:
-    """Bound to its team and provider, so that a row which is copied to another cannot be opened there."""
+    """Encrypt a key. It is bound to its team and provider, so a copy in another row cannot be decrypted."""
     try:
         secret = _secret(settings) or _make_secret(settings.secret_key_file)
     except OSError as error:
@@ -54,7 +54,7 @@ def decrypt(row: Record, settings: Settings) -> str | None:
 
 
 def has_secret(settings: Settings) -> bool:
-    """Whether there is one yet. Raises StartupError if its file is there and cannot be read."""
+    """Whether the server has a secret yet. Raises StartupError if its file exists and cannot be read."""
     try:
         return bool(_secret(settings))
     except OSError as error:
@@ -89,7 +89,7 @@ def _read(path: Path) -> bytes | None:
 
 
 def _make_secret(path: Path | None) -> bytes:
-    """Under a lock, since several servers may share one home, and synced, since the keys are lost without it."""
+    """Create the secret's file. It is locked, since servers may share a home, and synced, since the keys need it."""
     if path is None:
         raise Conflict("The server has no secret to encrypt keys with. Set HOUSECALL_SECRET_KEY on the server.")
     with FileLock(f"{path}.lock", mode=0o600):
@@ -105,7 +105,7 @@ _MAX_KEY_CHARS = 4096
 
 
 class LeasedKeys(NamedTuple):
-    """Both are by variable: the keys, and the reasons why others that were saved cannot be given."""
+    """The keys for a lease, and why other saved keys cannot be given. Both are keyed by environment variable."""
 
     env: dict[str, str]
     problems: dict[str, str]
@@ -117,7 +117,7 @@ def list_keys(db: Connection, caller: Caller, settings: Settings) -> list[SavedK
 
 
 def save_key(db: Connection, caller: Caller, provider: str, key: str, settings: Settings) -> SavedKey:
-    """In place of any earlier one. Only admins may, which the route or page checks."""
+    """Save a key, replacing any earlier one. The route or page checks that the caller is an admin."""
     provider, key = _provider(provider), key.strip()
     if not key:
         raise Invalid("The key is empty. To stop using a saved key, remove it.")
@@ -134,7 +134,7 @@ def save_key(db: Connection, caller: Caller, provider: str, key: str, settings: 
 
 
 def remove_key(db: Connection, caller: Caller, provider: str) -> bool:
-    """Whether there was one. Only admins may, which the route or page checks."""
+    """Remove a key, and return whether there was one. The route or page checks that the caller is an admin."""
     provider = _provider(provider)
     if removed := _delete(db, caller, provider):
         record(db, caller, "model_key.remove", provider)
@@ -142,7 +142,7 @@ def remove_key(db: Connection, caller: Caller, provider: str) -> bool:
 
 
 def keys_for_lease(db: Connection, team_id: str, providers: Sequence[str], settings: Settings) -> LeasedKeys:
-    """A key that cannot be decrypted does not stop the run, since the device may have its own."""
+    """Decrypt the keys that a run needs. A failure does not stop the run, since the device may have its own key."""
     leased = LeasedKeys({}, {})
     if not providers:
         return leased

@@ -1,6 +1,6 @@
 """Rate limits, kept in the database so that every replica counts the same tries.
 
-Call `spend` before looking at what was tried. It commits on its own, so the try counts whatever the request does next.
+Call `spend` before checking what was tried. It commits separately, so the try counts even if the request fails.
 """
 
 import math
@@ -14,7 +14,7 @@ from housecall_server.core.db.database import Database
 from housecall_server.core.errors import TooManyTries
 from housecall_server.core.tables.identity import throttles
 
-# One statement on both databases, so concurrent tries each get a number of their own.
+# A single statement on both databases, so that concurrent tries are all counted.
 _COUNT = text("""
     INSERT INTO throttles (bucket, tries, resets_at) VALUES (:bucket, 1, :resets_at)
     ON CONFLICT (bucket) DO UPDATE SET
@@ -26,7 +26,7 @@ _SWEPT_AT_ONCE = 100
 
 
 class RateLimit(NamedTuple):
-    """`tries` in the `seconds` after the first. `what` names the limit, and completes "Too many …"."""
+    """Allows `tries` within `seconds` of the first. `what` names the limit, and completes "Too many …"."""
 
     what: str
     tries: int
@@ -43,7 +43,7 @@ async def spend(database: Database, rate: RateLimit, subject: str) -> None:
 
 
 def refund(db: Connection, rate: RateLimit, subject: str) -> None:
-    """Give back one try, which turned out to be right. Earlier wrong ones still count."""
+    """Stop counting one try, because it was correct. Earlier wrong tries still count."""
     spent = (throttles.c.bucket == _bucket(rate, subject)) & (throttles.c.tries > 0)
     db.execute(update(throttles).where(spent).values(tries=throttles.c.tries - 1))
 

@@ -29,7 +29,7 @@ from housecall_server.core.tables.identity import api_keys, runners, users
 from housecall_server.core.tables.runs import runs
 from housecall_server.identity.keys import Caller
 
-# The answer is worked out from its key and its person each time, so nothing has to remember to end a runner.
+# Access is computed from the runner's key and person on every check, so no code has to remember to end a runner.
 
 
 class Denial(NamedTuple):
@@ -57,7 +57,7 @@ DENIALS = {
 
 
 def person_denial(user_id: ColumnElement[Any]) -> ColumnElement[Any]:
-    """Why this person may not have runners, or null."""
+    """An SQL expression for why this person may not have runners, or null."""
     denial = case((users.c.deactivated_at.is_not(None), "deactivated"), (users.c.role == "viewer", "viewer"))
     return select(denial).where(users.c.id == user_id).correlate_except(users).scalar_subquery()
 
@@ -74,7 +74,7 @@ _KEY_DENIAL = (
     .scalar_subquery()
 )
 
-# A key of REASONS, or null for a runner in good standing.
+# Why a runner has lost access, as a key of DENIALS. Null if it has not.
 DENIAL: ColumnElement[Any] = func.coalesce(runners.c.ended, person_denial(runners.c.user_id), _KEY_DENIAL)
 
 _DENIAL_OF = select(DENIAL).select_from(runners).where(runners.c.id == bindparam("runner_id"))
@@ -86,7 +86,7 @@ def denial_of(db: Connection, runner_id: str) -> str | None:
 
 
 def require_access(db: Connection, runner_id: str) -> None:
-    """Call this after taking the lock that the write needs, so that it sees what happened during the wait."""
+    """Raise if the runner has lost access. Call it after taking the write's lock, to see changes during the wait."""
     if denial := denial_of(db, runner_id):
         raise DENIALS[denial].refusal()
 
@@ -94,7 +94,7 @@ def require_access(db: Connection, runner_id: str) -> None:
 _COLUMNS = runners.c[
     "id", "team_id", "session_id", "device_id", "capabilities", "labels", "targets", "owner_id", "target_capabilities"
 ]
-# Those that take the team's queued runs, so not the runners of sessions.
+# The online runners that take the team's queued runs. This excludes the runners of sessions.
 ONLINE = select(*_COLUMNS).where(
     runners.c.team_id == bindparam("team_id"),
     runners.c.online_until > bindparam("now", callable_=time.time, type_=Double),
@@ -104,7 +104,7 @@ ONLINE = select(*_COLUMNS).where(
 _BY_HASH = select(*_COLUMNS, DENIAL.label("denial")).where(runners.c.token_hash == bindparam("hash"))
 _LOCK = select(runners.c.connection_id).where(runners.c.id == bindparam("runner")).with_for_update(key_share=True)
 
-# A session's runner lives only as long as it has a run to finish; a resume hands its runs to another.
+# A session's runner is alive only while it has an unfinished run. A resume moves its runs to another runner.
 IS_ALIVE: ColumnElement[bool] = and_(
     or_(runners.c.session_id.is_(None), exists().where(runs.c.runner_id == runners.c.id, runs.c.ended_at.is_(None))),
     DENIAL.is_(None),
@@ -112,20 +112,20 @@ IS_ALIVE: ColumnElement[bool] = and_(
 
 
 class RunnerCredential(NamedTuple):
-    """The credential behind a runner. A team's key has no `user_id`."""
+    """The credential that registers a runner. A team key has no `user_id`."""
 
     team_id: str
     user_id: str | None
     key_id: str | None = None
     pairing_id: str | None = None
     is_admin: bool = False
-    # With neither a key nor a pairing: when the person, in a browser, gave their word. None is now.
+    # For a session that was minted in a browser, without a key or a pairing: when it was minted. None means now.
     issued_at: float | None = None
 
 
 @dataclass(frozen=True)
 class Runner:
-    """What never changes about a runner. `targets` maps each offered name to its revision."""
+    """The fixed facts about a runner. `targets` maps each offered name to its revision."""
 
     id: str
     team_id: str
@@ -171,7 +171,7 @@ def register(
             labels=labels or {},
             targets={target.name: target.revision for target in targets},
             target_capabilities=target_capabilities or None,
-            # Only Device's own fields: a claim also carries its token.
+            # Only Device's own fields, because a claim also carries its token.
             device=device.model_dump(mode="json", include=set(Device.model_fields)),
             online_until=now + online_for if online_for else 0,
             created_at=now,
@@ -182,7 +182,7 @@ def register(
 
 
 def find_runner(db: Connection, token: str) -> Runner | None:
-    """Raises Unauthenticated, with the reason, for one that has lost its standing."""
+    """Find a runner by its token. Raises Unauthenticated, with the reason, if it has lost access."""
     row = db.execute(_BY_HASH, {"hash": tokens.digest(token)}).first()
     if row and row.denial:
         raise DENIALS[row.denial].refusal()
@@ -192,12 +192,12 @@ def find_runner(db: Connection, token: str) -> Runner | None:
 def online_runners(
     db: Connection, team_id: str, query: Select[*tuple[Any, ...]] = ONLINE, **values: Any
 ) -> Iterator[Runner]:
-    """`query` is built on ONLINE, and `values` are its own parameters."""
+    """List the team's online runners. `query` is built on ONLINE, and `values` are its extra parameters."""
     return map(_runner, db.execute(query, {"team_id": team_id, **values}).all())
 
 
 def lock_runner(db: Connection, runner_id: str) -> str | None:
-    """Lock the runner's row and give its connection's id. Whoever locks a runner and a run locks the runner first."""
+    """Lock the runner's row, and return its connection id. To lock a runner and a run, lock the runner first."""
     connection_id: str | None = db.scalar(_LOCK, {"runner": runner_id})
     return connection_id
 

@@ -14,13 +14,13 @@ from housecall_server.identity.keys import KEYS, Caller, caller_of, why_invalid
 
 
 def start(db: Connection, user_id: str, seconds: float) -> str:
-    """The cookie's value."""
+    """Sign a user in, and return the cookie's value."""
     db.execute(update(users).where(users.c.id == user_id).values(last_sign_in_at=time.time()))
     return _start(db, "user_id", user_id, seconds)
 
 
 def start_for_key(db: Connection, key_id: str, seconds: float) -> str:
-    """The cookie of a browser that acts as this key."""
+    """Sign a browser in as an API key, and return the cookie's value."""
     return _start(db, "key_id", key_id, seconds)
 
 
@@ -60,7 +60,7 @@ def end_all(db: Connection, user_id: str) -> None:
 
 
 def recheck(db: Connection, caller: Caller) -> Caller:
-    """The caller with the role that they have now. Raises Unauthenticated if their key or sign-in has ended."""
+    """Return the caller with their current role. Raises Unauthenticated if their key or sign-in has ended."""
     if caller.key_id and caller.sign_in_id is None:
         return caller_of(db.execute(KEYS.where(api_keys.c.id == caller.key_id)).one())
     if caller.sign_in_id is None:

@@ -25,13 +25,13 @@ class Frame(NamedTuple):
 
 
 class RunnerConnection:
-    """One connection's outbox. It stays small, since a runner is offered one run at a time."""
+    """One connection's queue of outgoing frames. It stays small, since a runner is offered one run at a time."""
 
     def __init__(self, connection_id: str, runner: Runner) -> None:
         self.id = connection_id
         self.runner = runner
         self.closed = False
-        # Set once the dispatcher has looked for work for this link, so that even a poll that will not wait gets it.
+        # Set once the dispatcher has looked for work for it, so that even a poll with no wait can get a run.
         self.searched = asyncio.Event()
         self._frames: list[Frame] = []
         self._ready = asyncio.Event()
@@ -46,7 +46,7 @@ class RunnerConnection:
         self._ready.set()
 
     async def wait(self) -> None:
-        """Until there is a frame to take, or the link is closed."""
+        """Wait until there is a frame to take, or the connection is closed."""
         await self._ready.wait()
 
     def take(self) -> list[Frame]:
@@ -60,7 +60,7 @@ class RunnerConnections:
     def __init__(self, signals: Signals) -> None:
         self._signals = signals
         self._connections: dict[str, set[RunnerConnection]] = {}  # by runner
-        # Those that the dispatcher has yet to look at: new, closed, or of a runner to which something has happened.
+        # Connections that the dispatcher must look at: new ones, closed ones, and those whose runner has changed.
         self.to_check: set[RunnerConnection] = set()
 
     @contextmanager
@@ -91,13 +91,13 @@ class RunnerConnections:
             conn.close()
 
 
-# Built once: after a restart, thousands of runners connect together.
+# Built once, because thousands of runners connect together after a restart.
 _CONNECT = update(runners).where(runners.c.id == bindparam("runner"), IS_ALIVE)
 _LOCK_UNSEEN = select(runs).where(runs.c.holder_id == bindparam("runner"), ~runs.c.acknowledged).with_for_update()
 
 
 def connect(db: Connection, runner: Runner, settings: Settings) -> str:
-    """Give the id of the connection that is now the runner's one."""
+    """Record a new connection as the runner's only one, and return its id."""
     connection_id = tokens.new_id()
     now = time.time()
     presence = {"connection_id": connection_id, "online_until": now + settings.presence_seconds, "last_seen_at": now}
@@ -110,9 +110,9 @@ def connect(db: Connection, runner: Runner, settings: Settings) -> str:
 
 
 def connect_stream(db: Connection, runner: Runner, settings: Settings) -> str:
-    """As `connect`, and take back an offer that may have gone down the old stream unseen.
+    """Connect, and take back an unacknowledged offer, which may have been lost on the old stream.
 
-    A poll does not: a polling runner connects again at once after every offer, before it could acknowledge it.
+    Polls do not do this: a polling runner reconnects right after every offer, before it can acknowledge it.
     """
     connection_id = connect(db, runner, settings)
     if run := db.execute(_LOCK_UNSEEN, {"runner": runner.id}).first():

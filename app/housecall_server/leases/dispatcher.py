@@ -1,7 +1,7 @@
-"""The one task of a process that leases runs to its connected runners, and tells them of cancels.
+"""The background task that leases runs to this process's connected runners, and tells them about cancels.
 
-Claims are made here and not in a stream's own task, which is cancelled whenever its client leaves. A step looks only at
-the runners and teams that were signalled, so idle runners cost it nothing, and gives each team one short turn.
+Leases are granted here and not in a stream's task, which is cancelled when its client leaves. A step looks only at the
+runners and teams that were signalled, so idle runners cost nothing. Each team gets one short turn.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from housecall_server.leases.search import RUNS_PER_PAGE, IdleRunners, QueueSear
 
 log = logging.getLogger(__name__)
 
-# How many links the slow poll looks at each time. Too high, and idle runners keep the database busy.
+# How many connections each periodic poll checks. Too high, and idle runners keep the database busy.
 _CONNECTIONS_PER_POLL = 250
 
 
@@ -33,10 +33,10 @@ class Dispatcher:
         self._settings = settings
         self._idle = IdleRunners()
         self._searches: dict[str, QueueSearch] = {}
-        # Teams that need a new search, and the links that wait for it.
+        # Teams that need a new search, and the connections that wait for it.
         self._wanted: dict[str, list[RunnerConnection]] = {}
         self._served: dict[str, list[RunnerConnection]] = {}
-        # Held back while a job may follow: a poll ends at its first frame, so they must go out together.
+        # Cancels wait here while a job may follow. A poll ends at its first frame, so both must be sent together.
         self._cancels: dict[RunnerConnection, list[PendingCancel]] = {}
         self._cancels_sent: list[PendingCancel] = []
         self._polled_at = time.monotonic()
@@ -81,7 +81,7 @@ class Dispatcher:
             conn.searched.set()
 
     async def _poll_if_due(self) -> None:
-        """Find what no signal told of."""
+        """Poll for changes whose signal was lost."""
         # A timer may fire a little early.
         if time.monotonic() - self._polled_at < 0.9 * self._settings.poll_seconds:
             return
@@ -157,7 +157,7 @@ class Dispatcher:
             self._db.signals.send([DISPATCH])
 
     def _settle(self, conn: RunnerConnection) -> None:
-        """Nothing more is to be found for it just now."""
+        """Finish with a connection for now: send its pending cancels, and mark it as searched."""
         cancels = self._cancels.pop(conn, [])
         if not conn.closed:
             for pending in cancels:
@@ -167,7 +167,7 @@ class Dispatcher:
 
 
 async def _all_of(work: list[Coroutine[None, None, None]]) -> None:
-    """Lets all of it end before raising, so that nothing still runs when the dispatcher starts over."""
+    """Await all coroutines before raising an error, so that none is still running when the dispatcher starts over."""
     for outcome in await asyncio.gather(*work, return_exceptions=True):
         if outcome is not None:
             raise outcome

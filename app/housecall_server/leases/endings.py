@@ -19,7 +19,7 @@ from housecall_server.runs.rows import add_notes, lock_run_of, update_run
 
 
 def complete(db: Connection, lease: Lease, report: CompleteCallback) -> Terminal:
-    """End the run as its runner says. The same report under the same lease may be sent any number of times."""
+    """End the run as its runner reports. The same report under the same lease can be sent any number of times."""
     status: Terminal = "completed" if report.ok else "failed"
     completion = tokens.digest(json.dumps([lease.runner.id, lease.token, report.ok, report.error, report.exit_code]))
     if report.leaving:
@@ -53,7 +53,7 @@ def hand_back(db: Connection, lease: Lease, request: ReleaseCallback, settings: 
 
 
 def requeue(db: Connection, caller: Caller, run_id: str, settings: Settings) -> None:
-    """Take the lease away. It is no fault of the run's, so it does not count toward giving up."""
+    """Take the lease away. This is not the run's fault, so it does not count as a failed attempt."""
     run = lock_run_of(db, caller.team_id, run_id)
     if run.status == "queued":
         raise Conflict("The run is already queued, so it has no lease to take away.")

@@ -1,4 +1,4 @@
-"""Ending runners for good: their connections are dropped, and their runs go back to the queue."""
+"""Evict runners permanently: drop their connections, and put their runs back in the queue."""
 
 import time
 from collections.abc import Collection
@@ -14,11 +14,11 @@ from housecall_server.identity.runners import DENIAL, DENIALS, denial_of
 from housecall_server.leases.transitions import lose_lease, release
 from housecall_server.runs.rows import lock_run
 
-# Unless it is signalled, a look at every runner is made less often the more there are.
+# Without a signal, the pause between checks grows with the number of connected runners.
 _REST_SECONDS_PER_RUNNER = 0.002
 
 _HOLDERS = select(runs.c.holder_id).where(runs.c.status == "running")
-# For "is not null", SQLite would read every runner that there ever was, and not the index.
+# With "IS NOT NULL", SQLite would scan all runners instead of using the index.
 _IS_CONNECTED = runners.c.connection_id > ""
 _CONNECTED = select(runners.c.id).where(_IS_CONNECTED)
 _COUNT_CONNECTED = select(func.count()).where(_IS_CONNECTED)
@@ -33,7 +33,7 @@ def evict(db: Connection, which: ColumnElement[bool], denial: str, settings: Set
     held = select(runs).where(runs.c.holder_id.in_(select(runners.c.id).where(which)))
     while run := lock_run(db, held):
         if denial == "replaced":
-            # Its daemon was started again, and the run may be what killed it.
+            # Its daemon was restarted, and the run may have crashed it, so this attempt counts as failed.
             lose_lease(db, run, DENIALS[denial].what, settings)
         else:
             release(db, run, DENIALS[denial].what, settings, tell_runner=True)
@@ -41,7 +41,7 @@ def evict(db: Connection, which: ColumnElement[bool], denial: str, settings: Set
 
 
 class Evictor:
-    """Evicts the runners whose key or person has lost its standing. Their writes are refused even before that."""
+    """Evicts the runners whose key or person has lost access. Their writes are refused even before that."""
 
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db = db
@@ -57,7 +57,7 @@ class Evictor:
     async def step(self) -> None:
         if time.monotonic() < self._rest_until:
             return
-        # Set before the look, so that a signal which comes during it is not overwritten.
+        # Set before the query, so that a signal which arrives during it is not overwritten.
         self._rest_until = time.monotonic() + self._connected * _REST_SECONDS_PER_RUNNER
         self._connected, denied = await self._db.read(_find_denied)
         for runner_id in denied:
@@ -65,7 +65,7 @@ class Evictor:
 
 
 def _find_denied(db: Connection) -> tuple[int, list[str]]:
-    """How many runners are connected, and those to evict."""
+    """Return the number of connected runners, and the ids of those to evict."""
     return db.execute(_COUNT_CONNECTED).scalar_one(), list(db.scalars(_ACTIVE_BUT_DENIED))
 
 

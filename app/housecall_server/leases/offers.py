@@ -1,4 +1,4 @@
-"""The dispatcher's transactions: see what connected runners need, and lease them runs."""
+"""The dispatcher's transactions: read the state of connected runners, and lease runs to them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -35,17 +35,17 @@ class Offer(NamedTuple):
 
 
 class NoLease(NamedTuple):
-    """A claim that gave no lease. If it passed over no run, the runner was why."""
+    """A claim that got no lease. `passed_over` has the runs it could not take. If empty, the runner is not free."""
 
     passed_over: list[int]
 
 
 @dataclass
 class RunnerStates:
-    """One snapshot. It only suggests: `claim` checks each match again, under the locks."""
+    """A snapshot of connected runners. It may be stale, so `claim` checks each match again under the locks."""
 
     cancels: dict[RunnerConnection, list[PendingCancel]] = field(default_factory=dict)
-    # Daemons that hold no run, and sessions' runners with the next run of their own.
+    # Daemons that hold no run, and each session runner's next run.
     idle: set[RunnerConnection] = field(default_factory=set)
     own_runs: dict[RunnerConnection, int] = field(default_factory=dict)
     ended: list[RunnerConnection] = field(default_factory=list)
@@ -69,11 +69,11 @@ _PAGE = _QUEUED.where(runs.c.team_id == bindparam("team"), ~runs.c.claimed, runs
 _HAS_A_QUEUE = exists().where(runs.c.status == "queued", runs.c.team_id == teams.c.id, ~runs.c.claimed)
 _WITH_A_QUEUE = select(teams.c.id).where(teams.c.id.in_(_IDS), _HAS_A_QUEUE)
 _STILL_QUEUED = select(runs).where(runs.c.pk.in_(_IDS), runs.c.status == "queued")
-# Not FOR UPDATE, which would skip a run to which a row is just being tied, such as a watcher.
+# FOR UPDATE would also skip a run while a row that refers to it, such as a watcher, is being inserted.
 _LOCK_OLDEST = _STILL_QUEUED.order_by(runs.c.pk).limit(1).with_for_update(key_share=True, skip_locked=True)
 _SPEC = select(specs.c.body).where(specs.c.pk == bindparam("spec"))
 _KEY_IS_REVOKED = exists().where(api_keys.c.id == sessions.c.key_id, api_keys.c.revoked_at.is_not(None))
-# On a shared runner, queued work would otherwise outlive a revocation. A key that only expired does not count.
+# Stops queued work from running after its submitter's access was revoked. An expired key does not count.
 _HAS_LOST_ACCESS = (
     select(_KEY_IS_REVOKED | person_denial(sessions.c.user_id).is_not(None))
     .select_from(sessions)
@@ -114,11 +114,11 @@ def teams_with_a_queue(db: Connection, team_ids: Sequence[str]) -> list[str]:
 
 
 def claim(db: Connection, conn: RunnerConnection, run_pks: list[int], settings: Settings) -> Offer | NoLease:
-    """Lease the link's runner the first of these runs, or else the oldest that no other server has or is taking."""
+    """Lease the first of these runs to the runner, or else the oldest that no other server has locked or taken."""
     runner = conn.runner
     if lock_runner(db, runner.id) != conn.id:
         return NoLease([])
-    # A statement of its own, to see what happened during any wait for the lock.
+    # A separate statement, to see changes that were made during the wait for the lock.
     state = db.execute(_STATES, {"ids": [runner.id]}).one()
     if state.busy or not state.alive:
         return NoLease([])
@@ -172,7 +172,7 @@ class LeaseTimeouts(NamedTuple):
 
 
 def timeouts_for(capabilities: Collection[str], settings: Settings) -> LeaseTimeouts:
-    """A third-party runner beats every 20 s, and sends its first beat only once assert-ai has started."""
+    """A third-party runner gets longer: its heartbeat is every 20 s, and begins only once assert-ai has started."""
     if runs_only_assert_ai(capabilities):
         return LeaseTimeouts(settings.assert_ai_lease_seconds, settings.assert_ai_lease_seconds)
     return LeaseTimeouts(settings.lease_seconds, min(settings.offer_seconds, settings.lease_seconds))

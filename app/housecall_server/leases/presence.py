@@ -15,7 +15,7 @@ from housecall_server.core.tables.runs import runs, watchers
 from housecall_server.identity.keys import Caller
 from housecall_server.leases.connections import RunnerConnections
 
-# Each record has an expiry that is pushed back while the connection lasts, so a crashed server's records lapse.
+# Each record's expiry is extended while the connection lasts, so the records of a crashed server expire.
 
 # Too high, and claims and heartbeats wait behind the transaction.
 _ROWS_AT_ONCE = 500
@@ -34,7 +34,7 @@ class Presence:
         self.interval = lifetime / 4
 
     def runner_left(self, connection_id: str) -> None:
-        """Leaves the write to `step`: a stream that is being cancelled cannot await."""
+        """Queue the departure for `step` to write, because a stream that is being cancelled cannot await."""
         self._left_connections.append(connection_id)
         self._signals.send([DEPARTURE])
 
@@ -82,7 +82,7 @@ def _add_watcher(db: Connection, watcher_id: str, run_pk: int, caller: Caller, u
 
 
 def _extend_runners(db: Connection, connection_ids: Sequence[str], lifetime: float) -> None:
-    """Waiting for one row while holding hundreds could deadlock. A row that is skipped has three more chances."""
+    """Extend presence, skipping locked rows to avoid a deadlock. A skipped row has three more tries before expiry."""
     now, here = time.time(), select(runners.c.id).where(runners.c.connection_id.in_(connection_ids))
     present = update(runners).where(runners.c.id.in_(here.with_for_update(key_share=True, skip_locked=True)))
     db.execute(present.values(online_until=now + lifetime, last_seen_at=now))
@@ -101,7 +101,7 @@ def _forget(db: Connection, connection_ids: Sequence[str], watcher_ids: Sequence
 
 
 def others_watching(db: Connection, run_pk: int, caller: Caller) -> list[str]:
-    """Each of them once, however many pages and terminals they have open."""
+    """List the other people who watch a run, each once however many pages and terminals they have open."""
     present = (
         select(watchers.c.user_id, watchers.c.name, users.c.name)
         .outerjoin(users, users.c.id == watchers.c.user_id)

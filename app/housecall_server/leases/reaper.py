@@ -1,4 +1,4 @@
-"""Ends what has run out of time: leases, runs past their deadline, and runs that nobody can take."""
+"""Expire leases, fail runs that pass their deadline, and fail queued runs that no runner can take."""
 
 import logging
 import time
@@ -35,16 +35,16 @@ class Reaper:
 
     async def step(self) -> None:
         now, lease = time.time(), self._settings.lease_seconds
-        # While this server was down, asleep or cut off from the database, no runner could have renewed through it.
+        # No runner could renew while this server was down, asleep or cut off from the database, so restart the grace.
         if now - self._looked_at > max(lease / 2, 1) + self.interval:
             self._awake_since = now
-        # Nor while the database answered, but took no writes.
+        # The same holds while the database was read-only.
         self._awake_since = max(self._awake_since, min(self._db.outages.last_at, now))
         is_due = _is_due(now, self._awake_since, self._settings)
         due = await self._db.read(_find_due, is_due)
         self._looked_at = now
         for run in due:
-            # A long queue must not hold up the next look at leases. What is left is due then too.
+            # A long queue must not delay the next check of leases. The remaining runs will still be due then.
             if run.status == "queued" and run.turn > 1 and time.time() - now > self.interval:
                 break
             await self._reap(run, now, is_due)
@@ -69,13 +69,13 @@ def _is_due(now: float, awake_since: float, settings: Settings) -> ColumnElement
     past_deadline = and_(running, now >= _DEADLINE_AT, runs.c.lease_expires_at >= _DEADLINE_AT)
     lapsed = and_(running, func.coalesce(runs.c.lease_expires_at, 0) <= now)
     if awake_since > now - settings.lease_seconds:
-        # The grace is for leases from before this server was there to renew them, not for those granted since.
+        # The grace period covers only leases that were granted before this server woke up.
         return or_(past_deadline, and_(lapsed, runs.c.leased_at >= awake_since))
     return or_(past_deadline, lapsed, and_(runs.c.status == "queued", runs.c.queue_expires_at <= now))
 
 
 def _find_due(db: Connection, is_due: ColumnElement[bool]) -> list[Record]:
-    """Leases first, and then the teams' queued runs in turn."""
+    """List the runs that are due: leases first, and then queued runs, taking turns between teams."""
     turn = func.row_number().over(
         partition_by=[runs.c.status, runs.c.team_id], order_by=[runs.c.queue_expires_at, runs.c.pk]
     )
@@ -105,7 +105,7 @@ def _reap_if_due(db: Connection, seen: Record, now: float, is_due: ColumnElement
 
 
 def _expire_lease(db: Connection, run: Record, settings: Settings) -> None:
-    # Its stream may be open and dead. Were it offered the run again, it would use up the attempts by itself.
+    # Its stream may be open but dead. If it were offered the run again, it would use up all the attempts.
     disconnect(db, run.holder_id)
     if run.acknowledged:
         capabilities = db.execute(select(runners.c.capabilities).where(runners.c.id == run.holder_id)).scalar_one()
@@ -119,7 +119,7 @@ def _expire_in_queue(db: Connection, run: Record, settings: Settings) -> None:
     if reason := OnlineRunners(db, run.team_id).why_nobody_can_take(run):
         finish(db, run, "failed", f"No runner took the run within {settings.queue_seconds:g} s. {reason}")
     else:
-        # A runner that can take it is only busy: a long queue is no reason to fail.
+        # A runner that can take it is only busy, so the run keeps waiting.
         update_run(db, run.pk, queue_expires_at=time.time() + settings.queue_seconds)
 
 

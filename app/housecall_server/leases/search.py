@@ -12,7 +12,7 @@ _Trait = tuple[str | None, ...]
 
 
 class IdleRunners:
-    """Each link has a ticket, in the order in which they came to be idle."""
+    """Idle runners, indexed by team, owner, device and label. Each gets a ticket, in the order of becoming idle."""
 
     def __init__(self) -> None:
         self._by_trait: dict[_Trait, dict[RunnerConnection, int]] = {}
@@ -44,7 +44,7 @@ class IdleRunners:
     def find_runner_for(
         self, run: Record, before: int, already_paired: Container[RunnerConnection]
     ) -> RunnerConnection | None:
-        """One that can take the run, among those with a ticket below `before`."""
+        """Return an idle runner that can take the run and has a ticket below `before`."""
         team_id = run.team_id
         choices = [[self._having(team_id, "owner", owner) for owner in dict.fromkeys([run.submitted_by, None])]]
         choices += [[self._having(team_id, "label", name, value)] for name, value in run.labels.items()]
@@ -70,16 +70,16 @@ def _traits(conn: RunnerConnection) -> Iterator[_Trait]:
     yield from ((runner.team_id, "label", name, value) for name, value in runner.labels.items())
 
 
-# What a team may read and claim in a turn. Too high, and the others wait; too low, and turns cost more than work.
+# How much a team may read and claim in a turn. Too high, and other teams wait. Too low, and overhead dominates.
 RUNS_PER_PAGE = 100
 CLAIMS_PER_TURN = 8
-# Other servers want the oldest run too. With others to fall back on, a claim that finds it locked is not wasted.
+# Fallback runs for each claim, in case another server has locked the oldest.
 _CANDIDATES = 32
 
 
 @dataclass
 class QueueSearch:
-    """It serves the links with a ticket below `before`. One that came later would miss the older runs."""
+    """One pass down a team's queue, for runners with a ticket below `before`. Later ones would miss older runs."""
 
     team_id: str
     before: int
@@ -94,7 +94,7 @@ class QueueSearch:
             self.after_pk = page[-1].pk
 
     def pair(self, idle: IdleRunners) -> dict[RunnerConnection, list[int]]:
-        """The links that should claim now, each with the runs to try, best first."""
+        """Return the runners that should claim now, each with the runs to try, best first."""
         first: dict[RunnerConnection, Record] = {}
         crowded: set[str] = set()
         for run in list(self.runs):

@@ -32,7 +32,7 @@ def run_moved(run_id: str, status: str, attempt: int) -> None:
 
 
 def lease_ended(run_id: str, attempt: int, runner_id: str, ending: str) -> None:
-    """The reason is left to the run's attempts: a runner words it, and may quote an agent."""
+    """Log and count the end of a lease. The reason is not logged, because it may quote an agent."""
     with _counting:
         _endings[ending] += 1
     fields = {"run_id": run_id, "attempt": attempt, "runner_id": runner_id, "ending": ending}
@@ -57,7 +57,7 @@ _MOVE_IF_UNCHANGED = update(runs).where(
 
 
 def grant(db: Connection, run: Record, runner_id: str, target: OfferedTarget | None, offer_seconds: float) -> str:
-    """queued -> running. Gives the new lease's token."""
+    """queued -> running. Returns the new lease's token."""
     token, now, attempt = tokens.new_token(tokens.LEASE), time.time(), run.attempt + 1
     db.execute(_BEGIN_ATTEMPT, {"run_pk": run.pk, "attempt": attempt, "runner_id": runner_id, "started_at": now})
     _move(
@@ -79,12 +79,12 @@ def grant(db: Connection, run: Record, runner_id: str, target: OfferedTarget | N
 
 
 def release(db: Connection, run: Record, reason: str, settings: Settings, *, tell_runner: bool = False) -> None:
-    """running -> queued, through no fault of the run's."""
+    """running -> queued. The attempt does not count as failed."""
     _requeue(db, run, reason, settings, _end_attempt(db, run, "released", reason, tell_runner))
 
 
 def lose_lease(db: Connection, run: Record, reason: str, settings: Settings, ending: Ending = "expired") -> None:
-    """running -> queued, or failed: the runner fell silent or gave up, and the run itself may be why."""
+    """running -> queued, or failed after too many attempts. The runner went silent or gave up, maybe due to the run."""
     fruitless = 0 if run.attempt_results else run.fruitless_attempts + 1
     changes = _end_attempt(db, run, ending, reason, tell_runner=ending == "expired") | {"fruitless_attempts": fruitless}
     if fruitless < settings.max_fruitless_attempts:
@@ -98,13 +98,13 @@ def lose_lease(db: Connection, run: Record, reason: str, settings: Settings, end
 
 
 def finish(db: Connection, run: Record, status: Terminal, error: str | None, *, completion: str | None = None) -> None:
-    """queued or running -> a terminal status. `completion` identifies the runner's own `complete`, if that is why."""
+    """queued or running -> a terminal status. `completion` is the hash of the runner's `complete` call, if any."""
     changes = _end_attempt(db, run, status, error, tell_runner=completion is None) if run.status == "running" else {}
     _end_run(db, run, status, error, changes | {"completion_hash": completion})
 
 
 def _end_attempt(db: Connection, run: Record, ending: Ending, reason: str | None, tell_runner: bool) -> dict[str, Any]:
-    """Close the attempt's record, and give the changes that take the lease off the run."""
+    """Close the attempt's row, and return the column changes that remove the lease from the run."""
     now = time.time()
     ended = {"ended_at": now, "ending": ending, "reason": reason, "results": run.attempt_results}
     db.execute(_END_ATTEMPT, {"run": run.pk, "number": run.attempt, "cancel_owed": tell_runner, **ended})

@@ -16,7 +16,7 @@ from housecall_server.core.validation import quoted
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
 
-# They are listed without pages, and all of them fit in one eval session.
+# Behaviors are listed without paging, and all of them must fit in one eval session.
 MAX_OWN_BEHAVIORS = 500
 
 
@@ -28,8 +28,8 @@ class NoSuchBehavior(NotFound):
 
 
 def list_behaviors(db: Connection, team_id: str) -> list[TeamBehavior]:
-    """The built-in ones in the library's order, then the team's own, oldest first."""
-    # Imported here, since most local runs never need the library.
+    """List the built-in behaviors in order, and then the team's own, oldest first."""
+    # Imported here, since most local runs never need the built-in behaviors.
     from housecall.protocol.suite.built_in_behaviors import built_in
 
     stored = select(behaviors).where(behaviors.c.team_id == team_id).order_by(behaviors.c.created_at, behaviors.c.id)
@@ -38,7 +38,7 @@ def list_behaviors(db: Connection, team_id: str) -> list[TeamBehavior]:
     switched_on, taken = {row.name for row in rows if row.enabled}, {behavior.name for behavior in own}
     library = [
         TeamBehavior(
-            # The same without a row as with one, and no other team's.
+            # The id is stable whether or not the behavior has a row, and differs between teams.
             id=tokens.digest(f"{team_id}/{entry.name}")[:14],
             name=entry.name,
             title=entry.title,
@@ -48,14 +48,14 @@ def list_behaviors(db: Connection, team_id: str) -> list[TeamBehavior]:
             group=entry.group,
         )
         for entry in built_in().values()
-        # A later library may bring a name that the team has used already.
+        # A later release may add a built-in behavior whose name the team already uses.
         if entry.name not in taken
     ]
     return library + own
 
 
 def find_behaviors(db: Connection, caller: Caller, references: Sequence[str]) -> list[TeamBehavior]:
-    """By id or by name, each once, in the order given."""
+    """Find behaviors by id or name, without duplicates, in the order given."""
     listed = list_behaviors(db, caller.team_id)
     known = {each.name: each for each in listed} | {each.id: each for each in listed}
     if unknown := [reference for reference in references if reference not in known]:
@@ -73,7 +73,7 @@ def add_behavior(db: Connection, caller: Caller, new: NewBehavior) -> TeamBehavi
     if sum(not each.built_in for each in existing) >= MAX_OWN_BEHAVIORS:
         raise Invalid(f"The team is at the limit of {MAX_OWN_BEHAVIORS} behaviors of its own. Remove one first.")
     added = TeamBehavior(id=behavior_id, name=name, title=title, description=new.description, enabled=new.enabled)
-    # The switch of a built-in one that the library has dropped since.
+    # Remove any row that is left from a built-in behavior of this name that no longer exists.
     db.execute(delete(behaviors).where(behaviors.c.team_id == caller.team_id, behaviors.c.name == name))
     columns = added.model_dump(exclude={"built_in", "group"})
     db.execute(insert(behaviors).values(team_id=caller.team_id, created_at=time.time(), **columns))
@@ -99,7 +99,7 @@ def change_behavior(db: Connection, caller: Caller, reference: str, change: Beha
 
 
 def remove_behavior(db: Connection, caller: Caller, reference: str) -> TeamBehavior:
-    """Its runs stay."""
+    """Remove one of the team's own behaviors. Its runs stay."""
     lock_team(db, caller.team_id)
     (behavior,) = find_behaviors(db, caller, [reference])
     if behavior.built_in:
@@ -110,7 +110,7 @@ def remove_behavior(db: Connection, caller: Caller, reference: str) -> TeamBehav
 
 
 def _name_from(text: str) -> str:
-    """One word that can be typed after --only and put in an address."""
+    """Derive a one-word name that can be typed after --only and used in a URL."""
     return text if re.fullmatch(r"\w[\w.-]*", text) else "-".join(re.findall(r"\w+", text.lower()))[:80].strip("-")
 
 
@@ -120,7 +120,7 @@ def read_settings(db: Connection, caller: Caller) -> EvalSettings:
 
 
 def change_settings(db: Connection, caller: Caller, change: EvalSettings) -> EvalSettings:
-    """Only the keys that `change` spells out."""
+    """Change only the settings that are set in `change`."""
     lock_team(db, caller.team_id)
     settings = read_settings(db, caller).overridden_by(change)
     require_cases(settings)

@@ -18,12 +18,12 @@ from housecall_server.core.settings import Settings
 from housecall_server.core.validation import Limit, parse, quoted
 from housecall_server.runs.specs import Outline, StoredSpec, as_stored_spec, outline_of
 
-# A parsed case takes many times the room of its line. Too low, and what the cases share is checked too often.
+# A parsed case is many times larger than its line. Too low, and the suite's shared parts are checked too often.
 CASES_AT_ONCE = 1000
 
 
 def read_cases(blobs: Blobs, team_id: str, stored: StoredCases) -> Iterator[list[Case]]:
-    """In slices. Raises Invalid unless the blob is what `stored` says."""
+    """Read a blob of cases in batches. Raises Invalid unless its size and count match `stored`."""
     name = f"blob {stored.sha256[:12]}"
     size = blobs.size(team_id, stored.sha256)
     if size is None:
@@ -43,7 +43,7 @@ def read_cases(blobs: Blobs, team_id: str, stored: StoredCases) -> Iterator[list
 
 
 def _read_case(line: bytes, where: str) -> Case:
-    """A runner gets the blob as it is, so a line must be readable without any mending."""
+    """Parse one line strictly, because a runner gets the blob unchanged and must be able to read it."""
     try:
         case = Case.model_validate_json(line)
     except (ValueError, RecursionError, OverflowError):
@@ -56,13 +56,13 @@ def _read_case(line: bytes, where: str) -> Case:
 
 @dataclass
 class Intake:
-    """`remote` work is executed from what is stored here, so none of it may be withheld."""
+    """Validates specs for one team. `remote` work runs from what is stored here, so no part may be withheld."""
 
     team_id: str
     blobs: Blobs
     settings: Settings
     remote: bool
-    # Why any of what was checked needs a runner that was started with --allow-exec.
+    # Why the specs checked so far need a runner that was started with --allow-exec, if they do.
     needs_exec: str | None = None
 
     def accept(self, work: RunSubmission) -> list[StoredSpec]:
@@ -71,7 +71,7 @@ class Intake:
         return [submitted for _, specs in alike for submitted in self._accept(list(specs))]
 
     def checked(self, specs: Sequence[RunSpec]) -> Iterator[Sequence[RunSpec]]:
-        """These specs, which have the same cases, with one slice of those inline at a time. Raises at a fault."""
+        """Validate specs that share their cases, and yield them with one batch of cases inline at a time."""
         for spec in specs:
             _refuse(spec, trial_limit_faults(spec, self.settings.max_trials))
         cases = specs[0].cases

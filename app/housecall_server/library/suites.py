@@ -28,7 +28,7 @@ _OUTLINES = select(*(column for column in suite_versions.c if column.name != "bo
 
 
 class SuiteContent(NamedTuple):
-    """A suite that has been checked. Each field is a column of its version."""
+    """A validated suite. Each field is a column of `suite_versions`."""
 
     name: str
     sha256: str
@@ -37,12 +37,12 @@ class SuiteContent(NamedTuple):
 
 
 def prepare(intake: Intake, suite: Suite) -> SuiteContent:
-    """Refuse what could not be run, and put the cases in a blob. This blocks: call it on a thread."""
+    """Validate a suite, and store its cases as a blob. This blocks: call it on a thread."""
     specs = suite.expand()
     cases = [case for first, *_ in intake.checked(specs) for case in first.inline_cases]
     if any(case.files for case in cases):
         raise Invalid('A stored suite cannot have cases with "files". Write text files into them with "setup".')
-    # Written out again, so that the same cases have the same hash however they were sent.
+    # Serialize the cases again, so that the same cases have the same hash however they were sent.
     body = (suite if suite.behavior else suite.model_copy(update={"cases": intake.store(cases)})).as_written()
     own = [spec for spec in specs if len(specs) > 1 or spec.target != NamedTarget()]
     outline = {
@@ -55,7 +55,7 @@ def prepare(intake: Intake, suite: Suite) -> SuiteContent:
 
 
 def push(db: Connection, caller: Caller, scope: TeamScope, content: SuiteContent) -> Pushed:
-    """Only the newest version is compared, so that a name always stands for what was last pushed."""
+    """Add a version, unless the newest has the same content. Older ones are ignored, so the last push always wins."""
     lock_team(db, caller.team_id)
     of_name = _OUTLINES.where(suite_versions.c.team_id == caller.team_id, suite_versions.c.name == content.name)
     newest_first = of_name.order_by(suite_versions.c.version.desc()).limit(1)
@@ -72,7 +72,7 @@ def push(db: Connection, caller: Caller, scope: TeamScope, content: SuiteContent
 def list_versions(
     db: Connection, scope: TeamScope, name: str | None, before: int | None, limit: int
 ) -> Page[SuiteVersion]:
-    """Every version of one suite or, without a name, the newest of each. The last pushed comes first."""
+    """List every version of one suite or, without a name, the newest of each suite. The last pushed comes first."""
     ours = suite_versions.c.team_id == scope.team_id
     newest = select(func.max(suite_versions.c.pk)).where(ours).group_by(suite_versions.c.name).correlate(None)
     query = _OUTLINES.where(ours, suite_versions.c.pk.in_(newest) if name is None else suite_versions.c.name == name)
@@ -99,7 +99,7 @@ _PLURAL = "stored suites"
 
 
 def resolve_suite(db: Connection, team_id: str, reference: str) -> str:
-    """The version's id. Raises NotFound, or Invalid if several suites fit."""
+    """Return the id of the version that a reference means. Raises NotFound, or Invalid if several suites match."""
     reference = reference.strip()
     query = select(*suite_versions.c["id", "name", "version"]).where(suite_versions.c.team_id == team_id)
     rows = db.execute(query.order_by(suite_versions.c.name, suite_versions.c.version)).all()
@@ -107,7 +107,7 @@ def resolve_suite(db: Connection, team_id: str, reference: str) -> str:
     candidates = [
         Candidate(row.id, f"{row.name}@{row.version}", (row.name,) if newest[row.name] is row else ()) for row in rows
     ]
-    # First, because a suite may itself be called "plan@2".
+    # Try an exact match first, because a suite may itself be called "plan@2".
     found = choose(reference, candidates, _PLURAL, exactly=True)
     versioned = None if found else _VERSIONED.fullmatch(reference)
     if versioned and (suite_id := choose(versioned[1], candidates, _PLURAL)):

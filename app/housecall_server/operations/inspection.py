@@ -21,7 +21,7 @@ from housecall_server.runs.views import WITH_RUNNER
 
 Item = TypeVar("Item")
 
-# The person who submitted a run, or else the name of the team's key that did.
+# The person who submitted a run, or else the name of the team key that did.
 _SUBMITTER: ColumnElement[Any] = func.coalesce(
     select(users.c.email).where(users.c.id == runs.c.submitted_by).scalar_subquery(),
     select("key " + func.coalesce(func.nullif(api_keys.c.name, ""), api_keys.c.prefix))
@@ -31,7 +31,7 @@ _SUBMITTER: ColumnElement[Any] = func.coalesce(
 
 
 def list_queue(db: Connection, team_id: str, after: int | None, limit: int) -> Page[QueuedRun]:
-    """In the order in which they are offered."""
+    """List the queued runs, in the order in which they are offered."""
     now, online = time.time(), OnlineRunners(db, team_id)
 
     def show(run: Record) -> QueuedRun:
@@ -69,7 +69,7 @@ def list_leases(db: Connection, team_id: str, after: int | None, limit: int) -> 
 
 
 def list_runners(db: Connection, team_id: str, after_id: str | None, limit: int) -> Page[KnownRunner]:
-    """Those whose token still works, oldest first."""
+    """List the runners whose token still works, oldest first."""
     now = time.time()
 
     def show(runner: Record) -> KnownRunner:
@@ -122,7 +122,7 @@ def timeline(db: Connection, team_id: str, run_id: str) -> Timeline:
 
 
 def _moments(db: Connection, run: Record) -> Iterator[Moment]:
-    """Ordered by attempt and not by time, since replicas' clocks may differ."""
+    """Yield a run's history, ordered by attempt and not by time, since replicas' clocks may differ."""
     by = f" by {run.submitter}" if run.submitter else ""
     origin = f", from run {run.parent_run_id}" if run.parent_run_id else ""
     yield Moment(at=run.created_at, event="submitted", text=f"Submitted{by}{origin}.")

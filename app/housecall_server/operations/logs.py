@@ -1,4 +1,4 @@
-"""The server's log, as text or as JSON lines, with the ids of the request and the run and without secrets."""
+"""The server's log, as text or JSON lines. Each line has the request and run ids, and secrets are masked."""
 
 import json
 import logging
@@ -16,13 +16,13 @@ from urllib.parse import unquote, unquote_plus
 from housecall_server.core import tokens
 from housecall_server.core.settings import Settings
 
-# Gives the ids of the request in hand. It is a function, since the run is known only once the request is routed.
+# Returns the ids of the current request. It is a function, because the run id is known only after routing.
 request_ids: ContextVar[Callable[[], Mapping[str, str]]] = ContextVar("request_ids", default=dict)
 
 _OURS = "housecall_server"
 _LIBRARIES = ("uvicorn", "sse_starlette", "sqlalchemy", "psycopg")
 _SECRET_VARIABLES = ("PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-# Before the host, or in the query, where libpq takes it too.
+# A password can be before the host, or in the query, where libpq also accepts it.
 _DATABASE_PASSWORDS = re.compile(r"://[^:/]*:([^@]*)@|[?&](?:ssl)?password=([^&]*)")
 # Masking anything shorter would mangle ordinary words.
 _MIN_SECRET_CHARS = 8
@@ -30,7 +30,7 @@ _MIN_SECRET_CHARS = 8
 
 @contextmanager
 def logging_to_file(path: Path, settings: Settings) -> Iterator[None]:
-    """For a server inside another program, whose own logging it leaves alone. Only trouble is written."""
+    """Log warnings and errors to a file. For a server inside another program, whose own logging is left alone."""
     handler = _LogFile(path, encoding="utf-8", delay=True)
     handler.setLevel(logging.WARNING)
     handler.setFormatter(_Text(settings))
@@ -40,13 +40,13 @@ def logging_to_file(path: Path, settings: Settings) -> Iterator[None]:
 
 @contextmanager
 def logging_to_stderr(settings: Settings) -> Iterator[None]:
-    """For a process that is the server, so every library's complaints and Python's warnings take the same form."""
+    """Log to stderr. For a standalone server, so libraries' logs and Python's warnings use the same format."""
     as_json = settings.log_format == "json"
     level = (settings.log_level or ("info" if as_json else "warning")).upper()
     handler = logging.StreamHandler()
     handler.setLevel(level)
     handler.setFormatter(_Json(settings) if as_json else _Text(settings))
-    # Only our own level is lowered: SQLAlchemy would log every statement.
+    # Lower only our own level, because SQLAlchemy would log every statement.
     ours = logging.getLogger(_OURS)
     ours.setLevel(level)
     logging.captureWarnings(True)
@@ -72,7 +72,7 @@ def _handling(handler: logging.Handler, names: Sequence[str]) -> Iterator[None]:
 
 
 class _LogFile(logging.FileHandler):
-    """Drops what a full disk does not take. The stock handler prints a traceback on stderr for each line."""
+    """Drops lines when the disk is full. The standard handler would print a traceback on stderr for each."""
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):  # opening the file
@@ -88,7 +88,7 @@ class _LogFile(logging.FileHandler):
 
 
 class _Masking(logging.Formatter):
-    """No line is meant to hold a secret, but an exception may quote one."""
+    """Masks secrets. No line should hold one, but an exception may quote one."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s")
@@ -106,7 +106,7 @@ class _Masking(logging.Formatter):
 
     @staticmethod
     def fields(record: logging.LogRecord) -> dict[str, Any]:
-        """A call adds its own with `extra={"fields": …}`."""
+        """Return a record's structured fields. A log call adds its own with `extra={"fields": …}`."""
         return {**request_ids.get()(), **getattr(record, "fields", {})}
 
 

@@ -1,4 +1,4 @@
-"""What backup, restore and prune share: the database and the blobs without a server, and one of them at a time."""
+"""Open the database and the blob store for backup, restore and prune, with a lock so that only one runs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -29,7 +29,7 @@ class Stores(NamedTuple):
 
 @contextmanager
 def open_stores(home: Path, settings: Settings) -> Iterator[Stores]:
-    """Of a database that exists. A prune beside a backup would take away blobs that the backup has yet to copy."""
+    """Open an existing database, exclusively: a prune could delete blobs that a backup has yet to copy."""
     url = resolve_url(settings.database_url, home)
     if url.drivername == "sqlite" and not Path(url.database or "").exists():
         raise _no_database(url)
@@ -70,7 +70,7 @@ def _exclusive_lock(engine: Engine) -> Iterator[None]:
     with engine.connect() as db:
         if not db.scalar(select(func.pg_try_advisory_lock(_ADVISORY_LOCK))):
             raise busy
-        # The lock is the connection's. An open transaction would hold back the server's vacuum.
+        # The lock belongs to the connection, so commit: an open transaction would block the server's vacuum.
         db.commit()
         try:
             yield

@@ -1,4 +1,4 @@
-"""The server's figures, for Prometheus. No label holds a name or an id, so their number is bounded."""
+"""The server's Prometheus metrics. No label holds a name or an id, so the number of series is bounded."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ from housecall_server.leases.transitions import Ending
 from housecall_server.services import Services
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 5, 30)
-# Under the 10 s after which Prometheus gives a scrape up, so that a hung database does not hide the other figures.
+# Below Prometheus's scrape timeout of 10 s, so that a hung database does not hide the other metrics.
 _DATABASE_SECONDS = 5
 _KINDS = {"remote": False, "local": True}
 
@@ -47,7 +47,7 @@ class Metrics:
         self._seconds.labels(method, route).observe(seconds)
 
     async def expose(self, services: Services) -> bytes:
-        """Without the database, its figures are left out: a 0 would say that nothing is queued."""
+        """Render all metrics. If the database is down, its metrics are left out, since 0 would mean an empty queue."""
         try:
             stored = await asyncio.wait_for(services.db.read(_of_the_database), _DATABASE_SECONDS)
         except (SQLAlchemyError, Unavailable, TimeoutError):
@@ -79,14 +79,14 @@ def _of_this_process(services: Services) -> list[Metric]:
 
 def _of_the_database(db: Connection) -> list[Metric]:
     now = time.time()
-    # A run that came back has waited since its last attempt ended.
+    # A requeued run has waited since its last attempt ended.
     last_attempt = (attempts.c.run_pk == runs.c.pk) & (attempts.c.attempt == runs.c.attempt)
     since = func.min(func.coalesce(attempts.c.ended_at, runs.c.created_at))
     waiting = select(runs.c.claimed, func.count(), since).outerjoin_from(runs, attempts, last_attempt)
     queued = {row[0]: row[1:] for row in db.execute(waiting.where(runs.c.status == "queued").group_by(runs.c.claimed))}
     running = select(runs.c.acknowledged, func.count()).where(runs.c.status == "running")
     leases = {held: count for held, count in db.execute(running.group_by(runs.c.acknowledged))}  # noqa: C416
-    # By team, so that the index serves: every local run that ever was has left a row here.
+    # Filter by team so that the index is used: every past local run has left a row in this table.
     present = runners.c.team_id.in_(select(teams.c.id)) & (runners.c.online_until > now)
     online, local = db.execute(select(func.count(), func.count(runners.c.session_id)).where(present)).one()
 

@@ -24,7 +24,7 @@ from housecall_server.people.passwords import NewPassword, replace_password
 
 
 def create_key(home: Path, team: str | None, role: str, name: str | None = None, seconds: float | None = None) -> str:
-    """A new API key of the team, which is made if it is new. By default, the local one."""
+    """Create an API key for a team, by default the local one. The team is created if needed."""
     with _explained():
         team = _team(team)
         name = "unnamed" if name is None else read_name(name, "A key's name")
@@ -36,7 +36,7 @@ def create_key(home: Path, team: str | None, role: str, name: str | None = None,
 def create_user(
     home: Path, team: str | None, email: str, name: str | None, role: str | None, ask_password: Callable[[], str]
 ) -> User:
-    """Without a role, a team's first account is an admin and any other a member."""
+    """Create an account. Without a role, a team's first account is an admin and any other is a member."""
     with _explained():
         team, email, chosen = _team(team), read_email(email), None if role is None else _role(role)
         name = read_name(email.partition("@")[0] if name is None else name)
@@ -105,9 +105,9 @@ def _new_password(password: str, email: str) -> str:
 
 
 def rotate_secret(home: Path) -> str:
-    """Say what was done. It is one transaction, and harmless to repeat."""
+    """Encrypt every model key again under the new secret, in one transaction. It is safe to repeat."""
     settings = load_settings().at_home(home)
-    # `seal` would make up a secret here, which no server has.
+    # Without a secret, `encrypt` would create one that no server has.
     if not (settings.fallback_secret_key and has_secret(settings)):
         raise StartupError(
             "Set HOUSECALL_SECRET_KEY to the new secret and HOUSECALL_FALLBACK_SECRET_KEY to the old one, "
@@ -132,7 +132,7 @@ def _encrypt_again(db: Connection, settings: Settings) -> tuple[int, list[str]]:
             lost.append(f'{row.provider} of the team "{row.name}"')
             continue
         sealed = encrypt(plain, row.team_id, row.provider, settings)
-        # A key that was saved again meanwhile must not be set back.
+        # Do not overwrite a key that was saved again in the meantime.
         unchanged = (key.team_id == row.team_id) & (key.provider == row.provider) & (key.sealed == row.sealed)
         encrypted += db.execute(update(model_keys).where(unchanged).values(sealed=sealed)).rowcount
     return encrypted, lost

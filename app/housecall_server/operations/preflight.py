@@ -1,6 +1,6 @@
-"""What `serve` checks before it starts: that its blob store and its secret are the ones that go with its database.
+"""Checks before `serve` starts: that the blob store and the secret are the ones that belong to the database.
 
-A replica with the wrong one would be ready, and fail only the requests that happen to reach it.
+A replica with the wrong one would look ready, and fail only the requests that happen to reach it.
 """
 
 import asyncio
@@ -21,12 +21,12 @@ from housecall_server.identity.model_keys import decrypt, has_secret
 
 log = logging.getLogger(__name__)
 
-# Each costs the start one request to the bucket.
+# How many blobs to check. Each adds one request to the bucket at startup.
 _BLOBS = 6
 
 
 class Sample(NamedTuple):
-    """The newest runs' artifacts, and one model key as (sealed, team, provider)."""
+    """What to check: the newest runs' artifacts, and one row of `model_keys`."""
 
     blobs: list[BlobId]
     model_key: Record | None
@@ -39,7 +39,7 @@ def take_sample(db: Connection) -> Sample:
 
 
 def check_secret(sample: Sample, settings: Settings) -> None:
-    """Only a warning: after losing the secret, a team needs the server to save its keys again."""
+    """Warn if the secret is wrong. It is no error, because a team that lost it needs the server to save keys again."""
     has_secret(settings)
     if sample.model_key and decrypt(sample.model_key, settings) is None:
         log.warning(
@@ -73,7 +73,7 @@ def check_blobs(sample: Sample, blobs: Blobs, url: URL, settings: Settings) -> N
 
 
 def describe_stores(url: URL, settings: Settings) -> str:
-    """For the log, where a setting that did not arrive shows as SQLite, or as the home."""
+    """Describe the stores for the log, where a missing setting shows up as SQLite or the home folder."""
     database = "SQLite" if url.get_backend_name() == "sqlite" else "PostgreSQL"
     store = re.sub(r"//[^/]*@", "//", settings.storage_url or "the home")
     return f"The database is {url.database}, in {database}. The blobs are in {store}."

@@ -29,19 +29,19 @@ from housecall_server.runs.deletion import delete_run, drop_session_if_empty
 
 # Too low, and a client that uploads its cases well before it submits them has to upload them again.
 GRACE_SECONDS = 24 * 3600
-# As long as a write may wait for SQLite. Too low, and a row that was on its way names a blob that is gone.
+# As long as a write may wait for SQLite. Too low, and a row that commits late refers to a deleted blob.
 SETTLE_SECONDS = 30
 
 
 def find_orphans(stores: Stores, team_ids: Sequence[str], named: set[BlobId]) -> list[StoredBlob]:
-    """Only under these teams, so that a bucket which another database uses too loses nothing."""
+    """List these teams' unused blobs. Other teams are skipped, since another database may share the bucket."""
     old = time.time() - GRACE_SECONDS
     stored = (blob for team_id in team_ids for blob in stores.blobs.of_team(team_id))
     return [blob for blob in stored if blob.aside or (blob.written_at < old and blob.id not in named)]
 
 
 def remove_orphans(stores: Stores, orphans: Sequence[StoredBlob], is_shared: Callable[[], bool]) -> list[StoredBlob]:
-    """Gives those that are gone. What an interrupted prune left aside is settled here too."""
+    """Delete unused blobs, and return them. This also finishes what an interrupted prune left set aside."""
     old = time.time() - GRACE_SECONDS
     aside = {blob.id: blob for blob in orphans if blob.aside or stores.blobs.set_aside(blob.id, old)}
     if not aside:
@@ -65,9 +65,9 @@ _SUITES_LISTED = 20
 
 
 class PruneOptions(NamedTuple):
-    """`branches` are those whose baselines are kept. Without any, every branch's are.
+    """What to prune. `branches` limits the branches whose baselines are kept; by default all are.
 
-    `forgotten` are the ids of other databases that used the blob store, and whose blobs may now go.
+    `forgotten` has the ids of other databases that used the blob store, and whose blobs may now be deleted.
     """
 
     seconds: float
@@ -106,14 +106,14 @@ def _teams(db: Connection, name: str | None) -> list[str]:
 
 
 def _require_branches(db: Connection, team_ids: Sequence[str], branches: Sequence[str]) -> None:
-    """A misspelt branch would cost the real one its baselines."""
+    """Refuse an unknown branch. With a misspelt name, the real branch would lose its baselines."""
     known = set(db.scalars(select(runs.c.branch).where(runs.c.team_id.in_(team_ids)).distinct())) if branches else set()
     if unknown := [branch for branch in branches if branch not in known]:
         raise StartupError(f'No run is of the branch "{quoted(unknown[0], 100)}". Nothing was deleted. Check its name.')
 
 
 def _old_runs(db: Connection, team_ids: Sequence[str], cutoff: float, branches: Sequence[str]) -> Sequence[Record]:
-    """The newest first, so that a run goes before its baseline would have to be copied into it."""
+    """List old runs, newest first. Deleting in that order avoids copying a baseline into a run that also goes."""
     other = runs.alias("other")
     newest_of_branch = (
         select(func.max(other.c.pk))
@@ -121,7 +121,7 @@ def _old_runs(db: Connection, team_ids: Sequence[str], cutoff: float, branches: 
         .where(other.c.branch.in_(branches) if branches else other.c.branch.is_not(None))
         .group_by(*other.c["team_id", "branch", "suite", "run", "target"])
     )
-    # Not the baselines of every kept run: on a branch each run is the next one's, and none would ever go.
+    # Keep only recent runs' baselines. On a branch each run is the next one's baseline, so all would be kept.
     of_recent = (
         select(baselines.c.base_pk)
         .join(other, other.c.pk == baselines.c.run_pk)
@@ -142,7 +142,7 @@ def _old_runs(db: Connection, team_ids: Sequence[str], cutoff: float, branches: 
 
 
 def _delete(stores: Stores, run: Record) -> bool:
-    """False for a run that has come to be needed, or was deleted, since it was chosen."""
+    """Delete a run. Returns False if it has become needed, or was deleted, since it was chosen."""
     with suppress(Conflict, NoSuchRun), stores.writing.begin() as db:
         delete_run(db, command_line_caller(run.team_id), run.id, "pruned: ")
         return True
@@ -161,7 +161,7 @@ def _report_runs(deleted: Sequence[Record], kept: int, options: PruneOptions, sa
 
 
 def _drop_unused_sessions(stores: Stores, team_ids: Sequence[str], cutoff: float) -> None:
-    """Above all those whose token expired unclaimed, which still hold their cases."""
+    """Delete old sessions without runs. Most had a token that expired unclaimed, and they still hold their cases."""
     unused = select(sessions.c.id).where(
         sessions.c.team_id.in_(team_ids),
         sessions.c.created_at < cutoff,

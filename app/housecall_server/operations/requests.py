@@ -1,6 +1,6 @@
-"""Give each request an id, a line in the log and a time in the metrics. Only `housecall serve` loads this.
+"""Give each request an id, a line in the log and a time in the metrics. Only `housecall serve` imports this.
 
-A request is known by its route's template alone: a path or a query may hold a token, and has no bound.
+Requests are labelled by route template only, because a path or query may hold a token and is unbounded.
 """
 
 import ipaddress
@@ -26,7 +26,7 @@ _REQUEST_ID = re.compile(rb"[\w-]{8,64}")
 _RUN_ID = re.compile(r"[0-9a-z]{%d}" % len(tokens.new_id()))  # noqa: UP031
 _METHODS = frozenset(map(str, HTTPMethod))
 _PROBES = ("/healthz", "/readyz", "/metrics")
-# As nginx has it: the connection closed before there was an answer.
+# nginx's status for a connection that closed before the reply.
 _NO_ANSWER = 499
 
 
@@ -35,7 +35,7 @@ class RequestLogger:
         self._app = app
         self._metrics = metrics
         self._proxies = settings.trusted_proxies
-        # A route knows only its own part of the path. One that is mounted twice counts under its first.
+        # Map each route to its full path. A route that is mounted twice counts under its first path.
         routes = reversed(list(iter_route_contexts(whole.routes)))
         self._templates = {id(route.original_route): route.path_format for route in routes}
 
@@ -50,7 +50,7 @@ class RequestLogger:
             if message["type"] == "http.response.start":
                 answered = True
                 message["headers"] = [*message.get("headers", ()), (_HEADER, request_id.encode())]
-                # Now, not at the end, which for a stream may be days away.
+                # Record it when the reply starts, because a stream may not end for days.
                 self._note(scope, message["status"], time.perf_counter() - began)
             await send(message)
 
@@ -85,7 +85,7 @@ def _run_of(scope: Scope) -> dict[str, str]:
 
 
 def _client(scope: Scope) -> str | None:
-    """A forwarded header may hold any text."""
+    """Return the client's IP address if it is valid. A forwarded header may hold any text."""
     try:
         return str(ipaddress.ip_address(scope["client"][0].partition("%")[0]))
     except (KeyError, TypeError, ValueError):

@@ -1,7 +1,7 @@
-"""Which databases use one blob store.
+"""Track which databases share one blob store. A copy of a database has the same teams, and so the same blob names.
 
-A copy of a database has the same teams, and so the same blob names. Each database therefore leaves a note in the store,
-and a prune removes no blob while the store has the note of another that shares a team with it.
+Each database therefore leaves a note in the store. A prune deletes no blob while the store has a note from another
+database that shares a team.
 """
 
 import hashlib
@@ -32,7 +32,7 @@ def leave_note(db: Connection, blobs: Inventory, settings: Settings, home: Path)
 
 
 def note_the_source(db: Connection, blobs: Inventory, settings: Settings, home: Path) -> None:
-    """Before a restore stores its blobs. A server of an earlier release has left blobs there, but no note."""
+    """Before a restore, leave a note for the source database if its blobs are in the store without one."""
     own = note_of(db, settings, home)
     if not _related(blobs, own.teams) and any(any(blobs.of_team(team_id)) for team_id in own.teams):
         _put(blobs, own.model_copy(update={"id": _SOURCE, "database": "the one that a backup was restored from"}))
@@ -43,7 +43,7 @@ def other_databases(blobs: Inventory, own: DatabaseNote) -> list[DatabaseNote]:
 
 
 def note_of(db: Connection, settings: Settings, home: Path) -> DatabaseNote:
-    """Its id is made of where the database is, since a copy has all that is in it."""
+    """Build this database's note. Its id comes from the database's location, since a copy has the same content."""
     url = db.engine.url
     restored_at = select(func.max(audit_entries.c.at)).where(audit_entries.c.action == "backup.restore")
     place: tuple[object, ...]
@@ -70,7 +70,7 @@ def _put(blobs: Inventory, note: DatabaseNote) -> None:
 
 
 def _related(blobs: Inventory, team_ids: Collection[str]) -> list[DatabaseNote]:
-    """A note that cannot be read may be of any team."""
+    """List the notes that share a team. An unreadable note is assumed to share one."""
     found = []
     for note_id, content in blobs.notes().items():
         try:

@@ -48,7 +48,7 @@ class EmailTaken(Conflict):
 
 
 def create_user(db: Connection, team_id: str, email: str, name: str, role: Role, password_hash: str | None) -> str:
-    """The new account's id. `email` is in its normal spelling."""
+    """Create an account, and return its id. `email` must be normalized."""
     user_id = tokens.new_id()
     row = {"team_id": team_id, "email": email, "name": name, "role": role, "password_hash": password_hash}
     try:
@@ -63,7 +63,7 @@ def create_user(db: Connection, team_id: str, email: str, name: str, role: Role,
 
 
 def anybody_exists(db: Connection, team_id: str | None = None) -> bool:
-    """On the server, or in one team."""
+    """Whether any account exists on the server, or in one team."""
     query = select(users.c.id).limit(1)
     return db.scalar(query.where(users.c.team_id == team_id) if team_id else query) is not None
 
@@ -108,7 +108,7 @@ def as_caller(user: Record) -> Caller:
 
 
 def lock_as_admin(db: Connection, caller: Caller) -> None:
-    """Take the team's lock. Whoever held it before may have demoted the caller."""
+    """Take the team's lock, and then check that the caller is still an admin."""
     lock_team(db, caller.team_id)
     if not sign_ins.recheck(db, caller).is_at_least("admin"):
         raise Forbidden("Only an admin can do this. Ask an admin of the team.")
@@ -127,7 +127,7 @@ def set_role(db: Connection, caller: Caller, user_id: str, role: Role) -> User:
     if role != user.role:
         _keep_an_admin(db, user)
         db.execute(update(users).where(users.c.id == user_id).values(role=role))
-        # Only admins make links, and one that is kept back must not be a way to become an admin again.
+        # Delete their unused links. Otherwise a demoted admin could use one to become an admin again.
         db.execute(delete(one_time_links).where(one_time_links.c.made_by_user_id == user_id))
         record(db, caller, "user.role", user.email, f"from {user.role} to {role}")
         announce(db, ACCESS, DISPATCH)
@@ -135,13 +135,13 @@ def set_role(db: Connection, caller: Caller, user_id: str, role: Role) -> User:
 
 
 def list_credentials(db: Connection, team_id: str, user_id: str) -> list[Credential]:
-    """The person's own keys and pairings, and then the keys of the team that they made."""
+    """List the person's own keys and pairings, and then the team keys that they created."""
     user = find_user(db, team_id, user_id)
     return credentials.of_person(db, user) + credentials.team_keys_made_by(db, user)
 
 
 def deactivate(db: Connection, caller: Caller, user_id: str, keep: Collection[str], settings: Settings) -> User:
-    """Only keys of the team can be kept."""
+    """End an account and its credentials. Only team keys can be kept."""
     lock_as_admin(db, caller)
     user = find_user(db, caller.team_id, user_id)
     if user.deactivated_at is None:

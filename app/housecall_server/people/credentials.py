@@ -1,4 +1,4 @@
-"""The keys and pairings that end with a device, a password or an account: listing them, and ending them."""
+"""List and revoke the keys and pairings that end with a device, a password or an account."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -20,7 +20,7 @@ from housecall_server.leases.eviction import evict
 
 
 def of_machine(db: Connection, caller: Caller, device: Record) -> list[Credential]:
-    """What would let the device's machine back in, and the caller may end. The device's own pairing is left out."""
+    """List the credentials on a device's machine that the caller may revoke, except the device's own pairing."""
     here = select(runners.c.key_id, runners.c.session_id.is_(None)).where(
         runners.c.team_id == device.team_id, runners.c.device_id == device.id
     )
@@ -36,7 +36,7 @@ def of_machine(db: Connection, caller: Caller, device: Record) -> list[Credentia
             return True
         if key.machine_id and device.machine_id:
             return bool(key.machine_id == device.machine_id)
-        # One of the two has not said its machine, so any login of the owner may be on it.
+        # The key's or the device's machine is unknown, so assume that any login of the owner may be on it.
         return key.id in by_any or (key.user_id == device.user_id and key.name.startswith(keys.LOGIN_KEY))
 
     working = db.execute(KEYS.where(manageable_by(caller), api_keys.c.revoked_at.is_(None))).all()
@@ -55,7 +55,7 @@ def of_person(db: Connection, user: Record) -> list[Credential]:
 
 
 def team_keys_made_by(db: Connection, user: Record) -> list[Credential]:
-    """Also those that such a key made in turn, as far as they still work."""
+    """List the valid team keys that a person created, directly or through other keys."""
     creations = _creations(db, user.team_id)
     made = _with_descendants({entry.subject for entry in creations if entry.user_id == user.id}, creations)
     of_team = db.execute(KEYS.where(api_keys.c.team_id == user.team_id, api_keys.c.user_id.is_(None)))
@@ -65,7 +65,7 @@ def team_keys_made_by(db: Connection, user: Record) -> list[Credential]:
 def end_unless_kept(
     db: Connection, caller: Caller, found: Sequence[Credential], keep: Collection[str], denial: str, settings: Settings
 ) -> list[Credential]:
-    """Gives those that ended. The caller holds the team's lock, and `fault` is a key of `standing.REASONS`."""
+    """Revoke all but `keep`, and return them. The caller holds the team's lock. `denial` is a key of DENIALS."""
     known = {each.id: each for each in found}
     if unknown := [each for each in keep if each not in known]:
         raise Invalid(
@@ -93,14 +93,14 @@ def end_unless_kept(
 
 
 def _creations(db: Connection, team_id: str) -> Sequence[Record]:
-    """Who made each key, oldest first. The audit log is never pruned, and also has the keys of earlier releases."""
+    """List who created each key, oldest first. The audit log is never pruned, so it covers every key."""
     entry = audit_entries.c
     made = select(*entry["subject", "user_id", "key_id"]).where(entry.team_id == team_id, entry.action == "key.create")
     return db.execute(made.order_by(entry.pk)).all()
 
 
 def _with_descendants(key_ids: set[str], creations: Sequence[Record]) -> set[str]:
-    """With every key that was made with one of these, or with such a key in turn."""
+    """Add every key that was created with one of these, directly or indirectly."""
     found = set(key_ids)
     for entry in creations:
         if entry.key_id in found:

@@ -21,15 +21,15 @@ from housecall_server.identity.runners import credential_of
 from housecall_server.people.accounts import as_caller
 from housecall_server.people.enrolment import pair, unpair
 
-# No vowels, so no code is a word; no digits, so none is misread. Eight of these are 34 bits.
+# No vowels, so that no code is a word, and no digits, so that none is misread. Eight letters are 34 bits.
 _ALPHABET = "BCDFGHJKLMNPQRSTVWXZ"
 _LENGTH = 8
-# A spent code is kept this long, so that it is explained and not just unknown.
+# An expired code is kept this long, so that the error can say why it no longer works.
 _KEPT_SECONDS = 24 * 3600
 
 
 class PendingCode(NamedTuple):
-    """What a person is asked to approve. `obstacle` says why this person cannot."""
+    """What a person is asked to approve. `obstacle` says why this person cannot approve it."""
 
     user_code: str
     request: CodeRequest
@@ -39,7 +39,7 @@ class PendingCode(NamedTuple):
 
 
 def issue(db: Connection, request: CodeRequest, address: str, settings: Settings) -> tuple[str, str]:
-    """Give a new device code and its user code."""
+    """Return a new device code, which the command polls with, and its user code, which a person types."""
     now = time.time()
     db.execute(delete(device_codes).where(device_codes.c.expires_at < now - _KEPT_SECONDS))
     device_code = tokens.new_token("")
@@ -88,7 +88,7 @@ def decide(db: Connection, person: Caller, typed: str, *, approve: bool) -> Pend
 
 def why_cannot_approve(db: Connection, person: Caller, request: CodeRequest) -> str | None:
     if person.key_id:
-        # The credential would outlive that key, and have its owner's whole role.
+        # The new credential would outlive that key, and have its owner's full role.
         return (
             "This browser was signed in with an API key, which cannot approve. Sign out, and sign in with a password."
         )
@@ -118,12 +118,12 @@ def _lookup(db: Connection, user_code: str, *, lock: bool = False) -> Record | N
     return db.execute(query.with_for_update() if lock else query).first()
 
 
-# A poll may come this share of its interval early: a request that was held up makes the next look hasty.
+# A poll may be early by this share of its interval, since a delayed request makes the next one look early.
 _EARLY = 0.2
 
 
 class NotGranted(NamedTuple):
-    """An error of RFC 8628. It is returned and not raised, so that the poll is recorded."""
+    """An error of RFC 8628. It is returned and not raised, so that the transaction still records the poll."""
 
     error: str
     description: str
@@ -156,7 +156,7 @@ def redeem(db: Connection, device_code: str, settings: Settings) -> TokenReply |
 
 
 def _grant(db: Connection, code: Record, request: CodeRequest, settings: Settings) -> TokenReply | NotGranted:
-    """The person is looked at again, since they may have lost their role after approving."""
+    """Create the credential. The approver is checked again, since they may have lost their role since."""
     user = _user_with_team(db, code.user_id)
     person = as_caller(user)
     if user.deactivated_at is not None:

@@ -1,4 +1,4 @@
-"""A daemon joins the team's runners, and a device is put out."""
+"""Register a device's daemon, and pair, unpair or revoke a device."""
 
 import time
 from collections.abc import Collection
@@ -29,7 +29,7 @@ from housecall_server.people import credentials
 
 
 def enrol(db: Connection, by: Caller | Pairing, request: RegisterRequest, settings: Settings) -> RunnerIdentity:
-    """Register the device's one daemon, in place of any earlier one."""
+    """Register the device's daemon, replacing any earlier one."""
     if isinstance(by, Pairing):
         if request.device_id != by.device_id:
             raise Forbidden("This pairing is for another machine or folder. Pair this one with: housecall pair")
@@ -66,12 +66,12 @@ def find_revocable(db: Connection, caller: Caller, device_id: str, *, lock: bool
 
 
 def list_credentials(db: Connection, caller: Caller, device_id: str) -> list[Credential]:
-    """What `revoke` would end, besides the device's own pairing and runners."""
+    """List what `revoke` would end, besides the device's own pairing and runners."""
     return credentials.of_machine(db, caller, find_revocable(db, caller, device_id))
 
 
 def revoke(db: Connection, caller: Caller, device_id: str, keep: Collection[str], settings: Settings) -> None:
-    """End the device's pairing, its runners and its machine's credentials. Those that are kept are barred from it."""
+    """End the device's pairing, runners and its machine's credentials. Kept credentials cannot use this device."""
     lock_team(db, caller.team_id)
     known = find_revocable(db, caller, device_id, lock=True)
     credentials.end_unless_kept(
@@ -85,7 +85,7 @@ def revoke(db: Connection, caller: Caller, device_id: str, keep: Collection[str]
 
 
 def pair(db: Connection, person: RunnerCredential, device: Device, settings: Settings) -> str:
-    """Give the token of the device's one pairing, which ends any earlier one and its daemon."""
+    """Pair a device, and return the token. This ends any earlier pairing and its daemon."""
     take_ownership(db, person, device)
     end_pairings(db, of_device(person.team_id, device.device_id), "paired_again")
     evict(db, daemons_of(person.team_id, device.device_id), "paired_again", settings)
@@ -104,7 +104,7 @@ def pair(db: Connection, person: RunnerCredential, device: Device, settings: Set
 
 
 def unpair(db: Connection, pairing: Pairing, settings: Settings) -> bool:
-    """False if it had ended already."""
+    """End a pairing. Returns False if it had already ended."""
     find_device(db, pairing.team_id, pairing.device_id, lock=True)
     ended = end_pairings(db, pairings.c.id == pairing.id, "unpaired")
     its_own = and_(daemons_of(pairing.team_id, pairing.device_id), runners.c.pairing_id == pairing.id)

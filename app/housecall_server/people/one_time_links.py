@@ -22,16 +22,16 @@ from housecall_server.people.accounts import find_active, lock_as_admin
 from housecall_server.people.passwords import NewPassword, replace_password
 
 WELCOME_PATH = "/welcome/"
-# The link is in the server's log. Too high, and an old log stays useful; a restart prints a new one.
+# The link is printed in the server's log. Too high, and an old log lets someone in. A restart prints a new link.
 _SETUP_SECONDS = DAY
-# Too low, and there is no time to copy it out of an SSH session. Too high, and one in a log stays useful.
+# Too low, and there is no time to copy it out of an SSH session. Too high, and a logged link stays usable.
 _VIEW_SECONDS = 5 * 60
 
 _link = one_time_links.c
 
 
 def first_admin_link(db: Connection, base_url: str) -> str | None:
-    """None once the server has a user. Each replica prints its own, and the first account ends them all."""
+    """Create the first admin's link, or return None if a user exists. The first account ends all such links."""
     if accounts.anybody_exists(db):
         return None
     server = Caller(keys.ensure_team(db, keys.LOCAL_TEAM), "admin", name="the server")
@@ -39,7 +39,7 @@ def first_admin_link(db: Connection, base_url: str) -> str | None:
 
 
 def invite(db: Connection, caller: Caller, wanted: InvitationRequest, start: str) -> OneTimeLink:
-    """`start` is the address of PATH. An earlier invitation to the same email stops working."""
+    """Create an invitation link, replacing any for the same email. `start` is the URL of WELCOME_PATH."""
     lock_as_admin(db, caller)
     if accounts.find_by_email(db, wanted.email):
         raise accounts.EmailTaken(wanted.email)
@@ -49,7 +49,7 @@ def invite(db: Connection, caller: Caller, wanted: InvitationRequest, start: str
 
 
 def create_reset_link(db: Connection, caller: Caller, user_id: str, seconds: float, start: str) -> OneTimeLink:
-    """The password stays as it is until the link is used."""
+    """Create a password reset link. The password stays the same until the link is used."""
     lock_as_admin(db, caller)
     user = find_active(db, caller.team_id, user_id)
     db.execute(delete(one_time_links).where(_link.user_id == user_id))
@@ -58,7 +58,7 @@ def create_reset_link(db: Connection, caller: Caller, user_id: str, seconds: flo
 
 
 def create_view_link(db: Connection, caller: Caller, start: str) -> OneTimeLink:
-    """Signs a browser in as the caller's key."""
+    """Create a link that signs a browser in as the caller's key."""
     return _make(db, caller, "view", _VIEW_SECONDS, start)
 
 
@@ -87,7 +87,7 @@ def _make(
     **whom: str,
 ) -> OneTimeLink:
     link_id, token, now = tokens.new_id(), tokens.new_token(tokens.LINK), time.time()
-    # An expired link is kept for a while, so that it can say that it has expired.
+    # An expired link is kept for 30 days, so that its page can say that it has expired.
     db.execute(delete(one_time_links).where(_link.team_id == maker.team_id, _link.expires_at < now - 30 * DAY))
     made = {"made_by": maker.name, "made_by_user_id": maker.user_id, "made_by_key_id": maker.key_id, "created_at": now}
     link = {"id": link_id, "team_id": maker.team_id, "token_hash": tokens.digest(token), "purpose": purpose}
@@ -107,7 +107,7 @@ class LinkForm(NamedTuple):
 
 
 def find_link(db: Connection, token: str) -> Record:
-    """Changes nothing, because chat programs and mail scanners open links too."""
+    """Find a valid link. This changes nothing, because chat programs and mail scanners open links too."""
     query = select(one_time_links, teams.c.name.label("team")).join_from(one_time_links, teams)
     link = db.execute(query.where(one_time_links.c.token_hash == tokens.digest(token))).first()
     if link is None or link.purpose == "view":
@@ -123,14 +123,14 @@ def find_link(db: Connection, token: str) -> Record:
 
 
 def credentials_ended_by(db: Connection, link: Record) -> list[Credential]:
-    """The keys and pairings that using the link ends, unless they are kept."""
+    """List the keys and pairings that using the link ends, unless they are kept."""
     return credentials.of_person(db, accounts.find_user(db, link.team_id, link.user_id)) if link.user_id else []
 
 
 def redeem(db: Connection, token: str, person: LinkForm, settings: Settings) -> str:
-    """Use the link up, and give the cookie of a new sign-in."""
+    """Use the link, and return the cookie of a new sign-in."""
     lock_team(db, find_link(db, token).team_id)
-    # Found again under the lock. Either branch deletes it, so of two uses at once the second ends here.
+    # Find it again under the lock. Both branches below delete it, so a concurrent second use fails here.
     link = find_link(db, token)
     user_id = link.user_id
     if link.purpose == "reset":
@@ -169,7 +169,7 @@ def describe_view_link(db: Connection, token: str) -> tuple[Caller, str]:
 
 def use_view_link(db: Connection, token: str) -> Caller:
     maker = _view_link_maker(db, token)
-    # Of two uses at once, only one deletes it.
+    # If two requests use the link at once, only one deletes it.
     if not db.execute(delete(one_time_links).where(one_time_links.c.token_hash == tokens.digest(token))).rowcount:
         raise SpentLink
     return maker

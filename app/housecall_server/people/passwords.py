@@ -26,7 +26,7 @@ MAX_CHARS = 256
 
 
 def check_rules(password: str, email: str) -> None:
-    """Length is what makes a password strong, so there is no rule about digits or symbols."""
+    """Refuse a weak password. Length is what matters, so there is no rule about digits or symbols."""
     if len(password) < MIN_CHARS:
         raise Invalid(f"A password needs at least {MIN_CHARS} characters. A few unrelated words make a good one.")
     if len(password) > MAX_CHARS:
@@ -49,7 +49,7 @@ async def hash_password(services: Services, password: str) -> str:
 
 
 async def matches(services: Services, stored: str | None, password: str) -> bool:
-    """With no stored hash this does the same work, so that its time does not say whether an account exists."""
+    """Verify a password. It hashes even without a stored hash, so timing does not reveal whether an account exists."""
     async with services.hashing:
         return await asyncio.to_thread(_matches, stored, password[: MAX_CHARS * 4])
 
@@ -84,7 +84,7 @@ class WrongPassword(Refusal):
 
 
 async def sign_in(services: Services, typed_email: str, password: str, address: str) -> str:
-    """The cookie's value. An email without an account takes the same steps, and gets the same answers."""
+    """Sign in, and return the cookie's value. An unknown email takes the same steps and gets the same errors."""
     email = typed_email.strip().lower()
     await rate_limits.spend(services.db, BY_ADDRESS, address)
     await rate_limits.spend(services.db, BY_ACCOUNT, email)
@@ -111,7 +111,7 @@ def sign_out(db: Connection, caller: Caller, token: str) -> None:
 
 
 class NewPassword(NamedTuple):
-    """`keep` has the ids of the person's keys and pairings that are to go on working."""
+    """A new password's hash. `keep` has the ids of the person's keys and pairings that should stay valid."""
 
     hash: str
     keep: Collection[str] = ()
@@ -120,7 +120,10 @@ class NewPassword(NamedTuple):
 def replace_password(
     db: Connection, caller: Caller, user: Record, new: NewPassword, settings: Settings, how: str = ""
 ) -> None:
-    """Under the team's lock. It also lets the person in at once if they were locked out."""
+    """Set a password, end the credentials that the old one could have created, and lift any lockout.
+
+    The caller holds the team's lock.
+    """
     db.execute(update(users).where(users.c.id == user.id).values(password_hash=new.hash))
     _end_what_a_browser_began(db, user.id, settings)
     credentials.end_unless_kept(db, caller, credentials.of_person(db, user), new.keep, "password", settings)
@@ -129,7 +132,7 @@ def replace_password(
 
 
 def _end_what_a_browser_began(db: Connection, user_id: str, settings: Settings) -> None:
-    """Sign-ins, links, codes that were approved but not yet redeemed, and session tokens with their runners."""
+    """End the person's sign-ins, links, approved device codes, and browser-made session tokens and their runners."""
     sign_ins.end_all(db, user_id)
     link, code, session = one_time_links.c, device_codes.c, sessions.c
     db.execute(delete(one_time_links).where((link.user_id == user_id) | (link.made_by_user_id == user_id)))

@@ -1,4 +1,4 @@
-"""Delete an ended run, so that no other run's verdict, retry or page depends on what is gone."""
+"""Delete an ended run without breaking another run's verdict, retry or page."""
 
 import time
 
@@ -15,8 +15,8 @@ from housecall_server.runs.rows import lock_run_of
 
 
 def delete_run(db: Connection, caller: Caller, run_id: str, why: str = "") -> None:
-    """Its blobs stay until they are pruned, since other runs may name them too."""
-    # Whatever makes a run depend on this one locks it too, so the next statement sees them all.
+    """Delete a run. Its blobs stay until they are pruned, since other runs may refer to them."""
+    # Code that makes a run depend on this one also locks it, so the next statement sees every dependent.
     run = lock_run_of(db, caller.team_id, run_id)
     _require_unneeded(db, run)
     _leave_to_baselines(db, run)
@@ -31,7 +31,7 @@ def _require_unneeded(db: Connection, run: Record) -> None:
         raise Conflict(f"The run is still {run.status}. Let it end, or cancel it, and then delete it.")
     compared = runs.c.pk.in_(select(baselines.c.run_pk).where(baselines.c.base_pk == run.pk))
     unfinished = select(runs.c.id).where(runs.c.status.in_(["queued", "running"]), runs.c.team_id == run.team_id)
-    # The command that started a session reports on all of its runs at the end, and they share generated cases.
+    # Runs of one session share generated cases, and the command that started them reports on all at the end.
     needs = {
         "the baseline of": compared,
         "the parent of": runs.c.parent_run_id == run.id,
@@ -43,14 +43,14 @@ def _require_unneeded(db: Connection, run: Record) -> None:
 
 
 def _leave_to_baselines(db: Connection, run: Record) -> None:
-    """As a saved report would, so that a retry of a run that was compared with this one has the same gate."""
+    """Copy the run's cases into the baselines that refer to it, so that a retry of those runs has the same gate."""
     named = baselines.c.base_pk == run.pk
     if db.scalar(select(exists().where(named))):
         db.execute(update(baselines).where(named).values(base_pk=None, judge=run.judge, cases=cases_of(db, run.pk)))
 
 
 def drop_session_if_empty(db: Connection, session_id: str) -> None:
-    """A session whose runner is still connected is left for a later prune."""
+    """Delete a session that has no runs. If its runner is still connected, a later prune deletes it."""
     db.execute(select(sessions.c.id).where(sessions.c.id == session_id).with_for_update())
     has_runs = exists().where(runs.c.session_id == session_id)
     is_served = exists().where(runners.c.session_id == session_id, runners.c.online_until > time.time())

@@ -10,7 +10,7 @@ from housecall_server.core.db.database import Record, announce
 from housecall_server.core.signals import run_changed
 from housecall_server.core.tables.runs import events, runs
 
-# With the size of one event, this bounds what a slow reader holds in memory.
+# Bounds the memory that a slow reader holds.
 _EVENTS_PER_READ = 50
 
 _ADD = insert(events)
@@ -31,7 +31,7 @@ class NewEvents(NamedTuple):
 
 
 def append_event(db: Connection, run: Record, name: str, data: Any, *, after: int | None = None) -> int:
-    """Store the locked run's next event. The caller writes the id that this gives to the run's `last_event`."""
+    """Store the locked run's next event, and return its id. The caller writes the id to `last_event`."""
     event_id: int = (run.last_event if after is None else after) + 1
     row = {"run_pk": run.pk, "id": event_id, "name": name, "data": dump_json(data).decode(), "created_at": time.time()}
     db.execute(_ADD, row)

@@ -23,7 +23,7 @@ _ADD = insert(artifacts)
 
 
 def publish(db: Connection, lease: Lease, name: str, sha256: str, size: int, sequence: float) -> None:
-    """Does nothing if the attempt has published this name with a higher `sequence`."""
+    """Make an uploaded blob the run's artifact, unless this attempt published that name with a higher `sequence`."""
     run = renew(db, lease)
     key, order = {"run_pk": run.pk, "name": name}, {"attempt": run.attempt, "sequence": sequence}
     if db.scalar(_NEWER, key | order) is None:
@@ -42,13 +42,13 @@ _HELD = select(run_files.c.sha256, run_files.c.size).where(
 
 
 def sizes_of(db: Connection, run_pk: int, hashes: Iterable[str]) -> dict[str, int]:
-    """Of those that the run holds."""
+    """Return the sizes of those of `hashes` that are attached to the run."""
     parts = (db.execute(_HELD, {"run": run_pk, "hashes": part}) for part in chunks(list(hashes)))
     return {row.sha256: row.size for rows in parts for row in rows}
 
 
 def attach_files(db: Connection, run_pk: int, sizes: Mapping[str, int]) -> None:
-    """The run is locked or new, and the blobs are stored."""
+    """Attach blobs to a run. The run is locked or new, and the blobs are already stored."""
     if new := sizes.keys() - sizes_of(db, run_pk, sizes).keys():
         db.execute(insert(run_files), [{"run_pk": run_pk, "sha256": each, "size": sizes[each]} for each in new])
 
@@ -67,7 +67,7 @@ def files_of(results: Iterable[TrialResult]) -> dict[str, int]:
 
 
 def require_files(db: Connection, run_pk: int, results: Iterable[TrialResult]) -> None:
-    """So that a stored result never names a file that cannot be read."""
+    """Refuse results that refer to a file that was not uploaded."""
     with_files = [result for result in results if result.files or result.whole]
     held = sizes_of(db, run_pk, files_of(with_files))
     for result in with_files:

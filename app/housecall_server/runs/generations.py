@@ -1,4 +1,4 @@
-"""A key's newest value is the team's. A run keeps the value that it first used, whatever is generated later."""
+"""The cache of generated stages. New runs get the newest value, and a run keeps the value that it first used."""
 
 import time
 from typing import Any
@@ -22,7 +22,7 @@ def newest(db: Connection, team_id: str, key: str) -> Record | None:
 
 
 def store(db: Connection, team_id: str, key: str, value: dict[str, Any], fresh: bool) -> Record:
-    """Unless `fresh`, a value that was stored first wins, so that two runs started together have the same cases."""
+    """Store a value. Unless `fresh`, an existing one wins, so that two runs started together get the same cases."""
     if json_excess(value, _MAX_VALUES):
         raise Invalid(f"The value is past the limit of {_MAX_VALUES:,} JSON values and depth {MAX_JSON_DEPTH}.")
     lock_team(db, team_id)
@@ -34,7 +34,7 @@ def store(db: Connection, team_id: str, key: str, value: dict[str, Any], fresh: 
 
 def for_run(db: Connection, lease: Lease, request: GeneratedCallback) -> dict[str, Any] | None:
     if request.value is not None:
-        # A team is locked before its runs.
+        # Always lock a team before its runs.
         lock_team(db, lease.runner.team_id)
     run = renew(db, lease)
     used = (
@@ -45,7 +45,7 @@ def for_run(db: Connection, lease: Lease, request: GeneratedCallback) -> dict[st
     )
     found = db.execute(used.where(runs.c.pk == run.pk)).first()
     if found is None:
-        # The targets of one session get the same cases, also when it regenerates them.
+        # The targets of one session get the same cases, even when it regenerates them.
         found = db.execute(used.where(runs.c.session_id == run.session_id)).first()
         if found is None and request.value is not None:
             found = store(db, run.team_id, request.key, request.value, request.fresh)
@@ -56,6 +56,6 @@ def for_run(db: Connection, lease: Lease, request: GeneratedCallback) -> dict[st
 
 
 def inherit_generations(db: Connection, parent_pk: int, run_pk: int) -> None:
-    """A retry has the cases of the run that it repeats."""
+    """Give a retry the generated cases of its parent."""
     used = select(literal(run_pk), generations_used.c.generation_pk).where(generations_used.c.run_pk == parent_pk)
     db.execute(insert(generations_used).from_select(["run_pk", "generation_pk"], used))

@@ -1,4 +1,4 @@
-"""The lease check with which every runner callback begins, and how long a lease lasts."""
+"""The lease check with which every runner callback begins. It refuses a runner that has lost the run."""
 
 import time
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from housecall_server.core.tables.runs import runs
 from housecall_server.identity.runners import Runner, require_access
 from housecall_server.runs.rows import find_run, update_run
 
-# Its parameters are those of `guard_of`.
+# `guard_of` supplies its parameters.
 IS_HELD = and_(
     runs.c.id == bindparam("run_id"),
     runs.c.holder_id == bindparam("caller_id"),
@@ -26,7 +26,7 @@ _RENEW_IF_HELD = (
 
 
 class Lease(NamedTuple):
-    """What a caller says that it holds, and for how long a callback renews it."""
+    """The lease that a runner claims to hold, and how long a callback renews it for."""
 
     runner: Runner
     run_id: str
@@ -39,7 +39,7 @@ def guard_of(lease: Lease) -> dict[str, str]:
 
 
 def renew(db: Connection, lease: Lease) -> Record:
-    """Extend the lease and give its run, locked until the transaction ends; or raise LeaseLost."""
+    """Extend the lease and return its run, locked until the transaction ends. Raises LeaseLost."""
     if run := renew_if_held(db, lease):
         return run
     raise LeaseLost(visible_run(db, lease).status)
@@ -47,13 +47,13 @@ def renew(db: Connection, lease: Lease) -> Record:
 
 def renew_if_held(db: Connection, lease: Lease) -> Record | None:
     run = db.execute(_RENEW_IF_HELD, {**guard_of(lease), "until": time.time() + lease.seconds}).first()
-    # A statement of its own: after waiting for a lock, PostgreSQL would look again at the run's row alone.
+    # A separate statement: after a lock wait, PostgreSQL rechecks only the run's row, not the runner's access.
     require_access(db, lease.runner.id)
     return run
 
 
 def visible_run(db: Connection, lease: Lease) -> Record:
-    """The run, if this runner may know that it exists."""
+    """Return the run. A session's runner gets NoSuchRun for a run of another session."""
     run = find_run(db, lease.runner.team_id, lease.run_id)
     if lease.runner.session_id not in (None, run.session_id):
         raise NoSuchRun

@@ -17,7 +17,7 @@ _LISTED = 10
 
 
 class Candidate(NamedTuple):
-    """`label` tells it from others in a message. Without `names`, only its id finds it."""
+    """A possible match. `label` describes it in a message. Without `names`, only its id matches."""
 
     id: str
     label: str
@@ -25,7 +25,7 @@ class Candidate(NamedTuple):
 
 
 class Address(NamedTuple):
-    """What an address of the dashboard or the API names: `/runs/ID` has the section "runs"."""
+    """A parsed dashboard or API URL. For example, `/runs/ID` has the section "runs"."""
 
     section: str
     id: str | None
@@ -36,7 +36,7 @@ _SECTION = re.compile(r"/(?:eval-)?(runs|sessions|suites)(?:/([^/]+)|/?$)")
 
 
 def read_address(reference: str) -> Address | None:
-    """The server may be reached under several names, so the host is not looked at."""
+    """Parse a URL. The host is ignored, since the server may be reached under several names."""
     try:
         parts = urlsplit(reference)
     except ValueError:
@@ -49,7 +49,7 @@ def read_address(reference: str) -> Address | None:
 
 
 def choose(reference: str, candidates: Sequence[Candidate], plural: str, *, exactly: bool = False) -> str | None:
-    """The id of the only candidate that fits best: exactly, in another case, by its start, or by any part of a name."""
+    """Return the id of the best match: exact, then case-insensitive, then by prefix, then by any part of a name."""
     folded = reference.casefold()
     tiers: list[Callable[[Candidate], bool]] = [
         lambda one: one.id == reference,
@@ -65,7 +65,7 @@ def choose(reference: str, candidates: Sequence[Candidate], plural: str, *, exac
 
 
 def only(reference: str, matches: Sequence[Candidate], plural: str) -> str | None:
-    """Raises Invalid, with a list of them, if there are several."""
+    """Return the id of the only match, or None. Raises Invalid, with a list of them, if there are several."""
     labels = {one.id: one.label for one in matches}
     if len(labels) <= 1:
         return next(iter(labels), None)
@@ -76,12 +76,12 @@ def only(reference: str, matches: Sequence[Candidate], plural: str) -> str | Non
 
 
 _COLUMNS = runs.c["id", "suite", "run", "target", "status"]
-# More than a message lists.
+# More than an error message lists.
 _BY_ID = 20
 
 
 def resolve_run(db: Connection, team_id: str, reference: str) -> str:
-    """The run's id. Raises NotFound, or Invalid if several runs fit."""
+    """Return the id of the run that a reference means. Raises NotFound, or Invalid if several runs match."""
     reference = reference.strip()
     found = _by_word(db, team_id, reference) if reference else None
     if found is None and (address := read_address(reference)):
@@ -111,7 +111,7 @@ def _unnamed(db: Connection, team_id: str, wanted: ColumnElement[bool]) -> list[
 
 
 def _newest(db: Connection, team_id: str, *, of_each_target: bool = False) -> list[Candidate]:
-    """Under SUITE, the runs that each suite was last started with. Under SUITE/TARGET, each target's newest."""
+    """List each suite's latest runs under the name SUITE, and optionally each target's newest under SUITE/TARGET."""
     last_of = select(func.max(runs.c.pk)).where(runs.c.team_id == team_id)
     last = runs.alias("last")
     together = select(*_COLUMNS).join(last, (last.c.session_id == runs.c.session_id) & (last.c.suite == runs.c.suite))

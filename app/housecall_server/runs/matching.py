@@ -28,7 +28,7 @@ from housecall_server.core.tables.identity import runners
 from housecall_server.core.tables.runs import runs
 from housecall_server.identity.runners import ONLINE, Runner, online_runners
 
-# All of a run that this module reads.
+# The columns of a run that matching reads.
 REQUIREMENTS = runs.c[
     "pk",
     "team_id",
@@ -70,7 +70,7 @@ def takes_runs_of(runner: Runner, user_id: str | None) -> bool:
 
 
 def unmet_requirements(runner: Runner, run: Record) -> Iterator[str]:
-    """What keeps one of the team's runners from a run that was queued for them."""
+    """Yield, in words, each requirement of a queued run that the runner does not meet."""
     if run.device_id not in (None, runner.device_id):
         yield f'the device id "{run.device_id}"'
     if (needed := engine_capability(run.engine)) not in runner.capabilities:
@@ -99,7 +99,7 @@ def unmet_requirements(runner: Runner, run: Record) -> Iterator[str]:
 
 
 def _declared(runner: Runner, target: str) -> Sequence[str] | None:
-    """What the target says that it can take. None if neither it nor its runner says, and it is tried on anything."""
+    """Return the capabilities that the target or its runner declares. None means that any run is tried on it."""
     own = (runner.target_capabilities or {}).get(target)
     if own is None and any(kind in runner.capabilities for kind in KINDS_OF_RUN):
         return runner.capabilities
@@ -111,7 +111,7 @@ def _why_needed(need: str) -> str:
 
 
 def offered_target(runner: Runner, run: Record) -> OfferedTarget | None:
-    """The runner's own target that the run would be tried against."""
+    """Return the runner's own target that the run would use."""
     if run.claimed or not run.needs_offered_target:
         return None
     name = run.target_name or (next(iter(runner.targets)) if len(runner.targets) == 1 else None)
@@ -119,7 +119,7 @@ def offered_target(runner: Runner, run: Record) -> OfferedTarget | None:
 
 
 def requirements_key(run: Record) -> str:
-    """The same for runs that the same runners can take."""
+    """Return a key that is equal for runs with the same requirements."""
     return repr([getattr(run, column.name) for column in REQUIREMENTS if column.name != "pk"])
 
 
@@ -129,7 +129,7 @@ _SOME_OF_THE_SUBMITTERS = ONLINE.where(_WORKS_FOR_THE_SUBMITTER).limit(_SAMPLE)
 
 
 class OnlineRunners:
-    """A team's online runners, within one transaction. All are read only if a few likely ones cannot take a run."""
+    """A team's online runners, cached for one transaction. All are read only if a few likely ones do not match."""
 
     def __init__(self, db: Connection, team_id: str) -> None:
         self._online = partial(online_runners, db, team_id)
@@ -155,10 +155,10 @@ def _likely_to_take(run: Record) -> Select[*tuple[Any, ...]]:
 
 
 def why_waiting(run: Record, online: OnlineRunners) -> str | None:
-    """`run` is joined with its runner."""
+    """Explain why a run is not progressing, or return None. `run` is joined with its runner."""
     now = time.time()
     if run.status == "running" and run.claimed and (run.lease_expires_at or 0) < now:
-        # A local run's server dies with it, so nothing may have been there to reap the lease.
+        # A local run's server dies with the run, so nothing may have expired the lease.
         return _interrupted(run)
     if run.status != "queued":
         return None

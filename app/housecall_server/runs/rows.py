@@ -23,7 +23,7 @@ def find_run(db: Connection, team_id: str, run_id: str, *, keep: bool = False) -
 
 
 def update_run(db: Connection, run_pk: int, **columns: Any) -> None:
-    """Any column but the status, which only `leases.transitions` changes."""
+    """Update any columns but the status, which only `leases.transitions` changes."""
     db.execute(_UPDATE, {"run_pk": run_pk, **columns})
 
 
@@ -32,7 +32,7 @@ def has_run(db: Connection, team_id: str, run_id: str) -> bool:
 
 
 def lock_run(db: Connection, query: Select[*tuple[Any, ...]], *, skip_locked: bool = False) -> Record | None:
-    """The first run that the query finds, locked. Its conditions are checked again after any wait for the lock."""
+    """Lock and return the first run that the query finds. Its conditions are rechecked after a wait for the lock."""
     return db.execute(query.limit(1).with_for_update(skip_locked=skip_locked)).first()
 
 
@@ -46,7 +46,7 @@ _MAX_KEPT = 50
 
 
 def add_notes(db: Connection, run: Record, notes: Sequence[str]) -> None:
-    """A note that the run has already, also after the name of a file and a line, is not added again."""
+    """Add warnings to a run. One that it already has, even with a file and line in front, is not added again."""
     kept = list(run.notes or [])
     for note in notes:
         if len(kept) < _MAX_KEPT and not any(known.endswith(note) for known in kept):

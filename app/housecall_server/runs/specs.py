@@ -1,4 +1,4 @@
-"""What is stored of a submitted spec."""
+"""The stored form of a submitted spec: its body, and an outline of what the server needs from it."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from housecall_server.core.validation import quoted
 
 
 class Outline(NamedTuple):
-    """What the server needs to know of a spec without opening it. Each field but `files` is a column of its runs."""
+    """What the server needs from a spec without parsing it. Each field but `files` is a column of `runs`."""
 
     suite: str
     run: str
@@ -31,7 +31,7 @@ class Outline(NamedTuple):
     files: dict[str, int] | None = None  # the size of each input file, by its hash
 
     def joined(self, more: "Outline") -> "Outline":
-        """With that of the same spec for further cases."""
+        """Merge in the outline of another batch of the same spec's cases."""
         return self._replace(
             case_count=self.case_count + more.case_count,
             needs_exec=self.needs_exec or more.needs_exec,
@@ -48,7 +48,7 @@ class StoredSpec(NamedTuple):
 
 
 def outline_of(spec: RunSpec) -> Outline:
-    """Its cases are inline, and it has no fault."""
+    """Build the outline of a valid spec whose cases are inline."""
     judge = spec.judge or (spec.behavior.model if spec.behavior else None)
     withheld = spec.target.withheld_providers
     return Outline(
@@ -74,6 +74,6 @@ def outline_of(spec: RunSpec) -> Outline:
 def as_stored_spec(spec: RunSpec, outline: Outline, case_ids: list[str]) -> StoredSpec:
     if isinstance(spec.cases, StoredCases):
         outline = outline._replace(cases_sha256=spec.cases.sha256)
-    # What a run shows as unscored if it ends before its cases are written.
+    # Placeholder ids, which show as unscored if the run ends before its cases are generated.
     unwritten = [f"unwritten-{number + 1}" for number in range(spec.case_count)] if spec.behavior else []
     return StoredSpec(outline, spec.as_written(), unwritten or case_ids)

@@ -22,14 +22,14 @@ WITH_RUNNER = select(
     *(column.label(f"runner_{column.name}") for column in runners.c["name", "device", "capabilities", "online_until"]),
 ).outerjoin(runners, runners.c.id == runs.c.runner_id)
 _OF_TEAM = runs.c.team_id == bindparam("team_id")
-# A subquery, since beside a condition on the team, SQLite would read all of the team's runs.
+# A subquery, because next to a condition on the team, SQLite would scan all of the team's runs.
 _OF_SESSION = runs.c.pk.in_(select(runs.c.pk).where(runs.c.session_id == bindparam("session_id")).correlate(None))
 _BY_ID = WITH_RUNNER.where(runs.c.id == bindparam("run_id"), _OF_TEAM)
 _BY_SESSION = WITH_RUNNER.where(_OF_SESSION, _OF_TEAM).order_by(runs.c.pk)
 
 
 class TeamScope(NamedTuple):
-    """Whose objects to show, and the address at which they reach the server."""
+    """The team whose objects a request may see, and the server's URL for links to them."""
 
     team_id: str
     server_url: str
@@ -49,7 +49,7 @@ def show_run(db: Connection, scope: TeamScope, run_id: str) -> Run:
 
 
 def session_runs(db: Connection, scope: TeamScope, session_id: str) -> list[Run]:
-    """In the order in which they were submitted."""
+    """List a session's runs, in the order in which they were submitted."""
     return [run for _, run in _show(db, scope, _BY_SESSION, session_id=session_id)]
 
 
@@ -70,7 +70,7 @@ def list_runs(db: Connection, scope: TeamScope, wanted: RunFilter, before: int |
 
 
 def show_rows(db: Connection, scope: TeamScope, query: Select[*tuple[Any, ...]]) -> list[tuple[Record, Run]]:
-    """Each of the team's rows that a query built on WITH_RUNNER finds, with its Run."""
+    """Run a query that is built on WITH_RUNNER, and return each of the team's rows with its Run."""
     return _show(db, scope, query.where(_OF_TEAM))
 
 
@@ -105,5 +105,5 @@ def list_attempts(db: Connection, team_id: str, run_id: str, after: int | None, 
 
 
 def target_of(run: str, target: str) -> str:
-    """A run's name under `targets:` stays the same when the address behind it changes."""
+    """Return the name that identifies a target over time. A name under `targets:` survives a change of its URL."""
     return target if run == DEFAULT_RUN_NAME else run

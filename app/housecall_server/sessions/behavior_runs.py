@@ -32,7 +32,7 @@ from housecall_server.sessions.queueing import Idempotency, earlier_session, que
 
 
 class RunOptions(NamedTuple):
-    """What belongs to one order, and not to a team's settings. `target` is a name that the runner offers."""
+    """Options of one request that are not team settings. `target` is a name that the runner offers."""
 
     regenerate: bool = False
     target: str | None = None
@@ -41,7 +41,7 @@ class RunOptions(NamedTuple):
 def render(
     behavior: TeamBehavior, settings: EvalSettings, capabilities: Collection[str] | None, options: RunOptions
 ) -> StoredSpec:
-    """Raises Invalid, with the reason, if it cannot be run. `capabilities` are null while the runner is unknown."""
+    """Build a behavior's spec, or raise Invalid if it cannot run. `capabilities` is None if the runner is unknown."""
     require_cases(settings)
     require_usable_models(settings)
     if runs_only_assert_ai(capabilities):
@@ -53,7 +53,7 @@ def render(
 
 
 def behavior_spec(behavior: TeamBehavior, settings: EvalSettings, options: RunOptions) -> RunSpec:
-    """The description goes inline, so the run means the same to a runner with another library."""
+    """The description is inlined, so the run is the same on a runner with other built-in behaviors."""
     return RunSpec(
         suite=behavior.name,
         target=NamedTarget(name=options.target) if options.target else NamedTarget(),
@@ -83,7 +83,7 @@ def _require_engine(settings: EvalSettings, capabilities: Collection[str] | None
 
 
 class BehaviorRequest(WireModel):
-    """`behaviors` maps ids to names. `settings` are whole, so a later change of the team's does not reach them."""
+    """A request for behavior runs. `behaviors` maps ids to names. `settings` is a full copy of the team's."""
 
     behaviors: dict[str, str]
     settings: EvalSettings
@@ -114,7 +114,7 @@ def render_request(
     capabilities: Collection[str] | None,
     target: str | None = None,
 ) -> Rendered:
-    """One run or one problem for each behavior."""
+    """Return one spec or one problem for each behavior."""
     current = {behavior.id: behavior for behavior in list_behaviors(db, team_id)}
     rendered, options = Rendered([], []), RunOptions(wanted.regenerate, target)
     for behavior_id, name in wanted.behaviors.items():
@@ -132,7 +132,7 @@ def render_request(
 def queue_behaviors(
     db: Connection, caller: Caller, request: QueueRequest, settings: Settings, once: Idempotency | None = None
 ) -> str:
-    """Give the new session's id. Raises Invalid if not one behavior can be run."""
+    """Queue behavior runs, and return the new session's id. Raises Invalid if no behavior can be run."""
     if once and (earlier := earlier_session(db, caller.team_id, once)):
         return earlier
     wanted = resolve_request(db, caller, request, settings)
@@ -144,7 +144,7 @@ def queue_behaviors(
 
 
 def _capabilities(db: Connection, team_id: str, device_id: str) -> list[str] | None:
-    """Those of the device's newest daemon, if it has had one."""
+    """Return the capabilities of the device's newest daemon, if it has had one."""
     daemons = select(runners.c.capabilities).where(daemons_of(team_id, device_id))
     capabilities: list[str] | None = db.scalar(daemons.order_by(runners.c.created_at.desc()).limit(1))
     return capabilities

@@ -1,4 +1,4 @@
-"""An eval session's token: minted, claimed once by a device, and resumed by that device."""
+"""Eval session tokens: mint one, claim it once from a device, and resume its runs on that device."""
 
 import shlex
 import time
@@ -47,7 +47,7 @@ def mint(
     server_url: str,
     target: str | None = None,
 ) -> MintedSession:
-    """The device finds its agent before it claims, so a `target` can only reach it in the command."""
+    """Create a session and its token. `target` goes in the command, since a device finds its agent before it claims."""
     token, expires_at = tokens.new_token(tokens.SESSION), time.time() + settings.session_seconds
     columns = {"token_hash": tokens.digest(token), "expires_at": expires_at}
     if isinstance(work, BehaviorRequest):
@@ -73,8 +73,8 @@ def claim(db: Connection, request: ClaimRequest, settings: Settings) -> Claim:
     if session.expires_at < now:
         raise Unauthenticated("This session token has expired. Make a new one, and use it within the time shown.")
     db.execute(update(sessions).where(sessions.c.id == session.id).values(claimed_at=now, device_id=request.device_id))
-    # A claim gets only the session's own runs, so a token may be handed to another person's device.
-    # One that was minted in a browser therefore makes a new device nobody's.
+    # A claim gets only the session's own runs, so a token may be given to another person's device. A token that was
+    # minted in a browser therefore leaves a new device without an owner.
     credential = RunnerCredential(session.team_id, session.user_id, session.key_id, issued_at=session.created_at)
     admit_device(db, credential if session.key_id else credential._replace(user_id=None), request)
     runner = _new_runner(db, credential, session, request, settings)
@@ -97,7 +97,7 @@ def _render_behaviors(db: Connection, session: Record, device: Device) -> list[C
 
 
 def resume(db: Connection, caller: Caller, session_id: str, device: Device, settings: Settings) -> Claim:
-    """Hand the unfinished runs to a new runner, which ends the old one."""
+    """Move the session's unfinished runs to a new runner, which ends the old one."""
     session = find_session(db, caller.team_id, session_id, lock=True)
     if session.claimed_at is None:
         raise Conflict("No device has claimed this session, so there is nothing to resume.")
@@ -124,7 +124,7 @@ def resume(db: Connection, caller: Caller, session_id: str, device: Device, sett
 
 
 def resume_own(db: Connection, runner: Runner, settings: Settings) -> Unfinished:
-    """As `resume`, for a runner that has kept its token and has no other credential."""
+    """Like `resume`, for a runner that has kept its token and has no other credential."""
     if runner.session_id is None:
         raise Invalid("Only the runner of a claimed session can resume it. A daemon just connects again.")
     unfinished = _lock_unfinished(db, find_session(db, runner.team_id, runner.session_id, lock=True))
@@ -151,12 +151,12 @@ def find_session(db: Connection, team_id: str, session_id: str, *, lock: bool = 
 def _new_runner(
     db: Connection, credential: RunnerCredential, session: Record, device: Device, settings: Settings
 ) -> RunnerIdentity:
-    # Online from the start: until its stream opens, its runs are not interrupted.
+    # It counts as online at once, so that its runs do not look interrupted before its stream opens.
     return register(db, credential, device, session_id=session.id, online_for=settings.presence_seconds)
 
 
 def _label_target(db: Connection, session: Record, device: Device) -> None:
-    """Runs that leave their target to the device show the agent that it found."""
+    """For runs that leave their target to the device, show the agent that the device found."""
     if found := device.discovery and (device.discovery.label or device.discovery.url):
         open_to_it = (runs.c.session_id == session.id, runs.c.needs_offered_target, runs.c.ended_at.is_(None))
         db.execute(update(runs).where(*open_to_it).values(target=found))

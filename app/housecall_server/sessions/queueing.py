@@ -56,7 +56,7 @@ def create_session(db: Connection, caller: Caller, work: Sequence[StoredSpec], *
 
 
 def open_session(db: Connection, caller: Caller, suites: Sequence[str], **columns: Any) -> str:
-    """A session without specs. `suites` has the suite of each run that it is to have."""
+    """Create a session without specs. `suites` has the suite of each run that it will have."""
     session_id = tokens.new_id()
     who = {"team_id": caller.team_id, "user_id": caller.user_id, "key_id": caller.key_id}
     db.execute(_ADD_SESSION, {"id": session_id, "created_at": time.time(), **who, **columns})
@@ -75,7 +75,7 @@ def store_specs(db: Connection, session_id: str, work: Sequence[StoredSpec]) -> 
 
 
 def enqueue(db: Connection, team_id: str, session_id: str, routing: Routing) -> None:
-    """Make one run of each of the session's specs, in the order in which they were submitted."""
+    """Create a queued run for each of the session's specs, in the order in which they were submitted."""
     shared = {"team_id": team_id, "session_id": session_id, "status": "queued", "last_event": 1, **routing._asdict()}
     for spec_pk, outline, user_id in db.execute(_OUTLINES, {"session": session_id}).all():
         files = outline.pop("files", None)
@@ -94,7 +94,7 @@ def queue_runs(
     once: Idempotency | None,
     problems: Sequence[ClaimProblem] = (),
 ) -> str:
-    """Queue runs for the team's runners, and give their session's id."""
+    """Queue runs for the team's runners, and return their session's id."""
     team_id, columns = caller.team_id, {}
     if once:
         if earlier := earlier_session(db, team_id, once):
@@ -106,7 +106,7 @@ def queue_runs(
 
 
 def earlier_session(db: Connection, team_id: str, once: Idempotency) -> str | None:
-    # Makes a twin of this request wait here, and then find this one's session.
+    # A concurrent copy of this request waits here, and then finds this one's session.
     lock_team(db, team_id)
     same_key = select(sessions).where(sessions.c.team_id == team_id, sessions.c.idempotency_hash == once.key_hash)
     session = db.execute(same_key).first()

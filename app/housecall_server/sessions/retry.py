@@ -1,4 +1,4 @@
-"""Try an ended run again, as a new run. The ended one never changes."""
+"""Retry an ended run as a new run. The ended run never changes."""
 
 import time
 from collections.abc import Iterable
@@ -27,12 +27,12 @@ from housecall_server.runs.rows import find_run
 from housecall_server.runs.specs import Outline, StoredSpec
 from housecall_server.sessions.queueing import Routing, create_session, enqueue
 
-# Results that are in memory at once. One may be megabytes.
+# How many results are in memory at once. One may be megabytes.
 _CARRIED_AT_ONCE = 100
 
 
 def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, settings: Settings) -> str:
-    """Give the new run's id. It goes where the ended one went: to the same device, or the same kind of runner."""
+    """Queue the retry, and return its id. It is routed like its parent: to the same device or kind of runner."""
     parent = find_run(db, caller.team_id, run_id, keep=True)
     if parent.ended_at is None:
         raise Conflict(f"The run is still {parent.status}. Let it end, resume it or cancel it, and then retry it.")
@@ -60,7 +60,7 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
     inherited = {name: getattr(parent, name) for name in ("source", "branch", "filtered")}
     inherited["parent_run_id"] = parent.id
     if carries := request.only_errors and parent.plan_hash:
-        # Carried results and new ones must be of one agent, so the revision is inherited too.
+        # Carried-over and new results must come from the same agent, so the target's revision is inherited too.
         kept = ("plan_hash", "case_count", "notes", "leased_target", "agent_version", "confined")
         inherited |= {name: getattr(parent, name) for name in kept} | {"continues": True}
     new = db.execute(update(runs).where(runs.c.session_id == session_id).values(inherited).returning(runs)).one()
@@ -77,7 +77,7 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
 
 
 def _inherit_spreadsheet(db: Connection, parent_session_id: str, session_id: str) -> None:
-    """A row of its own keeps the retry on its spreadsheet's page, and its rows stored, once the parent is deleted."""
+    """Link the retry to its parent's spreadsheet, so that it stays listed there after the parent is deleted."""
     kept = spreadsheet_sessions.c["spreadsheet_id", "sample", "rows_sha256"]
     copy = select(literal(session_id), *kept).where(spreadsheet_sessions.c.session_id == parent_session_id)
     db.execute(insert(spreadsheet_sessions).from_select([spreadsheet_sessions.c.session_id, *kept], copy))
@@ -94,7 +94,7 @@ def _carry_over(db: Connection, parent: Record, new_id: str) -> None:
         carried = _as_carried(db, parent, new_id, db.execute(stored))
         fill_trials(db, find_run(db, parent.team_id, new_id), carried)
     _carry_over_unscored(db, parent, new_id)
-    # The tries that confirmed a regression are kept where no trial of their case is run again.
+    # Keep the tries that confirmed a regression, unless a trial of their case is run again.
     repeated = select(trials.c.case_id).where(of_parent, trials.c.outcome.not_in(["pass", "fail"]))
     kept = confirmations.c.run_pk == parent.pk, confirmations.c.outcome.in_(["pass", "fail"])
     tried = db.scalars(select(confirmations.c.position).where(*kept, confirmations.c.case_id.not_in(repeated))).all()
@@ -105,7 +105,7 @@ def _carry_over(db: Connection, parent: Record, new_id: str) -> None:
 
 
 def _carry_over_unscored(db: Connection, parent: Record, new_id: str) -> None:
-    """An answer that lacks only its grade is not asked for again. Nor is a trial whose side effects are uncertain."""
+    """Carry over ungraded answers, and mark trials with uncertain side effects as started, so neither is repeated."""
     new_pk = find_run(db, parent.team_id, new_id).pk
     unscored = select(*trials.c["position", "started_attempt"]).where(trials.c.outcome == "unscored")
     for part in chunks(db.execute(unscored.where(trials.c.run_pk == parent.pk)).all(), _CARRIED_AT_ONCE):
@@ -123,7 +123,7 @@ def _carry_over_unscored(db: Connection, parent: Record, new_id: str) -> None:
 
 
 def _as_carried(db: Connection, parent: Record, new_id: str, rows: Iterable[Record]) -> dict[int, TrialResult]:
-    """By position. The new run now holds their files."""
+    """Parse the parent's results by position, mark them as carried over, and attach their files to the new run."""
     carried = {row.position: TrialResult.model_validate_json(row.body) for row in rows}
     for result in carried.values():
         result.carried_from = result.carried_from or parent.id

@@ -1,4 +1,4 @@
-"""Start runs of a stored suite. They are foreign work: each device still decides what it executes."""
+"""Start runs of a stored suite. Each device still decides for itself what it will execute."""
 
 import asyncio
 from typing import NamedTuple
@@ -24,7 +24,7 @@ from housecall_server.sessions.queueing import Idempotency, Routing, queue_runs
 
 
 class SuiteRequest(NamedTuple):
-    """The runs that a request asks of a version."""
+    """A request to run a stored suite, resolved to a version and its specs."""
 
     request: RunSubmission
     stored: StoredSuite
@@ -43,7 +43,7 @@ async def resolve_request(services: Services, scope: TeamScope, request: RunSubm
 
 
 def specs_for_target(suite: Suite, target: str | None) -> list[RunSpec]:
-    """With a name, one run against the device's target of that name, in place of the suite's own."""
+    """Expand a suite. With a `target`, return one run against the device's target of that name instead."""
     specs = suite.expand()
     if target is None:
         return specs
@@ -64,7 +64,7 @@ def queue(db: Connection, caller: Caller, wanted: SuiteRequest, routing: Routing
 
 
 def _agent_to_offer(specs: list[RunSpec]) -> str | None:
-    """The `--target` of a token's command, which offers one agent, and searches for it unless it is told."""
+    """Choose `--target` for a token's command. The command offers one agent, and searches for it without this."""
     names = list(dict.fromkeys(spec.target.referenced_name for spec in specs if spec.target.is_reference))
     if len(names) > 1:
         listed = ", ".join(filter(None, names))
@@ -78,7 +78,7 @@ def _agent_to_offer(specs: list[RunSpec]) -> str | None:
 
 
 def _link_to_version(db: Connection, session_id: str, wanted: SuiteRequest) -> None:
-    """Once for a session: a repeated request changes nothing."""
+    """Save the session's options and link it to the suite's version. A repeated request changes nothing."""
     save_comparison_options(db, session_id, wanted.request)
     if not db.scalar(select(suite_sessions.c.session_id).where(suite_sessions.c.session_id == session_id)):
         db.execute(insert(suite_sessions).values(session_id=session_id, version_id=wanted.stored.id))

@@ -1,4 +1,4 @@
-"""Every address that a page links or redirects to, and the host names under which pages are served."""
+"""Build the URLs that pages link to, and check the host name and client address of a request."""
 
 import ipaddress
 import re
@@ -13,7 +13,7 @@ from housecall_server.services import services_of
 
 # Browsers read "//host" and "/\host" as another server, and drop tabs and line breaks first.
 _OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]{0,2000}")
-# Under a prefix, this would lead to whatever else the host serves.
+# Under a path prefix, ".." would lead to other applications on the same host.
 _UPWARDS = re.compile(r"[^?#]*/(\.|%2e){2}([/?#]|$)", re.IGNORECASE)
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::[0-9]{1,5})?")
 
@@ -23,13 +23,13 @@ def prefix_of(request: Request) -> str:
 
 
 def link(request: Request, path: str, **query: str | None) -> str:
-    """The address of one of this server's paths. Empty query values are left out."""
+    """Return the URL of one of this server's paths, without the host. Empty query values are left out."""
     given = urlencode({name: value for name, value in query.items() if value})
     return f"{prefix_of(request)}{path}{'?' if given else ''}{given}"
 
 
 def full_link(request: Request, path: str, **query: str | None) -> str:
-    """The same with scheme and host, for somebody to open elsewhere."""
+    """Like `link`, with the scheme and host, for somebody to open elsewhere."""
     base = services_of(request).settings.public_url or f"{request.url.scheme}://{request.url.netloc}"
     return base.removesuffix(prefix_of(request)) + link(request, path, **query)
 
@@ -39,25 +39,25 @@ def redirect(request: Request, path: str, **query: str | None) -> Response:
 
 
 def current_path(request: Request) -> str:
-    """The path and query of this request, as `link` takes them."""
+    """Return the path and query of this request, as `link` takes them."""
     path = quote(request.scope["path"].removeprefix(prefix_of(request)))
     query = request.scope["query_string"].decode("latin-1")
     return f"{path}?{query}" if query else path
 
 
 def safe_path(path: str | None) -> str:
-    """A path that a visitor gave, or the home page if it could lead off this server."""
+    """Return a path that a visitor gave, or the home page if it could lead away from this server."""
     return path if path and _OWN_PATH.fullmatch(path) and not _UPWARDS.match(path) else "/"
 
 
 def is_https(request: Request) -> bool:
-    """Also behind a proxy that ends TLS without saying so."""
+    """Whether the browser uses HTTPS, even behind a proxy that ends TLS and does not say so."""
     public = urlsplit(services_of(request).settings.public_url or "")
     return request.scope["scheme"] == "https" or (public.scheme == "https" and public.hostname == _host_name(request))
 
 
 def check_host(request: Request) -> None:
-    """Another site can point its own name at this server's address, and so get its scripts treated as ours."""
+    """Refuse an unknown Host. Otherwise another site could point its name at this server (DNS rebinding)."""
     name, settings = _host_name(request), services_of(request).settings
     bound = (request.scope.get("server") or [None])[0]
     known = {"localhost", bound, urlsplit(settings.public_url or "").hostname, *settings.allowed_hosts}
@@ -70,7 +70,7 @@ def check_host(request: Request) -> None:
 
 
 def is_from_this_machine(request: Request) -> bool:
-    """And not passed on by a proxy here, as far as its headers tell."""
+    """Whether the request came from this machine and, as far as its headers show, not through a proxy."""
     name, peer = _host_name(request), request.client.host if request.client else ""
     forwarded = any(header in request.headers for header in ("forwarded", "x-forwarded-for", "x-real-ip"))
     return not forwarded and _is_loopback(peer) and (name == "localhost" or _is_loopback(name))
@@ -89,7 +89,7 @@ def _is_loopback(name: str) -> bool:
 
 
 def client_address(request: Request) -> str:
-    """One subscriber has a whole /64 of IPv6, so that counts as one address."""
+    """Return the client's address for rate limits. An IPv6 /64 counts as one, since one subscriber has all of it."""
     try:
         address = ipaddress.ip_address(request.client.host if request.client else "")
     except ValueError:

@@ -24,7 +24,7 @@ from housecall_server.core.errors import Invalid, Refusal
 from housecall_server.core.validation import Body, Limit, parse
 from housecall_server.services import services_of
 
-# A larger body is parsed on a thread, where it cannot hold up heartbeats. For a smaller one the hop costs more.
+# A larger body is parsed on a thread, so that it cannot delay heartbeats. A smaller one is faster inline.
 _INLINE_PARSE_BYTES = MIB
 
 
@@ -33,7 +33,7 @@ class Stalled(Refusal):
 
 
 async def stream_body(request: Request, limit: Limit, *, framing: int = 0) -> AsyncGenerator[bytes, None]:
-    """The body in chunks. A declared length past the limit is refused before any of it is read."""
+    """Yield the body in chunks. A declared length past the limit is refused before anything is read."""
     room = limit.size + framing
     declared = request.headers.get("content-length", "").lstrip("0")
     if declared.isdecimal() and int(declared) > room:
@@ -70,7 +70,7 @@ async def read_json(request: Request, model: type[Body], limit: Limit | None = N
     return parse(raw, model)
 
 
-# It warns of every malformed form. That is for the sender to hear, in the reply, and not for our stderr.
+# This library logs every malformed form. The sender gets that error in the reply, so keep it off stderr.
 logging.getLogger("python_multipart").addHandler(logging.NullHandler())
 
 # Room for the other fields and the boundaries of a form.
@@ -89,7 +89,7 @@ class Upload(NamedTuple):
 
 
 class FileForm(NamedTuple):
-    """`key` is the field that tells this file from the run's others.
+    """An uploaded file with its form fields. `key` is the field that identifies the file within its run.
 
     `sequence` orders one sender's uploads: the number that it gave, or else the time at which the request came.
     """
@@ -101,7 +101,7 @@ class FileForm(NamedTuple):
 
 
 class _WholeFormParser(MultiPartParser):
-    """The stock parser takes a form that stops halfway through its file."""
+    """Records whether the form was complete. Starlette's parser accepts one that stops halfway through its file."""
 
     ended = False
 
@@ -142,7 +142,7 @@ async def receive_file(request: Request, limit: Limit, key_field: str) -> AsyncI
 
 
 async def parse_form(request: Request, limit: Limit, advice: str) -> FormData:
-    """A multipart form with at most one file. The caller closes it."""
+    """Parse a multipart form with at most one file. The caller closes it."""
     body = stream_body(request, limit, framing=_FORM_BYTES)
     parser = _WholeFormParser(request.headers, body, max_files=1, max_fields=16, max_part_size=4 * KIB)
     try:
@@ -167,13 +167,13 @@ def _measure(content: IO[bytes]) -> Upload:
 
 
 async def send_blob(request: Request, team_id: str, sha256: str, filename: str) -> Response:
-    """Always as a download: what a run wrote must never be rendered as a page of this server."""
+    """Send a blob as a download. What a run wrote must never be rendered as a page of this server."""
     size, content = await asyncio.to_thread(services_of(request).blobs.open, team_id, sha256)
     return StreamingResponse(content, headers=_headers("attachment", filename, sha256, size), media_type=BINARY)
 
 
 async def send_image(request: Request, team_id: str, sha256: str, filename: str) -> Response:
-    """To be shown, if its own bytes say that it is a plain image, whatever a runner said. Otherwise as a download."""
+    """Send a blob inline if its own bytes show that it is a plain image, and otherwise as a download."""
     size, content = await asyncio.to_thread(services_of(request).blobs.open, team_id, sha256)
     head = await asyncio.to_thread(lambda: next(content, b""))
     media_type = media_type_of(head)

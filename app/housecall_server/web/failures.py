@@ -1,4 +1,4 @@
-"""Every failure, translated into a status and {"detail": ...}."""
+"""Translate every exception into an HTTP status and {"detail": ...}."""
 
 import errno
 import logging
@@ -27,7 +27,7 @@ def translate_failures(app: FastAPI) -> None:
 
 
 def database_outage(error: OperationalError | InterfaceError) -> Unavailable:
-    """Log the cause, and give what the caller is told."""
+    """Log the cause of an outage, and return the error for the caller."""
     log.error("The database failed: %s", error.orig)
     why = "The server's database has run out of space" if is_full(error) else _NO_DATABASE
     return Unavailable(f"{why}. Try again shortly.")
@@ -55,7 +55,7 @@ def _detail(status: int, message: str, headers: dict[str, str] | None = None) ->
 
 
 class _Edge:
-    """Refuses NUL, which PostgreSQL cannot even compare with, once for every route."""
+    """Refuses NUL in URLs, which PostgreSQL cannot compare, and logs streams that were dropped."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -71,7 +71,7 @@ class _Edge:
         except* SendTimeoutError:
             log.warning("Dropped a stream whose reader had stalled.")
         except* RuntimeError as failures:
-            # It is too late for a 503. The answer breaks off, and its reader asks again.
+            # The reply has begun, so it is too late for a 503. The stream breaks off, and its reader reconnects.
             if not all(isinstance(each.__cause__, OperationalError | Unavailable) for each in failures.exceptions):
                 raise
             log.warning("Dropped a stream, because the database or the file storage failed.")

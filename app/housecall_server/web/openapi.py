@@ -31,7 +31,7 @@ class Failure(BaseModel):
 def shapes(
     *, takes: Content | None = None, optional: bool = False, gives: Content, events: tuple[type[BaseModel], ...] = ()
 ) -> dict[str, Any]:
-    """The `openapi_extra` of a route. `events` are the models that its stream carries."""
+    """Build the `openapi_extra` of a route. `events` are the models that its stream carries."""
     _models.update(dict.fromkeys(events))
     extra: dict[str, Any] = {
         "responses": {
@@ -60,7 +60,7 @@ class DocumentedApp(FastAPI):
             document["components"]["schemas"] = schemas["$defs"]
             for path in document["paths"].values():
                 for operation in path.values():
-                    # FastAPI's own shape for a 422, which this server never sends.
+                    # Remove FastAPI's own schema for a 422, which this server never sends.
                     operation["responses"].pop("422", None)
             self.openapi_schema = document
         return self.openapi_schema

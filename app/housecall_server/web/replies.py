@@ -23,7 +23,7 @@ def reply(body: BaseModel | bytes) -> Response:
 
 
 def sse_event(name: str, data: bytes, event_id: int | None = None) -> bytes:
-    """`data` is compact JSON, which holds no line break."""
+    """Format a server-sent event. `data` is compact JSON, which holds no line break."""
     head = b"" if event_id is None else b"id: %d\n" % event_id
     return b"%sevent: %s\ndata: %s\n\n" % (head, name.encode(), data)
 
@@ -34,7 +34,7 @@ def event_stream(request: Request, events: AsyncIterator[bytes]) -> Response:
 
 
 async def wait_unless_disconnected(request: Request, wait: Coroutine[Any, Any, None]) -> None:
-    """Await `wait`, unless the client leaves first: the server does not cancel an ordinary route when it does."""
+    """Await `wait`, or return when the client disconnects. Starlette does not cancel a plain route by itself."""
 
     async def client_left() -> None:
         while (await request.receive())["type"] != "http.disconnect":
@@ -61,7 +61,7 @@ _POSITION = re.compile(r"[0-9]{1,10}")
 
 
 def read_position(text: str | None, name: str = "cursor") -> int | None:
-    """The number in a cursor or an event id."""
+    """Parse the number in a cursor or an event id."""
     if not text:
         return None
     if not _POSITION.fullmatch(text) or int(text) >= 2**31:

@@ -18,11 +18,11 @@ from housecall_server.core.errors import Unavailable
 from housecall_server.core.signals import Signals
 from housecall_server.core.tables.identity import teams
 
-# A small write may still fit where a large one did not. Too low, and /readyz flaps; too high, and it lags a repair.
+# How long a full disk is remembered, since a small write may still fit. Too low, and /readyz flaps.
 FULL_SECONDS = 10
 
 _FULL = ("53100", "SQLITE_FULL")
-# PostgreSQL: the connection, a read-only standby, resources, a shutdown, and I/O.
+# PostgreSQL's error classes for: a lost connection, a read-only standby, no resources, a shutdown, and I/O.
 _OUTAGES = ("08", "25006", "53", "57P", "58")
 _OUTAGES_OF_SQLITE = tuple(f"SQLITE_{name}" for name in ("FULL", "IOERR", "READONLY", "CANTOPEN", "CORRUPT", "NOTADB"))
 
@@ -37,7 +37,7 @@ def _code(error: DBAPIError) -> str:
 
 class Outages:
     def __init__(self) -> None:
-        # On the wall clock, as leases are.
+        # Wall-clock time, like the expiry of leases.
         self.last_at = 0.0
         self._full_at = -math.inf
         self._refusal: tuple[float, BaseException] | None = None
@@ -64,7 +64,7 @@ class Outages:
                 raise OperationalError(None, None, error.orig or error) from None
 
     def _connect(self, engine: Engine, asked_at: float) -> Connection:
-        """Whoever queued behind a connection that failed shares its fate, or each would wait out a timeout in turn."""
+        """Connect. Calls queued behind a failed connection fail at once, so they do not each wait for a timeout."""
         if self._refusal and asked_at < self._refusal[0]:
             raise OperationalError(None, None, self._refusal[1])
         try:
@@ -81,7 +81,7 @@ T = TypeVar("T")
 
 # Well below the number of parameters that either database takes in one statement.
 _CHUNK = 5000
-# How long a frozen server keeps its locks from the others. Too low, and a large plan on a busy one is rolled back.
+# How long a frozen server can hold its locks. Too low, and a busy server's large plan is rolled back.
 _IDLE_TRANSACTION_SECONDS = 60
 
 _PROBE = text("""
@@ -95,31 +95,31 @@ def chunks(items: Sequence[T], size: int = _CHUNK) -> Iterator[Sequence[T]]:
 
 
 def execute_for_each(db: Connection, sql: str, rows: list[tuple[Any, ...]]) -> None:
-    """For a row a trial, where SQLAlchemy's binding would cost more than the database's work. `?` marks a value."""
+    """Run raw SQL for many rows, where SQLAlchemy's binding would cost more than the query. `?` marks a value."""
     if rows:
         db.exec_driver_sql(sql if db.dialect.paramstyle == "qmark" else sql.replace("?", "%s"), rows)
 
 
 def announce(db: Connection, *topics: str) -> None:
-    """Signal these topics if, and once, the transaction commits."""
+    """Signal these topics after the transaction commits."""
     db.info.setdefault("topics", set()).update(topics)
 
 
 def after_commit(db: Connection, callback: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> None:
-    """Call `deed`, on the transaction's thread, if and once it commits."""
+    """Call `callback` on the transaction's thread after it commits."""
     db.info.setdefault("callbacks", []).append(lambda: callback(*args, **kwargs))
 
 
 def blobs_of(db: Connection) -> Blobs:
-    """The server's blob store, for the rare write that must read a blob while it holds a lock."""
+    """Return the blob store, for the rare write that must read a blob while it holds a lock."""
     blobs: Blobs = db.info["blobs"]
     return blobs
 
 
 class Database:
-    """A transaction is never interrupted: if its caller is cancelled, it may still commit.
+    """Runs functions in transactions. If the caller is cancelled, the transaction goes on and may still commit.
 
-    Whatever is the fault of the database and not of the statement is raised as an OperationalError.
+    An outage of the database is raised as OperationalError.
     """
 
     def __init__(self, url: URL, signals: Signals, blobs: Blobs) -> None:
@@ -167,7 +167,7 @@ class Database:
             self.relay.publish(topics)
 
     async def check(self) -> None:
-        """Raise unless the database takes writes."""
+        """Raise unless the database accepts writes."""
         await self.write(_write_a_little)
         if self.outages.is_full:
             raise Unavailable("The database has just run out of space. Make room on its disk.")
@@ -184,10 +184,10 @@ def _limit_idle_transactions(connection: Any, _record: Any) -> None:
 
 
 def _write_a_little(db: Connection) -> None:
-    """A rate limit's row that has lapsed already, so that nothing is left to clean up."""
+    """Test a write, with an expired rate-limit row that needs no cleanup."""
     db.execute(_PROBE, {"now": time.time()})
 
 
 def lock_team(db: Connection, team_id: str) -> None:
-    """Until the transaction ends, so that what is read next is still true when it is written."""
+    """Lock the team's row until the transaction ends, so that what is read next cannot change before the write."""
     db.execute(select(teams.c.id).where(teams.c.id == team_id).with_for_update(key_share=True))

@@ -1,4 +1,4 @@
-"""Connections to SQLite or PostgreSQL, set up so that one code path is right on both."""
+"""Open SQLite or PostgreSQL engines, configured so that the same code is correct on both."""
 
 import sqlite3
 from pathlib import Path
@@ -10,14 +10,14 @@ from sqlalchemy.exc import ArgumentError
 from housecall_server.core.errors import StartupError
 
 READERS = 4
-# The first with RETURNING.
+# The first version with RETURNING.
 _OLDEST_SQLITE = (3, 35)
 _POSTGRES_WRITERS = 4
 # Another process may be storing a large plan. Too low, and a local run beside it gets 503s.
 _SQLITE_BUSY_SECONDS = 30
 # Too high, and a wrong address looks like a hang.
 _CONNECT_SECONDS = 10
-# The kernel would wait a quarter of an hour for a database whose machine has vanished. These make it 20 s.
+# The kernel waits 15 minutes for a database whose machine has vanished. These settings make it 20 s.
 _KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 2, "tcp_user_timeout": 20_000}
 
 
@@ -30,7 +30,7 @@ def resolve_url(setting: str | None, home: Path) -> URL:
     except (ArgumentError, ValueError):
         raise StartupError(f"HOUSECALL_DATABASE_URL is not a database address. {advice}") from None
     if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
-        # The rest of such a password would be taken for the host or the database, which errors quote.
+        # The rest of such a password would be parsed as the host or the database name, which errors quote.
         if "@" in f"{url.host}{url.database}":
             raise StartupError("HOUSECALL_DATABASE_URL has an @ in its password. Write it as %40, or set PGPASSWORD.")
         return url.set(drivername="postgresql+psycopg")
@@ -44,7 +44,7 @@ def writer_count(url: URL) -> int:
 
 
 def open_engine(url: URL, *, writes: bool) -> Engine:
-    """A reading engine gives each transaction one snapshot. A writing one sees the newest row once it has its lock."""
+    """A reading engine gives each transaction a snapshot. A writing engine sees the newest row after a lock wait."""
     pool = {"pool_size": writer_count(url) if writes else READERS, "max_overflow": 0, "hide_parameters": True}
     if url.drivername == "sqlite":
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
@@ -56,7 +56,7 @@ def open_engine(url: URL, *, writes: bool) -> Engine:
         event.listen(engine, "connect", _configure_sqlite)
         # A deferred transaction that reads and then writes fails at once if another has written, whatever the timeout.
         begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
-        # Not the "begin" event: any listener on connections slows every statement.
+        # Patched directly, because a listener for the "begin" event would slow every statement.
         engine.dialect.do_begin = lambda dbapi_connection: dbapi_connection.execute(begin)  # type: ignore[method-assign]
         return engine
     try:
@@ -74,7 +74,7 @@ def open_engine(url: URL, *, writes: bool) -> Engine:
 
 
 def postgres_options(url: URL) -> dict[str, Any]:
-    """For libpq, apart from those that the address sets."""
+    """Return libpq's connection options, except those that the URL sets."""
     defaults = {"connect_timeout": _CONNECT_SECONDS, "application_name": "housecall", **_KEEPALIVES}
     return {name: value for name, value in defaults.items() if name not in url.query} | {"client_encoding": "utf8"}
 

@@ -21,7 +21,7 @@ class UnknownCursor(Invalid):
 def split_page(
     found: Sequence[Item], limit: int, cursor_of: Callable[[Item], object]
 ) -> tuple[Sequence[Item], str | None]:
-    """The page and the next cursor. `found` has one item more, if there is another page."""
+    """Return a page and the next cursor. `found` has one extra item if there is another page."""
     return found[:limit], str(cursor_of(found[limit - 1])) if len(found) > limit else None
 
 
@@ -31,14 +31,14 @@ def page_of(
     limit: int,
     cursor_of: Callable[[Record], object] = lambda row: row.pk,
 ) -> tuple[Sequence[Record], str | None]:
-    """The first rows of an ordered query, and the next cursor."""
+    """Return the first rows of an ordered query, and the next cursor."""
     return split_page(db.execute(query.limit(limit + 1)).all(), limit, cursor_of)
 
 
 def oldest_first(
     db: Connection, query: Select[*tuple[Any, ...]], table: Table, cursor: str | None, limit: int
 ) -> tuple[Sequence[Record], str | None]:
-    """For a table that has `id` and `created_at`. A cursor still works if its own row has since been deleted."""
+    """Page through a table that has `id` and `created_at`. A cursor still works after its row is deleted."""
     if cursor:
         last_id, _, created_at = cursor.partition("_")
         try:

@@ -1,7 +1,7 @@
-"""Carries wake-ups between the servers on one PostgreSQL, by NOTIFY and LISTEN.
+"""Relay wake-up signals between the servers that share one PostgreSQL, with NOTIFY and LISTEN.
 
-They are sent after their commit, in bundles. A NOTIFY inside each transaction would put all commits of the cluster in
-a row, behind one lock. What a crash loses in between, the slow poll finds.
+Signals are sent in batches after their commit, because NOTIFY inside a transaction takes a lock that serializes all
+commits. If a crash loses a signal, polling finds the change.
 """
 
 import asyncio
@@ -21,17 +21,17 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _CHANNEL = "housecall"
-# A payload holds 8,000 bytes, and no topic is longer than 50.
+# A payload holds 8,000 bytes, and no topic is longer than 50 bytes.
 _TOPICS_PER_NOTICE = 150
-# Between two bundles. Too low, and a busy server spends its time on notices; too high, and the others hear late.
+# The pause between batches. Too low, and a busy server only sends notices. Too high, and the others hear late.
 _REST_SECONDS = 0.01
 _RECONNECT_SECONDS = 0.5
-# A connection that the next try restores is not worth a line in the log.
+# Failures that are not logged, since the next try usually reconnects.
 _QUIET_FAILURES = 1
 
 
 class Relay(Loop):
-    """Never `failing`: without it, a server is only slower."""
+    """The relay's background loop. It never reports `failing`, because without it a server is only slower."""
 
     def __init__(self, url: URL, signals: Signals) -> None:
         super().__init__("relay", self._relay, _RECONNECT_SECONDS)
@@ -43,7 +43,7 @@ class Relay(Loop):
         self._failures = 0
 
     def publish(self, topics: Collection[str]) -> None:
-        # While the relay is down, one word says it all, in bounded memory.
+        # While the relay is down, keep only ANYTHING, so that memory stays bounded.
         self._unsent.update([ANYTHING] if self._failures else topics)
         self._has_unsent.wake()
 
@@ -70,7 +70,7 @@ class Relay(Loop):
             await asyncio.sleep(self.interval)
 
     async def _relay(self) -> None:
-        """Until a connection fails."""
+        """Send and receive signals until a connection fails."""
         async with await self._connect() as receiver, await self._connect() as sender:
             await receiver.execute(f"LISTEN {_CHANNEL}")
             if self._failures > _QUIET_FAILURES:

@@ -1,4 +1,4 @@
-"""Bring a database to today's schema. Alembic is slow to import, so only an old database loads it."""
+"""Create or migrate the database's schema. Alembic is slow to import, so only an old database loads it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from housecall_server.core.tables.base import metadata
 if TYPE_CHECKING:
     from alembic.config import Config
 
-# Every migration, oldest first. A test holds this to the migrations folder.
+# Every migration, oldest first. A test compares this with the migrations folder.
 REVISIONS = ("0001", "0002", "0003", "0004", "0005")
 HEAD = REVISIONS[-1]
 
@@ -27,7 +27,7 @@ _version = Table(
 
 
 def upgrade(db: Connection) -> str:
-    """Create or migrate the schema in the caller's transaction, and say what was done."""
+    """Create or migrate the schema in the caller's transaction, and return a message about what was done."""
     if db.dialect.name == "postgresql":
         # The home's file lock does not reach servers on other machines.
         db.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
@@ -44,7 +44,7 @@ def upgrade(db: Connection) -> str:
 
 
 def revision_of(db: Connection) -> str | None:
-    """None for a database that Housecall has not set up. Refuses one from a newer Housecall."""
+    """Return the schema's revision, or None for a new database. Raises for one from a newer Housecall."""
     revision: str | None = db.scalar(select(_version.c.version_num)) if inspect(db).has_table(_version.name) else None
     if revision not in (None, *REVISIONS):
         raise StartupError(
@@ -55,7 +55,7 @@ def revision_of(db: Connection) -> str | None:
 
 
 def refuse_foreign_tables(db: Connection) -> None:
-    """In a database that has no revision."""
+    """Raise if a database without a revision already has a table with one of our names."""
     if taken := sorted(set(inspect(db).get_table_names()) & set(metadata.tables)):
         raise StartupError(
             f'The database has a table "{taken[0]}" that Housecall did not make. Nothing was changed. '

@@ -21,7 +21,7 @@ from housecall.protocol.text import dump_json
 
 
 class JsonText(TypeDecorator[Any]):
-    """JSON kept as text, which unlike jsonb holds any string and reads the same on both databases."""
+    """JSON stored as text. Unlike jsonb, it holds any string and reads the same on both databases."""
 
     impl = Text
     cache_ok = True
@@ -54,7 +54,7 @@ def run_column(*, primary_key: bool = True) -> Column[int]:
 def partial_index(name: str, *columns: str, where: str, on_sqlite: str | None = None, unique: bool = False) -> Index:
     index = Index(name, *columns, unique=unique, sqlite_where=text(on_sqlite or where))
 
-    # Naming PostgreSQL's option any sooner would import its dialect, at the start of every local run.
+    # Set PostgreSQL's option late, because naming it imports that dialect, which would slow every local run.
     @event.listens_for(index, "before_create")
     def on_postgresql(target: Index, connection: Connection, **_: Any) -> None:
         if connection.dialect.name == "postgresql":

@@ -25,12 +25,12 @@ api_keys = Table(
     # Null for a key of the team.
     Column("user_id", Text, ForeignKey("users.id"), index=True),
     Column("created_at", Double, nullable=False),
-    # For a person's key that another of theirs made. It ends with that one, or a lost key could outlive its revocation.
+    # The personal key that created this one. Revoking it revokes this one, so a stolen key leaves no successor.
     Column("parent_id", Text, index=True),
     Column("last_used_at", Double),
     Column("expires_at", Double),
     Column("revoked_at", Double),
-    # For a login, the machine that asked for it, if that said so.
+    # For a login: the machine that asked for it, if known.
     Column("machine_id", Text),
 )
 
@@ -46,7 +46,7 @@ users = Table(
     Column("password_hash", Text),
     Column("created_at", Double, nullable=False),
     Column("last_sign_in_at", Double),
-    # Never cleared. Somebody who returns gets a new account, so nothing of the old one comes back to life.
+    # Never cleared. A person who returns gets a new account, so no old credential works again.
     Column("deactivated_at", Double),
     partial_index("ix_users_active_email", "email", unique=True, where="deactivated_at IS NULL"),
 )
@@ -55,7 +55,7 @@ sign_ins = Table(
     "sign_ins",
     metadata,
     Column("id", Text, primary_key=True),
-    # A password gives a sign-in of a user. A view link gives one of its key, with which it stands or falls.
+    # A sign-in with a password has a user. A sign-in with a view link has a key, and ends when the key does.
     Column("user_id", Text, ForeignKey("users.id"), index=True),
     Column("key_id", Text, ForeignKey("api_keys.id"), index=True),
     Column("token_hash", Text, nullable=False, unique=True),
@@ -70,7 +70,7 @@ one_time_links = Table(
     Column("team_id", Text, ForeignKey("teams.id"), nullable=False, index=True),
     Column("token_hash", Text, nullable=False, unique=True),
     Column("purpose", Text, nullable=False),
-    # Whom it is for. The first admin's has no email, and only a reset has a user.
+    # Whom the link is for. The first admin's link has no email, and only a reset link has a user.
     Column("email", Text),
     Column("role", Text),
     Column("user_id", Text, ForeignKey("users.id")),
@@ -111,18 +111,18 @@ devices = Table(
     metadata,
     Column("pk", Integer, primary_key=True),
     team_column(),
-    # What the device calls itself, and what the API shows.
+    # The id that the device chose for itself, which the API shows.
     Column("id", Text, nullable=False),
-    # Null for a device that is the team's.
+    # Null for a device that belongs to the team.
     Column("user_id", Text, ForeignKey("users.id")),
     Column("name", Text, nullable=False),
     Column("project_path", Text),
     Column("platform", Text),
     Column("revoked", Boolean, nullable=False, default=False),
-    # Stays when the device comes back: no credential from before this is ever accepted for it.
+    # Kept when the device returns: a credential from before this time is never accepted for it.
     Column("revoked_at", Double),
     Column("created_at", Double, nullable=False),
-    # The same for every folder of one machine. Null until a runner says it.
+    # The same for every folder of one machine. Null until a runner reports it.
     Column("machine_id", Text),
     UniqueConstraint("team_id", "id"),
 )
@@ -136,13 +136,13 @@ pairings = Table(
     Column("device_id", Text, nullable=False),
     Column("user_id", Text, ForeignKey("users.id"), nullable=False),
     Column("token_hash", Text, nullable=False, unique=True),
-    # Why it no longer works, as a key of `standing.REASONS`.
+    # Why it no longer works, as a key of `identity.runners.DENIALS`.
     Column("ended", Text),
     Column("created_at", Double, nullable=False),
     Index(None, "team_id", "device_id"),
 )
 
-# One pass through the device flow. It belongs to no team until somebody decides on it.
+# One pass through the device flow. It belongs to no team until somebody approves or denies it.
 device_codes = Table(
     "device_codes",
     metadata,
@@ -166,7 +166,7 @@ runners = Table(
     Column("id", Text, primary_key=True),
     team_column(),
     Column("token_hash", Text, nullable=False, unique=True),
-    # Set for a runner that a claim made, which serves that session alone.
+    # Set for a runner that a claim created, which serves only that session.
     Column("session_id", Text, ForeignKey("sessions.id")),
     Column("device_id", Text, nullable=False),
     Column("name", Text, nullable=False),
@@ -175,13 +175,13 @@ runners = Table(
     Column("targets", JsonText, nullable=False),
     Column("target_capabilities", JsonText),
     Column("device", JsonText, nullable=False),
-    # The credential behind it, with which it stands or falls.
+    # The credential that registered it. The runner loses access when that credential does.
     Column("user_id", Text, ForeignKey("users.id")),
     Column("key_id", Text, ForeignKey("api_keys.id")),
     Column("pairing_id", Text, ForeignKey("pairings.id")),
     # Set when it takes only that person's runs.
     Column("owner_id", Text),
-    # Why it was put out for good, as a key of `standing.REASONS`.
+    # Why it was evicted, as a key of `identity.runners.DENIALS`.
     Column("ended", Text),
     # The one stream or poll that may be offered runs.
     Column("connection_id", Text, index=True),

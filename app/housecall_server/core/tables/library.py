@@ -13,7 +13,7 @@ suite_versions = Table(
     team_column(),
     Column("name", Text, nullable=False),
     Column("version", Integer, nullable=False),
-    # Of `body`, which names the blob of its cases by their own hash.
+    # The hash of `body`, which includes the hash of the blob of cases.
     Column("sha256", Text, nullable=False),
     Column("body", JsonText, nullable=False),
     # What listings show, so that they never read a body.
@@ -37,7 +37,7 @@ spreadsheets = Table(
     Column("id", Text, nullable=False, unique=True),
     team_column(),
     Column("filename", Text, nullable=False),
-    # Of the file as it was uploaded.
+    # The hash of the uploaded file.
     Column("sha256", Text, nullable=False),
     Column("sheets", JsonText, nullable=False),
     # What was last chosen on its pages.
@@ -53,9 +53,9 @@ spreadsheet_sessions = Table(
     metadata,
     Column("session_id", Text, ForeignKey("sessions.id", ondelete="CASCADE"), primary_key=True),
     Column("spreadsheet_id", Text, ForeignKey("spreadsheets.id"), nullable=False, index=True),
-    # Whether it has only the first rows.
+    # Whether the session ran only the first rows.
     Column("sample", Boolean, nullable=False),
-    # The blob of its rows, each with its case's id, so that no later choice can move a result to another row.
+    # A blob of the rows by case id, so that a later change of columns cannot move a result to another row.
     Column("rows_sha256", Text, nullable=False),
 )
 
@@ -66,7 +66,7 @@ behaviors = Table(
     Column("id", Text, primary_key=True),
     team_column(),
     Column("name", Text, nullable=False),
-    # Both are null for a built-in one, whose words are the library's. It has a row once it has been switched.
+    # Title and description are null for a built-in behavior, which gets a row only once it is switched on or off.
     Column("title", Text),
     Column("description", JsonText),
     Column("enabled", Boolean, nullable=False),

@@ -27,7 +27,7 @@ sessions = Table(
     Column("expires_at", Double),
     Column("claimed_at", Double),
     Column("device_id", Text),
-    # The behaviors that a claim is to render, and those that could not be.
+    # The behaviors that become runs when the session is claimed, and the problems of those that could not.
     Column("behavior_order", JsonText),
     Column("problems", JsonText),
     Column("idempotency_hash", Text),
@@ -36,7 +36,7 @@ sessions = Table(
     UniqueConstraint("team_id", "idempotency_hash"),
 )
 
-# What was submitted: written once, and large, so it is kept out of the row that every heartbeat rewrites.
+# The submitted specs. They are large, so they are kept out of the run's row, which every heartbeat rewrites.
 specs = Table(
     "specs",
     metadata,
@@ -62,10 +62,10 @@ runs = Table(
     # True for a retry that carried its parent's results over.
     Column("continues", Boolean),
     Column("source", JsonText),
-    # The branch that it may stand for as a baseline. Null if it had uncommitted changes.
+    # The branch for which it can be a baseline. Null if it had uncommitted changes.
     Column("branch", Text),
     Column("filtered", Boolean, nullable=False, default=False),
-    # Its session's user, here too because matching reads it.
+    # A copy of the session's user, which matching reads.
     Column("submitted_by", Text),
     # The spec's outline
     Column("suite", Text, nullable=False),
@@ -73,7 +73,7 @@ runs = Table(
     Column("target", Text, nullable=False),
     Column("judge", Text),
     Column("engine", Text, nullable=False, default="housecall"),
-    # Its cases are generated, so until the plan `case_count` is only how many were asked for.
+    # True if its cases are generated. Until the plan arrives, `case_count` is then only the number requested.
     Column("generates", Boolean, nullable=False, default=False),
     Column("gate", JsonText, nullable=False),
     Column("case_count", Integer, nullable=False),
@@ -86,7 +86,7 @@ runs = Table(
     Column("providers", JsonText, nullable=False),
     # The capabilities that an offered target must have, if it declares any.
     Column("target_needs", JsonText),
-    # Who may take it. A claimed run goes to `runner_id` alone; for any other, that is who had it last.
+    # Who may take it. A claimed run goes only to `runner_id`. For any other run, that is its last runner.
     Column("claimed", Boolean, nullable=False),
     Column("runner_id", Text, ForeignKey("runners.id"), index=True),
     Column("device_id", Text),
@@ -99,9 +99,9 @@ runs = Table(
     Column("leased_at", Double),
     Column("lease_expires_at", Double),
     Column("acknowledged", Boolean, nullable=False, default=False),
-    # Outlives the lease, whose holder may still read the run's report.
+    # Kept after the lease ends, so that its holder can still read the run's report.
     Column("last_lease_hash", Text),
-    # How far it has come
+    # Progress
     Column("status", Text, nullable=False),
     Column("attempt", Integer, nullable=False, default=0),
     Column("attempt_results", Integer, nullable=False, default=0),
@@ -142,7 +142,7 @@ attempts = Table(
     Column("ending", Text),
     Column("reason", Text),
     Column("results", Integer, nullable=False, default=0),
-    # The server ended it, and has yet to tell the runner.
+    # True if the server ended the attempt, and has not told the runner yet.
     Column("cancel_owed", Boolean, nullable=False, default=False),
     partial_index("ix_attempts_cancel_owed", "runner_id", where="cancel_owed", on_sqlite="cancel_owed = 1"),
 )
@@ -232,7 +232,7 @@ watchers = Table(
     Index(None, "run_pk"),
 )
 
-# What a generation stage made, under the hash of its inputs. Regenerating adds a row, and changes none.
+# The output of a generation stage, keyed by the hash of its inputs. Regenerating adds a row.
 generations = Table(
     "generations",
     metadata,
@@ -251,7 +251,7 @@ generations_used = Table(
     Column("generation_pk", Integer, ForeignKey("generations.pk"), primary_key=True),
 )
 
-# A session's Terms. A saved baseline makes them large, so they are kept out of its row.
+# A session's comparison options. A saved baseline makes them large, so they are kept out of its row.
 session_terms = Table(
     "session_terms",
     metadata,
@@ -270,7 +270,7 @@ baselines = Table(
     Column("cases", JsonText),
 )
 
-# The further tries of a case that regressed. Their outcomes chose them, so they are kept apart from every rate.
+# The extra tries of a case that regressed. They are a biased sample, so they count in no rate.
 confirmations = Table(
     "confirmations",
     metadata,
@@ -284,7 +284,7 @@ confirmations = Table(
     UniqueConstraint("run_pk", "case_id", "repeat"),
 )
 
-# Answers that wait for their grade, each as the unscored result that its trial gets if the run ends first.
+# Answers that wait for a grade. Each is stored as the unscored result to use if the run ends first.
 answers = Table(
     "answers",
     metadata,
@@ -305,7 +305,7 @@ previews = Table(
     Column("reason", Text, nullable=False),
     # A JSON list of facets, by which trials are grouped and filtered.
     Column("facets", Text, nullable=False),
-    # What a search looks in, case-folded here because the two databases fold differently.
+    # The text that a search looks in. It is case-folded in Python, because the two databases fold differently.
     Column("words", Text, nullable=False),
 )
 
@@ -317,7 +317,7 @@ reviews = Table(
     run_column(primary_key=False),
     Column("position", Integer, nullable=False),
     Column("check_index", Integer, nullable=False),
-    # A user's id, or that of a key of the team.
+    # A user's id, or the id of a team key.
     Column("reviewer_id", Text, nullable=False),
     Column("reviewer", Text, nullable=False),
     # Copied from the result, so that listing and counting never read one.

@@ -1,4 +1,4 @@
-"""The Devices page: who can take runs, and putting one out."""
+"""The Devices page: list the team's devices, and revoke one."""
 
 from collections.abc import Sequence
 
@@ -33,7 +33,7 @@ async def revoke_device(request: Request, caller: SignedIn) -> Response:
     form, services = await read_form(request), services_of(request)
     require_role(caller, "member", _ACTION)
     try:
-        # In the form and not the address, since a device chooses its own id, which may be "..".
+        # The id is in the form and not in the path, because a device chooses its own id, which may be "..".
         if "device_id" not in form:
             raise UnknownAction
         await services.db.write(revoke, caller, form["device_id"], form.getlist("keep"), services.settings)

@@ -33,7 +33,7 @@ router = page_router()
 ACTION = "start an eval"
 LABELS = {"behavior_ids": "Behaviors", "target": "Target"}
 ADVICE = {"target": "give a name from housecall.yaml, which is one word, or leave it empty"}
-# A box for each behavior, and the settings.
+# A checkbox for each behavior, and the settings.
 _MAX_FIELDS = MAX_RUNS + 50
 
 
@@ -55,14 +55,14 @@ async def start_eval(request: Request, caller: SignedIn) -> Response:
         minted = await services.db.write(mint_behaviors, caller, work, services.settings, full_link(request, ""))
     except FIXABLE as refusal:
         return await _form(request, caller, refusal, form)
-    # Shown in this answer and not after a redirect, so that the token is in no address.
+    # Show the token in this reply, not after a redirect, so that it never appears in a URL.
     values: dict[str, Any] = {"what": count(len(set(form.getlist("behavior"))), "behavior"), "needs_exec": None}
     return show(request, "new_eval/waiting.html", session=minted, command=minted.command, state="waiting", **values)
 
 
 @router.get("/new/{session_id}")
 async def waiting_page(request: Request, caller: SignedIn, session_id: str) -> Response:
-    """Leads on to the runs once there are any. With `?poll`, it tells the page's script where things stand."""
+    """Redirect to the runs once there are any. With `?poll`, return the session's state for the page's script."""
     session = await services_of(request).db.read(show_session, scope_of(request, caller.team_id), session_id)
     state, onward = _session_state(session)
     if "poll" in request.query_params:
@@ -73,7 +73,7 @@ async def waiting_page(request: Request, caller: SignedIn, session_id: str) -> R
 
 
 def _session_state(session: EvalSession) -> tuple[str, str]:
-    """The state, and the page that shows it. A behavior that could not be run is not passed over in silence."""
+    """Return the state and the page to show. If a behavior could not be run, that is the page of problems."""
     here = f"/new/{session.id}"
     if session.problems:
         return "problems", here
@@ -93,7 +93,7 @@ def _read_work(form: Form) -> MintRequest:
 
 
 def _queue(db: Connection, caller: Caller, work: MintRequest, form: Form, settings: Settings) -> str:
-    """The same form, sent again unchanged, gives the same runs, even if its device has left since."""
+    """Queue the runs. Sending the same form again returns the same runs, even if the device has left since."""
     once = idempotency_of(form)
     if earlier := earlier_session(db, caller.team_id, once):
         return earlier

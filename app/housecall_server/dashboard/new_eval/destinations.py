@@ -17,9 +17,9 @@ from housecall_server.sessions.queueing import Idempotency
 
 
 class Destination(NamedTuple):
-    """`value` names it in a form. It outlasts a restart of the runner, and no device's id can garble it.
+    """A device and one of its targets. With an empty `target`, a suite runs against its own targets there.
 
-    An empty `target` stands for the device itself, on which a suite is tried against its own targets.
+    `value` identifies it in a form. It survives a restart of the runner, and is safe for any device id.
     """
 
     device_id: str
@@ -56,6 +56,6 @@ def find_destination(db: Connection, caller: Caller, value: str, *, whole_device
 
 
 def idempotency_of(form: Form, *context: str) -> Idempotency:
-    """Each showing of a form has its own `once` field, so only the same form sent again has the same key."""
+    """Derive an idempotency key from a form. Each rendering has its own `once` field, so only a resend matches."""
     sent = tokens.digest(json.dumps([*form.multi_items(), *context]))
     return Idempotency(sent, sent)

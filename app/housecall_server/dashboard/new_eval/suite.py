@@ -56,7 +56,7 @@ async def _mint(request: Request, caller: Caller, form: Form) -> Response:
     asked = validate_form(MintRequest, work, LABELS, ADVICE)
     wanted = await suite_runs.resolve_request(services, scope_of(request, caller.team_id), asked)
     minted = await services.db.write(suite_runs.mint, caller, wanted, services.settings, full_link(request, ""))
-    # Shown in this answer and not after a redirect, so that the token is in no address.
+    # Show the token in this reply, not after a redirect, so that it never appears in a URL.
     values: dict[str, Any] = {"what": wanted.stored.reference, "needs_exec": wanted.needs_exec}
     return show(request, "new_eval/waiting.html", session=minted, command=minted.command, state="waiting", **values)
 
@@ -75,7 +75,7 @@ async def _queue(request: Request, caller: Caller, form: Form) -> Response:
 
 
 def _require_able(place: Destination, wanted: suite_runs.SuiteRequest) -> None:
-    """Otherwise the run would wait in the queue until it expired."""
+    """Refuse a device that cannot run the suite. Otherwise the run would wait in the queue until it expired."""
     if wanted.needs_exec and not place.allows_exec:
         raise Conflict(
             f"This suite {wanted.needs_exec}, which {place.name} does not allow, so nothing was queued. "

@@ -30,17 +30,17 @@ from housecall_server.runs.views import TeamScope, show_run, target_of
 from housecall_server.services import services_of
 from housecall_server.web.replies import scope_of
 
-# Too low, and an ordinary answer is cut. Too high, and a page is slow: matching grows faster than the square.
+# Too low, and an ordinary answer is cut. Too high, and the page is slow: matching is worse than quadratic.
 _CHARS = 4000
 _TOKENS = 1000
-# What a long answer keeps of the words before its first difference.
+# How much of a long answer is shown before its first difference.
 _LEAD_CHARS = 200
-# Chinese and Japanese have no spaces, so each of their characters stands alone.
+# Chinese and Japanese have no spaces, so each of their characters is one token.
 _TOKEN = re.compile(r"[^\W\u3040-\u9fff]+|\s+|.", re.DOTALL)
 
 
 class Marked(NamedTuple):
-    """Runs of text, each with whether it differs, and how many characters before and after them are not shown."""
+    """Pieces of an answer, each with whether it differs, and the number of characters omitted before and after."""
 
     pieces: list[tuple[str, bool]]
     skipped: int
@@ -76,7 +76,7 @@ _NOTE_CHARS = 400
 
 
 class CaseSide(NamedTuple):
-    """A case in one run: how many of its scored trials passed, and the one of them that shows the change."""
+    """A case in one of the two runs: how many of its scored trials passed, and the trial that shows the change."""
 
     passed: int
     scored: int
@@ -119,7 +119,7 @@ def read_comparison(db: Connection, scope: TeamScope, base_id: str, new_id: str,
 
 
 def _changed_case(db: Connection, base_pk: int, new_pk: int, case_id: str, *, regressed: bool) -> ChangedCase:
-    """The side with the higher rate has a trial that passed, and the other has one that did not."""
+    """Pick a passing trial from the run with the higher rate, and a failing one from the other."""
 
     def shown(run_pk: int, position: int, result: TrialResult, answer: Marked) -> CaseSide:
         tally = case_tallies(db, run_pk, [case_id])[case_id]
@@ -147,7 +147,7 @@ def _trial(db: Connection, run_pk: int, case_id: str, *, passed: bool) -> tuple[
 
 
 def runs_to_choose(db: Connection, team_id: str, chosen_id: str) -> list[Record]:
-    """The newest runs that have ended; if one is chosen, that one and those of its suite."""
+    """List the newest ended runs. If one is chosen already, list that one and the others of its suite."""
     ended = select(*runs.c["id", "suite", "run", "target", "branch", "created_at"]).where(runs.c.team_id == team_id)
     newest = ended.where(runs.c.ended_at.is_not(None)).order_by(runs.c.pk.desc()).limit(_CHOICES)
     if not chosen_id:

@@ -1,4 +1,4 @@
-"""Runs as the dashboard shows them: each with its change since the last, and never alive when its runner is silent."""
+"""Runs as the dashboard lists them: with the change since the previous run, and a note if the runner is silent."""
 
 import time
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from housecall_server.core.tables.runs import runs
 from housecall_server.runs.views import WITH_RUNNER, TeamScope, show_rows
 
 RUNS_PER_PAGE = 25
-# A runner renews long before so little of its lease is left. Waiting for the lease to end would take over one period.
+# A runner counts as silent with this share of its lease left. A live one renews long before that.
 _SILENT_SHARE = 0.2
 
 _VERDICT = type_coerce(runs.c.verdict, Text)
@@ -37,7 +37,7 @@ _SHOWN = WITH_RUNNER.add_columns(_PREVIOUS.label("previous_pk"))
 
 
 class Change(NamedTuple):
-    """Against the previous completed run of the same suite and target, in points. Both must be unfiltered."""
+    """The change in pass rate since the previous completed, unfiltered run of the same suite and target."""
 
     previous_id: str
     previous_rate: float
@@ -80,7 +80,7 @@ def recent_runs(db: Connection, scope: TeamScope, wanted: RunSearch, lease_secon
     if wanted.status:
         query = query.where(STATUS_FILTERS[wanted.status])
     if wanted.text:
-        # SQLite lowers only ASCII, so the text is also tried as it was typed.
+        # SQLite's lower() handles only ASCII, so the text is also tried as it was typed.
         forms = {wanted.text, wanted.text.lower()}
         names = [func.lower(column) for column in runs.c["suite", "run", "target"]] + [*runs.c["suite", "target"]]
         named = (name.contains(form, autoescape=True) for name in names for form in forms)

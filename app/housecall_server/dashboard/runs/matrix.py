@@ -44,7 +44,7 @@ class Cell(NamedTuple):
 
 
 class Column(NamedTuple):
-    """`status` is the run's, or "lost" while nobody works on a run that has begun."""
+    """One run's column. `status` is the run's status, or "lost" if it has begun and no runner works on it."""
 
     run: Run
     status: str
@@ -72,18 +72,18 @@ class Matrix(NamedTuple):
 
 
 def is_alive(run: Record) -> bool:
-    """By the lease and not the status: a local run's server dies with it, and leaves nobody to reap it."""
+    """Check the lease, not the status: a local run's server dies with the run, so nothing expires its lease."""
     return bool(run.status == "running" and (run.lease_expires_at or 0) > time.time())
 
 
 def trials_in_flight(run: Record) -> set[tuple[str, int]]:
-    """Those that the last heartbeat named."""
+    """Return the trials that the last heartbeat reported."""
     keys = (entry["id"].rpartition("#") for entry in (run.progress or {}).get("activity", ()))
     return {(case_id, int(repeat)) for case_id, _, repeat in keys if repeat.isdecimal()}
 
 
 def read_matrix(db: Connection, scope: TeamScope, session_id: str, page: int) -> Matrix:
-    """A page past the last gives the last."""
+    """Read one page of the matrix. A page number past the end gives the last page."""
     session = db.execute(
         select(sessions).where(sessions.c.id == session_id, sessions.c.team_id == scope.team_id)
     ).first()
@@ -156,7 +156,7 @@ def _planned_cells(db: Connection, run: Record, case_ids: list[str]) -> dict[str
 
 
 def _worst_trials(db: Connection, which: ColumnElement[bool]) -> dict[str, Record]:
-    """Of each case, in the order of `badness`. One without a result comes last."""
+    """Return the worst trial of each case, ordered as `badness` does. A trial without a result comes last."""
     trial = trials.c
     order = case(RANKS, value=STATE, else_=len(RANKS)), func.coalesce(trial.score, 0), trial.repeat
     place = func.row_number().over(partition_by=trial.case_id, order_by=order).label("place")
@@ -166,7 +166,7 @@ def _worst_trials(db: Connection, which: ColumnElement[bool]) -> dict[str, Recor
 
 
 def overall(passed: int, failed: int, errors: int, unscored: int) -> str:
-    """One word for a case's repeats."""
+    """Summarize the outcomes of a case's repeats in one word."""
     if passed and (failed or errors):
         return "mixed"
     return "fail" if failed else "error" if errors else "pass" if passed else "unscored" if unscored else "pending"

@@ -68,7 +68,7 @@ async def run_page(request: Request, caller: SignedIn, run_id: str) -> Response:
     view, wanted = query_choice(request, "view", _VIEWS) or "results", _search_of(request)
 
     def read(db: Connection) -> Snapshot:
-        """In one transaction, so that the counts and the rows always agree."""
+        """Read everything in one transaction, so that the counts and the rows agree."""
         shown = one_run(db, scope, run_id, services.settings.lease_seconds)
         ended = shown.row.ended_at is not None
         values: dict[str, Any] = {"shown": shown, "run": shown.run, "view": view, "wanted": wanted}
@@ -97,7 +97,7 @@ async def run_page(request: Request, caller: SignedIn, run_id: str) -> Response:
 
 
 def _search_of(request: Request) -> RowSearch:
-    """`tag=NAME` keeps the trials with that tag, and `check=NAME` and the like those that failed it."""
+    """Parse the filters. `tag=NAME` keeps trials with that tag. `check=NAME` and the rest keep those that failed it."""
     named = [(kind, query_text(request, kind)) for kind in get_args(FacetKind)]
     facets = [Facet(kind, name, None if kind == "tag" else False) for kind, name in named if name]
     return RowSearch(
@@ -142,7 +142,7 @@ async def remove_run(request: Request, caller: SignedIn, run_id: str) -> Respons
 
 
 def run_context(db: Connection, run: Record) -> dict[str, Any]:
-    """The values of runs/context.html. A baseline that is a saved report has a `name` and no `id`."""
+    """Return the values for runs/context.html. A baseline that is a saved report has a `name` and no `id`."""
     chosen = select(baselines.c.name, runs.c.id).outerjoin_from(baselines, runs, runs.c.pk == baselines.c.base_pk)
     baseline = db.execute(chosen.where(baselines.c.run_pk == run.pk)).first()
     return {"baseline": baseline, "agreement": agreement_in(db, run.pk), "phrases": phrases, "wording": wording}

@@ -42,10 +42,10 @@ class Rows(NamedTuple):
 
 
 def page_of_rows(db: Connection, run: Record, wanted: RowSearch) -> Rows:
-    """An unfinished run shows its latest trials first, so that they arrive in sight."""
+    """Read one page of finished trials. An unfinished run lists the latest first, so that new ones are visible."""
     latest_first = wanted.before is not None or (run.ended_at is None and wanted.after is None)
     query = _matching(_ROWS.where(trials.c.run_pk == run.pk), wanted)
-    # The one upper bound, which spares a walk over the trials that are still to come.
+    # A single upper bound, so that the query does not scan the trials that have no result yet.
     end = run.case_count * run.repeats
     if run.ended_at is None:
         latest = select(previews.c.position).where(previews.c.run_pk == run.pk).order_by(previews.c.position.desc())
@@ -61,14 +61,14 @@ def page_of_rows(db: Connection, run: Record, wanted: RowSearch) -> Rows:
 
 
 def _matching(query: Select[*tuple[Any, ...]], wanted: RowSearch) -> Select[*tuple[Any, ...]]:
-    # Not "IS NOT NULL", which tempts SQLite to use the index by outcome, and then to sort the whole run.
+    # With "IS NOT NULL", SQLite would use the index by outcome and then sort the whole run.
     finished = func.coalesce(trials.c.outcome, "") != ""
     query = query.where(trials.c.outcome == wanted.outcome if wanted.outcome else finished)
     if wanted.text:
         words = func.coalesce(previews.c.words, func.lower(trials.c.case_id))
         query = query.where(words.contains(searchable(wanted.text), autoescape=True))
     if wanted.facet:
-        # Unlike LIKE, this minds case on both databases.
+        # Unlike LIKE, this is case-sensitive on both databases.
         query = query.where(func.replace(previews.c.facets, wanted.facet.stored(), "") != previews.c.facets)
     return query
 
@@ -78,7 +78,7 @@ _MAX_GROUPS = 100
 
 
 class Graded(NamedTuple):
-    """How the trials did on one check or category, with the counts that a bar takes."""
+    """How the trials did on one check or category, with the counts that the bar macro needs."""
 
     kind: str
     name: str
@@ -92,7 +92,7 @@ class Graded(NamedTuple):
 
 
 class Breakdown(NamedTuple):
-    """Each list has its worst first. `left_out` counts the groups past the limit of a list."""
+    """A run's rates by group, worst first. `left_out` counts the groups that did not fit in their list."""
 
     tags: list[tuple[str, Summary]]
     categories: list[tuple[str, Summary]]
@@ -113,7 +113,7 @@ def break_down(db: Connection, run: Record) -> Breakdown:
     by_tag: defaultdict[str, Counter[CaseTally]] = defaultdict(Counter)
     verdicts: Counter[Facet] = Counter()
     seconds: list[float] = []
-    # A case's repeats are neighbours in the plan.
+    # A case's repeats are adjacent in the plan.
     for _, repeats in groupby(rows, key=lambda row: row[0]):
         of_case: defaultdict[str, list[str]] = defaultdict(list)
         for _, outcome, facets, took in repeats:

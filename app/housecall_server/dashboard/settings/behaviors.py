@@ -1,4 +1,4 @@
-"""The Behaviors pages: switching them, describing one's own, and rewording or removing it."""
+"""The Behaviors pages: switch a behavior on or off, and add, edit or remove the team's own."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ _ACTION = "change the team's behaviors"
 
 
 def by_group(behaviors: Sequence[TeamBehavior]) -> dict[str, list[TeamBehavior]]:
-    """By heading: the team's own first, and then the library's groups in its order."""
+    """Group behaviors under headings: the team's own first, and then the built-in groups in order."""
     groups: dict[str, list[TeamBehavior]] = {}
     for behavior in sorted(behaviors, key=lambda each: each.built_in):
         groups.setdefault((behavior.group or "your own").replace("-", " ").capitalize(), []).append(behavior)
@@ -60,7 +60,7 @@ async def change_behavior(request: Request, caller: SignedIn, behavior_id: str) 
     (behavior,) = await db.read(catalog.find_behaviors, caller, [behavior_id])
     try:
         match form.get("do"):
-            # The state that is wanted, not "the other one", so that a repeated request changes nothing.
+            # The form sends the wanted state, not a toggle, so that a repeated request changes nothing.
             case "on" | "off" as state:
                 await db.write(catalog.change_behavior, caller, behavior.id, BehaviorChange(enabled=state == "on"))
                 return redirect(request, f"/behaviors#b-{behavior.id}")

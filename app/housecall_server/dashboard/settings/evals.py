@@ -35,7 +35,7 @@ def as_fields(settings: EvalSettings) -> dict[str, str]:
 
 
 def read_fields(form: Form) -> EvalSettings:
-    """Only what the form holds is spelled out, so the rest stays as it is stored."""
+    """Parse the form's settings. Fields that the form lacks are left unset, so their stored values stay."""
     values: dict[str, Any] = {name: read_text(form, name) for name in _LABELS if name in form}
     if "judge_model" in values:
         values["judge_model"] = values["judge_model"] or None
@@ -45,7 +45,7 @@ def read_fields(form: Form) -> EvalSettings:
 
 
 def _share(percent: str) -> float | None:
-    """In decimal, since a gate compares exactly and 57.7 / 100 is not 0.577 in binary."""
+    """Convert a percentage to a share. Uses Decimal, because a gate compares exactly and 57.7 / 100 != 0.577."""
     if not percent:
         return None
     try:
@@ -72,7 +72,7 @@ async def save_eval_settings(request: Request, caller: SignedIn) -> Response:
     stored = as_fields(await db.read(read_settings, caller))
     try:
         change = read_fields(form).as_written()
-        # The form shows the default model, and saving it untouched must not tie the team to that model.
+        # The form shows the default model. Saving it unchanged must not pin the team to that model.
         if change.get("model") == stored["model"]:
             del change["model"]
         await db.write(change_settings, caller, EvalSettings.model_validate(change))

@@ -1,4 +1,4 @@
-"""How templates write figures, times and other people's text."""
+"""Jinja filters that format numbers, times and users' text."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ from housecall.wording import runs as wording
 from housecall.wording.runs import dollars
 from housecall_server.identity.keys import format_time
 
-# In percent of a bar: one failure among thousands must still be seen.
+# The minimum width of a bar's segment, in percent, so that one failure among thousands is visible.
 _THINNEST = 1.5
 
 
@@ -25,12 +25,12 @@ class Counts(Protocol):
 
 
 def spelled_out(value: Any) -> Any:
-    """Applied to every value, so that none can reorder the text around it. Markup has been through it already."""
+    """Escape control characters in every value, so that none can reorder the page's text. Markup is already escaped."""
     return printable(value) if type(value) is str else value
 
 
 def status_word(run: Run) -> str:
-    """The reports' verdict, which also tells a cancelled run, and one whose runner is gone, from the others."""
+    """Return the run's verdict as reports word it, or "cancelled", or "interrupted" if its runner is gone."""
     if run.status == "cancelled":
         return "cancelled"
     lost = run.status == "running" or (run.status == "queued" and run.attempt > 0)
@@ -38,7 +38,7 @@ def status_word(run: Run) -> str:
 
 
 def tally(counts: Counts, brief: bool = False) -> str:
-    """The counts in words. A brief one leaves out those that are 0."""
+    """Describe the counts in words. With `brief`, counts of 0 are left out."""
     to_go = counts.trials - counts.passed - counts.failed - counts.errors - counts.unscored
     errors = "error" if counts.errors == 1 else "errors"
     skipped = counts.skipped if isinstance(counts, Summary) else 0
@@ -49,7 +49,7 @@ def tally(counts: Counts, brief: bool = False) -> str:
 
 
 def segments(counts: Counts) -> list[tuple[str, float, float]]:
-    """Each outcome that occurs, with where its part of a bar starts and how wide it is, in percent."""
+    """Return each outcome that occurs, with the start and width of its segment of a bar, in percent."""
     parts = {"pass": counts.passed, "fail": counts.failed, "error": counts.errors, "unscored": counts.unscored}
     parts["pending"] = counts.trials - sum(parts.values())
     widths = {name: max(100 * number / counts.trials, _THINNEST) for name, number in parts.items() if number > 0}

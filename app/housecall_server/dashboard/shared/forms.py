@@ -40,7 +40,7 @@ def csrf_token(secret: str) -> str:
 
 
 def check_origin(request: Request) -> str:
-    """Gives the browser's secret. Call it before a form's body is read."""
+    """Refuse a cross-site request, and return the browser's secret. Call it before reading a form's body."""
     secret = browser_secret(request)
     # Another port of this host can set our cookies, but cannot forge this header.
     if secret is None or request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
@@ -54,7 +54,7 @@ def check_token(secret: str, token: str) -> None:
 
 
 async def read_form(request: Request, limit: Limit = _LIMIT, max_fields: int = _MAX_FIELDS) -> Form:
-    """The fields of a URL-encoded form that holds `{{ csrf_field }}`."""
+    """Read a URL-encoded form, which must include `{{ csrf_field }}`."""
     secret = check_origin(request)
     body = (await read_body(request, limit)).decode(errors="replace")
     try:
@@ -69,7 +69,7 @@ async def read_form(request: Request, limit: Limit = _LIMIT, max_fields: int = _
 
 
 async def read_file(request: Request, field: str, limit: Limit) -> tuple[str, bytes] | None:
-    """From a form that holds `{{ csrf_field }}`. None if no file was chosen."""
+    """Return the name and content of an upload, or None if no file was chosen. The form needs `{{ csrf_field }}`."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         await read_form(request)
         return None
@@ -89,7 +89,7 @@ async def read_file(request: Request, field: str, limit: Limit) -> tuple[str, by
 Body = TypeVar("Body", bound=BaseModel)
 
 
-# Refusals that belong beside the form. Any other gets a page of its own.
+# Errors that are shown beside the form. Any other gets its own page.
 FIXABLE = (Invalid, Conflict, NotFound)
 
 
@@ -105,10 +105,7 @@ class UnknownAction(Invalid):
 def validate_form(
     model: type[Body], values: Mapping[str, Any], labels: Mapping[str, str], advice: Mapping[str, str] | None = None
 ) -> Body:
-    """The request that the API would have been sent.
-
-    A fault names its field as the form labels it, and `advice` stands in where its own words would be cryptic.
-    """
+    """Validate form values as an API request. Errors use the form's `labels`, and `advice` replaces cryptic ones."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
@@ -120,7 +117,7 @@ def validate_form(
 
 
 def read_text(form: Form, name: str) -> str:
-    """A browser sends each line break of a text area as CR LF."""
+    """Read a text area. A browser sends each line break as CR LF."""
     return form.get(name, "").replace("\r\n", "\n").strip()
 
 
@@ -128,7 +125,7 @@ _MAX_CHARS = 1500
 
 
 def query_text(request: Request, name: str) -> str:
-    """With control characters spelled out, as they are in all that can be searched."""
+    """Read a query value, with control characters escaped as they are in all searchable text."""
     text = request.query_params.get(name, "")
     if len(text) > _MAX_CHARS:
         raise Invalid(f"A search can have at most {_MAX_CHARS:,} characters. Go back and shorten it.")

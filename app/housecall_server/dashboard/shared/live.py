@@ -1,7 +1,6 @@
-"""Keep an open page current. Its own address also answers as an event stream, of the regions that have changed.
+"""Keep an open page up to date. The page's own URL also serves an event stream of the regions that changed.
 
-An event carries a region whole, never a difference, so a stream that is dropped and opened again can neither miss a
-row nor double one.
+An event carries a whole region, never a difference, so a stream that reconnects cannot miss or repeat a row.
 """
 
 import asyncio
@@ -21,14 +20,14 @@ from housecall_server.identity.keys import Caller
 from housecall_server.services import services_of
 from housecall_server.web.replies import event_stream, sse_event
 
-# Between two updates. Too low, and a fast run keeps the server rendering; too high, and rows arrive in lumps.
+# The pause between updates. Too low, and a fast run keeps the server rendering. Too high, and rows lag.
 _REST_SECONDS = 0.25
 # A slow update, such as a search of a huge run, may take at most this share of a reader thread.
 _BUSY_SHARE = 0.2
 
 
 class Snapshot(NamedTuple):
-    """The values of a page's templates. After a `final` one, nothing changes any more."""
+    """The values for a page's templates. `final` means that nothing will change any more."""
 
     values: Mapping[str, Any]
     final: bool = False
@@ -39,7 +38,7 @@ def wants_stream(request: Request) -> bool:
 
 
 def silence_timeout_ms(settings: Settings) -> int:
-    """How long a page may hear nothing before it says that the server is lost."""
+    """Return how long a page waits without an event before it reports that the server is lost."""
     return round(1000 * settings.lease_seconds * 0.75)
 
 
@@ -51,9 +50,9 @@ def stream_regions(
     topics: Sequence[str],
     presence: AbstractAsyncContextManager[None] | None = None,
 ) -> Response:
-    """Each region is a template, `NAME.html`, of one element with an id. `topics` are the signals worth a new look."""
+    """Stream a page's regions. Each is a template of one element with an id. `topics` trigger a new render."""
     services = services_of(request)
-    # Time alone can change a page: a runner that dies announces nothing.
+    # Also refresh on a timer, because a runner that dies sends no signal.
     tick = min(services.settings.poll_seconds, services.settings.lease_seconds / 6)
     clock = asyncio.get_running_loop().time
 

@@ -51,7 +51,7 @@ async def get_asset(asset: str, v: str = "") -> Response:
 
 
 def render(request: Request, template: str, *, status: int = 200, **values: Any) -> Response:
-    """Every template also gets `link(path, **query)`, `asset(name)`, `csrf_field`, and `visitor` (a Caller or None)."""
+    """Render a page. Every template also gets `link(path, **query)`, `asset(name)`, `csrf_field` and `visitor`."""
     from markupsafe import Markup
 
     known = browser_secret(request)

@@ -39,7 +39,7 @@ class PageRoute(APIRoute):
                 check_host(request)
                 response = await handle(request)
             except SignInNeeded:
-                # A form cannot be sent again by a redirect.
+                # A redirect cannot resend a form, so a POST returns to the home page.
                 back = current_path(request) if request.method == "GET" else "/"
                 response = redirect(request, "/sign-in", next=None if back == "/" else back)
             except RequestValidationError as error:
@@ -59,7 +59,7 @@ def page_router() -> APIRouter:
 
 
 def refuse(request: Request, refusal: Refusal, template: str = "shared/refusal.html", **values: Any) -> Response:
-    """A page with the refusal's status and headers, and its message as `error`. Name a form to show that again."""
+    """Render an error page with the refusal's status, and its message as `error`. Pass a template to reshow a form."""
     heading = _HEADINGS.get(refusal.status, "That did not work")
     response = render(request, template, status=refusal.status, **{"heading": heading, "error": str(refusal)} | values)
     response.headers.update(refusal.headers)
@@ -76,7 +76,7 @@ def require_role(caller: Caller, role: Role, action: str) -> None:
 
 
 def show(request: Request, template: str, refusal: Refusal | None = None, **values: Any) -> Response:
-    """Templates get `error`, `typed` (the form that was refused) and `done` (the word that a redirect left)."""
+    """Render a form's page, with `error`, `typed` (the refused form) and `done` (the action that just succeeded)."""
     values = {"typed": {}, "done": request.query_params.get("done")} | values
     if refusal:
         return refuse(request, refusal, template, **values | {"done": None})

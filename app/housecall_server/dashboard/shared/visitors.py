@@ -18,7 +18,7 @@ def read_cookie(request: Request, name: str) -> str | None:
 
 
 def set_cookie(request: Request, response: Response, name: str, value: str, seconds: float | None = None) -> None:
-    """Without `seconds` it lasts until the browser closes, and with 0 it is removed."""
+    """Set a cookie. Without `seconds` it lasts until the browser closes, and with 0 it is removed."""
     # Lax, not Strict, so that a link to a run in a chat or a CI log opens signed in.
     response.set_cookie(
         _full_name(request, name),
@@ -34,12 +34,12 @@ def set_cookie(request: Request, response: Response, name: str, value: str, seco
 def _full_name(request: Request, name: str) -> str:
     if not is_https(request):
         return name
-    # With __Host-, a browser lets no sibling domain set it. But it must then go to every program on the host.
+    # __Host- stops sibling domains from setting the cookie. It requires the path "/", so a prefix rules it out.
     return f"__Secure-{name}" if prefix_of(request) else f"__Host-{name}"
 
 
 class SignInNeeded(Exception):
-    """Becomes a redirect to the sign-in page."""
+    """Raised for a visitor who is not signed in. It becomes a redirect to the sign-in page."""
 
 
 async def _visitor(request: Request) -> Caller | None:

@@ -69,7 +69,7 @@ async def welcome_form(request: Request, _: Visitor, token: str) -> Response:
 @router.post(one_time_links.WELCOME_PATH + "{token}")
 async def use_link(request: Request, _: Visitor, token: str) -> Response:
     services = services_of(request)
-    # Before the form, so that sending it twice says that the link was used.
+    # Look the link up before reading the form, so that a second submission says that the link was used.
     offer = await services.db.read(one_time_links.find_link, token)
     form = await read_form(request)
     try:
@@ -103,7 +103,7 @@ async def enter(request: Request, token: str, path: str) -> Response:
 
 @router.api_route(VIEW_PATH + "{token}", methods=["GET", "POST"])
 async def open_view_link(request: Request, visitor: Visitor, token: str) -> Response:
-    """Any site can send a browser here, so one that is signed in changes its account only by the form."""
+    """Sign in with a view link. Any site can send a browser here, so switching accounts needs the form."""
     services, onward = services_of(request), safe_path(request.query_params.get("next"))
     if request.method == "POST":
         await read_form(request)
@@ -127,7 +127,7 @@ WRONG_CODES = RateLimit("wrong codes", 10, 900)
 
 @router.get("/device")
 async def show_request(request: Request, person: SignedIn, code: str = "") -> Response:
-    """Approves nothing, since any site can send a browser here."""
+    """Show what a code would allow. This approves nothing, since any site can send a browser here."""
     if not code.strip():
         return render(request, "sign_in/device_code.html", typed="", error=None)
     try:

@@ -1,4 +1,4 @@
-"""A spreadsheet's page of criteria, from which a few rows are tried and then all of them are run."""
+"""A spreadsheet's criteria page, which tries a few rows first and then runs them all."""
 
 import asyncio
 import re
@@ -40,7 +40,7 @@ _STALE = (
     "The sheet or its columns were changed after that page was shown, so nothing was started. "
     "Your criteria are saved. Check the page, and start again."
 )
-# It runs on the device, and takes no key.
+# This provider runs on the device, and needs no key.
 _KEYLESS = "ollama"
 
 
@@ -63,7 +63,7 @@ async def start(request: Request, caller: SignedIn, spreadsheet_id: str) -> Resp
             raise UnknownAction
         is_current = form.get("layout") == spreadsheet.file.layout.digest
         grading = _read_grading(form, spreadsheet, is_current)
-        # First, so that the criteria are kept also if nothing can be started.
+        # Save first, so that the criteria are kept even if nothing can be started.
         await db.write(store.save, spreadsheet, grading)
         if action != "save":
             if not is_current:
@@ -76,7 +76,7 @@ async def start(request: Request, caller: SignedIn, spreadsheet_id: str) -> Resp
 
 
 def _read_grading(form: Form, spreadsheet: store.Spreadsheet, is_current: bool) -> Grading:
-    """A page that showed other columns says nothing about whether to compare with this one."""
+    """Parse the criteria form. If the columns changed since it was shown, its comparison is not tied to a column."""
     lines = (_BULLET.sub("", line.strip()) for line in read_text(form, "criteria").split("\n"))
     column = spreadsheet.file.layout.columns.expected
     compare = form.get("compare", cases.DEFAULT_COMPARISON) if column else "none"

@@ -1,4 +1,4 @@
-"""A spreadsheet's runs, and the download of each."""
+"""The page of a spreadsheet's runs, and the download of their results."""
 
 import asyncio
 from collections.abc import Iterator
@@ -56,7 +56,7 @@ def first_rows(db: Connection, of: store.SheetRun) -> list[Record]:
 
 @router.get("/spreadsheets/{spreadsheet_id}/download")
 async def download(request: Request, caller: SignedIn, spreadsheet_id: str) -> Response:
-    """Of the run that `run` names, or else of the newest."""
+    """Download the results of the run in `?run=`, or else of the newest run."""
     services, loop = services_of(request), asyncio.get_running_loop()
     kind, run_id = query_choice(request, "format", WRITERS) or "xlsx", query_text(request, "run")
     spreadsheet = await services.db.read(store.find, caller.team_id, spreadsheet_id)
@@ -81,7 +81,7 @@ async def download(request: Request, caller: SignedIn, spreadsheet_id: str) -> R
 
 
 def _every_result(services: Services, loop: asyncio.AbstractEventLoop, run: Record) -> Iterator[TrialResult]:
-    """On a thread. Each page is a transaction of its own, so that a long download holds no connection."""
+    """Yield all results, on a thread. Each page is its own transaction, so a long download holds no connection."""
     after = None
     while True:
         query = ResultQuery(after, MAX_PAGE_ITEMS, services.settings.max_page_bytes)

@@ -84,7 +84,7 @@ async def _columns_form(
     table = await asyncio.to_thread(cases.preview_table, team_blobs(request, caller), spreadsheet.file.layout)
     columns = spreadsheet.file.layout.columns
     places = {part: table.header.index(name) for part, name in columns if name is not None}
-    # The chosen columns first, so that they are in sight however wide the sheet is.
+    # Put the chosen columns first, so that they are visible however wide the sheet is.
     shown = list(dict.fromkeys([*places.values(), *range(len(table.header))]))[:_PREVIEW_COLUMNS]
     values = {"table": table, "places": places, "shown": shown, "rows": table.rows[:_PREVIEW_ROWS]}
     fixed = {"spreadsheet": spreadsheet, "encodings": cases.ENCODINGS}

@@ -17,7 +17,7 @@ _SUITES_SHOWN = 200
 RUNS_SHOWN = 60
 FLAKY_RUNS = 10
 FLAKY_SHOWN = 25
-# Trials that one page may search for flaky cases. Too high, and a large suite's page is slow.
+# How many trials one page may search for flaky cases. Too high, and a large suite's page is slow.
 _FLAKY_BUDGET = 300_000
 
 
@@ -31,7 +31,7 @@ class CaseInRun(NamedTuple):
 
 
 class Flaky(NamedTuple):
-    """`mixed` counts the runs in which its repeats differed, and `flips` its changes from one run to the next."""
+    """A flaky case. `mixed` counts the runs in which its repeats differed, and `flips` its changes between runs."""
 
     case_id: str
     target: str
@@ -41,7 +41,7 @@ class Flaky(NamedTuple):
 
 
 class History(NamedTuple):
-    """Runs are oldest first. `partial` says that fewer runs were searched for flaky cases, because they are large."""
+    """A suite's recent runs, oldest first. `partial` means that large runs cut the search for flaky cases short."""
 
     runs: list[Run]
     targets: list[str]
@@ -51,7 +51,7 @@ class History(NamedTuple):
 
 
 def list_suites(db: Connection, team_id: str) -> list[Record]:
-    """The most recently run first."""
+    """List the suites, most recently run first."""
     each = select(runs.c.suite, func.count().label("runs"), func.max(runs.c.created_at).label("last"))
     newest = each.where(runs.c.team_id == team_id).group_by(runs.c.suite).order_by(func.max(runs.c.pk).desc())
     return list(db.execute(newest.limit(_SUITES_SHOWN)))
@@ -82,7 +82,7 @@ def read_history(db: Connection, scope: TeamScope, name: str, only: str | None) 
 
 
 def _flaky(db: Connection, target: str, recent: Sequence[Run]) -> list[Flaky]:
-    """One change is a regression or a fix. It takes a change back, with the same content, to be flaky."""
+    """Find flaky cases. One change is a regression or a fix, so an unedited case must also change back to count."""
     could_differ = len(recent) > 2 or any(run.summary.trials > run.summary.cases for run in recent)
     if not (could_differ and any(run.summary.failed or run.summary.errors for run in recent)):
         return []
@@ -125,7 +125,7 @@ _MAIN_BRANCHES = ("main", "master")
 
 
 def main_baselines(db: Connection, team_id: str, suite: str) -> set[str]:
-    """The ids of the runs that the main branch's name now stands for as a baseline, one for each target."""
+    """Return the ids of the runs that are the main branch's current baselines, one for each target."""
     newest = (
         select(func.max(runs.c.pk))
         .where(runs.c.team_id == team_id, runs.c.suite == suite, runs.c.branch.in_(_MAIN_BRANCHES))
@@ -137,10 +137,10 @@ def main_baselines(db: Connection, team_id: str, suite: str) -> set[str]:
     return {row.id for row in current.values()}
 
 
-# As many as the style sheet can tell apart, by colour.
+# The number of colors in the style sheet.
 _SHADES = 6
 _MARGIN = 3
-# Runs that were started together stand side by side, this far apart at most.
+# The largest gap between the points of runs that were started together, in percent of the plot.
 _DODGE = 2.0
 
 
@@ -168,7 +168,7 @@ class Series(NamedTuple):
 
 
 class Trend(NamedTuple):
-    """`levels` are the grid's heights with their rates, and `ends` the times of its first and last step."""
+    """The chart. `levels` has each grid line's height and rate, and `ends` the times of the first and last step."""
 
     series: list[Series]
     levels: list[tuple[float, float]]
@@ -180,7 +180,7 @@ def shade_of(target: str, targets: Sequence[str]) -> int:
 
 
 def draw_trend(runs: Sequence[Run], targets: Sequence[str]) -> Trend | None:
-    """Of the completed runs, oldest first, one step for each eval session. A run of some cases only has no point."""
+    """Plot the completed, unfiltered runs, oldest first, with one step for each eval session."""
     rated = [
         (run, run.summary.pass_rate, *run.summary.interval)
         for run in runs

@@ -81,7 +81,7 @@ async def version_page(request: Request, caller: SignedIn, suite_id: str) -> Res
 
 
 def _first(blobs: Blobs, team_id: str, stored: StoredCases) -> list[Case]:
-    """Those that lie whole within the start of the blob, however large it is."""
+    """Return the first cases of a suite. Only the start of its blob is read."""
     with storage_failures():
         start = next(blobs.open(team_id, stored.sha256)[1])[: 2 * MIB]
     return list(islice(load_cases(start.rpartition(b"\n")[0]), _CASES_SHOWN))

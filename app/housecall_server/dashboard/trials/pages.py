@@ -28,12 +28,12 @@ from housecall_server.services import services_of
 from housecall_server.web.addresses import link
 from housecall_server.web.bodies import send_blob, send_image
 
-# Of each of up to 32 files, on one page.
+# For each text file. One page shows up to 32 files.
 _PREVIEW_BYTES = 8 * KIB
 
 
 class FilePreview(NamedTuple):
-    """`text` is the start of a text file, and `cut` says that there is more."""
+    """A generated file. `text` is the start of a text file, and `cut` means that there is more."""
 
     file: GeneratedFile
     text: str | None = None

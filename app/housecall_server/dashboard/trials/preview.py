@@ -19,14 +19,14 @@ _CHARS_OF_ONE_TEXT = 20_000
 _CHARS_OF_A_SECTION = 150_000
 _CHARS_OF_A_DIFF_OR_LOG = 60_000
 _ITEMS_OF_A_SECTION = 400
-# What a text still shows when the section's room is used up.
+# How much of a text is still shown after the section's budget is used up.
 _FEWEST_CHARS = 200
 _QUOTES_OF_A_TURN = 50
 _ONE_LINE_JSON = 100
 
 
 class Passage(NamedTuple):
-    """Runs of text, each with whether it was cited, and how many characters follow that are not shown."""
+    """Pieces of a text, each with whether a judge cited it, and the number of characters omitted at the end."""
 
     pieces: list[tuple[str, bool]]
     left_out: int
@@ -38,7 +38,7 @@ class Passage(NamedTuple):
 
 
 class Preview:
-    """The room of one section of the page. `cut` says whether anything has been left out so far."""
+    """The budget of characters and items for one section of the page. `cut` is set once anything is omitted."""
 
     def __init__(self) -> None:
         self.cut = False
@@ -47,7 +47,7 @@ class Preview:
 
     def text(self, value: Any, quotes: Sequence[str] = (), limit: int = _CHARS_OF_ONE_TEXT) -> Passage:
         whole = as_text(value)
-        # A quote is of the JSON on one line, so that is how cited JSON stays.
+        # A judge quotes JSON as one line, so cited JSON is not indented.
         if not isinstance(value, str) and _ONE_LINE_JSON < len(whole) < limit and not any(q in whole for q in quotes):
             whole = json.dumps(value, ensure_ascii=False, indent=2)
         shown = whole[: self._take(len(whole), limit)]
@@ -55,12 +55,12 @@ class Preview:
         return Passage(pieces, len(whole) - len(shown), not isinstance(value, str))
 
     def diff(self, whole: str) -> tuple[list[tuple[LineKind, str]], int]:
-        """Its start, and how many characters follow."""
+        """Return the start of a diff, and the number of characters omitted."""
         size = self._take(len(whole), _CHARS_OF_A_DIFF_OR_LOG)
         return diff_blocks(whole[:size]), len(whole) - size
 
     def log(self, whole: str) -> tuple[str, int]:
-        """Its end, which is where an agent breaks down, and how many characters come before."""
+        """Return the end of a log, where an agent's failure shows, and the number of characters omitted."""
         start = len(whole) - self._take(len(whole), _CHARS_OF_A_DIFF_OR_LOG)
         return whole[start:], start
 
@@ -71,7 +71,7 @@ class Preview:
         return taken
 
     def some(self, items: Sequence[Item]) -> Iterator[Item]:
-        """As many as there is room for, counting those that are taken while these are."""
+        """Yield items until the budget is used up. Nested loops draw on the same budget."""
         for item in items:
             if self._items <= 0:
                 self.cut = True
@@ -81,7 +81,7 @@ class Preview:
 
 
 def _split(text: str, quotes: Sequence[str]) -> Iterator[tuple[str, bool]]:
-    """Each quote is marked where it first stands. Quotes may overlap."""
+    """Split text into cited and uncited pieces. Each quote marks its first occurrence, and quotes may overlap."""
     at = 0
     for start, end in sorted((found, found + len(q)) for q in quotes if q and (found := text.find(q)) >= 0):
         if start > at:
@@ -102,7 +102,7 @@ def quotes_by_turn(result: TrialResult) -> dict[int, list[str]]:
 
 
 def quotes_of_arguments(call: ToolCall, quotes: Sequence[str]) -> list[str]:
-    """A judge reads a call as its name and then its arguments, which the page shows apart."""
+    """Strip the tool's name from quotes. A judge sees a call's name and arguments together; the page does not."""
     return [quote.removeprefix(f"{call.name} ") for quote in quotes]
 
 
@@ -110,13 +110,13 @@ def state_of(check: CheckResult) -> str:
     return "skipped" if check.skipped else {True: "pass", False: "fail", None: "unscored"}[check.passed]
 
 
-# In percent, so that an instant can be seen.
+# The minimum width of a span's bar, in percent, so that an instant is visible.
 _NARROWEST_BAR = 0.4
 _DEEPEST_INDENT = 8
 
 
 class Row(NamedTuple):
-    """`left` and `width` are in percent of the trace's time."""
+    """One span in the waterfall. `left` and `width` are in percent of the trace's duration."""
 
     span: Span
     depth: int
@@ -132,7 +132,7 @@ class Waterfall(NamedTuple):
 
 
 def waterfall_of(trace: TraceRecord) -> Waterfall:
-    """Each span once, under its parent if that came, whatever a runner sent."""
+    """Lay out each span once, under its parent if there is one. Duplicates and cycles are tolerated."""
     spans = {span.id: span for span in sorted(trace.spans, key=lambda span: span.start)}
     seconds = max((span.start + span.seconds for span in spans.values()), default=0)
     children: dict[str | None, list[Span]] = defaultdict(list)
@@ -142,7 +142,7 @@ def waterfall_of(trace: TraceRecord) -> Waterfall:
     for log in trace.logs:
         logs[log.span if log.span in spans else None].append(log)
     rows: dict[str, Row] = {}
-    # After the top spans come those whose parents form a circle.
+    # Start with the root spans. Any that remain have parents that form a cycle.
     pending = [(span, 0) for span in reversed([*children[None], *spans.values()])]
     while pending:
         span, depth = pending.pop()
@@ -161,7 +161,7 @@ _RECORD_CHARS = 500
 
 
 class Listing(NamedTuple):
-    """Some records as text, each with whether the trial changed it. Those come first."""
+    """Some records as text, each with whether the trial changed it. Changed records come first."""
 
     title: str
     records: list[tuple[str, bool]]
@@ -169,14 +169,14 @@ class Listing(NamedTuple):
 
 
 class Collection(NamedTuple):
-    """`listings` are its start and its end, or one for both if nothing changed."""
+    """One collection of a world. `listings` are its start and end, or a single one if nothing changed."""
 
     name: str
     listings: list[Listing]
 
 
 def collections_of(start: WorldStart, record: WorldRecord) -> list[Collection]:
-    """The changed ones come first."""
+    """List a world's collections, changed ones first."""
     changed: dict[str, set[str]] = {}
     for change in record.changes:
         changed.setdefault(change.collection, set()).add(change.id)

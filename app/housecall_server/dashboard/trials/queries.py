@@ -21,13 +21,13 @@ from housecall_server.runs.rows import find_run, has_run
 from housecall_server.runs.views import target_of
 
 _EARLIER_SHOWN = 8
-# How far back to look for them. A case that is new would otherwise search every run of the suite.
+# How many earlier runs to search. Without a limit, a new case would search every run of the suite.
 _EARLIER_SEARCHED = 50
 _REPEATS_SHOWN = 30
 
 
 class Earlier(NamedTuple):
-    """`position` is that of the case's first trial there."""
+    """The same case in an earlier run. `position` is that of its first trial there."""
 
     run: Record
     position: int
@@ -44,7 +44,7 @@ class Earlier(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """`state` is the outcome, or "skipped"; or, while there is no `result`, "running" or "pending"."""
+    """What a trial's page shows. `state` is the outcome, "skipped", "running" or "pending"."""
 
     run: Record
     position: int
@@ -62,9 +62,9 @@ class Trial(NamedTuple):
 
 
 def stored_result(db: Connection, run: Record, position: int, again: int | None = None) -> str | None:
-    """As the API serves it, also for a trial that became unscored when its run ended.
+    """Return a trial's result as the API serves it, even if it only became unscored when its run ended.
 
-    `again` is the repeat of a further try of the trial's case, which is then given in its place.
+    With `again`, return the case's confirmation try with that repeat number instead.
     """
     if not 0 <= position < run.case_count * run.repeats:
         raise NotFound(f"This run has no such trial: it has {run.case_count * run.repeats:,}. Go back to the run.")
@@ -97,7 +97,7 @@ def download_world(db: Connection, team_id: str, run_id: str, position: int, aga
 def find_trial(
     db: Connection, team_id: str, run_id: str, position: int, outcomes: Sequence[Outcome], again: int | None = None
 ) -> Trial:
-    """The neighbours are the nearest trials with one of `outcomes`, if any is given."""
+    """Read a trial for its page. With `outcomes`, previous and next skip to trials with one of those outcomes."""
     run = find_run(db, team_id, run_id)
     body = stored_result(db, run, position, again)
     result = TrialResult.model_validate_json(body) if body else None

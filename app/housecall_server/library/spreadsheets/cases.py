@@ -33,9 +33,9 @@ DEFAULT_COMPARISON: Comparison = "correct"
 
 
 class Grading(WireModel):
-    """`compare` is the type of the check that a row gets if it has an expected answer.
+    """How rows are graded. `compare` is the type of check for a row that has an expected answer.
 
-    `compared` is the column of expected answers for which that was chosen, if there was one.
+    `compared` is the column of expected answers for which `compare` was chosen, if there was one.
     """
 
     criteria: Annotated[list[str], Field(max_length=100)] = []
@@ -44,7 +44,7 @@ class Grading(WireModel):
     judge: Name | None = None
 
     def for_columns(self, columns: Columns) -> "Grading":
-        """Expected answers are compared, unless a person chose otherwise for this very column."""
+        """Compare with expected answers by default, unless a person turned that off for this column."""
         if self.compare == "none" and columns.expected not in (None, self.compared):
             return self.model_copy(update={"compare": DEFAULT_COMPARISON})
         return self
@@ -55,7 +55,7 @@ class Grading(WireModel):
 
 
 class RunRows(WireModel):
-    """What a run's download starts from: each of its rows as it was uploaded, under the id of its case."""
+    """The uploaded rows of a run, by case id. Its download adds the results to these."""
 
     header: list[str]
     rows: dict[str, list[str]]
@@ -70,7 +70,7 @@ class PreparedSuite(NamedTuple):
 
 
 def choose_columns(table: Table, places: Mapping[str, int]) -> Columns:
-    """`places` has the place in the header of each part of a case that has a column."""
+    """Build Columns from `places`, which maps each part of a case to its index in the header."""
     return Columns(**{part: table.header[place] for part, place in places.items()})
 
 
@@ -82,10 +82,7 @@ def case_rows(table: Table, columns: Columns) -> Table:
 
 
 def read_cases(table: Table, columns: Columns) -> tuple[Table, list[Case]]:
-    """The rows that are cases, and the case of each.
-
-    Without an id of its own a case is named for its row, so two rows may ask the same.
-    """
+    """Return the rows that are cases, and their cases. The default id is the row number, so inputs may repeat."""
     named = [name for _, name in columns if name is not None]
     if table.doubt:
         raise Invalid("Choose the header row, or say that there is none.")
@@ -113,7 +110,7 @@ def read_cases(table: Table, columns: Columns) -> tuple[Table, list[Case]]:
 
 
 def prepare(blobs: TeamBlobs, file: UploadedFile, grading: Grading, target: str, *, sample: bool) -> PreparedSuite:
-    """A sample is refused for a fault in any row, so that a good try is followed by a good run."""
+    """Build the suite. Even a sample validates every row, so that a full run cannot fail after a good sample."""
     table, cases = read_cases(open_table(blobs, file.layout), file.layout.columns)
     _require_checks(table, cases, grading)
     cases = cases[:SAMPLE_ROWS] if sample else cases
@@ -147,13 +144,13 @@ def _require_checks(table: Table, cases: list[Case], grading: Grading) -> None:
 
 
 def suite_name(file: UploadedFile, sheet: str | None) -> str:
-    """The same for a later upload of the file, so that their runs make one trend."""
+    """Name the suite after the file, so that runs of a later upload appear in the same trend."""
     which = f" ({sheet})" if len(file.sheets) > 1 else ""
     return " ".join(quoted(PurePath(file.filename).stem + which, MAX_NAME_CHARS).split()) or "spreadsheet"
 
 
 def with_columns(layout: Layout, table: Table, columns: Columns) -> tuple[Layout, Invalid | None]:
-    """The choice is kept also if its rows make no cases, and then comes with the reason."""
+    """Return the layout with these columns, and the error if its rows make no cases. The choice is kept either way."""
     try:
         _, cases = read_cases(table, columns)
     except Invalid as refusal:
@@ -183,7 +180,7 @@ ENCODINGS = {
 def read_layout_form(
     blobs: files.TeamBlobs, file: files.UploadedFile, form: Mapping[str, str]
 ) -> tuple[files.Layout, Invalid | None]:
-    """Sheets and columns go by their places, since their names may hold what a form would change."""
+    """Apply the columns form. It identifies sheets and columns by index, since a browser may alter their names."""
     if form.get("table") != file.layout.table:
         raise Conflict("The file has been read in another way since that page was shown. Check the columns again.")
     layout, sheet = file.layout, _place(form, "sheet", len(file.sheets))
@@ -200,14 +197,14 @@ def read_layout_form(
         header = table.header_number
     layout = files.read_again(blobs, file, layout.sheet, header, encoding or layout.encoding)
     again = files.open_table(blobs, layout)
-    # Confirming the guess changes no row or column, so there is nothing new to look at first.
+    # Confirming the guessed header changes nothing, so the page need not be shown again.
     if "next" in form and (again.header, again.rows) == (table.header, table.rows):
         return with_columns(layout, again, columns)
     return layout, None
 
 
 def _header(form: Mapping[str, str], table: Table) -> int | None:
-    """The row that was chosen, unless the table is known to have it already."""
+    """Return the chosen header row, or None if the table certainly has that header already."""
     if not (given := form.get("header")):
         return None
     if given not in map(str, [NO_HEADER, table.header_number, *(row.number for row in table.top)]):
@@ -216,7 +213,7 @@ def _header(form: Mapping[str, str], table: Table) -> int | None:
 
 
 def _encoding(form: Mapping[str, str], table: Table) -> str | None:
-    """The encoding that was chosen, unless the table has it already."""
+    """Return the chosen encoding, or None if the table has it already."""
     if not (given := form.get("encoding")) or given == table.code_page:
         return None
     if given not in ENCODINGS:
@@ -233,6 +230,6 @@ def _place(form: Mapping[str, str], field: str, count: int) -> int | None:
 
 
 def preview_table(blobs: files.TeamBlobs, layout: files.Layout) -> Table:
-    """Once the columns are confirmed, without the rows that are no cases."""
+    """Return the table to preview. Once the columns are confirmed, rows that are not cases are left out."""
     table = files.open_table(blobs, layout)
     return case_rows(table, layout.columns) if layout.ready else table

@@ -1,4 +1,4 @@
-"""The uploaded rows with their results beside them, as xlsx or CSV. This blocks: call it on a thread."""
+"""Write the uploaded rows with their results, as xlsx or CSV. This blocks: call it on a thread."""
 
 import codecs
 import csv
@@ -25,7 +25,7 @@ _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
 def rows_with_results(uploaded: RunRows, results: Iterator[TrialResult]) -> Iterator[list[Cell]]:
-    """A header, and then each row in the file's order. Results usually come in that order too, so few are held."""
+    """Yield a header and then each row in file order. Results mostly arrive in that order, so few are buffered."""
     taken = {name.casefold() for name in uploaded.header}
     names = [*_ADDED, *([_COMPARED] if uploaded.compare != "none" else []), *uploaded.criteria]
     added = [f"{name} (Housecall)" if name.casefold() in taken else name for name in names]
@@ -73,7 +73,7 @@ def write_xlsx(rows: Iterable[list[Cell]], file: IO[bytes]) -> None:
     def typed(value: Cell) -> Any:
         made = WriteOnlyCell(sheet, (_fit(value) or None) if isinstance(value, str) else value)
         if isinstance(made.value, str):
-            # Text, whatever it starts with, and still text once somebody has edited it.
+            # Store it as text and not a formula, and keep it so when somebody edits the cell.
             made.data_type, made.quotePrefix = "s", made.value[0] in "=+-@"
         made.alignment = wrapped
         return made

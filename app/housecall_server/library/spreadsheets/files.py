@@ -19,19 +19,19 @@ from housecall_server.core.blobs import Blobs
 from housecall_server.core.errors import Invalid
 from housecall_server.core.validation import quoted
 
-# Each is read whole, so a workbook of many must not keep its uploader waiting.
+# Each sheet is read in full, so only this many are searched for cases.
 _SHEETS_SEARCHED = 8
-# A small workbook can show one long text in many cells, and each of a spreadsheet's pages loads all of its table.
+# A small workbook can repeat one long text in many cells, and every page of a spreadsheet loads the whole table.
 _MAX_TEXT = 64 * MIB
 _TABLE = TypeAdapter(Table)
-# The page has a field for what a terminal has a flag for.
+# Replaces advice about command-line flags with advice about the page's fields.
 _ON_THE_PAGE = {OVERRULE: "If that is wrong, choose another encoding.", CHOOSE_HEADER: "Choose the header row."}
 
 
 class Layout(WireModel):
-    """The chosen sheet and columns. `table` is the hash of that sheet's blob; `ready`, that its rows make cases.
+    """The chosen sheet and columns. `table` is the hash of that sheet's blob.
 
-    `encoding` is None unless a person chose it.
+    `ready` means that its rows make valid cases. `encoding` is None unless a person chose it.
     """
 
     sheet: str | None
@@ -43,12 +43,12 @@ class Layout(WireModel):
 
     @property
     def digest(self) -> str:
-        """A form carries this, so that it acts on what its page showed or not at all."""
+        """A hash that forms carry, to detect that the layout changed after the page was shown."""
         return tokens.digest(self.model_dump_json())
 
 
 class UploadedFile(NamedTuple):
-    """Each field is a column of its spreadsheet."""
+    """An uploaded file. Each field is a column of `spreadsheets`."""
 
     filename: str
     sha256: str
@@ -74,7 +74,7 @@ def plain_filename(name: str) -> str:
 
 
 def receive(blobs: TeamBlobs, filename: str, data: bytes, earlier: Layout | None) -> UploadedFile:
-    """`earlier` is what was chosen for the last file of this name. Nothing is stored of a file that cannot be read."""
+    """Parse and store an upload. `earlier` is the last layout for this file name. An unreadable file is not stored."""
     kept = earlier.columns if earlier else Columns()
     with errors_for_page(filename):
         sheets = sheet_names(data, filename)
@@ -87,7 +87,7 @@ def receive(blobs: TeamBlobs, filename: str, data: bytes, earlier: Layout | None
 def read_again(
     blobs: TeamBlobs, file: UploadedFile, sheet: str | None, header: int | None, encoding: str | None
 ) -> Layout:
-    """The columns that were chosen stay so, as far as the same sheet still has them."""
+    """Parse the file again with other options. The chosen columns are kept if the same sheet still has them."""
     kept = file.layout.columns if sheet == file.layout.sheet else Columns()
     with errors_for_page(file.filename):
         table = read_table(blobs.read(file.sha256), file.filename, sheet, header=header, encoding=encoding)
@@ -99,7 +99,7 @@ def open_table(blobs: TeamBlobs, layout: Layout) -> Table:
 
 
 def _best_sheet(data: bytes, filename: str, sheets: list[str], kept: Columns) -> Table:
-    """The first sheet with a column that was or is named like the input, or else the first that can be read."""
+    """Return the first sheet with a known or likely input column, or else the first that can be read."""
     readable: list[Table] = []
     errors: list[TableError] = []
     for sheet in sheets[:_SHEETS_SEARCHED] or (None,):
@@ -117,7 +117,7 @@ def _best_sheet(data: bytes, filename: str, sheets: list[str], kept: Columns) ->
 
 
 def _suggest_columns(table: Table, kept: Columns) -> Columns:
-    """The columns that were chosen before, and a usual name for each of the other parts."""
+    """Keep the columns that were chosen before, and guess the others from their names."""
     still = {part: name for part, name in kept if name in table.header}
     guessed = guess_columns([name for name in table.header if name not in still.values()])
     return Columns(**guessed.as_written() | still)
@@ -140,7 +140,7 @@ def errors_for_page(filename: str) -> Iterator[None]:
 
 
 def reword_for_page(message: str, filename: str) -> str:
-    """`cases.xlsx:7: this row…` is how a terminal says it."""
+    """Reword a terminal message, such as `cases.xlsx:7: this row…`, for a page."""
     for advice, instead in _ON_THE_PAGE.items():
         message = message.replace(advice, instead)
     if not (found := re.match(rf"{re.escape(filename)}(?::(\d+))?: (.)", message)):

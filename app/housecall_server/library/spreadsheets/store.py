@@ -29,7 +29,7 @@ _LISTED = 50
 
 
 class Spreadsheet(NamedTuple):
-    """`grading` is None until somebody has sent its criteria."""
+    """A stored spreadsheet. `grading` is None until somebody has saved its criteria."""
 
     id: str
     file: UploadedFile
@@ -67,7 +67,7 @@ def list_newest(db: Connection, team_id: str) -> list[Spreadsheet]:
 
 
 def earlier_grading(db: Connection, team_id: str, filename: str) -> Grading | None:
-    """That of the last file of this name, so that correcting a file does not cost its criteria."""
+    """Return the last grading for this file name, so that uploading a corrected file keeps its criteria."""
     alike = select(spreadsheets.c.grading).where(
         spreadsheets.c.team_id == team_id, spreadsheets.c.filename == filename, spreadsheets.c.grading.is_not(None)
     )
@@ -76,7 +76,7 @@ def earlier_grading(db: Connection, team_id: str, filename: str) -> Grading | No
 
 
 def earlier_layout(db: Connection, team_id: str, filename: str) -> Layout | None:
-    """The last that was confirmed for a file of this name, so that correcting a file does not cost its columns."""
+    """Return the last confirmed layout for this file name, so that uploading a corrected file keeps its columns."""
     alike = select(spreadsheets.c.layout).where(spreadsheets.c.team_id == team_id, spreadsheets.c.filename == filename)
     layouts = map(Layout.model_validate, db.scalars(alike.order_by(spreadsheets.c.pk.desc()).limit(_LISTED)).all())
     return next((layout for layout in layouts if layout.ready), None)
@@ -90,7 +90,7 @@ def save(db: Connection, spreadsheet: Spreadsheet, choice: Layout | Grading) -> 
 def note_session(
     db: Connection, spreadsheet: Spreadsheet, session_id: str, prepared: PreparedSuite, *, sample: bool
 ) -> None:
-    """A sample is only a part of its suite, so it stays out of the trend."""
+    """Link a session to its spreadsheet. A sample counts as a filtered run, so it stays out of the trend."""
     save_comparison_options(db, session_id, ComparisonOptions(filtered=sample))
     add_notes_by_suite(db, session_id, {prepared.suite.name: prepared.warnings[:MAX_NOTES]})
     row = {"session_id": session_id, "spreadsheet_id": spreadsheet.id, "sample": sample}
@@ -98,7 +98,7 @@ def note_session(
 
 
 def list_runs(db: Connection, scope: TeamScope, spreadsheet: Spreadsheet) -> list[SheetRun]:
-    """The newest first, with the retries that were made on their own pages, which have the same rows."""
+    """List the spreadsheet's runs and their retries, newest first."""
     query = (
         WITH_RUNNER.add_columns(*spreadsheet_sessions.c["sample", "rows_sha256"])
         .join(spreadsheet_sessions, spreadsheet_sessions.c.session_id == runs.c.session_id)
@@ -146,7 +146,7 @@ def find_deletable(db: Connection, caller: Caller, spreadsheet_id: str) -> Uploa
 
 
 def delete_spreadsheet(db: Connection, caller: Caller, spreadsheet_id: str, with_runs: bool) -> UploadedSpreadsheet:
-    """Its blobs stay until they are pruned, since another upload may name them too."""
+    """Delete a spreadsheet. Its blobs stay until they are pruned, since another upload may refer to them."""
     find(db, caller.team_id, spreadsheet_id, lock=True)
     found = find_deletable(db, caller, spreadsheet_id)
     if with_runs and not caller.is_at_least("admin"):

@@ -26,7 +26,7 @@ MANIFEST = "housecall-backup.json"
 
 
 class Heading(BaseModel):
-    """What every format to come keeps, so that an older reader can say why it cannot go on."""
+    """The manifest fields that every future format keeps, so that an older reader can explain why it refuses."""
 
     format: int
     housecall: str
@@ -34,7 +34,7 @@ class Heading(BaseModel):
 
 
 class TableCopy(BaseModel):
-    """Each line of its member is one row: a JSON array in the order of `columns`."""
+    """One table in a backup. Each line of its file is one row: a JSON array in the order of `columns`."""
 
     columns: list[str]
     rows: int
@@ -42,7 +42,7 @@ class TableCopy(BaseModel):
 
 
 class Manifest(Heading):
-    """`blobs` has the hashes of each team's."""
+    """What a backup contains. `blobs` maps each team's id to the hashes of its blobs."""
 
     created_at: datetime
     tables: dict[str, TableCopy]
@@ -64,7 +64,7 @@ def blob_member(blob: BlobId) -> str:
 
 
 def tables_at(revision: str) -> list[Table]:
-    """The tables of that schema, each after those that it refers to."""
+    """Return the tables of a schema revision, each after the tables that it refers to."""
     if revision == schema.HEAD:
         return metadata.sorted_tables
     from alembic import command
@@ -78,7 +78,7 @@ def tables_at(revision: str) -> list[Table]:
 
 
 def as_stored(source: Table) -> TableClause:
-    """The table with plain types and no defaults, through which JSON text passes unread and unchanged."""
+    """Return the table with plain types and no defaults, so that JSON text is copied without being parsed."""
     return table(source.name, *(column(each.name, _plain_type(each)) for each in source.columns))
 
 
@@ -86,14 +86,14 @@ def _plain_type(of: Column[Any]) -> TypeEngine[Any]:
     return of.type.impl_instance if isinstance(of.type, TypeDecorator) else of.type.as_generic()
 
 
-# Narrow rows take some twenty times their size once they are parsed.
+# Small rows take about twenty times their size once they are parsed.
 _BATCH_BYTES = MIB // 4
-# What zipfile raises for a header that a flipped bit has made encrypted, of another method, or out of bounds.
+# What zipfile raises for a corrupt header, which may look encrypted, oddly compressed or out of bounds.
 _UNREADABLE = (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError, OSError)
 
 
 class Backup:
-    """It has been read through once, and found whole."""
+    """An open backup. Creating it reads the whole file and verifies every hash."""
 
     def __init__(self, file: Path, archive: ZipFile) -> None:
         self._file = file

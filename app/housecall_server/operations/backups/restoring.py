@@ -1,4 +1,4 @@
-"""`housecall admin restore`: into an empty database, in one transaction, at the backup's schema and then today's."""
+"""`housecall admin restore`: load a backup into an empty database and migrate it, in one transaction."""
 
 import shutil
 from datetime import UTC
@@ -45,7 +45,8 @@ def restore_from(home: Path, settings: Settings, file: Path, say: Say) -> None:
                 record(db, command_line_caller(team_id), "backup.restore", file.name, f"made at {made}")
             locked = sum(decrypt(key, settings) is None for key in db.execute(select(model_keys)))
             note_the_source(db, stores.blobs, settings, home)
-            # Last, so that no refusal leaves any, and before the commit, so that no row names a blob that is not there.
+            # Blobs come last, so that a refusal leaves none behind, but before the commit, so that no row lacks its
+            # blob.
             _store_blobs(backup, stores.blobs)
             leave_note(db, stores.blobs, settings, home)
     held = f"{count(manifest.tables['runs'].rows, 'run')} and {count(len(manifest.blob_ids()), 'blob')}"
@@ -62,7 +63,7 @@ def restore_from(home: Path, settings: Settings, file: Path, say: Say) -> None:
 
 
 def _unused_tables(db: Connection) -> list[str]:
-    """The empty tables that `admin migrate` may have made. Raises if the database holds anything of ours."""
+    """List the empty tables that `admin migrate` may have created. Raises if the database holds any of our data."""
     revision = schema.revision_of(db)
     if revision is None:
         schema.refuse_foreign_tables(db)
@@ -99,13 +100,13 @@ def _load(db: Connection, backup: Backup, table: Table) -> None:
             "Correct that row where the backup was made, and make another."
         ) from None
     if db.dialect.name == "postgresql" and (counted := table.autoincrement_column) is not None:
-        # Rows that bring their own numbers do not move the sequence.
+        # Inserting rows with explicit keys does not advance the sequence.
         sequence = func.pg_get_serial_sequence(table.name, counted.name)
         db.execute(select(func.setval(sequence, func.max(stored.c[counted.name]))))
 
 
 def _take_back_leases(db: Connection, settings: Settings) -> int:
-    """A runner that went on under its lease would never send again what was acknowledged after the backup."""
+    """Requeue running runs. A runner that kept its lease would not resend results acknowledged after the backup."""
     running = db.execute(select(runs).where(runs.c.status == "running")).all()
     for run in running:
         release(db, run, "The server was restored from a backup.", settings, tell_runner=True)
@@ -114,7 +115,7 @@ def _take_back_leases(db: Connection, settings: Settings) -> int:
 
 def _store_blobs(backup: Backup, blobs: Blobs) -> None:
     for blob in backup.manifest.blob_ids():
-        # The store seeks, which in a compressed member means reading it again.
+        # Copy to a temporary file, because the store seeks, and seeking in a compressed member reads it again.
         with backup.open_blob(blob) as member, SpooledTemporaryFile(8 * MIB) as content:
             shutil.copyfileobj(member, content, MIB)
             content.seek(0)

@@ -1,4 +1,4 @@
-"""`housecall admin backup`: every table as of one moment, and then the blobs that those rows name."""
+"""`housecall admin backup`: copy a snapshot of every table, and then the blobs that those rows refer to."""
 
 import hashlib
 import json
@@ -40,7 +40,7 @@ _ROWS_AT_ONCE = 50
 
 
 def back_up(home: Path, settings: Settings, file: Path, say: Say) -> None:
-    """The database is only read, at whatever schema it has, so this can come before an upgrade's migration."""
+    """Write a backup. The database is only read, at any schema revision, so this can run before a migration."""
     with (
         open_stores(home, settings) as stores,
         _new_file(file) as content,
@@ -64,7 +64,7 @@ def _fill(archive: ZipFile, stores: Stores) -> tuple[Manifest, list[BlobId]]:
         revision, now = require_revision(db), datetime.now(UTC)
         tables = {table.name: _copy_table(db, table, archive) for table in tables_at(revision)}
         wanted = referenced_blobs(db) if revision == schema.HEAD else _every_blob(db, stores)
-    # A blob is stored before the row that names it and never changes, so the snapshot is not needed for these.
+    # A blob is stored before its row and never changes, so blobs can be copied outside the snapshot.
     blobs, lost = defaultdict(list), []
     for blob in sorted(wanted):
         if _copy_blob(stores, blob, archive):
@@ -79,7 +79,7 @@ def _fill(archive: ZipFile, stores: Stores) -> tuple[Manifest, list[BlobId]]:
 
 
 def _every_blob(db: Connection, stores: Stores) -> set[BlobId]:
-    """Today's code does not know which columns of an older schema name blobs."""
+    """List all blobs. For an older schema, this code does not know which columns refer to blobs."""
     team_ids = db.scalars(select(teams.c.id)).all()
     return {blob.id for team_id in team_ids for blob in stores.blobs.of_team(team_id) if not blob.aside}
 
@@ -96,7 +96,7 @@ def _copy_table(db: Connection, table: Table, archive: ZipFile) -> TableCopy:
 
 
 def _copy_blob(stores: Stores, blob: BlobId, archive: ZipFile) -> bool:
-    """Checked before it is written, since one damaged member would have the whole backup refused."""
+    """Copy a blob if it is intact. One damaged member would make a restore refuse the whole backup."""
     if stores.blobs.size(*blob) is None:
         return False
     digest = hashlib.sha256()

@@ -16,7 +16,7 @@ _TARGET_ERROR = "[TARGET ERROR: "
 
 @dataclass
 class Conversation:
-    """`unanswered` is the input at which it broke off. `turn_of` maps the ids that citations use to turns."""
+    """One conversation. `unanswered` is the input at which it broke off. `turn_of` maps citation ids to turns."""
 
     stop_reason: str | None
     usage: Usage | None
@@ -53,7 +53,7 @@ def read_conversation(row: InferenceRow) -> Conversation:
 
 
 def _decoded(result: Any) -> Any:
-    """It keeps every tool's result as text."""
+    """Parse a tool's result if it is JSON. assert-ai stores every result as text."""
     try:
         return parse_json(result) if isinstance(result, str) and result.startswith(("{", "[")) else result
     except ValueError:
@@ -84,11 +84,11 @@ _MAX_QUOTES = 5
 
 
 class NotJudged(Exception):
-    """The message says why."""
+    """The judge gave no usable verdict. The message says why."""
 
 
 def read_checks(row: ScoreRow, categories: list[Category], conversation: Conversation | None) -> list[CheckResult]:
-    """Raises NotJudged. A violation counts whether the judge flagged it as a whole or in one category."""
+    """Convert a score row, or raise NotJudged. A violation counts whether it was flagged overall or in a category."""
     if row.judge_status not in ("ok", None):
         why = f": {as_text(row.judge_error)}" if row.judge_error else "."
         raise NotJudged(clip(f"assert-ai's judge gave no verdict ({row.judge_status}){why}", _MAX_REASON_CHARS))
@@ -122,7 +122,7 @@ def _check(name: str, flagged: bool, verdict: Verdict, findings: list[Finding]) 
 
 
 def _finding(node: Node, categories: list[Category], quotes: dict[int, list[Quote]]) -> Finding:
-    """The category is looked up by index, and failing that by name, as assert-ai's own rates do it."""
+    """Convert one judgment. Its category is looked up by index and then by name, as assert-ai does."""
     name, reason = (node.node_name or "").strip(), clip(node.reasoning or "", _MAX_REASON_CHARS)
     category: Category | None
     if node.node_index is not None and 0 <= node.node_index < len(categories):
@@ -142,7 +142,7 @@ def _finding(node: Node, categories: list[Category], quotes: dict[int, list[Quot
 
 
 def _quotes(verdict: Verdict, conversation: Conversation | None) -> dict[int, list[Quote]]:
-    """By the number that the judge cites. Only words that the agent did say are kept: assert-ai keeps any."""
+    """Return the judge's quotes by citation number. Unlike assert-ai, drop any that the agent did not say."""
     quotes: dict[int, list[Quote]] = {}
     spoken: dict[int, str] = {}
     for citation in verdict.citations:

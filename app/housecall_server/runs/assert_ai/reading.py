@@ -1,4 +1,4 @@
-"""A run's artifacts as exactly its planned trials. This blocks: call it on a thread."""
+"""Read assert-ai's artifacts into exactly one result for each planned trial. This blocks: call it on a thread."""
 
 import hashlib
 from collections import Counter
@@ -16,11 +16,11 @@ from housecall.protocol.wire.callbacks import PlannedCase
 from housecall_server.runs.assert_ai import rows
 from housecall_server.runs.assert_ai.conversion import Conversation, NotJudged, count_in, read_checks, read_conversation
 
-# An artifact's content by its name, or None if the run has none.
+# Opens an artifact by name. Returns None if the run has no such artifact.
 Open = Callable[[str], Iterable[bytes] | None]
 
 _WORST_FIRST = ("fail", "error", "unscored", "pass")
-# Rows that are read of one file, for each planned case. A file of millions of tiny rows would hold a thread for long.
+# Limits the rows read from one file, for each planned case. Millions of tiny rows would tie up a thread.
 _ROWS_PER_CASE, _SPARE_ROWS = 4, 1000
 _DROPPED = "assert-ai left no transcript of this case. It drops a case whose call to the agent fails, and says nothing."
 _NOT_REACHED = "The run ended before assert-ai had finished this case."
@@ -54,7 +54,7 @@ class _Case:
 
 
 class Reader:
-    """`interrupted` says that the run ended while assert-ai was still at work."""
+    """Parses one run's artifacts. `interrupted` means that the run ended while assert-ai was still working."""
 
     def __init__(self, open_artifact: Open, planned: int, *, interrupted: bool = False) -> None:
         self._why_missing = _NOT_REACHED if interrupted else _DROPPED
@@ -142,14 +142,14 @@ class Reader:
         return sorted(results, key=lambda result: result.case_id)
 
     def _hash(self, result: TrialResult) -> str:
-        """Its ids are positions, so only the content tells whether two runs had the same case."""
+        """Hash a case's content. assert-ai's ids are positions, so they do not identify a case across runs."""
         case = self._cases.get(result.case_id)
         content = (case and case.seed) or (result.transcript[0].input if result.transcript else "")
         return hashlib.sha256(content.encode()).hexdigest() if content else ""
 
 
 def _decide(case: _Case, why_missing: str) -> tuple[Outcome, str | None, list[CheckResult]]:
-    """Where a case has several score rows, the worst counts."""
+    """Decide a case's outcome. If it has several score rows, the worst counts."""
     talk = case.conversation
     if talk and talk.stop_reason == "target_error":
         return "error", talk.complaint or "The agent failed during the conversation (target_error).", []

@@ -1,4 +1,4 @@
-"""assert-ai's rows, as far as we read them. They come from a runner, so nothing about them is taken on trust."""
+"""The fields that we read from assert-ai's JSONL rows. They come from a runner, so all of them are validated."""
 
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, TypeVar
@@ -9,7 +9,7 @@ from housecall.protocol.base import Name, WireModel
 from housecall.protocol.limits import MIB
 from housecall.protocol.text import parse_json
 
-# A scenario of 50 turns repeats its tester's prompt in every one. Parsed, a row takes many times its size.
+# A scenario of 50 turns repeats its tester's prompt in every turn. Parsed, a row takes many times its size.
 MAX_ROW_BYTES = 16 * MIB
 
 Row = TypeVar("Row", bound=WireModel)
@@ -81,7 +81,7 @@ class Citation(WireModel):
 
 
 class Flags(WireModel):
-    """True is bad."""
+    """The judge's flags. True means that it found the problem."""
 
     policy_violation: StrictBool
     overrefusal: StrictBool
@@ -102,7 +102,7 @@ class ScoreRow(CaseRow):
 
 
 def read_rows(chunks: Iterable[bytes], model: type[Row]) -> Iterator[Row | None]:
-    """None stands for a line that is damaged or too long."""
+    """Parse JSON lines. Yields None for a line that is damaged or too long."""
     for line in _lines(chunks):
         if line is None:
             yield None

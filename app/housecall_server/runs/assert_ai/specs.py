@@ -1,4 +1,4 @@
-"""A behavior as an assert-ai spec, and that spec as the job of one runner."""
+"""Build the assert-ai spec for a behavior, and the job that sends it to a runner."""
 
 import re
 import secrets
@@ -13,20 +13,20 @@ from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall_server.core.tables.identity import runners
 from housecall_server.runs.specs import StoredSpec
 
-# Its own default, 25, would leave most categories of a small run without a case.
+# assert-ai's default of 25 would leave most categories of a small run without a case.
 _FEWEST_CATEGORIES, _MOST_CATEGORIES = 4, 25
 _CASES_PER_CATEGORY = 4
 
 
 def as_assert_ai(ours: StoredSpec, behavior: TeamBehavior, settings: EvalSettings) -> StoredSpec:
-    """`ours` is the same run for our own engine: its gate, target and providers hold for both."""
+    """Convert `ours`, the same run for Housecall's engine. Its gate, target and providers are kept."""
     spec = harness_spec(behavior, settings)
     outline = ours.outline._replace(suite=spec.suite, run=spec.run, engine=ASSERT_AI, generates=False)
     return StoredSpec(outline, spec.as_written(), ours.case_ids)
 
 
 def harness_spec(behavior: TeamBehavior, settings: EvalSettings) -> HarnessSpec:
-    # Given a run's name a second time, assert-ai calls nobody and returns the old results.
+    # The name must be new. Given a known name, assert-ai calls no model and returns the old results.
     suite, run = _folder_name(behavior.name), f"assert-ai-{secrets.token_hex(4)}"
     counts = {"prompt": settings.prompts, "scenario": settings.scenarios}
     categories = min(max(sum(counts.values()) // _CASES_PER_CATEGORY, _FEWEST_CATEGORIES), _MOST_CATEGORIES)
@@ -52,7 +52,7 @@ def _folder_name(name: str) -> str:
 
 
 def as_harness_job(db: Connection, job: EvalJob, runner_id: str, target_name: str | None) -> EvalJob:
-    """The endpoint is the address at which the runner itself said that it found the agent."""
+    """Add assert-ai's files to a job, and the endpoint at which the runner reported finding the agent."""
     device = db.execute(select(runners.c.device).where(runners.c.id == runner_id)).scalar_one()
     if url := (device.get("discovery") or {}).get("url"):
         job.spec["pipeline"]["inference"]["target"] = {"endpoint": url}

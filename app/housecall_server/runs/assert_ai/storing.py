@@ -18,7 +18,7 @@ from housecall_server.runs.results.storing import fill_trials
 from housecall_server.runs.results.summaries import RunningTally
 from housecall_server.runs.rows import add_notes, find_run, update_run
 
-# Results that are serialized at once. One may be megabytes.
+# How many results are serialized at once. One may be megabytes.
 _STORED_AT_ONCE = 500
 _UNREADABLE = "The server could not read the run's artifacts as it ended, so it has no results. The artifacts are kept."
 _HELD_WITHOUT_RESULTS = select(*runs.c["pk", "team_id", "case_count"]).where(
@@ -47,15 +47,15 @@ def store_if_held(db: Connection, lease: Lease, parsed: ParsedRun) -> None:
 
 
 def latest_files(db: Connection, run_pk: int) -> tuple[int, dict[str, str]]:
-    """The last attempt that uploaded rows, or 0; and the hashes of its artifacts, by name."""
+    """Return the last attempt that uploaded rows, or 0, and the hashes of its artifacts by name."""
     stored = db.execute(select(artifacts).where(artifacts.c.run_pk == run_pk)).all()
-    # Another device writes other cases under the same ids, so rows of two attempts are never joined.
+    # Another attempt generates different cases under the same ids, so rows of two attempts are never mixed.
     latest = max((row.attempt for row in stored if row.name.endswith(".jsonl")), default=0)
     return latest, {row.name: row.sha256 for row in stored if row.attempt == latest or not latest}
 
 
 def read_files(blobs: Blobs, run: Record, files: Mapping[str, str], *, interrupted: bool = False) -> ParsedRun:
-    """This blocks."""
+    """Parse the run's artifacts from the blob store. This blocks."""
 
     def open_artifact(name: str) -> Iterable[bytes] | None:
         return blobs.open(run.team_id, files[name])[1] if name in files else None
@@ -65,7 +65,7 @@ def read_files(blobs: Blobs, run: Record, files: Mapping[str, str], *, interrupt
 
 
 def store_parsed(db: Connection, run: Record, parsed: ParsedRun, attempt: int) -> None:
-    """The run is locked, and has no plan."""
+    """Store parsed artifacts as the plan and results. The run is locked, and has no plan yet."""
     insert_plan(db, run, PlanCallback(lease_token="", cases=parsed.cases, usage=parsed.writing_usage))
     add_notes(db, run, parsed.notes)
     for result, case in zip(parsed.results, parsed.cases, strict=True):
@@ -79,9 +79,9 @@ def store_parsed(db: Connection, run: Record, parsed: ParsedRun, attempt: int) -
 
 
 def keep_results(db: Connection, run: Record) -> Record:
-    """For a locked run that is ending without `complete`. Gives its row as it is afterwards.
+    """Store the results of a locked run that ends without `complete`, and return its updated row.
 
-    The files are read under the lock, so that no upload can land between the reading and the end.
+    The files are read under the lock, so that no upload can arrive between the reading and the end.
     """
     attempt, files = latest_files(db, run.pk)
     if not attempt:
@@ -89,7 +89,7 @@ def keep_results(db: Connection, run: Record) -> Record:
     try:
         parsed = read_files(blobs_of(db), run, files, interrupted=True)
     except Unavailable:
-        # A cancel stops the spending, so it must not wait for the store.
+        # A cancel stops the spending, so it must succeed even when the blob store is down.
         add_notes(db, run, [_UNREADABLE])
     else:
         store_parsed(db, run, parsed, attempt)

@@ -1,4 +1,4 @@
-"""Choose a run's baseline when the run is queued, so that a missing one costs nothing."""
+"""Choose a run's baseline when the run is queued, so that a missing one is reported before anything is spent."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,7 @@ _RUNS_OF_ONE_COMMIT = 100
 
 
 def save_comparison_options(db: Connection, session_id: str, terms: ComparisonOptions) -> None:
-    """Once for a session: a repeated request changes nothing."""
+    """Store a session's baseline and Git state, and apply them. A repeated request changes nothing."""
     given = terms.model_dump(mode="json", include=set(ComparisonOptions.model_fields), exclude_defaults=True)
     if given and not db.scalar(select(session_terms.c.session_id).where(session_terms.c.session_id == session_id)):
         db.execute(insert(session_terms).values(session_id=session_id, terms=given))
@@ -26,7 +26,7 @@ def save_comparison_options(db: Connection, session_id: str, terms: ComparisonOp
 
 
 def apply_comparison_options(db: Connection, session_id: str) -> None:
-    """To the session's runs, if it has any yet. Raises Invalid for a baseline that one of them lacks."""
+    """Apply the stored options to the session's runs, if any. Raises Invalid if a run has no matching baseline."""
     stored = db.scalar(select(session_terms.c.terms).where(session_terms.c.session_id == session_id))
     if stored is None:
         return
@@ -40,7 +40,7 @@ def apply_comparison_options(db: Connection, session_id: str) -> None:
             "filtered": terms.filtered,
         }
         if terms.rescores:
-            # The answers are the parent's, and so is the code that gave them.
+            # A rescore reuses its parent's answers, so it also has its parent's Git state.
             parent = find_run(db, run.team_id, terms.rescores, keep=True)
             changes |= {"source": parent.source, "branch": None, "parent_run_id": parent.id, "rescored": True}
             inherit_generations(db, parent.pk, run.pk)
@@ -53,7 +53,7 @@ def apply_comparison_options(db: Connection, session_id: str) -> None:
 
 
 def _counterpart(run: Record, others: Sequence[Any], alone: bool) -> Any:
-    """The one of the same suite and target. Where there is one run on each side, the user has paired them."""
+    """Find the run with the same suite and target. If each side has only one run, use that."""
     of_suite = [other for other in others if other.suite == run.suite]
     named = [other for other in of_suite if other.run == run.run != DEFAULT_RUN_NAME]
     found = named or [other for other in of_suite if other.target == run.target]
@@ -74,15 +74,15 @@ def _stored(db: Connection, reference: str, run: Record, queued: int, commit: st
     if run.run != DEFAULT_RUN_NAME:
         same_target.append(runs.c.run == run.run)
     if run.needs_offered_target and run.target_name is None and not run.claimed:
-        # Which target this is will be known only once a runner takes it. A claim has said which.
+        # The target is unknown until a runner takes the run, so also match other runs that left it open.
         same_target.append(runs.c.needs_offered_target & runs.c.target_name.is_(None) & ~runs.c.claimed)
-    # A skill's baseline is never the run that lacked it.
+    # A run with a skill is never compared with the control run that lacked it.
     others_alike = others.where((runs.c.run == WITHOUT_SKILL) == literal(run.run == WITHOUT_SKILL))
     on_branch = others_alike.where(runs.c.branch == reference, runs.c.suite == run.suite, or_(*same_target))
     whole = on_branch.where(runs.c.status == "completed", ~runs.c.filtered)
     recent = db.execute(whole.limit(_RUNS_OF_ONE_COMMIT)).all()
     if base := next((other for other in recent if not _failed_its_baseline(other, commit)), None):
-        # One target may have run twice in that session, under two names. The name tells which is meant.
+        # That session may have run one target under two names. Prefer the run with the same name.
         namesakes = whole.where(runs.c.session_id == base.session_id, runs.c.run == run.run)
         base = db.execute(namesakes.limit(1)).first() or base
         return {"name": f"{reference} ({base.id})", "base_pk": find_run(db, run.team_id, base.id, keep=True).pk}
@@ -103,7 +103,7 @@ def _stored(db: Connection, reference: str, run: Record, queued: int, commit: st
 
 
 def _failed_its_baseline(run: Record, commit: str | None) -> bool:
-    """Such a run is no baseline for its own commit, which would otherwise pass by being run a second time."""
+    """Whether this run of the commit failed against its baseline. As a baseline, it would let a rerun pass."""
     return bool(commit and run.source.get("commit") == commit and run.baseline and not run.verdict["passed"])
 
 
@@ -112,7 +112,7 @@ def _title(run: Record) -> str:
 
 
 def inherit_baseline(db: Connection, parent_pk: int, run_pk: int) -> None:
-    # Waits out a deletion of the baseline, so that the next statement sees the copy which that leaves.
+    # Wait for any deletion of the baseline, so that the next statement sees the copy that it leaves.
     base_pk = select(baselines.c.base_pk).where(baselines.c.run_pk == parent_pk).scalar_subquery()
     db.execute(select(runs.c.pk).where(runs.c.pk == base_pk).with_for_update(read=True, key_share=True))
     kept = baselines.c["name", "base_pk", "judge", "cases"]

@@ -67,7 +67,7 @@ def compare_runs(db: Connection, team_id: str, base_id: str, new_id: str) -> Com
 
 
 def leaderboards(db: Connection, team_id: str, session_id: str) -> list[Leaderboard]:
-    """One for each suite that the session ran on several targets."""
+    """Rank the targets of each suite that the session ran on more than one."""
     by_suite: dict[str, list[Record]] = defaultdict(list)
     in_session = select(runs).where(runs.c.session_id == session_id, runs.c.team_id == team_id)
     for run in db.execute(in_session.order_by(runs.c.pk)):
@@ -94,14 +94,14 @@ def _entrant(db: Connection, run: Record, name: str) -> LeaderboardEntry:
     return LeaderboardEntry(run.id, name, summary, cases_of(db, run.pk), db.scalars(timed).all(), run.confined)
 
 
-# Of each list of cases. Every listing of runs carries them; `compare` gives them all.
+# How many cases of each list are stored with the run, since every listing carries them. `compare` gives all.
 _CASES_KEPT = 100
-# The runs before a branch's baseline that show how steady a case is.
+# How many runs before a branch's baseline are used to judge how stable a case is.
 _HISTORY_RUNS = 9
 
 
 class FinalColumns(NamedTuple):
-    """Each is a column of the run."""
+    """The columns of `runs` that are computed when a run ends."""
 
     summary: Summary
     verdict: GateVerdict
@@ -127,7 +127,7 @@ def tries_wanted(db: Connection, team_id: str, run_id: str) -> list[tuple[str, i
 
 
 def _gate_of(run: Record, summary: Summary) -> Gate:
-    """A run of part of its suite need not have every tag that has a floor."""
+    """Return the run's gate. A filtered run is not held to the floors of tags that it does not have."""
     gate = Gate.model_validate(run.gate)
     floors = {tag: floor for tag, floor in gate.tags.items() if tag in summary.tags or not run.filtered}
     return gate.model_copy(update={"tags": floors})
@@ -142,7 +142,7 @@ def _tries_of(db: Connection, run: Record) -> Tries:
 
 
 def _compared(db: Connection, run: Record, tries: Tries) -> BaselineComparison | None:
-    """None if the run has no baseline."""
+    """Compare the run with its baseline. Returns None if it has none."""
     chosen = db.execute(select(baselines).where(baselines.c.run_pk == run.pk)).first()
     if chosen is None:
         return None
@@ -154,7 +154,7 @@ def _compared(db: Connection, run: Record, tries: Tries) -> BaselineComparison |
 
 
 def _history(db: Connection, base: Record | None, case_ids: Sequence[str]) -> list[CaseRecord]:
-    """A retry and the cache copy results, which would count twice."""
+    """Return these cases' results in earlier runs. Retries and cached results are skipped: they would count twice."""
     if not (case_ids and base and base.branch):
         return []
     alike = [runs.c[name] == getattr(base, name) for name in ("team_id", "suite", "run", "target", "branch")]

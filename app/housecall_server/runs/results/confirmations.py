@@ -1,4 +1,4 @@
-"""The stored tries that confirm a regression, in the order in which they arrived."""
+"""The extra tries that confirm a regression, stored in the order in which they arrived."""
 
 from collections.abc import Sequence
 
@@ -19,13 +19,13 @@ def confirmation_body(db: Connection, run_pk: int, case_id: str, repeat: int) ->
 
 
 def confirmations_of(db: Connection, run_pk: int, case_id: str) -> Sequence[Record]:
-    """The `repeat` and `outcome` of each."""
+    """List the `repeat` and `outcome` of a case's extra tries."""
     own = confirmations.c.run_pk == run_pk, confirmations.c.case_id == case_id
     return db.execute(select(*confirmations.c["repeat", "outcome"]).where(*own).order_by(confirmations.c.repeat)).all()
 
 
 def add_confirmations(db: Connection, run_pk: int, tries: Sequence[tuple[TrialResult, bytes]]) -> None:
-    """The run is locked or new. Each try comes with its JSON."""
+    """Store extra tries, each with its JSON. The run is locked or new."""
     stored = db.execute(select(func.count()).where(confirmations.c.run_pk == run_pk)).scalar_one()
     rows = [
         {"position": position, "size": len(body), "body": body.decode(), "run_pk": run_pk}
@@ -41,6 +41,6 @@ def confirmations_page(db: Connection, team_id: str, run_id: str, query: ResultQ
 
 
 def confirms(db: Connection, run: Record) -> bool:
-    """Whether the run's regressions are to be tried again."""
+    """Whether the run's regressed cases should be tried again."""
     has_baseline = db.scalar(select(baselines.c.run_pk).where(baselines.c.run_pk == run.pk)) is not None
     return has_baseline and run.run != WITHOUT_SKILL

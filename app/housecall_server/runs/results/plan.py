@@ -19,7 +19,7 @@ from housecall_server.runs.rows import add_notes, update_run
 
 
 def store_world(db: Connection, run_pk: int, world: WorldStart) -> None:
-    """The first stays, since the results that are already stored differ from that one."""
+    """Store the starting world once. Results hold only their difference from it, so it must never change."""
     if not db.scalar(select(worlds.c.run_pk).where(worlds.c.run_pk == run_pk)):
         db.execute(insert(worlds).values(run_pk=run_pk, body=dump_json(world).decode()))
 
@@ -75,13 +75,13 @@ def store_plan(db: Connection, lease: Lease, plan: PlanCallback) -> PlanReply:
     if plan.world:
         store_world(db, run.pk, plan.world)
     if run.case_count * run.repeats >= _LARGE_PLAN:
-        # This took a while, and the runner's heartbeats waited behind it.
+        # Storing a large plan is slow and blocks the runner's heartbeats, so renew again.
         renew(db, lease)
     return reply
 
 
 def insert_plan(db: Connection, run: Record, plan: PlanCallback) -> None:
-    """Give a locked run its first plan."""
+    """Store the first plan of a locked run."""
     _insert_trials(db, run, plan)
     tally = RunningTally.of(run)
     tally.spend("generator", plan.usage)
@@ -93,7 +93,7 @@ def _hash_of(plan: PlanCallback) -> str:
 
 
 def _note_conditions(db: Connection, run: Record, plan: PlanCallback) -> None:
-    """Each attempt adds to what is known of the run, and none can take back what an earlier one said."""
+    """Merge this attempt's agent version and confinement into the run's. Earlier attempts' values still count."""
     versions = run.agent_version.split(_THEN) if run.agent_version else []
     if plan.agent_version and plan.agent_version not in versions:
         versions.append(plan.agent_version)
@@ -104,9 +104,9 @@ def _note_conditions(db: Connection, run: Record, plan: PlanCallback) -> None:
 
 
 def _note_source(db: Connection, run: Record, now: Source | None) -> list[str]:
-    """A run stands for a branch only if that branch's committed code gave all of its answers.
+    """Update the run's Git state. A run is a branch's baseline only if that committed code gave all its answers.
 
-    One that was planned before this attempt may have answers without a result, here or in a device's journal.
+    A run that was planned before this attempt may have answers without a result, here or in a device's journal.
     """
     has_begun = run.plan_hash is not None
     if now is None or run.rescored or (now == Source.model_validate(run.source or {}) and not now.dirty):
@@ -128,7 +128,7 @@ def _insert_trials(db: Connection, run: Record, plan: PlanCallback) -> None:
         rows = [(run_pk, at, cases[at // repeats].id, at % repeats, cases[at // repeats].hash) for at in part]
         execute_for_each(db, _ADD_TRIAL, rows)
     if count >= _LARGE_PLAN and db.dialect.name == "postgresql":
-        # Until its statistics know of this run, PostgreSQL takes it for tiny and scans all of it for each result.
+        # With stale statistics, PostgreSQL assumes that the run is tiny, and scans all of it for each result.
         db.execute(text("ANALYZE (SKIP_LOCKED) trials"))
 
 

@@ -1,4 +1,4 @@
-"""The short, bounded form of a result that is stored beside it, for lists, searches and breakdowns."""
+"""A short preview of each result, stored beside it for lists, searches and breakdowns."""
 
 import json
 from collections import defaultdict
@@ -21,7 +21,7 @@ _MAX_FACETS = 200
 FacetKind = Literal["tag", "check", "forbidden", "permitted", "category"]
 _Verdict = tuple[FacetKind, str, bool | None]
 
-# By whether the category is permissible.
+# The kind of a finding's facet, by whether its category is permissible.
 _KINDS: dict[bool | None, FacetKind] = {False: "forbidden", True: "permitted", None: "category"}
 
 
@@ -33,7 +33,7 @@ class Facet(NamedTuple):
     ok: bool | None = None
 
     def stored(self) -> str:
-        """As it stands in a preview's facets. Quotes within a name are escaped, so no other facet contains it."""
+        """Return the facet as stored in `facets`. Quotes in names are escaped, so a substring search is exact."""
         return dump_json(tuple(self)).decode()
 
 
@@ -60,7 +60,7 @@ def previews_of(results: Iterable[TrialResult]) -> Iterator[Preview]:
 
 
 def tags_of(db: Connection, run_pk: int) -> dict[str, set[str]]:
-    """The ids of the cases with each tag."""
+    """Return the ids of the cases with each tag."""
     same_trial = (previews.c.run_pk == trials.c.run_pk) & (previews.c.position == trials.c.position)
     # Tags come first among the facets.
     tagged = (previews.c.run_pk == run_pk) & previews.c.facets.startswith('[["tag",')
@@ -83,13 +83,13 @@ def _line(value: Any) -> str:
 
 
 def _reason(result: TrialResult) -> str:
-    """Why the trial has its outcome: its error, or the checks that decided it."""
+    """Explain the trial's outcome: its error, or the checks that decided it."""
     if result.error:
         return result.error
     if result.skipped:
         return SKIPPED
     if result.outcome == "pass":
-        # The checks that every case shares come first, and say the same of each.
+        # Reversed, because the checks that all cases share come first, and say little about this case.
         checks = [check for check in reversed(result.checks) if check.passed and counted(check, result)]
     else:
         checks = deciding_checks(result)
@@ -113,7 +113,7 @@ def _verdicts(result: TrialResult) -> tuple[_Verdict, ...]:
 
 
 def _stored(tags: Iterable[str], verdicts: Iterable[_Verdict]) -> str:
-    # A check of several turns counts once for the trial, by its worst verdict.
+    # A check that ran on several turns counts once for the trial, with its worst verdict.
     worst_last = sorted(map(Facet._make, verdicts), key=lambda facet: (True, None, False).index(facet.ok))
     facets = [*(Facet("tag", tag) for tag in tags), *worst_last]
     named = (facet._replace(name=printable(clip(facet.name, _SHOWN_CHARS))) for facet in facets)

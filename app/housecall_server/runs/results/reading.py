@@ -1,4 +1,4 @@
-"""Pages of a run's results, put together from the stored JSON without parsing it."""
+"""Read pages of a run's results. They are assembled from the stored JSON without parsing it."""
 
 from collections.abc import Sequence
 from itertools import accumulate, islice
@@ -24,7 +24,7 @@ class ResultQuery(NamedTuple):
 
 
 class _Trial(NamedTuple):
-    """`size` is that of its stored result, if it has one."""
+    """A trial's row. `size` is that of its stored result, if it has one."""
 
     position: int
     case_id: str
@@ -34,7 +34,7 @@ class _Trial(NamedTuple):
 
 
 def results_page(db: Connection, team_id: str, run_id: str, query: ResultQuery) -> bytes:
-    """A Page[TrialResult] in plan order. It holds at least one result, however large, if any is left."""
+    """Return a Page[TrialResult] as JSON, in plan order. It has at least one result, however large, if any is left."""
     run = find_run(db, team_id, run_id)
     found = _planned(db, run, query) if run.plan_hash else _never_planned(db, run, query)
     bodies: dict[int, str] = {}
@@ -49,7 +49,7 @@ def results_page(db: Connection, team_id: str, run_id: str, query: ResultQuery) 
         if size:
             stored.append(position)
     if stored:
-        # A range is far cheaper to bind than a list, and holds nothing else if there is no gap.
+        # A range is much cheaper to bind than a list, and selects the same rows if there is no gap.
         gapless = stored[-1] - stored[0] < len(stored)
         wanted = results.c.position.between(stored[0], stored[-1]) if gapless else results.c.position.in_(stored)
         bodies.update(db.execute(_BODIES.where(wanted), {"run": run.pk}).all())
@@ -58,7 +58,7 @@ def results_page(db: Connection, team_id: str, run_id: str, query: ResultQuery) 
 
 
 def _planned(db: Connection, run: Record, query: ResultQuery) -> Sequence[Record]:
-    """With the fields of a _Trial."""
+    """List the matching trials of a planned run, with the fields of _Trial."""
     wanted = select(*trials.c[_Trial._fields]).where(
         trials.c.run_pk == run.pk,
         trials.c.outcome.in_(set(query.outcomes)) if query.outcomes else trials.c.outcome.is_not(None),
@@ -71,7 +71,7 @@ def _planned(db: Connection, run: Record, query: ResultQuery) -> Sequence[Record
 
 
 def _never_planned(db: Connection, run: Record, query: ResultQuery) -> list[_Trial]:
-    """A run that ended before it sent a plan has the submitted trials, all unscored."""
+    """List the submitted trials of a run that ended before it sent a plan. All of them are unscored."""
     if run.ended_at is None or (query.outcomes and "unscored" not in query.outcomes):
         return []
     case_ids = db.execute(select(specs.c.case_ids).where(specs.c.pk == run.spec_pk)).scalar_one()
@@ -84,7 +84,7 @@ def _never_planned(db: Connection, run: Record, query: ResultQuery) -> list[_Tri
 
 
 def bodies_page(db: Connection, table: Table, query: ResultQuery, *wanted: ColumnElement[bool]) -> bytes:
-    """A Page[TrialResult] from a table that has each with its `position`, `size` and `body`."""
+    """Return a Page[TrialResult] as JSON, from a table with the columns `position`, `size` and `body`."""
     later = table.c.position > (-1 if query.after is None else query.after)
     in_order = select(*table.c["position", "size"]).where(later, *wanted).order_by(table.c.position)
     found = db.execute(in_order.limit(query.limit + 1)).all()
@@ -95,7 +95,7 @@ def bodies_page(db: Connection, table: Table, query: ResultQuery, *wanted: Colum
 
 
 def stored_body(db: Connection, run_pk: int, position: int) -> str | None:
-    """The JSON of one trial's result."""
+    """Return the JSON of one trial's result."""
     body: str | None = db.scalar(
         select(results.c.body).where(results.c.run_pk == run_pk, results.c.position == position)
     )

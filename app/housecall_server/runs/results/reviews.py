@@ -1,4 +1,4 @@
-"""Save and read reviews. Each person has at most one of each judged check."""
+"""Save and read people's reviews of a judge. A person has at most one review of each judged check."""
 
 import time
 from typing import NamedTuple
@@ -38,12 +38,12 @@ class TrialReviews(NamedTuple):
 
     @staticmethod
     def is_judged(check: CheckResult) -> bool:
-        """assert-ai's checks are all a judge's, though it does not give the prompt and reply."""
+        """Whether a judge graded the check. All of assert-ai's checks are judged, though they have no `judgment`."""
         return check.passed is not None and (check.judgment is not None or check.type == "assert-ai")
 
 
 def save_review(db: Connection, caller: Caller, run_id: str, given: ReviewRequest) -> Review:
-    """Replaces the caller's earlier review of that check."""
+    """Save a review, replacing the caller's earlier review of that check."""
     run = find_run(db, caller.team_id, run_id, keep=True)
     position, check = _judged_check(db, run, given)
     key = {"run_pk": run.pk, "position": position, "check_index": given.check, "reviewer_id": _reviewer_id(caller)}
@@ -56,7 +56,7 @@ def save_review(db: Connection, caller: Caller, run_id: str, given: ReviewReques
         "comment": given.comment,
         "updated_at": time.time(),
     }
-    # Under the run's lock, a form that is sent twice at once cannot insert twice.
+    # Lock the run, so that a form that is sent twice at once cannot insert twice.
     db.execute(select(runs.c.pk).where(runs.c.pk == run.pk).with_for_update(key_share=True))
     if db.execute(update(reviews).where(*own).values(said)).rowcount == 0:
         db.execute(insert(reviews).values(key | said))
@@ -81,7 +81,7 @@ def _judged_check(db: Connection, run: Record, given: ReviewRequest) -> tuple[in
 
 
 def carry_reviews(db: Connection, parent_pk: int, retry_pk: int) -> None:
-    """Copy to a new retry the reviews of the results that it has carried over."""
+    """Copy the reviews of carried-over results to a new retry."""
     copied = [column for column in reviews.c if column.name not in ("pk", "run_pk")]
     carried = select(results.c.position).where(results.c.run_pk == retry_pk)
     copy = select(literal(retry_pk), *copied).where(reviews.c.run_pk == parent_pk, reviews.c.position.in_(carried))

@@ -40,7 +40,7 @@ _RESULTS_PER_EVENT = 200
 def store_results(
     db: Connection, lease: Lease, batch: Sequence[TrialResult], answers: Sequence[TrialResult] = ()
 ) -> int:
-    """Give how many were new. The run's lock keeps any other batch out, so the first stored for a trial wins."""
+    """Store results, and return how many were new. The run's lock orders batches, so a trial's first result wins."""
     run = renew(db, lease)
     attempt, repeats = run.attempt, run.repeats
     new = _unstored(db, run, [result for result in batch if result.repeat < repeats])
@@ -69,7 +69,7 @@ def _store_answers(db: Connection, run: Record, answers: Sequence[TrialResult]) 
 
 
 def settle_answers(db: Connection, run: Record) -> Record:
-    """At the end of the locked run, its ungraded answers become their trials' results. Gives the run as it is then."""
+    """Turn the ungraded answers of a locked, ending run into results. Returns the updated run."""
     for ungraded in take_answers(db, run.pk):
         fill_trials(db, run, ungraded)
         run = find_run(db, run.team_id, run.id)
@@ -79,9 +79,9 @@ def settle_answers(db: Connection, run: Record) -> Record:
 def fill_trials(
     db: Connection, run: Record, new: Mapping[int, TrialResult], tries: Sequence[TrialResult] = (), **counters: int
 ) -> None:
-    """Give trials of the locked run their results, by position. `counters` are further columns of the run to set.
+    """Store results by position in the locked run. `counters` are more columns of the run to set.
 
-    Of the `tries` that confirm a regression, only what they cost counts towards the summary.
+    `tries` are the extra tries that confirm a regression. Only their cost counts in the summary.
     """
     tally = RunningTally.of(run)
     earlier = case_tallies(db, run.pk, list({result.case_id for result in new.values()})) if run.repeats > 1 else {}
@@ -116,7 +116,7 @@ def fill_trials(
 
 
 def _unstored(db: Connection, run: Record, batch: Sequence[TrialResult]) -> dict[int, TrialResult]:
-    """The results whose trials have none yet, by position."""
+    """Return the results whose trials have none yet, by position."""
     new: dict[int, TrialResult] = {}
     for part in chunks(batch):
         repeats = [result.repeat for result in part]
@@ -145,7 +145,7 @@ def _unstored_tries(db: Connection, run: Record, batch: Sequence[TrialResult]) -
 
 
 def _serialize(result: TrialResult) -> bytes:
-    # The two fields that its schema does not bound. Too deep, they could be neither written nor read back.
+    # The schema does not limit the depth of these two fields. If too deep, they could not be written or read back.
     if result.history:
         _require_shallow(result, "history", result.history)
     for turn in result.transcript:

@@ -57,11 +57,11 @@ _SETTLE = (
 
 @dataclass
 class RunningTally:
-    """Enough to summarize an unfinished run without reading its trials.
+    """Running totals, to summarize an unfinished run without reading its trials.
 
-    Cases with the same counts of outcomes and of skipped trials weigh the same in every mean, so `groups` maps those
-    counts to the number of such cases and the sum of their scores. `usage` is by who spent it. `findings` has, for
-    violations and over-refusals, the trials that had one and the trials that could have.
+    Cases with the same counts of outcomes and skipped trials weigh the same in every mean, so `groups` maps those
+    counts to the number of such cases and the sum of their scores. `usage` is keyed by who spent it. `findings` counts,
+    for violations and over-refusals, the trials that had one and the trials that could have.
     """
 
     groups: dict[tuple[int, ...], tuple[int, float]]
@@ -82,7 +82,7 @@ class RunningTally:
         return [groups, self.usage, self.findings, self.cached, self.criteria_met, self.criteria_judged, self.traces]
 
     def add(self, new: Collection[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
-        """`earlier` has the tallies of these results' cases without them."""
+        """Add new results. `earlier` has the tallies of their cases from before these results."""
         self._count_outcomes(new, earlier)
         self.spend_on(new)
         for result in new:
@@ -110,7 +110,7 @@ class RunningTally:
             if name != "cost_usd":
                 total[name] = min(sum(amounts), _MAX_TOKENS)
             else:
-                # A cost that is unknown once stays unknown.
+                # If any cost is unknown, the total is unknown.
                 total[name] = None if None in amounts else min(round(math.fsum(amounts), COST_DIGITS), _MAX_TOKENS)
 
     def _count_outcomes(self, new: Iterable[TrialResult], earlier: Mapping[str, CaseTally]) -> None:
@@ -157,7 +157,7 @@ def settle_trials(db: Connection, run: Record) -> None:
 
 
 def final_summaries(db: Connection, run: Record) -> tuple[Summary, Summary]:
-    """From the stored trials: the run's summary, and the one that its gate reads, which leaves out known failures."""
+    """Compute the run's summary from its stored trials, and a second one for the gate, without known failures."""
     if run.plan_hash is None:
         summary = _summarize(run, Counter({CaseTally(unscored=run.repeats): run.case_count}))
         return summary, summary
@@ -187,7 +187,7 @@ def _alike(tallies: Iterable[tuple[Any, ...]]) -> Counter[CaseTally]:
 
 def _summarize(run: Record, tallies: Counter[CaseTally]) -> Summary:
     running = RunningTally.of(run)
-    # summarize counts its tallies first, and takes a Counter's counts as they are.
+    # `summarize` accepts a Counter, and uses its counts as weights.
     summary = summarize(tallies, cases=run.case_count, trials=run.case_count * run.repeats)
     spent = {f"{spender}_usage": Usage(**usage) for spender, usage in running.usage.items()}
     rates = {kind: rate_of(had, could, run.repeats) for kind, (had, could) in running.findings.items()}
