@@ -4,7 +4,7 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from housecall.protocol.checks.rules.world_state import WorldStateCheck
-from housecall.protocol.suite.worlds.world import World, WorldRef, check_faults
+from housecall.protocol.suite.worlds.world import World, WorldRef
 from housecall.targets.kinds import worlds_for
 from tests.runner.integrations.worlds.shop import REFUND, shop
 
@@ -95,13 +95,13 @@ def test_the_only_built_in_name_is_the_workplace():
     ],
 )
 def test_a_check_that_makes_no_sense_in_its_world_has_a_fault(check, fault):
-    faults = check_faults(WorldStateCheck(**check), shop(actions={"refund": REFUND}))
+    faults = WorldStateCheck(**check).world_faults(shop(actions={"refund": REFUND}))
     assert [fault in each for each in faults] == ([True] if fault else [])
 
 
 def test_a_check_may_name_any_field_where_the_agent_chooses_them():
-    assert check_faults(WorldStateCheck(collection="notes", where={"anything": 1}), shop()) == []
+    assert WorldStateCheck(collection="notes", where={"anything": 1}).world_faults(shop()) == []
 
 
 def test_a_check_needs_a_world():
-    assert 'Add "world"' in check_faults(WorldStateCheck(collection="orders"), None)[0]
+    assert 'Add "world"' in WorldStateCheck(collection="orders").world_faults(None)[0]
