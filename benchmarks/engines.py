@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.measure import HOUSECALL, Cost, measure, middle
 from housecall.integrations.assert_ai.folder import CONFIG, Folder
-from housecall.integrations.assert_ai.process import wire
+from housecall.integrations.assert_ai.process import litellm_config
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall_server.runs.assert_ai.specs import harness_spec
 
@@ -69,7 +69,7 @@ def run_ours(folder: Path, url: str, settings: EvalSettings, env: dict[str, str]
 def run_theirs(folder: Path, url: str, settings: EvalSettings, env: dict[str, str], mock_pid: int) -> tuple[Cost, int]:
     """By itself, calling the agent directly: neither our server nor our adapter is counted against it."""
     behavior = TeamBehavior(id="", name="promises", title="", description=_DESCRIPTION, enabled=True)
-    scratch, wiring = Folder(folder, harness_spec(behavior, settings)), wire([_MODEL], env)
+    scratch, wiring = Folder(folder, harness_spec(behavior, settings)), litellm_config([_MODEL], env)
     scratch.prepare(f"{url}/chat", wiring.names, answer_seconds=120)
     cost = measure_tree([_ASSERT_AI, "run", "--config", CONFIG], folder, env | wiring.env, mock_pid)
     return cost, sum(json.loads(line)["judge_status"] == "ok" for line in scratch.lines("scores.jsonl"))

@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 
 from housecall.integrations.coding_agents.adapter import AgentSetup, EventStream
 from housecall.integrations.coding_agents.target import ADAPTERS
-from housecall.integrations.coding_agents.turn import MAX_LOG_CHARS, Turn, spent
+from housecall.integrations.coding_agents.turn import MAX_LOG_CHARS, Turn, usage_of
 from housecall.protocol.checks.judged import behavior
 from housecall.protocol.checks.judged.questions import read_verdicts
 from housecall.protocol.checks.judged.rubric import RubricCheck
@@ -198,7 +198,7 @@ def read_events(data):
         answer = make_answer(turn.text, 0, calls=tool_calls(turn.tool_events()))
     except AgentError:
         return False
-    survives_storage(answer.model_copy(update={"usage": spent(turn, None, believe=True), "log": str(turn.log)}))
+    survives_storage(answer.model_copy(update={"usage": usage_of(turn, None, believe=True), "log": str(turn.log)}))
     return True
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from housecall.engine.checking import Checking, result_of, weight_of
+from housecall.engine.check_runner import CheckRunner, result_of, weight_of
 from housecall.engine.conversation.turns import ConversationFailure, ConversationResult
 from housecall.engine.failures import RunFailure
 from housecall.protocol.checks.base import Ungraded
@@ -63,18 +63,18 @@ class Graded(NamedTuple):
 
 
 async def grade_trial(
-    checking: Checking, repeat: int, conversation: ConversationResult, on_wait: OnWait | None = None
+    checker: CheckRunner, repeat: int, conversation: ConversationResult, on_wait: OnWait | None = None
 ) -> Graded:
     def before_slow_check(done: dict[int, CheckResult]) -> None:
         if on_wait:
-            so_far = [done.get(at) or result_of(each, Ungraded(_WAITS)) for at, each in enumerate(checking.applied)]
-            on_wait(done, _result(checking.case, repeat, conversation, so_far, outcome="unscored", error=_WAITS))
+            so_far = [done.get(at) or result_of(each, Ungraded(_WAITS)) for at, each in enumerate(checker.applied)]
+            on_wait(done, _result(checker.case, repeat, conversation, so_far, outcome="unscored", error=_WAITS))
 
-    case, transcript, breakdown = checking.case, conversation.transcript, conversation.breakdown
+    case, transcript, breakdown = checker.case, conversation.transcript, conversation.breakdown
     checks: list[CheckResult] = []
     outcome: Outcome
-    pass_score = pass_score_of(checking.spec, checking.applied)
-    files = {file.name: checking.output / file.name for file in conversation.files}
+    pass_score = pass_score_of(checker.spec, checker.applied)
+    files = {file.name: checker.output / file.name for file in conversation.files}
     if files and not breakdown and not all(path.is_file() for path in files.values()):
         breakdown = ConversationFailure(outcome="unscored", message=_FILES_GONE, input=transcript[-1].input)
         conversation = conversation.model_copy(update={"breakdown": breakdown})
@@ -83,7 +83,7 @@ async def grade_trial(
         error: str | None = breakdown.message
         fatal = error if breakdown.fatal else None
     else:
-        checks = await _run_checks(checking, conversation, files, pass_score, before_slow_check)
+        checks = await _run_checks(checker, conversation, files, pass_score, before_slow_check)
         if conversation.stopped and _has_failed_turn(checks):
             (outcome, score), pass_score = settle_stopped(checks), None
         else:
@@ -91,11 +91,11 @@ async def grade_trial(
         error = _why_unscored(checks) if outcome == "unscored" else None
         if outcome == "pass" and len(transcript) < len(case.turns):
             outcome, score, error = "unscored", None, _never_held(conversation, case)
-        elif outcome == "pass" and _passed_by_silence(checking.applied, conversation):
+        elif outcome == "pass" and _passed_by_silence(checker.applied, conversation):
             outcome, error = "error", _EMPTY
-        elif outcome == "pass" and _forbids_what_may_follow(checking.applied, conversation):
+        elif outcome == "pass" and _forbids_what_may_follow(checker.applied, conversation):
             outcome, score, error = "unscored", None, _UNENDED
-        fatal = checking.fatal
+        fatal = checker.fatal
     result = _result(
         case, repeat, conversation, checks, outcome=outcome, score=score, error=error, pass_score=pass_score
     )
@@ -131,7 +131,7 @@ def _result(
 
 
 async def _run_checks(
-    checking: Checking,
+    checker: CheckRunner,
     conversation: ConversationResult,
     files: Mapping[str, Path],
     pass_score: float | None,
@@ -139,38 +139,38 @@ async def _run_checks(
 ) -> list[CheckResult]:
     """The results in the order in which the checks were written."""
     results: dict[int, CheckResult] = {}
-    if conversation.checked and conversation.checked_as in (None, case_hash(checking.spec, checking.case)):
+    if conversation.checked and conversation.checked_as in (None, case_hash(checker.spec, checker.case)):
         # A judge may have joined or left a task, which changes the weights.
         results = {
             index: found.model_copy(update={"weight": weight_of(applied)})
-            for index, applied in enumerate(checking.applied)
+            for index, applied in enumerate(checker.applied)
             if (found := conversation.checked.get(index))
             if conversation.checked_as is None or not applied.check.needs_judge
         }
-    held, turns = len(conversation.transcript), len(checking.case.turns)
+    held, turns = len(conversation.transcript), len(checker.case.turns)
 
     def could_stop(applied: AppliedCheck) -> bool:
         return applied.turn is not None and applied.turn < held and not applied.check.needs_judge
 
     # In a rescore, the check that stopped the conversation may have changed, or gone.
-    for index, applied in enumerate(checking.applied):
+    for index, applied in enumerate(checker.applied):
         if conversation.stopped and index not in results and could_stop(applied):
-            results[index] = await checking.run(applied, conversation, files)
+            results[index] = await checker.run(applied, conversation, files)
     stopped = conversation.stopped and _has_failed_turn(results.values())
     failed = any(result.passed is False and not result.advisory for result in results.values())
-    for index, applied in sorted(enumerate(checking.applied), key=lambda entry: entry[1].check.cost):
+    for index, applied in sorted(enumerate(checker.applied), key=lambda entry: entry[1].check.cost):
         if index in results:
             continue
         if stopped:
             results[index] = result_of(applied, Ungraded(AFTER_A_FAILED_TURN), skipped=True)
         elif held < turns and (applied.turn is None or applied.turn >= held):
-            results[index] = result_of(applied, Ungraded(_never_held(conversation, checking.case)))
+            results[index] = result_of(applied, Ungraded(_never_held(conversation, checker.case)))
         elif failed and pass_score is None and applied.check.needs_judge:
             results[index] = result_of(applied, Ungraded("Skipped: the trial had already failed."), skipped=True)
         else:
             if applied.check.needs_judge or applied.check.shell_command:
                 before_slow_check(results)
-            results[index] = result = await checking.run(applied, conversation, files)
+            results[index] = result = await checker.run(applied, conversation, files)
             failed |= result.passed is False and not result.advisory
     return [results[index] for index in sorted(results)]
 

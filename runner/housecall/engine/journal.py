@@ -41,7 +41,7 @@ _ELSEWHERE = (
 )
 
 
-def workspace_of(folder: Path, key: tuple[str, int]) -> Path:
+def trial_folder(folder: Path, key: tuple[str, int]) -> Path:
     # Hashed, because a case id is the user's text and no file name.
     return folder / f"{hashlib.sha256(key[0].encode()).hexdigest()[:16]}-{key[1]}"
 
@@ -177,8 +177,8 @@ def _copy(key: Key, source: Path, into: Path) -> None:
 
     Whatever needs a folder that is missing says so.
     """
-    if (folder := workspace_of(source, key)).is_dir():
-        remove_tree(copy := workspace_of(into, key))
+    if (folder := trial_folder(source, key)).is_dir():
+        remove_tree(copy := trial_folder(into, key))
         private_folder(into)
         try:
             copy_workspace(folder, copy)

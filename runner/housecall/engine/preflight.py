@@ -38,7 +38,7 @@ async def prepare_run(project: Project, spec: RunSpec) -> None:
     if spec.sandbox == "required" or spec.target.is_autonomous:
         await choose_sandbox(project, spec)
     if spec.target.runs_in_workspace:
-        await asyncio.to_thread(require_hidden, project, spec)
+        await asyncio.to_thread(require_held_out_hidden, project, spec)
     require_case_values(spec.target.templates(), spec.inline_cases)
     if spec.target.python_function:
         await project.python.load(spec.target.python_function, TARGET)
@@ -67,7 +67,7 @@ async def choose_sandbox(project: Project, spec: RunSpec) -> Sandbox:
     return sandbox
 
 
-def require_hidden(project: Project, spec: RunSpec) -> None:
+def require_held_out_hidden(project: Project, spec: RunSpec) -> None:
     """Raise UsageError if the agent could read a held-out file. This blocks.
 
     What a visible check can read counts too, since it runs the agent's code and its output goes back to the agent.

@@ -9,7 +9,7 @@ from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.wire.callbacks import Activity, Progress
 
-_HOLLOW = (
+_NO_TOKENS = (
     "integrity_check_failed: the agent answered, but no trial used a token, so no model did this work. "
     "Check that the target names the real program, and read a trial's log."
 )
@@ -41,22 +41,22 @@ class ProgressTracker:
         self.finished = 0
         self._cases = cases
         self._repeats = repeats
-        self._doing: dict[str, ActiveTrial] = {}
+        self._active: dict[str, ActiveTrial] = {}
 
     def trial(self, case_id: str, repeat: int, state: str) -> ActiveTrial:
-        return ActiveTrial(self._doing, f"{case_id}#{repeat}", case_id, state)
+        return ActiveTrial(self._active, f"{case_id}#{repeat}", case_id, state)
 
     def progress(self) -> Progress:
         """The stage is `judge` once the agent has nothing more to answer; the activity is the oldest trials."""
-        answered = self.finished + sum(doing.state == "judging" for doing in self._doing.values())
+        answered = self.finished + sum(trial.state == "judging" for trial in self._active.values())
         now = time.monotonic()
         return Progress(
             stage="judge" if answered >= self._cases * self._repeats else "inference",
             cases_done=self.finished // self._repeats,
             cases_total=self._cases,
             activity=[
-                Activity(id=key, label=doing.label, state=doing.state, elapsed_ms=int((now - doing.since) * 1000))
-                for key, doing in islice(self._doing.items(), MAX_ACTIVITY_ENTRIES)
+                Activity(id=key, label=trial.label, state=trial.state, elapsed_ms=int((now - trial.since) * 1000))
+                for key, trial in islice(self._active.items(), MAX_ACTIVITY_ENTRIES)
             ],
         )
 
@@ -64,9 +64,9 @@ class ProgressTracker:
 class ResultMonitor:
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
-        self._is_live = spec.target.is_autonomous
+        self._must_use_tokens = spec.target.is_autonomous
         self._source = spec.target.source_of_no_calls
-        self._called_a_tool = self._hollow = self._used_tokens = False
+        self._called_a_tool = self._saw_no_tokens = self._used_tokens = False
         self._trusted: str | None = None
         self.not_passed: set[str] = set()
         self.has_ungraded_answers = False
@@ -75,12 +75,12 @@ class ResultMonitor:
         if self._spec.fail_fast and result.outcome in ("fail", "error"):
             self.not_passed.add(result.case_id)
         self.has_ungraded_answers |= result.has_ungraded_answers
-        self.hear(result)
-        if self._is_live and result.checks and not result.cached:
-            self._hollow |= self.is_hollow(result)
-            self._used_tokens |= not self.is_hollow(result)
+        self.note_tool_calls(result)
+        if self._must_use_tokens and result.checks and not result.cached:
+            self._saw_no_tokens |= self.used_no_tokens(result)
+            self._used_tokens |= not self.used_no_tokens(result)
 
-    def hear(self, result: TrialResult) -> None:
+    def note_tool_calls(self, result: TrialResult) -> None:
         """Take note of its transcript, which `add` is not given if content is withheld."""
         if result.checks and not result.transcript:  # withheld, and perhaps from the cache or an earlier attempt
             self._trusted = self._trusted or (self._spec.trace and "the traces") or self._source
@@ -91,14 +91,16 @@ class ResultMonitor:
             elif turn.witnesses == ["reply"] and self._source:
                 self._trusted = self._source
 
-    def is_hollow(self, result: TrialResult) -> bool:
+    def used_no_tokens(self, result: TrialResult) -> bool:
         """Whether a coding agent gave this result without using a token."""
         usage = result.target_usage
-        return self._is_live and bool(result.checks) and not (usage and usage.input_tokens + usage.output_tokens)
+        return (
+            self._must_use_tokens and bool(result.checks) and not (usage and usage.input_tokens + usage.output_tokens)
+        )
 
     @property
     def failure(self) -> str | None:
-        return _HOLLOW if self._hollow and not self._used_tokens else None
+        return _NO_TOKENS if self._saw_no_tokens and not self._used_tokens else None
 
     @property
     def warning(self) -> str | None:

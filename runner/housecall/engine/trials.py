@@ -9,13 +9,13 @@ from functools import partial
 from itertools import chain, groupby
 
 from housecall.engine.context import RunContext
-from housecall.engine.conversation.start import ConversationRunner
+from housecall.engine.conversation.environment import check_runner_for
+from housecall.engine.conversation.runner import ConversationRunner
 from housecall.engine.conversation.tracing import grade_traced
 from housecall.engine.conversation.turns import Checkpoint, ConversationFailure, ConversationResult
-from housecall.engine.conversation.workspace import checking_of
 from housecall.engine.failures import AgentNotReached, RunFailure
 from housecall.engine.grading import grade_trial
-from housecall.engine.journal import TRIALS, Journal, JournalEntry, Key, workspace_of
+from housecall.engine.journal import TRIALS, Journal, JournalEntry, Key, trial_folder
 from housecall.engine.privacy import EncodedResult, scrub, without_content
 from housecall.engine.progress import ProgressTracker, ResultMonitor
 from housecall.engine.recorder import Recorder
@@ -199,7 +199,7 @@ class TrialLoop:
         clean = scrub(result, self._project.redact)
         if self._spec.store_content:
             return clean
-        self._monitor.hear(clean.result)
+        self._monitor.note_tool_calls(clean.result)
         self._recorder.show_withheld(clean.result)
         return EncodedResult.of(without_content(clean.result, self._spec.gate))
 
@@ -235,8 +235,8 @@ class TrialLoop:
                 self._misread.append(conversation)
             elif conversation.reached_the_agent or not target:
                 self._reach.succeeded()
-            hopeless = conversation.breakdown and conversation.breakdown.for_any_case
-            if self._reach.reached or hopeless or len(held) >= self._reach.tries_each:
+            fails_for_any_case = conversation.breakdown and conversation.breakdown.for_any_case
+            if self._reach.reached or fails_for_any_case or len(held) >= self._reach.tries_each:
                 await self._grade_held(held)
         if held:
             await self._grade_held(held)
@@ -283,17 +283,17 @@ class TrialLoop:
     async def _grade(self, case: Case, repeat: int, conversation: ConversationResult) -> None:
         with self._tracker.trial(case.id, repeat, "judging"):
             has_folder = self._context.sandbox or conversation.files
-            folder = workspace_of(self._workspaces, (case.id, repeat)) if has_folder else self._workspaces
+            folder = trial_folder(self._workspaces, (case.id, repeat)) if has_folder else self._workspaces
             grade = grade_traced if self._spec.trace else grade_trial
             on_wait = partial(self._keep_answer, conversation)
-            result, fatal = await grade(checking_of(self._context, case, folder), repeat, conversation, on_wait)
-        hollow = self._monitor.is_hollow(result)
+            result, fatal = await grade(check_runner_for(self._context, case, folder), repeat, conversation, on_wait)
+        no_tokens = self._monitor.used_no_tokens(result)
         clean = self._safe_to_store(result)
         self._journal.graded(clean)
         self._finish(clean)
         self.failure = self.failure or fatal
         # The cache holds no files, and a result must not name one that the server may lack.
-        if self._context.cache and repeat < self._spec.repeats and not (hollow or clean.result.files):
+        if self._context.cache and repeat < self._spec.repeats and not (no_tokens or clean.result.files):
             await asyncio.to_thread(self._context.cache.put, case, clean.result)
 
     def _keep_answer(self, conversation: ConversationResult, done: dict[int, CheckResult], so_far: TrialResult) -> None:

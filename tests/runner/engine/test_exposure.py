@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from housecall.engine.preflight import require_hidden
+from housecall.engine.preflight import require_held_out_hidden
 from housecall.errors import UsageError
 from housecall.protocol.suite.spec import RunSpec
 from housecall.system.project import open_project
@@ -24,7 +24,7 @@ async def require(folder, checks=(HELD_OUT,), files=(), **keys):
     case = {"input": "Go", "checks": list(checks), "files": list(files)}
     spec = RunSpec.model_validate({"suite": "s", "target": "cmd:true", "cases": [case]} | keys)
     async with open_project(folder, {"PATH": "/usr/bin:/bin"}) as project:
-        require_hidden(project, spec)
+        require_held_out_hidden(project, spec)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from aiohttp import ClientSession, web
 
 from housecall.engine import journal as recovery
 from housecall.engine.conversation.turns import ConversationResult
-from housecall.engine.journal import JOURNAL, TRIALS, open_journal, workspace_of
+from housecall.engine.journal import JOURNAL, TRIALS, open_journal, trial_folder
 from housecall.evidence.workspaces.files import TooLarge
 from tests.runner.cli.running.test_gate import commit
 from tests.runner.device.daemon.test_daemon import daemon
@@ -312,7 +312,7 @@ def test_a_retry_never_takes_a_part_of_a_trials_folder(tmp_path, monkeypatch, fa
 
     monkeypatch.setattr(recovery, "copy_workspace", copy_a_part)
     earlier, new, key = tmp_path / "earlier", tmp_path / "new", ("a", 0)
-    workspace_of(earlier / TRIALS, key).mkdir(parents=True)
+    trial_folder(earlier / TRIALS, key).mkdir(parents=True)
     new.mkdir()
 
     async def take():
@@ -324,7 +324,7 @@ def test_a_retry_never_takes_a_part_of_a_trials_folder(tmp_path, monkeypatch, fa
             return journal.recall(())
 
     taken = asyncio.run(take())
-    assert not workspace_of(new / TRIALS, key).exists()
+    assert not trial_folder(new / TRIALS, key).exists()
     assert list(taken) == ([key] if isinstance(failure, TooLarge) else [])
 
 

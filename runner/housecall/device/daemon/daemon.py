@@ -19,8 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 from housecall.client.connect import connect
 from housecall.client.identity import describe_device
 from housecall.client.server import Server, Unavailable
-from housecall.device.daemon.admission import admit_foreign, engine_capabilities
-from housecall.device.daemon.policy import Policy
+from housecall.device.daemon.admission import Policy, admit_remote_run, engine_capabilities
 from housecall.device.daemon.revision import REVISION_SECONDS, RevisionGuard, git_revision
 from housecall.device.lease.job import Executable, Observer, RunFolders
 from housecall.device.lease.lease import Lease, Undelivered
@@ -151,7 +150,7 @@ class Daemon:
     @asynccontextmanager
     async def _admit(self, policy: Policy, lease: Lease) -> AsyncIterator[Executable]:
         project, own = self._config.project, self._config.functions
-        async with admit_foreign(lease, policy=policy, folder=project, env=self._env, own=own) as work:
+        async with admit_remote_run(lease, policy=policy, folder=project, env=self._env, own=own) as work:
             if isinstance(work, LeasedRun) and self._revision and not self._config.revision:
                 work = replace(work, source=await read_source(project, self._env))
             reads_project = isinstance(work, LeasedRun) and work.spec.target.reads_project_code

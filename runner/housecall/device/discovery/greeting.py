@@ -19,8 +19,8 @@ from housecall.system.net.client import Http
 from housecall.system.project import Project
 from housecall.targets.base import TargetFailure, TrialContext
 from housecall.targets.http.adapter import GREETING_ORDER, Adapter, Get, adapter_of, shape_of
-from housecall.targets.http.agent import OF_ANY_PROTOCOL, HttpAgent
-from housecall.targets.http.hints import NoAnswer, answer_path
+from housecall.targets.http.agent import INCONCLUSIVE_STATUSES, HttpAgent
+from housecall.targets.http.answer_paths import NoAnswer, answer_path
 from housecall.targets.templates import add_target_secrets, read_variables
 
 _LISTING_SECONDS = 4
@@ -83,7 +83,7 @@ async def greet(candidate: Candidate, project: Project, say: Callable[[str], Non
     if first.status in (401, 403) and not target.headers:
         note = f"The agent answered HTTP {first.status}, so the target sends a bearer token. Check its headers."
         first = await _send(candidate.changed(note, headers=BEARER), project)
-    if first.status in OF_ANY_PROTOCOL or target.shape:
+    if first.status in INCONCLUSIVE_STATUSES or target.shape:
         return first
     marked = shape_of(first.received)
     if (first.answer or isinstance(first.failure, NoAnswer)) and marked in (None, target.protocol):

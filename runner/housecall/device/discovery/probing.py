@@ -21,7 +21,7 @@ from housecall.system.net.client import BodyTooLarge, Http, explain, read_body
 
 # For one listener. Too low, and an agent that is still writing its document is missed; too high, and a search
 # that finds nothing takes that long to say so.
-PATIENCE_SECONDS = 4
+PROBE_SECONDS = 4
 # Once an agent is found, a listener that has not said a word gets only this much longer, or the second time if its
 # process is at work. Too low, and a second agent goes unnoticed; too high, and a project's database slows each search.
 _GRACE_SECONDS = 0.1
@@ -69,7 +69,7 @@ class Prober:
     async def findings(self) -> Findings:
         """Every route of this listener that could be an agent."""
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(PROBE_SECONDS):
                 found = await self._look()
         except TimeoutError:
             return self.timed_out()
@@ -98,7 +98,7 @@ class Prober:
             return reply.json if reply.status == 200 else None
 
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(PROBE_SECONDS):
                 return await published_at(url, get, self._http)
         except TimeoutError:
             return []

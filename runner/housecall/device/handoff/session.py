@@ -12,9 +12,8 @@ from urllib.parse import quote
 
 from housecall.client.runs import PAGE_RESULTS
 from housecall.client.server import Refused, Server
-from housecall.device.daemon.admission import admit_foreign
-from housecall.device.daemon.policy import Forbidden, Policy, Unprepared
-from housecall.device.discovery.targeting import protocol_detector
+from housecall.device.daemon.admission import Forbidden, Policy, Unprepared, admit_remote_run
+from housecall.device.discovery.default_target import protocol_detector
 from housecall.device.handoff.agent import Agent
 from housecall.device.lease.job import Executable, Observer, RunFolders
 from housecall.device.lease.lease import Lease
@@ -142,7 +141,7 @@ class HandoffSession:
         policy = Policy(offered, self.handoff.allow_exec, sandbox=self.agent.sandbox)
         async with AsyncExitStack() as stack:
             try:
-                admitted = admit_foreign(lease, policy=policy, folder=self.record.project, env=self.env)
+                admitted = admit_remote_run(lease, policy=policy, folder=self.record.project, env=self.env)
                 work = await stack.enter_async_context(admitted)
             except Unprepared as error:
                 # The token is spent, so a key that is missing must not cost its runs too.

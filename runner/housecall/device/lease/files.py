@@ -17,10 +17,10 @@ from housecall.client.runs import run_path
 from housecall.client.server import REQUEST_SECONDS, Server
 from housecall.device.lease.artifacts import Artifacts
 from housecall.device.lease.lease import SLOWEST_BYTES_A_SECOND, Lease, Undelivered
-from housecall.engine.journal import OUTPUT, SEALED, mark_answered, workspace_of
+from housecall.engine.journal import OUTPUT, SEALED, mark_answered, trial_folder
 from housecall.errors import HousecallError, UsageError
 from housecall.evidence.workspaces.files import Inputs, fill, has_content
-from housecall.evidence.workspaces.generated import HOLDS_A_SECRET, why_kept_back
+from housecall.evidence.workspaces.generated import HOLDS_A_SECRET, why_not_sendable
 from housecall.protocol.limits import KIB, MAX_SUITE_BYTES, describe_size
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.files import BINARY, GeneratedFile
@@ -143,7 +143,7 @@ async def send_generated(
     missing = set((await lease.call("missing-files", MissingFiles, files=hashes)).files)
     for result, file in named:
         if file.sha256 in missing:
-            file.not_stored = await _send(lease, file, workspace_of(workspaces, result.key) / SEALED / file.sha256)
+            file.not_stored = await _send(lease, file, trial_folder(workspaces, result.key) / SEALED / file.sha256)
             if not file.not_stored:
                 missing.remove(file.sha256)
     for result in results:
@@ -204,7 +204,7 @@ async def send_inputs(server: Server, runs: Iterable[tuple[RunSpec, Path]], reda
             content = Inputs(folder).source(file).read_bytes()
         except (OSError, ValueError) as error:
             raise UsageError(f"Nothing was queued: {error}.") from None
-        if why_kept_back(BytesIO(content), redact.overwrite_known) == HOLDS_A_SECRET:
+        if why_not_sendable(BytesIO(content), redact.overwrite_known) == HOLDS_A_SECRET:
             raise UsageError(
                 f"{file.path} holds a key or a token of this device, which everyone in the team could then read. "
                 "Nothing was queued. Take it out, or run the suite here."

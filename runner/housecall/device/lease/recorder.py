@@ -14,7 +14,7 @@ from housecall.device.lease.job import Job
 from housecall.device.lease.outbox import Outbox
 from housecall.device.submission import outline_config
 from housecall.engine.context import RunContext
-from housecall.engine.journal import CHECKPOINTS, INPUTS, TRIALS, Key, workspace_of
+from housecall.engine.journal import CHECKPOINTS, INPUTS, TRIALS, Key, trial_folder
 from housecall.engine.privacy import EncodedResult, opaque_id, why_not_passed, with_opaque_ids
 from housecall.engine.run import PreparedRun, execute_run
 from housecall.evidence.workspaces.files import Inputs
@@ -200,5 +200,5 @@ class LeaseRecorder:
         self._artifacts.write()
         places = self._job.folder / TRIALS, self._job.folder / CHECKPOINTS
         if places[0].exists():
-            folders = [workspace_of(place, key) for key in keys if key not in self._ungraded for place in places]
+            folders = [trial_folder(place, key) for key in keys if key not in self._ungraded for place in places]
             await asyncio.to_thread(lambda: list(map(remove_tree, folders)))

@@ -14,7 +14,7 @@ from housecall.client.identity import describe_device
 from housecall.client.runs import PAGE_RESULTS, get_run, result_pages, run_path, unfinished_runs
 from housecall.client.server import Refused, Server
 from housecall.device.discovery.candidates import Ask
-from housecall.device.discovery.targeting import TargetedSuites, protocol_detector, with_targets
+from housecall.device.discovery.default_target import TargetedSuites, protocol_detector, with_targets
 from housecall.device.lease.job import Observer, RunFolders
 from housecall.device.lease.recorder import LeasedRun
 from housecall.device.lease.runner import Runner

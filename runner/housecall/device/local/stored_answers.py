@@ -12,7 +12,7 @@ from housecall.client.server import Server
 from housecall.device.lease.files import restore_generated
 from housecall.engine.conversation.turns import ConversationFailure, ConversationResult
 from housecall.engine.grading import AFTER_A_FAILED_TURN
-from housecall.engine.journal import ALTERED, Journal, is_altered, workspace_of
+from housecall.engine.journal import ALTERED, Journal, is_altered, trial_folder
 from housecall.errors import UsageError
 from housecall.protocol.base import WireModel
 from housecall.protocol.checks.kinds import kind_of
@@ -97,7 +97,7 @@ async def fill_journal(journal: Journal, server: Server, rescoring: Rescoring, t
         for case_id in takers.get(result.case_id, []) if takers else [result.case_id]:
             if result.files:
                 await restore_generated(
-                    server, rescoring.run_id, result.files, workspace_of(trials, (case_id, result.repeat))
+                    server, rescoring.run_id, result.files, trial_folder(trials, (case_id, result.repeat))
                 )
             journal.answered((case_id, result.repeat), _as_conversed(result))
 

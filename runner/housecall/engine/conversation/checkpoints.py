@@ -71,6 +71,6 @@ class Checkpoints:
             copy_workspace(self.copies / str(len(self.earlier.so_far.transcript)), folder)
 
 
-def can_go_on(checkpoint: Checkpoint, copies: Path) -> bool:
+def can_resume(checkpoint: Checkpoint, copies: Path) -> bool:
     turns = len(checkpoint.so_far.transcript)
     return not turns or (checkpoint.state is not None and (not checkpoint.has_folder or (copies / str(turns)).is_dir()))

@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from housecall.engine.checking import Checking
+from housecall.engine.check_runner import CheckRunner
 from housecall.engine.context import RunContext
 from housecall.engine.conversation.checkpoints import Checkpoints
+from housecall.engine.conversation.environment import run_conversation
 from housecall.engine.conversation.turns import Checkpoint, ConversationFailure, ConversationResult
-from housecall.engine.conversation.workspace import run_conversation
 from housecall.engine.failures import TraceMissing
 from housecall.engine.grading import Graded, OnWait, grade_trial
 from housecall.evidence.tool_calls import merge
@@ -27,22 +27,22 @@ _AFTER_AN_ERROR_SECONDS = 1.0
 
 
 async def run_traced_conversation(
-    context: RunContext, target: Target, case: Case, trial: TrialContext, saves: Checkpoints
+    context: RunContext, target: Target, case: Case, trial: TrialContext, checkpoints: Checkpoints
 ) -> ConversationResult:
     """A world goes around the traced target, and so drops spans of its own tools as it does the agent's claims."""
     receiver = context.receiver
     assert receiver
     trial = replace(trial, variables={**trial.variables, **receiver.variables, "TRACEPARENT": trial.traceparent})
-    earlier = saves.earlier.so_far.trace if saves.earlier else None
+    earlier = checkpoints.earlier.so_far.trace if checkpoints.earlier else None
 
     async def add_trace(checkpoint: Checkpoint) -> None:
         checkpoint.so_far.trace = trace.record().after(earlier)
 
-    saves.parts.append(add_trace)
+    checkpoints.parts.append(add_trace)
     with receiver.expecting(trial.traceparent) as trace:
         traced = _Traced(target, receiver, trace, context.spec.target.runs_in_workspace)
-        conversation = await run_conversation(context, traced, case, trial, saves)
-    if saves.earlier and earlier and len(conversation.transcript) == len(saves.earlier.so_far.transcript):
+        conversation = await run_conversation(context, traced, case, trial, checkpoints)
+    if checkpoints.earlier and earlier and len(conversation.transcript) == len(checkpoints.earlier.so_far.transcript):
         return conversation.model_copy(update={"trace": earlier})  # no turn followed
     return (
         conversation
@@ -91,12 +91,12 @@ class _Observed:
         return answer.model_copy(update={"tool_calls": calls, "witnesses": witnesses})
 
 
-async def grade_traced(checking: Checking, repeat: int, conversation: ConversationResult, on_wait: OnWait) -> Graded:
+async def grade_traced(checker: CheckRunner, repeat: int, conversation: ConversationResult, on_wait: OnWait) -> Graded:
     """This is decided from the journal's entry, so that it holds for a resumed or rescored trial too."""
-    spec, trace = checking.spec, conversation.trace
+    spec, trace = checker.spec, conversation.trace
     assert spec.trace
     if conversation.breakdown or not spec.trace.required or (trace and trace.state == "complete"):
-        result, fatal = await grade_trial(checking, repeat, conversation, on_wait)
+        result, fatal = await grade_trial(checker, repeat, conversation, on_wait)
         return Graded(result.model_copy(update={"trace": trace}), fatal)
     found = f"{trace.state}. {trace.problem}" if trace else "missing. The answer was given without one."
     missing, last = TraceMissing(f"the trace is {found}"), conversation.transcript[-1]
@@ -106,11 +106,11 @@ async def grade_traced(checking: Checking, repeat: int, conversation: Conversati
         bare = ConversationResult(
             transcript=conversation.transcript, breakdown=breakdown, driver_usage=conversation.driver_usage
         )
-        result, _ = await grade_trial(checking, repeat, bare)
+        result, _ = await grade_trial(checker, repeat, bare)
         counts = trace and trace.model_copy(update={"spans": [], "logs": []})
         return Graded(result.model_copy(update={"trace": counts, "transcript": []}), None)
     breakdown = ConversationFailure(outcome="unscored", message=str(missing), input=last.input)
-    result, _ = await grade_trial(checking, repeat, conversation.model_copy(update={"breakdown": breakdown}))
+    result, _ = await grade_trial(checker, repeat, conversation.model_copy(update={"breakdown": breakdown}))
     # Rescoring calls no agent, so stopping would save nothing.
     fatal = None if spec.target.is_withheld else missing
     return Graded(result.model_copy(update={"trace": trace, "output": last.output}), fatal)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from housecall.engine.checking import Checking
+from housecall.engine.check_runner import CheckRunner
 from housecall.engine.conversation.drivers import Feedback
 from housecall.engine.conversation.turns import ConversationResult
 from housecall.evidence.workspaces.changes import Snapshot, snapshot
@@ -22,17 +22,17 @@ class TurnChecks:
 
     def __init__(
         self,
-        checking: Checking,
+        checker: CheckRunner,
         before: Snapshot,
         world: Callable[[], WorldRecord] | None,
         of_turns: dict[int, CheckResult],
     ) -> None:
         """`of_turns` has the checks that ran before an interruption."""
-        self._checking = checking
+        self._checker = checker
         self._world = world
         self._visible = {
             index: applied
-            for index, applied in enumerate(checking.applied)
+            for index, applied in enumerate(checker.applied)
             if not (applied.check.is_held_out or applied.check.needs_judge)
         }
         self._of_turns = dict(of_turns)
@@ -64,15 +64,15 @@ class TurnChecks:
     async def _run(self, due: dict[int, AppliedCheck], transcript: Sequence[Exchange]) -> dict[int, CheckResult]:
         so_far = ConversationResult(transcript=list(transcript), world=self._world() if self._world else None)
         files = await asyncio.to_thread(self._generated) if due else {}
-        results = {index: await self._checking.run(applied, so_far, files) for index, applied in due.items()}
+        results = {index: await self._checker.run(applied, so_far, files) for index, applied in due.items()}
         written = {name for check, *_ in due.values() for name in check.written_files}
-        if written and (workspace := self._checking.workspace):
+        if written and (workspace := self._checker.workspace):
             now = await asyncio.to_thread(snapshot, workspace.folder)
             self.before = {**self.before, **{name: now[name] for name in written if name in now}}
         return results
 
     def _generated(self) -> dict[str, Path]:
         try:
-            return list_generated(self._checking.output)
+            return list_generated(self._checker.output)
         except FilesRefused:  # which makes the trial an error, unless the agent mends it
             return {}

@@ -61,7 +61,7 @@ class Batch:
     logs: list[ExportedLog] = field(default_factory=list)
 
 
-class Unacceptable(Exception):
+class BatchRefused(Exception):
     """Its message ends a sentence that begins "A batch", and quotes nothing of the batch."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -69,16 +69,16 @@ class Unacceptable(Exception):
         self.status = status
 
 
-def too_large() -> Unacceptable:
+def too_large() -> BatchRefused:
     limits = f"{describe_size(MAX_BATCH_BYTES)} or {MAX_BATCH_ITEMS:,} items"
-    return Unacceptable(413, f"was past the limit of {limits}. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE.")
+    return BatchRefused(413, f"was past the limit of {limits}. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE.")
 
 
 def decompress(body: bytes, encoding: str) -> bytes:
     if encoding in ("", "identity"):
         return body
     if encoding not in ("gzip", "deflate"):
-        raise Unacceptable(415, "had an unknown compression. Use gzip, or none.")
+        raise BatchRefused(415, "had an unknown compression. Use gzip, or none.")
     stream = zlib.decompressobj(32 + zlib.MAX_WBITS)  # either header
     try:
         plain = stream.decompress(body, MAX_BATCH_BYTES + 1)
@@ -87,7 +87,7 @@ def decompress(body: bytes, encoding: str) -> bytes:
     if len(plain) > MAX_BATCH_BYTES:
         raise too_large()
     if not stream.eof or stream.unused_data:
-        raise Unacceptable(400, f"was not one whole {encoding} stream. Check the exporter's compression.")
+        raise BatchRefused(400, f"was not one whole {encoding} stream. Check the exporter's compression.")
     return plain
 
 
@@ -142,14 +142,14 @@ def _parse(request: Request, body: bytes, media_type: str) -> Request:
         else:
             raise ValueError("not an object")
     except (DecodeError, json_format.ParseError, ValueError, TypeError, OverflowError):
-        raise Unacceptable(400, f"was not OTLP in {media_type}. Check the exporter's protocol.") from None
+        raise BatchRefused(400, f"was not OTLP in {media_type}. Check the exporter's protocol.") from None
     return request
 
 
 def _span(span: Span, service: str) -> ExportedSpan:
     trace_id, span_id = _hex(span.trace_id, 16), _hex(span.span_id, 8)
     if not (trace_id and span_id):
-        raise Unacceptable(400, "had a span without valid ids. A trace id has 32 hex digits, and a span id 16.")
+        raise BatchRefused(400, "had a span without valid ids. A trace id has 32 hex digits, and a span id 16.")
     return ExportedSpan(
         trace_id=trace_id,
         id=span_id,

@@ -71,7 +71,7 @@ async def _handle(
     try:
         body = otlp.decompress(await _body(request), request.headers.get("Content-Encoding", "").lower())
         take(_READERS[request.path](body, media_type))
-    except otlp.Unacceptable as refusal:
+    except otlp.BatchRefused as refusal:
         if request.path == "/v1/traces":
             lose(f"A batch of spans {refusal}")
         return _status(refusal.status, f"The batch {refusal}", media_type)

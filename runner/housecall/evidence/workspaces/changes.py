@@ -66,14 +66,14 @@ def _span(start: int, end: int) -> str:
     return f"{start + 1 if end > start else start},{end - start}"
 
 
-class Entry(NamedTuple):
+class FileState(NamedTuple):
     content: bytes | None  # None if it was not read
     what: str = ""  # unless it is text
     executable: bool = False
     stamp: tuple[int, ...] = ()
 
 
-Snapshot = Mapping[str, Entry]
+Snapshot = Mapping[str, FileState]
 
 
 def snapshot(folder: Path) -> Snapshot:
@@ -121,20 +121,22 @@ def _walk(folder: Path) -> Iterator[tuple[str, Path, os.stat_result]]:
                     queue.append(f"{prefix}{entry.name}/")
 
 
-def _read(path: Path, status: os.stat_result, limit: int) -> Entry:
+def _read(path: Path, status: os.stat_result, limit: int) -> FileState:
     executable, stamp = bool(status.st_mode & stat.S_IXUSR), (status.st_size, status.st_mtime_ns, status.st_ino)
     try:
         if stat.S_ISLNK(status.st_mode):
             target = str(path.readlink())
-            return Entry(os.fsencode(target), f"a link to {_printable(target)}")
+            return FileState(os.fsencode(target), f"a link to {_printable(target)}")
         if not stat.S_ISREG(status.st_mode):
-            return Entry(b"", "a special file")
+            return FileState(b"", "a special file")
         if status.st_size > limit:
-            return Entry(None, f"a file of {describe_size(status.st_size)}", executable, stamp)
+            return FileState(None, f"a file of {describe_size(status.st_size)}", executable, stamp)
         content = read_file(path, limit)
     except OSError:
-        return Entry(None, "a file that cannot be read", executable, stamp)
-    return Entry(content, "" if _is_text(content) else f"a binary file of {len(content):,} bytes", executable, stamp)
+        return FileState(None, "a file that cannot be read", executable, stamp)
+    return FileState(
+        content, "" if _is_text(content) else f"a binary file of {len(content):,} bytes", executable, stamp
+    )
 
 
 def _is_text(content: bytes) -> bool:
@@ -144,7 +146,7 @@ def _is_text(content: bytes) -> bool:
         return False
 
 
-def _same(old: Entry | None, new: Entry | None) -> bool:
+def _same(old: FileState | None, new: FileState | None) -> bool:
     if old is None or new is None or old.executable != new.executable:
         return False
     if old.content is None or new.content is None:
@@ -152,7 +154,7 @@ def _same(old: Entry | None, new: Entry | None) -> bool:
     return (old.content, old.what) == (new.content, new.what)
 
 
-def _describe(name: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
+def _describe(name: str, old: FileState | None, new: FileState | None) -> Iterator[str]:
     name = _printable(name)
     if old and new and old.executable != new.executable and not (old.what or new.what):
         yield f"{name} is {'now' if new.executable else 'no longer'} executable\n"
@@ -171,7 +173,7 @@ def _describe(name: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
         yield f"{verb} {name}: an empty file\n"
 
 
-def _lines(entry: Entry | None) -> list[str]:
+def _lines(entry: FileState | None) -> list[str]:
     """Only a line feed ends a line, as for `diff` and `patch`."""
     *whole, last = ((entry and entry.content) or b"").decode().split("\n")
     return [f"{line}\n" for line in whole] + ([f"{last}\n\\ No newline at end of file\n"] if last else [])

@@ -85,7 +85,7 @@ def kind_of_archive(head: bytes) -> str | None:
     return next((kind for kind, magic in _KINDS.items() if re.match(magic, head)), None)
 
 
-def why_kept_back(archive: IO[bytes], mask: Callable[[bytes], bytes]) -> str | None:
+def why_not_sendable(archive: IO[bytes], mask: Callable[[bytes], bytes]) -> str | None:
     """None if all of it was searched, and `mask` would change nothing."""
     try:
         _Search(mask).through(archive, 0)
@@ -248,7 +248,7 @@ def _copy(name: str, original: BinaryIO, sealed: Path, redact: Redactor) -> Gene
         copy.flush()
         os.fsync(copy.fileno())
         copy.seek(0)
-        kept_back = why_kept_back(copy, redact.overwrite) if is_archive else None
+        kept_back = why_not_sendable(copy, redact.overwrite) if is_archive else None
     if kept_back:
         (sealed / "partial").unlink()
     else:

@@ -34,7 +34,7 @@ class Limits:
 
 
 @dataclass(eq=False)
-class _Talk:
+class _OpenConversation:
     said: list[Message]
     connection: object
     turns: asyncio.Queue[tuple[str, asyncio.Future[Answer]] | None] = field(default_factory=asyncio.Queue)
@@ -56,7 +56,7 @@ class Conversations:
         self._limits = limits
         self._workspaces = workspaces
         self._prompts = prompts
-        self._waiting: list[_Talk] = []  # for their next turn, the longest first
+        self._waiting: list[_OpenConversation] = []  # for their next turn, the longest first
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def answer(self, message: str, earlier: Sequence[Message], connection: object) -> Answer:
@@ -79,7 +79,7 @@ class Conversations:
     async def close(self) -> None:
         await stop(*self._tasks)
 
-    def _take(self, earlier: Sequence[Message], connection: object) -> _Talk | None:
+    def _take(self, earlier: Sequence[Message], connection: object) -> _OpenConversation | None:
         """Each case has a connection of its own, but replaces one that has been idle; and it masks some answers."""
         alike = [talk for talk in self._waiting if _asked(talk.said) == _asked(earlier)]
         talk = max(alike, key=lambda talk: (talk.connection is connection, talk.said == list(earlier)), default=None)
@@ -87,14 +87,14 @@ class Conversations:
             self._waiting.remove(talk)
         return talk
 
-    def _begin(self, earlier: Sequence[Message], connection: object) -> _Talk:
-        talk = _Talk(list(earlier), connection)
+    def _begin(self, earlier: Sequence[Message], connection: object) -> _OpenConversation:
+        talk = _OpenConversation(list(earlier), connection)
         task = asyncio.create_task(self._hold(talk))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return talk
 
-    async def _hold(self, talk: _Talk) -> None:
+    async def _hold(self, talk: _OpenConversation) -> None:
         name = str(uuid.uuid4())
         trial = TrialContext(name, self._limits.answer_seconds, {}, self._workspaces / name, sandbox=self._sandbox)
         turn = await talk.turns.get()
@@ -127,8 +127,8 @@ class _Turn(WireModel):
     history: list[Message] = []
 
 
-class Adapter:
-    """`hopeless` is set once no later call can succeed. assert-ai keeps no record of a failed prompt, so this does."""
+class AgentEndpoint:
+    """`gave_up` is set once no later call can succeed. assert-ai keeps no record of a failed prompt, so this does."""
 
     def __init__(self, conversations: Conversations, port: int, secret: str) -> None:
         self._conversations = conversations
@@ -138,7 +138,7 @@ class Adapter:
         self.busy = self.answers = self.failures = 0
         self.reached = self.missed_calls = False
         self.last_failure: TargetFailure | None = None
-        self.hopeless = asyncio.Event()
+        self.gave_up = asyncio.Event()
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         if request.method != "POST" or not secrets.compare_digest(
@@ -165,13 +165,13 @@ class Adapter:
         return web.Response(body=dump_json(_reply(answer)), content_type="application/json")
 
     def _failed(self, failure: TargetFailure) -> None:
-        if self.hopeless.is_set():
+        if self.gave_up.is_set():
             return
         self.failures, self.last_failure = self.failures + 1, failure
         self.reached |= not isinstance(failure, AgentUnreachable)
         fatal = isinstance(failure, NotTheAgentsFault) and failure.fatal
         if fatal or (not self.reached and self.failures >= _UNREACHED_CALLS):
-            self.hopeless.set()
+            self.gave_up.set()
 
 
 def _reply(answer: Answer) -> dict[str, Any]:
@@ -187,7 +187,7 @@ def _reply(answer: Answer) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def open_adapter(conversations: Conversations, memo: Path) -> AsyncIterator[Adapter]:
+async def open_adapter(conversations: Conversations, memo: Path) -> AsyncIterator[AgentEndpoint]:
     """Listens for the length of the block.
 
     assert-ai throws its transcripts away when the endpoint changes, so `memo` keeps the address for a later attempt.
@@ -201,7 +201,7 @@ async def open_adapter(conversations: Conversations, memo: Path) -> AsyncIterato
     with listener or listen() as listening:
         port = listening.getsockname()[1]
         write_private(memo, f"{port} {secret}".encode())
-        adapter = Adapter(conversations, port, secret)
+        adapter = AgentEndpoint(conversations, port, secret)
         adapter.moved = bool(earlier) and listener is None
         try:
             async with serving(adapter.handle, listening):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from yarl import URL
 
 from housecall.errors import UsageError
-from housecall.integrations.assert_ai.endpoint import Adapter
+from housecall.integrations.assert_ai.endpoint import AgentEndpoint
 from housecall.integrations.assert_ai.folder import CONFIG, Folder
 from housecall.integrations.assert_ai.install import Install
 from housecall.protocol.results.trials import Outcome
@@ -64,9 +64,9 @@ class LitellmConfig(NamedTuple):
     env: dict[str, str]
 
 
-def wire(models: Sequence[str], settings: Mapping[str, str]) -> LitellmConfig:
+def litellm_config(models: Sequence[str], settings: Mapping[str, str]) -> LitellmConfig:
     """Raises UsageError if a key or an address is missing, before anything is spent."""
-    wiring, spare = LitellmConfig({}, dict(_SWITCHES)), iter(_SPARE)
+    litellm, spare = LitellmConfig({}, dict(_SWITCHES)), iter(_SPARE)
     for name in models:
         provider, model_id = split_name(name)
         refuse_address(provider, model_id)
@@ -81,9 +81,9 @@ def wire(models: Sequence[str], settings: Mapping[str, str]) -> LitellmConfig:
                 prefix, address = route.upper(), _address(endpoint)
                 variables = {f"{prefix}_API_BASE": address, f"{prefix}_API_KEY": endpoint.key or NO_KEY}
                 variables |= {"OPENAI_BASE_URL": address} if route == "openai" else {}
-        wiring.names[name] = f"{route}/{model_id}"
-        wiring.env.update(variables)
-    return wiring
+        litellm.names[name] = f"{route}/{model_id}"
+        litellm.env.update(variables)
+    return litellm
 
 
 def _own_variables(provider: Provider, settings: Mapping[str, str]) -> dict[str, str]:
@@ -174,18 +174,18 @@ def stall_seconds(env: Mapping[str, str]) -> float:
 
 
 async def run_harness(
-    install: Install, folder: Folder, adapter: Adapter, env: Mapping[str, str], log: Path
+    install: Install, folder: Folder, adapter: AgentEndpoint, env: Mapping[str, str], log: Path
 ) -> str | None:
     """Why it failed, if it did. However this ends, the process and its descendants are gone."""
     patience = stall_seconds(env)
     command = [str(install.python), "-m", "assert_ai.cli", "run", "--config", CONFIG]
     try:
         async with start_child(command, cwd=folder.path, env=env, log=log) as child:
-            await any_of(child.wait(), adapter.hopeless.wait(), _stalled(child, folder, adapter, patience))
+            await any_of(child.wait(), adapter.gave_up.wait(), _stalled(child, folder, adapter, patience))
             code, last_lines = child.returncode, child.last_lines()
     except CannotStart as error:
         return str(error)
-    if adapter.hopeless.is_set():
+    if adapter.gave_up.is_set():
         return str(adapter.last_failure)
     if code is None:
         what = f"did nothing for {patience:g} s, and was stopped. If its models are that slow, raise {STALL_VARIABLE}."
@@ -198,7 +198,7 @@ async def run_harness(
     return f"assert-ai {what} " + (f"Its last lines:\n{last_lines}" if last_lines else "It printed nothing.")
 
 
-async def _stalled(child: Child, folder: Folder, adapter: Adapter, patience: float) -> None:
+async def _stalled(child: Child, folder: Folder, adapter: AgentEndpoint, patience: float) -> None:
     """Return once it has printed nothing, written nothing and asked the agent nothing for that long."""
     seen, since = None, time.monotonic()
     while time.monotonic() - since < patience:

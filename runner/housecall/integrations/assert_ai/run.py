@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from housecall.device.daemon.policy import Forbidden, Policy, Unprepared, not_understood
+from housecall.device.daemon.admission import Forbidden, Policy, Unprepared, not_understood
 from housecall.device.lease.files import first_bytes, syncing, upload
 from housecall.device.lease.job import Job
 from housecall.device.lease.lease import Lease
@@ -19,10 +19,16 @@ from housecall.engine.failures import AgentNotReached, RunFailure, Unfinished
 from housecall.engine.journal import TRIALS
 from housecall.engine.preflight import choose_sandbox, prepare_run
 from housecall.errors import HousecallError, UsageError
-from housecall.integrations.assert_ai.endpoint import Adapter, Conversations, Limits, open_adapter
+from housecall.integrations.assert_ai.endpoint import AgentEndpoint, Conversations, Limits, open_adapter
 from housecall.integrations.assert_ai.folder import Folder, redacted_copy
 from housecall.integrations.assert_ai.install import Install, find_install
-from housecall.integrations.assert_ai.process import LitellmConfig, ProgressReader, run_harness, stall_seconds, wire
+from housecall.integrations.assert_ai.process import (
+    LitellmConfig,
+    ProgressReader,
+    litellm_config,
+    run_harness,
+    stall_seconds,
+)
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.suite.targets import NamedTarget
 from housecall.protocol.text import clip, printable
@@ -104,12 +110,12 @@ async def admit_harness(
         try:
             stall_seconds(env)
             install = await find_install(folder, env)
-            wiring = wire(spec.model_names, project.settings)
+            litellm = litellm_config(spec.model_names, project.settings)
             await prepare_run(project, agent)
         except UsageError as error:
             lacking = with_key_problems(error, lease.job, agent.target)
             raise Unprepared(project.redact(f"On the device {platform.node()}: {lacking}")) from None
-        yield AssertAiRun(spec, agent, project, install, wiring)
+        yield AssertAiRun(spec, agent, project, install, litellm)
 
 
 @dataclass(frozen=True)
@@ -120,23 +126,23 @@ class AssertAiRun:
     agent: RunSpec
     project: Project
     install: Install
-    wiring: LitellmConfig
+    litellm: LitellmConfig
 
     async def execute(self, job: Job) -> str | None:
         redact = self.project.redact
         folder = Folder(job.folder / "assert-ai", self.spec)
-        gauge, uploads = ProgressReader(folder), AssertAiUploads(job.lease, folder, redact)
-        job.progress = lambda: gauge.progress
-        judged = await asyncio.to_thread(gauge.read)
-        began_with_work = gauge.progress.stage != "systematize"
+        reader, uploads = ProgressReader(folder), AssertAiUploads(job.lease, folder, redact)
+        job.progress = lambda: reader.progress
+        judged = await asyncio.to_thread(reader.read)
+        began_with_work = reader.progress.stage != "systematize"
         job.observer.note(f"Using {self.install}. Its log: {_log_of(job)}")
         title = run_title(self.spec.suite, "default", redact(self.agent.target.describe()))
         job.observer.began(doing(title), self.spec.case_count, len(judged))
         # As the files grow, keep uploading to a fifth of the run's time.
         kept_in_sync = syncing(uploads.sync, 0, lambda took: max(_BEAT_SECONDS, 4 * took))
-        async with running(_follow(job, gauge)), kept_in_sync:
+        async with running(_follow(job, reader)), kept_in_sync:
             failure = await self._unless_draining(job, folder)
-        await _show(job, gauge)
+        await _show(job, reader)
         await uploads.sync()
         if isinstance(failure, AgentNotReached) and began_with_work:
             # As after a reboot, with the agent not up yet. Failing the run would waste what it has.
@@ -166,9 +172,9 @@ class AssertAiRun:
                     project.redact.add(adapter.secret)
                     if adapter.moved:
                         folder.keep_rows_at_a_new_endpoint()
-                    folder.prepare(adapter.url, self.wiring.names, self.agent.timeout)
+                    folder.prepare(adapter.url, self.litellm.names, self.agent.timeout)
                     before = folder.stamps()
-                    env = {**project.env, **self.wiring.env}
+                    env = {**project.env, **self.litellm.env}
                     failure = await run_harness(self.install, folder, adapter, env, _log_of(job))
         except AgentUnreachable as unreachable:
             return AgentNotReached(str(unreachable))
@@ -182,8 +188,8 @@ class AssertAiRun:
         failure = self._with_failed_calls(job, adapter, failure)
         return RunFailure(failure) if failure else None
 
-    def _with_failed_calls(self, job: Job, adapter: Adapter, failure: str | None) -> str | None:
-        if not adapter.failures or adapter.hopeless.is_set():
+    def _with_failed_calls(self, job: Job, adapter: AgentEndpoint, failure: str | None) -> str | None:
+        if not adapter.failures or adapter.gave_up.is_set():
             return failure
         failed = f"{count(adapter.failures, 'call')} to the agent failed. The last: {adapter.last_failure}"
         if failure:
@@ -196,12 +202,12 @@ def _log_of(job: Job) -> Path:
     return job.agent_log.with_name(f"{job.agent_log.stem}-assert-ai.log")
 
 
-async def _show(job: Job, gauge: ProgressReader) -> None:
-    for case_id, outcome in await asyncio.to_thread(gauge.read):
+async def _show(job: Job, reader: ProgressReader) -> None:
+    for case_id, outcome in await asyncio.to_thread(reader.read):
         job.observer.finished(case_id, outcome)
 
 
-async def _follow(job: Job, gauge: ProgressReader) -> None:
+async def _follow(job: Job, reader: ProgressReader) -> None:
     while True:
         await asyncio.sleep(_BEAT_SECONDS / 4)
-        await _show(job, gauge)
+        await _show(job, reader)

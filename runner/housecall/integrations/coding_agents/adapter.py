@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from housecall.integrations.coding_agents.access import Abilities, Access
 from housecall.integrations.coding_agents.mcp_servers import Server
-from housecall.integrations.coding_agents.turn import Meter, Turn
+from housecall.integrations.coding_agents.model_access import Abilities, Access
+from housecall.integrations.coding_agents.turn import Turn, UsageMeter
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.templates import MISSING, follow
@@ -171,7 +171,7 @@ class Adapter(ABC):
     def __init__(self, setting: AgentSetup) -> None:
         self.setting = setting
         self.session: str | None = None
-        self.meter = Meter()
+        self.meter = UsageMeter()
 
     @abstractmethod
     def configure(self) -> dict[str, str]:

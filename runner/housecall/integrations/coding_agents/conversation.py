@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from housecall.integrations.coding_agents.access import Access
 from housecall.integrations.coding_agents.adapter import Adapter, EventStream
-from housecall.integrations.coding_agents.program import end_strays
+from housecall.integrations.coding_agents.model_access import Access
+from housecall.integrations.coding_agents.program import kill_leftover_processes
 from housecall.integrations.coding_agents.turn import Turn
 from housecall.protocol.results.trials import Answer, Usage
 from housecall.protocol.suite.cases import Message
@@ -159,7 +159,7 @@ class AgentConversation:
             raise NotTheAgentsFault(str(error), fatal=not error.shortage) from error
         finally:
             if not self.trial.sandbox.confined:
-                await asyncio.shield(asyncio.to_thread(end_strays, self.adapter.setting.home))
+                await asyncio.shield(asyncio.to_thread(kill_leftover_processes, self.adapter.setting.home))
 
     def _failure(self, turn: Turn, ending: _Ending, usage: Usage | None) -> TargetFailure | None:
         agent = self.adapter.setting.spec.agent

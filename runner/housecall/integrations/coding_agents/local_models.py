@@ -7,8 +7,8 @@ from typing import Any
 
 import aiohttp
 
-from housecall.integrations.coding_agents.access import Access
 from housecall.integrations.coding_agents.adapter import Event
+from housecall.integrations.coding_agents.model_access import Access
 from housecall.protocol.limits import MIB
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.models import Model

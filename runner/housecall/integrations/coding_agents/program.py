@@ -38,7 +38,7 @@ def digest_of(program: Path, version: str) -> str:
         return hashlib.file_digest(file, lambda: hashlib.sha256(version.encode() + b"\x00")).hexdigest()
 
 
-def end_strays(home: Path) -> None:
+def kill_leftover_processes(home: Path) -> None:
     """Kill every process that inherited this HOME, which only one trial's agent was given."""
     for _ in range(_ROUNDS):
         found = False

@@ -12,7 +12,6 @@ from housecall.evidence.referenced_files import files_in
 from housecall.evidence.workspaces.files import move_missing
 from housecall.integrations.coding_agents import local_models
 from housecall.integrations.coding_agents import mcp_servers as servers
-from housecall.integrations.coding_agents.access import Access, find_access
 from housecall.integrations.coding_agents.adapter import Adapter, AgentSetup
 from housecall.integrations.coding_agents.conversation import AgentConversation
 from housecall.integrations.coding_agents.home import (
@@ -24,13 +23,14 @@ from housecall.integrations.coding_agents.home import (
     secrets_of,
 )
 from housecall.integrations.coding_agents.mcp_servers import Launch, Server
+from housecall.integrations.coding_agents.model_access import Access, find_access
 from housecall.integrations.coding_agents.program import digest_of, find_program, version_in
 from housecall.integrations.coding_agents.programs.claude_code import ClaudeCode
 from housecall.integrations.coding_agents.programs.codex import Codex
 from housecall.integrations.coding_agents.programs.goose import Goose
 from housecall.integrations.coding_agents.programs.opencode import Opencode
 from housecall.integrations.coding_agents.programs.pi import Pi
-from housecall.integrations.coding_agents.turn import Turn, spent
+from housecall.integrations.coding_agents.turn import Turn, usage_of
 from housecall.protocol.limits import MIB
 from housecall.protocol.results.trials import Usage
 from housecall.protocol.suite.agent_target import AgentName, AgentTarget
@@ -206,7 +206,7 @@ class CodingAgent:
         model = self._spec.priced_model
         tariff = await self._prices.of(model) if model else None
         guessed = self._adapter.guesses_prices and model is not None and tariff is None
-        return spent(turn, tariff, believe=self._access.known and not guessed and not self._spec.price)
+        return usage_of(turn, tariff, believe=self._access.known and not guessed and not self._spec.price)
 
     @cached_property
     def _program(self) -> Path:

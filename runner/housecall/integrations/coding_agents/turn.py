@@ -153,7 +153,7 @@ def tokens(fresh: int, output: int, cached: int = 0, written: int = 0, cost: flo
     )
 
 
-class Meter:
+class UsageMeter:
     """Turns a conversation's running total into each turn's part."""
 
     def __init__(self) -> None:
@@ -170,7 +170,7 @@ class Meter:
         return Usage(calls=1, cost_usd=cost if cost > 0 else None, **counts)
 
 
-def spent(turn: Turn, tariff: Pricing | None, *, believe: bool) -> Usage | None:
+def usage_of(turn: Turn, tariff: Pricing | None, *, believe: bool) -> Usage | None:
     """The cost is the agent's own where we `believe` it, else the tariff's, else unknown."""
     parts = list(turn.requests.values())
     if turn.total is not None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from housecall.integrations.worlds import grids
+from housecall.integrations.worlds import cell_ranges as grids
 from housecall.integrations.worlds.queries import field_named, filter_on, ordered, run_query, search_for
 from housecall.integrations.worlds.state import Refused, State
 from housecall.protocol.limits import KIB, MAX_ANSWER_BYTES, describe_size

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from housecall.errors import UsageError
 from housecall.evidence.tool_calls import places_among
-from housecall.integrations.worlds.live import Addresses, LiveWorld, Template
+from housecall.integrations.worlds.trial_world import Addresses, LiveWorld, WorldTemplate
 from housecall.protocol.results.trials import Answer, ToolCall
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.worlds.world import World, WorldRef
@@ -106,8 +106,8 @@ class WorldHost:
             await stop(self._listener[0])
 
     @cached_property
-    def _template(self) -> Template:
-        return Template(self.world)
+    def _template(self) -> WorldTemplate:
+        return WorldTemplate(self.world)
 
     def require(self) -> None:
         """Found out before the first trial, or it would look like a fault of the agent's."""

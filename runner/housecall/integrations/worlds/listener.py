@@ -11,7 +11,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 
-from housecall.integrations.worlds.live import LiveWorld, Template
+from housecall.integrations.worlds.trial_world import LiveWorld, WorldTemplate
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.results.worlds import Refusal
 from housecall.protocol.text import dump_json, parse_json
@@ -40,7 +40,7 @@ _STATUSES: dict[Refusal | None, int] = {
 class McpEndpoint:
     """It keeps no sessions: each request carries its trial's world, so none can reach another's."""
 
-    def __init__(self, template: Template) -> None:
+    def __init__(self, template: WorldTemplate) -> None:
         self._tools = [
             types.Tool(
                 name=tool.name,
@@ -110,7 +110,7 @@ class McpEndpoint:
 
 
 @asynccontextmanager
-async def listening(template: Template, worlds: Mapping[str, LiveWorld]) -> AsyncIterator[str]:
+async def listening(template: WorldTemplate, worlds: Mapping[str, LiveWorld]) -> AsyncIterator[str]:
     """Yields the origin. `worlds` is looked at for each request, by secret."""
     mcp = McpEndpoint(template)
     listing = dump_json({"instructions": template.instructions, "tools": [tool._asdict() for tool in template.tools]})

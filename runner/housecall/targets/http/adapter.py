@@ -137,7 +137,7 @@ class Adapter:
             self._published[_PROCESSES] = asyncio.ensure_future(search)
         return list(await asyncio.shield(self._published[_PROCESSES]))
 
-    async def take_up(self, state: dict[str, Any]) -> None:
+    async def resume(self, state: dict[str, Any]) -> None:
         """In place of `begin`, for a conversation that an earlier process remembered."""
         if state["processes"] and state["processes"] != await self._agents_processes():
             raise AgentError("The agent was restarted, so it may have lost this conversation.")

@@ -10,13 +10,13 @@ from housecall.protocol.suite.http_target import HttpTarget
 from housecall.system.net.client import Http
 from housecall.targets.base import AgentError, TrialContext, WrongShape
 from housecall.targets.http.adapter import Adapter, adapter_of, shape_of
+from housecall.targets.http.answer_paths import NoAnswer
 from housecall.targets.http.connection import Connection, RateLimited
-from housecall.targets.http.hints import NoAnswer
 from housecall.targets.http.requests import Requests
 from housecall.targets.replies import TurnInput
 
 # These say nothing about whether the request was understood.
-OF_ANY_PROTOCOL = (None, 401, 403, 407, 429, 502, 503, 504)
+INCONCLUSIVE_STATUSES = (None, 401, 403, 407, 429, 502, 503, 504)
 _INIT = "housecall init --target URL"
 
 
@@ -67,14 +67,14 @@ class HttpConversation:
         try:
             if is_first:
                 remembered = adapter.trial.memory.state
-                await (adapter.begin() if remembered is None else adapter.take_up(remembered))
+                await (adapter.begin() if remembered is None else adapter.resume(remembered))
             reply = await connection.attempt(adapter.send)
             answer = reply.answer(connection.started)
         except RateLimited as limit:
             limit.fatal = self._agent.answers == answers  # no other call got through meanwhile
             raise
         except AgentError as failure:
-            if is_first and self._agent.advises and connection.status not in OF_ANY_PROTOCOL:
+            if is_first and self._agent.advises and connection.status not in INCONCLUSIVE_STATUSES:
                 self._advise(failure)
             raise
         earlier = adapter.trial.memory.state if is_first else None

@@ -11,8 +11,8 @@ from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text, clip, parse_json
 from housecall.targets.base import WrongShape
+from housecall.targets.http.answer_paths import NoAnswer, answer_path
 from housecall.targets.http.events import Frame
-from housecall.targets.http.hints import NoAnswer, answer_path
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.stream_rules import StreamRules
 from housecall.targets.replies import TurnInput, listed_calls, raise_stated_error, read_usage, reasoning_in

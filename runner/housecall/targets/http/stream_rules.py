@@ -10,8 +10,8 @@ from housecall.protocol.suite.http_target import HttpTarget, StreamRule, StreamS
 from housecall.protocol.suite.templates import first_at, follow
 from housecall.protocol.text import as_text, clip
 from housecall.targets.base import AgentError
+from housecall.targets.http.answer_paths import NoAnswer, piece_path
 from housecall.targets.http.events import DONE, Frame
-from housecall.targets.http.hints import NoAnswer, piece_path
 from housecall.targets.http.protocols.ag_ui import AgUiReply
 from housecall.targets.http.protocols.anthropic import AnthropicReply
 from housecall.targets.http.protocols.responses import ResponsesReply

@@ -8,7 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 import housecall
-from housecall.device.daemon.policy import Forbidden, Policy
+from housecall.device.daemon.admission import Forbidden, Policy
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import RunSpec
 from tests.runner.evidence.traces import exporting

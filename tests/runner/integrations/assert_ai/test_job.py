@@ -2,10 +2,10 @@
 
 import pytest
 
-from housecall.device.daemon.policy import Forbidden, Policy
+from housecall.device.daemon.admission import Forbidden, Policy
 from housecall.errors import UsageError
 from housecall.integrations.assert_ai.folder import Folder
-from housecall.integrations.assert_ai.process import wire
+from housecall.integrations.assert_ai.process import litellm_config
 from housecall.integrations.assert_ai.run import read_harness_job
 from housecall.protocol.wire.frames import EvalJob
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior
@@ -96,7 +96,7 @@ def test_any_name_becomes_a_folders(name, folder):
 
 def test_two_servers_of_ones_own_each_keep_their_address_and_key():
     settings = {"A_BASE_URL": "http://a.test/v1/chat/completions", "A_API_KEY": "ka", "OPENAI_API_KEY": "not theirs"}
-    names, env = wire(["a/one", "ollama/two"], settings)
+    names, env = litellm_config(["a/one", "ollama/two"], settings)
     assert names == {"a/one": "litellm_proxy/one", "ollama/two": "hosted_vllm/two"}
     assert (env["LITELLM_PROXY_API_BASE"], env["LITELLM_PROXY_API_KEY"]) == ("http://a.test/v1", "ka")
     assert (env["HOSTED_VLLM_API_BASE"], env["HOSTED_VLLM_API_KEY"]) == ("http://localhost:11434/v1", "none")
@@ -105,7 +105,7 @@ def test_two_servers_of_ones_own_each_keep_their_address_and_key():
 
 def test_built_in_providers_get_the_variables_that_litellm_reads():
     settings = {"AZURE_OPENAI_ENDPOINT": "https://r.test/openai/v1", "AZURE_OPENAI_API_KEY": "z", "GEMINI_API_KEY": "g"}
-    names, env = wire(["azure/d", "gemini-pro"], settings)
+    names, env = litellm_config(["azure/d", "gemini-pro"], settings)
     assert list(names.values()) == ["azure/d", "gemini/gemini-pro"]
     assert (env["AZURE_API_BASE"], env["AZURE_API_KEY"], env["GEMINI_API_KEY"]) == ("https://r.test", "z", "g")
 
@@ -113,7 +113,7 @@ def test_built_in_providers_get_the_variables_that_litellm_reads():
 @pytest.mark.parametrize(("name", "why"), [("typo/m", "TYPO_API_KEY"), ("openai/http://a.test", "an address")])
 def test_a_model_that_cannot_be_called_is_refused(name, why):
     with pytest.raises(UsageError, match=why):
-        wire([name], {"OPENAI_API_KEY": "k"})
+        litellm_config([name], {"OPENAI_API_KEY": "k"})
 
 
 def test_a_provider_that_the_owner_has_not_exported_needs_allow_exec(monkeypatch):

@@ -7,8 +7,8 @@ import pytest
 from pydantic import ValidationError
 
 from housecall.errors import UsageError
-from housecall.integrations.coding_agents.access import find_access
 from housecall.integrations.coding_agents.home import install_skill, secrets_of
+from housecall.integrations.coding_agents.model_access import find_access
 from housecall.integrations.coding_agents.target import ADAPTERS
 from housecall.protocol.suite.agent_target import AgentTarget, parse_agent
 from housecall.targets.base import AgentUnreachable, NotTheAgentsFault

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from housecall.engine.privacy import MAX_RESULT_BYTES
 from housecall.integrations.worlds.host import WorldHost
-from housecall.integrations.worlds.live import LOGGED_PAST_THE_LIMIT
+from housecall.integrations.worlds.trial_world import LOGGED_PAST_THE_LIMIT
 from housecall.protocol.results.worlds import WorldRecord
 from housecall.protocol.suite.worlds.world import World
 from tests.runner.integrations.worlds.shop import ORDERS, REFUND, ids, shop, trial_in

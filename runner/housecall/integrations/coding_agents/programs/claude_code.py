@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from housecall.integrations.coding_agents.access import Abilities
 from housecall.integrations.coding_agents.adapter import Adapter, Event
 from housecall.integrations.coding_agents.mcp_servers import START_SECONDS, Server
+from housecall.integrations.coding_agents.model_access import Abilities
 from housecall.integrations.coding_agents.turn import Turn, tokens
 from housecall.protocol.results.trials import Usage
 

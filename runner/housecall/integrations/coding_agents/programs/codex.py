@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from housecall.integrations.coding_agents.access import Abilities
 from housecall.integrations.coding_agents.adapter import KEY_VARIABLE, OUR_PROVIDER, Adapter, Event
 from housecall.integrations.coding_agents.mcp_servers import START_SECONDS, Server
+from housecall.integrations.coding_agents.model_access import Abilities
 from housecall.integrations.coding_agents.turn import Turn
 from housecall.protocol.results.trials import Usage
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from yarl import URL
 
-from housecall.integrations.coding_agents.access import Abilities, Access
 from housecall.integrations.coding_agents.adapter import Adapter, AgentSetup, Event
 from housecall.integrations.coding_agents.mcp_servers import Server
+from housecall.integrations.coding_agents.model_access import Abilities, Access
 from housecall.integrations.coding_agents.turn import Turn
 from housecall.protocol.results.trials import Usage
 

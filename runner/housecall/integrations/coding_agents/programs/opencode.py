@@ -4,9 +4,9 @@ import json
 import re
 from typing import Any
 
-from housecall.integrations.coding_agents.access import Abilities
 from housecall.integrations.coding_agents.adapter import KEY_VARIABLE, Adapter, Event
 from housecall.integrations.coding_agents.mcp_servers import START_SECONDS, Server
+from housecall.integrations.coding_agents.model_access import Abilities
 from housecall.integrations.coding_agents.turn import Turn, tokens
 
 _FOLDER = ".config/opencode"

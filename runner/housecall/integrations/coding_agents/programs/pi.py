@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from housecall.integrations.coding_agents.access import Abilities
 from housecall.integrations.coding_agents.adapter import KEY_VARIABLE, Adapter, Event
 from housecall.integrations.coding_agents.mcp_servers import Server
+from housecall.integrations.coding_agents.model_access import Abilities
 from housecall.integrations.coding_agents.turn import Turn, tokens
 
 _FOLDER = ".pi/agent"

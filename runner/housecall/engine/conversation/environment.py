@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from housecall.engine.checking import Checking
+from housecall.engine.check_runner import CheckRunner
 from housecall.engine.context import RunContext
 from housecall.engine.conversation.checkpoints import Checkpoints
 from housecall.engine.conversation.drivers import Refinement, StopOnFailure, driver_for
@@ -31,7 +31,7 @@ from housecall.targets.base import Target, TrialContext
 _MAX_LOG_CHARS = 256 * KIB
 
 
-def checking_of(context: RunContext, case: Case, folder: Path) -> Checking:
+def check_runner_for(context: RunContext, case: Case, folder: Path) -> CheckRunner:
     """`folder` is the trial's own, and has no workspace if the answers are another run's."""
     project, workspace = context.project, None
     if context.sandbox and (folder / WORKSPACE).is_dir():
@@ -40,26 +40,28 @@ def checking_of(context: RunContext, case: Case, folder: Path) -> Checking:
         workspace = Workspace(
             folder / WORKSPACE, scratch, context.sandbox, project.env, project.suite_dir, case.setup, given
         )
-    return Checking(project, context.spec, case, workspace, context.world, folder, context.inputs)
+    return CheckRunner(project, context.spec, case, workspace, context.world, folder, context.inputs)
 
 
 async def run_conversation(
-    context: RunContext, target: Target, case: Case, trial: TrialContext, saves: Checkpoints
+    context: RunContext, target: Target, case: Case, trial: TrialContext, checkpoints: Checkpoints
 ) -> ConversationResult:
     if case.files_problem:
         return _unprepared(case.files_problem)
-    conversation = await (_in_world if context.world_host else _hold)(context, target, case, trial, saves)
+    conversation = await (_converse_in_world if context.world_host else _converse)(
+        context, target, case, trial, checkpoints
+    )
     if context.has_folders and conversation.reached_the_agent and (folder := trial.folder.parent).exists():
         with suppress(OSError):
             mark_answered(folder)
         if may_have_files(trial.output_folder):
             await off_loop(
-                lambda: _take_files(conversation, trial.output_folder, folder / SEALED, context.project.redact)
+                lambda: _collect_files(conversation, trial.output_folder, folder / SEALED, context.project.redact)
             )
     return conversation
 
 
-def _take_files(conversation: ConversationResult, output: Path, sealed: Path, redact: Redactor) -> None:
+def _collect_files(conversation: ConversationResult, output: Path, sealed: Path, redact: Redactor) -> None:
     """A trial that broke down keeps its files too, and its own error."""
     try:
         conversation.files = seal(output, sealed, redact)
@@ -76,79 +78,79 @@ def _after_the_answer(
     return ConversationFailure(outcome=outcome, message=message, input=conversation.transcript[-1].input)
 
 
-async def _in_world(
-    context: RunContext, target: Target, case: Case, trial: TrialContext, saves: Checkpoints
+async def _converse_in_world(
+    context: RunContext, target: Target, case: Case, trial: TrialContext, checkpoints: Checkpoints
 ) -> ConversationResult:
     async def add_world(checkpoint: Checkpoint) -> None:
         checkpoint.so_far.world = world.record()
 
     assert context.world_host
-    saves.parts.append(add_world)
+    checkpoints.parts.append(add_world)
     # A function gets the tools through its context, which serves them only if it asks for an address.
     served = bool(context.spec.trace) or not context.spec.target.python_function
     with context.world_host.around(target, in_reach=context.world_in_reach, served=served) as (placed, world):
-        if saves.earlier and saves.earlier.so_far.world:
-            world.restore(saves.earlier.so_far.world)
-        conversation = await _hold(context, placed, case, trial, saves, world.record)
+        if checkpoints.earlier and checkpoints.earlier.so_far.world:
+            world.restore(checkpoints.earlier.so_far.world)
+        conversation = await _converse(context, placed, case, trial, checkpoints, world.record)
     return conversation.model_copy(update={"world": world.record()})
 
 
-async def _hold(
+async def _converse(
     context: RunContext,
     target: Target,
     case: Case,
     trial: TrialContext,
-    saves: Checkpoints,
+    checkpoints: Checkpoints,
     world: Callable[[], WorldRecord] | None = None,
 ) -> ConversationResult:
-    project, earlier = context.project, saves.earlier
+    project, earlier = context.project, checkpoints.earlier
     driver = driver_for(context.spec, case, project.models, project.redact.for_a_model)
     before: Snapshot = {}
     try:
         if context.sandbox or (earlier and earlier.has_folder):
-            before = await off_loop(partial(_prepare, context, case, saves))
+            before = await off_loop(partial(_prepare, context, case, checkpoints))
     except (OSError, ValueError) as error:
         return _unprepared(f"{error}.")
     if context.sandbox is None and not (world and case.turns):
-        return await converse(driver, target, trial, case.history, earlier, saves.save)
+        return await converse(driver, target, trial, case.history, earlier, checkpoints.save)
     if context.sandbox:
         skill = context.project.suite_dir if context.spec.skill else None
         names = [*(file.name for file in case.files if not file.evaluator_only), *case.setup]
         files = {name: trial.folder / name for name in names}
         trial = replace(trial, sandbox=context.sandbox, skill=skill, files=files)
-    checking = checking_of(context, case, trial.folder.parent)
-    inspection = TurnChecks(checking, before, world, earlier.so_far.checked if earlier else {})
-    if (rounds := rounds_of(context.spec, checking.applied)) > 1:
-        driver = refinement = Refinement(driver, inspection.review, rounds, earlier.round if earlier else 1)
-        saves.round = lambda: refinement.round
+    checker = check_runner_for(context, case, trial.folder.parent)
+    turn_checks = TurnChecks(checker, before, world, earlier.so_far.checked if earlier else {})
+    if (rounds := rounds_of(context.spec, checker.applied)) > 1:
+        driver = refinement = Refinement(driver, turn_checks.review, rounds, earlier.round if earlier else 1)
+        checkpoints.round = lambda: refinement.round
 
-    async def add_inspection(checkpoint: Checkpoint) -> None:
-        checkpoint.so_far.checked = inspection.results(len(checkpoint.so_far.transcript))
+    async def add_turn_checks(checkpoint: Checkpoint) -> None:
+        checkpoint.so_far.checked = turn_checks.results(len(checkpoint.so_far.transcript))
         checkpoint.changed = (
-            await asyncio.to_thread(changed, inspection.before, trial.folder) if context.sandbox else []
+            await asyncio.to_thread(changed, turn_checks.before, trial.folder) if context.sandbox else []
         )
 
-    saves.parts.append(add_inspection)
-    stepwise = StopOnFailure(driver, inspection.turn_passed)
-    conversation = await converse(stepwise, target, trial, case.history, earlier, saves.save)
-    conversation.checked, conversation.stopped = inspection.results(len(conversation.transcript)), inspection.stopped
+    checkpoints.parts.append(add_turn_checks)
+    stepwise = StopOnFailure(driver, turn_checks.turn_passed)
+    conversation = await converse(stepwise, target, trial, case.history, earlier, checkpoints.save)
+    conversation.checked, conversation.stopped = turn_checks.results(len(conversation.transcript)), turn_checks.stopped
     if context.sandbox:
-        changes = await asyncio.to_thread(diff, inspection.before, trial.folder)
+        changes = await asyncio.to_thread(diff, turn_checks.before, trial.folder)
         conversation.workspace = WorkspaceRecord(
             diff=changes, log=_take_logs(conversation), confined=bool(context.confined)
         )
     return conversation
 
 
-def _prepare(context: RunContext, case: Case, saves: Checkpoints) -> Snapshot:
+def _prepare(context: RunContext, case: Case, checkpoints: Checkpoints) -> Snapshot:
     """Fill the trial's folder, or restore it. Gives what the agent's changes are measured against."""
-    folder = saves.trial.folder
+    folder = checkpoints.trial.folder
     start = _fill(case, context.inputs, folder) if context.sandbox else {}
-    if not (saves.earlier and saves.earlier.has_folder):
+    if not (checkpoints.earlier and checkpoints.earlier.has_folder):
         return start
-    saves.restore_folder()
+    checkpoints.restore_folder()
     # A large file is known by its inode, which its copy does not share.
-    touched = set(saves.earlier.changed)
+    touched = set(checkpoints.earlier.changed)
     untouched = {name: entry for name, entry in snapshot(folder).items() if name not in touched}
     return untouched | {name: start[name] for name in touched if name in start}
 

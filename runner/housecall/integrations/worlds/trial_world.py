@@ -71,7 +71,7 @@ class Reply(NamedTuple):
     refused: Refusal | None
 
 
-class Template:
+class WorldTemplate:
     """What all the trials of a run share, worked out once."""
 
     def __init__(self, world: World) -> None:
@@ -88,7 +88,7 @@ class Template:
 
 
 class LiveWorld:
-    def __init__(self, template: Template, publish: Callable[["LiveWorld"], Awaitable[Addresses]]) -> None:
+    def __init__(self, template: WorldTemplate, publish: Callable[["LiveWorld"], Awaitable[Addresses]]) -> None:
         self._template = template
         self._publish = publish
         self._state = State(template.start)

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from housecall.engine.context import RunContext
-from housecall.engine.conversation.checkpoints import Checkpoints, can_go_on
+from housecall.engine.conversation.checkpoints import Checkpoints, can_resume
+from housecall.engine.conversation.environment import run_conversation
 from housecall.engine.conversation.tracing import run_traced_conversation
 from housecall.engine.conversation.turns import Checkpoint, ConversationResult
-from housecall.engine.conversation.workspace import run_conversation
-from housecall.engine.journal import CHECKPOINTS, TRIALS, WORKSPACE, Journal, Key, workspace_of
+from housecall.engine.journal import CHECKPOINTS, TRIALS, WORKSPACE, Journal, Key, trial_folder
 from housecall.engine.progress import ProgressTracker
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.text import clip
@@ -45,7 +45,7 @@ class ConversationRunner:
 
     async def ask(self, target: Target, case: Case, repeat: int, earlier: Checkpoint | None) -> ConversationResult:
         key = case.id, repeat
-        if earlier and can_go_on(earlier, workspace_of(self._copies, key)):
+        if earlier and can_resume(earlier, trial_folder(self._copies, key)):
             conversation = await self._converse(target, case, key, earlier)
             if not (conversation.breakdown and conversation.breakdown.lost_session):
                 return conversation
@@ -79,13 +79,13 @@ class ConversationRunner:
                 memory=TargetState(earlier.state, earlier.in_agent) if earlier else TargetState(),
             )
             copies = self._copies / workspace.parent.name if context.has_folders and not spec.side_effects else None
-            saves = Checkpoints(trial, earlier, partial(self._journal.between_turns, key), copies)
+            checkpoints = Checkpoints(trial, earlier, partial(self._journal.between_turns, key), copies)
             return await (run_traced_conversation if spec.trace else run_conversation)(
-                context, target, case, trial, saves
+                context, target, case, trial, checkpoints
             )
 
     async def _fresh_workspace(self, key: Key) -> Path:
-        folder = workspace_of(self._workspaces, key)
+        folder = trial_folder(self._workspaces, key)
         if self._has_leftovers and folder.exists():
             await asyncio.to_thread(remove_tree, folder)
         return folder / WORKSPACE

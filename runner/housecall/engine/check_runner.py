@@ -22,7 +22,7 @@ from housecall.system.project import Project
 from housecall.system.waiting import off_loop
 
 
-class Checking:
+class CheckRunner:
     """`folder` is the trial's own. After `run`, `fatal` says why no later trial could be scored either."""
 
     def __init__(
