@@ -174,7 +174,7 @@ def _prepared(home: Path, settings: Settings, host: str, port: int) -> Iterator[
             schema.upgrade(db)
             blobs = Inventory(settings.storage_url, home)
             access = LocalAccess(address_of(listener), local_key(db, home))
-            with suppress(Unavailable):  # the first use of the store says what is wrong with it
+            with suppress(Unavailable):  # the first use of the store will report the error
                 leave_note(db, blobs, settings, home)
         yield create_services(settings, url, blobs), listener, access
     except BaseException:

@@ -29,6 +29,7 @@ class Reference(NamedTuple):
     within: tuple[str, ...] = ()
 
 
+# Every column that refers to a blob. A blob that none refers to is left out of backups, and pruned.
 REFERENCES = (
     Reference(artifacts.c.sha256, runs),
     Reference(run_files.c.sha256, runs),

@@ -25,7 +25,8 @@ _ENDPOINTS = ("AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
 _WORDS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION")
 
 
-def check_variables() -> None:
+def _check_aws_variables() -> None:
+    """Refuse malformed AWS_* variables, at which the S3 client would panic."""
     for name in _ENDPOINTS:
         if name in os.environ and not _is_address(os.environ[name]):
             raise StartupError(
@@ -134,7 +135,7 @@ def _bucket(url: str) -> S3Store:
     """Open an S3 bucket. Its endpoint, region and credentials come from the AWS_* variables."""
     if not url.startswith("s3://"):
         raise ValueError("not a bucket")
-    check_variables()
+    _check_aws_variables()
     endpoints = [value for name, value in os.environ.items() if name.startswith("AWS_ENDPOINT")]
     return S3Store.from_url(
         url,

@@ -1,4 +1,4 @@
-"""Devices: who owns each one, its pairing, and how the API lists it."""
+"""Devices, their owners and pairings. A device's id is no secret, so its owner is checked on every registration."""
 
 import time
 from typing import Any, NamedTuple
@@ -110,6 +110,8 @@ _PAIRING_DENIAL = func.coalesce(pairings.c.ended, person_denial(pairings.c.user_
 
 
 class Pairing(NamedTuple):
+    """A token that registers runners for one device on behalf of one person, and can do nothing else."""
+
     id: str
     team_id: str
     device_id: str

@@ -148,6 +148,7 @@ _under_way: dict[str, asyncio.Task[None]] = {}
 
 
 async def note_use(database: Database, key: Record) -> None:
+    """Update `last_used_at` in the background, so that reads do not wait for the database's writer."""
     if key.id in _under_way or time.time() - (key.last_used_at or 0) < _PRECISION_SECONDS:
         return
     task = _under_way[key.id] = asyncio.create_task(_note(database, key.id))

@@ -44,7 +44,7 @@ def hand_back(db: Connection, lease: Lease, request: ReleaseCallback, settings: 
     if request.leaving:
         disconnect(db, lease.runner.id)
     run, reason = renew(db, lease), request.reason or "The runner handed the run back."
-    if request.outdated and run.plan_hash is None:  # it has begun on no build, so any revision may take it
+    if request.outdated and run.plan_hash is None:  # no trial has run, so any revision may take it
         update_run(db, run.pk, leased_target=None)
     if request.failed:
         lose_lease(db, run, reason, settings, "released")

@@ -76,7 +76,7 @@ def count_watchers(db: Connection, run_pk: int) -> int:
 
 def _add_watcher(db: Connection, watcher_id: str, run_pk: int, caller: Caller, until: float) -> None:
     if not db.scalar(select(runs.c.pk).where(runs.c.pk == run_pk).with_for_update(read=True, key_share=True)):
-        return  # it has just been deleted, as its stream is about to find
+        return  # the run was just deleted, which its stream will notice
     who = {"user_id": caller.user_id, "name": caller.name}
     db.execute(insert(watchers).values(id=watcher_id, run_pk=run_pk, expires_at=until, **who))
 

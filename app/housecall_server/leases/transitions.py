@@ -27,11 +27,11 @@ _endings = Counter[str]()
 _counting = threading.Lock()
 
 
-def run_moved(run_id: str, status: str, attempt: int) -> None:
+def _log_status(run_id: str, status: str, attempt: int) -> None:
     log.info("Run %s is %s.", run_id, status, extra={"fields": {"run_id": run_id, "attempt": attempt}})
 
 
-def lease_ended(run_id: str, attempt: int, runner_id: str, ending: str) -> None:
+def _log_lease_end(run_id: str, attempt: int, runner_id: str, ending: str) -> None:
     """Log and count the end of a lease. The reason is not logged, because it may quote an agent."""
     with _counting:
         _endings[ending] += 1
@@ -108,7 +108,7 @@ def _end_attempt(db: Connection, run: Record, ending: Ending, reason: str | None
     now = time.time()
     ended = {"ended_at": now, "ending": ending, "reason": reason, "results": run.attempt_results}
     db.execute(_END_ATTEMPT, {"run": run.pk, "number": run.attempt, "cancel_owed": tell_runner, **ended})
-    after_commit(db, lease_ended, run.id, run.attempt, run.holder_id, ending)
+    after_commit(db, _log_lease_end, run.id, run.attempt, run.holder_id, ending)
     held_for = max(0, min(now, run.lease_expires_at or now) - (run.leased_at or now))
     return {
         **dict.fromkeys(["holder_id", "lease_hash", "leased_at", "lease_expires_at", "progress"]),
@@ -154,4 +154,4 @@ def _move(db: Connection, run: Record, event: StatusEvent, **changes: Any) -> No
         announce(db, runner_changed(run.runner_id))
     if event.status == "queued" and not run.claimed:
         announce(db, queue_grew(run.team_id))
-    after_commit(db, run_moved, run.id, event.status, event.attempt)
+    after_commit(db, _log_status, run.id, event.status, event.attempt)

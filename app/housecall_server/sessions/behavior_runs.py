@@ -88,7 +88,7 @@ class BehaviorRequest(WireModel):
     behaviors: dict[str, str]
     settings: EvalSettings
     regenerate: bool = False
-    providers: list[str] = []  # of the target, which the runs themselves leave to the device
+    providers: list[str] = []  # the target's providers, since the specs leave the target to the device
 
 
 class Rendered(NamedTuple):

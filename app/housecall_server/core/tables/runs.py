@@ -295,6 +295,7 @@ answers = Table(
 )
 
 
+# What lists show of a result, kept apart so that they never read the result itself.
 previews = Table(
     "previews",
     metadata,
@@ -310,6 +311,7 @@ previews = Table(
 )
 
 
+# People's verdicts on judged checks. They never change a result.
 reviews = Table(
     "reviews",
     metadata,

@@ -27,7 +27,7 @@ _earlier = runs.alias("earlier")
 _PREVIOUS = (
     select(_earlier.c.pk)
     .where(*(_earlier.c[name] == runs.c[name] for name in ("team_id", "suite", "run", "target")))
-    .where(_earlier.c.pk < runs.c.pk, _earlier.c.status.concat("") == "completed")  # keeps to the index by suite
+    .where(_earlier.c.pk < runs.c.pk, _earlier.c.status.concat("") == "completed")  # forces the index by suite
     .where(~_earlier.c.filtered, ~runs.c.filtered)
     .order_by(_earlier.c.pk.desc())
     .limit(1)

@@ -133,6 +133,7 @@ def query_text(request: Request, name: str) -> str:
 
 
 def query_choice(request: Request, name: str, known: Collection[str]) -> str | None:
+    """Read a query value from a fixed set. An unknown one is refused, and never taken to mean "everything"."""
     chosen = query_text(request, name)
     if chosen and chosen not in known:
         raise Invalid(f'This page has no {name} "{quoted(chosen, 50)}". {suggest(chosen, known)}')

@@ -114,7 +114,7 @@ async def open_view_link(request: Request, visitor: Visitor, token: str) -> Resp
                 return render(request, "sign_in/switch_account.html", maker=maker, team=team, onward=onward)
             await services.db.write(use_view_link, token)
         except SpentLink:
-            pass  # as a rule this very browser used it, and the page is all that is wanted
+            pass  # this browser probably used the link already, so just show the page
         return redirect(request, onward)
     return await enter(
         request, await services.db.write(sign_in_with_view_link, token, services.settings.sign_in_seconds), onward

@@ -57,8 +57,8 @@ class Trial(NamedTuple):
     repeats: Sequence[Record] = ()
     earlier: Sequence[Earlier] = ()
     world: WorldStart | None = None
-    origin_exists: bool = False  # the run that its result was carried over from
-    tries: Sequence[Record] = ()  # that were made to confirm its case's regression
+    origin_exists: bool = False  # whether the run that its result was carried over from still exists
+    tries: Sequence[Record] = ()  # the extra tries that confirm a regression
 
 
 def stored_result(db: Connection, run: Record, position: int, again: int | None = None) -> str | None:

@@ -43,7 +43,7 @@ class SheetRun(NamedTuple):
     run: Run
     sample: bool
     rows_sha256: str
-    sheet: str | None  # which, if the file has several
+    sheet: str | None  # only if the file has several
 
 
 def add(db: Connection, caller: Caller, file: UploadedFile) -> str:

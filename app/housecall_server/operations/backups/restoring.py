@@ -45,8 +45,7 @@ def restore_from(home: Path, settings: Settings, file: Path, say: Say) -> None:
                 record(db, command_line_caller(team_id), "backup.restore", file.name, f"made at {made}")
             locked = sum(decrypt(key, settings) is None for key in db.execute(select(model_keys)))
             note_the_source(db, stores.blobs, settings, home)
-            # Blobs come last, so that a refusal leaves none behind, but before the commit, so that no row lacks its
-            # blob.
+            # Last, so that a refusal leaves no blob behind, but before the commit, so that no row lacks its blob.
             _store_blobs(backup, stores.blobs)
             leave_note(db, stores.blobs, settings, home)
     held = f"{count(manifest.tables['runs'].rows, 'run')} and {count(len(manifest.blob_ids()), 'blob')}"

@@ -17,9 +17,9 @@ _SHORTEST_ID_PREFIX = 6
 _RUNS_OF_ONE_COMMIT = 100
 
 
-def save_comparison_options(db: Connection, session_id: str, terms: ComparisonOptions) -> None:
+def save_comparison_options(db: Connection, session_id: str, options: ComparisonOptions) -> None:
     """Store a session's baseline and Git state, and apply them. A repeated request changes nothing."""
-    given = terms.model_dump(mode="json", include=set(ComparisonOptions.model_fields), exclude_defaults=True)
+    given = options.model_dump(mode="json", include=set(ComparisonOptions.model_fields), exclude_defaults=True)
     if given and not db.scalar(select(session_terms.c.session_id).where(session_terms.c.session_id == session_id)):
         db.execute(insert(session_terms).values(session_id=session_id, terms=given))
         apply_comparison_options(db, session_id)
@@ -30,25 +30,25 @@ def apply_comparison_options(db: Connection, session_id: str) -> None:
     stored = db.scalar(select(session_terms.c.terms).where(session_terms.c.session_id == session_id))
     if stored is None:
         return
-    terms = ComparisonOptions.model_validate(stored)
+    options = ComparisonOptions.model_validate(stored)
     queued = db.execute(select(runs).where(runs.c.session_id == session_id)).all()
-    source = terms.source or Source()
+    source = options.source or Source()
     for run in queued:
         changes = {
-            "source": terms.source,
+            "source": options.source,
             "branch": None if source.dirty else source.branch,
-            "filtered": terms.filtered,
+            "filtered": options.filtered,
         }
-        if terms.rescores:
+        if options.rescores:
             # A rescore reuses its parent's answers, so it also has its parent's Git state.
-            parent = find_run(db, run.team_id, terms.rescores, keep=True)
+            parent = find_run(db, run.team_id, options.rescores, keep=True)
             changes |= {"source": parent.source, "branch": None, "parent_run_id": parent.id, "rescored": True}
             inherit_generations(db, parent.pk, run.pk)
         update_run(db, run.pk, **changes)
-        if isinstance(terms.baseline, SavedBaseline):
-            db.execute(insert(baselines).values(run_pk=run.pk, **_saved(terms.baseline, run, len(queued))))
-        elif terms.baseline:
-            chosen = _stored(db, terms.baseline, run, len(queued), source.commit)
+        if isinstance(options.baseline, SavedBaseline):
+            db.execute(insert(baselines).values(run_pk=run.pk, **_saved(options.baseline, run, len(queued))))
+        elif options.baseline:
+            chosen = _stored(db, options.baseline, run, len(queued), source.commit)
             db.execute(insert(baselines).values(run_pk=run.pk, **chosen))
 
 

@@ -111,7 +111,7 @@ class FinalColumns(NamedTuple):
 def final_columns(db: Connection, run: Record, status: Status) -> FinalColumns:
     summary, counted = final_summaries(db, run)
     baseline = _compared(db, run, _tries_of(db, run)) if status == "completed" else None
-    gated_on = None if run.run == WITHOUT_SKILL else baseline  # a control is a measure, and cannot regress
+    gated_on = None if run.run == WITHOUT_SKILL else baseline  # a control run cannot regress
     verdict = decide(_gate_of(run, summary), status, summary, gated_on, counted)
     return FinalColumns(summary, verdict, baseline and _shortened(baseline))
 

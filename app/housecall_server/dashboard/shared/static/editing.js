@@ -8,7 +8,7 @@ const count = (amount, noun) => `${amount.toLocaleString("en-US")} ${noun}${amou
 const shownOnce = one("[data-address]");
 if (shownOnce) history.replaceState(null, "", shownOnce.dataset.address || location.href);
 
-// Nor must a double click. The wait ends, so that a form whose sending was stopped can be sent again.
+// Ignore a double click too. The block expires, so that a form whose submission was stopped can be sent again.
 addEventListener("submit", (event) => {
   const form = event.target;
   if (event.defaultPrevented || form.method !== "post") return;
@@ -24,7 +24,7 @@ for (const form of all("[data-switch]")) {
     const body = new URLSearchParams(new FormData(form, button));
     const reply = await fetch(form.action, { method: "POST", body }).catch(() => null);
     if (!reply?.ok || new URL(reply.url).pathname !== location.pathname) {
-      // Sent the plain way, it shows what is wrong.
+      // Submit the form normally, so that the server shows the error.
       form.removeEventListener("submit", flip);
       return form.requestSubmit(button);
     }

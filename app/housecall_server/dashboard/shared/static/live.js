@@ -1,7 +1,7 @@
 // Keeps a page current: its own address streams the regions that have changed, drawn by the server.
 const notice = document.querySelector("[data-live]");
 const patience = Number(notice.dataset.live);
-// A browser has few connections to one server, so a tab that stays hidden gives its own back.
+// A browser has few connections to one server, so a tab that stays hidden closes its stream.
 const HIDDEN_MS = 10000;
 let source, watchdog, retry, parting, finished;
 let failures = 0;
@@ -46,7 +46,7 @@ function disconnect() {
 
 function reconnect(surelyLost) {
   disconnect();
-  // One dropped connection is mended without a word.
+  // The first dropped connection is reopened silently.
   if (surelyLost || failures > 0) showLost(true);
   retry = setTimeout(connect, Math.min(250 * 2 ** failures++, 4000));
 }

@@ -14,7 +14,7 @@ function showLive(live) {
   document.body.classList.toggle("not-live", !live);
 }
 
-// A part with data-unless-in-use has buttons and questions, which must not move or close under somebody's hand.
+// A part with data-unless-in-use has buttons and questions, which must not move or close while they are in use.
 function inUse() {
   const [part, selection] = [current(), getSelection()];
   if (!("unlessInUse" in part.dataset)) return false;
