@@ -4,7 +4,7 @@ AGENTS := $(CURDIR)/.tools/agents
 FRAMEWORKS := $(patsubst tests/frameworks/requirements/%.txt,.tools/frameworks/%/.ready,$(wildcard tests/frameworks/requirements/*.txt))
 PEERS := $(CURDIR)/.tools/peers
 LOWEST := .venv-lowest
-# Quick tests that, between them, use each dependency.
+# Short tests that, between them, use each dependency.
 LOWEST_TESTS := $(addprefix tests/runner/,system/net/test_connections.py system/providers/test_known_prices.py \
 	targets/http/test_websocket.py checks/test_json_schema.py \
 	engine/test_dotenv.py::test_a_run_records_a_code_page_and_quotes_no_value suites/formats/test_yaml_reader.py \
@@ -12,7 +12,7 @@ LOWEST_TESTS := $(addprefix tests/runner/,system/net/test_connections.py system/
 	$(addprefix tests/server/,identity/test_secret_rotation.py runs/test_artifacts.py \
 	identity/test_links.py::test_a_reset_replaces_the_password_and_ends_other_sign_ins)
 
-.PHONY: demo test lint bench tools wheels lowest
+.PHONY: demo test quick lint bench tools wheels lowest
 
 demo: .venv/.ready
 	@$(BIN)/housecall demo
@@ -20,6 +20,12 @@ demo: .venv/.ready
 # More workers than a small machine has cores, since many tests wait for a lease or a child process.
 test: .venv/.dev-ready .venv-assert-ai/.ready
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 6 --dist worksteal $(ARGS)
+
+# The runner and the docs, without the tests that start the command or a server, or that are about another program.
+quick: .venv/.dev-ready
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 3 --dist worksteal --cold -m 'not (end_to_end or outside)' \
+	  --ignore tests/runner/integrations/coding_agents --ignore tests/runner/system/processes --ignore-glob '*_litellm.py' \
+	  tests/runner tests/docs $(ARGS)
 
 lint: .venv/.dev-ready
 	$(BIN)/ruff check .

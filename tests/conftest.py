@@ -75,6 +75,8 @@ def pytest_collection_modifyitems(items):
         database = getattr(item, "callspec", None) and item.callspec.params.get("database_url")
         if database == "postgres" or {"chromium", "cluster"}.intersection(item.fixturenames):
             item.add_marker("outside")
+        if {"alone", "database_url", "shared_api", "short_lease_api"}.intersection(item.fixturenames):
+            item.add_marker("end_to_end")
     items.sort(key=lambda item: item.get_closest_marker("long") is None)
 
 
