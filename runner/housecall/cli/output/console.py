@@ -14,8 +14,6 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from housecall.protocol.secrets import secrets_in
-
 if TYPE_CHECKING:
     from pydantic import BaseModel
     from rich.console import Console
@@ -77,6 +75,7 @@ def print_crash(error: Exception) -> None:
 
 
 def _without_secrets(text: str) -> str:
+    from housecall.protocol.secrets import secrets_in
     from housecall.system.redaction import Redactor
 
     return Redactor(secrets_in(os.environ))(text)
