@@ -26,14 +26,14 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    from tests.support import forking
+    from tests.support.speed import forking
 
     forking.cold = config.getoption("--cold")
     forking.address = getattr(config, "workerinput", {}).get("forks")
 
 
 def pytest_configure_node(node):
-    from tests.support import forking
+    from tests.support.speed import forking
 
     if not forking.cold:
         node.workerinput["forks"] = forking.start_parent()
@@ -57,7 +57,7 @@ def pytest_sessionfinish():
 
 @pytest.fixture(scope="session", autouse=True)
 def _shortcuts(pytestconfig):
-    from tests.support import shortcuts
+    from tests.support.speed import shortcuts
 
     if not pytestconfig.getoption("--cold"):
         shortcuts.take()
@@ -66,7 +66,7 @@ def _shortcuts(pytestconfig):
 @pytest.fixture
 def cold(monkeypatch):
     """Each command of the test starts from the installed script, in a new interpreter that takes no shortcut."""
-    monkeypatch.setattr("tests.support.forking.cold", True)
+    monkeypatch.setattr("tests.support.speed.forking.cold", True)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.docs.exceptions import ELSEWHERE, NOT_RUN
-from tests.support.forking import shell_path
 from tests.support.manual import ROOT, blocks, steps
 from tests.support.outside.dockerfile import FOR_PIP
+from tests.support.speed.forking import shell_path
 
 AGENT = "http://127.0.0.1:8000"
 BIN = Path(sys.executable).parent

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.forking import shell_path
+from tests.support.speed.forking import shell_path
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/langgraph"

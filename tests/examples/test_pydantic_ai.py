@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.support.forking import shell_path
+from tests.support.speed.forking import shell_path
 
 EXAMPLE = Path(__file__).parents[2] / "examples/pydantic-ai"
 

@@ -1,4 +1,4 @@
-"""What tests/support/shortcuts.py turns down is at full strength in a process that takes no shortcut."""
+"""What tests/support/speed/shortcuts.py turns down is at full strength in a process that takes no shortcut."""
 
 import subprocess
 import sys

@@ -10,7 +10,7 @@ import urllib.request
 from contextlib import nullcontext
 from pathlib import Path
 
-from tests.support import forking
+from tests.support.speed import forking
 from tests.support.threaded import eventually
 
 HOUSECALL = str(Path(sys.executable).with_name("housecall"))

@@ -7,8 +7,8 @@ import threading
 from contextlib import suppress
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
-from tests.support import forking
 from tests.support.cli import HOUSECALL
+from tests.support.speed import forking
 from tests.support.threaded import eventually
 
 

@@ -12,8 +12,8 @@ from junitparser import JUnitXml
 from ruamel.yaml import YAML
 
 from tests.support.cli import numbered_cases
-from tests.support.forking import shell_path
 from tests.support.outside.programs import needs
+from tests.support.speed.forking import shell_path
 
 ROOT = Path(__file__).parents[3]
 WORKFLOW = ROOT / "examples" / "github-actions.yml"

@@ -7,8 +7,8 @@ import select
 
 import pytest
 
-from tests.support import forking
 from tests.support.cli import HOUSECALL
+from tests.support.speed import forking
 from tests.support.threaded import eventually
 
 CASES = [{"id": "hi", "input": "hi", "expected": "hi"}]

@@ -87,8 +87,8 @@ def start_parent():
         orders.bind(path)
         orders.listen()
         process = subprocess.Popen(
-            [sys.executable, "-m", "tests.support.warm", str(orders.fileno())],
-            cwd=Path(__file__).parents[2],
+            [sys.executable, "-m", "tests.support.speed.warm", str(orders.fileno())],
+            cwd=Path(__file__).parents[3],
             env={"PATH": os.environ["PATH"], "LANG": _LANG},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
-from tests.support import shortcuts
+from tests.support.speed import shortcuts
 
 # What Housecall imports only once it needs it.
 _LIBRARIES = """
