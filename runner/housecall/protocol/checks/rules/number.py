@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from housecall.protocol.checks.base import Evidence, Grade, Ungraded, ValueCheck, unclear
-from housecall.protocol.checks.matching.numbers import MAX_DIGITS, final_number, spell
 from housecall.protocol.checks.matching.values import without_blocking
 from housecall.protocol.checks.services import Services
 from housecall.protocol.text import as_text, clip
@@ -22,6 +21,8 @@ class NumberCheck(ValueCheck):
         read_number(value, worked=self.value is None)
 
     async def grade(self, evidence: Evidence, services: Services) -> Grade | Ungraded:
+        from housecall.protocol.checks.matching.numbers import final_number, spell
+
         wanted = read_number(self.wanted(evidence.expected), worked=self.value is None)
         tolerance = Fraction(repr(self.tolerance))
         found = await without_blocking(final_number, evidence.text)
@@ -42,6 +43,9 @@ class NumberCheck(ValueCheck):
 
 def read_number(value: Any, worked: bool = False) -> Fraction:
     """A `worked` value may be a whole solution, whose final number counts."""
+    # Imported here, since compiling its patterns would slow the start of every command and of the server.
+    from housecall.protocol.checks.matching.numbers import MAX_DIGITS, final_number, spell
+
     text = as_text(value).strip()
     shown = f'"{clip(text, 40)}"'
     number = None if isinstance(value, list | dict) else final_number(text)
