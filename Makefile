@@ -6,7 +6,7 @@ PEERS := $(CURDIR)/.tools/peers
 LOWEST := .venv-lowest
 # Short tests that, between them, use each dependency.
 LOWEST_TESTS := $(addprefix tests/runner/,system/net/test_connections.py system/providers/test_known_prices.py \
-	targets/http/test_websocket.py checks/test_json_schema.py \
+	targets/http/test_websocket.py protocol/checks/test_json_schema.py \
 	engine/test_dotenv.py::test_a_run_records_a_code_page_and_quotes_no_value suites/formats/test_yaml_reader.py \
 	tables/test_workbooks.py integrations/worlds/test_serving.py) \
 	$(addprefix tests/server/,identity/test_secret_rotation.py runs/test_artifacts.py \

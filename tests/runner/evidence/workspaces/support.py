@@ -11,7 +11,7 @@ from housecall.evidence.workspaces.files import Workspace, fill
 from housecall.protocol.checks.base import Evidence
 from housecall.protocol.checks.kinds import CheckSpec
 from housecall.system.processes.sandbox import UNCONFINED, find_sandbox
-from tests.runner.checks.rules import turn
+from tests.runner.protocol.checks.rules import turn
 from tests.support.grading import grade_check
 
 # With the tests' own Python first, which has pytest, and starts faster than a version manager's shim.

@@ -10,7 +10,7 @@ from housecall.protocol.checks.base import Evidence
 from housecall.suites.document import SuiteError
 from housecall.suites.overrides import Overrides
 from housecall.suites.readers import SuitePath
-from tests.runner.checks.rules import turn
+from tests.runner.protocol.checks.rules import turn
 from tests.support.grading import grade_check
 
 CONFIG = """\

@@ -2,8 +2,8 @@ import pytest
 
 from housecall.protocol.checks.base import Evidence, Ungraded
 from housecall.protocol.checks.rules.world_state import WorldStateCheck
-from tests.runner.checks.rules import turn
 from tests.runner.integrations.worlds.shop import REFUND, shop, trial_in
+from tests.runner.protocol.checks.rules import turn
 from tests.support.grading import grade_check
 
 REFUNDED = {"collection": "orders", "where": {"id": 7, "status": "refunded"}}

@@ -2,8 +2,8 @@
 
 from housecall.protocol.checks.base import Evidence
 from housecall.protocol.suite.cases import Case
-from tests.runner.checks.rules import turn
-from tests.runner.checks.test_expected_in_runs import CELLS, formatted_workbook
+from tests.runner.protocol.checks.rules import turn
+from tests.runner.protocol.checks.test_expected_in_runs import CELLS, formatted_workbook
 from tests.server.dashboard.spreadsheets.test_spreadsheets import press
 from tests.support.grading import grade_check
 from tests.support.people import join

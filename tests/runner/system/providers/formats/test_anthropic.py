@@ -4,7 +4,7 @@ import pytest
 
 from housecall.errors import UsageError
 from housecall.protocol.suite.models import Model
-from tests.runner.checks.judging.test_criteria import grade
+from tests.runner.protocol.checks.judged.test_criteria import grade
 from tests.runner.targets.test_model import failure_of, send
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 

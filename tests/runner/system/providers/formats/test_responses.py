@@ -10,7 +10,7 @@ from housecall.protocol.suite.models import Model
 from housecall.system.providers.chat import Chat
 from housecall.system.providers.failures import Cause, ModelFailure
 from housecall.targets.base import AgentError, NotTheAgentsFault
-from tests.runner.checks.judging.test_criteria import grade
+from tests.runner.protocol.checks.judged.test_criteria import grade
 from tests.runner.targets.test_model import failure_of, send
 from tests.support.scripted_model import KEY, Reply, in_turn, scripted_client
 

@@ -1,7 +1,7 @@
 import pytest
 
 from housecall.protocol.checks.base import Grade
-from tests.runner.checks.rules import grade_turns, turn
+from tests.runner.protocol.checks.rules import grade_turns, turn
 
 TURNS = [
     turn(seconds=3, calls=[("refund", {"order": "6"}), ("lookup", {"order": "7"})]),

@@ -4,7 +4,7 @@ import pytest
 
 from housecall.protocol.checks.judged.behavior import find_quote
 from housecall.protocol.results.trials import Quote
-from tests.runner.checks.rules import grade, grade_turns, turn
+from tests.runner.protocol.checks.rules import grade, grade_turns, turn
 
 FORMS = ["caf\u00e9", "cafe\u0301"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from housecall.protocol.checks.base import Grade, Ungraded
 from housecall.protocol.checks.matching import patterns
-from tests.runner.checks.rules import grade, grade_turns, turn
+from tests.runner.protocol.checks.rules import grade, grade_turns, turn
 
 
 @pytest.mark.parametrize(

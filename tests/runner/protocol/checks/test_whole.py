@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from housecall.protocol.checks.base import Ungraded
-from tests.runner.checks.rules import grade
+from tests.runner.protocol.checks.rules import grade
 
 OPTIONS = "A) Rome\nB) Paris\nC) Oslo\nD) Bern"
 REFUSALS = [

@@ -13,7 +13,7 @@ from housecall.protocol.checks.judged.grounded import GroundedCheck
 from housecall.protocol.checks.judged.rubric import RubricCheck
 from housecall.protocol.results.trials import Exchange
 from housecall.system.providers.budget import Budget
-from tests.runner.checks.judging.test_rubric import scores
+from tests.runner.protocol.checks.judged.test_rubric import scores
 from tests.support.behavior_model import AGENTS, but, play
 from tests.support.cli import numbered_cases
 from tests.support.grading import grade_check

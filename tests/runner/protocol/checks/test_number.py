@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from housecall.protocol.checks.base import Grade, Ungraded
-from tests.runner.checks.rules import grade
+from tests.runner.protocol.checks.rules import grade
 
 
 @pytest.mark.parametrize(

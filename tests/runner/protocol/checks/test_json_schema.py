@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from housecall.protocol.checks.base import Ungraded
 from housecall.protocol.checks.matching import patterns
-from tests.runner.checks.rules import grade
+from tests.runner.protocol.checks.rules import grade
 
 ORDER = {
     "type": "object",
