@@ -12,7 +12,7 @@ import zlib
 import openpyxl
 import pytest
 
-from housecall.evidence.workspaces import generated as archives
+from housecall.evidence.workspaces import generated
 from housecall.evidence.workspaces.generated import seal
 from housecall.system.redaction import Redactor
 from tests.leaks.planted import token
@@ -76,7 +76,7 @@ def sealing(tmp_path):
 
 @pytest.mark.parametrize("kind", PACKERS)
 def test_one_that_holds_a_secret_stays(sealing, kind):
-    assert sealing(PACKERS[kind](f"key {SECRET}".encode())) == (archives.HOLDS_A_SECRET, [])
+    assert sealing(PACKERS[kind](f"key {SECRET}".encode())) == (generated.HOLDS_A_SECRET, [])
 
 
 @pytest.mark.parametrize("kind", PACKERS)
@@ -104,6 +104,6 @@ def encrypted():
     ids=range(6),
 )
 def test_one_that_cannot_be_searched_stays_too(sealing, monkeypatch, content, why):
-    monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 2 * 2**20)
+    monkeypatch.setattr(generated, "MAX_UNPACKED_BYTES", 2 * 2**20)
     said, sent = sealing(content)
     assert "could not be searched" in said and why in said and sent == []

@@ -1,1 +1,1 @@
-"""The runner: its stream, its leases and its uploads."""
+"""This machine as a runner: it submits runs, takes leases on them, and stores their results on the server."""

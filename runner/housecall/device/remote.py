@@ -1,4 +1,4 @@
-"""Queue runs for the team's runners, with only what may leave this device."""
+"""Queue runs for the team's runners, or push a suite, without anything that must stay on this device."""
 
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,14 +17,14 @@ from housecall.system.redaction import Redactor
 
 
 class SharedSuite(NamedTuple):
-    """`kept` names the runs whose target's definition stays here."""
+    """A suite that is safe to store on the server. `kept` names the runs whose target's definition stays here."""
 
     suite: Suite
     kept: list[str]
 
 
 def share(runs: Sequence[RunSpec], redact: Redactor, *, whole: bool) -> SharedSuite:
-    """`runs` differ in their targets alone. Unless it goes `whole`, a target that needs this device goes by name."""
+    """Join runs that differ only in their target. Unless `whole`, a target that needs this device becomes a name."""
     first = runs[0]
     if not first.store_content:
         raise UsageError(
@@ -72,7 +72,7 @@ def _refuse_files(spec: RunSpec, *, whole: bool) -> None:
 
 
 def _secret_places(suite: Plan, redact: Redactor) -> Iterator[str]:
-    """A secret is not masked, as it is in results, since that would change what the suite tests."""
+    """Where the suite holds a secret. Masking it, as in results, would change what the suite tests."""
 
     def has_one(value: Any) -> bool:
         # Beside an ellipsis, a few letters of a secret would be enough.
@@ -90,7 +90,7 @@ def _secret_places(suite: Plan, redact: Redactor) -> Iterator[str]:
 async def queue(
     server: Server, specs: Sequence[RunSpec], labels: Mapping[str, str], device_id: str | None, terms: Mapping[str, Any]
 ) -> Queued:
-    """The specs go whole, as written: whoever executes them has no copy of the suite."""
+    """The specs are sent in full, since the runner that executes them has no copy of the suite."""
     if not all(spec.store_content for spec in specs):
         raise UsageError('A remote run\'s cases go to the server, which "store_content: false" forbids. Run it here.')
     runs = []

@@ -53,7 +53,7 @@ _NOT_STORED = {"type": "withheld", "description": WITHHELD}
 
 
 async def read_source(project: Path, env: Mapping[str, str]) -> Source | None:
-    """From the checkout and, where that has no branch or no commit, from CI's variables."""
+    """The project's Git state. CI's variables fill in a branch or a commit that the checkout lacks."""
     source = await _from_git(project, env)
     branch = next(filter(None, map(env.get, _BRANCH_VARIABLES)), "").removeprefix("refs/heads/")
     if branch and branch == env.get("GITHUB_BASE_REF"):
@@ -90,7 +90,10 @@ async def _from_git(project: Path, env: Mapping[str, str]) -> Source:
 
 
 def read_baseline(reference: str | None) -> str | SavedBaseline | None:
-    """A file if there is one of that name; otherwise a run or a branch, which the server looks up."""
+    """The report in the file of that name.
+
+    If there is none, the name of a run or a branch for the server to look up.
+    """
     if reference is None:
         return None
     path = Path(reference)
@@ -145,13 +148,13 @@ def _saved_run(run: dict[str, Any], for_the_server: bool) -> SavedRun:
 
 
 def _with_opaque_ids(run: SavedRun) -> SavedRun:
-    """As the server knows them under `store_content: false`. A report that was made here has the suite's own."""
+    """With the case ids that the server knows under `store_content: false`. A local report has the suite's own."""
     cases = [case if OPAQUE_ID.fullmatch(case.id) else case._replace(id=opaque_id(case.id)) for case in run.cases]
     return run.model_copy(update={"cases": cases})
 
 
 def with_opaque_baseline(terms: ComparisonOptions, specs: Sequence[RunSpec]) -> ComparisonOptions:
-    """A baseline may have been saved before its suite had `store_content: false`, or under another name."""
+    """Hide a saved baseline's case ids. It may be older than the suite's `store_content: false`, or its name."""
     if not isinstance(saved := terms.baseline, SavedBaseline) or all(spec.store_content for spec in specs):
         return terms
     stored = {spec.suite for spec in specs if spec.store_content}
@@ -160,13 +163,13 @@ def with_opaque_baseline(terms: ComparisonOptions, specs: Sequence[RunSpec]) -> 
 
 
 async def as_request(terms: ComparisonOptions, project: Path) -> dict[str, Any]:
-    """The keys to add to submitted work. Defaults are left out, since an older server refuses what it does not know."""
+    """The keys to add to a submitted run, without those that have their default."""
     whole = terms.model_copy(update={"source": await read_source(project, os.environ)})
     return whole.model_dump(mode="json", exclude_defaults=True)
 
 
 def outline_config(spec: RunSpec, redact: Redactor) -> dict[str, Any]:
-    """The run without its cases. Only what is listed here leaves, so a new key stays on the device by default."""
+    """The run's settings without its cases. Only listed keys are sent, so a new key stays on the device by default."""
     config = spec.model_dump(mode="json", include=_SETTINGS, exclude_unset=True)
     config["target"] = {"type": "withheld", "label": redact(spec.target.describe())}
     config["checks"] = _outline_checks(spec.checks, redact) if spec.store_content else [_NOT_STORED]

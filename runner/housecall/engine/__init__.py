@@ -1,1 +1,1 @@
-"""Runs trials and keeps the journal. It knows nothing of routes or leases."""
+"""Executes a run: its trials, their grading and its journal. It knows nothing of servers or leases."""

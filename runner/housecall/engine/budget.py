@@ -23,7 +23,7 @@ _LINE = re.compile(rb"^(\d{1,10}) (-?\d{1,40})\.$", re.MULTILINE)
 
 
 class BudgetLedger:
-    """One attempt's budget. Show it the stored results, and call `begin_trials` before the first trial."""
+    """One attempt's budget. Call `count_stored` with the stored results, then `begin_trials` before the first trial."""
 
     def __init__(self, cap_usd: float, model_target: bool, attempt: int, ledger: int, written: bytes) -> None:
         self._model_target = model_target
@@ -64,14 +64,14 @@ class BudgetLedger:
     def begin_trials(self, generator: Usage, journalled: Iterable[JournalEntry]) -> None:
         """`generator` is the server's total for writing the cases and playing the user."""
         writing = max(self._entered[_WRITING], _known([generator]) - self._simulated)
-        # The ledger knows more than the results do, unless a power cut took its end.
+        # The ledger also has calls that gave no result, but a power cut may have lost its last lines.
         recorded = self._here + sum(_known(self._of_entry(entry)) for entry in journalled)
         here = max(self._entered.total() - self._entered[_WRITING], recorded)
         self.budget.spent = writing + here + self._elsewhere
         self._account = self._attempt
 
     def _of_result(self, result: TrialResult) -> list[Usage | None]:
-        # What an agent says that it spent was never ours to reserve.
+        # Only a model target spends from the budget. Any other agent pays for its own calls.
         return [result.judge_usage, result.generator_usage, result.target_usage if self._model_target else None]
 
     def _of_entry(self, entry: JournalEntry) -> list[Usage | None]:
@@ -90,7 +90,7 @@ def _known(usages: Iterable[Usage | None]) -> int:
 
 @contextmanager
 def open_ledger(spec: RunSpec, client: ModelClient, path: Path, attempt: int) -> Iterator[BudgetLedger | None]:
-    """Within this, the client's calls keep to the run's cap. None for a run without one."""
+    """Inside this block, the client's calls stay within the run's `max_cost`. Gives None for a run without one."""
     if spec.max_cost is None:
         yield None
         return

@@ -1,6 +1,6 @@
 """Results of earlier runs on this device, for a suite that asks to reuse them.
 
-One file a trial, named by the hash of all that decides its result, and written as a journal's line is.
+Each trial has one file, named by the hash of everything that decides its result, in the format of a journal line.
 """
 
 import hashlib
@@ -31,7 +31,7 @@ from housecall.system.providers.endpoints import split_name
 from housecall.targets.kinds import launcher_for
 from housecall.targets.templates import origin_variables, read_variables
 
-# The rest of a run says which trials there are and what is made of them, and nothing about any one result.
+# The keys of a run that can change a single result. The others choose the trials, or judge the run as a whole.
 _DECIDING = {
     "target",
     "judge",
@@ -72,7 +72,10 @@ class ResultCache:
         return None
 
     def put(self, case: Case, result: TrialResult) -> None:
-        """An error may pass, so it is never kept, and it outdates what was. A full disk only costs the entry."""
+        """Only passes and failures are kept.
+
+        Any other outcome removes the old entry. A full disk only loses the entry.
+        """
         path = self._path(case, result.repeat)
         with suppress(OSError):
             if result.outcome not in ("pass", "fail"):
@@ -111,7 +114,7 @@ def _addresses(project: Project, spec: RunSpec) -> list[str | None]:
 
 
 def _of_checks(project: Project, spec: RunSpec) -> dict[str, list[Any]]:
-    """By each command and function."""
+    """The fingerprint of each check's command or function."""
     commands = {check.shell_command for check in spec.written_checks() if check.shell_command}
     functions = spec.python_functions()
     of_commands = {each: _fingerprint(project, shown_to_command(project, each), each) for each in commands}
@@ -119,6 +122,6 @@ def _of_checks(project: Project, spec: RunSpec) -> dict[str, list[Any]]:
 
 
 def _fingerprint(project: Project, paths: Iterable[Path], command: str = "") -> list[Any]:
-    """What these files hold, and the values of the variables that the command reads."""
+    """The hashes of these files, and the values of the variables that the command reads."""
     files = {os.path.relpath(path, project.suite_dir): hash_of(path) for path in set(paths)}
     return [files, {name: project.env.get(name) for name in _VARIABLE.findall(command)}]

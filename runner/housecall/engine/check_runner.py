@@ -6,43 +6,41 @@ from dataclasses import replace
 from pathlib import Path
 
 from housecall.check_services.device import DeviceServices
+from housecall.engine.context import RunContext
 from housecall.engine.conversation.turns import ConversationResult
-from housecall.engine.journal import OUTPUT
-from housecall.evidence.workspaces.files import Inputs, Workspace
+from housecall.engine.journal import OUTPUT, WORKSPACE
+from housecall.evidence.workspaces.files import Workspace
 from housecall.protocol.checks.base import CheckKind, Evidence, Grade, Ungraded
 from housecall.protocol.results.trials import CheckResult
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.files import CASE_FILES_VARIABLE, OUTPUT_VARIABLE
 from housecall.protocol.suite.grading import AppliedCheck, applied_checks
-from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.suite.worlds.world import World
 from housecall.protocol.text import well_formed
 from housecall.system.files import private_folder, remove_tree
-from housecall.system.project import Project
 from housecall.system.waiting import off_loop
 
 
 class CheckRunner:
-    """`folder` is the trial's own. After `run`, `fatal` says why no later trial could be scored either."""
+    """Runs one trial's checks. `folder` is the trial's own. After `run`, `fatal` says why the whole run must stop."""
 
-    def __init__(
-        self,
-        project: Project,
-        spec: RunSpec,
-        case: Case,
-        workspace: Workspace | None,
-        world: World | None,
-        folder: Path,
-        inputs: Inputs,
-    ) -> None:
+    def __init__(self, context: RunContext, case: Case, folder: Path) -> None:
+        self._context = context
         self._folder = folder
-        self._inputs = inputs
-        self._project = project
-        self._world = world
-        self.spec = spec
+        self.spec, project = context.spec, context.project
         self.case = case
-        self.workspace = workspace
-        self.applied = applied_checks(spec, case, project.python.without_expected)
+        self.workspace: Workspace | None = None  # there is none if the answers come from another run
+        if context.sandbox and (folder / WORKSPACE).is_dir():
+            given = {file.name: context.inputs.place_of(file) for file in case.files if not file.evaluator_only}
+            self.workspace = Workspace(
+                folder / WORKSPACE,
+                folder / "scratch",
+                context.sandbox,
+                project.env,
+                project.suite_dir,
+                case.setup,
+                given,
+            )
+        self.applied = applied_checks(self.spec, case, project.python.without_expected)
         self.fatal: str | None = None
 
     @property
@@ -61,7 +59,7 @@ class CheckRunner:
             tags=self.case.tags,
             files=files,
             world=so_far.world,
-            world_spec=self._world,
+            world_spec=self._context.world,
             changes=so_far.workspace.diff if so_far.workspace and applied.turn is None else None,
         )
         try:
@@ -74,13 +72,13 @@ class CheckRunner:
         return result
 
     async def _grade(self, check: CheckKind, evidence: Evidence) -> Grade | Ungraded:
-        """The evaluators' files are in the trial's folder only for as long as a check that wants them runs."""
+        """Copies the case's evaluator-only files into the trial's folder, for only as long as a check needs them."""
         if not (self.case.files and check.needs_case_files):
             return await check.grade(evidence, self._services(check, {}))
         folder = Path(tempfile.mkdtemp(prefix="case-files-", dir=private_folder(self._folder)))
         try:
             try:
-                copies = await off_loop(lambda: self._inputs.copy(self.case.files, folder))
+                copies = await off_loop(lambda: self._context.inputs.copy(self.case.files, folder))
             except (OSError, ValueError) as error:
                 return Ungraded(f"The case's files could not be given to the check: {error}.")
             services = self._services(check, {CASE_FILES_VARIABLE: folder})
@@ -90,7 +88,7 @@ class CheckRunner:
 
     def _services(self, check: CheckKind, folders: Mapping[str, Path]) -> DeviceServices:
         """A command may read the output folder and these `folders`, and finds each in its variable."""
-        project, workspace = self._project, self.workspace
+        project, workspace = self._context.project, self.workspace
         if workspace and check.shell_command:
             if not self.output.is_symlink():
                 folders = {OUTPUT_VARIABLE: private_folder(self.output), **folders}

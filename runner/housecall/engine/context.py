@@ -1,4 +1,4 @@
-"""Set a run up on this device before its first trial: its sandbox, world, coding agent, cache and traces."""
+"""Set up what a run's trials share: its sandbox, world, cache and trace receiver."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
 
 @dataclass
 class RunContext:
-    """`sandbox` is None if the trials need no workspace, and `confined` if nothing runs in one."""
+    """What all trials of one attempt at a run share."""
 
     project: Project
     spec: RunSpec
     folder: Path  # the run's own, with its journal and its trials' folders
     agent_log: Path  # takes the output of an agent that the run starts
     inputs: Inputs  # where the cases' input files are
-    sandbox: Sandbox | None = None
-    confined: bool | None = None
+    sandbox: Sandbox | None = None  # None if the trials need no workspace
+    confined: bool | None = None  # None if nothing runs in a workspace
     world_host: Worlds | None = None
     world: World | None = None
     world_in_reach: bool = True

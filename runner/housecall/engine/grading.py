@@ -28,12 +28,12 @@ _EMPTY = (
     'If silence is right here, add a check that asks for it: {type: equals, value: ""}.'
 )
 
-# Is told, before a slow check, the checks that are done and the result that stands if grading goes no further.
+# Called before a slow check, with the finished checks and the result to store if grading goes no further.
 OnWait = Callable[[dict[int, CheckResult], TrialResult], None]
 
 
 def settle(checks: Sequence[CheckResult], pass_score: float | None) -> tuple[Outcome, float | None]:
-    """A failure outranks a check that could not be graded, and such a check never lets a trial pass."""
+    """The trial's outcome and score. A failure outranks an ungraded check, and an ungraded check prevents a pass."""
     checks = [check for check in checks if not check.advisory and (check.weight or pass_score is None)]
     graded = [check for check in checks if check.passed is not None]
     earned = sum(check.weight * (check.score or 0) for check in graded)
@@ -51,7 +51,7 @@ def settle(checks: Sequence[CheckResult], pass_score: float | None) -> tuple[Out
 
 
 def settle_stopped(checks: Sequence[CheckResult]) -> tuple[Outcome, float]:
-    """A turn failed, so the checks of what would have followed earn nothing."""
+    """The outcome and score after a turn has failed. The checks of later turns earn nothing."""
     counted = [check for check in checks if not check.advisory]
     earned = sum(check.weight * (check.score or 0) for check in counted)
     return "fail", round(earned / (sum(check.weight for check in counted) or 1), _DIGITS)
@@ -196,14 +196,14 @@ def _passed_by_silence(applied: Sequence[AppliedCheck], conversation: Conversati
 
 
 def _forbids_what_may_follow(applied: Sequence[AppliedCheck], conversation: ConversationResult) -> bool:
-    """Whether an answer may be only a first word, and no check has found in it what a whole one must have."""
+    """Whether an answer may be incomplete, and its checks only forbid things that could have come later."""
     return any(turn.may_go_on and negates for turn, negates in _only_forbidden(applied, conversation))
 
 
 def _only_forbidden(
     applied: Sequence[AppliedCheck], conversation: ConversationResult
 ) -> Iterator[tuple[Exchange, bool]]:
-    """Each turn whose checks would all pass an agent that does nothing, and whether one of them is negated."""
+    """Each turn whose checks would all pass an agent that does nothing, and whether one of those checks is negated."""
     last = len(conversation.transcript) - 1
     for number, turn in enumerate(conversation.transcript):
         checks = [each.check for each in applied if each.turn == number or (each.turn is None and number == last)]

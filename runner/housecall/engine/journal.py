@@ -47,12 +47,12 @@ def trial_folder(folder: Path, key: tuple[str, int]) -> Path:
 
 
 def mark_answered(folder: Path) -> None:
-    """From here the folder holds paid work, and stays until the server has the trial's result."""
+    """Mark a trial's folder as holding paid work, so that it stays until the server has the trial's result."""
     (folder / _ANSWERED).touch()
 
 
 def remove_unanswered(trials: Path) -> None:
-    """Only while nobody works on the run. A later attempt begins such a trial afresh."""
+    """Remove the folders of trials without an answer. Call it only while nobody works on the run."""
     for folder in list(trials.glob("*")):
         with suppress(OSError):
             if not (folder / _ANSWERED).exists():
@@ -63,7 +63,7 @@ def remove_unanswered(trials: Path) -> None:
 
 
 class JournalEntry(TrialKey):
-    """First a conversation between its turns, then a trial's answers, and last its result."""
+    """One step of a trial: a checkpoint between turns, then the finished conversation, and last the result."""
 
     checkpoint: Checkpoint | None = None
     conversed: ConversationResult | None = None
@@ -96,7 +96,7 @@ class Journal:
         self.failure: OSError | None = None
 
     def recall(self, stored: Container[Key]) -> dict[Key, JournalEntry]:
-        """The furthest that each trial got, leaving out those that the server already holds."""
+        """Each trial's latest entry, without the trials that the server already has."""
         return {entry.key: entry for entry in read_journal(self._path) if entry.key not in stored}
 
     def between_turns(self, key: Key, checkpoint: Checkpoint) -> None:
@@ -109,7 +109,7 @@ class Journal:
         self._write(encoded.result.key, b"result", encoded.json)
 
     def _write(self, key: Key, part: bytes, json: bytes) -> None:
-        """A write that fails sets `failure` and goes on: the server may still take what the disk would not."""
+        """A failed write sets `failure` and does not raise, since the server may still be able to store the result."""
         entry = checked_line(b'{"case_id":%s,"repeat":%d,"%s":%s}' % (dump_json(key[0]), key[1], part, json))
         line = b"\n" + entry if self._torn else entry
         try:
@@ -146,13 +146,16 @@ async def open_journal(path: Path) -> AsyncIterator[Journal]:
 
 
 def is_altered(result: TrialResult) -> bool:
-    """Whether what the checks read may differ from what the agent gave."""
+    """Whether masking or cutting has changed what the checks would read."""
     answers = [(turn.output, turn.tool_calls, turn.context) for turn in result.transcript]
     return result.cut or MASK.encode() in dump_json([answers, result.workspace and result.workspace.diff, result.world])
 
 
 def take_from_journal(journal: Journal, earlier: Path, folder: Path, done: Container[Key], repeats: int) -> None:
-    """From the `earlier` run's folder into this run's. Errors are left, since a retry is for asking those again."""
+    """Copy paid work from the `earlier` run's folder into this run's.
+
+    Errors are left out, so that a retry asks again.
+    """
     furthest: dict[Key, JournalEntry] = {}
     for entry in read_journal(earlier / JOURNAL):
         if entry.key not in done and entry.repeat < repeats:
@@ -173,10 +176,7 @@ def take_from_journal(journal: Journal, earlier: Path, folder: Path, done: Conta
 
 
 def _copy(key: Key, source: Path, into: Path) -> None:
-    """All of a trial's folder or none, before the journal names it: a check could pass on a part.
-
-    Whatever needs a folder that is missing says so.
-    """
+    """Copy all of a trial's folder or none of it, since a check could pass on a part. A check reports a missing one."""
     if (folder := trial_folder(source, key)).is_dir():
         remove_tree(copy := trial_folder(into, key))
         private_folder(into)
@@ -189,7 +189,7 @@ def _copy(key: Key, source: Path, into: Path) -> None:
 
 
 def take_from_server(journal: Journal, answers: Iterable[TrialResult], done: Container[Key]) -> None:
-    """An answer that is not whole there stays unscored. It was paid for, so it is not asked for again."""
+    """Journal stored answers for grading. One that is masked or cut stays unscored, and is not paid for again."""
     for result in answers:
         if result.key in done:
             continue

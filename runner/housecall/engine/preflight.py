@@ -47,7 +47,7 @@ async def prepare_run(project: Project, spec: RunSpec) -> None:
 
 
 async def choose_sandbox(project: Project, spec: RunSpec) -> Sandbox:
-    """Raises UsageError if there is none, and the run must not go on without."""
+    """Raises UsageError if the run needs a sandbox, and this device has none."""
     if spec.sandbox == "off":
         return UNCONFINED
     required, needs = spec.sandbox == "required", 'The suite has "sandbox: required"'

@@ -1,4 +1,4 @@
-"""Make a result fit to leave the device: without secrets, and without content if the suite says so."""
+"""Prepare a result to leave the device: remove secrets, and remove content if the suite says so."""
 
 import hashlib
 import re
@@ -44,7 +44,7 @@ _OF_A_CHECK = ("type", "passed", "score", "skipped", "advisory", "weight", "turn
 
 
 class EncodedResult(NamedTuple):
-    """A result with its JSON, which is written once for the search for secrets, the journal and the server."""
+    """A result with its JSON, which is encoded once and used by the secret search, the journal and the upload."""
 
     result: TrialResult
     json: bytes
@@ -57,7 +57,7 @@ class EncodedResult(NamedTuple):
 def scrub(result: TrialResult, redact: Redactor) -> EncodedResult:
     encoded = EncodedResult.of(result)
     if not redact.may_change(encoded.json):
-        return encoded  # as nearly every one is, and walking through it would cost many times more
+        return encoded  # the usual case, and many times cheaper than visiting every field
     return EncodedResult.of(_rewrite(result, redact))
 
 
@@ -90,7 +90,7 @@ def _rewrite(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def opaque_id(case_id: str) -> str:
-    """An id is text of the suite's too. It stays the same from run to run, so that runs can be compared."""
+    """A stand-in for a case id, which may be private text. It is stable, so that runs can be compared."""
     return "hidden-" + hashlib.sha256(case_id.encode()).hexdigest()[:16]
 
 
@@ -108,7 +108,7 @@ def with_own_ids(run: Run, own_ids: Mapping[str, str]) -> Run:
 
 
 def without_content(result: TrialResult, gate: Gate) -> TrialResult:
-    """The server has the gate, so the tags that it names are no news there."""
+    """Keep only outcomes and figures, and the tags that the gate names, which the server knows already."""
     checks = [
         CheckResult(name=check.type, reason=WITHHELD, **{key: getattr(check, key) for key in _OF_A_CHECK})
         for check in result.checks
@@ -121,7 +121,7 @@ def without_content(result: TrialResult, gate: Gate) -> TrialResult:
 
 
 def notes_to_store(warnings: Sequence[str], spec: RunSpec) -> Sequence[str]:
-    """Warnings about a suite may quote its cases."""
+    """The warnings, or only their count if the suite stores no content, since they may quote its cases."""
     if spec.store_content or not warnings:
         return warnings
     some = "1 warning" if len(warnings) == 1 else f"{len(warnings):,} warnings"

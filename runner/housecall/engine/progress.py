@@ -20,7 +20,7 @@ _NO_TOOL_CALLS = (
 
 
 class ActiveTrial:
-    """A trial that is on the tracker for the length of a `with` block."""
+    """A trial that counts as active for the length of a `with` block."""
 
     def __init__(self, tracker: dict[str, "ActiveTrial"], key: str, label: str, state: str) -> None:
         self._tracker, self._key = tracker, key
@@ -81,7 +81,7 @@ class ResultMonitor:
             self._used_tokens |= not self.used_no_tokens(result)
 
     def note_tool_calls(self, result: TrialResult) -> None:
-        """Take note of its transcript, which `add` is not given if content is withheld."""
+        """Remember whether it shows tool calls. If content is withheld, `add` never sees the transcript."""
         if result.checks and not result.transcript:  # withheld, and perhaps from the cache or an earlier attempt
             self._trusted = self._trusted or (self._spec.trace and "the traces") or self._source
         for turn in result.transcript:
@@ -104,7 +104,7 @@ class ResultMonitor:
 
     @property
     def warning(self) -> str | None:
-        """A trace without instrumented tools, or a mistyped path, looks just like an agent that called none."""
+        """Set if no trial showed a tool call. An uninstrumented tool or a mistyped path would look just the same."""
         if self._called_a_tool or not self._trusted:
             return None
         checks = (check for check in self._spec.written_checks() if check.needs_tool_calls)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby
 
+from housecall.engine.check_runner import CheckRunner
 from housecall.engine.context import RunContext
-from housecall.engine.conversation.environment import check_runner_for
 from housecall.engine.conversation.runner import ConversationRunner
 from housecall.engine.conversation.tracing import grade_traced
 from housecall.engine.conversation.turns import Checkpoint, ConversationFailure, ConversationResult
@@ -29,7 +29,7 @@ from housecall.targets.kinds import launcher_for
 # An agent may answer one case with 403 or 404. Higher, and a wrong token is tried more often.
 _LEAST_TRIES = 3
 
-# Finds a target that an agent understands, when it has understood none of the first calls.
+# Called if the agent understood none of the first calls. Gives a target in a protocol that it does understand.
 DetectProtocol = Callable[[], Awaitable[HttpTarget | None]]
 
 
@@ -50,7 +50,7 @@ PendingTrial = tuple[Case, int]
 
 @dataclass(frozen=True)
 class StoredTrials:
-    """What earlier attempts left with the server."""
+    """The trials that earlier attempts have stored, or have started without storing a result."""
 
     stored: Set[Key] = frozenset()
     started: Set[Key] = frozenset()
@@ -58,7 +58,10 @@ class StoredTrials:
 
 
 class Reachability:
-    """Holds back trials that could not reach the agent until one does, or until every worker has failed to."""
+    """Tells an agent that was never reached from one that fails some cases.
+
+    Trials that could not reach the agent wait here until another does, or until every worker has failed to.
+    """
 
     def __init__(self, workers: int) -> None:
         self.tries_each = math.ceil(_LEAST_TRIES / workers)
@@ -157,7 +160,7 @@ class TrialLoop:
             await self._ask_all(fresh)
 
     async def try_again(self, tries: Iterable[Key]) -> None:
-        """Each repeat is past the plan's. Neither the cache nor `fail_fast` applies to these."""
+        """Run extra tries, whose repeat numbers follow the plan's. The cache and `fail_fast` do not apply to them."""
         await self._ask_all(iter(self._with_cases(tries)))
 
     def _with_cases(self, keys: Iterable[Key]) -> list[PendingTrial]:
@@ -178,7 +181,7 @@ class TrialLoop:
             self.failure = AgentNotReached(str(failure))
 
     async def _take_from_cache(self, fresh: Iterable[PendingTrial]) -> list[PendingTrial]:
-        """The trials that still need the agent, which is then not even started if there are none."""
+        """Finish the cached trials, and give those that still need the agent. If none does, it is never started."""
         cache, missed = self._context.cache, []
         for case, repeat in fresh:
             if cache and (result := await asyncio.to_thread(cache.get, case, repeat)):
@@ -243,7 +246,7 @@ class TrialLoop:
         self._reach.left()
 
     def _is_in_doubt(self, conversation: ConversationResult) -> bool:
-        """Whether it may be asked again in another protocol, and so is no result yet."""
+        """Whether the call may have used the wrong protocol. It may then be repeated, so it is not a result yet."""
         misread = conversation.breakdown is not None and conversation.breakdown.may_be_misread
         return misread and self._detect_protocol is not None and not self._reach.reached
 
@@ -268,7 +271,7 @@ class TrialLoop:
             await self._grade(case, repeat, conversation)
 
     async def _detect_protocol_once(self) -> None:
-        """Once, for all workers."""
+        """The first worker to get here detects the protocol, and the others wait for it."""
         async with self._detecting:
             detect, self._detect_protocol = self._detect_protocol, None
             if detect:
@@ -286,7 +289,7 @@ class TrialLoop:
             folder = trial_folder(self._workspaces, (case.id, repeat)) if has_folder else self._workspaces
             grade = grade_traced if self._spec.trace else grade_trial
             on_wait = partial(self._keep_answer, conversation)
-            result, fatal = await grade(check_runner_for(self._context, case, folder), repeat, conversation, on_wait)
+            result, fatal = await grade(CheckRunner(self._context, case, folder), repeat, conversation, on_wait)
         no_tokens = self._monitor.used_no_tokens(result)
         clean = self._safe_to_store(result)
         self._journal.graded(clean)
@@ -297,7 +300,7 @@ class TrialLoop:
             await asyncio.to_thread(self._context.cache.put, case, clean.result)
 
     def _keep_answer(self, conversation: ConversationResult, done: dict[int, CheckResult], so_far: TrialResult) -> None:
-        """Before a slow check. The server then has the answer, whatever ends the run, and the journal each verdict."""
+        """Called before a slow check. Stores the answer and journals the verdicts so far, in case the run ends."""
         if any(check.judgment for check in done.values()):
             graded = {at: check for at, check in done.items() if check.passed is not None}
             self._journal.answered(so_far.key, conversation.model_copy(update={"checked": graded, "checked_as": None}))

@@ -17,12 +17,14 @@ _SUITE_DIR = re.compile(r"\$\{?HOUSECALL_SUITE_DIR\}?\"?/")
 
 
 def shown_to_command(project: Project, command: str) -> Iterator[Path]:
+    """The files that a command names, which its sandbox lets it read."""
+
     folder = project.suite_dir.absolute()
     return files_in(named_files(command, {**project.env, "HOUSECALL_SUITE_DIR": str(folder)}, folder))
 
 
 def code_of_command(project: Project, command: str) -> Iterator[Path]:
-    """Its program, and each word that may be a script's path, as it is after a `cd` or within `sh -c`."""
+    """The command's program, and each word that may be a script's path, also after a `cd` or within `sh -c`."""
     program = next((word for word in words_of(command) if "=" not in word), "")
     with suppress(ValueError):
         if found := shutil.which(program, path=project.env.get("PATH", os.defpath)):

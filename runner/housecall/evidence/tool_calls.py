@@ -7,7 +7,7 @@ from housecall.protocol.text import json_excess
 
 
 def may_be_one(first: ToolCall, second: ToolCall) -> bool:
-    """Two accounts of one call agree on the arguments that both have. Either may lack defaults, or all of them."""
+    """Whether two reports may be of one call: they agree on the arguments that both have. Either may lack some."""
     if first.name != second.name:
         return False
     if not (isinstance(first.args, dict) and isinstance(second.args, dict)):
@@ -16,7 +16,7 @@ def may_be_one(first: ToolCall, second: ToolCall) -> bool:
 
 
 def joined(first: ToolCall, second: ToolCall) -> ToolCall:
-    """The first account, with what only the second has."""
+    """The first report of a call, completed with what only the second has."""
     args = first.args if second.args is None else first.args or second.args
     if isinstance(second.args, dict) and second.args:
         both = second.args | first.args if isinstance(first.args, dict) else second.args
@@ -25,7 +25,7 @@ def joined(first: ToolCall, second: ToolCall) -> ToolCall:
 
 
 def places_among(reported: Sequence[ToolCall], witnessed: Sequence[ToolCall]) -> dict[int, int]:
-    """Which witnessed call each reported one is, by their indexes. Some may be none of them."""
+    """Maps the index of each reported call to that of the same witnessed call, if there is one."""
     free, places = dict(enumerate(witnessed)), dict[int, int]()
     for exactly in (True, False):
         for index, call in enumerate(reported):

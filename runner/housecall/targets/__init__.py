@@ -1,1 +1,1 @@
-"""The things under test, each kind behind one small Protocol."""
+"""The things under test. `kinds` has the table of them, and `base` the interface that they share."""

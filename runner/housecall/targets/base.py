@@ -66,7 +66,7 @@ class AgentUnreachable(AgentError):
 
 
 class AgentOutOfReach(AgentUnreachable):
-    """Whatever the case, as with a refused certificate or proxy login. More tries might only lock an account."""
+    """No case could reach the agent, as with a refused certificate or proxy login. More tries might lock an account."""
 
 
 class ProviderUnreachable(AgentUnreachable):
@@ -87,9 +87,9 @@ class NotTheAgentsFault(TargetFailure):
 
 @dataclass(slots=True)
 class TargetState:
-    """What a target needs to go on with a conversation after a crash, beside its history and the trial's folder.
+    """What a target needs to resume a conversation after a crash, apart from its history and the trial's folder.
 
-    The target sets it after each answer, and finds it again when it is to go on. With no `state`, it cannot.
+    The target sets it after each answer, and gets it back on resuming. Without `state`, the conversation starts again.
     """
 
     state: dict[str, Any] | None = None  # JSON
@@ -140,7 +140,7 @@ class TrialContext:
 
     @property
     def output_folder(self) -> Path:
-        """Where generated files go. Whoever offers it to an agent makes it, by `output`."""
+        """Where generated files go. It does not exist until `output` is called."""
         return self.folder.with_name(f"{self.folder.name}-output")
 
     def output(self) -> Path:

@@ -49,7 +49,7 @@ _SHELL_WORDS = ("cd", "exec", "export", "source", "set", "if", "for", "while", "
 
 @dataclass(frozen=True)
 class FailureExplainer:
-    """`visible` is what the command's sandbox shows beyond the system and the workspace, or None without one."""
+    """Explains why a command failed. `visible` is what its sandbox shows of the suite's folder, or None without one."""
 
     command: str
     suite_dir: Path
@@ -93,7 +93,7 @@ class FailureExplainer:
                     yield word.rpartition("=")[2], file
 
     def _out_of_sight(self, complaints: Sequence[str]) -> Iterator[str]:
-        """What the complaints name that is in the suite's folder, as a path or a module, and that was not shown."""
+        """The files and modules in the error lines that are in the suite's folder, but hidden by the sandbox."""
         if self.visible is None:
             return
         folders = [path.parent for path in self.visible]

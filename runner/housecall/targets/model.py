@@ -67,7 +67,10 @@ class _System:
 
     @asynccontextmanager
     async def in_turn(self) -> AsyncIterator[None]:
-        """The first call goes alone. Calls beside it would each pay in full, since the cache is still empty."""
+        """Let the first call finish before the others start.
+
+        Until it has filled the prompt cache, each would pay in full.
+        """
         if self._first_call:
             await self._first_call.wait()
         elif self.is_cached:

@@ -50,7 +50,7 @@ def own_context(trial: TrialContext) -> Context:
 
 
 async def context_for_a_child(trial: TrialContext) -> dict[str, Any]:
-    """As JSON, from which the child makes the Context."""
+    """The trial's context as JSON, from which a child process builds the Context."""
     return _described(trial) | {"world": trial.world and list(await trial.world.serve())}
 
 
@@ -66,7 +66,7 @@ def _described(trial: TrialContext) -> dict[str, Any]:
 
 
 class _NearWorld:
-    """Its tools are called directly, and it is served only once the function asks for an address."""
+    """A world for a function in this process. Tools are called directly, and served only if it asks for an address."""
 
     def __init__(self, world: TrialWorld) -> None:
         self._world = world
@@ -82,7 +82,7 @@ class _NearWorld:
 
 @cache
 def _needs_only_history(parameters: tuple[Parameter, ...]) -> bool:
-    """Any other function may keep the conversation in its process."""
+    """Whether the function is stateless. Any other may keep the conversation in its process."""
     names = bind("", parameters, TARGET).names
     return "history" in names and "conversation_id" not in names
 

@@ -56,7 +56,10 @@ class Content(NamedTuple):
 
 
 def without_thinking(text: str) -> tuple[str, str]:
-    """The text after its leading <think> blocks, and what they hold. One that never closes takes the rest."""
+    """Split a text into what follows its leading <think> blocks, and their content.
+
+    An unclosed block takes the rest.
+    """
     thoughts, start = [], 0
     while found := _THINK.match(text, start):
         thoughts.append(found[1].strip())
@@ -88,7 +91,10 @@ def reasoning_in(message: Any) -> str:
 
 
 def read_answer(value: Any) -> Content:
-    """An answer that may be any JSON value. It is taken for a message, or for its parts, only if it says so."""
+    """Read an answer that may be any JSON value.
+
+    It is treated as a message, or as its parts, only if it is marked so.
+    """
     if isinstance(value, dict) and value.get("role") == "assistant" and (reasoning := reasoning_in(value)):
         return Content({key: item for key, item in value.items() if key not in _REASONING_KEYS}, reasoning)
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
@@ -154,7 +160,7 @@ def listed_calls(document: Any, asked: TurnInput) -> tuple[list[ToolCall], bool]
 
 
 def turns_calls(events: Any, asked: TurnInput) -> list[ToolCall]:
-    """The calls in a list that may be a whole thread. Only what has an earlier input in it is an earlier turn."""
+    """This turn's calls, from a list that may be the whole thread. Earlier turns are known by their inputs."""
     rest = this_turn(events, asked)
     left_out = events[: len(events) - len(rest)] if isinstance(events, list) else []
     has_earlier_turns = any(first_at(each, ("role", "type")) in ("user", "human") for each in left_out[:-1])

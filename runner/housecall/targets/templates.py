@@ -51,7 +51,7 @@ def require_case_values(templates: Any, cases: Iterable[Case]) -> None:
 
 @dataclass(slots=True)
 class TemplateValues:
-    """A `session_id` of None has not been issued yet: a key or header that holds nothing else is then left out."""
+    """Fills placeholders. While `session_id` is None, a key or header that holds nothing else is left out."""
 
     names: Mapping[str, Any]
     variables: Mapping[str, str]
@@ -135,7 +135,7 @@ class TemplateValues:
 
 
 def add_target_secrets(redact: Redactor, target: TargetKind, variables: Mapping[str, str]) -> None:
-    """`variables` are the values of its ${VARIABLES}. They are part of its definition, which stays on the device."""
+    """Mask the target's own secrets and the values of its ${VARIABLES}, since its definition stays on the device."""
     redact.add(*target.secrets())
     for name, value in variables.items():
         if "://" in value:

@@ -168,7 +168,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _events_in(parts: Any) -> Iterator[Event]:
-    """Parts of other kinds, such as images, are no tool's."""
+    """The tool events among a message's parts. Other parts, such as images, are skipped."""
     for part in parts if isinstance(parts, list) else ():
         if isinstance(part, dict) and (
             ABOUT_A_TOOL.search(normal_kind(first_at(part, ("type", "part_kind"))))

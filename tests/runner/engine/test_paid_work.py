@@ -10,9 +10,8 @@ from contextlib import suppress
 import pytest
 from aiohttp import ClientSession, web
 
-from housecall.engine import journal as recovery
 from housecall.engine.conversation.turns import ConversationResult
-from housecall.engine.journal import JOURNAL, TRIALS, open_journal, trial_folder
+from housecall.engine.journal import JOURNAL, TRIALS, open_journal, take_from_journal, trial_folder
 from housecall.evidence.workspaces.files import TooLarge
 from tests.runner.cli.running.test_gate import commit
 from tests.runner.device.daemon.test_daemon import daemon
@@ -310,7 +309,7 @@ def test_a_retry_never_takes_a_part_of_a_trials_folder(tmp_path, monkeypatch, fa
         copy.mkdir()
         raise failure
 
-    monkeypatch.setattr(recovery, "copy_workspace", copy_a_part)
+    monkeypatch.setattr("housecall.engine.journal.copy_workspace", copy_a_part)
     earlier, new, key = tmp_path / "earlier", tmp_path / "new", ("a", 0)
     trial_folder(earlier / TRIALS, key).mkdir(parents=True)
     new.mkdir()
@@ -320,7 +319,7 @@ def test_a_retry_never_takes_a_part_of_a_trials_folder(tmp_path, monkeypatch, fa
             journal.answered(key, ConversationResult())
         async with open_journal(new / JOURNAL) as journal:
             with suppress(OSError):
-                recovery.take_from_journal(journal, earlier, new, (), 1)
+                take_from_journal(journal, earlier, new, (), 1)
             return journal.recall(())
 
     taken = asyncio.run(take())

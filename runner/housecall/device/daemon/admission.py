@@ -47,9 +47,9 @@ class Unprepared(UsageError):
 
 @dataclass(frozen=True)
 class Policy:
-    """`owner_id` is the person whose runs alone this device takes, unless it is shared.
+    """What this device's owner allows. Unless the device is shared, it takes only the runs of `owner_id`.
 
-    A target with `capabilities` takes only the runs that they cover, and then their input files are allowed too.
+    A target with `capabilities` takes only runs that need no more than those, and such runs may bring input files.
     """
 
     offered: Mapping[str, AnyTarget]
@@ -59,7 +59,7 @@ class Policy:
     sandbox: SandboxMode | None = None  # the owner's choice, which gives way only to a run that requires a sandbox
 
     def require_envelope(self, job: EvalJob) -> None:
-        """What holds for a job of any engine."""
+        """The checks that apply to a job of any engine."""
         if self.owner_id and job.submitted_by != self.owner_id:
             raise Forbidden(
                 "This device takes only its owner's runs. Start its runner with --shared to take the team's."
@@ -68,7 +68,10 @@ class Policy:
             raise Forbidden(f"The server may set providers' keys only, and not {clip(', '.join(others), 200)}.")
 
     def read(self, job: EvalJob) -> RunSpec:
-        """The job's spec, if the envelope around it is one that we take. Its cases may still be in a blob."""
+        """The job's spec.
+
+        Raises Forbidden for a job that this device does not take. Its cases may still be in a blob.
+        """
         self.require_envelope(job)
         if job.engine != ENGINE:
             raise Forbidden(f'This runner has no engine "{clip(job.engine, 40)}". Upgrade Housecall on the device.')
@@ -80,7 +83,7 @@ class Policy:
             raise not_understood(error) from None
 
     def admit(self, spec: RunSpec) -> RunSpec:
-        """The spec, which has its cases, as it will be executed: with the offered target in place of its name."""
+        """The spec as it will be executed, with the offered target in place of its name. Its cases must be inline."""
         if spec.target.is_withheld or any(c.is_withheld for c in spec.written_checks()):
             raise Forbidden("This is the outline of a local run. Only the device that started it can execute it.")
         if not self._is_covered(spec) and not self.allow_exec and (what := spec.needs_exec()):
@@ -113,9 +116,9 @@ class Policy:
         return EXEC_V1 not in needs
 
     def require_known_providers(self, model_names: Iterable[str]) -> None:
-        """Those that are built in, or that the owner has exported.
+        """Allow only providers that are built in, or whose address the owner has exported.
 
-        A project's .env has base URLs of services that are no models, and litellm reads addresses out of model names.
+        A project's .env may have base URLs of other services, and litellm reads addresses out of model names.
         """
         for provider, _ in map(split_name, () if self.allow_exec else model_names):
             if provider.name not in BUILT_IN and not os.environ.get(provider.url_variable, "").strip():
@@ -166,7 +169,10 @@ async def engine_capabilities(folder: Path, env: Mapping[str, str], say: Callabl
 async def admit_remote_run(
     lease: Lease, *, policy: Policy, folder: Path, env: Mapping[str, str], own: InProcessFunctions | None = None
 ) -> AsyncIterator[Executable]:
-    """Raises UsageError to refuse. Each run gets new children and a new model client, so it sees today's code."""
+    """Raises UsageError to refuse.
+
+    Each run gets new child processes and a new model client, so it sees current code.
+    """
     if (engine := _OTHER_ENGINES.get(lease.job.engine)) and not own:
         async with resolve_name(engine.admit)(lease, policy=policy, folder=folder, env=env) as assignment:
             yield assignment

@@ -47,7 +47,7 @@ _SECOND_OFFER_SECONDS = 5
 
 
 class OfferedFunction(NamedTuple):
-    """What is settled about a function of this process when it is offered."""
+    """The revision and the capabilities of a function that this process offers as a target."""
 
     revision: str
     capabilities: Sequence[str]
@@ -77,7 +77,7 @@ def choose_offers(project: Path, given: Sequence[str]) -> dict[str, AnyTarget]:
 
 
 def require_safe_to_offer(name: str, target: AnyTarget) -> None:
-    """A coding agent does what a case tells it, so only its owner's word hands it to other people's cases."""
+    """A coding agent does whatever a case says, so it is offered only if its owner names it with --target."""
     if target.is_autonomous:
         raise UsageError(
             f'The target "{name}" in {PROJECT_FILE} is a coding agent, which would run commands for whoever writes '
@@ -124,7 +124,7 @@ class Daemon:
         self._give_up_at = time.monotonic() + config.wait
 
     async def serve(self) -> None:
-        """Return when stopped, or when its work is done. Raises if no run came, or the last gave no verdict."""
+        """Return when stopped, or when the work is done. Raises if no run came, or if the last one gave no verdict."""
         config, folders = self._config, RunFolders(self._home, self._device.device_id)
         with self._only_one():
             folders.prune(keep=())
@@ -133,7 +133,7 @@ class Daemon:
                     self._observer.note("The project is at another revision now.")
 
     async def _serve_as(self, identity: RunnerIdentity, server: Server, folders: RunFolders) -> bool:
-        """Whether to register again, with a new revision."""
+        """Take runs under this identity. Gives True if the daemon must register again with a new revision."""
         config = self._config
         policy = Policy(
             config.targets,
@@ -158,7 +158,7 @@ class Daemon:
 
     @contextmanager
     def _only_one(self) -> Iterator[None]:
-        """The kernel drops the lock with its process, so there is no stale one."""
+        """Allow one daemon for a project. The kernel drops the lock when its process ends, so it is never stale."""
         path = private_folder(self._home / "runners") / self._device.device_id
         try:
             held = FileLock(path.with_suffix(".lock")).acquire(timeout=0)

@@ -1,4 +1,4 @@
-"""Which build of its agent a project holds, and keeping a run to one build."""
+"""Work out a project's revision from Git, and stop a run if that changes."""
 
 import asyncio
 import hashlib
@@ -62,7 +62,7 @@ def _hash(path: Path, *version: int) -> str | None:
 
 @dataclass(frozen=True)
 class RevisionGuard:
-    """Work whose trials read the project's code as they start. If that changes, it stops and gives no verdict."""
+    """Wraps work whose trials load the project's code. If the code changes, the run stops and gives no verdict."""
 
     work: Executable
     has_changed: Callable[[], Awaitable[bool]]

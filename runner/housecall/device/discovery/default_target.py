@@ -79,7 +79,7 @@ def bare_url(flag: str | None) -> HttpTarget | None:
 
 
 def protocol_detector(flag: str | None, project: Project, say: Callable[[str], None]) -> DetectProtocol | None:
-    """For a URL given with --target, and no other: how to find its protocol if its first calls all fail."""
+    """If --target is a URL, a function that detects the agent's protocol after its first calls have all failed."""
     if (given := bare_url(flag)) is None:
         return None
     return lambda: _search(project, say, None).instead_of(given)
@@ -96,7 +96,7 @@ def _names_none(run: RunSpec) -> bool:
 
 
 def _needs_a_folder(run: RunSpec) -> bool:
-    """A search finds only HTTP agents, which never see a workspace."""
+    """Whether the run needs a workspace. A search finds only HTTP agents, which never see one."""
     checks_files = any(check.needs_workspace for check in run.written_checks())
     return checks_files or any(case.setup for case in run.inline_cases)
 

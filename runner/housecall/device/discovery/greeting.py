@@ -32,7 +32,10 @@ _WITH_A_DIGIT = re.compile(r"\b[^\W\d]*\d\w*|\b[a-f]{4,}\b")
 
 
 async def published_at(url: str, get: Get, http: Http) -> list[Candidate]:
-    """One for each app. `get` takes a whole URL. `url` may end in one of the protocol's own routes."""
+    """A candidate for each app that the server publishes.
+
+    `get` takes a whole URL. `url` may end in a protocol's route.
+    """
 
     async def of(shape: Shape) -> list[Candidate]:
         adapter = adapter_of(shape)
@@ -48,7 +51,7 @@ async def published_at(url: str, get: Get, http: Http) -> list[Candidate]:
 
 
 async def _apps(target: HttpTarget, http: Http) -> list[str]:
-    """If they cannot be listed, the first call will say why."""
+    """The server's apps. Empty if they cannot be listed, and the first call will then say why."""
     trial = TrialContext(str(uuid.uuid4()), _LISTING_SECONDS, {}, Path())
     async with HttpAgent(target, http).converse(trial) as conversation:
         try:
@@ -70,13 +73,13 @@ class GreetingResult:
 
     @property
     def proves_its_shape(self) -> bool:
-        """Even a reply that is an error can."""
+        """Whether the reply shows that the protocol is right. An error reply can show that too."""
         shape = self.candidate.target.protocol
         return shape_of(self.received) == shape if adapter_of(shape).marks else self.answer is not None
 
 
 async def greet(candidate: Candidate, project: Project, say: Callable[[str], None]) -> GreetingResult:
-    """Greet the agent as the candidate has it and, unless that settles it, in each other protocol that could fit."""
+    """Greet the agent in the candidate's protocol and, if that does not settle it, in each other one that could fit."""
     target = candidate.target
     say(f"Sending {_quoted(adapter_of(target.protocol).greeting)} to {target.describe()}, to see how it answers.")
     first = await _send(candidate, project)
@@ -101,7 +104,7 @@ async def greet(candidate: Candidate, project: Project, say: Callable[[str], Non
 
 
 async def _by_a_second_message(first: GreetingResult, project: Project) -> GreetingResult | None:
-    """Text under a key such as `message` is the agent's if its words change with the question. A status stays."""
+    """Tell an answer under a vague key such as `message` from a status: only an answer changes with the question."""
     if not isinstance(first.failure, NoAnswer) or first.failure.keys:
         return None
     if not (path := answer_path(first.document, Adapter.greeting, vague=True)):
@@ -141,7 +144,7 @@ def _likely_first(given: HttpTarget) -> list[Shape]:
 
 
 def _with_paths(greeted: GreetingResult) -> GreetingResult:
-    """Where the answer is, if that is sure, and the passages beside it. The target is then yet to be proved."""
+    """Add the paths of the answer and the context to the target, if they are certain. It is then not yet proved."""
     keys = dict(greeted.failure.keys) if isinstance(greeted.failure, NoAnswer) else {}
     target = greeted.candidate.target
     if not (keys or greeted.answer):
@@ -153,7 +156,7 @@ def _with_paths(greeted: GreetingResult) -> GreetingResult:
 
 
 async def proved(greeted: GreetingResult, project: Project) -> GreetingResult:
-    """With an answer that came through the very target that it has, or else with the failure."""
+    """Greet the agent with the final target, unless that was done. The result has an answer or a failure."""
     return greeted if greeted.answer or greeted.failure else await _send(greeted.candidate, project)
 
 

@@ -21,7 +21,7 @@ _PROJECT_MARKS = (".git", PROJECT_FILE)
 
 @dataclass(frozen=True)
 class Listener:
-    """One with a `passed_over` reason is the project's, and still must not be contacted."""
+    """A port of the project. If `passed_over` gives a reason, it must not be contacted."""
 
     origin: str
     process: str  # its name and id. Never its arguments, which may hold a key
@@ -39,7 +39,7 @@ class Listener:
 
 
 def is_too_wide(project: Path) -> bool:
-    """Unrelated programs run in these folders, so being started there says nothing."""
+    """Whether this is a folder such as the home, in which unrelated programs run too."""
     return Path.home().resolve().is_relative_to(project) or project == Path(tempfile.gettempdir()).resolve()
 
 
@@ -113,7 +113,7 @@ def _first_holder(process: psutil.Process, address: _Address) -> psutil.Process:
 
 
 def _within(pid: int | None, family: set[int]) -> bool:
-    """A pid of None is another user's process."""
+    """Whether the process is one of these, or a descendant of one. A pid of None is another user's process."""
     if pid is None or pid in family:
         return pid is not None
     try:

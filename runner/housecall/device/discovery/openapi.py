@@ -45,7 +45,7 @@ def listed(value: Any) -> list[Any]:
 
 
 class Document:
-    """Make one for each route: it bounds the work that is spent on it."""
+    """Resolves an OpenAPI document's schemas, in a limited number of steps. Make one for each route."""
 
     def __init__(self, root: dict[str, Any]) -> None:
         self.root = root
@@ -151,7 +151,7 @@ def is_plain(value: Any) -> bool:
 
 
 def is_name(name: Any) -> bool:
-    """Whether a server's name for a model or an app can stand in a target."""
+    """Whether a server's name for a model or an app is safe to write into a target."""
     return isinstance(name, str) and 0 < len(name.strip()) <= 100 and name.isprintable() and is_plain(name)
 
 
@@ -249,7 +249,7 @@ def _messages(schema: Schema) -> Any:
 
 
 class Parameters:
-    """Every variable that it names starts with AGENT_, so a document cannot ask for another of the user's keys."""
+    """A route's path, query and headers. Its variables all start with AGENT_, so it cannot ask for the user's keys."""
 
     def __init__(self, document: Document, path: str, item: dict[str, Any], reader: BodyReader) -> None:
         self._document = document

@@ -91,7 +91,7 @@ class Prober:
         return found
 
     async def published_at(self, url: str) -> list[Candidate]:
-        """Below one of this listener's addresses."""
+        """The apps that are published under this URL of the listener."""
 
         async def get(address: str) -> Any:
             reply = (await self._get_all([address.removeprefix(self.origin)]))[0]
@@ -127,7 +127,7 @@ class Prober:
         return found
 
     async def _add_published(self, found: Findings, document: Any) -> None:
-        """Their own routes are then no candidates. One of our own shape still is."""
+        """Published apps replace the routes found so far. Beside a mounted protocol, the server's other agents stay."""
         paths = [
             path for path in (document["paths"] if document else ()) if re.fullmatch(r"(/[\w.-]+)+/input_schema", path)
         ]
@@ -215,7 +215,7 @@ def _why_nothing(has_document: bool, status: int) -> str:
 
 
 async def probe_all(probers: Sequence[Prober]) -> list[Findings]:
-    """All at once. The findings are in the order of the probers."""
+    """Probe all listeners at once. The findings are in the order of the probers."""
     tasks = {asyncio.ensure_future(prober.findings()): prober for prober in probers}
     pending = set(tasks)
     try:

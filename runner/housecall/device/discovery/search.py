@@ -1,4 +1,4 @@
-"""From a project folder, or an address, to one agent."""
+"""Find one agent, in a project's running processes or at an address."""
 
 import shlex
 import textwrap
@@ -25,7 +25,7 @@ _MAX_LISTED = 20
 
 @dataclass(frozen=True)
 class FoundAgent:
-    """`answer` is the one that proved the target, where that was asked for."""
+    """`answer` is its reply to the greeting, if the search had to prove that it answers."""
 
     target: HttpTarget
     record: Discovery
@@ -34,7 +34,10 @@ class FoundAgent:
 
 @dataclass(frozen=True)
 class Search:
-    """Without `ask`, several equally good candidates are an error. With `proves`, so is a silent agent."""
+    """Without `ask`, several equally good candidates are an error.
+
+    With `proves`, an agent that gives no answer is too.
+    """
 
     project: Project
     say: Callable[[str], None]
@@ -61,7 +64,7 @@ class Search:
         return await self._settle(findings) if is_published else None
 
     async def instead_of(self, given: HttpTarget) -> HttpTarget | None:
-        """Once calls to a bare URL have failed: a target that asks the agent in another way, if one fits."""
+        """After calls to a bare URL have failed: a target that calls the same agent in another way, if one fits."""
         found = (await self.at(given)).target
         asks = ("protocol", "url", "body", "model", "headers")
         return found if any(getattr(found, key) != getattr(given, key) for key in asks) else None
@@ -124,7 +127,7 @@ def _unanswered(candidate: Candidate, failure: Exception | None) -> str:
 
 
 async def survey(folder: Path, http: Http) -> Findings:
-    """The project's best candidates. It gives no work, and contacts only the project's own listeners."""
+    """The project's best candidates. Only the project's own listeners are contacted, and none is given work."""
     findings, probers = Findings(), []
     for listener in find_listeners(folder):
         if listener.passed_over:

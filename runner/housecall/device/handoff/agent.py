@@ -1,4 +1,4 @@
-"""The one agent that a hand-off offers: found, and shown to be usable, before its token is spent."""
+"""Find the one agent that a hand-off offers, and check that it is usable before the token is spent."""
 
 import hashlib
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from housecall.targets.templates import origin_variables
 
 @dataclass(frozen=True)
 class Agent:
-    """`given` is the --target that named it. One that a search found is `searched`, and is recorded whole."""
+    """`given` is the value of --target. If it was `searched` for, its whole definition is recorded for resuming."""
 
     name: str
     target: AnyTarget
@@ -36,7 +36,7 @@ class Agent:
 async def find_agent(
     project: Project, given: str | None, observer: Observer, ask: Ask | None, sandbox: SandboxMode | None = None
 ) -> Agent:
-    """By --target, or else in housecall.yaml, or else among the project's running processes."""
+    """Use --target, or else housecall.yaml, or else search the project's running processes."""
     if named := _named(project, given):
         agent = await _checked(project, *named, given=given, sandbox=sandbox)
         if not given:
@@ -50,7 +50,7 @@ async def find_agent(
 
 
 async def find_again(project: Project, record: SessionRecord) -> Agent:
-    """The agent that the session began with, whatever has been started since."""
+    """The agent that the session began with, even if others have been started since."""
     given = record.overrides.get("target")
     agent = None
     if record.found_target:

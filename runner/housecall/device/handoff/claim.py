@@ -25,7 +25,7 @@ from housecall.system.project import open_project
 
 @dataclass(frozen=True)
 class SessionClaimer:
-    """This device, as it offers one agent. `url` is the server's, or None for this home's own."""
+    """Claims a session for one agent on this device. `url` is the server's, or None for the local server."""
 
     home: Path
     project: Path
@@ -53,7 +53,7 @@ class SessionClaimer:
 
     @contextmanager
     def holding(self, server: Server, claim: Claim) -> Iterator[HandoffSession]:
-        """Record a claim that has runs, so that it can be resumed, and own it."""
+        """Record the claim so that it can be resumed, and lock it for this process."""
         agent = self.agent
         handoff = Handoff(
             runner_token=claim.runner_token, runs=claim.runs, problems=claim.problems, allow_exec=self.allow_exec
@@ -86,14 +86,14 @@ def read_token(text: str) -> str:
 
 
 def remote_url(url: str | None, home: Path) -> str | None:
-    """None if the address is that of this home's server, which may come back on another port."""
+    """The address, or None if it is the local server's, which may come back on another port."""
     access = local_server.advertised(home)
     return None if access and access.url == url else url
 
 
 @asynccontextmanager
 async def connect_anonymously(url: str | None, home: Path, env: Mapping[str, str]) -> AsyncIterator[Server]:
-    """The server at this address, or else this home's own, with no credential at all."""
+    """A client without credentials for the server at this address, or else for the local server."""
     async with Http(env) as http:
         if url:
             yield Server(http, url, None)

@@ -32,7 +32,7 @@ from housecall.system.project import device_redactor
 
 @dataclass(frozen=True)
 class HandoffResults:
-    """`server` has the runner's token."""
+    """Reads a hand-off's runs and results with their lease tokens. `server` has the runner's token."""
 
     server: Server
     handoff: Handoff

@@ -12,7 +12,7 @@ from housecall.protocol.text import as_text, dump_json
 
 
 class JsonLinesFile:
-    """A JSON Lines artifact. Rows past the size limit are counted and left out; the results hold them all."""
+    """A JSON Lines artifact. Rows past the size limit are counted and left out. The stored results still have them."""
 
     def __init__(self, path: Path, limit: int) -> None:
         self.path = path
@@ -58,7 +58,7 @@ class Artifacts:
         self.row_files = (self._transcripts, self._scores)
 
     def add(self, result: TrialResult) -> None:
-        """It reaches the files with the next `write`."""
+        """The row is written to the files by the next `write`."""
         self._transcripts.add(_transcript_row(result))
         self._scores.add(_score_row(result))
         if result.target_usage:

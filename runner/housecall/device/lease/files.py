@@ -78,10 +78,10 @@ class Uploads:
 async def syncing(
     sync: Callable[[], Awaitable[None]], first: float, pause: Callable[[float], float]
 ) -> AsyncIterator[None]:
-    """Sync after `first` seconds, and again after each `pause(seconds that it took)`, for the length of the block.
+    """Call `sync` after `first` seconds, then after each `pause(seconds that it took)`, until the block ends.
 
-    Only the last sync, which the caller makes after the block, has to succeed. But if the one in flight at the block's
-    end gives up on the server, so does the block: the last would wait as long again.
+    These may fail, since the caller syncs once more afterwards. But if the one in flight at the end gives up on the
+    server, the block raises, since the last sync would only wait as long again.
     """
     in_flight, ending = asyncio.Lock(), False
 
@@ -124,7 +124,7 @@ async def send_file(
 
 
 async def first_bytes(path: Path, size: int) -> AsyncIterator[bytes]:
-    """The file as far as it was hashed: it may grow while it is sent."""
+    """Read only the part of the file that was hashed, since it may grow while it is sent."""
     with path.open("rb") as file:
         while size and (chunk := file.read(min(size, 256 * KIB))):
             size -= len(chunk)
@@ -134,9 +134,9 @@ async def first_bytes(path: Path, size: int) -> AsyncIterator[bytes]:
 async def send_generated(
     lease: Lease, results: Sequence[TrialResult], workspaces: Path, warn: Callable[[str], None]
 ) -> None:
-    """Only what the server lacks, so a later attempt goes on where this one stopped.
+    """Upload the generated files that the server lacks, so a later attempt continues where this one stopped.
 
-    A file that can never be stored costs only itself: its result then says so.
+    If the server will never take a file, its result says so and is stored without it.
     """
     named = [(result, file) for result in results for file in result.files if not file.not_stored]
     hashes = list({file.sha256 for _, file in named})
@@ -166,7 +166,7 @@ async def send_whole_result(lease: Lease, json: bytes) -> GeneratedFile:
 
 
 async def _upload(lease: Lease, file: GeneratedFile, content: Callable[[], object]) -> str | None:
-    """Say why the server does not take it, if it never will."""
+    """Gives the reason if the server will never take the file."""
     try:
         await send_file(lease, "files", {"sha256": file.sha256}, file.size, content)
     except Undelivered as error:
@@ -177,7 +177,7 @@ async def _upload(lease: Lease, file: GeneratedFile, content: Callable[[], objec
 
 
 async def restore_generated(server: Server, run_id: str, files: Sequence[GeneratedFile], folder: Path) -> None:
-    """Make a trial's folder what it was after the answer, as far as the server has its files."""
+    """Download a trial's generated files into its folder, as they were after the answer."""
     mark_answered(private_folder(folder))
     for file in files:
         if file.not_stored:
@@ -214,7 +214,7 @@ async def send_inputs(server: Server, runs: Iterable[tuple[RunSpec, Path]], reda
 
 
 async def fetch_inputs(lease: Lease, spec: RunSpec, folder: Path) -> Inputs:
-    """Raises UsageError past the limit. What does not match its hash is found by the trials that need it."""
+    """Download the cases' files. Raises UsageError past the size limit. Each trial checks the hashes of its own."""
     sizes = {file.sha256: file.size for case in spec.inline_cases for file in case.files}
     # Each name is a copy in the trial's folder, so one blob under many names could fill the disk.
     of_cases = (sum(file.size for file in case.files) for case in spec.inline_cases)

@@ -1,4 +1,4 @@
-"""The team's generated categories and cases, which the server keeps by the hash of what went into them."""
+"""Store a behavior's generated categories and cases on the server, by the hash of their inputs."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from housecall.system.redaction import Redactor
 
 @dataclass(frozen=True)
 class LeaseStore:
-    """Whatever it gives is pinned to the run, so every attempt has the same cases. `fresh` passes over the team's."""
+    """The server pins each value to the run, so every attempt has the same cases. `fresh` ignores the team's values."""
 
     lease: Lease
     redact: Redactor

@@ -39,14 +39,14 @@ class Observer(Protocol):
     def ended(self) -> None: ...
 
     def say(self, message: str) -> None:
-        """Something is not as it should be."""
+        """Tell the user of a problem."""
 
     def note(self, message: str) -> None: ...
 
 
 @dataclass
 class Job:
-    """`folder` is private, and stays until the run is stored. Set `progress` to what the heartbeats should say."""
+    """One attempt at a run. `folder` stays until the run is stored. Heartbeats send what `progress` returns."""
 
     lease: Lease
     folder: Path
@@ -59,15 +59,15 @@ class Job:
 
 class Executable(Protocol):
     async def execute(self, job: Job) -> str | None:
-        """Store all that there is to store, and say why the run failed, redacted, if it did.
+        """Do the work and store its results. Gives the redacted reason if the run failed.
 
-        Raises Unfinished when `job.draining` cut it short. It is cancelled when the lease is lost.
+        Raises Unfinished if `job.draining` cut it short. It is cancelled when the lease is lost.
         """
 
 
 @dataclass(frozen=True)
 class RunFolders:
-    """A daemon's is its device's own, so that an id from a server can never name a local run's folder."""
+    """Where runs keep their files. A daemon has its own place, so a server's id can never name a local run's folder."""
 
     home: Path
     daemon: str | None = None
@@ -82,12 +82,12 @@ class RunFolders:
         return self._root / run_id
 
     def log(self, run_id: str) -> Path:
-        """Outside the run's folder, which goes when the run is stored."""
+        """The agent's log. It is outside the run's folder, which is removed once the run is stored."""
         return private_folder(self.home / "logs") / f"{self.folder(run_id).name}.log"
 
     @asynccontextmanager
     async def occupy(self, run_id: str) -> AsyncIterator[Path]:
-        """The run's folder, for one attempt. However that ends, only the trials that have an answer stay."""
+        """Lock the run's folder for one attempt. Afterwards, only the folders of answered trials stay."""
         folder = private_folder(self.folder(run_id))
         lock = _lock(folder)
         await asyncio.to_thread(self._sweep)
@@ -100,7 +100,7 @@ class RunFolders:
             lock.release()
 
     def _sweep(self) -> None:
-        """After attempts whose process was killed. The kernel dropped their locks."""
+        """Clean up after attempts whose process was killed. The kernel has dropped their locks."""
         for folder in {path.parent for name in (TRIALS, INPUTS) for path in self._root.glob(f"*/{name}")}:
             with suppress(OSError), _lock(folder).acquire(timeout=0):
                 _clear(folder)

@@ -163,7 +163,7 @@ class Lease:
         return await self.persist("blob", lambda: self.send_once("blob", self.body(sha256=sha256), seconds, size))
 
     async def give_up(self, reason: str) -> None:
-        """Hand the run back for another try, of which the server allows only a few."""
+        """Hand the run back for another attempt. The server allows only a few."""
         with suppress(HousecallError):
             await self.send_once("release", self.body(reason=reason, failed=True))
 
@@ -174,7 +174,7 @@ class Lease:
 
 
 async def beat(lease: Lease, progress: Callable[[], Progress]) -> None:
-    """Until cancelled, or until the lease is lost."""
+    """Send heartbeats until cancelled, or until the lease is lost."""
     gap = min(lease.job.lease_seconds / 4, _LONGEST_GAP_SECONDS)
     # A beat is never retried, and is given up early: the next one says the same, on a new connection.
     seconds = max(lease.job.lease_seconds / 3, _LONGEST_GAP_SECONDS)

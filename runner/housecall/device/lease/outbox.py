@@ -25,7 +25,7 @@ _FILE_DISCOUNT = 32
 
 
 class _Unsent(NamedTuple):
-    """Only a result with files is kept as objects, which take four times the memory of its JSON."""
+    """A result that waits to be sent. It is kept as JSON, a quarter of the memory, unless it has files."""
 
     key: Key
     json: bytes
@@ -52,7 +52,10 @@ class Outbox:
         self._shrunk = asyncio.Event()
 
     def put(self, encoded: EncodedResult, *, is_final: bool = True) -> None:
-        """One that is not final is an answer that is being graded. It is dropped if a later one comes in time."""
+        """A result that is not final is an answer that is being graded.
+
+        A later result replaces it, if it is still unsent.
+        """
         result, json = encoded
         weight = len(json) + (sum(file.size for file in result.files) // _FILE_DISCOUNT if result.files else 0)
         if self._answers and (outdated := self._answers.pop(result.key, None)):
@@ -115,7 +118,10 @@ class Outbox:
             await self._acknowledged([each.key for each in batch])
 
     async def _send(self, batch: list[bytes], is_final: bool) -> None:
-        """A server or a proxy may take less than we think. That must cost a long text at most, never the run."""
+        """If a server or proxy refuses the size, split the batch, or cut a single result.
+
+        The run must not fail for it.
+        """
         if len(batch[0]) > MAX_RESULT_BYTES:  # which makes it the only one
             batch = [await self._cut(batch[0], MAX_RESULT_BYTES)]
         token, results = dump_json(self._lease.job.lease_token), b",".join(batch)
@@ -134,7 +140,7 @@ class Outbox:
             await self._send([shorter], is_final)
 
     async def _cut(self, json: bytes, size: int) -> bytes:
-        """The whole result is stored as a file first."""
+        """Shorten a result to `size` bytes, after storing the whole of it as a file."""
         result = TrialResult.model_validate_json(json)
         result.cut, result.whole = True, result.whole or await send_whole_result(self._lease, json)
         return dump_json(await asyncio.to_thread(shorten, result, size))

@@ -22,7 +22,7 @@ Admit = Callable[[Lease], AbstractAsyncContextManager[Executable]]
 
 
 class Runner:
-    """Listens for the length of an `async with`, and on leaving hands back whatever it still holds."""
+    """Listens for jobs inside an `async with`. On leaving, it releases the leases that it still holds."""
 
     def __init__(
         self, server: Server, folders: RunFolders, redact: Redactor, observer: Observer, draining: asyncio.Event
@@ -50,7 +50,7 @@ class Runner:
 
     @property
     def stream_error(self) -> BaseException | None:
-        """Why no more jobs will come: as a rule, the server refuses our token."""
+        """Why no more jobs will come. Usually the server has refused the runner's token."""
         return self._listening.exception() if self._listening.done() else None
 
     def _receive(self, frame: EvalJob | Cancel) -> None:

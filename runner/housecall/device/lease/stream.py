@@ -1,4 +1,4 @@
-"""The runner's end of the stream: frames, for as long as its token lives."""
+"""Receive jobs and cancellations from the server, by a stream or by polling, for as long as the token is valid."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""This device's note of each local eval session, which is all that resuming and retrying trust."""
+"""This device's record of each local session. Resuming and retrying trust only this, never the server."""
 
 import hashlib
 import re
@@ -30,7 +30,7 @@ class NothingToResume(UsageError):
 
 
 class Handoff(WireModel):
-    """What a session whose runs the server wrote needs in order to go on, and to report, without an API key."""
+    """What a hand-off session needs to resume and to report without an API key."""
 
     runner_token: str = Field(repr=False)
     runs: list[ClaimedRun]
@@ -66,7 +66,10 @@ class SessionRecord(WireModel):
 
 
 def fingerprint(work: Sequence[LeasedRun], *, for_retry: bool = False) -> str:
-    """Changes with anything that would change what the runs do. A retry may have other limits."""
+    """A hash of everything that decides what the runs do.
+
+    `for_retry` leaves out the limits, which a retry may change.
+    """
     digest, limits = hashlib.sha256(), {"deadline", "max_cost", "concurrency"} if for_retry else None
     for each in work:
         digest.update(each.spec.model_dump_json(exclude_unset=True, exclude=limits).encode())
@@ -84,7 +87,7 @@ class SessionRecords:
 
     @contextmanager
     def hold(self, record: SessionRecord) -> Iterator[None]:
-        """Save the record and own the session. The lock ends with the process, however that ends."""
+        """Save the record, and lock the session for this process. The lock ends with the process."""
         path = self._path(record.id)
         lock = FileLock(path.with_suffix(".lock"))
         try:
@@ -103,11 +106,11 @@ class SessionRecords:
                 path.with_suffix(".lock").unlink(missing_ok=True)
 
     def save(self, record: SessionRecord) -> None:
-        """Only for whoever holds it."""
+        """Only the process that holds the session may call this."""
         write_private(self._path(record.id), dump_json(record))
 
     def close(self, record: SessionRecord) -> None:
-        """Its runs have ended. The record is kept for a while, so that they can be retried."""
+        """Call when its runs have ended. The record is kept for a while, so that they can be retried."""
         path = self._path(record.id)
         path.replace(private_folder(self._ended) / path.name)
         prune_old(self._ended)
@@ -116,7 +119,7 @@ class SessionRecords:
         return {run_id for record in _read_all(self._folder) for run_id in record.runs}
 
     def like(self, project: Path, server: str | None, fingerprint: str) -> SessionRecord | None:
-        """The last unfinished session that was started from this folder to do the same."""
+        """The last unfinished session that was started from this folder with the same server and fingerprint."""
         wanted = project, server, fingerprint
         alike = (r for r in _read_all(self._folder) if (r.project, r.server, r.fingerprint) == wanted)
         return max(alike, key=lambda record: record.started_at, default=None)

@@ -25,7 +25,7 @@ from housecall.wording.runs import count
 async def rescore(
     server: Server, run: Run, wanted: local_run.RunRequest, home: Path, env: Mapping[str, str], observer: Observer
 ) -> AsyncIterator[local_run.LocalSession]:
-    """A request without a suite means the file that the run was started from, as it is now."""
+    """A request without a suite rereads the run's suite file, with any later edits."""
     if run.status not in TERMINAL:
         raise UsageError(f"Run {run.id} is still {run.status}. Let it end or cancel it, and then rescore it.")
     wanted = wanted if wanted.suites else _as_started(run, wanted, home)

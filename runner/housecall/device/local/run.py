@@ -38,9 +38,9 @@ from housecall.system.project import Project, open_project
 
 @dataclass(frozen=True)
 class RunRequest:
-    """What to run, and in which project. Without `ask`, nobody is there to choose between agents.
+    """What to run, and in which project. Without `ask`, no user is there to choose between agents.
 
-    With `resumes`, an unfinished session that does the same is taken over, if there is one.
+    With `resumes`, an unfinished session that does the same is resumed, if there is one.
     """
 
     project: Path
@@ -57,7 +57,7 @@ class RunRequest:
 
 @dataclass(frozen=True)
 class LocalSession:
-    """Runs that are queued for this process, on a server that is up for as long as this object is in use."""
+    """Runs that are queued for this process. The server stays up for as long as this object is in use."""
 
     server: Server
     record: SessionRecord
@@ -136,7 +136,7 @@ async def start(
 async def resume(
     record: SessionRecord, home: Path, env: Mapping[str, str], observer: Observer
 ) -> AsyncIterator[LocalSession]:
-    """Everything that runs is read again from this device, as the record describes it."""
+    """Reload the suites from this device, as the record describes them, and take the session over."""
     async with AsyncExitStack() as stack:
         stack.enter_context(SessionRecords(home).hold(record))
         connected = connecting(stack, home, env)

@@ -29,7 +29,7 @@ from housecall.system.project import Project
 from housecall.system.redaction import Redactor
 from housecall.wording.runs import duration
 
-# Passes the checks before a run. No call is made with it: every lease replaces it first.
+# A placeholder key that passes `prepare_run`. No call is made with it, since every lease replaces it first.
 _STAND_IN = "saved-for-the-team"
 _NOT_NAMED = (
     "A saved key comes only for the providers that the run itself names, and this target was chosen on the device. "
@@ -45,7 +45,7 @@ StillOpen = Callable[[Collection[str]], Awaitable[set[str]]]
 async def expect_saved_keys(
     project: Project, models: Sequence[Model], server: Connecting | None, say: Callable[[str], None]
 ) -> None:
-    """Let the checks that follow pass for keys that the team has. The server is asked only if they would fail."""
+    """Put placeholders in for the keys that the team has saved, so that `prepare_run` passes. Leases bring the keys."""
     lacking = {variable for variable in _variables(models) if not project.settings.get(variable, "").strip()}
     if not lacking or server is None:
         return
@@ -64,7 +64,7 @@ async def expect_saved_keys(
 
 
 async def use_leased_keys(project: Project, models: Sequence[Model], job: EvalJob) -> None:
-    """Only those of this run's own providers. If one has gone since the check, the run waits to be resumed."""
+    """Use the lease's keys for this run's providers. If one was deleted meanwhile, the run waits to be resumed."""
     keys = {variable: job.env[variable] for variable in _variables(models) if variable in job.env}
     project.redact.add(*keys.values())
     project.models.supply(keys)
@@ -110,7 +110,7 @@ async def submit(
 async def work_through(
     server: Server, runner: Runner, work: Mapping[str, LeasedRun], draining: asyncio.Event
 ) -> set[str]:
-    """Until every run in `work`, which is by run id, has ended or the runner is drained. Returns those left."""
+    """Execute the runs in `work`, by run id, until all have ended or the runner is stopped. Gives those left."""
 
     @asynccontextmanager
     async def own_copy(lease: Lease) -> AsyncIterator[LeasedRun]:
@@ -126,7 +126,7 @@ async def work_through(
 async def take_leases(
     runner: Runner, run_ids: Collection[str], admit: Admit, still_open: StillOpen, draining: asyncio.Event
 ) -> set[str]:
-    """Until these runs have ended or the runner is drained. Returns those left."""
+    """Work until these runs have ended or the runner is stopped. Gives those left."""
     open_runs = set(run_ids)
     async with runner:
         idle_since = time.monotonic()
@@ -150,7 +150,7 @@ async def take_leases(
 
 
 def close_session(home: Path, folders: RunFolders, record: SessionRecord) -> None:
-    """Once every run of the session has ended."""
+    """Call once every run of the session has ended."""
     records = SessionRecords(home)
     records.close(record)
     folders.prune(keep=records.unfinished_runs())

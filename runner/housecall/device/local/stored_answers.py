@@ -52,13 +52,13 @@ class Rescoring(WireModel):
 
 
 def choose_run(suites: Sequence[LoadedSuite], suite: str, run: str) -> tuple[LoadedSuite, RunSpec]:
-    """The one with these names, as far as there is one: the answers may be graded by another suite."""
+    """The run with these names, or else the closest one, since another suite may grade the answers."""
     pairs = [(each, spec) for each in suites for spec in each.runs]
     return max(pairs, key=lambda pair: (pair[0].name == suite, pair[1].run == run))
 
 
 async def match_cases(server: Server, run: Run, spec: RunSpec, redact: Redactor) -> Rescoring:
-    """By what was asked, since a case's default id changes with its checks."""
+    """Match the suite's cases to stored ones by their inputs, since a default case id changes with its checks."""
     repeats = run.summary.trials // run.summary.cases
     rescoring = Rescoring(
         run_id=run.id, suite=run.suite, run=run.run, target=run.target, repeats=repeats, judge=run.judge
@@ -89,7 +89,7 @@ async def match_cases(server: Server, run: Run, spec: RunSpec, redact: Redactor)
 
 
 async def fill_journal(journal: Journal, server: Server, rescoring: Rescoring, trials: Path) -> None:
-    """The generated files go into each trial's folder under `trials`, for the checks to read."""
+    """Journal the stored answers, and download each trial's generated files under `trials` for the checks to read."""
     takers: dict[str, list[str]] = {}
     for case_id, stored_id in rescoring.answered_by.items():
         takers.setdefault(stored_id, []).append(case_id)
@@ -149,7 +149,7 @@ def _as_conversed(result: TrialResult) -> ConversationResult:
 
 
 def _apart(turn: Exchange) -> dict[str, Any]:
-    """A stored answer may still begin with its reasoning."""
+    """Separate a stored answer from any reasoning that it still begins with."""
     said, thought = without_thinking(turn.output) if isinstance(turn.output, str) else (turn.output, "")
     return {"output": said, "reasoning": turn.reasoning or thought or None}
 

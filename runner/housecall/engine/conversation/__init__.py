@@ -1,1 +1,1 @@
-"""Hold one trial's conversation with its target."""
+"""One trial's conversation with its target."""

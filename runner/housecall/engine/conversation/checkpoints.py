@@ -17,21 +17,21 @@ from housecall.targets.base import TrialContext
 
 @dataclass(slots=True)
 class Checkpoints:
-    """Those of one trial. `earlier` is the one that it goes on from, and `copies` is where its folder is copied to.
+    """Saves one trial's checkpoints. It resumes from `earlier`, and copies the trial's folder under `copies`.
 
-    Each of the `parts` adds to a new checkpoint what it alone knows, such as the state of a world.
+    Each function in `parts` adds its own state to a new checkpoint, such as that of a world.
     """
 
     trial: TrialContext
     earlier: Checkpoint | None
     journal: Callable[[Checkpoint], None]
-    copies: Path | None  # None for a trial that has no folder, or is never taken up
+    copies: Path | None  # None for a trial that has no folder, or is never resumed
     parts: list[Callable[[Checkpoint], Awaitable[None]]] = field(default_factory=list)
     round: Callable[[], int] = lambda: 1  # which choosing the next input may have raised
     _last: Checkpoint | None = None
 
     async def save(self, transcript: list[Exchange], driver_usage: Usage | None, next_input: Any) -> None:
-        """Once after each answer, and again with the `next_input` if that was paid for."""
+        """Called after each answer, and again with `next_input` if a model was paid to choose it."""
         last, memory, turns = self._last or self.earlier, self.trial.memory, len(transcript)
         if last is None or len(last.so_far.transcript) != turns:
             last = Checkpoint(
@@ -50,7 +50,7 @@ class Checkpoints:
             await off_loop(partial(remove_tree, self.copies / str(turns - 1)))
 
     def _copy(self, copy: Path) -> bool:
-        """The turn after it may be cut off halfway through its changes."""
+        """Copy the trial's folder, since a crash may leave the next turn's changes half done."""
         folder = self.trial.folder.parent
         secret = [os.path.relpath(file, folder.resolve()) for file in self.trial.memory.secret_files]
         try:

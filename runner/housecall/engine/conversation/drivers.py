@@ -67,7 +67,7 @@ class Feedback(NamedTuple):
 
 @dataclass
 class Refinement:
-    """Once the task is stated, sends back what failed, until only advice is left or the rounds are used up."""
+    """After the task, sends failed checks back to the agent, until only advisory ones fail or the rounds run out."""
 
     task: Driver
     review: Callable[[Sequence[Exchange]], Awaitable[list[Feedback]]]

@@ -1,4 +1,4 @@
-"""Hold one trial's conversation in its surroundings: a workspace in a sandbox, a world, both or neither."""
+"""Run a conversation in the trial's environment: a sandboxed workspace, a world, both or neither."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,9 +14,9 @@ from housecall.engine.conversation.checkpoints import Checkpoints
 from housecall.engine.conversation.drivers import Refinement, StopOnFailure, driver_for
 from housecall.engine.conversation.turn_checks import TurnChecks
 from housecall.engine.conversation.turns import Checkpoint, ConversationFailure, ConversationResult, converse
-from housecall.engine.journal import SEALED, WORKSPACE, mark_answered
+from housecall.engine.journal import SEALED, mark_answered
 from housecall.evidence.workspaces.changes import Snapshot, changed, diff, snapshot
-from housecall.evidence.workspaces.files import Inputs, Workspace, fill
+from housecall.evidence.workspaces.files import Inputs, fill
 from housecall.evidence.workspaces.generated import FilesRefused, may_have_files, seal
 from housecall.protocol.limits import KIB
 from housecall.protocol.results.trials import Exchange, WorkspaceRecord
@@ -29,18 +29,6 @@ from housecall.system.waiting import off_loop
 from housecall.targets.base import Target, TrialContext
 
 _MAX_LOG_CHARS = 256 * KIB
-
-
-def check_runner_for(context: RunContext, case: Case, folder: Path) -> CheckRunner:
-    """`folder` is the trial's own, and has no workspace if the answers are another run's."""
-    project, workspace = context.project, None
-    if context.sandbox and (folder / WORKSPACE).is_dir():
-        scratch = folder / "scratch"
-        given = {file.name: context.inputs.place_of(file) for file in case.files if not file.evaluator_only}
-        workspace = Workspace(
-            folder / WORKSPACE, scratch, context.sandbox, project.env, project.suite_dir, case.setup, given
-        )
-    return CheckRunner(project, context.spec, case, workspace, context.world, folder, context.inputs)
 
 
 async def run_conversation(
@@ -62,7 +50,7 @@ async def run_conversation(
 
 
 def _collect_files(conversation: ConversationResult, output: Path, sealed: Path, redact: Redactor) -> None:
-    """A trial that broke down keeps its files too, and its own error."""
+    """A trial that has failed keeps its generated files too, and its first error."""
     try:
         conversation.files = seal(output, sealed, redact)
     except FilesRefused as refusal:
@@ -118,7 +106,7 @@ async def _converse(
         names = [*(file.name for file in case.files if not file.evaluator_only), *case.setup]
         files = {name: trial.folder / name for name in names}
         trial = replace(trial, sandbox=context.sandbox, skill=skill, files=files)
-    checker = check_runner_for(context, case, trial.folder.parent)
+    checker = CheckRunner(context, case, trial.folder.parent)
     turn_checks = TurnChecks(checker, before, world, earlier.so_far.checked if earlier else {})
     if (rounds := rounds_of(context.spec, checker.applied)) > 1:
         driver = refinement = Refinement(driver, turn_checks.review, rounds, earlier.round if earlier else 1)
@@ -143,7 +131,7 @@ async def _converse(
 
 
 def _prepare(context: RunContext, case: Case, checkpoints: Checkpoints) -> Snapshot:
-    """Fill the trial's folder, or restore it. Gives what the agent's changes are measured against."""
+    """Fill or restore the trial's folder. Gives the snapshot that the agent's changes are compared with."""
     folder = checkpoints.trial.folder
     start = _fill(case, context.inputs, folder) if context.sandbox else {}
     if not (checkpoints.earlier and checkpoints.earlier.has_folder):
@@ -170,7 +158,7 @@ def _fill(case: Case, inputs: Inputs, folder: Path) -> Snapshot:
 
 
 def _take_logs(conversation: ConversationResult) -> str:
-    """One log for the trial, in place of one for each turn."""
+    """Join the turns' logs into one for the trial, and remove them from the turns."""
     parts: list[Exchange | ConversationFailure] = [*conversation.transcript, *filter(None, [conversation.breakdown])]
     logs = [part.log for part in parts]
     for part in parts:

@@ -1,4 +1,4 @@
-"""Hold one trial's conversation and journal it, going on from a checkpoint where there is one."""
+"""Run one trial's conversation, resuming from a checkpoint if there is one."""
 
 import asyncio
 import uuid

@@ -1,4 +1,4 @@
-"""A trial with `trace:`: its spans become evidence, and a required trace that is not complete keeps it from passing."""
+"""Use a trial's spans as evidence. If a trace is required and is not complete, the trial cannot pass."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -29,7 +29,7 @@ _AFTER_AN_ERROR_SECONDS = 1.0
 async def run_traced_conversation(
     context: RunContext, target: Target, case: Case, trial: TrialContext, checkpoints: Checkpoints
 ) -> ConversationResult:
-    """A world goes around the traced target, and so drops spans of its own tools as it does the agent's claims."""
+    """Tracing wraps the target first. A world wraps that, and replaces spans of its own tools with its log."""
     receiver = context.receiver
     assert receiver
     trial = replace(trial, variables={**trial.variables, **receiver.variables, "TRACEPARENT": trial.traceparent})
@@ -92,7 +92,7 @@ class _Observed:
 
 
 async def grade_traced(checker: CheckRunner, repeat: int, conversation: ConversationResult, on_wait: OnWait) -> Graded:
-    """This is decided from the journal's entry, so that it holds for a resumed or rescored trial too."""
+    """Uses only what the journal has, so it also works for a resumed or rescored trial."""
     spec, trace = checker.spec, conversation.trace
     assert spec.trace
     if conversation.breakdown or not spec.trace.required or (trace and trace.state == "complete"):

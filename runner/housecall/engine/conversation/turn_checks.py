@@ -15,9 +15,9 @@ from housecall.protocol.suite.grading import AppliedCheck
 
 
 class TurnChecks:
-    """It holds the visible checks alone, so nothing held out can reach a driver through it.
+    """Runs the checks between turns. It has only the visible ones, so nothing held out can reach the agent.
 
-    `before` is what the agent's changes are measured against: the start, and the files that checks have written.
+    `before` is the snapshot that the agent's changes are compared with: the start, plus the files that checks wrote.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class TurnChecks:
         self.stopped = False
 
     def results(self, turns: int) -> dict[int, CheckResult]:
-        """By their place among the trial's checks. A review counts only if the agent has done nothing since."""
+        """By index among the trial's checks. A review's results count only if no turn has followed it."""
         return self._of_turns | (self._of_round if self._reviewed == turns else {})
 
     async def turn_passed(self, transcript: Sequence[Exchange]) -> bool:

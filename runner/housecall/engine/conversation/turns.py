@@ -1,4 +1,4 @@
-"""The paid half of a trial: a driver talks to a target."""
+"""The loop over a conversation's turns, in which a driver talks to a target, and what it leaves in the journal."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Literal
@@ -28,7 +28,7 @@ from housecall.targets.base import (
 
 _PAUSED = "The runner was paused until the time for this answer had run out. To pause a run, use Ctrl-C and --resume."
 
-# Is given the transcript, what the driver has cost, and the next input once that is chosen.
+# Saves a checkpoint: the transcript, what the driver has cost, and the next input if it is chosen already.
 Save = Callable[[list[Exchange], Usage | None, Any], Awaitable[None]]
 
 
@@ -51,9 +51,9 @@ class ConversationFailure(WireModel):
 
 
 class ConversationResult(WireModel):
-    """`checked` holds the checks that ran between turns, by their place. `stopped` if one of them ended the trial.
+    """A finished conversation. `checked` has the checks that ran between turns, by index; one may have `stopped` it.
 
-    With `checked_as`, they are another run's, and count only for the case and checks that have this hash.
+    If `checked_as` is set, they come from another run, and count only for a case and checks with that hash.
     """
 
     transcript: list[Exchange] = Field(default_factory=list)
@@ -69,7 +69,7 @@ class ConversationResult(WireModel):
 
     @property
     def never_began(self) -> bool:
-        """The driver gave no first turn, which tells nothing of the agent."""
+        """Whether the driver failed to give a first input, so that the agent was not called."""
         return not self.transcript and self.breakdown is not None and self.breakdown.input is None
 
     @property
@@ -78,7 +78,7 @@ class ConversationResult(WireModel):
 
 
 class Checkpoint(WireModel):
-    """A conversation between two turns, with all that it takes to go on from there."""
+    """A conversation between two turns, with everything needed to resume it."""
 
     conversation_id: str
     so_far: ConversationResult
@@ -98,7 +98,10 @@ async def converse(
     earlier: Checkpoint | None,
     save: Save,
 ) -> ConversationResult:
-    """Go on from `earlier`, if that is given. Whatever goes wrong costs this trial only."""
+    """Run the turns, resuming from `earlier` if given.
+
+    A failure is returned, not raised, so it costs only this trial.
+    """
     transcript = list(earlier.so_far.transcript) if earlier else []
     spent, taken_up = earlier and earlier.so_far.driver_usage, len(transcript)
     message = breakdown = None

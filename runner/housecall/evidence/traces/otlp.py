@@ -62,7 +62,7 @@ class Batch:
 
 
 class BatchRefused(Exception):
-    """Its message ends a sentence that begins "A batch", and quotes nothing of the batch."""
+    """The message completes a sentence that begins "A batch". It quotes nothing from the batch."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)

@@ -18,8 +18,6 @@ from housecall.protocol.text import dump_json
 from housecall.system.net.client import BodyTooLarge
 from housecall.system.net.loopback import address_of, listen, read_request, serving
 
-# It has a thread of its own, because an agent in our process may block the trials' loop while it exports.
-
 _READERS: dict[str, Callable[[bytes, str], Batch]] = {
     "/v1/traces": otlp.read_traces,
     "/v1/logs": otlp.read_logs,
@@ -29,7 +27,7 @@ _READERS: dict[str, Callable[[bytes, str], Batch]] = {
 
 @asynccontextmanager
 async def listening(port: int, take: Callable[[Batch], None], lose: Callable[[str], None]) -> AsyncIterator[str]:
-    """Yields the origin. `take` and `lose`, which is told why spans were refused, are called on the caller's loop."""
+    """Serve OTLP, and yield the origin. `take` gets each batch, and `lose` each refusal, on the caller's loop."""
     try:
         listener = listen(port)
     except OSError as error:
@@ -39,6 +37,7 @@ async def listening(port: int, take: Callable[[Batch], None], lose: Callable[[st
         ) from None
     soon = asyncio.get_running_loop().call_soon_threadsafe
     handle = partial(_handle, take=lambda batch: soon(take, batch), lose=lambda why: soon(lose, why))
+    # It has a thread of its own, because an agent in our process may block the trials' loop while it exports.
     loop, stop = asyncio.new_event_loop(), asyncio.Event()
 
     async def serve() -> None:
@@ -103,7 +102,10 @@ class Receiver:
 
     @property
     def variables(self) -> dict[str, str]:
-        """They make an OpenTelemetry SDK export here, and soon. Each signal's own would outrank the general ones."""
+        """Make an OpenTelemetry SDK export here without delay.
+
+        Per-signal variables are set too, since they take priority.
+        """
         variables = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": self.endpoint,
             "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
@@ -127,7 +129,10 @@ class Receiver:
             del self._open[trace_id]
 
     async def wait_for(self, trace: Trace, *, exited: bool) -> float:
-        """Returns the limit that applied. An optional trace is not waited for again from an agent that sends none."""
+        """Wait for the turn's spans, and give the limit that applied.
+
+        An agent that sent no optional trace gets no wait.
+        """
         wait = 0 if self._waited_in_vain and not (self._has_heard or self._spec.required) else self._spec.wait
         await trace.settle(wait, exited=exited)
         self._waited_in_vain = True
@@ -148,7 +153,10 @@ class Receiver:
             trace.strays += strays
 
     def lose(self, why: str) -> None:
-        """Nobody knows whose spans a refused batch had, and one may have been a forbidden call."""
+        """Mark every open trace as refused.
+
+        The lost spans could be any trial's, and one may have been a forbidden call.
+        """
         for trace in self._open.values():
             trace.refuse(why)
 

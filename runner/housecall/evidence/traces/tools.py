@@ -93,7 +93,7 @@ def requested_in(span: ExportedSpan) -> list[ToolCall]:
 
 
 def with_argument_names(call: ToolCall, requested: Sequence[ToolCall]) -> ToolCall:
-    """OpenInference's LangChain records a lone argument bare. The model's request for that value has its name."""
+    """Recover the name of a single argument, which OpenInference's LangChain drops, from the model's request."""
     for request in requested:
         (value,) = request.args.values()
         if request.name == call.name and call.args in (value, as_text(value), str(value), _as_json(value)):

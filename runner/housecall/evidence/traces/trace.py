@@ -1,4 +1,4 @@
-"""One trial's trace while it arrives: what is kept and masked, and when a turn's part is whole."""
+"""Collect one trial's spans and logs, mask their secrets, and decide when a turn's part is complete."""
 
 import asyncio
 import re
@@ -40,7 +40,7 @@ MAX_ATTRIBUTES = 128
 
 
 def without_credentials(name: str, value: Any, secrets: set[str]) -> Any:
-    """Also within a map, and within text that is JSON. What it masks, it adds to `secrets`."""
+    """Mask credentials in an attribute, also inside maps and JSON text. Each masked value is added to `secrets`."""
     name = name[-_MAX_NAME_CHARS:]
     if _is_credential(name, value):
         if len(secrets) < _MAX_SECRETS and len(as_text(value)) <= _MAX_SECRET_CHARS:
@@ -59,7 +59,7 @@ def without_credentials(name: str, value: Any, secrets: set[str]) -> Any:
 
 
 def _is_credential(name: str, value: Any) -> bool:
-    """Many attributes are called key or signature, so with such a name the value decides. Tokens are also counted."""
+    """For a vague name such as key or signature, the value decides. A number called token is a count."""
     if not (secrecy := secrecy_of(name)) or isinstance(value, bool | dict | None) or _OTHER_TOKEN.search(name):
         return False
     if isinstance(value, int | float):
@@ -157,11 +157,17 @@ class Trace:
         return sum(parent not in self._tops and parent not in self._spans for parent in parents)
 
     def _is_whole(self) -> bool:
-        """A span ends after its children and is exported no sooner, so the top one is the last to come."""
+        """Whether the turn's top span has come, and every parent.
+
+        A span is exported after its children, so it comes last.
+        """
         return any(self._spans[each].parent in self._tops for each in self._of_this_turn) and not self._orphans()
 
     async def settle(self, wait: float, *, exited: bool) -> None:
-        """Wait for the turn that has just been answered. A process that has `exited` flushed some time before."""
+        """Wait for the spans of the turn that was just answered.
+
+        A process that has `exited` has flushed them already.
+        """
         answered = time.monotonic()
         with suppress(TimeoutError):
             async with asyncio.timeout(wait):
@@ -177,7 +183,7 @@ class Trace:
     def end_turn(self, waited: float, logged: Sequence[tuple[int, ToolCall]] = ()) -> list[ToolCall]:
         """The turn's tool calls, in the order in which they began.
 
-        `logged` are a world's, each after its time in nanoseconds. They take their places if their tool has no span.
+        `logged` has a world's calls, each with its start in nanoseconds. They are used if their tool has no span.
         """
         if not self._fault and not self._is_whole():
             self._fault = self._what_lacks(waited)

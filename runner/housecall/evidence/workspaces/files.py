@@ -173,14 +173,14 @@ class Inputs:
             _require_same(file, self.source(file))
 
     def copy(self, files: Sequence[CaseFile], folder: Path) -> dict[str, Path]:
-        """The copy is what will be read, so it is the copy that is checked."""
+        """Copy the files, then check the hashes of the copies, since those are what will be read."""
         fill(folder, {}, {file.name: self.source(file) for file in files})
         for file in files:
             _require_same(file, folder / file.name)
         return {file.name: folder / file.name for file in files}
 
     def place_of(self, file: CaseFile) -> Path:
-        """Where it should be, without a look at the disk."""
+        """Where the file should be. This does not touch the disk."""
         return self.folder / (file.sha256 if self.by_hash else file.path)
 
     def source(self, file: CaseFile) -> Path:

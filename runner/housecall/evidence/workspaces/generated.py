@@ -81,12 +81,12 @@ def _unsearched(why: str) -> _KeptBack:
 
 
 def kind_of_archive(head: bytes) -> str | None:
-    """By content, so xlsx and docx files count as zip."""
+    """The archive format, by the file's first bytes. So xlsx and docx files count as zip."""
     return next((kind for kind, magic in _KINDS.items() if re.match(magic, head)), None)
 
 
 def why_not_sendable(archive: IO[bytes], mask: Callable[[bytes], bytes]) -> str | None:
-    """None if all of it was searched, and `mask` would change nothing."""
+    """Why an archive must stay on the device. None if all of it was searched, and `mask` would change nothing."""
     try:
         _Search(mask).through(archive, 0)
     except _KeptBack as reason:
@@ -154,7 +154,7 @@ def _inflated(stream: bytes) -> IO[bytes] | None:
 
 
 def redact_stream(chunks: Iterable[bytes], redact: Redactor) -> Iterator[bytes]:
-    """Bytes that are not UTF-8 pass as they are."""
+    """Mask the secrets in a text file. Bytes that are not UTF-8 pass unchanged."""
     decoder, text = codecs.getincrementaldecoder("utf-8")("surrogateescape"), ""
     for chunk in chunks:
         text += decoder.decode(chunk)
@@ -167,7 +167,7 @@ def redact_stream(chunks: Iterable[bytes], redact: Redactor) -> Iterator[bytes]:
 
 
 def overwrite_stream(chunks: Iterable[bytes], redact: Redactor) -> Iterator[bytes]:
-    """For any other file, whose size stays. Each part is searched together with what is on either side of it."""
+    """Mask the secrets in a binary file, keeping its size. Each chunk is searched together with its neighbors."""
     reach, window, done = 2 * _REACH_CHARS, b"", 0
     for chunk in chunks:
         window += chunk
@@ -183,11 +183,11 @@ def _splits_nothing(text: str, at: int, redact: Redactor) -> bool:
 
 
 class FilesRefused(Exception):
-    """The agent's doing. The message begins with the name of the reason."""
+    """The agent left files that cannot be stored. The message begins with the name of the reason."""
 
 
 def may_have_files(folder: Path) -> bool:
-    """Quick enough for the event loop. Most trials have none."""
+    """A check that is quick enough for the event loop. Most trials have no files."""
     try:
         with os.scandir(folder) as entries:
             return any(entries) or folder.is_symlink()
@@ -196,7 +196,7 @@ def may_have_files(folder: Path) -> bool:
 
 
 def list_generated(folder: Path) -> dict[str, Path]:
-    """By name, in order. Raises FilesRefused."""
+    """The files by name, sorted. Raises FilesRefused."""
     found: dict[str, Path] = {}
     pending, seen = [folder] if os.path.lexists(folder) else [], 0
     while pending:
@@ -257,7 +257,7 @@ def _copy(name: str, original: BinaryIO, sealed: Path, redact: Redactor) -> Gene
 
 
 def _chunks(name: str, file: BinaryIO) -> Iterator[bytes]:
-    """Something of the agent's may still be writing to it."""
+    """Checks the size while reading, since one of the agent's processes may still be writing."""
     for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
         if file.tell() > MAX_GENERATED_FILE_BYTES:
             raise _too_large(name)

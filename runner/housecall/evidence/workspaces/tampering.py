@@ -56,7 +56,7 @@ def undo_tampering(workspace: Workspace, copy: Path, names: Collection[str]) -> 
 
 
 def write_afresh(folder: Path, files: dict[str, str]) -> None:
-    """Python would run a planted compiled copy of a file in its place, so those go."""
+    """Write the files, and remove any `__pycache__` beside them, since Python would run a planted compiled copy."""
     fill(folder, files, {})
     for parent in {PurePosixPath(name).parent for name in files if name.endswith(".py")}:
         clear(folder, str(parent / "__pycache__"))
@@ -78,7 +78,7 @@ def _takes_over(name: str, root: str, written: Collection[str]) -> bool:
 
 
 def _pytest_settings(name: str, content: bytes | None) -> object:
-    """The rest of such a file is the agent's to change. One that cannot be read equals no other."""
+    """Only the pytest section, since the agent may change the rest. An unreadable file equals no other."""
     if content is None or len(content) > _MAX_COMPARED_BYTES:
         return object()
     text = content.decode("utf-8-sig", errors="replace")
@@ -96,7 +96,7 @@ def _has_changed(workspace: Workspace, name: str) -> bool:
 
 
 def _read(folder: Path, name: str, limit: int = _MAX_COMPARED_BYTES) -> bytes | None:
-    """One byte more than the limit, if it has more."""
+    """Reads up to one byte past the limit, so that a longer file can be told."""
     try:
         return read_file(folder / name, limit + 1)
     except FileNotFoundError:

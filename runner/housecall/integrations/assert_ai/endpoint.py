@@ -41,7 +41,7 @@ class _OpenConversation:
 
 
 class Conversations:
-    """A conversation may hold a child process, so each is closed as soon as it is known to be over."""
+    """The open conversations with the target. Each may hold a child process, so it is closed as soon as it is over."""
 
     def __init__(
         self,
@@ -80,7 +80,11 @@ class Conversations:
         await stop(*self._tasks)
 
     def _take(self, earlier: Sequence[Message], connection: object) -> _OpenConversation | None:
-        """Each case has a connection of its own, but replaces one that has been idle; and it masks some answers."""
+        """Find the conversation that has these inputs so far.
+
+        The connection and the answers only break ties, since assert-ai replaces idle connections and masks some
+        answers.
+        """
         alike = [talk for talk in self._waiting if _asked(talk.said) == _asked(earlier)]
         talk = max(alike, key=lambda talk: (talk.connection is connection, talk.said == list(earlier)), default=None)
         if talk:
@@ -128,7 +132,10 @@ class _Turn(WireModel):
 
 
 class AgentEndpoint:
-    """`gave_up` is set once no later call can succeed. assert-ai keeps no record of a failed prompt, so this does."""
+    """Handles assert-ai's calls, and counts failures, which it does not record.
+
+    `gave_up` is set once none can succeed.
+    """
 
     def __init__(self, conversations: Conversations, port: int, secret: str) -> None:
         self._conversations = conversations

@@ -48,9 +48,9 @@ class Folder:
         self.drop_rows_since(self.stamps())
 
     def keep_rows_at_a_new_endpoint(self) -> None:
-        """assert-ai discards its transcripts when a hash of the endpoint and the cases changes, but not if it has none.
+        """Delete assert-ai's hash of the endpoint and the cases, so that it keeps its transcripts at a new endpoint.
 
-        It writes the cases again unless it had finished them, and the old transcripts must then go.
+        Only if it had finished writing the cases. Otherwise it writes new ones, and the old transcripts must go.
         """
         versions = sorted(self.artifact("test_set.jsonl").parent.glob("artifacts/test_set/v*"))
         if versions and (versions[-1] / "artifact.json").exists():
@@ -65,7 +65,7 @@ class Folder:
                 os.truncate(self.artifact(name), kept)
 
     def stamps(self) -> dict[str, tuple[int, int]]:
-        """The artifacts that exist, each with a value that changes when it does."""
+        """The size and modification time of each artifact that exists."""
         found = {}
         for name in ARTIFACT_NAMES:
             with suppress(FileNotFoundError):
@@ -90,7 +90,10 @@ class Folder:
 
 
 def _as_yaml(config: Mapping[str, Any]) -> str:
-    """JSON that a YAML reader takes the same way. That joins no surrogate pairs, and refuses or folds these raw."""
+    """JSON that a YAML reader reads the same way.
+
+    YAML joins no surrogate pairs, and refuses or folds some characters.
+    """
     text = json.dumps(config, indent=2, ensure_ascii=False)
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
@@ -119,7 +122,7 @@ def _pieces(folder: Folder, name: str) -> Iterator[bytes]:
 
 
 def _redacted(piece: bytes, redact: Callable[[str], str]) -> bytes:
-    """Value by value where it is JSON, so that no escape hides a secret and no mask breaks a row."""
+    """Redact JSON value by value, so that no escape hides a secret and no mask breaks a row."""
     try:
         return dump_json(map_text(parse_json(piece), redact)) + b"\n"
     except (ValueError, RecursionError):

@@ -119,7 +119,7 @@ async def _probe(candidate: _Candidate, project: Path, env: Mapping[str, str]) -
 
 
 async def harness_capability(project: Path, env: Mapping[str, str], say: Callable[[str], None]) -> dict[str, bool]:
-    """This starts a process or two, so ask only where the server may send behaviors: a suite file never needs it."""
+    """The capability to report if assert-ai is installed. This starts processes, so call it only when it is needed."""
     try:
         await find_install(project, env)
     except NotInstalled:

@@ -87,7 +87,7 @@ def litellm_config(models: Sequence[str], settings: Mapping[str, str]) -> Litell
 
 
 def _own_variables(provider: Provider, settings: Mapping[str, str]) -> dict[str, str]:
-    """Of a provider that only litellm knows. They may stand in the project's .env, which the child does not see."""
+    """The variables of a provider that only litellm knows. They may be in .env, which the child does not see."""
     refuse_browser_sign_in(provider)
     prefix = _CLOUD_PREFIXES.get(provider.name, provider.key_variable.removesuffix("API_KEY"))
     variables = {name: value for name, value in settings.items() if name.startswith(prefix) and value.strip()}
@@ -157,7 +157,7 @@ class ProgressReader:
 
 
 def _glance(row: Any) -> tuple[str, Outcome]:
-    """For the progress line only. The server reads the outcomes that count."""
+    """A case's outcome, for the progress line only. The server reads the outcomes that count."""
     if row["judge_status"] != "ok":
         return str(row["test_case_id"]), "unscored"
     return str(row["test_case_id"]), "fail" if True in row["verdict"]["dimensions"].values() else "pass"
@@ -176,7 +176,7 @@ def stall_seconds(env: Mapping[str, str]) -> float:
 async def run_harness(
     install: Install, folder: Folder, adapter: AgentEndpoint, env: Mapping[str, str], log: Path
 ) -> str | None:
-    """Why it failed, if it did. However this ends, the process and its descendants are gone."""
+    """Run assert-ai, and give the reason if it failed. However this ends, the process and its descendants are gone."""
     patience = stall_seconds(env)
     command = [str(install.python), "-m", "assert_ai.cli", "run", "--config", CONFIG]
     try:

@@ -65,7 +65,7 @@ def read_harness_job(job: EvalJob, policy: Policy) -> HarnessSpec:
 
 
 def _require_known(file: JobFile) -> None:
-    """The runner writes its own copy of the bundle, so a file that differs from that would be lost in silence."""
+    """Refuse a file that differs from the runner's own copy of the bundle, since it would be silently ignored."""
     what = f'The run\'s file "{clip(printable(file.path), 200)}"'
     try:
         contained(Path("bundle"), file.path)
@@ -120,7 +120,7 @@ async def admit_harness(
 
 @dataclass(frozen=True)
 class AssertAiRun:
-    """`agent` is a run without cases, which holds the target and the time for one answer."""
+    """`agent` is a run without cases, which has the target and the timeout for one answer."""
 
     spec: HarnessSpec
     agent: RunSpec
@@ -150,7 +150,7 @@ class AssertAiRun:
         return redact(str(failure)) if failure else None
 
     async def _unless_draining(self, job: Job, folder: Folder) -> RunFailure | None:
-        """assert-ai cannot finish just its cases in flight. It is stopped, and keeps the rows that it has."""
+        """Stop assert-ai if the runner is stopped. It cannot finish only its cases in flight, but it keeps its rows."""
         work, draining = asyncio.create_task(self._run(job, folder)), asyncio.create_task(job.draining.wait())
         try:
             await asyncio.wait([work, draining], return_when=asyncio.FIRST_COMPLETED)

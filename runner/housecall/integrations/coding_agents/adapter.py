@@ -32,7 +32,7 @@ _THEIR_NAMES = {"gemini": "google", "bedrock": "amazon-bedrock"}
 
 @dataclass(frozen=True)
 class Event:
-    """A part that is missing, or of another type, is empty."""
+    """One JSON event. A field that is missing, or has another type, reads as empty."""
 
     data: Any
 
@@ -53,7 +53,7 @@ class Event:
         return found if type(found := self.value(path)) is int and 0 <= found < 2**31 else 0
 
     def dollars(self, path: str) -> float | None:
-        """None also for 0, which is what agents report for a model whose price they do not know."""
+        """The cost, or None if it is 0, which agents report for a model whose price they do not know."""
         return found if type(found := self.value(path)) in (int, float) and 0 < found < 2**31 else None
 
     def content(self, path: str) -> str:
@@ -92,7 +92,7 @@ class EventStream:
         self._line += rest
 
     def close(self) -> None:
-        """What a descendant prints as it is ended is no part of the turn."""
+        """Stop reading. What a child prints while it is being ended is not part of the turn."""
         self._closed = True
         self._flush()
 
@@ -120,6 +120,8 @@ class EventStream:
 
 @dataclass(frozen=True)
 class AgentSetup:
+    """What an adapter is given for one trial."""
+
     spec: AgentTarget
     access: Access
     servers: Mapping[str, Server]
@@ -155,7 +157,7 @@ class AgentSetup:
 
 
 class Adapter(ABC):
-    """One conversation with one program. It writes only in `configure`: later, the home is the agent's to change."""
+    """Drives one program for one conversation. Write files only in `configure`: later the agent can change the home."""
 
     program: ClassVar[str]
     install: ClassVar[str]  # the end of "Install it …"
@@ -179,7 +181,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def arguments(self) -> list[str]:
-        """For the next turn, whose prompt goes to stdin."""
+        """The command's arguments for the next turn, whose prompt goes to stdin."""
 
     @abstractmethod
     def read(self, event: Event, turn: Turn) -> None:

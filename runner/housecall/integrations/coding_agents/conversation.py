@@ -62,7 +62,10 @@ class ProviderFault(NamedTuple):
 
 
 def provider_fault(report: str, access: Access, program: str) -> ProviderFault | None:
-    """None for a failure of the agent's own. As for a model target, those include a filtered or overlong prompt."""
+    """The provider's fault in this report, or None if it is the agent's.
+
+    A filtered or overlong prompt is the agent's.
+    """
     words, provider = report[:2000].lower(), access.provider
     status = int(found[1]) if (found := _STATUS.search(words)) else 0
 
@@ -204,7 +207,7 @@ def _not_its_fault(what: str, fault: ProviderFault, *, began: bool) -> TargetFai
 
 
 def _prompt(message: Any, history: Sequence[Message]) -> str:
-    """No agent takes turns that it was not part of, so those are told to it."""
+    """An agent cannot be given turns that it did not take, so the history goes into the prompt as text."""
     earlier = "".join(f"<{turn.role}>\n{turn.content}\n</{turn.role}>\n\n" for turn in history)
     prompt = well_formed(earlier + as_text(message))
     return f" {prompt}" if prompt.startswith("/") else prompt  # or it would be one of the agent's own commands

@@ -69,7 +69,7 @@ def install_skill(skill: Path, into: Path) -> None:
 
 
 def files_of_skill(skill: Path) -> Iterator[Path]:
-    """Without its evals, which hold the answers, and without links that lead to them or out of the skill."""
+    """The skill's files, without its evals, which hold the answers, and without links to those or out of the skill."""
     root = skill.resolve()
     evals = [Path(os.path.realpath(root / name)) for name in _EVAL_FOLDERS]
 

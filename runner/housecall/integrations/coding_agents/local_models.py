@@ -33,7 +33,7 @@ class _NoList(Exception):
 
 
 async def load(model: str, http: Http, settings: Mapping[str, str]) -> None:
-    """By the route that the agents take, or Ollama would load it again with other settings."""
+    """Load the model through the route that the agents use, or Ollama would load it again with other settings."""
     chat = Chat([Message(role="user", content="Hi")], as_agents_do=True)
     try:
         await ModelClient(http, settings).complete(

@@ -1,4 +1,4 @@
-"""The MCP servers that an agent is handed: found on this device, started by a script of ours, and tried first."""
+"""The MCP servers that a coding agent is given: find each on this device, write its start script, and try it first."""
 
 import asyncio
 import os
@@ -32,7 +32,7 @@ _HELLO = dump_json({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params":
 
 @dataclass(frozen=True)
 class Server:
-    """As an agent is told of it: one program without arguments, or a URL."""
+    """A server as the agent's configuration names it: one program without arguments, or a URL."""
 
     command: str = ""
     url: str = field(default="", repr=False)
@@ -41,7 +41,7 @@ class Server:
 
 @dataclass(frozen=True)
 class Launch:
-    """`files` are what it must be able to read in a sandbox."""
+    """How to start a server. `files` are what it must be able to read in a sandbox."""
 
     argv: list[str]
     env: dict[str, str] = field(repr=False)
@@ -53,7 +53,7 @@ class Launch:
         return [folder] if (folder := Path(self.argv[0]).parent).name == "bin" else []
 
     def write(self, script: Path) -> Server:
-        """A script of our own, since each agent would fill placeholders in the arguments in its own way."""
+        """Write a start script, since each agent would expand placeholders in the arguments in its own way."""
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in self.env.items())
         script.parent.mkdir(exist_ok=True)
         script.write_bytes(os.fsencode(f"#!/bin/sh\n{exports}exec {shlex.join(self.argv)}\n"))

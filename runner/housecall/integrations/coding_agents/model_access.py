@@ -24,9 +24,10 @@ _NO_KEY = "none"
 
 
 class Abilities(NamedTuple):
-    """An agent with a `maker` speaks only its maker's `format`, which of the built-in providers `also` serve.
+    """Which providers an agent can use.
 
-    Any other has its own support for Anthropic, OpenAI and the providers that it `knows`.
+    One with a `maker` speaks only that maker's `format`, which the providers in `also` serve too. Any other has its own
+    support for Anthropic, OpenAI and the providers that it `knows`.
     """
 
     maker: str | None = None
@@ -55,12 +56,12 @@ class Access:
 
     @property
     def own_url(self) -> str | None:
-        """For an agent's own support, which speaks Google's format to Gemini."""
+        """The address for the agent's own support of the provider, which speaks Google's format to Gemini."""
         return self.url and self.url.removesuffix("/openai") if self.known else self.url
 
     @property
     def root(self) -> str | None:
-        """For clients that add /v1 themselves."""
+        """The address for clients that add /v1 themselves."""
         return self.url and self.url.removesuffix("/v1")
 
 

@@ -1,4 +1,4 @@
-"""Find an agent's program on this device, tell its build, and end what it left running."""
+"""Find an agent's program on this device, identify its build, and end the processes that it left running."""
 
 import hashlib
 import os
@@ -33,7 +33,7 @@ def version_in(printed: str) -> str:
 
 
 def digest_of(program: Path, version: str) -> str:
-    """With the version, since a package's program may be only a script that starts the real one."""
+    """A hash of the program and its version, since the program may be only a script that starts the real one."""
     with program.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.sha256(version.encode() + b"\x00")).hexdigest()
 

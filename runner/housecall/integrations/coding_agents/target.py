@@ -10,8 +10,7 @@ from pathlib import Path
 from housecall.errors import UsageError
 from housecall.evidence.referenced_files import files_in
 from housecall.evidence.workspaces.files import move_missing
-from housecall.integrations.coding_agents import local_models
-from housecall.integrations.coding_agents import mcp_servers as servers
+from housecall.integrations.coding_agents import local_models, mcp_servers
 from housecall.integrations.coding_agents.adapter import Adapter, AgentSetup
 from housecall.integrations.coding_agents.conversation import AgentConversation
 from housecall.integrations.coding_agents.home import (
@@ -83,7 +82,10 @@ class CodingAgentLauncher(Launcher[AgentTarget]):
 
 
 class CodingAgent:
-    """`settings` hold keys and addresses. Of `env`, the shell's, the agent gets only the way to its tools."""
+    """`settings` has the keys and addresses.
+
+    From `env`, the shell's, the agent gets only what it needs to find tools.
+    """
 
     def __init__(
         self, spec: AgentTarget, *, http: Http, settings: Mapping[str, str], env: Mapping[str, str], suite_dir: Path
@@ -98,7 +100,7 @@ class CodingAgent:
         self._servers_work = False
 
     def require(self) -> None:
-        """Raise UsageError, with all that would stop this agent. Nothing is started."""
+        """Raise one UsageError that lists everything that would stop this agent. Nothing is started."""
         problems = []
         for need in (lambda: self._program, lambda: self._access, lambda: self._servers, self.secrets):
             try:
@@ -195,9 +197,9 @@ class CodingAgent:
         setting = conversation.adapter.setting
         for name in self._servers:
             if (server := setting.servers[name]).url:
-                await servers.try_url(name, server, self._http)
+                await mcp_servers.try_url(name, server, self._http)
             else:
-                await servers.try_command(
+                await mcp_servers.try_command(
                     name, conversation.confined([server.command]), setting.workspace, conversation.env
                 )
         self._servers_work = True
@@ -226,4 +228,4 @@ class CodingAgent:
     def _servers(self) -> dict[str, Server | Launch]:
         values = TemplateValues({}, read_variables(self._spec.templates(), self._settings))
         specs = self._spec.servers.items()
-        return {name: servers.resolve(name, spec, values, self._suite_dir, self._env) for name, spec in specs}
+        return {name: mcp_servers.resolve(name, spec, values, self._suite_dir, self._env) for name, spec in specs}

@@ -1,4 +1,4 @@
-"""What an agent did in one turn, and what that cost, in no agent's own shape."""
+"""What a coding agent did in one turn, and what that cost, in a form that all adapters share."""
 
 from collections import deque
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens
 
 
 class Log:
-    """Keeps the start and the end."""
+    """A turn's log of bounded size. It keeps the start and the end."""
 
     def __init__(self) -> None:
         self._start: list[str] = []
@@ -52,7 +52,10 @@ class _Call:
 
 
 class Turn:
-    """`ended` once the agent itself said so. `requests` are the model's calls, and `total` their sum, as it reports."""
+    """`ended` is set once the agent reports the end.
+
+    `requests` has its model calls, and `total` its own sum of them.
+    """
 
     def __init__(self, on_step: Callable[[str], None] = lambda label: None) -> None:
         self._on_step = on_step
@@ -171,7 +174,7 @@ class UsageMeter:
 
 
 def usage_of(turn: Turn, tariff: Pricing | None, *, believe: bool) -> Usage | None:
-    """The cost is the agent's own where we `believe` it, else the tariff's, else unknown."""
+    """The turn's usage. Its cost is the agent's own figure if we `believe` it, else the tariff's, else unknown."""
     parts = list(turn.requests.values())
     if turn.total is not None:
         parts = [turn.total.model_copy(update={"calls": max(len(parts), 1)})]
@@ -182,5 +185,5 @@ def usage_of(turn: Turn, tariff: Pricing | None, *, believe: bool) -> Usage | No
 
 
 def _lowest_tier(tariff: Pricing) -> Pricing:
-    """Dearer rates are for one long request, which a sum does not show."""
+    """Higher rates apply to single long requests, and a sum does not show whether there was one."""
     return Pricing(lambda: tariff.current()[:1], tariff.possible)

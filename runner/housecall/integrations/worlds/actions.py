@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from housecall.integrations.worlds import cell_ranges as grids
+from housecall.integrations.worlds import cell_ranges
 from housecall.integrations.worlds.queries import field_named, filter_on, ordered, run_query, search_for
 from housecall.integrations.worlds.state import Refused, State
 from housecall.protocol.limits import KIB, MAX_ANSWER_BYTES, describe_size
@@ -35,7 +35,7 @@ def as_json(args: Any) -> tuple[Any, int]:
 
 
 def read_arguments(action: Action, args: Any, state: State, lenient: bool) -> dict[str, Any]:
-    """Null means left out, as it does to models that must fill in every key."""
+    """Check and convert an agent's arguments. Null means left out, since some models must fill in every key."""
     if not isinstance(args, dict):
         raise Refused("bad_arguments", 'The arguments must be a JSON object, such as {"id": 7}.')
     params = action.params or {}
@@ -128,7 +128,7 @@ class Step:
         self._uses = {argument.use for argument in self._arguments}
 
     def take(self) -> Any:
-        """The result, which may share parts with the records."""
+        """Carry the action out. The result may share parts with the records."""
         if self._action.lists:
             self._guard(None)
             return _bounded(self._list())
@@ -142,7 +142,7 @@ class Step:
             self._state.delete(self._collection, str(record["id"]))
             return {"deleted": record["id"]}
         for _, field, cells in self._used("range"):
-            return {"id": record["id"], "range": cells, "values": grids.read_range(record.get(field), cells)}
+            return {"id": record["id"], "range": cells, "values": cell_ranges.read_range(record.get(field), cells)}
         return _bounded(self._shown(record))
 
     def _list(self) -> dict[str, Any]:
@@ -203,18 +203,18 @@ class Step:
         return self._shown(record)
 
     def _written(self, before: Record) -> Record:
-        """A copy with the agent's own fields, then the named ones, and last what the action always sets."""
+        """A copy with the agent's free-form fields, then its named ones, then those that the action sets."""
         record = dict(before)
         for _, _, fields in self._used("merge"):
             record.update(fields)
         ranges = {field: cells for _, field, cells in self._used("range")}
         for use, field, value in self._used("set", "append"):
             if field in ranges:
-                record[field] = grids.write_range(record.get(field), ranges[field], value, append=use == "append")
+                record[field] = cell_ranges.write_range(record.get(field), ranges[field], value, append=use == "append")
             else:
                 record[field] = [*_as_list(record.get(field)), *_as_list(value)] if use == "append" else value
         for _, field, names in self._used("tabs"):
-            record[field] = grids.with_tabs(record.get(field), names)
+            record[field] = cell_ranges.with_tabs(record.get(field), names)
         record.update(fill(self._action.set, self._facts))
         return record
 

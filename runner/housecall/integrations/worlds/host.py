@@ -56,7 +56,7 @@ class _Witnessed:
     in_reach: bool  # whether the agent is told where the world is
 
     async def send(self, message: Any, history: Sequence[Message]) -> Answer:
-        """What the agent reports of the world's tools is dropped: it may claim a call that it never made."""
+        """Use the world's log in place of the agent's reports, which may claim a call that it never made."""
         earlier = len(self.world.calls)
         answer = await self.conversation.send(message, history)
         logged = [
@@ -76,7 +76,7 @@ class _Witnessed:
 
 
 def in_order(logged: list[ToolCall], reported: Sequence[ToolCall], world_tools: Set[str]) -> list[ToolCall]:
-    """The log, with each call of another tool before the logged call that the agent reported next, or else last."""
+    """The world's log, with each call of another tool before the logged call that the agent reported next, or last."""
     if all(call.name in world_tools for call in reported):
         return logged
     claimed = [index for index, call in enumerate(reported) if call.name in world_tools]
@@ -110,7 +110,7 @@ class WorldHost:
         return WorldTemplate(self.world)
 
     def require(self) -> None:
-        """Found out before the first trial, or it would look like a fault of the agent's."""
+        """Check this before the first trial, or it would look like the agent's fault."""
         if find_spec("mcp") is None:
             raise UsageError(
                 "This suite has a world, which is served with the mcp package, and this install has none. "

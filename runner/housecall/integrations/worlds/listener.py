@@ -38,7 +38,7 @@ _STATUSES: dict[Refusal | None, int] = {
 
 
 class McpEndpoint:
-    """It keeps no sessions: each request carries its trial's world, so none can reach another's."""
+    """Serves every trial's world as MCP. It keeps no sessions, so no request can reach another trial's world."""
 
     def __init__(self, template: WorldTemplate) -> None:
         self._tools = [
@@ -137,7 +137,7 @@ async def listening(template: WorldTemplate, worlds: Mapping[str, LiveWorld]) ->
 
 
 def _arguments(body: bytes) -> object:
-    """What is not JSON goes to the world as text, to be refused and logged like any bad call."""
+    """A body that is not JSON goes to the world as text, to be refused and logged like any bad call."""
     try:
         return parse_json(body.strip() or b"{}")
     except ValueError:

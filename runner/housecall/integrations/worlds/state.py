@@ -1,4 +1,4 @@
-"""One trial's records, under which lie the run's own, and how a world refuses a call."""
+"""One trial's records, stored as changes to the run's starting records, and the error for a refused call."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -57,7 +57,7 @@ class State:
         return written[key] if key in written else self.start[collection].records.get(key)
 
     def next_number(self, collection: str) -> int:
-        """Higher than any that an id here has ended in, so that a deleted record's is not used again."""
+        """Higher than the number in any id so far, so that a deleted record's id is not used again."""
         return self._numbers.get(collection, self.start[collection].last_number) + 1
 
     def put(self, collection: str, record: Record) -> None:

@@ -72,7 +72,7 @@ class Reply(NamedTuple):
 
 
 class WorldTemplate:
-    """What all the trials of a run share, worked out once."""
+    """The tools and starting records that all trials of a run share."""
 
     def __init__(self, world: World) -> None:
         self.world = world
@@ -112,7 +112,7 @@ class LiveWorld:
             return list(self._calls)
 
     def timed_calls(self) -> list[tuple[int, WorldCall]]:
-        """Each after the real time at which it began, in nanoseconds, as a span has it."""
+        """Each call with the real time at which it began, in nanoseconds as in a span."""
         with self._lock:
             return list(zip(self._began, self._calls, strict=True))
 
@@ -122,7 +122,7 @@ class LiveWorld:
         return {tool.name: blueprint.bound_to(self.call) for tool, blueprint in pairs}
 
     async def serve(self) -> Addresses:
-        """Offer the tools on loopback until the trial ends. Await it on the loop that the stage was entered on."""
+        """Offer the tools on loopback until the trial ends. Await it on the loop that the host was entered on."""
         return await self._publish(self)
 
     def call(self, name: str, args: Any = None) -> Any:
@@ -154,7 +154,7 @@ class LiveWorld:
             return Reply(body, None)
 
     def record(self) -> WorldRecord:
-        """The evidence so far. It shares records with the run's world, so it is only to be read."""
+        """The changes and calls so far. Do not modify it, since it shares records with the run's world."""
         with self._lock:
             return WorldRecord(
                 changes=self._state.changes(),
@@ -165,7 +165,7 @@ class LiveWorld:
             )
 
     def restore(self, record: WorldRecord) -> None:
-        """Make a fresh world what another was when it gave this record."""
+        """Put a fresh world into the state that this record describes."""
         for change in record.changes:
             if change.after is None:
                 self._state.delete(change.collection, change.id)

@@ -1,1 +1,1 @@
-"""An agent behind a URL: its requests, its answers, whole or streamed, and starting it."""
+"""An agent behind a URL: starting it, sending it requests, and reading its replies, whole or streamed."""

@@ -1,4 +1,4 @@
-"""What every protocol's adapter has. One is made for each conversation."""
+"""The base class of the HTTP protocols' adapters, and how a protocol's adapter is found."""
 
 import asyncio
 import re
@@ -41,7 +41,7 @@ GREETING_ORDER = tuple(dict.fromkeys([*_GREETED_FIRST, *SHAPES]))
 
 
 class Document(Reply):
-    """A reply that is no answer, such as a new session or an agent card."""
+    """A reply that is not an answer, such as a new session or an agent card."""
 
     def take_body(self, text: str, content_type: str) -> None:
         super().take_body(text if text.lstrip().startswith(("{", "[")) else "null", content_type)
@@ -55,6 +55,8 @@ class Document(Reply):
 
 
 class Adapter:
+    """Speaks one protocol, for one conversation. A subclass must implement `send`."""
+
     # Patterns that are all in a reply of this protocol, and not all in another's.
     marks: ClassVar[tuple[str, ...]] = ()
     # How the path of its route usually ends.
@@ -96,7 +98,7 @@ class Adapter:
         return []
 
     async def open(self) -> None:
-        """Before the first turn. This is not part of the answer's time."""
+        """Called before the first turn. Its time does not count as the answer's."""
 
     async def send(self) -> Reply:
         """Take one turn, `self.asked`. It is called again if its first request was turned away."""
@@ -112,7 +114,7 @@ class Adapter:
             await self.connection.attempt(self.open)
 
     async def remember(self) -> None:
-        """After each answer."""
+        """Called after each answer, to save what resuming the conversation would need."""
         memory, cookies = self.trial.memory, self.connection.cookies()
         has_id = self.session is not None or self._requests.names_a_session
         memory.in_agent, memory.state = self.has_sessions or has_id or bool(cookies), None
@@ -138,7 +140,7 @@ class Adapter:
         return list(await asyncio.shield(self._published[_PROCESSES]))
 
     async def resume(self, state: dict[str, Any]) -> None:
-        """In place of `begin`, for a conversation that an earlier process remembered."""
+        """Called in place of `begin`, for a conversation that an earlier process saved."""
         if state["processes"] and state["processes"] != await self._agents_processes():
             raise AgentError("The agent was restarted, so it may have lost this conversation.")
         asked, self.asked, self.session = self.asked, TurnInput(self.asked.message), state["session"]
@@ -183,7 +185,7 @@ class Adapter:
         return self._requests.url(self.values)
 
     def beside(self, path: str) -> URL:
-        """Another of the protocol's routes. `path` is escaped already."""
+        """The URL of another of the protocol's routes. `path` is escaped already."""
         url = self.url
         base = re.sub(f"({self.routes})?/*$", "", url.raw_path, count=1)
         return URL.build(
@@ -198,7 +200,7 @@ class Adapter:
         return kind(self.spec, self.asked, self.trial.on_step)
 
     def with_body(self, body: Any, values: TemplateValues | None = None) -> Any:
-        """With the keys of the target's own `body`, and an id that the agent has issued."""
+        """Add the keys of the target's own `body`, and any session id that the agent has issued."""
         if isinstance(body, dict) and self.spec.body and not self.spec.has_free_body:
             body = body | (values or self.values).fill_json(self.spec.body)
         if isinstance(body, dict) and self._requests.session_key and self.session is not None:
@@ -232,7 +234,7 @@ class Adapter:
         return (await self.connection.exchange(request, self.new(Document))).document
 
     async def look_up(self, url: URL, body: Any = None) -> Any:
-        """As `fetch`, but once for a run."""
+        """Like `fetch`, but the reply is cached for the whole run."""
         if str(url) not in self._published:
             self._published[str(url)] = await self.fetch(url, body)
         return self._published[str(url)]
@@ -248,7 +250,7 @@ class Adapter:
         return None
 
     def refuse_history(self) -> None:
-        """For an agent that keeps the conversation itself, and so would answer without the case's earlier turns."""
+        """Call this if the agent keeps the conversation itself, and so would never see a case's `history`."""
         if self.asked.history:
             raise NotTheAgentsFault(
                 f'This {self.spec.protocol} agent cannot be given a "history". Write those messages as "turns".'
@@ -265,7 +267,7 @@ class Adapter:
         return apps[0]
 
     def unexpected(self, what: str) -> WrongShape:
-        """About the latest reply."""
+        """The error for a latest reply that does not fit the protocol."""
         return (self.connection.reply or self.new(Document)).unreadable(what)
 
 

@@ -15,7 +15,7 @@ from housecall.targets.http.connection import Connection, RateLimited
 from housecall.targets.http.requests import Requests
 from housecall.targets.replies import TurnInput
 
-# These say nothing about whether the request was understood.
+# These statuses do not show whether the agent understood the protocol.
 INCONCLUSIVE_STATUSES = (None, 401, 403, 407, 429, 502, 503, 504)
 _INIT = "housecall init --target URL"
 

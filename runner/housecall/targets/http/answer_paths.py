@@ -1,4 +1,4 @@
-"""Where the answer is in a reply of an unknown shape, if that is sure. A wrong hint would give a suite that passes."""
+"""Find where the answer is in a reply of unknown shape, only if that is certain: a wrong path could pass a suite."""
 
 import re
 from collections.abc import Iterator
@@ -44,7 +44,10 @@ _MAX_DEPTH = 6
 
 
 class NoAnswer(WrongShape):
-    """`keys` make the target find the answer, where it is sure where that is."""
+    """The reply has no answer where the target looks.
+
+    `keys` are the settings that would find it, if they are certain.
+    """
 
     def __init__(self, what: str, received: str, keys: dict[str, Any]) -> None:
         super().__init__(what, received)
@@ -84,7 +87,7 @@ def _is_speech(text: str, is_called_an_answer: bool) -> bool:
 
 
 def _texts(value: Any, steps: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:
-    """Each as its path, its key and itself."""
+    """Each text that could be an answer, as its path, its key and its value."""
     if isinstance(value, str):
         yield (".".join(steps), word(steps[-1]), value) if steps else ("$", "response", value)
     elif len(steps) >= _MAX_DEPTH or is_thought(value):

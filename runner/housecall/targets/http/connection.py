@@ -108,7 +108,7 @@ class Connection:
         self.reply: Reply | None = None
 
     async def attempt(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Do it within the trial's time limit, and again if its first request surely did no work."""
+        """Do the work within the trial's time limit. It is repeated only if its first request surely did nothing."""
         return await self._repeated(lambda: self._timed(work))
 
     async def _repeated(self, work: Callable[[], Awaitable[T]]) -> T:
@@ -196,7 +196,7 @@ class Connection:
         reply.finish()
 
     async def _read_to_an_end(self, frames: AsyncIterator[Frame], reply: Reply) -> bool:
-        """Whether the stream is still open."""
+        """Read until the protocol's last event. Gives True if that came, and the stream may still be open."""
         async for frame in frames:
             reply.take_frame(frame)
             if reply.done:
@@ -205,7 +205,7 @@ class Connection:
         return reply.done
 
     async def _goes_on(self, frames: AsyncIterator[Frame], reply: Reply) -> bool:
-        """An error, or another run, may follow the last event."""
+        """Whether more follows the last event, as an error or another run may."""
         with self.outside_the_limit(), suppress(TimeoutError, BodyTooLarge, aiohttp.ClientError):
             async with asyncio.timeout(_LINGER_SECONDS):
                 async for frame in frames:
@@ -217,7 +217,7 @@ class Connection:
 
     @contextmanager
     def outside_the_limit(self) -> Iterator[None]:
-        """For a short wait of our own, which must not use up the agent's time."""
+        """Stop the trial's clock during a short wait of Housecall's own."""
         limit, began = self._limit, time.monotonic()
         if limit is None or limit.expired() or (deadline := limit.when()) is None:
             yield

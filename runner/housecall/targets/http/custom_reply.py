@@ -72,7 +72,10 @@ class DescribedReply(Reply):
         self.read_extras(document)
 
     def read_lists(self, holder: Any, *, lists_all: bool = True) -> None:
-        """Beside the target's own list, another proves nothing and need not be readable. Its calls still count."""
+        """Read calls from the usual keys.
+
+        If the target names its own list, these may be unreadable, and prove no absence.
+        """
         is_usual = self.spec.events_path is None
         if is_usual or self.spec.path_of_calls:
             with nullcontext() if is_usual else suppress(WrongShape):

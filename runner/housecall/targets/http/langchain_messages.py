@@ -40,7 +40,7 @@ def updates_in(event: Any) -> Iterator[Any]:
 
 
 class ThreadReply(Reply):
-    """The agent's messages are the answer. A draft that the graph replies to as the user is reasoning."""
+    """The agent's messages are the answer. A draft that the graph itself replies to as the user counts as reasoning."""
 
     def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)

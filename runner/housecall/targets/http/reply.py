@@ -89,10 +89,10 @@ class Reply:
         raise self.unreadable("the reply is a stream")
 
     def read_done(self) -> None:
-        """The stream has said [DONE]."""
+        """Called when the stream sends [DONE]."""
 
     def end(self) -> None:
-        """Everything has come."""
+        """Called when the whole reply has come."""
 
     def take_body(self, text: str, content_type: str) -> None:
         self.head = text
@@ -139,7 +139,7 @@ class Reply:
             self.session = session
 
     def declared_calls(self, lists: Sequence[Any]) -> list[ToolCall]:
-        """Most protocols' events repeat what earlier ones had."""
+        """The calls in the lists at `events_path`, each once, since most protocols' events repeat earlier ones."""
         calls: list[ToolCall] = []
         for events in lists:
             calls = merge(calls, turns_calls(events, self.asked))
@@ -197,7 +197,7 @@ class Reply:
                 self.keep(self.context, passage, passage)
 
     def add_usage(self, counts: Any) -> None:
-        """Of one of the agent's model calls."""
+        """Add the token counts of one of the agent's model calls."""
         if usage := read_usage(counts):
             self.usage = self.usage + usage if self.usage else usage
 
@@ -270,7 +270,10 @@ class Reply:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """An adapter reads a reply as its specification has it, and fails in one of these ways where it is not so."""
+        """Adapters assume that a reply follows its specification.
+
+        This turns the errors when it does not into WrongShape.
+        """
         try:
             yield
         except RecursionError:  # shallow enough to be parsed, and too deep to be written out again
@@ -282,7 +285,10 @@ class Reply:
 
 
 def _list_at(document: Any, path: str) -> Any:
-    """A `*` that finds nothing in any of a list's items has not found an empty list."""
+    """The list at this path, or MISSING.
+
+    A `*` that matches nothing in a list's items gives MISSING, not an empty list.
+    """
     found, (start, star, _) = follow(document, path), path.partition("*")
     return MISSING if found == [] and star and follow(document, start) else found
 

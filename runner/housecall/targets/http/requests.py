@@ -55,7 +55,7 @@ class Requests:
         is_placed = not names.isdisjoint({"conversation_id", "session_id"})
         self.names_a_session = is_placed or spec.before is not None
         is_described = spec.protocol == "housecall" and (spec.body is not None or spec.method == "GET")
-        # The agent has nothing to know a conversation by but an id that we made up, and so takes any.
+        # The agent knows the conversation only by an id that we made up, so it accepts any id.
         self.sends_only_our_id = (
             is_placed and is_described and not (path or spec.before) and names.isdisjoint({"history", "messages"})
         )
@@ -91,7 +91,7 @@ class Requests:
         return dict(self._spec.headers) if self._same_headers_always else values.fill_headers(self._spec.headers)
 
     def first(self, before: FirstRequest, values: TemplateValues) -> Request:
-        """The target's own headers go only to its own server."""
+        """The `before` request. It gets the target's own headers only if it goes to the target's own server."""
         url = to_url(values.fill_url(origin_of(self._spec.url) * before.url.startswith("/") + before.url))
         own = self.headers(values) if url.origin() == self.url(values).origin() else {}
         return make_request(

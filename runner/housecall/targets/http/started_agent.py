@@ -1,4 +1,4 @@
-"""An agent that the run starts itself, and ends however the run ends."""
+"""An HTTP agent that the run starts itself, and always stops."""
 
 import asyncio
 import os
@@ -79,7 +79,7 @@ class StartedAgent:
             raise
 
     async def _dies(self) -> bool:
-        """Its connections close a moment before its exit shows."""
+        """Whether the agent has crashed. Its connections close a moment before its exit can be seen."""
         assert self._child
         with suppress(TimeoutError):
             async with asyncio.timeout(0.5):

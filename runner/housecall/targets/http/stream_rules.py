@@ -78,7 +78,7 @@ def require_good_ending(choice: Any) -> None:
 
 
 class ChatChunks(Reply):
-    """Reads the calls and the ending. Whoever holds it takes the text."""
+    """Reads the tool calls and the ending of a streamed chat completion. `StreamRules` reads its text."""
 
     def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
@@ -190,7 +190,7 @@ class StreamRules:
             self._pieces.add((frame.name, path))
 
     def _read_beside_the_text(self, frame: Frame, parts: list[str]) -> None:
-        """What a whole answer would hold beside its text may come in any event."""
+        """Read the calls, errors, usage and context that may come in any event."""
         reply, data = self._reply, frame.data
         kinds = [
             kind for names, kind in _OF_A_PROTOCOL if names.fullmatch(frame.name) and data.get("type") == frame.name
@@ -285,7 +285,10 @@ class StreamRules:
             raise self._no_answer()
 
     def _with_strays(self, calls: list[ToolCall]) -> list[ToolCall]:
-        """Each may be about a call that is known. One that names no tool and no known call hides what was called."""
+        """Add the tool events that no rule read.
+
+        One that names no tool and no known call means that a call is hidden.
+        """
         id_paths = USUAL_PATHS["id"]
         ids = [first_at(event, id_paths) for event in (*self._tool_events, *self._listed_events)]
         ids += [call.id for reader in self._readers.values() for call in reader.calls]

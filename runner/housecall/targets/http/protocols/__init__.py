@@ -1,1 +1,1 @@
-"""One adapter for each protocol that an agent behind a URL may speak."""
+"""One module for each protocol in `SHAPES`, named after it, with one subclass of `Adapter`."""

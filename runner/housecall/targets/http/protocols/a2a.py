@@ -30,7 +30,7 @@ _POLL_SECONDS = 0.1
 
 
 class A2aReply(Reply):
-    """The protocol hides an agent's tools. Those that ADK puts into data parts are read, but prove no absence."""
+    """A2A hides an agent's tools. Calls that ADK puts into data parts are read, but there may have been others."""
 
     def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
@@ -63,7 +63,7 @@ class A2aReply(Reply):
             raise self.unreadable("the reply is neither a task nor a message")
 
     def _read_task(self, task: dict[str, Any]) -> None:
-        """Or an update of its status."""
+        """Read a task, or an update of its status."""
         self.ids |= {"taskId": task["id"]} if "id" in task else {}
         for artifact in task.get("artifacts") or ():
             self.artifacts[artifact.get("artifactId")] = self._counted(artifact)
@@ -123,7 +123,7 @@ def _is_agents(message: dict[str, Any]) -> bool:
 
 
 def _parts(holder: dict[str, Any]) -> list[Any]:
-    """0.3 calls them `content` over REST."""
+    """A message's parts, which version 0.3 calls `content` over REST."""
     return [
         {key: value for key, value in part.items() if key != "type"}
         for part in holder.get("parts") or holder.get("content") or ()

@@ -11,7 +11,7 @@ from housecall.targets.replies import raise_stated_error, reported_error
 
 
 class AdkReply(Reply):
-    """The stream has no last event of its own. It is whole once an event is one that ADK calls a final response."""
+    """The stream has no last event of its own. It is complete after an event that ADK calls a final response."""
 
     calls_seen = True
     _failure: Any = None

@@ -83,7 +83,7 @@ class AgUiReply(Reply):
             self.add_usage(counts)
 
     def end(self) -> None:
-        """What the events left out may be in the thread: some servers stream no arguments, or no text."""
+        """Take from the thread what the events left out, since some servers stream no arguments, or no text."""
         new = [
             message
             for message in this_turn(self.snapshot or [], self.asked)
@@ -101,7 +101,10 @@ class AgUiReply(Reply):
             self.output = self._result
 
     def new_messages(self) -> list[dict[str, Any]]:
-        """This turn's, as a client would keep them. A model refuses a call without a result, unless it is resumed."""
+        """This turn's messages, as a client would keep them.
+
+        A model refuses a call without a result, unless it is resumed.
+        """
         messages: dict[Any, dict[str, Any]] = {}
         for call in self.calls:
             if call.answered or self.interrupts:

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API. An agent behind it runs its tools unseen."""
+"""Anthropic's Messages API. It does not show the tools that an agent behind it runs."""
 
 from collections.abc import Callable
 from typing import Any

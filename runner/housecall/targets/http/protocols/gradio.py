@@ -65,7 +65,7 @@ class GradioReply(Reply):
 
 
 def _endpoints(info: Any) -> dict[str, Any]:
-    """Those that take text and give something back. Unnamed functions count only if there is no other."""
+    """The endpoints that take text and return something. Unnamed ones count only if there are no others."""
     named = first_at(info, ("named_endpoints",))
     fitting = {
         name.removeprefix("/"): endpoint
@@ -96,7 +96,7 @@ class _Function:
         self.then = [each.get("api_name") for each in functions if own and each.get("trigger_after") == own.get("id")]
 
     def message_places(self) -> list[int]:
-        """Of the text boxes that fit best: one that is submitted, named as a message is, or empty."""
+        """The positions of the text boxes that best fit a message: submitted, named like one, or empty."""
 
         def fit(at: int) -> tuple[bool, ...]:
             name = f"{self.inputs[at].get('parameter_name')} {self.inputs[at].get('label')}"

@@ -21,7 +21,7 @@ class LangGraphReply(ThreadReply):
         self._open: dict[Any, Call] = {}  # by message and index
 
     def read_event(self, frame: Frame) -> None:
-        """The events of a subgraph have its name after a bar. It may keep its calls out of the graph's own state."""
+        """A subgraph's events have its name after a bar. Its calls may be missing from the graph's own state."""
         mode, _, subgraph = frame.sse_name.partition("|")
         if mode == "error":
             raise reported_error(frame.data)
@@ -43,7 +43,7 @@ class LangGraphReply(ThreadReply):
             self._read_models_message(frame.data[0])
 
     def _read_models_message(self, message: dict[str, Any]) -> None:
-        """A node that runs tools in a loop of its own keeps its calls out of every state."""
+        """Read calls from the model's message, since a node that runs its own tool loop puts them in no state."""
         if message.get("id") in self.earlier or not is_agents(message):
             return
         for number, piece in enumerate(message.get("tool_call_chunks") or message.get("tool_calls") or ()):

@@ -70,7 +70,7 @@ class LangServeReply(ThreadReply):
 
 
 def _added(whole: Any, chunk: Any, key: str = "") -> Any:
-    """As LangChain adds up the chunks of an output."""
+    """Add a chunk to the output, as LangChain does."""
     if isinstance(whole, dict) and isinstance(chunk, dict):
         return whole | {name: _added(whole.get(name), value, name) for name, value in chunk.items()}
     if type(whole) is type(chunk) and isinstance(whole, str | list) and key not in ("type", "id", "name", "role"):

@@ -37,7 +37,7 @@ class McpReply(Reply):
             self.on_step(as_text(label))
 
     def read_paths(self, document: Any) -> None:
-        """They point into a tool's result, which `read_call` reads."""
+        """The target's paths point into a tool's result, which `read_call` reads."""
 
     def read_call(self, tool: str, args: Any) -> None:
         result = self.document
@@ -61,7 +61,7 @@ class Mcp(Adapter):
     _headers: dict[str, str] = {}
 
     async def open(self) -> None:
-        """Most servers still want a handshake. One that refuses it is spoken to without."""
+        """Most servers want a handshake. If one refuses it, go on without."""
         self._number, self._meta = 0, dict[str, Any]()
         client = {"name": "housecall", "version": app_version()}
         try:

@@ -1,4 +1,4 @@
-"""Ollama's chat API. An agent behind it runs its tools unseen."""
+"""Ollama's chat API. It does not show the tools that an agent behind it runs."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""OpenAI's chat completions. An agent behind them runs its tools unseen."""
+"""OpenAI's chat completions. They do not show the tools that an agent behind them runs."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from housecall.targets.replies import read_answer, reasoning_in, split_content
 
 
 class OpenAiReply(DescribedReply):
-    """A stream of chunks is one that any described target reads."""
+    """Reads a whole completion. The base class already reads a stream of chunks."""
 
     default_path = "choices.0.message.content"
 

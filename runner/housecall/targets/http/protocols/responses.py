@@ -103,7 +103,7 @@ class ResponsesReply(Reply):
             raise self.unreadable(f'an item of the type "{kind}" cannot be read')
 
     def new_items(self) -> list[dict[str, Any]]:
-        """This turn, as input for the next. A server refuses a call without its result."""
+        """This turn's items, to send with the next turn. A server refuses a call without its result."""
         items: list[dict[str, Any]] = []
         for call in self.calls:
             if call.answered and isinstance(call.args, str) and call.result is not None:

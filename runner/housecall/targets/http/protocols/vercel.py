@@ -17,7 +17,7 @@ from housecall.targets.tool_events import objects_in
 
 
 class VercelReply(Reply):
-    """A stream with no step, no tool and no `finish` was written by hand, around an agent that it does not show."""
+    """A stream with no step, tool or `finish` was written by hand, and does not show the agent's tool calls."""
 
     def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:
         super().__init__(spec, asked, on_step)
@@ -66,7 +66,7 @@ class VercelReply(Reply):
                 self._read_inner_calls(part)
 
     def _read_inner_calls(self, value: Any) -> None:
-        """A subagent's, in a tool's result or in a part of the server's own."""
+        """Read a subagent's calls, from a tool's result or from a custom part."""
         for _, inner in objects_in(value):
             name, args = inner.get("toolName"), first_at(inner, ("args", "input"))
             if isinstance(name, str) and name and ("toolCallId" in inner or args is not None):
@@ -85,7 +85,7 @@ class VercelReply(Reply):
         self.done = self.complete
 
     def parts(self) -> list[dict[str, Any]]:
-        """Of the message that a client would keep. A model refuses a call without a result."""
+        """The parts of the message that a client would keep. A model refuses a call without a result."""
         calls: list[dict[str, Any]] = [
             {"type": f"tool-{call.name}", "toolCallId": call.id, "state": "output-available"}
             | {"input": call.whole().args or {}, "output": call.result}
