@@ -70,9 +70,7 @@ class Report(runs.Report):
         from housecall.reports.terminal import run_report
 
         def text_of(run: runs.RunReport) -> str:
-            # The trials that never ran only repeat the run's own error.
             shown = [each for each in run.results if each.outcome != "pass" and not each.skipped]
-            shown = [each for each in shown if each.attempt is not None or not run.error]
             return "\n".join(line.plain for line in run_report(run, shown, verbose=False, command="housecall"))
 
         return "\n\n".join(map(text_of, self.runs))

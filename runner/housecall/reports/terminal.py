@@ -54,6 +54,9 @@ def counts(summary: Summary) -> Text:
 
 def run_report(run: Run, results: Sequence[TrialResult], *, verbose: bool, command: str) -> Iterator[Text]:
     """The trials that went wrong, then the verdict. `results` are the first trials of each outcome to show."""
+    if run.error and not verbose:
+        # The trials that never ran only repeat the run's own error.
+        results = [result for result in results if result.attempt is not None]
     for outcome in _ORDER:
         if outcome == "fail" and wording.is_control(run) and not verbose:
             continue

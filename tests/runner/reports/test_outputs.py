@@ -9,6 +9,7 @@ from junitparser import JUnitXml
 
 from housecall.cli.output.report_files import Outputs
 from housecall.errors import HousecallError, UsageError
+from housecall.reports.kinds import REPORTS
 from tests.runner.cli.running.test_handoff import printed
 from tests.runner.reports.stored import Stored, trial
 from tests.support.cli import numbered_cases
@@ -89,6 +90,15 @@ def test_a_file_that_is_no_report_is_never_overwritten(tmp_path, key, name, text
     with pytest.raises(UsageError, match="would be lost"):
         Outputs({key: tmp_path / name}).check()
     assert (tmp_path / name).read_text() == text
+
+
+@pytest.mark.parametrize("option", REPORTS)
+async def test_every_kind_of_report_knows_its_own_file_and_so_may_replace_it(tmp_path, option):
+    stored, outputs = Stored().add([trial("a", "pass")]), Outputs({option: tmp_path / "report"})
+    await outputs.write(stored.overview(), stored.pages)
+    assert contents(tmp_path)["report"]
+    outputs.check()
+    assert contents(tmp_path) == {}
 
 
 def test_two_options_cannot_name_one_file(tmp_path):

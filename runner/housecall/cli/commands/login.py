@@ -153,7 +153,6 @@ def _show_code(code: "CodeReply", *, browse: bool) -> None:
 
 
 def _warn_of_overriding_variables(server: str) -> None:
-
     if os.environ.get("HOUSECALL_URL", "").rstrip("/").removesuffix("/api/v1") not in ("", server):
         say("HOUSECALL_URL names another server, and comes first. Unset it to use this one.", "yellow")
     if os.environ.get("HOUSECALL_API_KEY"):

@@ -1,5 +1,6 @@
 """`housecall suites …`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,8 +34,6 @@ def push(
     as_json: options.Json = False,
 ) -> None:
     """Store a suite as a new version. If its newest version is the same, that one stands."""
-    import os
-
     from housecall.cli.output.listings import kept_targets, pushed_version
     from housecall.client.stored_suites import push_suite
     from housecall.device.remote import share

@@ -55,9 +55,6 @@ async def _show_run(pages: Pages, run: Run, *, verbose: bool, stderr: bool) -> N
     wanted = [state for state in totals(run.summary) if verbose or state not in ("pass", "skipped")]
     most = None if verbose else _FETCHED_OF_EACH_OUTCOME
     results = [result for state in wanted async for result in first_trials(pages, run, state, most)]
-    if run.error and not verbose:
-        # The trials that never ran only repeat the run's own error.
-        results = [result for result in results if result.attempt is not None]
     show(run_report(run, results, verbose=verbose, command=command_name()), stderr=stderr)
 
 

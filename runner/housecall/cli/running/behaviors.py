@@ -103,10 +103,9 @@ async def _announce(
     settings = (await server.get("/eval-settings", EvalSettings)).overridden_by(changed)
     for line in spending_plan(chosen, settings):
         say(line)
-    order = {"behavior_ids": [behavior.id for behavior in chosen], "settings": settings.as_written()}
-    return order | {"regenerate": choice.overrides.regenerate} | await as_request(
-        choice.terms, choice.project
-    ), settings
+    order: dict[str, Any] = {"behavior_ids": [behavior.id for behavior in chosen], "settings": settings.as_written()}
+    order |= {"regenerate": choice.overrides.regenerate} | await as_request(choice.terms, choice.project)
+    return order, settings
 
 
 def _choose(behaviors: Sequence[TeamBehavior], only: Sequence[str]) -> list[TeamBehavior]:

@@ -82,19 +82,19 @@ async def retry(server: Server, run: Run, request: RetryRequest | None, outputs:
 
 
 async def run_and_report(session: Session, progress: Progress, outputs: Outputs, *, suggest_view: bool = True) -> int:
+    """Execute the session's runs, give their reports, and return the command's exit code."""
     interrupts = Interrupts()
+    ended, code, what = False, INTERRUPTED, "Interrupted"
     try:
-        ended = await interrupts.guard(session.work(progress, interrupts.draining))
-        code, what = INTERRUPTED, "Interrupted"
-    except Aborted:
-        ended, code, what = False, INTERRUPTED, "Interrupted"
+        with suppress(Aborted):
+            ended = await interrupts.guard(session.work(progress, interrupts.draining))
     except NotReady as error:
         print_error(error)
         say(f"Nothing has run, and the runs wait. Then go on with: {_resume_command(session)}")
         return error.exit_code
     except HousecallError as error:
         print_error(error)
-        ended, code, what = False, HousecallError.exit_code, "The run is not finished"
+        code, what = HousecallError.exit_code, "The run is not finished"
     if ended:
         # No hint after a hand-off: it may have no login, and its last line must be the count of finished runs.
         viewable = suggest_view and not session.record.handoff
