@@ -9,7 +9,14 @@ from housecall.protocol.limits import MAX_ANSWER_BYTES
 from housecall.protocol.results.trials import ToolCall, Usage
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.targets import ModelTarget
-from housecall.targets.base import AgentError, NotTheAgentsFault, ProviderUnreachable, TargetFailure, TrialContext
+from housecall.targets.base import (
+    AgentError,
+    AgentTimeout,
+    NotTheAgentsFault,
+    ProviderUnreachable,
+    TargetFailure,
+    TrialContext,
+)
 from housecall.targets.model import ModelAgent
 from tests.support.scripted_model import Reply, in_turn, refusing_url, scripted_client
 
@@ -115,5 +122,5 @@ async def test_a_key_that_is_revoked_in_mid_run_does_not_count_against_the_model
 async def test_the_models_own_timeout_wins_over_the_suites(settings):
     async with scripted_client(in_turn(Reply(delay=30))) as (_, client):
         failure = await failure_of(client, **settings)
-    assert type(failure) is AgentError
+    assert type(failure) is AgentTimeout
     assert "within 0.2 s" in str(failure)

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,57 +27,6 @@ from housecall.protocol.wire.sessions import ClaimedRun, Reported, Unfinished
 from housecall.stats.gate import decide
 from housecall.stats.summary import summarize
 from housecall.system.project import device_redactor
-
-
-@dataclass(frozen=True)
-class HandoffResults:
-    """Reads a hand-off's runs and results with their lease tokens. `server` has the runner's token."""
-
-    server: Server
-    handoff: Handoff
-
-    async def run(self, claimed: ClaimedRun, session_id: str, target: str, since: datetime, *, ended: bool) -> Run:
-        if page := await self._page(claimed.id, limit=1):
-            return self.server.parse(page, Reported).run
-        # Never leased to us, so it has no results. Only a cancel ends a claimed run in the queue.
-        status: Status = "cancelled" if ended else "queued"
-        summary = summarize([], cases=0, trials=0)
-        return Run(
-            **claimed.model_dump(),
-            session_id=session_id,
-            target=target,
-            judge=None,
-            status=status,
-            attempt=0,
-            error="The run was cancelled before it began." if ended else None,
-            url=f"{self.server.url}/api/v1/eval-runs/{claimed.id}",
-            summary=summary,
-            gate=decide(Gate(), status, summary),
-            local=True,
-            created_at=since,
-        )
-
-    async def pages(
-        self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None
-    ) -> AsyncIterator[list[Any]]:
-        cursor = None
-        while page := await self._page(run_id, limit=limit, cursor=cursor, outcomes=[outcome] if outcome else []):
-            results = self.server.parse_plain(page, "results")["results"]
-            yield results["items"]
-            if not (cursor := results["next_cursor"]):
-                return
-
-    async def _page(self, run_id: str, **query: Any) -> bytes | None:
-        if not (token := self.handoff.leases.get(run_id)):
-            return None
-        path = f"/runner/evals/{quote(run_id, safe='')}/report"
-        try:
-            return await self.server.fetch("POST", path, {"lease_token": token, **query})
-        except Refused as refusal:
-            if refusal.status != 409:
-                raise
-            advice = f"See it with: housecall runs show {run_id}"
-            raise Refused(409, f"Run {run_id} has since been leased to another process. {advice}") from None
 
 
 @dataclass
@@ -110,14 +58,51 @@ class HandoffSession:
         return not self.open_runs
 
     async def runs(self) -> list[Run]:
-        reports, known = (
-            HandoffResults(self.server, self.handoff),
-            (self.record.id, self._label, self.record.started_at),
-        )
-        return [await reports.run(run, *known, ended=run.id not in self.open_runs) for run in self.handoff.runs]
+        return [await self._run(claimed) for claimed in self.handoff.runs]
 
-    def pages(self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None) -> AsyncIterator[list[Any]]:
-        return HandoffResults(self.server, self.handoff).pages(run_id, limit, outcome)
+    async def _run(self, claimed: ClaimedRun) -> Run:
+        if page := await self._page(claimed.id, limit=1):
+            return self.server.parse(page, Reported).run
+        # Never leased to us, so it has no results. Only a cancel ends a claimed run in the queue.
+        ended = claimed.id not in self.open_runs
+        status: Status = "cancelled" if ended else "queued"
+        summary = summarize([], cases=0, trials=0)
+        return Run(
+            **claimed.model_dump(),
+            session_id=self.record.id,
+            target=self._label,
+            judge=None,
+            status=status,
+            attempt=0,
+            error="The run was cancelled before it began." if ended else None,
+            url=f"{self.server.url}/api/v1/eval-runs/{claimed.id}",
+            summary=summary,
+            gate=decide(Gate(), status, summary),
+            local=True,
+            created_at=self.record.started_at,
+        )
+
+    async def pages(
+        self, run_id: str, limit: int = PAGE_RESULTS, outcome: str | None = None
+    ) -> AsyncIterator[list[Any]]:
+        cursor = None
+        while page := await self._page(run_id, limit=limit, cursor=cursor, outcomes=[outcome] if outcome else []):
+            results = self.server.parse_plain(page, "results")["results"]
+            yield results["items"]
+            if not (cursor := results["next_cursor"]):
+                return
+
+    async def _page(self, run_id: str, **query: Any) -> bytes | None:
+        if not (token := self.handoff.leases.get(run_id)):
+            return None
+        path = f"/runner/evals/{quote(run_id, safe='')}/report"
+        try:
+            return await self.server.fetch("POST", path, {"lease_token": token, **query})
+        except Refused as refusal:
+            if refusal.status != 409:
+                raise
+            advice = f"See it with: housecall runs show {run_id}"
+            raise Refused(409, f"Run {run_id} has since been leased to another process. {advice}") from None
 
     @property
     def _folders(self) -> RunFolders:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ from housecall.client.server import Refused, Server
 from housecall.device.discovery.candidates import Ask
 from housecall.device.discovery.default_target import TargetedSuites, protocol_detector, with_targets
 from housecall.device.lease.job import Observer, RunFolders
+from housecall.device.lease.lease import Lease
 from housecall.device.lease.recorder import LeasedRun
 from housecall.device.lease.runner import Runner
 from housecall.device.local.records import SessionRecord, SessionRecords, fingerprint
-from housecall.device.local.sessions import close_session, expect_saved_keys, submit, work_through
+from housecall.device.local.sessions import close_session, expect_saved_keys, submit, take_leases, use_leased_keys
 from housecall.device.local.stored_answers import Rescoring
 from housecall.device.submission import as_request, read_source, with_opaque_baseline
 from housecall.engine.preflight import prepare_run
@@ -71,10 +73,17 @@ class LocalSession:
         if self._claim:
             server = self.server.using(self._claim.runner_token)
             runner = Runner(server, RunFolders(self._home), self._project.redact, observer, draining)
-            if await work_through(self.server, runner, self._work, draining):
+            if await take_leases(runner, self._work, self._admit, partial(unfinished_runs, self.server), draining):
                 return False
         close_session(self._home, RunFolders(self._home), self.record)
         return True
+
+    @asynccontextmanager
+    async def _admit(self, lease: Lease) -> AsyncIterator[LeasedRun]:
+        if not (own := self._work.get(lease.job.id)):
+            raise UsageError("This runner executes only the runs that it submitted itself.")
+        await use_leased_keys(own.project, own.spec.models(), lease.job)
+        yield own
 
     async def runs(self) -> list[Run]:
         runs = [await get_run(self.server, run_id) for run_id in self.record.run_ids]

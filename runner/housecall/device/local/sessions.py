@@ -2,18 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
-from functools import partial
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from housecall.client.connect import Connecting
-from housecall.client.runs import store_cases, unfinished_runs
+from housecall.client.runs import store_cases
 from housecall.client.server import PATIENCE_SECONDS, Server, Unavailable
 from housecall.device.lease.job import RunFolders
-from housecall.device.lease.lease import Lease
-from housecall.device.lease.recorder import LeasedRun
 from housecall.device.lease.runner import Admit, Runner
 from housecall.device.local.records import SessionRecord, SessionRecords
 from housecall.device.submission import outline_cases, outline_config
@@ -105,22 +102,6 @@ async def submit(
     minted = await server.post("/eval-sessions", {"runs": runs, **terms}, MintedSession)
     request = {"token": minted.token, **device.model_dump(mode="json")}
     return await server.using(None).post("/eval-sessions/claim", request, Claim, repeatable=False)
-
-
-async def work_through(
-    server: Server, runner: Runner, work: Mapping[str, LeasedRun], draining: asyncio.Event
-) -> set[str]:
-    """Execute the runs in `work`, by run id, until all have ended or the runner is stopped. Gives those left."""
-
-    @asynccontextmanager
-    async def own_copy(lease: Lease) -> AsyncIterator[LeasedRun]:
-        if lease.job.id not in work:
-            raise UsageError("This runner executes only the runs that it submitted itself.")
-        own = work[lease.job.id]
-        await use_leased_keys(own.project, own.spec.models(), lease.job)
-        yield own
-
-    return await take_leases(runner, work, own_copy, partial(unfinished_runs, server), draining)
 
 
 async def take_leases(

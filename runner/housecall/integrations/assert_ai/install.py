@@ -5,6 +5,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,12 +83,13 @@ async def _probe_override(named: str, project: Path, env: Mapping[str, str]) -> 
 
 
 def _candidates(project: Path, env: Mapping[str, str]) -> Iterator[_Candidate]:
-    try:
-        usual = [_Candidate([str(path)], how) for path, how in [find_interpreter(project, env)]]
-    except UsageError:
-        usual = []  # whatever needs the project's environment reports that it is broken
-    ours = [candidate for candidate in usual if candidate.how.startswith("Housecall's own")]
-    yield from (candidate for candidate in usual if candidate not in ours)
+    ours = []
+    with suppress(UsageError):  # whatever needs the project's environment reports that it is broken
+        python = find_interpreter(project, env)
+        if python.is_fallback:
+            ours.append(_Candidate([str(python.path)], python.how))
+        else:
+            yield _Candidate([str(python.path)], python.how)
     path = env.get("PATH", "")
     uses_uv = any((folder / "uv.lock").is_file() for folder in (project, *project.parents))
     if uses_uv and (uv := shutil.which("uv", path=path)):

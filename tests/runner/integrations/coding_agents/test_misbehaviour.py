@@ -14,7 +14,7 @@ from housecall.integrations.coding_agents.turn import MAX_LOG_CHARS, Turn
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.cases import Message
 from housecall.system.processes.sandbox import UNCONFINED
-from housecall.targets.base import AgentError, AgentUnreachable
+from housecall.targets.base import AgentError, AgentTimeout, AgentUnreachable
 from tests.runner.evidence.workspaces.support import sandbox_hiding
 from tests.runner.integrations.coding_agents.support import SETTINGS, coding_agent, replaying, stand_in, trial_in
 from tests.runner.system.processes.support import ask, eventually
@@ -140,7 +140,8 @@ async def test_it_is_ended_whole_and_its_log_is_kept(tmp_path, confined, then, t
     program = stand_in(tmp_path, source)
     sandbox = await sandbox_hiding(tmp_path / "suite") if confined else UNCONFINED
     raised = await failure(tmp_path, program, timeout=timeout, sandbox=sandbox)
-    assert type(raised) is AgentError and str(raised).startswith(error)
+    assert type(raised) is (AgentTimeout if error.startswith("Timeout") else AgentError)
+    assert str(raised).startswith(error)
     assert "[says] Working on it" in raised.log
     await eventually(lambda: not any(mark in (each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"])))
 

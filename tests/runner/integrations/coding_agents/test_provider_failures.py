@@ -2,7 +2,7 @@
 
 import pytest
 
-from housecall.targets.base import AgentError, NotTheAgentsFault, ProviderUnreachable, TargetFailure
+from housecall.targets.base import AgentError, AgentTimeout, NotTheAgentsFault, ProviderUnreachable, TargetFailure
 from tests.runner.integrations.coding_agents.support import SETTINGS, SYSTEM_PATH, replaying, stand_in
 from tests.runner.integrations.coding_agents.test_misbehaviour import pi_message, run
 
@@ -72,8 +72,8 @@ async def test_an_overlong_prompt_is_its_error_only_where_it_knows_the_models_co
     ("agent", "source", "kind"),
     [
         ("codex", "emit(type='error', message='Reconnecting: connection refused')", ProviderUnreachable),
-        ("codex", f"emit(type='error', message='Model metadata for `m` not found.'); {IN_A_TOOL}", AgentError),
-        ("codex", "while True: emit(type='turn.started'); time.sleep(0.1)", AgentError),
+        ("codex", f"emit(type='error', message='Model metadata for `m` not found.'); {IN_A_TOOL}", AgentTimeout),
+        ("codex", "while True: emit(type='turn.started'); time.sleep(0.1)", AgentTimeout),
         ("codex", "emit(type='turn.started')", NotTheAgentsFault),
         ("claude-code", "emit(type='system', subtype='api_retry', error_status=529, error='x')", NotTheAgentsFault),
     ],

@@ -16,6 +16,7 @@ _PROGRAM = "Scripts/python.exe" if os.name == "nt" else "bin/python"
 class Interpreter(NamedTuple):
     path: Path  # never resolved: a virtual environment's python is a link, and only the link has its packages
     how: str
+    is_fallback: bool = False  # Housecall's own, used because the project has none
 
     def __str__(self) -> str:
         return f"{self.path} ({self.how})"
@@ -39,7 +40,7 @@ def find_interpreter(project: Path, env: Mapping[str, str]) -> Interpreter:
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if (active := env.get(variable)) and _runnable(path := Path(active).absolute() / _PROGRAM):
             return Interpreter(path, f"the active environment, from {variable}")
-    return Interpreter(Path(sys.executable), "Housecall's own, since the project has no .venv")
+    return Interpreter(Path(sys.executable), "Housecall's own, since the project has no .venv", is_fallback=True)
 
 
 def _override(value: str, project: Path, env: Mapping[str, str]) -> Path:
