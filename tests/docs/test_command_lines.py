@@ -86,29 +86,33 @@ def test_no_summary_is_cut_off_in_the_help(group):
     assert listed and [line for line in listed.splitlines() if line.endswith("...")] == []
 
 
-def test_every_numeric_option_refuses_other_text_by_its_name():
+def test_every_numeric_option_says_what_to_write():
     faults = {
         (*path, param.opts[0]): fault_of([*path, param.opts[0], "$2"], whole=True)
         for path, command in every_command()
         for param in command.params
         if param.type_descriptor.annotation in (int, float)
     }
-    assert ("run", "--max-cost") in faults
-    for (*_, flag), fault in faults.items():
-        assert re.search(rf"'{flag}': .*(integer|number)", fault), fault
+    assert faults["run", "--max-cost"] == "--max-cost takes a number of US dollars, as in --max-cost 2.50."
+    for (*path, flag), fault in faults.items():
+        example = re.fullmatch(rf"{flag} takes .+, as in {flag} (\S+)\.", fault)
+        assert example and flag not in (fault_of([*path, flag, example[1]], whole=True) or ""), fault
 
 
 @pytest.mark.parametrize(
     ("line", "said"),
-    [("runs list --limit 0", "greater than or equal to 1"), ("serve --port 70000", "less than or equal to 65535")],
+    [
+        ("runs list --limit 0", "--limit takes a whole number (1 or more), as in --limit 5."),
+        ("serve --port 70000", "--port takes a whole number (0 to 65535), as in --port 8321."),
+    ],
 )
-def test_a_number_out_of_range_is_told_the_limit(line, said):
-    assert said in fault_of(line.split(), whole=True)
+def test_a_number_out_of_range_is_told_the_range(line, said):
+    assert fault_of(line.split(), whole=True) == said
 
 
 def test_a_wrong_choice_is_told_the_choices():
     said = fault_of(["admin", "create-key", "--role", "boss"], whole=True)
-    assert "'--role'" in said and "'boss' is not one of 'admin', 'member', 'viewer'." in said
+    assert said == "Invalid value for '--role': 'boss' is not one of 'admin', 'member', 'viewer'."
 
 
 def test_some_page_tells_of_every_option():

@@ -10,14 +10,13 @@ import typer
 from housecall.cli.admin import database, people, queue, spreadsheets
 from housecall.cli.commands import behaviors, login, model_keys, project, run, runner, runs, server, suite_files, suites
 from housecall.cli.output.console import print_crash, print_error
+from housecall.cli.parsing import Commands
 from housecall.errors import INTERRUPTED, HousecallError
 from housecall.system.descriptors import fill_closed, raise_open_file_limit
 
-app = typer.Typer(
+app = Commands(
     name="housecall",
     help="Evals that come to your agent. New here? Try: housecall demo",
-    no_args_is_help=True,
-    rich_markup_mode=None,  # plain help, which needs no slow import of rich
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -42,7 +41,7 @@ app.command()(login.pair)
 app.command()(login.logout)
 app.command()(server.serve)
 
-admin = typer.Typer(help="Manage the server, and inspect the team's work.", no_args_is_help=True)
+admin = Commands(help="Manage the server, and inspect the team's work.")
 for commands in (database, people, queue, spreadsheets):
     admin.add_typer(commands.app)
 app.add_typer(admin, name="admin")

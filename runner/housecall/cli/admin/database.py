@@ -6,17 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from housecall.cli.admin.people import Role
 from housecall.cli.output.console import say
+from housecall.cli.parsing import Commands
 from housecall.cli.prompts import Keep, Yes, ask_password, choose_kept, confirm_ending, parse_duration
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
     from housecall.protocol.wire.people import Credential
 
-app = Typer()
+app = Commands()
 
 _A_CENTURY = 36500 * 24 * 3600
 

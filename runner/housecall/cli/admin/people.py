@@ -3,11 +3,12 @@
 import os
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected, print_server_list
 from housecall.cli.output.console import emit, print_done, print_list, say, show
+from housecall.cli.parsing import Commands
 from housecall.cli.prompts import Keep, Yes, choose_kept, confirm_ending, parse_duration
 from housecall.errors import UsageError
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from housecall.client.server import Server
     from housecall.protocol.wire.people import OneTimeLink
 
-app = Typer()
+app = Commands()
 
 Role = Literal["admin", "member", "viewer"]
 Person = Annotated[str, Argument(metavar="EMAIL", help="The person's email, or their id.")]

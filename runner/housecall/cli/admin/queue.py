@@ -2,19 +2,20 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Typer
+from typer import Argument
 
 from housecall.cli import options
 from housecall.cli.commands import runs
 from housecall.cli.connected import connected, print_server_list, with_run
 from housecall.cli.output.console import print_done, print_result
+from housecall.cli.parsing import Commands
 from housecall.cli.prompts import Keep, Yes, choose_kept, confirm_ending
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
 
 
-app = Typer()
+app = Commands()
 
 DeviceId = Annotated[str, Argument(metavar="DEVICE", help="A device's id or name, or the start of its id.")]
 

@@ -2,18 +2,19 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected, print_server_list
 from housecall.cli.output.console import print_done
+from housecall.cli.parsing import Commands
 from housecall.cli.prompts import confirm
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
 
-app = Typer()
+app = Commands()
 
 
 @app.command()

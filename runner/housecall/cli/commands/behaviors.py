@@ -4,18 +4,19 @@ import shlex
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected
 from housecall.cli.output.console import command_name, print_done, print_json, print_result, say, show
+from housecall.cli.parsing import Commands
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
     from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 
-app = Typer(help="Choose the behaviors that `housecall run` tests, and how.", no_args_is_help=True)
+app = Commands(help="Choose the behaviors that `housecall run` tests, and how.")
 
 Names = Annotated[
     list[str],

@@ -5,17 +5,18 @@ import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Typer
+from typer import Argument
 
 from housecall.cli import options
 from housecall.cli.connected import connected
 from housecall.cli.output.console import command_name, print_json, say, show
+from housecall.cli.parsing import Commands
 from housecall.errors import UsageError
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
 
-app = Typer(help="Save model providers' keys once, for the whole team.", no_args_is_help=True)
+app = Commands(help="Save model providers' keys once, for the whole team.")
 
 Provider = Annotated[
     str,

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.output.console import print_result, say
+from housecall.cli.parsing import Commands
 from housecall.cli.prompts import agent_chooser
 
 
@@ -68,7 +69,7 @@ def demo(
     asyncio.run(run_demo(stay=not exit_after and sys.stdin.isatty() and sys.stdout.isatty()))
 
 
-cache = Typer(help="The results that this machine keeps for suites with a cache.", no_args_is_help=True)
+cache = Commands(help="The results that this machine keeps for suites with a cache.")
 
 
 @cache.command()

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected, with_run
 from housecall.cli.output.console import print_done, print_list, print_result, say
+from housecall.cli.parsing import Commands
 from housecall.cli.prompts import confirm
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.limits import MAX_DEADLINE_SECONDS
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from housecall.protocol.results.comparison import Comparison
     from housecall.protocol.results.runs import Run
 
-app = Typer(help="List, show, watch, cancel, retry and delete runs.", no_args_is_help=True)
+app = Commands(help="List, show, watch, cancel, retry and delete runs.")
 
 _NAMING = "A run's id or URL, or its suite's name for the newest. A part of an id or a name will do."
 RunId = Annotated[str, Argument(metavar="RUN", help=_NAMING)]

@@ -5,14 +5,15 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.output.console import command_name, print_json, say, show, warn
+from housecall.cli.parsing import Commands
 from housecall.errors import UsageError
 from housecall.protocol.limits import DEFAULT_MODEL
 
-import_app = Typer(help="Convert another tool's tests into a suite.", no_args_is_help=True)
+import_app = Commands(help="Convert another tool's tests into a suite.")
 
 
 def generate(

@@ -4,18 +4,19 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from housecall.cli import options
 from housecall.cli.connected import connected
 from housecall.cli.output.console import print_json, print_list, say, warn
+from housecall.cli.parsing import Commands
 
 if TYPE_CHECKING:
     from housecall.client.server import Server
     from housecall.protocol.suite.spec import Suite
     from housecall.protocol.wire.library import StoredSuite, SuiteVersion
 
-app = Typer(help="Push, list and pull the team's stored suites.", no_args_is_help=True)
+app = Commands(help="Push, list and pull the team's stored suites.")
 
 _NAMING = "A stored suite's name or a part of it, its id, or its URL."
 

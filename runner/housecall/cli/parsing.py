@@ -1,0 +1,45 @@
+"""Typer's command groups, with an error for a wrong number that says what to write."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import typer
+from typer.core import TyperCommand
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# What a numeric option takes, and an example, by its metavar.
+_NUMBERS = {
+    "N": ("a whole number", "5"),
+    "PORT": ("a whole number", "8321"),
+    "RATE": ("a number from 0 to 1", "0.9"),
+    "SECONDS": ("a number of seconds", "90"),
+    "USD": ("a number of US dollars", "2.50"),
+}
+
+
+class Commands(typer.Typer):
+    def __init__(self, **settings: Any) -> None:
+        # Plain help needs no slow import of rich.
+        super().__init__(no_args_is_help=True, rich_markup_mode=None, **settings)
+
+    def command(self, name: str | None = None, **settings: Any) -> Callable[[_Function], _Function]:
+        return super().command(name, cls=_Command, **settings)
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except typer.BadParameter as error:
+            if error.param and error.param.metavar in _NUMBERS:
+                ctx.fail(_what_to_write(error.param))
+            error.message = error.message.removeprefix("Value error, ")
+            raise
+
+
+def _what_to_write(option: Any) -> str:
+    flag, (kind, example) = option.opts[0], _NUMBERS[option.metavar]
+    if option.min is not None:
+        kind += f" ({option.min} or more)" if option.max is None else f" ({option.min} to {option.max})"
+    return f"{flag} takes {kind}, as in {flag} {example}."
