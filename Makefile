@@ -10,7 +10,7 @@ LOWEST_TESTS := $(addprefix tests/runner/,system/net/test_connections.py system/
 	engine/test_dotenv.py::test_a_run_records_a_code_page_and_quotes_no_value suites/formats/test_yaml_reader.py \
 	tables/test_workbooks.py integrations/worlds/test_serving.py) \
 	$(addprefix tests/server/,identity/test_secret_rotation.py runs/test_artifacts.py \
-	identity/test_links.py::test_a_reset_replaces_the_password_and_ends_other_sign_ins)
+	people/test_links.py::test_a_reset_replaces_the_password_and_ends_other_sign_ins)
 
 .PHONY: demo test quick lint bench tools wheels lowest
 

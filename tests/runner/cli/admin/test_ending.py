@@ -2,7 +2,7 @@
 
 import re
 
-from tests.server.identity.test_credentials import new_key, works
+from tests.server.people.test_credentials import new_key, works
 from tests.support.people import PASSWORD, join
 from tests.support.server import connected
 from tests.support.spreadsheets import upload

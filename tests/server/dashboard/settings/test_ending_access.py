@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.server.dashboard.forms import AWKWARD
-from tests.server.identity.test_credentials import new_key, works
+from tests.server.people.test_credentials import new_key, works
 from tests.support.outside.browser import PHONE, assert_accessible
 from tests.support.people import PASSWORD, join
 from tests.support.spreadsheets import upload
