@@ -1,5 +1,7 @@
 """The server's errors. Each message is written for the caller to read."""
 
+from housecall.protocol.wire.sessions import UNKNOWN_SESSION_TOKEN
+
 
 class StartupError(Exception):
     """The server cannot start. The message says what to do."""
@@ -14,6 +16,7 @@ class Refusal(Exception):
     """A request that is refused. It can be raised anywhere, and becomes an HTTP reply in `web.failures`."""
 
     status = 400
+    code: str | None = None  # sent as "error", for a client that acts on this refusal
 
     @property
     def headers(self) -> dict[str, str]:
@@ -22,6 +25,13 @@ class Refusal(Exception):
 
 class Unauthenticated(Refusal):
     status = 401
+
+
+class UnknownSessionToken(Unauthenticated):
+    code = UNKNOWN_SESSION_TOKEN
+
+    def __init__(self) -> None:
+        super().__init__("This server does not know that session token. Check that it was copied whole.")
 
 
 class Forbidden(Refusal):

@@ -21,7 +21,7 @@ from housecall.protocol.wire.sessions import (
 )
 from housecall_server.core import tokens
 from housecall_server.core.db.database import Record, announce
-from housecall_server.core.errors import Conflict, Forbidden, Invalid, NotFound, Unauthenticated
+from housecall_server.core.errors import Conflict, Forbidden, Invalid, NotFound, Unauthenticated, UnknownSessionToken
 from housecall_server.core.settings import Settings
 from housecall_server.core.signals import DISPATCH, runner_changed
 from housecall_server.core.tables.runs import runs, sessions
@@ -65,7 +65,7 @@ def claim(db: Connection, request: ClaimRequest, settings: Settings) -> Claim:
     session = db.execute(by_token.with_for_update(key_share=True)).first()
     now = time.time()
     if session is None:
-        raise Unauthenticated("This server does not know that session token. Check that it was copied whole.")
+        raise UnknownSessionToken
     if session.claimed_at is not None:
         raise Conflict(
             "This session token has already been used. Go on with `housecall run --resume`, or make a new token."

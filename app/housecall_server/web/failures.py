@@ -36,7 +36,7 @@ def database_outage(error: OperationalError | InterfaceError) -> Unavailable:
 async def _translate(request: Request, error: Exception) -> Response:
     match error:
         case Refusal():
-            return _detail(error.status, str(error), error.headers)
+            return _detail(error.status, str(error), error.headers, error.code)
         case RequestValidationError():
             return _detail(422, f"The request is not valid. {describe_faults(error.errors())}")
         case ClientDisconnect():
@@ -49,9 +49,9 @@ async def _translate(request: Request, error: Exception) -> Response:
             return _detail(500, "The server failed on this request. Its log has the cause.")
 
 
-def _detail(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+def _detail(status: int, message: str, headers: dict[str, str] | None = None, code: str | None = None) -> Response:
     headers = headers or {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
-    return JSONResponse({"detail": message}, status, headers)
+    return JSONResponse({"detail": message} | ({"error": code} if code else {}), status, headers)
 
 
 class _Edge:

@@ -53,7 +53,7 @@ class Refused(HousecallError):
         super().__init__(detail)
         self.status = status
         self.by_housecall = by_housecall
-        # The `error` of RFC 8628, on the routes of the device flow.
+        # The reply's `error`, which names a refusal that a client acts on, such as those of RFC 8628.
         self.code = code
 
 

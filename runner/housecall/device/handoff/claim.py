@@ -18,7 +18,7 @@ from housecall.errors import UsageError
 from housecall.protocol.results.runs import RetryRequest, Run
 from housecall.protocol.wire.devices import Device
 from housecall.protocol.wire.frames import AGENT_EVAL_V1, ENGINE, EXEC_V1
-from housecall.protocol.wire.sessions import Claim
+from housecall.protocol.wire.sessions import UNKNOWN_SESSION_TOKEN, Claim
 from housecall.system.net.client import Http
 from housecall.system.project import open_project
 
@@ -41,7 +41,7 @@ class SessionClaimer:
         try:
             return await server.using(None).post("/eval-sessions/claim", request, Claim, repeatable=False)
         except Refused as refusal:
-            if refusal.status == 401 and self.url is None and "does not know" in str(refusal):
+            if refusal.code == UNKNOWN_SESSION_TOKEN and self.url is None:
                 raise UsageError(f"{refusal} If another server made it, add that one's address with --url.") from None
             raise
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -131,5 +132,5 @@ def _faults(each: Eval) -> Iterator[str]:
 def _misspelt(entry: _Entry, where: Where) -> Iterator[tuple[Where, str]]:
     """Files often have keys of their own, so only those that look like ours are warned of."""
     for key in entry.model_extra or ():
-        if (advice := suggest(key, _OPTIONAL)).endswith('"?') and key not in ("skills", "title", "description"):
-            yield (*where, key), f"unknown key {quote(key)}, which is ignored. {advice}"
+        if key not in ("skills", "title", "description") and get_close_matches(key.lower(), _OPTIONAL):
+            yield (*where, key), f"unknown key {quote(key)}, which is ignored. {suggest(key, _OPTIONAL)}"

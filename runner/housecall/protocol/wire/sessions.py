@@ -15,6 +15,9 @@ from housecall.protocol.wire.library import EvalSettings, Reference
 
 MAX_RUNS = 1000
 
+# The "error" of a refused claim whose token this server never issued.
+UNKNOWN_SESSION_TOKEN = "unknown_session_token"
+
 
 class RunSubmission(ComparisonOptions):
     """A suite as in its file, runs that are already expanded, a stored suite, or some of the team's behaviors.

@@ -88,9 +88,11 @@ def connection_failure(error: aiohttp.ClientError, spec: HttpTarget, *, streamin
         return AgentOutOfReach(message)
     if isinstance(error, aiohttp.InvalidURL):
         return AgentUnreachable(message)
+    if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
+        return TryAgain(AgentUnreachable(message))
     if never_connected(error):
         advice = "Check that it listens on that port." if spec.start else "Start the agent, or correct the URL."
-        return TryAgain(AgentUnreachable(message if "proxy" in explain(error) else f"{message} {advice}"))
+        return TryAgain(AgentUnreachable(f"{message} {advice}"))
     return ConnectionLost(f"{'StreamCut' if streaming else 'ConnectionLost'}: {explain(error)}.")
 
 
