@@ -15,8 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from housecall.api.background import BackgroundWork, Stopped
 from housecall.api.function_names import reference_to, require_callable, source_hash
 from housecall.api.progress import StderrProgress
-from housecall.device.daemon.daemon import Daemon, DaemonConfig, OfferedFunction
-from housecall.device.daemon.revision import git_revision
+from housecall.device.daemon.daemon import Daemon, DaemonConfig, OfferedFunction, git_revision
 from housecall.errors import UsageError
 from housecall.protocol.base import Name
 from housecall.protocol.results.traces import PORT_VARIABLE

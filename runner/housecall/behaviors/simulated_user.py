@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from housecall.behaviors.writer import prompt
-from housecall.check_services.asking import NoAnswer, ask
+from housecall.check_services.json_replies import NoAnswer, ask
 from housecall.protocol.checks.judged.questions import BOOLEAN, TEXT, ModelRole, Question, closed
 from housecall.protocol.checks.judged.transcript import conversation_parts, fence_parts
 from housecall.protocol.json_replies import UnusableReply, find_object

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
-from housecall.check_services.asking import NoAnswer, ask
+from housecall.check_services.json_replies import NoAnswer, ask
 from housecall.errors import HousecallError
 from housecall.protocol.base import WireModel
 from housecall.protocol.checks.judged.questions import ModelRole, Question, prompt_text

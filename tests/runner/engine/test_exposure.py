@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from housecall.engine.preflight import require_held_out_hidden
+from housecall.engine.context import require_held_out_hidden
 from housecall.errors import UsageError
 from housecall.protocol.suite.spec import RunSpec
 from housecall.system.project import open_project

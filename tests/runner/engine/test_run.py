@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 import pytest
 from aiohttp import web
 
+from housecall.engine.context import prepare_run
 from housecall.engine.failures import Unfinished
-from housecall.engine.preflight import prepare_run
 from housecall.engine.privacy import WITHHELD
 from housecall.engine.run import PreparedRun, execute_run
 from housecall.errors import HousecallError, UsageError

@@ -19,7 +19,7 @@ from housecall.client.connect import already, connect, named_server
 from housecall.client.server import Server
 from housecall.device.discovery.candidates import Ask
 from housecall.device.handoff.agent import find_agent
-from housecall.device.handoff.claim import SessionClaimer
+from housecall.device.handoff.session import SessionClaimer
 from housecall.device.local.sessions import expect_saved_keys
 from housecall.device.submission import as_request
 from housecall.errors import HousecallError, UsageError

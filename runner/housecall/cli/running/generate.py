@@ -12,7 +12,7 @@ from housecall.behaviors.generate import Generation, generate
 from housecall.behaviors.writer import digest
 from housecall.cli.output.console import command_name, say, show, warn
 from housecall.client.connect import connect
-from housecall.device.lease.generations import TeamStore
+from housecall.device.lease.generated_cases import TeamStore
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.suite.spec import RunSpec
 from housecall.protocol.wire.callbacks import Stage

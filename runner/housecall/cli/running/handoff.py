@@ -14,7 +14,7 @@ from housecall.client.connect import named_server, server_url
 from housecall.client.server import Server
 from housecall.device.discovery.candidates import Ask
 from housecall.device.handoff.agent import find_agent
-from housecall.device.handoff.claim import SessionClaimer, connect_anonymously, read_token, remote_url
+from housecall.device.handoff.session import SessionClaimer, connect_anonymously, read_token, remote_url
 from housecall.errors import UsageError
 from housecall.integrations.assert_ai.install import harness_capability
 from housecall.protocol.wire.sessions import ClaimProblem

@@ -61,7 +61,7 @@ async def resume(project: Path, reference: str | None, outputs: Outputs) -> int:
                 raise
             return await retry(server, run, None, outputs)
     if record.handoff:
-        from housecall.device.handoff import claim as handoff
+        from housecall.device.handoff import session as handoff
 
         async with handoff.resume(record, record.handoff, home, os.environ) as claimed:
             return await run_and_report(claimed, progress, outputs)
@@ -73,7 +73,7 @@ async def retry(server: Server, run: Run, request: RetryRequest | None, outputs:
     progress = Progress(verbose=outputs.verbose)
     ended = SessionRecords(find_home()).of_run(run.id if request else run.parent_run_id or "")
     if ended and ended.handoff:
-        from housecall.device.handoff import claim as handoff
+        from housecall.device.handoff import session as handoff
 
         async with handoff.retry(server, run, request, ended, find_home(), os.environ) as claimed:
             return await run_and_report(claimed, progress, outputs)

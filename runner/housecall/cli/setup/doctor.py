@@ -16,7 +16,7 @@ from housecall.client.identity import device_id
 from housecall.client.local_server import advertised
 from housecall.client.server import Refused, Server, Unavailable
 from housecall.device.discovery.search import none_found, several_found, survey
-from housecall.engine.preflight import prepare_run
+from housecall.engine.context import prepare_run
 from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.install import OVERRIDE, NotInstalled, find_install
 from housecall.protocol.secrets import secrets_in

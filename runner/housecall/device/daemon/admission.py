@@ -17,7 +17,7 @@ from housecall.device.lease.job import Executable
 from housecall.device.lease.lease import Lease
 from housecall.device.lease.recorder import LeasedRun
 from housecall.device.local.sessions import with_key_problems
-from housecall.engine.preflight import prepare_run
+from housecall.engine.context import prepare_run
 from housecall.errors import UsageError
 from housecall.protocol.limits import MAX_SUITE_BYTES, describe_size
 from housecall.protocol.results.traces import PORT_VARIABLE

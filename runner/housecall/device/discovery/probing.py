@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import aiohttp
 
 from housecall.device.discovery.candidates import BEARER, Candidate, Findings
-from housecall.device.discovery.greeting import published_at
 from housecall.device.discovery.openapi import is_name, mapping
+from housecall.device.discovery.protocol_detection import published_at
 from housecall.device.discovery.routes import path_prefix, read_routes
 from housecall.protocol.limits import describe_size
 from housecall.protocol.suite.http_target import HttpTarget

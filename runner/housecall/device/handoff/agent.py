@@ -7,7 +7,7 @@ from housecall.device.daemon.daemon import choose_offers, require_safe_to_offer
 from housecall.device.discovery.candidates import Ask
 from housecall.device.lease.job import Observer
 from housecall.device.local.records import SessionRecord
-from housecall.engine.preflight import prepare_run
+from housecall.engine.context import prepare_run
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, RunSpec, SandboxMode

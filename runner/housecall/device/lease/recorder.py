@@ -1,29 +1,37 @@
-"""Execute a run under a lease: the engine does the work, and this recorder stores it on the server."""
+"""Execute a run under a lease: the engine does the work, and its results are sent to the server in batches."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from housecall.device.lease.artifacts import Artifacts
-from housecall.device.lease.files import Uploads, fetch_inputs, send_generated
-from housecall.device.lease.generations import LeaseStore
+from housecall.device.lease.files import Uploads, fetch_inputs, send_generated, send_whole_result
+from housecall.device.lease.generated_cases import LeaseStore
 from housecall.device.lease.job import Job
-from housecall.device.lease.outbox import Outbox
+from housecall.device.lease.lease import Lease, Undelivered
 from housecall.device.submission import outline_config
 from housecall.engine.context import RunContext
 from housecall.engine.journal import CHECKPOINTS, INPUTS, TRIALS, Key, trial_folder
-from housecall.engine.privacy import EncodedResult, opaque_id, why_not_passed, with_opaque_ids
+from housecall.engine.privacy import (
+    MAX_RESULT_BYTES,
+    EncodedResult,
+    opaque_id,
+    shorten,
+    why_not_passed,
+    with_opaque_ids,
+)
 from housecall.engine.run import PreparedRun, execute_run
 from housecall.evidence.workspaces.files import Inputs
-from housecall.protocol.limits import MAX_NOTES
+from housecall.protocol.limits import MAX_NOTES, MIB
 from housecall.protocol.results.comparison import Source
 from housecall.protocol.results.runs import Page
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.spec import RunSpec
-from housecall.protocol.text import clip, map_text
+from housecall.protocol.text import clip, dump_json, map_text
 from housecall.protocol.wire.callbacks import ConfirmReply, PlanReply, Progress, StoredKind
 from housecall.stats.summary import state_of
 from housecall.system.files import remove_tree
@@ -33,6 +41,138 @@ from housecall.wording.runs import doing, run_title
 
 if TYPE_CHECKING:
     from housecall.behaviors.generate import Generation
+
+# Lower costs the server a transaction for each few results; higher makes a live view lag.
+_GATHER_SECONDS = 0.4
+# Under the 1 MiB that nginx takes by default. A single result may be larger.
+_BATCH_BYTES = 900_000
+# Unsent results are in the journal too, so this bounds memory and loses nothing.
+_BACKLOG_BYTES = 8 * MIB
+# Generated files wait on the disk, where there is room for so many times more.
+_FILE_DISCOUNT = 32
+
+
+class _Unsent(NamedTuple):
+    """A result that waits to be sent. It is kept as JSON, a quarter of the memory, unless it has files."""
+
+    key: Key
+    json: bytes
+    weight: int
+    with_files: TrialResult | None
+    is_final: bool
+
+
+class Outbox:
+    def __init__(
+        self,
+        lease: Lease,
+        send_files: Callable[[list[TrialResult]], Awaitable[None]],
+        acknowledged: Callable[[list[Key]], Awaitable[None]],
+    ) -> None:
+        self._lease = lease
+        self._send_files = send_files
+        self._acknowledged = acknowledged
+        self._unsent: deque[_Unsent] = deque()
+        self._answers: dict[Key, _Unsent] = {}
+        self._bytes = 0
+        self._closed = False
+        self._urgent = asyncio.Event()
+        self._shrunk = asyncio.Event()
+
+    def put(self, encoded: EncodedResult, *, is_final: bool = True) -> None:
+        """A result that is not final is an answer that is being graded.
+
+        A later result replaces it, if it is still unsent.
+        """
+        result, json = encoded
+        weight = len(json) + (sum(file.size for file in result.files) // _FILE_DISCOUNT if result.files else 0)
+        if self._answers and (outdated := self._answers.pop(result.key, None)):
+            self._bytes -= outdated.weight
+        unsent = _Unsent(result.key, json, weight, result if result.files else None, is_final)
+        if is_final:
+            self._unsent.append(unsent)
+        else:
+            self._answers[result.key] = unsent
+        self._bytes += weight
+        if self._bytes >= _BATCH_BYTES:
+            self._urgent.set()
+
+    @property
+    def backed_up(self) -> bool:
+        return self._bytes > _BACKLOG_BYTES
+
+    async def until_roomy(self) -> None:
+        while self.backed_up:
+            self._shrunk.clear()
+            await self._shrunk.wait()
+
+    async def until_empty(self) -> None:
+        self._urgent.set()
+        while self._bytes:
+            self._shrunk.clear()
+            await self._shrunk.wait()
+
+    def close(self) -> None:
+        self._closed = True
+        self._urgent.set()
+
+    async def run(self) -> None:
+        """Returns once it is closed and the server has acknowledged everything."""
+        while self._unsent or not self._closed:
+            if self._bytes < _BATCH_BYTES and not self._closed:
+                self._urgent.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_GATHER_SECONDS):
+                        await self._urgent.wait()
+            if self._unsent:
+                await self._send_batch(self._unsent)
+            answers, self._answers = deque(self._answers.values()), {}
+            while answers:
+                await self._send_batch(answers)
+
+    async def _send_batch(self, waiting: deque[_Unsent]) -> None:
+        batch = [waiting.popleft()]
+        size, is_final = batch[0].weight, batch[0].is_final
+        while waiting and (grown := size + waiting[0].weight) <= _BATCH_BYTES:
+            batch.append(waiting.popleft())
+            size = grown
+        if with_files := [each.with_files for each in batch if each.with_files]:
+            await self._send_files(with_files)
+        # A result now says which of its files could not be stored.
+        await self._send([dump_json(each.with_files) if each.with_files else each.json for each in batch], is_final)
+        self._bytes -= size
+        self._shrunk.set()
+        if is_final:
+            await self._acknowledged([each.key for each in batch])
+
+    async def _send(self, batch: list[bytes], is_final: bool) -> None:
+        """If a server or proxy refuses the size, split the batch, or cut a single result.
+
+        The run must not fail for it.
+        """
+        if len(batch[0]) > MAX_RESULT_BYTES:  # which makes it the only one
+            batch = [await self._cut(batch[0], MAX_RESULT_BYTES)]
+        token, results = dump_json(self._lease.job.lease_token), b",".join(batch)
+        lists = b'"results":[%s]' % results if is_final else b'"results":[],"answers":[%s]' % results
+        try:
+            await self._lease.send("results", b'{"lease_token":%s,%s}' % (token, lists))
+        except Undelivered as error:
+            if not error.too_large:
+                raise
+            if half := len(batch) // 2:
+                await self._send(batch[:half], is_final)
+                await self._send(batch[half:], is_final)
+                return
+            if len(shorter := await self._cut(results, len(results) // 2)) >= len(results):
+                raise
+            await self._send([shorter], is_final)
+
+    async def _cut(self, json: bytes, size: int) -> bytes:
+        """Shorten a result to `size` bytes, after storing the whole of it as a file."""
+        result = TrialResult.model_validate_json(json)
+        result.cut, result.whole = True, result.whole or await send_whole_result(self._lease, json)
+        return dump_json(await asyncio.to_thread(shorten, result, size))
+
 
 _MAX_WITHHELD_SHOWN = 20
 

@@ -24,7 +24,7 @@ from housecall.device.local.records import SessionRecord, SessionRecords, finger
 from housecall.device.local.sessions import close_session, expect_saved_keys, submit, take_leases, use_leased_keys
 from housecall.device.local.stored_answers import Rescoring
 from housecall.device.submission import as_request, read_source, with_opaque_baseline
-from housecall.engine.preflight import prepare_run
+from housecall.engine.context import prepare_run
 from housecall.engine.privacy import with_own_ids
 from housecall.errors import HousecallError, UsageError
 from housecall.protocol.results.comparison import ComparisonOptions

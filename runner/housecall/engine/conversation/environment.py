@@ -8,11 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from housecall.engine.check_runner import CheckRunner
 from housecall.engine.context import RunContext
-from housecall.engine.conversation.checkpoints import Checkpoints
 from housecall.engine.conversation.drivers import Feedback, Refinement, StopOnFailure, driver_for
-from housecall.engine.conversation.turns import Checkpoint, ConversationFailure, ConversationResult, converse
+from housecall.engine.conversation.turns import (
+    Checkpoint,
+    Checkpoints,
+    ConversationFailure,
+    ConversationResult,
+    converse,
+)
+from housecall.engine.grading import CheckRunner
 from housecall.engine.journal import SEALED, mark_answered
 from housecall.evidence.workspaces.changes import Snapshot, changed, diff, snapshot
 from housecall.evidence.workspaces.files import Inputs, fill

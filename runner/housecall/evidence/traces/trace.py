@@ -9,8 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from housecall.evidence.tool_calls import joined, may_be_one
-from housecall.evidence.traces.otlp import ExportedLog, ExportedSpan
-from housecall.evidence.traces.tools import call_in, requested_in, with_argument_names
+from housecall.evidence.traces.otlp import ExportedLog, ExportedSpan, call_in, requested_in, with_argument_names
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.results.traces import MAX_LOGS, MAX_SPANS, LogLine, Span, TraceRecord, TraceState
 from housecall.protocol.results.trials import ToolCall

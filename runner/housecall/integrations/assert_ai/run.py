@@ -15,9 +15,9 @@ from housecall.device.lease.files import first_bytes, syncing, upload
 from housecall.device.lease.job import Job
 from housecall.device.lease.lease import Lease
 from housecall.device.local.sessions import with_key_problems
+from housecall.engine.context import choose_sandbox, prepare_run
 from housecall.engine.failures import AgentNotReached, RunFailure, Unfinished
 from housecall.engine.journal import TRIALS
-from housecall.engine.preflight import choose_sandbox, prepare_run
 from housecall.errors import HousecallError, UsageError
 from housecall.integrations.assert_ai.endpoint import AgentEndpoint, Conversations, Limits, open_adapter
 from housecall.integrations.assert_ai.folder import Folder, redacted_copy

@@ -1,19 +1,89 @@
-"""Carry out one action on a trial's records, with the agent's arguments. A refused action writes nothing."""
+"""Carry out one action on a trial's records or spreadsheet cells. A refused action changes nothing."""
 
 import json
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from housecall.integrations.worlds import cell_ranges
 from housecall.integrations.worlds.queries import field_named, filter_on, ordered, run_query, search_for
 from housecall.integrations.worlds.state import Refused, State
-from housecall.protocol.limits import KIB, MAX_ANSWER_BYTES, describe_size
+from housecall.protocol.limits import KIB, MAX_ANSWER_BYTES, MAX_JSON_VALUES, describe_size
 from housecall.protocol.suite.templates import MISSING, PLACEHOLDER
 from housecall.protocol.suite.worlds.actions import FILTERS, Action, Param
 from housecall.protocol.suite.worlds.conditions import Condition, Record, conditions_in, field_of, folded, matching
 from housecall.protocol.suite.worlds.world import is_id
 from housecall.protocol.text import as_text, clip, dump_json, json_excess, parse_json, suggest
+
+Rows = list[list[Any]]
+
+_CELLS = re.compile(r"(?=.)([A-Z]{0,2})([1-9][0-9]{0,6})?(?::(?=.)([A-Z]{0,2})([1-9][0-9]{0,6})?)?", re.I | re.A)
+
+
+class _Range(NamedTuple):
+    tab: str
+    rows: slice
+    columns: slice
+
+
+def read_range(grid: Any, written: str) -> Rows:
+    tabs = _tabs(grid)
+    place = _locate(tabs, written)
+    return [row[place.columns] for row in tabs[place.tab][place.rows]]
+
+
+def write_range(grid: Any, written: str, values: Any, append: bool) -> dict[str, Rows]:
+    """A copy of the grid with the values from the range's first cell on, or after the tab's last row."""
+    tabs = _tabs(grid)
+    place = _locate(tabs, written)
+    if not _is_rows(values):
+        raise Refused("bad_arguments", "The values must be a list of rows, each a list of cells.")
+    rows = [list(row) for row in tabs[place.tab]]
+    top, left = len(rows) if append else place.rows.start, place.columns.start
+    if top + left * len(values) > MAX_JSON_VALUES:
+        raise Refused("too_large", f"The tab would have more than {MAX_JSON_VALUES:,} cells. Write nearer to A1.")
+    rows.extend([] for _ in range(top + len(values) - len(rows)))
+    for row, cells in zip(rows[top:], values, strict=False):
+        row.extend([""] * (left - len(row)))
+        row[left : left + len(cells)] = cells
+    return {**tabs, place.tab: rows}
+
+
+def with_tabs(grid: Any, names: list[Any]) -> dict[str, Rows]:
+    return {**{str(name): [] for name in names}, **(_tabs(grid) if grid else {})}
+
+
+def _tabs(grid: Any) -> dict[str, Rows]:
+    if not grid:
+        return {"Sheet1": []}
+    if not (isinstance(grid, dict) and all(map(_is_rows, grid.values()))):
+        raise Refused("bad_arguments", "A spreadsheet's data must map each tab's name to a list of rows.")
+    return grid
+
+
+def _is_rows(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(row, list) for row in value)
+
+
+def _locate(tabs: dict[str, Rows], written: str) -> _Range:
+    known = {name.casefold(): name for name in tabs}
+    tab, mark, cells = written.strip().rpartition("!")
+    if not mark and (cells.strip("'").casefold() in known or not _CELLS.fullmatch(cells.replace("$", ""))):
+        tab, cells = cells, ""
+    name = known.get(tab.strip("'").casefold()) if tab else next(iter(tabs))
+    if name is None:
+        raise Refused("not_found", f'There is no tab "{clip(tab, 60)}". {suggest(tab, tabs)}')
+    if not cells:
+        return _Range(name, slice(0, None), slice(0, None))
+    if not (found := _CELLS.fullmatch(cells.replace("$", ""))):
+        raise Refused("bad_arguments", f'"{clip(cells, 60)}" is not a range. Write one such as A1:D10, A:D or B2.')
+    left, top, right, bottom = found.groups() if ":" in cells else found.groups()[:2] * 2
+    rows = slice(int(top or 1) - 1, int(bottom) if bottom else None)
+    return _Range(name, rows, slice(_column(left or "A") - 1, _column(right) if right else None))
+
+
+def _column(letters: str) -> int:
+    return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
+
 
 MAX_ARGUMENT_BYTES = 256 * KIB
 
@@ -142,7 +212,7 @@ class Step:
             self._state.delete(self._collection, str(record["id"]))
             return {"deleted": record["id"]}
         for _, field, cells in self._used("range"):
-            return {"id": record["id"], "range": cells, "values": cell_ranges.read_range(record.get(field), cells)}
+            return {"id": record["id"], "range": cells, "values": read_range(record.get(field), cells)}
         return _bounded(self._shown(record))
 
     def _list(self) -> dict[str, Any]:
@@ -210,11 +280,11 @@ class Step:
         ranges = {field: cells for _, field, cells in self._used("range")}
         for use, field, value in self._used("set", "append"):
             if field in ranges:
-                record[field] = cell_ranges.write_range(record.get(field), ranges[field], value, append=use == "append")
+                record[field] = write_range(record.get(field), ranges[field], value, append=use == "append")
             else:
                 record[field] = [*_as_list(record.get(field)), *_as_list(value)] if use == "append" else value
         for _, field, names in self._used("tabs"):
-            record[field] = cell_ranges.with_tabs(record.get(field), names)
+            record[field] = with_tabs(record.get(field), names)
         record.update(fill(self._action.set, self._facts))
         return record
 

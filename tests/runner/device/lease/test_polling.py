@@ -5,7 +5,7 @@ import asyncio
 from aiohttp import web
 
 from housecall.client.server import Server
-from housecall.device.lease import stream
+from housecall.device.lease import runner
 from housecall.protocol.wire.frames import EvalJob
 from housecall.system.net.client import Http
 from housecall.system.waiting import running
@@ -31,8 +31,8 @@ class OffersAsTheSpellEnds(ThreadedServer):
 
 async def test_no_stream_is_opened_right_after_a_poll_brought_an_offer(monkeypatch):
     """The server takes an unacknowledged offer back from a runner that opens one."""
-    monkeypatch.setattr(stream, "POLLING_SPELL_SECONDS", SPELL)
-    monkeypatch.setattr(stream, "HELLO_SECONDS", 600)
+    monkeypatch.setattr(runner, "POLLING_SPELL_SECONDS", SPELL)
+    monkeypatch.setattr(runner, "HELLO_SECONDS", 600)
     offers = []
 
     async def asked_after_the_offer():
@@ -40,7 +40,7 @@ async def test_no_stream_is_opened_right_after_a_poll_brought_an_offer(monkeypat
 
     with OffersAsTheSpellEnds() as server:
         async with Http({}) as http:
-            listener = stream.Stream(Server(http, server.url, "token"), offers.append, lambda _: None)
+            listener = runner.Stream(Server(http, server.url, "token"), offers.append, lambda _: None)
             async with running(listener.listen()):
                 after = await eventually(asked_after_the_offer)
     assert offers[0] == JOB and after[0] == "poll"

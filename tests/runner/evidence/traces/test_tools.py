@@ -5,8 +5,7 @@ import json
 import pytest
 
 from housecall.evidence.tool_calls import merge
-from housecall.evidence.traces.otlp import ExportedSpan
-from housecall.evidence.traces.tools import call_in
+from housecall.evidence.traces.otlp import ExportedSpan, call_in
 from housecall.protocol.results.trials import ToolCall
 
 

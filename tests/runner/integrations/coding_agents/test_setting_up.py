@@ -7,9 +7,8 @@ import pytest
 from pydantic import ValidationError
 
 from housecall.errors import UsageError
-from housecall.integrations.coding_agents.home import install_skill, secrets_of
 from housecall.integrations.coding_agents.model_access import find_access
-from housecall.integrations.coding_agents.target import ADAPTERS
+from housecall.integrations.coding_agents.target import ADAPTERS, install_skill, secrets_of
 from housecall.protocol.suite.agent_target import AgentTarget, parse_agent
 from housecall.targets.base import AgentUnreachable, NotTheAgentsFault
 from tests.runner.integrations.coding_agents.support import SETTINGS, HttpMcp, coding_agent, stand_in, trial_in

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from housecall.integrations.skills.finding import is_skill_input
+from housecall.integrations.skills.files import is_skill_input
 from housecall.integrations.skills.reader import read_skills
 from housecall.suites.document import SuiteError
 from housecall.suites.in_memory import suite_in_memory
