@@ -16,7 +16,7 @@ NOT_RUN = {
         "RUNNER_TARGET=": "only Compose reads that line",
         "scrape_configs:": "it is for a Prometheus server",
     },
-    "docs/upgrades.md": {"FUZZ_EXAMPLES=50": "it takes many minutes; `make test` runs those tests with four examples"},
+    "CONTRIBUTING.md": {"FUZZ_EXAMPLES=50": "it takes many minutes; `make test` runs those tests with four examples"},
 }
 
 _CURL = "tests/docs/test_team.py::test_the_curl_examples"

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.docs.reader import copy_of, following, install, write_the_readmes_suite
+from tests.docs.reader import copy_of, following, write_the_readmes_suite
 from tests.support.cli import Api
 
 DATABASE = "postgresql://housecall:PASSWORD@db.internal/housecall"
@@ -22,11 +22,8 @@ def stop(command):
 
 def test_the_servers_reference(alone, cluster):
     copy_of(alone, *PACKAGE)
-    install(alone, "alembic")
-    versions = alone.project / "migrations/versions"
-    number = f"{len(list(versions.glob('*.py'))) + 1:04}"
     with cluster.database() as url:
-        stand_ins = {DATABASE: url, "0.0.0.0": "127.0.0.1", "8321": 0, "NNNN": number}
+        stand_ins = {DATABASE: url, "0.0.0.0": "127.0.0.1", "8321": 0}
         with following(alone, "docs/server.md", stand_ins) as step:
             stop(serving(step, "--port", 0)[0])
             _, address = serving(step)
@@ -34,8 +31,6 @@ def test_the_servers_reference(alone, cluster):
             assert "psycopg" in step.pip()
             step.shell()
             assert "Created the database" in step()
-            step.shell(), step.shell(), step.shell()
-    assert "op." not in (versions / f"{number}_add_notes.py").read_text(), "no table was changed"
 
 
 def test_self_hosting_without_containers(alone, cluster, agent, scripted):

@@ -62,13 +62,20 @@ def test_assert_ai(cli):
         assert re.search(r"ok +assert-ai +Found .*0\.3\.0", step())
 
 
-def test_upgrades(alone):
+def test_contributing(alone):
     copy_of(alone, "tests/__init__.py", "tests/support", "tests/upgrades", "benchmarks/programs")
-    install(alone, "python")
+    copy_of(alone, "pyproject.toml", "migrations")
+    install(alone, "python", "alembic")
+    versions = alone.project / "migrations/versions"
+    number = f"{len(list(versions.glob('*.py'))) + 1:04}"
     snapshot = alone.project / "tests/upgrades/interface.json"
     snapshot.unlink()
     newest = max((alone.project / "tests/upgrades/folders").iterdir())
     newest.rename(alone.root / "set-aside")
-    with following(alone, "docs/upgrades.md") as step:
+    with following(alone, "CONTRIBUTING.md", {"NNNN": number}) as step:
+        step.shell(), step.shell(), step.shell()
+        assert "op." not in (versions / f"{number}_add_notes.py").read_text(), "no table was changed"
+        step.shell()
+        del alone.env["HOUSECALL_DATABASE_URL"]  # the reader carries over only what a step sets
         step.shell(), step.shell()
     assert (newest / "housecall.db").exists() and "housecall run" in json.loads(snapshot.read_text())["commands"]

@@ -30,4 +30,4 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 def test_the_readme_leads_to_every_page():
     linked = {link.partition("#")[0] for link in links("README.md")}
-    assert [page for page in PAGES if page.startswith("docs/") and page not in linked] == []
+    assert [page for page in PAGES if not page.endswith("README.md") and page not in linked] == []

@@ -1,5 +1,6 @@
 """Search for faults in one parser with atheris: python -m tests.fuzzing.search PARSER CPU_SECONDS FOLDER.
 
+Install atheris first. PARSER is sse, judge, events, cases or assert-ai; parsers.py states what each promises.
 The folder keeps the inputs that reached new code, and the smallest input for each place where a fault was raised.
 """
 

@@ -1,4 +1,9 @@
-"""schemathesis, seeded, finds no 500 on any route of the OpenAPI document, on either database."""
+"""schemathesis, seeded, finds no 500 on any route of the OpenAPI document, on either database.
+
+Valid and invalid requests are sent with a real API key or runner token, to real objects. Their fields are also put, one
+at a time, into a request that succeeds. The test fails if some route never answered 200. FUZZ_SEED and FUZZ_EXAMPLES
+replace the seed, and the four examples of each kind.
+"""
 
 import random
 from collections import Counter, defaultdict
