@@ -19,7 +19,7 @@ from benchmarks.measure import HOUSECALL, Cost, measure, middle
 from housecall.integrations.assert_ai.folder import CONFIG, Folder
 from housecall.integrations.assert_ai.process import litellm_config
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior
-from housecall_server.runs.assert_ai.specs import harness_spec
+from housecall_server.runs.assert_ai.engine import harness_spec
 
 MAX_RATIO = 0.5
 

@@ -12,7 +12,6 @@ from housecall.protocol.results.runs import Page
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.wire import callbacks
 from housecall.protocol.wire.callbacks import Accepted
-from housecall.protocol.wire.frames import AGENT_EVAL_V1
 from housecall_server.api.auth import CallingRunner
 from housecall_server.core.db.paging import MAX_PAGE_ITEMS
 from housecall_server.core.errors import Invalid, NotFound
@@ -23,6 +22,7 @@ from housecall_server.leases.presence import count_watchers
 from housecall_server.leases.transitions import Terminal
 from housecall_server.runs import files as run_files
 from housecall_server.runs.comparisons.verdicts import tries_wanted
+from housecall_server.runs.engines import engines_of
 from housecall_server.runs.files import publish
 from housecall_server.runs.generations import for_run
 from housecall_server.runs.lease import Lease, renew, report_progress
@@ -219,15 +219,12 @@ async def release(call: Call) -> Response:
 async def complete(call: Call) -> Response:
     """End the run. Repeating the same report is harmless."""
     lease, body = await call.read(callbacks.CompleteCallback)
-    if AGENT_EVAL_V1 not in lease.runner.capabilities:
-        return reply(callbacks.CompleteReply(status=await call.db.write(endings.complete, lease, body)))
-    from housecall_server.runs.assert_ai import storing
-
-    parsed = await storing.read_before_complete(call.db, call.services.blobs, lease)
+    possible = engines_of(lease.runner.capabilities)
+    stores = [await engine.read_results(call.db, call.services.blobs, lease) for engine in possible]
 
     def store_and_complete(db: Connection) -> Terminal:
-        if parsed:
-            storing.store_if_held(db, lease, parsed)
+        for store in filter(None, stores):
+            store(db)
         return endings.complete(db, lease, body)
 
     return reply(callbacks.CompleteReply(status=await call.db.write(store_and_complete)))

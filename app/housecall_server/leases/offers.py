@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from sqlalchemy import BindParameter, Connection, bindparam, exists, select, update
 
 from housecall.protocol.text import dump_json
-from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall.protocol.wire.frames import Cancel, EvalJob
 from housecall_server.core.db.database import Record, chunks
 from housecall_server.core.settings import Settings
@@ -18,7 +17,7 @@ from housecall_server.identity.model_keys import keys_for_lease
 from housecall_server.identity.runners import IS_ALIVE, lock_runner, person_denial
 from housecall_server.leases.connections import RunnerConnection
 from housecall_server.leases.transitions import finish, grant, release
-from housecall_server.runs.assert_ai.specs import as_harness_job, runs_only_assert_ai
+from housecall_server.runs.engines import engines, third_party_engine
 from housecall_server.runs.matching import REQUIREMENTS, can_take, offered_target
 from housecall_server.runs.rows import lock_run
 
@@ -144,8 +143,7 @@ def claim(db: Connection, conn: RunnerConnection, run_pks: list[int], settings: 
         env_problems=keys.problems,
         submitted_by=run.submitted_by,
     )
-    if run.engine == ASSERT_AI:
-        job = as_harness_job(db, job, runner.id, None if run.claimed else run.target_name)
+    job = engines()[run.engine].convert_job(db, job, run, runner.id)
     return Offer(run.pk, job.attempt, dump_json(job))
 
 
@@ -172,7 +170,7 @@ class LeaseTimeouts(NamedTuple):
 
 
 def timeouts_for(capabilities: Collection[str], settings: Settings) -> LeaseTimeouts:
-    """A third-party runner gets longer: its heartbeat is every 20 s, and begins only once assert-ai has started."""
-    if runs_only_assert_ai(capabilities):
-        return LeaseTimeouts(settings.assert_ai_lease_seconds, settings.assert_ai_lease_seconds)
+    """A third-party runner gets the lease of its engine, and as long to answer an offer."""
+    if engine := third_party_engine(capabilities):
+        return LeaseTimeouts(engine.lease_seconds(settings), engine.lease_seconds(settings))
     return LeaseTimeouts(settings.lease_seconds, min(settings.offer_seconds, settings.lease_seconds))

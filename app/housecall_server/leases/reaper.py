@@ -6,7 +6,6 @@ import time
 from sqlalchemy import ColumnElement, Connection, and_, delete, func, or_, select
 from sqlalchemy.exc import OperationalError
 
-from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall_server.core.db.database import Database, Record
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import runners
@@ -14,6 +13,7 @@ from housecall_server.core.tables.runs import runs, watchers
 from housecall_server.identity.runners import disconnect, lock_runner
 from housecall_server.leases.offers import timeouts_for
 from housecall_server.leases.transitions import finish, lose_lease
+from housecall_server.runs.engines import engines
 from housecall_server.runs.matching import OnlineRunners
 from housecall_server.runs.rows import lock_run, update_run
 
@@ -94,7 +94,7 @@ def _reap_if_due(db: Connection, seen: Record, now: float, is_due: ColumnElement
     if run.status == "queued":
         _expire_in_queue(db, run, settings)
     elif run.leased_at + run.deadline_seconds - run.earlier_leased_seconds <= min(now, run.lease_expires_at or 0):
-        only_errors = " --only-errors" * (run.engine != ASSERT_AI)
+        only_errors = "" if engines()[run.engine].why_no_partial_retry else " --only-errors"
         error = (
             f"The run passed its deadline of {run.deadline_seconds:g} s. "
             f"Go on with a longer one: housecall runs retry {run.id}{only_errors} --deadline SECONDS"

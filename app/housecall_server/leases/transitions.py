@@ -9,7 +9,6 @@ from typing import Any, Literal
 from sqlalchemy import Connection, bindparam, insert, update
 
 from housecall.protocol.results.runs import Status, StatusEvent
-from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall.protocol.wire.devices import OfferedTarget
 from housecall_server.core import tokens
 from housecall_server.core.db.database import Record, after_commit, announce
@@ -17,6 +16,7 @@ from housecall_server.core.settings import Settings
 from housecall_server.core.signals import DISPATCH, queue_grew, runner_changed, status_changed
 from housecall_server.core.tables.runs import attempts, runs
 from housecall_server.runs.comparisons.verdicts import final_columns
+from housecall_server.runs.engines import engines
 from housecall_server.runs.events import append_event
 from housecall_server.runs.results.storing import settle_answers
 from housecall_server.runs.results.summaries import settle_trials
@@ -125,11 +125,7 @@ def _requeue(db: Connection, run: Record, reason: str, settings: Settings, chang
 
 
 def _end_run(db: Connection, run: Record, status: Status, error: str | None, changes: dict[str, Any]) -> None:
-    run = settle_answers(db, run)
-    if run.engine == ASSERT_AI and run.plan_hash is None:
-        from housecall_server.runs.assert_ai.storing import keep_results
-
-        run = keep_results(db, run)
+    run = engines()[run.engine].keep_results(db, settle_answers(db, run))
     settle_trials(db, run)
     _move(
         db,

@@ -9,17 +9,14 @@ from sqlalchemy import Connection, Select, Text, bindparam, or_, type_coerce
 
 from housecall.protocol.results.traces import PORT_VARIABLE
 from housecall.protocol.text import dump_json
-from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall.protocol.wire.devices import OfferedTarget
 from housecall.protocol.wire.frames import (
-    AGENT_EVAL_V1,
     DIRECT_V1,
     ENVIRONMENT_FILES_V1,
     ENVIRONMENT_V1,
     EXEC_V1,
     INPUT,
     KINDS_OF_RUN,
-    SUITE_V1,
     TRACE_V1,
     uncovered,
 )
@@ -27,6 +24,7 @@ from housecall_server.core.db.database import Record
 from housecall_server.core.tables.identity import runners
 from housecall_server.core.tables.runs import runs
 from housecall_server.identity.runners import ONLINE, Runner, online_runners
+from housecall_server.runs.engines import engines
 
 # The columns of a run that matching reads.
 REQUIREMENTS = runs.c[
@@ -54,13 +52,9 @@ _NEEDS_IN_WORDS = {
 }
 
 
-def engine_capability(engine: str) -> str:
-    return AGENT_EVAL_V1 if engine == ASSERT_AI else SUITE_V1
-
-
 def can_take(runner: Runner, run: Record) -> bool:
     if run.claimed:
-        return run.runner_id == runner.id and engine_capability(run.engine) in runner.capabilities
+        return run.runner_id == runner.id and engines()[run.engine].capability in runner.capabilities
     in_queue_of = runner.session_id is None and runner.team_id == run.team_id
     return in_queue_of and takes_runs_of(runner, run.submitted_by) and not any(unmet_requirements(runner, run))
 
@@ -73,8 +67,8 @@ def unmet_requirements(runner: Runner, run: Record) -> Iterator[str]:
     """Yield, in words, each requirement of a queued run that the runner does not meet."""
     if run.device_id not in (None, runner.device_id):
         yield f'the device id "{run.device_id}"'
-    if (needed := engine_capability(run.engine)) not in runner.capabilities:
-        yield f"the capability {needed}" + (" (see why with `housecall doctor`)" if needed == AGENT_EVAL_V1 else "")
+    if (engine := engines()[run.engine]).capability not in runner.capabilities:
+        yield f"the capability {engine.capability}{engine.capability_hint}"
     offered = offered_target(runner, run)
     declared = _declared(runner, offered.name) if offered and run.target_needs else None
     if offered and declared is not None:
@@ -166,8 +160,8 @@ def why_waiting(run: Record, online: OnlineRunners) -> str | None:
         return online.why_nobody_can_take(run) or "Waiting for a runner to be free."
     if run.runner_id is None:
         return f"Only the device that has its suite can execute this retry. There, run: housecall run --resume {run.id}"
-    if (needed := engine_capability(run.engine)) not in run.runner_capabilities:
-        advice = "Upgrade it" if needed == SUITE_V1 else "Install assert-ai there"
+    if (engine := engines()[run.engine]).capability not in run.runner_capabilities:
+        needed, advice = engine.capability, engine.install_advice
         return f"The runner that claimed this run lacks the capability {needed}. {advice}, and resume the run."
     return _interrupted(run) if run.runner_online_until < now else "Waiting for its turn on the runner that claimed it."
 

@@ -10,7 +10,6 @@ from housecall.protocol.suite.behaviors import Behavior
 from housecall.protocol.suite.models import Model
 from housecall.protocol.suite.spec import Gate, RunSpec
 from housecall.protocol.suite.targets import NamedTarget
-from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior
 from housecall.protocol.wire.sessions import ClaimProblem, QueueRequest, RunSubmission
 from housecall_server.core.errors import Invalid
@@ -25,8 +24,7 @@ from housecall_server.library.behaviors import (
     require_cases,
     require_usable_models,
 )
-from housecall_server.runs.assert_ai.specs import as_assert_ai, runs_only_assert_ai
-from housecall_server.runs.matching import engine_capability
+from housecall_server.runs.engines import engines, third_party_engine
 from housecall_server.runs.specs import StoredSpec, as_stored_spec, outline_of
 from housecall_server.sessions.queueing import Idempotency, earlier_session, queue_runs, team_routing
 
@@ -44,12 +42,14 @@ def render(
     """Build a behavior's spec, or raise Invalid if it cannot run. `capabilities` is None if the runner is unknown."""
     require_cases(settings)
     require_usable_models(settings)
-    if runs_only_assert_ai(capabilities):
-        settings = settings.model_copy(update={"engine": ASSERT_AI})
-    _require_engine(settings, capabilities)
+    engine = third_party_engine(capabilities or ()) or engines()[settings.engine]
+    if capabilities is not None and engine.capability not in capabilities:
+        raise Invalid(
+            f'This device cannot run the engine "{engine.name}": it lacks the capability {engine.capability}. '
+            "See why with `housecall doctor`, or choose another engine in the settings."
+        )
     own_spec = behavior_spec(behavior, settings, options)
-    ours = as_stored_spec(own_spec, outline_of(own_spec), [])
-    return as_assert_ai(ours, behavior, settings) if settings.engine == ASSERT_AI else ours
+    return engine.convert_spec(as_stored_spec(own_spec, outline_of(own_spec), []), behavior, settings)
 
 
 def behavior_spec(behavior: TeamBehavior, settings: EvalSettings, options: RunOptions) -> RunSpec:
@@ -71,15 +71,6 @@ def behavior_spec(behavior: TeamBehavior, settings: EvalSettings, options: RunOp
             regenerate=options.regenerate,
         ),
     )
-
-
-def _require_engine(settings: EvalSettings, capabilities: Collection[str] | None) -> None:
-    needed = engine_capability(settings.engine)
-    if capabilities is not None and needed not in capabilities:
-        raise Invalid(
-            f'This device cannot run the engine "{settings.engine}": it lacks the capability {needed}. '
-            "See why with `housecall doctor`, or choose another engine in the settings."
-        )
 
 
 class BehaviorRequest(WireModel):

@@ -8,7 +8,6 @@ from sqlalchemy import Connection, insert, literal, select, update
 from housecall.protocol.results.runs import RetryRequest
 from housecall.protocol.results.trials import Summary, TrialResult
 from housecall.protocol.text import dump_json
-from housecall.protocol.wire.assert_ai import ASSERT_AI
 from housecall_server.core.db.database import Record, chunks
 from housecall_server.core.errors import Conflict
 from housecall_server.core.settings import Settings
@@ -17,6 +16,7 @@ from housecall_server.core.tables.runs import confirmations, results, runs, spec
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
 from housecall_server.runs.comparisons.baselines import inherit_baseline
+from housecall_server.runs.engines import engines
 from housecall_server.runs.files import attach_files, files_of
 from housecall_server.runs.generations import inherit_generations
 from housecall_server.runs.results.answers import keep_answers
@@ -45,13 +45,14 @@ def retry(db: Connection, caller: Caller, run_id: str, request: RetryRequest, se
         raise Conflict(
             "The agent's code changed during the run, so its results cannot be carried over. Retry all of it."
         )
-    if request.only_errors and parent.engine == ASSERT_AI:
-        raise Conflict("assert-ai writes new cases for each run, so it cannot repeat single trials. Retry all of it.")
+    engine = engines()[parent.engine]
+    if request.only_errors and engine.why_no_partial_retry:
+        raise Conflict(f"{engine.why_no_partial_retry} Retry all of it.")
     spec = db.execute(select(specs).where(specs.c.pk == parent.spec_pk)).one()
     outline, body = Outline(**spec.outline), spec.body
     if request.deadline:
         outline = outline._replace(deadline_seconds=request.deadline)
-        body = body if parent.engine == ASSERT_AI else body | {"deadline": request.deadline}
+        body = body | {"deadline": request.deadline} if engine.spec_has_deadline else body
     work = [StoredSpec(outline, body, spec.case_ids)]
     claim = {"claimed_at": time.time(), "device_id": parent.device_id} if parent.claimed else {}
     session_id = create_session(db, caller, work, **claim)

@@ -46,7 +46,7 @@ def _result_cells(result: TrialResult, uploaded: RunRows) -> list[Cell]:
         verdicts = [None] * len(uploaded.criteria)
     why = reason(result)
     if uploaded.compare != "none":
-        passed = next((check.passed for check in result.checks if check.type == uploaded.compare), None)
+        passed = next((check.passed for check in result.checks if kind_of(check).compares_answer), None)
         verdicts.insert(0, None if passed is None else "pass" if passed else "fail")
         # The check's name, "correct", would read as a verdict.
         why = re.sub(f"(?m)^{uploaded.compare}: ", "Expected answer: ", why)

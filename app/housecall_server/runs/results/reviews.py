@@ -15,6 +15,7 @@ from housecall_server.core.errors import Conflict, Invalid
 from housecall_server.core.tables.runs import results, reviews, runs, trials
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
+from housecall_server.runs.engines import engines
 from housecall_server.runs.results.reading import stored_body
 from housecall_server.runs.rows import find_run
 
@@ -38,8 +39,9 @@ class TrialReviews(NamedTuple):
 
     @staticmethod
     def is_judged(check: CheckResult) -> bool:
-        """Whether a judge graded the check. All of assert-ai's checks are judged, though they have no `judgment`."""
-        return check.passed is not None and (check.judgment is not None or check.type == "assert-ai")
+        """Whether a judge graded the check."""
+        always_judged = any(check.type in engine.judged_check_types for engine in engines().values())
+        return check.passed is not None and (check.judgment is not None or always_judged)
 
 
 def save_review(db: Connection, caller: Caller, run_id: str, given: ReviewRequest) -> Review:

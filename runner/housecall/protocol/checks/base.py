@@ -132,6 +132,8 @@ class CheckKind(Kind):
     transcript_only: ClassVar[bool] = False
     # Its judgment has a verdict for each criterion that the user wrote. Reports count and list those.
     reports_criteria: ClassVar[bool] = False
+    # It compares the answer with an expected one. A spreadsheet's results have a column for that verdict.
+    compares_answer: ClassVar[bool] = False
     # It compares JSON values, so an unquoted 1 or true in its `value` is not read as text.
     compares_json: ClassVar[bool] = False
     # It is a placeholder for a check whose definition stayed on the device, so it cannot run.
@@ -233,6 +235,7 @@ class ValueCheck(CheckKind):
 
     foreign_safe = True
     transcript_only = True
+    compares_answer = True
     value: Json = None
 
     @property

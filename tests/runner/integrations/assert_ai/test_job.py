@@ -9,7 +9,7 @@ from housecall.integrations.assert_ai.process import litellm_config
 from housecall.integrations.assert_ai.run import read_harness_job
 from housecall.protocol.wire.frames import EvalJob
 from housecall.protocol.wire.library import EvalSettings, TeamBehavior
-from housecall_server.runs.assert_ai.specs import harness_spec
+from housecall_server.runs.assert_ai.engine import harness_spec
 
 
 def spec_of(name="refunds"):

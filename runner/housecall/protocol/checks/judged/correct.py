@@ -15,6 +15,7 @@ _CRITERIA = {"correct": "Agrees with the expected answer"}
 class CorrectCheck(JudgeCheck):
     """Passes if a judge finds that the last answer agrees with the case's `expected`."""
 
+    compares_answer = True
     type: Literal["correct"] = "correct"
 
     @property
