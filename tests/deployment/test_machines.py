@@ -12,7 +12,7 @@ import aiohttp
 import pytest
 import truststore
 
-from housecall.system.net import proxies_and_tls
+from housecall.system.net import client as net_client
 from housecall.system.net.client import Http, explain
 from housecall_server import entry
 from tests.runner.system.net.company import Company
@@ -22,9 +22,9 @@ from tests.support.cli import HOUSECALL, numbered_cases
 @pytest.mark.parametrize("platform", ["darwin", "win32"])
 async def test_macos_and_windows_verify_with_the_systems_store(tmp_path, monkeypatch, agent, platform):
     """Here truststore asks OpenSSL, whose store the test can choose."""
-    monkeypatch.setattr(proxies_and_tls, "sys", SimpleNamespace(platform=platform))
-    monkeypatch.setattr("housecall.system.net.client.trusting", proxies_and_tls.trusting.__wrapped__)
-    assert type(proxies_and_tls.trusting.__wrapped__("")) is truststore.SSLContext
+    monkeypatch.setattr(net_client, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(net_client, "trusting", net_client.trusting.__wrapped__)
+    assert type(net_client.trusting("")) is truststore.SSLContext
 
     async def status(url, **env):
         async with Http(env) as http, http.request("POST", f"{url}/no-such-route") as response:

@@ -21,9 +21,8 @@ from housecall.integrations.coding_agents.adapter import AgentSetup, EventStream
 from housecall.integrations.coding_agents.target import ADAPTERS
 from housecall.integrations.coding_agents.turn import MAX_LOG_CHARS, Turn, usage_of
 from housecall.protocol.checks.judged import behavior
-from housecall.protocol.checks.judged.questions import read_verdicts
+from housecall.protocol.checks.judged.questions import UnusableReply, read_verdicts
 from housecall.protocol.checks.judged.rubric import RubricCheck
-from housecall.protocol.json_replies import UnusableReply
 from housecall.protocol.results.trials import Quote
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.behaviors import Category
@@ -309,7 +308,7 @@ PARSERS = {
     "judge": Parser(
         read_reply,
         REPLY_SEEDS,
-        _in("housecall.protocol", "json_replies checks.judged.questions checks.judged.behavior"),
+        _in("housecall.protocol", "checks.judged.questions checks.judged.behavior"),
     ),
     "events": Parser(
         read_events,

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from housecall.protocol.results.reviews import Review, ReviewRequest, Reviews
+from housecall.protocol.results.runs import Review, ReviewRequest, Reviews
 from housecall_server.api.auth import Reader, Writer
 from housecall_server.runs.results import reviews
 from housecall_server.services import services_of

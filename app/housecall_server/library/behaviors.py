@@ -30,7 +30,7 @@ class NoSuchBehavior(NotFound):
 def list_behaviors(db: Connection, team_id: str) -> list[TeamBehavior]:
     """List the built-in behaviors in order, and then the team's own, oldest first."""
     # Imported here, since most local runs never need the built-in behaviors.
-    from housecall.protocol.suite.built_in_behaviors import built_in
+    from housecall.protocol.suite.behaviors import built_in
 
     stored = select(behaviors).where(behaviors.c.team_id == team_id).order_by(behaviors.c.created_at, behaviors.c.id)
     rows = db.execute(stored).all()

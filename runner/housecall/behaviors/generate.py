@@ -8,15 +8,13 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from housecall.behaviors.cases import WrittenCase, WrittenCases, write_cases
-from housecall.behaviors.categories import BehaviorUnderTest, Taxonomy, systematize
 from housecall.behaviors.planning import coverage_notes, plan_slots
+from housecall.behaviors.stages import BehaviorUnderTest, Taxonomy, WrittenCase, WrittenCases, systematize, write_cases
 from housecall.behaviors.writer import GenerationFailed, Store, Writer, digest
 from housecall.protocol.base import Spec
 from housecall.protocol.checks.judged.behavior import BehaviorCheck
 from housecall.protocol.results.trials import Usage
-from housecall.protocol.suite.behaviors import CATEGORY_TAG, Behavior, Category
-from housecall.protocol.suite.built_in_behaviors import description_of
+from housecall.protocol.suite.behaviors import CATEGORY_TAG, Behavior, Category, description_of
 from housecall.protocol.suite.grading import NO_WRITER
 from housecall.protocol.suite.models import Model
 from housecall.protocol.suite.spec import RunSpec

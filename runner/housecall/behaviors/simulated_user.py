@@ -7,9 +7,16 @@ from typing import NamedTuple
 
 from housecall.behaviors.writer import prompt
 from housecall.check_services.json_replies import NoAnswer, ask
-from housecall.protocol.checks.judged.questions import BOOLEAN, TEXT, ModelRole, Question, closed
+from housecall.protocol.checks.judged.questions import (
+    BOOLEAN,
+    TEXT,
+    ModelRole,
+    Question,
+    UnusableReply,
+    closed,
+    find_object,
+)
 from housecall.protocol.checks.judged.transcript import conversation_parts, fence_parts
-from housecall.protocol.json_replies import UnusableReply, find_object
 from housecall.protocol.results.trials import Exchange, Usage
 from housecall.protocol.suite.behaviors import Scenario
 from housecall.protocol.suite.cases import Message

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from housecall.protocol.checks.judged.questions import ModelAnswer, Question, prompt_text
-from housecall.protocol.json_replies import UnusableReply
+from housecall.protocol.checks.judged.questions import ModelAnswer, Question, UnusableReply, prompt_text
 from housecall.protocol.results.trials import Judgment, Usage
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.models import Model

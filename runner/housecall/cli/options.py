@@ -88,7 +88,7 @@ def project_folder(path: Path | None) -> Path:
 
 
 def complete_behaviors() -> list[str]:
-    from housecall.protocol.suite.built_in_behaviors import built_in
+    from housecall.protocol.suite.behaviors import built_in
 
     return list(built_in())
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from housecall.engine.journal import JournalEntry
 from housecall.protocol.results.trials import TrialResult, Usage
 from housecall.protocol.suite.spec import RunSpec
-from housecall.system.providers.budget import Budget, in_units
 from housecall.system.providers.client import ModelClient
+from housecall.system.providers.costs import Budget, in_units
 
 # The account of writing a behavior's cases. Trials go under their attempt's number, which starts at 1.
 _WRITING = 0

@@ -22,7 +22,7 @@ from housecall.system.files import find_home
 from housecall.system.processes.python.signatures import CHECK, TARGET
 from housecall.system.processes.sandbox import UNCONFINED, Sandbox, find_sandbox
 from housecall.system.project import Project, dotenv_notes
-from housecall.system.providers.prices import require_prices
+from housecall.system.providers.costs import require_prices
 from housecall.targets.kinds import Launcher, Worlds, launcher_for, worlds_for
 from housecall.targets.templates import require_case_values
 

@@ -16,8 +16,8 @@ from housecall.reports.contents import Pages, ReportData, fact_lines, first_tria
 from housecall.reports.kinds import ReportKind
 from housecall.stats.gate import percent
 from housecall.stats.summary import State, badness, state_of
-from housecall.wording import diffs
 from housecall.wording import runs as wording
+from housecall.wording import trials as diffs
 from housecall.wording.trials import one_line, preview, reason, totals, trial_name
 
 if TYPE_CHECKING:

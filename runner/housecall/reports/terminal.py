@@ -14,8 +14,7 @@ from housecall.reports.contents import LISTED_CASES, changed_cases, facts, title
 from housecall.stats.summary import State, state_of
 from housecall.wording import comparisons as phrases
 from housecall.wording import runs as wording
-from housecall.wording.checks import check_label, check_turn, fault_kind, score_sum
-from housecall.wording.trials import ending, totals, trial_name
+from housecall.wording.trials import check_label, check_turn, ending, fault_kind, score_sum, totals, trial_name
 
 OUTCOME_STYLES = {"pass": "green", "fail": "red", "error": "magenta", "unscored": "yellow", "skipped": "dim"}
 VERDICT_STYLES = {"passed": "green", "failed": "red", "no verdict": "yellow", "control": "dim"}

@@ -8,7 +8,7 @@ from math import comb
 from typing import Literal, NamedTuple
 
 from housecall.protocol.checks.kinds import kind_of
-from housecall.protocol.results.reviews import Agreement
+from housecall.protocol.results.runs import Agreement
 from housecall.protocol.results.trials import (
     AtK,
     KnownFailures,

@@ -13,8 +13,7 @@ from housecall.protocol.base import Where
 from housecall.protocol.checks.base import CheckKind
 from housecall.protocol.checks.kinds import AnyCheck
 from housecall.protocol.limits import MAX_NAME_CHARS
-from housecall.protocol.suite.behaviors import behavior_from_text
-from housecall.protocol.suite.built_in_behaviors import description_of
+from housecall.protocol.suite.behaviors import behavior_from_text, description_of
 from housecall.protocol.suite.grading import Fault, find_faults, placed_checks, trial_limit_faults
 from housecall.protocol.suite.spec import Plan, RunSpec, Suite
 from housecall.protocol.suite.targets import AnyTarget
@@ -29,7 +28,7 @@ from housecall.suites.cases.files import (
     take_file_keys,
 )
 from housecall.suites.document import Document, SuiteError, first_few, one_line
-from housecall.suites.formats.read import JSON_LINES_SUFFIXES, read_document
+from housecall.suites.formats.reader import JSON_LINES_SUFFIXES, read_document
 from housecall.suites.formats.scalars import compares_as_json, settle
 from housecall.suites.overrides import Overrides, apply_overrides, select, select_runs
 from housecall.suites.validation import WITHHELD, Say, unknown_kind, validate

@@ -10,7 +10,7 @@ from housecall.protocol.suite.targets import AnyTarget, TargetSpec
 from housecall.protocol.text import suggest
 from housecall.suites.cases.files import FLAGS
 from housecall.suites.document import SuiteError
-from housecall.suites.formats.read import read_document
+from housecall.suites.formats.reader import read_document
 from housecall.suites.formats.scalars import settle
 from housecall.suites.load import LoadedSuite, refuse_folder_as_skill
 from housecall.suites.validation import validate

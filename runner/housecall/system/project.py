@@ -16,7 +16,7 @@ from housecall.system.processes.python.in_process import InProcessFunctions
 from housecall.system.processes.python.pool import PythonPool
 from housecall.system.providers.client import ModelClient
 from housecall.system.redaction import Redactor
-from housecall.tables.decoding import Decoded, decode
+from housecall.tables.table import Decoded, decode
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from housecall.protocol.results.trials import Answer, ToolCall, Usage
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text, clip, json_excess
-from housecall.system.processes.python.worker.values import CALL_KEYS
+from housecall.system.processes.python.worker.calling import CALL_KEYS
 from housecall.targets.base import AgentError
 from housecall.targets.tool_events import ABOUT_A_TOOL, calls_among_parts, normal_kind, tool_calls
 

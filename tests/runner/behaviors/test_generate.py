@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housecall.behaviors.cases import DuplicateFilter
 from housecall.behaviors.generate import generate
 from housecall.behaviors.planning import model_calls
+from housecall.behaviors.stages import DuplicateFilter
 from housecall.behaviors.writer import GenerationFailed
-from housecall.protocol.suite.built_in_behaviors import GROUPS, built_in
+from housecall.protocol.suite.behaviors import GROUPS, built_in
 from housecall.protocol.suite.grading import find_faults
 from housecall.protocol.suite.spec import RunSpec
 from tests.support.behavior_model import PERMISSIBLE, VIOLATION, but, play, stage_of, stages

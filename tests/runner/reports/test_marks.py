@@ -15,12 +15,10 @@ from housecall.reports.html import html_report
 from housecall.reports.junit import junit_report
 from housecall.reports.markdown import markdown_report
 from housecall.reports.terminal import comparison_report
-from housecall.stats.comparison import ComparedRun, compare
-from housecall.stats.leaderboard import LeaderboardEntry, rank
+from housecall.stats.comparison import ComparedRun, LeaderboardEntry, compare, rank
 from housecall.stats.summary import CaseTally, summarize
-from housecall.wording.checks import score_sum
 from housecall.wording.comparisons import leaderboard_findings
-from housecall.wording.trials import reason
+from housecall.wording.trials import reason, score_sum
 from tests.runner.reports.stored import Stored, trial
 from tests.server.dashboard.results import benchmark_trial, graded
 

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from housecall.protocol.results.comparison import CaseRecord
 from housecall.stats import significance
-from housecall.stats.comparison import ComparedRun, compare
-from housecall.stats.leaderboard import LeaderboardEntry, rank
+from housecall.stats.comparison import ComparedRun, LeaderboardEntry, compare, rank
 from housecall.stats.significance import bootstrap_mean, student_95, wilson
 from housecall.stats.summary import CaseTally, summarize
 

@@ -6,7 +6,7 @@ import pytest
 
 from housecall.protocol.suite.models import Model
 from housecall.suites.document import SuiteError
-from housecall.suites.formats.read import read_document
+from housecall.suites.formats.reader import read_document
 from housecall.suites.formats.scalars import settle
 from housecall.suites.validation import validate
 

@@ -1,6 +1,5 @@
 from housecall.protocol.checks.kinds import AnyCheck
-from housecall.protocol.suite.behaviors import Behavior
-from housecall.protocol.suite.built_in_behaviors import built_in
+from housecall.protocol.suite.behaviors import Behavior, built_in
 from housecall.protocol.suite.cases import Case
 from housecall.protocol.suite.spec import Suite
 from housecall.suites.validation import keys_of, kinds_of

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from housecall.protocol.suite.built_in_behaviors import built_in
+from housecall.protocol.suite.behaviors import built_in
 from housecall.protocol.suite.spec import RunSpec
 from tests.support.server import Runner, device
 

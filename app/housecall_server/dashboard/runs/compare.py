@@ -13,7 +13,7 @@ from housecall.protocol.results.runs import Run
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import as_text, clip
 from housecall.wording import comparisons as phrases
-from housecall.wording.checks import deciding_checks
+from housecall.wording.trials import deciding_checks
 from housecall_server.core.db.database import Record
 from housecall_server.core.errors import NoSuchRun, NotFound
 from housecall_server.core.tables.runs import runs, trials

@@ -8,12 +8,11 @@ from starlette.responses import RedirectResponse
 
 from housecall.protocol.limits import KIB
 from housecall.protocol.results.comparison import BaselineComparison
-from housecall.protocol.results.reviews import ReviewRequest
+from housecall.protocol.results.runs import ReviewRequest
 from housecall.protocol.results.trials import Outcome, TrialResult
 from housecall.protocol.suite.files import TEXT, GeneratedFile
-from housecall.wording import checks as grading
-from housecall.wording import diffs
 from housecall.wording import runs as wording
+from housecall.wording import trials as grading
 from housecall_server.core.blobs import Blobs
 from housecall_server.core.errors import NotFound, Unavailable
 from housecall_server.dashboard.shared.forms import query_text, read_form, read_text, validate_form
@@ -92,7 +91,7 @@ async def show_trial(
     trial = await db.read(queries.find_trial, caller.team_id, run_id, position, [outcome] if outcome else [], again)
     reviews = await db.read(reviews_of_trial, caller, trial.run.pk, position)
     generated = await previews_of(services_of(request).blobs, caller.team_id, trial.result)
-    helpers: dict[str, Any] = {"previews": preview, "grading": grading, "diffs": diffs, "wording": wording}
+    helpers: dict[str, Any] = {"previews": preview, "grading": grading, "wording": wording}
     helpers |= {"waterfall_of": waterfall_of, "collections_of": collections_of}
     regressions = BaselineComparison.model_validate(trial.run.baseline).kinds() if trial.run.baseline else {}
     helpers["regression"] = regressions.get(trial.case_id)

@@ -10,7 +10,7 @@ from housecall.protocol.results.trials import CheckResult, ToolCall, TrialResult
 from housecall.protocol.results.worlds import WorldRecord
 from housecall.protocol.text import as_text, clip
 from housecall.protocol.wire.callbacks import WorldStart
-from housecall.wording.diffs import LineKind, diff_blocks
+from housecall.wording.trials import LineKind, diff_blocks
 
 Item = TypeVar("Item")
 

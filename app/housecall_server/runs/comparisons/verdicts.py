@@ -18,9 +18,8 @@ from housecall.protocol.results.comparison import (
 from housecall.protocol.results.runs import Status
 from housecall.protocol.results.trials import GateVerdict, Outcome, Summary
 from housecall.protocol.suite.spec import DEFAULT_RUN_NAME, Gate
-from housecall.stats.comparison import ComparedRun, Tries, against_baseline, compare, next_tries
+from housecall.stats.comparison import ComparedRun, LeaderboardEntry, Tries, against_baseline, compare, next_tries, rank
 from housecall.stats.gate import decide
-from housecall.stats.leaderboard import LeaderboardEntry, rank
 from housecall_server.core.db.database import Record, chunks
 from housecall_server.core.errors import Conflict
 from housecall_server.core.tables.runs import baselines, confirmations, runs, trials

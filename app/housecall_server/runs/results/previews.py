@@ -10,8 +10,8 @@ from sqlalchemy import Connection, select
 
 from housecall.protocol.results.trials import CheckResult, TrialResult
 from housecall.protocol.text import as_text, clip, dump_json, printable
-from housecall.wording.checks import counted, deciding_checks, score_standing
 from housecall.wording.runs import SKIPPED
+from housecall.wording.trials import counted, deciding_checks, score_standing
 from housecall_server.core.tables.runs import previews, trials
 
 SEARCHED_CHARS = 1000

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, insert, literal, select, update
 
-from housecall.protocol.results.reviews import Agreement, Review, ReviewRequest, Reviews
+from housecall.protocol.results.runs import Agreement, Review, ReviewRequest, Reviews
 from housecall.protocol.results.trials import CheckResult, TrialResult
 from housecall.protocol.text import clip, printable
 from housecall.stats.summary import agreement

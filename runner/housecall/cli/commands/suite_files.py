@@ -87,7 +87,7 @@ def validate(
     """Load a suite and say what it holds. Runs nothing."""
     from housecall.behaviors.planning import model_calls
     from housecall.cli.output.validation import suite_json, suite_line
-    from housecall.protocol.suite.built_in_behaviors import description_of
+    from housecall.protocol.suite.behaviors import description_of
     from housecall.reports.terminal import plain
     from housecall.suites.overrides import Overrides
     from housecall.suites.project import PROJECT_FILE, load_project, with_named_targets

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from housecall.behaviors.categories import slug
 from housecall.behaviors.generate import Generation, generate
+from housecall.behaviors.stages import slug
 from housecall.behaviors.writer import digest
 from housecall.cli.output.console import command_name, say, show, warn
 from housecall.client.connect import connect

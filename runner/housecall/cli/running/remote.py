@@ -29,7 +29,7 @@ from housecall.suites.overrides import Overrides
 from housecall.suites.project import PROJECT_FILE
 from housecall.suites.readers import load_suites, with_tools
 from housecall.system.project import device_redactor
-from housecall.system.providers.prices import require_prices
+from housecall.system.providers.costs import require_prices
 
 
 def run_remotely(

@@ -29,7 +29,7 @@ from housecall.suites.project import PROJECT_FILE, load_project, with_named_targ
 from housecall.suites.readers import load_suites
 from housecall.system.files import find_home
 from housecall.system.processes.child import run_to_completion
-from housecall.system.processes.python.interpreter import find_interpreter
+from housecall.system.processes.python.child import find_interpreter
 from housecall.system.processes.python.signatures import CHECK
 from housecall.system.project import Project, open_project
 from housecall.system.providers.endpoints import without_saved_keys

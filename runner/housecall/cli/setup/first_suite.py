@@ -22,8 +22,8 @@ from housecall.protocol.text import as_text, map_text, preview, printable, well_
 from housecall.reports.terminal import plain
 from housecall.suites.document import SuiteError
 from housecall.suites.project import PROJECT_FILE, ProjectFile, load_project
-from housecall.suites.starter import starter_suite
 from housecall.suites.validation import validate
+from housecall.suites.write import starter_suite
 from housecall.system.files import save_text
 from housecall.system.project import open_project
 

@@ -24,7 +24,7 @@ from housecall.protocol.suite.templates import PLACEHOLDER
 from housecall.protocol.text import clip
 from housecall.protocol.wire.devices import Discovery
 from housecall.suites.project import PROJECT_FILE
-from housecall.suites.starter import target_yaml
+from housecall.suites.write import target_yaml
 from housecall.system.net.client import Http
 from housecall.system.project import Project
 from housecall.targets.http.adapter import adapter_of

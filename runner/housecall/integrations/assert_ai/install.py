@@ -14,7 +14,7 @@ from housecall.protocol.limits import KIB
 from housecall.protocol.text import clip
 from housecall.protocol.wire.frames import AGENT_EVAL_V1
 from housecall.system.processes.child import CannotStart, describe_exit, run_to_completion
-from housecall.system.processes.python.interpreter import find_interpreter
+from housecall.system.processes.python.child import find_interpreter
 
 OVERRIDE = "HOUSECALL_EVAL_PYTHON"
 TESTED_VERSION = "0.3.0"

@@ -32,7 +32,7 @@ from housecall.protocol.suite.spec import RunSpec, Skill
 from housecall.system.files import private_folder, remove_tree, write_private
 from housecall.system.net.client import Http
 from housecall.system.processes.child import CannotStart, describe_exit, run_to_completion
-from housecall.system.providers.prices import Prices
+from housecall.system.providers.costs import Prices
 from housecall.system.waiting import off_loop
 from housecall.targets.base import Conversation, NotTheAgentsFault, TrialContext
 from housecall.targets.kinds import Build, Launcher

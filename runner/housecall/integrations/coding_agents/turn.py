@@ -8,7 +8,7 @@ from typing import Any
 from housecall.protocol.limits import KIB
 from housecall.protocol.results.trials import COST_DIGITS, Usage
 from housecall.protocol.text import CUT, as_text, clip, printable
-from housecall.system.providers.prices import Pricing
+from housecall.system.providers.costs import Pricing
 
 MAX_LOG_CHARS = 64 * KIB
 _MAX_ENTRY_CHARS = 2000

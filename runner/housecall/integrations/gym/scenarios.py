@@ -21,7 +21,7 @@ from housecall.protocol.suite.cases import Case, Turn
 from housecall.protocol.suite.files import FileTexts, RelativePath
 from housecall.protocol.text import quote
 from housecall.suites.document import Document, SuiteError
-from housecall.suites.formats.read import read_document
+from housecall.suites.formats.reader import read_document
 from housecall.suites.formats.scalars import settle
 from housecall.suites.validation import validate
 

@@ -10,7 +10,7 @@ from typing import Any
 from housecall.protocol.base import Where
 from housecall.protocol.text import quote
 from housecall.suites.document import Document, Place, SuiteError, one_line, read_text
-from housecall.suites.formats.read import read_document
+from housecall.suites.formats.reader import read_document
 from housecall.suites.formats.scalars import settle
 
 FILE = "file://"

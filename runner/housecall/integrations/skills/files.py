@@ -14,7 +14,7 @@ from housecall.protocol.limits import KIB, describe_size
 from housecall.protocol.suite.spec import Skill
 from housecall.protocol.text import clip, listed, quote
 from housecall.suites.document import SuiteError, TextFile, read_text
-from housecall.suites.formats.read import read_document
+from housecall.suites.formats.reader import read_document
 from housecall.system.files import contained
 
 _FOLDERS = ("references", "reference", "examples")

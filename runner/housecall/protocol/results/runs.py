@@ -1,12 +1,15 @@
-"""A run as the API and the JSON report show it."""
+"""A run as the API and the JSON report show it, and people's reviews of its verdicts."""
 
 from datetime import datetime
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
-from housecall.protocol.base import Spec, WireModel
+from pydantic import AfterValidator, Field
+
+from housecall.protocol.base import Count, Name, Spec, WireModel
 from housecall.protocol.results.comparison import BaselineComparison, Leaderboard, Source
 from housecall.protocol.results.trials import GateVerdict, Outcome, Summary, TrialKey, TrialResult
 from housecall.protocol.suite.models import Seconds
+from housecall.protocol.text import printable
 from housecall.protocol.wire.callbacks import Progress
 from housecall.protocol.wire.devices import Discovery
 
@@ -116,3 +119,49 @@ class Report(WireModel):
     exit_code: int
     runs: list[RunReport]
     leaderboards: list[Leaderboard] = []
+
+
+MAX_COMMENT_CHARS = 2000
+
+
+class ReviewRequest(Spec):
+    """`check` is the place of a judged check in the result's `checks`, counted from 0."""
+
+    case_id: Name
+    repeat: Count = 0
+    check: Count
+    agrees: bool
+    comment: Annotated[str, Field(max_length=MAX_COMMENT_CHARS), AfterValidator(printable)] = ""
+
+
+class Review(WireModel):
+    """`passed` is the person's verdict. `reviewer_id` is a user's id, or that of a key of the team."""
+
+    case_id: str
+    repeat: int
+    check: int
+    check_name: str
+    judge_passed: bool
+    passed: bool
+    agrees: bool
+    comment: str
+    reviewer: str
+    reviewer_id: str
+    updated_at: datetime
+
+
+class Agreement(WireModel):
+    """Over `count` reviews. Cohen's `kappa` is null with none, and when all verdicts on both sides are the same one."""
+
+    count: int
+    agreed: int
+    rate: float | None
+    kappa: float | None
+
+
+class Reviews(WireModel):
+    """One page of a run's reviews, and the agreement over all of them."""
+
+    items: list[Review]
+    next_cursor: str | None = None
+    agreement: Agreement

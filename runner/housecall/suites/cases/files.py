@@ -9,13 +9,12 @@ from housecall.protocol.suite.spec import Suite
 from housecall.protocol.text import listed, quote, suggest
 from housecall.suites.cases.rows import as_cases, table_columns
 from housecall.suites.document import Document, Place, SuiteError, TextFile, read_bytes
-from housecall.suites.formats.read import JSON_LINES_SUFFIXES, read_document
+from housecall.suites.formats.reader import JSON_LINES_SUFFIXES, read_document
 from housecall.suites.overrides import Overrides
 from housecall.suites.validation import Say, validate
 from housecall.system.files import contained
 from housecall.tables.columns import CHOOSE_HEADER, Columns, cases_of, field_of, with_cases_only
-from housecall.tables.decoding import is_encoding
-from housecall.tables.table import NO_HEADER, TableError, say
+from housecall.tables.table import NO_HEADER, TableError, is_encoding, say
 
 # A file with one of these keys, ours or promptfoo's, is a suite and not a list of cases.
 _SETTINGS = Suite.model_fields.keys() - {"name", "description", "cases"} | {"prompts", "providers"}

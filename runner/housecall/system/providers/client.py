@@ -17,21 +17,23 @@ from housecall.protocol.suite.models import Model
 from housecall.protocol.text import dump_json, parse_json
 from housecall.system.net.client import BodyTooLarge, Http, explain, needs_the_user, never_connected, read_body
 from housecall.system.net.retry import Retries, TryAgain
-from housecall.system.providers.budget import (
+from housecall.system.providers.chat import Chat, HttpRequest, HttpResponse, Reply
+from housecall.system.providers.costs import (
     BUDGET_MAX_TOKENS,
     Budget,
+    Prices,
+    Pricing,
     Reservation,
     did_no_work,
     input_bound,
+    no_price,
     output_bound,
 )
-from housecall.system.providers.chat import Chat, HttpRequest, HttpResponse, Reply
 from housecall.system.providers.endpoints import Route, find_endpoint, split_name
 from housecall.system.providers.error_parsing import OUTPUT_LIMIT_REACHED, diagnose, parse_error
 from housecall.system.providers.failures import Cause, ModelFailure, WrongDialect
 from housecall.system.providers.formats import anthropic, ollama, openai, responses
 from housecall.system.providers.litellm import access
-from housecall.system.providers.prices import Prices, Pricing, no_price
 from housecall.system.providers.rate_limits import PATIENCE_SECONDS, RateLimiter, RateLimitRetries
 
 DEFAULT_RETRIES = 4

@@ -12,7 +12,7 @@ from yarl import URL
 from housecall.protocol.suite.http_target import SHAPES, FirstRequest, HttpTarget, Shape
 from housecall.protocol.suite.templates import first_at, names_in
 from housecall.protocol.text import as_text, clip
-from housecall.system.net.proxies_and_tls import is_loopback
+from housecall.system.net.client import is_loopback
 from housecall.targets.base import (
     AgentError,
     AgentOutOfReach,

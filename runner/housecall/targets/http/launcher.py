@@ -19,7 +19,7 @@ from housecall.protocol.suite.templates import PORT, WORLD_NAMES, names_in
 from housecall.protocol.text import map_text
 from housecall.system.net.client import Http, explain, is_certificate_error, never_connected
 from housecall.system.processes.child import Child, describe_exit, start_child
-from housecall.system.processes.python.interpreter import find_interpreter
+from housecall.system.processes.python.child import find_interpreter
 from housecall.system.project import Project, with_fallback
 from housecall.targets.base import (
     AgentUnreachable,

@@ -2,7 +2,7 @@
 
 import re
 
-from housecall.protocol.suite.built_in_behaviors import built_in
+from housecall.protocol.suite.behaviors import built_in
 from tests.support.behavior_model import AGENTS, play, stages
 from tests.support.team import add_behaviors
 

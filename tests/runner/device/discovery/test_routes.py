@@ -5,7 +5,7 @@ import pytest
 from housecall.device.discovery.routes import path_prefix, read_routes
 from housecall.protocol.suite.templates import names_in, variables_in
 from housecall.suites.load import load_suite
-from housecall.suites.starter import starter_suite
+from housecall.suites.write import starter_suite
 
 BASE = "http://agent.invalid"
 TEXT = {"type": "string"}

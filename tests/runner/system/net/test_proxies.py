@@ -3,7 +3,7 @@
 import pytest
 from yarl import URL
 
-from housecall.system.net.proxies_and_tls import Proxies, UnusableProxy
+from housecall.system.net.client import Proxies, UnusableProxy
 
 PROXY = URL("http://proxy.test:3128")
 

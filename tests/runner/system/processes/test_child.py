@@ -9,7 +9,6 @@ import pytest
 from housecall.errors import UsageError
 from housecall.protocol.text import CUT
 from housecall.system.processes import child as child_module
-from housecall.system.processes import pipes
 from housecall.system.processes import process_group as family
 from housecall.system.processes import process_group as group
 from housecall.system.processes.child import CannotStart, start_child
@@ -170,7 +169,7 @@ async def test_a_child_gets_no_housecall_credential(tmp_path):
 
 
 async def test_the_log_gets_both_streams_privately_and_stops_at_its_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipes, "MAX_LOG_BYTES", 1024)
+    monkeypatch.setattr(child_module, "MAX_LOG_BYTES", 1024)
     log = tmp_path / "logs" / "agent.log"
     talker = "echo out; echo err >&2; while [ ! -e go ]; do sleep 0.01; done; seq 5000"
     async with start_child(talker, cwd=tmp_path, env=os.environ, log=log) as child:
@@ -186,7 +185,7 @@ async def test_a_tail_that_was_cut_says_so_and_starts_on_a_whole_character(tmp_p
     argv = [sys.executable, "-c", "import os; os.write(1, '€'.encode() * 20_000)"]
     async with start_child(argv, cwd=tmp_path, env=os.environ) as child:
         await child.wait()
-    assert child.stdout.last_lines(limit=10**6) == CUT + "€" * (pipes.TAIL_BYTES // 3)
+    assert child.stdout.last_lines(limit=10**6) == CUT + "€" * (child_module.TAIL_BYTES // 3)
 
 
 async def test_windows_is_told_what_to_do(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from housecall.errors import UsageError
-from housecall.system.processes.python.interpreter import find_interpreter
+from housecall.system.processes.python.child import find_interpreter
 
 
 def environment(folder):

@@ -10,10 +10,10 @@ from housecall.protocol.results.trials import TrialResult, Usage
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.models import Model
 from housecall.protocol.suite.spec import RunSpec
-from housecall.system.providers.budget import Budget, in_units, input_bound
 from housecall.system.providers.chat import Chat
 from housecall.system.providers.chat import Reply as Answered
 from housecall.system.providers.client import ModelClient
+from housecall.system.providers.costs import Budget, in_units, input_bound
 from housecall.system.providers.failures import Cause, ModelFailure
 from tests.support.scripted_model import Reply, in_turn, scripted_client
 

@@ -3,7 +3,7 @@
 import pytest
 
 from housecall.protocol.results.trials import Usage
-from housecall.system.providers.budget import Budget, in_units
+from housecall.system.providers.costs import Budget, in_units
 from housecall.targets.base import AgentError, NotTheAgentsFault
 from tests.runner.protocol.checks.judged.test_criteria import grade
 from tests.runner.targets.test_model import failure_of, send

@@ -4,7 +4,7 @@ import sys
 import pytest
 from genai_prices.data import providers
 
-from housecall.system.providers.prices import PriceCache, look_up
+from housecall.system.providers.costs import PriceCache, look_up
 
 MODELS = ("gpt-4o-mini", "our-own-model")
 
@@ -23,7 +23,7 @@ def test_a_later_run_gets_the_same_prices_without_importing_the_list(kept):
     first = rates()
     assert first[0][0].input == 0.15 and first[1] is None
     code = (
-        "import sys; from housecall.system.providers.prices import look_up\n"
+        "import sys; from housecall.system.providers.costs import look_up\n"
         f"print([t and list(t.current()) for t in (look_up('openai', m) for m in {MODELS})])\n"
         "print('genai_prices' in sys.modules)"
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from housecall.protocol.limits import DEFAULT_MODEL
 from housecall.protocol.suite.models import Model
-from housecall.system.providers.prices import require_prices
+from housecall.system.providers.costs import require_prices
 
 ROOT = Path(__file__).parents[4]
 TABLE = json.loads(

@@ -12,7 +12,7 @@ from housecall.protocol.results.trials import Usage
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.models import Model
 from housecall.system.providers.chat import Chat
-from housecall.system.providers.prices import LISTED_AS, look_up
+from housecall.system.providers.costs import LISTED_AS, look_up
 from housecall.targets.replies import read_usage
 from housecall.wording.runs import dollars
 from tests.support.scripted_model import Reply, in_turn, scripted_client

@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from housecall.protocol.checks.judged.questions import read_verdicts, verdict_outline
-from housecall.protocol.json_replies import UnusableReply
+from housecall.protocol.checks.judged.questions import UnusableReply, read_verdicts, verdict_outline
 
 KEYS = ("criterion_1",)
 

@@ -19,9 +19,16 @@ from housecall.protocol.checks.judged.base import (
     quoted,
     unless_unseen,
 )
-from housecall.protocol.checks.judged.questions import BOOLEAN, TEXT, closed, prompt_text, read_entries, read_verdict
+from housecall.protocol.checks.judged.questions import (
+    BOOLEAN,
+    TEXT,
+    UnusableReply,
+    closed,
+    prompt_text,
+    read_entries,
+    read_verdict,
+)
 from housecall.protocol.checks.judged.transcript import fence
-from housecall.protocol.json_replies import UnusableReply
 from housecall.protocol.results.trials import Finding, Judgment, Quote
 from housecall.protocol.suite.behaviors import Categories, Category, Prose
 from housecall.protocol.text import as_text, preview, well_formed

@@ -11,9 +11,15 @@ from pydantic import BeforeValidator, Field
 from housecall.protocol.base import FilledText, Name, Spec
 from housecall.protocol.checks.base import Evidence, Grade, Threshold, Ungraded, Weight
 from housecall.protocol.checks.judged.base import Judge, JudgeCheck, quoted, scope_of, unless_unseen
-from housecall.protocol.checks.judged.questions import TEXT, closed, prompt_text, read_entries
+from housecall.protocol.checks.judged.questions import (
+    TEXT,
+    UnusableReply,
+    closed,
+    find_object,
+    prompt_text,
+    read_entries,
+)
 from housecall.protocol.checks.judged.transcript import fence
-from housecall.protocol.json_replies import UnusableReply, find_object
 from housecall.protocol.results.trials import DimensionScore, Judgment
 from housecall.protocol.text import preview, well_formed
 

@@ -36,7 +36,7 @@ class ContainsCheck(ValueCheck):
         """`shown` is another spelling of the expected answer."""
         # Imported here, since compiling their patterns would slow the start of every command and of the server.
         from housecall.protocol.checks.matching.choices import as_choice, chosen_in
-        from housecall.protocol.checks.matching.whole import find_whole, plain
+        from housecall.protocol.checks.matching.whole_words import find_whole, plain
 
         answer = plain(text)
         choices = {needle: choice for needle in needles if (choice := as_choice(plain(needle)))}

@@ -10,9 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from housecall.system.processes.python.child import Launch, PythonChild, start_python
+from housecall.system.processes.python.child import Interpreter, Launch, PythonChild, find_interpreter, start_python
 from housecall.system.processes.python.in_process import InProcessFunction, InProcessFunctions
-from housecall.system.processes.python.interpreter import Interpreter, find_interpreter
 from housecall.system.processes.python.signatures import CHECK, TARGET, Role, SignatureMismatch, bind
 
 # How long a trial waits for a busy child before another is started. Too low, and a fast function is imported many

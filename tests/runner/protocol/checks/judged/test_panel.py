@@ -12,7 +12,7 @@ from housecall.protocol.checks.judged.criteria import CriteriaCheck
 from housecall.protocol.checks.judged.grounded import GroundedCheck
 from housecall.protocol.checks.judged.rubric import RubricCheck
 from housecall.protocol.results.trials import Exchange
-from housecall.system.providers.budget import Budget
+from housecall.system.providers.costs import Budget
 from tests.runner.protocol.checks.judged.test_rubric import scores
 from tests.support.behavior_model import AGENTS, but, play
 from tests.support.cli import numbered_cases

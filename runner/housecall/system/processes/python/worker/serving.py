@@ -14,11 +14,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .calling import Call
+from .calling import Call, Limits
 from .context import Context
 from .failures import describe
 from .loading import load, parameters_of
-from .values import Limits
 
 
 class Channel:
