@@ -20,7 +20,7 @@ _SETTINGS = {"HOUSECALL_LEASE_SECONDS": str(LEASE_SECONDS), "HOUSECALL_MAX_FRUIT
 
 # The same server, except that every lease token passes for every other.
 _WITHOUT_TOKEN_CHECK = """
-from housecall_server.auth import tokens
+from housecall_server.core import tokens
 from housecall.cli.main import main
 digest = tokens.digest
 tokens.digest = lambda text: "any" if text.startswith(tokens.LEASE) else digest(text)

@@ -150,7 +150,7 @@ class _Shell:
             ending = f"did not end within {self.spec.timeout:g} s"
         else:
             ending = describe_exit(finished.returncode)
-        printed = finished.stdout[-8 * TAIL_CHARS :].decode(errors="reshell") + finished.stderr
+        printed = finished.stdout[-8 * TAIL_CHARS :].decode(errors="replace") + finished.stderr
         tail = clip_start(_COLOUR.sub("", printed).strip("\n"), TAIL_CHARS)
         if finished.returncode and (missed := sorted(name for name in withheld if name in printed)):
             tail += "\n" + _WITHHELD.format(names=", ".join(missed))

@@ -145,7 +145,7 @@ def not_understood(error: ValidationError) -> Forbidden:
 class _Engine(NamedTuple):
     """The names of two functions, which are imported on first use."""
 
-    admit: str  # like `admit_foreign`
+    admit: str  # like `admit_remote_run`
     capabilities: str  # like `engine_capabilities`
 
 

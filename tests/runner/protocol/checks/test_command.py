@@ -19,6 +19,18 @@ async def test_the_exit_code_decides_and_the_reason_ends_with_both_streams_in_or
     assert tail.endswith("9999\nred\nlast")
 
 
+@pytest.mark.parametrize("code", [0, 1])
+@pytest.mark.parametrize(
+    ("prints", "ending"),
+    [(r"printf 'caf\351'", "caf\ufffd"), ("printf '✓%.0s' $(seq 4000); printf x", "✓✓x")],
+    ids=["not UTF-8", "cut inside a character"],
+)
+async def test_output_that_cannot_be_decoded_is_still_graded(tmp_path, prints, ending, code):
+    grade = await check(await workspace_in(tmp_path), "command", run=f"{prints}; exit {code}")
+    assert grade.passed is (code == 0)
+    assert grade.reason.endswith(ending)
+
+
 @pytest.mark.parametrize("negate", [False, True])
 @pytest.mark.parametrize(
     ("fields", "words"),
