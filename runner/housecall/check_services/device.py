@@ -24,29 +24,6 @@ from housecall.system.providers.failures import Cause
 from housecall.system.redaction import Redactor
 
 
-async def call_function(
-    pool: PythonPool, function: str, evidence: Evidence, timeout: float
-) -> FunctionResult | Grade | Ungraded:
-    name = function.removeprefix(NO_MODULE)
-    try:
-        async with pool.borrow(function, CHECK) as child:
-            asked = {parameter.name for parameter in child.parameters}
-            if "tool_calls" in asked and not evidence.saw_calls(evidence.graded_turns):
-                return _unseen(name)
-            returned = await child.call(CHECK, _values(evidence, asked), timeout)
-    except CallFailed as failure:
-        if failure.kind == "assertion":
-            return Grade(False, failure.message.removeprefix("AssertionError: "))
-        if failure.kind == UNSEEN_CALLS:
-            return _unseen(name)
-        cause = f"it returned {failure.message}" if failure.kind == "too_large" else str(failure)
-        return Ungraded(f"The check {name} gave no verdict: {cause}")
-    except UsageError as error:
-        lasting = isinstance(error, SignatureMismatch) or (isinstance(error, CannotStart) and not error.shortage)
-        return Ungraded(str(error), fatal=lasting)
-    return FunctionResult(name, returned.value, asked)
-
-
 def _unseen(name: str) -> Ungraded:
     return Ungraded(f"The check {name} reads the agent's tool calls, which were not visible. {HOW_TO_SHOW_CALLS}")
 
@@ -104,7 +81,24 @@ class DeviceServices:
         return Ungraded(asked.reason, asked.fatal, asked.record, over_budget=over_budget)
 
     async def call_python(self, function: str, evidence: Evidence) -> FunctionResult | Grade | Ungraded:
-        return await call_function(self.python, function, evidence, self.timeout)
+        name = function.removeprefix(NO_MODULE)
+        try:
+            async with self.python.borrow(function, CHECK) as child:
+                asked = {parameter.name for parameter in child.parameters}
+                if "tool_calls" in asked and not evidence.saw_calls(evidence.graded_turns):
+                    return _unseen(name)
+                returned = await child.call(CHECK, _values(evidence, asked), self.timeout)
+        except CallFailed as failure:
+            if failure.kind == "assertion":
+                return Grade(False, failure.message.removeprefix("AssertionError: "))
+            if failure.kind == UNSEEN_CALLS:
+                return _unseen(name)
+            cause = f"it returned {failure.message}" if failure.kind == "too_large" else str(failure)
+            return Ungraded(f"The check {name} gave no verdict: {cause}")
+        except UsageError as error:
+            lasting = isinstance(error, SignatureMismatch) or (isinstance(error, CannotStart) and not error.shortage)
+            return Ungraded(str(error), fatal=lasting)
+        return FunctionResult(name, returned.value, asked)
 
     def workspace_path(self, name: str) -> Path:
         assert self.workspace is not None

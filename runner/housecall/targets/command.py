@@ -82,7 +82,7 @@ class FailureExplainer:
                 "the files that it names and the target's reads."
             )
         failure = AgentUnreachable if code in _NEVER_RAN or missed or unseen else AgentError
-        return failure(paragraphs(headline, printed, hint), log=log)
+        return failure("\n".join(filter(None, [headline, printed, hint])), log=log)
 
     def _files_left_in_suite_dir(self) -> Iterator[tuple[str, str]]:
         """Each word of the command that names a file in the suite's folder and not in the workspace, and that file."""
@@ -107,10 +107,6 @@ class FailureExplainer:
                         shown = any(path.is_relative_to(each) for each in (*self.visible, self.workspace))
                         if self.suite_dir in path.parents and not shown and path.exists():
                             yield str(path.relative_to(self.suite_dir))
-
-
-def paragraphs(*parts: str) -> str:
-    return "\n".join(part for part in parts if part)
 
 
 class CommandLauncher(Launcher[CommandTarget]):

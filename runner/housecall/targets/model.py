@@ -47,23 +47,17 @@ class ModelAgent:
         variables: Mapping[str, str] | None = None,
         skill: Skill | None = None,
     ) -> None:
-        self._spec = spec
-        self._variables = variables or {}
-        self._client = client
-        self._system = _System(spec, skill)
+        self.spec = spec
+        self.variables = variables or {}
+        self.client = client
+        # The system text of all of a run's calls: the skill, and then the model's own.
+        self.system = "\n\n".join(filter(None, [skill.context, spec.system])) if skill else spec.system
+        self.caches_system = skill is not None and len(skill.context) >= _CACHED_FROM_CHARS
+        self._first_call: asyncio.Event | None = None
 
     def converse(self, trial: TrialContext) -> AbstractAsyncContextManager[Conversation]:
         trial.memory.state = {}
-        return nullcontext(_ModelConversation(self._spec, self._client, trial, self._variables, self._system))
-
-
-class _System:
-    """The system text of all of a run's calls: the skill, and then the model's own."""
-
-    def __init__(self, spec: ModelTarget, skill: Skill | None) -> None:
-        self.text = "\n\n".join(filter(None, [skill.context, spec.system])) if skill else spec.system
-        self.is_cached = skill is not None and len(skill.context) >= _CACHED_FROM_CHARS
-        self._first_call: asyncio.Event | None = None
+        return nullcontext(_ModelConversation(self, self.spec, trial))
 
     @asynccontextmanager
     async def in_turn(self) -> AsyncIterator[None]:
@@ -73,7 +67,7 @@ class _System:
         """
         if self._first_call:
             await self._first_call.wait()
-        elif self.is_cached:
+        elif self.caches_system:
             self._first_call = asyncio.Event()
         try:
             yield
@@ -84,11 +78,9 @@ class _System:
 
 @dataclass(frozen=True)
 class _ModelConversation:
+    agent: ModelAgent
     spec: ModelTarget
-    client: ModelClient
     trial: TrialContext
-    variables: Mapping[str, str]
-    system: _System
 
     @property
     def timeout(self) -> float:
@@ -97,15 +89,15 @@ class _ModelConversation:
     def _messages(self, message: Any, history: Sequence[Message]) -> list[Message]:
         if self.spec.prompt is None:
             return [*history, Message(role="user", content=as_text(message))]
-        prompt = TemplateValues.of_turn(self.trial, message, history, self.variables).fill_text(self.spec.prompt)
+        prompt = TemplateValues.of_turn(self.trial, message, history, self.agent.variables).fill_text(self.spec.prompt)
         holds_history = names_in(self.spec.prompt) & {"history", "messages"}
         return [*([] if holds_history else history), Message(role="user", content=prompt)]
 
     async def send(self, message: Any, history: Sequence[Message]) -> Answer:
-        chat = Chat(self._messages(message, history), self.system.text, cache_system=self.system.is_cached)
+        chat = Chat(self._messages(message, history), self.agent.system, cache_system=self.agent.caches_system)
         try:
-            async with self.system.in_turn():
-                reply = await self.client.complete(self.spec, chat, timeout=self.timeout)
+            async with self.agent.in_turn():
+                reply = await self.agent.client.complete(self.spec, chat, timeout=self.timeout)
         except ModelFailure as failure:
             blamed = self._blame(failure)
             blamed.usage = failure.usage
@@ -138,7 +130,7 @@ class _ModelConversation:
             case Cause.REPLY_TOO_LARGE:
                 return too_large()
             # A key that is revoked in mid-run must not lower the pass rate of a model that was answering.
-            case Cause.UNREACHABLE | Cause.KEY | Cause.NO_SUCH_MODEL if not self.client.has_answered(self.spec):
+            case Cause.UNREACHABLE | Cause.KEY | Cause.NO_SUCH_MODEL if not self.agent.client.has_answered(self.spec):
                 return ProviderUnreachable(str(failure))
             case _:
                 return NotTheAgentsFault(str(failure), fatal=failure.fatal)

@@ -45,15 +45,6 @@ from housecall.targets.replies import (
 )
 
 
-def own_context(trial: TrialContext) -> Context:
-    return Context(_described(trial), _NearWorld(trial.world) if trial.world else None)
-
-
-async def context_for_a_child(trial: TrialContext) -> dict[str, Any]:
-    """The trial's context as JSON, from which a child process builds the Context."""
-    return _described(trial) | {"world": trial.world and list(await trial.world.serve())}
-
-
 def _described(trial: TrialContext) -> dict[str, Any]:
     return {
         "config": copy.deepcopy(dict(trial.config)),
@@ -159,9 +150,11 @@ class _Conversation:
     async def _context_for(self, child: PythonChild | InProcessFunction) -> object:
         if not any(parameter.name in CONTEXT for parameter in child.parameters):
             return None
-        return (
-            own_context(self._trial) if isinstance(child, InProcessFunction) else await context_for_a_child(self._trial)
-        )
+        described, world = _described(self._trial), self._trial.world
+        if isinstance(child, InProcessFunction):
+            return Context(described, _NearWorld(world) if world else None)
+        # A child process builds the Context from this JSON.
+        return described | {"world": world and list(await world.serve())}
 
     def _answer(self, returned: Returned, message: Any, history: Sequence[Message]) -> Answer:
         is_envelope = isinstance(returned.value, dict) and "response" in returned.value

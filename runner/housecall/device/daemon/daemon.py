@@ -308,19 +308,16 @@ class Daemon:
         except Exception as error:  # whatever a run does, the daemon goes on and the server counts the attempt
             why = self._redact(str(error) if isinstance(error, HousecallError) else f"The runner failed: {error!r}")
             self._observer.say(f"{why} The run's answers are kept on this device.")
-            await self._give_up(lease, why, permanent=isinstance(error, Undelivered) and error.permanent)
+            if isinstance(error, Undelivered) and error.permanent:
+                with suppress(HousecallError):
+                    await lease.complete(why)
+            else:
+                # Time for an agent or a disk to come back, since the run may well be offered here again.
+                await any_of(asyncio.sleep(lease.job.lease_seconds * 2 / 3), self._draining.wait())
+                await lease.give_up(why)
             runner.forget(lease)
         if lease.completed:
             self._observer.note(f"Run {lease.job.id} {lease.completed}." + (f" {lease.error}" if lease.error else ""))
-
-    async def _give_up(self, lease: Lease, why: str, *, permanent: bool) -> None:
-        if permanent:
-            with suppress(HousecallError):
-                await lease.complete(why)
-            return
-        # Time for an agent or a disk to come back, since the run may well be offered here again.
-        await any_of(asyncio.sleep(lease.job.lease_seconds * 2 / 3), self._draining.wait())
-        await lease.give_up(why)
 
     async def _revision_now(self) -> str | None:
         config = self._config

@@ -51,7 +51,9 @@ class HandoffSession:
 
     async def work(self, observer: Observer, draining: asyncio.Event) -> bool:
         """Whether every run has ended. If not, or if this raises, the session can be resumed."""
-        runner = Runner(self.server, self._folders, device_redactor(self.env, self.record.project), observer, draining)
+        # Apart from local runs, so that an id from a server can never name the folder of one.
+        folders = RunFolders(self.home, "handoff")
+        runner = Runner(self.server, folders, device_redactor(self.env, self.record.project), observer, draining)
 
         async def still_open(run_ids: Collection[str]) -> set[str]:
             # The server ends the stream when the last run has ended, however that came about.
@@ -61,7 +63,7 @@ class HandoffSession:
             admit = partial(self._admit, observer.say)
             self.open_runs = await take_leases(runner, self.open_runs, admit, still_open, draining)
         if not self.open_runs:
-            close_session(self.home, self._folders, self.record)
+            close_session(folders, self.record)
         return not self.open_runs
 
     async def runs(self) -> list[Run]:
@@ -110,11 +112,6 @@ class HandoffSession:
                 raise
             advice = f"See it with: housecall runs show {run_id}"
             raise Refused(409, f"Run {run_id} has since been leased to another process. {advice}") from None
-
-    @property
-    def _folders(self) -> RunFolders:
-        # Apart from local runs, so that an id from a server can never name the folder of one.
-        return RunFolders(self.home, "handoff")
 
     @property
     def _label(self) -> str:

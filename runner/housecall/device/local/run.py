@@ -75,7 +75,7 @@ class LocalSession:
             runner = Runner(server, RunFolders(self._home), self._project.redact, observer, draining)
             if await take_leases(runner, self._work, self._admit, partial(unfinished_runs, self.server), draining):
                 return False
-        close_session(self._home, RunFolders(self._home), self.record)
+        close_session(RunFolders(self._home), self.record)
         return True
 
     @asynccontextmanager

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from housecall.client.connect import Connecting
@@ -130,8 +129,8 @@ async def take_leases(
     return open_runs
 
 
-def close_session(home: Path, folders: RunFolders, record: SessionRecord) -> None:
+def close_session(folders: RunFolders, record: SessionRecord) -> None:
     """Call once every run of the session has ended."""
-    records = SessionRecords(home)
+    records = SessionRecords(folders.home)
     records.close(record)
     folders.prune(keep=records.unfinished_runs())

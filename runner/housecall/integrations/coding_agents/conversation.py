@@ -165,7 +165,7 @@ class AgentConversation:
                 await asyncio.shield(asyncio.to_thread(kill_leftover_processes, self.adapter.setting.home))
 
     def _failure(self, turn: Turn, ending: _Ending, usage: Usage | None) -> TargetFailure | None:
-        agent = self.adapter.setting.spec.agent
+        agent, access, program = self.adapter.setting.spec.agent, self.adapter.setting.access, self.adapter.program
         if ending.excess:
             return AgentError(f"OutputTooLarge: {agent} printed {ending.excess}, which is the limit for one turn.")
         # Once the model has answered, the trial has begun, and a later refusal is no reason to stop the run.
@@ -173,7 +173,7 @@ class AgentConversation:
         if ending.returncode is None:
             # Time that went on the provider's failures was not the agent's to use.
             for trouble in reversed([*turn.troubles, *self.adapter.failed_requests(ending.stderr)]):
-                if fault := self._provider_fault(trouble):
+                if fault := provider_fault(trouble, access, program):
                     what = f"{agent} ran out of time after a request to its model failed: {clip(trouble, 1000)}"
                     return _not_its_fault(what, fault, began=began)
             last = f"It last reported: {clip(turn.troubles[-1], 1000)}" if turn.troubles else ""
@@ -186,7 +186,7 @@ class AgentConversation:
             return AgentTimeout.after(self.trial.timeout, last)
         if turn.failure:
             what = f"{agent} reported: {clip(turn.failure, 2000)}"
-            fault = self._provider_fault(turn.failure)
+            fault = provider_fault(turn.failure, access, program)
             return _not_its_fault(what, fault, began=began) if fault else AgentError(f"AgentFailed: {what}")
         if ending.returncode != 0 or not turn.ended:
             unfinished = "" if turn.ended else " before it finished its turn"
@@ -194,9 +194,6 @@ class AgentConversation:
             kind = AgentError if began or self.adapter.session else AgentUnreachable
             return kind(f"{headline}\n{ending.stderr or clip(str(turn.log), 1000)}".rstrip())
         return None
-
-    def _provider_fault(self, report: str) -> ProviderFault | None:
-        return provider_fault(report, self.adapter.setting.access, self.adapter.program)
 
 
 def _not_its_fault(what: str, fault: ProviderFault, *, began: bool) -> TargetFailure:

@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from housecall.protocol.suite.http_target import HttpTarget, origin_of
 from housecall.protocol.suite.spec import RunSpec, Skill
 from housecall.protocol.suite.templates import PORT, WORLD_NAMES, names_in
 from housecall.protocol.text import map_text
-from housecall.system.net.client import Http, explain, is_certificate_error, never_connected
+from housecall.system.net.client import explain, is_certificate_error, never_connected
 from housecall.system.processes.child import Child, describe_exit, start_child
 from housecall.system.processes.python.child import find_interpreter
 from housecall.system.project import Project, with_fallback
@@ -36,45 +36,34 @@ from housecall.targets.templates import TemplateValues
 
 # Lower hammers an agent that is loading; higher adds itself to every run.
 _ASK_EVERY_SECONDS = 0.1
+# For a request that gives the agent no work. Too low, and a busy agent looks down; too high, and the user waits.
 _PROBE_SECONDS = 5
 
 
 class StartedAgent:
     """A crash costs the trials in flight only: the agent is started again for the next one."""
 
-    def __init__(
-        self,
-        spec: HttpTarget,
-        http: Http,
-        variables: Mapping[str, str],
-        project: Path,
-        env: Mapping[str, str],
-        log: Path,
-    ) -> None:
+    def __init__(self, spec: HttpTarget, project: Project, variables: Mapping[str, str], log: Path) -> None:
         self._spec = _with_a_free_port(spec)
-        self._http = http
-        self._agent = HttpAgent(self._spec, http, variables)
+        self._http = project.http
+        self._agent = HttpAgent(self._spec, project.http, variables)
         self._values = TemplateValues({}, variables)
         self._address = to_url(self._values.fill_url(origin_of(self._spec.url)))
-        self._project = project
-        self._env = env
+        self._project = project.folder
+        # The agent has to know the token that it will be sent, also if that is only in .env.
+        self._env = with_fallback(project.env, variables)
         self._log = log
         self._running = AsyncExitStack()
         self._starting = asyncio.Lock()
         self._child: Child | None = None
         self._gave_up: str | None = None
 
-    async def __aenter__(self) -> "StartedAgent":
+    @asynccontextmanager
+    async def started(self) -> AsyncIterator[Target]:
         """Raises AgentUnreachable."""
-        try:
+        async with aclosing(self._running):
             await self._start()
-        except BaseException:
-            await self._running.aclose()
-            raise
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self._running.aclose()
+            yield self
 
     @asynccontextmanager
     async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:
@@ -193,9 +182,6 @@ async def accepts_connections(address: URL) -> bool:
     return True
 
 
-# For a request that gives the agent no work. Too low, and a busy agent looks down; too high, and the user waits.
-
-
 class HttpLauncher(Launcher[HttpTarget]):
     def create(self, skill: Skill | None = None) -> Target:
         variables = self.variables()
@@ -205,10 +191,7 @@ class HttpLauncher(Launcher[HttpTarget]):
     def open(self, log: Path, skill: Skill | None = None) -> AbstractAsyncContextManager[Target]:
         if not self.spec.start:
             return super().open(log, skill)
-        variables = self.variables()
-        # The agent has to know the token that it will be sent, also if that is only in .env.
-        env = with_fallback(self.project.env, variables)
-        return StartedAgent(self.spec, self.project.http, variables, self.project.folder, env, log)
+        return StartedAgent(self.spec, self.project, self.variables(), log).started()
 
     @asynccontextmanager
     async def exporting_traces(self, variables: Mapping[str, str]) -> AsyncIterator[Project]:
