@@ -71,6 +71,11 @@ def test_a_mistyped_token_gets_one_line(alone, team, token, said):
     assert said in line
 
 
+def test_a_token_that_the_local_server_never_issued_may_be_another_servers(alone):
+    ran = alone("run", "--token", "hcev_0123", "--target", "cmd:cat", code=2)
+    assert "add that one's address with --url" in ran.stderr
+
+
 def test_a_behavior_that_cannot_be_queued_is_printed_and_leaves_no_verdict(alone, team):
     gone, kept = add_behaviors(team, "gone", "kept")
     some, none = printed(team, behavior_ids=[gone, kept]), printed(team, behavior_ids=[gone])
