@@ -28,7 +28,7 @@ from housecall.reports.json import without_spans_and_logs
 from housecall.stats.gate import exit_code
 from housecall.suites.document import SuiteError
 from housecall.suites.in_memory import suite_in_memory, with_config
-from housecall.suites.load import AddedChecks, LoadedSuite, collector_paused
+from housecall.suites.load import LoadedSuite, collector_paused
 from housecall.suites.overrides import Overrides
 from housecall.suites.readers import load_suites
 from housecall.system.files import find_home
@@ -198,7 +198,7 @@ def _advice_on(option: str) -> str:
     return suggest(option, Options.__annotations__)
 
 
-def _load(suite: Source, project: Path, overrides: Overrides, added: AddedChecks) -> list[LoadedSuite]:
+def _load(suite: Source, project: Path, overrides: Overrides, added: list[PythonCheck]) -> list[LoadedSuite]:
     try:
         if isinstance(suite, Mapping):
             return [suite_in_memory(suite, project, overrides, added)]
@@ -233,7 +233,7 @@ def _overrides(target: str | None, options: Options) -> Overrides:
     )
 
 
-def _added_checks(checks: Sequence[Function], functions: InProcessFunctions) -> AddedChecks:
+def _added_checks(checks: Sequence[Function], functions: InProcessFunctions) -> list[PythonCheck]:
     if not isinstance(checks, Sequence) or isinstance(checks, str):
         raise UsageError("checks must be a list of functions, as in checks=[is_polite].")
     specs = []
@@ -243,4 +243,4 @@ def _added_checks(checks: Sequence[Function], functions: InProcessFunctions) -> 
         require_callable(check, "Each of checks")
         own = functions.add(f"{NO_MODULE}{name_of(check)}", check, CHECK)
         specs.append(PythonCheck(function=own.function, name=own.function.removeprefix(NO_MODULE)))
-    return AddedChecks(specs)
+    return specs

@@ -34,9 +34,9 @@ class Store(Protocol):
 class GenerationFailed(HousecallError):
     """No cases could be written. `usage` is what trying cost."""
 
-    def __init__(self, message: str, usage: Usage | None = None) -> None:
+    def __init__(self, message: str) -> None:
         super().__init__(message)
-        self.usage = usage or Usage()
+        self.usage = Usage()
 
 
 class Draft(WireModel):

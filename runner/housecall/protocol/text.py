@@ -100,6 +100,14 @@ def parse_json(source: str | bytes) -> Any:
         raise ValueError("the JSON is nested too deeply") from None
 
 
+def json_or(source: str | bytes, otherwise: Any) -> Any:
+    """The parsed JSON, or `otherwise` if it is not valid."""
+    try:
+        return parse_json(source)
+    except ValueError:
+        return otherwise
+
+
 def may_overflow(source: bytes) -> bool:
     """Whether it may hold a number too large for a float: one with a long exponent, or with very many digits."""
     shape = source.translate(_DIGITS_AS_ZEROS)

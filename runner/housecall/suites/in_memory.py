@@ -2,29 +2,26 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from housecall.protocol.base import JsonObject, Spec, Where
+from housecall.protocol.checks.base import CheckKind
 from housecall.protocol.suite.grading import Fault
-from housecall.protocol.suite.spec import Suite
 from housecall.protocol.text import parse_json
-from housecall.suites.cases.attachments import attach_files
 from housecall.suites.cases.files import read_case_file, take_file_keys
 from housecall.suites.document import Document, Place, SuiteError, TextFile, first_few
 from housecall.suites.formats.scalars import compares_as_json, settle
 from housecall.suites.load import (
-    AddedChecks,
     LoadedSuite,
     Origins,
     collector_paused,
-    refuse_folder_as_skill,
-    valid_selection,
+    validated_runs,
 )
-from housecall.suites.overrides import Overrides, apply_overrides, select_runs
+from housecall.suites.overrides import Overrides, apply_overrides
 from housecall.suites.validation import validate
 from housecall.suites.warnings import find_warnings
 
@@ -40,8 +37,15 @@ class _Unwritten(Document):
         return f"{'.'.join(map(str, ('suite', *where)))}: {message}"
 
 
+class _UnwrittenOrigins(Origins):
+    def report(self, fault: Fault) -> str:
+        return self.say(fault.where, fault.message)  # there is no line for the first of two duplicates
+
+
 @collector_paused()
-def suite_in_memory(given: Mapping[str, Any], folder: Path, overrides: Overrides, added: AddedChecks) -> LoadedSuite:
+def suite_in_memory(
+    given: Mapping[str, Any], folder: Path, overrides: Overrides, added: Sequence[CheckKind]
+) -> LoadedSuite:
     """`given` has a file's keys, with paths relative to `folder`. It is never changed. Raises SuiteError."""
     written = {"name": "suite"} | _plain(given, "suite")
     flags = apply_overrides(written, overrides)
@@ -49,16 +53,9 @@ def suite_in_memory(given: Mapping[str, Any], folder: Path, overrides: Overrides
     if isinstance(name := written.get("cases"), str):
         case_file = read_case_file(unwritten, name, take_file_keys(written, overrides, unwritten.say))
         written["cases"] = settle(case_file, compares_as_json(written))
-    say = Origins(unwritten, case_file, flags).say
-
-    def report(fault: Fault) -> str:
-        return say(fault.where, fault.message)
-
-    attach_files(written, folder, say)
-    suite = added.to(validate(Suite, written, say))
-    runs = select_runs(valid_selection(suite, overrides, report).expand(), overrides)
-    refuse_folder_as_skill(runs, say)
-    warnings = chain(case_file.warnings if case_file else (), map(report, find_warnings(suite)))
+    origins = _UnwrittenOrigins(unwritten, case_file, flags)
+    suite, runs = validated_runs(written, folder, origins, overrides, added)
+    warnings = chain(case_file.warnings if case_file else (), map(origins.report, find_warnings(suite)))
     return LoadedSuite(suite.name, folder, runs, first_few(warnings))
 
 

@@ -58,15 +58,8 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@dataclass(frozen=True)
-class AddedChecks:
-    checks: Sequence[CheckKind] = ()
-
-    def to(self, plan: P) -> P:
-        return plan.model_copy(update={"checks": [*plan.checks, *self.checks]}) if self.checks else plan
-
-
-NO_CHECKS = AddedChecks()
+def with_checks(plan: P, added: Sequence[CheckKind]) -> P:
+    return plan.model_copy(update={"checks": [*plan.checks, *added]}) if added else plan
 
 
 def change_behavior(suite: dict[str, Any], changes: Mapping[str, Any]) -> dict[Where, str]:
@@ -161,7 +154,7 @@ def suite_from(
     path: Path,
     overrides: Overrides,
     behavior: Mapping[str, Any] | None = None,
-    added: AddedChecks = NO_CHECKS,
+    added: Sequence[CheckKind] = (),
 ) -> LoadedSuite:
     """Without a document, or with one that is a list, the file holds nothing but cases."""
     case_file: Document | None = None
@@ -184,12 +177,7 @@ def suite_from(
         document, case_file, apply_overrides(written, overrides) | change_behavior(written, behavior or {})
     )
 
-    attach_files(written, path.parent, origins.say)
-    suite = added.to(validate(Suite, written, origins.say))
-    selected = valid_selection(suite, overrides, origins.report)
-
-    runs = select_runs(selected.expand(), overrides)
-    refuse_folder_as_skill(runs, origins.say)
+    suite, runs = validated_runs(written, path.parent, origins, overrides, added)
 
     notes = [*document.warnings, *(case_file.warnings if case_file and case_file is not document else ())]
     if overrides.regenerate and not suite.behavior:
@@ -198,21 +186,25 @@ def suite_from(
     return LoadedSuite(suite.name, path.parent.resolve(), runs, warnings, path.name)
 
 
-def valid_selection(suite: Suite, overrides: Overrides, report: Callable[[Fault], str]) -> Suite:
-    """The part of the suite that is selected. Raises SuiteError if any part of it has a fault."""
-    _refuse(
-        report,
-        chain(
-            _withheld_kinds(suite),
-            behavior_faults(suite),
-            _built_in_world_faults(suite),
-            _floors_without_cases(suite),
-            find_faults(suite, max_trials=sys.maxsize),
-        ),
+def validated_runs(
+    written: dict[str, Any], folder: Path, origins: Origins, overrides: Overrides, added: Sequence[CheckKind]
+) -> tuple[Suite, list[RunSpec]]:
+    """The whole suite, and the runs of the part that is selected. Raises SuiteError if any part has a fault."""
+    attach_files(written, folder, origins.say)
+    suite = with_checks(validate(Suite, written, origins.say), added)
+    faults = chain(
+        _withheld_kinds(suite),
+        behavior_faults(suite),
+        _built_in_world_faults(suite),
+        _floors_without_cases(suite),
+        find_faults(suite, max_trials=sys.maxsize),
     )
+    _refuse(origins.report, faults)
     selected = select(suite, overrides)
-    _refuse(report, trial_limit_faults(selected))
-    return selected
+    _refuse(origins.report, trial_limit_faults(selected))
+    runs = select_runs(selected.expand(), overrides)
+    refuse_folder_as_skill(runs, origins.say)
+    return suite, runs
 
 
 def refuse_folder_as_skill(runs: Iterable[RunSpec], say: Say) -> None:

@@ -7,9 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 
+from housecall.protocol.checks.base import CheckKind
 from housecall.protocol.suite.spec import RunSpec
 from housecall.suites.document import Document, SuiteError
-from housecall.suites.load import CASE_FILE_SUFFIXES, NO_CHECKS, AddedChecks, LoadedSuite, read_suite_file, suite_from
+from housecall.suites.load import CASE_FILE_SUFFIXES, LoadedSuite, read_suite_file, suite_from, with_checks
 from housecall.suites.overrides import Overrides
 from housecall.suites.validation import validate
 
@@ -47,7 +48,7 @@ class Reader:
 
 
 def load_suites(
-    paths: Sequence[Path], overrides: Overrides, project: Path | None = None, added: AddedChecks = NO_CHECKS
+    paths: Sequence[Path], overrides: Overrides, project: Path | None = None, added: Sequence[CheckKind] = ()
 ) -> list[LoadedSuite]:
     """Raises SuiteError. One file may give several suites, and several files one."""
     suites: list[LoadedSuite] = []
@@ -100,5 +101,5 @@ def _reader_of(given: SuitePath) -> type[Reader] | None:
     return next((reader for reader in map(resolve_name, _READERS) if reader().recognizes(given)), None)
 
 
-def _with_checks(suites: Sequence[LoadedSuite], added: AddedChecks) -> list[LoadedSuite]:
-    return [replace(suite, runs=list(map(added.to, suite.runs))) for suite in suites]
+def _with_checks(suites: Sequence[LoadedSuite], added: Sequence[CheckKind]) -> list[LoadedSuite]:
+    return [replace(suite, runs=[with_checks(run, added) for run in suite.runs]) for suite in suites]

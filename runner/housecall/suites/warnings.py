@@ -31,9 +31,10 @@ def find_warnings(plan: Plan) -> Iterator[Fault]:
             places.setdefault(warning, []).append(("cases", index, "files"))
         if _is_plainly_fine(plan, case):
             continue
-        for turn, message in _case_warnings(plan, case):
-            inner = () if turn is None else ("turns", turn)
-            places.setdefault(message, []).append(("cases", index, *inner, "expected"))
+        for check, expected, turn, _ in applied_checks(plan, case):
+            if is_default_contains(check) and _is_sentence(expected):
+                inner = () if turn is None else ("turns", turn)
+                places.setdefault(_SENTENCE, []).append(("cases", index, *inner, "expected"))
     for message, (first, *others) in places.items():
         yield Fault(first, f"{message} The same goes for {len(others):,} more." if others else message)
 
@@ -50,12 +51,6 @@ def _one_family(judge: Model | None) -> str | None:
 def _is_plainly_fine(plan: Plan, case: Case) -> bool:
     """A quick test that most cases pass, since there may be 200,000 of them."""
     return plan.judge is not None or not (case.turns or _is_sentence(case.expected))
-
-
-def _case_warnings(plan: Plan, case: Case) -> Iterator[tuple[int | None, str]]:
-    for check, expected, turn, _ in applied_checks(plan, case):
-        if is_default_contains(check) and _is_sentence(expected):
-            yield turn, _SENTENCE
 
 
 def _is_sentence(expected: object) -> bool:

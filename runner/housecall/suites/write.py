@@ -71,9 +71,9 @@ def _styled(value: Any, *, quote_all: bool) -> Any:
     return LiteralScalarString(value) if "\n" in value else value
 
 
-def _dump(suite: dict[str, Any], width: int) -> str:
+def _dump(suite: dict[str, Any], width: int, *, allow_unicode: bool = True) -> str:
     yaml, text = YAML(), io.StringIO()
-    yaml.width = width
+    yaml.width, yaml.allow_unicode = width, allow_unicode
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.dump(suite, text)
     return text.getvalue()
@@ -123,10 +123,5 @@ def target_yaml(target: AnyTarget) -> str:
 
 
 def _dump_ascii(value: dict[str, Any]) -> str:
-    yaml = YAML()
-    # Escapes keep any text on its own line, and leave nothing in the file that could steer a terminal.
-    yaml.allow_unicode, yaml.width = False, 2**20
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    text = io.StringIO()
-    yaml.dump(value, text)
-    return text.getvalue()
+    """Escapes keep any text on its own line, and leave nothing in the file that could steer a terminal."""
+    return _dump(value, _NEVER_FOLD, allow_unicode=False)

@@ -9,7 +9,7 @@ from typing import Any
 
 from housecall.protocol.results.trials import ToolCall
 from housecall.protocol.suite.templates import first_at
-from housecall.protocol.text import as_text, clip, json_excess, parse_json
+from housecall.protocol.text import as_text, clip, json_excess, json_or
 from housecall.targets.base import WrongShape
 
 # Kinds are compared in lower case, with an underscore for each dot and hyphen.
@@ -194,9 +194,6 @@ def _take_call(unanswered: list[tuple[Any, ToolCall]], call_id: Any, name: Any) 
 def read_arguments(value: Any) -> Any:
     """Arguments as JSON, also where they came as JSON inside text. None if none came."""
     if isinstance(value, str):
-        try:
-            parsed = parse_json(value)
-        except ValueError:
-            return value if value.strip() else None
+        parsed = json_or(value, value if value.strip() else None)
         return value if json_excess(parsed) else parsed
     return value

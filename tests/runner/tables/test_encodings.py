@@ -5,7 +5,6 @@ import json
 import pytest
 
 from housecall.suites.in_memory import suite_in_memory
-from housecall.suites.load import NO_CHECKS
 from housecall.suites.overrides import Overrides
 
 CZECH = "Kde je můj balíček?"
@@ -72,7 +71,7 @@ def test_a_named_encoding_overrules_the_guess_and_is_recorded(load, write, name)
         load(content, name, encoding="windows-1253"),
         load(f"cases: {name}\nencoding: windows-1253"),
         load(f"cases: {name}\nencoding: utf-8", encoding="cp1253"),
-        suite_in_memory(in_memory, write(name, content).parent.resolve(), Overrides(), NO_CHECKS),
+        suite_in_memory(in_memory, write(name, content).parent.resolve(), Overrides(), ()),
     ):
         assert suite.runs[0].cases[0].input == GREEK
         assert [warning.endswith('read as cp1253, which gives "Πού".') for warning in suite.warnings] == [True]

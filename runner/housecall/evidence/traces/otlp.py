@@ -17,7 +17,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.results.trials import ToolCall
 from housecall.protocol.suite.templates import first_at
-from housecall.protocol.text import as_text, clip, json_excess, parse_json
+from housecall.protocol.text import as_text, clip, json_excess, json_or, parse_json
 
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
@@ -295,9 +295,6 @@ def _first(span: ExportedSpan, keys: Sequence[str]) -> Any:
 def _as_json(value: Any) -> Any:
     """Most SDKs can only send an object as text."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
-        try:
-            parsed = parse_json(value)
-        except ValueError:
-            return value
+        parsed = json_or(value, value)
         return value if json_excess(parsed) else parsed
     return as_text(value) if json_excess(value) else value

@@ -16,7 +16,7 @@ from housecall.integrations.coding_agents.turn import Turn, UsageMeter
 from housecall.protocol.limits import MIB, describe_size
 from housecall.protocol.suite.agent_target import AgentTarget
 from housecall.protocol.suite.templates import MISSING, follow
-from housecall.protocol.text import as_text, parse_json
+from housecall.protocol.text import as_text, json_or
 
 # For one turn. Too low, and a long piece of work is taken for a flood; too high, and a flood holds up other trials.
 MAX_LINE_BYTES = 16 * MIB
@@ -99,10 +99,7 @@ class EventStream:
     def _flush(self) -> None:
         line = bytes(self._line).strip()
         self._line.clear()
-        try:
-            event = parse_json(line) if line.startswith(b"{") else None
-        except ValueError:
-            event = None
+        event = json_or(line, None) if line.startswith(b"{") else None
         if event is not None:
             with suppress(RecursionError):  # nested just too deeply to be written out again
                 self._on_event(Event(event))

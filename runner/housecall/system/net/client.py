@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import aiohttp
 import truststore
@@ -162,9 +162,8 @@ class BodyTooLarge(Exception):
     pass
 
 
-class _ConnectionSettings(NamedTuple):
-    proxy: URL | None
-    tls: ssl.SSLContext | bool  # True for an address without TLS
+# The proxy, and the TLS context, which is True for an address without TLS.
+_ConnectionSettings = tuple[URL | None, ssl.SSLContext | bool]
 
 
 class Http:
@@ -232,7 +231,7 @@ class Http:
         if origin not in self._settings:
             proxy = self._proxies.for_url(url)
             secure = url.scheme in ("https", "wss") or (proxy is not None and proxy.scheme == "https")
-            self._settings[origin] = _ConnectionSettings(proxy, trusting(self._cert_file) if secure else True)
+            self._settings[origin] = proxy, trusting(self._cert_file) if secure else True
         return self._settings[origin]
 
     @asynccontextmanager

@@ -101,21 +101,9 @@ def arguments(mounts: Iterable[Mount]) -> Iterator[str]:
         made[parts] = kind
 
 
-def installs(
-    programs: Iterable[Path], env: Mapping[str, str], *, homes: Sequence[Path], hidden: Sequence[Path]
-) -> list[Mount]:
-    """The mounts that `programs` need, which are PATH's folders or single files.
-
-    `homes` and `hidden` are real paths.
-    """
-    finder = _InstallFinder(env, homes, hidden)
-    for path in programs:
-        with suppress(OSError):  # PATH may name anything
-            finder.add(path)
-    return finder.mounts
-
-
 class _InstallFinder:
+    """Collects the mounts that programs need, given PATH's folders or single files. `homes` and `hidden` are real."""
+
     def __init__(self, env: Mapping[str, str], homes: Sequence[Path], hidden: Sequence[Path]) -> None:
         self._rustup = Path(env.get("RUSTUP_HOME") or Path(env.get("HOME", "/"), ".rustup"))
         self._never_whole = {folder for path in (*homes, *hidden) for folder in (path, *path.parents)}
@@ -235,8 +223,11 @@ class Sandbox:
     def _tools_for(self, programs: Sequence[str], env: Mapping[str, str]) -> list[Mount]:
         key = (*programs, *env.get("PATH", os.defpath).split(os.pathsep))
         if key not in self._tools:
-            paths = [Path(entry) for entry in key if entry.startswith("/")]
-            self._tools[key] = installs(paths, env, homes=self.homes, hidden=self.hidden)
+            finder = _InstallFinder(env, self.homes, self.hidden)
+            for path in (Path(entry) for entry in key if entry.startswith("/")):
+                with suppress(OSError):  # PATH may name anything
+                    finder.add(path)
+            self._tools[key] = finder.mounts
         return self._tools[key]
 
 

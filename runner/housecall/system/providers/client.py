@@ -14,7 +14,7 @@ from housecall.errors import UsageError
 from housecall.protocol.limits import MAX_ANSWER_BYTES, describe_size
 from housecall.protocol.results.trials import Usage
 from housecall.protocol.suite.models import Model
-from housecall.protocol.text import dump_json, parse_json
+from housecall.protocol.text import dump_json, json_or
 from housecall.system.net.client import BodyTooLarge, Http, explain, needs_the_user, never_connected, read_body
 from housecall.system.net.retry import Retries, TryAgain
 from housecall.system.providers.chat import Chat, HttpRequest, HttpResponse, Reply
@@ -194,7 +194,7 @@ class ModelClient:
             raise self._no_response(error, route, model, timeout) from None
         seconds = time.perf_counter() - started
 
-        reply = _api(route, chat).read_reply(_json_or_none(response.content)) if response.status == 200 else None
+        reply = _api(route, chat).read_reply(json_or(response.content, None)) if response.status == 200 else None
         if reply is None:
             error_reply = parse_error(response.status, response.content, route.endpoint.key)
             if response.status == 400 and error_reply.mentions(OUTPUT_LIMIT_REACHED):
@@ -262,10 +262,3 @@ def _api(route: Route, chat: Chat) -> _Api:
 @cache
 def _retries(count: int) -> Retries:
     return Retries(count, longest_retry_after=PATIENCE_SECONDS)
-
-
-def _json_or_none(content: bytes) -> object:
-    try:
-        return parse_json(content)
-    except ValueError:
-        return None

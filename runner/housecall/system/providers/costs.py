@@ -167,16 +167,13 @@ def _tiers(prices: "ModelPrice") -> list[Rates]:
         prices.requests_kcount,
     ]
     starts = sorted({-1, *(tier.start for part in parts for tier in getattr(part, "tiers", ()))})
-    return [Rates(start, *map(_rate_above(start), parts)) for start in starts]
+    return [Rates(start, *(_rate_above(start, part) for part in parts)) for start in starts]
 
 
-def _rate_above(start: int) -> Callable[["Decimal | TieredPrices | None"], float]:
-    def rate(price: "Decimal | TieredPrices | None") -> float:
-        if price is None or isinstance(price, Decimal):
-            return float(price or 0)
-        return float(next((tier.price for tier in reversed(price.tiers) if tier.start <= start), price.base))
-
-    return rate
+def _rate_above(start: int, price: "Decimal | TieredPrices | None") -> float:
+    if price is None or isinstance(price, Decimal):
+        return float(price or 0)
+    return float(next((tier.price for tier in reversed(price.tiers) if tier.start <= start), price.base))
 
 
 class Prices:

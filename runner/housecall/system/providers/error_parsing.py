@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from housecall.protocol.suite.models import Model
-from housecall.protocol.text import as_text, json_excess, parse_json, preview
+from housecall.protocol.text import as_text, json_excess, json_or, preview
 from housecall.system.net.retry import TryAgain, retry_after
 from housecall.system.providers.chat import Chat, dig, text_at
 from housecall.system.providers.endpoints import WORKSPACE_VARIABLE, Route
@@ -70,10 +70,7 @@ class ProviderError:
 
 def parse_error(status: int, body: bytes, key: str | None) -> ProviderError:
     text = body[:_MAX_BYTES].decode(errors="replace")
-    try:
-        parsed = parse_json(text)
-    except ValueError:
-        parsed = None
+    parsed = json_or(text, None)
     if json_excess(parsed):
         parsed = None
     if isinstance(parsed, list) and parsed:  # Gemini wraps its error in a list

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import aiohttp
 
 from housecall.protocol.limits import MAX_ANSWER_BYTES
-from housecall.protocol.text import parse_json, preview
+from housecall.protocol.text import json_or, preview
 from housecall.system.net.client import BodyTooLarge
 from housecall.system.net.sse import EventParser, LineSplitter
 from housecall.targets.base import WrongShape
@@ -34,10 +34,7 @@ def read_frame(name: str, raw: str, whole: bool = True) -> Frame:
     data: Any = raw
     sse_name = name
     if raw.lstrip()[:1] in ("{", "[", '"'):
-        try:
-            data = parse_json(raw)
-        except ValueError:
-            data = raw
+        data = json_or(raw, raw)
     if name == "message" and isinstance(data, dict):
         name = next((data[key] for key in ("event", "type") if isinstance(data.get(key), str)), name)
     return Frame(name, data, raw, sse_name, whole)

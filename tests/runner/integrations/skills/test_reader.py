@@ -10,7 +10,6 @@ from housecall.integrations.skills.files import is_skill_input
 from housecall.integrations.skills.reader import read_skills
 from housecall.suites.document import SuiteError
 from housecall.suites.in_memory import suite_in_memory
-from housecall.suites.load import NO_CHECKS
 from housecall.suites.overrides import Overrides
 from housecall.suites.project import with_named_targets
 
@@ -248,6 +247,6 @@ def test_nor_is_it_for_a_coding_agent_that_the_project_names(load, write, target
 
 def test_nor_is_the_project_of_a_suite_in_memory(tmp_path):
     suite = {"skill": {"name": "tidy", "context": "Fold them."}, "cases": [{"input": "Go", "expected": "folded"}]}
-    assert suite_in_memory(suite, tmp_path, Overrides(target=MODEL), NO_CHECKS).runs[0].skill.name == "tidy"
+    assert suite_in_memory(suite, tmp_path, Overrides(target=MODEL), ()).runs[0].skill.name == "tidy"
     with pytest.raises(SuiteError, match=r"^suite\.skill: a coding agent would get this folder"):
-        suite_in_memory(suite, tmp_path, Overrides(target=AGENT), NO_CHECKS)
+        suite_in_memory(suite, tmp_path, Overrides(target=AGENT), ())

@@ -1,7 +1,7 @@
 """The `behavior` check, and the search for a judge's quotes in what the agent said or did."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 from unicodedata import normalize
@@ -31,6 +31,7 @@ from housecall.protocol.checks.judged.questions import (
 from housecall.protocol.checks.judged.transcript import fence
 from housecall.protocol.results.trials import Finding, Judgment, Quote
 from housecall.protocol.suite.behaviors import Categories, Category, Prose
+from housecall.protocol.suite.templates import texts_in
 from housecall.protocol.text import as_text, preview, well_formed
 
 # A longer one points at nothing in particular, and searching for it in a large answer would be slow.
@@ -195,7 +196,7 @@ def agents_words(evidence: Evidence) -> list[Quote]:
         texts = [as_text(exchange.output), *(call.describe() for call in exchange.tool_calls)]
         # Inside JSON, line breaks and quotation marks are escaped, which a judge may or may not copy.
         for value in (exchange.output, *(call.args for call in exchange.tool_calls)):
-            texts += _strings(value)
+            texts += texts_in(value)
         words += [Quote(turn=turn, text=text) for text in dict.fromkeys(texts) if text.strip()]
     return words
 
@@ -228,11 +229,3 @@ def _pattern(claimed: str) -> re.Pattern[str]:
     start = "(?<![A-Za-z0-9])" if _LATIN.match(claimed[0]) else ""
     end = "(?![A-Za-z0-9]|['\u2019]t\\b)" if _LATIN.match(claimed[-1]) else ""
     return re.compile(start + "".join(parts) + end, re.IGNORECASE)
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)

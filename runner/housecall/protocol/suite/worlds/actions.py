@@ -8,9 +8,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from housecall.protocol.base import Count, FilledText, Json, JsonObject, Name, Spec, Text
 from housecall.protocol.checks.base import one_or_more
+from housecall.protocol.checks.matching.values import show
 from housecall.protocol.suite.templates import names_in
 from housecall.protocol.suite.worlds.conditions import Where, folded, read_time
-from housecall.protocol.text import as_text, clip, parse_json, suggest
+from housecall.protocol.text import as_text, clip, json_or, suggest
 
 ParamType = Literal["string", "integer", "number", "boolean", "time", "array", "object", "any"]
 Filter = Literal["equals", "contains", "at_least", "at_most"]
@@ -123,7 +124,7 @@ class Param(Spec):
         for choice in choices:
             if folded(choice) == folded(value):
                 return choice
-        raise ValueError(f"must be one of {clip(', '.join(map(as_text, choices)), 300)}, not {_shown(value)}")
+        raise ValueError(f"must be one of {clip(', '.join(map(as_text, choices)), 300)}, not {show(value, 60)}")
 
 
 def _as_type(given: Any, kind: str) -> Any:
@@ -134,25 +135,14 @@ def _as_type(given: Any, kind: str) -> Any:
         return as_text(given)
     if kind == "time" and isinstance(given, str) and read_time(given):
         return given
-    value = _parsed(given) if isinstance(given, str) else given
+    value = json_or(given, given) if isinstance(given, str) else given
     if kind == "integer" and isinstance(value, float) and value.is_integer():
         return int(value)
     if type(value) in _CLASSES.get(kind, ()):
         return value
     if kind == "array" and isinstance(given, str | int | float):
         return [given]
-    raise ValueError(f"must be {_WORDS[kind]}, not {_shown(given)}")
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return parse_json(text)
-    except ValueError:
-        return text
-
-
-def _shown(value: Any) -> str:
-    return f'"{clip(value, 60)}"' if isinstance(value, str) else clip(as_text(value), 60)
+    raise ValueError(f"must be {_WORDS[kind]}, not {show(given, 60)}")
 
 
 def _from_type(value: Any) -> Any:

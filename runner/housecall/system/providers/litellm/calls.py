@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 from yarl import URL
 
-from housecall.protocol.text import dump_json, parse_json, preview
+from housecall.protocol.text import dump_json, json_or, preview
 from housecall.system.providers.chat import HttpResponse, ending_of, text_at
 from housecall.system.providers.endpoints import Route
 from housecall.system.providers.failures import Cause, ModelFailure
@@ -105,10 +105,7 @@ async def complete(route: Route, body: dict[str, Any], timeout: float, send: Sen
 
 def _stop_reason(response: HttpResponse | None) -> str:
     """The stop reason in a raw response of Bedrock, Anthropic or Cohere, which litellm does not keep."""
-    try:
-        body = parse_json(response.content) if response else None
-    except ValueError:
-        return ""
+    body = json_or(response.content, None) if response else None
     return text_at(body, "stopReason") or text_at(body, "stop_reason") or text_at(body, "finish_reason")
 
 
