@@ -190,8 +190,7 @@ async def cancel_run(request: Request, caller: Writer, run_id: str) -> Response:
 async def retry_run(request: Request, caller: Writer, run_id: str) -> Response:
     """Queue an ended run again, as a new run whose `parent_run_id` is this one. The body is optional."""
     services = services_of(request)
-    has_body = request.headers.get("content-length", "0") != "0" or "transfer-encoding" in request.headers
-    wanted = await read_json(request, RetryRequest) if has_body else RetryRequest()
+    wanted = await read_json(request, RetryRequest)
     new_id = await services.db.write(retry, caller, run_id, wanted, services.settings)
     return reply(await services.db.read(views.show_run, scope_of(request, caller.team_id), new_id))
 

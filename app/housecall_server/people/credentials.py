@@ -64,8 +64,8 @@ def team_keys_made_by(db: Connection, user: Record) -> list[Credential]:
 
 def end_unless_kept(
     db: Connection, caller: Caller, found: Sequence[Credential], keep: Collection[str], denial: str, settings: Settings
-) -> list[Credential]:
-    """Revoke all but `keep`, and return them. The caller holds the team's lock. `denial` is a key of DENIALS."""
+) -> None:
+    """Revoke all but `keep`. The caller holds the team's lock. `denial` is a key of DENIALS."""
     known = {each.id: each for each in found}
     if unknown := [each for each in keep if each not in known]:
         raise Invalid(
@@ -89,7 +89,6 @@ def end_unless_kept(
             end_pairings(db, pairings.c.id == each.id, denial)
             evict(db, runners.c.pairing_id == each.id, denial, settings)
             record(db, caller, "device.unpair", device_id, each.name)
-    return list(ending.values())
 
 
 def _creations(db: Connection, team_id: str) -> Sequence[Record]:

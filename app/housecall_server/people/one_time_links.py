@@ -154,9 +154,8 @@ class SpentLink(Gone):
 
 
 def _view_link_maker(db: Connection, token: str) -> Caller:
-    link = one_time_links.c
-    this = (link.token_hash == tokens.digest(token)) & (link.purpose == "view") & (link.expires_at > time.time())
-    key = db.execute(KEYS.where(api_keys.c.id.in_(select(link.made_by_key_id).where(this)))).first()
+    this = (_link.token_hash == tokens.digest(token)) & (_link.purpose == "view") & (_link.expires_at > time.time())
+    key = db.execute(KEYS.where(api_keys.c.id.in_(select(_link.made_by_key_id).where(this)))).first()
     if key is None or why_invalid(key):
         raise SpentLink
     return caller_of(key)

@@ -29,50 +29,6 @@ from housecall_server.runs.specs import StoredSpec, as_stored_spec, outline_of
 from housecall_server.sessions.queueing import Idempotency, earlier_session, queue_runs, team_routing
 
 
-class RunOptions(NamedTuple):
-    """Options of one request that are not team settings. `target` is a name that the runner offers."""
-
-    regenerate: bool = False
-    target: str | None = None
-
-
-def render(
-    behavior: TeamBehavior, settings: EvalSettings, capabilities: Collection[str] | None, options: RunOptions
-) -> StoredSpec:
-    """Build a behavior's spec, or raise Invalid if it cannot run. `capabilities` is None if the runner is unknown."""
-    require_cases(settings)
-    require_usable_models(settings)
-    engine = third_party_engine(capabilities or ()) or engines()[settings.engine]
-    if capabilities is not None and engine.capability not in capabilities:
-        raise Invalid(
-            f'This device cannot run the engine "{engine.name}": it lacks the capability {engine.capability}. '
-            "See why with `housecall doctor`, or choose another engine in the settings."
-        )
-    own_spec = behavior_spec(behavior, settings, options)
-    return engine.convert_spec(as_stored_spec(own_spec, outline_of(own_spec), []), behavior, settings)
-
-
-def behavior_spec(behavior: TeamBehavior, settings: EvalSettings, options: RunOptions) -> RunSpec:
-    """The description is inlined, so the run is the same on a runner with other built-in behaviors."""
-    return RunSpec(
-        suite=behavior.name,
-        target=NamedTarget(name=options.target) if options.target else NamedTarget(),
-        judge=Model(name=settings.judge_model or settings.model),
-        concurrency=settings.concurrency,
-        gate=Gate() if settings.min_pass_rate is None else Gate(min_pass_rate=settings.min_pass_rate),
-        behavior=Behavior(
-            name=behavior.name,
-            description=behavior.description,
-            context=settings.context,
-            model=Model(name=settings.model),
-            prompts=settings.prompts,
-            scenarios=settings.scenarios,
-            max_turns=settings.max_turns,
-            regenerate=options.regenerate,
-        ),
-    )
-
-
 class BehaviorRequest(WireModel):
     """A request for behavior runs. `behaviors` maps ids to names. `settings` is a full copy of the team's."""
 
@@ -85,6 +41,44 @@ class BehaviorRequest(WireModel):
 class Rendered(NamedTuple):
     work: list[StoredSpec]
     problems: list[ClaimProblem]
+
+
+def render(
+    behavior: TeamBehavior, wanted: BehaviorRequest, capabilities: Collection[str] | None, target: str | None
+) -> StoredSpec:
+    """Build a behavior's spec, or raise Invalid if it cannot run. `capabilities` is None if the runner is unknown."""
+    settings = wanted.settings
+    require_cases(settings)
+    require_usable_models(settings)
+    engine = third_party_engine(capabilities or ()) or engines()[settings.engine]
+    if capabilities is not None and engine.capability not in capabilities:
+        raise Invalid(
+            f'This device cannot run the engine "{engine.name}": it lacks the capability {engine.capability}. '
+            "See why with `housecall doctor`, or choose another engine in the settings."
+        )
+    own_spec = behavior_spec(behavior, settings, wanted.regenerate, target)
+    return engine.convert_spec(as_stored_spec(own_spec, outline_of(own_spec), []), behavior, settings)
+
+
+def behavior_spec(behavior: TeamBehavior, settings: EvalSettings, regenerate: bool, target: str | None) -> RunSpec:
+    """The description is inlined, so the run is the same on a runner with other built-in behaviors."""
+    return RunSpec(
+        suite=behavior.name,
+        target=NamedTarget(name=target) if target else NamedTarget(),
+        judge=Model(name=settings.judge_model or settings.model),
+        concurrency=settings.concurrency,
+        gate=Gate() if settings.min_pass_rate is None else Gate(min_pass_rate=settings.min_pass_rate),
+        behavior=Behavior(
+            name=behavior.name,
+            description=behavior.description,
+            context=settings.context,
+            model=Model(name=settings.model),
+            prompts=settings.prompts,
+            scenarios=settings.scenarios,
+            max_turns=settings.max_turns,
+            regenerate=regenerate,
+        ),
+    )
 
 
 def resolve_request(db: Connection, caller: Caller, work: RunSubmission, limits: Settings) -> BehaviorRequest:
@@ -105,14 +99,14 @@ def render_request(
     capabilities: Collection[str] | None,
     target: str | None = None,
 ) -> Rendered:
-    """Return one spec or one problem for each behavior."""
+    """Return one spec or one problem for each behavior. `target` is a name that the runner offers."""
     current = {behavior.id: behavior for behavior in list_behaviors(db, team_id)}
-    rendered, options = Rendered([], []), RunOptions(wanted.regenerate, target)
+    rendered = Rendered([], [])
     for behavior_id, name in wanted.behaviors.items():
         try:
             if behavior_id not in current:
                 raise Invalid("This behavior was removed after the token was made. Add it again, and make a new token.")
-            run = render(current[behavior_id], wanted.settings, capabilities, options)
+            run = render(current[behavior_id], wanted, capabilities, target)
             providers = sorted({*run.outline.providers, *wanted.providers})
             rendered.work.append(run._replace(outline=run.outline._replace(providers=providers)))
         except Invalid as error:

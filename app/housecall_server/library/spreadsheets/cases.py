@@ -69,11 +69,6 @@ class PreparedSuite(NamedTuple):
     warnings: list[str]  # about how the file was read
 
 
-def choose_columns(table: Table, places: Mapping[str, int]) -> Columns:
-    """Build Columns from `places`, which maps each part of a case to its index in the header."""
-    return Columns(**{part: table.header[place] for part, place in places.items()})
-
-
 def case_rows(table: Table, columns: Columns) -> Table:
     with errors_for_page(table.filename):
         table = with_cases_only(table, columns)
@@ -188,7 +183,7 @@ def read_layout_form(
         return files.read_again(blobs, file, file.sheets[sheet], None, None), None
     table = files.open_table(blobs, layout)
     places = {part: place for part in PARTS if (place := _place(form, part, len(table.header))) is not None}
-    columns = choose_columns(table, places)
+    columns = Columns(**{part: table.header[place] for part, place in places.items()})
     header, encoding = _header(form, table), _encoding(form, table)
     if header is None and encoding is None:
         return with_columns(layout, table, columns)
