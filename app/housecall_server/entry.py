@@ -20,7 +20,7 @@ from housecall_server.core.errors import StartupError, Unavailable
 from housecall_server.core.home import setup_transaction
 from housecall_server.core.settings import Settings, load_settings, refuse_misspelt_names
 from housecall_server.core.signals import ACCESS, Loop
-from housecall_server.identity.local_key import LocalKeyRenewer, local_key
+from housecall_server.identity.keys import LocalKeyRenewer, local_key
 from housecall_server.operations.logs import logging_to_file, logging_to_stderr
 from housecall_server.operations.shared_store import leave_note
 from housecall_server.services import Services
@@ -111,31 +111,31 @@ def serve(
 
 
 def create_key(home: Path, team: str | None, role: str, name: str | None = None, seconds: float | None = None) -> str:
-    from housecall_server.operations import offline
+    from housecall_server.operations import offline_commands
 
-    return offline.create_key(home, team, role, name, seconds)
+    return offline_commands.create_key(home, team, role, name, seconds)
 
 
 def create_user(
     home: Path, team: str | None, email: str, name: str | None, role: str | None, ask_password: Callable[[], str]
 ) -> User:
-    from housecall_server.operations import offline
+    from housecall_server.operations import offline_commands
 
-    return offline.create_user(home, team, email, name, role, ask_password)
+    return offline_commands.create_user(home, team, email, name, role, ask_password)
 
 
 def reset_password(
     home: Path, email: str, ask_password: Callable[[], str], ask_what_to_keep: Callable[[list[Credential]], list[str]]
 ) -> None:
-    from housecall_server.operations import offline
+    from housecall_server.operations import offline_commands
 
-    offline.reset_password(home, email, ask_password, ask_what_to_keep)
+    offline_commands.reset_password(home, email, ask_password, ask_what_to_keep)
 
 
 def rotate_secret(home: Path) -> str:
-    from housecall_server.operations import offline
+    from housecall_server.operations import offline_commands
 
-    return offline.rotate_secret(home)
+    return offline_commands.rotate_secret(home)
 
 
 def migrate(home: Path) -> str:
@@ -145,13 +145,13 @@ def migrate(home: Path) -> str:
 
 
 def backup(home: Path, file: Path, say: Callable[[str], None]) -> None:
-    from housecall_server.operations.backups.writing import back_up
+    from housecall_server.operations.backups.commands import back_up
 
     back_up(home, load_settings(), file, say)
 
 
 def restore(home: Path, file: Path, say: Callable[[str], None]) -> None:
-    from housecall_server.operations.backups.restoring import restore_from
+    from housecall_server.operations.backups.commands import restore_from
 
     restore_from(home, load_settings(), file, say)
 

@@ -38,7 +38,7 @@ from housecall.targets.http.events import frames_of
 from housecall.targets.http.protocols import adk, ag_ui, langgraph, langserve, responses, vercel
 from housecall.targets.replies import TurnInput, make_answer
 from housecall.targets.tool_events import tool_calls
-from housecall_server.runs.assert_ai.reading import Reader
+from housecall_server.runs.assert_ai.results import Reader
 from tests.runner.integrations.assert_ai.files import TAXONOMY, held, jsonl, scored
 from tests.runner.integrations.assert_ai.test_reading import ROWS
 from tests.runner.integrations.coding_agents.test_misbehaviour import KINDS, WELL_FORMED

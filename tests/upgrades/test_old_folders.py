@@ -12,8 +12,7 @@ from housecall.protocol.limits import DEFAULT_MODEL
 from housecall_server.core.db import schema
 from housecall_server.core.db.engines import open_engine, resolve_url
 from housecall_server.core.settings import Settings
-from housecall_server.operations.backups.restoring import restore_from
-from housecall_server.operations.backups.writing import back_up
+from housecall_server.operations.backups.commands import back_up, restore_from
 from tests.server.test_startup import describe_schema
 from tests.support.history import SETTINGS, blobs_in, rows_in
 from tests.support.people import Browser

@@ -10,7 +10,7 @@ from housecall.protocol.wire.people import AuditEntry
 from housecall_server.api.auth import Admin
 from housecall_server.identity.audit import AuditFilter, list_entries
 from housecall_server.identity.devices import list_devices
-from housecall_server.leases import endings
+from housecall_server.leases import transitions
 from housecall_server.operations import inspection
 from housecall_server.operations.inspection import timeline
 from housecall_server.runs.views import show_run
@@ -61,7 +61,7 @@ async def get_timeline(request: Request, caller: Admin, run_id: str) -> Response
 async def requeue_run(request: Request, caller: Admin, run_id: str) -> Response:
     """Take a running run's lease away. It keeps its results, and goes to the next runner that can take it."""
     services = services_of(request)
-    await services.db.write(endings.requeue, caller, run_id, services.settings)
+    await services.db.write(transitions.requeue, caller, run_id, services.settings)
     return reply(await services.db.read(show_run, scope_of(request, caller.team_id), run_id))
 
 
@@ -69,7 +69,7 @@ async def requeue_run(request: Request, caller: Admin, run_id: str) -> Response:
 async def cancel_any_run(request: Request, caller: Admin, run_id: str) -> Response:
     """End the run now, keeping its results, and note it in the audit log."""
     db = services_of(request).db
-    await db.write(endings.cancel, caller, run_id)
+    await db.write(transitions.cancel, caller, run_id)
     return reply(await db.read(show_run, scope_of(request, caller.team_id), run_id))
 
 

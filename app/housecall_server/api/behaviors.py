@@ -9,7 +9,7 @@ from housecall.protocol.wire.library import BehaviorChange, EvalSettings, NewBeh
 from housecall_server.api.auth import Reader, Writer
 from housecall_server.core.errors import Invalid
 from housecall_server.library import behaviors
-from housecall_server.runs.generations import newest, store
+from housecall_server.runs.generation_cache import newest, store
 from housecall_server.services import services_of
 from housecall_server.web.bodies import read_json
 from housecall_server.web.openapi import shapes

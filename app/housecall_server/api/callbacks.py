@@ -16,15 +16,15 @@ from housecall_server.api.auth import CallingRunner
 from housecall_server.core.db.paging import MAX_PAGE_ITEMS
 from housecall_server.core.errors import Invalid, NotFound
 from housecall_server.core.validation import Limit, quoted
-from housecall_server.leases import endings
+from housecall_server.leases import transitions
 from housecall_server.leases.offers import timeouts_for
 from housecall_server.leases.presence import count_watchers
 from housecall_server.leases.transitions import Terminal
 from housecall_server.runs import files as run_files
-from housecall_server.runs.comparisons.verdicts import tries_wanted
+from housecall_server.runs.comparisons import tries_wanted
 from housecall_server.runs.engines import engines_of
 from housecall_server.runs.files import publish
-from housecall_server.runs.generations import for_run
+from housecall_server.runs.generation_cache import for_run
 from housecall_server.runs.lease import Lease, renew, report_progress
 from housecall_server.runs.results.answers import answers_page
 from housecall_server.runs.results.confirmations import confirmations_page
@@ -211,7 +211,7 @@ async def files(call: Call) -> Response:
 async def release(call: Call) -> Response:
     """Put the run back in the queue. The lease is then over, so `lease_seconds` is 0."""
     lease, body = await call.read(callbacks.ReleaseCallback)
-    await call.db.write(endings.hand_back, lease, body, call.settings)
+    await call.db.write(transitions.hand_back, lease, body, call.settings)
     return reply(Accepted(lease_seconds=0))
 
 
@@ -225,6 +225,6 @@ async def complete(call: Call) -> Response:
     def store_and_complete(db: Connection) -> Terminal:
         for store in filter(None, stores):
             store(db)
-        return endings.complete(db, lease, body)
+        return transitions.complete(db, lease, body)
 
     return reply(callbacks.CompleteReply(status=await call.db.write(store_and_complete)))

@@ -28,7 +28,7 @@ from housecall_server.core.validation import Body, Limit, parse
 from housecall_server.identity.devices import list_devices, show_device
 from housecall_server.identity.rate_limits import RateLimit, spend
 from housecall_server.people import device_flow
-from housecall_server.people.enrolment import enrol, list_credentials, revoke
+from housecall_server.people.device_registration import enrol, list_credentials, revoke
 from housecall_server.services import services_of
 from housecall_server.web.addresses import client_address, full_link
 from housecall_server.web.bodies import read_body, read_json

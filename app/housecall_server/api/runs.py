@@ -19,9 +19,9 @@ from housecall_server.core.signals import ACCESS, run_changed, status_changed
 from housecall_server.core.tables.runs import runs
 from housecall_server.identity import sign_ins
 from housecall_server.identity.keys import Caller
-from housecall_server.leases.endings import cancel
+from housecall_server.leases.transitions import cancel
 from housecall_server.runs import views
-from housecall_server.runs.comparisons.verdicts import compare_runs, leaderboards
+from housecall_server.runs.comparisons import compare_runs, leaderboards
 from housecall_server.runs.deletion import delete_run
 from housecall_server.runs.events import NewEvents, read_new_events
 from housecall_server.runs.results.confirmations import confirmations_page

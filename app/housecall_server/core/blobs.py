@@ -18,7 +18,7 @@ from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore, S3Store
 
 from housecall.protocol.limits import MIB
-from housecall_server.core.disk import sync
+from housecall_server.core.durable_files import sync
 from housecall_server.core.errors import StartupError, Unavailable
 
 _ENDPOINTS = ("AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")

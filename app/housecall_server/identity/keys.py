@@ -1,18 +1,23 @@
-"""Teams and their API keys: create, find and revoke a key, and record when it was last used."""
+"""Teams and their API keys: create, find and revoke a key, record its last use, and keep the local admin key."""
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import URL, Connection, bindparam, delete, insert, select, update
 from sqlalchemy.exc import DBAPIError
 
 from housecall.protocol.wire.people import ROLES, Role
 from housecall_server.core import tokens
 from housecall_server.core.db.database import Database, Record, announce
+from housecall_server.core.durable_files import private_file
 from housecall_server.core.errors import NotFound, Unauthenticated
+from housecall_server.core.home import setup_transaction
 from housecall_server.core.signals import ACCESS, DISPATCH
 from housecall_server.core.tables.identity import api_keys, one_time_links, teams, users
 
@@ -163,3 +168,39 @@ async def _note(database: Database, key_id: str) -> None:
     # The key's next use tries again.
     with suppress(DBAPIError):
         await database.write(store)
+
+
+def local_key(db: Connection, home: Path) -> str:
+    """Return the local team's admin key from the home folder, replacing it if it is no longer valid."""
+    team_id = ensure_team(db, LOCAL_TEAM)
+    path = home / "local-key"
+    with suppress(FileNotFoundError):
+        key = path.read_text("ascii", errors="replace").strip()
+        caller = find_caller(db, key)
+        if caller and (caller.team_id, caller.role) == (team_id, "admin"):
+            return key
+    key = create_key(db, team_id, "admin", name=LOCAL_KEY)
+    with private_file(path) as file:
+        file.write(f"{key}\n".encode())
+    return key
+
+
+@dataclass
+class LocalKeyRenewer:
+    """Replaces the local key if it is revoked while the server runs. Otherwise local commands would be locked out."""
+
+    database: Database
+    home: Path
+    url: URL
+    key: str
+    on_new_key: Callable[[str], None]
+
+    async def step(self) -> None:
+        if await self.database.read(find_caller, self.key) is None:
+            key = await asyncio.to_thread(self._replace)
+            self.on_new_key(key)
+            self.key = key
+
+    def _replace(self) -> str:
+        with setup_transaction(self.home, self.url) as db:
+            return local_key(db, self.home)

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 from housecall.protocol.wire.providers import NOT_A_PROVIDER, TITLES, SavedKey, is_provider_name, key_variable
 from housecall_server.core.db.database import Record, lock_team
-from housecall_server.core.disk import private_file
+from housecall_server.core.durable_files import private_file
 from housecall_server.core.errors import Conflict, Invalid, StartupError
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.identity import model_keys

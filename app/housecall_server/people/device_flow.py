@@ -19,7 +19,7 @@ from housecall_server.identity.devices import Pairing, find_device, require_owna
 from housecall_server.identity.keys import LOGIN_KEY, Caller, create_key, revoke_key
 from housecall_server.identity.runners import credential_of
 from housecall_server.people.accounts import as_caller
-from housecall_server.people.enrolment import pair, unpair
+from housecall_server.people.device_registration import pair, unpair
 
 # No vowels, so that no code is a word, and no digits, so that none is misread. Eight letters are 34 bits.
 _ALPHABET = "BCDFGHJKLMNPQRSTVWXZ"

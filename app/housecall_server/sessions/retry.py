@@ -15,10 +15,10 @@ from housecall_server.core.tables.library import spreadsheet_sessions
 from housecall_server.core.tables.runs import confirmations, results, runs, specs, trials
 from housecall_server.identity.audit import record
 from housecall_server.identity.keys import Caller
-from housecall_server.runs.comparisons.baselines import inherit_baseline
+from housecall_server.runs.comparisons import inherit_baseline
 from housecall_server.runs.engines import engines
 from housecall_server.runs.files import attach_files, files_of
-from housecall_server.runs.generations import inherit_generations
+from housecall_server.runs.generation_cache import inherit_generations
 from housecall_server.runs.results.answers import keep_answers
 from housecall_server.runs.results.plan import inherit_world
 from housecall_server.runs.results.reviews import carry_reviews

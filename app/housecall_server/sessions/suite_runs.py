@@ -15,7 +15,7 @@ from housecall_server.core.tables.library import suite_sessions
 from housecall_server.identity.keys import Caller
 from housecall_server.library.intake import Intake
 from housecall_server.library.suites import resolve_suite, show_suite
-from housecall_server.runs.comparisons.baselines import save_comparison_options
+from housecall_server.runs.comparisons import save_comparison_options
 from housecall_server.runs.specs import StoredSpec
 from housecall_server.runs.views import TeamScope
 from housecall_server.services import Services

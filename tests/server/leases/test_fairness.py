@@ -3,7 +3,7 @@
 from sqlalchemy import insert, select
 
 from housecall_server.core.tables.runs import runs
-from housecall_server.leases.search import CLAIMS_PER_TURN, RUNS_PER_PAGE
+from housecall_server.leases.dispatcher import CLAIMS_PER_TURN, RUNS_PER_PAGE
 
 GPU = {"gpu": "yes"}
 

@@ -15,9 +15,9 @@ from housecall_server.core.db import schema
 from housecall_server.core.errors import StartupError
 from housecall_server.core.settings import Settings
 from housecall_server.core.tables.base import metadata
-from housecall_server.operations.backups import writing
+from housecall_server.operations.backups import commands
 from housecall_server.operations.backups.archive import MANIFEST, as_stored, open_backup
-from housecall_server.operations.backups.restoring import restore_from
+from housecall_server.operations.backups.commands import restore_from
 from tests.support.history import SETTINGS, blobs_in, ended_run, make_history, rows_in
 from tests.support.people import Browser
 from tests.support.server import Job, Runner, device, running_server, suite
@@ -34,7 +34,7 @@ def upgrade():
 
 def back_up(home, file, database_url=None):
     said = []
-    writing.back_up(home, Settings(database_url=database_url), file, said.append)
+    commands.back_up(home, Settings(database_url=database_url), file, said.append)
     return "\n".join(said)
 
 
@@ -133,7 +133,7 @@ async def test_what_is_written_while_a_backup_reads_is_wholly_left_out(server, t
     job = await server.leased(suite(50))
     await job.plan()
     await job.upload(b"early")
-    loop, copy_table, sent = asyncio.get_running_loop(), writing._copy_table, []
+    loop, copy_table, sent = asyncio.get_running_loop(), commands._copy_table, []
 
     async def go_on():
         await job.results("pass", first=len(sent))
@@ -145,7 +145,7 @@ async def test_what_is_written_while_a_backup_reads_is_wholly_left_out(server, t
             asyncio.run_coroutine_threadsafe(go_on(), loop).result()
         return copy_table(db, table, archive)
 
-    monkeypatch.setattr(writing, "_copy_table", copy_after_a_write)
+    monkeypatch.setattr(commands, "_copy_table", copy_after_a_write)
     await asyncio.to_thread(back_up, server.home, tmp_path / "backup.zip", server.database_url)
     restore(tmp_path / "new", tmp_path / "backup.zip")
     rows = rows_in(tmp_path / "new")

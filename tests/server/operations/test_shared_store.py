@@ -10,8 +10,7 @@ import pytest
 from housecall_server.core.errors import StartupError
 from housecall_server.core.settings import Settings
 from housecall_server.operations import pruning
-from housecall_server.operations.backups.restoring import restore_from
-from housecall_server.operations.backups.writing import back_up
+from housecall_server.operations.backups.commands import back_up, restore_from
 from housecall_server.operations.pruning import PruneOptions, prune
 from tests.server.operations.test_pruning import DAY, age, pruned
 from tests.support.history import blobs_in, ended_run, put_blob

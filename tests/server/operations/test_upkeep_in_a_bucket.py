@@ -6,8 +6,7 @@ from benchmarks.programs.s3 import Bucket, find_weed
 from housecall_server.core.blob_inventory import Inventory
 from housecall_server.core.settings import Settings
 from housecall_server.operations import pruning
-from housecall_server.operations.backups.restoring import restore_from
-from housecall_server.operations.backups.writing import back_up
+from housecall_server.operations.backups.commands import back_up, restore_from
 from housecall_server.operations.pruning import PruneOptions, prune
 from tests.support.history import ended_run, put_blob
 from tests.support.server import running_server

@@ -10,7 +10,7 @@ from housecall_server.dashboard.shared.routing import PAGE_SIZE, page_router, re
 from housecall_server.dashboard.shared.visitors import SignedIn
 from housecall_server.identity.devices import list_devices
 from housecall_server.identity.keys import Caller
-from housecall_server.people.enrolment import find_revocable, list_credentials, may_revoke, revoke
+from housecall_server.people.device_registration import find_revocable, list_credentials, may_revoke, revoke
 from housecall_server.services import services_of
 from housecall_server.web.addresses import full_link, redirect
 from housecall_server.web.replies import read_position

@@ -8,7 +8,7 @@ from housecall_server.dashboard.shared.routing import PAGE_SIZE, page_router, re
 from housecall_server.dashboard.shared.visitors import SignedIn
 from housecall_server.identity.audit import AuditFilter, list_entries
 from housecall_server.identity.keys import Caller
-from housecall_server.leases import endings
+from housecall_server.leases import transitions
 from housecall_server.operations import inspection
 from housecall_server.operations.inspection import timeline
 from housecall_server.runs.views import RunFilter, list_runs
@@ -52,9 +52,9 @@ async def steer_run(request: Request, caller: SignedIn, run_id: str) -> Response
     try:
         match form.get("do"):
             case "cancel":
-                await services.db.write(endings.cancel, caller, run_id)
+                await services.db.write(transitions.cancel, caller, run_id)
             case "requeue":
-                await services.db.write(endings.requeue, caller, run_id, services.settings)
+                await services.db.write(transitions.requeue, caller, run_id, services.settings)
             case _:
                 raise UnknownAction
     except (Conflict, UnknownAction) as refusal:

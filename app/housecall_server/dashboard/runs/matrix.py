@@ -17,7 +17,7 @@ from housecall_server.core.tables.runs import runs, sessions, specs, trials
 from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router
 from housecall_server.dashboard.shared.visitors import SignedIn
-from housecall_server.runs.comparisons.verdicts import leaderboards
+from housecall_server.runs.comparisons import leaderboards
 from housecall_server.runs.views import TeamScope, session_runs, target_of
 from housecall_server.services import services_of
 from housecall_server.web.replies import scope_of

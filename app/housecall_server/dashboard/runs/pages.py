@@ -21,8 +21,8 @@ from housecall_server.dashboard.shared.live import Snapshot, silence_timeout_ms,
 from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router, require_role
 from housecall_server.dashboard.shared.visitors import SignedIn
-from housecall_server.leases.endings import cancel
 from housecall_server.leases.presence import others_watching
+from housecall_server.leases.transitions import cancel
 from housecall_server.people import accounts
 from housecall_server.runs.deletion import delete_run
 from housecall_server.runs.files import list_artifacts

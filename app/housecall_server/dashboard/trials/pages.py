@@ -1,9 +1,11 @@
-"""The page of one trial, its downloads, and the form to review a judge's verdict."""
+"""The page of one trial, with its neighbours and earlier runs, its downloads, and the form to review a verdict."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import Query, Request, Response
+from sqlalchemy import ColumnElement, Connection, select
 from starlette.responses import RedirectResponse
 
 from housecall.protocol.limits import KIB
@@ -11,21 +13,170 @@ from housecall.protocol.results.comparison import BaselineComparison
 from housecall.protocol.results.runs import ReviewRequest
 from housecall.protocol.results.trials import Outcome, TrialResult
 from housecall.protocol.suite.files import TEXT, GeneratedFile
+from housecall.protocol.text import dump_json
+from housecall.protocol.wire.callbacks import WorldStart
+from housecall.stats.summary import CaseTally, state_of
 from housecall.wording import runs as wording
 from housecall.wording import trials as grading
 from housecall_server.core.blobs import Blobs
+from housecall_server.core.db.database import Record
 from housecall_server.core.errors import NotFound, Unavailable
+from housecall_server.core.tables.runs import runs, specs, trials
+from housecall_server.dashboard.runs.matrix import STATE, is_alive, overall, trials_in_flight
 from housecall_server.dashboard.shared.forms import query_text, read_form, read_text, validate_form
 from housecall_server.dashboard.shared.rendering import render
 from housecall_server.dashboard.shared.routing import page_router, require_role
 from housecall_server.dashboard.shared.visitors import SignedIn
-from housecall_server.dashboard.trials import preview, queries
+from housecall_server.dashboard.trials import preview
 from housecall_server.dashboard.trials.preview import collections_of, waterfall_of
-from housecall_server.dashboard.trials.queries import find_trial
+from housecall_server.runs.results.confirmations import confirmation_body, confirmations_of
+from housecall_server.runs.results.plan import world_of
+from housecall_server.runs.results.reading import ResultQuery, results_page, stored_body
 from housecall_server.runs.results.reviews import reviews_of_trial, save_review
+from housecall_server.runs.results.summaries import case_tallies
+from housecall_server.runs.rows import find_run, has_run
+from housecall_server.runs.views import target_of
 from housecall_server.services import services_of
 from housecall_server.web.addresses import link
 from housecall_server.web.bodies import send_blob, send_image
+
+_EARLIER_SHOWN = 8
+# How many earlier runs to search. Without a limit, a new case would search every run of the suite.
+_EARLIER_SEARCHED = 50
+_REPEATS_SHOWN = 30
+
+
+class Earlier(NamedTuple):
+    """The same case in an earlier run. `position` is that of its first trial there."""
+
+    run: Record
+    position: int
+    tally: CaseTally
+    differs: bool
+
+    @property
+    def state(self) -> str:
+        return overall(*self.tally[:4])
+
+    @property
+    def target(self) -> str:
+        return target_of(self.run.run, self.run.target)
+
+
+class Trial(NamedTuple):
+    """What a trial's page shows. `state` is the outcome, "skipped", "running" or "pending"."""
+
+    run: Record
+    position: int
+    case_id: str
+    repeat: int
+    state: str
+    result: TrialResult | None
+    previous: int | None = None
+    next: int | None = None
+    repeats: Sequence[Record] = ()
+    earlier: Sequence[Earlier] = ()
+    world: WorldStart | None = None
+    origin_exists: bool = False  # whether the run that its result was carried over from still exists
+    tries: Sequence[Record] = ()  # the extra tries that confirm a regression
+
+
+def stored_result(db: Connection, run: Record, position: int, again: int | None = None) -> str | None:
+    """Return a trial's result as the API serves it, even if it only became unscored when its run ended.
+
+    With `again`, return the case's confirmation try with that repeat number instead.
+    """
+    if not 0 <= position < run.case_count * run.repeats:
+        raise NotFound(f"This run has no such trial: it has {run.case_count * run.repeats:,}. Go back to the run.")
+    if again is not None:
+        case_id = db.scalar(select(trials.c.case_id).where(trials.c.run_pk == run.pk, trials.c.position == position))
+        if tried := confirmation_body(db, run.pk, case_id or "", again):
+            return tried
+        raise NotFound("This case has no such try. Go back to the trial.")
+    body = stored_body(db, run.pk, position)
+    if body is None and run.ended_at is not None:
+        page = results_page(db, run.team_id, run.id, ResultQuery(position - 1, 1, 0))
+        return page[page.index(b"[") + 1 : page.rindex(b"]")].decode()
+    return body
+
+
+def result_json(db: Connection, team_id: str, run_id: str, position: int, again: int | None = None) -> str:
+    if (body := stored_result(db, find_run(db, team_id, run_id), position, again)) is None:
+        raise NotFound("This trial has no result yet. Try again when it has ended.")
+    return body
+
+
+def world_json(db: Connection, team_id: str, run_id: str, position: int, again: int | None = None) -> str:
+    record = TrialResult.model_validate_json(result_json(db, team_id, run_id, position, again)).world
+    start = world_of(db, find_run(db, team_id, run_id).pk)
+    if record is None or start is None:
+        raise NotFound("This trial has no world. Go back to its page.")
+    return dump_json({"start": start.collections, "end": record.end(start.collections)}).decode()
+
+
+def find_trial(
+    db: Connection, team_id: str, run_id: str, position: int, outcomes: Sequence[Outcome], again: int | None = None
+) -> Trial:
+    """Read a trial for its page. With `outcomes`, previous and next skip to trials with one of those outcomes."""
+    run = find_run(db, team_id, run_id)
+    body = stored_result(db, run, position, again)
+    result = TrialResult.model_validate_json(body) if body else None
+    of_run = trials.c.run_pk == run.pk
+    row = db.execute(select(trials).where(of_run, trials.c.position == position)).first()
+    if row is None:
+        if result is None:
+            index, repeat = divmod(position, run.repeats)
+            case_ids = db.execute(select(specs.c.case_ids).where(specs.c.pk == run.spec_pk)).scalar_one()
+            return Trial(run, position, case_ids[index], repeat, "pending", None)
+        return Trial(run, position, result.case_id, result.repeat, result.outcome, result)
+    running = is_alive(run) and (
+        (row.case_id, row.repeat) in trials_in_flight(run) or row.started_attempt == run.attempt
+    )
+    wanted = of_run & trials.c.outcome.in_(set(outcomes)) if outcomes else of_run
+    first = max(0, row.repeat - _REPEATS_SHOWN // 2)
+    repeats = select(*trials.c["position", "repeat"], STATE).where(
+        of_run, trials.c.case_id == row.case_id, trials.c.repeat.between(first, first + _REPEATS_SHOWN - 1)
+    )
+    return Trial(
+        run,
+        position,
+        row.case_id,
+        row.repeat,
+        state_of(result) if result else "running" if running else "pending",
+        result,
+        previous=_nearest(db, wanted & (trials.c.position < position), trials.c.position.desc()),
+        next=_nearest(db, wanted & (trials.c.position > position), trials.c.position.asc()),
+        repeats=db.execute(repeats.order_by(trials.c.repeat)).all() if run.repeats > 1 else (),
+        earlier=_earlier(db, run, row),
+        world=world_of(db, run.pk) if result and result.world else None,
+        origin_exists=bool(result and result.carried_from and has_run(db, team_id, result.carried_from)),
+        tries=confirmations_of(db, run.pk, row.case_id),
+    )
+
+
+def _nearest(db: Connection, which: ColumnElement[bool], order: ColumnElement[int]) -> int | None:
+    position: int | None = db.scalar(select(trials.c.position).where(which).order_by(order).limit(1))
+    return position
+
+
+def _earlier(db: Connection, run: Record, trial: Record) -> list[Earlier]:
+    before = select(*runs.c["pk", "id", "run", "target", "created_at"]).where(
+        runs.c.team_id == run.team_id, runs.c.suite == run.suite, runs.c.pk < run.pk
+    )
+    recent = {row.pk: row for row in db.execute(before.order_by(runs.c.pk.desc()).limit(_EARLIER_SEARCHED))}
+    same_case = select(*trials.c["run_pk", "position", "case_hash"]).where(
+        trials.c.run_pk.in_(recent), trials.c.case_id == trial.case_id, trials.c.repeat == 0
+    )
+    return [
+        Earlier(
+            recent[run_pk],
+            position,
+            case_tallies(db, run_pk, [trial.case_id])[trial.case_id],
+            differs=bool(case_hash and trial.case_hash and case_hash != trial.case_hash),
+        )
+        for run_pk, position, case_hash in sorted(db.execute(same_case), key=lambda row: -row.run_pk)[:_EARLIER_SHOWN]
+    ]
+
 
 # For each text file. One page shows up to 32 files.
 _PREVIEW_BYTES = 8 * KIB
@@ -78,17 +229,15 @@ async def show_trial(
 ) -> Response:
     db = services_of(request).db
     if file is not None:
-        result = TrialResult.model_validate_json(
-            await db.read(queries.download, caller.team_id, run_id, position, again)
-        )
+        result = TrialResult.model_validate_json(await db.read(result_json, caller.team_id, run_id, position, again))
         return await send_file(request, caller.team_id, result, file, download=download)
     if download:
-        read = queries.download_world if world else queries.download
+        read = world_json if world else result_json
         body = await db.read(read, caller.team_id, run_id, position, again)
         # The run was found, so its id is one of ours and safe in a header.
         saved_as = f'attachment; filename="{run_id}-trial-{position}{"-world" * world}.json"'
         return Response(body, media_type="application/json", headers={"Content-Disposition": saved_as})
-    trial = await db.read(queries.find_trial, caller.team_id, run_id, position, [outcome] if outcome else [], again)
+    trial = await db.read(find_trial, caller.team_id, run_id, position, [outcome] if outcome else [], again)
     reviews = await db.read(reviews_of_trial, caller, trial.run.pk, position)
     generated = await previews_of(services_of(request).blobs, caller.team_id, trial.result)
     helpers: dict[str, Any] = {"previews": preview, "grading": grading, "wording": wording}

@@ -54,13 +54,13 @@ class AssertAi(EngineKind):
 
     async def read_results(self, db: Database, blobs: Blobs, lease: Lease) -> Callable[[Connection], None] | None:
         # Imported on first use, since most local runs never read assert-ai's files.
-        from housecall_server.runs.assert_ai.storing import read_before_complete, store_if_held
+        from housecall_server.runs.assert_ai.results import read_before_complete, store_if_held
 
         parsed = await read_before_complete(db, blobs, lease)
         return partial(store_if_held, lease=lease, parsed=parsed) if parsed else None
 
     def keep_results(self, db: Connection, run: Record) -> Record:
-        from housecall_server.runs.assert_ai.storing import keep_results
+        from housecall_server.runs.assert_ai.results import keep_results
 
         return keep_results(db, run) if run.plan_hash is None else run
 

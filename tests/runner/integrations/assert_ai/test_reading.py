@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.text import dump_json
-from housecall_server.runs.assert_ai.reading import Reader
+from housecall_server.runs.assert_ai.results import Reader
 from housecall_server.runs.assert_ai.rows import MAX_ROW_BYTES
 from tests.runner.integrations.assert_ai.files import TAXONOMY, case_id, held, jsonl, said, scored
 

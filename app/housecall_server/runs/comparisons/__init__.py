@@ -1,1 +1,0 @@
-"""Baselines, comparisons between runs, and a run's verdict."""
