@@ -6,7 +6,7 @@ from housecall.protocol.limits import MIB
 from housecall.protocol.suite.cases import Message
 from housecall.protocol.suite.targets import PythonTarget
 from housecall.protocol.text import CUT
-from housecall.targets.base import AgentError, AgentUnreachable, WrongShape
+from housecall.targets.base import AgentError, AgentTimeout, AgentUnreachable, WrongShape
 from housecall.targets.python import PythonAgent
 from tests.runner.system.processes.support import ask, eventually, pool_in, trial_in
 
@@ -65,10 +65,10 @@ async def evaluate(tmp_path):
         yield lambda expression, **trial: ask(agent_in(pool), trial_in(tmp_path, **trial), expression)
 
 
-async def error_of(answering):
+async def error_of(answering, kinds=(AgentError, WrongShape)):
     with pytest.raises(AgentError) as raised:
         await answering
-    assert type(raised.value) in (AgentError, WrongShape)
+    assert type(raised.value) in kinds
     return str(raised.value)
 
 
@@ -147,7 +147,7 @@ async def test_a_crash_costs_that_trial_only(evaluate, expression, reason):
 
 
 async def test_a_hang_costs_that_trial_only(evaluate):
-    hung = error_of(evaluate("time.sleep(600)", timeout=0.3))
+    hung = error_of(evaluate("time.sleep(600)", timeout=0.3), [AgentTimeout])
     error, beside = await asyncio.gather(hung, evaluate("'beside'"))
     assert error.startswith("Timeout: no answer within 0.3 s")
     assert (beside.output, (await evaluate("'after'")).output) == ("beside", "after")
