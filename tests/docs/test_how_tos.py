@@ -5,7 +5,6 @@ import json
 import subprocess
 
 import pytest
-from ruamel.yaml import YAML
 
 from tests.docs.reader import AGENT, following
 from tests.docs.shop import Shop
@@ -46,7 +45,6 @@ def test_reports_cost_and_ci(shop, agent, scripted):
         assert priced["summary"]["cost_usd"] == pytest.approx((10 * 0.2 + 5 * 0.8) / 1e6)
     runs = [shop("run", "suite.yaml", "--output", "baseline/report.json", "--json").run["id"]]
     with following(shop, "docs/ci.md") as step:
-        step.save("suite.yaml", **YAML(typ="safe").load(shop.project / "suite.yaml"))
         assert "on 1 shared case" in step()
     runs.append(json.loads((shop.project / "report.json").read_text())["runs"][0]["id"])
     with following(shop, "docs/reports.md", dict(zip(["RUN", "OTHER_RUN"], runs, strict=True))) as step:

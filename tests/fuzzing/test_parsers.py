@@ -13,7 +13,9 @@ def test_a_damaged_input_is_read_into_something_storable_or_refused(name):
     parser, rng = PARSERS[name], random.Random(0)
     assert [seed for seed in parser.seeds if not parser.read(seed)] == []
     words, accepted = parser.words(), set()
-    for _ in range(400):
+    for tried in range(4000):
+        if tried >= 400 and len(accepted) == 2:  # some parsers refuse only one input in hundreds
+            break
         data = rng.choice(parser.seeds)
         for _ in range(rng.randint(1, 4)):
             data = mutate(data, words, rng)
