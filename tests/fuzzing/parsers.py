@@ -33,7 +33,7 @@ from housecall.suites.load import load_suite
 from housecall.suites.overrides import Overrides
 from housecall.system.net.sse import EventParser
 from housecall.targets.base import AgentError
-from housecall.targets.http.custom_reply import DescribedReply
+from housecall.targets.http.custom_reply import CustomReply
 from housecall.targets.http.events import frames_of
 from housecall.targets.http.protocols import adk, ag_ui, langgraph, langserve, responses, vercel
 from housecall.targets.replies import TurnInput, make_answer
@@ -105,7 +105,7 @@ def read_stream(data):
             yield piece
 
     async def assemble():
-        reply = REPLIES.get(spec.protocol, DescribedReply)(spec, TurnInput("Hi"), str.encode)
+        reply = REPLIES.get(spec.protocol, CustomReply)(spec, TurnInput("Hi"), str.encode)
         response = SimpleNamespace(content_type=content_type, content=SimpleNamespace(iter_any=chunks))
         async for frame in frames_of(response):
             reply.take_frame(frame)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from housecall.check_services.json_replies import NoAnswer, ask
 from housecall.errors import UsageError
-from housecall.evidence.workspaces.files import Workspace, read_file
+from housecall.evidence.workspaces.workspace import Workspace, read_file
 from housecall.protocol.checks.base import HOW_TO_SHOW_CALLS, Evidence, Grade, Ungraded
 from housecall.protocol.checks.commands import RunningCheck
 from housecall.protocol.checks.judged.questions import ModelAnswer, Question

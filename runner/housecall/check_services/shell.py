@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.parsers import expat
 
-from housecall.evidence.workspaces.files import TooLarge, Workspace, clear, copy_workspace, read_file
 from housecall.evidence.workspaces.tampering import find_tampering, undo_tampering, write_afresh
+from housecall.evidence.workspaces.workspace import TooLarge, Workspace, clear, copy_workspace, read_file
 from housecall.protocol.checks.base import Grade, Ungraded
 from housecall.protocol.checks.commands import REPORT_VARIABLE, RunningCheck
 from housecall.protocol.checks.services import CommandResult, ReportCounts, ReportedTests

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from housecall.errors import UsageError
 from housecall.evidence.referenced_files import hash_of, shown_to_command
-from housecall.evidence.workspaces.files import Inputs
+from housecall.evidence.workspaces.workspace import Inputs
 from housecall.protocol.secrets import secrets_in_json
 from housecall.protocol.suite.grading import LEAST_LEAK_CHARS, no_folder
 from housecall.protocol.suite.spec import RunSpec

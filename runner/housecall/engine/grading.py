@@ -11,7 +11,7 @@ from housecall.engine.context import RunContext
 from housecall.engine.conversation.turns import ConversationFailure, ConversationResult
 from housecall.engine.failures import RunFailure
 from housecall.engine.journal import OUTPUT, WORKSPACE
-from housecall.evidence.workspaces.files import Workspace
+from housecall.evidence.workspaces.workspace import Workspace
 from housecall.protocol.checks.base import CheckKind, Evidence, Grade, Ungraded
 from housecall.protocol.results.trials import CheckResult, Exchange, Outcome, TrialResult, Usage, total_usage
 from housecall.protocol.suite.cases import Case

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from housecall.engine.conversation.turns import Checkpoint, ConversationResult
 from housecall.engine.privacy import EncodedResult
-from housecall.evidence.workspaces.files import TooLarge, copy_workspace
+from housecall.evidence.workspaces.workspace import TooLarge, copy_workspace
 from housecall.protocol.results.trials import CheckResult, TrialKey, TrialResult
 from housecall.protocol.text import dump_json
 from housecall.system.files import private_folder, remove_tree

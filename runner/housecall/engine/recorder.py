@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from housecall.engine.context import RunContext
 from housecall.engine.journal import Key
 from housecall.engine.privacy import EncodedResult
-from housecall.evidence.workspaces.files import Inputs
+from housecall.evidence.workspaces.workspace import Inputs
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.wire.callbacks import ConfirmReply, PlanReply, Progress, StoredKind
 

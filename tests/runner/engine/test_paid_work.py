@@ -12,7 +12,7 @@ from aiohttp import ClientSession, web
 
 from housecall.engine.conversation.turns import ConversationResult
 from housecall.engine.journal import JOURNAL, TRIALS, open_journal, take_from_journal, trial_folder
-from housecall.evidence.workspaces.files import TooLarge
+from housecall.evidence.workspaces.workspace import TooLarge
 from tests.runner.cli.running.test_gate import commit
 from tests.runner.device.daemon.test_daemon import daemon
 from tests.support.cli import numbered_cases

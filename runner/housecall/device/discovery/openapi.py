@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from housecall.device.discovery.candidates import BEARER, NotAnAgentRoute
 from housecall.protocol.suite.templates import PLACEHOLDER, follow, texts_in
 from housecall.protocol.text import as_text, clip, json_excess
-from housecall.targets.http.answer_paths import answer_path, word
+from housecall.targets.http.answer_detection import answer_path, word
 
 # Schemas refer to themselves and to each other, so a small document can describe an endless one.
 _MAX_DEPTH = 8

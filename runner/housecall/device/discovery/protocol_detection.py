@@ -20,7 +20,7 @@ from housecall.system.project import Project
 from housecall.targets.base import TargetFailure, TrialContext
 from housecall.targets.http.adapter import GREETING_ORDER, Adapter, Get, adapter_of, shape_of
 from housecall.targets.http.agent import INCONCLUSIVE_STATUSES, HttpAgent
-from housecall.targets.http.answer_paths import NoAnswer, answer_path
+from housecall.targets.http.answer_detection import NoAnswer, answer_path
 from housecall.targets.templates import add_target_secrets, read_variables
 
 _LISTING_SECONDS = 4

@@ -17,7 +17,7 @@ from housecall.device.discovery.openapi import (
 )
 from housecall.protocol.suite.http_target import SHAPES_WITH, HttpTarget, Shape
 from housecall.protocol.text import clip
-from housecall.targets.http.answer_paths import word
+from housecall.targets.http.answer_detection import word
 from housecall.targets.http.protocols.housecall import DEFAULT_BODY
 
 _FORM = "application/x-www-form-urlencoded"

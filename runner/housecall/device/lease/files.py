@@ -19,8 +19,8 @@ from housecall.device.lease.artifacts import Artifacts
 from housecall.device.lease.lease import SLOWEST_BYTES_A_SECOND, Lease, Undelivered
 from housecall.engine.journal import OUTPUT, SEALED, mark_answered, trial_folder
 from housecall.errors import HousecallError, UsageError
-from housecall.evidence.workspaces.files import Inputs, fill, has_content
 from housecall.evidence.workspaces.generated import HOLDS_A_SECRET, why_not_sendable
+from housecall.evidence.workspaces.workspace import Inputs, fill, has_content
 from housecall.protocol.limits import KIB, MAX_SUITE_BYTES, describe_size
 from housecall.protocol.results.trials import TrialResult
 from housecall.protocol.suite.files import BINARY, GeneratedFile

@@ -25,7 +25,7 @@ from housecall.engine.privacy import (
     with_opaque_ids,
 )
 from housecall.engine.run import PreparedRun, execute_run
-from housecall.evidence.workspaces.files import Inputs
+from housecall.evidence.workspaces.workspace import Inputs
 from housecall.protocol.limits import MAX_NOTES, MIB
 from housecall.protocol.results.comparison import Source
 from housecall.protocol.results.runs import Page

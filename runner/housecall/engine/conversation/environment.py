@@ -20,8 +20,8 @@ from housecall.engine.conversation.turns import (
 from housecall.engine.grading import CheckRunner
 from housecall.engine.journal import SEALED, mark_answered
 from housecall.evidence.workspaces.changes import Snapshot, changed, diff, snapshot
-from housecall.evidence.workspaces.files import Inputs, fill
 from housecall.evidence.workspaces.generated import FilesRefused, list_generated, may_have_files, seal
+from housecall.evidence.workspaces.workspace import Inputs, fill
 from housecall.protocol.limits import KIB
 from housecall.protocol.results.trials import CheckResult, Exchange, WorkspaceRecord
 from housecall.protocol.results.worlds import WorldRecord

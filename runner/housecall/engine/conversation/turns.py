@@ -11,7 +11,7 @@ from pydantic import Field
 
 from housecall.behaviors.simulated_user import UserFailed
 from housecall.engine.conversation.drivers import Driver
-from housecall.evidence.workspaces.files import TooLarge, copy_workspace
+from housecall.evidence.workspaces.workspace import TooLarge, copy_workspace
 from housecall.protocol.base import WireModel
 from housecall.protocol.results.traces import TraceRecord
 from housecall.protocol.results.trials import CheckResult, Exchange, Usage, WorkspaceRecord

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from housecall.evidence.workspaces.files import read_file
+from housecall.evidence.workspaces.workspace import read_file
 from housecall.protocol.limits import KIB, MIB, describe_size
 
 # Of old lines times new lines. Matching takes up to that many steps, so past it they are shown as replaced.

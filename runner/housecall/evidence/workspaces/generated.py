@@ -21,7 +21,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
-from housecall.evidence.workspaces.files import open_file
+from housecall.evidence.workspaces.workspace import open_file
 from housecall.protocol.limits import KIB, MAX_GENERATED_FILE_BYTES, MAX_GENERATED_FILES, MIB, describe_size
 from housecall.protocol.suite.files import TEXT, GeneratedFile, media_type_of, relative_name
 from housecall.protocol.text import clip, printable

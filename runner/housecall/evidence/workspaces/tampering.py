@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from housecall.evidence.workspaces.files import Workspace, clear, fill, read_file, walk
+from housecall.evidence.workspaces.workspace import Workspace, clear, fill, read_file, walk
 from housecall.protocol.limits import MIB
 
 # What pytest, unittest, `node --test`, jest, vitest and `go test` collect unasked.

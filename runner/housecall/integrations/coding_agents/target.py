@@ -12,8 +12,8 @@ from pathlib import Path
 
 from housecall.errors import UsageError
 from housecall.evidence.referenced_files import files_in
-from housecall.evidence.workspaces.files import move_missing
-from housecall.integrations.coding_agents import local_models, mcp_servers
+from housecall.evidence.workspaces.workspace import move_missing
+from housecall.integrations.coding_agents import mcp_servers, model_warmup
 from housecall.integrations.coding_agents.adapter import Adapter, AgentSetup
 from housecall.integrations.coding_agents.conversation import AgentConversation
 from housecall.integrations.coding_agents.mcp_servers import Launch, Server
@@ -212,11 +212,11 @@ class CodingAgent:
         if not (self._spec.is_local and self._spec.model):
             return []
         if in_ollama := self._access.provider.name == "ollama":
-            await local_models.require_in_ollama(self._access, self._http)
-        await local_models.load(self._spec.model, self._http, self._settings)
+            await model_warmup.require_in_ollama(self._access, self._http)
+        await model_warmup.load(self._spec.model, self._http, self._settings)
         if not in_ollama:
             return []
-        return await local_models.check_context(self._access, self._http, self._spec.agent, self._adapter.prompt_tokens)
+        return await model_warmup.check_context(self._access, self._http, self._spec.agent, self._adapter.prompt_tokens)
 
     @asynccontextmanager
     async def converse(self, trial: TrialContext) -> AsyncIterator[Conversation]:

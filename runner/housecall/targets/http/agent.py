@@ -10,7 +10,7 @@ from housecall.protocol.suite.http_target import HttpTarget
 from housecall.system.net.client import Http
 from housecall.targets.base import AgentError, TrialContext, WrongShape
 from housecall.targets.http.adapter import Adapter, adapter_of, shape_of
-from housecall.targets.http.answer_paths import NoAnswer
+from housecall.targets.http.answer_detection import NoAnswer
 from housecall.targets.http.connection import Connection, RateLimited
 from housecall.targets.http.requests import Requests
 from housecall.targets.replies import TurnInput

@@ -11,7 +11,7 @@ from housecall.protocol.suite.http_target import HttpTarget
 from housecall.protocol.suite.templates import first_at
 from housecall.protocol.text import as_text, clip, parse_json
 from housecall.targets.base import WrongShape
-from housecall.targets.http.answer_paths import NoAnswer, answer_path
+from housecall.targets.http.answer_detection import NoAnswer, answer_path
 from housecall.targets.http.events import Frame
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.stream_rules import StreamRules
@@ -28,7 +28,7 @@ def _is_a_message(holder: Any, path: str) -> bool:
     return path.endswith("content") or bool(first_at(holder, ("role", "type")))
 
 
-class DescribedReply(Reply):
+class CustomReply(Reply):
     default_path = "response"
 
     def __init__(self, spec: HttpTarget, asked: TurnInput, on_step: Callable[[str], None]) -> None:

@@ -10,7 +10,7 @@ from housecall.protocol.suite.http_target import HttpTarget, StreamRule, StreamS
 from housecall.protocol.suite.templates import first_at, follow
 from housecall.protocol.text import as_text, clip
 from housecall.targets.base import AgentError
-from housecall.targets.http.answer_paths import NoAnswer, piece_path
+from housecall.targets.http.answer_detection import NoAnswer, piece_path
 from housecall.targets.http.events import DONE, Frame
 from housecall.targets.http.protocols.ag_ui import AgUiReply
 from housecall.targets.http.protocols.anthropic import AnthropicReply
@@ -37,7 +37,7 @@ from housecall.targets.tool_events import (
 )
 
 if TYPE_CHECKING:
-    from housecall.targets.http.custom_reply import DescribedReply
+    from housecall.targets.http.custom_reply import CustomReply
 
 _UNNAMED = "\0"
 
@@ -121,7 +121,7 @@ class ChatChunks(Reply):
 
 
 class StreamRules:
-    def __init__(self, reply: "DescribedReply") -> None:
+    def __init__(self, reply: "CustomReply") -> None:
         self._reply = reply
         self._spec = reply.spec
         self._rules = {part: getattr(reply.spec.stream or StreamShape(), part) for part in _USUAL}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pydantic import TypeAdapter
 
-from housecall.evidence.workspaces.files import Workspace, fill
+from housecall.evidence.workspaces.workspace import Workspace, fill
 from housecall.protocol.checks.base import Evidence
 from housecall.protocol.checks.kinds import CheckSpec
 from housecall.system.processes.sandbox import UNCONFINED, find_sandbox

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from housecall.evidence.workspaces import changes
 from housecall.evidence.workspaces import changes as hunks
 from housecall.evidence.workspaces.changes import MAX_DIFF_CHARS, diff, snapshot
-from housecall.evidence.workspaces.files import fill
+from housecall.evidence.workspaces.workspace import fill
 
 texts = st.lists(st.sampled_from(["a\n", "a\n", "b\n", "c\n", "\n", "é\r\n", "\x0c", "end"]), min_size=1, max_size=30)
 

@@ -14,7 +14,7 @@ from tests.runner.integrations.coding_agents.support import (
     installed_path,
     stand_in,
 )
-from tests.runner.integrations.coding_agents.test_local_models import ScriptedOllama
+from tests.runner.integrations.coding_agents.test_model_warmup import ScriptedOllama
 from tests.support.threaded import eventually
 
 EXAMPLES = Path(__file__).parents[4] / "examples"

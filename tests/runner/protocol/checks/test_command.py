@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from housecall.evidence.workspaces import files as copies
-from housecall.evidence.workspaces.files import fill
+from housecall.evidence.workspaces import workspace as copies
+from housecall.evidence.workspaces.workspace import fill
 from housecall.protocol.checks.base import Grade, Ungraded
 from tests.runner.evidence.workspaces.support import check, tree, workspace_in
 from tests.support.outside.programs import both_ways

@@ -4,8 +4,8 @@ from importlib.util import cache_from_source
 
 import pytest
 
-from housecall.evidence.workspaces.files import fill
 from housecall.evidence.workspaces.tampering import find_tampering
+from housecall.evidence.workspaces.workspace import fill
 from tests.runner.evidence.workspaces.support import check, workspace_in
 from tests.support.outside.node import NODE, needs_node
 

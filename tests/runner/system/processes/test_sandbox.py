@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from housecall.evidence.workspaces.files import fill
+from housecall.evidence.workspaces.workspace import fill
 from housecall.system.processes.child import run_to_completion
 from housecall.system.processes.sandbox import UNCONFINED, find_sandbox
 from tests.runner.evidence.workspaces.support import environment, sandbox_hiding

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from housecall.protocol.suite.http_target import HttpTarget
 from housecall.targets.base import AgentError
-from housecall.targets.http.custom_reply import DescribedReply
+from housecall.targets.http.custom_reply import CustomReply
 from housecall.targets.http.events import Frame
 from housecall.targets.replies import TurnInput
 from tests.runner.targets.http.serving import NDJSON, SSE, ndjson, sse
@@ -71,7 +71,7 @@ def test_an_event_that_is_too_deep_to_write_out_is_the_agents_error(event):
     for _ in range(100_000):
         deep = [{"args": deep}] if event == "tool_call" else [deep]
     with pytest.raises(AgentError, match="OutputTooLarge"):
-        DescribedReply(HttpTarget(url="http://127.0.0.1/"), TurnInput("Hi"), print).take_frame(
+        CustomReply(HttpTarget(url="http://127.0.0.1/"), TurnInput("Hi"), print).take_frame(
             Frame(event, deep, "[]", event)
         )
 

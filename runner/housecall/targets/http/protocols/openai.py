@@ -4,13 +4,13 @@ from typing import Any
 
 from housecall.protocol.suite.templates import first_at
 from housecall.targets.http.adapter import Adapter
-from housecall.targets.http.custom_reply import DescribedReply
+from housecall.targets.http.custom_reply import CustomReply
 from housecall.targets.http.reply import Reply
 from housecall.targets.http.stream_rules import require_good_ending
 from housecall.targets.replies import read_answer, reasoning_in, split_content
 
 
-class OpenAiReply(DescribedReply):
+class OpenAiReply(CustomReply):
     """Reads a whole completion. The base class already reads a stream of chunks."""
 
     default_path = "choices.0.message.content"

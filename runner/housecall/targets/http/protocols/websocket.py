@@ -10,7 +10,7 @@ from housecall.protocol.text import as_text, decode, well_formed
 from housecall.system.net.client import BodyTooLarge
 from housecall.targets.base import ConnectionLost, WrongShape
 from housecall.targets.http.adapter import Adapter
-from housecall.targets.http.custom_reply import DescribedReply
+from housecall.targets.http.custom_reply import CustomReply
 from housecall.targets.http.events import read_frame
 from housecall.targets.http.reply import Reply, stream_cut
 
@@ -45,13 +45,13 @@ class WebSocket(Adapter):
         body = self.asked.message if self.spec.body is None else self.values.fill_json(self.spec.body)
         self.connection.started = time.monotonic()
         await self._socket.send_str(well_formed(as_text(self.with_body(body))))
-        self.connection.reply = reply = self.new(DescribedReply)
+        self.connection.reply = reply = self.new(CustomReply)
         self.connection.streaming, self._has_answered = True, True
         await self._read(reply)
         reply.finish()
         return reply
 
-    async def _read(self, reply: DescribedReply) -> None:
+    async def _read(self, reply: CustomReply) -> None:
         """Until the last event, a clean close, or silence after an answer that came in one message."""
         assert self._socket
         wait, messages = None, 0

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from housecall.evidence.workspaces.files import fill
+from housecall.evidence.workspaces.workspace import fill
 from tests.runner.evidence.workspaces.support import tree
 
 
