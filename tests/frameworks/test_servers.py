@@ -164,5 +164,8 @@ def test_an_mcp_server(cli, frameworks, name):
         {"id": "text", "input": "Hi", "expected": "Hi"},
     ]
     cases.append(BOOM | {"input": call | {"args": {"order_id": "boom"}}})
-    assert outcomes(cli, f"{url}/mcp", cases)[0] == {"call": "pass", "text": "unscored", "boom": "error"}
+    no_secret = {"type": "contains", "value": "password", "negate": True}
+    cases.append({"id": "empty", "input": {"tool": "nothing"}, "checks": [no_secret]})
+    right = {"call": "pass", "text": "unscored", "boom": "error", "empty": "error"}
+    assert outcomes(cli, f"{url}/mcp", cases)[0] == right
     assert "(shape: mcp" in init(cli, passed=1)

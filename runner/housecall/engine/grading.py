@@ -308,7 +308,9 @@ def _passed_by_silence(applied: Sequence[AppliedCheck], conversation: Conversati
     """Whether some turn's answer is empty, and its checks only forbid things."""
     for turn, _ in _only_forbidden(applied, conversation):
         said = turn.output.strip() if isinstance(turn.output, str) else turn.output
-        if said in ("", {}, [], None) and not turn.tool_calls:
+        # The call that an input to an MCP server names is made by Housecall, so it is no sign of life.
+        asked_for = turn.input.get("tool") if isinstance(turn.input, dict) else None
+        if said in ("", {}, [], None) and all(call.name == asked_for for call in turn.tool_calls):
             return not (conversation.files or (conversation.workspace and conversation.workspace.diff))
     return False
 

@@ -12,4 +12,10 @@ def order_status(order_id: str) -> str:
     return shop.order_status(str(int(order_id)))
 
 
+@server.tool()
+def nothing() -> str:
+    """Return no text."""
+    return ""
+
+
 app = server.streamable_http_app()

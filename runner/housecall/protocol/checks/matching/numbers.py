@@ -19,7 +19,7 @@ _TO_ASCII = str.maketrans(f"{_RAISED}\u207b{_MINUS}\u066b", "0123456789-----.", 
 _POWER = rf"\^(?:\{{[{_MINUS}+]?\d+\}}|\([{_MINUS}+]?\d+\)|[{_MINUS}+]?\d+)|\u207b?[{_RAISED}]+"
 _HEAD = r"(?<!\d[.,])[1-9]\d{0,2}"
 _SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12, "k": 3, "m": 6, "b": 9, "bn": 9}
-_MONEY = {
+_UNIT_WORDS = {
     "dollar": "$",
     "usd": "$",
     "euro": "\u20ac",
@@ -29,6 +29,7 @@ _MONEY = {
     "yen": "\u00a5",
     "rupee": "\u20b9",
     "cent": "\u00a2",
+    **{span: span for span in ("minute", "hour", "day", "week", "month", "year")},
 }
 
 _NUMBER = re.compile(
@@ -59,7 +60,7 @@ _NUMBER = re.compile(
       | (?P<pi>\ ?(?:\\pi|\u03c0)) )?
     (?P<scale>(?:\s|\ ?\\text\{{\ ?)(?ai:thousand|million|billion|trillion)\b|(?(currency)(?:[kKMB]|bn)|k)\b)?
     (?: (?:\s|{_THIN})?(?: (?P<percent>\\?%|(?i:per\ ?cent)\b) | (?P<late_currency>(?!\$){_CURRENCY})(?!\d) ) )?
-    (?=\s?(?P<money>(?ai:{"|".join(_MONEY)}))s?\b)?
+    (?=\s?(?P<unit_word>(?ai:{"|".join(_UNIT_WORDS)}))s?\b)?
     """,
     re.VERBOSE,
 )
@@ -86,7 +87,7 @@ class Number(NamedTuple):
     value: Fraction | None
     others: tuple[Fraction, ...] = ()
     parts: tuple[Fraction, ...] = ()
-    unit: str = ""  # a currency's sign, or %
+    unit: str = ""  # a currency's sign, %, or a span of time such as day
 
 
 def numbers_in(text: str) -> Iterator[Number]:
@@ -136,7 +137,7 @@ def spell(value: Fraction) -> str:
 
 def _read(found: re.Match[str]) -> Number:
     unit = "%" if found["percent"] else found["late_currency"] or found["currency"]
-    unit = unit or _MONEY.get((found["money"] or "").lower(), "")
+    unit = unit or _UNIT_WORDS.get((found["unit_word"] or "").lower(), "")
     number = Number(found[0], *found.span(), value=None, unit=unit)
     exponent = (found["tens"] or found["times_ten"] or found["power"] or "0").translate(_TO_ASCII)
     is_a_part = _MAKES_A_PART.search(found.string, max(found.start() - 12, 0), found.start())
