@@ -85,7 +85,7 @@ async def test_the_sheet_with_questions_is_offered_and_another_can_be_chosen(dev
     seen = await dev.browser.get(address)
     assert [text[:13] for text in re.findall(r" selected>([^<]*)", seen.html)] == ["Cases", "Row 1: Prompt", "Prompt"]
     assert stays_text(seen)
-    assert "<b>.xlsx 1 row in Cases" in seen.text and "Users" not in seen.text
+    assert "<b>.xlsx Delete 1 row in Cases" in seen.text and "Users" not in seen.text
     assert 'The sheet "Blank" is empty' in (await dev.browser.submit(address, 422, sheet="1")).text
 
     turned = await follow(dev.browser, await dev.browser.submit(address, sheet="0", input="0", next="yes"))
