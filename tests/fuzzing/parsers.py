@@ -303,7 +303,7 @@ PARSERS = {
     "sse": Parser(
         read_stream,
         STREAM_SEEDS,
-        _in("housecall.targets", "http.stream_rules http.events http.chat_chunks http.reply tool_events answers"),
+        _in("housecall.targets", "http.stream_rules http.events http.reply tool_events replies"),
     ),
     "judge": Parser(
         read_reply,
@@ -323,7 +323,5 @@ PARSERS = {
         + _in("housecall.protocol.checks", "base files commands matching.patterns rules.json_schema")
         + _in("housecall.protocol.suite", "worlds.conditions"),
     ),
-    "assert-ai": Parser(
-        read_artifacts, [b"\n".join(_FILES)], _in("housecall_server.runs.assert_ai", "reading conversion")
-    ),
+    "assert-ai": Parser(read_artifacts, [b"\n".join(_FILES)], _in("housecall_server.runs.assert_ai", "results rows")),
 }
