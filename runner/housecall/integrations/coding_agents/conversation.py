@@ -100,6 +100,7 @@ class _Ending(NamedTuple):
     stderr: str
     excess: str | None
     silent_seconds: float  # since it last printed anything
+    busy_seconds: float  # from the first thing that it printed to the last, so without its start-up
 
 
 @dataclass(frozen=True)
@@ -145,11 +146,12 @@ class AgentConversation:
     async def _run(self, prompt: str, turn: Turn) -> _Ending:
         stream = EventStream(lambda event: self.adapter.read(event, turn), turn.log.add)
         command = self.confined([str(self.program), *self.adapter.arguments()])
-        cwd, heard = self.adapter.setting.workspace, time.monotonic()
+        cwd, heard, first_heard = self.adapter.setting.workspace, time.monotonic(), 0.0
 
         def hear(data: bytes) -> None:
-            nonlocal heard
+            nonlocal heard, first_heard
             heard = time.monotonic()
+            first_heard = first_heard or heard
             stream.add(data)
 
         try:
@@ -157,7 +159,8 @@ class AgentConversation:
                 returncode, seconds = await wait_for_end(child, stream.overflowed, self.trial.timeout)
                 stream.close()
                 stderr = _COLOURS.sub("", child.stderr.last_lines())
-                return _Ending(returncode, seconds, stderr, stream.excess, time.monotonic() - heard)
+                silent, busy = time.monotonic() - heard, heard - (first_heard or heard)
+                return _Ending(returncode, seconds, stderr, stream.excess, silent, busy)
         except CannotStart as error:
             raise NotTheAgentsFault(str(error), fatal=not error.shortage) from error
         finally:
@@ -177,7 +180,7 @@ class AgentConversation:
                     what = f"{agent} ran out of time after a request to its model failed: {clip(trouble, 1000)}"
                     return _not_its_fault(what, fault, began=began)
             last = f"It last reported: {clip(turn.troubles[-1], 1000)}" if turn.troubles else ""
-            if turn.awaits_its_model and ending.silent_seconds > self.trial.timeout / 2:
+            if turn.awaits_its_model and ending.silent_seconds > ending.busy_seconds:
                 why = (
                     f"ProviderFailed: {agent} ran out of time, after {ending.silent_seconds:.0f} s without a word from "
                     "its model. Retry the run later, or raise the suite's timeout if the model is slow."

@@ -75,6 +75,7 @@ async def test_an_overlong_prompt_is_its_error_only_where_it_knows_the_models_co
         ("codex", f"emit(type='error', message='Model metadata for `m` not found.'); {IN_A_TOOL}", AgentTimeout),
         ("codex", "while True: emit(type='turn.started'); time.sleep(0.1)", AgentTimeout),
         ("codex", "emit(type='turn.started')", NotTheAgentsFault),
+        ("codex", "time.sleep(1.8); emit(type='turn.started')", NotTheAgentsFault),
         ("claude-code", "emit(type='system', subtype='api_retry', error_status=529, error='x')", NotTheAgentsFault),
     ],
 )

@@ -226,7 +226,7 @@ async def test_a_model_that_hangs_does_not_count_against_it_and_its_own_command_
     model.script = replies({"Work": [Shell(command), Hang()]})
     async with real(agent) as target:
         with pytest.raises(kind, match="time"):
-            await ask(target, trial_in(tmp_path, timeout=30), "Work")
+            await ask(target, trial_in(tmp_path, timeout=45), "Work")
 
 
 @pytest.mark.parametrize("agent", REAL)
